@@ -1,0 +1,1 @@
+"""What was recorded, and proof of it."""

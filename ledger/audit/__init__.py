@@ -1,0 +1,1 @@
+"""Checks of the store against the chain. Nothing here writes."""

@@ -1,0 +1,1 @@
+"""The chain, and the relay that writes to it."""

@@ -1,0 +1,1 @@
+"""Encodings, IDs, trees and manifests. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""Use cases on portfolios and their records."""

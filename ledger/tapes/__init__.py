@@ -1,0 +1,1 @@
+"""From a lender's file to canonical rows, and back."""

@@ -1,0 +1,1 @@
+"""From a verified table to a validated model."""
