@@ -1,0 +1,30 @@
+"""The table that a model is developed on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Loans with a known outcome. All parts are aligned by position, not by index."""
+
+    features: pd.DataFrame
+    """float64 (NaN is missing), str or datetime64 columns. No keys, no protected columns."""
+    bad: NDArray[np.integer]
+    """1 for a default, otherwise 0."""
+    dates: pd.Series | None = None
+    """Origination dates. Other dates count back from them; they are never a feature."""
+    borrowers: pd.Series | None = None
+    protected: pd.DataFrame | None = None
+    excluded: Mapping[str, str] = field(default_factory=dict)
+    """Why each of the lender's other columns is no feature."""
+    special: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    """Codes, such as -9, that are no quantity."""
+    confirmed: frozenset[str] = frozenset()
+    """Features that the user put back, which the leak screen must leave."""
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    """Rows that are not in this table, by reason."""
