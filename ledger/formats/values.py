@@ -1,0 +1,63 @@
+"""The one spelling of a number, a moment, a name and a label.
+
+UIDs and commitments are hashed from these spellings, so a change here changes every record.
+"""
+
+import re
+import unicodedata
+from datetime import UTC, datetime, time
+from decimal import Decimal
+
+MAX_DIGITS = 100
+"""On either side of the point. Without a bound, `1e999999999` would be spelled out."""
+
+_NUMERAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,3})?", re.IGNORECASE)
+_GAPS = re.compile(r"[\s_.\-]+")
+
+
+def spell_number(number: Decimal) -> str:
+    """A decimal string with no exponent, plus sign or needless zero."""
+    if not number.is_finite():
+        raise ValueError("is not a finite number")
+    if not number:
+        return "0"
+    if abs(number.adjusted()) >= MAX_DIGITS:
+        raise ValueError(f"has more than {MAX_DIGITS} digits")
+    whole, _, fraction = f"{number:f}".partition(".")
+    fraction = fraction.rstrip("0")
+    if len(fraction) > 8 and len((whole + fraction).lstrip("-0")) > 15:
+        # 10.65 / 100 is 0.10650000000000001 to a program and 0.1065 to a spreadsheet.
+        rounded = Decimal(f"{float(number):.15g}")
+        if len(rounded.normalize().as_tuple().digits) <= 12:
+            return spell_number(rounded)
+    return f"{whole}.{fraction}" if fraction else whole
+
+
+def is_numeral(text: str) -> bool:
+    """Whether this is a number as programs write them."""
+    return _NUMERAL.fullmatch(text) is not None
+
+
+def spell_moment(moment: datetime) -> str:
+    """ISO 8601, in UTC if the zone is known. Midnight is the day alone, as spreadsheets have it."""
+    if moment.tzinfo is not None:
+        moment = moment.astimezone(UTC).replace(tzinfo=None)
+    return moment.date().isoformat() if moment.time() == time.min else moment.isoformat()
+
+
+def fold_name(name: str) -> str:
+    """What two spellings of a column's name share. `purpose_` stays apart from `purpose`."""
+    return _GAPS.sub("_", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
+def plain_label(label: str) -> str:
+    """The spelling of an outcome that the schema does not list."""
+    label = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return spell_number(Decimal(label)) if is_numeral(label) else label
+
+
+def fold_label(label: str) -> str:
+    """What two spellings of an outcome share."""
+    label = plain_label(label).replace(" ", "").replace("_", "")
+    label = label.removesuffix(".") or label
+    return {"true": "1", "false": "0"}.get(label, label)

@@ -1,0 +1,113 @@
+"""Cells as files hold them, and their reading as text, keys and booleans.
+
+A cell is text, or a number where the file's format has numbers; an empty cell is "". Dates and
+booleans of typed formats arrive as their canonical text. Readers raise ValueError with the end
+of a sentence about the value.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from uuid import UUID
+
+from scoretrail.ledger.formats.values import spell_moment, spell_number
+from scoretrail.ledger.tapes import limits
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """Stands in for a list, an object or raw bytes, which no column can hold."""
+
+    what: str
+
+    def __str__(self) -> str:
+        return f"<{self.what}>"
+
+
+Cell = str | int | float | Decimal | Unreadable
+Line = tuple[int, Sequence[Cell]]
+Lines = Callable[[], Iterator[Line]]
+"""Starts a pass over numbered rows. Passes are independent, so they may overlap."""
+
+MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "(null)", "\\n"})
+NO_QUANTITY = MISSING | {"none", "n.a.", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
+"""In a column of text, `none` and `-` are values."""
+
+BOOLEANS = dict.fromkeys(("true", "yes", "t", "y", "1"), "true")
+BOOLEANS |= dict.fromkeys(("false", "no", "f", "n", "0"), "false")
+
+FORMULA = re.compile(r"['\s]*[=+\-@\uff1d\uff0b\uff0d\uff20].", re.DOTALL)
+"""What a spreadsheet might run. An export puts an apostrophe before it, and reading takes it."""
+
+_PADDING = re.compile(r"^[\s\0\ufeff\u200b]+|(?<![\s\0\ufeff\u200b])[\s\0\ufeff\u200b]+$")
+_WHOLE = re.compile(r"(-?[0-9]+)\.0+")
+_SHORTENED = re.compile(r"[0-9]([.,][0-9]+)?[eE]\+[0-9]+")
+_SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!|#{3,})")
+
+
+def cell_of(value: object) -> Cell:
+    """A value from a typed format as a cell."""
+    if isinstance(value, str):
+        limits.check(len(value), limits.MAX_CELL, "characters in a cell")
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, Decimal):
+        return "" if value.is_nan() else value
+    if isinstance(value, int | float):
+        return "" if value != value else value
+    if isinstance(value, datetime):
+        return spell_moment(value)
+    if isinstance(value, date | time | timedelta | UUID):
+        return str(value)
+    return Unreadable("bytes" if isinstance(value, bytes) else "nested value")
+
+
+def trim(text: str) -> str:
+    if text.isascii() and text.isprintable():
+        return text.strip()
+    text = _PADDING.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", text.replace("\N{NO-BREAK SPACE}", " "))
+
+
+def read_text(cell: Cell) -> str:
+    if isinstance(cell, Unreadable):
+        raise ValueError("is not a single value")
+    if not isinstance(cell, str):
+        return spell_number(Decimal(str(cell)))
+    text = trim(cell)
+    if text.startswith("'") and FORMULA.match(text, 1):
+        text = text[1:].lstrip()
+    if not text.isascii() and any("\ud800" <= letter <= "\udfff" for letter in text):
+        raise ValueError("is not valid Unicode")
+    if "\0" in text:
+        raise ValueError("holds a NUL character")
+    # Data frames write whole numbers as 12.0 once their column has a gap.
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def read_key(cell: Cell) -> str:
+    """Text that identifies something, and so must have lost nothing on its way."""
+    text = read_text(cell)
+    if _SHORTENED.fullmatch(text) or (isinstance(cell, float) and abs(cell) >= 1e15):
+        raise ValueError("may have lost digits as a floating-point number; save it as text")
+    if _SPREADSHEET_ERROR.fullmatch(text):
+        raise ValueError("is a spreadsheet error")
+    return text
+
+
+def read_boolean(cell: Cell) -> str:
+    try:
+        return BOOLEANS[read_text(cell).casefold()]
+    except KeyError:
+        raise ValueError("is neither true nor false") from None
+
+
+def is_among(cell: Cell, words: frozenset[str]) -> bool:
+    return isinstance(cell, str) and trim(cell).casefold() in words

@@ -1,0 +1,162 @@
+"""One column of one tape, read into canonical values."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.formats.values import plain_label
+from scoretrail.ledger.tapes.cells import (
+    MISSING,
+    NO_QUANTITY,
+    Cell,
+    is_among,
+    read_boolean,
+    read_key,
+    read_text,
+)
+from scoretrail.ledger.tapes.dates import ORDERS, date_of_number, parse_date
+from scoretrail.ledger.tapes.headers import listing
+from scoretrail.ledger.tapes.numbers import PLAIN, parse_number
+from scoretrail.ledger.tapes.survey import Survey
+from scoretrail.ledger.tapes.tape import Tape
+
+_OPTIONS = dict.fromkeys(ORDERS, "--date-order") | dict.fromkeys(".,", "--decimal")
+_WAYS = {"dmy": "day first", "mdy": "month first", ".": "a decimal point", ",": "a decimal comma"}
+
+
+class Ambiguous(Exception):
+    """The file does not say how to read a value. That stops the tape, not only the row."""
+
+
+class ColumnReader(dict[Cell, str]):
+    """Maps a cell to its value, or to "" if it is missing. Raises ValueError if it is invalid.
+
+    It is a dictionary so that a cell seen before costs one look-up and no Python call.
+    """
+
+    def __init__(self, tape: Tape, place: int, column: Column, schema: Schema, enforce: bool):
+        self.column = column
+        self._tape, self._place, self._schema, self._enforce = tape, place, schema, enforce
+        self._room = max(100, 200_000 // len(tape.headers))
+        self._unit = column.unit
+        gaps = MISSING if column.type == "text" else NO_QUANTITY
+        self._gaps = gaps | {word.strip().casefold() for word in column.missing}
+        self._bounded = enforce and (column.minimum, column.maximum, column.allowed) != (None,) * 3
+        self._plain = (
+            column.type == "number"
+            and column.role != "target"
+            and tape.reading.decimal != ","
+            and not (self._bounded or column.missing or column.percent)
+        )
+
+    def __missing__(self, cell: Cell) -> str:
+        if self._plain and isinstance(cell, str) and PLAIN.fullmatch(cell):
+            value = cell
+        else:
+            value = self._read(cell)
+            if value and self._bounded and value not in self.column.special:
+                self._check_bounds(value)
+        if len(self) < self._room and len(value) < 100 and len(str(cell)) < 100:
+            self[cell] = value
+        return value
+
+    @property
+    def _survey(self) -> Survey:
+        return self._tape.surveys[self._place]
+
+    def _read(self, cell: Cell) -> str:
+        column = self.column
+        if column.role == "target" and (label := self._schema.label(read_text(cell))):
+            if column.type == "text":
+                return label
+        elif is_among(cell, self._gaps) or (column.missing and read_text(cell) in self._gaps):
+            return ""
+        elif column.role == "target":
+            if self._enforce and not self._schema.open_outcomes:
+                raise ValueError(
+                    f"is none of the outcomes {listing(self._schema.labels)}. Add it with --bad "
+                    "or --good; once --good is given, other values mean no outcome yet"
+                )
+            if column.type == "text":
+                return plain_label(read_text(cell))
+        if column.type == "number":
+            return self._number(cell)
+        if column.type == "date":
+            return self._date(cell)
+        if column.type == "boolean":
+            return read_boolean(cell)
+        if column.type == "unknown" and self._enforce:
+            raise ValueError("is in a column that has no type yet")
+        return read_key(cell) if column.role in ("key", "borrower") else read_text(cell)
+
+    def _number(self, cell: Cell) -> str:
+        number = parse_number(cell)
+        if number is None:
+            raise ValueError("is not a number")
+        value = self._choose(cell, number.readings, ".,", self._tape.reading.decimal)
+        if number.unit == "%" and self.column.percent is False:
+            raise Ambiguous("is a percentage, but the portfolio has this column as plain numbers")
+        if number.unit:
+            self._unit = self._unit or number.unit
+            if number.unit != self._unit:
+                raise ValueError(f"is in {number.unit}, but the column is in {self._unit}")
+        elif self.column.percent and abs(float(value)) > 2 and value not in self.column.special:
+            if self._survey.units["%"]:
+                raise ValueError("lacks the % sign that others in its column have")
+            if self._survey.mostly_large:
+                raise Ambiguous(
+                    "has no % sign, but the portfolio has this column as percentages. "
+                    "Write 13.5% or 0.135, not 13.5"
+                )
+        return value
+
+    def _date(self, cell: Cell) -> str:
+        if readings := parse_date(cell):
+            return self._choose(cell, readings, ORDERS, self._tape.reading.date_order)
+        if day := date_of_number(cell):
+            return day
+        raise ValueError("is not a date")
+
+    def _choose(
+        self, cell: Cell, readings: dict[str, str], ways: Sequence[str], stated: str | None
+    ) -> str:
+        """Settle a reading from the option, else the cell, the column, the file and its form."""
+        if len(readings) == 2 and len(set(readings.values())) == 1:
+            return readings[ways[0]]
+        if stated:
+            if stated not in readings:
+                raise ValueError(f"does not fit {_OPTIONS[stated]} {stated!r}")
+            return readings[stated]
+        if len(readings) == 1:
+            [(way, value)] = readings.items()
+            [other] = set(ways) - {way}
+            if way != "." and self._survey.votes[other] >= self._survey.votes[way]:
+                raise ValueError(f"has {_WAYS[way]}, but others in its column have {_WAYS[other]}")
+            return value
+        votes = self._survey.votes
+        if not any(votes[way] for way in ways):
+            votes = self._votes_of_file()
+        seen = [way for way in ways if votes[way]]
+        if len(seen) == 1:
+            return readings[seen[0]]
+        if not seen and "." in ways and set(str(cell)) & set(self._tape.customary_marks):
+            return readings["."]
+        choices = (f"{readings[way]} ({_OPTIONS[way]} {way!r})" for way in ways)
+        raise Ambiguous(f"could be {' or '.join(choices)}. Say which with that option")
+
+    def _votes_of_file(self) -> Counter[str]:
+        # Text that happens to look like a number, such as a version, has no say.
+        typed = (s.votes for s in self._tape.surveys if s.numbers + s.dates > s.words)
+        return sum(typed, Counter())
+
+    def _check_bounds(self, value: str) -> None:
+        column = self.column
+        if column.allowed is not None and value not in column.allowed:
+            raise ValueError(f"is none of the allowed values {listing(column.allowed)}")
+        if column.minimum is not None and column.rank(value) < column.rank(column.minimum):
+            raise ValueError(f"is below the minimum, {column.minimum}")
+        if column.maximum is not None:
+            # A last day includes its hours.
+            ending = value[: len(column.maximum)] if column.type == "date" else value
+            if column.rank(ending) > column.rank(column.maximum):
+                raise ValueError(f"is above the maximum, {column.maximum}")

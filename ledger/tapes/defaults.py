@@ -1,0 +1,62 @@
+"""The type and role that a column gets when the user says nothing about it."""
+
+from scoretrail.ledger.formats.schema import Column, Role, Type
+from scoretrail.ledger.tapes import vocabulary
+from scoretrail.ledger.tapes.dates import date_of_number
+from scoretrail.ledger.tapes.survey import MAX_DISTINCT, Survey
+
+_ENOUGH = 50
+"""Fewer values than this may all differ by chance."""
+
+
+def default_column(name: str, survey: Survey) -> Column:
+    kind = _type(name, survey)
+    role: Role = "feature"
+    reason = ""
+    if ground := vocabulary.protected_ground(name):
+        role, reason = "protected", f"named for {ground}"
+    elif vocabulary.is_servicing(name):
+        role, reason = "after-outcome", "named like a figure from servicing the loan"
+    elif reason := _label_reason(name, kind, survey):
+        role, kind = "excluded", "text"
+    if kind != "number":
+        return Column(name=name, type=kind, role=role, reason=reason)
+    unit = next((unit for unit, _ in survey.units.most_common(1)), None)
+    if unit == "%":
+        percent = None if survey.mostly_large else True
+    else:
+        percent = False if survey.mostly_large else None
+    return Column(name=name, type=kind, role=role, reason=reason, unit=unit, percent=percent)
+
+
+def _type(name: str, survey: Survey) -> Type:
+    if survey.type != "number":
+        return survey.type
+    if vocabulary.is_code(name):
+        return "text"
+    # Dates that a spreadsheet or a database wrote as numbers
+    if vocabulary.hints_at_date(name) and "to date" not in vocabulary.words(name):
+        days = [date_of_number(value) if len(value) > 4 else None for value in survey.values]
+        if days and all(day and "1930" < day < "2070" for day in days):
+            return "date"
+    return "number"
+
+
+def _label_reason(name: str, kind: Type, survey: Survey) -> str:
+    """Why the column labels its rows more than it describes them, or "" if it does not."""
+    if vocabulary.is_identifier(name):
+        return "an identifier"
+    values = survey.values
+    if len(values) < _ENOUGH and len(survey.sample) < MAX_DISTINCT:
+        return ""
+    variety = len(values) / max(1, values.total())
+    if kind == "text" and (variety > 0.7 or (variety > 0.3 and vocabulary.hints_at_label(name))):
+        prose = 2 * sum(" " in value for value in values) > len(values)
+        return "free text" if prose else "an identifier"
+    if kind == "number" and variety > 0.99 and all(map(str.isdecimal, values)):
+        counts_rows = all(int(value) - n in (0, 1) for n, value in enumerate(values))
+        lengths = set(map(len, values))
+        serial = len(lengths) == 1 and min(lengths) > 8
+        if counts_rows or serial or vocabulary.hints_at_label(name):
+            return "an identifier"
+    return ""

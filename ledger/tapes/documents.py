@@ -1,0 +1,93 @@
+"""JSON records: one on each line, or a list of them."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from decimal import Decimal
+
+from scoretrail.ledger.errors import BadInput, TooLarge
+from scoretrail.ledger.formats.values import fold_name
+from scoretrail.ledger.tapes import limits
+from scoretrail.ledger.tapes.cells import Cell, Line, Lines, cell_of
+from scoretrail.ledger.tapes.text import Text
+
+Records = Callable[[], Iterable[tuple[int, object]]]
+
+
+def json_records(text: Text) -> Records | None:
+    """The file's numbered records, or None if it is not JSON."""
+    lines = filter(None, map(str.strip, text.lines(limits.MAX_DOCUMENT)))
+    first, second = next(lines, ""), next(lines, "")
+    start = "".join((first[:100] + second[:100]).split())
+    if not start.startswith(('{"', "{}", "[{", "[[", "[]")):
+        return None
+    if first.startswith("{") and second.startswith("{"):
+        return lambda: (
+            (number, _parse(line, number))
+            for number, line in enumerate(text.lines(), 1)
+            if line.strip()
+        )
+    parts, size = [], 0
+    for line in text.lines(limits.MAX_DOCUMENT):
+        size += len(line)
+        limits.check(size, limits.MAX_DOCUMENT, "characters in JSON (JSON Lines may be longer)")
+        parts.append(line)
+    document = _parse("".join(parts), 1)
+    if isinstance(document, dict) and isinstance(document.get("records"), list):
+        document = document["records"]
+    records = document if isinstance(document, list) else [document]
+    limits.check(len(records), limits.MAX_ROWS, "rows")
+    return lambda: enumerate(records, 1)
+
+
+def _parse(source: str, line: int) -> object:
+    try:
+        return _DECODER.decode(source)
+    except RecursionError:
+        raise TooLarge(f"The JSON from line {line} is nested past the limit.") from None
+    except json.JSONDecodeError as error:
+        line += source.count("\n", 0, min(error.pos, len(source.rstrip())))
+        raise BadInput(f"Line {line} is not valid JSON: {error.msg}.") from None
+    except (ValueError, ArithmeticError) as error:
+        raise BadInput(f"The JSON from line {line} cannot be read: {error}") from None
+
+
+def _fields(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        raise ValueError("a record has the same field twice")
+    return fields
+
+
+_DECODER = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=_fields)
+
+
+def tabulate(records: Records) -> tuple[list[str], Lines]:
+    """The fields of all records as headers, and the records as rows under them."""
+    headers: list[str] = []
+    places: dict[str, int] = {}
+    folded: dict[str, int] = {}
+
+    def checked() -> Iterator[tuple[int, Mapping[str, object]]]:
+        for number, record in records():
+            if not isinstance(record, Mapping):
+                raise BadInput(f"Record {number} is not an object of names and values.")
+            yield number, record
+
+    for number, record in checked():
+        for name in record:
+            if name not in places:
+                places[name] = folded.setdefault(fold_name(name), len(headers))
+                if places[name] == len(headers):
+                    headers.append(name)
+                limits.check(len(places), limits.MAX_COLUMNS, "columns")
+        if len(places) > len(headers) and len({places[name] for name in record}) < len(record):
+            raise BadInput(f"Record {number} has one field twice, in two spellings.")
+
+    def lines() -> Iterator[Line]:
+        for number, record in checked():
+            cells: list[Cell] = [""] * len(headers)
+            for name, value in record.items():
+                cells[places[name]] = cell_of(value)
+            yield number, cells
+
+    return headers, lines

@@ -1,0 +1,40 @@
+"""Which column a header or a user means."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+from scoretrail.ledger.formats.schema import Column
+from scoretrail.ledger.formats.values import fold_name
+
+
+def match_columns(names: Sequence[str], columns: Sequence[Column]) -> dict[str, Column]:
+    """The column for each name that has one, whatever its case and spacing."""
+    spellings = [(fold_name(name), c) for c in columns for name in (c.name, *c.aliases)]
+    exact = dict(spellings)
+    found = {name: exact[fold_name(name)] for name in names if fold_name(name) in exact}
+    taken = {column.name for column in found.values()}
+    for name in names:
+        if name not in found:
+            # `LoanAmount` for `loan_amount`, where only one column is left that it can be
+            joined = _joined(fold_name(name))
+            near = {c for other, c in spellings if _joined(other) == joined and c.name not in taken}
+            if len(near) == 1:
+                found[name] = near.pop()
+                taken.add(found[name].name)
+    return found
+
+
+def _joined(folded: str) -> str:
+    return folded[:1] + folded[1:-1].replace("_", "") + folded[1:][-1:]
+
+
+def listing(names: Iterable[str], most: int = 30) -> str:
+    quoted = [repr(name[:80]) for name in names]
+    more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more
+
+
+def suggestion(name: str, known: Sequence[str]) -> str:
+    folded = {fold_name(other): other for other in known}
+    close = difflib.get_close_matches(fold_name(name), folded, n=1)
+    return f"Did you mean {folded[close[0]]!r}?" if close else f"There are {listing(known)}."

@@ -1,0 +1,186 @@
+"""Where the table lies in a sheet that was laid out for people.
+
+A row is skipped only if its shape rules out a loan. Any other odd row is passed on, to be read
+or reported.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.formats.values import fold_name
+from scoretrail.ledger.tapes import limits
+from scoretrail.ledger.tapes.cells import NO_QUANTITY, Cell, Lines, is_among, trim
+from scoretrail.ledger.tapes.dates import parse_date
+from scoretrail.ledger.tapes.numbers import parse_number
+
+_HEAD = 100
+_TOTALS = r"(?:grand |sub[- ]?)?(?:totals?|totale|totaal|sum|summe|gesamt|average|合计|总计|итого)"
+_TOTAL = re.compile(rf"{_TOTALS} ?:?", re.IGNORECASE)
+_TOTAL_OF = re.compile(rf"^{_TOTALS}\b|\b{_TOTALS} ?:?$", re.IGNORECASE)
+_PROSE = re.compile(r"[^\W\d_]{2}[:,.]? .*[^\W\d_]{2}|[^\W\d_]: |^\(?\d+ (rows|records|loans)")
+_RULE = re.compile(r"[-=_*~+|# ]{3,}|```\w*|\x1a")
+_PLACEHOLDER = re.compile(r"(x|y|v|f|var|col|column|field|unnamed:)_?\d*|\W.*")
+
+
+class Skipped(Frozen):
+    row: int
+    reason: str
+
+
+def _filled(cells: Sequence[Cell]) -> dict[int, Cell]:
+    return {n: cell for n, cell in enumerate(cells) if not isinstance(cell, str) or trim(cell)}
+
+
+def _is_quantity(cell: Cell) -> bool:
+    return bool(parse_number(cell) or parse_date(cell))
+
+
+def _names(row: dict[int, Cell]) -> set[str]:
+    return {fold_name(trim(str(cell))) for cell in row.values()}
+
+
+class Layout:
+    def __init__(self, lines: Lines, expected: Sequence[str]) -> None:
+        self._lines = lines
+        head = list(islice(((n, row) for n, cells in lines() if (row := _narrow(cells))), _HEAD))
+        if not head:
+            raise BadInput("The file is empty.")
+        rows = [row for _, row in head]
+        wanted = {fold_name(name) for name in expected}
+        chosen, body = _find_header(rows, wanted)
+        self._header, self._body = rows[chosen], rows[body:]
+        self._start = head[body - 1][0]
+        self._check_header(head[chosen][0], head[:chosen], wanted)
+        self.skipped = {
+            number: "title line" if 2 * len(row) <= len(self._header) else "second header"
+            for number, row in head[:body]
+            if row is not self._header
+        }
+        # A column with neither a name nor values is a margin.
+        used = set(self._header).union(*(row for row in self._body if len(row) > 1))
+        self._places = [n for n in range(max(self._header) + 1) if n in used]
+        self.headers = [self._header.get(n, "") for n in self._places]
+        self._names = _names(self._header)
+
+    def _check_header(
+        self, number: int, above: Sequence[tuple[int, dict[int, Cell]]], wanted: set[str]
+    ) -> None:
+        if not wanted & _names(self._header):
+            below = self._body[0] if self._body else self._header
+            quantities = [n for n, cell in below.items() if _is_quantity(cell)]
+            same = sum(_is_quantity(self._header.get(n, "")) for n in quantities)
+            if same and same == len(quantities):
+                raise BadInput(f"Row {number} holds values. Add a header row of column names.")
+        for earlier, row in above:
+            wide = len(row) > max(2, 0.7 * len(self._header))
+            if wide and sum(map(_is_quantity, row.values())) > 1 and not _is_total(row):
+                raise BadInput(
+                    f"Row {earlier} may be a loan, but is above the header (row {number})."
+                )
+
+    def rows(self) -> Iterator[tuple[int, Sequence[Cell], str | None]]:
+        """The rows that may be loans: number, one cell for each header, and a fault of shape."""
+        places, width = self._places, self._places[-1] + 1
+        whole = len(places) == width
+        for number, cells in self._lines():
+            if number <= self._start:
+                continue
+            if not (whole and len(cells) == width and self._opens_a_loan(cells)):
+                if not (row := _filled(cells)):
+                    continue
+                if reason := self._furniture(row, short=len(cells) < width):
+                    self.skipped[number] = reason
+                    limits.check(len(self.skipped), limits.MAX_SKIPPED, "rows that are no loans")
+                    continue
+                fault = None
+                if len(cells) < width:
+                    fault = f"has {len(cells)} cells where the header has {width}"
+                elif stray := row.keys() - places:
+                    fault = f"has a value in cell {min(stray) + 1}, which has no header"
+                yield number, [row.get(n, "") for n in places], fault
+            else:
+                yield number, cells, None
+
+    def _opens_a_loan(self, cells: Sequence[Cell]) -> bool:
+        """A quick test that spares most rows the slow ones."""
+        first = cells[0]
+        if not isinstance(first, str) or first.isdigit():
+            return True
+        plain = first[:1].isalnum() and " " not in first and not _TOTAL_OF.search(first)
+        return plain and first.casefold() != str(self.headers[0]).casefold().strip()
+
+    def _furniture(self, row: dict[int, Cell], short: bool) -> str | None:
+        place, first = next(iter(row.items()))
+        label = trim(str(first))
+        if fold_name(label) in self._names and _names(row) == self._names:
+            if [fold_name(str(c)) for c in row.values()] != [
+                fold_name(str(c)) for c in self._header.values()
+            ]:
+                raise BadInput("The header comes again in another order. Send each table alone.")
+            return "repeated header" if len(row) > 1 else None
+        if all(_RULE.fullmatch(trim(str(cell))) for cell in row.values()):
+            return "divider"
+        if len(row) == 1 and place <= self._places[0] and (short or len(self._places) > 2):
+            if _TOTAL_OF.search(label):
+                return "total"
+            return "divider" if _PROSE.search(label) else None
+        if _is_total(row) and len(row) > 1:
+            # `Total` can be a category or a firm, whose row is then as full as a loan's.
+            usual = Counter(n for other in self._body for n in other)
+            gaps = any(n not in row for n, count in usual.items() if count > 0.7 * len(self._body))
+            rare = sum(other.get(place) == first for other in self._body) < 2
+            if gaps or (rare and _TOTAL.fullmatch(label)):
+                return "total"
+        return None
+
+
+def _narrow(cells: Sequence[Cell]) -> dict[int, Cell]:
+    row = _filled(cells)
+    limits.check(max(row, default=0) + 1, limits.MAX_COLUMNS, "columns")
+    return row
+
+
+def _is_total(row: dict[int, Cell]) -> bool:
+    label, *others = row.values()
+    return _TOTAL_OF.search(trim(str(label))) is not None and all(
+        parse_number(cell) or is_among(cell, NO_QUANTITY) for cell in others
+    )
+
+
+def _find_header(rows: list[dict[int, Cell]], wanted: set[str]) -> tuple[int, int]:
+    """Which of the first rows is the header, and at which one the body starts."""
+    matches = [len(wanted & _names(row)) for row in rows]
+    if max(matches) > 1:
+        first = matches.index(max(matches))
+    else:
+        # The table's reach, leaving aside the few rows that have a cell too many.
+        reach = sorted((max(row) for row in rows), reverse=True)[: 2 + len(rows) // 10][-1]
+        spanning = [n for n, row in enumerate(rows) if max(row) >= reach]
+        size = sorted(len(rows[n]) for n in spanning)[len(spanning) // 2]
+        first = next(n for n in spanning if len(rows[n]) >= min(size, max(2, 0.6 * size)))
+    end = first + 1
+    while end < min(first + 3, len(rows)) and _is_heading(rows[end], rows[end + 1 :]):
+        end += 1
+
+    def merit(n: int) -> tuple[int, int]:
+        return matches[n], sum(not _PLACEHOLDER.fullmatch(name) for name in _names(rows[n]))
+
+    return max(range(first, end), key=merit), end
+
+
+def _is_heading(row: dict[int, Cell], below: list[dict[int, Cell]]) -> bool:
+    """Whether it has words over the columns of numbers, and nothing that the loans have."""
+    words = {n: cell for n, cell in row.items() if not is_among(cell, NO_QUANTITY)}
+    if any(map(_is_quantity, words.values())):
+        return False
+    over_quantities = 0
+    for n, word in words.items():
+        column = [other[n] for other in below[:20] if n in other and other != row]
+        if word in column:
+            return False
+        over_quantities += 2 * sum(map(_is_quantity, column)) > len(column)
+    return over_quantities > 1

@@ -1,0 +1,33 @@
+"""How large a tape may be. Each limit is checked before the memory that it guards is spent."""
+
+from scoretrail.ledger.errors import TooLarge
+
+MAX_ROWS = 5_000_000
+MAX_COLUMNS = 2_000
+MAX_NAME = 500
+MAX_CELL = 131_072
+"""Characters. It is also the limit of Python's CSV reader."""
+MAX_ROW = 1 << 20
+"""Characters."""
+MAX_UNPACKED = 16 << 30
+MAX_DOCUMENT = 32 << 20
+"""Characters of one JSON document, which unlike JSON Lines is held whole."""
+MAX_WORKBOOK = 128 << 20
+MAX_SKIPPED = 10_000
+MAX_RATIO = 200
+FREE_UNPACKED = 32 << 20
+"""Below this size any compression ratio passes: small files can be very regular."""
+
+
+def check(amount: int, limit: int, what: str) -> None:
+    if amount > limit:
+        raise TooLarge(f"The tape is past the limit of {limit:,} {what}.")
+
+
+def check_unpacked(unpacked: int, packed: int) -> None:
+    check(unpacked, MAX_UNPACKED, "bytes")
+    if unpacked > max(FREE_UNPACKED, MAX_RATIO * packed):
+        raise TooLarge(
+            f"The file unpacks to more than {MAX_RATIO} times its size, which is past the limit "
+            "for a compressed file. If it is a real tape, send it as plain CSV."
+        )

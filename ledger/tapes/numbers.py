@@ -1,0 +1,91 @@
+"""Numbers as people write them: grouped, signed in several ways, with a unit beside them."""
+
+import re
+import unicodedata
+from decimal import Decimal
+from typing import NamedTuple
+
+from scoretrail.ledger.formats.values import spell_number
+from scoretrail.ledger.tapes.cells import Cell, Unreadable, trim
+
+
+class Number(NamedTuple):
+    readings: dict[str, str]
+    """The canonical value under each decimal mark that fits."""
+    unit: str | None = None
+
+
+PERIODS = {
+    "day": "day days tage jours días dias",
+    "week": "week weeks wk wks",
+    "month": "month months mo mos mth mths monat monate mois mes meses",
+    "year": "year years yr yrs jahr jahre ans año años anos",
+}
+_CURRENCIES = {"eur": "€", "gbp": "£", "inr": "₹ rs", "krw": "₩", "rub": "₽", "try": "₺"}
+_CURRENCIES |= {"usd": "us$", "brl": "r$", "twd": "nt$", "pln": "zł", "czk": "kč", "cny": "rmb 元"}
+_CODES = "$ ¥ ₦ ₱ kr aud cad chf dkk hkd huf idr jpy kes mxn ngn nok nzd php sek sgd thb vnd zar"
+# Only known words are units: the letters of `5k` or `12B` change what the digits mean.
+_UNITS = {word: unit for unit, words in (PERIODS | _CURRENCIES).items() for word in words.split()}
+_UNITS |= {code: code for code in (*_CODES.split(), *_CURRENCIES, "%")} | {"usd": "$", "us$": "$"}
+_POINT_CURRENCIES = ("$", "gbp")
+
+PLAIN = re.compile(r"0|-?[1-9][0-9]{0,14}|-?(0|[1-9][0-9]{0,6})\.(?![0-9]{3}$)[0-9]{0,7}[1-9]")
+"""Canonical already, and beyond doubt: most cells are, and need no more work."""
+
+_SHAPE = re.compile(
+    r"(?P<sign>[-+(]?) ?(?P<before>[^-+()0-9., ]{0,3})(?:(?<=rs)\.)? ?(?P<inner>[-(]?)"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?[.]?)(?P<exponent>e[-+]?[0-9]{1,3})?"
+    r" ?(?P<after>[^-+()0-9., ]{0,7})\.? ?(?P<end>[-)]?)"
+)
+# Groups are of three digits, or of two as in India.
+_DIGITS = {
+    mark: re.compile(
+        rf"([0-9]*|[1-9][0-9]{{0,2}}([{group}' ])(?:[0-9]{{3}}\2)*[0-9]{{3}}"
+        rf"|[1-9][0-9]?(?:,[0-9]{{2}})+,[0-9]{{3}}(?![,]))(?:[{mark}]([0-9]*))?"
+    )
+    for mark, group in (".,", ",.")
+}
+_SIGNS = str.maketrans("\u2212\u2013\u2019", "--'")
+
+
+def parse_number(cell: Cell) -> Number | None:
+    """Every way to read the cell as a number, or None if it is none."""
+    if isinstance(cell, Unreadable):
+        return None
+    try:
+        if isinstance(cell, str):
+            return _parse(cell)
+        return Number(dict.fromkeys(".,", spell_number(Decimal(str(cell)))))
+    except ValueError:
+        return None
+
+
+def _parse(text: str) -> Number | None:
+    if PLAIN.fullmatch(text):
+        return Number({".": text} if "." in text else {".": text, ",": text})
+    text = trim(text)
+    if len(text) > 250 or any(unicodedata.category(letter) == "No" for letter in text):
+        return None  # Folding would turn the superscript of 10² into a digit.
+    shape = _SHAPE.fullmatch(unicodedata.normalize("NFKC", text).translate(_SIGNS).lower())
+    if shape is None:
+        return None
+    sign = shape["sign"] + shape["inner"] + shape["end"]
+    word = shape["before"] + shape["after"]
+    unit = _UNITS.get(word)
+    if sign not in ("", "+", "-", "()") or (word and not unit):
+        return None
+    if shape["before"] and unit in PERIODS:
+        return None
+    exponent = int((shape["exponent"] or "e0")[1:]) - 2 * (unit == "%")
+    readings = {}
+    for mark, pattern in _DIGITS.items():
+        if digits := pattern.fullmatch(shape["digits"]):
+            whole = re.sub("[^0-9]", "", digits[1])
+            minus = "-" if sign in ("-", "()") else ""
+            readings[mark] = spell_number(Decimal(f"{minus}0{whole}.{digits[3] or 0}e{exponent}"))
+    if len(set(readings.values())) == 2:
+        if unit == "%" or shape["exponent"]:  # Neither is written with thousands.
+            readings.pop("," if "." in shape["digits"] else ".")
+        elif shape["before"] and unit in _POINT_CURRENCIES and "," in shape["digits"]:
+            readings.pop(",")
+    return Number(readings, unit) if readings else None

@@ -1,0 +1,35 @@
+"""What a user can say about a tape: how to read it, and what its columns are for."""
+
+from typing import Literal
+
+from scoretrail.ledger.formats.frozen import Frozen
+
+
+class Reading(Frozen):
+    """Answers to what a file may leave open. Each is needed only when a message asks for it."""
+
+    date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    rename: dict[str, str] = {}  # noqa: RUF012 (Pydantic copies defaults)
+    """From the file's header to the schema's column."""
+
+
+class Roles(Frozen):
+    target: str | None = None
+    bad: tuple[str, ...] = ()
+    good: tuple[str, ...] = ()
+    key: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    protected: tuple[str, ...] = ()
+    feature: tuple[str, ...] = ()
+    """Columns to use although a default or the leak screen would leave them out."""
+    date: str | None = None
+    borrower: str | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Every column that is named here."""
+        single = (name for name in (self.target, self.date, self.borrower) if name is not None)
+        return (*single, *self.key, *self.exclude, *self.protected, *self.feature)

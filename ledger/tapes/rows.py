@@ -1,0 +1,106 @@
+"""A tape's rows in canonical form: the same loans give the same rows from every form of file."""
+
+from collections.abc import Iterator, Sequence
+from operator import getitem
+from typing import NamedTuple
+
+from scoretrail.ledger.errors import BadInput, Problem
+from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.tapes.cells import Cell
+from scoretrail.ledger.tapes.columns import Ambiguous, ColumnReader
+from scoretrail.ledger.tapes.dates import parse_day
+from scoretrail.ledger.tapes.headers import listing, match_columns
+from scoretrail.ledger.tapes.tape import Tape, tape_of
+
+__all__ = ["Row", "Rows", "key_values", "parse_day"]
+
+
+class Row(NamedTuple):
+    number: int
+    values: dict[str, str]
+    """By the schema's names and in its order, without missing values."""
+    problems: tuple[Problem, ...]
+    cells: Sequence[Cell]
+    """As the file has them, in the order of the tape's headers."""
+
+
+class Rows:
+    """With `only`, just those columns are read, and no range or list of values is enforced."""
+
+    def __init__(self, tape: Tape, schema: Schema, only: Sequence[str] | None = None) -> None:
+        found = match_columns(tape.headers, schema.columns)
+        places: dict[str, int] = {}
+        for header, column in found.items():
+            if only is None or column.name in only:
+                if column.name in places:
+                    raise BadInput(f"The file has the column {column.name!r} under two names.")
+                places[column.name] = tape.headers.index(header)
+        if only is None and (unknown := [h for h in tape.headers if h not in found]):
+            raise BadInput(
+                f"The portfolio has no column {listing(unknown)}. Add new columns with "
+                "--add-columns, or match them to its own with --rename HEADER=COLUMN."
+            )
+        needed = schema.names("key") if only is None else only
+        if absent := [name for name in needed if name not in places]:
+            raise BadInput(
+                f"The file lacks the {'key ' if only is None else ''}column {listing(absent)}. "
+                "If it has another name there, use --rename HEADER=COLUMN."
+            )
+        columns = [column for column in schema.columns if column.name in places]
+        self.columns = tuple(column.name for column in columns)
+        self._tape = tape
+        self._key = needed if only is None else ()
+        self._places = [places[name] for name in self.columns]
+        self._readers = [
+            ColumnReader(tape, places[column.name], column, schema, enforce=only is None)
+            for column in columns
+        ]
+
+    def __iter__(self) -> Iterator[Row]:
+        names, readers, places, key = self.columns, self._readers, self._places, self._key
+        in_order = places == list(range(len(self._tape.headers)))
+        for number, cells, fault in self._tape:
+            if fault:
+                yield Row(number, {}, (Problem(row=number, message=fault),), cells)
+                continue
+            chosen = cells if in_order else [cells[place] for place in places]
+            try:
+                pairs = zip(names, map(getitem, readers, chosen), strict=True)
+                values = {name: value for name, value in pairs if value}
+            except (ValueError, Ambiguous):
+                yield self._examine(number, chosen, cells)
+                continue
+            if all(map(values.__contains__, key)):
+                yield Row(number, values, (), cells)
+            else:
+                yield self._examine(number, chosen, cells)
+
+    def _examine(self, number: int, chosen: Sequence[Cell], cells: Sequence[Cell]) -> Row:
+        """Read a row again, cell by cell, to say all that is wrong with it."""
+        values, problems = {}, []
+        for name, reader, cell in zip(self.columns, self._readers, chosen, strict=True):
+            try:
+                if value := reader[cell]:
+                    values[name] = value
+                elif name in self._key:
+                    raise ValueError("is empty, but every record needs its key")
+            except (ValueError, Ambiguous) as error:
+                shown = str(cell)[:200].encode(errors="replace").decode()
+                problems.append(Problem(row=number, column=name, value=shown, message=str(error)))
+                if isinstance(error, Ambiguous):
+                    raise BadInput("The file can be read in two ways.", problems[-1:]) from None
+        return Row(number, values, tuple(problems), cells)
+
+
+def key_values(schema: Schema, given: Sequence[str]) -> tuple[str, ...]:
+    """The canonical key from what a user types, in the order of the schema's key columns."""
+    names = schema.names("key")
+    if not names:
+        raise BadInput("The portfolio has no key, so name the record by its UID.")
+    if len(given) != len(names):
+        raise BadInput(f"The key is {listing(names)}: give one value for each, in that order.")
+    [row] = Rows(tape_of([dict(zip(names, given, strict=True))]), schema)
+    if row.problems:
+        first = row.problems[0]
+        raise BadInput(f"The key's {first.column!r}, {first.value!r}, {first.message}.")
+    return tuple(row.values[name] for name in names)

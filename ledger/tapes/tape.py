@@ -1,0 +1,129 @@
+"""A tape: a lender's table of loans, whatever form it came in."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from typing import BinaryIO
+
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.values import fold_name
+from scoretrail.ledger.tapes import limits
+from scoretrail.ledger.tapes.cells import Cell, Lines, read_text
+from scoretrail.ledger.tapes.documents import json_records, tabulate
+from scoretrail.ledger.tapes.layout import Layout, Skipped
+from scoretrail.ledger.tapes.options import Reading
+from scoretrail.ledger.tapes.packing import Cursor, open_archive, refusing_damage, unpacked
+from scoretrail.ledger.tapes.survey import Survey, survey_columns
+from scoretrail.ledger.tapes.text import Text
+from scoretrail.ledger.tapes.workbook import read_workbook
+
+__all__ = ["Skipped", "Tape", "open_tape", "tape_of"]
+
+Entry = tuple[int, Sequence[Cell], str | None]
+"""A row's number, one cell for each header, and what is wrong with its shape."""
+
+_PARQUET, _ZIP, _XLS = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
+
+
+class Tape:
+    """Iterates to its entries, any number of times. The file must stay open meanwhile."""
+
+    def __init__(
+        self,
+        headers: Sequence[Cell],
+        entries: Callable[[], Iterator[Entry]],
+        reading: Reading,
+        skipped: Mapping[int, str],
+        customary_marks: str,
+    ) -> None:
+        self.headers = _name_columns(headers, reading.rename)
+        self.reading = reading
+        self.customary_marks = customary_marks
+        """The marks that this form of file uses as programs do: 1.234 and 1,234."""
+        self._entries = entries
+        self._skipped = skipped
+        self._passed = False
+
+    def __iter__(self) -> Iterator[Entry]:
+        yield from self._entries()
+        self._passed = True
+
+    @property
+    def skipped(self) -> tuple[Skipped, ...]:
+        """The rows that are no loans, apart from the header and empty ones."""
+        if not self._passed:
+            for _ in self:
+                pass
+        return tuple(Skipped(row=row, reason=why) for row, why in sorted(self._skipped.items()))
+
+    @cached_property
+    def surveys(self) -> list[Survey]:
+        """What each column holds. It costs a pass, so it is taken only when needed."""
+        return survey_columns(len(self.headers), (cells for _, cells, fault in self if not fault))
+
+
+def open_tape(file: BinaryIO, name: str, reading: Reading, expected: Sequence[str] = ()) -> Tape:
+    """Open a seekable file. Its content tells its form; `name` is for messages."""
+    try:
+        return _open(file, reading, [*expected, *reading.rename])
+    except BadInput as error:
+        raise type(error)(f"{name}: {error}") from error
+
+
+def tape_of(records: Sequence[Mapping[str, object]], reading: Reading = Reading()) -> Tape:  # noqa: B008
+    limits.check(len(records), limits.MAX_ROWS, "rows")
+    return _named(*tabulate(lambda: enumerate(records, 1)), reading)
+
+
+def _open(file: BinaryIO, reading: Reading, expected: Sequence[str]) -> Tape:
+    with refusing_damage():
+        start = Cursor(file).read(4)
+        workbook = start == _XLS or (
+            start == _ZIP and not _WORKBOOK_PARTS.isdisjoint(open_archive(file).namelist())
+        )
+    if workbook:
+        return _laid_out(read_workbook(file, reading.sheet), reading, expected, "")
+    if start == _PARQUET:
+        from scoretrail.ledger.tapes.parquet import read_parquet
+
+        return _named(*read_parquet(file), reading)
+    with refusing_damage(), unpacked(file) as stream:
+        content = stream.read(512)
+    if content.startswith((_PARQUET, _ZIP, _XLS, b"\x1f\x8b")) or content[257:262] == b"ustar":
+        raise BadInput("Only a file of text can be read from inside an archive. Unpack it first.")
+    if content.lstrip().lower().startswith((b"%pdf", b"<?xml", b"<!doctype", b"<html", b"<table")):
+        raise BadInput("This is a PDF, HTML or XML file. Save the table as CSV or xlsx.")
+    text = Text(file, reading.encoding)
+    if records := json_records(text):
+        return _named(*tabulate(records), reading)
+    separator = text.separator()
+    # Where the comma is the decimal mark, programs separate cells with something else.
+    marks = ".," if separator == "," else ""
+    return _laid_out(partial(text.rows, separator), reading, expected, marks)
+
+
+def _laid_out(lines: Lines, reading: Reading, expected: Sequence[str], marks: str) -> Tape:
+    layout = Layout(lines, expected)
+    return Tape(layout.headers, layout.rows, reading, layout.skipped, marks)
+
+
+def _named(headers: Sequence[str], lines: Lines, reading: Reading) -> Tape:
+    return Tape(headers, lambda: ((n, cells, None) for n, cells in lines()), reading, {}, ".")
+
+
+def _name_columns(cells: Sequence[Cell], rename: Mapping[str, str]) -> tuple[str, ...]:
+    if not cells:
+        raise BadInput("The tape has no columns.")
+    renamed = {fold_name(header): column for header, column in rename.items()}
+    names: dict[str, str] = {}
+    for place, cell in enumerate(cells, 1):
+        try:
+            name = " ".join(read_text(cell).split()) or f"unnamed_{place}"
+        except ValueError as error:
+            raise BadInput(f"The header of column {place} {error}.") from None
+        limits.check(len(name), limits.MAX_NAME, "characters in a column's name")
+        name = renamed.get(fold_name(name), name)
+        if fold_name(name) in names:
+            raise BadInput(f"Two columns are named {name!r}. Rename or remove one in the file.")
+        names[fold_name(name)] = name
+    return tuple(names.values())
