@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: MIT
+pragma solidity ^0.8.28;
+
+import {AccessControl} from "@openzeppelin/contracts/access/AccessControl.sol";
+import {RecordRegistry} from "./RecordRegistry.sol";
+
+/// @title What the records were used for: snapshots, exports, runs and models
+/// @notice A snapshot stands on batches that the chain holds, a run on a snapshot, and a model on
+/// a run that was started before it. Every ID is the hash of a document that is kept off chain.
+contract ModelRegistry is AccessControl {
+    enum RunState {
+        Unknown,
+        Started,
+        Finished,
+        Failed
+    }
+
+    struct Run {
+        RunState state;
+        address sender;
+        bytes32 snapshotId;
+        bytes32 actor;
+    }
+
+    struct Model {
+        bytes32 runId;
+        bytes32 file;
+        bytes32 report;
+    }
+
+    bytes32 public constant MODELLER_ROLE = keccak256("MODELLER_ROLE");
+
+    /// @notice The registry whose batches the snapshots stand on.
+    RecordRegistry public immutable records;
+
+    mapping(bytes32 snapshotId => bool) private _snapshots;
+    mapping(bytes32 runId => Run) private _runs;
+    mapping(bytes32 modelId => Model) private _models;
+
+    /// @notice Records were selected from all of a portfolio's batches up to `cutoffBlock`.
+    event SnapshotCommitted(
+        bytes32 indexed id,
+        bytes32 indexed portfolioId,
+        bytes32 lastBatchId,
+        uint64 cutoffBlock,
+        bytes32 root,
+        uint64 rows
+    );
+    /// @notice A snapshot's records were handed to `actor`, a keyed hash of a user's name.
+    event ExportRecorded(bytes32 indexed id, bytes32 indexed snapshotId, bytes32 indexed actor);
+    /// @notice Training on a snapshot is about to begin.
+    event RunStarted(bytes32 indexed id, bytes32 indexed snapshotId, bytes32 indexed actor);
+    /// @notice A run produced the model `id`.
+    event RunFinished(bytes32 indexed id, bytes32 indexed runId, bytes32 file, bytes32 report);
+    /// @notice A run ended with no model; `id` is the hash of the account of why.
+    event RunFailed(bytes32 indexed id, bytes32 indexed runId);
+
+    error DuplicateId(bytes32 id);
+    error OpenCutoff(uint64 cutoffBlock);
+    error NotLatestBatch(bytes32 portfolioId, bytes32 batchId, uint64 cutoffBlock);
+    error UnknownSnapshot(bytes32 snapshotId);
+    error RunNotOpen(bytes32 runId, RunState state);
+    error NotRunSender(bytes32 runId, address sender);
+
+    /// @param admin Grants and revokes roles, and is the first modeller.
+    constructor(address admin, RecordRegistry records_) {
+        _grantRole(DEFAULT_ADMIN_ROLE, admin);
+        _grantRole(MODELLER_ROLE, admin);
+        records = records_;
+    }
+
+    /// @notice Commit a snapshot.
+    /// @dev Reverts unless `cutoffBlock` is past and `lastBatchId` was then the portfolio's newest
+    /// batch, so that a snapshot can neither invent a batch nor leave one out.
+    function commitSnapshot(
+        bytes32 id,
+        bytes32 portfolioId,
+        bytes32 lastBatchId,
+        uint64 cutoffBlock,
+        bytes32 root,
+        uint64 rows
+    ) external onlyRole(MODELLER_ROLE) {
+        if (_snapshots[id]) revert DuplicateId(id);
+        if (cutoffBlock >= block.number) revert OpenCutoff(cutoffBlock);
+        if (!records.wasLatestBatch(portfolioId, lastBatchId, cutoffBlock)) {
+            revert NotLatestBatch(portfolioId, lastBatchId, cutoffBlock);
+        }
+        _snapshots[id] = true;
+        emit SnapshotCommitted(id, portfolioId, lastBatchId, cutoffBlock, root, rows);
+    }
+
+    /// @notice Record that a snapshot's records left the system.
+    /// @dev Reverts if the snapshot is unknown.
+    function recordExport(bytes32 id, bytes32 snapshotId, bytes32 actor) external onlyRole(MODELLER_ROLE) {
+        if (!_snapshots[snapshotId]) revert UnknownSnapshot(snapshotId);
+        emit ExportRecorded(id, snapshotId, actor);
+    }
+
+    /// @notice Announce a run before it starts.
+    /// @dev Reverts if the snapshot is unknown or the run's ID was used before.
+    function startRun(bytes32 id, bytes32 snapshotId, bytes32 actor) external onlyRole(MODELLER_ROLE) {
+        if (!_snapshots[snapshotId]) revert UnknownSnapshot(snapshotId);
+        if (_runs[id].state != RunState.Unknown) revert DuplicateId(id);
+        _runs[id] = Run(RunState.Started, msg.sender, snapshotId, actor);
+        emit RunStarted(id, snapshotId, actor);
+    }
+
+    /// @notice End a run with a model.
+    /// @dev Reverts unless the caller started the run and it is still open.
+    /// @param id The hash of the model's provenance.
+    /// @param file The SHA-256 of the model file.
+    /// @param report The SHA-256 of the validation report.
+    function finishRun(bytes32 id, bytes32 runId, bytes32 file, bytes32 report) external onlyRole(MODELLER_ROLE) {
+        if (_models[id].runId != 0) revert DuplicateId(id);
+        _end(runId, RunState.Finished);
+        _models[id] = Model(runId, file, report);
+        emit RunFinished(id, runId, file, report);
+    }
+
+    /// @notice End a run with no model.
+    /// @dev Reverts unless the caller started the run and it is still open.
+    function failRun(bytes32 id, bytes32 runId) external onlyRole(MODELLER_ROLE) {
+        _end(runId, RunState.Failed);
+        emit RunFailed(id, runId);
+    }
+
+    /// @notice A run; all zero if it is unknown.
+    function runOf(bytes32 runId) external view returns (Run memory) {
+        return _runs[runId];
+    }
+
+    /// @notice A model's run and hashes; all zero if it is unknown.
+    function modelOf(bytes32 modelId) external view returns (Model memory) {
+        return _models[modelId];
+    }
+
+    function _end(bytes32 runId, RunState to) private {
+        Run storage run = _runs[runId];
+        if (run.state != RunState.Started) revert RunNotOpen(runId, run.state);
+        if (run.sender != msg.sender) revert NotRunSender(runId, run.sender);
+        run.state = to;
+    }
+}
