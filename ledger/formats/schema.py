@@ -156,10 +156,9 @@ class Schema(Frozen):
         return next((label for label in self.labels if fold_label(label) == folded), None)
 
     @cached_property
-    def _outcomes(self) -> tuple[str, dict[str | None, bool | None]]:
-        known: dict[str | None, bool | None] = dict.fromkeys((None, *self.pending))
-        known |= dict.fromkeys(self.bad, True) | dict.fromkeys(self.good, False)
-        return self.name("target") or "", known
+    def _outcomes(self) -> tuple[str, dict[str, bool | None]]:
+        known = dict.fromkeys(self.bad, True) | dict.fromkeys(self.good, False)
+        return self.name("target") or "", dict.fromkeys(self.pending) | known
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         copy = super().model_copy(update=update, deep=deep)
@@ -169,9 +168,10 @@ class Schema(Frozen):
     def is_bad(self, values: Mapping[str, str]) -> bool | None:
         """A record's outcome, or None while it has none."""
         target, known = self._outcomes
-        value = values.get(target)
+        if (value := values.get(target)) is None:
+            return None
         # A record committed before its column became the target may spell a label otherwise.
-        return known[value if value in known else self.label(value or "")]
+        return known.get(value if value in known else self.label(value) or "")
 
     def check_successor(self, successor: Self) -> None:
         """Refuse a new version under which committed records would read differently."""

@@ -16,7 +16,7 @@ def default_column(name: str, survey: Survey) -> Column:
     if ground := vocabulary.protected_ground(name):
         role, reason = "protected", f"named for {ground}"
     elif vocabulary.is_servicing(name):
-        role, reason = "after-outcome", "named like a figure from servicing the loan"
+        role, reason = "after-outcome", vocabulary.SERVICING
     elif reason := _label_reason(name, kind, survey):
         role, kind = "excluded", "text"
     if kind != "number":

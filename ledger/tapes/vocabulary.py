@@ -35,6 +35,8 @@ _PROTECTED = {
     ),
 }
 
+SERVICING = "named like a figure from servicing the loan"
+
 _PAYMENT = r"(re)?(payments?|pymnts?|pmts?|pay)"
 _SERVICING = _any_of(
     r"recover(y|ies|ed)|hardship|forbearance|deferral|(debt )?settlement(?! (type|size))",
@@ -70,6 +72,7 @@ _LABEL = _any_of(
 )
 _CODE = re.compile(r"\b(id|zip|zip ?code|post(al)? ?code|plz)$")
 _DATE = re.compile(r"\b(date|datum|fecha|dob|issued|opened|originated)\b|\b(d|dt|at|on)$")
+_ORIGINATION = _any_of(r"issued?|originat(ion|ed)|disburse\w+|funded|funding|booking|booked")
 
 
 def protected_ground(name: str) -> str | None:
@@ -90,6 +93,15 @@ def is_servicing(name: str) -> bool:
 def hints_at_servicing(name: str) -> bool:
     """Whether the name would suit a servicing column, as it may also suit an honest one."""
     return _SERVICING_HINT.search(words(name)) is not None and not is_history(name)
+
+
+def is_origination(name: str) -> bool:
+    """Whether a column of dates holds the day on which the loan was made."""
+    return (
+        _ORIGINATION.search(words(name)) is not None
+        and not hints_at_label(name)
+        and not is_history(name)
+    )
 
 
 def is_identifier(name: str) -> bool:
