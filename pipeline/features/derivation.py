@@ -1,0 +1,129 @@
+"""Which features to make of the lender's columns. Sees training rows only."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from scoretrail.pipeline.arrays import Floats, Ints
+from scoretrail.pipeline.features.column import MIN_LEVEL_ROWS, Column, Readings
+from scoretrail.pipeline.features.feature import Feature, Kind, compute
+from scoretrail.pipeline.features.table import evidence
+
+MAX_MISSING = 0.99
+MAX_AMOUNTS, MAX_RATIOS = 12, 6
+SURVEY_ROWS = 30_000  # enough to recognise a series or a useful ratio
+# Chi-square that a ratio must add to its better part: chance gives this about once in 300.
+RATIO_MARGIN = 15.0
+SUMMARIES: tuple[Kind, ...] = ("level", "trend", "spread", "peak")
+NUMBERED = re.compile(r"(.*?)(\d+)(\D*)")
+
+
+def fault(column: Column, values: Floats) -> str | None:
+    """Why a column can teach nothing, if so."""
+    if column.kind == "category" and not column.levels:
+        return f"no value occurs {MIN_LEVEL_ROWS} times"
+    known = int(np.sum(~np.isnan(values)))
+    if known < (1 - MAX_MISSING) * len(values) and known < 500:
+        return "nearly always missing"
+    return "constant" if len(pd.unique(values)) == 1 else None
+
+
+def plain_features(
+    columns: Mapping[str, Column], readings: Readings, origin: str | None
+) -> list[Feature]:
+    """Each column as a feature. A date counts only as days before the origination date."""
+    dates = [name for name, column in columns.items() if column.kind == "date"]
+    if origin is None and dates:
+        origin = max(dates, key=lambda name: float(np.nanmedian(readings[name])))
+    features = []
+    for name, column in columns.items():
+        if column.kind == "category":
+            features.append(Feature(name, "category", (name,)))
+        elif column.kind == "number":
+            features.append(Feature(name, "value", (name,)))
+            if np.isin(readings[name], column.special).any():
+                features.append(Feature(f"code({name})", "code", (name,)))
+        elif origin is not None and name != origin:
+            features.append(Feature(f"days({name} to {origin})", "days", (name,), (origin,)))
+    return _distinct(features, set(columns))
+
+
+def derived_features(
+    plain: list[Feature], columns: Mapping[str, Column], readings: Readings, bad: Ints
+) -> list[Feature]:
+    """Missing-value flags, summaries of monthly series and ratios of amounts."""
+    rows = np.sort(np.random.default_rng(0).permutation(len(bad))[:SURVEY_ROWS])
+    readings, bad = {name: values[rows] for name, values in readings.items()}, bad[rows]
+    numbers = [feature for feature in plain if feature.kind == "value"]
+    frame = pd.DataFrame(compute(numbers, columns, readings), columns=[f.name for f in numbers])
+    series = dict(_series(frame))
+    summaries = [
+        Feature(f"{kind}({label})", kind, names)
+        for label, names in series.items()
+        for kind in SUMMARIES
+    ]
+    # A series enters ratios by its level and by its two ends, one of which is the latest month.
+    inner = {name for names in series.values() for name in names[1:-1]}
+    amounts = [f for f in numbers if f.name not in inner]
+    amounts += [f for f in summaries if f.kind == "level"]
+    found = [*_flags(numbers, readings), *summaries, *_ratios(amounts, columns, readings, bad)]
+    return _distinct(found, {*columns, *(feature.name for feature in plain)})
+
+
+def _distinct(features: list[Feature], taken: set[str]) -> list[Feature]:
+    """Rename a made-up feature whose name one of the lender's columns already has."""
+    renamed = []
+    for feature in features:
+        while feature.kind not in ("value", "category") and feature.name in taken:
+            feature = replace(feature, name=feature.name + "'")
+        renamed.append(feature)
+    return renamed
+
+
+def _flags(numbers: list[Feature], readings: Readings) -> Iterator[Feature]:
+    seen = set()
+    for feature in numbers:
+        gaps = np.isnan(readings[feature.name])
+        if 0.01 <= gaps.mean() <= MAX_MISSING and gaps.tobytes() not in seen:
+            seen.add(gaps.tobytes())
+            yield Feature(f"missing({feature.name})", "missing", feature.of)
+
+
+def _series(frame: pd.DataFrame) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Numbered columns that are one quantity over time: alike in scale, and moving together."""
+    families = defaultdict(list)
+    for name in frame.columns:
+        if match := NUMBERED.fullmatch(name):
+            families[f"{match[1]}*{match[3]}"].append((int(match[2]), name))
+    for label, members in families.items():
+        names = [name for _, name in sorted(members)]
+        if len(names) < 3:
+            continue
+        ranks, scales = frame[names].rank(), frame[names].abs().mean()
+        kinship = ranks.corrwith(ranks.shift(axis=1)).iloc[1:]
+        if (kinship > 0.2).all() and scales.max() < 10 * scales.min():
+            yield label, tuple(names)
+
+
+def _ratios(
+    numbers: list[Feature], columns: Mapping[str, Column], readings: Readings, bad: Ints
+) -> list[Feature]:
+    """The ratios that say clearly more about the outcome than either of their parts."""
+    strength, zeros = {}, {}
+    for feature, values in zip(numbers, compute(numbers, columns, readings).T, strict=True):
+        if len(pd.unique(values)) > 20 and np.mean(values < 0) < 0.05:
+            strength[feature], zeros[feature] = evidence(values, bad), np.mean(~(values > 0))
+    gains = {}
+    for pair in combinations(sorted(strength, key=lambda f: -strength[f])[:MAX_AMOUNTS], 2):
+        bottom, top = sorted(pair, key=lambda f: zeros[f])
+        ratio = Feature(f"{top.name} / {bottom.name}", "ratio", top.of, bottom.of)
+        parts = max(strength[top], strength[bottom])
+        gain = evidence(compute([ratio], columns, readings)[:, 0], bad) - parts
+        if gain > max(RATIO_MARGIN, 0.1 * parts):
+            gains[ratio] = gain
+    return sorted(gains, key=lambda ratio: -gains[ratio])[:MAX_RATIOS]

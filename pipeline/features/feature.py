@@ -1,0 +1,102 @@
+"""A feature: a column as it is, or a quantity derived from several.
+
+A row's features depend on that row alone. Sums run column by column, never through BLAS or a
+pairwise reduction, so that the result is the same to the bit in a batch of any size.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from scoretrail.pipeline.arrays import Floats
+from scoretrail.pipeline.features.column import FIRST_LEVEL, MISSING, OTHER, Column, Readings
+
+Kind = Literal[
+    "value", "category", "code", "missing", "days", "ratio", "level", "trend", "spread", "peak"
+]
+LARGEST = 1e30  # leaves room for arithmetic in single precision
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    kind: Kind
+    of: tuple[str, ...]
+    against: tuple[str, ...] = ()
+    """The denominator of a ratio, or the date that a difference counts back from."""
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.of + self.against
+
+    def labels(self, columns: Mapping[str, Column]) -> tuple[str, ...]:
+        """What each code stands for. Empty unless the feature is categorical."""
+        column = columns[self.of[0]]
+        if self.kind == "category":
+            return ("missing", "other", *column.levels)
+        if self.kind == "code":
+            return ("missing", "no code", *(f"{code:g}" for code in column.special))
+        return ()
+
+    def compute(self, columns: Mapping[str, Column], readings: Readings) -> Floats:
+        first = readings[self.of[0]]
+        if self.kind == "category":
+            return first
+        if self.kind == "missing":
+            return np.isnan(first).astype(float)
+        if self.kind == "code":
+            codes = np.where(np.isnan(first), MISSING, OTHER).astype(float)
+            for code, special in enumerate(columns[self.of[0]].special, FIRST_LEVEL):
+                codes[first == special] = code
+            return codes
+        values = [_quantity(columns[name], readings[name]) for name in self.of]
+        against = [_quantity(columns[name], readings[name]) for name in self.against]
+        if self.kind == "days":
+            return against[0] - values[0]
+        if self.kind == "ratio":
+            divisor = _mean(against)
+            return np.where(divisor > 0, _mean(values) / divisor, np.nan)
+        return values[0] if self.kind == "value" else _summarise(self.kind, values)
+
+
+def _quantity(column: Column, values: Floats) -> Floats:
+    return np.where(np.isin(values, column.special), np.nan, values) if column.special else values
+
+
+def _mean(series: Sequence[Floats]) -> Floats:
+    """The mean of the values that each row has."""
+    total, count = np.zeros(len(series[0])), np.zeros(len(series[0]))
+    for values in series:
+        known = ~np.isnan(values)
+        total += np.where(known, values, 0)
+        count += known
+    return total / count
+
+
+def _summarise(kind: Kind, series: Sequence[Floats]) -> Floats:
+    if kind == "peak":
+        peak: Floats = np.fmax.reduce(series)
+        return peak
+    level = _mean(series)
+    if kind == "level":
+        return level
+    if kind == "spread":
+        return np.sqrt(_mean([np.square(values - level) for values in series]))
+    months = [values * 0 + month for month, values in enumerate(series)]
+    middle = _mean(months)
+    moments = [(month - middle) * (v - level) for month, v in zip(months, series, strict=True)]
+    return _mean(moments) / _mean([np.square(month - middle) for month in months])
+
+
+def compute(
+    features: Sequence[Feature], columns: Mapping[str, Column], readings: Readings
+) -> Floats:
+    """The matrix of features, in the single precision that the tree learners split on."""
+    rows = len(next(iter(readings.values())))
+    matrix = np.empty((rows, len(features)), dtype=np.float32)
+    with np.errstate(all="ignore"):
+        for place, feature in enumerate(features):
+            matrix[:, place] = feature.compute(columns, readings)
+    return np.clip(matrix, -LARGEST, LARGEST, out=matrix)

@@ -1,0 +1,140 @@
+"""The tree learners, each on one thread and behind one signature."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import lightgbm
+import numpy as np
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
+
+from scoretrail.pipeline.arrays import Floats, Ints
+from scoretrail.pipeline.learners import export
+from scoretrail.pipeline.scoring.trees import vote_margin
+
+LIGHTGBM = {
+    "objective": "binary",
+    "num_threads": 1,
+    "deterministic": True,
+    "force_col_wise": True,
+    "verbose": -1,
+}
+PATIENCE = 40
+ROWS_PER_TREE = 15_000
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a learner trains on. A booster that has `watched` rows stops when they stop gaining."""
+
+    matrix: Floats
+    bad: Ints
+    weights: Floats | None
+    seed: int
+    watched: tuple[Floats, Ints] | None = None
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    margin: Callable[[Floats], Any]
+    text: Callable[[], str]
+    trees: int
+    votes: bool = False
+
+
+def _forest(kind: Any, lesson: Lesson, trees: int, **params: Any) -> Ensemble:
+    rows = min(len(lesson.bad), ROWS_PER_TREE)
+    # Large leaves bound the size of the model, and no leaf describes one borrower.
+    params["min_samples_leaf"] = max(params.get("min_samples_leaf", 0), 3, rows // 1000)
+    if kind is RandomForestClassifier or rows < len(lesson.bad):
+        params |= {"bootstrap": True, "max_samples": rows}
+    forest = kind(trees, random_state=lesson.seed, **params)
+    forest.fit(lesson.matrix, lesson.bad, lesson.weights)
+    return Ensemble(
+        lambda matrix: vote_margin(forest.predict_proba(matrix)[:, 1]),
+        partial(export.forest, forest),
+        trees,
+        votes=True,
+    )
+
+
+def _lightgbm(lesson: Lesson, trees: int, **params: Any) -> Ensemble:
+    params = LIGHTGBM | {"seed": lesson.seed, "max_bin": 63, "bagging_freq": 1} | params
+    rows = lightgbm.Dataset(lesson.matrix, lesson.bad, weight=lesson.weights, params=params)
+    watched = []
+    if lesson.watched:
+        watched = [rows.create_valid(*lesson.watched, params=params)]
+        params["early_stopping_round"] = PATIENCE
+    booster = lightgbm.train(params, rows, trees, valid_sets=watched)
+    return Ensemble(
+        partial(booster.predict, raw_score=True, num_threads=1),
+        booster.model_to_string,
+        booster.best_iteration or trees,
+    )
+
+
+def _catboost(lesson: Lesson, trees: int, **params: Any) -> Ensemble:
+    from catboost import CatBoostClassifier  # slow to load, and not every recipe needs it
+
+    booster = CatBoostClassifier(
+        iterations=trees,
+        random_seed=lesson.seed,
+        thread_count=1,
+        logging_level="Silent",
+        allow_writing_files=False,
+        **{"border_count": 63, "boost_from_average": True, "leaf_estimation_iterations": 1}
+        | params,
+    )
+    booster.fit(
+        lesson.matrix,
+        lesson.bad,
+        sample_weight=lesson.weights,
+        eval_set=lesson.watched,
+        early_stopping_rounds=PATIENCE if lesson.watched else None,
+    )
+    return Ensemble(
+        partial(booster.predict, prediction_type="RawFormulaVal", thread_count=1),
+        partial(export.catboost, booster),
+        booster.tree_count_,
+    )
+
+
+def _xgboost(lesson: Lesson, trees: int, **params: Any) -> Ensemble:
+    import xgboost  # slow to load, and not every recipe needs it
+
+    params |= {"objective": "binary:logistic", "base_score": 0.5, "seed": lesson.seed}
+    rows = xgboost.DMatrix(lesson.matrix, lesson.bad, weight=lesson.weights, nthread=1)
+    booster = xgboost.train({"nthread": 1, "verbosity": 0, "max_bin": 64} | params, rows, trees)
+    return Ensemble(
+        partial(booster.inplace_predict, predict_type="margin"),
+        partial(export.xgboost, booster),
+        trees,
+    )
+
+
+def _hist_boosting(lesson: Lesson, trees: int, **params: Any) -> Ensemble:
+    booster = HistGradientBoostingClassifier(
+        max_iter=trees, early_stopping=False, random_state=lesson.seed, **params
+    ).fit(lesson.matrix, lesson.bad, lesson.weights)
+    return Ensemble(booster.decision_function, partial(export.hist_boosting, booster), trees)
+
+
+_METHODS: dict[str, Callable[..., Ensemble]] = {
+    "random_forest": partial(_forest, RandomForestClassifier),
+    "extra_trees": partial(_forest, ExtraTreesClassifier),
+    "lightgbm": _lightgbm,
+    "catboost": _catboost,
+    "xgboost": _xgboost,
+    "hist_boosting": _hist_boosting,
+}
+
+
+def grow(method: str, lesson: Lesson, params: dict[str, Any]) -> Ensemble:
+    if not (lesson.matrix[1:] != lesson.matrix[0]).any() or np.isnan(lesson.matrix).all():
+        method, params = "lightgbm", {"trees": 1}  # CatBoost refuses to learn just the bad rate
+    return _METHODS[method](lesson, **params)

@@ -1,0 +1,37 @@
+"""Balancing the classes of a training fold. Calibration later undoes the shift in the PDs."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.class_weight import compute_sample_weight
+
+from scoretrail.pipeline.learners.ensembles import Lesson
+from scoretrail.pipeline.settings import Sampler
+
+NEIGHBOURS = 5
+
+
+def balance(lesson: Lesson, sampler: Sampler) -> Lesson:
+    """The samplers that make or drop rows need a matrix without gaps."""
+    if sampler == "none":
+        return lesson
+    rare = int(np.bincount(lesson.bad).min())
+    if sampler == "weights" or rare <= NEIGHBOURS:
+        return replace(lesson, weights=compute_sample_weight("balanced", lesson.bad))
+
+    from imblearn.combine import SMOTEENN
+    from imblearn.over_sampling import SMOTE
+    from imblearn.under_sampling import RandomUnderSampler
+
+    kind = {"undersample": RandomUnderSampler, "smote": SMOTE, "smoteenn": SMOTEENN}[sampler]
+    # Neighbours are found among standardised rows. The trees get the original units back, and a
+    # row that survives is restored exactly, or rounding would tell real rows from made ones.
+    scaler = StandardScaler()
+    scaled = scaler.fit_transform(lesson.matrix.astype(float))
+    scaled, bad = kind(random_state=lesson.seed).fit_resample(scaled, lesson.bad)
+    if np.bincount(bad, minlength=2).min() <= NEIGHBOURS:  # editing can wipe out a class
+        return balance(lesson, "smote")
+    matrix = scaler.inverse_transform(scaled)
+    matrix[np.abs(matrix) < 1e-9 * scaler.scale_] = 0
+    return replace(lesson, matrix=matrix.astype(np.float32), bad=bad)

@@ -1,0 +1,60 @@
+"""Training one learner on one table. Encoding, selection and balancing see that table only."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.feature_selection import SelectKBest, f_classif
+
+from scoretrail.pipeline.arrays import Floats
+from scoretrail.pipeline.features.encoding import encode
+from scoretrail.pipeline.features.table import Table
+from scoretrail.pipeline.learners.ensembles import Lesson, grow
+from scoretrail.pipeline.learners.learner import Learner
+from scoretrail.pipeline.learners.sampling import balance
+from scoretrail.pipeline.learners.scorecard import fit_scorecard
+from scoretrail.pipeline.learners.splines import fit_splines
+from scoretrail.pipeline.scoring.additive import Additive
+from scoretrail.pipeline.scoring.trees import Trees
+
+
+@dataclass(frozen=True)
+class Trained:
+    features: tuple[str, ...]
+    predict: Callable[[Floats], Floats]
+    export: Callable[[], Trees | Additive]
+    """Only a model that is kept pays for the conversion to plain data."""
+    trees: int = 0
+
+    def margin(self, table: Table) -> Floats:
+        return self.predict(table.keep(self.features).values)
+
+
+def train(learner: Learner, table: Table, seed: int, watched: Table | None = None) -> Trained:
+    if learner.method in ("scorecard", "splines", "logistic"):
+        names, additive = (
+            fit_scorecard(table, **learner.params)
+            if learner.method == "scorecard"
+            else fit_splines(table, seed, pieces=8 if learner.method == "splines" else 1)
+        )
+        return Trained(names, additive.margin, lambda: additive)
+
+    style = learner.encoding
+    if style == "native" and (learner.sampler not in ("none", "weights")):
+        style = "imputed"
+    if learner.k_best and learner.k_best < len(table.names):
+        _, matrix = encode(table, "ordinal" if style == "ordinal" else "imputed")
+        best = SelectKBest(f_classif, k=learner.k_best).fit(matrix.astype(float), table.bad)
+        table = table.keep(set(np.array(table.names, dtype=object)[best.get_support()]))
+    encoding, matrix = encode(table, style)
+    held = None
+    if watched is not None and learner.early_stopping:
+        held = encoding.apply(watched.keep(table.names).values), watched.bad
+    lesson = balance(Lesson(matrix, table.bad, None, seed, held), learner.sampler)
+    ensemble = grow(learner.method, lesson, learner.params)
+    return Trained(
+        table.names,
+        lambda values: np.asarray(ensemble.margin(encoding.apply(values)), dtype=float),
+        lambda: Trees(encoding, ensemble.text(), ensemble.votes),
+        ensemble.trees,
+    )

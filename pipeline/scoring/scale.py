@@ -1,0 +1,33 @@
+"""A PD as points and as a rating grade."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from scoretrail.pipeline.arrays import Floats, Ints
+
+GRADES = "ABCDEFGHIJ"
+GRADE_EDGES = (0.005, 0.01, 0.02, 0.04, 0.07, 0.12, 0.2, 0.32, 0.5)
+"""The PD at which each grade after the first begins."""
+
+
+def grade_places(pds: Floats) -> Ints:
+    return np.searchsorted(GRADE_EDGES, pds, side="right")
+
+
+@dataclass(frozen=True)
+class Scale:
+    """`points` at good-to-bad odds of `odds`, and `doubling` more for twice the odds."""
+
+    points: float = 600
+    odds: float = 50
+    doubling: float = 20
+
+    @property
+    def factor(self) -> float:
+        return self.doubling / math.log(2)
+
+    def score(self, margin: float) -> float:
+        """The points for log-odds of default."""
+        return self.points - self.factor * (margin + math.log(self.odds))

@@ -1,0 +1,42 @@
+"""Any ensemble of trees, held in LightGBM's text format and scored by its predictor.
+
+One format for every learner means that a model file is plain data, opens without the library
+that trained it, and scores a row in microseconds where scikit-learn's forest takes 20 ms.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import lightgbm
+import numpy as np
+from scipy.special import logit
+
+from scoretrail.pipeline.arrays import Floats
+from scoretrail.pipeline.features.encoding import Encoding
+
+
+def vote_margin(votes: Floats) -> Floats:
+    """A forest's vote as log-odds, finite even when it is unanimous."""
+    margin: Floats = logit(0.001 + 0.998 * votes)
+    return margin
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    encoding: Encoding
+    text: str
+    votes: bool
+    """Whether the leaves add up to a probability, as a forest's do, and not to log-odds."""
+
+    @cached_property
+    def booster(self) -> lightgbm.Booster:
+        return lightgbm.Booster(model_str=self.text)
+
+    def margin(self, values: Floats) -> Floats:
+        """Log-odds of default."""
+        matrix = self.encoding.apply(values)
+        total = np.asarray(self.booster.predict(matrix, raw_score=True, num_threads=1))
+        return vote_margin(total) if self.votes else total
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "booster"}

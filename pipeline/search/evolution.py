@@ -1,0 +1,86 @@
+"""TPOT's evolutionary search over SelectKBest and one learner's settings.
+
+TPOT breeds and selects the pipelines, and our own threads score them. Left to itself it asks the
+package index for updates, starts a Dask cluster on every interface and hides failed pipelines.
+"""
+
+import sys
+import types
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from scoretrail.pipeline.search.spaces import Range
+from scoretrail.pipeline.search.trials import Params, Trials
+
+
+def _import_tpot() -> Any:
+    """Import TPOT without the update check that ends its __init__."""
+    if "tpot" not in sys.modules and "update_checker" not in sys.modules:
+        silent = types.ModuleType("update_checker")
+        vars(silent)["update_check"] = lambda *_: None
+        sys.modules["update_checker"] = silent
+        try:
+            import tpot
+        finally:
+            del sys.modules["update_checker"]
+    import tpot
+
+    return tpot
+
+
+def _params(individual: Any) -> Params:
+    steps = (step.hyperparameters.items() for step in individual.pipeline)
+    return {name: np.asarray(value).item() for step in steps for name, value in step}
+
+
+def evolve(
+    trials: Trials,
+    space: Mapping[str, Range],
+    features: int,
+    population: int,
+    generations: int,
+    seed: int,
+) -> None:
+    """Try up to `population` pipelines in each generation. A trial's `k` is SelectKBest's."""
+    tpot = _import_tpot()
+    from ConfigSpace import ConfigurationSpace, Float, Integer
+
+    def node(ranges: Mapping[str, Range]) -> Any:
+        genes = ConfigurationSpace()
+        for name, (low, high, log) in ranges.items():
+            kind: Any = Integer if isinstance(low, int) else Float
+            genes.add(kind(name, (low, high), log=log))
+        return tpot.search_spaces.nodes.EstimatorNode(dict, genes)
+
+    class Evolver(tpot.evolvers.BaseEvolver):  # type: ignore[misc,name-defined]
+        def evaluate_population_full(self, budget: None = None) -> None:
+            fresh = list(self.get_unevaluated_individuals(["auc"]))
+            if fresh:
+                scores = trials.run([_params(individual) for individual in fresh])
+                # A failed pipeline stays in the population, as its least fit member.
+                fitness = [[score or 0.0] for score in scores]
+                self.population.update_column(fresh, column_names=["auc"], data=fitness)
+
+    selection = node({"k": Range(max(1, features // 3), max(2, features))})
+    pipelines = tpot.search_spaces.pipelines.SequentialPipeline([selection, node(space)])
+    rng = np.random.default_rng(seed)
+    evolver = Evolver(
+        individual_generator=iter(lambda: pipelines.generate(rng), None),
+        objective_functions=[],
+        objective_function_weights=[1],
+        objective_names=["auc"],
+        population_size=population,
+        generations=generations,
+        mutate_probability=0.70,
+        crossover_probability=0.20,
+        mutate_then_crossover_probability=0.05,
+        crossover_then_mutate_probability=0.05,
+        rng=rng,
+    )
+    # Stepped from here because optimize() opens the cluster and swallows an interrupt.
+    evolver.evaluate_population()
+    evolver.generation += 1
+    for _ in range(generations - 1):
+        evolver.step()

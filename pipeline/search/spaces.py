@@ -1,0 +1,37 @@
+"""The settings that a search may vary, for each family of learner."""
+
+from typing import NamedTuple
+
+
+class Range(NamedTuple):
+    """Whole numbers if the bounds are."""
+
+    low: float
+    high: float
+    log: bool = False
+
+
+_BOOSTING = {"trees": Range(60, 300, log=True), "learning_rate": Range(0.02, 0.12, log=True)}
+
+SPACES: dict[str, dict[str, Range]] = {
+    "random_forest": {
+        "max_depth": Range(3, 16),
+        "min_samples_leaf": Range(3, 60, log=True),
+        "max_features": Range(0.08, 0.6, log=True),
+    },
+    "catboost": _BOOSTING | {"depth": Range(3, 7), "l2_leaf_reg": Range(1.0, 50.0, log=True)},
+    "lightgbm": _BOOSTING
+    | {
+        "num_leaves": Range(3, 40, log=True),
+        "min_data_in_leaf": Range(5, 100, log=True),
+        "feature_fraction": Range(0.2, 1.0),
+        "bagging_fraction": Range(0.5, 1.0),
+        "lambda_l2": Range(0.5, 100.0, log=True),
+    },
+    "hist_boosting": _BOOSTING
+    | {
+        "max_leaf_nodes": Range(3, 31, log=True),
+        "min_samples_leaf": Range(10, 100, log=True),
+        "l2_regularization": Range(0.5, 100.0, log=True),
+    },
+}
