@@ -1,7 +1,9 @@
 """What a user can say about a tape: how to read it, and what its columns are for."""
 
+from collections.abc import Iterable
 from typing import Literal
 
+from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.frozen import Frozen
 
 
@@ -33,3 +35,14 @@ class Roles(Frozen):
         """Every column that is named here."""
         single = (name for name in (self.target, self.date, self.borrower) if name is not None)
         return (*single, *self.key, *self.exclude, *self.protected, *self.feature)
+
+
+def renames(pairs: Iterable[str]) -> dict[str, str]:
+    """`Reading.rename` from what users type: HEADER=COLUMN."""
+    found = {}
+    for pair in pairs:
+        header, _, column = pair.rpartition("=")
+        if not header or not column:
+            raise BadInput(f"Write --rename as HEADER=COLUMN, not {pair!r}.")
+        found[header] = column
+    return found
