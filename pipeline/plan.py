@@ -14,7 +14,7 @@ from scoretrail.pipeline.settings import BUDGETS, COMMON, Settings
 from scoretrail.pipeline.settings import Effort as Effort
 
 RECIPES = tuple(CATALOGUE)
-DEFAULT_RECIPE = "bacs"
+DEFAULT_RECIPE = "auto"
 MAX_SEED = 2**31 - 1
 
 

@@ -97,7 +97,8 @@ class Referee:
             idle = [m for m, weight in zip(members, stack.weights, strict=True) if weight == 0]
             for member in idle:
                 self.note(member.name, "Left out: the blend gave it no weight.")
-            return self.lock([m for m in members if m not in idle], method, [*idle, *rivals])
+            active = [member for member in members if member not in idle]
+            return self.lock(active, method, [*idle, *rivals], stack_folds)
         pds = stack.pd(margins.values)
         if stack.meta is not None:  # trees would flatter the rows that they were fitted on
             pds = self.crew.run(lambda: method.crossed(margins, self.seed))

@@ -11,6 +11,7 @@ from scoretrail.pipeline.features.column import profile, read
 from scoretrail.pipeline.features.derivation import derived_features, fault, plain_features
 from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.features.table import Table
+from scoretrail.pipeline.leaks import screen
 
 
 def origin_name(data: Dataset) -> str | None:
@@ -30,7 +31,8 @@ class Sample:
         self.bad, self.groups = data.bad[rows], groups[rows]
         self._origin = origin_name(data)
         frame = inputs(data, rows)
-        self.dropped: dict[str, str] = {}
+        dates = None if self._origin is None else frame[self._origin]
+        self.dropped = screen(frame[data.features.columns], self.bad, dates, data.confirmed)
         self.leaks = frozenset(self.dropped)
         columns = [
             profile(name, frame[name], data.special.get(name, ()))

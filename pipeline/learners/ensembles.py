@@ -17,7 +17,7 @@ from scoretrail.pipeline.arrays import Floats, Ints
 from scoretrail.pipeline.learners import export
 from scoretrail.pipeline.scoring.trees import vote_margin
 
-LIGHTGBM = {
+LIGHTGBM: dict[str, Any] = {
     "objective": "binary",
     "num_threads": 1,
     "deterministic": True,

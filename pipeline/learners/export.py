@@ -37,7 +37,7 @@ def as_text(trees: Iterable[Nodes], width: int, bias: float = 0.0) -> str:
 def _block(number: int, tree: Nodes, bias: float) -> str:
     leaf = tree.left < 0
     # LightGBM numbers splits from 0 upward and leaves from -1 downward.
-    label = np.where(leaf, -np.cumsum(leaf), np.cumsum(~leaf) - 1)
+    label = np.where(leaf, -leaf.cumsum(dtype=int), np.cumsum(~leaf) - 1)
     fields = {
         "split_feature": tree.feature[~leaf],
         "threshold": np.clip(tree.threshold[~leaf].astype(float), -1e300, 1e300),
@@ -121,7 +121,7 @@ def _unfold(tree: dict[str, Any], scale: float) -> Nodes:
     node = np.arange(2 * inner + 1)
 
     def by_node(key: str, dtype: type) -> Any:
-        by_level = np.array([split[key] for split in splits], dtype=dtype)
+        by_level: Floats = np.array([split[key] for split in splits], dtype=dtype)
         return np.pad(np.repeat(by_level, widths), (0, inner + 1))
 
     return Nodes(

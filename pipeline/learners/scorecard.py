@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
+from scoretrail.pipeline import libraries
 from scoretrail.pipeline.arrays import Floats, Ints
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.scoring.additive import Additive, Term
@@ -58,20 +59,22 @@ def _bin(values: Floats, bad: Ints, size: int, max_bins: int, min_share: float) 
 
 
 def _splits(values: Floats, bad: Ints, max_bins: int, min_share: float) -> Floats:
-    from optbinning import OptimalBinning  # slow to load, and scoring does not need it
-
     distinct = np.unique(values).astype(float)
     if len(distinct) < 2 or bad.min() == bad.max():
         return np.empty(0)
     # Binned by rank, because OptBinning's tree cannot tell very small values apart.
-    binning = OptimalBinning(
-        solver="mip",  # on one thread, so that ties always fall the same way
-        monotonic_trend="auto_asc_desc",
-        max_n_bins=max_bins,
-        min_prebin_size=min_share,
-    ).fit(np.searchsorted(distinct, values), bad)
+    binning = (
+        libraries.load("optbinning")
+        .OptimalBinning(
+            solver="mip",  # on one thread, so that ties always fall the same way
+            monotonic_trend="auto_asc_desc",
+            max_n_bins=max_bins,
+            min_prebin_size=min_share,
+        )
+        .fit(np.searchsorted(distinct, values), bad)
+    )
     below = np.floor(binning.splits).astype(int)
-    return (distinct[below] + distinct[below + 1]) / 2
+    return np.asarray((distinct[below] + distinct[below + 1]) / 2)
 
 
 def _weights(bins: Ints, bad: Ints, count: int) -> Floats:

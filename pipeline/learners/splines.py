@@ -30,12 +30,13 @@ class Basis:
 
     def design(self, values: Floats) -> Floats:
         if self.term.shape == "levels":
-            return self.shapes[values.astype(int)]
+            return np.take(self.shapes, values.astype(int), axis=0)
         knots = self.term.knots
         place = np.where(np.isnan(values), len(knots), np.interp(values, knots, range(len(knots))))
         below = place.astype(int)
         steps = np.diff(self.shapes, axis=0, append=self.shapes[-1:])
-        return self.shapes[below] + (place - below)[:, None].astype(np.float32) * steps[below]
+        onward = (place - below).astype(np.float32)[:, None]
+        return np.asarray(self.shapes[below] + onward * steps[below])
 
     def fitted(self, coefficients: Floats) -> Term:
         effects = self.shapes.astype(float) @ coefficients

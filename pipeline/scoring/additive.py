@@ -18,7 +18,7 @@ class Term:
 
     def effect(self, values: Floats) -> Floats:
         if self.shape == "levels":
-            return self.effects[values.astype(int)]
+            return np.take(self.effects, values.astype(int))
         if self.shape == "steps":
             found = self.effects[np.searchsorted(self.knots, values, side="right")]
         else:

@@ -1,33 +1,17 @@
 """TPOT's evolutionary search over SelectKBest and one learner's settings.
 
-TPOT breeds and selects the pipelines, and our own threads score them. Left to itself it asks the
-package index for updates, starts a Dask cluster on every interface and hides failed pipelines.
+TPOT breeds and selects the pipelines, and our own threads score them. Left to itself it starts
+a Dask cluster on every interface and hides failed pipelines.
 """
 
-import sys
-import types
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from scoretrail.pipeline import libraries
 from scoretrail.pipeline.search.spaces import Range
 from scoretrail.pipeline.search.trials import Params, Trials
-
-
-def _import_tpot() -> Any:
-    """Import TPOT without the update check that ends its __init__."""
-    if "tpot" not in sys.modules and "update_checker" not in sys.modules:
-        silent = types.ModuleType("update_checker")
-        vars(silent)["update_check"] = lambda *_: None
-        sys.modules["update_checker"] = silent
-        try:
-            import tpot
-        finally:
-            del sys.modules["update_checker"]
-    import tpot
-
-    return tpot
 
 
 def _params(individual: Any) -> Params:
@@ -44,7 +28,7 @@ def evolve(
     seed: int,
 ) -> None:
     """Try up to `population` pipelines in each generation. A trial's `k` is SelectKBest's."""
-    tpot = _import_tpot()
+    tpot = libraries.load("tpot")
     from ConfigSpace import ConfigurationSpace, Float, Integer
 
     def node(ranges: Mapping[str, Range]) -> Any:

@@ -33,9 +33,10 @@ def breed(masks: Flags, fitness: Floats, settings: Settings, rng: np.random.Gene
         parents = entrants[np.arange(2 * size), fitness[entrants].argmax(axis=1)]
     else:
         parents = rng.choice(size, 2 * size, p=(fitness + 1e-9) / (fitness + 1e-9).sum())
-    cuts = rng.integers(1, max(2, genes), size)
-    cuts[rng.random(size) >= settings.ga_crossover] = genes
-    children = np.where(np.arange(genes) < cuts[:, None], *masks[parents].reshape(2, size, genes))
+    crossed = rng.random(size) < settings.ga_crossover
+    cuts = np.where(crossed, rng.integers(1, max(2, genes), size), genes)
+    first, second = masks[parents[:size]], masks[parents[size:]]
+    children = np.where(np.arange(genes) < cuts[:, None], first, second)
     children ^= rng.random(children.shape) < settings.ga_mutation
     elites = np.argsort(-fitness, stable=True)[: round(settings.ga_elites * size)]
     children[: len(elites)] = masks[elites]
