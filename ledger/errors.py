@@ -1,6 +1,7 @@
 """The three families of error: bad input, integrity failure and unavailable."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from scoretrail.ledger.formats.frozen import Frozen
 
@@ -70,3 +71,13 @@ class IntegrityFailure(ScoretrailError):
 
 class Unavailable(ScoretrailError):
     """The chain or the store cannot be reached. This says nothing about tampering."""
+
+
+def explained(faults: Sequence[Mapping[str, Any]]) -> str:
+    """Pydantic's validation errors in a few words each, without the values that it was given."""
+    return "; ".join(
+        ": ".join(filter(None, (".".join(map(str, fault["loc"])), fault["msg"]))).replace(
+            "Value error, ", ""
+        )
+        for fault in faults[:10]
+    )

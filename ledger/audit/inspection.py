@@ -1,0 +1,131 @@
+"""An inspection: the manifests and artefacts checked so far, and what was found."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import cast
+
+from scoretrail.ledger.audit.evidence import Evidence
+from scoretrail.ledger.audit.history import Event
+from scoretrail.ledger.errors import Finding, IntegrityFailure, ScoretrailError, Unavailable
+from scoretrail.ledger.formats import artefacts
+from scoretrail.ledger.formats.manifests import Manifest
+from scoretrail.ledger.formats.stored import Entry, M
+
+PENDING = "pending"
+MAX_FINDINGS = 1000
+
+
+class Inspection:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.history = evidence.history
+        self.findings: list[Finding] = []
+        self.codes: Counter[str] = Counter()
+        """How often each code was found, also past the limit of listed findings."""
+        self.checked: Counter[str] = Counter()
+        self._entries: dict[str, Entry[Manifest] | None] = {}
+
+    @property
+    def failed(self) -> bool:
+        return any(code != PENDING for code in self.codes)
+
+    def note(
+        self, code: str, subject: object, message: str, expected: object = None, seen: object = None
+    ) -> None:
+        self._add(
+            Finding(
+                code=code,
+                subject=str(subject),
+                message=message,
+                expected=_text(expected),
+                observed=_text(seen),
+            )
+        )
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        """Turn an integrity failure into findings, and go on after the block."""
+        try:
+            yield
+        except IntegrityFailure as failure:
+            for finding in failure.findings:
+                self._add(finding)
+
+    def require_sound(self) -> None:
+        if self.findings:
+            raise self._refusal()
+
+    def entry(self, id: str, cls: type[M]) -> Entry[M] | None:
+        """The manifest, if the store and the chain agree on it. Otherwise a finding says why."""
+        if id not in self._entries:
+            self._entries[id] = None
+            with self.noting():
+                self._entries[id] = self._check(id)
+        entry = self._entries[id]
+        if entry and not isinstance(entry.manifest, cls):
+            self.note("link-broken", id, f"This {entry.manifest.kind} is named as another kind.")
+            return None
+        return cast(Entry[M] | None, entry)
+
+    def require(self, id: str, cls: type[M]) -> Entry[M]:
+        """For a caller that cannot go on without the manifest."""
+        entry = self.entry(id, cls)
+        if entry is None or self.findings:
+            raise self._refusal()
+        return entry
+
+    def artefact(self, owner: Entry[Manifest], field: str) -> bytes | None:
+        with self.noting():
+            return artefacts.checked(owner, field, self.evidence.artefact)
+        return None
+
+    def _check(self, id: str) -> Entry[Manifest] | None:
+        event, row = self.history.events.get(id), self.evidence.manifests.get(id)
+        if row is None:
+            held = f"holds this {event.kind}" if event else "refers to this manifest"
+            self.note("manifest-missing", id, f"The chain {held}, but the database lacks it.")
+            return None
+        entry = row.parse()
+        waiting = id in self.evidence.pending and entry.anchor is None
+        if event is None:
+            if waiting:
+                self.note(PENDING, id, f"This {row.kind} is stored but not yet on chain.")
+            else:
+                message = f"The database holds this {row.kind}, but the chain does not."
+                self.note("manifest-unanchored", id, message)
+            return None
+        if not waiting and entry.anchor != event.anchor:
+            message = f"The database places this {row.kind} elsewhere on the chain."
+            self.note("manifest-altered", id, message, event.anchor, entry.anchor)
+        require_agreement(entry.manifest, event)
+        self.checked[row.kind] += 1
+        return Entry(entry.number, id, entry.manifest, event.anchor)
+
+    def _refusal(self) -> ScoretrailError:
+        if self.failed:
+            return IntegrityFailure(self.findings)
+        return Unavailable(f"{self.findings[0].message} Try again, or run `scoretrail relay`.")
+
+    def _add(self, finding: Finding) -> None:
+        self.codes[finding.code] += 1
+        if len(self.findings) < MAX_FINDINGS:
+            self.findings.append(finding)
+
+
+def require_agreement(manifest: Manifest, event: Event) -> None:
+    """The contract enforced its rules on the event's arguments, so the manifest must agree."""
+    for name, expected in {"kind": event.kind, **event.arguments}.items():
+        if (observed := getattr(manifest, name, None)) != expected:
+            finding = Finding(
+                code="manifest-contradicted",
+                subject=event.id,
+                message=f"The {manifest.kind} gives another {name} than its transaction.",
+                expected=str(expected),
+                observed=str(observed),
+            )
+            raise IntegrityFailure([finding])
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else value.hex() if isinstance(value, bytes) else str(value)

@@ -1,0 +1,33 @@
+"""A model's line of manifests, checked against the chain before any of its files is opened."""
+
+from dataclasses import dataclass
+
+from scoretrail.ledger.audit.evidence import gather
+from scoretrail.ledger.audit.inspection import Inspection
+from scoretrail.ledger.formats.manifests import Model, Run, SchemaVersion, Snapshot
+from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.formats.stored import Entry
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.store import entries
+
+
+@dataclass(frozen=True)
+class Provenance:
+    model: Entry[Model]
+    run: Run
+    schema: Schema
+
+
+def provenance_of(inspection: Inspection, model_id: str) -> Provenance:
+    model = inspection.require(model_id, Model)
+    run = inspection.require(model.manifest.run_id, Run).manifest
+    snapshot = inspection.require(run.snapshot_id, Snapshot).manifest
+    schema = inspection.require(snapshot.schema_id, SchemaVersion).manifest
+    return Provenance(model, run, schema.definition)
+
+
+def verified_provenance(home: Home, typed: str) -> Provenance:
+    with home.database.reading() as db:
+        model_id = entries.get(db, Model, typed).id
+    with gather(home) as evidence:
+        return provenance_of(Inspection(evidence), model_id)

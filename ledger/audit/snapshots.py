@@ -1,0 +1,162 @@
+"""Snapshots: taking one from verified records, and replaying a committed one's rule."""
+
+import datetime
+from collections.abc import Callable, Sequence
+from dataclasses import InitVar, dataclass
+from hashlib import sha256
+
+from scoretrail.ledger.audit.book import Book, Version, check_strays
+from scoretrail.ledger.audit.history import Event
+from scoretrail.ledger.audit.inspection import Inspection
+from scoretrail.ledger.audit.selection import Selection
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.encoding import manifest_id
+from scoretrail.ledger.formats.manifests import Rule, SchemaVersion, Snapshot
+from scoretrail.ledger.formats.members import Members
+from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.formats.stored import Entry
+
+_VERIFIER = object()
+
+
+@dataclass(frozen=True, eq=False)
+class VerifiedSnapshot:
+    """Records that hashed up to the chain's head. Only this module can build one."""
+
+    manifest: Snapshot
+    members: Members
+    schema: Schema
+    records: Sequence[Version]
+    """Without those that were erased after the snapshot was committed."""
+    builder: InitVar[object]
+
+    def __post_init__(self, builder: object) -> None:
+        if builder is not _VERIFIER:
+            raise TypeError("Only the verifier builds a VerifiedSnapshot.")
+
+    @property
+    def id(self) -> str:
+        return manifest_id(self.manifest.kind, self.manifest.body())
+
+
+class Replay:
+    """Applies a committed snapshot's rule again, and compares."""
+
+    def __init__(self, inspection: Inspection, book: Book, snapshot: Entry[Snapshot]) -> None:
+        self._inspection, self._snapshot = inspection, snapshot
+        manifest = snapshot.manifest
+        schema = inspection.entry(manifest.schema_id, SchemaVersion)
+        self.members = Members()
+        self._selection = None
+        listed = inspection.artefact(snapshot, "members")
+        if schema and listed:
+            try:
+                self.members = Members.decode(listed)
+            except (ValueError, KeyError, TypeError):
+                self._mismatch("The snapshot's list of members cannot be read.")
+                return
+            definition = schema.manifest.definition
+            self._selection = Selection(
+                book, definition, manifest.rule, manifest.cutoff_block, self.members
+            )
+
+    def take(self, batch: Event, versions: Sequence[Version] | None) -> list[Version]:
+        if self._selection is None or batch.anchor.block > self._snapshot.manifest.cutoff_block:
+            return []
+        if versions is None:
+            self._selection = None  # The batch's own finding says why this cannot be rebuilt.
+            return []
+        chosen = self._selection.take(batch, versions)
+        for position in self.members.differences(self._selection.members, batch.id):
+            uid = batch.uids[position].hex() if position < len(versions) else "that does not exist"
+            if self.members.holds(batch.id, position):
+                self._mismatch(f"The snapshot holds record {uid}, which its rule does not select.")
+            else:
+                self._mismatch(f"The snapshot leaves out record {uid}, which its rule selects.")
+        return chosen
+
+    def finish(self) -> None:
+        if self._selection is None:
+            return
+        manifest, tree = self._snapshot.manifest, self._selection.tree
+        claimed = manifest.root, manifest.rows, sum(manifest.left_out.values())
+        rebuilt = tree.root().hex(), tree.size, self._selection.left_out.total()
+        if claimed != rebuilt:
+            message = "The rule gives another root, number of rows or number left out."
+            self._mismatch(message, claimed, rebuilt)
+
+    def _mismatch(self, message: str, expected: object = None, seen: object = None) -> None:
+        self._inspection.note("snapshot-mismatch", self._snapshot.id, message, expected, seen)
+
+
+def select(
+    inspection: Inspection,
+    schema_id: str,
+    rule: Rule,
+    as_of: datetime.datetime | int | None,
+) -> VerifiedSnapshot:
+    """The records that `rule` selects now, or did at a past moment or block."""
+    schema = inspection.require(schema_id, SchemaVersion)
+    portfolio_id, definition = schema.manifest.portfolio_id, schema.manifest.definition
+    book = Book(inspection, portfolio_id)
+    batches = [batch for batch in book.batches if _not_after(batch, as_of)]
+    _check_whole(inspection, portfolio_id)
+    if not batches:
+        when = "has no records" if as_of is None else "had no records at that time"
+        raise BadInput(f"The portfolio {schema.manifest.name!r} {when}.")
+    cutoff_block = batches[-1].anchor.block
+    selection = Selection(book, definition, rule, cutoff_block)
+    records = _collect(inspection, book, cutoff_block, lambda b, v: selection.take(b, v or ()))
+    manifest = Snapshot(
+        portfolio_id=portfolio_id,
+        schema_id=schema_id,
+        rule=rule,
+        cutoff_block=cutoff_block,
+        last_batch_id=batches[-1].id,
+        root=selection.tree.root().hex(),
+        rows=len(records),
+        members=sha256(selection.members.encode()).hexdigest(),
+        left_out=selection.left_out,
+    )
+    return VerifiedSnapshot(manifest, selection.members, definition, records, _VERIFIER)
+
+
+def rebuild(inspection: Inspection, snapshot_id: str) -> VerifiedSnapshot:
+    """A committed snapshot's records, selected again by its rule."""
+    entry = inspection.require(snapshot_id, Snapshot)
+    book = Book(inspection, entry.manifest.portfolio_id)
+    replay = Replay(inspection, book, entry)
+    records = _collect(inspection, book, entry.manifest.cutoff_block, replay.take)
+    replay.finish()
+    definition = inspection.require(entry.manifest.schema_id, SchemaVersion).manifest.definition
+    return VerifiedSnapshot(entry.manifest, replay.members, definition, records, _VERIFIER)
+
+
+def _check_whole(inspection: Inspection, portfolio_id: str) -> None:
+    """Refuse a portfolio that has rows which the chain lacks, or lacks a schema that it has."""
+    check_strays(inspection)
+    for event in inspection.history.of("schema", portfolio_id=portfolio_id):
+        inspection.entry(event.id, SchemaVersion)
+    inspection.require_sound()
+
+
+def _collect(
+    inspection: Inspection,
+    book: Book,
+    cutoff_block: int,
+    take: Callable[[Event, Sequence[Version] | None], list[Version]],
+) -> list[Version]:
+    records = [
+        version
+        for batch, versions in book.walk(cutoff_block)
+        for version in take(batch, versions)
+        if version.content is not None
+    ]
+    inspection.require_sound()
+    return records
+
+
+def _not_after(batch: Event, as_of: datetime.datetime | int | None) -> bool:
+    if isinstance(as_of, int):
+        return batch.anchor.block <= as_of
+    return as_of is None or batch.anchor.time <= as_of

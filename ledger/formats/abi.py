@@ -1,0 +1,69 @@
+"""Calls, events and errors of the registries, as bytes.
+
+Arguments go by the Python spelling of their Solidity names, with hashes as hexadecimal text.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import eth_abi
+from eth_hash.auto import keccak
+from pydantic.alias_generators import to_snake
+
+from scoretrail.contracts.artefact import Name, artefact
+
+
+@cache
+def _entries(contract: Name, kind: str) -> dict[bytes, Any]:
+    """A contract's functions, events or errors, by the hash of their signature."""
+    return {
+        keccak(f"{entry['name']}({','.join(_types(entry['inputs']))})".encode()): entry
+        for entry in artefact(contract).abi
+        if entry["type"] == kind
+    }
+
+
+def _types(inputs: Sequence[Any]) -> list[str]:
+    return [argument["type"] for argument in inputs]
+
+
+def _to_abi(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_to_abi(item) for item in value]
+    return bytes.fromhex(value) if isinstance(value, str) else value
+
+
+def _named(inputs: Sequence[Any], data: bytes) -> dict[str, Any]:
+    """Arrays stay as they are decoded: a batch's UIDs are wanted as bytes."""
+    values = eth_abi.abi.decode(_types(inputs), data)
+    return {
+        to_snake(argument["name"]): value.hex() if isinstance(value, bytes) else value
+        for argument, value in zip(inputs, values, strict=True)
+    }
+
+
+def encode_call(contract: Name, function: str, arguments: Mapping[str, object]) -> bytes:
+    """Calldata from those of `arguments` that the function takes."""
+    functions = _entries(contract, "function").items()
+    signature, inputs = next((key, f["inputs"]) for key, f in functions if f["name"] == function)
+    values = [_to_abi(arguments[to_snake(argument["name"])]) for argument in inputs]
+    return signature[:4] + eth_abi.abi.encode(_types(inputs), values)
+
+
+def decode_event(
+    contract: Name, topics: Sequence[bytes], data: bytes
+) -> tuple[str, dict[str, Any]]:
+    event = _entries(contract, "event")[topics[0]]
+    indexed = [argument for argument in event["inputs"] if argument["indexed"]]
+    others = [argument for argument in event["inputs"] if not argument["indexed"]]
+    return event["name"], _named(indexed, b"".join(topics[1:])) | _named(others, data)
+
+
+def describe_error(contract: Name, data: bytes) -> str:
+    """A revert as Solidity would write it, such as `DuplicateRecord(uid=9f...)`."""
+    for signature, error in _entries(contract, "error").items():
+        if signature[:4] == data[:4]:
+            arguments = _named(error["inputs"], data[4:]).items()
+            return f"{error['name']}({', '.join(f'{k}={v}' for k, v in arguments)})"
+    return f"reverted with 0x{data.hex()}"

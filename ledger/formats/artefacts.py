@@ -1,0 +1,44 @@
+"""Artefacts: files that a manifest names by their SHA-256, such as a model file or a report."""
+
+from collections.abc import Callable
+from hashlib import sha256
+
+from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.formats.manifests import Manifest
+from scoretrail.ledger.formats.stored import Entry
+
+# The fields that name an artefact, and the ending of its file.
+ENDINGS = {
+    "members": ".json",
+    "trials": ".json",
+    "evaluation": ".json",
+    "report": ".html",
+    "file": ".skops",
+}
+
+
+def fields_of(manifest: Manifest) -> list[str]:
+    return [field for field in ENDINGS if field in type(manifest).model_fields]
+
+
+def file_name(manifest: Manifest, field: str) -> str:
+    return f"{getattr(manifest, field)}{ENDINGS[field]}"
+
+
+def checked(owner: Entry[Manifest], field: str, read: Callable[[str], bytes | None]) -> bytes:
+    """The bytes that `owner` names in `field`, if `read` gives exactly those."""
+    name = file_name(owner.manifest, field)
+    data = read(name)
+    expected = getattr(owner.manifest, field)
+    observed = None if data is None else sha256(data).hexdigest()
+    if data is not None and observed == expected:
+        return data
+    fault = "is gone" if data is None else "is not the one that was committed"
+    finding = Finding(
+        code="artefact-missing" if data is None else "artefact-altered",
+        subject=owner.id,
+        message=f"The {owner.manifest.kind}'s {field} (artefacts/{name}) {fault}.",
+        expected=expected,
+        observed=observed,
+    )
+    raise IntegrityFailure([finding])

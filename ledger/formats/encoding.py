@@ -1,0 +1,67 @@
+"""The canonical encoding, and the IDs and commitments that are hashed from it.
+
+Every hash starts with a tag that names its format and version, so that a value of one kind can
+never pass for another. docs/formats.md is the specification.
+"""
+
+import hashlib
+import hmac
+import unicodedata
+from collections.abc import Mapping, Sequence
+
+import orjson
+
+SALT_BYTES = 32
+
+
+def tag(kind: str) -> bytes:
+    return f"scoretrail/{kind}/1\n".encode()
+
+
+_CONTENT, _LEAF = tag("content"), tag("leaf")
+
+
+def canonical(value: object) -> bytes:
+    """Compact UTF-8 JSON with sorted keys."""
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+
+
+def commitment(salt: bytes, content: bytes) -> bytes:
+    return hashlib.sha256(_CONTENT + salt + content).digest()
+
+
+def leaf(uid: bytes, version: int, committed: bytes) -> bytes:
+    """The Merkle leaf that binds a UID and version to a commitment."""
+    return _LEAF + uid + version.to_bytes(4, "big") + committed
+
+
+def manifest_id(kind: str, body: bytes) -> str:
+    return hashlib.sha256(tag(kind) + body).hexdigest()
+
+
+def folded(name: str) -> str:
+    """A portfolio's or a user's name, as it is compared."""
+    return unicodedata.normalize("NFC", name.strip().casefold())
+
+
+class Pseudonyms:
+    """IDs that only the holders of the registry's secret can link to a name or a loan."""
+
+    def __init__(self, secret: bytes) -> None:
+        self._secret = secret
+
+    def portfolio(self, name: str) -> str:
+        return self._of("portfolio", folded(name))
+
+    def actor(self, name: str) -> str:
+        return self._of("actor", folded(name))
+
+    def keyed_record(self, portfolio_id: str, key: Sequence[str]) -> str:
+        return self._of("keyed-record", [portfolio_id, *key])
+
+    def keyless_record(self, portfolio_id: str, values: Mapping[str, str], occurrence: int) -> str:
+        """The UID of the `occurrence`th row (from 1) of one file that has these values."""
+        return self._of("keyless-record", [portfolio_id, values, occurrence])
+
+    def _of(self, kind: str, value: object) -> str:
+        return hmac.digest(self._secret, tag(kind) + canonical(value), "sha256").hex()

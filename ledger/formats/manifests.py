@@ -1,0 +1,161 @@
+"""Manifests: the off-chain document behind each transaction.
+
+A manifest's ID is the hash of its bytes, and is the first argument of its transaction and event.
+Each kind states the call that commits it, so the writer and the auditor share one definition.
+"""
+
+import datetime
+import secrets
+from typing import Annotated, ClassVar
+
+from pydantic import Field, JsonValue, StringConstraints
+
+from scoretrail.contracts.artefact import Name
+from scoretrail.ledger.formats.encoding import canonical
+from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.formats.schema import Schema
+
+Hash = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
+
+
+class Manifest(Frozen):
+    kind: ClassVar[str]
+    contract: ClassVar[Name]
+    function: ClassVar[str]
+    event: ClassVar[str]
+    parent_field: ClassVar[str | None] = None
+
+    portfolio_id: Hash
+
+    @property
+    def parent_id(self) -> str | None:
+        """The manifest that this one follows from, by which it is looked up."""
+        return getattr(self, self.parent_field) if self.parent_field else None
+
+    def body(self) -> bytes:
+        return canonical(self.model_dump(mode="json"))
+
+
+class Act(Manifest):
+    """Something that a user did. The nonce keeps their name and words from being guessed."""
+
+    by: str
+    nonce: Hash = Field(default_factory=lambda: secrets.token_hex(32))
+
+
+class SchemaVersion(Act):
+    kind, contract = "schema", "RecordRegistry"
+    function, event = "commitSchema", "SchemaCommitted"
+
+    name: str
+    version: int
+    definition: Schema
+
+
+class Batch(Act):
+    kind, contract = "batch", "RecordRegistry"
+    function, event = "registerBatch", "BatchRegistered"
+    parent_field = "schema_id"
+
+    schema_id: Hash
+    root: Hash
+    size: int
+
+
+class Amendment(Batch):
+    kind = "amendment"
+    function, event = "amendBatch", "BatchAmended"
+
+    reason: str
+
+
+class Erasure(Act):
+    kind, contract = "erasure", "RecordRegistry"
+    function, event = "eraseRecords", "RecordsErased"
+
+    size: int
+    reason: str
+
+
+class Rule(Frozen):
+    """Which of the records that were current at the cut-off belong to a snapshot."""
+
+    needs_outcome: bool = True
+    since: datetime.date | None = None
+    until: datetime.date | None = None
+    """The last day that is included."""
+
+
+class Snapshot(Manifest):
+    """Has no nonce: the same selection of the same records is the same snapshot."""
+
+    kind, contract = "snapshot", "ModelRegistry"
+    function, event = "commitSnapshot", "SnapshotCommitted"
+    parent_field = "schema_id"
+
+    schema_id: Hash
+    rule: Rule
+    cutoff_block: int
+    last_batch_id: Hash
+    root: Hash
+    rows: int
+    members: Hash
+    """The artefact that marks the selected records of each batch."""
+    left_out: dict[str, int]
+
+
+class Export(Act):
+    kind, contract = "export", "ModelRegistry"
+    function, event = "recordExport", "ExportRecorded"
+    parent_field = "snapshot_id"
+
+    snapshot_id: Hash
+    actor: Hash
+
+
+class Run(Act):
+    kind, contract = "run", "ModelRegistry"
+    function, event = "startRun", "RunStarted"
+    parent_field = "snapshot_id"
+
+    snapshot_id: Hash
+    actor: Hash
+    recipe: str
+    effort: str
+    seed: int
+    settings: dict[str, JsonValue]
+    libraries: dict[str, str]
+
+
+class RunEnd(Manifest):
+    contract = "ModelRegistry"
+    parent_field = "run_id"
+
+    run_id: Hash
+    trials: Hash
+
+
+class Failure(RunEnd):
+    kind = "failure"
+    function, event = "failRun", "RunFailed"
+
+    error: str
+
+
+class Model(RunEnd):
+    """A model's provenance. Through its run it binds the snapshot, schema, recipe and seed."""
+
+    kind = "model"
+    function, event = "finishRun", "RunFinished"
+
+    features: tuple[str, ...]
+    metrics: dict[str, JsonValue]
+    file: Hash
+    report: Hash
+    evaluation: Hash
+
+
+KINDS: dict[str, type[Manifest]] = {
+    cls.kind: cls
+    for cls in (SchemaVersion, Batch, Amendment, Erasure, Snapshot, Export, Run, Failure, Model)
+}

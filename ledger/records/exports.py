@@ -1,0 +1,45 @@
+"""Exports: verified records leave only after the chain holds who took which."""
+
+from dataclasses import dataclass
+from typing import TextIO
+
+import orjson
+
+from scoretrail.ledger.audit.snapshots import VerifiedSnapshot
+from scoretrail.ledger.formats.manifests import Export
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import snapshots
+from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.store import outbox
+from scoretrail.ledger.tapes.writer import write_csv
+
+
+@dataclass(frozen=True)
+class Exported:
+    id: str
+    snapshot: VerifiedSnapshot
+
+    def write(self, out: TextIO, *, with_uids: bool = False) -> None:
+        """Without UIDs, the file imports again as duplicates."""
+        names = self.snapshot.schema.names()
+        first = 0 if with_uids else 2
+        rows = (
+            [record.uid.hex(), record.number, *map(values.get, names)][first:]
+            for record in self.snapshot.records
+            for values in [orjson.loads(record.content or b"{}")]
+        )
+        write_csv(out, ["uid", "version", *names][first:], rows)
+
+
+def export(home: Home, name: str, period: Period, by: str) -> Exported:
+    """The current version of every record that is not erased."""
+    snapshot = snapshots.verified(home, name, period, needs_outcome=False)
+    manifest = Export(
+        portfolio_id=snapshot.manifest.portfolio_id,
+        snapshot_id=snapshot.id,
+        by=by,
+        actor=home.pseudonyms.actor(by),
+    )
+    with home.writing() as db:
+        snapshots.commit(home, db, snapshot)
+        return Exported(outbox.enqueue(db, manifest).id, snapshot)

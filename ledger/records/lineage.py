@@ -1,0 +1,127 @@
+"""Lineage: what something was made from, and what was made from it.
+
+This is the store's account. An audit of the same ID checks it against the chain.
+"""
+
+from pydantic import JsonValue
+from sqlalchemy import Connection
+
+from scoretrail.ledger.formats import ids
+from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.formats.manifests import Batch, Erasure, Manifest, Snapshot
+from scoretrail.ledger.formats.members import Members
+from scoretrail.ledger.formats.stored import Anchor, Entry
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.records.usage import snapshots_holding
+from scoretrail.ledger.store import entries, versions
+from scoretrail.ledger.store.tables import manifests
+
+
+class Node(Frozen):
+    id: str
+    kind: str
+    sources: tuple[str, ...]
+    """The nodes that this one was made from."""
+    facts: dict[str, JsonValue]
+    anchor: Anchor | None
+
+
+class Lineage(Frozen):
+    id: str
+    kind: str
+    portfolio: str
+    nodes: tuple[Node, ...]
+    """In the order in which they happened."""
+    snapshots: tuple[str, ...]
+    models: tuple[str, ...]
+    exports: tuple[str, ...]
+
+
+class _Graph:
+    def __init__(self, home: Home, db: Connection) -> None:
+        self.home, self.db = home, db
+        self.nodes: dict[str, tuple[float, Node]] = {}
+
+    def add(self, entry: Entry[Manifest], *sources: str) -> None:
+        manifest = entry.manifest
+        facts = manifest.model_dump(mode="json", exclude={"nonce", "definition"})
+        sources += (manifest.parent_id,) if manifest.parent_id else ()
+        node = Node(
+            id=entry.id, kind=manifest.kind, sources=sources, facts=facts, anchor=entry.anchor
+        )
+        self.nodes.setdefault(entry.id, (entry.number, node))
+
+    def add_sources(self, entry: Entry[Manifest]) -> None:
+        """The entry, and all that it was made from."""
+        batches = []
+        if isinstance(entry.manifest, Snapshot):
+            batches = list(Members.decode(self.home.artefacts.get(entry, "members")).counts())
+        self.add(entry, *batches)
+        for id in self.nodes[entry.id][1].sources:
+            if id not in self.nodes:
+                self.add_sources(entries.linked(self.db, Manifest, id))
+
+    def add_products(self, id: str) -> None:
+        for child in entries.find(self.db, Manifest, parent_id=id):
+            self.add(child)
+            self.add_products(child.id)
+
+    def add_uses(self, portfolio_id: str, places: list[versions.Place], source: str) -> None:
+        for snapshot, _ in snapshots_holding(self.home, self.db, portfolio_id, places):
+            self.add(snapshot, source)
+            self.add_products(snapshot.id)
+
+    def add_record(self, uid: str) -> str:
+        """Returns the ID of the record's portfolio."""
+        history = versions.of_uids(self.db, [uid])[uid]
+        batches = [entries.linked(self.db, Batch, placed.batch) for placed in history]
+        for batch in batches:
+            self.add_sources(batch)
+        erasure = history[-1].record.erasure
+        node = Node(
+            id=uid,
+            kind="record",
+            sources=tuple(batch.id for batch in batches),
+            facts={"versions": len(history), "erased": erasure is not None},
+            anchor=batches[0].anchor,
+        )
+        self.nodes[uid] = (batches[0].number + 0.5, node)
+        if erasure is not None:
+            self.add(entries.linked(self.db, Erasure, erasure), uid)
+        portfolio_id = batches[0].manifest.portfolio_id
+        self.add_uses(portfolio_id, [placed.place for placed in history], uid)
+        return portfolio_id
+
+
+def resolve(db: Connection, typed: str) -> str:
+    """The whole ID of the record or manifest that a user typed."""
+    matches = entries.starting(db, manifests.c.id, typed) | versions.uids_starting(db, typed)
+    return ids.only(matches, typed, "record or entry")
+
+
+def lineage(home: Home, typed: str) -> Lineage:
+    with home.database.reading() as db:
+        id, graph = resolve(db, typed), _Graph(home, db)
+        if entries.exists(db, id):
+            entry = entries.linked(db, Manifest, id)
+            portfolio_id = entry.manifest.portfolio_id
+            graph.add_sources(entry)
+            graph.add_products(id)
+            if isinstance(entry.manifest, Batch):
+                rows = versions.in_batch(db, entry.number)
+                places = [versions.Placed(entry.number, row).place for row in rows]
+                graph.add_uses(portfolio_id, places, id)
+        else:
+            portfolio_id = graph.add_record(id)
+        portfolio = portfolios.get(db, portfolio_id).name
+    nodes = tuple(node for _, node in sorted(graph.nodes.values(), key=lambda pair: pair[0]))
+    return Lineage(
+        id=id,
+        kind=graph.nodes[id][1].kind,
+        portfolio=portfolio,
+        nodes=nodes,
+        snapshots=tuple(node.id for node in nodes if node.kind == "snapshot"),
+        models=tuple(node.id for node in nodes if node.kind == "model"),
+        exports=tuple(node.id for node in nodes if node.kind == "export"),
+    )

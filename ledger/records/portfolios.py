@@ -1,0 +1,138 @@
+"""Portfolios. A portfolio is the series of its schema's versions."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from scoretrail.ledger.errors import BadInput, Conflict, NotFound
+from scoretrail.ledger.formats.encoding import folded
+from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.formats.manifests import Batch, SchemaVersion
+from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.formats.stored import Anchor, Entry
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.store import entries, outbox, versions
+from scoretrail.ledger.tapes.inference import revise_schema
+from scoretrail.ledger.tapes.options import Roles
+
+MAX_NAME = 100
+
+
+@dataclass(frozen=True)
+class Portfolio:
+    versions: tuple[Entry[SchemaVersion], ...]
+
+    @property
+    def id(self) -> str:
+        return self.versions[0].manifest.portfolio_id
+
+    @property
+    def name(self) -> str:
+        return self.versions[0].manifest.name
+
+    @property
+    def schema(self) -> Schema:
+        return self.versions[-1].manifest.definition
+
+    @property
+    def schema_id(self) -> str:
+        return self.versions[-1].id
+
+
+class PortfolioView(Frozen):
+    name: str
+    portfolio_id: str
+    records: int
+    amendments: int
+    erased: int
+    batches: int
+    schema_id: str
+    schema_version: int
+    definition: Schema
+    anchor: Anchor | None
+
+
+def checked_name(name: str, noun: str) -> str:
+    name = name.strip()
+    if not 0 < len(name) <= MAX_NAME or not name.isprintable():
+        raise BadInput(f"A {noun}'s name needs 1 to {MAX_NAME} printable characters.")
+    return name
+
+
+def everything(db: Connection) -> list[Portfolio]:
+    series: dict[str, list[Entry[SchemaVersion]]] = {}
+    for entry in entries.find(db, SchemaVersion):
+        series.setdefault(entry.manifest.portfolio_id, []).append(entry)
+    return [Portfolio(tuple(versions)) for versions in series.values()]
+
+
+def find(db: Connection, name: str) -> Portfolio | None:
+    """By its name, in any letter case, or by its whole ID."""
+    return next((p for p in everything(db) if folded(name) in (folded(p.name), p.id)), None)
+
+
+def get(db: Connection, name: str) -> Portfolio:
+    if portfolio := find(db, name):
+        return portfolio
+    names = ", ".join(repr(portfolio.name) for portfolio in everything(db)[:20])
+    others = f"There are: {names}." if names else "An import creates one."
+    raise NotFound(f"There is no portfolio {name[:MAX_NAME]!r}. {others}")
+
+
+def with_schema(
+    home: Home, db: Connection, name: str, current: Portfolio | None, schema: Schema, by: str
+) -> Portfolio:
+    """Open the portfolio, or give it its next schema if that differs."""
+    if current and current.schema == schema:
+        return current
+    if current:
+        current.schema.check_successor(schema)
+    name = current.name if current else checked_name(name, "portfolio")
+    earlier = current.versions if current else ()
+    manifest = SchemaVersion(
+        portfolio_id=home.pseudonyms.portfolio(name),
+        by=by,
+        name=name,
+        version=len(earlier) + 1,
+        definition=schema,
+    )
+    return Portfolio((*earlier, outbox.enqueue(db, manifest)))
+
+
+def create(home: Home, name: str, schema: Schema, by: str) -> PortfolioView:
+    with home.writing() as db:
+        if find(db, name):
+            raise Conflict(f"There is already a portfolio {name!r}.")
+        with_schema(home, db, name, None, schema, by)
+    return show(home, name)
+
+
+def revise(home: Home, name: str, schema: Schema | None, roles: Roles, by: str) -> PortfolioView:
+    """Commit an edited schema, or new roles, without a file."""
+    with home.writing() as db:
+        current = get(db, name)
+        with_schema(home, db, name, current, revise_schema(schema or current.schema, roles), by)
+    return show(home, name)
+
+
+def show(home: Home, name: str) -> PortfolioView:
+    with home.database.reading() as db:
+        return _view(db, get(db, name))
+
+
+def listing(home: Home, limit: int | None = None, offset: int = 0) -> list[PortfolioView]:
+    with home.database.reading() as db:
+        return [_view(db, portfolio) for portfolio in everything(db)[offset:][:limit]]
+
+
+def _view(db: Connection, portfolio: Portfolio) -> PortfolioView:
+    return PortfolioView(
+        name=portfolio.name,
+        portfolio_id=portfolio.id,
+        **versions.count(db, portfolio.id)._asdict(),
+        batches=entries.count(db, Batch, portfolio.id),
+        schema_id=portfolio.schema_id,
+        schema_version=len(portfolio.versions),
+        definition=portfolio.schema,
+        anchor=portfolio.versions[-1].anchor,
+    )

@@ -1,0 +1,35 @@
+"""Taking a snapshot: verify the portfolio against the chain, select, and commit the selection."""
+
+from sqlalchemy import Connection
+
+from scoretrail.ledger.audit import snapshots
+from scoretrail.ledger.audit.evidence import gather
+from scoretrail.ledger.audit.inspection import Inspection
+from scoretrail.ledger.audit.snapshots import VerifiedSnapshot
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.store import entries, outbox
+
+
+def verified(home: Home, name: str, period: Period, *, needs_outcome: bool) -> VerifiedSnapshot:
+    """Raises IntegrityFailure unless every record up to the cut-off matches the chain."""
+    home.relay.flush()  # An interrupted import is completed, and not taken in part.
+    with home.database.reading() as db:
+        portfolio = portfolios.get(db, name)
+    if (period.since or period.until) and not portfolio.schema.name("date"):
+        raise BadInput(
+            "A date range needs a date column. Name one with "
+            "`scoretrail portfolios revise PORTFOLIO --date COLUMN`."
+        )
+    with gather(home, wait=True) as evidence:
+        rule = period.rule(needs_outcome=needs_outcome)
+        return snapshots.select(Inspection(evidence), portfolio.schema_id, rule, period.cutoff())
+
+
+def commit(home: Home, db: Connection, snapshot: VerifiedSnapshot) -> None:
+    """Queue the snapshot for the chain, unless the same one was taken before."""
+    if not entries.exists(db, snapshot.id):
+        home.artefacts.put("members", snapshot.members.encode())
+        outbox.enqueue(db, snapshot.manifest)

@@ -1,0 +1,25 @@
+"""An installation's secrets, generated on first use."""
+
+import secrets
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field
+
+from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.formats.manifests import Hash
+from scoretrail.ledger.store.files import replacing
+
+
+class Keys(Frozen):
+    model_config = Frozen.model_config | {"hide_input_in_errors": True}
+
+    signing_key: Hash = Field(repr=False)
+    uid_secret: Hash = Field(repr=False)
+
+    @classmethod
+    def generate(cls, path: Path) -> Self:
+        keys = cls(signing_key=secrets.token_hex(32), uid_secret=secrets.token_hex(32))
+        with replacing(path) as file:
+            file.write(keys.model_dump_json(indent=1).encode())
+        return keys

@@ -1,0 +1,97 @@
+"""The database's tables. Every change here needs a migration."""
+
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+metadata = MetaData()
+
+# One row for each transaction. The last three columns are empty until it is on chain.
+manifests = Table(
+    "manifests",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("kind", Text, nullable=False),
+    Column("portfolio_id", Text, nullable=False),
+    Column("parent_id", Text, index=True),
+    Column("body", Text, nullable=False),
+    Column("transaction_hash", Text),
+    Column("block", Integer),
+    Column("time", Integer),
+    Index("ix_manifests_kind", "kind", "portfolio_id"),
+    sqlite_autoincrement=True,
+)
+
+# One row for each version of a record. Erasure empties salt and content, and sets `erasure`.
+records = Table(
+    "records",
+    metadata,
+    Column("batch", Integer, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("uid", Text, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("commitment", LargeBinary, nullable=False),
+    Column("salt", LargeBinary),
+    Column("content", Text),
+    Column("erasure", Integer),
+    UniqueConstraint("uid", "version", name="uq_records_version"),
+)
+
+# Calls that are not yet on chain, and those that a contract refused.
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("manifest_id", Text, nullable=False),
+    Column("contract", Text, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+    Column("signed", LargeBinary),
+    Column("refusal", Text),
+)
+
+users = Table(
+    "users",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("role", Text, nullable=False),
+    Column("token_hash", Text, nullable=False, unique=True),
+    Column("revoked", Boolean, nullable=False),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("portfolio_id", Text, nullable=False),
+    Column("request", Text, nullable=False),
+    Column("by", Text, nullable=False),
+    Column("state", Text, nullable=False, index=True),
+    Column("attempt", Integer, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("stage", Text),
+    Column("done", Integer),
+    Column("total", Integer),
+    Column("best", Double),
+    Column("run_id", Text),
+    Column("model_id", Text),
+    Column("error", Text),
+)
+
+# The trials of the runs that are still open. They become an artefact when the run ends.
+trials = Table(
+    "trials",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("run_id", Text, nullable=False, index=True),
+    Column("body", Text, nullable=False),
+)
