@@ -1,0 +1,123 @@
+"""A run: on chain before it starts and again when it ends, on a verified snapshot only."""
+
+import platform
+import time
+from collections.abc import Callable
+from importlib.metadata import PackageNotFoundError, version
+
+from scoretrail.ledger.audit.snapshots import VerifiedSnapshot
+from scoretrail.ledger.errors import BadInput, Conflict, ScoretrailError
+from scoretrail.ledger.formats.manifests import Model, Run
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios, snapshots
+from scoretrail.ledger.store import outbox
+from scoretrail.pipeline.ledgered import jobs
+from scoretrail.pipeline.ledgered.jobs import Job, Lease, Lost
+from scoretrail.pipeline.ledgered.reporter import Reporter
+
+_LIBRARIES = (
+    *("scoretrail", "numpy", "pandas", "scipy", "scikit-learn", "scikit-optimize", "boruta"),
+    *("tpot", "catboost", "lightgbm", "xgboost", "xgboost-cpu", "imbalanced-learn", "optbinning"),
+    "skops",
+)
+
+
+def library_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        try:
+            versions[name] = version(name)
+        except PackageNotFoundError:
+            continue  # XGBoost is published under two names.
+    return versions
+
+
+def run_job(home: Home, lease: Lease, watch: Callable[[Job], None] = lambda _: None) -> str:
+    """Train, and return the model's ID. Whatever goes wrong ends the job and its run."""
+    reporter = Reporter(home, lease, watch)
+    try:
+        return _run(home, lease, reporter)
+    except Lost:
+        raise Conflict(jobs.show(home, lease.job_id).error or "The job was taken over.") from None
+    except KeyboardInterrupt:
+        jobs.end(home, lease, "cancelled", "Interrupted.", reporter.unsaved)
+        raise
+    except Exception as error:
+        # A library's own message may quote a record, and a failure is kept for good.
+        said = str(error) if isinstance(error, ScoretrailError) else f"{type(error).__name__}."
+        jobs.end(home, lease, "failed", said, reporter.unsaved)
+        raise
+
+
+def _run(home: Home, lease: Lease, reporter: Reporter) -> str:
+    job = jobs.show(home, lease.job_id)
+    plan = job.request.plan()
+    reporter.stage("Verifying the records")
+    started = time.perf_counter()
+    snapshot = snapshots.verified(home, job.portfolio_id, job.request, needs_outcome=True)
+    verified = time.perf_counter()
+    if not snapshot.records:
+        left_out = ", ".join(f"{n:,} {why}" for why, n in snapshot.manifest.left_out.items())
+        raise BadInput(f"There is no record to train on: {left_out}.")
+    run = Run(
+        portfolio_id=job.portfolio_id,
+        snapshot_id=snapshot.id,
+        by=job.by,
+        actor=home.pseudonyms.actor(job.by),
+        libraries=library_versions(),
+        **dict(plan),
+    )
+    run_id = outbox.id_of(run)
+    with home.writing() as db:
+        lease.write(db, run_id=run_id)
+        snapshots.commit(home, db, snapshot)
+        outbox.enqueue(db, run)
+    seconds = {
+        "Verifying the snapshot": verified - started,
+        "Committing the run": time.perf_counter() - verified,
+    }
+
+    # The learners take seconds to import, which a refused request should not wait for.
+    from scoretrail.pipeline import model_file
+    from scoretrail.pipeline.development import develop
+    from scoretrail.pipeline.ledgered.table import dataset_of
+    from scoretrail.pipeline.report.page import render
+
+    development = develop(dataset_of(snapshot), plan, reporter)
+    reporter.stage("Committing the model")
+    evaluation = development.evaluation
+    report = render(evaluation, _lineage(home, snapshot, run, run_id), seconds)
+    files = {
+        "file": model_file.dumps(development.model),
+        "report": report.encode(),
+        "evaluation": evaluation.model_dump_json().encode(),
+    }
+    hashes = {field: home.artefacts.put(field, data) for field, data in files.items()}
+    with home.writing() as db:
+        model = Model(
+            portfolio_id=job.portfolio_id,
+            run_id=run_id,
+            trials=jobs.close_trials(home, db, run_id, reporter.unsaved),
+            features=tuple(evaluation.features),
+            metrics=evaluation.metrics.model_dump(mode="json"),
+            **hashes,
+        )
+        model_id = outbox.enqueue(db, model).id
+        lease.write(db, state="finished", model_id=model_id, stage=None, done=None, total=None)
+    return model_id
+
+
+def _lineage(home: Home, snapshot: VerifiedSnapshot, run: Run, run_id: str) -> dict[str, str]:
+    with home.database.reading() as db:
+        portfolio = portfolios.get(db, run.portfolio_id)
+    return {
+        "Portfolio": portfolio.name,
+        "Schema": snapshot.manifest.schema_id,
+        "Snapshot": snapshot.id,
+        "Root of its records": snapshot.manifest.root,
+        "Cut-off block": str(snapshot.manifest.cutoff_block),
+        "Run": run_id,
+        "Started by": run.by,
+        "Genesis block": home.registry.genesis,
+        "Libraries": ", ".join(f"{name} {number}" for name, number in run.libraries.items()),
+    }
