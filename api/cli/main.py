@@ -1,0 +1,86 @@
+"""The `scoretrail` command: its subcommands, and the exit code for each family of error."""
+
+import json
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from scoretrail.api.cli import (
+    auditing,
+    demo,
+    importing,
+    models,
+    portfolios,
+    records,
+    service,
+    training,
+)
+from scoretrail.api.cli.session import HomeOption, JsonOption, group, plain
+
+app = group("Credit scoring whose data and models an auditor can verify. Try `scoretrail demo`.")
+for module in (demo, importing, portfolios, records, training, models, auditing, service):
+    app.add_typer(module.app)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"scoretrail {version('scoretrail')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    home: HomeOption = None,
+    as_json: JsonOption = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """The shared options may also stand before the command."""
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        command = typer.main.get_command(app)
+        code = command.main(list(arguments) or ["--help"], "scoretrail", standalone_mode=False)
+        return int(code or 0)
+    except typer.Abort:
+        return 130
+    except Exception as error:
+        code, answer = _explain(error)
+    from scoretrail.api.cli.screen import printable
+
+    print(f"Error: {printable(str(answer['error']))}", file=sys.stderr)
+    if "--json" in arguments:
+        print(json.dumps(plain(answer)))
+    return code
+
+
+def _explain(error: Exception) -> tuple[int, dict[str, object]]:
+    from pydantic import ValidationError
+
+    from scoretrail.ledger.errors import BadInput, IntegrityFailure, Unavailable, explained
+
+    match error:
+        case IntegrityFailure():
+            return 1, {"error": str(error), "verdict": "failed", "findings": error.findings}
+        case BadInput():
+            return 2, {"error": str(error), "problems": error.problems}
+        case ValidationError():
+            return 2, {"error": explained(error.errors())}
+        case typer.TyperException():
+            return 2, {"error": f"{error.format_message()}\nAdd --help to see how it is used."}
+        case Unavailable() | OSError():
+            return 3, {"error": str(error)}
+    # Python would exit with 1, which here means that tampering was found.
+    traceback.print_exception(error)
+    return 3, {"error": f"scoretrail met a fault of its own: {error!r}"}
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

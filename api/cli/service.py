@@ -1,0 +1,101 @@
+"""Commands that run and administer an installation: `serve`, `worker`, `relay` and `users`."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from scoretrail.api.cli import options as o
+from scoretrail.api.cli.session import Session, command, group
+
+if TYPE_CHECKING:
+    from scoretrail.api.cli.screen import Screen
+    from scoretrail.api.users import NewUser
+
+app, _users = group(), group("Add, list and revoke users of the HTTP API.")
+app.add_typer(_users, name="users")
+Name = Annotated[str, typer.Argument(metavar="NAME")]
+Role = Literal["provider", "modeller", "validator", "decider", "auditor", "admin"]
+
+
+@command(app, "serve")
+def serve(
+    session: Session,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    no_worker: Annotated[bool, o.flag("--no-worker", "Leave jobs to `scoretrail worker`.")] = False,
+) -> None:
+    """Serve the HTTP API, and run its training jobs."""
+    from scoretrail.api.http import server
+
+    def ready(url: str) -> None:
+        session.answer(
+            {"url": url, "home": session.home.path},
+            lambda screen, _: screen.say(
+                f"Serving {session.home.path} at {url} (OpenAPI: {url}/openapi.json)\n"
+                "For a token: scoretrail users add NAME --role admin"
+            ),
+        )
+
+    server.serve(session.home, session.settings, host, port, ready, with_worker=not no_worker)
+
+
+@command(app, "worker")
+def worker(session: Session) -> None:
+    """Run queued training jobs until stopped."""
+    import signal
+    import threading
+
+    from scoretrail.api.worker import work
+
+    stop = threading.Event()
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, lambda *_: stop.set())
+    path = session.home.path
+    session.answer({"home": path}, lambda screen, _: screen.say(f"Waiting for jobs in {path}."))
+    work(session.home, stop)
+
+
+@command(app, "relay")
+def relay(session: Session) -> None:
+    """Send to the chain what an interrupted command left waiting."""
+    counts: list[int] = []
+    session.home.relay.flush(waiting=counts.append)
+    session.answer({"sent": counts[0]}, lambda screen, _: screen.say(f"Sent {counts[0]:,}."))
+
+
+@command(_users, "add")
+def add(session: Session, name: Name, role: Annotated[Role, typer.Option()]) -> None:
+    """Add a user, and print their token."""
+    from scoretrail.api import users
+
+    session.answer(users.add(session.home, name, role), _show_new_user)
+
+
+@command(_users, "list")
+def list_(session: Session) -> None:
+    """List the users."""
+    from scoretrail.api import users
+
+    found = users.listing(session.home)
+    session.answer(
+        {"users": found},
+        lambda screen, _: screen.table(
+            ["User", "Role", "Revoked"],
+            [(user.name, user.role, user.revoked) for user in found],
+            empty="There is no user yet. `scoretrail users add` makes one.",
+        ),
+    )
+
+
+@command(_users, "revoke")
+def revoke(session: Session, name: Name) -> None:
+    """Revoke a user's token. Adding them again gives a new one."""
+    from scoretrail.api import users
+
+    user = users.revoke(session.home, name)
+    session.answer(user, lambda screen, _: screen.say(f"Revoked the token of {user.name}."))
+
+
+def _show_new_user(screen: "Screen", user: "NewUser") -> None:
+    screen.facts({"User": user.name, "Role": user.role, "Token": user.token})
+    screen.say("The token is shown only now. Send it as `Authorization: Bearer TOKEN`.")

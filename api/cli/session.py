@@ -1,0 +1,149 @@
+"""What every command shares: `--home`, `--json`, its files, and its way of answering.
+
+Commands import what they need inside their bodies, so that `--help` answers at once.
+"""
+
+import inspect
+import io
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, TextIO, TypeVar
+
+import typer
+
+if TYPE_CHECKING:
+    from scoretrail.api.cli.screen import Screen
+    from scoretrail.api.settings import Settings
+    from scoretrail.ledger.home import Home
+
+R = TypeVar("R")
+EXIT_CODES = {"verified": 0, "failed": 1, "incomplete": 3}
+
+HomeOption = Annotated[
+    Path | None,
+    typer.Option("--home", metavar="DIR", help="The data folder. [env: SCORETRAIL_HOME]"),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Out = Annotated[Path, typer.Option("--out", metavar="FILE", help="The file to write.")]
+
+
+class Session(ExitStack):
+    def __init__(self, home: Path | None, as_json: bool) -> None:
+        super().__init__()
+        self.given_home, self.as_json = home, as_json
+        self._read: list[Path] = []
+
+    @cached_property
+    def settings(self) -> "Settings":
+        from scoretrail.api.settings import Settings
+
+        return Settings(home=self.given_home) if self.given_home else Settings()
+
+    @cached_property
+    def home(self) -> "Home":
+        from scoretrail.ledger.home import Home
+
+        return self.enter_context(Home(self.settings.home))
+
+    @cached_property
+    def screen(self) -> "Screen":
+        from scoretrail.api.cli.screen import Screen
+
+        return Screen(quiet=self.as_json)
+
+    @cached_property
+    def user(self) -> str:
+        import getpass
+
+        from scoretrail.api.users import LOCAL
+
+        try:
+            return LOCAL + getpass.getuser()
+        except (KeyError, OSError):  # A container's user may have no name.
+            return LOCAL + "unnamed"
+
+    def answer(self, result: R, show: Callable[["Screen", R], None]) -> None:
+        """Print a result for a person or for a program, and exit by its verdict if it has one."""
+        if self.as_json:
+            print(json.dumps(plain(result)), flush=True)
+        else:
+            show(self.screen, result)
+        if code := EXIT_CODES[getattr(result, "verdict", "verified")]:
+            raise typer.Exit(code)
+
+    def open(self, path: Path) -> BinaryIO:
+        from scoretrail.ledger.errors import BadInput
+
+        try:
+            file = self.enter_context(path.open("rb"))
+        except OSError as error:
+            raise BadInput(f"{path} cannot be read: {error.strerror}.") from error
+        if not file.seekable():
+            raise BadInput(f"{path} is a pipe, but is read more than once. Save it as a file.")
+        self._read.append(path)
+        return file
+
+    @contextmanager
+    def create(self, path: Path) -> Iterator[BinaryIO]:
+        """A file that replaces `path` only if the block completes."""
+        from scoretrail.ledger.errors import BadInput
+        from scoretrail.ledger.store.files import replacing
+
+        if path.exists() and not path.is_file():
+            raise BadInput(f"{path} cannot be written: it is not a regular file.")
+        if path.exists() and any(path.samefile(read) for read in self._read):
+            raise BadInput(f"{path} is also the input. Write to another file.")
+        with ExitStack() as stack:
+            try:
+                file = stack.enter_context(replacing(path.resolve()))
+            except OSError as error:
+                raise BadInput(f"{path} cannot be written: {error.strerror}.") from error
+            yield file
+
+    @contextmanager
+    def create_text(self, path: Path) -> Iterator[TextIO]:
+        with self.create(path) as file:
+            text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+            try:
+                yield text
+            finally:
+                text.detach()
+
+
+def plain(result: object) -> Any:
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(result)
+
+
+def command(app: typer.Typer, name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Register a function whose first parameter is the session, and add the shared options."""
+
+    def register(function: Callable[..., None]) -> Callable[..., None]:
+        @wraps(function)
+        def run(context: typer.Context, home: Path | None, as_json: bool, **given: Any) -> None:
+            before: Mapping[str, Any] = context.find_root().params
+            with Session(home or before["home"], as_json or before["as_json"]) as session:
+                function(session, **given)
+
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        parameters = [
+            *list(inspect.signature(function).parameters.values())[1:],
+            inspect.Parameter("context", keyword, annotation=typer.Context),
+            inspect.Parameter("home", keyword, annotation=HomeOption, default=None),
+            inspect.Parameter("as_json", keyword, annotation=JsonOption, default=False),
+        ]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        del run.__wrapped__
+        app.command(name)(run)
+        return function
+
+    return register
+
+
+def group(help: str | None = None) -> typer.Typer:
+    return typer.Typer(help=help, no_args_is_help=True, rich_markup_mode=None, add_completion=False)

@@ -1,0 +1,68 @@
+"""What the command line does while an import or a run is under way."""
+
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+
+from scoretrail.api.cli.screen import Bar
+from scoretrail.api.cli.session import Session
+from scoretrail.ledger.records.imports import Watcher
+from scoretrail.ledger.records.intake import Ruling
+from scoretrail.ledger.tapes.writer import write_csv
+from scoretrail.pipeline.progress import Progress, Trial
+
+
+def rejects_path(tape: Path) -> Path:
+    """A name in the working folder that no file has yet."""
+    stem = tape.name.partition(".")[0]
+    paths = (Path(f"{stem}.rejected{f'-{n}' if n > 1 else ''}.csv") for n in count(1))
+    return next(path for path in paths if not path.exists())
+
+
+class ImportWatcher(Watcher):
+    def __init__(
+        self, session: Session, bar: Bar, headers: Sequence[str] = (), rejects: Path | None = None
+    ) -> None:
+        self._session, self._bar, self._headers, self._path = session, bar, headers, rejects
+        self._rejected: list[Sequence[object]] = []
+        self._rows = self._transactions = 0
+        self.written: Path | None = None
+        bar.show("Reading the file")
+
+    def ruled(self, ruling: Ruling) -> None:
+        self._rows += 1
+        if self._rows % 1000 == 1:
+            self._bar.show("Checking rows", self._rows)
+        if ruling.problems and self._path:
+            self._rejected.append([*ruling.row.cells, "; ".join(map(str, ruling.problems))])
+
+    def checked(self) -> None:
+        if self._path and self._rejected:
+            with self._session.create_text(self._path) as out:
+                write_csv(out, [*self._headers, "rejected_because"], self._rejected)
+            self.written = self._path
+
+    def waiting(self, transactions: int) -> None:
+        self._transactions = max(self._transactions, transactions)
+        if self._transactions:
+            done = self._transactions - transactions
+            self._bar.show("Committing to the chain", done, self._transactions)
+
+
+class StageWatcher(Progress):
+    """Shows the stages of a training that is no job."""
+
+    def __init__(self, bar: Bar) -> None:
+        self._bar = bar
+        self.stage("Rebuilding the snapshot")
+
+    def stage(self, name: str, total: int | None = None) -> None:
+        self._name, self._total, self._done = name, total, 0
+        self._bar.show(name, 0, total)
+
+    def step(self) -> None:
+        self._done += 1
+        self._bar.show(self._name, self._done, self._total)
+
+    def trial(self, trial: Trial) -> None:
+        self.step()

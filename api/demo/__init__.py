@@ -1,0 +1,1 @@
+"""A tour of the whole path, on the German credit data."""

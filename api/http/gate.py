@@ -1,0 +1,76 @@
+"""What stands before every route: who is asking, how often, and with how large a body.
+
+It is a middleware because FastAPI reads a whole body before it runs a route's dependencies.
+"""
+
+import time
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from scoretrail.api import users
+from scoretrail.api.http import problems
+from scoretrail.api.settings import Settings
+from scoretrail.ledger.errors import Unavailable
+from scoretrail.ledger.home import Home
+
+_ANONYMOUS_BYTES = 64 << 10
+_MAX_CALLERS = 10_000
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, home: Home, settings: Settings) -> None:
+        self._app, self._home, self._settings = app, home, settings
+        self._second = 0
+        self._requests: dict[str, int] = {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        request = Request(scope)
+        try:
+            user = request.state.user = await self._identify(request)
+            limit = self._limit(request.headers) if user else _ANONYMOUS_BYTES
+            self._count(user.name if user else f"@{request.client and request.client.host}")
+            if user is None and scope["path"].startswith("/v1/"):
+                detail = "Send a valid token as `Authorization: Bearer TOKEN`."
+                raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+            _check_size(int(request.headers.get("content-length", 0)), limit)
+        except (HTTPException, Unavailable) as refusal:
+            return await problems.answer(request, refusal)(scope, receive, send)
+        received = 0
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            _check_size(received, limit)
+            return message
+
+        return await self._app(scope, counted, send)
+
+    async def _identify(self, request: Request) -> users.User | None:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            return None
+        return await run_in_threadpool(users.authenticate, self._home, token.strip())
+
+    def _limit(self, headers: Headers) -> int:
+        upload = headers.get("content-type", "").startswith("multipart/form-data")
+        return self._settings.max_upload_bytes if upload else self._settings.max_json_bytes
+
+    def _count(self, caller: str) -> None:
+        if (second := int(time.monotonic())) != self._second or len(self._requests) > _MAX_CALLERS:
+            self._second, self._requests = second, {}
+        self._requests[caller] = self._requests.get(caller, 0) + 1
+        if self._requests[caller] > (limit := self._settings.max_requests_per_second):
+            detail = f"This is past the limit of {limit:,} requests a second."
+            raise HTTPException(429, detail, {"Retry-After": "1"})
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise HTTPException(413, f"The body is past the limit of {limit:,} bytes.")

@@ -1,0 +1,89 @@
+"""Routes for models: their figures, their report and what-if predictions."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import Form
+from fastapi.responses import HTMLResponse, StreamingResponse
+
+from scoretrail.api.http.downloads import CSV, REPORT_HEADERS, csv_response
+from scoretrail.api.http.routing import (
+    CurrentHome,
+    Id,
+    Page,
+    Paging,
+    Records,
+    Upload,
+    needs,
+    paged,
+    router,
+)
+from scoretrail.ledger.audit.provenance import verified_provenance
+from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.tapes.options import Reading
+from scoretrail.ledger.tapes.tape import tape_of
+from scoretrail.pipeline.ledgered import catalogue
+from scoretrail.pipeline.ledgered.prediction import Predictor
+from scoretrail.pipeline.validation.evaluation import Evaluation
+
+routes = router("Models")
+
+
+class Applicants(Frozen):
+    records: Records
+    reading: Reading = Reading()
+
+
+class Predictions(Frozen):
+    model_id: str
+    pd: list[float]
+    """In the order of the records."""
+
+
+@routes.get("/models", **needs("browse"))
+def list_models(
+    home: CurrentHome, window: Paging, portfolio: str | None = None
+) -> Page[catalogue.ModelView]:
+    return paged(window, partial(catalogue.models, home, portfolio))
+
+
+@routes.get("/models/{id}", **needs("browse"))
+def show_model(home: CurrentHome, id: Id) -> catalogue.ModelDetail:
+    return catalogue.model(home, id)
+
+
+@routes.get("/models/{id}/report", response_class=HTMLResponse, **needs("examine"))
+def report(home: CurrentHome, id: Id) -> HTMLResponse:
+    """The validation report whose hash is on chain."""
+    page = home.artefacts.get(verified_provenance(home, id).model, "report")
+    return HTMLResponse(page, headers=REPORT_HEADERS)
+
+
+@routes.get("/models/{id}/evaluation", **needs("examine"))
+def evaluation(home: CurrentHome, id: Id) -> Evaluation:
+    """Every number of the report."""
+    numbers = home.artefacts.get(verified_provenance(home, id).model, "evaluation")
+    return Evaluation.model_validate_json(numbers)
+
+
+@routes.post("/models/{id}/predictions", **needs("examine"))
+def predict(home: CurrentHome, id: Id, body: Applicants) -> Predictions:
+    """What-if PDs. Nothing is recorded."""
+    predictor = Predictor.open(home, id)
+    scored = predictor.score(tape_of(body.records, body.reading))
+    return Predictions(model_id=predictor.id, pd=[pd for _, pd in scored])
+
+
+@routes.post(
+    "/models/{id}/predictions/file",
+    response_class=StreamingResponse,
+    responses=CSV,
+    **needs("examine"),
+)
+def predict_file(
+    home: CurrentHome, id: Id, form: Annotated[Upload, Form(media_type="multipart/form-data")]
+) -> StreamingResponse:
+    """What-if PDs for a file, as a CSV in its order."""
+    predictor = Predictor.open(home, id)
+    tape = form.tape(predictor.schema.names())
+    return csv_response("pds.csv", partial(predictor.write, tape), model_id=predictor.id)

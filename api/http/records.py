@@ -1,0 +1,63 @@
+"""Routes on registered records: look up, export, erase."""
+
+from fastapi.responses import StreamingResponse
+
+from scoretrail.api.http.downloads import CSV, csv_response
+from scoretrail.api.http.routing import Caller, CurrentHome, Id, PortfolioName, needs, router
+from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.records import erasure, exports, lookup, usage
+from scoretrail.ledger.records.period import Period
+
+routes = router("Records")
+
+
+class Key(Frozen):
+    key: tuple[str, ...]
+    """The value of each key column."""
+
+
+class ExportRequest(Period):
+    uids: bool = False
+
+
+@routes.get("/records/{id}", **needs("read-records"))
+def show_record(home: CurrentHome, id: Id) -> lookup.RecordView:
+    """Every version of a record, each with its salt and its inclusion proof."""
+    return lookup.show(home, id)
+
+
+@routes.post("/portfolios/{portfolio}/lookups", **needs("read-records"))
+def find_record(home: CurrentHome, portfolio: PortfolioName, body: Key) -> lookup.RecordView:
+    """A record by its key, which goes in the body so that no access log holds it."""
+    return lookup.show(home, lookup.locate(home, portfolio, body.key))
+
+
+@routes.post(
+    "/portfolios/{portfolio}/exports",
+    response_class=StreamingResponse,
+    responses=CSV,
+    **needs("export"),
+)
+def export_records(
+    home: CurrentHome, user: Caller, portfolio: PortfolioName, body: ExportRequest | None = None
+) -> StreamingResponse:
+    """The verified records as CSV. The chain holds the export before the first byte leaves."""
+    body = body or ExportRequest()
+    exported = exports.export(home, portfolio, body, user.name)
+    return csv_response(
+        "records.csv", lambda out: exported.write(out, with_uids=body.uids), export_id=exported.id
+    )
+
+
+@routes.post("/portfolios/{portfolio}/erasures", **needs("provide"))
+def erase_records(
+    home: CurrentHome, user: Caller, portfolio: PortfolioName, body: erasure.Request
+) -> erasure.Erased:
+    """Destroy the content of every version of these records, and mark them erased on chain."""
+    return erasure.erase(home, portfolio, body, user.name)
+
+
+@routes.get("/impact", **needs("browse"))
+def impact(home: CurrentHome, subject: str | None = None) -> usage.Impact:
+    """What used a record since amended or erased. `subject` is a portfolio or a UID."""
+    return usage.impact(home, subject)

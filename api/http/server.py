@@ -1,0 +1,48 @@
+"""Runs the application, with a worker beside it."""
+
+import signal
+import socket
+import threading
+from collections.abc import Callable
+
+import uvicorn
+
+from scoretrail.api.http.app import create_app
+from scoretrail.api.settings import Settings
+from scoretrail.api.worker import work
+from scoretrail.ledger.errors import Unavailable
+from scoretrail.ledger.home import Home
+
+
+def serve(
+    home: Home,
+    settings: Settings,
+    host: str,
+    port: int,
+    ready: Callable[[str], None],
+    *,
+    with_worker: bool,
+) -> None:
+    """Serve until interrupted. `ready` hears the address once connections are taken."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise Unavailable(f"Cannot listen on {host} port {port}: {error.strerror}.") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    home.relay.flush()
+    config = uvicorn.Config(create_app(home, settings), log_level="warning", server_header=False)
+    server, stop = uvicorn.Server(config), threading.Event()
+    # uvicorn raises the signal again as it returns, which would end us before the worker.
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, server.handle_exit)
+    worker = threading.Thread(target=work, args=(home, stop), name="worker")
+    ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+    if with_worker:
+        worker.start()
+    try:
+        server.run([listener])
+    finally:
+        stop.set()
+        if with_worker:
+            worker.join()

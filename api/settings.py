@@ -1,0 +1,16 @@
+"""Settings, each read from the environment variable SCORETRAIL_ plus its name."""
+
+from pathlib import Path
+
+from platformdirs import user_data_path
+from pydantic import Field, PositiveInt
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="SCORETRAIL_", env_ignore_empty=True, frozen=True)
+
+    home: Path = Field(default_factory=lambda: user_data_path("scoretrail", appauthor=False))
+    max_json_bytes: PositiveInt = 64 << 20
+    max_upload_bytes: PositiveInt = 4 << 30
+    max_requests_per_second: PositiveInt = 2000

@@ -1,0 +1,86 @@
+"""Users of the HTTP API. A token is shown once; only its hash is kept."""
+
+import secrets
+from hashlib import sha256
+from typing import Literal
+
+from sqlalchemy import delete, insert, select, update
+
+from scoretrail.ledger.errors import BadInput, Conflict, NotFound
+from scoretrail.ledger.formats.encoding import folded
+from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records.portfolios import checked_name
+from scoretrail.ledger.store.tables import users
+
+Role = Literal["provider", "modeller", "validator", "decider", "auditor", "admin"]
+Permission = Literal["browse", "provide", "revise", "read-records", "export", "train", "examine"]
+# An admin has every permission.
+PERMISSIONS: dict[Permission, tuple[Role, ...]] = {
+    "browse": ("provider", "modeller", "validator", "decider", "auditor"),
+    "provide": ("provider",),
+    "revise": ("provider", "modeller"),
+    "read-records": ("provider", "auditor"),
+    "export": ("modeller", "validator", "auditor"),
+    "train": ("modeller",),
+    "examine": ("modeller", "validator", "auditor"),
+}
+LOCAL = "local:"
+"""Starts the name of whoever uses the command line, so no user's name may."""
+
+_SHOWN = (users.c.name, users.c.role, users.c.revoked)
+
+
+class User(Frozen):
+    name: str
+    role: Role
+    revoked: bool = False
+
+    def may(self, permission: Permission) -> bool:
+        return self.role == "admin" or self.role in PERMISSIONS[permission]
+
+
+class NewUser(User):
+    token: str
+
+
+def add(home: Home, name: str, role: Role) -> NewUser:
+    """Add a user, or give a revoked one a new token."""
+    name = folded(checked_name(name, "user"))
+    if name.startswith(LOCAL):
+        raise BadInput(f"Names that start with {LOCAL!r} stand for users of the command line.")
+    token = f"st_{secrets.token_urlsafe(32)}"
+    with home.database.writing() as db:
+        db.execute(delete(users).where(users.c.name == name, users.c.revoked))
+        if db.scalar(select(users.c.name).where(users.c.name == name)):
+            raise Conflict(f"There is already a user {name!r}. For a new token, revoke them first.")
+        db.execute(
+            insert(users).values(name=name, role=role, token_hash=_hash(token), revoked=False)
+        )
+    return NewUser(name=name, role=role, token=token)
+
+
+def revoke(home: Home, name: str) -> User:
+    change = update(users).where(users.c.name == folded(name)).values(revoked=True)
+    with home.database.writing() as db:
+        row = db.execute(change.returning(*_SHOWN)).first()
+    if row is None:
+        raise NotFound(f"There is no user {name[:100]!r}.")
+    return User(**row._asdict())
+
+
+def listing(home: Home) -> list[User]:
+    with home.database.reading() as db:
+        return [User(**row._asdict()) for row in db.execute(select(*_SHOWN).order_by(users.c.name))]
+
+
+def authenticate(home: Home, token: str) -> User | None:
+    query = select(*_SHOWN).where(users.c.token_hash == _hash(token), ~users.c.revoked)
+    with home.database.reading() as db:
+        row = db.execute(query).first()
+    return User(**row._asdict()) if row else None
+
+
+def _hash(token: str) -> str:
+    # A token has 256 random bits, so a slow hash would add nothing.
+    return sha256(token.encode(errors="replace")).hexdigest()
