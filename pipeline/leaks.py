@@ -25,7 +25,7 @@ _FEWEST = 10
 _CHANCE = 1e-6
 _LEVELS = 24
 _PAIRS = 120
-_MONTH = pd.Timedelta(days=30.4375)
+_DAYS_IN_MONTH = 30.4375
 
 
 def screen(
@@ -74,7 +74,7 @@ def _strength(score: NDArray[Any], bad: Flags) -> float:
 def _later_dates(features: pd.DataFrame, dates: pd.Series) -> Leaks:
     numbers = features.select_dtypes("number")
     for name in features.select_dtypes("datetime"):
-        months = ((features[name] - dates) / _MONTH).dropna()
+        months = (features[name] - dates).dropna().dt.days / _DAYS_IN_MONTH
         # A month's grace, as origination is often given as the first of its month.
         if (later := (months > 1.05).mean()) > 0.05:
             # A date that follows from the term, such as maturity, was known from the start.
@@ -95,20 +95,21 @@ def _one_sided(features: pd.DataFrame, bad: Flags) -> Leaks:
         codes = pd.factorize(column)[0]
         if filled.any():
             marks["set"] = filled & (codes != np.bincount(codes[filled]).argmax())
+        odds = 20 if vocabulary.hints_at_servicing(name) else 100
         for what, mark in marks.items():
-            # Loans with no default among them are commonplace, unless they are most good loans.
-            if _only_for(mark, bad, least=0):
+            if _only_for(mark, bad, least=0, odds=odds):
                 yield name, f"{what} almost only for bad loans"
+            # A safe segment with no default is commonplace, unless it is most of the good loans.
             elif _only_for(mark, ~bad, least=0.7 if what == "set" else 0.5):
                 yield name, f"{what} almost only for good loans"
 
 
-def _only_for(mark: Flags, side: Flags, least: float) -> bool:
+def _only_for(mark: Flags, side: Flags, least: float, odds: int = 100) -> bool:
     """Whether the mark is on at least a share of one class, and all but never on the other."""
     marked, hits, size = int(mark.sum()), int((mark & side).sum()), int(side.sum())
     share, strays, others = hits / size, marked - hits, len(side) - size
     # In a small class, a mark that is merely rare is often absent.
-    if share < max(least, 100 * strays / others, 30 / others) or hits < 0.9 * marked:
+    if share < max(least, odds * strays / others, 30 / others) or hits < 0.8 * marked:
         return False
     return bool(bdtrc(hits - 1, marked, size / len(side)) < _CHANCE)
 
@@ -164,7 +165,7 @@ class Amounts:
         self._both_varied = self._varied[:, None] & self._varied
 
     def _pairs(self, tie: float) -> Iterator[tuple[str, str, NDArray[np.float64]]]:
-        """Columns tied in either class: the one that the outcome may have shaped, then the other."""
+        """Columns tied in either class, first the one that differs more between the classes."""
         steps = np.linspace(0.02, 0.98, 25)
         bads, goods = (np.quantile(rows, steps, axis=0) for rows in self._classes)
         moved = np.square(bads - goods).mean(axis=0)

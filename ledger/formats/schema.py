@@ -39,6 +39,8 @@ class Column(Frozen):
     """Why the column is no feature."""
     confirmed: bool = False
     """The user chose this role, so no automatic screen overrides it."""
+    in_key: bool = False
+    """The date or borrower is also part of the key."""
     aliases: tuple[str, ...] = ()
     special: tuple[str, ...] = ()
     """Codes, such as -9 or 999, that are no quantity."""
@@ -54,8 +56,13 @@ class Column(Frozen):
 
     @model_validator(mode="before")
     @classmethod
-    def _type_from_role(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("type", "unknown") == "unknown":
+    def _implied(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        if given.get("role") == "feature" and given.get("reason"):
+            # Only an edit leaves a feature with a reason to be none: the user has put it back.
+            return {**given, "reason": "", "confirmed": True}
+        if given.get("type", "unknown") == "unknown":
             if given.get("role") in ("key", "borrower", "target"):
                 return {**given, "type": "text"}
             if given.get("role") == "date":
@@ -68,6 +75,8 @@ class Column(Frozen):
             raise ValueError("a column's name or alias is empty")
         if self.role == "date" and self.type != "date":
             raise ValueError(f"{self.name!r} has the role date, but the type {self.type}")
+        if self.in_key and self.role not in ("date", "borrower"):
+            raise ValueError(f'{self.name!r} has "in_key", which is for the date or the borrower')
         if self.role == "target" and self.type == "date":
             raise ValueError(f"{self.name!r} holds dates, so it cannot be the target")
         bounds = [bound for bound in (self.minimum, self.maximum) if bound is not None]
@@ -89,6 +98,12 @@ class Column(Frozen):
             return spell_moment(datetime.fromisoformat(value)) if self.type == "date" else value
         except ValueError:
             return "an ISO 8601 date"
+
+    def changed(self, **changes: object) -> Self:
+        try:
+            return self.model_validate(self.model_dump() | changes)
+        except ValidationError as error:
+            raise refusal(error) from None
 
     def rank(self, value: str) -> Any:
         """A canonical value in a form that sorts."""
@@ -142,7 +157,11 @@ class Schema(Frozen):
 
     def names(self, *roles: Role) -> tuple[str, ...]:
         """The columns with one of these roles, or all of them."""
-        return tuple(c.name for c in self.columns if not roles or c.role in roles)
+        return tuple(
+            column.name
+            for column in self.columns
+            if not roles or column.role in roles or (column.in_key and "key" in roles)
+        )
 
     def name(self, role: Literal["target", "date", "borrower"]) -> str | None:
         return next(iter(self.names(role)), None)

@@ -21,9 +21,9 @@ def spell_number(number: Decimal) -> str:
         raise ValueError("is not a finite number")
     if not number:
         return "0"
-    if abs(number.adjusted()) >= MAX_DIGITS:
-        raise ValueError(f"has more than {MAX_DIGITS} digits")
-    whole, _, fraction = f"{number:f}".partition(".")
+    if abs(number.adjusted()) >= MAX_DIGITS or len(digits := f"{number:f}") > 2 * MAX_DIGITS:
+        raise ValueError("has too many digits")
+    whole, _, fraction = digits.partition(".")
     fraction = fraction.rstrip("0")
     if len(fraction) > 8 and len((whole + fraction).lstrip("-0")) > 15:
         # 10.65 / 100 is 0.10650000000000001 to a program and 0.1065 to a spreadsheet.

@@ -13,7 +13,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from uuid import UUID
 
-from scoretrail.ledger.formats.values import spell_moment, spell_number
+from scoretrail.ledger.formats.values import MAX_DIGITS, spell_moment, spell_number
 from scoretrail.ledger.tapes import limits
 
 
@@ -59,6 +59,8 @@ def cell_of(value: object) -> Cell:
         return "true" if value else "false"
     if isinstance(value, Decimal):
         return "" if value.is_nan() else value
+    if isinstance(value, int) and value.bit_length() > 4 * MAX_DIGITS:
+        return Unreadable("too many digits")
     if isinstance(value, int | float):
         return "" if value != value else value
     if isinstance(value, datetime):

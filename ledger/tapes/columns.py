@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 from scoretrail.ledger.formats.schema import Column, Schema
 from scoretrail.ledger.formats.values import plain_label
@@ -15,7 +16,7 @@ from scoretrail.ledger.tapes.cells import (
     read_text,
 )
 from scoretrail.ledger.tapes.dates import ORDERS, date_of_number, parse_date
-from scoretrail.ledger.tapes.headers import listing
+from scoretrail.ledger.tapes.headers import listing, match_columns
 from scoretrail.ledger.tapes.numbers import PLAIN, parse_number
 from scoretrail.ledger.tapes.survey import Survey
 from scoretrail.ledger.tapes.tape import Tape
@@ -34,35 +35,38 @@ class ColumnReader(dict[Cell, str]):
     It is a dictionary so that a cell seen before costs one look-up and no Python call.
     """
 
-    def __init__(self, tape: Tape, place: int, column: Column, schema: Schema, enforce: bool):
+    def __init__(self, tape: Tape, header: str, column: Column, schema: Schema, enforce: bool):
         self.column = column
-        self._tape, self._place, self._schema, self._enforce = tape, place, schema, enforce
+        self._tape, self._header, self._schema, self._enforce = tape, header, schema, enforce
         self._room = max(100, 200_000 // len(tape.headers))
         self._unit = column.unit
         gaps = MISSING if column.type == "text" else NO_QUANTITY
         self._gaps = gaps | {word.strip().casefold() for word in column.missing}
         self._bounded = enforce and (column.minimum, column.maximum, column.allowed) != (None,) * 3
+        self._in_percent = column.percent or column.unit == "%"
         self._plain = (
             column.type == "number"
             and column.role != "target"
             and tape.reading.decimal != ","
-            and not (self._bounded or column.missing or column.percent)
+            and not (self._bounded or column.missing or self._in_percent)
         )
 
     def __missing__(self, cell: Cell) -> str:
-        if self._plain and isinstance(cell, str) and PLAIN.fullmatch(cell):
-            value = cell
+        if self._plain and (plain := PLAIN.fullmatch(str(cell))):
+            value = plain[1] or plain[2]
         else:
             value = self._read(cell)
             if value and self._bounded and value not in self.column.special:
                 self._check_bounds(value)
-        if len(self) < self._room and len(value) < 100 and len(str(cell)) < 100:
+            if len(str(cell)) > 100:
+                return value
+        if len(self) < self._room:
             self[cell] = value
         return value
 
     @property
     def _survey(self) -> Survey:
-        return self._tape.surveys[self._place]
+        return self._tape.survey(self._header)
 
     def _read(self, cell: Cell) -> str:
         column = self.column
@@ -100,10 +104,10 @@ class ColumnReader(dict[Cell, str]):
             self._unit = self._unit or number.unit
             if number.unit != self._unit:
                 raise ValueError(f"is in {number.unit}, but the column is in {self._unit}")
-        elif self.column.percent and abs(float(value)) > 2 and value not in self.column.special:
+        elif self._in_percent and abs(float(value)) > 1 and value not in self.column.special:
             if self._survey.units["%"]:
                 raise ValueError("lacks the % sign that others in its column have")
-            if self._survey.mostly_large:
+            if self.column.percent and self._survey.mostly_large:
                 raise Ambiguous(
                     "has no % sign, but the portfolio has this column as percentages. "
                     "Write 13.5% or 0.135, not 13.5"
@@ -135,7 +139,7 @@ class ColumnReader(dict[Cell, str]):
             return value
         votes = self._survey.votes
         if not any(votes[way] for way in ways):
-            votes = self._votes_of_file()
+            votes = self._votes_of_file
         seen = [way for way in ways if votes[way]]
         if len(seen) == 1:
             return readings[seen[0]]
@@ -144,10 +148,13 @@ class ColumnReader(dict[Cell, str]):
         choices = (f"{readings[way]} ({_OPTIONS[way]} {way!r})" for way in ways)
         raise Ambiguous(f"could be {' or '.join(choices)}. Say which with that option")
 
+    @cached_property
     def _votes_of_file(self) -> Counter[str]:
         # Text that happens to look like a number, such as a version, has no say.
-        typed = (s.votes for s in self._tape.surveys if s.numbers + s.dates > s.words)
-        return sum(typed, Counter())
+        known = match_columns(self._tape.headers, self._schema.columns)
+        headers = (h for h in self._tape.headers if h not in known or known[h].type != "text")
+        surveys = map(self._tape.survey, headers)
+        return sum((s.votes for s in surveys if s.numbers + s.dates > s.words), Counter())
 
     def _check_bounds(self, value: str) -> None:
         column = self.column

@@ -29,6 +29,34 @@ def default_column(name: str, survey: Survey) -> Column:
     return Column(name=name, type=kind, role=role, reason=reason, unit=unit, percent=percent)
 
 
+def completed(column: Column, survey: Survey) -> Column:
+    """The column with what was left open: its type so far, or its role in a person's schema."""
+    typed = column.type == "unknown" != survey.type
+    if not typed and "role" in column.model_fields_set:
+        return column
+    default = default_column(column.name, survey)
+    if column.role == "feature" and not column.confirmed:
+        column = column.changed(role=default.role, reason=default.reason)
+    if typed:
+        column = column.changed(type=default.type, unit=default.unit, percent=default.percent)
+    return column
+
+
+def typed_for(role: Role, column: Column, survey: Survey, in_composite: bool) -> Column:
+    """The column with the type that a role calls for, while none of its values is committed."""
+    untidy = survey.words and column.type != "boolean"
+    # A date in a key of several columns must be the same from a workbook as from text.
+    if role == "date" or (role == "key" and in_composite and survey.type == "date"):
+        kind: Type = "date"
+    elif role in ("key", "borrower", "target") or (role == "excluded" and untidy):
+        kind = "text"
+    elif role == "feature" and column.role == "excluded":
+        kind = survey.type
+    else:
+        return column
+    return column.changed(type=kind, unit=None, percent=None)
+
+
 def _type(name: str, survey: Survey) -> Type:
     if survey.type != "number":
         return survey.type

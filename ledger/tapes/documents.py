@@ -13,12 +13,12 @@ from scoretrail.ledger.tapes.text import Text
 Records = Callable[[], Iterable[tuple[int, object]]]
 
 
-def json_records(text: Text) -> Records | None:
+def json_records(text: Text, named_so: bool) -> Records | None:
     """The file's numbered records, or None if it is not JSON."""
     lines = filter(None, map(str.strip, text.lines(limits.MAX_DOCUMENT)))
     first, second = next(lines, ""), next(lines, "")
     start = "".join((first[:100] + second[:100]).split())
-    if not start.startswith(('{"', "{}", "[{", "[[", "[]")):
+    if not start or not (named_so or start.startswith(('{"', "{}", "[{", "[[", "[]"))):
         return None
     if first.startswith("{") and second.startswith("{"):
         return lambda: (
@@ -31,11 +31,13 @@ def json_records(text: Text) -> Records | None:
         size += len(line)
         limits.check(size, limits.MAX_DOCUMENT, "characters in JSON (JSON Lines may be longer)")
         parts.append(line)
-    document = _parse("".join(parts), 1)
+    source = "".join(parts)
+    values = sum(map(source.count, ",[{"))
+    limits.check(values, limits.MAX_DOCUMENT_VALUES, "values in JSON (JSON Lines may have more)")
+    document = _parse(source, 1)
     if isinstance(document, dict) and isinstance(document.get("records"), list):
         document = document["records"]
     records = document if isinstance(document, list) else [document]
-    limits.check(len(records), limits.MAX_ROWS, "rows")
     return lambda: enumerate(records, 1)
 
 

@@ -1,12 +1,12 @@
 """A schema from a first tape, and its next version from later tapes and flags."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pydantic import ValidationError
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Column, Role, Schema, refusal
-from scoretrail.ledger.tapes.defaults import default_column
+from scoretrail.ledger.tapes.defaults import completed, default_column, typed_for
 from scoretrail.ledger.tapes.headers import listing, match_columns, suggestion
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.ledger.tapes.outcomes import Outcomes, first_outcomes, revised_outcomes
@@ -14,22 +14,23 @@ from scoretrail.ledger.tapes.survey import Survey
 from scoretrail.ledger.tapes.tape import Tape
 
 _REASONS = {"excluded": "left out by the user", "protected": "protected by the user"}
+_IN_KEY = ("date", "borrower")
+_UNUSED = ("key", "protected", *_IN_KEY)
+"""Roles that keep a column out of models already, so that --exclude adds nothing."""
 
 
 def infer_schema(tape: Tape, roles: Roles) -> Schema:
     # A mistyped flag is refused before the file is passed over.
     chosen = _chosen([Column(name=header) for header in tape.headers], roles)
-    surveys = dict(zip(tape.headers, tape.surveys, strict=True))
-    if not any(survey.sample for survey in tape.surveys) and next(iter(tape), None) is None:
+    if next(iter(tape), None) is None:
         raise BadInput("The file has a header but no rows.")
-    columns = []
-    for name, survey in surveys.items():
-        column = default_column(name, survey)
-        if role := chosen.get(name):
-            column = _with_role(_first_type(column, role, survey, roles), role)
-        columns.append(column)
-    target = next((name for name, role in chosen.items() if role == "target"), None)
-    return _schema(columns, _first_outcomes(target, surveys.get(target or ""), roles))
+    columns = {name: default_column(name, tape.survey(name)) for name in tape.headers}
+    for name, role in chosen:
+        column = typed_for(role, columns[name], tape.survey(name), in_composite=len(roles.key) > 1)
+        columns[name] = _with_role(column, role)
+    target = next((name for name, role in chosen if role == "target"), None)
+    survey = tape.survey(target) if target else Survey()
+    return _schema(columns.values(), first_outcomes(target, survey, roles))
 
 
 def revise_schema(
@@ -37,55 +38,43 @@ def revise_schema(
 ) -> Schema:
     """The schema as this tape and these flags need it: an equal one if nothing changes."""
     columns = {column.name: column for column in schema.columns}
-    places: dict[str, int] = {}
+    headers: dict[str, str] = {}
+
+    def survey(name: str | None) -> Survey:
+        return tape.survey(headers[name]) if tape and name in headers else Survey()
+
     if tape is not None:
         if respelled := _respelled_target(schema, roles, tape):
             columns[respelled.name] = respelled
         found = match_columns(tape.headers, list(columns.values()))
-        for place, header in enumerate(tape.headers):
+        for header in tape.headers:
             if header in found or add_columns:
-                column = found.get(header) or default_column(header, tape.surveys[place])
-                if column.type == "unknown":
-                    column = _typed(column, tape.surveys[place])
-                columns[column.name], places[column.name] = column, place
+                column = found.get(header) or default_column(header, tape.survey(header))
+                columns[column.name], headers[column.name] = column, header
+    for name, column in columns.items():
+        columns[name] = completed(column, survey(name) if column.type == "unknown" else Survey())
     chosen = _chosen(list(columns.values()), roles)
-    key = [name for name, role in chosen.items() if role == "key"]
-    if key and set(key) != set(schema.names("key")):
-        fixed = listing(schema.names("key")) or "the whole content"
-        raise BadInput(f"The portfolio's key is {fixed}. It makes every UID, so it cannot change.")
-    surveys = {
-        name: tape.surveys[places[name]]
-        for name in chosen
-        if tape
-        and name in places
-        and (name not in schema.names() or chosen[name] == "target" != columns[name].role)
-    }
-    for name, role in chosen.items():
-        if role in ("target", "date", "borrower") and (old := schema.name(role)) not in (
-            None,
-            name,
-        ):
-            if role == "target":
-                raise BadInput(f"The portfolio's target is {old!r}. Change it with --schema FILE.")
-            if old is not None and old not in chosen:
-                columns[old] = _with_role(columns[old], "excluded")
-        if columns[name].role == "target" != role:
-            raise BadInput(f"{name!r} is the portfolio's target. Change that with --schema FILE.")
-        if name not in schema.names():
-            columns[name] = _first_type(columns[name], role, surveys[name], roles)
+    _check_fixed_roles(schema, chosen)
+    for name, role in chosen:
+        if role in _IN_KEY:  # There is one of each, so the former one steps back.
+            for former in [c for c in columns.values() if c.role == role and c.name != name]:
+                instead: Role = "key" if former.in_key else "excluded"
+                columns[former.name] = _with_role(former.changed(in_key=False), instead)
+        if name not in schema.names() or schema.column(name).type == "unknown":
+            columns[name] = typed_for(role, columns[name], survey(name), in_composite=False)
         columns[name] = _with_role(columns[name], role)
-    if schema.name("target"):
-        outcomes = revised_outcomes(schema, roles)
-    else:
-        target = next((name for name, role in chosen.items() if role == "target"), None)
-        outcomes = _first_outcomes(target, surveys.get(target or ""), roles)
-    revised = _schema(list(columns.values()), outcomes)
-    schema.check_successor(revised)
-    return revised
+    target = next((name for name, column in columns.items() if column.role == "target"), None)
+    if schema.name("target") is None:
+        return _schema(columns.values(), first_outcomes(target, survey(target), roles))
+    if not (schema.good or roles.good or schema.open_outcomes) and target in headers:
+        # A person's schema may list only the bad value, as --bad alone does.
+        found_good = first_outcomes(target, survey(target), Roles(bad=schema.bad)).good
+        schema = schema.model_copy(update={"good": found_good})
+    return _schema(columns.values(), revised_outcomes(schema, roles))
 
 
-def _chosen(columns: Sequence[Column], roles: Roles) -> dict[str, Role]:
-    """The role that the flags give to each column that they name."""
+def _chosen(columns: Sequence[Column], roles: Roles) -> list[tuple[str, Role]]:
+    """The roles that the flags give, with the name of each one's column."""
     flags: list[tuple[str, Role, Sequence[str | None]]] = [
         ("--key", "key", roles.key),
         ("--target", "target", [roles.target]),
@@ -95,48 +84,39 @@ def _chosen(columns: Sequence[Column], roles: Roles) -> dict[str, Role]:
         ("--exclude", "excluded", roles.exclude),
         ("--feature", "feature", roles.feature),
     ]
-    chosen: dict[str, Role] = {}
+    chosen: list[tuple[str, Role]] = []
     for flag, role, names in flags:
         for name in (name for name in names if name is not None):
             column = match_columns([name], columns).get(name)
             if column is None:
                 hint = suggestion(name, [column.name for column in columns])
                 raise BadInput(f"{flag} names {name!r}, but there is no such column. {hint}")
-            earlier = chosen.setdefault(column.name, role)
-            # Leaving out what is no feature anyway is no contradiction.
-            if earlier != role and (role != "excluded" or earlier == "target"):
+            earlier = dict(chosen).get(column.name)
+            if role == "excluded" and (earlier in _UNUSED or column.role == "key"):
+                continue
+            if earlier not in (None, role) and not (earlier == "key" and role in _IN_KEY):
                 raise BadInput(f"{column.name!r} cannot have two roles, {earlier} and {role}.")
+            chosen.append((column.name, role))
     return chosen
 
 
-def _first_type(column: Column, role: Role, survey: Survey, roles: Roles) -> Column:
-    """The type that a role calls for, while no value of the column is committed."""
-    # A date in a key of several columns must be the same from a workbook as from text.
-    dated_key = role == "key" and len(roles.key) > 1 and survey.type == "date"
-    if role == "date" or dated_key:
-        return Column(name=column.name, type="date")
-    untidy = role == "excluded" and survey.words and column.type != "boolean"
-    if role in ("key", "borrower", "target") or untidy:
-        return Column(name=column.name, type="text")
-    if role == "feature" and column.role == "excluded":
-        return Column(name=column.name, type=survey.type)
-    return column
+def _check_fixed_roles(schema: Schema, chosen: Sequence[tuple[str, Role]]) -> None:
+    key, target = schema.names("key"), schema.name("target")
+    named = {name for name, role in chosen if role == "key"}
+    if named not in (set(), set(key)) or any(
+        name in key and role not in ("key", *_IN_KEY) for name, role in chosen
+    ):
+        fixed = listing(key) or "the whole content"
+        raise BadInput(f"The portfolio's key is {fixed}. It makes every UID, so it cannot change.")
+    if target and any((name == target) != (role == "target") for name, role in chosen):
+        raise BadInput(f"The portfolio's target is {target!r}. To change that, use --schema FILE.")
 
 
 def _with_role(column: Column, role: Role) -> Column:
-    if column.role == role and role != "feature":
+    if (column.role == role != "feature") or (column.in_key and role == "key"):
         return column
-    return _changed(column, role=role, reason=_REASONS.get(role, ""), confirmed=True)
-
-
-def _typed(column: Column, survey: Survey) -> Column:
-    if survey.type == "unknown":
-        return column
-    default = default_column(column.name, survey)
-    column = _changed(column, type=default.type, unit=default.unit, percent=default.percent)
-    if column.role == "feature" and not column.confirmed:
-        return _changed(column, role=default.role, reason=default.reason)
-    return column
+    in_key = column.role == "key" or column.in_key
+    return column.changed(role=role, reason=_REASONS.get(role, ""), confirmed=True, in_key=in_key)
 
 
 def _respelled_target(schema: Schema, roles: Roles, tape: Tape) -> Column | None:
@@ -150,25 +130,10 @@ def _respelled_target(schema: Schema, roles: Roles, tape: Tape) -> Column | None
     column = schema.column(target)
     if header is None or column in found.values():
         return None
-    return _changed(column, aliases=(*column.aliases, header.name))
+    return column.changed(aliases=(*column.aliases, header.name))
 
 
-def _first_outcomes(target: str | None, survey: Survey | None, roles: Roles) -> Outcomes:
-    if target is not None:
-        return first_outcomes(target, survey or Survey(), roles)
-    if roles.bad or roles.good:
-        raise BadInput("--bad and --good are values of the target, so name it with --target.")
-    return Outcomes()
-
-
-def _changed(column: Column, **changes: object) -> Column:
-    try:
-        return Column.model_validate(column.model_dump() | changes)
-    except ValidationError as error:
-        raise refusal(error) from None
-
-
-def _schema(columns: Sequence[Column], outcomes: Outcomes) -> Schema:
+def _schema(columns: Iterable[Column], outcomes: Outcomes) -> Schema:
     try:
         return Schema(columns=tuple(columns), **outcomes._asdict())
     except ValidationError as error:

@@ -13,9 +13,9 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.values import fold_name
 from scoretrail.ledger.tapes import limits
-from scoretrail.ledger.tapes.cells import NO_QUANTITY, Cell, Lines, is_among, trim
+from scoretrail.ledger.tapes.cells import MISSING, NO_QUANTITY, Cell, Lines, is_among, trim
 from scoretrail.ledger.tapes.dates import parse_date
-from scoretrail.ledger.tapes.numbers import parse_number
+from scoretrail.ledger.tapes.numbers import is_unit, parse_number
 
 _HEAD = 100
 _TOTALS = r"(?:grand |sub[- ]?)?(?:totals?|totale|totaal|sum|summe|gesamt|average|合计|总计|итого)"
@@ -56,7 +56,9 @@ class Layout:
         self._start = head[body - 1][0]
         self._check_header(head[chosen][0], head[:chosen], wanted)
         self.skipped = {
-            number: "title line" if 2 * len(row) <= len(self._header) else "second header"
+            number: "title line"
+            if number < head[chosen][0] and 2 * len(row) <= len(self._header)
+            else "second header"
             for number, row in head[:body]
             if row is not self._header
         }
@@ -173,10 +175,13 @@ def _find_header(rows: list[dict[int, Cell]], wanted: set[str]) -> tuple[int, in
 
 
 def _is_heading(row: dict[int, Cell], below: list[dict[int, Cell]]) -> bool:
-    """Whether it has words over the columns of numbers, and nothing that the loans have."""
+    """Whether it has only units, or words over the numbers and nothing that the loans have."""
     words = {n: cell for n, cell in row.items() if not is_among(cell, NO_QUANTITY)}
     if any(map(_is_quantity, words.values())):
         return False
+    numeric = bool(below) and any(map(_is_quantity, below[0].values()))
+    if numeric and all(is_unit(str(word)) for word in words.values()):
+        return bool(words) or any(is_among(cell, NO_QUANTITY - MISSING) for cell in row.values())
     over_quantities = 0
     for n, word in words.items():
         column = [other[n] for other in below[:20] if n in other and other != row]

@@ -29,8 +29,11 @@ _UNITS = {word: unit for unit, words in (PERIODS | _CURRENCIES).items() for word
 _UNITS |= {code: code for code in (*_CODES.split(), *_CURRENCIES, "%")} | {"usd": "$", "us$": "$"}
 _POINT_CURRENCIES = ("$", "gbp")
 
-PLAIN = re.compile(r"0|-?[1-9][0-9]{0,14}|-?(0|[1-9][0-9]{0,6})\.(?![0-9]{3}$)[0-9]{0,7}[1-9]")
-"""Canonical already, and beyond doubt: most cells are, and need no more work."""
+PLAIN = re.compile(
+    r"(0|-?[1-9][0-9]{0,14})(?:\.00?)?"
+    r"|(-?(?:0\.|[1-9][0-9]{0,6}\.(?![0-9]{3}$))[0-9]{0,7}[1-9])0{0,2}"
+)
+"""Beyond doubt, with the canonical value as its last group. Most cells need no more work."""
 
 _SHAPE = re.compile(
     r"(?P<sign>[-+(]?) ?(?P<before>[^-+()0-9., ]{0,3})(?:(?<=rs)\.)? ?(?P<inner>[-(]?)"
@@ -48,6 +51,10 @@ _DIGITS = {
 _SIGNS = str.maketrans("\u2212\u2013\u2019", "--'")
 
 
+def is_unit(text: str) -> bool:
+    return trim(text).strip("()[]").lower().removeprefix("in ") in _UNITS
+
+
 def parse_number(cell: Cell) -> Number | None:
     """Every way to read the cell as a number, or None if it is none."""
     if isinstance(cell, Unreadable):
@@ -61,10 +68,10 @@ def parse_number(cell: Cell) -> Number | None:
 
 
 def _parse(text: str) -> Number | None:
-    if PLAIN.fullmatch(text):
-        return Number({".": text} if "." in text else {".": text, ",": text})
     text = trim(text)
-    if len(text) > 250 or any(unicodedata.category(letter) == "No" for letter in text):
+    if len(text) > 250:
+        return None
+    if not text.isascii() and "No" in map(unicodedata.category, text):
         return None  # Folding would turn the superscript of 10² into a digit.
     shape = _SHAPE.fullmatch(unicodedata.normalize("NFKC", text).translate(_SIGNS).lower())
     if shape is None:
@@ -84,7 +91,8 @@ def _parse(text: str) -> Number | None:
             minus = "-" if sign in ("-", "()") else ""
             readings[mark] = spell_number(Decimal(f"{minus}0{whole}.{digits[3] or 0}e{exponent}"))
     if len(set(readings.values())) == 2:
-        if unit == "%" or shape["exponent"]:  # Neither is written with thousands.
+        # Exponents are not written with thousands, nor dollars with a decimal comma.
+        if shape["exponent"] or (unit == "%" and "." in shape["digits"]):
             readings.pop("," if "." in shape["digits"] else ".")
         elif shape["before"] and unit in _POINT_CURRENCIES and "," in shape["digits"]:
             readings.pop(",")

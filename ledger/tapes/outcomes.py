@@ -28,7 +28,11 @@ class Outcomes(NamedTuple):
     open_outcomes: bool = False
 
 
-def first_outcomes(target: str, survey: Survey, roles: Roles) -> Outcomes:
+def first_outcomes(target: str | None, survey: Survey, roles: Roles) -> Outcomes:
+    if target is None:
+        if roles.bad or roles.good:
+            raise BadInput("--bad and --good are values of the target, so name it with --target.")
+        return Outcomes()
     seen = _labels(survey)
     if len(seen) > MAX_LABELS:
         raise BadInput(f"{target!r} has over {MAX_LABELS} different values, so it is no outcome.")

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, cast
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.tapes import limits
 
-_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, OverflowError)
+_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, OverflowError, LookupError)
 _DAMAGE_IN_PACKING = (zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
@@ -59,9 +59,9 @@ def refusing_damage(*others: type[Exception]) -> Iterator[None]:
         raise BadInput(f"The file is damaged or cannot be read: {error}") from error
 
 
-def unpacked(file: BinaryIO) -> BinaryIO:
+def unpacked(cursor: Cursor) -> BinaryIO:
     """A new stream over the content. The first bytes tell the packing, whatever the name says."""
-    stream = io.BufferedReader(Cursor(file), 1 << 16)
+    stream = io.BufferedReader(cursor, 1 << 16)
     start = stream.peek(10)
     if start.startswith(b"\x1f\x8b"):
         return cast(BinaryIO, gzip.open(stream))
@@ -70,7 +70,8 @@ def unpacked(file: BinaryIO) -> BinaryIO:
     if start.startswith(b"\xfd7zXZ"):
         return cast(BinaryIO, lzma.open(stream))
     if start.startswith(b"PK\x03\x04"):
-        archive = open_archive(file)
+        stream.detach()
+        archive = open_archive(cursor)
         names = [name for name in archive.namelist() if not _is_litter(name)]
         if len(names) != 1:
             raise BadInput(f"The archive holds {len(names)} files. Send the tape by itself.")
@@ -78,8 +79,7 @@ def unpacked(file: BinaryIO) -> BinaryIO:
     return stream
 
 
-def open_archive(file: BinaryIO) -> zipfile.ZipFile:
-    cursor = Cursor(file)
+def open_archive(cursor: Cursor) -> zipfile.ZipFile:
     archive = zipfile.ZipFile(io.BufferedReader(cursor))
     limits.check_unpacked(sum(member.file_size for member in archive.infolist()), cursor.size)
     # The zip module unpacks the other methods with no bound on the size of one step.

@@ -49,11 +49,12 @@ class Rows:
         columns = [column for column in schema.columns if column.name in places]
         self.columns = tuple(column.name for column in columns)
         self._tape = tape
+        self._whole = only is None
         self._key = needed if only is None else ()
         self._places = [places[name] for name in self.columns]
         self._readers = [
-            ColumnReader(tape, places[column.name], column, schema, enforce=only is None)
-            for column in columns
+            ColumnReader(tape, tape.headers[place], column, schema, enforce=only is None)
+            for place, column in zip(self._places, columns, strict=True)
         ]
 
     def __iter__(self) -> Iterator[Row]:
@@ -70,7 +71,7 @@ class Rows:
             except (ValueError, Ambiguous):
                 yield self._examine(number, chosen, cells)
                 continue
-            if all(map(values.__contains__, key)):
+            if values and all(map(values.__contains__, key)):
                 yield Row(number, values, (), cells)
             else:
                 yield self._examine(number, chosen, cells)
@@ -89,6 +90,8 @@ class Rows:
                 problems.append(Problem(row=number, column=name, value=shown, message=str(error)))
                 if isinstance(error, Ambiguous):
                     raise BadInput("The file can be read in two ways.", problems[-1:]) from None
+        if self._whole and not (values or problems):
+            problems.append(Problem(row=number, message="has no values"))
         return Row(number, values, tuple(problems), cells)
 
 

@@ -36,12 +36,13 @@ class Survey:
     def add(self, cells: Sequence[Cell]) -> None:
         counts = Counter(cells)
         if len(self.sample) + len(counts) < MAX_DISTINCT:
-            self.sample.update(counts)
+            for cell, count in counts.items():
+                self.sample[_shortened(cell)] += count
         else:
             for cell in cells:
                 if len(self.sample) >= MAX_DISTINCT:
                     break
-                self.sample[cell[:200] if isinstance(cell, str) else cell] += 1
+                self.sample[_shortened(cell)] += 1
         for cell, count in counts.items():
             if isinstance(cell, str) and PLAIN.fullmatch(cell):
                 self._add_number(float(cell), count)
@@ -110,6 +111,10 @@ class Survey:
         words = {value.casefold() for value in values}
         boolean = words <= {"true", "false"} or words == {"yes", "no"}
         return "boolean" if boolean and not self.dashes else "text"
+
+
+def _shortened(cell: Cell) -> Cell:
+    return cell[:200] if isinstance(cell, str) else cell
 
 
 def survey_columns(width: int, rows: Iterable[Sequence[Cell]]) -> list[Survey]:

@@ -56,16 +56,20 @@ class Tape:
                 pass
         return tuple(Skipped(row=row, reason=why) for row, why in sorted(self._skipped.items()))
 
+    def survey(self, header: str) -> Survey:
+        """What a column holds. The first call costs a pass, so it is made only when needed."""
+        return self._surveys[header]
+
     @cached_property
-    def surveys(self) -> list[Survey]:
-        """What each column holds. It costs a pass, so it is taken only when needed."""
-        return survey_columns(len(self.headers), (cells for _, cells, fault in self if not fault))
+    def _surveys(self) -> dict[str, Survey]:
+        rows = (cells for _, cells, fault in self if not fault)
+        return dict(zip(self.headers, survey_columns(len(self.headers), rows), strict=True))
 
 
 def open_tape(file: BinaryIO, name: str, reading: Reading, expected: Sequence[str] = ()) -> Tape:
-    """Open a seekable file. Its content tells its form; `name` is for messages."""
+    """Open a seekable file. Its content tells its form; `name` is mainly for messages."""
     try:
-        return _open(file, reading, [*expected, *reading.rename])
+        return _open(file, name, reading, [*expected, *reading.rename])
     except BadInput as error:
         raise type(error)(f"{name}: {error}") from error
 
@@ -75,11 +79,11 @@ def tape_of(records: Sequence[Mapping[str, object]], reading: Reading = Reading(
     return _named(*tabulate(lambda: enumerate(records, 1)), reading)
 
 
-def _open(file: BinaryIO, reading: Reading, expected: Sequence[str]) -> Tape:
+def _open(file: BinaryIO, name: str, reading: Reading, expected: Sequence[str]) -> Tape:
     with refusing_damage():
         start = Cursor(file).read(4)
         workbook = start == _XLS or (
-            start == _ZIP and not _WORKBOOK_PARTS.isdisjoint(open_archive(file).namelist())
+            start == _ZIP and not _WORKBOOK_PARTS.isdisjoint(open_archive(Cursor(file)).namelist())
         )
     if workbook:
         return _laid_out(read_workbook(file, reading.sheet), reading, expected, "")
@@ -87,14 +91,14 @@ def _open(file: BinaryIO, reading: Reading, expected: Sequence[str]) -> Tape:
         from scoretrail.ledger.tapes.parquet import read_parquet
 
         return _named(*read_parquet(file), reading)
-    with refusing_damage(), unpacked(file) as stream:
+    with refusing_damage(), unpacked(Cursor(file)) as stream:
         content = stream.read(512)
     if content.startswith((_PARQUET, _ZIP, _XLS, b"\x1f\x8b")) or content[257:262] == b"ustar":
         raise BadInput("Only a file of text can be read from inside an archive. Unpack it first.")
     if content.lstrip().lower().startswith((b"%pdf", b"<?xml", b"<!doctype", b"<html", b"<table")):
         raise BadInput("This is a PDF, HTML or XML file. Save the table as CSV or xlsx.")
     text = Text(file, reading.encoding)
-    if records := json_records(text):
+    if records := json_records(text, named_so=name.lower().endswith((".json", ".jsonl"))):
         return _named(*tabulate(records), reading)
     separator = text.separator()
     # Where the comma is the decimal mark, programs separate cells with something else.

@@ -19,7 +19,6 @@ from scoretrail.ledger.tapes.packing import Cursor, refusing_damage, unpacked
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _ADVICE = "Save it as UTF-8, or name its encoding with --encoding, such as cp1251 or gb18030."
 _SEPARATORS = ",;\t|"
-_SPARE_LINES = 1_000
 
 
 class Text:
@@ -35,8 +34,8 @@ class Text:
 
     def _measure(self) -> bytes:
         """Check the limits before anything is parsed. Returns the first part that is not ASCII."""
-        packed, size, feeds, returns, sample = Cursor(self._file).size, 0, 0, 0, b""
-        with refusing_damage(), unpacked(self._file) as stream:
+        cursor, size, feeds, returns, sample = Cursor(self._file), 0, 0, 0, b""
+        with refusing_damage(), unpacked(cursor) as stream:
             while block := stream.read(1 << 16):
                 if not sample and (not block.isascii() or (not size and b"\0" in block)):
                     for _ in range(1_000):  # So as not to end inside a character
@@ -45,21 +44,19 @@ class Text:
                 size += len(block)
                 feeds += block.count(b"\n")
                 returns += block.count(b"\r")
-                limits.check_unpacked(size, packed)
-                limits.check(max(feeds, returns) - _SPARE_LINES, limits.MAX_ROWS, "rows")
+                limits.check_unpacked(size, cursor.tell())
+                limits.check(max(feeds, returns) - 1, limits.MAX_ROWS, "rows")
         return sample
 
     def lines(self, longest: int = limits.MAX_ROW) -> Iterator[str]:
-        try:
-            with refusing_damage():
-                stream = io.TextIOWrapper(unpacked(self._file), self._encoding, newline="")
-        except LookupError:
-            raise BadInput(f"--encoding {self._encoding!r} is no known encoding.") from None
-        with stream, refusing_damage():
+        with refusing_damage(), unpacked(Cursor(self._file)) as content:
             try:
-                while line := stream.readline(longest + 1):
-                    limits.check(len(line), longest, "characters in a line")
-                    yield line.removeprefix("\ufeff")
+                with io.TextIOWrapper(content, self._encoding, newline="") as stream:
+                    while line := stream.readline(longest + 1):
+                        limits.check(len(line), longest, "characters in a line")
+                        yield line.removeprefix("\ufeff")
+            except LookupError:
+                raise BadInput(f"--encoding {self._encoding!r} is no known encoding.") from None
             except UnicodeError:
                 raise BadInput(f"The file is not all {self._encoding} text. {_ADVICE}") from None
 

@@ -30,7 +30,8 @@ _PROTECTED = {
         r"(country|place) of birth|birth (country|place)",
     ),
     "marital status": _any_of(
-        r"marital\w*|marriage|married|divorced|widowed|(civil|family) status|婚姻\w*",
+        r"marital\w*|marriage|married|divorced|widowed|婚姻\w*",
+        r"(civil|family|personal|relationship) status",
         r"(estado|etat) civil|familienstand|stato civile",
     ),
 }
@@ -42,7 +43,8 @@ _SERVICING = _any_of(
     r"recover(y|ies|ed)|hardship|forbearance|deferral|(debt )?settlement(?! (type|size))",
     r"charged? offs?|chg off|writ(e|ten) offs?|repossess\w+|foreclosure (date|costs?)|workout",
     rf"(last|next|final|latest) {_PAYMENT}|{_PAYMENT} plan|last (fico|credit pull)",
-    r"total (pymnt|rec|repaid)|out prncp|outstanding principal|principal outstanding",
+    r"total (pymnt|rec|received|collected|(re)?paid)|late fees?",
+    r"out prncp|outstanding principal|principal outstanding",
     r"(principal|interest|fees?|amount|payments?) (re)?(paid|received|collected)",
     r"(paid|repaid|received) (principal|interest|to date)|remaining principal|accrued interest",
     r"(default|payoff|paid off|closed?|closing|closure) (date|dt)|date (of )?(default|closed)",
