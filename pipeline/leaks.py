@@ -127,6 +127,7 @@ def _companions(features: pd.DataFrame, leaks: list[str]) -> Leaks:
 
 def _restating(sample: pd.DataFrame, bad: Flags) -> Leaks:
     half = np.arange(len(bad)) % 2
+    fewer = min(bad.sum(), (~bad).sum())  # With few loans in a class, luck reaches higher.
     for name, column in sample.items():
         levels = pd.factorize(column)[0] + 1
         if column.dtype.kind in "fM" and levels.max() > _LEVELS:
@@ -137,7 +138,7 @@ def _restating(sample: pd.DataFrame, bad: Flags) -> Leaks:
         rates = (np.bincount(cells, bad, size) + bad.mean()) / (np.bincount(cells, None, size) + 1)
         score = rates[cells ^ 1]
         strength = _strength(score, bad)
-        if strength >= 0.97:
+        if strength >= 1 - 0.03 * fewer / (fewer + 30):
             yield name, f"restates the outcome (AUC {strength:.2f} by itself)"
         elif _only_for(score > 0.97, bad, least=0.5):
             yield name, "most bad loans have values that good loans almost never have"
@@ -213,9 +214,7 @@ class Amounts:
         shift = np.abs(level - fallen)
         pairs = (self._ties[1] > 0.2) & self._both_varied
         pairs &= (np.abs(level[:, None] - level) < spread) & (spread < 0.2 * level)
-        pairs &= (
-            (shift[:, None] > 2 * spread) & (shift < spread) & (spread[:, None] > 1.15 * spread)
-        )
+        pairs &= (shift[:, None] - shift > 1.5 * spread) & (spread[:, None] > 1.15 * spread)
         for leak, base in np.argwhere(pairs)[:_PAIRS]:
             strength = _strength(self._logs[:, leak], self._bad)
             if strength >= 0.8 and self._is_sure(strength):

@@ -5,13 +5,14 @@ UIDs and commitments are hashed from these spellings, so a change here changes e
 
 import re
 import unicodedata
+from contextlib import suppress
 from datetime import UTC, datetime, time
 from decimal import Decimal
 
 MAX_DIGITS = 100
 """On either side of the point. Without a bound, `1e999999999` would be spelled out."""
 
-_NUMERAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,3})?", re.IGNORECASE)
+_NUMERAL = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]{1,3})?", re.IGNORECASE)
 _GAPS = re.compile(r"[\s_.\-]+")
 
 
@@ -53,7 +54,9 @@ def fold_name(name: str) -> str:
 def plain_label(label: str) -> str:
     """The spelling of an outcome that the schema does not list."""
     label = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-    return spell_number(Decimal(label)) if is_numeral(label) else label
+    with suppress(ValueError):
+        return spell_number(Decimal(label)) if is_numeral(label) else label
+    return label
 
 
 def fold_label(label: str) -> str:

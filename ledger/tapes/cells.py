@@ -42,7 +42,8 @@ BOOLEANS |= dict.fromkeys(("false", "no", "f", "n", "0"), "false")
 FORMULA = re.compile(r"['\s]*[=+\-@\uff1d\uff0b\uff0d\uff20].", re.DOTALL)
 """What a spreadsheet might run. An export puts an apostrophe before it, and reading takes it."""
 
-_PADDING = re.compile(r"^[\s\0\ufeff\u200b]+|(?<![\s\0\ufeff\u200b])[\s\0\ufeff\u200b]+$")
+_INVISIBLE = str.maketrans("\r\N{NO-BREAK SPACE}", "\n ", "\ufeff\N{ZERO WIDTH SPACE}")
+_PADDING = re.compile(r"^[\s\0]+|(?<![\s\0])[\s\0]+$")
 _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
 _SHORTENED = re.compile(r"[0-9]([.,][0-9]+)?[eE]\+[0-9]+")
 _SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!|#{3,})")
@@ -73,8 +74,8 @@ def cell_of(value: object) -> Cell:
 def trim(text: str) -> str:
     if text.isascii() and text.isprintable():
         return text.strip()
-    text = _PADDING.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
-    return unicodedata.normalize("NFC", text.replace("\N{NO-BREAK SPACE}", " "))
+    text = text.replace("\r\n", "\n").translate(_INVISIBLE)
+    return unicodedata.normalize("NFC", _PADDING.sub("", text))
 
 
 def read_text(cell: Cell) -> str:

@@ -20,7 +20,7 @@ from scoretrail.ledger.tapes.numbers import is_unit, parse_number
 _HEAD = 100
 _TOTALS = r"(?:grand |sub[- ]?)?(?:totals?|totale|totaal|sum|summe|gesamt|average|合计|总计|итого)"
 _TOTAL = re.compile(rf"{_TOTALS} ?:?", re.IGNORECASE)
-_TOTAL_OF = re.compile(rf"^{_TOTALS}\b|\b{_TOTALS} ?:?$", re.IGNORECASE)
+_TOTAL_OF = re.compile(rf"^{_TOTALS}[ :]|(?:^| ){_TOTALS} ?:?$", re.IGNORECASE)
 _PROSE = re.compile(r"[^\W\d_]{2}[:,.]? .*[^\W\d_]{2}|[^\W\d_]: |^\(?\d+ (rows|records|loans)")
 _RULE = re.compile(r"[-=_*~+|# ]{3,}|```\w*|\x1a")
 _PLACEHOLDER = re.compile(r"(x|y|v|f|var|col|column|field|unnamed:)_?\d*|\W.*")
@@ -130,14 +130,21 @@ class Layout:
             if _TOTAL_OF.search(label):
                 return "total"
             return "divider" if _PROSE.search(label) else None
-        if _is_total(row) and len(row) > 1:
-            # `Total` can be a category or a firm, whose row is then as full as a loan's.
-            usual = Counter(n for other in self._body for n in other)
-            gaps = any(n not in row for n, count in usual.items() if count > 0.7 * len(self._body))
-            rare = sum(other.get(place) == first for other in self._body) < 2
-            if gaps or (rare and _TOTAL.fullmatch(label)):
-                return "total"
-        return None
+        return "total" if len(row) > 1 and _is_total(row) and self._stands_out(row) else None
+
+    def _stands_out(self, row: dict[int, Cell]) -> bool:
+        """`Total` may be a category and `Total Oil` a firm, in rows like their neighbours."""
+        place, label = next(iter(row.items()))
+        others = [other for other in self._body if other != row]
+        counts = Counter(n for other in others for n in other)
+        usual = [n for n, count in counts.items() if count > 0.7 * len(others)]
+        gaps = sum(n not in row for n in usual)
+        if 3 * gaps >= len(usual):
+            return True
+        neighbours = [trim(str(other[place])) for other in others if place in other]
+        if _TOTAL.fullmatch(trim(str(label))):
+            return gaps > 0 or trim(str(label)) not in neighbours
+        return gaps > 0 and not any(" " in cell for cell in neighbours)
 
 
 def _narrow(cells: Sequence[Cell]) -> dict[int, Cell]:
@@ -177,7 +184,7 @@ def _find_header(rows: list[dict[int, Cell]], wanted: set[str]) -> tuple[int, in
 def _is_heading(row: dict[int, Cell], below: list[dict[int, Cell]]) -> bool:
     """Whether it has only units, or words over the numbers and nothing that the loans have."""
     words = {n: cell for n, cell in row.items() if not is_among(cell, NO_QUANTITY)}
-    if any(map(_is_quantity, words.values())):
+    if any(_is_quantity(word) or _RULE.fullmatch(str(word)) for word in words.values()):
         return False
     numeric = bool(below) and any(map(_is_quantity, below[0].values()))
     if numeric and all(is_unit(str(word)) for word in words.values()):

@@ -126,7 +126,7 @@ def _name_columns(cells: Sequence[Cell], rename: Mapping[str, str]) -> tuple[str
         except ValueError as error:
             raise BadInput(f"The header of column {place} {error}.") from None
         limits.check(len(name), limits.MAX_NAME, "characters in a column's name")
-        name = renamed.get(fold_name(name), name)
+        name = renamed.get(fold_name(name), "").strip() or name
         if fold_name(name) in names:
             raise BadInput(f"Two columns are named {name!r}. Rename or remove one in the file.")
         names[fold_name(name)] = name

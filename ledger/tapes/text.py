@@ -16,28 +16,33 @@ from scoretrail.ledger.tapes.cells import Line
 from scoretrail.ledger.tapes.packing import Cursor, refusing_damage, unpacked
 
 # Other code pages cannot be told apart from a few names, and a wrong guess would be committed.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_16", "utf_32", "cp1252"]
 _ADVICE = "Save it as UTF-8, or name its encoding with --encoding, such as cp1251 or gb18030."
 _SEPARATORS = ",;\t|"
+
+
+def _encoding_of(sample: bytes) -> str:
+    # The library ranks by how natural a text looks, and so can take valid UTF-8 for cp1252.
+    if sample.decode(errors="ignore").encode() == sample:
+        return "utf_8"
+    match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS).best()
+    if match is None:
+        raise BadInput(f"The file is not text in a known encoding. {_ADVICE}")
+    return str(match.encoding)
 
 
 class Text:
     def __init__(self, file: BinaryIO, encoding: str | None) -> None:
         self._file = file
         sample = self._measure()
-        if encoding is None:
-            match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS).best()
-            if match is None:
-                raise BadInput(f"The file is not text in a known encoding. {_ADVICE}")
-            encoding = match.encoding
-        self._encoding = encoding
+        self._encoding = encoding or _encoding_of(sample)
 
     def _measure(self) -> bytes:
         """Check the limits before anything is parsed. Returns the first part that is not ASCII."""
         cursor, size, feeds, returns, sample = Cursor(self._file), 0, 0, 0, b""
         with refusing_damage(), unpacked(cursor) as stream:
             while block := stream.read(1 << 16):
-                if not sample and (not block.isascii() or (not size and b"\0" in block)):
+                if not sample and not block.isascii():
                     for _ in range(1_000):  # So as not to end inside a character
                         block += b"" if block[-1:].isascii() else stream.read(4)
                     sample = block

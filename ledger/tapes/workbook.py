@@ -1,7 +1,7 @@
 """Workbooks: xlsx, xlsb, xls and ods.
 
 Calamine holds a sheet as a full grid and aborts the process if it cannot have the memory, which
-two cells in far corners are enough to ask for. So it runs in a child process under a memory
+two distant cells are enough to ask for. So it runs in a child process under a memory
 limit, and hands back the rows as compressed JSON Lines.
 """
 
@@ -20,6 +20,7 @@ from scoretrail.ledger.tapes.cells import Line, Lines, cell_of
 from scoretrail.ledger.tapes.packing import Cursor
 
 _REFUSED, _TOO_LARGE = 2, 3
+_OUT_OF_ROOM = ("memory allocation", "MemoryError", "Cell limit exceeded")
 
 
 def read_workbook(file: BinaryIO, sheet: str | None) -> Lines:
@@ -32,7 +33,7 @@ def read_workbook(file: BinaryIO, sheet: str | None) -> Lines:
     if child.returncode in (_REFUSED, _TOO_LARGE):
         refusal = BadInput if child.returncode == _REFUSED else TooLarge
         raise refusal(json.loads(message.splitlines()[-1]))
-    if "memory allocation" in message or "MemoryError" in message:
+    if any(sign in message for sign in _OUT_OF_ROOM):
         raise TooLarge("The sheet is past the limit of memory for a workbook. Save it as CSV.")
     if child.returncode:
         reason = message.rpartition("\n")[2]
