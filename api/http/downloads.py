@@ -12,7 +12,7 @@ CSV: dict[int | str, dict[str, Any]] = {
 }
 # A report has styles and plots of its own, and may load or run nothing.
 REPORT_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"
 }
 
 

@@ -3,10 +3,9 @@
 It is a middleware because FastAPI reads a whole body before it runs a route's dependencies.
 """
 
-import time
+from time import monotonic
 
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -33,7 +32,7 @@ class Gate:
         request = Request(scope)
         try:
             user = request.state.user = await self._identify(request)
-            limit = self._limit(request.headers) if user else _ANONYMOUS_BYTES
+            limit = self._limit(request) if user else _ANONYMOUS_BYTES
             self._count(user.name if user else f"@{request.client and request.client.host}")
             if user is None and scope["path"].startswith("/v1/"):
                 detail = "Send a valid token as `Authorization: Bearer TOKEN`."
@@ -58,12 +57,14 @@ class Gate:
             return None
         return await run_in_threadpool(users.authenticate, self._home, token.strip())
 
-    def _limit(self, headers: Headers) -> int:
-        upload = headers.get("content-type", "").startswith("multipart/form-data")
+    def _limit(self, request: Request) -> int:
+        """A file goes to disk as it arrives. Any other body is held in memory."""
+        form = request.headers.get("content-type", "").startswith("multipart/form-data")
+        upload = form and request.scope["path"].endswith(("/imports", "/file"))
         return self._settings.max_upload_bytes if upload else self._settings.max_json_bytes
 
     def _count(self, caller: str) -> None:
-        if (second := int(time.monotonic())) != self._second or len(self._requests) > _MAX_CALLERS:
+        if (second := int(monotonic())) != self._second or len(self._requests) > _MAX_CALLERS:
             self._second, self._requests = second, {}
         self._requests[caller] = self._requests.get(caller, 0) + 1
         if self._requests[caller] > (limit := self._settings.max_requests_per_second):

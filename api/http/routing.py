@@ -1,5 +1,6 @@
 """What routes share: the home, the caller's role, exact JSON, paging and uploads."""
 
+import codecs
 import json
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Res
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from pydantic import Field
+from pydantic_core import from_json
 from starlette.concurrency import run_in_threadpool
 
 from scoretrail.api.http import problems
@@ -113,10 +115,13 @@ def parse_json(body: bytes) -> Any:
     """JSON in which a long number keeps every digit."""
     too_deep = HTTPException(413, f"The JSON is past the limit of {MAX_DEPTH} levels.")
     try:
+        # py-evm raises the recursion limit so far that deep JSON would overflow the standard
+        # parser's stack. Pydantic's has a limit of its own, but rounds numbers.
+        from_json(body.removeprefix(codecs.BOM_UTF8))
         value = json.loads(body, parse_float=_exact)
-    except RecursionError:
-        raise too_deep from None
     except (ValueError, ArithmeticError) as error:
+        if "recursion limit" in str(error):
+            raise too_deep from None
         raise HTTPException(400, f"The body is not JSON: {error}") from None
     level = [value]
     for _ in range(MAX_DEPTH + 1):
@@ -141,7 +146,11 @@ class _ExactRequest(Request):
 class _Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        return lambda request: handle(_ExactRequest(request.scope, request.receive))
+
+        async def exactly(request: Request) -> Response:
+            return await handle(_ExactRequest(request.scope, request.receive))
+
+        return exactly
 
 
 def router(tag: str) -> APIRouter:

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import rlp
+from eth.abc import ComputationAPI, VirtualMachineAPI
 from eth.chains.base import MiningChain
 from eth.db.atomic import AtomicDB
 from eth.db.backends.base import BaseDB
@@ -24,6 +25,7 @@ from eth.db.schema import SchemaV1
 from eth.exceptions import TransactionNotFound
 from eth_tester import EthereumTester, PyEVMBackend
 from eth_tester.backends.pyevm.main import get_default_genesis_params
+from eth_tester.exceptions import TransactionFailed
 from eth_typing import Address, BlockNumber, Hash32
 from eth_utils.exceptions import ValidationError
 from trie.hexary import HexaryTrie
@@ -35,6 +37,7 @@ from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.blocks import RawBlock
 
 GAS_LIMIT = 60_000_000
+CALL_GAS = 30_000_000
 _BALANCE = 10**30
 _WAIT_SECONDS = 600
 
@@ -75,6 +78,25 @@ class _Backend(PyEVMBackend):  # type: ignore[misc]
         self.chain.set_header_timestamp(max(parent.timestamp, int(time.time())))
         self.chain.mine_all([transaction])
         return bytes(transaction.hash)
+
+    def call(self, transaction: dict[str, Any], block_number: object = "latest") -> bytes:
+        """Free of charge, so that the caller needs no funded account."""
+        header = self.chain.get_canonical_head()
+        if isinstance(block_number, int):
+            header = self.chain.get_canonical_block_header_by_number(block_number)
+        result = execute(
+            self.chain.get_vm(header), transaction["from"], transaction["to"], transaction["data"]
+        )
+        if result.is_error:
+            raise TransactionFailed(result.output)
+        return result.output
+
+
+def execute(vm: VirtualMachineAPI, sender: bytes, to: bytes, data: bytes) -> ComputationAPI:
+    """Run a call in a machine whose state is then thrown away."""
+    caller, contract = Address(sender), Address(to)
+    code = vm.state.get_code(contract)
+    return vm.execute_bytecode(caller, 0, CALL_GAS, contract, caller, 0, data, code)
 
 
 class _Tester(EthereumTester):  # type: ignore[misc]
@@ -155,7 +177,7 @@ class EmbeddedChain:
         """Found by the chain's index; eth-tester would search every block."""
         with self._transaction():
             try:
-                number, index = self._blocks.get_transaction_index(Hash32(transaction_hash))
+                number, index = self._blocks.get_transaction_index(Hash32(bytes(transaction_hash)))
             except TransactionNotFound:
                 return None
             header = self._blocks.get_canonical_block_header_by_number(number)
@@ -167,17 +189,9 @@ class EmbeddedChain:
         """What a transaction that has just failed reverted with, found by running it again."""
         with self.loaded() as chain:
             transaction = chain.get_vm().get_transaction_builder().decode(signed)
-            result = chain.get_vm().execute_bytecode(
-                transaction.sender,
-                gas_price=0,
-                gas=transaction.gas,
-                to=transaction.to,
-                sender=transaction.sender,
-                value=0,
-                data=transaction.data,
-                code=chain.get_vm().state.get_code(transaction.to),
-            )
-            return result.output
+            return execute(
+                chain.get_vm(), transaction.sender, transaction.to, transaction.data
+            ).output
 
     def _items(self, root: bytes) -> tuple[bytes, ...]:
         trie = HexaryTrie(self._db, root)

@@ -1,0 +1,174 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from scoretrail.api.cli.main import run
+from support import book
+from support.tools import real_data
+
+
+def test_import_export_and_import_again(home, cli, tmp_path):
+    rows = book.loans(30)
+    rows[0] |= {"housing": "=HYPERLINK(1)", "income": "-5"}
+    tape = book.write(tmp_path / "tape.csv", rows)
+    said = cli(home, "import", tape, "--portfolio", "p", *book.FLAGS, text=True)
+    assert "30 received = 30 registered + 0 duplicates + 0 amended + 0 rejected" in said
+    export = cli(home, "export", "p", "--out", "out.csv")
+    first = book.read(tmp_path / "out.csv")[0]
+    assert (first["housing"], first["income"]) == ("'=HYPERLINK(1)", "-5")
+    assert cli(home, "import", "out.csv", "--portfolio", "p")["duplicates"] == 30
+    uid = cli(home, "record", "p", "--key", "L000003")["uid"]
+    lineage = cli(home, "lineage", uid[:8])
+    assert lineage["exports"] == [export["export_id"]]
+    assert lineage["nodes"][-1]["facts"]["by"].startswith("local:")
+
+
+def test_an_invalid_row_exits_2_and_can_be_set_aside(home, cli, tmp_path):
+    rows = book.loans(40)
+    rows[4]["income"] = "plenty"
+    arguments = ["import", book.write(tmp_path / "tape.csv", rows), "--portfolio", "p", *book.FLAGS]
+    [problem] = cli(home, *arguments, code=2)["problems"]
+    assert (problem["row"], problem["column"], problem["value"]) == (6, "income", "plenty")
+    for name in ("tape.rejected.csv", "tape.rejected-2.csv"):
+        assert cli(home, *arguments, "--skip-invalid")["rejects_file"] == name
+        assert [row["loan_id"] for row in book.read(tmp_path / name)] == ["L000004"]
+
+
+def test_the_schema_can_be_printed_edited_and_passed_back(trained, cli, tmp_path):
+    cli(trained.home, "portfolios", "schema", "loans", "--out", "schema.json")
+    schema = json.loads((tmp_path / "schema.json").read_text())
+    schema["columns"][1]["maximum"] = "1000000"
+    (tmp_path / "schema.json").write_text(json.dumps(schema), "utf-8-sig")
+    revised = cli(trained.home, "portfolios", "revise", "loans", "--schema", "schema.json")
+    assert revised["schema_version"] == 2
+    tape = book.write(tmp_path / "t.csv", [book.loans(1, start=900)[0] | {"income": "2000000"}])
+    assert "1000000" in cli(trained.home, "import", tape, "--portfolio", "loans", code=2)["error"]
+
+
+def test_train_predict_report_and_audit(trained, cli, tmp_path):
+    home = trained.home
+    model = cli(home, "train", "loans", "--recipe", "scorecard", "--effort", "quick")
+    assert model["rows"] == 600
+    assert model["metrics"] == cli(home, "models", "show", trained.model_id)["metrics"]
+    tape = book.write(tmp_path / "new.csv", book.loans(50, seed=1)[::-1])
+    assert cli(home, "predict", model["model_id"][:6], tape, "--out", "pd.csv")["rows"] == 50
+    scored = book.read(tmp_path / "pd.csv")
+    assert [row["loan_id"] for row in scored] == [row["loan_id"] for row in book.read(tape)]
+    assert all(0 < float(row["pd"]) < 1 for row in scored)
+    assert cli(home, "report", model["model_id"], "--out", "r.html")["metrics"] == model["metrics"]
+    assert model["snapshot_id"] in (tmp_path / "r.html").read_text()
+    assert cli(home, "audit", model["model_id"])["verdict"] == "verified"
+    book.sql(home, "DELETE FROM records WHERE position = 3")
+    assert cli(home, "audit", code=1)["findings"][0]["code"] == "record-missing"
+    assert cli(home, "train", "loans", code=1)["findings"][0]["code"] == "record-missing"
+
+
+def test_settings_come_from_a_toml_file(trained, cli, tmp_path):
+    (tmp_path / "s.toml").write_text("no_such_setting = 3")
+    refusal = cli(trained.home, "train", "loans", "--settings", "s.toml", code=2)
+    assert "no_such_setting" in refusal["error"]
+
+
+def test_every_listing_prints_for_people(trained, cli):
+    home, model = trained.home, trained.model_id
+    run_id = cli(home, "models", "show", model)["run_id"]
+    cli(home, "erase", "loans", "--key", "L000001", "--key", "L000002")
+    cli(home, "users", "add", "[bold]audit", "--role", "auditor")
+    for arguments, expected in {
+        ("portfolios", "list"): "598",
+        ("portfolios", "show", "loans"): "protected",
+        ("runs", "list"): model[:12],
+        ("runs", "show", run_id): "scikit-learn",
+        ("jobs", "list"): "finished",
+        ("models", "list"): "scorecard",
+        ("models", "show", model): "debt_ratio",
+        ("record", "loans", "--key", "L000001"): "Erased by",
+        ("record", "loans", "--key", "L000005"): "debt_ratio",
+        ("lineage", model): "400 records",
+        ("impact", "loans"): model[:12],
+        ("audit",): "erased 2",
+        ("users", "list"): "[bold]audit",
+        ("relay",): "Sent 0",
+    }.items():
+        assert expected in cli(home, *arguments, text=True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["import", "absent.csv", "--portfolio", "p"], "absent.csv cannot be read"),
+        (["import", "absent.csv"], "--portfolio"),
+        (["train", "lons"], "There are: 'loans'"),
+        (["train", "loans", "--recipe", "magic"], "no recipe 'magic'"),
+        (["train", "loans", "--as-of", "last week"], "2026-03-31"),
+        (["audit", "abcdef"], "abcdef"),
+        (["lineage", "xyz"], "not an ID"),
+        (["export", "loans", "--out", "no/such/folder.csv"], "cannot be written"),
+        (["export", "loans", "--out", "."], "not a regular file"),
+        (["users", "add", "local:x", "--role", "admin"], "command line"),
+    ],
+)
+def test_bad_input_exits_2_with_its_cause(trained, cli, arguments, cause):
+    head = trained.home.chain.head()
+    assert cause in cli(trained.home, *arguments, code=2)["error"]
+    assert trained.home.chain.head() == head
+
+
+def test_a_failed_prediction_leaves_the_old_file_and_never_replaces_its_input(
+    trained, cli, tmp_path
+):
+    tape = book.write(tmp_path / "in.csv", [trained.loans[0] | {"income": "plenty"}])
+    (tmp_path / "pd.csv").write_text("kept")
+    assert (
+        "plenty"
+        in cli(trained.home, "predict", trained.model_id, tape, "--out", "pd.csv", code=2)["error"]
+    )
+    assert (
+        "also the input"
+        in cli(trained.home, "predict", trained.model_id, tape, "--out", tape, code=2)["error"]
+    )
+    assert (tmp_path / "pd.csv").read_text() == "kept"
+
+
+def test_the_home_comes_from_the_environment_or_either_side_of_the_command(
+    trained, monkeypatch, capsys
+):
+    monkeypatch.setenv("SCORETRAIL_HOME", str(trained.home.path))
+    assert run(["--json", "portfolios", "list"]) == 0
+    assert json.loads(capsys.readouterr().out)["portfolios"][0]["name"] == "loans"
+    assert run(["--home", str(trained.home.path / "other"), "portfolios", "list", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out) == {"portfolios": []}
+
+
+@pytest.mark.parametrize(
+    ("command", "heavy"),
+    [("--help", "pydantic sqlalchemy web3 rich"), ("audit", "pandas sklearn lightgbm skops scipy")],
+)
+def test_help_and_audit_import_nothing_heavy(trained, command, heavy):
+    script = (
+        "import sys; from scoretrail.api.cli.main import run;"
+        f"code = run([{command!r}, '--home', {str(trained.home.path)!r}]);"
+        f"print(code, [name for name in {heavy.split()} if name in sys.modules])"
+    )
+    done = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
+    assert done.stdout.splitlines()[-1] == "0 []"
+
+
+def test_the_demo_leaves_the_users_home_alone(home, cli, monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    result = cli(home, "demo")
+    assert (result["registered"], result["duplicates"]) == (1000, 1000)
+    assert result["metrics"]["auc"] > 0.7
+    assert result["audit"]["verdict"] == "verified"
+    assert result["tampered_audit"]["findings"][0]["code"] == "record-altered"
+    assert cli(home, "portfolios", "list") == {"portfolios": []}
+
+
+def test_a_workbook_of_the_same_loans_is_all_duplicates(home, cli):
+    flags = ["--portfolio", "taiwan", "--key", "ID", "--bad", "1", "--target"]
+    first = cli(home, "import", real_data("taiwan.csv"), *flags, "default_payment_next_month")
+    assert (first["registered"], first["bad"]) == (30_000, 6636)
+    second = cli(home, "import", real_data("taiwan.xlsx"), *flags, "default payment next month")
+    assert second["duplicates"] == 30_000

@@ -1,0 +1,71 @@
+import json
+import shutil
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from scoretrail.api.cli.main import run
+from scoretrail.ledger.home import Home
+from support import book
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def empty_template(tmp_path_factory):
+    with Home(tmp_path_factory.mktemp("empty") / "home") as home:
+        home.relay.flush()
+    return home.path
+
+
+@pytest.fixture
+def home(empty_template, tmp_path):
+    """A home whose contracts are deployed."""
+    with Home(shutil.copytree(empty_template, tmp_path / "home")) as home:
+        yield home
+
+
+@dataclass
+class Trained:
+    home: Home
+    model_id: str
+    loans: list
+
+
+@pytest.fixture(scope="session")
+def trained_template(tmp_path_factory):
+    loans = book.loans(600)
+    with Home(tmp_path_factory.mktemp("trained") / "home") as home:
+        book.register(home, loans[:400])
+        book.register(home, loans[400:])
+        return Trained(home, book.train(home), loans)
+
+
+@pytest.fixture
+def trained(trained_template, tmp_path):
+    """A home with the portfolio `loans`, in two batches, and a scorecard trained on it."""
+    with Home(shutil.copytree(trained_template.home.path, tmp_path / "trained")) as home:
+        yield Trained(home, trained_template.model_id, trained_template.loans)
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command both ways a user reads it: as JSON, or as text with `text=True`."""
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(home, *arguments, code=0, text=False):
+        words = [*map(str, arguments), "--home", str(home.path), *([] if text else ["--json"])]
+        exit_code = run(words)
+        out, err = capsys.readouterr()
+        assert exit_code == code, out + err
+        return out + err if text else json.loads(out)
+
+    return invoke

@@ -1,0 +1,57 @@
+import pytest
+from web3 import Web3
+
+R, M = "RecordRegistry", "ModelRegistry"
+PORTFOLIO, SCHEMA, FIRST, SECOND, SNAPSHOT, RUN, MODEL, ACTOR, X = (
+    bytes([n]) * 32 for n in range(1, 10)
+)
+
+
+@pytest.fixture(autouse=True)
+def blocks(home, admin):
+    """The blocks of the portfolio's two batches."""
+    admin.send(R, "commitSchema", SCHEMA, PORTFOLIO, 1)
+    for batch in (FIRST, SECOND):
+        admin.send(R, "registerBatch", batch, PORTFOLIO, SCHEMA, X, [batch])
+    head = home.chain.head()[0]
+    return head - 1, head
+
+
+def snapshot(caller, batch, cutoff, portfolio=PORTFOLIO):
+    return caller.send(M, "commitSnapshot", SNAPSHOT, portfolio, batch, cutoff, X, 1)
+
+
+def test_a_snapshot_can_neither_invent_a_batch_nor_leave_one_out(admin, blocks):
+    first, second = blocks
+    assert snapshot(admin, X, second) == "NotLatestBatch"
+    assert snapshot(admin, FIRST, second) == "NotLatestBatch"
+    assert snapshot(admin, SECOND, first) == "NotLatestBatch"
+    assert snapshot(admin, SECOND, second, portfolio=X) == "NotLatestBatch"
+    assert snapshot(admin, SECOND, second + 100) == "OpenCutoff"
+    assert snapshot(admin, FIRST, first) is None
+    assert snapshot(admin, FIRST, first) == "DuplicateId"
+
+
+def test_a_run_or_an_export_needs_a_committed_snapshot(admin):
+    assert admin.send(M, "startRun", RUN, SNAPSHOT, ACTOR) == "UnknownSnapshot"
+    assert admin.send(M, "recordExport", X, SNAPSHOT, ACTOR) == "UnknownSnapshot"
+
+
+@pytest.mark.parametrize("end", [("finishRun", MODEL, RUN, X, X), ("failRun", X, RUN)])
+def test_a_run_ends_once_after_it_started(admin, blocks, end):
+    snapshot(admin, SECOND, blocks[1])
+    assert admin.send(M, *end) == "RunNotOpen"
+    assert admin.send(M, "startRun", RUN, SNAPSHOT, ACTOR) is None
+    assert admin.send(M, *end) is None
+    assert admin.read(M, "runOf", RUN)[0] == (2 if end[0] == "finishRun" else 3)
+    assert admin.send(M, "finishRun", X, RUN, X, X) == "RunNotOpen"
+    assert admin.send(M, "failRun", X, RUN) == "RunNotOpen"
+    assert admin.send(M, "startRun", RUN, SNAPSHOT, ACTOR) == "DuplicateId"
+
+
+def test_only_the_modeller_who_started_a_run_ends_it(admin, stranger, blocks):
+    assert snapshot(stranger, SECOND, blocks[1]) == "AccessControlUnauthorizedAccount"
+    snapshot(admin, SECOND, blocks[1])
+    admin.send(M, "startRun", RUN, SNAPSHOT, ACTOR)
+    admin.send(M, "grantRole", Web3.keccak(text="MODELLER_ROLE"), stranger.address)
+    assert stranger.send(M, "finishRun", MODEL, RUN, X, X) == "NotRunSender"
