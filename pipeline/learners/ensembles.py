@@ -119,7 +119,7 @@ def _xgboost(lesson: Lesson, trees: int, **params: Any) -> Ensemble:
 
 def _hist_boosting(lesson: Lesson, trees: int, **params: Any) -> Ensemble:
     booster = HistGradientBoostingClassifier(
-        max_iter=trees, early_stopping=False, random_state=lesson.seed, **params
+        max_iter=trees, max_bins=63, early_stopping=False, random_state=lesson.seed, **params
     ).fit(lesson.matrix, lesson.bad, lesson.weights)
     return Ensemble(booster.decision_function, partial(export.hist_boosting, booster), trees)
 

@@ -63,6 +63,13 @@ def _splits(values: Floats, bad: Ints, max_bins: int, min_share: float) -> Float
     if len(distinct) < 2 or bad.min() == bad.max():
         return np.empty(0)
     # Binned by rank, because OptBinning's tree cannot tell very small values apart.
+    ranks = np.searchsorted(distinct, values)
+    # OptBinning merges away a bin that lacks a class, and with it the best of a strong feature.
+    # So a stretch of values without a default, or without a good loan, is lent one.
+    starts = np.unique(np.quantile(ranks, np.arange(0, 1, min_share), method="lower"))
+    stretches = np.searchsorted(starts, ranks, side="right") - 1
+    lacking = np.flatnonzero(np.bincount(2 * stretches + bad, minlength=2 * len(starts)) == 0)
+    ranks, bad = np.append(ranks, starts[lacking // 2]), np.append(bad, lacking % 2)
     binning = (
         libraries.load("optbinning")
         .OptimalBinning(
@@ -71,7 +78,7 @@ def _splits(values: Floats, bad: Ints, max_bins: int, min_share: float) -> Float
             max_n_bins=max_bins,
             min_prebin_size=min_share,
         )
-        .fit(np.searchsorted(distinct, values), bad)
+        .fit(ranks, bad)
     )
     below = np.floor(binning.splits).astype(int)
     return np.asarray((distinct[below] + distinct[below + 1]) / 2)

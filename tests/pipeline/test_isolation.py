@@ -1,0 +1,54 @@
+"""Training in a fresh process touches no network, prints nothing and leaves no file."""
+
+import os
+import subprocess
+import sys
+
+# The hook refuses each attempt as well as noting it, so that a regression contacts nothing.
+SCRIPT = """
+import sys
+
+attempts = []
+
+def watch(event, arguments):
+    if event in ("socket.bind", "socket.connect", "socket.getaddrinfo", "socket.sendto"):
+        # urllib3 binds a loopback socket on import, to see whether IPv6 works, and never listens.
+        if event != "socket.bind" or arguments[1] != ("::1", 0):
+            attempts.append((event, arguments))
+        raise OSError("refused by the test")
+
+sys.addaudithook(watch)
+
+import numpy as np
+from scoretrail.pipeline.estimator import CreditClassifier
+
+values = np.random.default_rng(0).normal(size=(300, 4))
+for recipe in ("auto", "lr-stack"):
+    CreditClassifier(recipe, "quick", settings={"trees": 20}).fit(values[:, 1:], values.sum(1) > 1)
+assert "tpot" in sys.modules and "optbinning" in sys.modules
+assert not attempts, attempts
+assert "matplotlib" not in sys.modules
+
+# What was kept from loading still works for whoever does want to draw.
+import os
+os.environ["MPLCONFIGDIR"] = sys.argv[1]
+import logging
+logging.disable()
+from optbinning.binning.binning_statistics import plt
+assert plt.get_fignums() == []
+"""
+
+
+def test_training_is_silent_offline_and_tidy(tmp_path):
+    room = tmp_path / "room"
+    room.mkdir()
+    places = ("HOME", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME")
+    done = subprocess.run(
+        [sys.executable, "-c", SCRIPT, str(tmp_path / "plots")],
+        cwd=room,
+        env=os.environ | dict.fromkeys(places, str(room)) | {"OMP_NUM_THREADS": "2"},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert list(room.iterdir()) == []
