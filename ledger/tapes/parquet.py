@@ -12,6 +12,8 @@ from scoretrail.ledger.tapes.cells import Cell, Line, Lines, cell_of
 from scoretrail.ledger.tapes.packing import Cursor, refusing_damage
 
 _BATCH_CELLS = 100_000
+_DELTA_ROWS = 64
+_DELTAS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
 
 
 def read_parquet(file: BinaryIO) -> tuple[list[str], Lines]:
@@ -21,13 +23,17 @@ def read_parquet(file: BinaryIO) -> tuple[list[str], Lines]:
         facts = first.metadata
         limits.check(facts.num_rows, limits.MAX_ROWS, "rows")
         limits.check(facts.num_columns, limits.MAX_COLUMNS, "columns")
-        stored = sum(facts.row_group(n).total_byte_size for n in range(facts.num_row_groups))
+        groups = [facts.row_group(n) for n in range(facts.num_row_groups)]
+        chunks = [group.column(n) for group in groups for n in range(group.num_columns)]
+        stored = sum(chunk.total_uncompressed_size for chunk in chunks)
         limits.check_unpacked(max(stored, facts.num_rows * facts.num_columns), packed)
         # A data frame's row labels are no column of the tape.
         fields = [f for f in first.schema_arrow if not f.name.startswith("__index_level_")]
         names = [field.name for field in fields]
         # Nested columns are never unpacked: one row of them can be of any size.
         flat = [field.name for field in fields if not pa.types.is_nested(field.type)]
+        # Arrow cannot read these as a dictionary, so few rows of them are unpacked at a time.
+        deltas = {c.path_in_schema for c in chunks if not _DELTAS.isdisjoint(c.encodings)}
 
     def lines() -> Iterator[Line]:
         number = size = 0
@@ -35,12 +41,12 @@ def read_parquet(file: BinaryIO) -> tuple[list[str], Lines]:
             # As a dictionary, a long text that many rows repeat is held once.
             source = pq.ParquetFile(
                 io.BufferedReader(Cursor(file)),
-                read_dictionary=flat,
+                read_dictionary=[name for name in flat if name not in deltas],
                 buffer_size=1 << 16,
                 pre_buffer=False,
                 page_checksum_verification=True,
             )
-            rows = max(1, _BATCH_CELLS // len(names))
+            rows = _DELTA_ROWS if deltas else _BATCH_CELLS // len(names)
             for batch in source.iter_batches(rows, columns=flat, use_threads=False):
                 nested = [cell_of([])] * batch.num_rows
                 columns = [_cells(batch[name]) if name in flat else nested for name in names]

@@ -49,7 +49,7 @@ _SERVICING = _any_of(
     r"(paid|repaid|received) (principal|interest|to date)|remaining principal|accrued interest",
     r"(default|payoff|paid off|closed?|closing|closure) (date|dt)|date (of )?(default|closed)",
     r"(days|months|time) to default|(at|given|post|after) default|(net|realised|realized) loss",
-    r"loss (amount|amt)|lgd|ead|zero balance (code|date)",
+    r"payments made|(gross|principal) loss|loss (amount|amt)|lgd|ead|zero balance (code|date)",
 )
 _HISTORY = _any_of(
     r"prior|previous(ly)?|prev|past(?! due)|hist|history|historical|ever|within|since|before",

@@ -73,6 +73,7 @@ FORMS = {
     "request": json.dumps({"records": RECORDS}, default=str),
     "jsonl": "\n".join(json.dumps(record, default=str) for record in RECORDS),
     "parquet": parquet(TYPED),
+    "delta": parquet(TYPED, use_dictionary=False, column_encoding={"city": "DELTA_BYTE_ARRAY"}),
     "xlsx": workbook(Cover=[["Loans"]], Data=[[], *([None, *row] for row in GRID)]),
 }
 
