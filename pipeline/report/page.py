@@ -39,11 +39,10 @@ def _against_scorecard(evaluation: Evaluation) -> str:
     return f"{opening}, and {winner} is better by more than chance."
 
 
-def render(
-    evaluation: Evaluation, lineage: Mapping[str, str], ledger_seconds: Mapping[str, float]
-) -> str:
+def environment(*folders: Path) -> Environment:
+    """The templates of these folders and of the report, with the filters that format figures."""
     templates = Environment(
-        loader=FileSystemLoader(Path(__file__).parent),
+        loader=FileSystemLoader([*folders, Path(__file__).parent]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -57,8 +56,14 @@ def render(
         p_value=_p_value,
         setting=_setting,
     )
+    return templates
+
+
+def render(
+    evaluation: Evaluation, lineage: Mapping[str, str], ledger_seconds: Mapping[str, float]
+) -> str:
     ledger = [(f"Ledger: {stage}", seconds) for stage, seconds in ledger_seconds.items()]
-    return templates.get_template("page.html").render(
+    return environment().get_template("page.html").render(
         e=evaluation,
         m=evaluation.metrics,
         plots=plots(evaluation),

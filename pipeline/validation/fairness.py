@@ -14,7 +14,7 @@ MIN_ROWS = 30  # a smaller group is listed, but not compared
 _RATES = {"declined": selection_rate, "goods": false_positive_rate, "bads": false_negative_rate}
 
 
-def _labels(cells: pd.Series) -> pd.Series:
+def labels_of(cells: pd.Series) -> pd.Series:
     """Quartiles of a quantity such as age; otherwise the commonest values, and the rest as one."""
     if pd.api.types.is_datetime64_any_dtype(cells):
         cells = cells.dt.year
@@ -33,7 +33,7 @@ def _labels(cells: pd.Series) -> pd.Series:
 def by_group(protected: pd.DataFrame, bad: Ints, pds: Floats, declined: Flags) -> list[Group]:
     found = []
     for column in protected.columns:
-        labels = _labels(protected[column].reset_index(drop=True)).to_numpy(dtype=str)
+        labels = labels_of(protected[column].reset_index(drop=True)).to_numpy(dtype=str)
         rates = MetricFrame(
             metrics=_RATES, y_true=bad, y_pred=declined.astype(int), sensitive_features=labels
         ).by_group
