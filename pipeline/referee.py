@@ -42,13 +42,22 @@ class Referee:
         else:
             self._cautions.append(f"{selector} found no feature better than chance, so all stay.")
 
-    def helps(self, stage: str, before: Sequence[Candidate], after: Sequence[Candidate]) -> bool:
-        """Whether a blend's log loss falls, out of fold, by more than one standard error."""
+    def helps(
+        self,
+        stage: str,
+        before: Sequence[Candidate],
+        after: Sequence[Candidate],
+        searched: bool = True,
+    ) -> bool:
+        """Whether a blend's log loss falls out of fold.
+
+        The winner of a search has had luck on its side, so it must gain a standard error.
+        """
         old, new = self.crew.each(lambda each: self._crossed(each, Stacking()), [before, after])
         bad = self.table.bad
         gains = log_losses(bad, old) - log_losses(bad, new)
         error = gains.std() / np.sqrt(len(gains))
-        kept = bool(gains.mean() > error)
+        kept = bool(gains.mean() > (error if searched else 0))
         self.note(
             stage,
             f"{'Kept' if kept else 'Left out'}: AUC {auc(bad, new):.4f} with it and "

@@ -24,7 +24,7 @@ class Settings(Frozen):
     # Evaluation
     out_of_time: bool = True
     holdout: float = Field(default=0.2, ge=0.05, le=0.5)
-    nested_rows: int = Field(default=3000, ge=0, le=10_000_000)
+    nested_below: int = Field(default=600, ge=0, le=10_000_000)
     outer_folds: int = Field(default=5, ge=2, le=20)
     inner_folds: int = Field(default=3, ge=2, le=20)
     threshold_rule: Literal["f1", "accuracy", "ks"] = "f1"
@@ -64,7 +64,7 @@ COMMON = tuple(_NAMES[: _NAMES.index("trees")])
 # What an effort changes in every recipe. Budgets count trials, so that a seed fixes the model.
 BUDGETS: dict[Effort, dict[str, object]] = {
     "quick": {
-        "nested_rows": 0,
+        "nested_below": 0,
         "search_rows": 3000,
         "boruta_iterations": 10,
         "ga_population": 8,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from typing import TYPE_CHECKING
 
 from scoretrail.pipeline.learners.learner import FAMILIES, Learner
@@ -11,61 +12,72 @@ if TYPE_CHECKING:
     from scoretrail.pipeline.blueprint import Blueprint
     from scoretrail.pipeline.workbench import Workbench
 
-SMALL = 3000
 
-
-def _fixed(bench: Workbench) -> dict[str, Learner]:
-    """Trees whose errors differ, with sizes that follow the number of rows."""
-    small, trees, sampler = len(bench.table) < SMALL, bench.settings.trees, bench.settings.sampler
-    catboost = {"trees": 4 * trees, "learning_rate": 0.07, "depth": 6, "l2_leaf_reg": 10}
-    if small:
-        catboost = {"trees": trees, "learning_rate": min(0.3, 12 / trees), "depth": 4}
-    lightgbm = {"trees": 5 * trees, "learning_rate": min(0.3, 7 / trees), "lambda_l2": 10}
-    lightgbm |= {"num_leaves": 6 if small else 16, "min_data_in_leaf": 10 if small else 50}
-    lightgbm |= {"feature_fraction": 0.4, "bagging_fraction": 0.8}
-    forest = {"trees": trees // 2, "max_features": 0.35}
-    return {
-        "LightGBM": Learner("lightgbm", lightgbm, sampler=sampler, early_stopping=True),
-        "CatBoost": Learner("catboost", catboost, sampler=sampler, early_stopping=not small),
-        "Extra trees": Learner("extra_trees", forest, "imputed", sampler),
+def _boosters(bench: Workbench) -> tuple[Learner, Learner]:
+    """LightGBM and CatBoost. Their trees deepen with the rows, and the folds say when to stop."""
+    trees, sampler = bench.settings.trees, bench.settings.sampler
+    size = bisect((3000, 15_000, 60_000), len(bench.table))
+    lightgbm = {
+        "trees": 5 * trees,
+        "learning_rate": min(0.3, 7 / trees),
+        "num_leaves": (6, 12, 16, 31)[size],
+        "min_data_in_leaf": (10, 30, 50, 100)[size],
+        "feature_fraction": 0.4,
+        "bagging_fraction": 0.8,
+        "lambda_l2": 10,
     }
+    catboost = {
+        "trees": 5 * trees,
+        "learning_rate": min(0.3, 12 / trees),
+        "depth": (4, 5, 6, 6)[size],
+        "l2_leaf_reg": (5, 10, 20, 20)[size],
+        "rsm": 0.4,
+        "random_strength": 2,
+    }
+    return (
+        Learner("lightgbm", lightgbm, sampler=sampler, early_stopping=True),
+        Learner("catboost", catboost, sampler=sampler, early_stopping=True),
+    )
 
 
 def design(bench: Workbench) -> Blueprint:
     settings, referee = bench.settings, bench.referee
-    fixed = _fixed(bench)
-    probe = {"LightGBM": fixed.pop("LightGBM")}
-    members = bench.candidates(probe | {"Spline regression": Learner("splines")})
+    lightgbm, catboost = _boosters(bench)
+    members = bench.candidates({"LightGBM": lightgbm, "Spline regression": Learner("splines")})
 
     narrow = bench.select()
     if len(narrow.features) < len(bench.features):
-        trimmed = narrow.candidates(probe)
-        if referee.helps("Selection for the fixed trees", members[:1], trimmed):
+        trimmed = narrow.candidates({"LightGBM": lightgbm})
+        if referee.helps("Selection for all the trees", members[:1], trimmed):
             bench, members = narrow, trimmed + members[1:]
-    members += bench.candidates(fixed)
 
-    size = {"trees": settings.trees // 2}
+    size = {"trees": max(10, settings.trees // 2)}
+    extra = Learner("extra_trees", size | {"max_features": 0.35}, "imputed", settings.sampler)
+    *fixed, untuned = bench.candidates({"CatBoost": catboost, "Extra trees": extra})
+    members += fixed
+
     forest = narrow.tune(Learner("random_forest", size, "imputed", settings.sampler))
-    searched = narrow.candidates({"Bayesian-tuned forest": forest})
+    hopefuls = [untuned, *narrow.candidates({"Bayesian-tuned forest": forest})]
     for family in dict.fromkeys(settings.tpot_families):
         winner = bench.evolve(FAMILIES[family], Learner(family, size, sampler=settings.sampler))
-        searched += bench.candidates({f"TPOT's {FAMILIES[family]}": winner})
-    for candidate in searched:
-        if referee.helps(candidate.name, members, [*members, candidate]):
-            members.append(candidate)
-    return referee.lock(members, settings.stacker, [c for c in searched if c not in members])
+        hopefuls += bench.candidates({f"TPOT's {FAMILIES[family]}": winner})
+    for each in hopefuls:
+        if referee.helps(each.name, members, [*members, each], searched=each is not untuned):
+            members.append(each)
+    return referee.lock(members, settings.stacker, [c for c in hopefuls if c not in members])
 
 
 RECIPE = Recipe(
-    "a calibrated blend of boosted trees, extra trees, a spline regression and those searched "
-    "pipelines that improve it",
+    "a calibrated blend of boosted trees, a spline regression and whichever forests and "
+    "searched pipelines improve it",
     design,
     settings={
         "derive": True,
         "selector": "boruta",
+        "boruta_iterations": 12,
         "stacker": "blend",
         "trees": 300,
-        "search_trees": 30,
+        "search_trees": 25,
         "forest_trials": 6,
         "tpot_families": ["lightgbm", "catboost"],
         "tpot_population": 3,
@@ -73,6 +85,7 @@ RECIPE = Recipe(
     },
     budgets={
         "quick": {
+            "boruta_iterations": 10,
             "trees": 200,
             "search_trees": 15,
             "forest_trials": 3,
@@ -80,8 +93,9 @@ RECIPE = Recipe(
             "tpot_population": 2,
         },
         "paper": {
+            "boruta_iterations": 100,
             "trees": 500,
-            "nested_rows": 0,
+            "nested_below": 0,
             "inner_folds": 10,
             "search_trees": 100,
             "forest_trials": 100,

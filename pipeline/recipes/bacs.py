@@ -37,7 +37,7 @@ RECIPE = Recipe(
             "search_trees": 100,
             "forest_trials": 100,
             "inner_folds": 10,
-            "nested_rows": 0,
+            "nested_below": 0,
         },
     },
 )

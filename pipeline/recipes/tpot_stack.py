@@ -13,25 +13,28 @@ if TYPE_CHECKING:
     from scoretrail.pipeline.workbench import Workbench
 
 VALIDATION_SHARE, SEARCH_FOLDS = 0.2, 3
-BOOSTING = {"trees": 200, "learning_rate": 0.04}
-# What each family's search has to beat.
-REFERENCES = {
-    "random_forest": Learner("random_forest", {"trees": 200, "max_depth": 12}),
-    "catboost": Learner("catboost", BOOSTING | {"depth": 5}),
-    "lightgbm": Learner("lightgbm", BOOSTING | {"num_leaves": 15}),
-    "hist_boosting": Learner("hist_boosting", BOOSTING, sampler="weights"),
-}
-XGBOOST = Learner("xgboost", BOOSTING | {"max_depth": 4}, "ordinal")
+
+
+def _references(trees: int) -> dict[str, Learner]:
+    """What each family's search has to beat, and XGBoost as a challenger."""
+    boosting = {"trees": trees, "learning_rate": min(0.3, 8 / trees)}
+    return {
+        "random_forest": Learner("random_forest", {"trees": trees, "max_depth": 12}, "ordinal"),
+        "catboost": Learner("catboost", boosting | {"depth": 5}, "ordinal"),
+        "lightgbm": Learner("lightgbm", boosting | {"num_leaves": 15}, "ordinal"),
+        "hist_boosting": Learner("hist_boosting", boosting, "ordinal", "weights"),
+        "xgboost": Learner("xgboost", boosting | {"max_depth": 4}, "ordinal"),
+    }
 
 
 def design(bench: Workbench) -> Blueprint:
     settings, referee = bench.settings, bench.referee
     bench = bench.select()
     search, validation = bench.divide(VALIDATION_SHARE, SEARCH_FOLDS)
-    winners = {}
+    references, winners = _references(settings.trees), {}
     for family in dict.fromkeys(settings.tpot_families):
         name = FAMILIES[family]
-        reference = replace(REFERENCES[family], encoding="ordinal", k_best=25)
+        reference = replace(references[family], k_best=25)
         if settings.sampler != "none":
             reference = replace(reference, sampler=settings.sampler)
         pair = {
@@ -42,7 +45,10 @@ def design(bench: Workbench) -> Blueprint:
     members = bench.candidates(winners)
     stacking = referee.best_stacking(members, ["catboost", "lightgbm"])
     return referee.lock(
-        members, stacking, bench.candidates({"XGBoost": XGBOOST}), settings.stack_folds
+        members,
+        stacking,
+        bench.candidates({"XGBoost": references["xgboost"]}),
+        settings.stack_folds,
     )
 
 
@@ -51,16 +57,23 @@ RECIPE = Recipe(
     design,
     settings={
         "discovery": 0.1,
-        "nested_rows": 10_000_000,
+        "nested_below": 10_000_000,
         "inner_folds": 5,
         "stack_folds": 3,
+        "trees": 200,
         "search_trees": 50,
-        "tpot_families": list(REFERENCES),
+        "tpot_families": list(FAMILIES),
         "tpot_population": 6,
         "tpot_generations": 2,
     },
     budgets={
-        "quick": {"outer_folds": 3, "inner_folds": 3, "search_trees": 30, "tpot_population": 3},
+        "quick": {
+            "trees": 80,
+            "outer_folds": 3,
+            "inner_folds": 3,
+            "search_trees": 30,
+            "tpot_population": 3,
+        },
         "paper": {
             "outer_folds": 10,
             "search_trees": 200,

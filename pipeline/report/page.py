@@ -63,12 +63,16 @@ def render(
     evaluation: Evaluation, lineage: Mapping[str, str], ledger_seconds: Mapping[str, float]
 ) -> str:
     ledger = [(f"Ledger: {stage}", seconds) for stage, seconds in ledger_seconds.items()]
-    return environment().get_template("page.html").render(
-        e=evaluation,
-        m=evaluation.metrics,
-        plots=plots(evaluation),
-        against_scorecard=_against_scorecard(evaluation),
-        scale=Scale(),
-        times=[*ledger, *evaluation.stage_seconds.items()],
-        lineage=lineage,
+    return (
+        environment()
+        .get_template("page.html")
+        .render(
+            e=evaluation,
+            m=evaluation.metrics,
+            plots=plots(evaluation),
+            against_scorecard=_against_scorecard(evaluation),
+            scale=Scale(),
+            times=[*ledger, *evaluation.stage_seconds.items()],
+            lineage=lineage,
+        )
     )

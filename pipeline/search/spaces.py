@@ -19,7 +19,8 @@ SPACES: dict[str, dict[str, Range]] = {
         "min_samples_leaf": Range(3, 60, log=True),
         "max_features": Range(0.08, 0.6, log=True),
     },
-    "catboost": _BOOSTING | {"depth": Range(3, 7), "l2_leaf_reg": Range(1.0, 50.0, log=True)},
+    "catboost": _BOOSTING
+    | {"depth": Range(3, 7), "l2_leaf_reg": Range(1.0, 50.0, log=True), "rsm": Range(0.15, 0.6)},
     "lightgbm": _BOOSTING
     | {
         "num_leaves": Range(3, 40, log=True),

@@ -37,7 +37,7 @@ def arrange(
 ) -> Protocol:
     bad, rows = data.bad, np.arange(len(data.bad))
     dated, sentence, cautions = _out_of_time(data, groups, settings, seed)
-    crossed = dated is None and len(rows) <= settings.nested_rows
+    crossed = dated is None and np.bincount(bad).min() < settings.nested_below
 
     if crossed and discovery:
         locked, choose = _discovery(rows, bad, groups, settings, seed)

@@ -19,7 +19,7 @@ def noise(rows, columns, seed):
 
 def test_noise_scores_like_chance_and_gets_the_portfolio_rate(train, recipe):
     frame, bad = noise(800, 40, seed=1)
-    result = train(Dataset(frame, bad), recipe, holdout=0.5, nested_rows=0)
+    result = train(Dataset(frame, bad), recipe, holdout=0.5, nested_below=0)
     assert result.evaluation.metrics.auc == pytest.approx(0.5, abs=0.08)
     pds = result.model.predict_pd(noise(2000, 40, seed=2)[0])
     assert np.abs(pds - bad.mean()).mean() < 0.08
@@ -56,7 +56,7 @@ def test_no_fit_holds_a_row_that_it_is_tested_on(loans, train, recipe, monkeypat
     sit = development.sit
     monkeypatch.setattr(development, "sit", spy)
     extra = {"tpot_families": ["lightgbm"]} if recipe == "tpot-stack" else {}
-    train(data, recipe, nested_rows=1000, **extra)
+    train(data, recipe, nested_below=1000, **extra)
     assert len(seen) == 3
     for learned, chose, tested in seen:
         assert not tested & learned

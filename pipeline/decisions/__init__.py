@@ -1,0 +1,1 @@
+"""From an approved model to a decision with its reasons."""

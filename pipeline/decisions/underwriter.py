@@ -1,0 +1,125 @@
+"""An approved model and its policy, applied to applicants. The same input gives the same answer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import logit
+
+from scoretrail.ledger.audit.inspection import Inspection
+from scoretrail.ledger.audit.provenance import provenance_of
+from scoretrail.ledger.decisions.log import Judgement
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.decisions import Flag, Outcome, Reason, Sealed
+from scoretrail.ledger.formats.service import Policy, Review
+from scoretrail.ledger.formats.stored import Entry
+from scoretrail.pipeline.arrays import Floats
+from scoretrail.pipeline.decisions.profile import as_readings
+from scoretrail.pipeline.decisions.shortfalls import shortfalls
+from scoretrail.pipeline.features.column import MISSING, OTHER, Readings
+from scoretrail.pipeline.ledgered.prediction import Predictor
+from scoretrail.pipeline.monitoring.baseline import relative
+from scoretrail.pipeline.scoring.scale import GRADES, Scale, grade_places
+
+MAX_REASONS = 4
+_FLAGS: tuple[Flag, ...] = ("missing", "unseen", "out-of-range")
+_NEGLIGIBLE = 1e-9
+
+
+@dataclass(frozen=True)
+class Underwriter:
+    review: Entry[Review]
+    policy: Policy
+    predictor: Predictor
+
+    @classmethod
+    def open(cls, inspection: Inspection, review: Entry[Review]) -> Self:
+        if review.manifest.policy is None:
+            raise BadInput("The model was rejected.")
+        provenance = provenance_of(inspection, review.manifest.model_id)
+        return cls(
+            review, review.manifest.policy, Predictor.of(provenance, inspection.evidence.artefact)
+        )
+
+    @cached_property
+    def scale(self) -> Scale:
+        return Scale(
+            float(self.policy.points), float(self.policy.odds), float(self.policy.doubling)
+        )
+
+    def judge(
+        self, rows: Sequence[Mapping[str, str]], uids: Sequence[str | None]
+    ) -> list[Judgement]:
+        readings = self.predictor.readings(rows)
+        pds = self.predictor.model.pd(readings)
+        cutoff = float(self.policy.cutoff)
+        adverse = np.flatnonzero(pds >= float(self.policy.refer_from or cutoff))
+        reasons = dict(zip(adverse.tolist(), self._reasons(readings, adverse), strict=True))
+        scores, grades = self.scale.score(logit(pds)), grade_places(pds)
+        judgements = []
+        for place, (flags, strange) in enumerate(self._flags(readings)):
+            outcome: Outcome = "refer" if place in reasons or strange else "approve"
+            judgements.append(
+                Judgement(
+                    review_id=self.review.id,
+                    model_id=self.predictor.id,
+                    pd=float(pds[place]),
+                    score=round(float(np.take(scores, place)), 2),
+                    grade=GRADES[grades[place]],
+                    decision="decline" if pds[place] >= cutoff else outcome,
+                    sealed=Sealed(
+                        uid=uids[place],
+                        values=rows[place],
+                        reasons=reasons.get(place, ()),
+                        flags=flags,
+                    ),
+                )
+            )
+        return judgements
+
+    def _reasons(self, readings: Readings, rows: np.ndarray) -> list[tuple[Reason, ...]]:
+        if not len(rows):
+            return []
+        model, origin = self.predictor.model, self.predictor.baseline.origin
+        applicants = {name: values[rows] for name, values in readings.items()}
+        days = applicants[origin] if origin else np.zeros(len(rows))
+        names = [name for name in model.inputs if name != origin]
+        profile = as_readings(model, origin, self.policy.profile, days)
+        points = self.scale.factor * shortfalls(model, names, applicants, profile)
+        return [
+            tuple(
+                Reason(
+                    column=names[p],
+                    text=self.policy.wording.get(names[p], names[p]),
+                    points=round(float(costs[p]), 4),
+                )
+                for p in np.argsort(-costs, kind="stable")[:MAX_REASONS]
+                if costs[p] > _NEGLIGIBLE
+            )
+            for costs in points
+        ]
+
+    def _flags(self, readings: Readings) -> list[tuple[dict[str, Flag], bool]]:
+        """Each applicant's flags, and whether most of their inputs are unlike the training rows."""
+        baseline = self.predictor.baseline
+        values = relative(self.predictor.model, baseline.origin, readings)
+        names = list(values)
+        marks = np.column_stack([self._marks(name, values[name]) for name in names])
+        usually_missing = np.array([baseline.columns[name].shares[MISSING] > 0.5 for name in names])
+        strange = ((marks > 1) | ((marks == 1) & ~usually_missing)).mean(axis=1) > 0.5
+        return [
+            ({names[p]: _FLAGS[row[p] - 1] for p in np.flatnonzero(row)}, bool(odd))
+            for row, odd in zip(marks, strange, strict=True)
+        ]
+
+    def _marks(self, name: str, values: Floats) -> np.ndarray:
+        """0, or one more than the flag's place in _FLAGS."""
+        bins = self.predictor.baseline.columns[name]
+        if bins.low is None or bins.high is None:
+            return np.where(values == OTHER, 2, values == MISSING)
+        outside = (values < bins.low) | (values > bins.high)
+        for code in bins.special:
+            outside &= values != code
+        return np.where(outside, 3, np.isnan(values))

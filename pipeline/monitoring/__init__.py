@@ -1,0 +1,1 @@
+"""How a model fares after training: on its decisions, and on later records."""
