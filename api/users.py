@@ -6,6 +6,7 @@ from typing import Literal
 
 from sqlalchemy import delete, insert, select, update
 
+from scoretrail.ledger.decisions import validators
 from scoretrail.ledger.errors import BadInput, Conflict, NotFound
 from scoretrail.ledger.formats.encoding import folded
 from scoretrail.ledger.formats.frozen import Frozen
@@ -14,7 +15,19 @@ from scoretrail.ledger.records.portfolios import checked_name
 from scoretrail.ledger.store.tables import users
 
 Role = Literal["provider", "modeller", "validator", "decider", "auditor", "admin"]
-Permission = Literal["browse", "provide", "revise", "read-records", "export", "train", "examine"]
+Permission = Literal[
+    "browse",
+    "provide",
+    "revise",
+    "read-records",
+    "export",
+    "train",
+    "examine",
+    "validate",
+    "review",
+    "decide",
+    "read-decisions",
+]
 # An admin has every permission.
 PERMISSIONS: dict[Permission, tuple[Role, ...]] = {
     "browse": ("provider", "modeller", "validator", "decider", "auditor"),
@@ -24,6 +37,10 @@ PERMISSIONS: dict[Permission, tuple[Role, ...]] = {
     "export": ("modeller", "validator", "auditor"),
     "train": ("modeller",),
     "examine": ("modeller", "validator", "auditor"),
+    "validate": ("modeller", "validator"),
+    "review": ("validator",),
+    "decide": ("decider",),
+    "read-decisions": ("decider", "auditor"),
 }
 LOCAL = "local:"
 """Starts the name of whoever uses the command line, so no user's name may."""
@@ -42,28 +59,38 @@ class User(Frozen):
 
 class NewUser(User):
     token: str
+    address: str | None
+    """The key that may sign reviews, if one was enrolled."""
 
 
-def add(home: Home, name: str, role: Role) -> NewUser:
-    """Add a user, or give a revoked one a new token."""
+def add(home: Home, name: str, role: Role, address: str | None = None, by: str = "") -> NewUser:
+    """Add a user, or give a revoked one a new token. A reviewer's address is enrolled on chain."""
+    reviews = role in (*PERMISSIONS["review"], "admin")
+    address = validators.checked_address(address) if address and reviews else None
     name = folded(checked_name(name, "user"))
     if name.startswith(LOCAL):
         raise BadInput(f"Names that start with {LOCAL!r} stand for users of the command line.")
     token = f"st_{secrets.token_urlsafe(32)}"
-    with home.database.writing() as db:
+    with home.writing() if address else home.database.writing() as db:
         db.execute(delete(users).where(users.c.name == name, users.c.revoked))
         if db.scalar(select(users.c.name).where(users.c.name == name)):
             raise Conflict(f"There is already a user {name!r}. For a new token, revoke them first.")
         db.execute(
             insert(users).values(name=name, role=role, token_hash=_hash(token), revoked=False)
         )
-    return NewUser(name=name, role=role, token=token)
+        if address:
+            validators.enrol(home, db, name, address, by)
+    return NewUser(name=name, role=role, token=token, address=address and f"0x{address}")
 
 
-def revoke(home: Home, name: str) -> User:
+def revoke(home: Home, name: str, by: str) -> User:
+    """The token stops at once, even if the chain, on which their key is dismissed, is down."""
     change = update(users).where(users.c.name == folded(name)).values(revoked=True)
     with home.database.writing() as db:
         row = db.execute(change.returning(*_SHOWN)).first()
+        signed = validators.dismiss(db, folded(name), by)
+    if signed:
+        home.relay.flush()
     if row is None:
         raise NotFound(f"There is no user {name[:100]!r}.")
     return User(**row._asdict())

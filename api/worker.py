@@ -1,34 +1,58 @@
-"""The worker: it takes queued jobs, and runs each in a subprocess that it can stop."""
+"""Background work: anchoring decisions, and running each job in a subprocess of its own."""
 
 import logging
 import subprocess
 import sys
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
+from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import ScoretrailError
 from scoretrail.ledger.home import Home
 from scoretrail.pipeline.ledgered import jobs, training
 from scoretrail.pipeline.ledgered.jobs import Lease
 
 _POLL_SECONDS = 0.3
+_ANCHOR_SECONDS = 1.0
 _log = logging.getLogger("scoretrail")
 
 
-def work(home: Home, stop: threading.Event) -> None:
-    """Run jobs, one at a time, until `stop` is set."""
-    while not stop.is_set():
+@contextmanager
+def background(home: Home, *, with_jobs: bool) -> Iterator[None]:
+    """While the block runs, anchor decisions and, `with_jobs`, run those one at a time."""
+    stop = threading.Event()
+    duties = [(partial(anchor, home), _ANCHOR_SECONDS)]
+    if with_jobs:
+        duties.append((partial(_next_job, home, stop), _POLL_SECONDS))
+    threads = [threading.Thread(target=_repeat, args=(*duty, stop)) for duty in duties]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        for thread in threads:
+            thread.join()
+        anchor(home)
+
+
+def _repeat(duty: Callable[[], None], pause: float, stop: threading.Event) -> None:
+    while not stop.wait(pause):
         try:
-            home.relay.flush()  # What a crash left in the outbox.
-            jobs.reap(home)
-            with jobs.claim(home) as lease:
-                if lease:
-                    _supervise(home, lease, stop)
-                    continue
+            duty()
         except Exception:
-            _log.exception("The worker will try again.")
+            _log.exception("Background work failed, and will be tried again.")
             stop.wait(5)
-        stop.wait(_POLL_SECONDS)
+
+
+def _next_job(home: Home, stop: threading.Event) -> None:
+    jobs.reap(home)
+    with jobs.claim(home) as lease:
+        if lease:
+            _supervise(home, lease, stop)
 
 
 def _supervise(home: Home, lease: Lease, stop: threading.Event) -> None:

@@ -23,6 +23,7 @@ contract ModelRegistry is AccessControl {
     }
 
     struct Model {
+        bytes32 portfolioId;
         bytes32 runId;
         bytes32 file;
         bytes32 report;
@@ -33,7 +34,7 @@ contract ModelRegistry is AccessControl {
     /// @notice The registry whose batches the snapshots stand on.
     RecordRegistry public immutable records;
 
-    mapping(bytes32 snapshotId => bool) private _snapshots;
+    mapping(bytes32 snapshotId => bytes32 portfolioId) private _snapshots;
     mapping(bytes32 runId => Run) private _runs;
     mapping(bytes32 modelId => Model) private _models;
 
@@ -54,7 +55,10 @@ contract ModelRegistry is AccessControl {
     event RunFinished(bytes32 indexed id, bytes32 indexed runId, bytes32 file, bytes32 report);
     /// @notice A run ended with no model; `id` is the hash of the account of why.
     event RunFailed(bytes32 indexed id, bytes32 indexed runId);
+    /// @notice A model was tested on a snapshot; `id` binds the result.
+    event ValidationRecorded(bytes32 indexed id, bytes32 indexed modelId, bytes32 indexed snapshotId);
 
+    error UnknownModel(bytes32 modelId);
     error DuplicateId(bytes32 id);
     error OpenCutoff(uint64 cutoffBlock);
     error NotLatestBatch(bytes32 portfolioId, bytes32 batchId, uint64 cutoffBlock);
@@ -80,26 +84,26 @@ contract ModelRegistry is AccessControl {
         bytes32 root,
         uint64 rows
     ) external onlyRole(MODELLER_ROLE) {
-        if (_snapshots[id]) revert DuplicateId(id);
+        if (_snapshots[id] != 0) revert DuplicateId(id);
         if (cutoffBlock >= block.number) revert OpenCutoff(cutoffBlock);
         if (!records.wasLatestBatch(portfolioId, lastBatchId, cutoffBlock)) {
             revert NotLatestBatch(portfolioId, lastBatchId, cutoffBlock);
         }
-        _snapshots[id] = true;
+        _snapshots[id] = portfolioId;
         emit SnapshotCommitted(id, portfolioId, lastBatchId, cutoffBlock, root, rows);
     }
 
     /// @notice Record that a snapshot's records left the system.
     /// @dev Reverts if the snapshot is unknown.
     function recordExport(bytes32 id, bytes32 snapshotId, bytes32 actor) external onlyRole(MODELLER_ROLE) {
-        if (!_snapshots[snapshotId]) revert UnknownSnapshot(snapshotId);
+        if (_snapshots[snapshotId] == 0) revert UnknownSnapshot(snapshotId);
         emit ExportRecorded(id, snapshotId, actor);
     }
 
     /// @notice Announce a run before it starts.
     /// @dev Reverts if the snapshot is unknown or the run's ID was used before.
     function startRun(bytes32 id, bytes32 snapshotId, bytes32 actor) external onlyRole(MODELLER_ROLE) {
-        if (!_snapshots[snapshotId]) revert UnknownSnapshot(snapshotId);
+        if (_snapshots[snapshotId] == 0) revert UnknownSnapshot(snapshotId);
         if (_runs[id].state != RunState.Unknown) revert DuplicateId(id);
         _runs[id] = Run(RunState.Started, msg.sender, snapshotId, actor);
         emit RunStarted(id, snapshotId, actor);
@@ -113,7 +117,7 @@ contract ModelRegistry is AccessControl {
     function finishRun(bytes32 id, bytes32 runId, bytes32 file, bytes32 report) external onlyRole(MODELLER_ROLE) {
         if (_models[id].runId != 0) revert DuplicateId(id);
         _end(runId, RunState.Finished);
-        _models[id] = Model(runId, file, report);
+        _models[id] = Model(_snapshots[_runs[runId].snapshotId], runId, file, report);
         emit RunFinished(id, runId, file, report);
     }
 
@@ -122,6 +126,14 @@ contract ModelRegistry is AccessControl {
     function failRun(bytes32 id, bytes32 runId) external onlyRole(MODELLER_ROLE) {
         _end(runId, RunState.Failed);
         emit RunFailed(id, runId);
+    }
+
+    /// @notice Record a model's test on a snapshot.
+    /// @dev Reverts if either is unknown.
+    function recordValidation(bytes32 id, bytes32 modelId, bytes32 snapshotId) external onlyRole(MODELLER_ROLE) {
+        if (_models[modelId].runId == 0) revert UnknownModel(modelId);
+        if (_snapshots[snapshotId] == 0) revert UnknownSnapshot(snapshotId);
+        emit ValidationRecorded(id, modelId, snapshotId);
     }
 
     /// @notice A run; all zero if it is unknown.

@@ -4,9 +4,11 @@ import json
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-Name = Literal["RecordRegistry", "ModelRegistry"]
+Name = Literal["RecordRegistry", "ModelRegistry", "DecisionRegistry"]
+# In the order of deployment: each is given the address of the one before it.
+NAMES: tuple[Name, ...] = get_args(Name)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ Run `npm install --prefix scripts/solc` first.
 
 import argparse
 import json
+import posixpath
+import re
 import sys
 from pathlib import Path
 
@@ -12,14 +14,7 @@ import solcx
 
 TOOLS = Path(__file__).resolve().parent / "solc"
 SOURCES = TOOLS.parent.parent / "contracts"
-CONTRACTS = ("RecordRegistry", "ModelRegistry")
-LIBRARY = (
-    "access/AccessControl.sol",
-    "access/IAccessControl.sol",
-    "utils/Context.sol",
-    "utils/introspection/ERC165.sol",
-    "utils/introspection/IERC165.sol",
-)
+CONTRACTS = ("RecordRegistry", "ModelRegistry", "DecisionRegistry")
 SETTINGS = {
     "evmVersion": "cancun",  # The compiler's default is newer than py-evm.
     "metadata": {"bytecodeHash": "none"},  # Otherwise a comment changes the bytecode.
@@ -29,12 +24,21 @@ SETTINGS = {
 }
 
 
+def gather(name: str, sources: dict[str, dict[str, str]]) -> None:
+    """Add a file and all that it imports, so that the compiler needs no file system."""
+    if name not in sources:
+        folder = TOOLS / "node_modules" if name.startswith("@") else SOURCES
+        sources[name] = {"content": (folder / name).read_text("utf-8")}
+        for target in re.findall(r'^import .*"(.+)";', sources[name]["content"], re.MULTILINE):
+            beside = posixpath.normpath(posixpath.join(posixpath.dirname(name), target))
+            gather(beside if target.startswith(".") else target, sources)
+
+
 def compiled(solc: Path) -> dict[Path, str]:
     """The text of each artefact."""
-    files = {path.name: path for path in SOURCES.glob("*.sol")}
-    for name in (f"@openzeppelin/contracts/{name}" for name in LIBRARY):
-        files[name] = TOOLS / "node_modules" / name
-    sources = {name: {"content": files[name].read_text("utf-8")} for name in sorted(files)}
+    sources: dict[str, dict[str, str]] = {}
+    for name in CONTRACTS:
+        gather(f"{name}.sol", sources)
     output = solcx.compile_standard(
         {"language": "Solidity", "sources": sources, "settings": SETTINGS}, solc_binary=solc
     )

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from scoretrail.api.cli.main import run
+from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.home import Home
-from support import book
+from support import book, service
 
 settings.register_profile(
     "seeded",
@@ -53,6 +54,24 @@ def trained_template(tmp_path_factory):
 def trained(trained_template, tmp_path):
     """A home with the portfolio `loans`, in two batches, and a scorecard trained on it."""
     with Home(shutil.copytree(trained_template.home.path, tmp_path / "trained")) as home:
+        yield Trained(home, trained_template.model_id, trained_template.loans)
+
+
+@pytest.fixture(scope="session")
+def live_template(trained_template, tmp_path_factory):
+    path = shutil.copytree(trained_template.home.path, tmp_path_factory.mktemp("live") / "home")
+    with Home(path) as home:
+        service.enrol(home)
+        service.approve(home, trained_template.model_id, cutoff="0.4", refer_from="0.3")
+        service.decide(home, book.loans(40, seed=7, start=5000))
+        anchor(home)
+    return path
+
+
+@pytest.fixture
+def live(live_template, trained_template, tmp_path):
+    """The trained home, with its model approved and 40 decisions on chain."""
+    with Home(shutil.copytree(live_template, tmp_path / "live")) as home:
         yield Trained(home, trained_template.model_id, trained_template.loans)
 
 

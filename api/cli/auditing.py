@@ -29,6 +29,17 @@ _SUMMARIES = {
     "run": "{recipe}, {effort} effort, seed {seed}, by {by}",
     "failure": "{error}",
     "model": "AUC {metrics[auc]:.4f}, file {file:.12}",
+    "validation": "by {by}",
+    "enrolment": "{name} signs as 0x{validator}",
+    "dismissal": "{name} signs no more",
+    "approval": "cut-off {policy[cutoff]}, signed by 0x{validator}",
+    "rejection": "signed by 0x{validator}",
+    "retirement": "by {by}",
+    "rollback": "by {by}",
+    "decision": "number {number}: {decision}, PD {pd:.4f}, by {by}",
+    "override": "number {number}: {decision}, by {by}",
+    "decision-batch": "{size:,} decisions from number {first}",
+    "decision-erasure": "{size:,} decisions, by {by}: {reason}",
 }
 
 
@@ -43,9 +54,10 @@ def audit(
     """Check the stored data and models against the chain."""
     from scoretrail.ledger.audit import verdict
     from scoretrail.ledger.errors import Unavailable
+    from scoretrail.pipeline.decisions.rescoring import Rescorer
 
     try:
-        result = verdict.audit(session.home, subject)
+        result = verdict.audit(session.home, subject, Rescorer())
     except Unavailable as outage:  # The home itself did not open.
         result = verdict.unavailable(outage)
     session.answer(result, show_audit)

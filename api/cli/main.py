@@ -9,10 +9,13 @@ from typing import Annotated
 import typer
 
 from scoretrail.api.cli import (
+    approving,
     auditing,
+    deciding,
     demo,
     importing,
     models,
+    monitoring,
     portfolios,
     records,
     service,
@@ -21,7 +24,19 @@ from scoretrail.api.cli import (
 from scoretrail.api.cli.session import HomeOption, JsonOption, group, plain
 
 app = group("Credit scoring whose data and models an auditor can verify. Try `scoretrail demo`.")
-for module in (demo, importing, portfolios, records, training, models, auditing, service):
+for module in (
+    demo,
+    importing,
+    portfolios,
+    records,
+    training,
+    models,
+    approving,
+    deciding,
+    monitoring,
+    auditing,
+    service,
+):
     app.add_typer(module.app)
 
 

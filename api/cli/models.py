@@ -72,7 +72,10 @@ def predict(
 
 @command(app, "report")
 def report(session: Session, model: o.ModelId, out: Out) -> None:
-    """Write a model's validation report: HTML, or its numbers if FILE ends in .json."""
+    """Write a model's validation report.
+
+    It is HTML, or the same numbers as JSON if FILE ends in .json.
+    """
     import orjson
 
     from scoretrail.ledger.audit.provenance import verified_provenance

@@ -44,6 +44,12 @@ Encoding = Annotated[str | None, option("NAME", "The text encoding, such as cp12
 Sheet = Annotated[str | None, option("NAME", "The sheet of a workbook.")]
 Rename = Annotated[Texts, option("HEADER=COLUMN", "Read a header as this column. Repeatable.")]
 
+Url = Annotated[str | None, option("URL", "Work with this server, and with no home.", "--url")]
+Token = Annotated[
+    str | None,
+    typer.Option("--token", envvar="SCORETRAIL_TOKEN", metavar="TOKEN", help="For --url."),
+]
+
 AsOf = Annotated[str | None, option("TIME", "The records as they stood then (UTC), or block:N.")]
 Since = Annotated[str | None, option("YYYY-MM-DD", "The first origination date to take.")]
 Until = Annotated[str | None, option("YYYY-MM-DD", "The last origination date to take.")]

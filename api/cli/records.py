@@ -61,6 +61,7 @@ def erase(
     portfolio: o.Portfolio,
     key: Key = None,
     uid: Annotated[o.Texts, o.option("UID", "The record's UID. Repeatable.")] = None,
+    decision: Annotated[o.Texts, o.option("ID", "A decision that has no key. Repeatable.")] = None,
     reason: Annotated[str | None, o.option("TEXT", "It is kept for good: name nobody.")] = None,
 ) -> None:
     """Destroy a record's content, and mark it erased on the chain."""
@@ -72,6 +73,7 @@ def erase(
     request = erasure.Request(
         keys=tuple(tuple(values[start : start + width]) for start in range(0, len(values), width)),
         uids=tuple(uid or ()),
+        decisions=tuple(decision or ()),
         reason=reason or erasure.DEFAULT_REASON,
     )
     session.answer(erasure.erase(session.home, portfolio, request, session.user), _show_erased)
@@ -117,8 +119,8 @@ def _show_record(screen: "Screen", record: "RecordView") -> None:
 
 def _show_erased(screen: "Screen", result: "Erased") -> None:
     screen.say(
-        f"Erased {result.erased:,} records ({result.versions:,} versions); "
-        f"{result.already_erased:,} were already erased."
+        f"Erased {result.erased:,} records ({result.versions:,} versions) and the inputs of "
+        f"{result.decisions:,} decisions; {result.already_erased:,} records were already erased."
     )
     screen.say(
         "Earlier exports and backups still hold them. `scoretrail impact` lists the exports."

@@ -1,5 +1,6 @@
 """Commands that run and administer an installation: `serve`, `worker`, `relay` and `users`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -9,7 +10,6 @@ from scoretrail.api.cli.session import Session, command, group
 
 if TYPE_CHECKING:
     from scoretrail.api.cli.screen import Screen
-    from scoretrail.api.users import NewUser
 
 app, _users = group(), group("Add, list and revoke users of the HTTP API.")
 app.add_typer(_users, name="users")
@@ -25,7 +25,7 @@ def serve(
     no_worker: Annotated[bool, o.flag("--no-worker", "Leave jobs to `scoretrail worker`.")] = False,
 ) -> None:
     """Serve the HTTP API, and run its training jobs."""
-    from scoretrail.api.http import server
+    from scoretrail.api.http.server import serve
 
     def ready(url: str) -> None:
         session.answer(
@@ -36,7 +36,7 @@ def serve(
             ),
         )
 
-    server.serve(session.home, session.settings, host, port, ready, with_worker=not no_worker)
+    serve(session.home, session.settings, host, port, ready, with_worker=not no_worker)
 
 
 @command(app, "worker")
@@ -45,30 +45,68 @@ def worker(session: Session) -> None:
     import signal
     import threading
 
-    from scoretrail.api.worker import work
+    from scoretrail.api.worker import background
 
     stop = threading.Event()
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, lambda *_: stop.set())
     path = session.home.path
     session.answer({"home": path}, lambda screen, _: screen.say(f"Waiting for jobs in {path}."))
-    work(session.home, stop)
+    with background(session.home, with_jobs=True):
+        stop.wait()
 
 
 @command(app, "relay")
 def relay(session: Session) -> None:
     """Send to the chain what an interrupted command left waiting."""
+    from scoretrail.ledger.decisions.anchoring import anchor
+
     counts: list[int] = []
-    session.home.relay.flush(waiting=counts.append)
+    anchor(session.home, counts.append)
     session.answer({"sent": counts[0]}, lambda screen, _: screen.say(f"Sent {counts[0]:,}."))
 
 
 @command(_users, "add")
-def add(session: Session, name: Name, role: Annotated[Role, typer.Option()]) -> None:
+def add(
+    session: Session,
+    name: Name,
+    role: Annotated[Role, typer.Option()],
+    key_file: Annotated[
+        Path | None, o.option("FILE", "A validator's key; created if absent.")
+    ] = None,
+    address: Annotated[
+        str | None, o.option("0x...", "The address of a key that they keep.")
+    ] = None,
+) -> None:
     """Add a user, and print their token."""
     from scoretrail.api import users
+    from scoretrail.ledger.errors import BadInput
 
-    session.answer(users.add(session.home, name, role), _show_new_user)
+    if key_file and address:
+        raise typer.BadParameter("Give --key-file or --address, not both.")
+    is_new = False
+    if key_file:
+        from scoretrail.api.cli.keys import read_or_create_key
+        from scoretrail.ledger.formats.signatures import address_of
+
+        key, is_new = read_or_create_key(session, key_file)
+        address = address_of(key)
+    try:
+        user = users.add(session.home, name, role, address, session.user)
+    except BadInput:
+        if key_file and is_new:
+            key_file.unlink()
+        raise
+
+    def show(screen: "Screen", _: object) -> None:
+        screen.facts(
+            {"User": user.name, "Role": role, "Token": user.token, "Signs as": user.address}
+        )
+        screen.say("The token is shown only now. Send it as `Authorization: Bearer TOKEN`.")
+        if address and not user.address:
+            screen.say(f"The key was not enrolled: a {role} cannot approve models.")
+
+    session.answer(user, show)
 
 
 @command(_users, "list")
@@ -89,13 +127,8 @@ def list_(session: Session) -> None:
 
 @command(_users, "revoke")
 def revoke(session: Session, name: Name) -> None:
-    """Revoke a user's token. Adding them again gives a new one."""
+    """Revoke a user's token and key. Adding them again gives a new token."""
     from scoretrail.api import users
 
-    user = users.revoke(session.home, name)
+    user = users.revoke(session.home, name, session.user)
     session.answer(user, lambda screen, _: screen.say(f"Revoked the token of {user.name}."))
-
-
-def _show_new_user(screen: "Screen", user: "NewUser") -> None:
-    screen.facts({"User": user.name, "Role": user.role, "Token": user.token})
-    screen.say("The token is shown only now. Send it as `Authorization: Bearer TOKEN`.")

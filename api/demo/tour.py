@@ -8,22 +8,55 @@ from contextlib import closing
 from importlib.resources import as_file, files
 from pathlib import Path
 
+from scoretrail.api import users
+from scoretrail.api.cli.approving import show_review
 from scoretrail.api.cli.auditing import show_audit, show_lineage
+from scoretrail.api.cli.deciding import show_decision
 from scoretrail.api.cli.importing import show_counts
+from scoretrail.api.cli.keys import create_key
 from scoretrail.api.cli.models import show_figures
 from scoretrail.api.cli.session import Session
 from scoretrail.api.cli.training import train_here
 from scoretrail.api.cli.watchers import ImportWatcher
 from scoretrail.ledger.audit.verdict import Audit, audit
+from scoretrail.ledger.decisions import reviews
+from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.decisions.proposal import Proposal
 from scoretrail.ledger.errors import IntegrityFailure, ScoretrailError
+from scoretrail.ledger.formats.service import Rules
+from scoretrail.ledger.formats.signatures import address_of
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.imports import Summary, Terms, import_tape
 from scoretrail.ledger.records.lineage import lineage
 from scoretrail.ledger.tapes.options import Reading, Roles
-from scoretrail.ledger.tapes.tape import open_tape
+from scoretrail.ledger.tapes.tape import open_tape, tape_of
+from scoretrail.pipeline.decisions import drafts
+from scoretrail.pipeline.decisions.desk import Desk
+from scoretrail.pipeline.decisions.rescoring import Rescorer
 from scoretrail.pipeline.ledgered.jobs import Request
 
 PORTFOLIO = "german"
+# Made up: a large, long loan to someone with an overdraft and no savings.
+APPLICANT = {
+    "status_of_existing_checking_account": "... < 0 DM",
+    "duration_in_month": 48,
+    "credit_history": "existing credits paid back duly till now",
+    "purpose": "car (new)",
+    "credit_amount": 9000,
+    "savings_account_and_bonds": "... < 100 DM",
+    "present_employment_since": "1 <= ... < 4 years",
+    "installment_rate_in_percentage_of_disposable_income": 4,
+    "other_debtors_or_guarantors": "none",
+    "present_residence_since": 2,
+    "property": "car or other, not in attribute Savings account/bonds",
+    "age_in_years": 31,
+    "other_installment_plans": "none",
+    "housing": "own",
+    "number_of_existing_credits_at_this_bank": 1,
+    "job": "skilled employee / official",
+    "number_of_people_being_liable_to_provide_maintenance_for": 1,
+    "telephone": "none",
+}
 
 
 def tour(session: Session) -> dict[str, object]:
@@ -45,16 +78,24 @@ def tour(session: Session) -> dict[str, object]:
         model = train_here(session, home, PORTFOLIO, Request(effort="quick"))
         show_figures(screen, model)
 
-        screen.say("\n4. The model's lineage, each step a transaction", "bold cyan")
-        show_lineage(screen, lineage(home, model.model_id))
+        screen.say("\n4. A validator, with a key of their own, approves the model", "bold cyan")
+        show_review(screen, _approve(session, home, model.model_id, folder / "validator.key"))
 
-        screen.say("\n5. Audit it", "bold cyan")
-        honest = audit(home)
+        screen.say("\n5. An applicant is declined, with reasons", "bold cyan")
+        [(_, decision)] = Desk(home).decide(PORTFOLIO, tape_of([APPLICANT]), session.user)
+        show_decision(screen, decision)
+        anchor(home)
+
+        screen.say("\n6. The decision's lineage, each step a transaction", "bold cyan")
+        show_lineage(screen, lineage(home, decision.decision_id))
+
+        screen.say("\n7. Audit it, down to the records, and replay the score", "bold cyan")
+        honest = audit(home, decision.decision_id, Rescorer())
         show_audit(screen, honest)
         if honest.verdict != "verified":
             raise IntegrityFailure(honest.findings)
 
-    screen.say("\n6. In a copy of the database, turn one default into a repaid loan", "bold cyan")
+    screen.say("\n8. In a copy of the database, turn one default into a repaid loan", "bold cyan")
     tampered = _audit_tampered_copy(home.path, model.model_id)
     show_audit(screen, tampered)
     if tampered.verdict != "failed":
@@ -65,7 +106,7 @@ def tour(session: Session) -> dict[str, object]:
     for line in (
         f"export SCORETRAIL_HOME={shlex.quote(str(home.path))}",
         f"scoretrail report {short} --out report.html",
-        f"scoretrail predict {short} {shlex.quote(str(tape))} --out pds.csv",
+        f"scoretrail decide {PORTFOLIO} {shlex.quote(str(tape))} --out decisions.csv",
         f"scoretrail train {PORTFOLIO} --recipe scorecard",
         "scoretrail serve",
     ):
@@ -76,6 +117,7 @@ def tour(session: Session) -> dict[str, object]:
         "duplicates": again.duplicates,
         "model_id": model.model_id,
         "metrics": model.metrics,
+        "decision": decision,
         "audit": honest,
         "tampered_audit": tampered,
     }
@@ -90,6 +132,22 @@ def _register(session: Session, home: Home, path: Path) -> Summary:
         )
     show_counts(session.screen, summary)
     return summary
+
+
+def _approve(session: Session, home: Home, model_id: str, key_file: Path) -> reviews.ReviewView:
+    key = create_key(session, key_file)
+    users.add(home, "validator", "validator", address_of(key), session.user)
+    wording = {
+        "status_of_existing_checking_account": "Balance of your checking account",
+        "duration_in_month": "Length of the loan requested",
+        "credit_amount": "Amount of credit requested",
+        "credit_history": "Your credit history",
+        "savings_account_and_bonds": "Amount of your savings",
+        "purpose": "Purpose of the loan",
+    }
+    proposal = Proposal(rules=Rules(wording=wording))
+    draft = drafts.draft(home, model_id, proposal)
+    return reviews.submit(home, draft.signed(model_id, proposal, draft.statement.report, key))
 
 
 def _audit_tampered_copy(original: Path, model_id: str) -> Audit:

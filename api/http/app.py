@@ -5,11 +5,23 @@ from typing import Literal
 
 from fastapi import FastAPI
 
-from scoretrail.api.http import auditing, imports, models, portfolios, problems, records, training
+from scoretrail.api.http import (
+    approving,
+    auditing,
+    deciding,
+    imports,
+    models,
+    monitoring,
+    portfolios,
+    problems,
+    records,
+    training,
+)
 from scoretrail.api.http.gate import Gate
 from scoretrail.api.settings import Settings
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.home import Home
+from scoretrail.pipeline.decisions.desk import Desk
 
 
 class Health(Frozen):
@@ -26,10 +38,20 @@ def create_app(home: Home, settings: Settings) -> FastAPI:
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.home = home
+    app.state.home, app.state.desk = home, Desk(home)
     app.add_middleware(Gate, home=home, settings=settings)
     problems.install(app)
-    for module in (portfolios, imports, records, training, models, auditing):
+    for module in (
+        portfolios,
+        imports,
+        records,
+        training,
+        models,
+        approving,
+        deciding,
+        monitoring,
+        auditing,
+    ):
         app.include_router(module.routes)
 
     @app.get("/healthz", tags=["Service"])

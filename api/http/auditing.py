@@ -3,6 +3,7 @@
 from scoretrail.api.http.routing import CurrentHome, Id, needs, router
 from scoretrail.ledger.audit import verdict
 from scoretrail.ledger.records import lineage
+from scoretrail.pipeline.decisions.rescoring import Rescorer
 
 routes = router("Audit")
 
@@ -22,4 +23,4 @@ def audit_ledger(home: CurrentHome) -> verdict.Audit:
 @routes.get("/audit/{id}", **needs("examine"))
 def audit_subject(home: CurrentHome, id: Id) -> verdict.Audit:
     """Audit a record, a model, a portfolio, or anything else that has an ID."""
-    return verdict.audit(home, id)
+    return verdict.audit(home, id, Rescorer())

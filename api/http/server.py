@@ -2,14 +2,13 @@
 
 import signal
 import socket
-import threading
 from collections.abc import Callable
 
 import uvicorn
 
 from scoretrail.api.http.app import create_app
 from scoretrail.api.settings import Settings
-from scoretrail.api.worker import work
+from scoretrail.api.worker import background
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.home import Home
 
@@ -32,17 +31,10 @@ def serve(
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     home.relay.flush()
     config = uvicorn.Config(create_app(home, settings), log_level="warning", server_header=False)
-    server, stop = uvicorn.Server(config), threading.Event()
+    server = uvicorn.Server(config)
     # uvicorn raises the signal again as it returns, which would end us before the worker.
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, server.handle_exit)
-    worker = threading.Thread(target=work, args=(home, stop), name="worker")
-    ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-    if with_worker:
-        worker.start()
-    try:
+    with background(home, with_jobs=with_worker):
+        ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         server.run([listener])
-    finally:
-        stop.set()
-        if with_worker:
-            worker.join()

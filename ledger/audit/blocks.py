@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import rlp
-from coincurve import PublicKey
 from eth_hash.auto import keccak
 from trie.hexary import HexaryTrie
 
 from scoretrail.ledger.formats.blocks import RawBlock
+from scoretrail.ledger.formats.signatures import signer_of
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,6 @@ def deployment(transaction: bytes) -> tuple[bytes, bytes] | None:
     nonce, to, data = signed[1], signed[5], signed[7]
     if to:
         return None
-    signature = r.rjust(32, b"\0") + s.rjust(32, b"\0") + parity.rjust(1, b"\0")
-    digest = keccak(b"\x02" + rlp.encode(signed))
-    key = PublicKey.from_signature_and_message(signature, digest, hasher=None)
-    sender = keccak(key.format(compressed=False)[1:])[12:]
-    return keccak(rlp.encode([sender, nonce]))[12:], data
+    signature = r.rjust(32, b"\0") + s.rjust(32, b"\0") + (b"\x1c" if parity else b"\x1b")
+    sender = signer_of(keccak(b"\x02" + rlp.encode(signed)), signature)
+    return (keccak(rlp.encode([bytes.fromhex(sender), nonce]))[12:], data) if sender else None

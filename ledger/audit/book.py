@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from scoretrail.ledger.audit.history import Event
-from scoretrail.ledger.audit.inspection import PENDING, Inspection
+from scoretrail.ledger.audit.inspection import Inspection
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.encoding import commitment, leaf
 from scoretrail.ledger.formats.manifests import Batch, Erasure, SchemaVersion
@@ -84,13 +84,7 @@ class Book:
                 note("erasure-unfulfilled", row.uid, "The record is erased on chain, yet stored.")
             self._inspection.checked["erased"] += row.version == 1
         elif row.salt is None or row.content is None or row.erasure is not None:
-            evidence = self._inspection.evidence
-            waiting = (evidence.manifests.get(id) for id in evidence.pending)
-            if any(m and (m.kind, m.number) == ("erasure", row.erasure) for m in waiting):
-                note(PENDING, row.uid, "The record's erasure is not yet on chain.")
-            else:
-                message = "The record is emptied or marked erased, but not erased on chain."
-                note("record-destroyed", row.uid, message)
+            self._inspection.note_emptied("record", row.uid, Erasure.kind, row.erasure)
         # A salt of another length could take in the first bytes of the content.
         elif len(row.salt) != 32 or commitment(row.salt, row.content) != row.commitment:
             message = f"Version {row.version} of the record is not what was committed."
@@ -115,3 +109,24 @@ def check_strays(inspection: Inspection) -> None:
     for number in evidence.batch_numbers() - expected:
         for row in evidence.records(number):
             note_unregistered(inspection, row)
+
+
+def check_record(inspection: Inspection, uid: str) -> None:
+    """Check every version that the chain or the store has of one record."""
+    evidence, key = inspection.evidence, bytes.fromhex(uid)
+    batches = [batch for batch in inspection.history.of("batch", "amendment") if key in batch.uids]
+    if batches:
+        book = Book(inspection, batches[0].arguments["portfolio_id"])
+        for batch in batches:
+            book.verify(batch, only=key)
+    numbers = {row.number: row.id for row in evidence.manifests.values()}
+    for number in evidence.batches_holding(uid).get(uid, ()):
+        batch_id = numbers.get(number)
+        if any(batch.id == batch_id for batch in batches):
+            continue
+        if batch_id in evidence.pending and batch_id not in inspection.history.events:
+            inspection.entry(batch_id, Batch)
+        else:
+            for row in evidence.records(number):
+                if row.uid == uid:
+                    note_unregistered(inspection, row)

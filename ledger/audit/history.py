@@ -16,7 +16,7 @@ from scoretrail.ledger.audit import blocks
 from scoretrail.ledger.errors import Finding, IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.abi import decode_event
 from scoretrail.ledger.formats.blocks import RawBlock, Registry
-from scoretrail.ledger.formats.manifests import KINDS
+from scoretrail.ledger.formats.kinds import KINDS
 from scoretrail.ledger.formats.stored import Anchor
 
 _KIND_OF_EVENT = {cls.event: kind for kind, cls in KINDS.items()}

@@ -43,6 +43,15 @@ class Inspection:
             )
         )
 
+    def note_emptied(self, noun: str, subject: str, erasure_kind: str, number: int | None) -> None:
+        """For a row that is emptied or marked erased, although the chain has no such erasure."""
+        waiting = (self.evidence.manifests.get(id) for id in self.evidence.pending)
+        if any(row and (row.kind, row.number) == (erasure_kind, number) for row in waiting):
+            self.note(PENDING, subject, f"The {noun}'s erasure is not yet on chain.")
+        else:
+            message = f"The {noun} is emptied or marked erased, but not erased on chain."
+            self.note(f"{noun}-destroyed", subject, message)
+
     @contextmanager
     def noting(self) -> Iterator[None]:
         """Turn an integrity failure into findings, and go on after the block."""

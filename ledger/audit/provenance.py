@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from scoretrail.ledger.audit.evidence import gather
 from scoretrail.ledger.audit.inspection import Inspection
 from scoretrail.ledger.formats.manifests import Model, Run, SchemaVersion, Snapshot
+from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.home import Home
@@ -31,3 +32,17 @@ def verified_provenance(home: Home, typed: str) -> Provenance:
         model_id = entries.get(db, Model, typed).id
     with gather(home) as evidence:
         return provenance_of(Inspection(evidence), model_id)
+
+
+def trained_on(home: Home, model_id: str) -> set[bytes]:
+    """The UIDs of a model's training records, whatever has become of them since."""
+    with gather(home) as evidence:
+        inspection = Inspection(evidence)
+        snapshot = inspection.require(provenance_of(inspection, model_id).run.snapshot_id, Snapshot)
+    members = Members.decode(home.artefacts.get(snapshot, "members"))
+    return {
+        uid
+        for batch_id in members.counts()
+        for position, uid in enumerate(evidence.history.events[batch_id].uids)
+        if members.holds(batch_id, position)
+    }

@@ -1,4 +1,4 @@
-"""What an audit covers: the whole ledger, a portfolio, a manifest with its ancestry, or a record.
+"""What an audit covers: the ledger, a portfolio, a record, a decision, or a manifest's line.
 
 A subject is looked for on the chain as well as in the store, so that a deleted one is found.
 """
@@ -6,94 +6,137 @@ A subject is looked for on the chain as well as in the store, so that a deleted 
 from collections import defaultdict
 from collections.abc import Iterable
 
-from scoretrail.ledger.audit.book import Book, check_strays, note_unregistered
-from scoretrail.ledger.audit.inspection import Inspection
+from scoretrail.ledger.audit.book import Book, check_record, check_strays
+from scoretrail.ledger.audit.decisions import Log, Rescore
+from scoretrail.ledger.audit.inspection import PENDING, Inspection
+from scoretrail.ledger.audit.service import check_service
 from scoretrail.ledger.audit.snapshots import Replay
+from scoretrail.ledger.errors import NotFound
 from scoretrail.ledger.formats import artefacts, ids
+from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.encoding import folded
-from scoretrail.ledger.formats.manifests import Batch, Erasure, Manifest, SchemaVersion, Snapshot
+from scoretrail.ledger.formats.manifests import NOTHING, Erasure, Manifest, SchemaVersion, Snapshot
 from scoretrail.ledger.formats.stored import Entry
 
-
-def check_ledger(inspection: Inspection) -> None:
-    _check_manifests(inspection, {**inspection.history.events, **inspection.evidence.manifests})
-    check_strays(inspection)
+Entries = dict[str, Entry[Manifest]]
 
 
-def check_subject(inspection: Inspection, typed: str) -> tuple[str, str]:
-    """Check the portfolio with this name, or whatever has this ID. Returns its kind and ID."""
-    events, stored = inspection.history.events, inspection.evidence.manifests
-    portfolios = {event.arguments["portfolio_id"] for event in inspection.history.of("schema")}
-    id = _portfolio_named(inspection, typed)
-    if id is None:
-        digits = ids.prefix(typed)
-        known = {*portfolios, *events, *stored, *inspection.evidence.batches_holding(digits)}
-        matches = {id for id in known if str(id).startswith(digits)}
-        id = ids.only(matches | _uids_starting(inspection, digits), typed, "record or entry")
-    if id in events or id in stored:
-        kind = (events.get(id) or stored[id]).kind
-        ends = inspection.history.of("model", "failure", run_id=id)
-        _check_manifests(inspection, [id, *(end.id for end in ends)])
-        if inspection.checked["snapshot"]:
+class Scope:
+    def __init__(self, inspection: Inspection, rescore: Rescore | None, *, deep: bool) -> None:
+        """A decision that is the subject is scored again; with `deep`, every decision is."""
+        self._inspection, self._evidence = inspection, inspection.evidence
+        self._rescore, self._deep = rescore, deep
+        schemas = inspection.history.of(SchemaVersion.kind)
+        self._portfolios = dict.fromkeys(event.arguments["portfolio_id"] for event in schemas)
+
+    def check_ledger(self) -> None:
+        self._check_manifests({**self._inspection.history.events, **self._evidence.manifests})
+        check_strays(self._inspection)
+        self._check_decision_numbers(self._portfolios)
+
+    def check_subject(self, typed: str) -> tuple[str, str]:
+        """Check the portfolio with this name, or whatever has this ID. Returns its kind and ID."""
+        inspection, stored = self._inspection, self._evidence.manifests
+        events = inspection.history.events
+        id = self._portfolio_named(typed) or self._resolve(typed)
+        if id is None:
+            return "ledger", typed
+        if id in events or id in stored:
+            ends = inspection.history.of("model", "failure", run_id=id)
+            self._check_manifests([id, *(end.id for end in ends)])
+            if inspection.checked["snapshot"]:
+                check_strays(inspection)
+            return (events.get(id) or stored[id]).kind, id
+        own = [row.id for row in stored.values() if row.portfolio_id == id]
+        if own or id in self._portfolios:
+            self._check_manifests(self._chain_family(id) + own)
             check_strays(inspection)
-        return kind, id
-    own = [row.id for row in stored.values() if row.portfolio_id == id]
-    if own or id in portfolios:
-        _check_manifests(inspection, _chain_family(inspection, id) + own)
-        check_strays(inspection)
-        return "portfolio", id
-    _check_record(inspection, id)
-    return "record", id
+            self._check_decision_numbers([id])
+            return "portfolio", id
+        if row := self._evidence.decisions_starting(id).get(id):
+            self._check_decision(row)
+            return "decision", id
+        check_record(inspection, id)
+        return "record", id
 
+    def _resolve(self, typed: str) -> str | None:
+        evidence, digits = self._evidence, ids.prefix(typed)
+        start = bytes.fromhex(digits[: len(digits) // 2 * 2])
+        batches = evidence.history.of("batch")
+        known = {
+            *(*self._portfolios, *evidence.history.events, *evidence.manifests),
+            *(*evidence.batches_holding(digits), *evidence.decisions_starting(digits)),
+            *(uid.hex() for batch in batches for uid in batch.uids if uid.startswith(start)),
+        }
+        try:
+            matches = {id for id in known if str(id).startswith(digits)}
+            return ids.only(matches, typed, "record, decision or entry")
+        except NotFound:
+            # The chain holds only the roots over decisions, so a deleted one shows as a hole.
+            self._check_manifests(event.id for event in evidence.history.of("decision-batch"))
+            self._check_decision_numbers(self._portfolios)
+            if self._inspection.failed:
+                return None
+            raise
 
-def _portfolio_named(inspection: Inspection, name: str) -> str | None:
-    scratch = Inspection(inspection.evidence)
-    for row in inspection.evidence.manifests.values():
-        if row.kind == SchemaVersion.kind:
-            with scratch.noting():
-                schema = row.parse().manifest
-                if isinstance(schema, SchemaVersion) and folded(schema.name) == folded(name):
-                    return schema.portfolio_id
-    return None
+    def _portfolio_named(self, name: str) -> str | None:
+        scratch = Inspection(self._evidence)
+        for row in self._evidence.manifests.values():
+            if row.kind == SchemaVersion.kind:
+                with scratch.noting():
+                    schema = row.parse().manifest
+                    if isinstance(schema, SchemaVersion) and folded(schema.name) == folded(name):
+                        return schema.portfolio_id
+        return None
 
+    def _chain_family(self, portfolio_id: str) -> list[str]:
+        """The events that name a portfolio, or an earlier event that does."""
+        family = {portfolio_id: None}
+        for id, event in self._inspection.history.events.items():
+            if any(value in family for value in event.arguments.values()):
+                family[id] = None
+        return list(family)[1:]
 
-def _uids_starting(inspection: Inspection, digits: str) -> set[str]:
-    start = bytes.fromhex(digits[: len(digits) // 2 * 2])
-    batches = inspection.history.of("batch")
-    near = (uid.hex() for batch in batches for uid in batch.uids if uid.startswith(start))
-    return {uid for uid in near if uid.startswith(digits)}
+    def _check_manifests(self, wanted: Iterable[str]) -> None:
+        """Check manifests, all that they follow from, and the rows under any of them."""
+        by_portfolio: dict[str, Entries] = defaultdict(dict)
+        for id in wanted:
+            if entry := self._inspection.entry(id, Manifest):
+                self._climb(entry, by_portfolio)
+        for portfolio_id, found in by_portfolio.items():
+            self._check_records(portfolio_id, found)
+            if any(entry.manifest.contract == "DecisionRegistry" for entry in found.values()):
+                check_service(self._inspection, portfolio_id)
+                log = Log(self._inspection, portfolio_id, self._rescore if self._deep else None)
+                for batch in log.batches:
+                    if batch.id in found:
+                        log.verify(batch)
 
+    def _climb(self, entry: Entry[Manifest], by_portfolio: dict[str, Entries]) -> None:
+        portfolio_id = entry.manifest.portfolio_id
+        if by_portfolio[portfolio_id].setdefault(entry.id, entry) is not entry:
+            return
+        for id in entry.manifest.links:
+            if (parent := self._inspection.entry(id, Manifest)) is None:
+                continue
+            if parent.manifest.portfolio_id not in (portfolio_id, NOTHING):
+                message = f"This {entry.manifest.kind} follows from another portfolio's {id}."
+                self._inspection.note("link-broken", entry.id, message)
+            if id not in by_portfolio[parent.manifest.portfolio_id]:
+                self._climb(parent, by_portfolio)
 
-def _chain_family(inspection: Inspection, portfolio_id: str) -> list[str]:
-    """The events that name a portfolio, or an earlier event that does."""
-    family = {portfolio_id: None}
-    for id, event in inspection.history.events.items():
-        if any(value in family for value in event.arguments.values()):
-            family[id] = None
-    return list(family)[1:]
-
-
-def _check_manifests(inspection: Inspection, wanted: Iterable[str]) -> None:
-    """Check manifests, all that they follow from, and the records under any of them."""
-    by_portfolio: dict[str, dict[str, Entry[Manifest]]] = defaultdict(dict)
-    for id in wanted:
-        entry = inspection.entry(id, Manifest)
-        while entry and entry.id not in by_portfolio[entry.manifest.portfolio_id]:
-            by_portfolio[entry.manifest.portfolio_id][entry.id] = entry
-            entry = _parent(inspection, entry)
-    for portfolio_id, found in by_portfolio.items():
-        book = Book(inspection, portfolio_id)
+    def _check_records(self, portfolio_id: str, found: Entries) -> None:
+        inspection, book = self._inspection, Book(self._inspection, portfolio_id)
         replays, cutoff_block, erased = [], -1, set[bytes]()
         for entry in found.values():
             if isinstance(entry.manifest, Snapshot):
-                snapshot = Entry(entry.number, entry.id, entry.manifest, entry.anchor)
-                replays.append(Replay(inspection, book, snapshot))
+                replays.append(Replay(inspection, book, entry.of(entry.manifest)))
                 cutoff_block = max(cutoff_block, entry.manifest.cutoff_block)
-                continue
-            if isinstance(entry.manifest, Erasure):
+            elif isinstance(entry.manifest, Erasure):
                 erased.update(inspection.history.events[entry.id].uids)
-            for field in artefacts.fields_of(entry.manifest):
-                inspection.artefact(entry, field)
+            elif entry.manifest.contract == "ModelRegistry":
+                for field in artefacts.fields_of(entry.manifest):
+                    inspection.artefact(entry, field)
         for batch in book.batches:
             covered = batch.id in found or batch.anchor.block <= cutoff_block
             if covered or not erased.isdisjoint(batch.uids):
@@ -103,31 +146,25 @@ def _check_manifests(inspection: Inspection, wanted: Iterable[str]) -> None:
         for replay in replays:
             replay.finish()
 
+    def _check_decision_numbers(self, portfolios: Iterable[str]) -> None:
+        used = {id: Log(self._inspection, id, None).check_numbers() for id in portfolios}
+        others = {id: 2**31 - 1 for id in self._portfolios if id not in used}
+        for id in self._evidence.unissued(used | others):
+            self._note_unregistered(id)
 
-def _parent(inspection: Inspection, child: Entry[Manifest]) -> Entry[Manifest] | None:
-    parent_id = child.manifest.parent_id
-    parent = inspection.entry(parent_id, Manifest) if parent_id else None
-    if parent and parent.manifest.portfolio_id != child.manifest.portfolio_id:
-        message = f"This {child.manifest.kind} follows from another portfolio's {parent_id}."
-        inspection.note("link-broken", child.id, message)
-    return parent
+    def _check_decision(self, row: StoredDecision) -> None:
+        inspection = self._inspection
+        log = Log(inspection, row.portfolio_id, self._rescore)
+        with inspection.noting():
+            decision, _ = row.parse()
+            self._check_manifests([decision.review_id])
+            if batch := log.batch_of(decision.number):
+                log.verify(batch, only=row.id)
+            elif 0 < decision.number <= self._evidence.issued.get(row.portfolio_id, 0):
+                inspection.note(PENDING, row.id, "The decision is stored but not yet on chain.")
+            else:
+                self._note_unregistered(row.id)
 
-
-def _check_record(inspection: Inspection, uid: str) -> None:
-    evidence, key = inspection.evidence, bytes.fromhex(uid)
-    batches = [batch for batch in inspection.history.of("batch", "amendment") if key in batch.uids]
-    if batches:
-        book = Book(inspection, batches[0].arguments["portfolio_id"])
-        for batch in batches:
-            book.verify(batch, only=key)
-    numbers = {row.number: row.id for row in evidence.manifests.values()}
-    for number in evidence.batches_holding(uid).get(uid, ()):
-        batch_id = numbers.get(number)
-        if any(batch.id == batch_id for batch in batches):
-            continue
-        if batch_id in evidence.pending and batch_id not in inspection.history.events:
-            inspection.entry(batch_id, Batch)
-        else:
-            for row in evidence.records(number):
-                if row.uid == uid:
-                    note_unregistered(inspection, row)
+    def _note_unregistered(self, id: str) -> None:
+        message = "The database holds this decision under a number that was never given out."
+        self._inspection.note("decision-unregistered", id, message)

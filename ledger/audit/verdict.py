@@ -4,9 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from scoretrail.ledger.audit import scope
+from scoretrail.ledger.audit.decisions import Rescore
 from scoretrail.ledger.audit.evidence import gather
 from scoretrail.ledger.audit.inspection import Inspection
+from scoretrail.ledger.audit.scope import Scope
 from scoretrail.ledger.errors import Finding, IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.home import Home
@@ -31,16 +32,19 @@ class Audit(Frozen):
     head: Head | None = None
 
 
-def audit(home: Home, subject: str | None = None) -> Audit:
+def audit(
+    home: Home, subject: str | None = None, rescore: Rescore | None = None, *, deep: bool = False
+) -> Audit:
     """Audit the whole ledger, or the portfolio, record or manifest that `subject` names."""
     try:
         with gather(home, wait=True) as evidence:
             inspection = Inspection(evidence)
+            scope = Scope(inspection, rescore, deep=deep)
             if subject is None:
                 kind, id = "ledger", None
-                scope.check_ledger(inspection)
+                scope.check_ledger()
             else:
-                kind, id = scope.check_subject(inspection, subject)
+                kind, id = scope.check_subject(subject)
     except IntegrityFailure as failure:
         findings = failure.findings
         return Audit(verdict="failed", findings=findings, finding_count=len(findings))

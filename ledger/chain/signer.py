@@ -5,11 +5,10 @@ from eth_account import Account
 from eth_hash.auto import keccak
 from web3 import Web3
 
-from scoretrail.contracts.artefact import Name
+from scoretrail.contracts.artefact import NAMES
 from scoretrail.ledger.chain.embedded import EmbeddedChain
 from scoretrail.ledger.formats.blocks import Registry
 
-_CONTRACTS: tuple[Name, ...] = ("RecordRegistry", "ModelRegistry")
 # Enough for the largest batch. Only used gas is paid for, and an estimate costs eight executions.
 _GAS = 30_000_000
 
@@ -44,9 +43,9 @@ class Signer:
             admin=admin.hex(),
             addresses={
                 name: keccak(rlp.encode([admin, nonce]))[12:].hex()
-                for nonce, name in enumerate(_CONTRACTS)
+                for nonce, name in enumerate(NAMES)
             },
         )
-        for name in _CONTRACTS[self.nonce() :]:
+        for name in NAMES[self.nonce() :]:
             self._chain.web3.eth.send_raw_transaction(self.sign(None, registry.creation_code(name)))
         return registry

@@ -3,7 +3,7 @@
 Arguments go by the Python spelling of their Solidity names, with hashes as hexadecimal text.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -34,20 +34,26 @@ def _to_abi(value: Any) -> Any:
     return bytes.fromhex(value) if isinstance(value, str) else value
 
 
-def _named(inputs: Sequence[Any], data: bytes) -> dict[str, Any]:
+def _from_abi(value: Any) -> Any:
     """Arrays stay as they are decoded: a batch's UIDs are wanted as bytes."""
+    if isinstance(value, str):
+        return value.removeprefix("0x").lower()
+    return value.hex() if isinstance(value, bytes) else value
+
+
+def _named(inputs: Sequence[Any], data: bytes) -> dict[str, Any]:
     values = eth_abi.abi.decode(_types(inputs), data)
     return {
-        to_snake(argument["name"]): value.hex() if isinstance(value, bytes) else value
+        to_snake(argument["name"]): _from_abi(value)
         for argument, value in zip(inputs, values, strict=True)
     }
 
 
-def encode_call(contract: Name, function: str, arguments: Mapping[str, object]) -> bytes:
-    """Calldata from those of `arguments` that the function takes."""
+def encode_call(contract: Name, function: str, argument: Callable[[str], object]) -> bytes:
+    """Calldata, from the value that `argument` gives for each name."""
     functions = _entries(contract, "function").items()
     signature, inputs = next((key, f["inputs"]) for key, f in functions if f["name"] == function)
-    values = [_to_abi(arguments[to_snake(argument["name"])]) for argument in inputs]
+    values = [_to_abi(argument(to_snake(each["name"]))) for each in inputs]
     return signature[:4] + eth_abi.abi.encode(_types(inputs), values)
 
 

@@ -12,6 +12,8 @@ ENDINGS = {
     "members": ".json",
     "trials": ".json",
     "evaluation": ".json",
+    "baseline": ".json",
+    "result": ".json",
     "report": ".html",
     "file": ".skops",
 }

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from scoretrail.contracts.artefact import Name, artefact
+from scoretrail.contracts.artefact import NAMES, Name, artefact
 from scoretrail.ledger.formats.frozen import Frozen
 
 
@@ -26,6 +26,6 @@ class Registry(Frozen):
     def creation_code(self, contract: Name) -> bytes:
         """The data of the transaction that deploys `contract`."""
         arguments = [self.admin]
-        if contract == "ModelRegistry":
-            arguments.append(self.addresses["RecordRegistry"])
+        if place := NAMES.index(contract):
+            arguments.append(self.addresses[NAMES[place - 1]])
         return artefact(contract).bytecode + bytes.fromhex("".join(a.zfill(64) for a in arguments))

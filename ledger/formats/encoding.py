@@ -63,5 +63,9 @@ class Pseudonyms:
         """The UID of the `occurrence`th row (from 1) of one file that has these values."""
         return self._of("keyless-record", [portfolio_id, values, occurrence])
 
+    def retry(self, portfolio_id: str, key: str, index: int) -> str:
+        """Marks the `index`th applicant of the request that has this idempotency key."""
+        return self._of("retry", [portfolio_id, key, index])
+
     def _of(self, kind: str, value: object) -> str:
         return hmac.digest(self._secret, tag(kind) + canonical(value), "sha256").hex()

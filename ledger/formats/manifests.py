@@ -16,6 +16,7 @@ from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.schema import Schema
 
 Hash = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
+NOTHING = "0" * 64
 
 
 class Manifest(Frozen):
@@ -23,14 +24,19 @@ class Manifest(Frozen):
     contract: ClassVar[Name]
     function: ClassVar[str]
     event: ClassVar[str]
-    parent_field: ClassVar[str | None] = None
+    link_fields: ClassVar[tuple[str, ...]] = ()
 
     portfolio_id: Hash
 
     @property
+    def links(self) -> tuple[str, ...]:
+        """The manifests that this one follows from."""
+        return tuple(getattr(self, field) for field in self.link_fields)
+
+    @property
     def parent_id(self) -> str | None:
-        """The manifest that this one follows from, by which it is looked up."""
-        return getattr(self, self.parent_field) if self.parent_field else None
+        """The link by which it is looked up."""
+        return next(iter(self.links), None)
 
     def body(self) -> bytes:
         return canonical(self.model_dump(mode="json"))
@@ -55,7 +61,7 @@ class SchemaVersion(Act):
 class Batch(Act):
     kind, contract = "batch", "RecordRegistry"
     function, event = "registerBatch", "BatchRegistered"
-    parent_field = "schema_id"
+    link_fields = ("schema_id",)
 
     schema_id: Hash
     root: Hash
@@ -91,7 +97,7 @@ class Snapshot(Manifest):
 
     kind, contract = "snapshot", "ModelRegistry"
     function, event = "commitSnapshot", "SnapshotCommitted"
-    parent_field = "schema_id"
+    link_fields = ("schema_id",)
 
     schema_id: Hash
     rule: Rule
@@ -107,7 +113,7 @@ class Snapshot(Manifest):
 class Export(Act):
     kind, contract = "export", "ModelRegistry"
     function, event = "recordExport", "ExportRecorded"
-    parent_field = "snapshot_id"
+    link_fields = ("snapshot_id",)
 
     snapshot_id: Hash
     actor: Hash
@@ -116,7 +122,7 @@ class Export(Act):
 class Run(Act):
     kind, contract = "run", "ModelRegistry"
     function, event = "startRun", "RunStarted"
-    parent_field = "snapshot_id"
+    link_fields = ("snapshot_id",)
 
     snapshot_id: Hash
     actor: Hash
@@ -129,7 +135,7 @@ class Run(Act):
 
 class RunEnd(Manifest):
     contract = "ModelRegistry"
-    parent_field = "run_id"
+    link_fields = ("run_id",)
 
     run_id: Hash
     trials: Hash
@@ -153,9 +159,16 @@ class Model(RunEnd):
     file: Hash
     report: Hash
     evaluation: Hash
+    baseline: Hash
 
 
-KINDS: dict[str, type[Manifest]] = {
-    cls.kind: cls
-    for cls in (SchemaVersion, Batch, Amendment, Erasure, Snapshot, Export, Run, Failure, Model)
-}
+class Validation(Act):
+    """A model's test on a later snapshot."""
+
+    kind, contract = "validation", "ModelRegistry"
+    function, event = "recordValidation", "ValidationRecorded"
+    link_fields = ("model_id", "snapshot_id")
+
+    model_id: Hash
+    snapshot_id: Hash
+    result: Hash

@@ -1,24 +1,32 @@
-"""Erasure: destroy the content and salt of every version of a record, and say so on chain."""
+"""Erasure: destroy all that the home holds about a loan or an applicant, and say so on chain."""
+
+from collections.abc import Collection
 
 from sqlalchemy import Connection
 
+from scoretrail.ledger.decisions import anchoring, log
 from scoretrail.ledger.errors import BadInput, NotFound
+from scoretrail.ledger.formats.decisions import DecisionErasure, StoredDecision
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import Batch, Erasure
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.batching import BATCH_SIZE
 from scoretrail.ledger.records.imports import Reason
-from scoretrail.ledger.records.lookup import uid_of_key, uid_typed
-from scoretrail.ledger.store import entries, outbox, versions
+from scoretrail.ledger.records.lookup import uid_typed
+from scoretrail.ledger.records.portfolios import Portfolio
+from scoretrail.ledger.store import decisions, entries, outbox, versions
+from scoretrail.ledger.tapes.rows import key_values
 
 DEFAULT_REASON = "Erased on request."
 
 
 class Request(Frozen):
     keys: tuple[tuple[str, ...], ...] = ()
-    """For each record, the value of each key column."""
+    """For each loan or applicant, the value of each key column."""
     uids: tuple[str, ...] = ()
+    decisions: tuple[str, ...] = ()
+    """The IDs of decisions, for applicants who had no key."""
     reason: Reason = DEFAULT_REASON
 
 
@@ -26,37 +34,69 @@ class Erased(Frozen):
     erased: int
     already_erased: int
     versions: int
+    decisions: int
     uids: tuple[str, ...]
 
 
 def erase(home: Home, name: str, request: Request, by: str) -> Erased:
-    """Erase the records with these keys or UIDs: all of them, or none if one is unknown."""
-    if not 0 < len(request.keys) + len(request.uids) <= BATCH_SIZE:
-        raise BadInput(f"Name 1 to {BATCH_SIZE:,} records to erase, by --key or --uid.")
-    with home.writing() as db:
-        portfolio = portfolios.get(db, name)
-        named = [uid_of_key(home, db, portfolio, key) for key in request.keys]
-        found = versions.of_uids(db, named + [uid_typed(db, typed) for typed in request.uids])
-        _require_within(db, portfolio, found)
-        live = [uid for uid, history in found.items() if history[-1].record.erasure is None]
-        if live:
-            manifest = Erasure(
-                portfolio_id=portfolio.id, by=by, size=len(live), reason=request.reason
-            )
-            versions.destroy(db, live, outbox.enqueue(db, manifest, live).number)
-    # Also when nothing was left to erase, so that erasing again completes an interrupted erasure.
-    home.database.scrub()
+    """Erase these records and the inputs of their decisions: all, or none if one is unknown."""
+    if not 0 < len(request.keys) + len(request.uids) + len(request.decisions) <= BATCH_SIZE:
+        raise BadInput(f"Name 1 to {BATCH_SIZE:,} records to erase, by --key, --uid or --decision.")
+    try:
+        with home.writing() as db:
+            portfolio = portfolios.get(db, name)
+            uids = _uids(home, db, portfolio, request)
+            found = versions.of_uids(db, uids)
+            live = [uid for uid, history in found.items() if history[-1].record.erasure is None]
+            decided = _decisions(db, portfolio, uids, request.decisions)
+            fields = {"portfolio_id": portfolio.id, "by": by, "reason": request.reason}
+            if live:
+                manifest = Erasure.model_validate(fields | {"size": len(live)})
+                versions.destroy(db, live, outbox.enqueue(db, manifest, live).number)
+            anchoring.seal(db)
+            for start in range(0, len(decided), BATCH_SIZE):
+                ids = decided[start : start + BATCH_SIZE]
+                mark = DecisionErasure.model_validate(fields | {"size": len(ids)})
+                decisions.destroy(db, ids, outbox.enqueue(db, mark, ids).number)
+    finally:
+        # Also when nothing was left to erase, so that erasing again completes an interrupted one.
+        home.database.scrub()
     return Erased(
         erased=len(live),
         already_erased=len(found) - len(live),
         versions=sum(len(found[uid]) for uid in live),
+        decisions=len(decided),
         uids=tuple(found),
     )
 
 
-def _require_within(
-    db: Connection, portfolio: portfolios.Portfolio, found: dict[str, list[versions.Placed]]
-) -> None:
-    for uid, history in found.items():
-        if entries.linked(db, Batch, history[0].batch).manifest.portfolio_id != portfolio.id:
-            raise NotFound(f"The record {uid} is not in the portfolio {portfolio.name!r}.")
+def _uids(home: Home, db: Connection, portfolio: Portfolio, request: Request) -> list[str]:
+    uids = []
+    for key in request.keys:
+        uid = home.pseudonyms.keyed_record(portfolio.id, key_values(portfolio.schema, key))
+        if not versions.of_uids(db, [uid]) and not decisions.about(db, [uid]):
+            said = ", ".join(key)[:200]
+            raise NotFound(f"{portfolio.name!r} has no record or decision with the key {said!r}.")
+        uids.append(uid)
+    for uid in (uid_typed(db, typed) for typed in request.uids):
+        batch = entries.linked(db, Batch, versions.of_uids(db, [uid])[uid][0].batch)
+        _require_within(portfolio, batch.manifest.portfolio_id, uid)
+        uids.append(uid)
+    return uids
+
+
+def _decisions(
+    db: Connection, portfolio: Portfolio, uids: Collection[str], typed: Collection[str]
+) -> list[str]:
+    """The decisions to erase, each with its overrides."""
+    rows: list[StoredDecision] = [*decisions.about(db, uids), *(log.get(db, id) for id in typed)]
+    for row in rows:
+        _require_within(portfolio, row.portfolio_id, row.id)
+    originals = {row.overrides or row.id for row in rows}
+    rows = decisions.with_ids(db, originals) + decisions.overriding(db, originals)
+    return [row.id for row in rows if row.erasure is None]
+
+
+def _require_within(portfolio: Portfolio, portfolio_id: str, id: str) -> None:
+    if portfolio_id != portfolio.id:
+        raise NotFound(f"{id} is not in the portfolio {portfolio.name!r}.")

@@ -7,15 +7,30 @@ from pydantic import JsonValue
 from sqlalchemy import Connection
 
 from scoretrail.ledger.formats import ids
+from scoretrail.ledger.formats.decisions import DecisionBatch, StoredDecision
 from scoretrail.ledger.formats.frozen import Frozen
-from scoretrail.ledger.formats.manifests import Batch, Erasure, Manifest, Snapshot
+from scoretrail.ledger.formats.manifests import (
+    NOTHING,
+    Batch,
+    Erasure,
+    Export,
+    Manifest,
+    Run,
+    RunEnd,
+    Snapshot,
+    Validation,
+)
 from scoretrail.ledger.formats.members import Members
+from scoretrail.ledger.formats.service import Change, Review
 from scoretrail.ledger.formats.stored import Anchor, Entry
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.usage import snapshots_holding
-from scoretrail.ledger.store import entries, versions
+from scoretrail.ledger.store import decisions, entries, versions
 from scoretrail.ledger.store.tables import manifests
+
+_PRODUCTS = (Batch, Snapshot, Export, Run, RunEnd, Validation, Change)
+_LAST = 2**40
 
 
 class Node(Frozen):
@@ -30,7 +45,7 @@ class Node(Frozen):
 class Lineage(Frozen):
     id: str
     kind: str
-    portfolio: str
+    portfolio: str | None
     nodes: tuple[Node, ...]
     """In the order in which they happened."""
     snapshots: tuple[str, ...]
@@ -45,10 +60,10 @@ class _Graph:
 
     def add(self, entry: Entry[Manifest], *sources: str) -> None:
         manifest = entry.manifest
-        facts = manifest.model_dump(mode="json", exclude={"nonce", "definition"})
-        sources += (manifest.parent_id,) if manifest.parent_id else ()
+        facts = manifest.model_dump(mode="json", exclude={"nonce", "salt", "definition"})
+        sources += manifest.links
         node = Node(
-            id=entry.id, kind=manifest.kind, sources=sources, facts=facts, anchor=entry.anchor
+            id=entry.id, kind=_kind(manifest), sources=sources, facts=facts, anchor=entry.anchor
         )
         self.nodes.setdefault(entry.id, (entry.number, node))
 
@@ -63,9 +78,25 @@ class _Graph:
                 self.add_sources(entries.linked(self.db, Manifest, id))
 
     def add_products(self, id: str) -> None:
-        for child in entries.find(self.db, Manifest, parent_id=id):
-            self.add(child)
-            self.add_products(child.id)
+        """All that was made from an entry, short of decisions: they are too many to draw."""
+        for cls in _PRODUCTS:
+            for child in entries.find(self.db, cls, parent_id=id):
+                self.add(child)
+                self.add_products(child.id)
+
+    def add_decision(self, row: StoredDecision) -> None:
+        decision, _ = row.parse()
+        batch = None if row.batch is None else entries.linked(self.db, DecisionBatch, row.batch)
+        facts = decision.model_dump(mode="json")
+        node = Node(
+            id=row.id,
+            kind="override" if decision.overrides else "decision",
+            sources=(decision.overrides or decision.review_id,),
+            facts=facts | {"batch_id": batch and batch.id},
+            anchor=batch and batch.anchor,
+        )
+        self.nodes[row.id] = (_LAST + row.number, node)
+        self.add_sources(entries.linked(self.db, Review, decision.review_id))
 
     def add_uses(self, portfolio_id: str, places: list[versions.Place], source: str) -> None:
         for snapshot, _ in snapshots_holding(self.home, self.db, portfolio_id, places):
@@ -94,10 +125,16 @@ class _Graph:
         return portfolio_id
 
 
+def _kind(manifest: Manifest) -> str:
+    if isinstance(manifest, Review):
+        return "approval" if manifest.approved else "rejection"
+    return manifest.kind
+
+
 def resolve(db: Connection, typed: str) -> str:
-    """The whole ID of the record or manifest that a user typed."""
+    """The whole ID of the record, decision or manifest that a user typed."""
     matches = entries.starting(db, manifests.c.id, typed) | versions.uids_starting(db, typed)
-    return ids.only(matches, typed, "record or entry")
+    return ids.only(matches | decisions.ids_starting(db, typed), typed, "record, decision or entry")
 
 
 def lineage(home: Home, typed: str) -> Lineage:
@@ -112,9 +149,13 @@ def lineage(home: Home, typed: str) -> Lineage:
                 rows = versions.in_batch(db, entry.number)
                 places = [versions.Placed(entry.number, row).place for row in rows]
                 graph.add_uses(portfolio_id, places, id)
+        elif found := decisions.with_ids(db, [id]):
+            portfolio_id, original = found[0].portfolio_id, found[0].overrides or id
+            for row in decisions.with_ids(db, [original]) + decisions.overriding(db, [original]):
+                graph.add_decision(row)
         else:
             portfolio_id = graph.add_record(id)
-        portfolio = portfolios.get(db, portfolio_id).name
+        portfolio = None if portfolio_id == NOTHING else portfolios.get(db, portfolio_id).name
     nodes = tuple(node for _, node in sorted(graph.nodes.values(), key=lambda pair: pair[0]))
     return Lineage(
         id=id,

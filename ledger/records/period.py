@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import Rule
+from scoretrail.ledger.formats.moments import parse_moment
 
 
 class Period(Frozen):
@@ -34,12 +35,4 @@ class Period(Frozen):
             return None
         if block := re.fullmatch(r"block:([0-9]{1,18})", self.as_of):
             return int(block[1])
-        whole_day = re.fullmatch(r"[0-9-]{8,10}", self.as_of)
-        try:
-            moment = datetime.datetime.fromisoformat(
-                self.as_of + ("T23:59:59" if whole_day else "")
-            )
-        except ValueError:
-            forms = "2026-03-31, 2026-03-31T17:00:00+02:00 or block:12"
-            raise ValueError(f"write the moment {self.as_of[:40]!r} like {forms}") from None
-        return moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)
+        return parse_moment(self.as_of)

@@ -1,14 +1,18 @@
 """Finding stored manifests. Each is hashed against its ID as it is read."""
 
+from functools import lru_cache
 from typing import cast
 
 from sqlalchemy import ColumnElement, Connection, LargeBinary, func, select
 
 from scoretrail.ledger.errors import Finding, IntegrityFailure
 from scoretrail.ledger.formats import ids
-from scoretrail.ledger.formats.manifests import KINDS
-from scoretrail.ledger.formats.stored import Entry, M, StoredManifest
+from scoretrail.ledger.formats.kinds import StoredManifest, kinds_of
+from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.store.tables import manifests
+
+# Schemas and reviews are read for most requests. The key is the whole row, so an edit is a miss.
+_parse = lru_cache(maxsize=512)(StoredManifest.parse)
 
 
 def stored(
@@ -35,7 +39,13 @@ def find(
     if parent_id is not None:
         conditions.append(manifests.c.parent_id == parent_id)
     rows = stored(db, *conditions, limit=limit, offset=offset)
-    return [cast(Entry[M], row.parse()) for row in rows]
+    return [cast(Entry[M], _parse(row)) for row in rows]
+
+
+def newest_number(db: Connection, cls: type[M], portfolio_id: str) -> int | None:
+    within = _is(cls), manifests.c.portfolio_id == portfolio_id
+    number: int | None = db.scalar(select(func.max(manifests.c.number)).where(*within))
+    return number
 
 
 def count(db: Connection, cls: type[M], portfolio_id: str) -> int:
@@ -53,7 +63,7 @@ def linked(db: Connection, cls: type[M], link: str | int) -> Entry[M]:
     """The entry that another row names by its ID or number, and that must therefore exist."""
     column = manifests.c.number if isinstance(link, int) else manifests.c.id
     for row in stored(db, _is(cls), column == link):
-        return cast(Entry[M], row.parse())
+        return cast(Entry[M], _parse(row))
     message = f"A stored row refers to this {cls.__name__.lower()}, which the database lacks."
     raise IntegrityFailure([Finding(code="manifest-missing", subject=str(link), message=message)])
 
@@ -74,4 +84,4 @@ def starting(
 
 
 def _is(cls: type[M]) -> ColumnElement[bool]:
-    return manifests.c.kind.in_([kind for kind, other in KINDS.items() if issubclass(other, cls)])
+    return manifests.c.kind.in_(kinds_of(cls))

@@ -10,7 +10,7 @@ from scoretrail.contracts.artefact import Name
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.manifests import Manifest
 from scoretrail.ledger.formats.stored import Entry
-from scoretrail.ledger.store.tables import manifests, outbox, records
+from scoretrail.ledger.store.tables import decisions, manifests, outbox, records
 
 M = TypeVar("M", bound=Manifest)
 _OPEN = outbox.c.refusal.is_(None)
@@ -43,8 +43,12 @@ def enqueue(
         body=manifest.body().decode(),
     )
     number = db.execute(row.returning(manifests.c.number)).scalar_one()
-    arguments = {**dict(manifest), "id": id, "uids": uids, "versions": versions}
-    data = encode_call(manifest.contract, manifest.function, arguments)
+    more = {"id": id, "uids": uids, "versions": versions}
+    data = encode_call(
+        manifest.contract,
+        manifest.function,
+        lambda name: more[name] if name in more else getattr(manifest, name),
+    )
     db.execute(delete(outbox).where(outbox.c.manifest_id == id))  # An earlier refusal of it.
     db.execute(
         insert(outbox).values(number=number, manifest_id=id, contract=manifest.contract, data=data)
@@ -88,6 +92,7 @@ def confirm(db: Connection, call: Call, transaction: str, block: int, time: int)
 def withdraw(db: Connection, call: Call, refusal: str) -> None:
     """Take back what a contract refused. It was never acknowledged."""
     db.execute(delete(records).where(records.c.batch == call.number))
+    db.execute(update(decisions).where(decisions.c.batch == call.number).values(batch=None))
     db.execute(delete(manifests).where(manifests.c.number == call.number))
     closed = {"refusal": refusal, "data": b"", "signed": None}
     db.execute(update(outbox).where(outbox.c.number == call.number).values(closed))

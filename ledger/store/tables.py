@@ -47,6 +47,31 @@ records = Table(
     UniqueConstraint("uid", "version", name="uq_records_version"),
 )
 
+# Erasure empties salt, sealed and uid. `batch` is empty until the decision is in one.
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("portfolio_id", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("body", Text, nullable=False),
+    Column("salt", LargeBinary),
+    Column("sealed", Text),
+    Column("uid", Text, index=True),
+    Column("overrides", Text, index=True),
+    Column("batch", Integer),
+    Column("erasure", Integer),
+    Column("retry_key", Text, unique=True),
+)
+
+# The last number given out in each portfolio, so that a deleted decision's is never used again.
+decision_counts = Table(
+    "decision_counts",
+    metadata,
+    Column("portfolio_id", Text, primary_key=True),
+    Column("issued", Integer, nullable=False),
+)
+
 # Calls that are not yet on chain, and those that a contract refused.
 outbox = Table(
     "outbox",

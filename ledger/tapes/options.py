@@ -14,7 +14,7 @@ class Reading(Frozen):
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     sheet: str | None = None
-    rename: dict[str, str] = {}  # noqa: RUF012 (Pydantic copies defaults)
+    rename: dict[str, str] = {}
     """From the file's header to the schema's column."""
 
 

@@ -74,7 +74,7 @@ def open_tape(file: BinaryIO, name: str, reading: Reading, expected: Sequence[st
         raise type(error)(f"{name}: {error}") from error
 
 
-def tape_of(records: Sequence[Mapping[str, object]], reading: Reading = Reading()) -> Tape:  # noqa: B008
+def tape_of(records: Sequence[Mapping[str, object]], reading: Reading = Reading()) -> Tape:
     limits.check(len(records), limits.MAX_ROWS, "rows")
     return _named(*tabulate(lambda: enumerate(records, 1)), reading)
 

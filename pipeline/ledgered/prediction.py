@@ -1,13 +1,14 @@
-"""What-if scoring of a tape with a verified model. Nothing is recorded."""
+"""A verified model, opened, and what-if scoring with it. Nothing is recorded."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
 from typing import Self, TextIO
 
 from scoretrail.ledger.audit.provenance import Provenance, verified_provenance
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.formats.artefacts import checked
+from scoretrail.ledger.formats.schema import Role, Schema
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.imports import MAX_PROBLEMS
 from scoretrail.ledger.tapes.headers import match_columns
@@ -15,33 +16,46 @@ from scoretrail.ledger.tapes.rows import Row, Rows
 from scoretrail.ledger.tapes.tape import Tape
 from scoretrail.ledger.tapes.writer import write_csv
 from scoretrail.pipeline import model_file
+from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.ledgered.table import frame_of
 from scoretrail.pipeline.model import Model
+from scoretrail.pipeline.monitoring.baseline import Baseline
+from scoretrail.pipeline.validation.evaluation import Metrics
 
-_CHUNK = 5000
+_CHUNK = 2000
 
 
 @dataclass(frozen=True)
 class Predictor:
     id: str
+    portfolio_id: str
     schema: Schema
     model: Model
+    baseline: Baseline
+    metrics: Metrics
 
     @classmethod
     def open(cls, home: Home, typed: str) -> Self:
-        return cls.of(home, verified_provenance(home, typed))
+        return cls.of(verified_provenance(home, typed), home.artefacts.read)
 
     @classmethod
-    def of(cls, home: Home, provenance: Provenance) -> Self:
-        data = home.artefacts.get(provenance.model, "file")
-        return cls(provenance.model.id, provenance.schema, model_file.loads(data))
+    def of(cls, provenance: Provenance, read: Callable[[str], bytes | None]) -> Self:
+        entry = provenance.model
+        return cls(
+            entry.id,
+            entry.manifest.portfolio_id,
+            provenance.schema,
+            model_file.loads(checked(entry, "file", read)),
+            Baseline.model_validate_json(checked(entry, "baseline", read)),
+            Metrics.model_validate(entry.manifest.metrics),
+        )
 
-    def keys_in(self, tape: Tape) -> tuple[str, ...]:
-        """The key columns that the tape has. They are passed through to the result."""
-        present = {
+    def present(self, tape: Tape, *roles: Role) -> tuple[str, ...]:
+        """The columns with these roles that the tape has."""
+        found = {
             column.name for column in match_columns(tape.headers, self.schema.columns).values()
         }
-        return tuple(name for name in self.schema.names("key") if name in present)
+        return tuple(name for name in self.schema.names(*roles) if name in found)
 
     def chunks(self, tape: Tape, also: Sequence[str] = ()) -> Iterator[list[Row]]:
         """The tape's rows, a few thousand at a time. One that cannot be read stops it."""
@@ -51,17 +65,18 @@ class Predictor:
                 raise BadInput("The applicants cannot be scored.", problems[:MAX_PROBLEMS])
             yield chunk
 
-    def pds(self, rows: Sequence[Mapping[str, str]]) -> list[float]:
-        frame = frame_of(map(self.schema.column, self.model.inputs), rows)
-        return list(map(float, self.model.predict_pd(frame)))
+    def readings(self, rows: Sequence[Mapping[str, str]]) -> Readings:
+        columns = (column for column in self.schema.columns if column.name in self.model.columns)
+        return self.model.read(frame_of(columns, rows))
 
     def score(self, tape: Tape) -> Iterator[tuple[Row, float]]:
-        for chunk in self.chunks(tape, self.keys_in(tape)):
-            yield from zip(chunk, self.pds([row.values for row in chunk]), strict=True)
+        for chunk in self.chunks(tape, self.present(tape, "key")):
+            pds = self.model.pd(self.readings([row.values for row in chunk]))
+            yield from zip(chunk, pds.tolist(), strict=True)
 
     def write(self, tape: Tape, out: TextIO) -> int:
         """A CSV of each row's number in the tape, its key and its PD. Returns how many rows."""
-        keys, counter = self.keys_in(tape), count()
+        keys, counter = self.present(tape, "key"), count()
         scored = zip(self.score(tape), counter, strict=False)
         lines = ([row.number, *map(row.values.get, keys), pd] for (row, pd), _ in scored)
         write_csv(out, ["row", *keys, "pd"], lines)

@@ -39,7 +39,7 @@ class Reproduction(Frozen):
 
 def reproduce(home: Home, typed: str, progress: Progress) -> Reproduction:
     provenance = verified_provenance(home, typed)
-    run, committed = provenance.run, Predictor.of(home, provenance).model
+    run, committed = provenance.run, Predictor.of(provenance, home.artefacts.read).model
     with gather(home) as evidence:
         snapshot = snapshots.rebuild(Inspection(evidence), run.snapshot_id)
     plan = Plan.model_validate(run.model_dump(include=set(Plan.model_fields)))

@@ -81,13 +81,19 @@ def _run(home: Home, lease: Lease, reporter: Reporter) -> str:
     from scoretrail.pipeline import model_file
     from scoretrail.pipeline.development import develop
     from scoretrail.pipeline.ledgered.table import dataset_of
+    from scoretrail.pipeline.monitoring.baseline import Baseline
     from scoretrail.pipeline.report.page import render
 
-    development = develop(dataset_of(snapshot), plan, reporter)
+    data = dataset_of(snapshot)
+    development = develop(data, plan, reporter)
     reporter.stage("Committing the model")
     evaluation = development.evaluation
     report = render(evaluation, _lineage(home, snapshot, run, run_id), seconds)
+    readings = development.model.read(
+        data.features if data.dates is None else data.features.join(data.dates)
+    )
     files = {
+        "baseline": Baseline.of(development.model, readings, evaluation).model_dump_json().encode(),
         "file": model_file.dumps(development.model),
         "report": report.encode(),
         "evaluation": evaluation.model_dump_json().encode(),

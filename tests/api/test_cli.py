@@ -161,7 +161,8 @@ def test_the_demo_leaves_the_users_home_alone(home, cli, monkeypatch, tmp_path):
     result = cli(home, "demo")
     assert (result["registered"], result["duplicates"]) == (1000, 1000)
     assert result["metrics"]["auc"] > 0.7
-    assert result["audit"]["verdict"] == "verified"
+    assert (result["decision"]["decision"], len(result["decision"]["reasons"])) == ("decline", 4)
+    assert (result["audit"]["verdict"], result["audit"]["checked"]["rescored"]) == ("verified", 1)
     assert result["tampered_audit"]["findings"][0]["code"] == "record-altered"
     assert cli(home, "portfolios", "list") == {"portfolios": []}
 

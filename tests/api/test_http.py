@@ -102,7 +102,7 @@ def test_a_token_is_stored_hashed_and_can_be_revoked(home, connect):
     api = connect(home, "auditor")
     assert not book.files_holding(home, api.headers["authorization"].split()[1].encode())
     assert api.get("/v1/portfolios").status_code == 200
-    users.revoke(home, "auditor-0")
+    users.revoke(home, "auditor-0", "admin")
     assert api.get("/v1/portfolios").status_code == 401
     assert api.get("/healthz").status_code == 200
 

@@ -222,7 +222,7 @@ def test_the_database_rolled_back(trained, tmp_path):
 
 @pytest.mark.parametrize("part", ["header", "receipts", "transactions"])
 def test_a_block_edited_in_storage(trained, part):
-    block = trained.home.chain.raw_block(4)
+    block = trained.home.chain.raw_block(5)
     original = block.header if part == "header" else getattr(block, part)[0]
     edited = original[:-1] + bytes([original[-1] ^ 1])
     for key, value in sql(
@@ -230,14 +230,14 @@ def test_a_block_edited_in_storage(trained, part):
     ):
         change = "UPDATE kv SET value = ? WHERE key = ?"
         sql(trained.home, change, value.replace(original, edited), key, file="chain.sqlite")
-    caught(trained, "chain-broken", "block 5" if part == "header" else "block 4")
+    caught(trained, "chain-broken", "block 6" if part == "header" else "block 5")
 
 
 def test_another_contract_substituted(trained):
     home = trained.home
-    addresses = home.registry.addresses | {"ModelRegistry": keccak(b"other")[:20].hex()}
+    addresses = home.registry.addresses | {"DecisionRegistry": keccak(b"other")[:20].hex()}
     home.registry = home.registry.model_copy(update={"addresses": addresses})
-    caught(trained, "contract-substituted", "0x" + addresses["ModelRegistry"])
+    caught(trained, "contract-substituted", "0x" + addresses["DecisionRegistry"])
 
 
 def test_another_chain_substituted(trained, home):

@@ -82,7 +82,7 @@ def test_threads_and_handles_that_share_a_home_lose_nothing(home):
 
 def test_nothing_guessable_is_in_any_transaction(trained):
     home, loan = trained.home, trained.loans[0]
-    blocks = [home.chain.raw_block(number) for number in range(3, home.chain.head()[0] + 1)]
+    blocks = [home.chain.raw_block(number) for number in range(4, home.chain.head()[0] + 1)]
     sent = b"".join(part for block in blocks for part in (*block.transactions, *block.receipts))
     from hashlib import sha256
 

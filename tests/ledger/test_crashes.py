@@ -18,7 +18,7 @@ def start(home_path, *arguments):
 def test_an_import_that_is_killed_completes_when_run_again(home, cli, tmp_path):
     arguments = ["import", book.write(tmp_path / "t.csv", book.loans(8000)), "--portfolio", "p"]
     with start(home.path, *arguments, *book.FLAGS) as process:
-        until(lambda: home.chain.head()[0] >= 5)
+        until(lambda: home.chain.head()[0] >= 6)
         process.kill()
     assert book.sql(home, "SELECT count(*) FROM outbox") != [(0,)]
     assert cli(home, *arguments)["received"] == 8000

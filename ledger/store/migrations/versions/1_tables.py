@@ -9,6 +9,31 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "decision_counts",
+        sa.Column("portfolio_id", sa.Text(), nullable=False),
+        sa.Column("issued", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("portfolio_id"),
+    )
+    op.create_table(
+        "decisions",
+        sa.Column("portfolio_id", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("salt", sa.LargeBinary(), nullable=True),
+        sa.Column("sealed", sa.Text(), nullable=True),
+        sa.Column("uid", sa.Text(), nullable=True),
+        sa.Column("overrides", sa.Text(), nullable=True),
+        sa.Column("batch", sa.Integer(), nullable=True),
+        sa.Column("erasure", sa.Integer(), nullable=True),
+        sa.Column("retry_key", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("portfolio_id", "number"),
+        sa.UniqueConstraint("id"),
+        sa.UniqueConstraint("retry_key"),
+    )
+    op.create_index(op.f("ix_decisions_overrides"), "decisions", ["overrides"], unique=False)
+    op.create_index(op.f("ix_decisions_uid"), "decisions", ["uid"], unique=False)
+    op.create_table(
         "jobs",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("portfolio_id", sa.Text(), nullable=False),

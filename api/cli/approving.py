@@ -1,0 +1,163 @@
+"""A validator's commands: `approve`, `reject`, `retire`, `rollback` and `live`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scoretrail.api.cli import options as o
+from scoretrail.api.cli.session import Session, command, group
+
+if TYPE_CHECKING:
+    from scoretrail.api.cli.screen import Screen
+    from scoretrail.ledger.decisions.proposal import Proposal
+    from scoretrail.ledger.decisions.reviews import Live, ReviewView
+
+app = group()
+KeyFile = Annotated[Path, o.option("FILE", "The validator's own key.")]
+Note = Annotated[str, o.option("TEXT", "Kept for good, with the decision.")]
+Report = Annotated[Path | None, o.option("FILE", "Sign only if this is the model's report.")]
+
+
+@command(app, "approve")
+def approve(
+    session: Session,
+    model: o.ModelId,
+    key_file: KeyFile,
+    cutoff: Annotated[
+        str | None, o.option("PD", "Decline from here. [default: the model's]")
+    ] = None,
+    refer_from: Annotated[str | None, o.option("PD", "Refer from here to the cut-off.")] = None,
+    policy: Annotated[Path | None, o.option("FILE", "Cut-off, scale and wording, as TOML.")] = None,
+    expires: Annotated[str | None, o.option("DAY", "[default: in a year]")] = None,
+    note: Note = "",
+    report: Report = None,
+    url: o.Url = None,
+    token: o.Token = None,
+) -> None:
+    """Sign a model and its policy, and make it live."""
+    from scoretrail.ledger.decisions.proposal import Proposal
+
+    rules = o.toml_of(session, policy) if policy else {}
+    rules |= {name: pd for name, pd in {"cutoff": cutoff, "refer_from": refer_from}.items() if pd}
+    proposal = Proposal.model_validate({"rules": rules, "expires": expires, "note": note})
+    session.answer(_review(session, model, proposal, key_file, report, url, token), show_review)
+
+
+@command(app, "reject")
+def reject(
+    session: Session,
+    model: o.ModelId,
+    key_file: KeyFile,
+    note: Note = "",
+    report: Report = None,
+    url: o.Url = None,
+    token: o.Token = None,
+) -> None:
+    """Sign a model's rejection. It loses any approval."""
+    from scoretrail.ledger.decisions.proposal import Proposal
+
+    proposal = Proposal(approve=False, note=note)
+    session.answer(_review(session, model, proposal, key_file, report, url, token), show_review)
+
+
+def _review(
+    session: Session,
+    model: str,
+    proposal: "Proposal",
+    key_file: Path,
+    report: Path | None,
+    url: str | None,
+    token: str | None,
+) -> "ReviewView":
+    from hashlib import sha256
+
+    from scoretrail.api.cli.keys import read_key
+    from scoretrail.ledger.decisions import reviews
+    from scoretrail.ledger.decisions.proposal import Draft
+    from scoretrail.ledger.formats.ids import prefix
+
+    key = read_key(session, key_file)
+    read = sha256(session.open(report).read()).hexdigest() if report else None
+    if url is None:
+        from scoretrail.pipeline.decisions import drafts
+
+        draft = drafts.draft(session.home, model, proposal)
+        return reviews.submit(
+            session.home, draft.signed(model, proposal, read or draft.statement.report, key)
+        )
+
+    from scoretrail.api.remote import Remote
+
+    with Remote(url, token) as server:
+        path = f"/models/{prefix(model)}"
+        draft = Draft.model_validate_json(server.call(f"{path}/review-drafts", proposal))
+        read = read or sha256(server.call(f"{path}/report")).hexdigest()
+        signed = draft.signed(model, proposal, read, key)
+        return reviews.ReviewView.model_validate_json(server.call(f"{path}/reviews", signed))
+
+
+@command(app, "retire")
+def retire(session: Session, model: o.ModelId, note: Note = "") -> None:
+    """Take a model's approval away."""
+    from scoretrail.ledger.decisions import reviews
+
+    session.answer(reviews.retire(session.home, model, note, session.user), _show_live)
+
+
+@command(app, "rollback")
+def rollback(
+    session: Session,
+    portfolio: o.Portfolio,
+    model: Annotated[str | None, typer.Argument(metavar="[MODEL]")] = None,
+    note: Note = "",
+) -> None:
+    """Make an earlier approved model live again."""
+    from scoretrail.ledger.decisions import reviews
+
+    session.answer(
+        reviews.roll_back(session.home, portfolio, model, note, session.user), _show_live
+    )
+
+
+@command(app, "live")
+def live(
+    session: Session,
+    portfolio: o.Portfolio,
+    at: Annotated[str | None, o.option("TIME", "A past moment (UTC), or the end of a day.")] = None,
+) -> None:
+    """Show which model is live, or was, from the chain."""
+    from scoretrail.ledger.decisions import reviews
+
+    session.answer(reviews.live(session.home, portfolio, at), _show_live)
+
+
+def show_review(screen: "Screen", review: "ReviewView") -> None:
+    from scoretrail.api.cli.screen import place
+
+    policy = review.policy
+    screen.facts(
+        {
+            "Model": review.model_id,
+            "Approved by" if policy else "Rejected by": f"{review.validator} ({review.address})",
+            "On chain": place(review.anchor),
+            "Expires": review.expires,
+            "Declines": policy and f"from a PD of {policy.cutoff}",
+            "Refers": policy and policy.refer_from and f"from a PD of {policy.refer_from}",
+            "Note": review.note,
+        }
+    )
+
+
+def _show_live(screen: "Screen", live: "Live") -> None:
+    from scoretrail.api.cli.screen import place, short
+
+    state = "Live" if live.model_id else "Expired" if live.approval else "No live model"
+    screen.say(f"{state} in {live.portfolio} at {live.at:%Y-%m-%d %H:%M:%S}Z", "bold")
+    if live.approval:
+        show_review(screen, live.approval)
+    screen.say()
+    screen.table(
+        ["On chain", "Change", "Model", "By", "Note"],
+        [(place(s.anchor), s.action, short(s.model_id), s.by, s.note) for s in live.history],
+    )

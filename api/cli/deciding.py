@@ -1,0 +1,147 @@
+"""The `decide` command, and those on `decisions`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from scoretrail.api.cli import options as o
+from scoretrail.api.cli.session import Session, command, group
+
+if TYPE_CHECKING:
+    from scoretrail.api.cli.screen import Screen
+    from scoretrail.ledger.decisions.log import DecisionDetail, DecisionView
+
+app, _decisions = group(), group("List, show and override decisions.")
+app.add_typer(_decisions, name="decisions")
+DecisionId = Annotated[str, typer.Argument(metavar="DECISION")]
+
+
+@command(app, "decide")
+def decide(
+    session: Session,
+    portfolio: o.Portfolio,
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="The applicants.")] = None,
+    out: Annotated[Path | None, o.option("FILE", "The CSV to write.")] = None,
+    value: Annotated[
+        o.Texts, o.option("COLUMN=VALUE", "One applicant, in place of a file.")
+    ] = None,
+    idempotency_key: Annotated[
+        str | None, o.option("KEY", "A retry gives the same answer.")
+    ] = None,
+    date_order: o.DateOrder = None,
+    decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
+    sheet: o.Sheet = None,
+    rename: o.Rename = None,
+) -> None:
+    """Decide with the live model, and record each decision."""
+    if (bool(file), bool(out), bool(value)) not in ((True, True, False), (False, False, True)):
+        raise typer.BadParameter("Give a FILE with --out, or one applicant with --value.")
+    if any("=" not in pair for pair in value or ()):
+        raise typer.BadParameter("Write --value as COLUMN=VALUE.")
+
+    from scoretrail.ledger.decisions.anchoring import anchor
+    from scoretrail.ledger.tapes.tape import tape_of
+    from scoretrail.pipeline.decisions.desk import Desk
+    from scoretrail.pipeline.decisions.sheet import write_decisions
+
+    desk, reading = Desk(session.home), o.reading_of(date_order, decimal, encoding, sheet, rename)
+    predictor = desk.underwriter(portfolio, retry=idempotency_key is not None).predictor
+    if file is None or out is None:
+        tape = tape_of([dict(pair.split("=", 1) for pair in value or ())], reading)
+        [(_, made)] = desk.decide(portfolio, tape, session.user, idempotency_key)
+        session.answer(made, show_decision)
+    else:
+        tape = o.tape_at(session, file, reading, predictor.schema.names())
+        with session.create_text(out) as text:
+            counts = write_decisions(desk, portfolio, tape, session.user, idempotency_key, text)
+        rows = counts.total() - counts["flagged"]
+        said = (
+            "{approve:,} approved, {refer:,} referred, {decline:,} declined; {flagged:,} flagged."
+        )
+        session.answer(
+            {"model_id": predictor.id, "rows": rows, **counts, "file": out},
+            lambda screen, _: screen.say(
+                f"Wrote {rows:,} decisions to {out}: {said.format_map(counts)}"
+            ),
+        )
+    anchor(session.home)
+
+
+@command(_decisions, "list")
+def list_(
+    session: Session,
+    portfolio: o.Portfolio,
+    limit: Annotated[int, typer.Option(min=1, max=100_000)] = 50,
+    offset: Annotated[int, typer.Option(min=0, max=2**30)] = 0,
+) -> None:
+    """List a portfolio's decisions, newest first."""
+    from scoretrail.api.cli.screen import short
+    from scoretrail.ledger.decisions import log
+
+    found = log.listing(session.home, portfolio, limit, offset)
+    session.answer(
+        {"decisions": found},
+        lambda screen, _: screen.table(
+            ["Number", "Decision", "Time", "By", "PD", "Outcome", "Overrides"],
+            [
+                (d.number, short(d.decision_id), d.time, d.by, d.pd, d.decision, short(d.overrides))
+                for d in found
+            ],
+            empty="There is no decision yet.",
+        ),
+    )
+
+
+@command(_decisions, "show")
+def show(session: Session, decision: DecisionId) -> None:
+    """Show a decision with its inputs and overrides."""
+    from scoretrail.ledger.decisions import log
+
+    session.answer(log.show(session.home, decision), _show_detail)
+
+
+@command(_decisions, "override")
+def override(
+    session: Session,
+    decision: DecisionId,
+    to: Annotated[Literal["approve", "refer", "decline"], typer.Option(help="The new outcome.")],
+    reason: Annotated[str, o.option("TEXT", "Why. It is erased with the decision's inputs.")],
+) -> None:
+    """Record that a person decided otherwise."""
+    from scoretrail.ledger.decisions import anchoring, log
+
+    request = log.Override(decision=to, reason=reason)
+    session.answer(log.override(session.home, decision, request, session.user), show_decision)
+    anchoring.anchor(session.home)
+
+
+def show_decision(screen: "Screen", made: "DecisionView") -> None:
+    screen.facts(
+        {
+            "Decision": made.decision_id,
+            "Outcome": made.decision,
+            "PD": made.pd,
+            "Score": f"{made.score:.0f} points, grade {made.grade}",
+            **{
+                f"Reason {number}": f"{reason.text} ({reason.points:.1f} points short)"
+                for number, reason in enumerate(made.reasons, 1)
+            },
+            "Flags": ", ".join(f"{column} is {flag}" for column, flag in made.flags.items()),
+            "Overrides": made.overrides,
+            "Because": made.note,
+            "Inputs": "erased" if made.erased else None,
+        }
+    )
+
+
+def _show_detail(screen: "Screen", made: "DecisionDetail") -> None:
+    from scoretrail.api.cli.screen import place
+
+    show_decision(screen, made)
+    screen.say(f"\nMade by {made.by} with model {made.model_id[:12]} ({place(made.anchor)})")
+    for each in made.overridden_by:
+        screen.say(f"Overridden to {each.decision} by {each.by}: {each.note or 'erased'}")
+    screen.say()
+    screen.table(["Column", "Value"], (made.values or {}).items())

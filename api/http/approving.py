@@ -1,0 +1,66 @@
+"""Routes that put a model into service and take it out."""
+
+from typing import Annotated
+
+from fastapi import Query
+from pydantic import Field
+
+from scoretrail.api.http.routing import Caller, CurrentHome, Id, PortfolioName, needs, router
+from scoretrail.ledger.decisions import reviews
+from scoretrail.ledger.decisions.proposal import Draft, Proposal, Signed
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats import ids
+from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.pipeline.decisions import drafts
+
+routes = router("Approval")
+
+
+class Note(Frozen):
+    note: str = Field("", max_length=2000)
+
+
+class RollbackRequest(Note):
+    model: str | None = None
+    """By default, the last that was live before."""
+
+
+@routes.post("/models/{id}/review-drafts", **needs("review"))
+def draft_review(home: CurrentHome, id: Id, body: Proposal) -> Draft:
+    """The statement to sign for an approval or a rejection. Nothing is recorded."""
+    return drafts.draft(home, id, body)
+
+
+@routes.post("/models/{id}/reviews", status_code=201, **needs("review"))
+def submit_review(home: CurrentHome, user: Caller, id: Id, body: Signed) -> reviews.ReviewView:
+    """Record a statement that the caller's own key signed. An approval makes the model live."""
+    if not body.statement.model_id.startswith(ids.prefix(id)):
+        raise BadInput("The statement is about another model than the path names.")
+    return reviews.submit(home, body, user.name)
+
+
+@routes.post("/models/{id}/retirement", **needs("review"))
+def retire(home: CurrentHome, user: Caller, id: Id, body: Note = Note()) -> reviews.Live:
+    """Take a model's approval away."""
+    return reviews.retire(home, id, body.note, user.name)
+
+
+@routes.post("/portfolios/{portfolio}/rollback", **needs("review"))
+def roll_back(
+    home: CurrentHome,
+    user: Caller,
+    portfolio: PortfolioName,
+    body: RollbackRequest = RollbackRequest(),
+) -> reviews.Live:
+    """Make an earlier approved model live again."""
+    return reviews.roll_back(home, portfolio, body.model, body.note, user.name)
+
+
+@routes.get("/portfolios/{portfolio}/live", **needs("browse"))
+def live_model(
+    home: CurrentHome,
+    portfolio: PortfolioName,
+    at: Annotated[str | None, Query(description="An ISO 8601 time, or a day for its end.")] = None,
+) -> reviews.Live:
+    """Which model is live, or was at a past moment, from the chain's events."""
+    return reviews.live(home, portfolio, at)

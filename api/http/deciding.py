@@ -1,0 +1,92 @@
+"""Routes for decisions."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import Form, Header, Request
+from fastapi.responses import StreamingResponse
+
+from scoretrail.api.http.downloads import CSV, csv_response
+from scoretrail.api.http.models import Applicants
+from scoretrail.api.http.routing import (
+    Caller,
+    CurrentHome,
+    Id,
+    Page,
+    Paging,
+    PortfolioName,
+    Upload,
+    needs,
+    paged,
+    router,
+)
+from scoretrail.ledger.decisions import log
+from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.tapes.tape import tape_of
+from scoretrail.pipeline.decisions.desk import Desk
+from scoretrail.pipeline.decisions.sheet import write_decisions
+
+routes = router("Decisions")
+RetryKey = Annotated[
+    str | None,
+    Header(description="A retry with the same key and applicants gives the same answer."),
+]
+
+
+class Decided(Frozen):
+    decisions: list[log.DecisionView]
+    """In the order of the records."""
+
+
+@routes.post("/portfolios/{portfolio}/decisions", status_code=201, **needs("decide"))
+def decide(
+    request: Request,
+    user: Caller,
+    portfolio: PortfolioName,
+    body: Applicants,
+    idempotency_key: RetryKey = None,
+) -> Decided:
+    """Decide with the live model. Each decision is stored before the answer leaves."""
+    desk: Desk = request.app.state.desk
+    made = desk.decide(portfolio, tape_of(body.records, body.reading), user.name, idempotency_key)
+    return Decided(decisions=[decision for _, decision in made])
+
+
+@routes.post(
+    "/portfolios/{portfolio}/decisions/file",
+    response_class=StreamingResponse,
+    responses=CSV,
+    **needs("decide"),
+)
+def decide_file(
+    request: Request,
+    user: Caller,
+    portfolio: PortfolioName,
+    form: Annotated[Upload, Form(media_type="multipart/form-data")],
+    idempotency_key: RetryKey = None,
+) -> StreamingResponse:
+    """Decide a file of applicants, and answer with a CSV in its order."""
+    desk: Desk = request.app.state.desk
+    tape = form.tape(desk.underwriter(portfolio, retry=True).predictor.schema.names())
+    return csv_response(
+        "decisions.csv", partial(write_decisions, desk, portfolio, tape, user.name, idempotency_key)
+    )
+
+
+@routes.get("/portfolios/{portfolio}/decisions", **needs("read-decisions"))
+def list_decisions(
+    home: CurrentHome, portfolio: PortfolioName, window: Paging
+) -> Page[log.DecisionView]:
+    """Newest first."""
+    return paged(window, partial(log.listing, home, portfolio))
+
+
+@routes.get("/decisions/{id}", **needs("read-decisions"))
+def show_decision(home: CurrentHome, id: Id) -> log.DecisionDetail:
+    return log.show(home, id)
+
+
+@routes.post("/decisions/{id}/overrides", status_code=201, **needs("decide"))
+def override(home: CurrentHome, user: Caller, id: Id, body: log.Override) -> log.DecisionView:
+    """Record that a person decided otherwise."""
+    return log.override(home, id, body, user.name)

@@ -1,0 +1,56 @@
+"""Another installation's HTTP API, as an auditor's or a validator's machine calls it."""
+
+from typing import Self
+
+import httpx
+from pydantic import BaseModel
+
+from scoretrail.ledger.errors import BadInput, Unavailable
+
+MAX_RESPONSE = 1 << 30
+
+
+class Remote:
+    def __init__(self, url: str, token: str | None) -> None:
+        if not token:
+            raise BadInput("--url needs a token: set SCORETRAIL_TOKEN, or give --token.")
+        try:
+            headers = {"Authorization": f"Bearer {token.strip()}"}
+            self._client = httpx.Client(base_url=url, headers=headers, timeout=600)
+        except (httpx.InvalidURL, ValueError) as error:
+            raise BadInput(f"The address or the token is malformed: {error}") from None
+        if self._client.base_url.scheme not in ("http", "https"):
+            raise BadInput("--url must start with http:// or https://.")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+
+    def call(self, path: str, body: BaseModel | None = None) -> bytes:
+        """The answer to a GET, or with a body to a POST."""
+        sent = body.model_dump(mode="json") if body else None
+        content = bytearray()
+        try:
+            with self._client.stream("POST" if body else "GET", f"/v1{path}", json=sent) as answer:
+                for chunk in answer.iter_bytes():
+                    content += chunk
+                    if len(content) > MAX_RESPONSE:
+                        raise Unavailable("The server's answer is past the limit of 1 GiB.")
+        except httpx.HTTPError as error:
+            raise Unavailable(f"The server cannot be reached: {error}") from error
+        if answer.is_success:
+            return bytes(content)
+        try:
+            detail = _Problem.model_validate_json(content).detail
+        except ValueError:
+            detail = answer.reason_phrase
+        refused = answer.is_client_error and answer.status_code != 429
+        raise (BadInput if refused else Unavailable)(
+            f"The server answered {answer.status_code}: {detail[:2000]}"
+        )
+
+
+class _Problem(BaseModel):
+    detail: str

@@ -1,0 +1,124 @@
+"""A portfolio's decisions as the chain numbers them, compared with the stored rows both ways."""
+
+from collections.abc import Callable, Sequence
+
+from scoretrail.ledger.audit.history import Event
+from scoretrail.ledger.audit.inspection import PENDING, Inspection
+from scoretrail.ledger.formats import merkle
+from scoretrail.ledger.formats.decisions import (
+    Decision,
+    DecisionBatch,
+    DecisionErasure,
+    Sealed,
+    StoredDecision,
+    leaf_hash,
+)
+from scoretrail.ledger.formats.service import Review
+from scoretrail.ledger.formats.stored import Entry
+
+Opened = tuple[str, Decision, Sealed]
+Rescore = Callable[[Inspection, Entry[Review], Sequence[Opened]], None]
+"""Scores decisions again and notes those that differ. It needs a model, so it is passed in."""
+
+
+class Log:
+    def __init__(self, inspection: Inspection, portfolio_id: str, rescore: Rescore | None) -> None:
+        self._inspection, self._portfolio_id, self._rescore = inspection, portfolio_id, rescore
+        history = inspection.history
+        self.batches = history.of(DecisionBatch.kind, portfolio_id=portfolio_id)
+        erasures = history.of(DecisionErasure.kind, portfolio_id=portfolio_id)
+        self._erased = {uid.hex(): event for event in erasures for uid in event.uids}
+
+    def check_numbers(self) -> int:
+        """Check that the batches leave no gap, and return how many numbers are in use."""
+        inspection, last = self._inspection, 0
+        for batch in self.batches:
+            if (first := batch.arguments["first"]) != last + 1:
+                message = "The batch does not start where the one before it ended."
+                inspection.note("decision-gap", batch.id, message, last + 1, first)
+            last = first + batch.arguments["size"] - 1
+        due = inspection.evidence.due.get(self._portfolio_id, 0)
+        if due > last:
+            rows = inspection.evidence.decisions(
+                self._portfolio_id, last + 1, min(due - last, 4096)
+            )
+            self._note_missing(range(last + 1, min(due, last + 4096) + 1), rows, self._portfolio_id)
+            message = f"{due - last:,} decisions are stored but not yet on chain."
+            inspection.note(PENDING, self._portfolio_id, message)
+        return max(last, inspection.evidence.issued.get(self._portfolio_id, 0))
+
+    def batch_of(self, number: int) -> Event | None:
+        for batch in self.batches:
+            if number - batch.arguments["first"] in range(batch.arguments["size"]):
+                return batch
+        return None
+
+    def verify(self, batch: Event, only: str | None = None) -> None:
+        """With `only`, the others count just as far as the proof of that one needs them."""
+        inspection = self._inspection
+        entry = inspection.entry(batch.id, DecisionBatch)
+        if entry is None:
+            return
+        manifest, before = entry.manifest, inspection.codes.total()
+        rows = inspection.evidence.decisions(self._portfolio_id, manifest.first, manifest.size)
+        if not self._note_missing(
+            range(manifest.first, manifest.first + manifest.size), rows, batch.id
+        ):
+            root = merkle.Tree(leaf_hash(str(row.id)) for row in rows).root().hex()
+            if root != manifest.root:
+                message = "The batch's decisions do not hash to its root: one was replaced."
+                inspection.note("batch-altered", batch.id, message, manifest.root, root)
+        review = inspection.entry(manifest.review_id, Review) if manifest.links else None
+        opened = []
+        for row in rows:
+            if only in (None, row.id):
+                with inspection.noting():
+                    decision, sealed = row.parse()
+                    self._check(row, decision, entry, review)
+                    if sealed and not decision.overrides:
+                        opened.append((row.id, decision, sealed))
+        if self._rescore and review and opened and inspection.codes.total() == before:
+            with inspection.noting():
+                self._rescore(inspection, review, opened)
+
+    def _check(
+        self,
+        row: StoredDecision,
+        decision: Decision,
+        batch: Entry[DecisionBatch],
+        review: Entry[Review] | None,
+    ) -> None:
+        inspection = self._inspection
+        inspection.checked["decision"] += 1
+        if row.batch != batch.number:
+            inspection.note("decision-altered", row.id, "The decision is filed in another batch.")
+        unchecked = batch.manifest.links and review is None  # The review has its own finding.
+        if not (decision.overrides or unchecked or (review and made_under(decision, review))):
+            message = "The decision was not made by the live model within its approval."
+            inspection.note("decision-unapproved", row.id, message)
+        if row.id in self._erased:
+            erasure = inspection.entry(self._erased[row.id].id, DecisionErasure)
+            if erasure and (row.salt, row.sealed, row.uid, row.erasure) != (
+                None,
+                None,
+                None,
+                erasure.number,
+            ):
+                inspection.note(
+                    "erasure-unfulfilled", row.id, "Its inputs are erased on chain, yet stored."
+                )
+            inspection.checked["erased-decision"] += 1
+        elif row.salt is None or row.sealed is None or row.erasure is not None:
+            inspection.note_emptied("decision", row.id, DecisionErasure.kind, row.erasure)
+
+    def _note_missing(self, numbers: range, rows: Sequence[StoredDecision], subject: str) -> bool:
+        missing = sorted(set(numbers) - {row.number for row in rows})
+        for number in missing:
+            message = f"Decision number {number} was made, but the database lacks it."
+            self._inspection.note("decision-missing", subject, message)
+        return bool(missing)
+
+
+def made_under(decision: Decision, review: Entry[Review]) -> bool:
+    named = decision.review_id == review.id and decision.model_id == review.manifest.model_id
+    return named and decision.time.timestamp() < review.manifest.expiry

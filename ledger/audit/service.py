@@ -1,0 +1,84 @@
+"""Checks reviews and rollbacks again, since whoever runs a chain can write any receipt into it."""
+
+import datetime
+
+from scoretrail.ledger.audit.inspection import Inspection
+from scoretrail.ledger.formats.blocks import Registry
+from scoretrail.ledger.formats.decisions import DecisionBatch
+from scoretrail.ledger.formats.kinds import kinds_of
+from scoretrail.ledger.formats.manifests import NOTHING, Model, Run
+from scoretrail.ledger.formats.service import Change, Review, Rollback, Service
+from scoretrail.ledger.formats.signatures import signer_of
+from scoretrail.ledger.formats.stored import Entry
+
+
+def fault_in_signature(
+    review: Review, model: Model, run: Run, actor: str, registry: Registry
+) -> str | None:
+    """What is wrong with a review by the validator `actor`, apart from its place in time."""
+    if signer_of(review.digest(registry), bytes.fromhex(review.signature)) != review.validator:
+        return "The signature is not the validator's for this model, report, policy and expiry."
+    if review.report != model.report:
+        return "The signature is for another report than the model's."
+    if actor == run.actor or review.validator == registry.admin:
+        return f"The validator started this model's run, as {run.by}. Another must review it."
+    return None
+
+
+def fault_in(
+    review: Review,
+    model: Model,
+    run: Run,
+    service: Service,
+    registry: Registry,
+    time: datetime.datetime,
+) -> str | None:
+    """Why the contract must refuse this review, in the state `service`."""
+    enrolment = service.validators.get(review.validator)
+    if enrolment is None or enrolment.id != review.enrolment_id:
+        return "The signer was not an enrolled validator."
+    if review.sequence != service.reviews[review.model_id]:
+        return "The signature has been used, or the model was reviewed again since it was made."
+    if review.approved and review.expiry <= time.timestamp():
+        return "The approval's expiry is already past."
+    return fault_in_signature(review, model, run, enrolment.manifest.actor, registry)
+
+
+def check_service(inspection: Inspection, portfolio_id: str) -> list[Entry[Change]]:
+    """A portfolio's changes of service in order, each checked in the state that it met."""
+    service, changes = Service(), []
+    for event in inspection.history.of(*kinds_of(Change), DecisionBatch.kind):
+        if event.arguments.get("portfolio_id", NOTHING) not in (portfolio_id, NOTHING):
+            continue
+        if event.kind == DecisionBatch.kind:
+            live, claimed = service.live_id(portfolio_id), event.arguments["review_id"]
+            if live != claimed and not inspection.failed:
+                message = "The batch names an approval that was not live."
+                inspection.note("decision-unapproved", event.id, message, live, claimed)
+        elif entry := inspection.entry(event.id, Change):
+            if fault := _fault(inspection, entry.manifest, service, event.anchor.time):
+                inspection.note("approval-invalid", entry.id, fault)
+            service.apply(entry)
+            changes.append(entry)
+    return changes
+
+
+def verified_changes(inspection: Inspection, portfolio_id: str) -> list[Entry[Change]]:
+    changes = check_service(inspection, portfolio_id)
+    inspection.require_sound()
+    return changes
+
+
+def _fault(
+    inspection: Inspection, change: Change, service: Service, time: datetime.datetime
+) -> str | None:
+    if isinstance(change, Rollback):
+        expiries = {review.id: review.manifest.expiry for review in service.standing.values()}
+        if expiries.get(change.review_id, 0) <= time.timestamp():
+            return "The approval that it rolls back to no longer stood."
+    if isinstance(change, Review):
+        model = inspection.entry(change.model_id, Model)
+        if model and (run := inspection.entry(model.manifest.run_id, Run)):
+            registry = inspection.evidence.registry
+            return fault_in(change, model.manifest, run.manifest, service, registry, time)
+    return None

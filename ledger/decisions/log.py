@@ -1,0 +1,157 @@
+"""The log of decisions: appending to it, reading it, and overriding an entry."""
+
+import datetime
+import secrets
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+from pydantic import StringConstraints
+from sqlalchemy import Connection
+
+from scoretrail.ledger.errors import Conflict
+from scoretrail.ledger.formats import ids
+from scoretrail.ledger.formats.decisions import (
+    Decision,
+    DecisionBatch,
+    Flag,
+    Outcome,
+    Reason,
+    Sealed,
+    StoredDecision,
+    decision_id,
+)
+from scoretrail.ledger.formats.encoding import SALT_BYTES, canonical, commitment
+from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.formats.moments import now
+from scoretrail.ledger.formats.stored import Anchor
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.store import decisions, entries
+
+
+class Judgement(NamedTuple):
+    """A decision before it has a number."""
+
+    review_id: str
+    model_id: str
+    pd: float
+    score: float
+    grade: str
+    decision: Outcome
+    sealed: Sealed
+    overrides: str | None = None
+    retry_key: str | None = None
+
+
+class Override(Frozen):
+    decision: Outcome
+    reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+
+
+class DecisionView(Frozen):
+    decision_id: str
+    number: int
+    time: datetime.datetime
+    by: str
+    review_id: str
+    model_id: str
+    pd: float
+    score: float
+    grade: str
+    decision: Outcome
+    reasons: tuple[Reason, ...]
+    flags: dict[str, Flag]
+    overrides: str | None
+    note: str | None
+    erased: bool
+
+
+class DecisionDetail(DecisionView):
+    portfolio: str
+    values: dict[str, str] | None
+    overridden_by: tuple[DecisionView, ...]
+    anchor: Anchor | None
+
+
+def view(id: str, decision: Decision, sealed: Sealed | None) -> DecisionView:
+    return DecisionView(
+        decision_id=id,
+        **{name: value for name, value in decision if name not in ("portfolio_id", "sealed")},
+        reasons=sealed.reasons if sealed else (),
+        flags=sealed.flags if sealed else {},
+        note=sealed.note if sealed else None,
+        erased=sealed is None,
+    )
+
+
+def append(
+    db: Connection, portfolio_id: str, judgements: Sequence[Judgement], by: str
+) -> list[DecisionView]:
+    first, time = decisions.issue(db, portfolio_id, len(judgements)), now()
+    rows, views = [], []
+    for number, judgement in enumerate(judgements, first):
+        fields = judgement._asdict()
+        del fields["retry_key"]
+        salt, sealed = secrets.token_bytes(SALT_BYTES), canonical(judgement.sealed.model_dump())
+        fields["sealed"] = commitment(salt, sealed).hex()
+        decision = Decision(portfolio_id=portfolio_id, number=number, time=time, by=by, **fields)
+        body = canonical(decision.model_dump(mode="json"))
+        id, uid = decision_id(body), judgement.sealed.uid
+        rows.append(
+            StoredDecision(
+                portfolio_id, number, id, body, salt, sealed, uid, decision.overrides, None, None
+            )
+        )
+        views.append(view(id, decision, judgement.sealed))
+    decisions.add(db, rows, [judgement.retry_key for judgement in judgements])
+    return views
+
+
+def get(db: Connection, typed: str) -> StoredDecision:
+    return decisions.with_ids(db, [ids.only(decisions.ids_starting(db, typed), typed, "decision")])[
+        0
+    ]
+
+
+def override(home: Home, typed: str, request: Override, by: str) -> DecisionView:
+    """Record that a person decided otherwise. The model's decision stays in the log."""
+    with home.database.writing() as db:
+        row = get(db, typed)
+        row = get(db, row.overrides) if row.overrides else row
+        original, sealed = row.parse()
+        if sealed is None:
+            raise Conflict("The decision has been erased, so nothing can be added to it.")
+        current = [row, *decisions.overriding(db, [row.id])][-1].parse()[0].decision
+        if current == request.decision:
+            raise Conflict(f"The decision is already {current!r}.")
+        judgement = Judgement(
+            **original.model_dump(include={"review_id", "model_id", "pd", "score", "grade"}),
+            decision=request.decision,
+            sealed=Sealed(uid=sealed.uid, values={}, reasons=(), flags={}, note=request.reason),
+            overrides=row.id,
+        )
+        return append(db, original.portfolio_id, [judgement], by)[0]
+
+
+def show(home: Home, typed: str) -> DecisionDetail:
+    with home.database.reading() as db:
+        row = get(db, typed)
+        decision, sealed = row.parse()
+        return DecisionDetail(
+            **dict(view(row.id, decision, sealed)),
+            portfolio=portfolios.get(db, row.portfolio_id).name,
+            values=sealed.values if sealed else None,
+            overridden_by=tuple(view(o.id, *o.parse()) for o in decisions.overriding(db, [row.id])),
+            anchor=None
+            if row.batch is None
+            else entries.linked(db, DecisionBatch, row.batch).anchor,
+        )
+
+
+def listing(home: Home, name: str, limit: int, offset: int = 0) -> list[DecisionView]:
+    """Newest first."""
+    with home.database.reading() as db:
+        portfolio_id = portfolios.get(db, name).id
+        last = decisions.issued(db).get(portfolio_id, 0) - offset
+        rows = decisions.numbered(db, portfolio_id, last - limit + 1, limit)
+    return [view(row.id, *row.parse()) for row in reversed(rows)]

@@ -1,0 +1,61 @@
+"""What a validator asks to sign, and their check of the draft that comes back."""
+
+import datetime
+from typing import Any
+
+from pydantic import Field
+
+from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.formats import ids
+from scoretrail.ledger.formats.blocks import Registry
+from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.formats.moments import now, parse_moment
+from scoretrail.ledger.formats.service import Rules, Signature, Statement
+from scoretrail.ledger.formats.signatures import sign
+
+DEFAULT_TERM = datetime.timedelta(days=365)
+
+
+class Proposal(Frozen):
+    approve: bool = True
+    rules: Rules = Rules()
+    expires: str | None = None
+    """A day or an ISO 8601 time. By default, a year from now."""
+    note: str = Field("", max_length=2000)
+
+    def expiry(self) -> datetime.datetime:
+        return parse_moment(self.expires) if self.expires else now() + DEFAULT_TERM
+
+
+class Signed(Frozen):
+    statement: Statement
+    signature: Signature
+
+
+class Draft(Frozen):
+    statement: Statement
+    registry: Registry
+    typed_data: dict[str, Any]
+    """The statement as `eth_signTypedData_v4` takes it, for a wallet."""
+
+    def signed(self, model: str, proposal: Proposal, report: str, private_key: bytes) -> Signed:
+        """Sign, if this is what was asked for: the draft may come from someone else's server."""
+        statement, policy = self.statement, self.statement.policy
+        asked = {
+            "model": statement.model_id.startswith(ids.prefix(model)),
+            "report": statement.report == report,
+            "verdict": statement.approved == proposal.approve,
+            "note": statement.note == proposal.note,
+            "expiry": statement.expiry
+            <= proposal.expiry().timestamp() + 3600 * (not proposal.expires),
+            **{
+                name: getattr(policy, name) == value
+                for name, value in proposal.rules
+                if policy and (name != "cutoff" or value is not None)
+            },
+        }
+        if wrong := [name for name, same in asked.items() if not same]:
+            message = f"Nothing was signed: the draft has another {', '.join(wrong)} than yours."
+            raise IntegrityFailure([Finding(code="draft-altered", subject=model, message=message)])
+        signature = sign(statement.digest(self.registry), private_key)
+        return Signed(statement=statement, signature=signature.hex())

@@ -1,0 +1,59 @@
+"""Every kind of manifest, and a stored one's way back to its class."""
+
+from typing import NamedTuple
+
+from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.formats import decisions, manifests, service
+from scoretrail.ledger.formats.encoding import manifest_id
+from scoretrail.ledger.formats.manifests import Manifest
+from scoretrail.ledger.formats.stored import Anchor, Entry
+
+KINDS: dict[str, type[Manifest]] = {
+    cls.kind: cls
+    for cls in (
+        *(manifests.SchemaVersion, manifests.Batch, manifests.Amendment, manifests.Erasure),
+        *(manifests.Snapshot, manifests.Export, manifests.Run, manifests.Failure),
+        *(manifests.Model, manifests.Validation),
+        *(service.Enrolment, service.Dismissal, service.Review, service.Retirement),
+        *(service.Rollback, decisions.DecisionBatch, decisions.DecisionErasure),
+    )
+}
+
+
+def kinds_of(cls: type[Manifest]) -> list[str]:
+    return [kind for kind, other in KINDS.items() if issubclass(other, cls)]
+
+
+class StoredManifest(NamedTuple):
+    number: int
+    id: str
+    kind: str
+    portfolio_id: str
+    parent_id: str | None
+    body: bytes
+    transaction_hash: str | None
+    block: int | None
+    time: int | None
+
+    def parse(self) -> Entry[Manifest]:
+        if (observed := manifest_id(self.kind, self.body)) != self.id:
+            raise self._altered("is not the one that was committed", observed)
+        try:
+            manifest = KINDS[self.kind].model_validate_json(self.body)
+            place = {"transaction": self.transaction_hash, "block": self.block, "time": self.time}
+            anchor = None if self.block is None else Anchor.model_validate(place)
+        except (KeyError, ValueError):
+            raise self._altered("cannot be read") from None
+        if (self.portfolio_id, self.parent_id) != (manifest.portfolio_id, manifest.parent_id):
+            raise self._altered("is filed under another portfolio or parent than its own")
+        return Entry(self.number, self.id, manifest, anchor)
+
+    def _altered(self, fault: str, observed: str | None = None) -> IntegrityFailure:
+        finding = Finding(
+            code="manifest-altered",
+            subject=str(self.id),
+            message=f"The stored {self.kind} {fault}.",
+            expected=observed and str(self.id),
+            observed=observed,
+        )
+        return IntegrityFailure([finding])

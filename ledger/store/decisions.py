@@ -1,0 +1,96 @@
+"""The stored decisions."""
+
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import ColumnElement, Connection, LargeBinary, insert, select, update
+
+from scoretrail.ledger.formats.decisions import StoredDecision
+from scoretrail.ledger.store.entries import starting
+from scoretrail.ledger.store.tables import decision_counts, decisions
+
+_C = decisions.c
+_COLUMNS = [
+    _C[name].cast(LargeBinary) if name in ("body", "salt", "sealed") else _C[name]
+    for name in StoredDecision._fields
+]
+
+
+def _rows(db: Connection, *conditions: ColumnElement[bool]) -> list[StoredDecision]:
+    query = select(*_COLUMNS).where(*conditions).order_by(_C.portfolio_id, _C.number)
+    return list(map(StoredDecision._make, db.execute(query).all()))
+
+
+def numbered(db: Connection, portfolio_id: str, first: int, size: int) -> list[StoredDecision]:
+    return _rows(db, _C.portfolio_id == portfolio_id, _C.number.between(first, first + size - 1))
+
+
+def ids_numbered(db: Connection, portfolio_id: str, first: int, size: int) -> dict[int, str]:
+    within = _C.portfolio_id == portfolio_id, _C.number.between(first, first + size - 1)
+    return {row.number: row.id for row in db.execute(select(_C.number, _C.id).where(*within))}
+
+
+def with_ids(db: Connection, ids: Collection[str]) -> list[StoredDecision]:
+    return _rows(db, _C.id.in_(ids))
+
+
+def overriding(db: Connection, ids: Collection[str]) -> list[StoredDecision]:
+    return _rows(db, _C.overrides.in_(ids))
+
+
+def about(db: Connection, uids: Collection[str]) -> list[StoredDecision]:
+    return _rows(db, _C.uid.in_(uids))
+
+
+def retried(db: Connection, keys: Collection[str]) -> dict[str, StoredDecision]:
+    query = select(_C.retry_key, *_COLUMNS).where(_C.retry_key.in_(keys))
+    return {key: StoredDecision._make(row) for key, *row in db.execute(query)}
+
+
+def ids_starting(db: Connection, typed: str) -> set[str]:
+    return starting(db, _C.id, typed)
+
+
+def unissued(db: Connection, issued: dict[str, int]) -> list[str]:
+    """The IDs of rows whose numbers are not among so many in each portfolio."""
+    found: list[str] = []
+    for portfolio_id in db.scalars(select(_C.portfolio_id).distinct()):
+        outside = ~_C.number.between(1, issued.get(portfolio_id, 0))
+        found += db.scalars(select(_C.id).where(_C.portfolio_id == portfolio_id, outside))
+    return found
+
+
+def issued(db: Connection) -> dict[str, int]:
+    return {row.portfolio_id: row.issued for row in db.execute(select(decision_counts))}
+
+
+def issue(db: Connection, portfolio_id: str, count: int) -> int:
+    """The first of `count` new numbers."""
+    counts = decision_counts.c
+    more = update(decision_counts).where(counts.portfolio_id == portfolio_id)
+    last: int | None = db.scalar(more.values(issued=counts.issued + count).returning(counts.issued))
+    if last is None:
+        db.execute(insert(decision_counts).values(portfolio_id=portfolio_id, issued=count))
+    return (last or count) - count + 1
+
+
+def add(db: Connection, rows: Sequence[StoredDecision], retry_keys: Sequence[str | None]) -> None:
+    values = [
+        row._asdict()
+        | {
+            "body": row.body.decode(),
+            "sealed": row.sealed and row.sealed.decode(),
+            "retry_key": key,
+        }
+        for row, key in zip(rows, retry_keys, strict=True)
+    ]
+    db.execute(insert(decisions), values)
+
+
+def place(db: Connection, portfolio_id: str, first: int, size: int, batch: int) -> None:
+    within = _C.portfolio_id == portfolio_id, _C.number.between(first, first + size - 1)
+    db.execute(update(decisions).where(*within).values(batch=batch))
+
+
+def destroy(db: Connection, ids: Collection[str], erasure: int) -> None:
+    emptied = {"salt": None, "sealed": None, "uid": None, "erasure": erasure}
+    db.execute(update(decisions).where(_C.id.in_(ids)).values(emptied))

@@ -1,0 +1,147 @@
+import math
+
+import pytest
+
+from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.decisions import log, reviews
+from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.errors import BadInput, Conflict
+from scoretrail.ledger.records import erasure
+from scoretrail.ledger.records.lineage import lineage
+from scoretrail.pipeline.decisions.rescoring import Rescorer
+from scoretrail.pipeline.ledgered import prediction
+from support import book
+from support.service import approve, decide
+
+ROWS = book.loans(60, seed=11, start=7000)
+
+
+def test_outcome_score_and_reasons_follow_the_policy(live):
+    approve(
+        live.home, live.model_id, cutoff="0.4", refer_from="0.2", points=500, odds=10, doubling=40
+    )
+    made = decide(live.home, ROWS)
+    assert {each.decision for each in made} == {"approve", "refer", "decline"}
+    for each in made:
+        assert each.decision == (
+            "decline" if each.pd >= 0.4 else "refer" if each.pd >= 0.2 else "approve"
+        )
+        assert each.score == pytest.approx(
+            500 + 40 * math.log2((1 - each.pd) / each.pd / 10), abs=0.006
+        )
+        assert bool(each.reasons) == (each.decision != "approve")
+        costs = [reason.points for reason in each.reasons]
+        assert costs == sorted(costs, reverse=True)
+        assert all(cost > 0 for cost in costs)
+    alone = decide(live.home, ROWS[5:6])[0]
+    assert (alone.pd, alone.reasons) == (made[5].pd, made[5].reasons)
+
+
+def test_odd_values_are_flagged_and_an_absent_column_is_an_error(live):
+    good = ROWS[0] | {"debt_ratio": "0.01", "income": "60000", "housing": "own"}
+    blank = dict.fromkeys(good)
+    plain, odd, empty = decide(
+        live.home,
+        [good, good | {"housing": "tent", "income": "9e9"}, blank | {"debt_ratio": "0.01"}],
+    )
+    assert (plain.decision, plain.flags) == ("approve", {})
+    assert odd.flags == {"housing": "unseen", "income": "out-of-range"}
+    assert (empty.decision, empty.flags["income"]) == ("refer", "missing")
+    with pytest.raises(BadInput, match="lacks the column 'income'"):
+        decide(live.home, [{k: v for k, v in good.items() if k != "income"}])
+
+
+def test_a_bad_row_late_in_a_file_stops_every_decision(live, monkeypatch):
+    monkeypatch.setattr(prediction, "_CHUNK", 7)
+    with pytest.raises(BadInput, match="row 61, column 'income'"):
+        decide(live.home, [*ROWS, ROWS[0] | {"income": "plenty"}])
+    assert [each.number for each in decide(live.home, ROWS)] == list(range(41, 101))
+
+
+def test_a_retry_gives_the_same_decisions_even_after_the_model_is_retired(live):
+    first = decide(live.home, ROWS[:3], "order-1")
+    with pytest.raises(Conflict, match="another applicant"):
+        decide(live.home, ROWS[3:6], "order-1")
+    reviews.retire(live.home, live.model_id, "", "validator")
+    assert decide(live.home, ROWS[:3], "order-1") == first
+    with pytest.raises(Conflict, match="no live model"):
+        decide(live.home, ROWS[:3], "order-2")
+    assert log.listing(live.home, "loans", 1)[0].number == 43
+
+
+def test_an_override_is_an_event_of_its_own_and_lineage_reaches_the_records(live):
+    home = live.home
+    declined = next(each for each in log.listing(home, "loans", 40) if each.decision == "decline")
+    request = log.Override(decision="approve", reason="Known customer")
+    reviews.retire(home, live.model_id, "", "validator")
+    override = log.override(home, declined.decision_id[:10], request, "manager")
+    with pytest.raises(Conflict, match="already 'approve'"):
+        log.override(home, override.decision_id, request, "manager")
+    anchor(home)
+    shown = log.show(home, declined.decision_id)
+    assert (shown.decision, shown.overridden_by[0].note) == ("decline", "Known customer")
+    kinds = [node.kind for node in lineage(home, declined.decision_id).nodes]
+    assert kinds == [
+        *[
+            "schema",
+            "batch",
+            "batch",
+            "snapshot",
+            "run",
+            "model",
+            "enrolment",
+            "approval",
+            "decision",
+            "override",
+        ]
+    ]
+    for id in (declined.decision_id, override.decision_id):
+        result = audit(home, id, Rescorer())
+        assert (result.verdict, result.checked["record"]) == ("verified", 600)
+
+
+def test_erasure_covers_an_applicant_who_never_became_a_record(live):
+    home = live.home
+    keyed, keyless = decide(
+        home,
+        [
+            ROWS[0] | {"housing": "a lighthouse"},
+            ROWS[1] | {"loan_id": None, "housing": "a windmill"},
+        ],
+    )
+    other = "refer" if keyed.decision != "refer" else "decline"
+    log.override(home, keyed.decision_id, log.Override(decision=other, reason="Met Zebulon"), "m")
+    request = erasure.Request(keys=[["L007000"]], decisions=[keyless.decision_id])
+    assert erasure.erase(home, "loans", request, "lender").decisions == 3
+    for trace in (b"lighthouse", b"windmill", b"Zebulon", b"L007000"):
+        assert not book.files_holding(home, trace)
+    assert log.show(home, keyed.decision_id).values is None
+    result = audit(home, None, Rescorer(), deep=True)
+    assert (result.verdict, result.checked["erased-decision"], result.checked["rescored"]) == (
+        "verified",
+        3,
+        40,
+    )
+
+
+def test_the_command_line_decides_a_file_and_one_applicant(live, cli, tmp_path):
+    tape = book.write(tmp_path / "in.csv", ROWS)
+    answer = cli(live.home, "decide", "loans", tape, "--out", "out.csv")
+    rows = book.read(tmp_path / "out.csv")
+    assert [row["loan_id"] for row in rows] == [row["loan_id"] for row in ROWS]
+    declined = [row for row in rows if row["decision"] == "decline"]
+    assert len(declined) == answer["decline"] > 0
+    assert all(row["reason_1"] and "reason_4" in row and float(row["score"]) for row in declined)
+    assert cli(live.home, "audit")["checked"]["decision"] == 100
+    values = [word for pair in ROWS[0].items() for word in ("--value", "=".join(pair))]
+    assert cli(live.home, "decide", "loans", *values)["pd"] == float(rows[0]["pd"])
+    id = declined[0]["decision_id"]
+    cli(live.home, "decisions", "override", id, "--to", "approve", "--reason", "Guarantor")
+    for arguments, expected in {
+        ("decisions", "show", id): "Guarantor",
+        ("decisions", "list", "loans"): id[:12],
+        ("lineage", id): "cut-off 0.4",
+        ("live", "loans"): "approved",
+        ("retire", live.model_id): "No live model",
+    }.items():
+        assert expected in cli(live.home, *arguments, text=True)

@@ -1,0 +1,73 @@
+import math
+
+import numpy as np
+import pytest
+
+from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.decisions import log
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.records.period import Period
+from scoretrail.pipeline.monitoring import page
+from scoretrail.pipeline.monitoring.baseline import Bins
+from scoretrail.pipeline.monitoring.monitor import monitor
+from scoretrail.pipeline.monitoring.validation import validate
+from support import book
+from support.service import decide
+
+LATER = book.loans(1500, seed=21, start=10_000)
+
+
+def test_psi_matches_a_worked_value_and_is_finite_for_an_empty_bin():
+    bins = Bins(edges=(1.0,), shares=(0.2, 0.5, 0.3))
+    assert bins.counts(np.array([np.nan, 1.0, 1.5, 7.0])).tolist() == [1, 1, 2]
+    by_hand = -0.1 * math.log(0.1 / 0.2) - 0.1 * math.log(0.4 / 0.5) + 0.2 * math.log(0.5 / 0.3)
+    assert bins.psi(np.array([100_000, 400_000, 500_000])) == pytest.approx(by_hand, rel=1e-4)
+    assert 1 < bins.psi(np.array([0, 0, 1000])) < 10
+
+
+def test_the_same_population_raises_no_alert_and_outcomes_give_an_auc(live):
+    made = decide(live.home, LATER + live.loans[:100])
+    assert monitor(live.home, "loans").performance is None
+    book.register(live.home, LATER[:1000])
+    other = "refer" if made[0].decision != "refer" else "decline"
+    log.override(live.home, made[0].decision_id, log.Override(decision=other, reason="x"), "m")
+    result = monitor(live.home, "loans")
+    assert (result.decisions, result.outcomes, result.rates["override"]) == (1640, 1000, 1 / 1640)
+    assert {each.level for each in result.features} == {"stable"}
+    assert result.performance.auc_p > 0.05
+    assert [(g.column, g.value) for g in result.groups] == [("sex", "female"), ("sex", "male")]
+    assert "Jeffreys" in page.render(result)
+    assert monitor(live.home, "loans", until="2020-01-01").decisions == 0
+
+
+def test_a_shifted_population_and_a_broken_model_raise_alerts(live, cli, tmp_path):
+    flipped = {"default": "repaid", "repaid": "default"}
+    rows = [
+        row | {"income": None, "housing": "<b>tent", "status": flipped[row["status"]]}
+        for row in LATER
+    ]
+    decide(live.home, rows)
+    book.register(live.home, rows)
+    result = cli(live.home, "monitor", "loans", "--out", "m.html")
+    shifted = {each["name"] for each in result["features"] if each["level"] == "shifted"}
+    assert shifted == {"income", "housing"}
+    assert result["rates"]["unseen"] == result["rates"]["missing"] == 1500 / 1540
+    assert any("AUC has fallen" in alert for alert in result["alerts"])
+    assert any(grade["understated"] for grade in result["performance"]["grades"])
+    assert "<b>tent" not in (tmp_path / "m.html").read_text()
+    assert "Alert:" in cli(live.home, "monitor", "loans", text=True)
+
+
+def test_a_challenger_is_tested_beside_the_live_model_on_rows_that_neither_saw(live, cli):
+    home = live.home
+    with pytest.raises(BadInput, match="0 records with an outcome"):
+        validate(home, live.model_id, Period(), "validator")
+    book.register(home, LATER[:200])
+    challenger = book.train(home)
+    book.register(home, [*LATER[200:900], live.loans[0] | {"income": "1"}], amend=True)
+    result = validate(home, challenger, Period(), "validator")
+    assert (result.rows, result.left_out, result.live.model_id) == (700, 800, live.model_id)
+    assert result.metrics.auc > 0.75
+    assert 0 <= result.delong_p <= 1
+    assert audit(home, result.validation_id).checked["validation"] == 1
+    assert "900, without 600" in cli(home, "validate", live.model_id, text=True)

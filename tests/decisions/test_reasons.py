@@ -1,0 +1,60 @@
+import datetime
+
+import numpy as np
+import pytest
+from scipy.special import logit
+
+from scoretrail.ledger.tapes.options import Roles
+from scoretrail.pipeline.decisions.desk import Desk
+from scoretrail.pipeline.decisions.profile import as_readings, profile_at
+from scoretrail.pipeline.decisions.shortfalls import shortfalls
+from scoretrail.pipeline.development import develop
+from scoretrail.pipeline.ledgered.table import dataset_of
+from scoretrail.pipeline.plan import RECIPES, make_plan
+from scoretrail.pipeline.progress import Progress
+from support import book
+from support.service import approve, decide, enrol
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_every_recipe_names_a_planted_cause_first(trained, recipe):
+    data = dataset_of(book.snapshot(trained.home))
+    model = develop(data, make_plan(recipe, "quick", 0, {}), Progress()).model
+    profile = profile_at(model, None, model.read(data.features), 0.25)
+    planted = data.features[data.features["income"].between(30_000, 45_000)].assign(debt_ratio=0.95)
+    applicants = model.read(planted)
+    reference = as_readings(model, None, profile, np.zeros(len(planted)))
+    costs = shortfalls(model, model.inputs, applicants, reference)
+    assert {model.inputs[place] for place in costs.argmax(axis=1)} == {"debt_ratio"}
+    assert costs.sum(axis=1) == pytest.approx(
+        logit(model.pd(applicants)) - logit(model.pd(reference))
+    )
+
+
+def test_a_scorecards_reasons_are_its_points_shortfalls(live):
+    underwriter = Desk(live.home).underwriter("loans")
+    profile = dict(underwriter.policy.profile)
+    applicant = {"income": "15000", "debt_ratio": "0.97", "housing": "rent", "accounts": "3"}
+    [made] = decide(live.home, [applicant])
+    mended = decide(live.home, [applicant | {r.column: profile[r.column]} for r in made.reasons])
+    assert len(made.reasons) >= 2
+    for reason, better in zip(made.reasons, mended, strict=True):
+        assert reason.points == pytest.approx(better.score - made.score, abs=0.011)
+    assert 0.2 < decide(live.home, [applicant | profile])[0].pd < 0.3
+
+
+def test_the_passing_of_time_is_no_reason(home):
+    def dated(row, issued):
+        """A short credit history takes the place of a high debt ratio."""
+        opened = issued - datetime.timedelta(days=round(5000 * (1 - float(row["debt_ratio"]))) + 30)
+        return row | {"debt_ratio": None, "issued": str(issued), "first_credit": str(opened)}
+
+    start = datetime.date(2015, 1, 1)
+    rows = [dated(row, start + datetime.timedelta(n)) for n, row in enumerate(book.loans(600))]
+    book.register(home, rows, roles=Roles(**dict(book.ROLES) | {"date": "issued"}))
+    enrol(home)
+    approve(home, book.train(home), cutoff="0.3")
+    risky = book.loans(1)[0] | {"debt_ratio": "0.97", "income": "36000"}
+    then, later = decide(home, [dated(risky, start), dated(risky, datetime.date(2035, 1, 1))])
+    assert then.reasons[0].column == "first_credit"
+    assert (later.reasons, later.flags) == (then.reasons, {})

@@ -1,0 +1,34 @@
+"""Short ways to approve a model and to decide with it."""
+
+from hashlib import sha256
+
+from scoretrail.api import users
+from scoretrail.ledger.decisions import reviews
+from scoretrail.ledger.decisions.proposal import Proposal
+from scoretrail.ledger.formats.service import Rules
+from scoretrail.ledger.formats.signatures import address_of
+from scoretrail.ledger.tapes.tape import tape_of
+from scoretrail.pipeline.decisions import drafts
+from scoretrail.pipeline.decisions.desk import Desk
+
+
+def key_of(name):
+    return sha256(name.encode()).digest()
+
+
+def enrol(home, name="validator"):
+    return users.add(home, name, "validator", address_of(key_of(name)), "admin")
+
+
+def signed(home, model_id, name="validator", approve=True, expires=None, **rules):
+    proposal = Proposal(approve=approve, expires=expires, rules=Rules(**rules))
+    draft = drafts.draft(home, model_id, proposal)
+    return draft.signed(model_id, proposal, draft.statement.report, key_of(name))
+
+
+def approve(home, model_id, **options):
+    return reviews.submit(home, signed(home, model_id, **options))
+
+
+def decide(home, rows, key=None, desk=None):
+    return [made for _, made in (desk or Desk(home)).decide("loans", tape_of(rows), "decider", key)]
