@@ -17,8 +17,9 @@ from scoretrail.pipeline.features.table import evidence
 MAX_MISSING = 0.99
 MAX_AMOUNTS, MAX_RATIOS = 12, 6
 SURVEY_ROWS = 30_000  # enough to recognise a series or a useful ratio
-# Chi-square that a ratio must add to its better part: chance gives this about once in 300.
+# The chi-square that a ratio must add to its better part, and that a flag must have.
 RATIO_MARGIN = 15.0
+FLAG_MARGIN = 3.0
 SUMMARIES: tuple[Kind, ...] = ("level", "trend", "spread", "peak")
 NUMBERED = re.compile(r"(.*?)(\d+)(\D*)")
 
@@ -71,7 +72,7 @@ def derived_features(
     inner = {name for names in series.values() for name in names[1:-1]}
     amounts = [f for f in numbers if f.name not in inner]
     amounts += [f for f in summaries if f.kind == "level"]
-    found = [*_flags(numbers, readings), *summaries, *_ratios(amounts, columns, readings, bad)]
+    found = [*_flags(numbers, readings, bad), *summaries, *_ratios(amounts, columns, readings, bad)]
     return _distinct(found, {*columns, *(feature.name for feature in plain)})
 
 
@@ -85,11 +86,13 @@ def _distinct(features: list[Feature], taken: set[str]) -> list[Feature]:
     return renamed
 
 
-def _flags(numbers: list[Feature], readings: Readings) -> Iterator[Feature]:
+def _flags(numbers: list[Feature], readings: Readings, bad: Ints) -> Iterator[Feature]:
+    """One flag for each pattern of gaps that has some bearing on the outcome."""
     seen = set()
     for feature in numbers:
         gaps = np.isnan(readings[feature.name])
-        if 0.01 <= gaps.mean() <= MAX_MISSING and gaps.tobytes() not in seen:
+        telling = evidence(gaps.astype(float), bad, categorical=True) > FLAG_MARGIN
+        if telling and gaps.tobytes() not in seen:
             seen.add(gaps.tobytes())
             yield Feature(f"missing({feature.name})", "missing", feature.of)
 

@@ -96,7 +96,7 @@ RECIPE = Recipe(
             "boruta_iterations": 100,
             "trees": 500,
             "nested_below": 0,
-            "inner_folds": 10,
+            "inner_folds": 5,
             "search_trees": 100,
             "forest_trials": 100,
             "tpot_families": list(FAMILIES),

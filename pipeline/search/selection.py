@@ -71,6 +71,7 @@ def _boruta(matrix: Floats, bad: Ints, iterations: int, seed: int, crew: Crew) -
         boosting_type="rf",
         importance_type="gain",
         max_depth=4,
+        min_child_samples=5,
         subsample=0.632,
         subsample_freq=1,
         colsample_bytree=max(0.15, min(0.5, 3 / math.sqrt(2 * matrix.shape[1]))),

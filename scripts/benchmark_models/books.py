@@ -25,10 +25,13 @@ class Book:
     columns: tuple[str, ...] | None = None
 
     def read(self, folder: Path) -> tuple[pd.DataFrame, np.ndarray]:
-        frame = pd.read_csv(folder / self.file, na_values="?", low_memory=False)
+        if self.file.endswith(".xlsx"):
+            frame = pd.read_excel(folder / self.file, engine="calamine")
+        else:
+            frame = pd.read_csv(folder / self.file, na_values="?", low_memory=False)
         bad = frame.pop(self.target).astype(str).str.endswith(self.bad).to_numpy(dtype=int)
         frame = frame[list(self.columns)] if self.columns else frame
-        frame = frame.drop(columns="ID", errors="ignore")
+        frame = frame.drop(columns=["ID", "id", "issueDate"], errors="ignore")
         return frame.astype(dict.fromkeys(frame.select_dtypes("number"), float)), bad
 
     def split(self, bad: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -44,3 +47,4 @@ BOOKS = {
         "lendingclub_2007_2011.csv.gz", "loan_status", "Charged Off", 3, ORIGINATION
     ),
 }
+TIANCHI = Book("tianchi_sample.xlsx", "isDefault", "1", 5)

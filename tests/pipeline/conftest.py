@@ -58,7 +58,7 @@ def _loans(rows=1200, seed=0):
     )
     margin = -0.4 + np.log(frame.debt / frame.income) + 0.5 * frame.enquiries
     pds = expit(margin + 0.9 * (frame.home == "rent") - history / 6000).to_numpy()
-    frame.loc[rng.random(rows) < 0.1, "income"] = np.nan
+    frame.loc[rng.random(rows) < 0.4 * pds, "income"] = np.nan
     frame.loc[rng.random(rows) < 0.05, "home"] = None
     data = Dataset(
         frame,
