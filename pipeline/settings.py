@@ -31,7 +31,6 @@ class Settings(Frozen):
 
     # Features
     derive: bool = False
-    sampler: Sampler = "none"
     selector: Selector = "none"
     search_rows: int = Field(default=8000, ge=200, le=10_000_000)
     keep_share: float = Field(default=0.5, gt=0, le=1)
@@ -46,6 +45,7 @@ class Settings(Frozen):
 
     # Settings from here on exist only in the recipes that name them.
     trees: int = Field(default=300, ge=10, le=2000)
+    sampler: Sampler = "none"
     forest_trials: int = Field(default=20, ge=2, le=500)
     search_trees: int = Field(default=50, ge=10, le=2000)
     tpot_families: list[Family] = Field(default=["lightgbm"], min_length=1, max_length=4)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from scoretrail.pipeline.arrays import Floats, Ints
-from scoretrail.pipeline.features.column import FIRST_LEVEL
+from scoretrail.pipeline.features.column import FIRST_LEVEL, MISSING, OTHER
 from scoretrail.pipeline.features.table import Table
 
 Style = Literal["native", "imputed", "ordinal"]
@@ -62,9 +62,10 @@ def encode(table: Table, style: Style) -> tuple[Encoding, Floats]:
 
 
 def _positions(codes: Ints, size: int) -> Floats:
-    counts = np.bincount(codes, minlength=size)[FIRST_LEVEL:]
-    mode = counts.argmax() if len(counts) else -1
-    return np.array([mode, -1, *np.where(counts > 0, np.arange(len(counts)), -1)], np.float32)
+    counts = np.bincount(codes, minlength=size)
+    positions = np.where(counts > 0, np.arange(size) - FIRST_LEVEL, -1).astype(np.float32)
+    positions[MISSING] = positions[OTHER + counts[OTHER:].argmax()]
+    return positions
 
 
 def _rates(codes: Ints, bad: Ints, size: int) -> Floats:

@@ -25,13 +25,11 @@ def balance(lesson: Lesson, sampler: Sampler) -> Lesson:
     from imblearn.under_sampling import RandomUnderSampler
 
     kind = {"undersample": RandomUnderSampler, "smote": SMOTE, "smoteenn": SMOTEENN}[sampler]
-    # Neighbours are found among standardised rows. The trees get the original units back, and a
-    # row that survives is restored exactly, or rounding would tell real rows from made ones.
-    scaler = StandardScaler()
+    # Neighbours are found among standardised rows, and the trees get the original units back.
+    # Centring changes no distance, and would round the small values of a wide column.
+    scaler = StandardScaler(with_mean=False)
     scaled = scaler.fit_transform(lesson.matrix.astype(float))
     scaled, bad = kind(random_state=lesson.seed).fit_resample(scaled, lesson.bad)
     if np.bincount(bad, minlength=2).min() <= NEIGHBOURS:  # editing can wipe out a class
         return balance(lesson, "smote")
-    matrix = scaler.inverse_transform(scaled)
-    matrix[np.abs(matrix) < 1e-9 * scaler.scale_] = 0
-    return replace(lesson, matrix=matrix.astype(np.float32), bad=bad)
+    return replace(lesson, matrix=scaler.inverse_transform(scaled).astype(np.float32), bad=bad)

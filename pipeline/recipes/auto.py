@@ -73,6 +73,7 @@ RECIPE = Recipe(
     design,
     settings={
         "derive": True,
+        "sampler": "none",
         "selector": "boruta",
         "boruta_iterations": 12,
         "stacker": "blend",

@@ -57,6 +57,7 @@ RECIPE = Recipe(
     design,
     settings={
         "discovery": 0.1,
+        "sampler": "none",
         "nested_below": 10_000_000,
         "inner_folds": 5,
         "stack_folds": 3,

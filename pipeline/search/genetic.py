@@ -36,7 +36,7 @@ def breed(masks: Flags, fitness: Floats, settings: Settings, rng: np.random.Gene
     crossed = rng.random(size) < settings.ga_crossover
     cuts = np.where(crossed, rng.integers(1, max(2, genes), size), genes)
     first, second = masks[parents[:size]], masks[parents[size:]]
-    children = np.where(np.arange(genes) < cuts[:, None], first, second)
+    children: Flags = np.where(np.arange(genes) < cuts[:, None], first, second)
     children ^= rng.random(children.shape) < settings.ga_mutation
     elites = np.argsort(-fitness, stable=True)[: round(settings.ga_elites * size)]
     children[: len(elites)] = masks[elites]
