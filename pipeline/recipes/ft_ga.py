@@ -20,7 +20,7 @@ def design(bench: Workbench) -> Blueprint:
 
 
 RECIPE = Recipe(
-    "boosted trees on the features that a genetic search selects",
+    "an ensemble of boosted trees on the features that a genetic search selects",
     design,
     settings={"selector": "ft-ga", "sampler": "none", "threshold_rule": "accuracy", "trees": 500},
     budgets={"paper": {"outer_folds": 10}},

@@ -26,7 +26,7 @@ def design(bench: Workbench) -> Blueprint:
 
 
 RECIPE = Recipe(
-    "a random forest, XGBoost and CatBoost, trained on resampled folds and stacked",
+    "a stack of a random forest, XGBoost and CatBoost, trained on resampled folds",
     design,
     settings={"sampler": "smoteenn", "stacker": "logistic", "trees": 200},
     budgets={"quick": {"trees": 100}, "paper": {"trees": 300, "inner_folds": 5}},

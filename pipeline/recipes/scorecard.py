@@ -18,7 +18,7 @@ def design(bench: Workbench) -> Blueprint:
 
 
 RECIPE = Recipe(
-    "monotone weight-of-evidence bins under a logistic regression, scaled to points",
+    "a scorecard of monotone weight-of-evidence bins under a logistic regression",
     design,
     settings={"max_bins": 8, "min_bin_share": 0.05},
     budgets={"paper": {"outer_folds": 10, "inner_folds": 5}},

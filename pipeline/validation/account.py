@@ -89,7 +89,11 @@ def _why_dropped(column: str, blueprint: Blueprint, shipped: Fit) -> str:
         return "calendar time is no feature, and there is no other date to count from"
     if not made:
         return "unusable on the rows that chose the configuration"
-    return blueprint.unselected.get(made[0], "adds too little to the other features")
+    if made[0] in blueprint.unselected:
+        return blueprint.unselected[made[0]]
+    if any(member.learner.k_best for member in blueprint.members):
+        return "not selected by any member's SelectKBest"
+    return "adds too little to the other features"
 
 
 def _ingredients(blueprint: Blueprint, shipped: Fit) -> list[Ingredient]:

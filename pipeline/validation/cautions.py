@@ -32,7 +32,8 @@ def cautions(metrics: Metrics, grades: Sequence[Grade], groups: Sequence[Group])
             "may not have had time to default."
         )
     if understated := [grade.name for grade in grades if grade.understated]:
-        yield f"The Jeffreys test finds the PD too low in grade {', '.join(understated)}."
+        noun = "grades" if len(understated) > 1 else "grade"
+        yield f"The Jeffreys test finds the PD too low in {noun} {', '.join(understated)}."
     for group in groups:
         if group.approval_ratio is not None and group.approval_ratio < FOUR_FIFTHS:
             yield (

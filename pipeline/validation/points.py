@@ -41,6 +41,7 @@ def _bin(label: str, bad: Ints, points: float) -> Bin:
 def _bins(term: Term, values: Floats, labels: tuple[str, ...]) -> list[tuple[str, Flags, float]]:
     if term.shape == "levels":
         codes = [np.flatnonzero(term.effects == effect) for effect in np.unique(term.effects)]
+        codes.sort(key=lambda each: not np.isin(values, each).any())  # empty bins last
         return [
             (", ".join(labels[c] for c in each), np.isin(values, each), term.effects[each[0]])
             for each in codes

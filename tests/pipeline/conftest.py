@@ -74,6 +74,8 @@ def _train(data, recipe="scorecard", progress=None, seed=0, **overrides):
 
     known = make_plan(recipe, "quick", seed, {}).settings
     budgets = {name: value for name, value in SMALL_BUDGETS.items() if name in known}
+    if recipe == "tpot-stack":  # auto covers breeding
+        budgets["tpot_generations"] = 1
     plan = make_plan(recipe, "quick", seed, budgets | overrides)
     return develop(data, plan, progress or Progress())
 

@@ -86,3 +86,10 @@ def test_a_category_with_many_levels_does_not_show_a_row_its_own_outcome():
     encoding, matrix = encode(table, "native")
     assert auc(table.bad, encoding.apply(table.values)[:, 0]) > 0.62
     assert auc(table.bad, matrix[:, 0]) == pytest.approx(0.5, abs=0.04)
+
+
+def test_ordinal_encoding_gives_gaps_the_mode_and_unknowns_minus_one():
+    frame = pd.DataFrame({"home": ["own"] * 5 + ["rent"] * 9 + [None] * 20})
+    _, sample, table = derive(Dataset(frame, np.arange(34) % 2))
+    codes = sample.columns["home"].read(pd.Series(["own", "rent", None, "boat"]))
+    assert encode(table, "ordinal")[0].apply(codes[:, None]).ravel().tolist() == [0, 1, 1, -1]

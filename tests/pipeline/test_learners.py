@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.learners.ensembles import Lesson
@@ -33,6 +34,13 @@ def awkward(seed):
     return table(values, margin, seed + 1, (0, 0, 0, 5))
 
 
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    """As in a run. OpenMP's threads crawl on a busy machine."""
+    with threadpool_limits(1):
+        yield
+
+
 @pytest.mark.parametrize("method", TREES)
 def test_exported_trees_score_as_their_library_does(method):
     trained, new = train(Learner(method, {"trees": 15}), awkward(0), 0), awkward(5)
@@ -57,6 +65,13 @@ def test_splines_follow_a_bend_and_let_noise_fade():
     trained = train(Learner("splines"), rows, 0)
     assert np.abs(trained.margin(rows) - truth).mean() < 0.15
     assert max(np.ptp(term.effects) for term in trained.export().terms[1:]) < 0.4
+
+
+def test_the_scorecard_keeps_a_bin_without_defaults():
+    secured = (np.arange(1000) < 300) * 1.0
+    rows = table(secured[:, None], -1.5 - 50 * secured)
+    margins = train(Learner("scorecard"), rows, 0).margin(rows)
+    assert margins[-1] - margins[0] > 2
 
 
 def test_the_logistic_yardstick_agrees_with_scikit_learn():
