@@ -5,7 +5,7 @@ from typing import Self
 import httpx
 from pydantic import BaseModel
 
-from scoretrail.ledger.errors import BadInput, Unavailable
+from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure, NotFound, Unavailable
 
 MAX_RESPONSE = 1 << 30
 
@@ -43,14 +43,19 @@ class Remote:
         if answer.is_success:
             return bytes(content)
         try:
-            detail = _Problem.model_validate_json(content).detail
+            problem = _Problem.model_validate_json(content)
         except ValueError:
-            detail = answer.reason_phrase
+            problem = _Problem(detail=answer.reason_phrase)
+        if problem.findings:
+            raise IntegrityFailure(problem.findings)
+        detail = problem.detail
         refused = answer.is_client_error and answer.status_code != 429
-        raise (BadInput if refused else Unavailable)(
+        refusal = NotFound if answer.status_code == 404 else BadInput
+        raise (refusal if refused else Unavailable)(
             f"The server answered {answer.status_code}: {detail[:2000]}"
         )
 
 
 class _Problem(BaseModel):
     detail: str
+    findings: tuple[Finding, ...] = ()

@@ -27,6 +27,7 @@ Permission = Literal[
     "review",
     "decide",
     "read-decisions",
+    "evidence",
 ]
 # An admin has every permission.
 PERMISSIONS: dict[Permission, tuple[Role, ...]] = {
@@ -41,6 +42,7 @@ PERMISSIONS: dict[Permission, tuple[Role, ...]] = {
     "review": ("validator",),
     "decide": ("decider",),
     "read-decisions": ("decider", "auditor"),
+    "evidence": ("auditor",),
 }
 LOCAL = "local:"
 """Starts the name of whoever uses the command line, so no user's name may."""

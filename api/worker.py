@@ -5,12 +5,14 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+from scoretrail.api.logs import start_logging
+from scoretrail.api.settings import Settings
 from scoretrail.ledger.decisions.anchoring import anchor
-from scoretrail.ledger.errors import ScoretrailError
+from scoretrail.ledger.errors import ScoretrailError, Unavailable
 from scoretrail.ledger.home import Home
 from scoretrail.pipeline.ledgered import jobs, training
 from scoretrail.pipeline.ledgered.jobs import Lease
@@ -36,7 +38,8 @@ def background(home: Home, *, with_jobs: bool) -> Iterator[None]:
         stop.set()
         for thread in threads:
             thread.join()
-        anchor(home)
+        with suppress(Unavailable):  # The next start takes it up.
+            anchor(home)
 
 
 def _repeat(duty: Callable[[], None], pause: float, stop: threading.Event) -> None:
@@ -77,11 +80,15 @@ def _supervise(home: Home, lease: Lease, stop: threading.Event) -> None:
 
 
 def _main(path: str, job_id: str, attempt: str) -> None:
-    with Home(Path(path)) as home:
+    start_logging()
+    with Home(Path(path), Settings()) as home:
         try:
             training.run_job(home, Lease(job_id, int(attempt)))
         except ScoretrailError:
             sys.exit(1)  # The job holds the message.
+        except Exception:
+            _log.exception("A job failed.", extra={"fields": {"job_id": job_id}})
+            sys.exit(1)
 
 
 if __name__ == "__main__":

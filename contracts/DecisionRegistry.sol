@@ -75,9 +75,9 @@ contract DecisionRegistry is AccessControl, EIP712 {
 
     /// @param admin Enrols validators, and is the first operator.
     constructor(address admin, ModelRegistry models_) EIP712("scoretrail", "1") {
+        models = models_;
         _grantRole(DEFAULT_ADMIN_ROLE, admin);
         _grantRole(OPERATOR_ROLE, admin);
-        models = models_;
     }
 
     /// @notice Give `validator` the role, as the key of the user `actor`.
@@ -180,13 +180,18 @@ contract DecisionRegistry is AccessControl, EIP712 {
         return _decisionCounts[portfolioId];
     }
 
+    function _msgSender() internal view override returns (address) {
+        return models.records().principalOf(msg.sender);
+    }
+
     function _checkReviewer(address signer, bytes32 modelId, bytes32 report) private view returns (bytes32) {
         ModelRegistry.Model memory model = models.modelOf(modelId);
         if (model.runId == 0) revert UnknownModel(modelId);
         if (model.report != report) revert WrongReport(model.report, report);
         if (!hasRole(VALIDATOR_ROLE, signer) || _actors[signer] == 0) revert NotValidator(signer);
         ModelRegistry.Run memory run = models.runOf(model.runId);
-        if (run.actor == _actors[signer] || run.sender == signer) revert SelfReview(signer);
+        bool sentRun = run.sender == signer || run.sender == models.records().principalOf(signer);
+        if (sentRun || run.actor == _actors[signer]) revert SelfReview(signer);
         return model.portfolioId;
     }
 

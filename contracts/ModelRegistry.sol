@@ -57,6 +57,8 @@ contract ModelRegistry is AccessControl {
     event RunFailed(bytes32 indexed id, bytes32 indexed runId);
     /// @notice A model was tested on a snapshot; `id` binds the result.
     event ValidationRecorded(bytes32 indexed id, bytes32 indexed modelId, bytes32 indexed snapshotId);
+    /// @notice Another installation may now train.
+    event ModellerAdmitted(bytes32 indexed id, address indexed account);
 
     error UnknownModel(bytes32 modelId);
     error DuplicateId(bytes32 id);
@@ -68,9 +70,15 @@ contract ModelRegistry is AccessControl {
 
     /// @param admin Grants and revokes roles, and is the first modeller.
     constructor(address admin, RecordRegistry records_) {
+        records = records_;
         _grantRole(DEFAULT_ADMIN_ROLE, admin);
         _grantRole(MODELLER_ROLE, admin);
-        records = records_;
+    }
+
+    /// @notice Give `account` the modeller's role.
+    function admitModeller(bytes32 id, address account) external onlyRole(DEFAULT_ADMIN_ROLE) {
+        _grantRole(MODELLER_ROLE, account);
+        emit ModellerAdmitted(id, account);
     }
 
     /// @notice Commit a snapshot.
@@ -105,7 +113,7 @@ contract ModelRegistry is AccessControl {
     function startRun(bytes32 id, bytes32 snapshotId, bytes32 actor) external onlyRole(MODELLER_ROLE) {
         if (_snapshots[snapshotId] == 0) revert UnknownSnapshot(snapshotId);
         if (_runs[id].state != RunState.Unknown) revert DuplicateId(id);
-        _runs[id] = Run(RunState.Started, msg.sender, snapshotId, actor);
+        _runs[id] = Run(RunState.Started, _msgSender(), snapshotId, actor);
         emit RunStarted(id, snapshotId, actor);
     }
 
@@ -146,10 +154,14 @@ contract ModelRegistry is AccessControl {
         return _models[modelId];
     }
 
+    function _msgSender() internal view override returns (address) {
+        return records.principalOf(msg.sender);
+    }
+
     function _end(bytes32 runId, RunState to) private {
         Run storage run = _runs[runId];
         if (run.state != RunState.Started) revert RunNotOpen(runId, run.state);
-        if (run.sender != msg.sender) revert NotRunSender(runId, run.sender);
+        if (run.sender != _msgSender()) revert NotRunSender(runId, run.sender);
         run.state = to;
     }
 }

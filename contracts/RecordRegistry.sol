@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: MIT
 pragma solidity ^0.8.28;
 
-import {AccessControl} from "@openzeppelin/contracts/access/AccessControl.sol";
 import {MerkleProof} from "./MerkleProof.sol";
+import {Principals} from "./Principals.sol";
 
 /// @title Portfolios, their batches and the state of every record
 /// @notice A UID is registered once, may then be amended by its provider any number of times,
 /// and stays erased once it is erased. Only keyed or salted hashes are stored.
-contract RecordRegistry is AccessControl {
+contract RecordRegistry is Principals {
     enum State {
         Unknown,
         Registered,
@@ -62,6 +62,8 @@ contract RecordRegistry is AccessControl {
     );
     /// @notice The provider destroyed the content of every version of these records.
     event RecordsErased(bytes32 indexed id, bytes32 indexed portfolioId, bytes32[] uids);
+    /// @notice Another installation may now register records.
+    event ProviderAdmitted(bytes32 indexed id, address indexed account);
 
     error UnknownPortfolio(bytes32 portfolioId);
     error NotPortfolioOwner(bytes32 portfolioId, address owner);
@@ -82,6 +84,18 @@ contract RecordRegistry is AccessControl {
         _grantRole(PROVIDER_ROLE, admin);
     }
 
+    /// @notice Give `account` the provider's role.
+    function admitProvider(bytes32 id, address account) external onlyRole(DEFAULT_ADMIN_ROLE) {
+        _grantRole(PROVIDER_ROLE, account);
+        emit ProviderAdmitted(id, account);
+    }
+
+    /// @notice Replace the caller's key by `key`, in all three registries.
+    /// @dev Reverts if `key` has been used so before, or `consent` is not its signature.
+    function rotateKey(bytes32 id, address key, bytes calldata consent) external onlyRole(PROVIDER_ROLE) {
+        _rotateKey(id, key, consent);
+    }
+
     /// @notice Open a portfolio (version 1), or commit the next version of its schema.
     /// @dev Reverts if `version` is not the next one, or another provider opened the portfolio.
     /// @param id The hash of the schema document.
@@ -90,9 +104,9 @@ contract RecordRegistry is AccessControl {
         uint32 expected = portfolio.schemaVersion + 1;
         if (version != expected) revert WrongSchemaVersion(portfolioId, expected, version);
         if (version == 1) {
-            portfolio.owner = msg.sender;
+            portfolio.owner = _msgSender();
             portfolio.number = ++_portfolioCount;
-        } else if (portfolio.owner != msg.sender) {
+        } else if (portfolio.owner != _msgSender()) {
             revert NotPortfolioOwner(portfolioId, portfolio.owner);
         }
         portfolio.schemaVersion = version;
@@ -108,7 +122,7 @@ contract RecordRegistry is AccessControl {
         onlyRole(PROVIDER_ROLE)
     {
         uint32 number = _addBatch(id, portfolioId, schemaId, root, uids.length);
-        uint256 registered = _pack(Record(State.Registered, 1, number, msg.sender));
+        uint256 registered = _pack(Record(State.Registered, 1, number, _msgSender()));
         for (uint256 i; i < uids.length; ++i) {
             bytes32 uid = uids[i];
             if (_records[uid] != 0) revert DuplicateRecord(uid);
@@ -130,8 +144,9 @@ contract RecordRegistry is AccessControl {
     ) external onlyRole(PROVIDER_ROLE) {
         if (uids.length != versions.length) revert LengthMismatch(uids.length, versions.length);
         uint32 number = _addBatch(id, portfolioId, schemaId, root, uids.length);
+        address provider = _msgSender();
         for (uint256 i; i < uids.length; ++i) {
-            uint32 expected = _move(uids[i], number, State.Amended);
+            uint32 expected = _move(uids[i], provider, number, State.Amended);
             if (versions[i] != expected) revert WrongVersion(uids[i], expected, versions[i]);
         }
         emit BatchAmended(id, portfolioId, schemaId, root, uids, versions);
@@ -142,7 +157,7 @@ contract RecordRegistry is AccessControl {
     function eraseRecords(bytes32 id, bytes32 portfolioId, bytes32[] calldata uids) external onlyRole(PROVIDER_ROLE) {
         if (uids.length == 0) revert EmptyBatch();
         for (uint256 i; i < uids.length; ++i) {
-            _move(uids[i], _portfolios[portfolioId].number, State.Erased);
+            _move(uids[i], _msgSender(), _portfolios[portfolioId].number, State.Erased);
         }
         emit RecordsErased(id, portfolioId, uids);
     }
@@ -197,11 +212,11 @@ contract RecordRegistry is AccessControl {
         return portfolio.number;
     }
 
-    function _move(bytes32 uid, uint32 portfolioNumber, State to) private returns (uint32 version) {
+    function _move(bytes32 uid, address provider, uint32 portfolioNumber, State to) private returns (uint32 version) {
         Record memory record = _unpack(_records[uid]);
         State from = record.state;
         if (from == State.Unknown || from == State.Erased) revert IllegalTransition(uid, from, to);
-        if (record.provider != msg.sender) revert NotRecordProvider(uid, record.provider);
+        if (record.provider != provider) revert NotRecordProvider(uid, record.provider);
         if (record.portfolioNumber != portfolioNumber) revert WrongPortfolio(uid);
         record.state = to;
         if (to == State.Amended) ++record.version;

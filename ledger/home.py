@@ -1,48 +1,54 @@
-"""A home: one folder with an installation's database, chain, artefacts and keys.
+"""A home: an installation's folder of keys and artefacts, and by default its database and chain.
 
 Any number of processes and threads may use one home. The chain is opened, and its libraries are
 imported, only when something needs it.
 """
 
-import secrets
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from filelock import FileLock
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
+from scoretrail.ledger.chain.connection import Chain
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.formats.encoding import Pseudonyms
+from scoretrail.ledger.parts import Parts
 from scoretrail.ledger.store import outbox
 from scoretrail.ledger.store.artefacts import Artefacts
 from scoretrail.ledger.store.database import Database
+from scoretrail.ledger.store.engines import Postgres, Sqlite
 from scoretrail.ledger.store.files import replacing
 from scoretrail.ledger.store.keys import Keys
 
 if TYPE_CHECKING:
-    from scoretrail.ledger.chain.embedded import EmbeddedChain
+    from scoretrail.ledger.audit.history import History
     from scoretrail.ledger.chain.relay import Relay
 
 T = TypeVar("T", bound=BaseModel)
+KEYS, REGISTRY, CHAIN, STORE = "keys.json", "registry.json", "chain.sqlite", "store.sqlite"
+_ON_POSTGRES = "store.postgresql"
 
 
 class Home:
-    def __init__(self, path: Path) -> None:
-        self.path = path.expanduser().resolve()
+    def __init__(self, path: Path, parts: Parts = Parts()) -> None:
+        self.path, self.parts = path.expanduser().resolve(), parts
+        self.history: History | None = None
+        """The chain's events as far as this process has verified them."""
         self._opening = threading.RLock()
-        self._chain: EmbeddedChain | None = None
+        self._chain: Chain | None = None
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with FileLock(self.path / "locks" / "setup"):
-                if not any((self.path / name).exists() for name in ("keys.json", "store.sqlite")):
-                    Keys.generate(self.path / "keys.json")
-                self.database = Database(self._private("store.sqlite"))
+            with self.setting_up():
+                if not any((self.path / name).exists() for name in (KEYS, STORE, _ON_POSTGRES)):
+                    Keys.generate().save(self.path / KEYS)
+                self.database = self._open_database()
             self.artefacts = Artefacts(self.path / "artefacts")
         except OSError as error:
             raise Unavailable(f"{self.path} cannot be used as a home: {error.strerror}.") from error
@@ -55,9 +61,22 @@ class Home:
         if self._chain:
             self._chain.close()
 
-    @cached_property
+    def setting_up(self) -> AbstractContextManager[Any]:
+        """Held while the keys or the registry are written."""
+        return FileLock(self.path / "locks" / "setup")
+
+    @property
     def keys(self) -> Keys:
-        return self._read(Keys, "keys.json")
+        """Read each time, since another process may rotate them."""
+        return self._read(Keys, KEYS)
+
+    def key_of(self, address: str) -> bytes:
+        from scoretrail.ledger.formats.signatures import address_of
+
+        for key in map(bytes.fromhex, self.keys.signing_keys):
+            if address_of(key) == address:
+                return key
+        raise Unavailable(f"{self.path / KEYS} lacks the key of 0x{address}. Restore the newest.")
 
     @cached_property
     def pseudonyms(self) -> Pseudonyms:
@@ -65,28 +84,30 @@ class Home:
 
     @cached_property
     def registry(self) -> Registry:
-        with FileLock(self.path / "locks" / "setup"):
-            if not (self.path / "registry.json").exists():
-                self._deploy()
-        return self._read(Registry, "registry.json")
+        with self.setting_up():
+            if not (self.path / REGISTRY).exists():
+                if self.parts.node_url:
+                    raise Unavailable(
+                        "The home has no registry: run `scoretrail chain deploy` or `chain attach`."
+                    )
+                self.keep_registry(self._start_chain())
+        return self._read(Registry, REGISTRY)
+
+    def keep_registry(self, registry: Registry) -> None:
+        with replacing(self.path / REGISTRY) as file:
+            file.write(registry.model_dump_json(indent=1).encode())
 
     @property
-    def chain(self) -> "EmbeddedChain":
-        from scoretrail.ledger.chain.embedded import EmbeddedChain
-
+    def chain(self) -> Chain:
         with self._opening:
-            if self._chain is None:
-                chain_id = self.registry.chain_id
-                self._chain = EmbeddedChain(self._existing("chain.sqlite"), chain_id)
+            self._chain = self._chain or self._open_chain()
             return self._chain
 
     @cached_property
     def relay(self) -> "Relay":
         from scoretrail.ledger.chain.relay import Relay
-        from scoretrail.ledger.chain.signer import Signer
 
-        signer = Signer(self.chain, bytes.fromhex(self.keys.signing_key))
-        return Relay(self.database, self.chain, self.registry, signer)
+        return Relay(self.database, self.chain, self.registry, self.key_of, self.parts)
 
     @contextmanager
     def writing(self, waiting: Callable[[int], None] = lambda _: None) -> Iterator[Connection]:
@@ -94,24 +115,53 @@ class Home:
 
         `waiting` hears how many transactions are still to be sent.
         """
-        relay = self.relay  # With no chain to send to, nothing is written.
+        # With no chain to send to, or one of another moment, nothing is written.
+        self.relay.check()
         with self.database.writing() as db:
             earlier = outbox.pending_ids(db)
             yield db
             own = outbox.pending_ids(db) - earlier
-        relay.flush(own, waiting)
+        self.relay.flush(own, waiting)
 
-    def _deploy(self) -> None:
-        from scoretrail.ledger.chain.embedded import EmbeddedChain
-        from scoretrail.ledger.chain.signer import Signer
+    def _open_database(self) -> Database:
+        url = self.parts.database_url
+        if (self.path / (STORE if url else _ON_POSTGRES)).exists():
+            uses, do = ("SQLite", "Unset") if url else ("PostgreSQL", "Set")
+            raise Unavailable(f"The home's data is in {uses}. {do} SCORETRAIL_DATABASE_URL.")
+        if url is None:
+            return Database(Sqlite(self._private(STORE)))
+        database = Database(Postgres(url.get_secret_value()))
+        self._private(_ON_POSTGRES)
+        return database
 
-        chain = EmbeddedChain(self._private("chain.sqlite"), 2**40 + secrets.randbits(40))
+    def _open_chain(self) -> Chain:
+        registry, url = self.registry, self.parts.node_url
+        if registry.embedded == (url is not None):
+            uses, do = ("embedded", "Unset") if url else ("on a node", "Set")
+            raise Unavailable(f"The home's chain is {uses}. {do} SCORETRAIL_NODE_URL.")
+        if url is None:
+            from scoretrail.ledger.chain.embedded import EmbeddedChain
+
+            return EmbeddedChain(self._existing(CHAIN), registry.chain_id)
+        from scoretrail.ledger.chain.deployment import require_same_chain
+        from scoretrail.ledger.chain.node import Node
+
+        node = Node(url.get_secret_value(), self.parts.confirmations)
+        require_same_chain(node, registry)
+        return node
+
+    def _start_chain(self) -> Registry:
+        from scoretrail.ledger.chain.deployment import deploy
+        from scoretrail.ledger.chain.embedded import EmbeddedChain, chain_id_of
+        from scoretrail.ledger.formats.signatures import address_of
+
+        key = bytes.fromhex(self.keys.signing_keys[0])
+        chain = EmbeddedChain(self._private(CHAIN), chain_id_of(address_of(key)))
         try:
-            registry = Signer(chain, bytes.fromhex(self.keys.signing_key)).deploy()
+            chain.begin(address_of(key))
+            return deploy(chain, key, embedded=True, wait_seconds=0)
         finally:
             chain.close()
-        with replacing(self.path / "registry.json") as file:
-            file.write(registry.model_dump_json(indent=1).encode())
 
     def _private(self, name: str) -> Path:
         path = self.path / name

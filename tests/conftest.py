@@ -1,5 +1,7 @@
+import itertools
 import json
 import shutil
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import pytest
@@ -8,7 +10,9 @@ from hypothesis import HealthCheck, settings
 from scoretrail.api.cli.main import run
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.home import Home
-from support import book, service
+from scoretrail.ledger.parts import Parts
+from scoretrail.ledger.upkeep import consortium
+from support import book, parts, service
 
 settings.register_profile(
     "seeded",
@@ -28,10 +32,52 @@ def empty_template(tmp_path_factory):
 
 
 @pytest.fixture
-def home(empty_template, tmp_path):
-    """A home whose contracts are deployed."""
+def home(request, empty_template, tmp_path):
+    """A home whose contracts are deployed. A test marked `real_parts` also gets a real one."""
+    if getattr(request, "param", None) == "real":
+        yield request.getfixturevalue("open_home")(
+            postgres=True, node=request.getfixturevalue("anvil")
+        )
+        return
     with Home(shutil.copytree(empty_template, tmp_path / "home")) as home:
         yield home
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("real_parts"):
+        metafunc.parametrize("home", ["default", "real"], indirect=True)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with parts.Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def anvil():
+    with parts.Anvil() as node:
+        yield node
+
+
+@pytest.fixture
+def open_home(request, tmp_path):
+    """Opens a new home on PostgreSQL, on a node, or on both."""
+    numbers = itertools.count()
+    with ExitStack() as stack:
+
+        def open(postgres=False, node=None, deploy=True, **settings):
+            if postgres:
+                settings["database_url"] = request.getfixturevalue("postgres").new_database()
+            path = tmp_path / f"home-{next(numbers)}"
+            home = stack.enter_context(Home(path, Parts(node_url=node and node.url, **settings)))
+            if node:
+                node.fund(consortium.status(home).address)
+                if deploy:
+                    consortium.deploy(home)
+            return home
+
+        yield open
 
 
 @dataclass
@@ -82,7 +128,10 @@ def cli(capsys, tmp_path, monkeypatch):
 
     def invoke(home, *arguments, code=0, text=False):
         words = [*map(str, arguments), "--home", str(home.path), *([] if text else ["--json"])]
-        exit_code = run(words)
+        with monkeypatch.context() as patch:
+            for name, value in parts.environment(home).items():
+                patch.setenv(name, value)
+            exit_code = run(words)
         out, err = capsys.readouterr()
         assert exit_code == code, out + err
         return out + err if text else json.loads(out)

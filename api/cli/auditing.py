@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,10 +12,11 @@ from scoretrail.api.cli.session import Session, command, group
 
 if TYPE_CHECKING:
     from scoretrail.api.cli.screen import Screen
-    from scoretrail.ledger.audit.verdict import Audit
+    from scoretrail.ledger.audit.report import Audit
     from scoretrail.ledger.errors import Finding
+    from scoretrail.ledger.formats.checkpoint import Checkpoint
     from scoretrail.ledger.records.lineage import Lineage, Node
-    from scoretrail.pipeline.ledgered.reproduction import Reproduction
+    from scoretrail.pipeline.ledgered.job import Reproduction
 
 app = group()
 _STYLES = {"verified": "bold green", "failed": "bold red", "incomplete": "bold yellow"}
@@ -39,6 +41,9 @@ _SUMMARIES = {
     "decision": "number {number}: {decision}, PD {pd:.4f}, by {by}",
     "override": "number {number}: {decision}, by {by}",
     "decision-batch": "{size:,} decisions from number {first}",
+    "rotation": "0x{key} signs, by {by}",
+    "provider-admission": "0x{account}, by {by}",
+    "modeller-admission": "0x{account}, by {by}",
     "decision-erasure": "{size:,} decisions, by {by}: {reason}",
 }
 
@@ -50,17 +55,42 @@ def audit(
         str | None,
         typer.Argument(metavar="[ID]", help="Any ID or portfolio; by default the whole ledger."),
     ] = None,
+    checkpoint: Annotated[
+        list[Path] | None, o.option("FILE", "Prove that the chain extends it. Repeatable.")
+    ] = None,
+    deep: Annotated[
+        bool, o.flag("--deep", "Execute the chain and score each decision again.")
+    ] = False,
+    url: o.Url = None,
+    token: o.Token = None,
 ) -> None:
     """Check the stored data and models against the chain."""
     from scoretrail.ledger.audit import verdict
+    from scoretrail.ledger.audit.report import Audit
     from scoretrail.ledger.errors import Unavailable
     from scoretrail.pipeline.decisions.rescoring import Rescorer
 
+    checkpoints = [read_checkpoint(session, path) for path in checkpoint or ()]
     try:
-        result = verdict.audit(session.home, subject, Rescorer())
+        if url:
+            from scoretrail.api.remote import Remote
+            from scoretrail.api.remote_audit import audit_remote
+
+            question = verdict.Question(subject, checkpoints, deep, Rescorer())
+            result = audit_remote(session.enter_context(Remote(url, token)), question)
+        else:
+            result = verdict.audit(
+                session.home, subject, Rescorer(), checkpoints=checkpoints, deep=deep
+            )
     except Unavailable as outage:  # The home itself did not open.
-        result = verdict.unavailable(outage)
+        result = Audit.unavailable(outage)
     session.answer(result, show_audit)
+
+
+def read_checkpoint(session: Session, path: Path) -> "Checkpoint":
+    from scoretrail.ledger.formats.checkpoint import MAX_BYTES, Checkpoint
+
+    return Checkpoint.read(session.read(path, MAX_BYTES))
 
 
 @command(app, "lineage")
@@ -99,6 +129,13 @@ def show_audit(screen: "Screen", audit: "Audit") -> None:
     if audit.head:
         counts = ", ".join(f"{kind} {count:,}" for kind, count in audit.checked.items())
         screen.facts({"Checked": counts, "Head": f"block {audit.head.block}, {audit.head.hash}"})
+    if newer := audit.newer:
+        screen.say(
+            f"The chain extends the checkpoint at block {newer.checkpoint.block} by "
+            f"{newer.blocks:,} blocks."
+        )
+    for limit in audit.limits:
+        screen.say(limit, "yellow")
 
 
 def show_lineage(screen: "Screen", lineage: "Lineage") -> None:

@@ -9,7 +9,7 @@ from scoretrail.api.cli.session import Session, command, group
 
 if TYPE_CHECKING:
     from scoretrail.api.cli.screen import Screen
-    from scoretrail.ledger.records.imports import Summary
+    from scoretrail.ledger.records.summary import Summary
 
 app = group()
 
@@ -17,6 +17,7 @@ _NOTES = {
     "identical": "have the same content as an earlier row of the file. With no key, each counts",
     "superseded": "are duplicates of versions that have since been amended, and change nothing",
     "reverted": "went back to the content of an earlier version",
+    "elsewhere": "are duplicates of another installation's records",
     "erased": "were rejected because the record has been erased",
 }
 

@@ -13,6 +13,7 @@ from scoretrail.api.cli import (
     auditing,
     deciding,
     demo,
+    evidence,
     importing,
     models,
     monitoring,
@@ -20,22 +21,14 @@ from scoretrail.api.cli import (
     records,
     service,
     training,
+    upkeep,
 )
 from scoretrail.api.cli.session import HomeOption, JsonOption, group, plain
 
 app = group("Credit scoring whose data and models an auditor can verify. Try `scoretrail demo`.")
 for module in (
-    demo,
-    importing,
-    portfolios,
-    records,
-    training,
-    models,
-    approving,
-    deciding,
-    monitoring,
-    auditing,
-    service,
+    *(demo, importing, portfolios, records, training, models),
+    *(approving, deciding, monitoring, auditing, evidence, service, upkeep),
 ):
     app.add_typer(module.app)
 

@@ -83,7 +83,7 @@ def schema_of(session: Session, path: Path | None) -> "Schema | None":
 
 def text_of(session: Session, path: Path) -> str:
     """A small file that a person edits."""
-    return session.open(path).read(16 << 20).decode("utf-8-sig", errors="replace")
+    return session.read(path, 16 << 20).decode("utf-8-sig", errors="replace")
 
 
 def toml_of(session: Session, path: Path) -> dict[str, Any]:

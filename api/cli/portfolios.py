@@ -102,6 +102,7 @@ def _show_portfolio(screen: "Screen", portfolio: "PortfolioView") -> None:
             "Amendments": portfolio.amendments,
             "Erased": portfolio.erased,
             "Batches": portfolio.batches,
+            "Pending": portfolio.pending or None,
             "Schema": f"version {portfolio.schema_version} ({place(portfolio.anchor)})",
         }
     )

@@ -45,8 +45,10 @@ def worker(session: Session) -> None:
     import signal
     import threading
 
+    from scoretrail.api.logs import start_logging
     from scoretrail.api.worker import background
 
+    start_logging()
     stop = threading.Event()
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, lambda *_: stop.set())

@@ -46,7 +46,7 @@ class Session(ExitStack):
     def home(self) -> "Home":
         from scoretrail.ledger.home import Home
 
-        return self.enter_context(Home(self.settings.home))
+        return self.enter_context(Home(self.settings.home, self.settings))
 
     @cached_property
     def screen(self) -> "Screen":
@@ -85,6 +85,14 @@ class Session(ExitStack):
             raise BadInput(f"{path} is a pipe, but is read more than once. Save it as a file.")
         self._read.append(path)
         return file
+
+    def read(self, path: Path, limit: int) -> bytes:
+        from scoretrail.ledger.errors import TooLarge
+
+        file = self.open(path)
+        if path.stat().st_size > limit:
+            raise TooLarge(f"{path} is past the limit of {limit:,} bytes.")
+        return file.read(path.stat().st_size)
 
     @contextmanager
     def create(self, path: Path) -> Iterator[BinaryIO]:

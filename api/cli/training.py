@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from scoretrail.api.cli.screen import Screen
     from scoretrail.ledger.home import Home
     from scoretrail.pipeline.ledgered.catalogue import ModelDetail, RunDetail
-    from scoretrail.pipeline.ledgered.jobs import Job, Request
+    from scoretrail.pipeline.ledgered.job import Job, Request
 
 app = group()
 _runs, _jobs = (
@@ -41,7 +41,7 @@ def train(
     until: o.Until = None,
 ) -> None:
     """Train a model on verified records, and commit its provenance."""
-    from scoretrail.pipeline.ledgered.jobs import Request
+    from scoretrail.pipeline.ledgered.job import Request
 
     given: dict[str, Any] = {"recipe": recipe, "as_of": as_of, "since": since, "until": until}
     request = Request(

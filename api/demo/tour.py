@@ -18,7 +18,8 @@ from scoretrail.api.cli.models import show_figures
 from scoretrail.api.cli.session import Session
 from scoretrail.api.cli.training import train_here
 from scoretrail.api.cli.watchers import ImportWatcher
-from scoretrail.ledger.audit.verdict import Audit, audit
+from scoretrail.ledger.audit.report import Audit
+from scoretrail.ledger.audit.verdict import audit
 from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.decisions.proposal import Proposal
@@ -26,14 +27,15 @@ from scoretrail.ledger.errors import IntegrityFailure, ScoretrailError
 from scoretrail.ledger.formats.service import Rules
 from scoretrail.ledger.formats.signatures import address_of
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records.imports import Summary, Terms, import_tape
+from scoretrail.ledger.records.imports import Terms, import_tape
 from scoretrail.ledger.records.lineage import lineage
+from scoretrail.ledger.records.summary import Summary
 from scoretrail.ledger.tapes.options import Reading, Roles
 from scoretrail.ledger.tapes.tape import open_tape, tape_of
 from scoretrail.pipeline.decisions import drafts
 from scoretrail.pipeline.decisions.desk import Desk
 from scoretrail.pipeline.decisions.rescoring import Rescorer
-from scoretrail.pipeline.ledgered.jobs import Request
+from scoretrail.pipeline.ledgered.job import Request
 
 PORTFOLIO = "german"
 # Made up: a large, long loan to someone with an overdraft and no savings.

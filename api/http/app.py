@@ -1,7 +1,9 @@
-"""The HTTP application."""
+"""The HTTP application.
+
+Routes import the learners inside their bodies, so that a server starts without them.
+"""
 
 from importlib.metadata import version
-from typing import Literal
 
 from fastapi import FastAPI
 
@@ -9,23 +11,36 @@ from scoretrail.api.http import (
     approving,
     auditing,
     deciding,
+    evidence,
     imports,
     models,
     monitoring,
     portfolios,
     problems,
     records,
+    service,
     training,
 )
 from scoretrail.api.http.gate import Gate
+from scoretrail.api.http.telemetry import Observer, Telemetry
 from scoretrail.api.settings import Settings
-from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.records.pool import Pool
 from scoretrail.pipeline.decisions.desk import Desk
 
-
-class Health(Frozen):
-    status: Literal["ok"] = "ok"
+_ROUTES = (
+    portfolios,
+    imports,
+    records,
+    training,
+    models,
+    approving,
+    deciding,
+    monitoring,
+    auditing,
+    evidence,
+    service,
+)
 
 
 def create_app(home: Home, settings: Settings) -> FastAPI:
@@ -38,25 +53,12 @@ def create_app(home: Home, settings: Settings) -> FastAPI:
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.home, app.state.desk = home, Desk(home)
+    app.state.home, app.state.telemetry = home, Telemetry(home)
+    app.state.desk, app.state.pool = Desk(home), Pool(home)
     app.add_middleware(Gate, home=home, settings=settings)
+    app.add_middleware(Observer, telemetry=app.state.telemetry)
     problems.install(app)
-    for module in (
-        portfolios,
-        imports,
-        records,
-        training,
-        models,
-        approving,
-        deciding,
-        monitoring,
-        auditing,
-    ):
+    for module in _ROUTES:
         app.include_router(module.routes)
-
-    @app.get("/healthz", tags=["Service"])
-    async def health() -> Health:
-        """The process is up. Needs no token."""
-        return Health()
-
+    app.include_router(service.probes)
     return app

@@ -11,7 +11,6 @@ from scoretrail.ledger.decisions.proposal import Draft, Proposal, Signed
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.frozen import Frozen
-from scoretrail.pipeline.decisions import drafts
 
 routes = router("Approval")
 
@@ -28,6 +27,8 @@ class RollbackRequest(Note):
 @routes.post("/models/{id}/review-drafts", **needs("review"))
 def draft_review(home: CurrentHome, id: Id, body: Proposal) -> Draft:
     """The statement to sign for an approval or a rejection. Nothing is recorded."""
+    from scoretrail.pipeline.decisions import drafts
+
     return drafts.draft(home, id, body)
 
 

@@ -1,11 +1,28 @@
-"""Routes for lineage and audit."""
+"""Routes for lineage, audit, checkpoints and bundles."""
 
-from scoretrail.api.http.routing import CurrentHome, Id, needs, router
-from scoretrail.ledger.audit import verdict
+from typing import Annotated
+
+from fastapi import Query, Response
+
+from scoretrail.api.http.routing import Caller, CurrentHome, Id, needs, router
+from scoretrail.ledger.audit import checkpoints, verdict
+from scoretrail.ledger.audit.report import Audit
+from scoretrail.ledger.bundles import packing
+from scoretrail.ledger.formats.bundle import MAX_SAMPLE, Bundle, Sample
+from scoretrail.ledger.formats.checkpoint import Checkpoint
+from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.records import lineage
 from scoretrail.pipeline.decisions.rescoring import Rescorer
+from scoretrail.pipeline.ledgered import jobs
+from scoretrail.pipeline.ledgered.job import Job
 
 routes = router("Audit")
+
+
+class AuditRequest(Frozen):
+    subject: str | None = None
+    checkpoints: tuple[Checkpoint, ...] = ()
+    deep: bool = False
 
 
 @routes.get("/lineage/{id}", **needs("browse"))
@@ -15,12 +32,48 @@ def show_lineage(home: CurrentHome, id: Id) -> lineage.Lineage:
 
 
 @routes.get("/audit", **needs("examine"))
-def audit_ledger(home: CurrentHome) -> verdict.Audit:
-    """Audit the whole ledger. The status is 200 for every verdict."""
+def audit_ledger(home: CurrentHome) -> Audit:
+    """The server's audit of its whole ledger. The status is 200 for every verdict."""
     return verdict.audit(home)
 
 
 @routes.get("/audit/{id}", **needs("examine"))
-def audit_subject(home: CurrentHome, id: Id) -> verdict.Audit:
-    """Audit a record, a model, a portfolio, or anything else that has an ID."""
+def audit_subject(home: CurrentHome, id: Id) -> Audit:
+    """Audit a record, a model, a decision, a portfolio, or anything else that has an ID."""
     return verdict.audit(home, id, Rescorer())
+
+
+@routes.post("/audit", **needs("examine"))
+def audit_against(home: CurrentHome, body: AuditRequest) -> Audit:
+    """An audit against checkpoints, or a deep one."""
+    for checkpoint in body.checkpoints:
+        checkpoint.require_signed()
+    return verdict.audit(
+        home, body.subject, Rescorer(), checkpoints=body.checkpoints, deep=body.deep
+    )
+
+
+@routes.get("/checkpoint", **needs("browse"))
+def checkpoint(home: CurrentHome) -> Checkpoint:
+    """A signed checkpoint of the chain's head. Keep it where the operator cannot reach."""
+    return checkpoints.checkpoint(home)
+
+
+@routes.get("/bundles/{id}", response_model=Bundle, **needs("evidence"))
+def bundle(
+    home: CurrentHome,
+    id: Id,
+    sample: Annotated[int, Query(ge=0, le=MAX_SAMPLE, description="Records, for a model.")] = 0,
+    seed: Annotated[int, Query(ge=0, lt=2**53)] = 0,
+) -> Response:
+    """What proves a record, model or decision offline. Save the body byte for byte."""
+    packed = packing.pack(home, id, Sample(size=sample, seed=seed) if sample else None)
+    return Response(packed.encode(), media_type="application/json")
+
+
+@routes.post("/models/{id}/reproductions", status_code=202, **needs("examine"))
+def reproduce(home: CurrentHome, user: Caller, id: Id, response: Response) -> Job:
+    """Queue a job that trains the model again. It ends with a `reproduction`."""
+    job = jobs.submit_reproduction(home, id, user.name)
+    response.headers["Location"] = f"/v1/jobs/{job.job_id}"
+    return job

@@ -3,6 +3,7 @@
 It is a middleware because FastAPI reads a whole body before it runs a route's dependencies.
 """
 
+from base64 import b64decode
 from time import monotonic
 
 from starlette.concurrency import run_in_threadpool
@@ -53,7 +54,12 @@ class Gate:
 
     async def _identify(self, request: Request) -> users.User | None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
+        if scheme.lower() == "basic" and request.scope["path"] == "/v1/rpc":
+            try:  # Ethereum tools take credentials most easily as part of the address.
+                token = b64decode(token).decode().partition(":")[2]
+            except ValueError:
+                return None
+        elif scheme.lower() != "bearer":
             return None
         return await run_in_threadpool(users.authenticate, self._home, token.strip())
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import Form, Response
+from fastapi import Form, Request, Response
 from pydantic import Field
 
 from scoretrail.api.http import problems
@@ -18,9 +18,11 @@ from scoretrail.api.http.routing import (
 from scoretrail.ledger.errors import Problem
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.records import imports, portfolios
-from scoretrail.ledger.records.imports import Summary, Switches, Terms, Watcher
+from scoretrail.ledger.records import imports, pool, portfolios
+from scoretrail.ledger.records.imports import Delivery, Switches, Terms, Watcher
 from scoretrail.ledger.records.intake import Ruling, Status
+from scoretrail.ledger.records.summary import Summary
+from scoretrail.ledger.tapes.inference import revise_schema
 from scoretrail.ledger.tapes.options import Reading, Roles
 from scoretrail.ledger.tapes.tape import tape_of
 
@@ -83,17 +85,24 @@ _ANSWERS: dict[str, Any] = {
 
 @routes.post("/portfolios/{portfolio}/records", **_ANSWERS)
 def register_records(
-    home: CurrentHome, user: Caller, portfolio: PortfolioName, body: Registration
+    request: Request, home: CurrentHome, user: Caller, portfolio: PortfolioName, body: Registration
 ) -> Response:
     """Register records. They are on chain when the answer leaves.
 
     The portfolio must exist, unless the body has `roles` or a `definition` to open it with.
     """
+    outcomes, tape = _Outcomes(rejected_only=False), tape_of(body.records, body.reading)
     if body.definition is None and not body.roles.columns:
         with home.database.reading() as db:
-            portfolios.get(db, portfolio)
-    outcomes = _Outcomes(rejected_only=False)
-    tape = tape_of(body.records, body.reading)
+            known = portfolios.get(db, portfolio)
+        plain = all(getattr(body, name) == value for name, value in Terms())
+        if (
+            plain
+            and len(body.records) <= pool.MAX_RECORDS
+            and revise_schema(known.schema, body.roles, tape) == known.schema
+        ):
+            shared: pool.Pool = request.app.state.pool
+            return _answer(shared.register(known.id, Delivery(tape, user.name, outcomes)), outcomes)
     return _answer(imports.import_tape(home, portfolio, tape, body, user.name, outcomes), outcomes)
 
 

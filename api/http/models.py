@@ -23,7 +23,6 @@ from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.tapes.options import Reading
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.ledgered import catalogue
-from scoretrail.pipeline.ledgered.prediction import Predictor
 from scoretrail.pipeline.validation.evaluation import Evaluation
 
 routes = router("Models")
@@ -69,6 +68,8 @@ def evaluation(home: CurrentHome, id: Id) -> Evaluation:
 @routes.post("/models/{id}/predictions", **needs("examine"))
 def predict(home: CurrentHome, id: Id, body: Applicants) -> Predictions:
     """What-if PDs. Nothing is recorded."""
+    from scoretrail.pipeline.ledgered.prediction import Predictor
+
     predictor = Predictor.open(home, id)
     scored = predictor.score(tape_of(body.records, body.reading))
     return Predictions(model_id=predictor.id, pd=[pd for _, pd in scored])
@@ -84,6 +85,8 @@ def predict_file(
     home: CurrentHome, id: Id, form: Annotated[Upload, Form(media_type="multipart/form-data")]
 ) -> StreamingResponse:
     """What-if PDs for a file, as a CSV in its order."""
+    from scoretrail.pipeline.ledgered.prediction import Predictor
+
     predictor = Predictor.open(home, id)
     tape = form.tape(predictor.schema.names())
     return csv_response("pds.csv", partial(predictor.write, tape), model_id=predictor.id)

@@ -5,7 +5,6 @@ from fastapi.responses import HTMLResponse
 from scoretrail.api.http.downloads import REPORT_HEADERS
 from scoretrail.api.http.routing import Caller, CurrentHome, Id, PortfolioName, needs, router
 from scoretrail.ledger.records.period import Period
-from scoretrail.pipeline.monitoring import monitor, page, validation
 from scoretrail.pipeline.monitoring.figures import Monitoring, ValidationView
 
 routes = router("Monitoring")
@@ -20,6 +19,8 @@ def monitoring(
     until: str | None = None,
 ) -> Monitoring:
     """Stability, rates, groups and performance of the live model's decisions, or of `model`'s."""
+    from scoretrail.pipeline.monitoring import monitor
+
     return monitor.monitor(home, portfolio, model, since, until)
 
 
@@ -34,6 +35,8 @@ def monitoring_report(
     until: str | None = None,
 ) -> HTMLResponse:
     """The same, as a page."""
+    from scoretrail.pipeline.monitoring import monitor, page
+
     result = monitor.monitor(home, portfolio, model, since, until)
     return HTMLResponse(page.render(result), headers=REPORT_HEADERS)
 
@@ -41,9 +44,13 @@ def monitoring_report(
 @routes.post("/models/{id}/validations", status_code=201, **needs("validate"))
 def validate(home: CurrentHome, user: Caller, id: Id, body: Period = Period()) -> ValidationView:
     """Test a model, beside the live one, on records that neither was trained on."""
+    from scoretrail.pipeline.monitoring import validation
+
     return validation.validate(home, id, body, user.name)
 
 
 @routes.get("/validations/{id}", **needs("examine"))
 def show_validation(home: CurrentHome, id: Id) -> ValidationView:
+    from scoretrail.pipeline.monitoring import validation
+
     return validation.show(home, id)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import uvicorn
 
 from scoretrail.api.http.app import create_app
+from scoretrail.api.logs import start_logging
 from scoretrail.api.settings import Settings
 from scoretrail.api.worker import background
 from scoretrail.ledger.errors import Unavailable
@@ -29,8 +30,11 @@ def serve(
     except OSError as error:
         raise Unavailable(f"Cannot listen on {host} port {port}: {error.strerror}.") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    home.relay.flush()
-    config = uvicorn.Config(create_app(home, settings), log_level="warning", server_header=False)
+    start_logging()
+    home.registry  # noqa: B018 (starts the embedded chain before the first request)
+    config = uvicorn.Config(
+        create_app(home, settings), log_config=None, access_log=False, server_header=False
+    )
     server = uvicorn.Server(config)
     # uvicorn raises the signal again as it returns, which would end us before the worker.
     for each in (signal.SIGINT, signal.SIGTERM):

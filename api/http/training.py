@@ -17,7 +17,7 @@ from scoretrail.api.http.routing import (
     router,
 )
 from scoretrail.pipeline.ledgered import catalogue, jobs
-from scoretrail.pipeline.ledgered.jobs import Job
+from scoretrail.pipeline.ledgered.job import Job, Request, State
 
 routes = router("Training")
 
@@ -28,16 +28,16 @@ def start_job(
     user: Caller,
     portfolio: PortfolioName,
     response: Response,
-    body: Annotated[jobs.Request | None, Body(examples=[{"effort": "quick", "seed": 0}])] = None,
+    body: Annotated[Request | None, Body(examples=[{"effort": "quick", "seed": 0}])] = None,
 ) -> Job:
     """Queue a training job. Poll its `Location` until it has a `model_id` or an `error`."""
-    job = jobs.submit(home, portfolio, body or jobs.Request(), user.name)
+    job = jobs.submit(home, portfolio, body or Request(), user.name)
     response.headers["Location"] = f"/v1/jobs/{job.job_id}"
     return job
 
 
 @routes.get("/jobs", **needs("browse"))
-def list_jobs(home: CurrentHome, window: Paging, state: jobs.State | None = None) -> Page[Job]:
+def list_jobs(home: CurrentHome, window: Paging, state: State | None = None) -> Page[Job]:
     """Newest first."""
     return paged(window, partial(jobs.listing, home, state))
 

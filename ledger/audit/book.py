@@ -31,7 +31,8 @@ class Book:
         self.replaced = {
             (uid, version - 1): event.anchor.block
             for event in self.batches
-            for uid, version in zip(event.uids, event.versions, strict=False)
+            if event.versions
+            for uid, version in zip(event.uids, event.versions, strict=True)
         }
         """The block in which each version that is no longer current was amended."""
 
@@ -51,7 +52,7 @@ class Book:
             return None
         inspection.entry(entry.manifest.schema_id, SchemaVersion)
         before = inspection.codes.total()
-        rows = {row.position: row for row in inspection.evidence.records(entry.number)}
+        rows = {row.position: row for row in inspection.evidence.source.records(entry.number)}
         versions = []
         for position, uid in enumerate(batch.uids):
             number = batch.versions[position] if batch.versions else 1
@@ -106,27 +107,31 @@ def check_strays(inspection: Inspection) -> None:
         if row.kind in ("batch", "amendment")
         and (id in inspection.history.events or id in evidence.pending)
     }
-    for number in evidence.batch_numbers() - expected:
-        for row in evidence.records(number):
+    for number in evidence.source.strays().batches - expected:
+        for row in evidence.source.records(number):
             note_unregistered(inspection, row)
 
 
 def check_record(inspection: Inspection, uid: str) -> None:
     """Check every version that the chain or the store has of one record."""
     evidence, key = inspection.evidence, bytes.fromhex(uid)
-    batches = [batch for batch in inspection.history.of("batch", "amendment") if key in batch.uids]
+    batches = [
+        batch
+        for batch in inspection.history.of("batch", "amendment")
+        if key in batch.packed_uids and key in batch.uids
+    ]
     if batches:
         book = Book(inspection, batches[0].arguments["portfolio_id"])
         for batch in batches:
             book.verify(batch, only=key)
     numbers = {row.number: row.id for row in evidence.manifests.values()}
-    for number in evidence.batches_holding(uid).get(uid, ()):
+    for number in evidence.source.matches(uid).records.get(uid, ()):
         batch_id = numbers.get(number)
         if any(batch.id == batch_id for batch in batches):
             continue
         if batch_id in evidence.pending and batch_id not in inspection.history.events:
             inspection.entry(batch_id, Batch)
         else:
-            for row in evidence.records(number):
+            for row in evidence.source.records(number):
                 if row.uid == uid:
                     note_unregistered(inspection, row)

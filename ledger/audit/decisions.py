@@ -29,8 +29,8 @@ class Log:
         erasures = history.of(DecisionErasure.kind, portfolio_id=portfolio_id)
         self._erased = {uid.hex(): event for event in erasures for uid in event.uids}
 
-    def check_numbers(self) -> int:
-        """Check that the batches leave no gap, and return how many numbers are in use."""
+    def check_numbers(self) -> None:
+        """Check that the batches leave no gap, and hold every decision that is due."""
         inspection, last = self._inspection, 0
         for batch in self.batches:
             if (first := batch.arguments["first"]) != last + 1:
@@ -39,13 +39,15 @@ class Log:
             last = first + batch.arguments["size"] - 1
         due = inspection.evidence.due.get(self._portfolio_id, 0)
         if due > last:
-            rows = inspection.evidence.decisions(
+            rows = inspection.evidence.source.decisions(
                 self._portfolio_id, last + 1, min(due - last, 4096)
             )
             self._note_missing(range(last + 1, min(due, last + 4096) + 1), rows, self._portfolio_id)
             message = f"{due - last:,} decisions are stored but not yet on chain."
             inspection.note(PENDING, self._portfolio_id, message)
-        return max(last, inspection.evidence.issued.get(self._portfolio_id, 0))
+        if (issued := inspection.evidence.issued.get(self._portfolio_id, 0)) < last:
+            message = "The database counts fewer decisions than the chain holds."
+            inspection.note("decision-gap", self._portfolio_id, message, last, issued)
 
     def batch_of(self, number: int) -> Event | None:
         for batch in self.batches:
@@ -60,7 +62,9 @@ class Log:
         if entry is None:
             return
         manifest, before = entry.manifest, inspection.codes.total()
-        rows = inspection.evidence.decisions(self._portfolio_id, manifest.first, manifest.size)
+        rows = inspection.evidence.source.decisions(
+            self._portfolio_id, manifest.first, manifest.size
+        )
         if not self._note_missing(
             range(manifest.first, manifest.first + manifest.size), rows, batch.id
         ):

@@ -5,21 +5,24 @@ leave the head's hash as it was.
 """
 
 import datetime
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from hashlib import sha256
+from typing import Any, Self
 
 from eth_hash.auto import keccak
 
-from scoretrail.contracts.artefact import Name
-from scoretrail.ledger.audit import blocks
+from scoretrail.contracts.artefact import NAMES, Name, artefact
 from scoretrail.ledger.errors import Finding, IntegrityFailure, Unavailable
+from scoretrail.ledger.formats import ethereum
 from scoretrail.ledger.formats.abi import decode_event
 from scoretrail.ledger.formats.blocks import RawBlock, Registry
 from scoretrail.ledger.formats.kinds import KINDS
 from scoretrail.ledger.formats.stored import Anchor
 
-_KIND_OF_EVENT = {cls.event: kind for kind, cls in KINDS.items()}
+Blocks = Callable[[int, int], Iterator[RawBlock]]
+_KIND_OF_EVENT = {(cls.contract, cls.event): kind for kind, cls in KINDS.items()}
 
 
 @dataclass(frozen=True)
@@ -30,102 +33,151 @@ class Event:
     kind: str
     arguments: dict[str, Any]
     """Those that the manifest must repeat."""
-    uids: tuple[bytes, ...]
+    packed_uids: bytes
     versions: tuple[int, ...]
     anchor: Anchor
+    order: int = 0
+    """Its place among the registry's events."""
+
+    @property
+    def uids(self) -> list[bytes]:
+        return [self.packed_uids[i : i + 32] for i in range(0, len(self.packed_uids), 32)]
 
 
 @dataclass
 class History:
+    registry: Registry
     events: dict[str, Event] = field(default_factory=dict)
-    """By ID, in the order of the chain."""
+    """This installation's, by ID, in the order of the chain."""
+    foreign: dict[str, Event] = field(default_factory=dict)
+    """Those of other installations on the same registry."""
     hashes: list[bytes] = field(default_factory=list)
-    """Each block's hash, by its number."""
+    """Of the blocks from the registry's first."""
+    deployed: frozenset[Name] = frozenset()
+    keys: tuple[str, ...] = ()
+    """Those that followed the account's first."""
 
-    def of(self, *kinds: str, **arguments: str) -> list[Event]:
+    @property
+    def head(self) -> int:
+        return self.registry.first_block + len(self.hashes) - 1
+
+    @cached_property
+    def foreign_uids(self) -> frozenset[bytes]:
+        return frozenset(uid for event in self.of("batch", foreign=True) for uid in event.uids)
+
+    def hash_of(self, block: int) -> bytes:
+        return self.hashes[block - self.registry.first_block]
+
+    def of(self, *kinds: str, foreign: bool = False, **arguments: str) -> list[Event]:
         return [
             event
-            for event in self.events.values()
+            for event in (self.foreign if foreign else self.events).values()
             if event.kind in kinds and arguments.items() <= event.arguments.items()
         ]
 
+    def extended(self, blocks: Blocks, head: tuple[int, bytes]) -> Self:
+        """A copy that goes on to `head`. Raises IntegrityFailure at the first broken link."""
+        longer = type(self)(
+            self.registry,
+            dict(self.events),
+            dict(self.foreign),
+            list(self.hashes),
+            self.deployed,
+            self.keys,
+        )
+        following = blocks(self.head + 1, head[0])
+        while longer.head < head[0]:
+            longer._add(following)
+        if not longer.hashes or longer.head != head[0] or longer.hashes[-1] != head[1]:
+            raise self._broken(head[0], "the blocks do not lead to it")
+        for name in NAMES:
+            shipped = sha256(artefact(name).bytecode).hexdigest()
+            if name not in longer.deployed or self.registry.contracts[name].code != shipped:
+                message = f"The chain shows no deployment of scoretrail's {name} at this address."
+                raise _failure(
+                    "contract-substituted", f"0x{self.registry.addresses[name]}", message
+                )
+        return longer
 
-def event_of(contract: Name, log: blocks.Log, anchor: Anchor) -> Event | None:
+    def _add(self, following: Iterator[RawBlock]) -> None:
+        number, registry = self.head + 1, self.registry
+        try:
+            block = next(following)
+            header = ethereum.checked_header(block)
+            if header.number != number or (self.hashes and header.parent != self.hashes[-1]):
+                raise self._broken(number, "it does not follow from the block before it")
+            if number == 0 and header.hash.hex() != registry.genesis:
+                message = "This is not the chain on which the registry was started."
+                raise _failure("chain-replaced", "block 0", message)
+            # A node's peers check each Bloom filter. Nobody checks the embedded chain's.
+            due = registry.embedded or ethereum.may_hold(header.bloom, registry.addresses.values())
+            if due and block.receipts is None:
+                raise ValueError("its body is withheld")
+            for transaction, receipt in zip(
+                block.transactions or (), block.receipts or (), strict=True
+            ):
+                self._add_logs(header, transaction, ethereum.logs_of(receipt))
+        except (Unavailable, IntegrityFailure):
+            raise
+        except Exception as error:  # Edited bytes can fail in any of several decoders, in any way.
+            reason = error if type(error) is ValueError else "it is missing or cannot be decoded"
+            raise _failure(
+                "chain-broken", f"block {number}", f"The block is damaged: {reason}."
+            ) from error
+        self.hashes.append(header.hash)
+
+    def _add_logs(
+        self, header: ethereum.Header, transaction: bytes, logs: list[ethereum.Log]
+    ) -> None:
+        registry = self.registry
+        contracts = {address: name for name, address in registry.addresses.items()}
+        logs = [log for log in logs if log.address in contracts]
+        if not logs:
+            return
+        ours = registry.embedded  # Nobody else can reach it.
+        if not ours or len(self.deployed) < len(contracts):
+            sent = ethereum.read_transaction(transaction)
+            ours |= sent is not None and sent.sender in (registry.account, *self.keys)
+            name = contracts.get(sent.created or "") if sent else None
+            if sent and name and sent.data == registry.creation_code(name):
+                self.deployed |= {name}
+        anchor = Anchor(
+            transaction=keccak(transaction).hex(), block=header.number, time=time_of(header)
+        )
+        for log in logs:
+            if event := event_of(
+                contracts[log.address], log, anchor, len(self.events) + len(self.foreign)
+            ):
+                if (self.events if ours else self.foreign).setdefault(
+                    event.id, event
+                ) is not event and ours:
+                    raise _failure("event-repeated", event.id, "The chain commits this ID twice.")
+                if ours and event.kind == "rotation":
+                    self.keys += (event.arguments["key"],)
+
+    def _broken(self, number: int, reason: str) -> Exception:
+        if self.registry.embedded:
+            return _failure("chain-broken", f"block {number}", f"The block is damaged: {reason}.")
+        return Unavailable(
+            f"The node's chain changed at block {number} while it was read. Try again."
+        )
+
+
+def time_of(header: ethereum.Header) -> datetime.datetime:
+    return datetime.datetime.fromtimestamp(header.time, datetime.UTC)
+
+
+def event_of(contract: Name, log: ethereum.Log, anchor: Anchor, order: int = 0) -> Event | None:
     """None for an event that commits no manifest, such as a grant of a role."""
     name, arguments = decode_event(contract, log.topics, log.data)
-    if name not in _KIND_OF_EVENT:
+    if (kind := _KIND_OF_EVENT.get((contract, name))) is None:
         return None
-    id, uids = arguments.pop("id"), arguments.pop("uids", ())
+    id, uids = arguments.pop("id"), arguments.pop("uids", b"")
     versions = arguments.pop("versions", ())
     if uids:
-        arguments["size"] = len(uids)
-    return Event(id, _KIND_OF_EVENT[name], arguments, uids, versions, anchor)
+        arguments["size"] = len(uids) // 32
+    return Event(id, kind, arguments, uids, versions, anchor, order)
 
 
-def anchor_of(header: blocks.Header, transaction: bytes) -> Anchor:
-    time = datetime.datetime.fromtimestamp(header.time, datetime.UTC)
-    return Anchor(transaction=keccak(transaction).hex(), block=header.number, time=time)
-
-
-def read_history(
-    registry: Registry, raw_block: Callable[[int], RawBlock], head: tuple[int, bytes]
-) -> History:
-    """Walk from genesis to `head`, and raise IntegrityFailure at the first broken link."""
-    history = History()
-    contracts = {bytes.fromhex(address): name for name, address in registry.addresses.items()}
-    undeployed = dict(contracts)
-    for number in range(head[0] + 1):
-        header, block = _linked_block(raw_block, number, history.hashes)
-        if number == 0 and header.hash.hex() != registry.genesis:
-            message = "This is not the chain on which the registry was started."
-            raise _failure("chain-replaced", "block 0", message, registry.genesis, header.hash)
-        history.hashes.append(header.hash)
-        for transaction, receipt in zip(block.transactions, block.receipts, strict=True):
-            logs = blocks.logs_of(receipt)
-            if undeployed and logs and (deployed := blocks.deployment(transaction)):
-                address, code = deployed
-                if address in undeployed and code == registry.creation_code(contracts[address]):
-                    del undeployed[address]
-            for log in logs:
-                if log.address in contracts and log.address not in undeployed:
-                    event = event_of(contracts[log.address], log, anchor_of(header, transaction))
-                    if event and history.events.setdefault(event.id, event) is not event:
-                        message = "The chain commits this ID twice."
-                        raise _failure("event-repeated", event.id, message)
-    if history.hashes[-1] != head[1]:
-        message = "The blocks do not lead to the head."
-        raise _failure("chain-broken", f"block {head[0]}", message, head[1].hex(), header.hash)
-    for address, name in undeployed.items():
-        message = f"The chain shows no deployment of scoretrail's {name} at this address."
-        raise _failure("contract-substituted", f"0x{address.hex()}", message)
-    return history
-
-
-def _linked_block(
-    raw_block: Callable[[int], RawBlock], number: int, hashes: list[bytes]
-) -> tuple[blocks.Header, RawBlock]:
-    try:
-        block = raw_block(number)
-        header = blocks.checked_header(block)
-        if header.number != number or (hashes and header.parent != hashes[-1]):
-            raise ValueError("it does not follow from the block before it")
-    except Unavailable:
-        raise
-    except Exception as error:  # Edited bytes can fail in any of several decoders, in any way.
-        reason = error if type(error) is ValueError else "it is missing or cannot be decoded"
-        message = f"The block is damaged: {reason}."
-        raise _failure("chain-broken", f"block {number}", message) from error
-    return header, block
-
-
-def _failure(
-    code: str,
-    subject: str,
-    message: str,
-    expected: str | None = None,
-    observed: bytes | None = None,
-) -> IntegrityFailure:
-    seen = observed.hex() if observed else None
-    return IntegrityFailure(
-        [Finding(code=code, subject=subject, message=message, expected=expected, observed=seen)]
-    )
+def _failure(code: str, subject: str, message: str) -> IntegrityFailure:
+    return IntegrityFailure([Finding(code=code, subject=subject, message=message)])

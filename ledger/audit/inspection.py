@@ -86,7 +86,7 @@ class Inspection:
 
     def artefact(self, owner: Entry[Manifest], field: str) -> bytes | None:
         with self.noting():
-            return artefacts.checked(owner, field, self.evidence.artefact)
+            return artefacts.checked(owner, field, self.evidence.source.artefact)
         return None
 
     def _check(self, id: str) -> Entry[Manifest] | None:
@@ -98,7 +98,9 @@ class Inspection:
         entry = row.parse()
         waiting = id in self.evidence.pending and entry.anchor is None
         if event is None:
-            if waiting:
+            # A node may be behind, or be asked for more confirmations than the writer waited for.
+            ahead = entry.anchor is not None and entry.anchor.block > self.history.head
+            if waiting or (ahead and not self.evidence.registry.embedded):
                 self.note(PENDING, id, f"This {row.kind} is stored but not yet on chain.")
             else:
                 message = f"The database holds this {row.kind}, but the chain does not."

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from scoretrail.ledger.audit.evidence import gather
+from scoretrail.ledger.audit.gathering import gather
 from scoretrail.ledger.audit.inspection import Inspection
 from scoretrail.ledger.formats.manifests import Model, Run, SchemaVersion, Snapshot
 from scoretrail.ledger.formats.members import Members

@@ -53,7 +53,7 @@ class Scope:
             check_strays(inspection)
             self._check_decision_numbers([id])
             return "portfolio", id
-        if row := self._evidence.decisions_starting(id).get(id):
+        if row := self._evidence.source.matches(id).decisions.get(id):
             self._check_decision(row)
             return "decision", id
         check_record(inspection, id)
@@ -62,10 +62,10 @@ class Scope:
     def _resolve(self, typed: str) -> str | None:
         evidence, digits = self._evidence, ids.prefix(typed)
         start = bytes.fromhex(digits[: len(digits) // 2 * 2])
-        batches = evidence.history.of("batch")
+        batches = [batch for batch in evidence.history.of("batch") if start in batch.packed_uids]
         known = {
             *(*self._portfolios, *evidence.history.events, *evidence.manifests),
-            *(*evidence.batches_holding(digits), *evidence.decisions_starting(digits)),
+            *(id for found in evidence.source.matches(digits) for id in found),
             *(uid.hex() for batch in batches for uid in batch.uids if uid.startswith(start)),
         }
         try:
@@ -139,7 +139,7 @@ class Scope:
                     inspection.artefact(entry, field)
         for batch in book.batches:
             covered = batch.id in found or batch.anchor.block <= cutoff_block
-            if covered or not erased.isdisjoint(batch.uids):
+            if covered or (erased and not erased.isdisjoint(batch.uids)):
                 versions = book.verify(batch)
                 for replay in replays:
                     replay.take(batch, versions)
@@ -147,9 +147,9 @@ class Scope:
             replay.finish()
 
     def _check_decision_numbers(self, portfolios: Iterable[str]) -> None:
-        used = {id: Log(self._inspection, id, None).check_numbers() for id in portfolios}
-        others = {id: 2**31 - 1 for id in self._portfolios if id not in used}
-        for id in self._evidence.unissued(used | others):
+        for id in portfolios:
+            Log(self._inspection, id, None).check_numbers()
+        for id in self._evidence.source.strays().decisions:
             self._note_unregistered(id)
 
     def _check_decision(self, row: StoredDecision) -> None:

@@ -20,7 +20,7 @@ def fault_in_signature(
         return "The signature is not the validator's for this model, report, policy and expiry."
     if review.report != model.report:
         return "The signature is for another report than the model's."
-    if actor == run.actor or review.validator == registry.admin:
+    if actor == run.actor or review.validator == registry.account:
         return f"The validator started this model's run, as {run.by}. Another must review it."
     return None
 

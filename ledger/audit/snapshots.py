@@ -104,7 +104,13 @@ def select(
     if not batches:
         when = "has no records" if as_of is None else "had no records at that time"
         raise BadInput(f"The portfolio {schema.manifest.name!r} {when}.")
+    # The contract wants the portfolio's newest batch, which may be another installation's.
+    foreign = inspection.history.of("batch", "amendment", foreign=True, portfolio_id=portfolio_id)
     cutoff_block = batches[-1].anchor.block
+    last = max(
+        [batches[-1], *(b for b in foreign if b.anchor.block == cutoff_block)],
+        key=lambda b: b.order,
+    )
     selection = Selection(book, definition, rule, cutoff_block)
     records = _collect(inspection, book, cutoff_block, lambda b, v: selection.take(b, v or ()))
     manifest = Snapshot(
@@ -112,7 +118,7 @@ def select(
         schema_id=schema_id,
         rule=rule,
         cutoff_block=cutoff_block,
-        last_batch_id=batches[-1].id,
+        last_batch_id=last.id,
         root=selection.tree.root().hex(),
         rows=len(records),
         members=sha256(selection.members.encode()).hexdigest(),

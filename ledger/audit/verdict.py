@@ -1,67 +1,142 @@
-"""The audit: it compares the store with the chain, and gives one of three verdicts."""
+"""The audit: it compares a store with its chain and with checkpoints."""
 
-from typing import Literal
-
-from pydantic import Field
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import partial
 
 from scoretrail.ledger.audit.decisions import Rescore
-from scoretrail.ledger.audit.evidence import gather
+from scoretrail.ledger.audit.evidence import Evidence, Index, Source
+from scoretrail.ledger.audit.gathering import indexed
+from scoretrail.ledger.audit.history import History
 from scoretrail.ledger.audit.inspection import Inspection
+from scoretrail.ledger.audit.report import Audit, Newer
 from scoretrail.ledger.audit.scope import Scope
-from scoretrail.ledger.errors import Finding, IntegrityFailure, Unavailable
-from scoretrail.ledger.formats.frozen import Frozen
-from scoretrail.ledger.home import Home
+from scoretrail.ledger.errors import IntegrityFailure, Unavailable
+from scoretrail.ledger.formats.checkpoint import Checkpoint, Head
+from scoretrail.ledger.home import CHAIN, Home
 
-Verdict = Literal["verified", "failed", "incomplete"]
-
-
-class Head(Frozen):
-    block: int
-    hash: str
+NO_CHECKPOINT = (
+    "With no checkpoint, this cannot rule out that whoever runs the chain rewrote it, or rolled it "
+    "back, together with the database. Keep one from `scoretrail checkpoint`, and audit against it."
+)
 
 
-class Audit(Frozen):
-    verdict: Verdict
-    findings: tuple[Finding, ...]
-    """The first thousand."""
-    finding_count: int
-    subject: str = "ledger"
-    subject_id: str | None = None
-    checked: dict[str, int] = Field(default_factory=dict)
-    """How many of each kind were checked; "erased" counts records erased on chain."""
-    head: Head | None = None
+@dataclass(frozen=True)
+class Question:
+    subject: str | None = None
+    """A portfolio's name or any ID; None for the whole ledger."""
+    checkpoints: Sequence[Checkpoint] = ()
+    deep: bool = False
+    """Also execute the embedded chain again from genesis, and score every decision again."""
+    rescore: Rescore | None = None
 
 
 def audit(
-    home: Home, subject: str | None = None, rescore: Rescore | None = None, *, deep: bool = False
+    home: Home,
+    subject: str | None = None,
+    rescore: Rescore | None = None,
+    *,
+    checkpoints: Sequence[Checkpoint] = (),
+    deep: bool = False,
 ) -> Audit:
-    """Audit the whole ledger, or the portfolio, record or manifest that `subject` names."""
+    """Audit a home: the whole ledger, or what `subject` names."""
+    question = Question(subject, checkpoints, deep, rescore)
+    return conduct(partial(indexed, home, wait=True), question, home)
+
+
+def conduct(
+    opening: Callable[[], AbstractContextManager[tuple[Index, Source]]],
+    question: Question,
+    home: Home | None = None,
+) -> Audit:
     try:
-        with gather(home, wait=True) as evidence:
-            inspection = Inspection(evidence)
-            scope = Scope(inspection, rescore, deep=deep)
-            if subject is None:
-                kind, id = "ledger", None
-                scope.check_ledger()
-            else:
-                kind, id = scope.check_subject(subject)
+        with opening() as (index, source):
+            return _examine(index, source, question, home)
     except IntegrityFailure as failure:
-        findings = failure.findings
-        return Audit(verdict="failed", findings=findings, finding_count=len(findings))
+        return Audit.stopped(failure.findings)
     except Unavailable as outage:
-        return unavailable(outage)
-    hashes = evidence.history.hashes
+        return Audit.unavailable(outage)
+
+
+def _examine(index: Index, source: Source, question: Question, home: Home | None) -> Audit:
+    for checkpoint in question.checkpoints:
+        checkpoint.require_registry(index.registry)
+    history = History(index.registry).extended(source.blocks, index.head)
+    inspection = Inspection(Evidence(index, source, history))
+    for checkpoint in question.checkpoints:
+        _check_extends(inspection, checkpoint)
+    inspection.require_sound()
+    scope = Scope(inspection, question.rescore, deep=question.deep)
+    if question.subject is None:
+        kind, id = "ledger", None
+        scope.check_ledger()
+    else:
+        kind, id = scope.check_subject(question.subject)
+    if question.deep and index.registry.embedded:
+        from scoretrail.ledger.audit.execution import execute_again
+
+        execute_again(inspection, home.path / CHAIN if home else None)
+    newest = max(
+        (checkpoint.head for checkpoint in question.checkpoints),
+        key=lambda h: h.block,
+        default=None,
+    )
+    newer = _newer(history, newest) if newest else None
     return Audit(
         verdict="failed" if inspection.failed else "incomplete" if inspection.codes else "verified",
         findings=tuple(inspection.findings),
         finding_count=inspection.codes.total(),
         subject=kind,
         subject_id=id,
-        checked={"block": len(hashes), **+inspection.checked},
-        head=Head(block=len(hashes) - 1, hash=hashes[-1].hex()),
+        checked={"block": len(history.hashes), **+inspection.checked},
+        head=Head(block=history.head, hash=history.hashes[-1].hex()),
+        newer=newer,
+        limits=_limits(history, newer, question.deep),
     )
 
 
-def unavailable(outage: Unavailable) -> Audit:
-    finding = Finding(code="unavailable", subject="ledger", message=str(outage))
-    return Audit(verdict="incomplete", findings=(finding,), finding_count=1)
+def _check_extends(inspection: Inspection, checkpoint: Checkpoint) -> None:
+    history, head = inspection.history, checkpoint.head
+    if not history.registry.first_block <= head.block <= history.head:
+        message = "The chain ends before the checkpoint: history was rolled back."
+        inspection.note(
+            "checkpoint-rollback", f"block {head.block}", message, head.block, history.head
+        )
+    elif history.hash_of(head.block).hex() != head.hash:
+        with inspection.noting():
+            raise IntegrityFailure([checkpoint.fork(history.hash_of(head.block))])
+
+
+def _newer(history: History, checkpoint: Head) -> Newer:
+    events = [event for event in history.events.values() if event.anchor.block > checkpoint.block]
+
+    def size(*kinds: str) -> int:
+        return sum(event.arguments["size"] for event in events if event.kind in kinds)
+
+    return Newer(
+        checkpoint=checkpoint,
+        blocks=history.head - checkpoint.block,
+        entries=len(events),
+        records=size("batch", "amendment"),
+        decisions=size("decision-batch"),
+    )
+
+
+def _limits(history: History, newer: Newer | None, deep: bool) -> tuple[str, ...]:
+    limits = [] if newer else [NO_CHECKPOINT]
+    if newer and newer.entries:
+        limits.append(
+            f"{newer.entries:,} entries, with {newer.records:,} record versions and "
+            f"{newer.decisions:,} decisions, are newer than the checkpoint, and could "
+            "have been rewritten."
+        )
+    if history.foreign:
+        limits.append(
+            f"{len(history.foreign):,} entries are other installations', which hold their content."
+        )
+    if deep and not history.registry.embedded:
+        limits.append(
+            "The blocks were not executed again: on an external chain, its nodes do that."
+        )
+    return tuple(limits)

@@ -8,9 +8,8 @@ processes take turns.
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,7 @@ from eth.db.backends.base import BaseDB
 from eth.db.chain import ChainDB
 from eth.db.schema import SchemaV1
 from eth.exceptions import TransactionNotFound
+from eth_hash.auto import keccak
 from eth_tester import EthereumTester, PyEVMBackend
 from eth_tester.backends.pyevm.main import get_default_genesis_params
 from eth_tester.exceptions import TransactionFailed
@@ -32,21 +32,20 @@ from trie.hexary import HexaryTrie
 from web3 import EthereumTesterProvider, Web3
 from web3.types import RPCEndpoint, RPCResponse
 
+from scoretrail.ledger.chain.connection import Fees, Receipt
 from scoretrail.ledger.chain.vm import EmbeddedVM
-from scoretrail.ledger.errors import Unavailable
+from scoretrail.ledger.errors import Finding, IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.blocks import RawBlock
+from scoretrail.ledger.formats.ethereum import read_header
 
-GAS_LIMIT = 60_000_000
 CALL_GAS = 30_000_000
-_BALANCE = 10**30
+_BLOCK_GAS = 2 * CALL_GAS  # No block is ever over half full, so the base fee stays at zero.
 _WAIT_SECONDS = 600
 
 
-@dataclass(frozen=True)
-class Receipt:
-    succeeded: bool
-    block: int
-    time: int
+def chain_id_of(admin: str) -> int:
+    """As random as the key, and far above the IDs of public networks."""
+    return 2**40 + int(admin[:10], 16)
 
 
 class _Table(BaseDB):
@@ -71,13 +70,8 @@ class _Backend(PyEVMBackend):  # type: ignore[misc]
         self.account_keys = ()  # eth-tester's own accounts have the private keys 1 to 10.
 
     def send_raw_transaction(self, raw_transaction: bytes) -> bytes:
-        transaction = self.chain.get_vm().get_transaction_builder().decode(raw_transaction)
-        if transaction.chain_id != self.chain.chain_id:
-            raise ValidationError(f"The transaction is signed for chain {transaction.chain_id}")
-        parent = self.chain.get_canonical_head()
-        self.chain.set_header_timestamp(max(parent.timestamp, int(time.time())))
-        self.chain.mine_all([transaction])
-        return bytes(transaction.hash)
+        _mine(self.chain, [raw_transaction], int(time.time()))
+        return keccak(raw_transaction)
 
     def call(self, transaction: dict[str, Any], block_number: object = "latest") -> bytes:
         """Free of charge, so that the caller needs no funded account."""
@@ -90,6 +84,15 @@ class _Backend(PyEVMBackend):  # type: ignore[misc]
         if result.is_error:
             raise TransactionFailed(result.output)
         return result.output
+
+
+def _mine(chain: MiningChain, encoded: Sequence[bytes], timestamp: int) -> None:
+    transactions = list(map(chain.get_vm().get_transaction_builder().decode, encoded))
+    for transaction in transactions:
+        if transaction.chain_id != chain.chain_id:  # py-evm does not check that.
+            raise ValidationError(f"The transaction is signed for chain {transaction.chain_id}")
+    chain.set_header_timestamp(max(chain.get_canonical_head().timestamp, timestamp))
+    chain.mine_all(transactions)
 
 
 def execute(vm: VirtualMachineAPI, sender: bytes, to: bytes, data: bytes) -> ComputationAPI:
@@ -140,14 +143,19 @@ class EmbeddedChain:
         with self._lock:
             self._connection.close()
 
-    def begin(self, admin: bytes) -> bytes:
-        """Write the genesis block, unless it is there, and return its hash."""
+    def begin(self, admin: str, timestamp: int | None = None) -> None:
+        """Write the genesis block, unless it is there. Gas is free, so a new key needs no funds."""
         with self._transaction(write=True):
             if SchemaV1.make_canonical_head_hash_lookup_key() not in self._db:
-                parameters = get_default_genesis_params({"gas_limit": GAS_LIMIT})
-                account: Any = {"balance": _BALANCE, "storage": {}, "code": b"", "nonce": 0}
-                self._class.from_genesis(self._db, parameters, {Address(admin): account})
-            return self._blocks.get_canonical_block_hash(BlockNumber(0))
+                parameters = get_default_genesis_params({"gas_limit": _BLOCK_GAS})
+                parameters |= {"base_fee_per_gas": 0, "extra_data": bytes.fromhex(admin)}
+                self._class.from_genesis(
+                    self._db, parameters | {"timestamp": timestamp or int(time.time())}
+                )
+
+    def mine(self, transactions: Sequence[bytes], timestamp: int) -> None:
+        with self.loaded(write=True) as chain:
+            _mine(chain, transactions, timestamp)
 
     @contextmanager
     def loaded(self, *, write: bool = False) -> Iterator[MiningChain]:
@@ -160,18 +168,42 @@ class EmbeddedChain:
     def head(self) -> tuple[int, bytes]:
         """The newest block's number and hash."""
         with self._transaction():
-            digest = self._db[SchemaV1.make_canonical_head_hash_lookup_key()]
-            return self._blocks.get_block_header_by_hash(Hash32(digest)).block_number, digest
+            try:
+                digest = self._db[SchemaV1.make_canonical_head_hash_lookup_key()]
+                return read_header(self._db[digest]).number, digest
+            except (LookupError, TypeError, rlp.RLPException) as error:
+                message = "The chain's newest block is missing or cannot be decoded."
+                finding = Finding(code="chain-broken", subject="head", message=message)
+                raise IntegrityFailure([finding]) from error
 
-    def base_fee(self) -> int:
+    def block_hash(self, number: int) -> bytes:
         with self._transaction():
-            return self._blocks.get_canonical_head().base_fee_per_gas or 0
+            return self._blocks.get_canonical_block_hash(BlockNumber(number))
+
+    def blocks(self, first: int, last: int, addresses: Collection[str] = ()) -> Iterator[RawBlock]:
+        return map(self.raw_block, range(first, last + 1))
 
     def raw_block(self, number: int) -> RawBlock:
         with self._transaction():
             header = self._db[self._blocks.get_canonical_block_hash(BlockNumber(number))]
             transactions, receipts = rlp.decode(header)[4:6]
             return RawBlock(header, self._items(transactions), self._items(receipts))
+
+    def nonce(self, address: str) -> int:
+        with self.loaded() as chain:
+            return chain.get_vm().state.get_nonce(Address(bytes.fromhex(address)))
+
+    def balance(self, address: str) -> int:
+        return 0
+
+    def fees(self) -> Fees:
+        return Fees(0, 0)
+
+    def gas_limit(self) -> int:
+        return CALL_GAS
+
+    def send(self, signed: bytes) -> None:
+        self.web3.eth.send_raw_transaction(signed)
 
     def receipt(self, transaction_hash: bytes) -> Receipt | None:
         """Found by the chain's index; eth-tester would search every block."""
@@ -183,15 +215,11 @@ class EmbeddedChain:
             header = self._blocks.get_canonical_block_header_by_number(number)
             encoded = self._items(header.receipt_root)[index]
             status = EmbeddedVM.get_receipt_builder().decode(encoded).state_root
-            return Receipt(status == b"\x01", number, header.timestamp)
+            return Receipt(status == b"\x01", number, header.timestamp, final=True)
 
-    def revert_data(self, signed: bytes) -> bytes:
-        """What a transaction that has just failed reverted with, found by running it again."""
+    def revert_data(self, sender: str, to: str, data: bytes) -> bytes:
         with self.loaded() as chain:
-            transaction = chain.get_vm().get_transaction_builder().decode(signed)
-            return execute(
-                chain.get_vm(), transaction.sender, transaction.to, transaction.data
-            ).output
+            return execute(chain.get_vm(), bytes.fromhex(sender), bytes.fromhex(to), data).output
 
     def _items(self, root: bytes) -> tuple[bytes, ...]:
         trie = HexaryTrie(self._db, root)

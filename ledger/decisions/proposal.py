@@ -7,10 +7,10 @@ from pydantic import Field
 
 from scoretrail.ledger.errors import Finding, IntegrityFailure
 from scoretrail.ledger.formats import ids
-from scoretrail.ledger.formats.blocks import Registry
+from scoretrail.ledger.formats.blocks import Registry, Signature
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.moments import now, parse_moment
-from scoretrail.ledger.formats.service import Rules, Signature, Statement
+from scoretrail.ledger.formats.service import Rules, Statement
 from scoretrail.ledger.formats.signatures import sign
 
 DEFAULT_TERM = datetime.timedelta(days=365)

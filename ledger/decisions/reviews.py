@@ -4,7 +4,7 @@ import datetime
 
 from sqlalchemy import Connection
 
-from scoretrail.ledger.audit.evidence import gather
+from scoretrail.ledger.audit.gathering import gather
 from scoretrail.ledger.audit.inspection import Inspection
 from scoretrail.ledger.audit.service import fault_in, verified_changes
 from scoretrail.ledger.decisions import anchoring

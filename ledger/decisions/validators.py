@@ -23,7 +23,7 @@ def enrolled(db: Connection) -> dict[str, str]:
 
 
 def enrol(home: Home, db: Connection, name: str, address: str, by: str) -> None:
-    if address == home.registry.admin:
+    if address in (home.registry.account, home.relay.address(db)):
         raise BadInput("That is the installation's own key. A validator needs one of their own.")
     for earlier in entries.find(db, Enrolment):
         if earlier.manifest.validator == address and earlier.manifest.name != name:

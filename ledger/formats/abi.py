@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-import eth_abi
 from eth_hash.auto import keccak
 from pydantic.alias_generators import to_snake
 
@@ -34,23 +33,30 @@ def _to_abi(value: Any) -> Any:
     return bytes.fromhex(value) if isinstance(value, str) else value
 
 
-def _from_abi(value: Any) -> Any:
-    """Arrays stay as they are decoded: a batch's UIDs are wanted as bytes."""
-    if isinstance(value, str):
-        return value.removeprefix("0x").lower()
-    return value.hex() if isinstance(value, bytes) else value
-
-
 def _named(inputs: Sequence[Any], data: bytes) -> dict[str, Any]:
-    values = eth_abi.abi.decode(_types(inputs), data)
-    return {
-        to_snake(argument["name"]): _from_abi(value)
-        for argument, value in zip(inputs, values, strict=True)
-    }
+    """Decodes words and arrays of words, which is all that the registries emit.
+
+    A batch's UIDs stay packed. eth-abi takes longer over them than hashing their records does.
+    """
+    values: dict[str, Any] = {}
+    for place, argument in enumerate(inputs):
+        name, type, word = to_snake(argument["name"]), argument["type"], data[32 * place :][:32]
+        if type.endswith("[]"):
+            start = int.from_bytes(word) + 32
+            items = data[start : start + 32 * int.from_bytes(data[start - 32 : start])]
+            numbers = (int.from_bytes(items[i : i + 32]) for i in range(0, len(items), 32))
+            values[name] = items if type == "bytes32[]" else tuple(numbers)
+        elif type in ("bytes32", "address"):
+            values[name] = word[12 if type == "address" else 0 :].hex()
+        else:
+            values[name] = any(word) if type == "bool" else int.from_bytes(word)
+    return values
 
 
 def encode_call(contract: Name, function: str, argument: Callable[[str], object]) -> bytes:
     """Calldata, from the value that `argument` gives for each name."""
+    import eth_abi  # Slow to import, and an audit needs none of it.
+
     functions = _entries(contract, "function").items()
     signature, inputs = next((key, f["inputs"]) for key, f in functions if f["name"] == function)
     values = [_to_abi(argument(to_snake(each["name"]))) for each in inputs]

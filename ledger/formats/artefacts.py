@@ -17,6 +17,7 @@ ENDINGS = {
     "report": ".html",
     "file": ".skops",
 }
+FILE_NAME = r"[0-9a-f]{64}\.(?:json|html|skops)"
 
 
 def fields_of(manifest: Manifest) -> list[str]:

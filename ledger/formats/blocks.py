@@ -1,31 +1,54 @@
 """Blocks as the chain hashes them, and what identifies a registry on a chain."""
 
-from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+from pydantic import Field, StringConstraints
 
 from scoretrail.contracts.artefact import NAMES, Name, artefact
 from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.formats.manifests import Hash
+
+Address = Annotated[str, StringConstraints(pattern="^[0-9a-f]{40}$")]
+Signature = Annotated[str, StringConstraints(pattern="^[0-9a-f]{130}$")]
+Count = Annotated[int, Field(ge=0, lt=2**53)]
 
 
-@dataclass(frozen=True)
-class RawBlock:
+class RawBlock(NamedTuple):
     """Consensus encodings, not yet checked against anything."""
 
     header: bytes
-    transactions: tuple[bytes, ...]
-    receipts: tuple[bytes, ...]
+    transactions: tuple[bytes, ...] | None
+    """None, as are the receipts, where the header's Bloom filter rules out the registry's logs."""
+    receipts: tuple[bytes, ...] | None
+
+
+class Deployment(Frozen):
+    address: Address
+    code: Hash
+    """The SHA-256 of the compiled creation code."""
 
 
 class Registry(Frozen):
-    """Where the contracts live. All of it is public; addresses and hashes are bare hexadecimal."""
+    """Where the contracts live, and who we are there. All of it is public."""
 
-    chain_id: int
-    genesis: str
-    admin: str
-    addresses: dict[Name, str]
+    embedded: bool
+    chain_id: Count
+    genesis: Hash
+    first_block: Count
+    """No earlier block concerns the registry."""
+    admin: Address
+    """The principal that deployed the contracts."""
+    account: Address
+    """This installation's principal: the address of its first key."""
+    contracts: Annotated[dict[Name, Deployment], Field(min_length=len(NAMES))]
+
+    @property
+    def addresses(self) -> dict[Name, str]:
+        return {name: deployment.address for name, deployment in self.contracts.items()}
 
     def creation_code(self, contract: Name) -> bytes:
         """The data of the transaction that deploys `contract`."""
         arguments = [self.admin]
         if place := NAMES.index(contract):
-            arguments.append(self.addresses[NAMES[place - 1]])
+            arguments.append(self.contracts[NAMES[place - 1]].address)
         return artefact(contract).bytecode + bytes.fromhex("".join(a.zfill(64) for a in arguments))

@@ -9,6 +9,7 @@ from scoretrail.ledger.formats.encoding import commitment, manifest_id, tag
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import NOTHING, Act, Hash, Manifest
 
+MAX_REASONS = 4
 Outcome = Literal["approve", "refer", "decline"]
 Flag = Literal["missing", "unseen", "out-of-range"]
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from scoretrail.ledger.errors import Finding, IntegrityFailure
-from scoretrail.ledger.formats import decisions, manifests, service
+from scoretrail.ledger.formats import decisions, manifests, membership, service
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.manifests import Manifest
 from scoretrail.ledger.formats.stored import Anchor, Entry
@@ -16,6 +16,7 @@ KINDS: dict[str, type[Manifest]] = {
         *(manifests.Model, manifests.Validation),
         *(service.Enrolment, service.Dismissal, service.Review, service.Retirement),
         *(service.Rollback, decisions.DecisionBatch, decisions.DecisionErasure),
+        *(membership.Rotation, membership.ProviderAdmission, membership.ModellerAdmission),
     )
 }
 

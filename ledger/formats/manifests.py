@@ -66,6 +66,11 @@ class Batch(Act):
     schema_id: Hash
     root: Hash
     size: int
+    others: tuple[tuple[int, str], ...] = ()
+    """Where requests share a batch: each position from which another user's records follow."""
+
+    def sender(self, position: int) -> str:
+        return next((by for first, by in reversed(self.others) if first <= position), self.by)
 
 
 class Amendment(Batch):

@@ -38,15 +38,22 @@ class Tree:
         return node
 
 
+def inclusion_paths(leaf_hashes: Sequence[bytes], indices: Sequence[int]) -> list[list[bytes]]:
+    """For each index, the siblings from that leaf up to the root."""
+    paths: list[list[bytes]] = [[] for _ in indices]
+    level, height = list(leaf_hashes), 0
+    while len(level) > 1:
+        for path, index in zip(paths, indices, strict=True):
+            sibling = index >> height ^ 1
+            path += level[sibling : sibling + 1]
+        # A last node with no sibling moves up as it is.
+        level = [*map(_parent, level[::2], level[1::2]), *level[len(level) & ~1 :]]
+        height += 1
+    return paths
+
+
 def inclusion_path(leaf_hashes: Sequence[bytes], index: int) -> list[bytes]:
-    """The siblings from leaf `index` up to the root."""
-    if len(leaf_hashes) <= 1:
-        return []
-    split = 1 << (len(leaf_hashes) - 1).bit_length() - 1
-    left, right = leaf_hashes[:split], leaf_hashes[split:]
-    if index < split:
-        return [*inclusion_path(left, index), Tree(right).root()]
-    return [*inclusion_path(right, index - split), Tree(left).root()]
+    return inclusion_paths(leaf_hashes, [index])[0]
 
 
 def includes(root: bytes, size: int, index: int, node: bytes, path: Sequence[bytes]) -> bool:

@@ -8,14 +8,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, StringConstraints, model_validator
 
-from scoretrail.ledger.formats.blocks import Registry
+from scoretrail.ledger.formats.blocks import Address, Registry, Signature
 from scoretrail.ledger.formats.encoding import canonical, tag
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import NOTHING, Act, Hash, Manifest
 from scoretrail.ledger.formats.stored import Entry
 
-Address = Annotated[str, StringConstraints(pattern="^[0-9a-f]{40}$")]
-Signature = Annotated[str, StringConstraints(pattern="^[0-9a-f]{130}$")]
 Wording = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
 Probability = Annotated[Decimal, Field(gt=0, le=1, decimal_places=20)]
 LAST_SECOND = 253_402_300_799

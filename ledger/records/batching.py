@@ -12,43 +12,45 @@ from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.store import outbox, versions
 
-# About 23 million gas and 32 KB of calldata.
-BATCH_SIZE = 1000
-
 
 class Batcher:
     def __init__(
-        self, db: Connection, portfolio: Portfolio, by: str, reason: str | None = None
+        self, db: Connection, portfolio: Portfolio, size: int, reason: str | None = None
     ) -> None:
         """With a reason, its batches amend records."""
-        self._db, self._reason = db, reason
-        self._fields: dict[str, Any] = {
-            "portfolio_id": portfolio.id,
-            "schema_id": portfolio.schema_id,
-            "by": by,
-        }
+        self._db, self._portfolio, self._size, self._reason = db, portfolio, size, reason
         self._rows: list[StoredRecord] = []
-        self.batches = 0
+        self._senders: list[tuple[int, str]] = []
 
-    def add(self, uid: str, version: int, content: bytes) -> None:
-        salt = secrets.token_bytes(SALT_BYTES)
-        committed = commitment(salt, content)
+    def add(self, uid: str, version: int, content: bytes, by: str) -> None:
+        salt, position = secrets.token_bytes(SALT_BYTES), len(self._rows)
+        if not self._senders or self._senders[-1][1] != by:
+            self._senders.append((position, by))
         self._rows.append(
-            StoredRecord(len(self._rows), uid, version, committed, salt, content, None)
+            StoredRecord(position, uid, version, commitment(salt, content), salt, content, None)
         )
-        if len(self._rows) == BATCH_SIZE:
+        if len(self._rows) == self._size:
             self.close()
 
+    def staged(self) -> dict[str, StoredRecord]:
+        return {row.uid: row for row in self._rows}
+
     def close(self) -> None:
-        rows, self._rows = self._rows, []
+        rows, senders, self._rows, self._senders = self._rows, self._senders, [], []
         if not rows:
             return
         tree = merkle.Tree(map(leaf_hash, rows))
-        fields = self._fields | {"root": tree.root().hex(), "size": tree.size}
+        fields: dict[str, Any] = {
+            "portfolio_id": self._portfolio.id,
+            "schema_id": self._portfolio.schema_id,
+            "root": tree.root().hex(),
+            "size": tree.size,
+            "by": senders[0][1],
+            "others": senders[1:],
+        }
         manifest = Amendment(reason=self._reason, **fields) if self._reason else Batch(**fields)
         uids, numbers = [row.uid for row in rows], [row.version for row in rows]
         versions.add(self._db, outbox.enqueue(self._db, manifest, uids, numbers).number, rows)
-        self.batches += 1
 
 
 def leaf_hash(row: StoredRecord) -> bytes:

@@ -5,13 +5,12 @@ from collections.abc import Collection
 from sqlalchemy import Connection
 
 from scoretrail.ledger.decisions import anchoring, log
-from scoretrail.ledger.errors import BadInput, NotFound
+from scoretrail.ledger.errors import BadInput, NotFound, Unavailable
 from scoretrail.ledger.formats.decisions import DecisionErasure, StoredDecision
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import Batch, Erasure
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.records.batching import BATCH_SIZE
 from scoretrail.ledger.records.imports import Reason
 from scoretrail.ledger.records.lookup import uid_typed
 from scoretrail.ledger.records.portfolios import Portfolio
@@ -40,8 +39,9 @@ class Erased(Frozen):
 
 def erase(home: Home, name: str, request: Request, by: str) -> Erased:
     """Erase these records and the inputs of their decisions: all, or none if one is unknown."""
-    if not 0 < len(request.keys) + len(request.uids) + len(request.decisions) <= BATCH_SIZE:
-        raise BadInput(f"Name 1 to {BATCH_SIZE:,} records to erase, by --key, --uid or --decision.")
+    size = home.relay.batch_size()
+    if not 0 < len(request.keys) + len(request.uids) + len(request.decisions) <= size:
+        raise BadInput(f"Name 1 to {size:,} records to erase, by --key, --uid or --decision.")
     try:
         with home.writing() as db:
             portfolio = portfolios.get(db, name)
@@ -54,13 +54,15 @@ def erase(home: Home, name: str, request: Request, by: str) -> Erased:
                 manifest = Erasure.model_validate(fields | {"size": len(live)})
                 versions.destroy(db, live, outbox.enqueue(db, manifest, live).number)
             anchoring.seal(db)
-            for start in range(0, len(decided), BATCH_SIZE):
-                ids = decided[start : start + BATCH_SIZE]
+            for start in range(0, len(decided), size):
+                ids = decided[start : start + size]
                 mark = DecisionErasure.model_validate(fields | {"size": len(ids)})
                 decisions.destroy(db, ids, outbox.enqueue(db, mark, ids).number)
-    finally:
-        # Also when nothing was left to erase, so that erasing again completes an interrupted one.
-        home.database.scrub()
+    except Unavailable:
+        home.database.scrub()  # The content may be gone already, with only its mark still to send.
+        raise
+    # Also when nothing was left to erase, so that erasing again completes an interrupted erasure.
+    home.database.scrub()
     return Erased(
         erased=len(live),
         already_erased=len(found) - len(live),

@@ -1,13 +1,12 @@
 """Importing a tape. It is one database transaction, so a refused file registers nothing."""
 
-from collections import Counter
-from dataclasses import dataclass, field
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
-from sqlalchemy import Connection
 
-from scoretrail.ledger.errors import BadInput, Conflict, Problem
+from scoretrail.ledger.audit.gathering import history_of
+from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
@@ -15,12 +14,12 @@ from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.batching import Batcher
 from scoretrail.ledger.records.intake import Intake, Ruling
 from scoretrail.ledger.records.portfolios import Portfolio
+from scoretrail.ledger.records.summary import Summary, Tally
 from scoretrail.ledger.tapes.inference import infer_schema, revise_schema
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.ledger.tapes.rows import Rows
-from scoretrail.ledger.tapes.tape import Skipped, Tape
+from scoretrail.ledger.tapes.tape import Tape
 
-MAX_PROBLEMS = 20
 DEFAULT_REASON = "The provider sent other content."
 Reason = Annotated[str, Field(min_length=1, max_length=1000)]
 
@@ -42,35 +41,6 @@ class Terms(Switches):
     """A schema to use in place of the inferred or current one."""
 
 
-class Summary(Frozen):
-    """received = registered + duplicates + amended + rejected."""
-
-    portfolio: str
-    dry_run: bool
-    received: int
-    registered: int
-    duplicates: int
-    amended: int
-    rejected: int
-    erased: int
-    """Rejected, because the record was erased."""
-    identical: int
-    """Kept, although an earlier row of the file has the same content (with no key only)."""
-    superseded: int
-    """Duplicates of a version that has since been amended."""
-    reverted: int
-    """Amended back to the content of an earlier version."""
-    bad: int
-    good: int
-    no_outcome: int
-    batches: int
-    problems: tuple[Problem, ...]
-    skipped: tuple[Skipped, ...]
-    schema_version: int
-    schema_changed: bool
-    definition: Schema
-
-
 class Watcher:
     """Hears of an import's progress."""
 
@@ -84,28 +54,12 @@ class Watcher:
         """So many transactions are still to be sent."""
 
 
-@dataclass
-class _Tally:
-    counts: Counter[object] = field(default_factory=Counter)
-    problems: list[Problem] = field(default_factory=list)
+class Delivery(NamedTuple):
+    """A plain request to register records."""
 
-    def add(self, ruling: Ruling, schema: Schema) -> None:
-        self.counts[ruling.status] += 1
-        if ruling.note:
-            self.counts[ruling.note] += 1
-        if ruling.problems:
-            self.problems += ruling.problems[: MAX_PROBLEMS - len(self.problems)]
-        elif ruling.status != "erased":
-            self.counts[schema.is_bad(ruling.row.values)] += 1
-
-    def refuse_problems(self) -> None:
-        invalid, conflicts = self.counts["invalid"], self.counts["conflict"]
-        if invalid or conflicts:
-            faults = {"invalid": invalid, "in conflict": conflicts}
-            said = " and ".join(f"{count:,} {fault}" for fault, count in faults.items() if count)
-            advice = "Mend them, or use --skip-invalid to register the others."
-            error = BadInput if invalid else Conflict
-            raise error(f"Nothing was registered. Rows: {said}. {advice}", self.problems)
+    tape: Tape
+    by: str
+    watcher: Watcher
 
 
 def expected_columns(home: Home, name: str, terms: Terms) -> tuple[str, ...]:
@@ -124,36 +78,67 @@ def import_tape(
     with home.database.reading() as db:
         seen = portfolios.find(db, name)
     schema = _schema_for(seen, tape, terms)  # The slow part, done before other writers must wait.
+    elsewhere, size = _elsewhere(home), home.relay.batch_size()
     with home.database.writing() if terms.dry_run else home.writing(watcher.waiting) as db:
         current = portfolios.find(db, name)
         if (current and current.schema_id) != (seen and seen.schema_id):
             schema = _schema_for(current, tape, terms)
         portfolio = portfolios.with_schema(home, db, name, current, schema, by)
-        tally, batches = _register(home, db, portfolio, tape, terms, by, watcher)
+        batchers = {
+            "registered": Batcher(db, portfolio, size),
+            "amended": Batcher(db, portfolio, size, terms.reason),
+        }
+        tally, rows = Tally(portfolio), Rows(tape, schema)
+        for ruling in Intake(
+            home, db, portfolio, rows, elsewhere, amend=terms.amend, reopen=terms.reopen
+        ):
+            tally.add(ruling)
+            watcher.ruled(ruling)
+            if ruling.content and ruling.uid and ruling.version:
+                batchers[ruling.status].add(ruling.uid, ruling.version, ruling.content, by)
+        tally.check(skip_invalid=terms.skip_invalid)
+        watcher.checked()
+        for batcher in batchers.values():
+            batcher.close()
         if terms.dry_run:
             db.rollback()
-    counts = tally.counts
-    rejected = counts["invalid"] + counts["conflict"] + counts["erased"]
-    return Summary(
-        portfolio=portfolio.name,
-        dry_run=terms.dry_run,
-        received=counts["registered"] + counts["duplicate"] + counts["amended"] + rejected,
-        duplicates=counts["duplicate"],
-        rejected=rejected,
-        **{
-            key: counts[key]
-            for key in ("registered", "amended", "erased", "identical", "superseded", "reverted")
-        },
-        bad=counts[True],
-        good=counts[False],
-        no_outcome=counts[None],
-        batches=batches,
-        problems=tuple(tally.problems),
-        skipped=tuple(tape.skipped),
-        schema_version=len(portfolio.versions),
-        schema_changed=portfolio is not current,
-        definition=schema,
-    )
+    return tally.summary(tape, dry_run=terms.dry_run, schema_changed=portfolio is not current)
+
+
+def import_together(
+    home: Home, name: str, deliveries: Sequence[Delivery]
+) -> list[Summary | Exception]:
+    """Register several requests' records in shared batches. Each is taken or refused as a whole."""
+    results: list[Summary | Exception] = []
+    elsewhere, size = _elsewhere(home), home.relay.batch_size()
+    with home.writing() as db:
+        portfolio = portfolios.get(db, name)
+        batcher = Batcher(db, portfolio, size)
+        for tape, by, watcher in deliveries:
+            tally = Tally(portfolio)
+            try:
+                rows = Rows(tape, portfolio.schema)
+                rulings = list(
+                    Intake(home, db, portfolio, rows, elsewhere, staged=batcher.staged())
+                )
+                for ruling in rulings:
+                    tally.add(ruling)
+                    watcher.ruled(ruling)
+                tally.check(skip_invalid=False)
+            except BadInput as refusal:
+                results.append(refusal)
+                continue
+            for ruling in rulings:
+                if ruling.content and ruling.uid:
+                    batcher.add(ruling.uid, 1, ruling.content, by)
+            results.append(tally.summary(tape, dry_run=False, schema_changed=False))
+        batcher.close()
+    return results
+
+
+def _elsewhere(home: Home) -> frozenset[bytes]:
+    """The UIDs that other installations have registered. Knowing them only spares a revert."""
+    return frozenset() if home.registry.embedded else history_of(home).foreign_uids
 
 
 def _schema_for(portfolio: Portfolio | None, tape: Tape, terms: Terms) -> Schema:
@@ -168,34 +153,3 @@ def _schema_for(portfolio: Portfolio | None, tape: Tape, terms: Terms) -> Schema
             "To amend records, import them into a portfolio with --key."
         )
     return schema
-
-
-def _register(
-    home: Home,
-    db: Connection,
-    portfolio: Portfolio,
-    tape: Tape,
-    terms: Terms,
-    by: str,
-    watcher: Watcher,
-) -> tuple[_Tally, int]:
-    schema, tally = portfolio.schema, _Tally()
-    rows = Rows(tape, schema)
-    batchers = {
-        "registered": Batcher(db, portfolio, by),
-        "amended": Batcher(db, portfolio, by, terms.reason),
-    }
-    intake = Intake(db, home.pseudonyms, portfolio, rows, amend=terms.amend, reopen=terms.reopen)
-    for ruling in intake:
-        tally.add(ruling, schema)
-        watcher.ruled(ruling)
-        if ruling.content and ruling.uid and ruling.version:
-            batchers[ruling.status].add(ruling.uid, ruling.version, ruling.content)
-    if not tally.counts:
-        raise BadInput("The file has a header but no rows.")
-    if not terms.skip_invalid:
-        tally.refuse_problems()
-    watcher.checked()
-    for batcher in batchers.values():
-        batcher.close()
-    return tally, sum(batcher.batches for batcher in batchers.values())

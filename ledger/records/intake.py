@@ -10,8 +10,9 @@ import orjson
 from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import Finding, IntegrityFailure, Problem
-from scoretrail.ledger.formats.encoding import Pseudonyms, canonical, commitment
+from scoretrail.ledger.formats.encoding import canonical, commitment
 from scoretrail.ledger.formats.stored import StoredRecord
+from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.store import versions
 from scoretrail.ledger.tapes.headers import listing
@@ -29,21 +30,25 @@ class Ruling(NamedTuple):
     content: bytes = b""
     """What to store, for a new version."""
     problems: tuple[Problem, ...] = ()
-    note: Literal["identical", "superseded", "reverted"] | None = None
+    note: Literal["identical", "superseded", "reverted", "elsewhere"] | None = None
 
 
 class Intake:
     def __init__(
         self,
+        home: Home,
         db: Connection,
-        pseudonyms: Pseudonyms,
         portfolio: Portfolio,
         rows: Rows,
+        elsewhere: frozenset[bytes],
         *,
-        amend: bool,
-        reopen: bool,
+        amend: bool = False,
+        reopen: bool = False,
+        staged: Mapping[str, StoredRecord] | None = None,
     ) -> None:
-        self._db, self._pseudonyms, self._rows = db, pseudonyms, rows
+        """`staged` are records that this transaction has taken, but not yet stored."""
+        self._db, self._pseudonyms, self._rows = db, home.pseudonyms, rows
+        self._elsewhere, self._staged = elsewhere, staged or {}
         self._amend, self._reopen = amend, reopen
         self._portfolio_id, self._schema = portfolio.id, portfolio.schema
         self._key = self._schema.names("key")
@@ -67,7 +72,10 @@ class Intake:
                 if uid is None:
                     yield Ruling(row, None, "invalid", problems=row.problems)
                     continue
-                ruling = self._rule(row, uid, [placed.record for placed in stored.get(uid, ())])
+                history = [placed.record for placed in stored.get(uid, ())]
+                ruling = self._rule(
+                    row, uid, [self._staged[uid]] if uid in self._staged else history
+                )
                 yield ruling._replace(note="identical") if occurrence > 1 else ruling
 
     def _identify(self, row: Row) -> tuple[Row, str, int]:
@@ -87,6 +95,8 @@ class Intake:
             return Ruling(row, uid, "erased")
         if self._key and (repeat := self._repeat(row, uid, content)):
             return repeat
+        if self._elsewhere and bytes.fromhex(uid) in self._elsewhere:
+            return Ruling(row, uid, "duplicate", note="elsewhere")
         if not history:
             if not self._lacking:
                 return Ruling(row, uid, "registered", 1, content)

@@ -112,7 +112,7 @@ def _version(db: Connection, placed: versions.Placed) -> VersionView:
         content=orjson.loads(record.content) if record.content else None,
         salt=record.salt.hex() if record.salt else None,
         commitment=record.commitment.hex(),
-        by=manifest.by,
+        by=manifest.sender(record.position),
         reason=manifest.reason if isinstance(manifest, Amendment) else None,
         proof=Proof(
             batch_id=batch.id,

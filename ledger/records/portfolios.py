@@ -46,6 +46,8 @@ class PortfolioView(Frozen):
     amendments: int
     erased: int
     batches: int
+    pending: int
+    """Record versions that are stored but not yet final on chain."""
     schema_id: str
     schema_version: int
     definition: Schema
@@ -131,6 +133,7 @@ def _view(db: Connection, portfolio: Portfolio) -> PortfolioView:
         portfolio_id=portfolio.id,
         **versions.count(db, portfolio.id)._asdict(),
         batches=entries.count(db, Batch, portfolio.id),
+        pending=versions.count_pending(db, portfolio.id),
         schema_id=portfolio.schema_id,
         schema_version=len(portfolio.versions),
         definition=portfolio.schema,

@@ -3,7 +3,7 @@
 from sqlalchemy import Connection
 
 from scoretrail.ledger.audit import snapshots
-from scoretrail.ledger.audit.evidence import gather
+from scoretrail.ledger.audit.gathering import gather
 from scoretrail.ledger.audit.inspection import Inspection
 from scoretrail.ledger.audit.snapshots import VerifiedSnapshot
 from scoretrail.ledger.errors import BadInput

@@ -2,15 +2,16 @@
 
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import ColumnElement, Connection, LargeBinary, insert, select, update
+from sqlalchemy import ColumnElement, Connection, insert, select, update
 
 from scoretrail.ledger.formats.decisions import StoredDecision
+from scoretrail.ledger.store.engines import as_bytes
 from scoretrail.ledger.store.entries import starting
 from scoretrail.ledger.store.tables import decision_counts, decisions
 
 _C = decisions.c
 _COLUMNS = [
-    _C[name].cast(LargeBinary) if name in ("body", "salt", "sealed") else _C[name]
+    as_bytes(_C[name]) if name in ("body", "salt", "sealed") else _C[name]
     for name in StoredDecision._fields
 ]
 
@@ -50,11 +51,12 @@ def ids_starting(db: Connection, typed: str) -> set[str]:
     return starting(db, _C.id, typed)
 
 
-def unissued(db: Connection, issued: dict[str, int]) -> list[str]:
-    """The IDs of rows whose numbers are not among so many in each portfolio."""
+def unissued(db: Connection) -> list[str]:
+    """The IDs of rows whose numbers were never given out."""
     found: list[str] = []
+    counts = issued(db)
     for portfolio_id in db.scalars(select(_C.portfolio_id).distinct()):
-        outside = ~_C.number.between(1, issued.get(portfolio_id, 0))
+        outside = ~_C.number.between(1, counts.get(portfolio_id, 0))
         found += db.scalars(select(_C.id).where(_C.portfolio_id == portfolio_id, outside))
     return found
 

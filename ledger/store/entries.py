@@ -3,12 +3,13 @@
 from functools import lru_cache
 from typing import cast
 
-from sqlalchemy import ColumnElement, Connection, LargeBinary, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from scoretrail.ledger.errors import Finding, IntegrityFailure
 from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.kinds import StoredManifest, kinds_of
 from scoretrail.ledger.formats.stored import Entry, M
+from scoretrail.ledger.store.engines import as_bytes
 from scoretrail.ledger.store.tables import manifests
 
 # Schemas and reviews are read for most requests. The key is the whole row, so an edit is a miss.
@@ -18,7 +19,7 @@ _parse = lru_cache(maxsize=512)(StoredManifest.parse)
 def stored(
     db: Connection, *conditions: ColumnElement[bool], limit: int | None = None, offset: int = 0
 ) -> list[StoredManifest]:
-    columns = [c.cast(LargeBinary) if c.name == "body" else c for c in manifests.c]
+    columns = [as_bytes(c) if c.name == "body" else c for c in manifests.c]
     query = select(*columns).where(*conditions).order_by(manifests.c.number)
     return [StoredManifest(*row) for row in db.execute(query.limit(limit).offset(offset))]
 

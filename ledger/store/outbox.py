@@ -10,18 +10,25 @@ from scoretrail.contracts.artefact import Name
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.manifests import Manifest
 from scoretrail.ledger.formats.stored import Entry
-from scoretrail.ledger.store.tables import decisions, manifests, outbox, records
+from scoretrail.ledger.store.tables import accounts, decisions, manifests, outbox, records
 
 M = TypeVar("M", bound=Manifest)
+_PLAIN = ("number", "kind", "contract", "data", "nonce", "signed", "signed_at", "fee", "tip")
 _OPEN = outbox.c.refusal.is_(None)
 
 
 @dataclass(frozen=True)
 class Call:
     number: int
+    kind: str
     contract: Name
     data: bytes
+    nonce: int
     signed: bytes | None
+    signed_at: float
+    fee: int
+    tip: int
+    attempts: tuple[bytes, ...]
 
 
 def id_of(manifest: Manifest) -> str:
@@ -74,13 +81,40 @@ def refusals(db: Connection) -> dict[str, str]:
     return {row.manifest_id: row.refusal for row in refused}
 
 
-def oldest(db: Connection) -> Call | None:
-    row = db.execute(select(outbox).where(_OPEN).order_by(outbox.c.number).limit(1)).first()
-    return None if row is None else Call(row.number, row.contract, row.data, row.signed)
+def in_flight(db: Connection) -> int:
+    return db.scalar(select(func.count()).where(_OPEN, outbox.c.signed.is_not(None))) or 0
 
 
-def keep_signed(db: Connection, call: Call, signed: bytes) -> None:
-    db.execute(update(outbox).where(outbox.c.number == call.number).values(signed=signed))
+def oldest(db: Connection, limit: int) -> list[Call]:
+    query = select(outbox, manifests.c.kind).outerjoin(
+        manifests, manifests.c.number == outbox.c.number
+    )
+    return [
+        Call(
+            **{name: getattr(row, name) for name in _PLAIN},
+            attempts=tuple(
+                row.attempts[i : i + 32] for i in range(0, len(row.attempts or b""), 32)
+            ),
+        )
+        for row in db.execute(query.where(_OPEN).order_by(outbox.c.number).limit(limit))
+    ]
+
+
+def next_nonce(db: Connection, address: str) -> int | None:
+    nonce: int | None = db.scalar(select(accounts.c.nonce).where(accounts.c.address == address))
+    return nonce
+
+
+def keep_signed(db: Connection, call: Call, address: str) -> None:
+    values = {name: getattr(call, name) for name in ("nonce", "signed", "signed_at", "fee", "tip")}
+    db.execute(
+        update(outbox)
+        .where(outbox.c.number == call.number)
+        .values(**values, attempts=b"".join(call.attempts))
+    )
+    following = max(call.nonce + 1, next_nonce(db, address) or 0)
+    db.execute(delete(accounts).where(accounts.c.address == address))
+    db.execute(insert(accounts).values(address=address, nonce=following))
 
 
 def confirm(db: Connection, call: Call, transaction: str, block: int, time: int) -> None:

@@ -1,6 +1,7 @@
 """The database's tables. Every change here needs a migration."""
 
 from sqlalchemy import (
+    BigInteger,
     Boolean,
     Column,
     Double,
@@ -26,8 +27,8 @@ manifests = Table(
     Column("parent_id", Text, index=True),
     Column("body", Text, nullable=False),
     Column("transaction_hash", Text),
-    Column("block", Integer),
-    Column("time", Integer),
+    Column("block", BigInteger),
+    Column("time", BigInteger),
     Index("ix_manifests_kind", "kind", "portfolio_id"),
     sqlite_autoincrement=True,
 )
@@ -72,7 +73,8 @@ decision_counts = Table(
     Column("issued", Integer, nullable=False),
 )
 
-# Calls that are not yet on chain, and those that a contract refused.
+# Calls that are not yet final on chain, and those that a contract refused. `attempts` holds the
+# hash of every form in which a call was signed.
 outbox = Table(
     "outbox",
     metadata,
@@ -80,8 +82,21 @@ outbox = Table(
     Column("manifest_id", Text, nullable=False),
     Column("contract", Text, nullable=False),
     Column("data", LargeBinary, nullable=False),
+    Column("nonce", Integer),
     Column("signed", LargeBinary),
+    Column("signed_at", Double),
+    Column("fee", BigInteger),
+    Column("tip", BigInteger),
+    Column("attempts", LargeBinary),
     Column("refusal", Text),
+)
+
+# The next nonce of each signing key. The chain's own shows whether the database is up to date.
+accounts = Table(
+    "accounts",
+    metadata,
+    Column("address", Text, primary_key=True),
+    Column("nonce", Integer, nullable=False),
 )
 
 users = Table(
@@ -110,6 +125,7 @@ jobs = Table(
     Column("run_id", Text),
     Column("model_id", Text),
     Column("error", Text),
+    Column("reproduction", Text),
 )
 
 # The trials of the runs that are still open. They become an artefact when the run ends.

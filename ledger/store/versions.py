@@ -4,20 +4,20 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, LargeBinary, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, exists, func, insert, select, update
 
 from scoretrail.ledger.formats.stored import StoredRecord
+from scoretrail.ledger.store.engines import as_bytes
 from scoretrail.ledger.store.entries import starting
-from scoretrail.ledger.store.tables import manifests, records
+from scoretrail.ledger.store.tables import manifests, outbox, records
 
-# Read as bytes whatever was written, so that an audit hashes exactly what is stored.
 _COLUMNS = (
     records.c.position,
     records.c.uid,
     records.c.version,
-    records.c.commitment.cast(LargeBinary),
-    records.c.salt.cast(LargeBinary),
-    records.c.content.cast(LargeBinary),
+    as_bytes(records.c.commitment),
+    as_bytes(records.c.salt),
+    as_bytes(records.c.content),
     records.c.erasure,
 )
 
@@ -78,6 +78,11 @@ def count(db: Connection, portfolio_id: str) -> Counts:
         func.count().filter(first, records.c.erasure.is_not(None)),
     )
     return Counts(*db.execute(query.where(_within(portfolio_id))).one())
+
+
+def count_pending(db: Connection, portfolio_id: str) -> int:
+    waiting = records.c.batch.in_(select(outbox.c.number))
+    return db.scalar(select(func.count()).where(waiting, _within(portfolio_id))) or 0
 
 
 def outdated(db: Connection, portfolio_id: str, uid: str | None = None) -> list[Place]:

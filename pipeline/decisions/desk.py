@@ -3,13 +3,16 @@
 A model is verified against the chain and loaded once, and again only when the service changes.
 """
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection
 
-from scoretrail.ledger.audit.evidence import gather
+from scoretrail.ledger.audit.gathering import gather
 from scoretrail.ledger.audit.inspection import Inspection
 from scoretrail.ledger.audit.service import verified_changes
 from scoretrail.ledger.decisions import log
@@ -24,7 +27,9 @@ from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import decisions, entries
 from scoretrail.ledger.tapes.rows import Row
 from scoretrail.ledger.tapes.tape import Tape
-from scoretrail.pipeline.decisions.underwriter import Underwriter
+
+if TYPE_CHECKING:
+    from scoretrail.pipeline.decisions.underwriter import Underwriter
 
 MAX_RETRY_KEY = 255
 _NONE_LIVE = "The portfolio has no live model: a validator must approve one."
@@ -152,6 +157,9 @@ class Desk:
         return deployment
 
     def _load(self, portfolio_id: str) -> _Deployment:
+        from scoretrail.pipeline.decisions.underwriter import Underwriter  # Slow to import.
+
+        self._home.relay.check()
         self._home.relay.flush()  # A change that is still in the outbox counts once it is on chain.
         with gather(self._home) as evidence:
             inspection = Inspection(evidence)

@@ -4,7 +4,7 @@ import secrets
 from decimal import Decimal
 
 from scoretrail.ledger.audit import snapshots
-from scoretrail.ledger.audit.evidence import gather
+from scoretrail.ledger.audit.gathering import gather
 from scoretrail.ledger.audit.inspection import Inspection
 from scoretrail.ledger.audit.provenance import Provenance, verified_provenance
 from scoretrail.ledger.decisions.proposal import Draft, Proposal

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TextIO
 
+from scoretrail.ledger.formats.decisions import MAX_REASONS
 from scoretrail.ledger.tapes.tape import Tape
 from scoretrail.ledger.tapes.writer import write_csv
 from scoretrail.pipeline.decisions.desk import Desk
-from scoretrail.pipeline.decisions.underwriter import MAX_REASONS
 
 
 def write_decisions(

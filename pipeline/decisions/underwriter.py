@@ -12,7 +12,7 @@ from scoretrail.ledger.audit.inspection import Inspection
 from scoretrail.ledger.audit.provenance import provenance_of
 from scoretrail.ledger.decisions.log import Judgement
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.decisions import Flag, Outcome, Reason, Sealed
+from scoretrail.ledger.formats.decisions import MAX_REASONS, Flag, Outcome, Reason, Sealed
 from scoretrail.ledger.formats.service import Policy, Review
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.pipeline.arrays import Floats
@@ -23,7 +23,6 @@ from scoretrail.pipeline.ledgered.prediction import Predictor
 from scoretrail.pipeline.monitoring.baseline import relative
 from scoretrail.pipeline.scoring.scale import GRADES, Scale, grade_places
 
-MAX_REASONS = 4
 _FLAGS: tuple[Flag, ...] = ("missing", "unseen", "out-of-range")
 _NEGLIGIBLE = 1e-9
 
@@ -40,7 +39,9 @@ class Underwriter:
             raise BadInput("The model was rejected.")
         provenance = provenance_of(inspection, review.manifest.model_id)
         return cls(
-            review, review.manifest.policy, Predictor.of(provenance, inspection.evidence.artefact)
+            review,
+            review.manifest.policy,
+            Predictor.of(provenance, inspection.evidence.source.artefact),
         )
 
     @cached_property

@@ -4,64 +4,27 @@ Whoever runs a job holds its lock, which death lets go of, so a lost job is noti
 write for a job is fenced by its attempt number, so a process that lost the job cannot publish.
 """
 
-import datetime
 import secrets
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import Field, JsonValue
+import orjson
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
 from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.formats import ids
-from scoretrail.ledger.formats.frozen import Frozen
-from scoretrail.ledger.formats.manifests import Failure
+from scoretrail.ledger.formats.manifests import Failure, Model
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.store.tables import jobs, trials
-from scoretrail.pipeline.plan import DEFAULT_RECIPE, Effort, Plan, make_plan
+from scoretrail.pipeline.ledgered.job import Job, Request, State
 from scoretrail.pipeline.progress import Trial
 
-State = Literal["queued", "running", "finished", "failed", "cancelled"]
 MAX_ATTEMPTS = 2
-
-
-class Request(Period):
-    recipe: str = DEFAULT_RECIPE
-    effort: Effort = "standard"
-    seed: int = 0
-    settings: dict[str, JsonValue] = Field(
-        default_factory=dict, description="Overrides of the recipe's settings."
-    )
-
-    def plan(self) -> Plan:
-        return make_plan(self.recipe, self.effort, self.seed, self.settings)
-
-
-class Job(Frozen):
-    job_id: str
-    portfolio_id: str
-    request: Request
-    by: str
-    state: State
-    attempt: int
-    created: datetime.datetime
-    stage: str | None
-    done: int | None
-    total: int | None
-    best: float | None
-    run_id: str | None
-    model_id: str | None
-    error: str | None
-
-    @property
-    def is_open(self) -> bool:
-        return self.state in ("queued", "running")
 
 
 class Lost(BaseException):
@@ -84,6 +47,22 @@ class Lease:
 def submit(home: Home, portfolio: str, request: Request, by: str) -> Job:
     """Queue a job for a worker."""
     return _insert(home, secrets.token_hex(32), portfolio, request, by, "queued", 0)
+
+
+def submit_reproduction(home: Home, typed: str, by: str) -> Job:
+    with home.database.writing() as db:
+        model = entries.get(db, Model, typed)
+        row = insert(jobs).values(
+            id=secrets.token_hex(32),
+            portfolio_id=model.manifest.portfolio_id,
+            request="null",
+            model_id=model.id,
+            by=by,
+            state="queued",
+            attempt=0,
+            created=time.time(),
+        )
+        return _job(db.execute(row.returning(jobs)).one())
 
 
 @contextmanager
@@ -212,18 +191,12 @@ def _take(home: Home, job: Job) -> bool:
         return bool(db.execute(update(jobs).where(*queued).values(taken)).rowcount)
 
 
-@contextmanager
-def _locked(home: Home, job_id: str) -> Iterator[bool]:
-    name = f"job-{job_id}"
-    with home.database.lock(name) as held:
-        try:
-            yield held
-        finally:
-            if held:
-                home.database.forget_lock(name)
+def _locked(home: Home, job_id: str) -> AbstractContextManager[bool]:
+    return home.database.lock(f"job-{job_id}")
 
 
 def _job(row: Row[Any]) -> Job:
     values = row._asdict()
     values["job_id"] = values.pop("id")
-    return Job.model_validate(values | {"request": Request.model_validate_json(row.request)})
+    documents = {name: orjson.loads(values[name] or "null") for name in ("request", "reproduction")}
+    return Job.model_validate(values | documents)

@@ -10,7 +10,7 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.artefacts import checked
 from scoretrail.ledger.formats.schema import Role, Schema
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records.imports import MAX_PROBLEMS
+from scoretrail.ledger.records.summary import MAX_PROBLEMS
 from scoretrail.ledger.tapes.headers import match_columns
 from scoretrail.ledger.tapes.rows import Row, Rows
 from scoretrail.ledger.tapes.tape import Tape

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from scoretrail.ledger.home import Home
 from scoretrail.pipeline.ledgered import jobs
-from scoretrail.pipeline.ledgered.jobs import Job, Lease
+from scoretrail.pipeline.ledgered.job import Job
+from scoretrail.pipeline.ledgered.jobs import Lease
 from scoretrail.pipeline.progress import Progress, Trial
 
 _INTERVAL_SECONDS = 0.5

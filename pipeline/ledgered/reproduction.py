@@ -1,18 +1,15 @@
 """Reproducing a model: rebuild its snapshot by its rule, train again, and compare the PDs."""
 
-from typing import Literal
-
 import numpy as np
 
 from scoretrail.ledger.audit import snapshots
-from scoretrail.ledger.audit.evidence import gather
+from scoretrail.ledger.audit.gathering import gather
 from scoretrail.ledger.audit.inspection import Inspection
 from scoretrail.ledger.audit.provenance import verified_provenance
-from scoretrail.ledger.audit.verdict import Verdict
 from scoretrail.ledger.errors import Finding
-from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.pipeline.development import develop
+from scoretrail.pipeline.ledgered.job import Outcome, Reproduction
 from scoretrail.pipeline.ledgered.prediction import Predictor
 from scoretrail.pipeline.ledgered.table import dataset_of, table_of
 from scoretrail.pipeline.ledgered.training import library_versions
@@ -20,21 +17,6 @@ from scoretrail.pipeline.plan import Plan
 from scoretrail.pipeline.progress import Progress
 
 TOLERANCE = 1e-9
-Outcome = Literal["reproduced", "mismatch", "libraries-differ", "records-erased"]
-
-
-class Reproduction(Frozen):
-    model_id: str
-    verdict: Verdict
-    outcome: Outcome
-    findings: tuple[Finding, ...]
-    rows: int
-    erased: int
-    """Records of the snapshot that have been erased since, and so could not be trained on."""
-    largest_difference: float
-    """Between a record's PD from the committed model and from the new one."""
-    libraries: dict[str, tuple[str | None, str | None]]
-    """Each library that differs, with its committed and its installed version."""
 
 
 def reproduce(home: Home, typed: str, progress: Progress) -> Reproduction:

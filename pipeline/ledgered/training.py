@@ -12,7 +12,8 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios, snapshots
 from scoretrail.ledger.store import outbox
 from scoretrail.pipeline.ledgered import jobs
-from scoretrail.pipeline.ledgered.jobs import Job, Lease, Lost
+from scoretrail.pipeline.ledgered.job import Job
+from scoretrail.pipeline.ledgered.jobs import Lease, Lost
 from scoretrail.pipeline.ledgered.reporter import Reporter
 
 _LIBRARIES = (
@@ -51,6 +52,13 @@ def run_job(home: Home, lease: Lease, watch: Callable[[Job], None] = lambda _: N
 
 def _run(home: Home, lease: Lease, reporter: Reporter) -> str:
     job = jobs.show(home, lease.job_id)
+    if job.request is None:
+        from scoretrail.pipeline.ledgered.reproduction import reproduce
+
+        result = reproduce(home, job.model_id or "", reporter)
+        with home.database.writing() as db:
+            lease.write(db, state="finished", reproduction=result.model_dump_json(), stage=None)
+        return result.model_id
     plan = job.request.plan()
     reporter.stage("Verifying the records")
     started = time.perf_counter()

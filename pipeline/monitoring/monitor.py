@@ -59,7 +59,7 @@ def monitor(
         drift.add(predictor.readings([s.values for _, _, s in own if s]))
         flags.update(flag for _, _, s in own if s for flag in set(s.flags.values()))
     made = pd.DataFrame(facts, columns=["id", "time", "pd", "decision", "uid", "erased"])
-    made["final"] = made["id"].map(overrides).fillna(made["decision"])
+    made["final"] = [overrides.get(id, outcome) for id, _, _, outcome, _, _ in facts]
     protected = pd.concat(groups, ignore_index=True).dropna(axis=1, how="all")
 
     score = drift.score(made["pd"].to_numpy(float)) if len(made) else None

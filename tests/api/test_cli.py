@@ -9,6 +9,7 @@ from support import book
 from support.tools import real_data
 
 
+@pytest.mark.real_parts
 def test_import_export_and_import_again(home, cli, tmp_path):
     rows = book.loans(30)
     rows[0] |= {"housing": "=HYPERLINK(1)", "income": "-5"}

@@ -10,12 +10,14 @@ from scoretrail.api import users
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.encoding import canonical, commitment, leaf
 from support import book
-from support.server import serving, until
+from support.server import serving
+from support.tools import until
 
 RECORDS = "/v1/portfolios/loans/records"
 ROLES = book.ROLES.model_dump(mode="json")
 
 
+@pytest.mark.real_parts
 def test_a_portfolio_is_created_and_records_are_registered_once(home, connect):
     api, rows = connect(home, "provider"), book.loans(30)
     assert api.post(RECORDS, json={"records": rows}).status_code == 404

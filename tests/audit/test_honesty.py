@@ -43,6 +43,7 @@ def test_any_sequence_of_honest_operations_verifies(home, seed):
         assert audit(home).findings == ()
 
 
+@pytest.mark.real_parts
 def test_an_audit_beside_a_busy_writer_verifies(home):
     book.register(home, book.loans(1))
     writer = threading.Thread(

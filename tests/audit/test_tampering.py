@@ -3,7 +3,6 @@
 import shutil
 
 import pytest
-from eth_hash.auto import keccak
 
 from scoretrail.ledger.audit import selection
 from scoretrail.ledger.audit.verdict import audit
@@ -235,9 +234,10 @@ def test_a_block_edited_in_storage(trained, part):
 
 def test_another_contract_substituted(trained):
     home = trained.home
-    addresses = home.registry.addresses | {"DecisionRegistry": keccak(b"other")[:20].hex()}
-    home.registry = home.registry.model_copy(update={"addresses": addresses})
-    caught(trained, "contract-substituted", "0x" + addresses["DecisionRegistry"])
+    other = home.registry.contracts["DecisionRegistry"].model_copy(update={"address": "ab" * 20})
+    contracts = home.registry.contracts | {"DecisionRegistry": other}
+    home.registry = home.registry.model_copy(update={"contracts": contracts})
+    caught(trained, "contract-substituted", "0x" + other.address)
 
 
 def test_another_chain_substituted(trained, home):
@@ -254,7 +254,7 @@ def test_an_unreachable_chain_is_neither_a_pass_nor_tampering(trained):
 
 
 def test_work_that_is_not_yet_on_chain_is_incomplete_until_it_is_sent(trained, monkeypatch):
-    monkeypatch.setattr("scoretrail.ledger.audit.evidence._IDLE_SECONDS", 0)
+    monkeypatch.setattr("scoretrail.ledger.audit.gathering._IDLE_SECONDS", 0)
     with monkeypatch.context() as patch:
         patch.setattr(trained.home.relay, "flush", lambda *_: None)
         book.register(trained.home, book.loans(3, start=9000))

@@ -7,13 +7,13 @@ from eth_account import Account
 from web3 import Web3
 
 from scoretrail.contracts.artefact import artefact
-from scoretrail.ledger.chain.signer import Signer
 from scoretrail.ledger.formats.abi import describe_error
+from scoretrail.ledger.formats.ethereum import signed_transaction
 
 
 class Caller:
     def __init__(self, home, key):
-        self._home, self._signer = home, Signer(home.chain, key)
+        self._home = home
         self.key, self.address = key, Account.from_key(key).address
 
     def contract(self, name):
@@ -24,10 +24,12 @@ class Caller:
         """None, or the name of the error that the transaction reverted with."""
         chain, contract = self._home.chain, self.contract(name)
         data = bytes.fromhex(contract.encode_abi(function, arguments)[2:])
-        signed = self._signer.sign(contract.address, data)
+        sender, to = self.address[2:], contract.address[2:]
+        fields = [chain.chain_id, chain.nonce(sender), 0, 0, 10**7, bytes.fromhex(to), data]
+        signed = signed_transaction(fields, self.key)
         if chain.receipt(chain.web3.eth.send_raw_transaction(signed)).succeeded:
             return None
-        return describe_error(name, chain.revert_data(signed)).partition("(")[0]
+        return describe_error(name, chain.revert_data(sender, to, data)).partition("(")[0]
 
     def read(self, name, function, *arguments):
         return self.contract(name).functions[function](*arguments).call({"from": self.address})
@@ -35,23 +37,10 @@ class Caller:
 
 @pytest.fixture
 def admin(home):
-    return Caller(home, bytes.fromhex(home.keys.signing_key))
+    return Caller(home, bytes.fromhex(home.keys.signing_keys[0]))
 
 
 @pytest.fixture
-def stranger(home, admin):
-    """A funded account with no role."""
-    caller = Caller(home, hashlib.sha256(b"stranger").digest())
-    transfer = {
-        "chainId": home.chain.chain_id,
-        "nonce": home.chain.web3.eth.get_transaction_count(admin.address),
-        "to": caller.address,
-        "value": 10**24,
-        "gas": 21_000,
-        "maxFeePerGas": 10**10,
-        "maxPriorityFeePerGas": 0,
-    }
-    home.chain.web3.eth.send_raw_transaction(
-        Account.sign_transaction(transfer, admin.key).raw_transaction
-    )
-    return caller
+def stranger(home):
+    """An account with no role."""
+    return Caller(home, hashlib.sha256(b"stranger").digest())

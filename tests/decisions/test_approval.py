@@ -15,8 +15,9 @@ from scoretrail.ledger.formats.service import Rules
 from scoretrail.pipeline.decisions import drafts
 from scoretrail.pipeline.decisions.desk import Desk
 from support import book
-from support.server import serving, until
+from support.server import serving
 from support.service import approve, decide, enrol, key_of, signed
+from support.tools import until
 
 APPLICANT = book.loans(1, seed=9, start=8000)
 

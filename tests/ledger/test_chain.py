@@ -44,7 +44,7 @@ def test_the_bulk_trie_is_the_ethereum_trie(transactions):
 
 def test_each_home_has_its_own_keys_chain_id_and_genesis(home, tmp_path):
     with Home(tmp_path / "other") as other:
-        assert other.keys.signing_key != home.keys.signing_key
+        assert other.keys.signing_keys != home.keys.signing_keys
         assert other.keys.uid_secret != home.keys.uid_secret
         assert other.registry.chain_id != home.registry.chain_id
         assert other.registry.genesis != home.registry.genesis
@@ -56,7 +56,7 @@ def test_each_home_has_its_own_keys_chain_id_and_genesis(home, tmp_path):
 
 def test_a_transaction_for_another_chain_is_refused(home):
     fields = {"nonce": 2, "to": "0x" + "11" * 20, "gas": 21_000, "gasPrice": 10**10, "chainId": 1}
-    signed = Account.sign_transaction(fields, home.keys.signing_key).raw_transaction
+    signed = Account.sign_transaction(fields, home.keys.signing_keys[0]).raw_transaction
     before = home.chain.head()
     with pytest.raises(ValidationError, match="signed for chain 1"):
         home.chain.web3.eth.send_raw_transaction(signed)
@@ -70,9 +70,10 @@ def test_block_times_follow_the_clock(home):
     assert started <= home.chain.web3.eth.get_block("latest")["timestamp"] <= time.time()
 
 
+@pytest.mark.real_parts
 def test_threads_and_handles_that_share_a_home_lose_nothing(home):
     loans = book.loans(60)
-    with Home(home.path) as second, ThreadPoolExecutor(6) as pool:
+    with Home(home.path, home.parts) as second, ThreadPoolExecutor(6) as pool:
         parts = [((home, second)[n % 2], loans[n * 5 : n * 5 + 10]) for n in range(11)]
         summaries = list(pool.map(lambda part: book.register(*part), parts))
     assert sum(summary.registered for summary in summaries) == 60
@@ -101,6 +102,7 @@ def test_a_lost_chain_or_key_is_never_replaced_by_a_new_one(trained):
         (trained.home.path / "away").rename(trained.home.path / name)
 
 
+@pytest.mark.real_parts
 def test_the_migrations_build_the_tables_that_the_code_uses(home):
     with home.database.reading() as db:
         assert compare_metadata(MigrationContext.configure(db), metadata) == []

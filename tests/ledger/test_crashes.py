@@ -1,23 +1,20 @@
 """Real processes, killed or side by side, on one home."""
 
 import json
-import subprocess
+from types import SimpleNamespace
 
 from scoretrail.ledger.audit.verdict import audit
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.parts import Parts
 from scoretrail.pipeline.ledgered import catalogue, jobs
 from support import book
-from support.server import SCORETRAIL, until
-
-
-def start(home_path, *arguments):
-    command = [*SCORETRAIL, *map(str, arguments), "--json", "--home", str(home_path)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+from support.server import start
+from support.tools import until
 
 
 def test_an_import_that_is_killed_completes_when_run_again(home, cli, tmp_path):
     arguments = ["import", book.write(tmp_path / "t.csv", book.loans(8000)), "--portfolio", "p"]
-    with start(home.path, *arguments, *book.FLAGS) as process:
+    with start(home, *arguments, *book.FLAGS) as process:
         until(lambda: home.chain.head()[0] >= 6)
         process.kill()
     assert book.sql(home, "SELECT count(*) FROM outbox") != [(0,)]
@@ -33,7 +30,8 @@ def test_an_import_that_is_killed_completes_when_run_again(home, cli, tmp_path):
 def test_processes_that_start_one_new_home_together_register_each_row_once(tmp_path):
     rows = book.loans(900)
     files = [book.write(tmp_path / f"{n}.csv", rows[n * 200 : n * 200 + 500]) for n in range(3)]
-    running = [start(tmp_path / "new", "import", f, "--portfolio", "p", *book.FLAGS) for f in files]
+    new = SimpleNamespace(path=tmp_path / "new", parts=Parts())
+    running = [start(new, "import", f, "--portfolio", "p", *book.FLAGS) for f in files]
     answers = [json.loads(process.communicate()[0]) for process in running]
     assert sum(answer["registered"] for answer in answers) == 900
     with Home(tmp_path / "new") as home:
@@ -42,7 +40,7 @@ def test_processes_that_start_one_new_home_together_register_each_row_once(tmp_p
 
 def test_a_training_that_is_killed_ends_on_chain_as_failed(trained):
     home = trained.home
-    with start(home.path, "train", "loans", "--recipe", "bacs", "--effort", "paper") as process:
+    with start(home, "train", "loans", "--recipe", "bacs", "--effort", "paper") as process:
         until(
             lambda: [run for run in catalogue.runs(home) if run.state == "started" and run.started]
         )

@@ -17,7 +17,7 @@ from scoretrail.pipeline.ledgered.reproduction import reproduce
 from scoretrail.pipeline.progress import Progress
 from support import book
 from support.book import counts, loans, register, snapshot
-from support.server import until
+from support.tools import until
 
 
 def erase(home, *keys):
@@ -52,6 +52,7 @@ def test_a_snapshot_as_of_a_past_moment_has_the_versions_of_then(home):
     assert audit(home).verdict == "verified"
 
 
+@pytest.mark.real_parts
 def test_a_date_range_includes_both_its_ends(home):
     days = ["2024-01-31", "2024-02-01", "2024-02-29T23:00:00", "2024-03-01", None]
     rows = [row | {"issued": day} for row, day in zip(loans(5), days, strict=True)]
@@ -93,6 +94,7 @@ def test_an_unknown_key_erases_nothing(home):
     assert book.sql(home, "SELECT count(content) FROM records") == [(2,)]
 
 
+@pytest.mark.real_parts
 def test_a_book_over_three_monthly_tapes(home):
     final = [row | {"issued": f"2024-{n // 50 + 1:02}-15"} for n, row in enumerate(loans(600))]
     final[10]["housing"] = "a lighthouse"

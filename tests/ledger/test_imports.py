@@ -3,7 +3,7 @@ import pytest
 from scoretrail.ledger.audit.verdict import audit
 from scoretrail.ledger.errors import BadInput, Conflict, IntegrityFailure
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.records import batching, lookup, portfolios
+from scoretrail.ledger.records import lookup, portfolios
 from scoretrail.ledger.tapes.options import Roles
 from support import book
 from support.book import counts, loans, register
@@ -15,6 +15,7 @@ def record(home, key):
     return lookup.show(home, lookup.locate(home, "loans", [key]))
 
 
+@pytest.mark.real_parts
 def test_the_same_key_and_content_is_a_duplicate_in_the_file_and_later(home):
     rows = loans(5)
     assert counts(register(home, [*rows, rows[0]])) == (5, 1, 0, 0)
@@ -23,8 +24,9 @@ def test_the_same_key_and_content_is_a_duplicate_in_the_file_and_later(home):
     assert home.chain.head() == head
 
 
+@pytest.mark.real_parts
 def test_a_conflict_registers_nothing_and_names_row_column_and_value(home, monkeypatch):
-    monkeypatch.setattr(batching, "BATCH_SIZE", 2)
+    monkeypatch.setattr(home.relay, "batch_size", lambda: 2)
     rows = loans(9)
     register(home, rows[:1])
     with pytest.raises(Conflict) as refusal:
@@ -54,6 +56,7 @@ def test_an_invalid_row_registers_nothing_unless_it_is_skipped(home):
     assert (summary.received, *counts(summary)) == (4, 3, 0, 0, 1)
 
 
+@pytest.mark.real_parts
 def test_with_no_key_identical_rows_are_all_kept_and_a_resend_adds_nothing(home):
     rows = [{k: v for k, v in row.items() if k != "loan_id"} for row in loans(4)]
     first = register(home, [*rows, rows[0], rows[0]], roles=KEYLESS)
@@ -72,6 +75,7 @@ def test_with_no_key_a_new_column_does_not_make_old_records_new(home):
     assert counts(summary) == (0, 0, 4, 0)
 
 
+@pytest.mark.real_parts
 def test_a_dry_run_gives_the_result_and_writes_nothing(home):
     head, summary = home.chain.head(), register(home, loans(5), dry_run=True)
     assert counts(summary) == (5, 0, 0, 0)
@@ -79,6 +83,7 @@ def test_a_dry_run_gives_the_result_and_writes_nothing(home):
     assert book.sql(home, "SELECT count(*) FROM records") == [(0,)]
 
 
+@pytest.mark.real_parts
 def test_outcomes_arrive_in_a_file_of_keys_and_outcomes(home):
     rows = [row | {"status": "current"} for row in loans(3)]
     assert register(home, rows).no_outcome == 3
@@ -104,6 +109,7 @@ def test_an_old_tape_does_not_take_outcomes_away(home):
     assert (reopened.amended, reopened.reverted) == (2, 2)
 
 
+@pytest.mark.real_parts
 def test_new_roles_and_columns_change_nothing_that_is_committed(home):
     rows = loans(5)
     register(home, rows)
@@ -118,6 +124,7 @@ def test_new_roles_and_columns_change_nothing_that_is_committed(home):
         portfolios.revise(home, "loans", Schema.parse('{"columns":[{"name":"x"}]}'), Roles(), "x")
 
 
+@pytest.mark.real_parts
 def test_the_contract_stops_a_duplicate_that_the_database_has_forgotten(home):
     rows = loans(2)
     register(home, rows)

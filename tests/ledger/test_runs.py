@@ -6,11 +6,12 @@ from scoretrail.ledger.audit.verdict import audit
 from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.ledgered import catalogue, jobs, reproduction, training
+from scoretrail.pipeline.ledgered.job import Request
 from scoretrail.pipeline.ledgered.prediction import Predictor
 from scoretrail.pipeline.progress import Progress
 from support import book
 
-QUICK = jobs.Request(recipe="scorecard", effort="quick")
+QUICK = Request(recipe="scorecard", effort="quick")
 
 
 def test_provenance_names_the_features_and_no_key_or_protected_column(trained):
@@ -27,6 +28,7 @@ def test_provenance_names_the_features_and_no_key_or_protected_column(trained):
     assert {"python", "scikit-learn"} <= set(run.libraries)
 
 
+@pytest.mark.real_parts
 def test_a_run_that_fails_is_on_chain_with_its_reason(home):
     book.register(home, [row | {"status": "repaid"} for row in book.loans(100)])
     with pytest.raises(BadInput) as refusal:

@@ -6,12 +6,15 @@ import random
 import sqlite3
 from contextlib import closing
 
+import psycopg
+
 from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.records.imports import Terms, import_tape
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.ledgered import jobs, training
+from scoretrail.pipeline.ledgered.job import Request
 
 ROLES = Roles(target="status", bad=("default",), good=("repaid",), key=("loan_id",))
 FLAGS = ["--target", "status", "--bad", "default", "--good", "repaid", "--key", "loan_id"]
@@ -64,13 +67,17 @@ def snapshot(home, portfolio="loans", **period):
 
 
 def train(home, portfolio="loans", by="modeller", recipe="scorecard", **request):
-    request = jobs.Request(recipe=recipe, effort="quick", **request)
+    request = Request(recipe=recipe, effort="quick", **request)
     with jobs.begin(home, portfolio, request, by) as lease:
         return training.run_job(home, lease)
 
 
 def sql(home, statement, *values, file="store.sqlite"):
     """Reach past the product into its storage, as a dishonest operator would."""
+    if url := home.parts.database_url:
+        with psycopg.connect(url.get_secret_value()) as database:
+            cursor = database.execute(statement.replace("?", "%s"), values)
+            return cursor.fetchall() if cursor.description else []
     with closing(sqlite3.connect(home.path / file)) as database, database:
         return database.execute(statement, values).fetchall()
 

@@ -1,29 +1,29 @@
 """A real server in its own process, on a free loopback port."""
 
 import json
+import os
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
+
+from support.parts import environment
 
 SCORETRAIL = [sys.executable, "-P", "-c", "from scoretrail.api.cli.main import main; main()"]
 
 
+def start(home, *arguments, **options):
+    """A command in a process of its own."""
+    command = [*SCORETRAIL, *map(str, arguments), "--json", "--home", str(home.path)]
+    return subprocess.Popen(
+        command, stdout=subprocess.PIPE, env=os.environ | environment(home), **options
+    )
+
+
 @contextmanager
-def serving(home, *options, env=None):
-    command = [*SCORETRAIL, "serve", "--port", "0", "--json", "--home", str(home.path), *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=env) as process:
+def serving(home, *options):
+    with start(home, "serve", "--port", "0", *options) as process:
         try:
             yield json.loads(process.stdout.readline())["url"]
         finally:
             process.terminate()
             process.wait(60)
-
-
-def until(condition, seconds=180):
-    """The first true value of `condition`. The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
-    return value

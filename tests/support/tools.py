@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -24,3 +25,22 @@ def real_data(name):
     if not path.exists():
         pytest.skip(f"the third-party file {name} is not beside the checkout")
     return path
+
+
+def foundry(name):
+    """The program itself: npm's wrapper would not pass a kill on to it."""
+    found = (ROOT / "tests" / "tools" / "node_modules" / "@foundry-rs").glob(f"{name}-*/bin/{name}")
+    return tool(str(next(found, name)))
+
+
+def postgres(name):
+    return tool(str(max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=name)))
+
+
+def until(condition, seconds=180):
+    """The first true value of `condition`. The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return value

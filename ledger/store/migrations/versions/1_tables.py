@@ -9,6 +9,12 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "accounts",
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("nonce", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("address"),
+    )
+    op.create_table(
         "decision_counts",
         sa.Column("portfolio_id", sa.Text(), nullable=False),
         sa.Column("issued", sa.Integer(), nullable=False),
@@ -49,6 +55,7 @@ def upgrade() -> None:
         sa.Column("run_id", sa.Text(), nullable=True),
         sa.Column("model_id", sa.Text(), nullable=True),
         sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("reproduction", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(op.f("ix_jobs_state"), "jobs", ["state"], unique=False)
@@ -61,8 +68,8 @@ def upgrade() -> None:
         sa.Column("parent_id", sa.Text(), nullable=True),
         sa.Column("body", sa.Text(), nullable=False),
         sa.Column("transaction_hash", sa.Text(), nullable=True),
-        sa.Column("block", sa.Integer(), nullable=True),
-        sa.Column("time", sa.Integer(), nullable=True),
+        sa.Column("block", sa.BigInteger(), nullable=True),
+        sa.Column("time", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("number"),
         sa.UniqueConstraint("id"),
         sqlite_autoincrement=True,
@@ -75,7 +82,12 @@ def upgrade() -> None:
         sa.Column("manifest_id", sa.Text(), nullable=False),
         sa.Column("contract", sa.Text(), nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.Column("nonce", sa.Integer(), nullable=True),
         sa.Column("signed", sa.LargeBinary(), nullable=True),
+        sa.Column("signed_at", sa.Double(), nullable=True),
+        sa.Column("fee", sa.BigInteger(), nullable=True),
+        sa.Column("tip", sa.BigInteger(), nullable=True),
+        sa.Column("attempts", sa.LargeBinary(), nullable=True),
         sa.Column("refusal", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("number"),
     )

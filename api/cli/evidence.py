@@ -1,0 +1,97 @@
+"""Evidence that an auditor takes away: `checkpoint`, `bundle` and `verify`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scoretrail.api.cli import options as o
+from scoretrail.api.cli.auditing import read_checkpoint, show_audit
+from scoretrail.api.cli.session import Out, Session, command, group
+
+if TYPE_CHECKING:
+    from scoretrail.api.cli.screen import Screen
+    from scoretrail.ledger.audit.report import Audit
+
+app = group()
+
+
+@command(app, "checkpoint")
+def checkpoint(session: Session, out: Out, url: o.Url = None, token: o.Token = None) -> None:
+    """Write a signed checkpoint of the chain's head."""
+    from scoretrail.ledger.formats.checkpoint import Checkpoint
+
+    if url:
+        from scoretrail.api.remote import Remote
+
+        made = Checkpoint.read(session.enter_context(Remote(url, token)).call("/checkpoint"))
+    else:
+        from scoretrail.ledger.audit import checkpoints
+
+        made = checkpoints.checkpoint(session.home)
+    with session.create_text(out) as file:
+        print(made.model_dump_json(indent=1), file=file)
+    session.answer(
+        {**dict(made.head), "signer": f"0x{made.signer}", "file": out},
+        lambda screen, _: screen.say(
+            f"Wrote {out}: block {made.head.block}, {made.head.hash}.\n"
+            "Keep it where the operator cannot reach it."
+        ),
+    )
+
+
+@command(app, "bundle")
+def bundle(
+    session: Session,
+    id: Annotated[str, typer.Argument(metavar="ID", help="A record, model or decision.")],
+    out: Out,
+    sample: Annotated[int, typer.Option(help="Add so many of a model's records.")] = 0,
+    seed: Annotated[int, typer.Option(help="Picks the sample. The auditor should choose it.")] = 0,
+    url: o.Url = None,
+    token: o.Token = None,
+) -> None:
+    """Pack what proves a record, model or decision offline."""
+    from scoretrail.ledger.formats.bundle import Bundle, Sample
+    from scoretrail.ledger.formats.ids import prefix
+
+    wanted = Sample(size=sample, seed=seed) if sample else None
+    if url:
+        from scoretrail.api.remote import Remote
+
+        server = session.enter_context(Remote(url, token))
+        packed = Bundle.read(server.call(f"/bundles/{prefix(id)}?sample={sample}&seed={seed}"))
+    else:
+        from scoretrail.ledger.bundles.packing import pack
+
+        packed = pack(session.home, id, wanted)
+    with session.create(out) as file:
+        size = file.write(packed.encode())
+    session.answer(
+        {"subject": packed.subject, "subject_id": packed.subject_id, "bytes": size, "file": out},
+        lambda screen, _: screen.say(
+            f"Wrote {out} ({size:,} bytes) for {packed.subject} {packed.subject_id}.\n"
+            f"Check it with: scoretrail verify {out} --checkpoint YOUR_CHECKPOINT"
+        ),
+    )
+
+
+@command(app, "verify")
+def verify(
+    session: Session,
+    bundle: Annotated[Path, typer.Argument(metavar="BUNDLE")],
+    checkpoint: Annotated[Path, o.option("FILE", "Your own checkpoint.")],
+) -> None:
+    """Check a bundle offline, against your checkpoint."""
+    from scoretrail.ledger.bundles.verifier import verify
+    from scoretrail.ledger.formats.bundle import MAX_BYTES, Bundle
+
+    trusted = read_checkpoint(session, checkpoint)
+    session.answer(verify(Bundle.read(session.read(bundle, MAX_BYTES)), trusted), _show_proved)
+
+
+def _show_proved(screen: "Screen", result: "Audit") -> None:
+    import json
+
+    if result.proved:
+        screen.say(json.dumps(result.proved, indent=2, ensure_ascii=False))
+    show_audit(screen, result)

@@ -1,0 +1,100 @@
+"""Raw evidence for `scoretrail audit --url`, which checks it on the auditor's own machine."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from fastapi import Path, Query, Response
+
+from scoretrail.api.http.routing import CurrentHome, Id, needs, router
+from scoretrail.api.wire import adapter
+from scoretrail.ledger.audit.evidence import Index, Matches, Strays
+from scoretrail.ledger.audit.gathering import HomeSource, indexed
+from scoretrail.ledger.errors import NotFound, Unavailable
+from scoretrail.ledger.formats.artefacts import FILE_NAME
+from scoretrail.ledger.formats.blocks import RawBlock
+from scoretrail.ledger.formats.decisions import StoredDecision
+from scoretrail.ledger.formats.stored import StoredRecord
+from scoretrail.ledger.home import Home
+
+routes = router("Evidence")
+MAX_BLOCKS, MAX_DECISIONS = 100, 10_000
+Number = Annotated[int, Query(ge=0, lt=2**30)]
+
+
+def _json(type: Any, value: object) -> Response:
+    # A tampered cell may have any type. It goes out as it is, for the auditor to judge.
+    return Response(
+        adapter(type).dump_json((value,), warnings=False), media_type="application/json"
+    )
+
+
+def _ask(home: Home, type: Any, question: Callable[[HomeSource], object]) -> Response:
+    with home.database.reading() as db:
+        return _json(type, question(HomeSource(home, db)))
+
+
+@routes.get("/evidence/index", **needs("evidence"))
+def evidence_index(home: CurrentHome) -> Response:
+    """The registry, the chain's head and every manifest."""
+    with indexed(home, wait=True) as (index, _):
+        return _json(Index, index)
+
+
+@routes.get("/evidence/blocks", **needs("evidence"))
+def evidence_blocks(home: CurrentHome, first: Number, last: Number) -> Response:
+    """Up to a hundred blocks in their consensus encodings; they end before one that is damaged."""
+    blocks: list[RawBlock] = []
+    last = min(last, first + MAX_BLOCKS - 1, home.chain.head()[0])
+    with home.database.reading() as db:
+        try:
+            for block in HomeSource(home, db).blocks(first, last):
+                blocks.append(block)
+        except Unavailable:
+            raise
+        except Exception:  # The auditor meets the gap, and reports it.
+            pass
+    return _json(list[RawBlock], blocks)
+
+
+@routes.get("/evidence/records", **needs("evidence"))
+def evidence_records(
+    home: CurrentHome, batch: Annotated[int, Query(ge=-(2**31), lt=2**31)]
+) -> Response:
+    """The stored rows of a batch, with their salts."""
+    return _ask(home, list[StoredRecord], lambda source: source.records(batch))
+
+
+@routes.get("/evidence/decisions", **needs("evidence"))
+def evidence_decisions(
+    home: CurrentHome,
+    portfolio_id: Annotated[str, Query(pattern="^[0-9a-f]{64}$")],
+    first: Number,
+    size: Annotated[int, Query(ge=0, le=MAX_DECISIONS)],
+) -> Response:
+    return _ask(
+        home, list[StoredDecision], lambda source: source.decisions(portfolio_id, first, size)
+    )
+
+
+@routes.get("/evidence/strays", **needs("evidence"))
+def evidence_strays(home: CurrentHome) -> Response:
+    return _ask(home, Strays, HomeSource.strays)
+
+
+@routes.get("/evidence/matches/{id}", **needs("evidence"))
+def evidence_matches(home: CurrentHome, id: Id) -> Response:
+    return _ask(home, Matches, lambda source: source.matches(id))
+
+
+@routes.get(
+    "/evidence/artefacts/{name}",
+    response_class=Response,
+    responses={200: {"content": {"application/octet-stream": {}}}},
+    **needs("evidence"),
+)
+def evidence_artefact(
+    home: CurrentHome, name: Annotated[str, Path(pattern=f"^{FILE_NAME}$")]
+) -> Response:
+    if (content := home.artefacts.read(name)) is None:
+        raise NotFound("There is no such artefact.")
+    return Response(content, media_type="application/octet-stream")

@@ -1,0 +1,65 @@
+"""A log line and metrics for each request. Both name the route, and never what was sent to it."""
+
+import logging
+from time import perf_counter
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from scoretrail.ledger.decisions.anchoring import unbatched
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.store import outbox
+from scoretrail.pipeline.ledgered import jobs
+
+_log = logging.getLogger("scoretrail")
+_METHODS = {"GET", "HEAD", "POST", "PUT"}
+
+
+class Telemetry:
+    def __init__(self, home: Home) -> None:
+        self._home, self._registry = home, CollectorRegistry()
+        common: dict[str, Any] = {"namespace": "scoretrail", "registry": self._registry}
+        self.requests = Counter(
+            "requests", "HTTP requests", ["method", "route", "status"], **common
+        )
+        self.seconds = Histogram("request_seconds", "Time to answer", ["route"], **common)
+        self._waiting = Gauge("waiting", "Work that is stored and not yet done", ["kind"], **common)
+
+    def exposition(self) -> bytes:
+        with self._home.database.reading() as db:
+            self._waiting.labels("transactions").set(outbox.waiting(db, outbox.newest(db)))
+            self._waiting.labels("decisions").set(sum(map(len, unbatched(db).values())))
+        self._waiting.labels("jobs").set(len(jobs.listing(self._home, "queued")))
+        return generate_latest(self._registry)
+
+
+class Observer:
+    def __init__(self, app: ASGIApp, telemetry: Telemetry) -> None:
+        self._app, self._telemetry = app, telemetry
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, status = perf_counter(), 500
+
+        async def noted(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            return await self._app(scope, receive, noted)
+        finally:
+            seconds, route = perf_counter() - started, getattr(scope.get("route"), "path", "none")
+            method = scope["method"] if scope["method"] in _METHODS else "other"
+            user = scope.get("state", {}).get("user")
+            self._telemetry.requests.labels(method, route, status).inc()
+            self._telemetry.seconds.labels(route).observe(seconds)
+            fields = {
+                "method": method,
+                "route": route,
+                "status": status,
+                "user": user and user.name,
+            }
+            _log.info("request", extra={"fields": fields | {"ms": round(1000 * seconds, 1)}})

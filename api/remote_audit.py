@@ -1,0 +1,87 @@
+"""An audit of someone else's server. It downloads evidence, and asks for no verdict."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import Any, TypeVar, cast
+
+from pydantic import ValidationError
+
+from scoretrail.api.remote import Remote
+from scoretrail.api.wire import adapter
+from scoretrail.ledger.audit.evidence import Index, Matches, Strays
+from scoretrail.ledger.audit.report import Audit
+from scoretrail.ledger.audit.verdict import Question, conduct
+from scoretrail.ledger.errors import Finding, IntegrityFailure, NotFound, explained
+from scoretrail.ledger.formats.blocks import RawBlock
+from scoretrail.ledger.formats.decisions import StoredDecision
+from scoretrail.ledger.formats.stored import StoredRecord
+
+T = TypeVar("T")
+
+
+class RemoteSource:
+    def __init__(self, server: Remote) -> None:
+        self._server = server
+        # Asked before the index, which then has every batch and decision that these name.
+        self._strays = self._get(Strays, "strays")
+        self.index = self._get(Index, "index")
+
+    def blocks(self, first: int, last: int) -> Iterator[RawBlock]:
+        while first <= last and (
+            page := self._get(list[RawBlock], f"blocks?first={first}&last={last}")
+        ):
+            yield from page
+            first += len(page)
+
+    def records(self, batch: int) -> list[StoredRecord]:
+        return self._get(list[StoredRecord], f"records?batch={batch}")
+
+    def decisions(self, portfolio_id: str, first: int, size: int) -> list[StoredDecision]:
+        return self._get(
+            list[StoredDecision], f"decisions?portfolio_id={portfolio_id}&first={first}&size={size}"
+        )
+
+    def strays(self) -> Strays:
+        return self._strays
+
+    def matches(self, prefix: str) -> Matches:
+        return self._get(Matches, f"matches/{prefix}")
+
+    def artefact(self, name: str) -> bytes | None:
+        try:
+            return self._server.call(f"/evidence/artefacts/{name}")
+        except NotFound:
+            return None
+
+    def _get(self, type: type[T], path: str) -> T:
+        try:
+            found: tuple[T] = adapter(cast(Any, type)).validate_json(
+                self._server.call(f"/evidence/{path}")
+            )
+        except ValidationError as error:
+            message = (
+                f"The server's evidence is not well formed: {explained(error.errors()[:2])[:300]}."
+            )
+            raise IntegrityFailure(
+                [Finding(code="evidence-malformed", subject=path, message=message)]
+            ) from None
+        return found[0]
+
+
+def audit_remote(server: Remote, question: Question) -> Audit:
+    """A server cannot hold still, so an audit that failed while it erased is made again."""
+    sources: list[RemoteSource] = []
+
+    def opening() -> Any:
+        sources.append(RemoteSource(server))
+        return nullcontext((sources[-1].index, sources[-1]))
+
+    def erasures(source: RemoteSource) -> int:
+        return sum(row.kind.endswith("erasure") for row in source.index.manifests)
+
+    for _ in range(3):
+        result = conduct(opening, question)
+        emptied = any(finding.code.endswith("-destroyed") for finding in result.findings)
+        if not emptied or erasures(RemoteSource(server)) == erasures(sources[-1]):
+            break
+    return result

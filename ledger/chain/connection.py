@@ -1,0 +1,52 @@
+"""What the ledger needs of a chain. The embedded one and a node both give it."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple, Protocol
+
+from scoretrail.ledger.formats.blocks import RawBlock
+
+
+class Receipt(NamedTuple):
+    succeeded: bool
+    block: int
+    time: int
+    final: bool
+    """Whether it has the confirmations that were asked for."""
+
+
+class Fees(NamedTuple):
+    most: int
+    tip: int
+
+
+class Chain(Protocol):
+    """Addresses are bare hexadecimal. An outage raises Unavailable."""
+
+    chain_id: int
+
+    def head(self) -> tuple[int, bytes]:
+        """The number and hash of the newest final block."""
+
+    def block_hash(self, number: int) -> bytes: ...
+
+    def blocks(self, first: int, last: int, addresses: Collection[str]) -> Iterator[RawBlock]:
+        """A block may come without its body if its header rules out logs of these contracts."""
+
+    def nonce(self, address: str) -> int: ...
+
+    def balance(self, address: str) -> int: ...
+
+    def fees(self) -> Fees: ...
+
+    def gas_limit(self) -> int:
+        """The most that one transaction may ask for."""
+
+    def send(self, signed: bytes) -> None:
+        """Offer a transaction. It is no error if the chain already has it."""
+
+    def receipt(self, transaction_hash: bytes) -> Receipt | None: ...
+
+    def revert_data(self, sender: str, to: str, data: bytes) -> bytes:
+        """What this call reverts with now."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,73 @@
+"""Deploying the registries, and recognising them afterwards."""
+
+import time
+from hashlib import sha256
+
+from eth_hash.auto import keccak
+
+from scoretrail.contracts.artefact import NAMES, artefact
+from scoretrail.ledger.chain.connection import Chain
+from scoretrail.ledger.errors import Finding, IntegrityFailure, Unavailable
+from scoretrail.ledger.formats.blocks import Deployment, Registry
+from scoretrail.ledger.formats.ethereum import contract_address, signed_transaction
+from scoretrail.ledger.formats.signatures import address_of
+
+_GAS = 4_000_000
+
+
+def deploy(chain: Chain, key: bytes, *, embedded: bool, wait_seconds: float) -> Registry:
+    """Deploy with an account's first transactions, or finish doing so after a crash."""
+    admin = address_of(key)
+    require_funds(chain, admin)
+    done = chain.nonce(admin)
+    registry = Registry(
+        embedded=embedded,
+        chain_id=chain.chain_id,
+        genesis=chain.block_hash(0).hex(),
+        first_block=0 if done else chain.head()[0],
+        admin=admin,
+        account=admin,
+        contracts={
+            name: Deployment(
+                address=contract_address(admin, nonce),
+                code=sha256(artefact(name).bytecode).hexdigest(),
+            )
+            for nonce, name in enumerate(NAMES)
+        },
+    )
+    for nonce, name in list(enumerate(NAMES))[done:]:
+        most, tip = chain.fees()
+        code, gas = registry.creation_code(name), min(_GAS, chain.gas_limit())
+        signed = signed_transaction([chain.chain_id, nonce, tip, most, gas, b"", code], key)
+        chain.send(signed)
+        deadline = time.monotonic() + wait_seconds
+        while not ((receipt := chain.receipt(keccak(signed))) and receipt.final):
+            if time.monotonic() > deadline:
+                raise Unavailable(f"The node has not confirmed the {name}. Deploy again to go on.")
+            time.sleep(0.1)
+        if not receipt.succeeded:
+            raise Unavailable(f"The {name} did not deploy. The chain must run Cancun or later.")
+    return registry
+
+
+def require_funds(chain: Chain, address: str) -> None:
+    if chain.fees().most and not chain.balance(address):
+        raise Unavailable(
+            f"The account 0x{address} has nothing to pay for gas. Fund it, and try again."
+        )
+
+
+def require_same_chain(chain: Chain, registry: Registry) -> None:
+    expected, observed = (
+        (registry.chain_id, registry.genesis),
+        (chain.chain_id, chain.block_hash(0).hex()),
+    )
+    if expected != observed:
+        finding = Finding(
+            code="chain-replaced",
+            subject="block 0",
+            message="The node has another chain ID or genesis than the registry's.",
+            expected=str(expected),
+            observed=str(observed),
+        )
+        raise IntegrityFailure([finding])

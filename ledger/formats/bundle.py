@@ -1,0 +1,97 @@
+"""An evidence bundle: one canonical JSON document, with no file names and no compression."""
+
+from hashlib import sha256
+from itertools import count
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StringConstraints
+
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.blocks import Count
+from scoretrail.ledger.formats.checkpoint import Checkpoint
+from scoretrail.ledger.formats.documents import read_document
+from scoretrail.ledger.formats.encoding import canonical, tag
+from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.formats.manifests import Hash
+
+MAX_BYTES = 1 << 30
+MAX_SAMPLE = 10_000
+Hex = Annotated[str, StringConstraints(pattern="^(?:[0-9a-f]{2})*$")]
+Path = Annotated[tuple[Hash, ...], Field(max_length=64)]
+
+
+class ProvedManifest(Frozen):
+    kind: str
+    body: str
+    block: Count
+    index: Count
+    """Of its transaction in the block."""
+    receipt_proof: Annotated[tuple[Hex, ...], Field(max_length=64)]
+    """The nodes of the receipts trie, from the root to the leaf that holds the receipt."""
+
+
+class ProvedRecord(Frozen):
+    batch_id: Hash
+    index: Count
+    path: Path
+    commitment: Hash
+    salt: Hash | None
+    content: str | None
+    snapshot_path: Path | None
+    """For a record of a model's sample."""
+
+
+class ProvedDecision(Frozen):
+    body: str
+    salt: Hash | None
+    sealed: str | None
+    batch_id: Hash
+    path: Path
+
+
+class Sample(Frozen):
+    size: int = Field(ge=1, le=MAX_SAMPLE)
+    seed: Count
+
+    def places(self, root: str, rows: int) -> list[int]:
+        """Which of a snapshot's rows it takes. Only whoever chooses the seed can steer that."""
+        chosen: dict[int, None] = {}
+        for draw in count():
+            if len(chosen) == min(self.size, rows):
+                break
+            digest = sha256(tag("sample") + canonical([root, self.seed, draw])).digest()
+            chosen[int.from_bytes(digest) % rows] = None
+        return sorted(chosen)
+
+
+class Bundle(Frozen):
+    format: Literal["scoretrail/bundle/1"]
+    subject: Literal["record", "model", "decision"]
+    subject_id: Hash
+    checkpoint: Checkpoint
+    """The operator's, for the last header. A verifier's trust comes from its own."""
+    headers: Annotated[tuple[Hex, ...], Field(min_length=1)]
+    manifests: Annotated[tuple[ProvedManifest, ...], Field(min_length=1)]
+    records: tuple[ProvedRecord, ...]
+    decision: ProvedDecision | None
+    artefacts: dict[str, Hex]
+    """A model's files, by the field that names each."""
+    sample: Sample | None
+    digest: Hash
+    """Of all the rest. It shows damage even to a part that another value would serve as well."""
+
+    def sealed(self) -> Self:
+        body = canonical(self.model_dump(mode="json", exclude={"digest"}))
+        return self.model_copy(update={"digest": sha256(tag("bundle") + body).hexdigest()})
+
+    def encode(self) -> bytes:
+        return canonical(self.model_dump(mode="json"))
+
+    @classmethod
+    def read(cls, data: bytes) -> Self:
+        bundle = read_document(cls, "bundle", data, MAX_BYTES)
+        if bundle.encode() != data:
+            raise BadInput(
+                "The bundle has been saved again in another form. Use it as it was made."
+            )
+        return bundle

@@ -1,0 +1,27 @@
+"""Reading a JSON document that names its format, from someone who is not trusted."""
+
+import codecs
+import re
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from scoretrail.ledger.errors import BadInput, TooLarge, explained
+
+T = TypeVar("T", bound=BaseModel)
+
+
+def read_document(cls: type[T], kind: str, data: bytes, limit: int) -> T:
+    if len(data) > limit:
+        raise TooLarge(f"The {kind} is past the limit of {limit:,} bytes.")
+    try:
+        return cls.model_validate_json(data.removeprefix(codecs.BOM_UTF8), strict=True)
+    except ValidationError as error:
+        faults = error.errors(include_url=False, include_input=False)
+    named = re.search(rb'"format":\s*"scoretrail/%b/([0-9]{1,9})"' % kind.encode(), data)
+    if named and int(named[1]) > 1:
+        raise BadInput(
+            f"The {kind} has format {int(named[1])}, which is newer than this "
+            "program's. Upgrade scoretrail."
+        )
+    raise BadInput(f"This is not a whole scoretrail {kind}: {explained(faults[:3])[:300]}.")

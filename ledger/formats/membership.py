@@ -1,0 +1,32 @@
+"""The manifests that say which keys and installations may write to a registry."""
+
+from scoretrail.ledger.formats.blocks import Address, Signature
+from scoretrail.ledger.formats.manifests import NOTHING, Act, Hash
+
+
+class Rotation(Act):
+    kind, contract = "rotation", "RecordRegistry"
+    function, event = "rotateKey", "KeyRotated"
+
+    portfolio_id: Hash = NOTHING
+    principal: Address
+    key: Address
+    consent: Signature
+    """By the new key, for the contract."""
+    endorsement: Signature
+    """By the old key, for checkpoints."""
+
+
+class Admission(Act):
+    portfolio_id: Hash = NOTHING
+    account: Address
+
+
+class ProviderAdmission(Admission):
+    kind, contract = "provider-admission", "RecordRegistry"
+    function, event = "admitProvider", "ProviderAdmitted"
+
+
+class ModellerAdmission(Admission):
+    kind, contract = "modeller-admission", "ModelRegistry"
+    function, event = "admitModeller", "ModellerAdmitted"

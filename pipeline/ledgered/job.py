@@ -1,0 +1,64 @@
+"""A job as users see it: what was asked, how far it is, and what came of it."""
+
+import datetime
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from scoretrail.ledger.audit.report import Verdict
+from scoretrail.ledger.errors import Finding
+from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.records.period import Period
+from scoretrail.pipeline.plan import DEFAULT_RECIPE, Effort, Plan, make_plan
+
+State = Literal["queued", "running", "finished", "failed", "cancelled"]
+Outcome = Literal["reproduced", "mismatch", "libraries-differ", "records-erased"]
+
+
+class Reproduction(Frozen):
+    model_id: str
+    verdict: Verdict
+    outcome: Outcome
+    findings: tuple[Finding, ...]
+    rows: int
+    erased: int
+    """Records of the snapshot that have been erased since, and so could not be trained on."""
+    largest_difference: float
+    """Between a record's PD from the committed model and from the new one."""
+    libraries: dict[str, tuple[str | None, str | None]]
+    """Each library that differs, with its committed and its installed version."""
+
+
+class Request(Period):
+    recipe: str = DEFAULT_RECIPE
+    effort: Effort = "standard"
+    seed: int = 0
+    settings: dict[str, JsonValue] = Field(
+        default_factory=dict, description="Overrides of the recipe's settings."
+    )
+
+    def plan(self) -> Plan:
+        return make_plan(self.recipe, self.effort, self.seed, self.settings)
+
+
+class Job(Frozen):
+    job_id: str
+    portfolio_id: str
+    request: Request | None
+    """None for a job that reproduces the model `model_id`."""
+    by: str
+    state: State
+    attempt: int
+    created: datetime.datetime
+    stage: str | None
+    done: int | None
+    total: int | None
+    best: float | None
+    run_id: str | None
+    model_id: str | None
+    error: str | None
+    reproduction: Reproduction | None
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("queued", "running")

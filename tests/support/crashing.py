@@ -1,0 +1,124 @@
+"""Kills an operation after each of its durable steps in turn: python -m support.crashing HOME MODEL
+
+Each try runs in a fork, so that the libraries are imported once. After each kill another fork does
+what a user would, which is to run the operation again, and checks the outcome.
+"""
+
+import gc
+import itertools
+import json
+import os
+import shutil
+import signal
+import sys
+import traceback
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.chain.embedded import EmbeddedChain
+from scoretrail.ledger.decisions import log, reviews
+from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import erasure, portfolios
+from scoretrail.ledger.upkeep.rotation import rotate
+from scoretrail.pipeline.ledgered import catalogue, reporter
+from support import book, service
+
+NEW = book.loans(4, seed=3, start=9000)
+CHANGED = [{"loan_id": f"L00000{n}", "income": "5"} for n in range(4)]
+
+
+def operations(model_id):
+    """For each: the operation, and what must hold once it has run to its end."""
+    return {
+        "register": (
+            lambda h: book.register(h, NEW),
+            lambda h: portfolios.show(h, "loans").records == 604,
+        ),
+        "amend": (
+            lambda h: book.register(h, CHANGED, amend=True),
+            lambda h: portfolios.show(h, "loans").amendments == 4,
+        ),
+        "train": (
+            book.train,
+            lambda h: {run.state for run in catalogue.runs(h)} <= {"finished", "failed"},
+        ),
+        "approve": (
+            lambda h: service.approve(h, model_id, cutoff="0.5"),
+            lambda h: reviews.live(h, "loans").approval.policy.cutoff == 0.5,
+        ),
+        "decide": (
+            lambda h: (service.decide(h, NEW, "retry"), anchor(h)),
+            lambda h: log.listing(h, "loans", 1)[0].number == 44,
+        ),
+        "erase": (
+            lambda h: erasure.erase(h, "loans", erasure.Request(keys=[["L000001"]]), "lender"),
+            lambda h: not book.files_holding(h, b"L000001"),
+        ),
+        "rotate": (
+            lambda h: rotate(h, "admin"),
+            lambda h: book.register(h, CHANGED, amend=True).amended == 4,
+        ),
+    }
+
+
+def die_after(step):
+    steps = itertools.count(1)
+
+    def counted(function):
+        def run(*arguments):
+            result = function(*arguments)
+            if next(steps) == step:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return result
+
+        return run
+
+    for owner, name in ((Connection, "commit"), (EmbeddedChain, "send"), (Path, "replace")):
+        setattr(owner, name, counted(getattr(owner, name)))
+    reporter.Reporter._save = lambda _: None  # Progress is no step that anything depends on.
+
+
+def forked(path, action):
+    if pid := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    try:
+        with Home(path) as home:
+            home.relay.batch_size = lambda: 2
+            action(home)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+
+def try_once(template, operation, holds, step):
+    """Whether the operation was killed."""
+
+    def recover(home):
+        operation(home)
+        assert holds(home)
+        assert audit(home).findings == ()
+
+    path = shutil.copytree(template, template.with_name("crashed"))
+    code = forked(path, lambda home: (die_after(step), operation(home)))
+    assert code in (0, -signal.SIGKILL)
+    assert forked(path, recover) == 0, f"after step {step}"
+    shutil.rmtree(path)
+    return code != 0
+
+
+if __name__ == "__main__":
+    kills = {}
+    with Home(shutil.copytree(sys.argv[1], f"{sys.argv[1]}-warm")) as warm:
+        for operation, _ in operations(sys.argv[2]).values():
+            operation(warm)  # So that no fork has anything to import.
+    gc.freeze()
+    for name, (operation, holds) in operations(sys.argv[2]).items():
+        survived = (
+            n for n in itertools.count(1) if not try_once(Path(sys.argv[1]), operation, holds, n)
+        )
+        kills[name] = next(survived) - 1
+    print(json.dumps(kills))

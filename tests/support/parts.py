@@ -1,0 +1,102 @@
+"""A real PostgreSQL server and a real Ethereum node, each on a free loopback port."""
+
+import itertools
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from contextlib import AbstractContextManager, suppress
+
+import httpx
+import psycopg
+
+from support.tools import foundry, postgres, until
+
+
+def environment(home):
+    """The variables that give another process the same parts."""
+    return {
+        f"SCORETRAIL_{name.upper()}": str(getattr(value, "get_secret_value", lambda v=value: v)())
+        for name, value in home.parts
+        if value is not None
+    }
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Postgres(AbstractContextManager):
+    def __enter__(self):
+        self._server, self._names = postgres("postgres"), itertools.count()
+        self._folder, self._port = tempfile.mkdtemp(prefix="scoretrail-pg-"), free_port()
+        self._as = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}  # It refuses root.
+        if self._as:
+            shutil.chown(self._folder, "nobody")
+        setup = [postgres("initdb"), "-D", self._folder, "-U", "test", "-A", "trust", "-E", "UTF8"]
+        subprocess.run([*setup, "--no-sync"], check=True, capture_output=True, **self._as)
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.crash()
+        shutil.rmtree(self._folder)
+
+    def start(self):
+        options = ["-D", self._folder, "-h", "127.0.0.1", "-p", str(self._port), "-k", ""]
+        self._process = subprocess.Popen(
+            [self._server, *options], stderr=subprocess.DEVNULL, **self._as
+        )
+        until(self._answers)
+
+    def crash(self):
+        """An immediate shutdown, which writes nothing more and needs recovery."""
+        self._process.send_signal(signal.SIGQUIT)
+        self._process.wait()
+
+    def new_database(self):
+        name = f"home{next(self._names)}"
+        with psycopg.connect(self._url("postgres"), autocommit=True) as admin:
+            admin.execute(f"CREATE DATABASE {name}")
+        return self._url(name)
+
+    def _url(self, name):
+        return f"postgresql://test@127.0.0.1:{self._port}/{name}"
+
+    def _answers(self):
+        with suppress(psycopg.OperationalError), psycopg.connect(self._url("postgres")):
+            return True
+
+
+class Anvil(AbstractContextManager):
+    def __init__(self, *options):
+        self._options, self._port = options, free_port()
+        self.url = f"http://127.0.0.1:{self._port}"
+
+    def __enter__(self):
+        command = [foundry("anvil"), "--host", "127.0.0.1", "--port", str(self._port), "--silent"]
+        self._process = subprocess.Popen([*command, *self._options])
+        self._client = httpx.Client(timeout=120)
+        until(self._answers)
+        return self
+
+    def __exit__(self, *_):
+        self._client.close()
+        self._process.terminate()
+        self._process.wait()
+
+    def __call__(self, method, *params):
+        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        answer = self._client.post(self.url, json=request).json()
+        assert "error" not in answer, answer
+        return answer["result"]
+
+    def fund(self, address):
+        self("anvil_setBalance", address, hex(10**22))
+
+    def _answers(self):
+        with suppress(httpx.TransportError):
+            return self("eth_chainId")
