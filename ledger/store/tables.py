@@ -26,7 +26,7 @@ manifests = Table(
     Column("portfolio_id", Text, nullable=False),
     Column("parent_id", Text, index=True),
     Column("body", Text, nullable=False),
-    Column("transaction_hash", Text),
+    Column("transaction_hash", Text, index=True),
     Column("block", BigInteger),
     Column("time", BigInteger),
     Index("ix_manifests_kind", "kind", "portfolio_id"),
@@ -106,6 +106,24 @@ users = Table(
     Column("role", Text, nullable=False),
     Column("token_hash", Text, nullable=False, unique=True),
     Column("revoked", Boolean, nullable=False),
+)
+
+# A console session stands for the token that opened it, and so ends with that token.
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("cookie_hash", Text, primary_key=True),
+    Column("token_hash", Text, nullable=False),
+    Column("expires", Double, nullable=False),
+)
+
+# The last audit of each subject, as a reminder. No audit reads it.
+audits = Table(
+    "audits",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("time", Double, nullable=False, index=True),
+    Column("body", Text, nullable=False),
 )
 
 jobs = Table(

@@ -15,6 +15,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("address"),
     )
     op.create_table(
+        "audits",
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("subject"),
+    )
+    op.create_index(op.f("ix_audits_time"), "audits", ["time"], unique=False)
+    op.create_table(
         "decision_counts",
         sa.Column("portfolio_id", sa.Text(), nullable=False),
         sa.Column("issued", sa.Integer(), nullable=False),
@@ -76,6 +84,9 @@ def upgrade() -> None:
     )
     op.create_index("ix_manifests_kind", "manifests", ["kind", "portfolio_id"], unique=False)
     op.create_index(op.f("ix_manifests_parent_id"), "manifests", ["parent_id"], unique=False)
+    op.create_index(
+        op.f("ix_manifests_transaction_hash"), "manifests", ["transaction_hash"], unique=False
+    )
     op.create_table(
         "outbox",
         sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
@@ -103,6 +114,13 @@ def upgrade() -> None:
         sa.Column("erasure", sa.Integer(), nullable=True),
         sa.PrimaryKeyConstraint("batch", "position"),
         sa.UniqueConstraint("uid", "version", name="uq_records_version"),
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("cookie_hash", sa.Text(), nullable=False),
+        sa.Column("token_hash", sa.Text(), nullable=False),
+        sa.Column("expires", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("cookie_hash"),
     )
     op.create_table(
         "trials",
