@@ -122,12 +122,7 @@ contract RecordRegistry is Principals {
         onlyRole(PROVIDER_ROLE)
     {
         uint32 number = _addBatch(id, portfolioId, schemaId, root, uids.length);
-        uint256 registered = _pack(Record(State.Registered, 1, number, _msgSender()));
-        for (uint256 i; i < uids.length; ++i) {
-            bytes32 uid = uids[i];
-            if (_records[uid] != 0) revert DuplicateRecord(uid);
-            _records[uid] = registered;
-        }
+        _register(uids, _pack(Record(State.Registered, 1, number, _msgSender())));
         emit BatchRegistered(id, portfolioId, schemaId, root, uids);
     }
 
@@ -210,6 +205,26 @@ contract RecordRegistry is Principals {
         _batches[id] = Batch(root, uint32(size), uint32(portfolio.batchIds.length), uint64(block.number));
         portfolio.batchIds.push(id);
         return portfolio.number;
+    }
+
+    /// @dev For each UID: `if (_records[uid] != 0) revert DuplicateRecord(uid); _records[uid] = packed;`
+    /// The compiler's loop for that runs twice the instructions, and is most of an import's time.
+    function _register(bytes32[] calldata uids, uint256 packed) private {
+        bytes4 duplicate = DuplicateRecord.selector;
+        assembly ("memory-safe") {
+            mstore(32, _records.slot)
+            let end := add(uids.offset, shl(5, uids.length))
+            for { let next := uids.offset } lt(next, end) { next := add(next, 32) } {
+                mstore(0, calldataload(next))
+                let slot := keccak256(0, 64)
+                if sload(slot) {
+                    mstore(0, duplicate)
+                    mstore(4, calldataload(next))
+                    revert(0, 36)
+                }
+                sstore(slot, packed)
+            }
+        }
     }
 
     function _move(bytes32 uid, address provider, uint32 portfolioNumber, State to) private returns (uint32 version) {

@@ -158,7 +158,7 @@ class Home:
         key = bytes.fromhex(self.keys.signing_keys[0])
         chain = EmbeddedChain(self._private(CHAIN), chain_id_of(address_of(key)))
         try:
-            chain.begin(address_of(key))
+            chain.machine.begin(address_of(key))
             return deploy(chain, key, embedded=True, wait_seconds=0)
         finally:
             chain.close()

@@ -1,5 +1,6 @@
 """The `scoretrail` command: its subcommands, and the exit code for each family of error."""
 
+import gc
 import json
 import sys
 import traceback
@@ -91,4 +92,6 @@ def _explain(error: Exception) -> tuple[int, dict[str, object]]:
 
 
 def main() -> None:
+    # py-evm and the readers make millions of short-lived objects, and very few cycles.
+    gc.set_threshold(100_000)
     sys.exit(run(sys.argv[1:]))

@@ -1,6 +1,7 @@
 """Raw evidence for `scoretrail audit --url`, which checks it on the auditor's own machine."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import Path, Query, Response
@@ -8,8 +9,8 @@ from fastapi import Path, Query, Response
 from scoretrail.api.http.routing import CurrentHome, Id, needs, router
 from scoretrail.api.wire import adapter
 from scoretrail.ledger.audit.evidence import Index, Matches, Strays
-from scoretrail.ledger.audit.gathering import HomeSource, indexed
-from scoretrail.ledger.errors import NotFound, Unavailable
+from scoretrail.ledger.audit.gathering import HomeSource, blocks_of, indexed
+from scoretrail.ledger.errors import IntegrityFailure, NotFound
 from scoretrail.ledger.formats.artefacts import FILE_NAME
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.decisions import StoredDecision
@@ -45,14 +46,9 @@ def evidence_blocks(home: CurrentHome, first: Number, last: Number) -> Response:
     """Up to a hundred blocks in their consensus encodings; they end before one that is damaged."""
     blocks: list[RawBlock] = []
     last = min(last, first + MAX_BLOCKS - 1, home.chain.head()[0])
-    with home.database.reading() as db:
-        try:
-            for block in HomeSource(home, db).blocks(first, last):
-                blocks.append(block)
-        except Unavailable:
-            raise
-        except Exception:  # The auditor meets the gap, and reports it.
-            pass
+    with suppress(IntegrityFailure):  # The auditor meets the gap, and reports it.
+        for block in blocks_of(home, first, last):
+            blocks.append(block)
     return _json(list[RawBlock], blocks)
 
 

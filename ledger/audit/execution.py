@@ -29,9 +29,9 @@ def execute_again(inspection: Inspection, stored: Path | None) -> None:
                 time = read_header(block.header).time
                 try:
                     if number:
-                        replica.mine(block.transactions or (), time)
+                        replica.machine.mine(block.transactions or (), time)
                     else:
-                        replica.begin(registry.admin, time)
+                        replica.machine.begin(registry.admin, time)
                     observed = replica.head()[1]
                 except ValidationError:
                     observed = None

@@ -5,6 +5,9 @@ from typing import NamedTuple, Protocol
 
 from scoretrail.ledger.formats.blocks import RawBlock
 
+EMBEDDED_GAS = 30_000_000
+"""The most that one transaction or call may use on the embedded chain."""
+
 
 class Receipt(NamedTuple):
     succeeded: bool

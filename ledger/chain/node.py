@@ -43,9 +43,6 @@ class Node:
     def block_hash(self, number: int) -> bytes:
         return unhex(self._block(hex(number))["hash"])
 
-    def code(self, address: str) -> bytes:
-        return unhex(self.call("eth_getCode", f"0x{address}", "latest"))
-
     def blocks(self, first: int, last: int, addresses: Collection[str]) -> Iterator[RawBlock]:
         for start in range(first, last + 1, _PAGE):
             numbers = range(start, min(start + _PAGE, last + 1))

@@ -8,8 +8,9 @@ from eth.abc import VirtualMachineAPI
 from eth.exceptions import HeaderNotFound
 from eth_typing import Address, BlockNumber, Hash32
 
-from scoretrail.ledger.chain.embedded import EmbeddedChain, execute
+from scoretrail.ledger.chain.embedded import EmbeddedChain
 from scoretrail.ledger.chain.encodings import Json, unhex
+from scoretrail.ledger.chain.machine import execute
 from scoretrail.ledger.chain.views import block_view, data, receipt_views
 from scoretrail.ledger.formats.blocks import RawBlock
 
@@ -79,7 +80,7 @@ class Rpc:
             return 0 if name == "earliest" else self._chain.head()[0]
         if len(name) != 66:
             return int(name, 16) if 0 <= int(name, 16) <= self._chain.head()[0] else None
-        with self._chain.loaded() as chain:
+        with self._chain.machine.loaded() as chain:
             try:
                 return chain.get_block_header_by_hash(Hash32(_sized(name, 32))).block_number
             except HeaderNotFound:
@@ -148,7 +149,7 @@ class Rpc:
     def _machine(self, at: Any) -> Iterator[VirtualMachineAPI]:
         if (number := self._number(at)) is None:
             raise _Fault(-32001, "There is no such block.")
-        with self._chain.loaded() as chain:
+        with self._chain.machine.loaded() as chain:
             yield chain.get_vm(chain.get_canonical_block_header_by_number(BlockNumber(number)))
 
 

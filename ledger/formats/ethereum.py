@@ -101,6 +101,10 @@ def proved_receipt(root: bytes, index: int, proof: Sequence[bytes]) -> bytes:
     raise ValueError("the receipt does not hash up to its block")
 
 
+def succeeded(receipt: bytes) -> bool:
+    return bool(rlp.decode(receipt[1:] if receipt[0] < 0x80 else receipt)[0] == b"\x01")
+
+
 def logs_of(receipt: bytes) -> list[Log]:
     """None for a transaction that failed."""
     status, _, _, logs = rlp.decode(receipt[1:] if receipt[0] < 0x80 else receipt)

@@ -18,7 +18,7 @@ class Caller:
 
     def contract(self, name):
         address = Web3.to_checksum_address(self._home.registry.addresses[name])
-        return self._home.chain.web3.eth.contract(address, abi=artefact(name).abi)
+        return self._home.chain.machine.web3.eth.contract(address, abi=artefact(name).abi)
 
     def send(self, name, function, *arguments):
         """None, or the name of the error that the transaction reverted with."""
@@ -27,7 +27,7 @@ class Caller:
         sender, to = self.address[2:], contract.address[2:]
         fields = [chain.chain_id, chain.nonce(sender), 0, 0, 10**7, bytes.fromhex(to), data]
         signed = signed_transaction(fields, self.key)
-        if chain.receipt(chain.web3.eth.send_raw_transaction(signed)).succeeded:
+        if chain.receipt(chain.machine.web3.eth.send_raw_transaction(signed)).succeeded:
             return None
         return describe_error(name, chain.revert_data(sender, to, data)).partition("(")[0]
 

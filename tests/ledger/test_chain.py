@@ -48,7 +48,7 @@ def test_each_home_has_its_own_keys_chain_id_and_genesis(home, tmp_path):
         assert other.keys.uid_secret != home.keys.uid_secret
         assert other.registry.chain_id != home.registry.chain_id
         assert other.registry.genesis != home.registry.genesis
-        assert other.chain.web3.eth.accounts == []
+        assert other.chain.machine.web3.eth.accounts == []
         assert stat.S_IMODE(other.path.stat().st_mode) == 0o700
         for name in ("keys.json", "store.sqlite", "chain.sqlite"):
             assert stat.S_IMODE((other.path / name).stat().st_mode) == 0o600
@@ -59,7 +59,7 @@ def test_a_transaction_for_another_chain_is_refused(home):
     signed = Account.sign_transaction(fields, home.keys.signing_keys[0]).raw_transaction
     before = home.chain.head()
     with pytest.raises(ValidationError, match="signed for chain 1"):
-        home.chain.web3.eth.send_raw_transaction(signed)
+        home.chain.machine.web3.eth.send_raw_transaction(signed)
     assert home.chain.head() == before
 
 
@@ -67,7 +67,7 @@ def test_block_times_follow_the_clock(home):
     started = int(time.time())
     for loan in book.loans(15):
         book.register(home, [loan])
-    assert started <= home.chain.web3.eth.get_block("latest")["timestamp"] <= time.time()
+    assert started <= home.chain.machine.web3.eth.get_block("latest")["timestamp"] <= time.time()
 
 
 @pytest.mark.real_parts
