@@ -8,6 +8,7 @@ from scoretrail.api.cli.screen import Bar
 from scoretrail.api.cli.session import Session
 from scoretrail.ledger.records.imports import Watcher
 from scoretrail.ledger.records.intake import Ruling
+from scoretrail.ledger.tapes.headers import REJECTED_BECAUSE
 from scoretrail.ledger.tapes.writer import write_csv
 from scoretrail.pipeline.progress import Progress, Trial
 
@@ -39,7 +40,7 @@ class ImportWatcher(Watcher):
     def checked(self) -> None:
         if self._path and self._rejected:
             with self._session.create_text(self._path) as out:
-                write_csv(out, [*self._headers, "rejected_because"], self._rejected)
+                write_csv(out, [*self._headers, REJECTED_BECAUSE], self._rejected)
             self.written = self._path
 
     def waiting(self, transactions: int) -> None:

@@ -4,12 +4,15 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
 
+from pydantic_core import from_json
+
 from scoretrail.ledger.errors import BadInput, TooLarge
 from scoretrail.ledger.formats.values import fold_name
 from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.tapes.cells import Cell, Line, Lines, cell_of
 from scoretrail.ledger.tapes.text import Text
 
+MAX_DEPTH = 200
 Records = Callable[[], Iterable[tuple[int, object]]]
 
 
@@ -43,13 +46,19 @@ def json_records(text: Text, named_so: bool) -> Records | None:
 
 def _parse(source: str, line: int) -> object:
     try:
+        if source.count("[") + source.count("{") > MAX_DEPTH:
+            # py-evm raises the recursion limit so far that the standard parser could overflow the
+            # stack. Pydantic's has a limit of its own, but rounds numbers, so it only checks.
+            from_json(source)
         return _DECODER.decode(source)
-    except RecursionError:
-        raise TooLarge(f"The JSON from line {line} is nested past the limit.") from None
     except json.JSONDecodeError as error:
         line += source.count("\n", 0, min(error.pos, len(source.rstrip())))
         raise BadInput(f"Line {line} is not valid JSON: {error.msg}.") from None
-    except (ValueError, ArithmeticError) as error:
+    except (ValueError, TypeError, ArithmeticError) as error:
+        if "recursion limit" in str(error):
+            raise TooLarge(
+                f"The JSON from line {line} is nested past the limit of {MAX_DEPTH} levels."
+            ) from None
         raise BadInput(f"The JSON from line {line} cannot be read: {error}") from None
 
 

@@ -6,6 +6,9 @@ from collections.abc import Iterable, Sequence
 from scoretrail.ledger.formats.schema import Column
 from scoretrail.ledger.formats.values import fold_name
 
+REJECTED_BECAUSE = "rejected_because"
+"""The header that a file of rejected rows gains. Once mended, the file imports with it."""
+
 
 def match_columns(names: Sequence[str], columns: Sequence[Column]) -> dict[str, Column]:
     """The column for each name that has one, whatever its case and spacing."""

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Column, Role, Schema, refusal
 from scoretrail.ledger.tapes.defaults import completed, default_column, typed_for
-from scoretrail.ledger.tapes.headers import listing, match_columns, suggestion
+from scoretrail.ledger.tapes.headers import REJECTED_BECAUSE, listing, match_columns, suggestion
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.ledger.tapes.outcomes import Outcomes, first_outcomes, revised_outcomes
 from scoretrail.ledger.tapes.survey import Survey
@@ -48,7 +48,7 @@ def revise_schema(
             columns[respelled.name] = respelled
         found = match_columns(tape.headers, list(columns.values()))
         for header in tape.headers:
-            if header in found or add_columns:
+            if header in found or (add_columns and header != REJECTED_BECAUSE):
                 column = found.get(header) or default_column(header, tape.survey(header))
                 columns[column.name], headers[column.name] = column, header
     for name, column in columns.items():

@@ -9,7 +9,7 @@ from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.tapes.cells import Cell
 from scoretrail.ledger.tapes.columns import Ambiguous, ColumnReader
 from scoretrail.ledger.tapes.dates import parse_day
-from scoretrail.ledger.tapes.headers import listing, match_columns
+from scoretrail.ledger.tapes.headers import REJECTED_BECAUSE, listing, match_columns
 from scoretrail.ledger.tapes.tape import Tape, tape_of
 
 __all__ = ["Row", "Rows", "key_values", "parse_day"]
@@ -35,7 +35,9 @@ class Rows:
                 if column.name in places:
                     raise BadInput(f"The file has the column {column.name!r} under two names.")
                 places[column.name] = tape.headers.index(header)
-        if only is None and (unknown := [h for h in tape.headers if h not in found]):
+        if only is None and (
+            unknown := [h for h in tape.headers if h not in found and h != REJECTED_BECAUSE]
+        ):
             raise BadInput(
                 f"The portfolio has no column {listing(unknown)}. Add new columns with "
                 "--add-columns, or match them to its own with --rename HEADER=COLUMN."

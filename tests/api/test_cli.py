@@ -35,6 +35,8 @@ def test_an_invalid_row_exits_2_and_can_be_set_aside(home, cli, tmp_path):
     for name in ("tape.rejected.csv", "tape.rejected-2.csv"):
         assert cli(home, *arguments, "--skip-invalid")["rejects_file"] == name
         assert [row["loan_id"] for row in book.read(tmp_path / name)] == ["L000004"]
+    (tmp_path / name).write_text((tmp_path / name).read_text().replace(",plenty,", ",100,"))
+    assert cli(home, "import", name, "--portfolio", "p")["registered"] == 1
 
 
 def test_the_schema_can_be_printed_edited_and_passed_back(trained, cli, tmp_path):
