@@ -1,0 +1,38 @@
+"""Measure the ledger and the desk: python scripts/benchmark_ledger [PART ...]
+
+Each figure is a ratio to a yardstick that is taken in the same run. Times are CPU seconds, so that
+other work on the machine distorts them less; latencies are on the clock.
+"""
+
+import argparse
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+import deciding
+import recording
+
+PARTS = {
+    "import": recording.importing,
+    "node": recording.on_a_node,
+    "audit": recording.auditing,
+    "decide": deciding.deciding,
+    "scale": recording.scaling,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument(
+    "parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; by default all"
+)
+parser.add_argument("--taiwan", type=Path, help="UCI's Taiwan data as CSV; else generated loans")
+parser.add_argument("--anvil", default="anvil", help="the program")
+parser.add_argument("--peers", type=Path, help="a Python that has AutoGluon")
+options = parser.parse_args()
+cpus = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc/cpuinfo").exists() else []
+name = next((line.partition(": ")[2] for line in cpus if "model name" in line), platform.machine())
+print(f"{name}, {os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}")
+for part in options.parts or PARTS:
+    print(f"\n{part}", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        PARTS[part](Path(scratch), options)

@@ -1,0 +1,108 @@
+"""Generated tapes, and commands measured as whole processes."""
+
+import csv
+import json
+import math
+import os
+import random
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+PROGRAM = str(Path(sys.executable).with_name("scoretrail"))
+FLAGS = ["--portfolio", "p", "--key", "ID", "--target", "default_payment_next_month", "--bad", "1"]
+
+
+class Cost(NamedTuple):
+    answer: dict
+    cpu: float
+    wall: float
+    megabytes: float
+
+    def __str__(self):
+        return f"{self.cpu:.2f} s CPU, {self.wall:.2f} s wall, {self.megabytes:.0f} MB"
+
+
+def say(text):
+    print(f"  {text}", flush=True)
+
+
+def loans(count, start=0):
+    """As wide as the Taiwan data: a key, 23 numbers and an outcome."""
+    rng = random.Random(start)
+    for number in range(start, start + count):
+        values = [rng.gauss(0, 1) for _ in range(23)]
+        risk = -1.5 + 0.8 * values[0] - 0.5 * values[1] + 0.4 * values[2] * values[3]
+        features = {
+            f"FIELD_{chr(65 + n)}": round(v * 10 ** (1 + n % 4)) for n, v in enumerate(values)
+        }
+        bad = int(rng.random() < 1 / (1 + math.exp(-risk)))
+        yield {"ID": number, **features, "default_payment_next_month": bad}
+
+
+def tape(path, rows):
+    rows = iter(rows)
+    first = next(rows)
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(first))
+        writer.writeheader()
+        writer.writerow(first)
+        writer.writerows(rows)
+    return path
+
+
+# A process inherits its parent's peak memory, so a small one stands in between.
+_METER = """
+import os, sys
+_, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print(status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+"""
+
+
+def run(home, *arguments, **environment):
+    started = time.perf_counter()
+    command = [
+        sys.executable,
+        "-S",
+        "-c",
+        _METER,
+        PROGRAM,
+        *map(str, arguments),
+        "--json",
+        "--home",
+        str(home),
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    answer, usage = done.stdout.splitlines()
+    status, cpu, megabytes = map(float, usage.split())
+    if status:
+        sys.exit(f"{arguments[0]} failed: {answer}")
+    return Cost(json.loads(answer), cpu, time.perf_counter() - started, megabytes)
+
+
+@contextmanager
+def serving(home):
+    command = [PROGRAM, "serve", "--port", "0", "--json", "--home", str(home)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield json.loads(process.stdout.readline())["url"]
+        finally:
+            process.terminate()
+
+
+def latencies(action, items):
+    """The median and the 99th percentile, in milliseconds."""
+    times = []
+    for item in items:
+        started = time.perf_counter()
+        action(item)
+        times.append(1000 * (time.perf_counter() - started))
+    return percentiles(times)
+
+
+def percentiles(times):
+    times = sorted(times)
+    return times[len(times) // 2], times[len(times) * 99 // 100]

@@ -1,0 +1,197 @@
+"""Import, snapshot and audit."""
+
+import os
+import socket
+import sqlite3
+import subprocess
+import time
+from contextlib import closing, contextmanager
+
+import httpx
+from bench import FLAGS, latencies, loans, run, say, serving, tape
+from eth_hash.auto import keccak
+
+from scoretrail.ledger.formats import merkle
+from scoretrail.ledger.formats.abi import encode_call
+from scoretrail.ledger.formats.encoding import commitment, leaf
+from scoretrail.ledger.formats.ethereum import signed_transaction
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.parts import Parts
+from scoretrail.ledger.records import snapshots
+from scoretrail.ledger.records.period import Period
+
+
+def bare(home, size, batches, clock):
+    """Records a second when random UIDs go straight to the contract, with no database."""
+    key, registry, chain = bytes.fromhex(home.keys.signing_keys[0]), home.registry, home.chain
+    to, first = bytes.fromhex(registry.addresses["RecordRegistry"]), chain.nonce(registry.account)
+    gas, fee = chain.gas_limit(), 100 * chain.fees().most
+
+    def send(nonce, function, **arguments):
+        given = dict.fromkeys(("id", "portfolio_id", "schema_id", "root"), "11" * 32) | arguments
+        data = encode_call("RecordRegistry", function, given.__getitem__)
+        signed = signed_transaction([chain.chain_id, nonce, 0, fee, gas, to, data], key)
+        chain.send(signed)
+        while not (receipt := chain.receipt(keccak(signed))):
+            time.sleep(0.001)
+        assert receipt.succeeded
+
+    send(first, "commitSchema", version=1)
+    started = clock()
+    for nonce in range(first + 1, first + 1 + batches):
+        send(
+            nonce,
+            "registerBatch",
+            id=os.urandom(32).hex(),
+            uids=[os.urandom(32).hex() for _ in range(size)],
+        )
+    return size * batches / (clock() - started)
+
+
+def importing(scratch, options):
+    file = options.taiwan or tape(scratch / "t.csv", loans(30_000))
+    with Home(scratch / "single") as home:
+        single = bare(home, 1, 500, time.process_time)
+    cost = run(scratch / "home", "import", file, *FLAGS)
+    rate = cost.answer["registered"] / cost.cpu
+    say(f"one transaction a record, bare contract: {single:,.0f} records/s")
+    say(
+        f"import into a new home, whole process: {cost}; {rate:,.0f} records/s, "
+        f"{rate / single:.1f} times"
+    )
+    say(f"again, all duplicates: {run(scratch / 'home', 'import', file, *FLAGS)}")
+
+
+@contextmanager
+def _deployed(program, path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+    with subprocess.Popen(
+        [program, "--silent", "--host", "127.0.0.1", "--port", str(port)]
+    ) as node:
+        try:
+            address = run(path, "chain", "status", SCORETRAIL_NODE_URL=url).answer["address"]
+            funds = {
+                "jsonrpc": "2.0",
+                "id": 1,
+                "method": "anvil_setBalance",
+                "params": [address, hex(10**30)],
+            }
+            with httpx.Client(transport=httpx.HTTPTransport(retries=8)) as client:
+                client.post(url, json=funds)
+            run(path, "chain", "deploy", SCORETRAIL_NODE_URL=url)
+            yield url
+        finally:
+            node.terminate()
+
+
+def on_a_node(scratch, options):
+    """On the clock, since the node's own time counts."""
+    for count in (30_000, 120_000):
+        with (
+            _deployed(options.anvil, scratch / f"bare{count}") as url,
+            Home(scratch / f"bare{count}", Parts(node_url=url)) as home,
+        ):
+            size = home.relay.batch_size()
+            alone = bare(home, size, count // size, time.perf_counter)
+        with _deployed(options.anvil, scratch / f"home{count}") as url:
+            file = tape(scratch / "t.csv", loans(count))
+            cost = run(scratch / f"home{count}", "import", file, *FLAGS, SCORETRAIL_NODE_URL=url)
+        rate = count / cost.wall
+        say(
+            f"{count:,} records: bare contract {alone:,.0f}/s; import {rate:,.0f}/s, "
+            f"{rate / alone:.2f} times"
+        )
+
+
+def _read_and_hash(home):
+    started = time.process_time()
+    with closing(sqlite3.connect(home / "store.sqlite")) as database:
+        tree = merkle.Tree()
+        for uid, version, salt, content in database.execute(
+            "SELECT uid, version, salt, CAST(content AS BLOB) FROM records"
+        ):
+            tree.append(
+                merkle.leaf_hash(leaf(bytes.fromhex(uid), version, commitment(salt, content)))
+            )
+    return time.process_time() - started
+
+
+def _in_process(path):
+    """The CPU seconds of a verified snapshot and of an audit, without starting Python."""
+    from scoretrail.ledger.audit.verdict import audit
+
+    with Home(path) as home:
+        home.relay.check()
+        started = time.process_time()
+        taken = snapshots.verified(home, "p", Period(), needs_outcome=True)
+        snapshot = time.process_time() - started
+        with home.writing() as db:
+            snapshots.commit(home, db, taken)
+        del taken
+        started = time.process_time()
+        assert audit(home).verdict == "verified"
+        return snapshot, time.process_time() - started
+
+
+def auditing(scratch, _):
+    home = scratch / "home"
+    run(home, "import", tape(scratch / "t.csv", loans(120_000)), *FLAGS)
+    plain, (snapshot, audit) = _read_and_hash(home), _in_process(home)
+    whole = run(home, "audit")
+    say(
+        f"reading and hashing 120,000 records: {plain:.2f} s; verifying a snapshot: "
+        f"{snapshot:.2f} s"
+    )
+    say(f"audit, with that snapshot's replay: {audit:.2f} s, {plain / audit:.2f} of the rate")
+    say(f"as a whole process: {whole}, {plain / whole.cpu:.2f} of the rate")
+
+
+def scaling(scratch, _):
+    figures = []
+    for count in (100_000, 1_000_000):
+        home = scratch / str(count)
+        imported = run(home, "import", tape(scratch / "t.csv", loans(count)), *FLAGS)
+        sizes = {
+            name: (home / f"{name}.sqlite").stat().st_size / count for name in ("store", "chain")
+        }
+        snapshot, _ = _in_process(home)
+        audited = run(home, "audit")
+        single, pages = _served(home, count)
+        say(f"{count:,} records: import {imported}; audit {audited}; snapshot {snapshot:.1f} s")
+        say(f"  bytes a record: database {sizes['store']:.0f}, chain {sizes['chain']:.0f}")
+        say(
+            f"  one record over HTTP {single:.1f} ms; "
+            + "; ".join(f"{n} {ms:.1f} ms" for n, ms in pages.items())
+        )
+        costs = {"import": imported.cpu, "snapshot": snapshot, "audit": audited.cpu}
+        figures.append(
+            {f"{name} a record": cost / count for name, cost in costs.items()}
+            | {"one record": single}
+            | pages
+        )
+    say(
+        "growth: "
+        + ", ".join(f"{name} {figures[1][name] / small:.2f}" for name, small in figures[0].items())
+    )
+
+
+def _served(home, count):
+    token = run(home, "users", "add", "admin", "--role", "admin").answer["token"]
+    with serving(home) as url, httpx.Client(base_url=url, timeout=600) as client:
+        headers = {"Authorization": f"Bearer {token}"}
+
+        def register(row):
+            client.post(
+                "/v1/portfolios/p/records", json={"records": [row]}, headers=headers
+            ).raise_for_status()
+
+        single, _ = latencies(register, loans(40, start=count))
+        pages = {
+            path: latencies(
+                lambda page: client.get(page, headers=headers).raise_for_status(), [path] * 15
+            )[0]
+            for path in ("/v1/portfolios/p", "/v1/portfolios/p/live")
+        }
+    return single, pages
