@@ -4,7 +4,7 @@ import secrets
 from hashlib import sha256
 from typing import Literal
 
-from sqlalchemy import delete, insert, select, update
+from sqlalchemy import ColumnElement, delete, insert, select, update
 
 from scoretrail.ledger.decisions import validators
 from scoretrail.ledger.errors import BadInput, Conflict, NotFound
@@ -78,7 +78,7 @@ def add(home: Home, name: str, role: Role, address: str | None = None, by: str =
         if db.scalar(select(users.c.name).where(users.c.name == name)):
             raise Conflict(f"There is already a user {name!r}. For a new token, revoke them first.")
         db.execute(
-            insert(users).values(name=name, role=role, token_hash=_hash(token), revoked=False)
+            insert(users).values(name=name, role=role, token_hash=digest(token), revoked=False)
         )
         if address:
             validators.enrol(home, db, name, address, by)
@@ -104,12 +104,16 @@ def listing(home: Home) -> list[User]:
 
 
 def authenticate(home: Home, token: str) -> User | None:
-    query = select(*_SHOWN).where(users.c.token_hash == _hash(token), ~users.c.revoked)
+    return holder(home, digest(token))
+
+
+def holder(home: Home, token_hash: str | ColumnElement[str]) -> User | None:
+    query = select(*_SHOWN).where(users.c.token_hash == token_hash, ~users.c.revoked)
     with home.database.reading() as db:
         row = db.execute(query).first()
     return User(**row._asdict()) if row else None
 
 
-def _hash(token: str) -> str:
+def digest(token: str) -> str:
     # A token has 256 random bits, so a slow hash would add nothing.
     return sha256(token.encode(errors="replace")).hexdigest()

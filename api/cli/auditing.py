@@ -65,7 +65,7 @@ def audit(
     token: o.Token = None,
 ) -> None:
     """Check the stored data and models against the chain."""
-    from scoretrail.ledger.audit import verdict
+    from scoretrail.ledger.audit import memory, verdict
     from scoretrail.ledger.audit.report import Audit
     from scoretrail.ledger.errors import Unavailable
     from scoretrail.pipeline.decisions.rescoring import Rescorer
@@ -82,6 +82,7 @@ def audit(
             result = verdict.audit(
                 session.home, subject, Rescorer(), checkpoints=checkpoints, deep=deep
             )
+            memory.remember(session.home, result, session.user, subject)
     except Unavailable as outage:  # The home itself did not open.
         result = Audit.unavailable(outage)
     session.answer(result, show_audit)

@@ -24,15 +24,26 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     no_worker: Annotated[bool, o.flag("--no-worker", "Leave jobs to `scoretrail worker`.")] = False,
 ) -> None:
-    """Serve the HTTP API, and run its training jobs."""
+    """Serve the console and the HTTP API, and run its training jobs."""
+    import shlex
+
+    from scoretrail.api import users
     from scoretrail.api.http.server import serve
+
+    advice = "Open that address in a browser, and sign in with your token."
+    if all(user.revoked for user in users.listing(session.home)):
+        home = shlex.quote(str(session.home.path))
+        advice = (
+            "Nobody can sign in yet. In another terminal, make a token with\n"
+            f"  scoretrail users add admin --role admin --home {home}\n"
+            "then open that address in a browser, and paste it."
+        )
 
     def ready(url: str) -> None:
         session.answer(
             {"url": url, "home": session.home.path},
             lambda screen, _: screen.say(
-                f"Serving {session.home.path} at {url} (OpenAPI: {url}/openapi.json)\n"
-                "For a token: scoretrail users add NAME --role admin"
+                f"Serving {session.home.path} at {url} (OpenAPI: {url}/openapi.json)\n{advice}"
             ),
         )
 

@@ -18,6 +18,7 @@ from scoretrail.api.cli.models import show_figures
 from scoretrail.api.cli.session import Session
 from scoretrail.api.cli.training import train_here
 from scoretrail.api.cli.watchers import ImportWatcher
+from scoretrail.ledger.audit.memory import remember
 from scoretrail.ledger.audit.report import Audit
 from scoretrail.ledger.audit.verdict import audit
 from scoretrail.ledger.decisions import reviews
@@ -96,6 +97,8 @@ def tour(session: Session) -> dict[str, object]:
         show_audit(screen, honest)
         if honest.verdict != "verified":
             raise IntegrityFailure(honest.findings)
+        remember(home, honest, session.user)
+        token = users.add(home, "demo", "admin").token
 
     screen.say("\n8. In a copy of the database, turn one default into a repaid loan", "bold cyan")
     tampered = _audit_tampered_copy(home.path, model.model_id)
@@ -110,11 +113,14 @@ def tour(session: Session) -> dict[str, object]:
         f"scoretrail report {short} --out report.html",
         f"scoretrail decide {PORTFOLIO} {shlex.quote(str(tape))} --out decisions.csv",
         f"scoretrail train {PORTFOLIO} --recipe scorecard",
-        "scoretrail serve",
     ):
         screen.say(f"  {line}")
+    screen.say("\nOr see it in the console, at http://127.0.0.1:8000", "bold cyan")
+    screen.say(f"Sign in with the token {token}")
+    screen.say(f"  scoretrail serve --home {shlex.quote(str(home.path))}")
     return {
         "home": home.path,
+        "token": token,
         "registered": first.registered,
         "duplicates": again.duplicates,
         "model_id": model.model_id,

@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
+from scoretrail.api.console import site
 from scoretrail.api.http import (
     approving,
     auditing,
@@ -61,4 +62,5 @@ def create_app(home: Home, settings: Settings) -> FastAPI:
     for module in _ROUTES:
         app.include_router(module.routes)
     app.include_router(service.probes)
+    site.install(app, home)
     return app

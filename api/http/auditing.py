@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from scoretrail.api.http.routing import Caller, CurrentHome, Id, needs, router
-from scoretrail.ledger.audit import checkpoints, verdict
+from scoretrail.ledger.audit import checkpoints, memory, verdict
 from scoretrail.ledger.audit.report import Audit
 from scoretrail.ledger.bundles import packing
 from scoretrail.ledger.formats.bundle import MAX_SAMPLE, Bundle, Sample
@@ -32,25 +32,26 @@ def show_lineage(home: CurrentHome, id: Id) -> lineage.Lineage:
 
 
 @routes.get("/audit", **needs("examine"))
-def audit_ledger(home: CurrentHome) -> Audit:
+def audit_ledger(home: CurrentHome, user: Caller) -> Audit:
     """The server's audit of its whole ledger. The status is 200 for every verdict."""
-    return verdict.audit(home)
+    return audit_against(home, user, AuditRequest())
 
 
 @routes.get("/audit/{id}", **needs("examine"))
-def audit_subject(home: CurrentHome, id: Id) -> Audit:
+def audit_subject(home: CurrentHome, user: Caller, id: Id) -> Audit:
     """Audit a record, a model, a decision, a portfolio, or anything else that has an ID."""
-    return verdict.audit(home, id, Rescorer())
+    return audit_against(home, user, AuditRequest(subject=id))
 
 
 @routes.post("/audit", **needs("examine"))
-def audit_against(home: CurrentHome, body: AuditRequest) -> Audit:
+def audit_against(home: CurrentHome, user: Caller, body: AuditRequest) -> Audit:
     """An audit against checkpoints, or a deep one."""
     for checkpoint in body.checkpoints:
         checkpoint.require_signed()
-    return verdict.audit(
+    result = verdict.audit(
         home, body.subject, Rescorer(), checkpoints=body.checkpoints, deep=body.deep
     )
+    return memory.remember(home, result, user.name, body.subject).audit
 
 
 @routes.get("/checkpoint", **needs("browse"))

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from scoretrail.api import users
+from scoretrail.api import sessions, users
 from scoretrail.api.http import problems
 from scoretrail.api.settings import Settings
 from scoretrail.ledger.errors import Unavailable
@@ -53,6 +53,11 @@ class Gate:
         return await self._app(scope, counted, send)
 
     async def _identify(self, request: Request) -> users.User | None:
+        if not request.scope["path"].startswith("/v1/"):
+            # A browser sends its cookie unasked, so the cookie opens the console and no more.
+            if cookie := request.cookies.get(sessions.COOKIE):
+                return await run_in_threadpool(sessions.user_of, self._home, cookie)
+            return None
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "basic" and request.scope["path"] == "/v1/rpc":
             try:  # Ethereum tools take credentials most easily as part of the address.

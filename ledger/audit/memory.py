@@ -1,4 +1,4 @@
-"""The last audit of each subject, kept as a reminder. It is the operator's note, and no evidence."""
+"""The last audit of each subject, as a reminder. It is the operator's note, and no evidence."""
 
 import datetime
 import threading

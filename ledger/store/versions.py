@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, exists, func, insert, select, update
 
+from scoretrail.ledger.formats.manifests import Amendment, Batch, Erasure
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.store.engines import as_bytes
-from scoretrail.ledger.store.entries import starting
+from scoretrail.ledger.store.entries import find, starting
 from scoretrail.ledger.store.tables import manifests, outbox, records
 
 _COLUMNS = (
@@ -71,18 +72,26 @@ def batch_numbers(db: Connection) -> set[int]:
 
 
 def count(db: Connection, portfolio_id: str) -> Counts:
-    first = records.c.version == 1
-    query = select(
-        func.count().filter(first, records.c.erasure.is_(None)),
-        func.count().filter(~first),
-        func.count().filter(first, records.c.erasure.is_not(None)),
+    """By one look into the index for each batch, whose positions run from 0 without a gap."""
+    size = select(func.max(records.c.position) + 1).where(records.c.batch == manifests.c.number)
+    query = select(func.sum(size.scalar_subquery())).where(manifests.c.portfolio_id == portfolio_id)
+    registered, amendments = (
+        db.scalar(query.select_from(manifests).where(manifests.c.kind == kind)) or 0
+        for kind in (Batch.kind, Amendment.kind)
     )
-    return Counts(*db.execute(query.where(_within(portfolio_id))).one())
+    erased = sum(entry.manifest.size for entry in find(db, Erasure, portfolio_id=portfolio_id))
+    return Counts(registered - erased, amendments, erased)
+
+
+def uids_in_batch(db: Connection, batch: int, limit: int, offset: int) -> list[str]:
+    query = select(records.c.uid).where(records.c.batch == batch, records.c.position >= offset)
+    return list(db.scalars(query.order_by(records.c.position).limit(limit)))
 
 
 def count_pending(db: Connection, portfolio_id: str) -> int:
-    waiting = records.c.batch.in_(select(outbox.c.number))
-    return db.scalar(select(func.count()).where(waiting, _within(portfolio_id))) or 0
+    waiting = select(outbox.c.number).join(manifests, manifests.c.number == outbox.c.number)
+    batches = waiting.where(manifests.c.portfolio_id == portfolio_id)
+    return db.scalar(select(func.count()).where(records.c.batch.in_(batches))) or 0
 
 
 def outdated(db: Connection, portfolio_id: str, uid: str | None = None) -> list[Place]:

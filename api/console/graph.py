@@ -1,0 +1,118 @@
+"""A lineage laid out from left to right, as coordinates for inline SVG."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from typing import get_args
+
+from scoretrail.api.console.pages import address
+from scoretrail.api.users import User
+from scoretrail.ledger.audit.trail import State, Step, Trail
+
+WIDTH, HEIGHT, _ACROSS, _DOWN, _MARGIN = 128, 84, 152, 100, 4
+_MOST_BATCHES = 3
+_DETAILS = {
+    "schema": "version {version}",
+    "snapshot": "{rows:,} records",
+    "run": "{recipe:.16}",
+    "model": "AUC {metrics[auc]:.3f}",
+    "approval": "cut-off {policy[cutoff]:.6}",
+    "enrolment": "{name:.16}",
+    "decision": "{decision}, {pd:.1%}",
+    "override": "{decision}",
+}
+_TITLES = {"enrolment": "Validator", "decision-batch": "Decisions", "failure": "Failed run"}
+
+
+@dataclass
+class Box:
+    title: str
+    detail: str
+    note: str
+    href: str
+    state: State
+    current: bool
+    x: int = 0
+    y: int = 0
+
+
+@dataclass(frozen=True)
+class Graph:
+    boxes: list[Box]
+    edges: list[str]
+    width: int
+    height: int
+    box: tuple[int, int] = WIDTH, HEIGHT
+
+
+def draw(trail: Trail, user: User) -> Graph:
+    groups = _grouped(trail)
+    key_of = {step.id: key for key, steps in groups.items() for step in steps}
+    sources = {
+        key: {key_of[id] for step in steps for id in step.sources if id in key_of} - {key}
+        for key, steps in groups.items()
+    }
+    ancestors: dict[str, set[str]] = {}
+    columns: dict[str, int] = {}
+    for key in TopologicalSorter(sources).static_order():
+        further = {above for source in sources[key] for above in ancestors[source]}
+        ancestors[key] = sources[key] | further
+        sources[key] -= further  # A longer way already shows that link.
+        columns[key] = max((columns[source] + 1 for source in sources[key]), default=0)
+    for key in groups:  # What has no source stands just before its first use.
+        if not sources[key]:
+            columns[key] = min((columns[k] - 1 for k in groups if key in sources[k]), default=0)
+    boxes, rows = dict[str, Box](), Counter[int]()
+    for key in sorted(groups, key=lambda key: (columns[key], not sources[key])):
+        box = boxes[key] = _box(trail, groups[key], user)
+        box.x, box.y = _MARGIN + _ACROSS * columns[key], _MARGIN + _DOWN * rows[columns[key]]
+        rows[columns[key]] += 1
+    return Graph(
+        list(boxes.values()),
+        [_edge(boxes[source], boxes[key]) for key in boxes for source in sorted(sources[key])],
+        max(box.x for box in boxes.values()) + WIDTH + _MARGIN,
+        max(box.y for box in boxes.values()) + HEIGHT + _MARGIN,
+    )
+
+
+def _grouped(trail: Trail) -> dict[str, list[Step]]:
+    """Many batches share a box. One that failed keeps its own, so that it can be followed."""
+    groups, seen = defaultdict(list), Counter[tuple[str, State]]()
+    counts = Counter(step.kind for step in trail.steps)
+    for step in trail.steps:
+        seen[step.kind, step.state] += 1
+        apart = step.state == "failed" and seen[step.kind, step.state] <= _MOST_BATCHES
+        key = step.id
+        if step.id != trail.subject.id and not apart:
+            if step.kind == "decision-batch":
+                key = f"decisions of {step.sources}"
+            elif step.kind in ("batch", "amendment") and counts[step.kind] > _MOST_BATCHES:
+                key = step.kind
+        groups[key].append(step)
+    return groups
+
+
+def _box(trail: Trail, steps: list[Step], user: User) -> Box:
+    first, portfolio = steps[0], f"/portfolios/{trail.portfolio_id}"
+    decisions = first.kind.startswith("decision-")
+    title, note = _TITLES.get(first.kind, first.kind.capitalize()), first.id[:10]
+    detail, href = (
+        _DETAILS.get(first.kind, "").format_map(first.facts),
+        address(user, first.kind, first.id),
+    )
+    if "size" in first.facts:
+        size = sum(int(str(step.facts["size"])) for step in steps)
+        detail = f"{size:,} {'decision' if decisions else 'record'}{'s' * (size != 1)}"
+    if len(steps) > 1:
+        title = "Batches" if first.kind == "batch" else title
+        note, href = f"{len(steps):,} batches", href if decisions else f"{portfolio}#batches"
+    if decisions and user.may("read-decisions"):
+        href = f"{portfolio}/decisions"
+    state = min((step.state for step in steps), key=get_args(State).index)
+    return Box(title, detail, note, href, state, first.id == trail.subject.id)
+
+
+def _edge(source: Box, target: Box) -> str:
+    (x, y), (to_x, to_y) = (source.x + WIDTH, source.y), (target.x - 6, target.y)
+    y, to_y = y + HEIGHT // 2, to_y + HEIGHT // 2
+    return f"M{x} {y}H{to_x - 18}C{to_x - 6} {y} {to_x - 14} {to_y} {to_x} {to_y}"

@@ -1,0 +1,24 @@
+"""The lineage of anything that has an ID. Other pages fetch their graph from here."""
+
+from functools import partial
+
+from fastapi import Request, Response
+
+from scoretrail.api.console import graph
+from scoretrail.api.console.pages import page
+from scoretrail.api.console.routing import Paging, needs, router
+from scoretrail.api.http.routing import Caller, CurrentHome, paged
+from scoretrail.ledger.audit import memory
+from scoretrail.ledger.audit.trail import trail
+from scoretrail.ledger.records import batches
+
+routes = router()
+
+
+@routes.get("/lineage/{id}", **needs("browse"))
+def lineage(request: Request, home: CurrentHome, user: Caller, id: str, window: Paging) -> Response:
+    found, uids = trail(home, id, memory.recent(home) if user.may("examine") else ()), None
+    if found.subject.kind in ("batch", "amendment") and user.may("read-records"):
+        uids = paged(window, partial(batches.uids, home, found.subject.id))
+    drawn = graph.draw(found, user)
+    return page(request, "lineage", trail=found, graph=drawn, uids=uids, window=window)

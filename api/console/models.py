@@ -1,0 +1,72 @@
+"""Models: their figures, approvals, reports and monitoring, and several side by side."""
+
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import Query, Request, Response
+
+from scoretrail.api.console.pages import page
+from scoretrail.api.console.routing import Paging, needs, router
+from scoretrail.api.http import models as api
+from scoretrail.api.http.monitoring import monitoring, monitoring_report
+from scoretrail.api.http.routing import CurrentHome, paged
+from scoretrail.ledger.decisions.roster import roster
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
+from scoretrail.pipeline.ledgered import catalogue
+
+routes = router()
+MAX_COMPARED = 6
+
+
+def about(home: Home, id: str) -> dict[str, Any]:
+    """What heads each of a model's pages."""
+    model = catalogue.model(home, id)
+    portfolio = portfolios.show(home, model.portfolio)
+    return {"model": model, "portfolio": portfolio, "live": roster(home)[portfolio.portfolio_id]}
+
+
+@routes.get("/models", **needs("browse"))
+def list_models(request: Request, home: CurrentHome, window: Paging) -> Response:
+    models = paged(window, partial(catalogue.models, home, None))
+    live = {each.model_id for each in roster(home).values()}
+    return page(request, "models", models=models, window=window, live=live)
+
+
+@routes.get("/comparison", **needs("browse"))
+def compare(
+    request: Request, home: CurrentHome, model: Annotated[tuple[str, ...], Query()] = ()
+) -> Response:
+    if not 2 <= len(model) <= MAX_COMPARED:
+        raise BadInput(f"Choose 2 to {MAX_COMPARED} models to compare.")
+    return page(request, "comparison", models=[catalogue.model(home, id) for id in model])
+
+
+@routes.get("/models/{id}", **needs("browse"))
+def show_model(request: Request, home: CurrentHome, id: str) -> Response:
+    return page(request, "model", **about(home, id))
+
+
+@routes.get("/models/{id}/report", **needs("examine"))
+def framed_report(request: Request, home: CurrentHome, id: str) -> Response:
+    api.report(home, id)  # A failure is told here, and not inside the frame.
+    return page(request, "report", **about(home, id))
+
+
+@routes.get("/models/{id}/report.html", **needs("examine"))
+def report(home: CurrentHome, id: str) -> Response:
+    """The bytes whose hash is on chain, in a sandbox."""
+    return api.report(home, id)
+
+
+@routes.get("/models/{id}/monitoring", **needs("examine"))
+def monitor(request: Request, home: CurrentHome, id: str) -> Response:
+    values = about(home, id)
+    figures = monitoring(home, values["portfolio"].portfolio_id, id)
+    return page(request, "monitoring", figures=figures, **values)
+
+
+@routes.get("/models/{id}/monitoring.html", **needs("examine"))
+def monitor_fully(home: CurrentHome, id: str) -> Response:
+    return monitoring_report(home, catalogue.model(home, id).portfolio, id)

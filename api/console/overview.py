@@ -1,0 +1,63 @@
+"""The overview, the search and the chain."""
+
+from contextlib import suppress
+from functools import partial
+
+from fastapi import Request, Response
+
+from scoretrail.api.console.pages import address, page
+from scoretrail.api.console.routing import Fields, Paging, needs, redirect, router
+from scoretrail.api.http.routing import Caller, CurrentHome, paged
+from scoretrail.ledger.audit import memory
+from scoretrail.ledger.chain import explorer
+from scoretrail.ledger.decisions.roster import roster
+from scoretrail.ledger.errors import BadInput, Unavailable
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.records.search import Hit, search
+from scoretrail.pipeline.ledgered import jobs
+
+routes = router()
+
+
+@routes.get("/", **needs("browse"))
+def overview(request: Request, home: CurrentHome, user: Caller) -> Response:
+    head, audits = None, memory.recent(home) if user.may("examine") else []
+    with suppress(Unavailable):
+        head = explorer.head(home)
+    return page(
+        request,
+        "overview",
+        portfolios=portfolios.listing(home),
+        roster=roster(home),
+        jobs=jobs.listing(home, "running") + jobs.listing(home, "queued"),
+        head=head,
+        audits=audits,
+        failures=memory.unresolved(audits),
+    )
+
+
+@routes.post("/search", **needs("browse"))
+def find(request: Request, home: CurrentHome, user: Caller, fields: Fields) -> Response:
+    """By POST, because what is pasted may be a loan's key, which no log or history should hold."""
+    text = str(fields.get("text", ""))[:1000]
+    hits = search(
+        home, text, record_keys=user.may("read-records"), decision_keys=user.may("read-decisions")
+    )
+    with suppress(BadInput):
+        if (job := jobs.show(home, text)).run_id not in {hit.id for hit in hits}:
+            hits.append(Hit("job", job.job_id, "ID"))
+    if len(hits) == 1:
+        return redirect(address(user, hits[0].kind, hits[0].id))
+    return page(request, "search", text=text, hits=hits)
+
+
+@routes.get("/chain", **needs("browse"))
+def chain(request: Request, home: CurrentHome, window: Paging) -> Response:
+    blocks = paged(window, partial(explorer.listing, home))
+    return page(request, "chain", blocks=blocks, window=window, registry=home.registry)
+
+
+@routes.get("/chain/{number}", **needs("browse"))
+def block(request: Request, home: CurrentHome, number: int) -> Response:
+    span = range(home.registry.first_block, explorer.head(home).block + 1)
+    return page(request, "block", block=explorer.show(home, number), span=span)

@@ -1,0 +1,107 @@
+"""What the console's routes share. Its route class checks every form, so none can forget to."""
+
+import hmac
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, TypeVar, get_origin
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, ValidationError
+from starlette.datastructures import FormData
+from starlette.exceptions import HTTPException
+
+from scoretrail.api import sessions
+from scoretrail.api.console import pages
+from scoretrail.api.http.routing import Caller, Window, require
+from scoretrail.api.users import Permission
+from scoretrail.ledger.errors import BadInput, ScoretrailError, explained
+
+M = TypeVar("M", bound=BaseModel)
+
+SIGN_IN = "/sign-in"
+VISITOR_COOKIE = "scoretrail_visitor"
+"""Guards the form that signs in, which has no session yet."""
+PAGE_SIZE = 25
+
+
+class _Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            if request.state.user is None and self.path != SIGN_IN:
+                wanted = request.url.path if request.method == "GET" else "/"
+                return redirect(
+                    SIGN_IN + (f"?{urlencode({'to': wanted})}" if wanted != "/" else "")
+                )
+            try:
+                if request.method == "POST":
+                    cookie = VISITOR_COOKIE if self.path == SIGN_IN else sessions.COOKIE
+                    await _check_form(request, request.cookies.get(cookie))
+                response = await handle(request)
+            except (ScoretrailError, HTTPException, RequestValidationError) as error:
+                response = pages.failure(request, error)
+            finally:
+                await request.close()  # An upload lives no longer than its request.
+            for name, value in pages.HEADERS.items():
+                response.headers.setdefault(name, value)
+            return response
+
+        return guarded
+
+
+async def _check_form(request: Request, cookie: str | None) -> None:
+    own = request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
+    sent = str((await request.form()).get("csrf")).encode(errors="replace")
+    if not (own and cookie and hmac.compare_digest(sent, sessions.form_token(cookie).encode())):
+        raise HTTPException(403, "The form is out of date, or from another site. Open it again.")
+
+
+def router() -> APIRouter:
+    return APIRouter(route_class=_Route, include_in_schema=False)
+
+
+def needs(permission: Permission) -> dict[str, Any]:
+    async def check(user: Caller) -> None:
+        require(user, permission)
+
+    return {"dependencies": [Depends(check)]}
+
+
+def redirect(path: str) -> Response:
+    return RedirectResponse(path, 303)
+
+
+def download(name: str, content: bytes) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(content, headers=headers, media_type="application/json")
+
+
+async def _fields(request: Request) -> FormData:
+    return await request.form()
+
+
+async def _window(offset: Annotated[int, Query(ge=0, lt=2**30)] = 0) -> Window:
+    return Window(PAGE_SIZE, offset)
+
+
+Fields = Annotated[FormData, Depends(_fields)]
+Paging = Annotated[Window, Depends(_window)]
+
+
+def parsed(cls: type[M], fields: FormData) -> M:
+    """A browser sends every field, so an empty one is not given. A list has an item a line."""
+    given: dict[str, object] = {}
+    for name, field in cls.model_fields.items():
+        value = fields.get(name) or None
+        if isinstance(value, str) and get_origin(field.annotation) in (list, tuple):
+            given[name] = [line.strip() for line in value.splitlines() if line.strip()]
+        elif value is not None:
+            given[name] = value
+    try:
+        return cls.model_validate(given)
+    except ValidationError as error:
+        raise BadInput(explained(error.errors())) from None

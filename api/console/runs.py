@@ -1,0 +1,55 @@
+"""Starting, watching and cancelling runs."""
+
+from contextlib import suppress
+from functools import partial
+
+from fastapi import Request, Response
+
+from scoretrail.api.console.pages import page
+from scoretrail.api.console.routing import Fields, Paging, needs, parsed, redirect, router
+from scoretrail.api.http.routing import Caller, CurrentHome, paged
+from scoretrail.ledger.errors import NotFound
+from scoretrail.ledger.records import portfolios
+from scoretrail.pipeline.ledgered import catalogue, job, jobs
+from scoretrail.pipeline.plan import RECIPES
+
+routes = router()
+
+
+@routes.get("/runs", **needs("browse"))
+def list_runs(request: Request, home: CurrentHome, window: Paging) -> Response:
+    return page(
+        request,
+        "runs",
+        jobs=paged(window, partial(jobs.listing, home, None)),
+        window=window,
+        portfolios=portfolios.listing(home),
+        recipes=RECIPES,
+    )
+
+
+@routes.post("/runs", **needs("train"))
+def start_run(home: CurrentHome, user: Caller, fields: Fields) -> Response:
+    asked = parsed(job.Request, fields)
+    queued = jobs.submit(home, str(fields.get("portfolio", "")), asked, user.name)
+    return redirect(f"/runs/{queued.job_id}")
+
+
+@routes.get("/runs/{id}", **needs("browse"))
+def watch_run(request: Request, home: CurrentHome, id: str) -> Response:
+    """A queued job has no run yet, and a run whose job was tried again has no job."""
+    watched, run = None, None
+    try:
+        watched = jobs.show(home, id)
+    except NotFound:
+        run = catalogue.run(home, id)
+    if watched and watched.run_id:
+        with suppress(NotFound):  # It ended before the run was committed.
+            run = catalogue.run(home, watched.run_id)
+    owner = portfolios.show(home, watched.portfolio_id if watched else run.portfolio if run else "")
+    return page(request, "run", job=watched, run=run, portfolio=owner)
+
+
+@routes.post("/runs/{id}/cancel", **needs("train"))
+def cancel_run(home: CurrentHome, user: Caller, id: str) -> Response:
+    return redirect(f"/runs/{jobs.cancel(home, id, user.name).job_id}")

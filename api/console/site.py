@@ -1,0 +1,36 @@
+"""Puts the console into the application."""
+
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.staticfiles import StaticFiles
+
+from scoretrail.api.console import (
+    applicants,
+    auditing,
+    entrance,
+    lineage,
+    models,
+    overview,
+    pages,
+    portfolios,
+    runs,
+)
+from scoretrail.api.http import problems
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records.vintages import Vintages
+
+
+def install(app: FastAPI, home: Home) -> None:
+    app.state.vintages = Vintages(home)
+    for module in (entrance, overview, portfolios, runs, models, applicants, lineage, auditing):
+        app.include_router(module.routes)
+    app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+    app.add_exception_handler(404, _missing)
+
+
+def _missing(request: Request, error: Exception) -> Response:
+    wants_page = "text/html" in request.headers.get("accept", "")
+    if wants_page and not request.url.path.startswith("/v1/"):
+        return pages.failure(request, error)
+    return problems.answer(request, error)
