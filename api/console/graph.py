@@ -1,4 +1,4 @@
-"""A lineage laid out from left to right, as coordinates for inline SVG."""
+"""A lineage laid out from left to right or downwards, as coordinates for inline SVG."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from scoretrail.api.console.pages import address
 from scoretrail.api.users import User
 from scoretrail.ledger.audit.trail import State, Step, Trail
 
-WIDTH, HEIGHT, _ACROSS, _DOWN, _MARGIN = 128, 84, 152, 100, 4
+WIDTH, HEIGHT, _ACROSS, _DOWN, _MARGIN = 128, 84, 152, 108, 4
 _MOST_BATCHES = 3
 _DETAILS = {
     "schema": "version {version}",
@@ -45,7 +45,7 @@ class Graph:
     box: tuple[int, int] = WIDTH, HEIGHT
 
 
-def draw(trail: Trail, user: User) -> Graph:
+def draw(trail: Trail, user: User, *, down: bool) -> Graph:
     groups = _grouped(trail)
     key_of = {step.id: key for key, steps in groups.items() for step in steps}
     sources = {
@@ -65,11 +65,17 @@ def draw(trail: Trail, user: User) -> Graph:
     boxes, rows = dict[str, Box](), Counter[int]()
     for key in sorted(groups, key=lambda key: (columns[key], not sources[key])):
         box = boxes[key] = _box(trail, groups[key], user)
-        box.x, box.y = _MARGIN + _ACROSS * columns[key], _MARGIN + _DOWN * rows[columns[key]]
+        place = columns[key], rows[columns[key]]
+        x, y = reversed(place) if down else place
+        box.x, box.y = _MARGIN + _ACROSS * x, _MARGIN + _DOWN * y
         rows[columns[key]] += 1
     return Graph(
         list(boxes.values()),
-        [_edge(boxes[source], boxes[key]) for key in boxes for source in sorted(sources[key])],
+        [
+            _edge(boxes[source], boxes[key], down=down)
+            for key in boxes
+            for source in sorted(sources[key])
+        ],
         max(box.x for box in boxes.values()) + WIDTH + _MARGIN,
         max(box.y for box in boxes.values()) + HEIGHT + _MARGIN,
     )
@@ -112,7 +118,10 @@ def _box(trail: Trail, steps: list[Step], user: User) -> Box:
     return Box(title, detail, note, href, state, first.id == trail.subject.id)
 
 
-def _edge(source: Box, target: Box) -> str:
-    (x, y), (to_x, to_y) = (source.x + WIDTH, source.y), (target.x - 6, target.y)
-    y, to_y = y + HEIGHT // 2, to_y + HEIGHT // 2
-    return f"M{x} {y}H{to_x - 18}C{to_x - 6} {y} {to_x - 14} {to_y} {to_x} {to_y}"
+def _edge(source: Box, target: Box, *, down: bool) -> str:
+    """Straight on, with its bend in the last gap. It ends where the arrow's head begins."""
+    if down:
+        x, to_x, end = source.x + WIDTH // 2, target.x + WIDTH // 2, target.y - 6
+        return f"M{x} {source.y + HEIGHT}V{end - 18}C{x} {end - 6} {to_x} {end - 14} {to_x} {end}"
+    y, to_y, end = source.y + HEIGHT // 2, target.y + HEIGHT // 2, target.x - 6
+    return f"M{source.x + WIDTH} {y}H{end - 18}C{end - 6} {y} {end - 14} {to_y} {end} {to_y}"

@@ -20,5 +20,5 @@ def lineage(request: Request, home: CurrentHome, user: Caller, id: str, window: 
     found, uids = trail(home, id, memory.recent(home) if user.may("examine") else ()), None
     if found.subject.kind in ("batch", "amendment") and user.may("read-records"):
         uids = paged(window, partial(batches.uids, home, found.subject.id))
-    drawn = graph.draw(found, user)
-    return page(request, "lineage", trail=found, graph=drawn, uids=uids, window=window)
+    drawn = {way: graph.draw(found, user, down=way == "down") for way in ("across", "down")}
+    return page(request, "lineage", trail=found, graphs=drawn, uids=uids, window=window)

@@ -8,6 +8,7 @@ from pathlib import Path
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
 from scoretrail.api import sessions
 from scoretrail.api.console import plots
@@ -67,6 +68,7 @@ _templates.filters.update(
     figure=_figure,
     percent=lambda value: _figure(value, ".1%"),
     age=_age,
+    breakable=lambda name: Markup("_<wbr>").join(name.split("_")),
     moment=lambda time: f"{time.astimezone(datetime.UTC):%Y-%m-%d %H:%M} UTC",
     words=lambda name: name.replace("_", " ").replace("-", " ").capitalize(),
 )
@@ -88,7 +90,7 @@ def failure(request: Request, error: Exception) -> HTMLResponse:
     status, detail = status_and_detail(error)
     findings = getattr(error, "findings", ())
     title = "Integrity failure" if findings else HTTPStatus(status).phrase.capitalize()
-    if status == 422:
+    if status in (409, 422) and not findings:
         title = "That cannot be done as asked"
     if detail == "Not Found":
         detail = "There is no page at this address."

@@ -20,10 +20,12 @@ from scoretrail.api.http import problems
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.vintages import Vintages
 
+MODULES = (entrance, overview, portfolios, runs, models, applicants, lineage, auditing)
+
 
 def install(app: FastAPI, home: Home) -> None:
     app.state.vintages = Vintages(home)
-    for module in (entrance, overview, portfolios, runs, models, applicants, lineage, auditing):
+    for module in MODULES:
         app.include_router(module.routes)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     app.add_exception_handler(404, _missing)

@@ -35,8 +35,13 @@ async function poll(region) {
     if (!document.querySelector("form[data-edited]")) return location.reload();
     return region.replaceChildren(...fresh.childNodes);
   }
-  // Replacing what has the focus would send a keyboard back to the top.
-  if (fresh && !region.contains(document.activeElement)) region.replaceChildren(...fresh.childNodes);
+  if (fresh && fresh.innerHTML !== region.innerHTML) {
+    // Replacing what has the focus would send a keyboard back to the top.
+    const stops = () => [...region.querySelectorAll("a, button, [tabindex]")];
+    const focused = stops().indexOf(document.activeElement);
+    region.replaceChildren(...fresh.childNodes);
+    stops()[focused]?.focus({ preventScroll: true });
+  }
   setTimeout(poll, 1000, region);
 }
 

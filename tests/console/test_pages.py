@@ -1,0 +1,245 @@
+import html
+import re
+
+import pytest
+
+from scoretrail.ledger.audit import memory
+from scoretrail.ledger.audit.trail import trail
+from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.chain import explorer
+from scoretrail.ledger.decisions import log
+from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.records import batches, erasure, lookup, portfolios, vintages
+from scoretrail.ledger.tapes.options import Roles
+from scoretrail.ledger.tapes.tape import tape_of
+from scoretrail.pipeline.decisions.desk import Desk
+from scoretrail.pipeline.ledgered import catalogue
+from scoretrail.pipeline.ledgered.prediction import Predictor
+from support import book, service
+
+MARKUP = '"><i id=x>&amp;'
+
+
+def links(page):
+    found = re.findall('(?:href|data-load|src)="(/[^"#]*)', page)
+    return {html.unescape(link) for link in found}
+
+
+def test_every_link_opens_and_markup_stays_text(home, visit):
+    name, column = f"a/b {MARKUP}", f"debt {MARKUP}"
+    rows = book.loans(300)
+    for row in rows:
+        row |= {column: row.pop("debt_ratio"), "housing": row["housing"] + MARKUP}
+    book.register(home, rows, name)
+    book.register(home, [rows[0] | {"income": "1"}], name, amend=True, reason=MARKUP)
+    model_id = book.train(home, name, by=MARKUP)
+    service.enrol(home)
+    service.approve(home, model_id, cutoff="0.1")
+    [(_, decision)] = Desk(home).decide(name, tape_of(rows[:1]), MARKUP)
+    log.override(home, decision.decision_id, log.Override(decision="refer", reason=MARKUP), MARKUP)
+    anchor(home)
+    visitor, seen, marked = visit(home), {"/"}, set()
+    visitor.send_form("/audit")
+    waiting = ["/", f"/records/{lookup.locate(home, name, ['L000000'])}"]
+    while waiting:
+        answer = visitor.get(path := waiting.pop())
+        assert answer.status_code == 200, path
+        assert "<i id=x>" not in answer.text, path
+        if "&lt;i id=x&gt;&amp;amp;" in answer.text:
+            marked.add(re.sub("[0-9a-f]{64}", "_", path))
+        new = {link for link in links(answer.text) - seen if not link.startswith("/records/")}
+        seen |= new
+        waiting += new
+    assert marked >= {
+        *("/", "/portfolios/_", "/records/_", "/runs/_", "/lineage/_", "/decisions/_"),
+        *("/models/_", "/models/_/report.html", "/models/_/monitoring", "/models/_/what-if"),
+    }
+    for path, fields in (("/search", {"text": MARKUP}), ("/audit", {"subject": MARKUP})):
+        text = visitor.send_form(path, fields).text
+        assert "&lt;i id=x&gt;" in text
+        assert "<i id=x>" not in text
+
+
+def test_search_lands_on_whatever_is_pasted(live, visit):
+    visitor, portfolio = visit(live.home), portfolios.show(live.home, "loans")
+    uid, [batch, _] = (
+        lookup.locate(live.home, "loans", ["L000007"]),
+        batches.listing(live.home, "loans", 9),
+    )
+    [(decision,)] = book.sql(live.home, "SELECT id FROM decisions WHERE number = 2")
+    [(job, run)] = book.sql(live.home, "SELECT id, run_id FROM jobs")
+    deployment = explorer.show(live.home, 1)
+    for text, path in {
+        " LOANS ": f"/portfolios/{portfolio.portfolio_id}",
+        portfolio.portfolio_id[:12]: f"/portfolios/{portfolio.portfolio_id}",
+        "L000007": f"/records/{uid}",
+        uid[:12].upper(): f"/records/{uid}",
+        "L005001": f"/decisions/{decision}",
+        decision: f"/decisions/{decision}",
+        live.model_id[:12]: f"/models/{live.model_id}",
+        job: f"/runs/{job}",
+        run: f"/runs/{run}",
+        batch.id: f"/lineage/{batch.id}",
+        f"0x{batch.anchor.transaction}": f"/chain/{batch.anchor.block}",
+        deployment.hash: "/chain/1",
+        deployment.events[0].transaction: "/chain/1",
+        "block 3": "/chain/3",
+    }.items():
+        assert visitor.send_form("/search", {"text": text}).headers.get("location") == path, text
+    service.decide(live.home, [live.loans[7]])
+    assert visitor.send_form("/search", {"text": "L000007"}).text.count("Key in loans") == 2
+
+
+def test_a_preview_registers_and_keeps_nothing(home, visit, tmp_path):
+    rows = book.loans(30)
+    file = {"file": ("loans.csv", book.write(tmp_path / "loans.csv", rows).read_bytes())}
+    fields = {
+        "portfolio": "new",
+        "target": "status",
+        "bad": "default\r\n",
+        "key": "loan_id",
+        "date": "",
+    }
+    visitor = visit(home, "provider")
+    assert "Confirm and register" in visitor.send_form("/imports", fields, file).text
+    assert not portfolios.listing(home)
+    assert not book.files_holding(home, b"L000029")
+    visitor.send_form("/imports", fields | {"confirm": "yes"}, file)
+    assert portfolios.show(home, "new").records == 30
+    assert "nothing new" in visitor.send_form("/imports", fields, file).text
+    refused = visitor.send_form("/imports", fields | {"portfolio": "other", "target": "nil"}, file)
+    assert refused.status_code == 422
+    assert "&#39;nil&#39;" in refused.text
+
+
+@pytest.mark.real_parts
+def test_bad_rates_are_counted_once_for_each_state_of_the_portfolio(home, monkeypatch):
+    outcomes = ["default", "repaid", "repaid", "repaid", "default", ""]
+    rows = [
+        {"loan_id": f"L{n}", "issued": f"2024-0{1 + n // 4}-15", "amount": n, "status": outcome}
+        for n, outcome in enumerate(outcomes)
+    ]
+    book.register(home, rows, roles=Roles(**book.ROLES.model_dump() | {"date": "issued"}))
+    known = vintages.Vintages(home)
+
+    def counted():
+        return [(v.label, v.bad, v.good, v.no_outcome) for v in known.of("loans").vintages]
+
+    assert counted() == [("2024-01", 1, 3, 0), ("2024-02", 1, 0, 1)]
+    assert known.of("loans") is known.of("loans")
+    book.register(home, [rows[5] | {"status": "repaid"}], amend=True)
+    assert counted() == [("2024-01", 1, 3, 0), ("2024-02", 1, 1, 0)]
+    erasure.erase(home, "loans", erasure.Request(keys=[["L0"], ["L5"]]), "lender")
+    assert counted() == [("2024-01", 0, 3, 0), ("2024-02", 1, 0, 0)]
+    view = portfolios.show(home, "loans")
+    assert (view.records, view.amendments, view.erased) == (4, 1, 2)
+    monkeypatch.setattr(vintages, "MAX_PERIODS", 1)
+    assert vintages.Vintages(home).of("loans").vintages[0].label == "2024 Q1"
+
+
+def test_lists_are_paged_without_a_gap(live, visit):
+    visitor = visit(live.home)
+    first, second = (visitor.get(f"/portfolios/loans/decisions?offset={n}").text for n in (0, 25))
+    shown = [link for page in (first, second) for link in links(page) if "/decisions/" in link]
+    assert len(shown) == len(set(shown)) == 40
+    assert 'rel="next"' in first
+    assert 'rel="next"' not in second
+    head = explorer.head(live.home).block
+    blocks = [b for n in range(0, head + 5, 4) for b in explorer.listing(live.home, 4, n)]
+    assert [block.number for block in blocks] == list(range(head, -1, -1))
+    sizes = [[b.manifest.size for b in batches.listing(live.home, "loans", 1, n)] for n in range(3)]
+    assert sizes == [[200], [400], []]
+
+
+def test_a_what_if_records_nothing_and_a_decision_is_recorded_once(live, visit):
+    visitor, applicant = visit(live.home), book.loans(1, start=9000)[0]
+    fields = {f"column:{name}": value for name, value in applicant.items() if name != "status"}
+    [(_, pd)] = Predictor.open(live.home, live.model_id).score(tape_of([applicant]))
+    assert f"{pd:.2%}" in visitor.send_form(f"/models/{live.model_id}/what-if", fields).text
+    assert log.listing(live.home, "loans", 1)[0].number == 40
+    path = "/portfolios/loans/applicant"
+    fields["retry_key"] = re.search('"retry_key" value="(.*?)"', visitor.get(path).text)[1]
+    places = {visitor.send_form(path, fields).headers["location"] for _ in range(2)}
+    [last] = log.listing(live.home, "loans", 1)
+    assert (last.number, last.pd, last.by) == (41, pd, "the admin")
+    assert places == {f"/decisions/{last.decision_id}"}
+    assert "&#39;lots&#39;" in visitor.send_form(path, fields | {"column:income": "lots"}).text
+
+
+def test_a_queued_run_can_be_watched_and_cancelled(trained, visit):
+    visitor = visit(trained.home, "modeller")
+    refused = visitor.send_form("/runs", {"portfolio": "loans", "seed": "many"})
+    assert "seed: Input should be a valid integer" in refused.text
+    path = visitor.send_form("/runs", {"portfolio": "loans", "since": ""}).headers["location"]
+    assert "data-poll" in visitor.get(path).text
+    assert path in links(visitor.get("/").text)
+    visitor.send_form(f"{path}/cancel")
+    assert "Cancelled by the modeller" in visitor.get(path).text
+    assert "data-poll" not in visitor.get(path).text
+
+
+def test_downloads_pass_the_offline_check(live, visit, cli, tmp_path):
+    visitor = visit(live.home, "auditor")
+    bundle = visitor.send_form("/bundle", {"id": live.model_id, "sample": "3", "seed": ""})
+    checkpoint = visitor.send_form("/checkpoint").content
+    (tmp_path / "bundle.json").write_bytes(bundle.content)
+    (tmp_path / "checkpoint.json").write_bytes(checkpoint)
+    command = re.search("scoretrail (verify .*?)<", visitor.get("/audit").text)[1]
+    assert cli(live.home, *command.split())["verdict"] == "verified"
+    audited = visitor.send_form("/audit", files={"checkpoint": ("checkpoint.json", checkpoint)})
+    assert "extends your checkpoint" in audited.text
+
+
+def states(home, id):
+    return [(step.kind, step.state) for step in trail(home, id, memory.recent(home)).steps]
+
+
+def test_a_step_is_verified_only_by_an_audit_that_covered_it(live):
+    home, uid = live.home, lookup.locate(live.home, "loans", ["L000500"])
+    assert {state for _, state in states(home, live.model_id)} == {"anchored"}
+    memory.remember(home, audit(home, uid), "auditor")
+    assert [kind for kind, state in states(home, uid) if state == "verified"] == ["record"]
+    memory.remember(home, audit(home, live.model_id), "auditor")
+    assert {("batch", "verified"), ("approval", "anchored")} <= set(states(home, live.model_id))
+    memory.remember(home, audit(home), "auditor")
+    [later] = service.decide(home, live.loans[:1])
+    assert states(home, later.decision_id)[-2:] == [
+        ("approval", "verified"),
+        ("decision", "pending"),
+    ]
+    anchor(home)
+    assert states(home, later.decision_id)[-1] == ("decision", "anchored")
+
+
+def test_a_swapped_model_file_shows_at_once_despite_an_earlier_pass(live):
+    memory.remember(live.home, audit(live.home), "auditor")
+    file = catalogue.model(live.home, live.model_id).file
+    (live.home.path / file).write_bytes(b"another model")
+    found = dict(states(live.home, live.model_id))
+    assert [found[kind] for kind in ("run", "model", "approval")] == [
+        "verified",
+        "failed",
+        "tainted",
+    ]
+
+
+def test_a_narrow_pass_does_not_hide_a_failed_audit(live, visit, cli):
+    visitor = visit(live.home)
+    book.sql(live.home, "UPDATE records SET content = '{}' WHERE position = 300")
+    cli(live.home, "audit", code=1)
+    uid, bearer = lookup.locate(live.home, "loans", ["L000500"]), f"Bearer {visitor.token}"
+    visitor.get(f"/v1/audit/{uid}", headers={"Authorization": bearer})
+    assert [past.audit.verdict for past in memory.recent(live.home)] == ["verified", "failed"]
+    assert "An audit failed" in visitor.get("/").text
+
+
+def test_an_audit_stands_when_it_cannot_be_remembered(home, cli):
+    book.sql(home, "DROP TABLE audits")
+    assert cli(home, "audit")["verdict"] == "verified"
+
+
+def test_a_browser_gets_a_page_for_a_wrong_address_and_a_program_gets_a_problem(home, visit):
+    visitor = visit(home)
+    assert "no page at this" in visitor.get("/nothing", headers={"Accept": "text/html"}).text
+    assert visitor.get("/nothing").json()["status"] == 404
+    assert "blocks are 0 to" in visitor.get("/chain/999").text
