@@ -7,10 +7,9 @@ from typing import get_args
 
 from scoretrail.api.console.pages import address
 from scoretrail.api.users import User
-from scoretrail.ledger.audit.trail import State, Step, Trail
+from scoretrail.ledger.audit.trail import MANY, MAX_APART, State, Step, Trail
 
 WIDTH, HEIGHT, _ACROSS, _DOWN, _MARGIN = 128, 84, 152, 108, 4
-_MOST_BATCHES = 3
 _DETAILS = {
     "schema": "version {version}",
     "snapshot": "{rows:,} records",
@@ -87,12 +86,12 @@ def _grouped(trail: Trail) -> dict[str, list[Step]]:
     counts = Counter(step.kind for step in trail.steps)
     for step in trail.steps:
         seen[step.kind, step.state] += 1
-        apart = step.state == "failed" and seen[step.kind, step.state] <= _MOST_BATCHES
+        apart = step.state == "failed" and seen[step.kind, step.state] <= MAX_APART
         key = step.id
         if step.id != trail.subject.id and not apart:
             if step.kind == "decision-batch":
                 key = f"decisions of {step.sources}"
-            elif step.kind in ("batch", "amendment") and counts[step.kind] > _MOST_BATCHES:
+            elif step.kind in ("batch", "amendment") and counts[step.kind] > MAX_APART:
                 key = step.kind
         groups[key].append(step)
     return groups
@@ -109,9 +108,13 @@ def _box(trail: Trail, steps: list[Step], user: User) -> Box:
     if "size" in first.facts:
         size = sum(int(str(step.facts["size"])) for step in steps)
         detail = f"{size:,} {'decision' if decisions else 'record'}{'s' * (size != 1)}"
-    if len(steps) > 1:
+    if len(steps) > 1 or first.kind == MANY:
+        count = first.facts.get("count", len(steps))
         title = "Batches" if first.kind == "batch" else title
-        note, href = f"{len(steps):,} batches", href if decisions else f"{portfolio}#batches"
+        note, href = (
+            f"{count:,} batch{'es' * (count != 1)}",
+            href if decisions else f"{portfolio}#batches",
+        )
     if decisions and user.may("read-decisions"):
         href = f"{portfolio}/decisions"
     state = min((step.state for step in steps), key=get_args(State).index)

@@ -7,6 +7,7 @@ a step is `verified` only by a past audit that covered it, and `anchored` until 
 from collections.abc import Sequence
 from typing import Literal
 
+from pydantic import JsonValue
 from sqlalchemy import Connection
 
 from scoretrail.ledger.audit.book import Book
@@ -18,8 +19,10 @@ from scoretrail.ledger.audit.memory import LEDGER, PastAudit
 from scoretrail.ledger.audit.report import UNDECIDED
 from scoretrail.ledger.formats import artefacts
 from scoretrail.ledger.formats.decisions import DecisionBatch
+from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.frozen import Frozen
-from scoretrail.ledger.formats.manifests import NOTHING, Manifest
+from scoretrail.ledger.formats.manifests import NOTHING, Manifest, Snapshot
+from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.lineage import Node, lineage
 from scoretrail.ledger.store import entries, versions
@@ -27,6 +30,10 @@ from scoretrail.ledger.store.tables import manifests
 
 State = Literal["failed", "tainted", "pending", "anchored", "verified"]
 """Worst first. A tainted step was made from one that failed."""
+MANY = "batches"
+"""The kind of a step that stands for many batches."""
+MAX_APART = 3
+_BATCH_KINDS = ("batch", "amendment")
 
 
 class Step(Node):
@@ -43,18 +50,25 @@ class Trail(Frozen):
 
 def trail(home: Home, typed: str, audits: Sequence[PastAudit]) -> Trail:
     """`audits` are the past ones that may count, newest first."""
-    line = lineage(home, typed)
-    nodes = {node.id: node for node in line.nodes}
+    line = lineage(home, typed, with_batches=False)
     owners = (str(node.facts.get("portfolio_id", NOTHING)) for node in line.nodes)
     portfolio_id = next((id for id in owners if id != NOTHING), NOTHING)
-    with home.database.reading() as db:
+    nodes, steps, audited = dict[str, Node](), dict[str, Step](), dict[str, State]()
+    with gather(home) as evidence, home.database.reading() as db:
+        blames = [_blamed(db, past) for past in audits]
+        for node in line.nodes:
+            if node.kind == "snapshot" and line.kind not in ("schema", "record", *_BATCH_KINDS):
+                batches = _batches(home, db, evidence, node, set().union(*blames))
+                nodes |= {batch.id: batch for batch in batches}
+                node = node.model_copy(
+                    update={"sources": (*node.sources, *(b.id for b in batches))}
+                )
+            nodes[node.id] = node
         if line.kind not in ("decision", "override"):
             nodes |= {node.id: node for node in _decision_batches(db, line.nodes)}
-        audited: dict[str, State] = {}
-        for past in reversed(audits):
-            audited |= _outcomes(db, past, nodes, portfolio_id)
-    steps: dict[str, Step] = {}
-    with gather(home) as evidence:
+        for past, blamed in reversed(list(zip(audits, blames, strict=True))):
+            audited |= _outcomes(past, nodes, portfolio_id)
+            audited |= {id: "failed" for id, node in nodes.items() if blamed & _parts(node)}
         for node in nodes.values():
             state = _check(evidence, node, portfolio_id) or audited.get(node.id, "anchored")
             before = {steps[id].state for id in node.sources if id in steps}
@@ -67,6 +81,41 @@ def trail(home: Home, typed: str, audits: Sequence[PastAudit]) -> Trail:
         portfolio_id=portfolio_id,
         steps=tuple(steps.values()),
     )
+
+
+def _batches(
+    home: Home, db: Connection, evidence: Evidence, snapshot: Node, blamed: set[str]
+) -> list[Node]:
+    """A snapshot's batches. Many share one node, apart from the first few that are in doubt."""
+    entry = entries.linked(db, Snapshot, snapshot.id)
+    sizes = Members.decode(home.artefacts.get(entry, "members")).counts()
+    doubtful = [id for id in sizes if id in blamed or not _is_held(evidence, id)]
+    nodes, sources = [], (entry.manifest.schema_id,)
+    for id in list(sizes) if len(sizes) <= MAX_APART else doubtful[:MAX_APART]:
+        event = evidence.history.events.get(id)
+        kind, anchor = (event.kind, event.anchor) if event else ("batch", None)
+        facts: dict[str, JsonValue] = {"size": sizes.pop(id)}
+        nodes.append(Node(id=id, kind=kind, sources=sources, facts=facts, anchor=anchor))
+    if sizes:
+        facts = {
+            "size": sum(sizes.values()),
+            "count": len(sizes),
+            "doubtful": [*doubtful[MAX_APART:]],
+        }
+        id = f"batches of {snapshot.id}"
+        nodes.append(Node(id=id, kind=MANY, sources=sources, facts=facts, anchor=snapshot.anchor))
+    return nodes
+
+
+def _is_held(evidence: Evidence, id: str) -> bool:
+    row = evidence.manifests.get(id)
+    return bool(row and id in evidence.history.events and manifest_id(row.kind, row.body) == id)
+
+
+def _parts(node: Node) -> set[str]:
+    """The IDs by which a node can fail."""
+    doubtful = node.facts.get("doubtful")
+    return set(map(str, doubtful)) if isinstance(doubtful, list) else {node.id}
 
 
 def _decision_batches(db: Connection, nodes: Sequence[Node]) -> list[Node]:
@@ -87,7 +136,10 @@ def _decision_batches(db: Connection, nodes: Sequence[Node]) -> list[Node]:
 def _check(evidence: Evidence, node: Node, portfolio_id: str) -> State | None:
     """None if the chain bears the node out."""
     inspection = Inspection(evidence)
-    if node.kind == "record":
+    if node.kind == MANY:
+        for id in _parts(node):
+            inspection.entry(id, Manifest)
+    elif node.kind == "record":
         book = Book(inspection, portfolio_id)
         for id in node.sources:
             if inspection.entry(id, Manifest):
@@ -108,10 +160,8 @@ def _check(evidence: Evidence, node: Node, portfolio_id: str) -> State | None:
     return "failed" if inspection.failed else "pending" if inspection.codes else None
 
 
-def _outcomes(
-    db: Connection, past: PastAudit, nodes: dict[str, Node], portfolio_id: str
-) -> dict[str, State]:
-    """What one audit says about the nodes."""
+def _outcomes(past: PastAudit, nodes: dict[str, Node], portfolio_id: str) -> dict[str, State]:
+    """The state of each node that an audit covered, unless it has a finding."""
     audit, covered = past.audit, set[str]()
     if past.subject in (LEDGER, portfolio_id):
         covered = set(nodes)
@@ -123,14 +173,17 @@ def _outcomes(
                 covered.update(node.sources)
     head = audit.head.block if audit.head else -1
     state: State = "verified" if audit.verdict == "verified" else "anchored"
-    outcomes = {
+    return {
         id: state
         for id, node in nodes.items()
         if id in covered and node.anchor and node.anchor.block <= head
     }
-    blamed = {finding.subject for finding in audit.findings if finding.code not in UNDECIDED}
-    if blamed:
-        held = versions.of_uids(db, blamed).values()
-        numbers = {placed.batch for history in held for placed in history}
-        blamed |= {row.id for row in entries.stored(db, manifests.c.number.in_(numbers))}
-    return outcomes | dict.fromkeys(blamed & nodes.keys(), "failed")
+
+
+def _blamed(db: Connection, past: PastAudit) -> set[str]:
+    """The subjects of an audit's findings, with the batches of those that are records."""
+    blamed = {finding.subject for finding in past.audit.findings if finding.code not in UNDECIDED}
+    if not blamed:
+        return blamed
+    numbers = {placed.batch for held in versions.of_uids(db, blamed).values() for placed in held}
+    return blamed | {row.id for row in entries.stored(db, manifests.c.number.in_(numbers))}

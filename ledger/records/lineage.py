@@ -54,8 +54,8 @@ class Lineage(Frozen):
 
 
 class _Graph:
-    def __init__(self, home: Home, db: Connection) -> None:
-        self.home, self.db = home, db
+    def __init__(self, home: Home, db: Connection, with_batches: bool) -> None:
+        self.home, self.db, self.with_batches = home, db, with_batches
         self.nodes: dict[str, tuple[float, Node]] = {}
 
     def add(self, entry: Entry[Manifest], *sources: str) -> None:
@@ -70,7 +70,7 @@ class _Graph:
     def add_sources(self, entry: Entry[Manifest]) -> None:
         """The entry, and all that it was made from."""
         batches = []
-        if isinstance(entry.manifest, Snapshot):
+        if self.with_batches and isinstance(entry.manifest, Snapshot):
             batches = list(Members.decode(self.home.artefacts.get(entry, "members")).counts())
         self.add(entry, *batches)
         for id in self.nodes[entry.id][1].sources:
@@ -137,9 +137,10 @@ def resolve(db: Connection, typed: str) -> str:
     return ids.only(matches | decisions.ids_starting(db, typed), typed, "record, decision or entry")
 
 
-def lineage(home: Home, typed: str) -> Lineage:
+def lineage(home: Home, typed: str, *, with_batches: bool = True) -> Lineage:
+    """A snapshot's batches may be thousands, so a caller can leave them out."""
     with home.database.reading() as db:
-        id, graph = resolve(db, typed), _Graph(home, db)
+        id, graph = resolve(db, typed), _Graph(home, db, with_batches)
         if entries.exists(db, id):
             entry = entries.linked(db, Manifest, id)
             portfolio_id = entry.manifest.portfolio_id

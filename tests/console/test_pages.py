@@ -223,6 +223,26 @@ def test_a_swapped_model_file_shows_at_once_despite_an_earlier_pass(live):
     ]
 
 
+def test_many_batches_share_a_box_and_those_that_fail_stand_apart(home, visit):
+    loans = book.loans(300)
+    for start in range(0, 300, 50):
+        book.register(home, loans[start : start + 50])
+    model_id, visitor = book.train(home), visit(home)
+    schema_id = portfolios.show(home, "loans").schema_id
+
+    def boxes(id=model_id):
+        page = visitor.get(f"/lineage/{id}").text.split("</svg>")[0]
+        return re.findall('aria-label="(Batch(?:es [0-9]+)?).*?: (.*?)"', page)
+
+    assert boxes() == boxes(schema_id) == [("Batches 6", "On chain")]
+    [first, *others] = [batch.number for batch in batches.listing(home, "loans", 9)]
+    book.sql(home, "UPDATE manifests SET body = body || ' ' WHERE number = ?", first)
+    assert boxes() == [("Batch", "Failed"), ("Batches 5", "On chain")]
+    book.sql(home, "UPDATE records SET content = '{}' WHERE batch >= ?", others[2])
+    visitor.send_form("/audit")
+    assert boxes() == [("Batch", "Failed")] * 3 + [("Batches 3", "Failed")]
+
+
 def test_a_narrow_pass_does_not_hide_a_failed_audit(live, visit, cli):
     visitor = visit(live.home)
     book.sql(live.home, "UPDATE records SET content = '{}' WHERE position = 300")
