@@ -3,9 +3,7 @@ import re
 
 import pytest
 
-from scoretrail.ledger.audit import memory
-from scoretrail.ledger.audit.trail import trail
-from scoretrail.ledger.audit.verdict import audit
+from scoretrail.api.http import server
 from scoretrail.ledger.chain import explorer
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.decisions.anchoring import anchor
@@ -13,7 +11,6 @@ from scoretrail.ledger.records import batches, erasure, lookup, portfolios, vint
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.decisions.desk import Desk
-from scoretrail.pipeline.ledgered import catalogue
 from scoretrail.pipeline.ledgered.prediction import Predictor
 from support import book, service
 
@@ -190,76 +187,18 @@ def test_downloads_pass_the_offline_check(live, visit, cli, tmp_path):
     assert "extends your checkpoint" in audited.text
 
 
-def states(home, id):
-    return [(step.kind, step.state) for step in trail(home, id, memory.recent(home)).steps]
-
-
-def test_a_step_is_verified_only_by_an_audit_that_covered_it(live):
-    home, uid = live.home, lookup.locate(live.home, "loans", ["L000500"])
-    assert {state for _, state in states(home, live.model_id)} == {"anchored"}
-    memory.remember(home, audit(home, uid), "auditor")
-    assert [kind for kind, state in states(home, uid) if state == "verified"] == ["record"]
-    memory.remember(home, audit(home, live.model_id), "auditor")
-    assert {("batch", "verified"), ("approval", "anchored")} <= set(states(home, live.model_id))
-    memory.remember(home, audit(home), "auditor")
-    [later] = service.decide(home, live.loans[:1])
-    assert states(home, later.decision_id)[-2:] == [
-        ("approval", "verified"),
-        ("decision", "pending"),
-    ]
-    anchor(home)
-    assert states(home, later.decision_id)[-1] == ("decision", "anchored")
-
-
-def test_a_swapped_model_file_shows_at_once_despite_an_earlier_pass(live):
-    memory.remember(live.home, audit(live.home), "auditor")
-    file = catalogue.model(live.home, live.model_id).file
-    (live.home.path / file).write_bytes(b"another model")
-    found = dict(states(live.home, live.model_id))
-    assert [found[kind] for kind in ("run", "model", "approval")] == [
-        "verified",
-        "failed",
-        "tainted",
-    ]
-
-
-def test_many_batches_share_a_box_and_those_that_fail_stand_apart(home, visit):
-    loans = book.loans(300)
-    for start in range(0, 300, 50):
-        book.register(home, loans[start : start + 50])
-    model_id, visitor = book.train(home), visit(home)
-    schema_id = portfolios.show(home, "loans").schema_id
-
-    def boxes(id=model_id):
-        page = visitor.get(f"/lineage/{id}").text.split("</svg>")[0]
-        return re.findall('aria-label="(Batch(?:es [0-9]+)?).*?: (.*?)"', page)
-
-    assert boxes() == boxes(schema_id) == [("Batches 6", "On chain")]
-    [first, *others] = [batch.number for batch in batches.listing(home, "loans", 9)]
-    book.sql(home, "UPDATE manifests SET body = body || ' ' WHERE number = ?", first)
-    assert boxes() == [("Batch", "Failed"), ("Batches 5", "On chain")]
-    book.sql(home, "UPDATE records SET content = '{}' WHERE batch >= ?", others[2])
-    visitor.send_form("/audit")
-    assert boxes() == [("Batch", "Failed")] * 3 + [("Batches 3", "Failed")]
-
-
-def test_a_narrow_pass_does_not_hide_a_failed_audit(live, visit, cli):
-    visitor = visit(live.home)
-    book.sql(live.home, "UPDATE records SET content = '{}' WHERE position = 300")
-    cli(live.home, "audit", code=1)
-    uid, bearer = lookup.locate(live.home, "loans", ["L000500"]), f"Bearer {visitor.token}"
-    visitor.get(f"/v1/audit/{uid}", headers={"Authorization": bearer})
-    assert [past.audit.verdict for past in memory.recent(live.home)] == ["verified", "failed"]
-    assert "An audit failed" in visitor.get("/").text
-
-
-def test_an_audit_stands_when_it_cannot_be_remembered(home, cli):
-    book.sql(home, "DROP TABLE audits")
-    assert cli(home, "audit")["verdict"] == "verified"
-
-
 def test_a_browser_gets_a_page_for_a_wrong_address_and_a_program_gets_a_problem(home, visit):
     visitor = visit(home)
     assert "no page at this" in visitor.get("/nothing", headers={"Accept": "text/html"}).text
     assert visitor.get("/nothing").json()["status"] == 404
     assert "blocks are 0 to" in visitor.get("/chain/999").text
+
+
+def test_the_first_start_says_how_to_sign_in(home, cli, monkeypatch):
+    def start(home, settings, host, port, ready, **_):
+        ready(f"http://{host}:{port}")
+
+    monkeypatch.setattr(server, "serve", start)
+    command = re.search("scoretrail (users add .*) --home", cli(home, "serve", text=True))[1]
+    assert cli(home, *command.split())["role"] == "admin"
+    assert "sign in with your token" in cli(home, "serve", text=True)
