@@ -129,10 +129,13 @@ class Home:
             uses, do = ("SQLite", "Unset") if url else ("PostgreSQL", "Set")
             raise Unavailable(f"The home's data is in {uses}. {do} SCORETRAIL_DATABASE_URL.")
         if url is None:
-            return Database(Sqlite(self._private(STORE)))
-        database = Database(Postgres(url.get_secret_value()))
+            return Database(Sqlite(self._private(STORE)), self._voucher)
+        database = Database(Postgres(url.get_secret_value()), self._voucher)
         self._private(_ON_POSTGRES)
         return database
+
+    def _voucher(self, text: str) -> str:
+        return self.pseudonyms.voucher(text)
 
     def _open_chain(self) -> Chain:
         registry, url = self.registry, self.parts.node_url

@@ -41,7 +41,6 @@ def decide(
     if any("=" not in pair for pair in value or ()):
         raise typer.BadParameter("Write --value as COLUMN=VALUE.")
 
-    from scoretrail.ledger.decisions.anchoring import anchor
     from scoretrail.ledger.tapes.tape import tape_of
     from scoretrail.pipeline.decisions.desk import Desk
     from scoretrail.pipeline.decisions.sheet import write_decisions
@@ -51,11 +50,13 @@ def decide(
     if file is None or out is None:
         tape = tape_of([dict(pair.split("=", 1) for pair in value or ())], reading)
         [(_, made)] = desk.decide(portfolio, tape, session.user, idempotency_key)
+        _anchor(session)
         session.answer(made, show_decision)
     else:
         tape = o.tape_at(session, file, reading, predictor.schema.names())
         with session.create_text(out) as text:
             counts = write_decisions(desk, portfolio, tape, session.user, idempotency_key, text)
+        _anchor(session)
         rows = counts.total() - counts["flagged"]
         said = (
             "{approve:,} approved, {refer:,} referred, {decline:,} declined; {flagged:,} flagged."
@@ -66,7 +67,6 @@ def decide(
                 f"Wrote {rows:,} decisions to {out}: {said.format_map(counts)}"
             ),
         )
-    anchor(session.home)
 
 
 @command(_decisions, "list")
@@ -110,11 +110,25 @@ def override(
     reason: Annotated[str, o.option("TEXT", "Why. It is erased with the decision's inputs.")],
 ) -> None:
     """Record that a person decided otherwise."""
-    from scoretrail.ledger.decisions import anchoring, log
+    from scoretrail.ledger.decisions import log
 
     request = log.Override(decision=to, reason=reason)
-    session.answer(log.override(session.home, decision, request, session.user), show_decision)
-    anchoring.anchor(session.home)
+    made = log.override(session.home, decision, request, session.user)
+    _anchor(session)
+    session.answer(made, show_decision)
+
+
+def _anchor(session: Session) -> None:
+    """The decisions stand either way, and an error would invite a retry that decides twice."""
+    from scoretrail.ledger.decisions.anchoring import anchor
+    from scoretrail.ledger.errors import Unavailable
+
+    try:
+        anchor(session.home)
+    except Unavailable as outage:
+        typer.echo(
+            f"Stored, but not yet on chain: {outage} Run `scoretrail relay` later.", err=True
+        )
 
 
 def show_decision(screen: "Screen", made: "DecisionView") -> None:

@@ -1,5 +1,6 @@
 """Evidence that an auditor takes away: `checkpoint`, `bundle` and `verify`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,7 @@ from scoretrail.api.cli.session import Out, Session, command, group
 if TYPE_CHECKING:
     from scoretrail.api.cli.screen import Screen
     from scoretrail.ledger.audit.report import Audit
+    from scoretrail.ledger.formats.checkpoint import Checkpoint
 
 app = group()
 
@@ -29,6 +31,7 @@ def checkpoint(session: Session, out: Out, url: o.Url = None, token: o.Token = N
         from scoretrail.ledger.audit import checkpoints
 
         made = checkpoints.checkpoint(session.home)
+    _keep_earlier(out, made)
     with session.create_text(out) as file:
         print(made.model_dump_json(indent=1), file=file)
     session.answer(
@@ -51,6 +54,7 @@ def bundle(
     token: o.Token = None,
 ) -> None:
     """Pack what proves a record, model or decision offline."""
+    from scoretrail.ledger.errors import Finding, IntegrityFailure
     from scoretrail.ledger.formats.bundle import Bundle, Sample
     from scoretrail.ledger.formats.ids import prefix
 
@@ -60,6 +64,9 @@ def bundle(
 
         server = session.enter_context(Remote(url, token))
         packed = Bundle.read(server.call(f"/bundles/{prefix(id)}?sample={sample}&seed={seed}"))
+        if not packed.subject_id.startswith(prefix(id)) or packed.sample != wanted:
+            message = "The server sent a bundle of another subject or sample than was asked for."
+            raise IntegrityFailure([Finding(code="bundle-altered", subject=id, message=message)])
     else:
         from scoretrail.ledger.bundles.packing import pack
 
@@ -87,6 +94,19 @@ def verify(
 
     trusted = read_checkpoint(session, checkpoint)
     session.answer(verify(Bundle.read(session.read(bundle, MAX_BYTES)), trusted), _show_proved)
+
+
+def _keep_earlier(path: Path, new: "Checkpoint") -> None:
+    """An older checkpoint may be the only proof of a rewrite, so it is moved aside and not lost."""
+    from scoretrail.ledger.errors import ScoretrailError
+    from scoretrail.ledger.formats.checkpoint import MAX_BYTES, Checkpoint
+
+    with suppress(ScoretrailError):
+        if path.is_file() and path.stat().st_size <= MAX_BYTES:
+            old = Checkpoint.read(path.read_bytes())
+            if old != new:
+                kept = path.with_stem(f"{path.stem}.block-{old.head.block}-{old.head.hash[:8]}")
+                typer.echo(f"The earlier checkpoint is now {path.replace(kept)}.", err=True)
 
 
 def _show_proved(screen: "Screen", result: "Audit") -> None:

@@ -104,6 +104,8 @@ class Session(ExitStack):
             raise BadInput(f"{path} cannot be written: it is not a regular file.")
         if path.exists() and any(path.samefile(read) for read in self._read):
             raise BadInput(f"{path} is also the input. Write to another file.")
+        if _belongs_to_a_home(path.resolve()):
+            raise BadInput(f"{path} is one of a home's own files. Write to another.")
         with ExitStack() as stack:
             try:
                 file = stack.enter_context(replacing(path.resolve()))
@@ -119,6 +121,12 @@ class Session(ExitStack):
                 yield text
             finally:
                 text.detach()
+
+
+def _belongs_to_a_home(path: Path) -> bool:
+    folder = path.parent.parent if path.parent.name == "artefacts" else path.parent
+    own = folder != path.parent or path.name.startswith(("keys.", "registry.", "store.", "chain."))
+    return own and (folder / "keys.json").exists() and (folder / "artefacts").is_dir()
 
 
 def plain(result: object) -> Any:

@@ -73,14 +73,25 @@ class Log:
                 message = "The batch's decisions do not hash to its root: one was replaced."
                 inspection.note("batch-altered", batch.id, message, manifest.root, root)
         review = inspection.entry(manifest.review_id, Review) if manifest.links else None
-        opened = []
+        opened, overridden = [], set()
         for row in rows:
             if only in (None, row.id):
                 with inspection.noting():
                     decision, sealed = row.parse()
                     self._check(row, decision, entry, review)
-                    if sealed and not decision.overrides:
+                    if decision.overrides:
+                        overridden.add(decision.overrides)
+                        self._check_override(row.id, decision, decision.overrides)
+                    elif sealed:
                         opened.append((row.id, decision, sealed))
+        if (
+            only is None
+            and inspection.codes.total() == before
+            and overridden != set(manifest.overridden)
+        ):
+            inspection.note(
+                "batch-altered", batch.id, "The batch lists other overrides than it has."
+            )
         if self._rescore and review and opened and inspection.codes.total() == before:
             with inspection.noting():
                 self._rescore(inspection, review, opened)
@@ -115,6 +126,17 @@ class Log:
         elif row.salt is None or row.sealed is None or row.erasure is not None:
             inspection.note_emptied("decision", row.id, DecisionErasure.kind, row.erasure)
 
+    def batches_overriding(self, id: str, after: Event) -> list[Event]:
+        later = self.batches[self.batches.index(after) :]
+        entries = ((batch, self._inspection.entry(batch.id, DecisionBatch)) for batch in later)
+        return [batch for batch, entry in entries if entry and id in entry.manifest.overridden]
+
+    def _check_override(self, id: str, override: Decision, original_id: str) -> None:
+        original = self._inspection.evidence.source.matches(original_id).decisions.get(original_id)
+        if original is None or not override.follows(original.parse()[0]):
+            message = "The override does not repeat an earlier decision of the model."
+            self._inspection.note("decision-unapproved", id, message)
+
     def _note_missing(self, numbers: range, rows: Sequence[StoredDecision], subject: str) -> bool:
         missing = sorted(set(numbers) - {row.number for row in rows})
         for number in missing:
@@ -126,3 +148,13 @@ class Log:
 def made_under(decision: Decision, review: Entry[Review]) -> bool:
     named = decision.review_id == review.id and decision.model_id == review.manifest.model_id
     return named and decision.time.timestamp() < review.manifest.expiry
+
+
+def require_whole_log(inspection: Inspection, portfolio_id: str) -> None:
+    """Raise IntegrityFailure if a decision was changed or dropped. Those not yet anchored pass."""
+    log = Log(inspection, portfolio_id, None)
+    log.check_numbers()
+    for batch in log.batches:
+        log.verify(batch)
+    if inspection.failed:
+        inspection.require_sound()

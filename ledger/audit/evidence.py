@@ -4,6 +4,7 @@ It may come from a home or from someone else's server. The checks trust neither.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from scoretrail.ledger.audit.history import History
@@ -58,24 +59,22 @@ class Source(Protocol):
 
 
 class Evidence:
-    def __init__(self, index: Index, source: Source, history: History) -> None:
-        """`history` must reach the index's head."""
+    def __init__(self, index: Index, source: Source, history: History, covered: int = 0) -> None:
+        """`history` must reach the index's head, and the store must hold all up to block `covered`.
+
+        After that, the store may have been read before the chain. The history then ends where the
+        store does, so that nothing which is left out can pass for checked.
+        """
         self.registry, self.source = index.registry, source
         self.pending, self.issued, self.due = index.pending, index.issued, index.due
         self.manifests = {row.id: row for row in index.manifests}
+        lacking = (e.anchor.block for id, e in history.events.items() if id not in self.manifests)
+        end = next((n for n in lacking if n > max(index.settled, covered)), history.head + 1)
         # Another installation's manifests are not ours to hold, apart from the schemas we share.
         shared = [event for id, event in history.foreign.items() if id in self.manifests]
-        own = [
-            e
-            for id, e in history.events.items()
-            if e.anchor.block <= index.settled or id in self.manifests
-        ]
-        events = {event.id: event for event in sorted([*shared, *own], key=lambda e: e.order)}
-        self.history = History(
-            history.registry,
-            events,
-            history.foreign,
-            history.hashes,
-            history.deployed,
-            history.keys,
+        events = sorted([*shared, *history.events.values()], key=lambda event: event.order)
+        self.history = replace(
+            history,
+            events={event.id: event for event in events if event.anchor.block < end},
+            hashes=history.hashes[: end - self.registry.first_block],
         )

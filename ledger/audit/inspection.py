@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import cast
 
 from scoretrail.ledger.audit.evidence import Evidence
@@ -60,6 +61,17 @@ class Inspection:
         except IntegrityFailure as failure:
             for finding in failure.findings:
                 self._add(finding)
+
+    def check_order(self) -> None:
+        """The store's order decides which schema is current and which model is live."""
+        stored, foreign = self.evidence.manifests, self.history.foreign
+        rows = [stored[id] for id in self.history.events if id in stored and id not in foreign]
+        for earlier, later in pairwise(rows):
+            if later.number < earlier.number:
+                message = (
+                    f"The database has this {later.kind} before {earlier.id}; the chain, after."
+                )
+                self.note("manifest-altered", later.id, message)
 
     def require_sound(self) -> None:
         if self.findings:

@@ -153,17 +153,29 @@ class Scope:
             self._note_unregistered(id)
 
     def _check_decision(self, row: StoredDecision) -> None:
-        inspection = self._inspection
-        log = Log(inspection, row.portfolio_id, self._rescore)
+        """A decision stands with its overrides, and an override with its original."""
+        inspection, evidence = self._inspection, self._evidence
         with inspection.noting():
             decision, _ = row.parse()
-            self._check_manifests([decision.review_id])
-            if batch := log.batch_of(decision.number):
-                log.verify(batch, only=row.id)
-            elif 0 < decision.number <= self._evidence.issued.get(row.portfolio_id, 0):
+            if not decision.overrides:
+                self._check_manifests([decision.review_id])
+            log = Log(inspection, row.portfolio_id, self._rescore)
+            batch = log.batch_of(decision.number)
+            if batch is None and 0 < decision.number <= evidence.issued.get(row.portfolio_id, 0):
                 inspection.note(PENDING, row.id, "The decision is stored but not yet on chain.")
-            else:
+            elif batch is None:
                 self._note_unregistered(row.id)
+            elif decision.overrides:
+                log.verify(batch, only=row.id)
+                original = evidence.source.matches(decision.overrides).decisions.get(
+                    decision.overrides
+                )
+                if original and not inspection.failed:
+                    self._check_decision(original)
+            else:
+                log.verify(batch, only=row.id)
+                for later in log.batches_overriding(row.id, batch):
+                    Log(inspection, row.portfolio_id, None).verify(later)
 
     def _note_unregistered(self, id: str) -> None:
         message = "The database holds this decision under a number that was never given out."

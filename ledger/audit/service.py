@@ -64,6 +64,7 @@ def check_service(inspection: Inspection, portfolio_id: str) -> list[Entry[Chang
 
 
 def verified_changes(inspection: Inspection, portfolio_id: str) -> list[Entry[Change]]:
+    inspection.check_order()
     changes = check_service(inspection, portfolio_id)
     inspection.require_sound()
     return changes

@@ -140,6 +140,7 @@ def rebuild(inspection: Inspection, snapshot_id: str) -> VerifiedSnapshot:
 
 def _check_whole(inspection: Inspection, portfolio_id: str) -> None:
     """Refuse a portfolio that has rows which the chain lacks, or lacks a schema that it has."""
+    inspection.check_order()
     check_strays(inspection)
     for event in inspection.history.of("schema", portfolio_id=portfolio_id):
         inspection.entry(event.id, SchemaVersion)

@@ -14,7 +14,7 @@ from scoretrail.ledger.audit.report import Audit, Newer
 from scoretrail.ledger.audit.scope import Scope
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.checkpoint import Checkpoint, Head
-from scoretrail.ledger.home import CHAIN, Home
+from scoretrail.ledger.home import CHAIN, REGISTRY, Home
 
 NO_CHECKPOINT = (
     "With no checkpoint, this cannot rule out that whoever runs the chain rewrote it, or rolled it "
@@ -41,6 +41,8 @@ def audit(
     deep: bool = False,
 ) -> Audit:
     """Audit a home: the whole ledger, or what `subject` names."""
+    if not (home.path / REGISTRY).exists():
+        return Audit.unavailable(Unavailable(f"There is no ledger in {home.path} to audit."))
     question = Question(subject, checkpoints, deep, rescore)
     return conduct(partial(indexed, home, wait=True), question, home)
 
@@ -63,10 +65,13 @@ def _examine(index: Index, source: Source, question: Question, home: Home | None
     for checkpoint in question.checkpoints:
         checkpoint.require_registry(index.registry)
     history = History(index.registry).extended(source.blocks, index.head)
-    inspection = Inspection(Evidence(index, source, history))
+    covered = max((checkpoint.head.block for checkpoint in question.checkpoints), default=0)
+    inspection = Inspection(Evidence(index, source, history, covered))
+    history = inspection.history
     for checkpoint in question.checkpoints:
         _check_extends(inspection, checkpoint)
     inspection.require_sound()
+    inspection.check_order()
     scope = Scope(inspection, question.rescore, deep=question.deep)
     if question.subject is None:
         kind, id = "ledger", None

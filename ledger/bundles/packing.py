@@ -153,13 +153,15 @@ def pack(home: Home, typed: str, sample: Sample | None = None) -> Bundle:
 
 
 def _pack(home: Home, db: Connection, id: str, signed: Checkpoint, sample: Sample | None) -> Bundle:
-    packer, records, decision, files = _Packer(home, db), [], None, {}
+    packer, records, decided, files = _Packer(home, db), [], [], {}
     if history := versions.of_uids(db, [id]).get(id):
         subject = "record"
         for placed in history:
             records += packer.records(placed.batch, {placed.record.position: None})
     elif rows := stored_decisions.with_ids(db, [id]):
-        subject, decision = "decision", packer.decision(rows[0])
+        subject, original = "decision", [rows[0].overrides or id]
+        rows = stored_decisions.with_ids(db, original) + stored_decisions.overriding(db, original)
+        decided = list(map(packer.decision, rows))
     elif isinstance(entries.linked(db, Manifest, id).manifest, Model):
         subject, model = "model", packer.take(Model, id)
         files = {f: home.artefacts.get(model, f).hex() for f in artefacts.fields_of(model.manifest)}
@@ -181,7 +183,7 @@ def _pack(home: Home, db: Connection, id: str, signed: Checkpoint, sample: Sampl
         headers=headers,
         manifests=proved,
         records=tuple(records),
-        decision=decision,
+        decisions=tuple(decided),
         artefacts=files,
         sample=sample,
         digest=NOTHING,

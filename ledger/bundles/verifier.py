@@ -20,26 +20,23 @@ Facts = dict[str, JsonValue]
 _LIMITS = {
     "record": "A bundle cannot show that the record was not amended or erased later. An audit can.",
     "model": "A bundle cannot show that the snapshot left no record out. An audit can.",
-    "decision": (
-        "The score was not replayed, which takes the model. An audit of the decision does it."
-    ),
+    "decision": "A bundle cannot show that no other override followed, and does not replay the "
+    "score. An audit of the decision does both.",
 }
 
 
 def verify(bundle: Bundle, trusted: Checkpoint) -> Audit:
     try:
         anchored = Anchored(bundle, trusted)
-        has = (
-            bool(bundle.decision),
-            bool(bundle.artefacts),
-            bool(bundle.records),
-            bool(bundle.sample),
-        )
-        if bundle.decision and (bundle.subject, has) == ("decision", (True, False, False, False)):
-            proved = _decision(anchored, bundle.subject_id, bundle.decision)
-        elif (bundle.subject, has) == ("record", (False, False, True, False)):
+        if bundle.subject == "decision" and not (
+            bundle.artefacts or bundle.records or bundle.sample
+        ):
+            proved = _decisions(anchored, bundle)
+        elif bundle.subject == "record" and not (
+            bundle.artefacts or bundle.decisions or bundle.sample
+        ):
             proved = _history(anchored, bundle)
-        elif bundle.subject == "model" and not bundle.decision and has[2] == has[3]:
+        elif bundle.subject == "model" and not bundle.decisions:
             proved = _model(anchored, bundle)
         else:
             refuse(
@@ -115,6 +112,8 @@ def _history(anchored: Anchored, bundle: Bundle) -> Facts:
                 f"The bundle lacks version {number} of the record.",
             )
         versions.append(facts)
+    if not versions:
+        refuse("record-missing", bundle.subject_id, "The bundle holds no version of the record.")
     return {"versions": versions}
 
 
@@ -149,29 +148,34 @@ def _model(anchored: Anchored, bundle: Bundle) -> Facts:
     }
 
 
-def _decision(anchored: Anchored, id: str, proved: ProvedDecision) -> Facts:
+def _decision(anchored: Anchored, proved: ProvedDecision) -> tuple[decisions.Decision, Facts]:
     body = proved.body.encode()
+    id, decision = decisions.decision_id(body), decisions.Decision.model_validate_json(body)
     batch = anchored.take(proved.batch_id, decisions.DecisionBatch).manifest
-    if decisions.decision_id(body) != id:
-        refuse("decision-altered", id, "The decision is not the one that was made.")
-    decision = decisions.Decision.model_validate_json(body)
     index, node = decision.number - batch.first, decisions.leaf_hash(id)
-    if decision.portfolio_id != batch.portfolio_id or not _includes(
-        batch.root, batch.size, index, node, proved.path
-    ):
-        refuse("batch-altered", id, "The decision does not hash up to its batch's root.")
+    included = _includes(batch.root, batch.size, index, node, proved.path)
+    if decision.portfolio_id != batch.portfolio_id or not included:
+        refuse("decision-altered", id, "The decision does not hash up to its batch's root.")
+    salt, sealed = bytes.fromhex(proved.salt or ""), (proved.sealed or "").encode()
     if proved.salt is None and proved.sealed is None:
         anchored.take_erasure(decisions.DecisionErasure, bytes.fromhex(id), "decision-destroyed")
-    elif (
-        not proved.salt
-        or commitment(bytes.fromhex(proved.salt), (proved.sealed or "").encode()).hex()
-        != decision.sealed
-    ):
-        refuse(
-            "decision-altered",
-            id,
-            "The decision's inputs or reasons are not the ones that it sealed.",
-        )
+    elif not salt or commitment(salt, sealed).hex() != decision.sealed:
+        refuse("decision-altered", id, "The decision's inputs or reasons are not those it sealed.")
+    facts = decision.model_dump(mode="json", exclude={"portfolio_id", "sealed"})
+    return decision, {
+        "decision_id": id,
+        **facts,
+        **(orjson.loads(sealed) if sealed else {"erased": True}),
+    }
+
+
+def _decisions(anchored: Anchored, bundle: Bundle) -> Facts:
+    (decision, facts), *overrides = [_decision(anchored, proved) for proved in bundle.decisions]
+    id, numbers = facts["decision_id"], [override.number for override, _ in overrides]
+    own = all(override.overrides == id and override.follows(decision) for override, _ in overrides)
+    named = bundle.subject_id in (id, *(each["decision_id"] for _, each in overrides))
+    if not (own and named and numbers == sorted(set(numbers))):
+        refuse("decision-altered", bundle.subject_id, "The bundle holds other decisions than this.")
 
     review = anchored.take(decision.review_id, Review)
     model = anchored.take(review.manifest.model_id, Model).manifest
@@ -180,20 +184,14 @@ def _decision(anchored: Anchored, id: str, proved: ProvedDecision) -> Facts:
     fault = fault_in_signature(review.manifest, model, run, enrolment.actor, anchored.registry)
     if fault or enrolment.validator != review.manifest.validator:
         refuse("approval-invalid", review.id, fault or "The signer was not an enrolled validator.")
-    live = (
-        batch.review_id == review.id and review.manifest.approved and made_under(decision, review)
-    )
-    if not (live or decision.overrides):
-        refuse(
-            "decision-unapproved",
-            id,
-            "The decision was not made by the live model within its approval.",
-        )
-    return {
-        **decision.model_dump(mode="json", exclude={"portfolio_id", "sealed"}),
-        **(orjson.loads(proved.sealed) if proved.sealed else {"erased": True}),
+    batch = anchored.take(bundle.decisions[0].batch_id, decisions.DecisionBatch).manifest
+    live = batch.review_id == review.id and review.manifest.approved
+    if decision.overrides or not (live and made_under(decision, review)):
+        refuse("decision-unapproved", id, "It was not made by the live model within its approval.")
+    return facts | {
         "approved_by": f"{enrolment.name} (0x{enrolment.validator})",
         "snapshot_id": run.snapshot_id,
+        "overridden_by": [each for _, each in overrides],
     }
 
 

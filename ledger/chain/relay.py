@@ -118,6 +118,10 @@ class Relay:
             calls = outbox.oldest(db, 1 if self._registry.embedded else _IN_FLIGHT)
         settled = 0
         for place, call in enumerate(calls):
+            if not call.is_ours:  # Its rows stay, as evidence that fails every audit.
+                with self._database.writing() as db:
+                    outbox.close(db, call, "nothing: the call was not written by this installation")
+                return True
             mined = self._mined(call)
             if mined is None:
                 call = self._offer(call, address)

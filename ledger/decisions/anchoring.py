@@ -41,7 +41,7 @@ def seal(db: Connection) -> None:
         for first in span[::BATCH_SIZE]:
             numbers = range(first, min(first + BATCH_SIZE, span.stop))
             ids = decisions.ids_numbered(db, portfolio_id, first, len(numbers))
-            # A decision that was deleted meanwhile leaves a hole, which fails every audit for good.
+            # One that was deleted or put in meanwhile leaves a hole, which fails audits for good.
             tree = merkle.Tree(leaf_hash(ids.get(number, NOTHING)) for number in numbers)
             manifest = DecisionBatch(
                 portfolio_id=portfolio_id,
@@ -49,6 +49,7 @@ def seal(db: Connection) -> None:
                 first=first,
                 size=tree.size,
                 root=tree.root().hex(),
+                overridden=decisions.overridden(db, portfolio_id, first, len(numbers)),
             )
             decisions.place(db, portfolio_id, first, tree.size, outbox.enqueue(db, manifest).number)
 

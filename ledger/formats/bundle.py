@@ -73,7 +73,8 @@ class Bundle(Frozen):
     headers: Annotated[tuple[Hex, ...], Field(min_length=1)]
     manifests: Annotated[tuple[ProvedManifest, ...], Field(min_length=1)]
     records: tuple[ProvedRecord, ...]
-    decision: ProvedDecision | None
+    decisions: tuple[ProvedDecision, ...]
+    """A decision, and then its overrides."""
     artefacts: dict[str, Hex]
     """A model's files, by the field that names each."""
     sample: Sample | None

@@ -46,6 +46,12 @@ class Decision(Frozen):
     """The decision that this one replaces, if a person made it."""
     sealed: Hash
 
+    def follows(self, original: "Decision") -> bool:
+        """Whether this override repeats all of an earlier decision but its outcome."""
+        same = {"portfolio_id", "review_id", "model_id", "pd", "score", "grade"}
+        earlier = original.overrides is None and original.number < self.number
+        return earlier and self.model_dump(include=same) == original.model_dump(include=same)
+
 
 class DecisionBatch(Manifest):
     kind, contract = "decision-batch", "DecisionRegistry"
@@ -55,6 +61,8 @@ class DecisionBatch(Manifest):
     first: int
     size: int
     root: Hash
+    overridden: tuple[str, ...]
+    """The decisions that entries of this batch override, so that none can be hidden."""
 
     @property
     def links(self) -> tuple[str, ...]:

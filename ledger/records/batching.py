@@ -1,6 +1,7 @@
 """Salts new versions of records, and stores them in batches with their outbox entries."""
 
 import secrets
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import Connection
@@ -39,12 +40,11 @@ class Batcher:
         rows, senders, self._rows, self._senders = self._rows, self._senders, [], []
         if not rows:
             return
-        tree = merkle.Tree(map(leaf_hash, rows))
         fields: dict[str, Any] = {
             "portfolio_id": self._portfolio.id,
             "schema_id": self._portfolio.schema_id,
-            "root": tree.root().hex(),
-            "size": tree.size,
+            "root": root_of(rows),
+            "size": len(rows),
             "by": senders[0][1],
             "others": senders[1:],
         }
@@ -55,3 +55,11 @@ class Batcher:
 
 def leaf_hash(row: StoredRecord) -> bytes:
     return merkle.leaf_hash(leaf(bytes.fromhex(row.uid), row.version, row.commitment))
+
+
+def root_of(rows: Sequence[StoredRecord]) -> str | None:
+    """None if a cell of a stored row has been given another type."""
+    try:
+        return merkle.Tree(map(leaf_hash, rows)).root().hex()
+    except (ValueError, TypeError, AttributeError, OverflowError):
+        return None

@@ -11,6 +11,7 @@ from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import Batch, Erasure
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.records.batching import Batcher
 from scoretrail.ledger.records.imports import Reason
 from scoretrail.ledger.records.lookup import uid_typed
 from scoretrail.ledger.records.portfolios import Portfolio
@@ -46,6 +47,11 @@ def erase(home: Home, name: str, request: Request, by: str) -> Erased:
         with home.writing() as db:
             portfolio = portfolios.get(db, name)
             uids = _uids(home, db, portfolio, request)
+            # An applicant with no record yet gets an empty one, or the next tape would bring them.
+            batcher, known = Batcher(db, portfolio, size), versions.of_uids(db, uids)
+            for uid in dict.fromkeys(uids).keys() - known.keys():
+                batcher.add(uid, 1, b"{}", by)
+            batcher.close()
             found = versions.of_uids(db, uids)
             live = [uid for uid, history in found.items() if history[-1].record.erasure is None]
             decided = _decisions(db, portfolio, uids, request.decisions)

@@ -9,12 +9,16 @@ from typing import Literal, NamedTuple
 import orjson
 from sqlalchemy import Connection
 
+from scoretrail.ledger.audit.gathering import history_of
 from scoretrail.ledger.errors import Finding, IntegrityFailure, Problem
 from scoretrail.ledger.formats.encoding import canonical, commitment
+from scoretrail.ledger.formats.manifests import Batch
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.records.batching import root_of
 from scoretrail.ledger.records.portfolios import Portfolio
-from scoretrail.ledger.store import versions
+from scoretrail.ledger.store import entries, outbox, versions
+from scoretrail.ledger.store.versions import Placed
 from scoretrail.ledger.tapes.headers import listing
 from scoretrail.ledger.tapes.rows import Row, Rows
 
@@ -47,7 +51,7 @@ class Intake:
         staged: Mapping[str, StoredRecord] | None = None,
     ) -> None:
         """`staged` are records that this transaction has taken, but not yet stored."""
-        self._db, self._pseudonyms, self._rows = db, home.pseudonyms, rows
+        self._home, self._db, self._pseudonyms, self._rows = home, db, home.pseudonyms, rows
         self._elsewhere, self._staged = elsewhere, staged or {}
         self._amend, self._reopen = amend, reopen
         self._portfolio_id, self._schema = portfolio.id, portfolio.schema
@@ -59,29 +63,35 @@ class Intake:
         self._absent = set(self._schema.names()) - set(rows.columns)
         # A new loan may come without what is written after the decision, and what is not used.
         optional = self._schema.names("target", "after-outcome", "excluded")
-        self._lacking = [n for n in self._schema.names() if n in self._absent and n not in optional]
+        self._needed = [name for name in self._schema.names() if name not in optional]
         self._occurrences: Counter[bytes] = Counter()
         self._seen: dict[bytes, bytes] = {}
+        self._proved: set[int] = set()
 
     def __iter__(self) -> Iterator[Ruling]:
         rows = iter(self._rows)
         while chunk := list(islice(rows, _LOOKUP_SIZE)):
-            named = [(row, None, 1) if row.problems else self._identify(row) for row in chunk]
+            named = [self._identify(row) for row in chunk]
             stored = versions.of_uids(self._db, [uid for _, uid, _ in named if uid])
             for row, uid, occurrence in named:
-                if uid is None:
+                history = stored.get(uid or "", [])
+                if uid and uid in self._staged:
+                    history = [Placed(0, self._staged[uid])]
+                # Also if it is invalid, so that an erased loan never reaches the rejected rows.
+                if history and history[-1].record.content is None:
+                    yield Ruling(row, uid, "erased")
+                elif uid is None or row.problems:
                     yield Ruling(row, None, "invalid", problems=row.problems)
-                    continue
-                history = [placed.record for placed in stored.get(uid, ())]
-                ruling = self._rule(
-                    row, uid, [self._staged[uid]] if uid in self._staged else history
-                )
-                yield ruling._replace(note="identical") if occurrence > 1 else ruling
+                else:
+                    ruling = self._rule(row, uid, history)
+                    yield ruling._replace(note="identical") if occurrence > 1 else ruling
 
-    def _identify(self, row: Row) -> tuple[Row, str, int]:
-        if self._key:
+    def _identify(self, row: Row) -> tuple[Row, str | None, int]:
+        if self._key and all(map(row.values.__contains__, self._key)):
             key = [row.values[name] for name in self._key]
             return row, self._pseudonyms.keyed_record(self._portfolio_id, key), 1
+        if row.problems:
+            return row, None, 1
         values = {name: value for name, value in row.values.items() if name not in self._later}
         digest = _digest(canonical(values))
         self._occurrences[digest] += 1
@@ -89,34 +99,47 @@ class Intake:
         uid = self._pseudonyms.keyless_record(self._portfolio_id, values, occurrence)
         return row, uid, occurrence
 
-    def _rule(self, row: Row, uid: str, history: Sequence[StoredRecord]) -> Ruling:
+    def _rule(self, row: Row, uid: str, history: Sequence[Placed]) -> Ruling:
         content = canonical(row.values)
-        if history and history[-1].content is None:
-            return Ruling(row, uid, "erased")
         if self._key and (repeat := self._repeat(row, uid, content)):
             return repeat
         if self._elsewhere and bytes.fromhex(uid) in self._elsewhere:
             return Ruling(row, uid, "duplicate", note="elsewhere")
+        absent = self._absent | row.omitted if row.omitted else self._absent
         if not history:
-            if not self._lacking:
-                return Ruling(row, uid, "registered", 1, content)
-            message = f"is a new record, but comes without the column {listing(self._lacking)}"
-            return self._refuse(row, uid, "invalid", message)
+            unsaid = absent if self._rows.omissions_are_absent else self._absent
+            if unsaid and (lacking := [name for name in self._needed if name in unsaid]):
+                message = f"is a new record, but comes without the column {listing(lacking)}"
+                return self._refuse(row, uid, "invalid", message)
+            return Ruling(row, uid, "registered", 1, content)
         current = history[-1]
-        if content == current.content:
-            return Ruling(row, uid, "duplicate", current.version)
-        past = [_values(version) for version in history]
-        # A column that the file does not have says nothing, so the record keeps its value.
-        merged = {name: past[-1][name] for name in self._absent & past[-1].keys()} | row.values
-        if merged == past[-1]:
-            return Ruling(row, uid, "duplicate", current.version)
-        return self._change(row, uid, past, merged)
+        if content == current.record.content:
+            return Ruling(row, uid, "duplicate", current.record.version)
+        past = [_values(placed.record) for placed in history]
+        # A column that the row does not have says nothing, so the record keeps its value.
+        kept = {name: past[-1][name] for name in absent & past[-1].keys()}
+        if kept and self._amend:
+            self._prove(current.batch)
+        whole = row._replace(values=kept | row.values)
+        if whole.values == past[-1]:
+            return Ruling(whole, uid, "duplicate", current.record.version)
+        return self._change(whole, uid, past)
 
-    def _change(
-        self, row: Row, uid: str, past: Sequence[Mapping[str, str]], merged: Mapping[str, str]
-    ) -> Ruling:
-        current = past[-1]
-        given = self._rows.columns
+    def _prove(self, number: int) -> None:
+        """Or an amendment would commit an edit of the stored row as the lender's own."""
+        if number not in self._proved:
+            batch = entries.linked(self._db, Batch, number)
+            known = batch.id in history_of(self._home).events or outbox.holds(self._db, batch.id)
+            if not known or root_of(versions.in_batch(self._db, number)) != batch.manifest.root:
+                message = "The stored records are not the ones that were committed."
+                raise IntegrityFailure(
+                    [Finding(code="batch-altered", subject=batch.id, message=message)]
+                )
+            self._proved.add(number)
+
+    def _change(self, row: Row, uid: str, past: Sequence[Mapping[str, str]]) -> Ruling:
+        current, merged = past[-1], row.values
+        given = [name for name in self._rows.columns if name not in row.omitted]
         sent_before = any(all(v.get(n) == merged.get(n) for n in given) for v in past[:-1])
         if not self._amend:
             if sent_before:
@@ -163,7 +186,6 @@ def _digest(content: bytes) -> bytes:
 
 
 def _values(version: StoredRecord) -> dict[str, str]:
-    """Checked first, or an amendment would commit an edit of the stored row as the lender's."""
     salt, content = version.salt or b"", version.content or b""
     if commitment(salt, content) != version.commitment:
         message = f"Version {version.version} of the record is not what was committed."

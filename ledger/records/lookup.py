@@ -14,7 +14,7 @@ from scoretrail.ledger.formats.manifests import Amendment, Batch, Erasure
 from scoretrail.ledger.formats.stored import Anchor
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.records.batching import leaf_hash
+from scoretrail.ledger.records.batching import leaf_hash, root_of
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.store import entries, versions
 from scoretrail.ledger.tapes.rows import key_values
@@ -95,18 +95,17 @@ def show(home: Home, typed: str) -> RecordView:
 def _version(db: Connection, placed: versions.Placed) -> VersionView:
     record, batch = placed.record, entries.linked(db, Batch, placed.batch)
     manifest = batch.manifest
-    try:
-        leaves = [leaf_hash(row) for row in versions.in_batch(db, placed.batch)]
-        sound = merkle.Tree(leaves).root().hex() == manifest.root and (
-            record.content is None
-            or commitment(record.salt or b"", record.content) == record.commitment
-        )
-    except (ValueError, TypeError, AttributeError, OverflowError):  # A cell of another type.
-        sound = False
-    if not sound:
+    rows = versions.in_batch(db, placed.batch)
+    opens = (
+        record.content is None
+        or commitment(record.salt or b"", record.content) == record.commitment
+    )
+    if not opens or root_of(rows) != manifest.root:
         message = "The record or its batch was changed. `scoretrail audit` says how."
         raise IntegrityFailure([Finding(code="batch-altered", subject=batch.id, message=message)])
-    path = tuple(node.hex() for node in merkle.inclusion_path(leaves, record.position))
+    path = tuple(
+        node.hex() for node in merkle.inclusion_path(list(map(leaf_hash, rows)), record.position)
+    )
     return VersionView(
         version=record.version,
         content=orjson.loads(record.content) if record.content else None,

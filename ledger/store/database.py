@@ -1,7 +1,7 @@
 """The database, and its two kinds of transaction."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from sqlalchemy import Connection, inspect, text
@@ -14,8 +14,10 @@ REVISION = "1"
 
 
 class Database:
-    def __init__(self, engine: Sqlite | Postgres) -> None:
-        self._engine = engine
+    def __init__(
+        self, engine: Sqlite | Postgres, voucher: Callable[[str], str] | None = None
+    ) -> None:
+        self._engine, self._voucher = engine, voucher
         self._turn = threading.Lock()  # SQLite's own wait is by sleeping, which starves threads.
         with self.reading() as db:
             current = _revision(db)
@@ -48,10 +50,14 @@ class Database:
         """Leave no copy of deleted content in the database's free space."""
         with self._turn, self._connection(()) as db:
             self._engine.scrub(db)
+        if isinstance(self._engine, Sqlite):
+            with self._connection(()) as db:
+                self._engine.empty_log(db)
 
     @contextmanager
     def _connection(self, opening: Iterable[str]) -> Iterator[Connection]:
         with _available(), self._engine.engine.connect() as db:
+            db.execution_options(voucher=self._voucher)
             for statement in opening:
                 db.exec_driver_sql(statement).close()
             yield db
@@ -73,6 +79,12 @@ class Database:
                     f"The database has format {_revision(db)}, and this program knows formats up "
                     f"to {REVISION}. Upgrade scoretrail."
                 ) from error
+
+
+def voucher(db: Connection, text: str) -> str:
+    """Stored with whatever waits to be signed, so that nothing put there by others is signed."""
+    vouched: str = db.get_execution_options()["voucher"](text)
+    return vouched
 
 
 @contextmanager

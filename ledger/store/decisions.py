@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import ColumnElement, Connection, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Integer, insert, select, update
 
 from scoretrail.ledger.formats.decisions import StoredDecision
+from scoretrail.ledger.store.database import voucher
 from scoretrail.ledger.store.engines import as_bytes
 from scoretrail.ledger.store.entries import starting
 from scoretrail.ledger.store.tables import decision_counts, decisions
@@ -26,8 +27,15 @@ def numbered(db: Connection, portfolio_id: str, first: int, size: int) -> list[S
 
 
 def ids_numbered(db: Connection, portfolio_id: str, first: int, size: int) -> dict[int, str]:
+    """Of the decisions that this installation made."""
     within = _C.portfolio_id == portfolio_id, _C.number.between(first, first + size - 1)
-    return {row.number: row.id for row in db.execute(select(_C.number, _C.id).where(*within))}
+    rows = db.execute(select(_C.number, _C.id, _C.voucher).where(*within)).all()
+    return {row.number: row.id for row in rows if row.voucher == voucher(db, str(row.id))}
+
+
+def overridden(db: Connection, portfolio_id: str, first: int, size: int) -> list[str]:
+    within = _C.portfolio_id == portfolio_id, _C.number.between(first, first + size - 1)
+    return sorted(set(db.scalars(select(_C.overrides).where(*within, _C.overrides.is_not(None)))))
 
 
 def with_ids(db: Connection, ids: Collection[str]) -> list[StoredDecision]:
@@ -62,7 +70,9 @@ def unissued(db: Connection) -> list[str]:
 
 
 def issued(db: Connection) -> dict[str, int]:
-    return {row.portfolio_id: row.issued for row in db.execute(select(decision_counts))}
+    count = decision_counts.c.issued.cast(Integer).label("issued")
+    rows = db.execute(select(decision_counts.c.portfolio_id, count))
+    return {row.portfolio_id: row.issued for row in rows}
 
 
 def issue(db: Connection, portfolio_id: str, count: int) -> int:
@@ -82,6 +92,7 @@ def add(db: Connection, rows: Sequence[StoredDecision], retry_keys: Sequence[str
             "body": row.body.decode(),
             "sealed": row.sealed and row.sealed.decode(),
             "retry_key": key,
+            "voucher": voucher(db, row.id),
         }
         for row, key in zip(rows, retry_keys, strict=True)
     ]

@@ -74,8 +74,18 @@ class Sqlite:
 
     def scrub(self, db: Connection) -> None:
         db.exec_driver_sql("VACUUM")
-        if db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
-            raise Unavailable("A long read still holds old pages of the database. Erase again.")
+
+    def empty_log(self, db: Connection) -> None:
+        """It has to outwait readers. Writers wait while it does, so it tries briefly and often."""
+        deadline = time.monotonic() + _WAIT_SECONDS
+        db.exec_driver_sql("PRAGMA busy_timeout=50").close()
+        try:
+            while db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
+                if time.monotonic() > deadline:
+                    raise Unavailable("A long read still holds old pages. Erase again.")
+                time.sleep(0.25)
+        finally:
+            db.exec_driver_sql(f"PRAGMA busy_timeout={1000 * _WAIT_SECONDS}").close()
 
 
 class Postgres:

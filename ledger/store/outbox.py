@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from hashlib import sha256
+from typing import Any, TypeVar
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, Row, delete, func, insert, select, update
 
 from scoretrail.contracts.artefact import Name
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.manifests import Manifest
 from scoretrail.ledger.formats.stored import Entry
+from scoretrail.ledger.store.database import voucher
 from scoretrail.ledger.store.tables import accounts, decisions, manifests, outbox, records
 
 M = TypeVar("M", bound=Manifest)
@@ -29,6 +31,7 @@ class Call:
     fee: int
     tip: int
     attempts: tuple[bytes, ...]
+    is_ours: bool
 
 
 def id_of(manifest: Manifest) -> str:
@@ -57,10 +60,15 @@ def enqueue(
         lambda name: more[name] if name in more else getattr(manifest, name),
     )
     db.execute(delete(outbox).where(outbox.c.manifest_id == id))  # An earlier refusal of it.
-    db.execute(
-        insert(outbox).values(number=number, manifest_id=id, contract=manifest.contract, data=data)
-    )
+    call = {"number": number, "manifest_id": id, "contract": manifest.contract, "data": data}
+    db.execute(insert(outbox).values(**call, voucher=_voucher(db, id, manifest.contract, data)))
     return Entry(number, id, manifest, None)
+
+
+def holds(db: Connection, manifest_id: str) -> bool:
+    """Whether this installation has queued the manifest."""
+    rows = db.execute(select(outbox).where(_OPEN, outbox.c.manifest_id == manifest_id))
+    return any(_is_ours(db, row) for row in rows)
 
 
 def newest(db: Connection) -> int:
@@ -92,6 +100,7 @@ def oldest(db: Connection, limit: int) -> list[Call]:
     return [
         Call(
             **{name: getattr(row, name) for name in _PLAIN},
+            is_ours=_is_ours(db, row),
             attempts=tuple(
                 row.attempts[i : i + 32] for i in range(0, len(row.attempts or b""), 32)
             ),
@@ -128,5 +137,18 @@ def withdraw(db: Connection, call: Call, refusal: str) -> None:
     db.execute(delete(records).where(records.c.batch == call.number))
     db.execute(update(decisions).where(decisions.c.batch == call.number).values(batch=None))
     db.execute(delete(manifests).where(manifests.c.number == call.number))
+    close(db, call, refusal)
+
+
+def close(db: Connection, call: Call, refusal: str) -> None:
     closed = {"refusal": refusal, "data": b"", "signed": None}
     db.execute(update(outbox).where(outbox.c.number == call.number).values(closed))
+
+
+def _voucher(db: Connection, manifest_id: str, contract: str, data: bytes) -> str:
+    return voucher(db, f"{manifest_id} {contract} {sha256(data).hexdigest()}")
+
+
+def _is_ours(db: Connection, row: Row[Any]) -> bool:
+    sound = isinstance(row.data, bytes)
+    return sound and row.voucher == _voucher(db, row.manifest_id, row.contract, row.data)

@@ -63,6 +63,7 @@ decisions = Table(
     Column("batch", Integer),
     Column("erasure", Integer),
     Column("retry_key", Text, unique=True),
+    Column("voucher", Text),
 )
 
 # The last number given out in each portfolio, so that a deleted decision's is never used again.
@@ -82,6 +83,7 @@ outbox = Table(
     Column("manifest_id", Text, nullable=False),
     Column("contract", Text, nullable=False),
     Column("data", LargeBinary, nullable=False),
+    Column("voucher", Text),
     Column("nonce", Integer),
     Column("signed", LargeBinary),
     Column("signed_at", Double),

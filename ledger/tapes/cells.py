@@ -49,6 +49,14 @@ _SHORTENED = re.compile(r"[0-9]([.,][0-9]+)?[eE]\+[0-9]+")
 _SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!|#{3,})")
 
 
+class _Omitted(str):
+    pass
+
+
+OMITTED: Cell = _Omitted()
+"""The cell of a field that a JSON record does not have. It reads as empty, but says nothing."""
+
+
 def cell_of(value: object) -> Cell:
     """A value from a typed format as a cell."""
     if isinstance(value, str):

@@ -5,7 +5,6 @@ import unicodedata
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.values import is_numeral, spell_moment
 from scoretrail.ledger.tapes.cells import Cell, Unreadable, trim
 
@@ -86,12 +85,3 @@ def date_of_number(cell: Cell) -> str | None:
             since = timedelta(milliseconds=number)  # As data frames write dates in JSON
             return spell_moment(datetime(1970, 1, 1, tzinfo=UTC) + since)
     return None
-
-
-def parse_day(text: str) -> str:
-    """The day that a user typed, in ISO 8601."""
-    readings = set(parse_date(text).values())
-    if len(readings) != 1:
-        fault = "could be day first or month first" if readings else "is not a date"
-        raise BadInput(f"{text!r} {fault}. Write it as year-month-day, such as 2024-01-31.")
-    return readings.pop()[:10]

@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from scoretrail.ledger.errors import BadInput, TooLarge
 from scoretrail.ledger.formats.values import fold_name
 from scoretrail.ledger.tapes import limits
-from scoretrail.ledger.tapes.cells import Cell, Line, Lines, cell_of
+from scoretrail.ledger.tapes.cells import OMITTED, Cell, Line, Lines, cell_of
 from scoretrail.ledger.tapes.text import Text
 
 MAX_DEPTH = 200
@@ -96,7 +96,7 @@ def tabulate(records: Records) -> tuple[list[str], Lines]:
 
     def lines() -> Iterator[Line]:
         for number, record in checked():
-            cells: list[Cell] = [""] * len(headers)
+            cells: list[Cell] = [OMITTED] * len(headers)
             for name, value in record.items():
                 cells[places[name]] = cell_of(value)
             yield number, cells

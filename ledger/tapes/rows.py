@@ -6,13 +6,10 @@ from typing import NamedTuple
 
 from scoretrail.ledger.errors import BadInput, Problem
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.tapes.cells import Cell
+from scoretrail.ledger.tapes.cells import OMITTED, Cell
 from scoretrail.ledger.tapes.columns import Ambiguous, ColumnReader
-from scoretrail.ledger.tapes.dates import parse_day
 from scoretrail.ledger.tapes.headers import REJECTED_BECAUSE, listing, match_columns
 from scoretrail.ledger.tapes.tape import Tape, tape_of
-
-__all__ = ["Row", "Rows", "key_values", "parse_day"]
 
 
 class Row(NamedTuple):
@@ -22,6 +19,8 @@ class Row(NamedTuple):
     problems: tuple[Problem, ...]
     cells: Sequence[Cell]
     """As the file has them, in the order of the tape's headers."""
+    omitted: frozenset[str] = frozenset()
+    """The tape's columns that this JSON record does not mention."""
 
 
 class Rows:
@@ -60,6 +59,19 @@ class Rows:
         ]
 
     def __iter__(self) -> Iterator[Row]:
+        return self._read() if self._tape.omissions == "none" else map(self._noted, self._read())
+
+    @property
+    def omissions_are_absent(self) -> bool:
+        return self._tape.omissions == "absent"
+
+    def _noted(self, row: Row) -> Row:
+        columns = zip(self.columns, self._places, strict=True)
+        return row._replace(
+            omitted=frozenset(n for n, place in columns if row.cells[place] is OMITTED)
+        )
+
+    def _read(self) -> Iterator[Row]:
         names, readers, places, key = self.columns, self._readers, self._places, self._key
         in_order = places == list(range(len(self._tape.headers)))
         for number, cells, fault in self._tape:

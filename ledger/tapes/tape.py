@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.values import fold_name
@@ -40,6 +40,9 @@ class Tape:
         self.reading = reading
         self.customary_marks = customary_marks
         """The marks that this form of file uses as programs do: 1.234 and 1,234."""
+        self.omissions: Literal["none", "missing", "absent"] = "none"
+        """What a field is that a new record leaves out. Programs write JSON files without their
+        nulls, but in a request each record must stand on its own."""
         self._entries = entries
         self._skipped = skipped
         self._passed = False
@@ -76,7 +79,9 @@ def open_tape(file: BinaryIO, name: str, reading: Reading, expected: Sequence[st
 
 def tape_of(records: Sequence[Mapping[str, object]], reading: Reading = Reading()) -> Tape:
     limits.check(len(records), limits.MAX_ROWS, "rows")
-    return _named(*tabulate(lambda: enumerate(records, 1)), reading)
+    tape = _named(*tabulate(lambda: enumerate(records, 1)), reading)
+    tape.omissions = "absent"
+    return tape
 
 
 def _open(file: BinaryIO, name: str, reading: Reading, expected: Sequence[str]) -> Tape:
@@ -99,7 +104,9 @@ def _open(file: BinaryIO, name: str, reading: Reading, expected: Sequence[str]) 
         raise BadInput("This is a PDF, HTML or XML file. Save the table as CSV or xlsx.")
     text = Text(file, reading.encoding)
     if records := json_records(text, named_so=name.lower().endswith((".json", ".jsonl"))):
-        return _named(*tabulate(records), reading)
+        tape = _named(*tabulate(records), reading)
+        tape.omissions = "missing"
+        return tape
     separator = text.separator()
     # Where the comma is the decimal mark, programs separate cells with something else.
     marks = ".," if separator == "," else ""

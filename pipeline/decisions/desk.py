@@ -79,15 +79,16 @@ class Desk:
         first = next(chunks, None)
         if first is None:
             raise BadInput("There is no applicant to decide.")
-        short = not sum(1 for _ in chunks)  # Reads to the end, so that a bad row stops all.
-        for chunk in [first] if short else predictor.chunks(tape, also):
+        total = len(first) + sum(map(len, chunks))  # Reads to the end, so a bad row stops all.
+        for chunk in [first] if total == len(first) else predictor.chunks(tape, also):
             keys = None
             if retry_key is not None:
-                portfolio_id, places = (
-                    underwriter.review.manifest.portfolio_id,
-                    range(done, done + len(chunk)),
-                )
-                keys = [self._home.pseudonyms.retry(portfolio_id, retry_key, n) for n in places]
+                # The last is for an applicant past the end, whom only another request can have had.
+                places = (*range(done, done + len(chunk)), total)
+                keys = [
+                    self._home.pseudonyms.retry(predictor.portfolio_id, retry_key, n)
+                    for n in places
+                ]
             views = self._record(portfolio, underwriter, chunk, keys, by)
             if views is None and not done:
                 yield from self.decide(portfolio, tape, by, retry_key)
@@ -115,7 +116,9 @@ class Desk:
             if keys is None:
                 earlier, new = {}, judgements
             else:
-                earlier = decisions.retried(db, keys)
+                earlier, keys = decisions.retried(db, keys), keys[:-1]
+                if earlier and earlier.keys() != set(keys):
+                    raise Conflict("The idempotency key was already used for other applicants.")
                 judgements = [
                     j._replace(retry_key=k) for j, k in zip(judgements, keys, strict=True)
                 ]

@@ -9,10 +9,11 @@ from scoretrail.ledger.audit.inspection import Inspection
 from scoretrail.ledger.audit.provenance import Provenance, verified_provenance
 from scoretrail.ledger.decisions.proposal import Draft, Proposal
 from scoretrail.ledger.decisions.reviews import service_of
-from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.formats.service import Policy, Rules, Statement
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
 from scoretrail.pipeline.decisions.profile import profile_at
 from scoretrail.pipeline.ledgered.prediction import Predictor
 from scoretrail.pipeline.ledgered.table import table_of
@@ -49,6 +50,10 @@ def draft(home: Home, typed: str, proposal: Proposal) -> Draft:
 def _policy(home: Home, provenance: Provenance, rules: Rules) -> Policy:
     predictor = Predictor.of(provenance, home.artefacts.read)
     model, schema = predictor.model, provenance.schema
+    with home.database.reading() as db:
+        current = portfolios.get(db, predictor.portfolio_id).schema
+    if objections := predictor.objections(current):
+        raise Conflict(f"{objections[0]} Train again.")
     if unknown := [name for name in rules.wording if name not in schema.names()]:
         raise BadInput(f"The wording names {unknown[0]!r}, but the portfolio has no such column.")
     cutoff = rules.cutoff or Decimal(f"{model.threshold:.4g}")

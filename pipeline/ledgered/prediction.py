@@ -6,7 +6,7 @@ from itertools import count, islice
 from typing import Self, TextIO
 
 from scoretrail.ledger.audit.provenance import Provenance, verified_provenance
-from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.errors import BadInput, Problem
 from scoretrail.ledger.formats.artefacts import checked
 from scoretrail.ledger.formats.schema import Role, Schema
 from scoretrail.ledger.home import Home
@@ -50,6 +50,15 @@ class Predictor:
             Metrics.model_validate(entry.manifest.metrics),
         )
 
+    def objections(self, current: Schema) -> list[str]:
+        """Why a model that was trained under an earlier schema should not decide under this one."""
+        return [
+            f"The model uses {name!r}, which the portfolio now marks as "
+            f"{current.column(name).role}."
+            for name in current.names("protected", "after-outcome")
+            if name in self.model.columns
+        ]
+
     def present(self, tape: Tape, *roles: Role) -> tuple[str, ...]:
         """The columns with these roles that the tape has."""
         found = {
@@ -60,8 +69,19 @@ class Predictor:
     def chunks(self, tape: Tape, also: Sequence[str] = ()) -> Iterator[list[Row]]:
         """The tape's rows, a few thousand at a time. One that cannot be read stops it."""
         rows = iter(Rows(tape, self.schema, only=(*also, *self.model.inputs)))
+        needed = self.model.columns.keys() if tape.omissions == "absent" else set[str]()
+        # The model never reads a protected column, so what cannot be read there is just missing.
+        idle = set(self.schema.names("protected"))
         while chunk := list(islice(rows, _CHUNK)):
-            if problems := [problem for row in chunk for problem in row.problems]:
+            problems = [each for row in chunk for each in row.problems if each.column not in idle]
+            problems += [
+                Problem(
+                    row=row.number, column=name, message="is absent. Send null if it has no value"
+                )
+                for row in chunk
+                for name in sorted(row.omitted & needed)
+            ]
+            if problems:
                 raise BadInput("The applicants cannot be scored.", problems[:MAX_PROBLEMS])
             yield chunk
 

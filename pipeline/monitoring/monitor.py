@@ -7,6 +7,9 @@ import numpy as np
 import orjson
 import pandas as pd
 
+from scoretrail.ledger.audit.decisions import require_whole_log
+from scoretrail.ledger.audit.gathering import gather
+from scoretrail.ledger.audit.inspection import Inspection
 from scoretrail.ledger.audit.provenance import trained_on
 from scoretrail.ledger.decisions.reviews import service_of
 from scoretrail.ledger.errors import BadInput, Conflict
@@ -48,8 +51,11 @@ def monitor(
     if predictor.portfolio_id != portfolio.id:
         raise BadInput(f"The model is not one of {portfolio.name!r}.")
 
+    with gather(home) as evidence:
+        require_whole_log(Inspection(evidence), portfolio.id)
+
     drift, flags, overrides = assessment.Drift(predictor), Counter[str](), dict[str, str]()
-    columns = [predictor.schema.column(each) for each in predictor.schema.names("protected")]
+    columns = [portfolio.schema.column(each) for each in portfolio.schema.names("protected")]
     facts, groups = [], [frame_of(columns, [])]
     for chunk in _made(home, portfolio.id, predictor.id):
         overrides |= {d.overrides: d.decision for _, d, _ in chunk if d.overrides}
@@ -83,7 +89,10 @@ def monitor(
         groups=tuple(_groups(made, protected)),
         outcomes=outcomes,
         performance=result,
-        alerts=assessment.alerts([score, *features] if score else [], result),
+        alerts=(
+            *predictor.objections(portfolio.schema),
+            *assessment.alerts([score, *features] if score else [], result),
+        ),
         cautions=assessment.cautions(result) if len(made) else ("There is no decision yet.",),
     )
 

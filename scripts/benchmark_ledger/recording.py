@@ -1,6 +1,7 @@
 """Import, snapshot and audit."""
 
 import os
+import re
 import socket
 import sqlite3
 import subprocess
@@ -188,10 +189,15 @@ def _served(home, count):
             ).raise_for_status()
 
         single, _ = latencies(register, loans(40, start=count))
+        csrf = re.search(r'name="csrf" value="([^"]+)"', client.get("/sign-in").text)[1]
+        client.post("/sign-in", data={"csrf": csrf, "token": token})
+        id = client.get("/v1/portfolios/p", headers=headers).json()["portfolio_id"]
+        key = {"key": ["7"]}
+        uid = client.post("/v1/portfolios/p/lookups", json=key, headers=headers).json()["uid"]
+        paths = {"overview": "/", "portfolio": f"/portfolios/{id}", "record": f"/records/{uid}"}
+        paths |= {"lineage": f"/lineage/{uid}", "chain": "/chain"}
         pages = {
-            path: latencies(
-                lambda page: client.get(page, headers=headers).raise_for_status(), [path] * 15
-            )[0]
-            for path in ("/v1/portfolios/p", "/v1/portfolios/p/live")
+            f"{name} page": latencies(lambda p: client.get(p).raise_for_status(), [path] * 15)[0]
+            for name, path in paths.items()
         }
     return single, pages

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 from scoretrail.api import users
 from scoretrail.ledger.audit.checkpoints import checkpoint
-from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.audit.evidence import Strays
+from scoretrail.ledger.audit.gathering import indexed
+from scoretrail.ledger.audit.verdict import Question, audit, conduct
 from scoretrail.ledger.chain.vm import EmbeddedVM
 from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.errors import BadInput, IntegrityFailure
@@ -74,6 +76,7 @@ def test_a_fork_shown_to_one_auditor(home, tmp_path):
 
 def test_a_whole_other_installation_substituted(home, tmp_path):
     with Home(tmp_path / "other") as other:
+        checkpoint(other)
         assert codes(audit(other, checkpoints=[checkpoint(home)])) == {"chain-replaced"}
 
 
@@ -205,3 +208,26 @@ def test_a_remote_audit_believes_only_what_it_checks(live, home, cli):
         sql(live.home, "UPDATE records SET version = 'x' WHERE uid = ?", uid)
         assert cli(home, "audit", *remote, code=1)["findings"][0]["code"] == "evidence-malformed"
     assert cli(home, "audit", *remote, code=3)["verdict"] == "incomplete"
+
+
+def test_a_server_that_withholds_all_and_calls_it_newer(live):
+    kept = checkpoint(live.home)
+
+    @contextmanager
+    def lying():
+        with indexed(live.home, wait=False) as (index, source):
+            source.strays = lambda: Strays(set(), [])
+            yield index._replace(settled=0, manifests=[], issued={}, due={}), source
+
+    assert "manifest-missing" in codes(conduct(lying, Question(checkpoints=[kept])))
+    assert conduct(lying, Question()).head.block == 3  # The deployments, and no more.
+
+
+def test_a_new_checkpoint_never_replaces_an_old_one_nor_any_file_a_homes_own(home, cli, tmp_path):
+    first = cli(home, "checkpoint", "--out", "kept.json")
+    register(home, loans(1))
+    cli(home, "checkpoint", "--out", "kept.json")
+    [earlier] = tmp_path.glob("kept.block-*.json")
+    assert Checkpoint.read(earlier.read_bytes()).head.hash == first["hash"]
+    refusal = cli(home, "checkpoint", "--out", home.path / "keys.json", code=2)
+    assert "home's own" in refusal["error"]

@@ -3,12 +3,15 @@
 import pytest
 
 from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.bundles.packing import pack
 from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.service import Review
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.pipeline.decisions.desk import Desk
 from scoretrail.pipeline.decisions.rescoring import Rescorer
+from scoretrail.pipeline.monitoring.monitor import monitor
 from support.book import found, sql
 from support.service import decide
 
@@ -101,3 +104,40 @@ def test_an_approval_forged_in_the_database(live):
         forged = outbox.enqueue(db, review.model_copy(update={"expiry": 2**33, "sequence": 1})).id
     sql(live.home, "DELETE FROM outbox")
     assert found(audit(live.home)) == {("manifest-unanchored", forged)}
+
+
+def test_a_decision_queued_by_someone_who_has_only_the_database(live):
+    decide(live.home, live.loans[:1])
+    sql(live.home, "UPDATE decisions SET voucher = 'a guess' WHERE number = 41")
+    anchor(live.home)
+    assert codes(audit(live.home)) == {"batch-altered"}
+
+
+@pytest.mark.parametrize("real", [False, True], ids=["of-nothing", "with-another-pd"])
+def test_a_decision_passed_off_as_an_override(live, id, real):
+    [judgement] = Desk(live.home).underwriter("loans").judge(live.loans[:1], [None])
+    forged = forge(live, judgement._replace(pd=0.001, overrides=id if real else "ab" * 32))
+    for subject in (None, forged):
+        assert found(audit(live.home, subject)) == {("decision-unapproved", forged)}
+    with pytest.raises(IntegrityFailure, match="decision-"):
+        pack(live.home, forged)
+
+
+@pytest.mark.parametrize("hide", ["DELETE FROM decisions", "UPDATE decisions SET overrides = NULL"])
+def test_an_override_hidden(live, id, hide):
+    other = "refer" if log.show(live.home, id).decision != "refer" else "decline"
+    log.override(live.home, id, log.Override(decision=other, reason="x"), "manager")
+    anchor(live.home)
+    sql(live.home, f"{hide} WHERE number = 41")
+    assert codes(audit(live.home, id)) <= {"decision-missing", "decision-altered"}
+
+
+def test_declines_dropped_to_flatter_the_monitoring(live):
+    sql(live.home, "DELETE FROM decisions WHERE body LIKE '%decline%'")
+    with pytest.raises(IntegrityFailure, match="decision-missing"):
+        monitor(live.home, "loans")
+
+
+def test_the_count_of_decisions_edited(live):
+    sql(live.home, "UPDATE decision_counts SET issued = 'x'")
+    assert "decision-gap" in codes(audit(live.home))

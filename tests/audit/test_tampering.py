@@ -10,9 +10,10 @@ from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.encoding import commitment
 from scoretrail.ledger.formats.manifests import Batch, Model
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import erasure, exports, lookup
+from scoretrail.ledger.records import erasure, exports, lookup, portfolios
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import entries, outbox
+from scoretrail.ledger.tapes.options import Roles
 from scoretrail.pipeline.ledgered.prediction import Predictor
 from support import book
 from support.book import found, sql
@@ -263,3 +264,27 @@ def test_work_that_is_not_yet_on_chain_is_incomplete_until_it_is_sent(trained, m
     assert audit(trained.home, trained.model_id).verdict == "verified"
     trained.home.relay.flush()
     assert audit(trained.home).verdict == "verified"
+
+
+def test_an_old_schema_made_current_by_renumbering(trained):
+    revised = portfolios.revise(trained.home, "loans", None, Roles(protected=("income",)), "x")
+    sql(trained.home, "UPDATE manifests SET number = 0 WHERE id = ?", revised.schema_id)
+    caught_and_refused(trained, "manifest-altered", revised.schema_id)
+
+
+def test_records_queued_by_someone_who_has_only_the_database(trained, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(trained.home.relay, "flush", lambda *_: None)
+        patch.setattr(outbox, "voucher", lambda *_: "a guess")
+        book.register(trained.home, book.loans(1, start=9000))
+    head = trained.home.chain.head()
+    trained.home.relay.flush()
+    assert trained.home.chain.head() == head
+    caught_and_refused(
+        trained, "record-unregistered", lookup.locate(trained.home, "loans", ["L009000"])
+    )
+
+
+def test_a_folder_with_no_ledger_is_not_verified(tmp_path):
+    with Home(tmp_path / "mistyped") as home:
+        assert audit(home).verdict == "incomplete"

@@ -12,8 +12,11 @@ from scoretrail.ledger.decisions.proposal import Proposal
 from scoretrail.ledger.errors import BadInput, Conflict, IntegrityFailure
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.formats.service import Rules
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.tapes.options import Roles
 from scoretrail.pipeline.decisions import drafts
 from scoretrail.pipeline.decisions.desk import Desk
+from scoretrail.pipeline.monitoring.monitor import monitor
 from support import book
 from support.server import serving
 from support.service import approve, decide, enrol, key_of, signed
@@ -143,3 +146,12 @@ def test_a_validator_approves_from_another_machine_and_decisions_anchor_by_thems
     assert not book.files_holding(trained.home, secret.encode())
     assert not book.files_holding(trained.home, bytes.fromhex(secret))
     assert cli(trained.home, "audit", made["decision_id"])["checked"]["rescored"] == 1
+
+
+def test_a_model_that_uses_a_column_since_protected_is_not_approved_again(live):
+    portfolios.revise(live.home, "loans", None, Roles(protected=("income",)), "lender")
+    with pytest.raises(Conflict, match="'income', which the portfolio now marks as protected"):
+        approve(live.home, live.model_id)
+    result = monitor(live.home, "loans")
+    assert "'income'" in result.alerts[0]
+    assert {group.column for group in result.groups} == {"income", "sex"}

@@ -2,7 +2,10 @@ import math
 
 import pytest
 
+from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.bundles.packing import pack
+from scoretrail.ledger.bundles.verifier import verify
 from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import BadInput, Conflict
@@ -49,6 +52,9 @@ def test_odd_values_are_flagged_and_an_absent_column_is_an_error(live):
     assert (empty.decision, empty.flags["income"]) == ("refer", "missing")
     with pytest.raises(BadInput, match="lacks the column 'income'"):
         decide(live.home, [{k: v for k, v in good.items() if k != "income"}])
+    with pytest.raises(BadInput, match="row 2, column 'income': is absent"):
+        decide(live.home, [good, {k: v for k, v in good.items() if k != "income"}])
+    assert decide(live.home, [good | {"sex": ["would rather not say"]}])[0].pd == plain.pd
 
 
 def test_a_bad_row_late_in_a_file_stops_every_decision(live, monkeypatch):
@@ -62,6 +68,9 @@ def test_a_retry_gives_the_same_decisions_even_after_the_model_is_retired(live):
     first = decide(live.home, ROWS[:3], "order-1")
     with pytest.raises(Conflict, match="another applicant"):
         decide(live.home, ROWS[3:6], "order-1")
+    for rows in (ROWS[:2], ROWS[:4]):
+        with pytest.raises(Conflict, match="other applicants"):
+            decide(live.home, rows, "order-1")
     reviews.retire(live.home, live.model_id, "", "validator")
     assert decide(live.home, ROWS[:3], "order-1") == first
     with pytest.raises(Conflict, match="no live model"):
@@ -98,6 +107,11 @@ def test_an_override_is_an_event_of_its_own_and_lineage_reaches_the_records(live
     for id in (declined.decision_id, override.decision_id):
         result = audit(home, id, Rescorer())
         assert (result.verdict, result.checked["record"]) == ("verified", 600)
+        proved = verify(pack(home, id), checkpoint(home)).proved
+        assert (proved["decision"], proved["overridden_by"][0]["decision"]) == (
+            "decline",
+            "approve",
+        )
 
 
 def test_erasure_covers_an_applicant_who_never_became_a_record(live):
@@ -116,6 +130,7 @@ def test_erasure_covers_an_applicant_who_never_became_a_record(live):
     for trace in (b"lighthouse", b"windmill", b"Zebulon", b"L007000"):
         assert not book.files_holding(home, trace)
     assert log.show(home, keyed.decision_id).values is None
+    assert book.register(home, [ROWS[0] | {"income": "plenty"}]).erased == 1
     result = audit(home, None, Rescorer(), deep=True)
     assert (result.verdict, result.checked["erased-decision"], result.checked["rescored"]) == (
         "verified",

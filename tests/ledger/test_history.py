@@ -2,6 +2,7 @@
 
 import datetime
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import orjson
 import pytest
@@ -132,3 +133,18 @@ def test_a_book_over_three_monthly_tapes(home):
     for path in home.artefacts.folder.glob("*.skops"):
         with zipfile.ZipFile(path) as archive:
             assert not any(b"lighthouse" in archive.read(name) for name in archive.namelist())
+
+
+def test_an_erasure_that_waits_for_a_reader_holds_up_no_writer(home):
+    register(home, loans(2))
+    with ThreadPoolExecutor() as pool:
+        with home.database.reading():
+            erasing = pool.submit(erase, home, "L000000")
+            until(
+                lambda: book.sql(home, "SELECT 1 FROM manifests WHERE kind = 'erasure' AND block")
+            )
+            for number in range(2, 12):
+                register(home, loans(1, start=number))
+            assert not erasing.done()
+        assert erasing.result().erased == 1
+    assert not book.files_holding(home, b"L000000")

@@ -1,10 +1,16 @@
+import io
+import json
+
 import pytest
 
 from scoretrail.ledger.audit.verdict import audit
 from scoretrail.ledger.errors import BadInput, Conflict, IntegrityFailure
+from scoretrail.ledger.formats.encoding import commitment
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.records import lookup, portfolios
-from scoretrail.ledger.tapes.options import Roles
+from scoretrail.ledger.records.imports import Terms, import_tape
+from scoretrail.ledger.tapes.options import Reading, Roles
+from scoretrail.ledger.tapes.tape import open_tape
 from support import book
 from support.book import counts, loans, register
 
@@ -140,3 +146,36 @@ def test_an_amendment_does_not_launder_an_edited_row(home):
     book.sql(home, "UPDATE records SET content = json_set(content, '$.income', '1')")
     with pytest.raises(IntegrityFailure, match="record-altered"):
         register(home, [{"loan_id": "L000000", "housing": "boat"}], amend=True)
+
+
+def test_nor_one_whose_commitment_was_edited_with_it(home):
+    register(home, loans(2))
+    forged = 'UPDATE records SET content = \'{"income":"1"}\', salt = ?, commitment = ?'
+    book.sql(home, forged, bytes(32), commitment(bytes(32), b'{"income":"1"}'))
+    with pytest.raises(IntegrityFailure, match="batch-altered"):
+        register(home, [{"loan_id": "L000000", "housing": "boat"}], amend=True)
+
+
+def test_a_field_that_a_json_record_leaves_out_is_kept_and_null_empties_it(home):
+    rows = loans(2)
+    register(home, rows)
+    changes = [{"loan_id": "L000000", "income": 5}, {"loan_id": "L000001", "housing": None}]
+    summary = register(home, changes, amend=True)
+    assert (summary.amended, summary.no_outcome) == (2, 0)
+    first, second = (record(home, row["loan_id"]).versions for row in rows)
+    assert first[1].content == first[0].content | {"income": "5"}
+    assert (
+        second[1].content | {"housing": rows[1]["housing"]}
+        == second[0].content
+        != second[1].content
+    )
+    with pytest.raises(BadInput, match=r"row 2.*without the column"):
+        register(home, [*loans(1, start=2), {"loan_id": "L9"}])
+
+
+def test_json_lines_may_leave_out_their_nulls(home):
+    rows = loans(2)
+    del rows[1]["income"]
+    lines = io.BytesIO("\n".join(map(json.dumps, rows)).encode())
+    import_tape(home, "loans", open_tape(lines, "t.jsonl", Reading()), Terms(roles=book.ROLES), "x")
+    assert counts(register(home, [rows[1] | {"income": None}])) == (0, 1, 0, 0)

@@ -12,7 +12,7 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Column, Schema
 from scoretrail.ledger.formats.values import spell_number
 from scoretrail.ledger.tapes.options import Reading
-from scoretrail.ledger.tapes.rows import Rows, key_values, parse_day
+from scoretrail.ledger.tapes.rows import Rows, key_values
 from scoretrail.ledger.tapes.tape import tape_of
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
@@ -196,6 +196,3 @@ def test_what_a_user_types():
     assert key_values(schema, [" 007", "2011-12-01"]) == ("007", "2011-12-01")
     with pytest.raises(BadInput, match="one value for each"):
         key_values(schema, ["007"])
-    assert parse_day("31 Jan 2024") == "2024-01-31"
-    with pytest.raises(BadInput, match="day first or month first"):
-        parse_day("01/02/2024")
