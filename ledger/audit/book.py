@@ -1,12 +1,13 @@
 """A portfolio's records as the chain lists them, compared with the stored rows both ways."""
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import NamedTuple
 
 from scoretrail.ledger.audit.history import Event
 from scoretrail.ledger.audit.inspection import Inspection
 from scoretrail.ledger.formats import merkle
-from scoretrail.ledger.formats.encoding import commitment, leaf
+from scoretrail.ledger.formats.encoding import SALT_BYTES, commitment, leaf
 from scoretrail.ledger.formats.manifests import Batch, Erasure, SchemaVersion
 from scoretrail.ledger.formats.stored import StoredRecord
 
@@ -52,32 +53,46 @@ class Book:
             return None
         inspection.entry(entry.manifest.schema_id, SchemaVersion)
         before = inspection.codes.total()
-        rows = {row.position: row for row in inspection.evidence.source.records(entry.number)}
-        versions = []
-        for position, uid in enumerate(batch.uids):
-            number = batch.versions[position] if batch.versions else 1
+        rows = {row[0]: row for row in inspection.evidence.source.records(entry.number)}
+        versions, erased = [], self._erased
+        for position, (uid, number) in enumerate(
+            zip(batch.uids, batch.versions or repeat(1), strict=False)
+        ):
             row = rows.get(position)
-            if row is None or row.uid != uid.hex() or row.version != number:
+            if row is None or row[1:3] != (uid.hex(), number):
                 message = f"The chain holds version {number} of this record; the database does not."
                 inspection.note("record-missing", uid.hex(), message)
                 continue
             del rows[position]
-            if only in (None, uid):
-                self._check_content(uid, row)
-                inspection.checked["record"] += 1
-            leaf_hash = merkle.leaf_hash(leaf(uid, number, row.commitment))
-            versions.append(Version(uid, number, leaf_hash, row.content))
+            committed, salt, content, erasure = row[3:]
+            if only is None or only == uid:
+                # A salt of another length could take in the first bytes of the content.
+                opens = (
+                    salt
+                    and content
+                    and len(salt) == SALT_BYTES
+                    and commitment(salt, content) == committed
+                )
+                if not opens or erasure is not None or uid in erased:
+                    self._explain(uid, row)
+            versions.append(
+                Version(uid, number, merkle.leaf_hash(leaf(uid, number, committed)), content)
+            )
+        inspection.checked["record"] += (
+            sum(v.uid == only for v in versions) if only else len(versions)
+        )
         for row in rows.values():
             if only is None or row.uid == only.hex():
                 note_unregistered(inspection, row)
         if len(versions) == len(batch.uids):
-            root = merkle.Tree(version.leaf_hash for version in versions).root().hex()
+            root = merkle.root([version.leaf_hash for version in versions]).hex()
             if root != entry.manifest.root:
                 message = "The batch's records do not hash to its root: a commitment differs."
                 inspection.note("batch-altered", batch.id, message, entry.manifest.root, root)
         return versions if inspection.codes.total() == before else None
 
-    def _check_content(self, uid: bytes, row: StoredRecord) -> None:
+    def _explain(self, uid: bytes, row: StoredRecord) -> None:
+        """For a row that is not simply there and intact."""
         note = self._inspection.note
         if uid in self._erased:
             erasure = self._inspection.entry(self._erased[uid].id, Erasure)
@@ -86,8 +101,7 @@ class Book:
             self._inspection.checked["erased"] += row.version == 1
         elif row.salt is None or row.content is None or row.erasure is not None:
             self._inspection.note_emptied("record", row.uid, Erasure.kind, row.erasure)
-        # A salt of another length could take in the first bytes of the content.
-        elif len(row.salt) != 32 or commitment(row.salt, row.content) != row.commitment:
+        else:
             message = f"Version {row.version} of the record is not what was committed."
             seen = commitment(row.salt, row.content)
             note("record-altered", row.uid, message, row.commitment, seen)

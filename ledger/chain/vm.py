@@ -1,5 +1,6 @@
 """The embedded chain's virtual machine: Cancun, with a faster storage trie and a true clock."""
 
+import sys
 from typing import Any
 
 from eth.abc import AccountStorageDatabaseAPI, BlockHeaderAPI
@@ -11,9 +12,15 @@ from eth.db.journal import JournalDB
 from eth.db.storage import AccountStorageDB, StorageLookup
 from eth.vm.forks.cancun import CancunVM
 from eth.vm.forks.cancun.state import CancunState
+from eth_hash.auto import keccak
+from eth_hash.utils import load_backend
 from eth_typing import Address, Hash32
 
 from scoretrail.ledger.chain.storage_trie import StorageTrie
+
+# Seven times as fast as the default, for a tenth of an import. It has no wheels beyond Linux.
+if sys.platform == "linux":
+    keccak.hasher = load_backend("pysha3").keccak256
 
 
 class _Lookup(StorageLookup):

@@ -38,6 +38,18 @@ class Tree:
         return node
 
 
+def _above(level: Sequence[bytes]) -> list[bytes]:
+    """A last node with no sibling moves up as it is."""
+    pairs = zip(level[::2], level[1::2], strict=False)
+    return [*[sha256(b"\x01" + a + b).digest() for a, b in pairs], *level[len(level) & ~1 :]]
+
+
+def root(leaf_hashes: Sequence[bytes]) -> bytes:
+    while len(leaf_hashes) > 1:
+        leaf_hashes = _above(leaf_hashes)
+    return leaf_hashes[0] if leaf_hashes else sha256().digest()
+
+
 def inclusion_paths(leaf_hashes: Sequence[bytes], indices: Sequence[int]) -> list[list[bytes]]:
     """For each index, the siblings from that leaf up to the root."""
     paths: list[list[bytes]] = [[] for _ in indices]
@@ -46,9 +58,7 @@ def inclusion_paths(leaf_hashes: Sequence[bytes], indices: Sequence[int]) -> lis
         for path, index in zip(paths, indices, strict=True):
             sibling = index >> height ^ 1
             path += level[sibling : sibling + 1]
-        # A last node with no sibling moves up as it is.
-        level = [*map(_parent, level[::2], level[1::2]), *level[len(level) & ~1 :]]
-        height += 1
+        level, height = _above(level), height + 1
     return paths
 
 

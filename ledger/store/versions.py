@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from itertools import starmap
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, exists, func, insert, select, update
@@ -50,7 +51,8 @@ class Counts(NamedTuple):
 
 def in_batch(db: Connection, batch: int) -> list[StoredRecord]:
     query = select(*_COLUMNS).where(records.c.batch == batch).order_by(records.c.position)
-    return list(map(StoredRecord._make, db.execute(query).all()))
+    with db.execute(query) as result:  # Straight from the driver: an audit reads every row.
+        return list(starmap(StoredRecord, result.cursor.fetchall()))
 
 
 def of_uids(db: Connection, uids: Collection[str]) -> dict[str, list[Placed]]:
