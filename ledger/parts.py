@@ -1,4 +1,4 @@
-"""Which database and chain a home uses. By default it needs neither set up."""
+"""Which database, chain and cluster a home uses. By default it needs none of them set up."""
 
 from pydantic import BaseModel, PositiveFloat, PositiveInt, SecretStr
 
@@ -6,6 +6,7 @@ from pydantic import BaseModel, PositiveFloat, PositiveInt, SecretStr
 class Parts(BaseModel):
     database_url: SecretStr | None = None
     node_url: SecretStr | None = None
+    dask_address: str | None = None
     confirmations: PositiveInt = 1
     """Blocks on a node's chain, counting a transaction's own, before it is final."""
     replace_seconds: PositiveFloat = 60

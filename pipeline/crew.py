@@ -10,7 +10,7 @@ import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
@@ -18,6 +18,7 @@ from typing import TypeVar
 import joblib
 from threadpoolctl import ThreadpoolController
 
+from scoretrail.pipeline.cluster import alone, connect
 from scoretrail.pipeline.progress import Progress
 
 Item = TypeVar("Item")
@@ -25,14 +26,19 @@ Result = TypeVar("Result")
 MAX_THREADS = 8  # each holds a copy of a fold
 
 
+class Dismissal(threading.Event):
+    def __reduce__(self) -> tuple[type["Dismissal"], tuple[()]]:
+        return Dismissal, ()  # On a cluster it is never set, and the task runs to its end.
+
+
 class Crew:
-    def __init__(self, pool: ThreadPoolExecutor, progress: Progress) -> None:
+    def __init__(self, pool: Executor, progress: Progress, remote: Executor | None) -> None:
         self.progress = progress
         self.heading = ""
         """Put before a stage's name, to say which fold it belongs to."""
-        self.dismissed = threading.Event()
+        self.dismissed = Dismissal()
         """Set when the run is over, so that a task which loops can stop early."""
-        self._pool = pool
+        self._pool, self._remote = pool, remote
         self._seconds: dict[str, float] = defaultdict(float)
         self.name, self._since = "", time.perf_counter()
 
@@ -53,17 +59,28 @@ class Crew:
         self._since = now
         return dict(self._seconds)
 
-    def each(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Run tasks side by side and yield their results in order."""
-        for future in [self._pool.submit(task, item) for item in items]:
+    def each(
+        self, task: Callable[[Item], Result], items: Iterable[Item], *, portable: bool = False
+    ) -> Iterator[Result]:
+        """Run tasks side by side and yield their results in order.
+
+        A `portable` task holds nothing but data, so it can go to the cluster if there is one.
+        """
+        if portable and self._remote:
+            futures = [self._remote.submit(partial(alone, partial(task, item))) for item in items]
+        else:
+            futures = [self._pool.submit(task, item) for item in items]
+        for future in futures:
             while not wait([future], timeout=1).done:
                 self.progress.pulse()
             yield future.result()
 
-    def steps(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def steps(
+        self, task: Callable[[Item], Result], items: Iterable[Item], *, portable: bool = False
+    ) -> list[Result]:
         """Run tasks side by side, each as one step of the stage."""
         results = []
-        for result in self.each(task, items):
+        for result in self.each(task, items, portable=portable):
             results.append(result)
             self.progress.step()
         return results
@@ -78,16 +95,20 @@ def _threads() -> int:
 
 
 @contextmanager
-def assemble(progress: Progress) -> Iterator[Crew]:
+def assemble(progress: Progress, cluster: str | None = None) -> Iterator[Crew]:
     libraries = ThreadpoolController()
     # OpenMP's limit belongs to a thread and BLAS's to the process.
     pool = ThreadPoolExecutor(
         _threads(), initializer=partial(libraries.limit, limits=1, user_api="openmp")
     )
     # Warnings are recorded as well as ignored, because libraries reset the filters as they fit.
-    with warnings.catch_warnings(record=True), libraries.limit(limits=1):
+    with (
+        warnings.catch_warnings(record=True),
+        libraries.limit(limits=1),
+        connect(cluster) as remote,
+    ):
         warnings.simplefilter("ignore")
-        crew = Crew(pool, progress)
+        crew = Crew(pool, progress, remote)
         try:
             yield crew
         finally:

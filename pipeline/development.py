@@ -37,13 +37,18 @@ class Development:
     evaluation: Evaluation
 
 
-def develop(data: Dataset, plan: Plan, progress: Progress) -> Development:
-    """Choose, test and refit a model. Raises BadInput when the data cannot support one."""
+def develop(
+    data: Dataset, plan: Plan, progress: Progress, cluster: str | None = None
+) -> Development:
+    """Choose, test and refit a model. Raises BadInput when the data cannot support one.
+
+    With the address of a Dask `cluster`, the searches, selectors and out-of-fold fits run there.
+    """
     data, groups = _checked(data)
     settings = Settings.model_validate(plan.settings)
     protocol = arrange(data, groups, settings, plan.seed, "discovery" in plan.settings)
     rounds, sittings = protocol.rounds, []
-    with assemble(progress) as crew:
+    with assemble(progress, cluster) as crew:
         studio = _Studio(data, groups, plan, settings, crew)
         for number, each in enumerate(rounds, 1):
             crew.heading = f"Fold {number} of {len(rounds)}: " if len(rounds) > 1 else ""

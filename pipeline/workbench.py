@@ -6,6 +6,7 @@ they score. Otherwise calibration would trust features that only fit noise.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 from typing import Self
 
@@ -70,15 +71,10 @@ class Workbench:
 
     def candidates(self, learners: Mapping[str, Learner]) -> list[Candidate]:
         """Give each learner its out-of-fold log-odds, and lock its number of trees."""
-
-        def attempt(task: tuple[str, int]) -> tuple[Floats, int]:
-            fit, test = self._fold(task[1])
-            trained = train(learners[task[0]], fit, self.seed, watched=test)
-            return trained.margin(test), trained.trees
-
-        tasks = list(product(learners, range(len(self.splits))))
+        parts = list(map(self._fold, range(len(self.splits))))
+        tasks = list(product(learners.values(), parts))
         self.crew.stage("Out-of-fold fits", len(tasks))
-        results = iter(self.crew.steps(attempt, tasks))
+        results = iter(self.crew.steps(partial(_out_of_fold, self.seed), tasks, portable=True))
         found = []
         for name, learner in learners.items():
             margins, sizes = np.full(len(self.table), np.nan), []
@@ -110,15 +106,12 @@ class Workbench:
         if base.method == "random_forest":  # more trees steady a forest but rank settings alike
             base = replace(base, params=base.params | {"trees": self.settings.search_trees})
 
-        def score(params: Params, fold: Fold) -> float:
-            return auc(fold[1].bad, train(_with(base, params), fold[0], self.seed).margin(fold[1]))
-
         limit = self.settings.search_rows
         thinned = [
             (fit.thin(limit, self.seed), test.thin(limit, self.seed))
             for fit, test in map(self._fold, range(len(self.splits)))
         ]
-        return Trials(self.crew, thinned, score)
+        return Trials(self.crew, thinned, partial(_score, base, self.seed))
 
     def _winner(self, base: Learner, trials: Trials) -> Learner:
         best = trials.best()
@@ -126,6 +119,16 @@ class Workbench:
             self.crew.name, f"Best AUC of {len(trials.done)} trials: {best.score:.4f}."
         )
         return _with(base, best.params)
+
+
+def _out_of_fold(seed: int, task: tuple[Learner, Fold]) -> tuple[Floats, int]:
+    learner, (fit, test) = task
+    trained = train(learner, fit, seed, watched=test)
+    return trained.margin(test), trained.trees
+
+
+def _score(base: Learner, seed: int, params: Params, fold: Fold) -> float:
+    return auc(fold[1].bad, train(_with(base, params), fold[0], seed).margin(fold[1]))
 
 
 def _with(base: Learner, params: Params) -> Learner:

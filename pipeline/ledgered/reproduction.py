@@ -12,9 +12,9 @@ from scoretrail.pipeline.development import develop
 from scoretrail.pipeline.ledgered.job import Outcome, Reproduction
 from scoretrail.pipeline.ledgered.prediction import Predictor
 from scoretrail.pipeline.ledgered.table import dataset_of, table_of
-from scoretrail.pipeline.ledgered.training import library_versions
 from scoretrail.pipeline.plan import Plan
 from scoretrail.pipeline.progress import Progress
+from scoretrail.pipeline.versions import library_versions
 
 TOLERANCE = 1e-9
 

@@ -1,9 +1,7 @@
 """A run: on chain before it starts and again when it ends, on a verified snapshot only."""
 
-import platform
 import time
 from collections.abc import Callable
-from importlib.metadata import PackageNotFoundError, version
 
 from scoretrail.ledger.audit.snapshots import VerifiedSnapshot
 from scoretrail.ledger.errors import BadInput, Conflict, ScoretrailError
@@ -15,22 +13,7 @@ from scoretrail.pipeline.ledgered import jobs
 from scoretrail.pipeline.ledgered.job import Job
 from scoretrail.pipeline.ledgered.jobs import Lease, Lost
 from scoretrail.pipeline.ledgered.reporter import Reporter
-
-_LIBRARIES = (
-    *("scoretrail", "numpy", "pandas", "scipy", "scikit-learn", "scikit-optimize", "boruta"),
-    *("tpot", "catboost", "lightgbm", "xgboost", "xgboost-cpu", "imbalanced-learn", "optbinning"),
-    "skops",
-)
-
-
-def library_versions() -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for name in _LIBRARIES:
-        try:
-            versions[name] = version(name)
-        except PackageNotFoundError:
-            continue  # XGBoost is published under two names.
-    return versions
+from scoretrail.pipeline.versions import library_versions
 
 
 def run_job(home: Home, lease: Lease, watch: Callable[[Job], None] = lambda _: None) -> str:
@@ -93,7 +76,7 @@ def _run(home: Home, lease: Lease, reporter: Reporter) -> str:
     from scoretrail.pipeline.report.page import render
 
     data = dataset_of(snapshot)
-    development = develop(data, plan, reporter)
+    development = develop(data, plan, reporter, home.parts.dask_address)
     reporter.stage("Committing the model")
     evaluation = development.evaluation
     report = render(evaluation, _lineage(home, snapshot, run, run_id), seconds)

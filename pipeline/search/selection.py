@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from functools import partial
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -42,15 +43,15 @@ def select(
         crew.stage("FT-GA", len(tables) * settings.ga_population * settings.ga_generations)
         return [fittest_features(table, settings, seed, crew) for table in tables]
     crew.stage(TITLES[settings.selector], len(tables))
-    return crew.steps(partial(_select, settings, seed, crew), tables)
+    return crew.steps(partial(_select, settings, seed, crew.dismissed), tables, portable=True)
 
 
-def _select(settings: Settings, seed: int, crew: Crew, table: Table) -> tuple[str, ...]:
+def _select(settings: Settings, seed: int, dismissed: Event, table: Table) -> tuple[str, ...]:
     if len(table.names) == 1:
         return table.names
     matrix = encode(table, "imputed")[1].astype(float)
     if settings.selector == "boruta":
-        kept = _boruta(matrix, table.bad, settings.boruta_iterations, seed, crew)
+        kept = _boruta(matrix, table.bad, settings.boruta_iterations, seed, dismissed)
     else:
         count = math.ceil(settings.keep_share * len(table.names))
         merit = np.nan_to_num(_merit(settings.selector, matrix, table.bad, count, seed))
@@ -58,10 +59,10 @@ def _select(settings: Settings, seed: int, crew: Crew, table: Table) -> tuple[st
     return tuple(table.names[place] for place in np.flatnonzero(kept))
 
 
-def _boruta(matrix: Floats, bad: Ints, iterations: int, seed: int, crew: Crew) -> Flags:
+def _boruta(matrix: Floats, bad: Ints, iterations: int, seed: int, dismissed: Event) -> Flags:
     class Stoppable(BorutaPy):  # type: ignore[misc]
         def _get_imp(self, X: Floats, y: Ints) -> Any:
-            if crew.dismissed.is_set():
+            if dismissed.is_set():
                 raise CancelledError
             return super()._get_imp(X, y)
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from scoretrail.ledger.errors import BadInput
@@ -24,7 +25,7 @@ class Trials:
     def run(self, candidates: Sequence[Params]) -> list[float | None]:
         """Each candidate's mean score over the folds, or None where it failed."""
         tasks = [(params, fold) for params in candidates for fold in self._folds]
-        outcomes = self._crew.each(self._attempt, tasks)
+        outcomes = self._crew.each(partial(_attempt, self._score), tasks, portable=True)
         for params in candidates:
             scores, errors, seconds = zip(*(next(outcomes) for _ in self._folds), strict=True)
             error = next(filter(None, errors), None)
@@ -39,15 +40,6 @@ class Trials:
             self._crew.progress.trial(trial)
         return [trial.score for trial in self.done[len(self.done) - len(candidates) :]]
 
-    def _attempt(self, task: tuple[Params, Fold]) -> tuple[float, str | None, float]:
-        start = time.perf_counter()
-        try:
-            score = self._score(*task)
-            error = None if math.isfinite(score) else "The score is not a number."
-        except Exception as failure:  # a learner may refuse any one candidate
-            score, error = math.nan, f"{type(failure).__name__}: {failure}"[:500]
-        return score, error, time.perf_counter() - start
-
     def best(self) -> Trial:
         """The first of the best trials. Raises BadInput if most of them failed."""
         errors = [trial.error for trial in self.done if trial.error]
@@ -57,3 +49,15 @@ class Trials:
                 f"The first said: {errors[0]}"
             )
         return max(self.done, key=lambda trial: -math.inf if trial.score is None else trial.score)
+
+
+def _attempt(
+    judge: Callable[[Params, Fold], float], task: tuple[Params, Fold]
+) -> tuple[float, str | None, float]:
+    start = time.perf_counter()
+    try:
+        score = judge(*task)
+        error = None if math.isfinite(score) else "The score is not a number."
+    except Exception as failure:  # a learner may refuse any one candidate
+        score, error = math.nan, f"{type(failure).__name__}: {failure}"[:500]
+    return score, error, time.perf_counter() - start

@@ -19,6 +19,7 @@ PARTS = {
     "audit": recording.auditing,
     "decide": deciding.deciding,
     "scale": recording.scaling,
+    "train": recording.training,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -178,6 +178,15 @@ def scaling(scratch, _):
     )
 
 
+def training(scratch, _):
+    run(scratch / "home", "import", tape(scratch / "t.csv", loans(200_000)), *FLAGS)
+    cost = run(scratch / "home", "train", "p", "--recipe", "tpot-stack")
+    say(
+        f"tpot-stack on {cost.answer['rows']:,} records: {cost}; AUC "
+        f"{cost.answer['metrics']['auc']:.4f}"
+    )
+
+
 def _served(home, count):
     token = run(home, "users", "add", "admin", "--role", "admin").answer["token"]
     with serving(home) as url, httpx.Client(base_url=url, timeout=600) as client:

@@ -1,0 +1,42 @@
+"""Searches on a real Dask cluster."""
+
+import pytest
+from distributed import Client, LocalCluster
+
+from scoretrail.ledger.errors import Unavailable
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.parts import Parts
+from scoretrail.ledger.tapes.tape import tape_of
+from scoretrail.pipeline.ledgered import catalogue
+from scoretrail.pipeline.ledgered.prediction import Predictor
+from support import book
+
+LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+
+
+def test_a_cluster_gives_the_same_model_as_local_cores(trained):
+    with LocalCluster(
+        n_workers=1, threads_per_worker=2, worker_dashboard_address="127.0.0.1:0", **LOOPBACK
+    ) as cluster:
+        with Home(trained.home.path, Parts(dask_address=cluster.scheduler_address)) as home:
+            remote = book.train(home, recipe="auto")
+        with Client(cluster, set_as_default=False) as client:
+            [executed] = client.run(lambda dask_worker: dask_worker.state.executed_count).values()
+    local = book.train(trained.home, recipe="auto")
+    trials = catalogue.run(trained.home, catalogue.model(trained.home, remote).run_id).trials
+    assert executed > len(trials) > 0
+    here, there = (
+        [pd for _, pd in Predictor.open(trained.home, id).score(tape_of(trained.loans))]
+        for id in (local, remote)
+    )
+    assert here == there
+
+
+def test_a_cluster_with_no_worker_fails_the_run_and_says_so(trained):
+    with (
+        LocalCluster(n_workers=0, **LOOPBACK) as cluster,
+        Home(trained.home.path, Parts(dask_address=cluster.scheduler_address)) as home,
+        pytest.raises(Unavailable, match="no worker"),
+    ):
+        book.train(home)
+    assert catalogue.runs(trained.home)[-1].state == "failed"
