@@ -44,7 +44,10 @@ class Stacking:
         if self.stacker == "logistic":
             fitted = LogisticRegression().fit(margins.values.astype(float), margins.bad)
             return Stack(tuple(fitted.coef_[0].tolist()), float(fitted.intercept_[0]))
-        meta = train(META[self.stacker], margins, seed).export()
+        # More risk from a member never lowers the PD, or an applicant's reasons could be noise.
+        learner, rising = META[self.stacker], [1] * len(margins.names)
+        learner = replace(learner, params=learner.params | {"monotone_constraints": rising})
+        meta = train(learner, margins, seed).export()
         assert isinstance(meta, Trees)
         if not self.sigmoid:
             return Stack((1.0,), 0.0, meta)

@@ -9,6 +9,7 @@ from scoretrail.pipeline.validation.evaluation import Group
 from scoretrail.pipeline.validation.statistics import auc
 
 MAX_GROUPS = 12
+MIN_SHOWN = 5  # a smaller group would tell of single borrowers, and cannot be erased
 MIN_ROWS = 30  # a smaller group is listed, but not compared
 
 _RATES = {"declined": selection_rate, "goods": false_positive_rate, "bads": false_negative_rate}
@@ -27,7 +28,8 @@ def labels_of(cells: pd.Series) -> pd.Series:
         low, high = (bands.transform(end).map("{:g}".format) for end in ("min", "max"))
         labels = (low + " to " + high).where(cells.notna())
     labels = labels.astype(object).fillna("(missing)")
-    return labels.where(labels.isin(labels.value_counts().index[:MAX_GROUPS]), "(others)")
+    sizes = labels.value_counts()
+    return labels.where(labels.isin(sizes[sizes >= MIN_SHOWN].index[:MAX_GROUPS]), "(others)")
 
 
 def by_group(protected: pd.DataFrame, bad: Ints, pds: Floats, declined: Flags) -> list[Group]:
@@ -42,6 +44,8 @@ def by_group(protected: pd.DataFrame, bad: Ints, pds: Floats, declined: Flags) -
         for label, rate in rates.iterrows():
             rows = labels == label
             count, bads = int(rows.sum()), int(np.sum(bad[rows]))
+            if count < MIN_SHOWN:
+                continue
             compared = count >= MIN_ROWS and highest > 0
             found.append(
                 Group(
