@@ -96,12 +96,13 @@ def _version(db: Connection, placed: versions.Placed) -> VersionView:
     record, batch = placed.record, entries.linked(db, Batch, placed.batch)
     manifest = batch.manifest
     rows = versions.in_batch(db, placed.batch)
-    opens = (
-        record.content is None
-        or commitment(record.salt or b"", record.content) == record.commitment
-    )
-    if not opens or root_of(rows) != manifest.root:
-        message = "The record or its batch was changed. `scoretrail audit` says how."
+    if record.content and commitment(record.salt or b"", record.content) != record.commitment:
+        message = f"Version {record.version} of the record is not what was committed."
+        raise IntegrityFailure(
+            [Finding(code="record-altered", subject=record.uid, message=message)]
+        )
+    if root_of(rows) != manifest.root:
+        message = "The record's batch was changed. `scoretrail audit` says how."
         raise IntegrityFailure([Finding(code="batch-altered", subject=batch.id, message=message)])
     path = tuple(
         node.hex() for node in merkle.inclusion_path(list(map(leaf_hash, rows)), record.position)

@@ -1,0 +1,68 @@
+"""Write a new release's fixture: cd tests && python -m released.make released/format-N.zip
+
+Its loans are generated, and its keys guard nothing.
+"""
+
+import io
+import json
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+from scoretrail.ledger.audit.checkpoints import checkpoint
+from scoretrail.ledger.bundles.packing import pack
+from scoretrail.ledger.decisions import log, reviews
+from scoretrail.ledger.formats.bundle import Sample
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import erasure, exports, lookup
+from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.tapes.tape import tape_of
+from scoretrail.ledger.upkeep.backups import back_up
+from scoretrail.ledger.upkeep.rotation import rotate
+from scoretrail.pipeline.ledgered.prediction import Predictor
+from scoretrail.pipeline.monitoring.validation import validate
+from support import book, service
+
+with tempfile.TemporaryDirectory() as scratch, Home(Path(scratch)) as home:
+    loans, applicants = book.loans(400), book.loans(12, seed=1, start=1000)
+    applicants[0] |= {"income": None, "housing": "tent"}
+    book.register(home, loans[:300])
+    models = [book.train(home, recipe=recipe) for recipe in ("scorecard", "tpot-stack", "auto")]
+    book.register(home, [loans[0] | {"income": "777"}, *loans[300:]], amend=True)
+    service.enrol(home)
+    for model in (models[2], models[0]):
+        service.approve(home, model, cutoff="0.4", refer_from="0.3", expires="2200-01-01")
+    reviews.retire(home, models[0], "", "validator")
+    reviews.roll_back(home, "loans", None, "", "validator")
+    made = service.decide(home, applicants, "retry")
+    declined = next(each for each in made[2:] if each.decision == "decline")
+    log.override(
+        home, declined.decision_id, log.Override(decision="approve", reason="Guarantor"), "decider"
+    )
+    erasure.erase(home, "loans", erasure.Request(keys=[["L000001"], ["L001001"]]), "lender")
+    validate(home, models[0], Period(), "validator")
+    exports.export(home, "loans", Period(), "auditor")
+    rotate(home, "admin")
+
+    expected = {
+        "applicants": applicants,
+        "pds": {
+            id: [pd for _, pd in Predictor.open(home, id).score(tape_of(applicants))]
+            for id in models
+        },
+        "decisions": [
+            each.model_dump(mode="json", include={"decision", "score", "reasons"}) for each in made
+        ],
+    }
+    backup = io.BytesIO()
+    back_up(home, backup)
+    with zipfile.ZipFile(sys.argv[1], "x", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("backup.zip", backup.getvalue())
+        archive.writestr("expected.json", json.dumps(expected))
+        archive.writestr("checkpoint.json", checkpoint(home).model_dump_json())
+        archive.writestr(
+            "record.bundle", pack(home, lookup.locate(home, "loans", ["L000000"])).encode()
+        )
+        archive.writestr("model.bundle", pack(home, models[0], Sample(size=3, seed=0)).encode())
+        archive.writestr("decision.bundle", pack(home, declined.decision_id).encode())

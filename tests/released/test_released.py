@@ -1,0 +1,48 @@
+"""What an earlier release stored still opens, audits, scores and takes new work."""
+
+import json
+import zipfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.parts import Parts
+from scoretrail.ledger.tapes.tape import tape_of
+from scoretrail.pipeline.ledgered.prediction import Predictor
+from support import book, service
+
+
+@pytest.mark.parametrize("fixture", ["format-1.zip"])
+def test_a_released_home_and_its_evidence_are_whole(fixture, cli, tmp_path):
+    with zipfile.ZipFile(Path(__file__).with_name(fixture)) as archive:
+        archive.extractall(tmp_path)
+    expected = json.loads((tmp_path / "expected.json").read_text())
+    place, trust = (
+        SimpleNamespace(path=tmp_path / "home", parts=Parts()),
+        ["--checkpoint", "checkpoint.json"],
+    )
+    for subject in ("record", "model", "decision"):
+        assert cli(place, "verify", f"{subject}.bundle", *trust)["subject"] == subject
+    cli(place, "restore", "backup.zip")
+    checked = cli(place, "audit", "--deep", *trust)["checked"]
+    assert [checked[kind] for kind in ("record", "model", "decision", "rescored")] == [
+        402,
+        3,
+        13,
+        11,
+    ]
+
+    with Home(place.path) as home:
+        for model_id, pds in expected["pds"].items():
+            scored = Predictor.open(home, model_id).score(tape_of(expected["applicants"]))
+            # The last bits of exp() depend on the processor.
+            assert [pd for _, pd in scored] == pytest.approx(pds, abs=1e-12)
+        made = service.decide(home, expected["applicants"])
+        assert [
+            each.model_dump(mode="json", include={"decision", "score", "reasons"}) for each in made
+        ] == expected["decisions"]
+        assert book.counts(book.register(home, book.loans(401), amend=True)) == (1, 398, 1, 1)
+        assert cli(home, "relay")["sent"] == 1
+        assert cli(home, "audit", *trust)["newer"]["records"] == 2
