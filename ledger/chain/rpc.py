@@ -136,6 +136,8 @@ class Rpc:
     def _call(self, call: Json, at: Any = None) -> str:
         sender, to = _sized(call.get("from") or "00" * 20, 20), _sized(call["to"], 20)
         with self._machine(at) as vm:
+            if not vm.state.get_code(Address(to)):
+                return "0x"  # Precompiles too: some would hold the chain for minutes in Python.
             result = execute(vm, sender, to, unhex(call.get("input") or call.get("data")))
         if result.is_error:
             raise _Fault(3, "execution reverted", data(result.output))
