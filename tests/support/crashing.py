@@ -112,7 +112,7 @@ def try_once(template, operation, holds, step):
 
 if __name__ == "__main__":
     kills = {}
-    with Home(shutil.copytree(sys.argv[1], f"{sys.argv[1]}-warm")) as warm:
+    with Home(shutil.copytree(sys.argv[1], Path(f"{sys.argv[1]}-warm"))) as warm:
         for operation, _ in operations(sys.argv[2]).values():
             operation(warm)  # So that no fork has anything to import.
     gc.freeze()
