@@ -17,6 +17,7 @@ class Provenance:
     model: Entry[Model]
     run: Run
     schema: Schema
+    rows: int
 
 
 def provenance_of(inspection: Inspection, model_id: str) -> Provenance:
@@ -24,7 +25,7 @@ def provenance_of(inspection: Inspection, model_id: str) -> Provenance:
     run = inspection.require(model.manifest.run_id, Run).manifest
     snapshot = inspection.require(run.snapshot_id, Snapshot).manifest
     schema = inspection.require(snapshot.schema_id, SchemaVersion).manifest
-    return Provenance(model, run, schema.definition)
+    return Provenance(model, run, schema.definition, snapshot.rows)
 
 
 def verified_provenance(home: Home, typed: str) -> Provenance:

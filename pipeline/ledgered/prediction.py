@@ -33,6 +33,7 @@ class Predictor:
     model: Model
     baseline: Baseline
     metrics: Metrics
+    training_rows: int
 
     @classmethod
     def open(cls, home: Home, typed: str) -> Self:
@@ -48,6 +49,7 @@ class Predictor:
             model_file.loads(checked(entry, "file", read)),
             Baseline.model_validate_json(checked(entry, "baseline", read)),
             Metrics.model_validate(entry.manifest.metrics),
+            provenance.rows,
         )
 
     def objections(self, current: Schema) -> list[str]:

@@ -42,6 +42,7 @@ class Drift:
                 name,
                 self._baseline.columns[name],
                 counts,
+                self._predictor.training_rows,
                 self._predictor.model.columns[name].levels,
             )
             for name, counts in self._counts.items()
@@ -50,10 +51,13 @@ class Drift:
         return tuple(sorted(found, key=lambda each: -each.psi))
 
     def score(self, pds: Floats) -> Stability:
-        return _stability("PD", self._baseline.score, self._baseline.score.counts(pds), ())
+        bins = self._baseline.score
+        return _stability("PD", bins, bins.counts(pds), self._predictor.metrics.rows, ())
 
 
-def _stability(name: str, bins: Bins, counts: Ints, levels: tuple[str, ...]) -> Stability:
+def _stability(
+    name: str, bins: Bins, counts: Ints, earlier_rows: int, levels: tuple[str, ...]
+) -> Stability:
     if bins.edges is None:
         labels = ["missing", "unseen or rare", *levels]
     else:
@@ -61,9 +65,9 @@ def _stability(name: str, bins: Bins, counts: Ints, levels: tuple[str, ...]) -> 
         above = f"above {bins.edges[-1]:.4g}" if bins.edges else "any"
         labels = ["missing", *ranges, above, *(f"code {code:g}" for code in bins.special)]
     psi, rows = bins.psi(counts), int(counts.sum())
-    # In a small sample chance alone gives a large PSI: rows times PSI is about chi-squared.
+    # Both sides are samples, so chance alone gives a PSI of about chi-squared times 1/n + 1/m.
     used = np.count_nonzero(counts + np.array(bins.shares))
-    chance = psi <= stats.chi2.isf(0.001, max(1, used - 1)) / rows
+    chance = psi <= stats.chi2.isf(0.001, max(1, used - 1)) * (1 / rows + 1 / earlier_rows)
     return Stability(
         name=name,
         psi=psi,

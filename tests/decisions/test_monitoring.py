@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from scoretrail.ledger.decisions import log
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.records.period import Period
 from scoretrail.pipeline.monitoring import page
+from scoretrail.pipeline.monitoring.assessment import Drift
 from scoretrail.pipeline.monitoring.baseline import Bins
 from scoretrail.pipeline.monitoring.monitor import monitor
 from scoretrail.pipeline.monitoring.validation import validate
@@ -23,6 +25,19 @@ def test_psi_matches_a_worked_value_and_is_finite_for_an_empty_bin():
     by_hand = -0.1 * math.log(0.1 / 0.2) - 0.1 * math.log(0.4 / 0.5) + 0.2 * math.log(0.5 / 0.3)
     assert bins.psi(np.array([100_000, 400_000, 500_000])) == pytest.approx(by_hand, rel=1e-4)
     assert 1 < bins.psi(np.array([0, 0, 1000])) < 10
+
+
+def test_a_baseline_from_few_rows_raises_no_false_alert_and_still_shows_a_real_shift():
+    rng = np.random.default_rng(0)
+
+    def level(shift):
+        edges = np.quantile(rng.normal(size=140), np.linspace(0.1, 0.9, 9)).tolist()
+        baseline = SimpleNamespace(columns={}, score=Bins(edges=edges, shares=(0, *[0.1] * 10)))
+        drift = Drift(SimpleNamespace(baseline=baseline, metrics=SimpleNamespace(rows=140)))
+        return drift.score(rng.normal(shift, size=5000)).level
+
+    assert sum(level(0) != "stable" for _ in range(200)) <= 2
+    assert {level(1) for _ in range(20)} == {"shifted"}
 
 
 def test_the_same_population_raises_no_alert_and_outcomes_give_an_auc(live):
