@@ -106,6 +106,7 @@ def test_generated_requests_find_no_server_error(live, tmp_path):
     with serving(live.home, "--no-worker") as url:
         options = "--checks not_a_server_error --phases examples,fuzzing --max-examples 12 --seed 1"
         options += " --generation-database none --suppress-health-check all --no-shrink"
+        options += " --request-timeout 300"  # The first prediction imports every learner.
         program = Path(sys.executable).with_name("schemathesis")
         command = [program, "run", f"{url}/openapi.json", "-H", f"Authorization: Bearer {token}"]
         done = subprocess.run(
