@@ -11,7 +11,7 @@ from scoretrail.api.wire import adapter
 from scoretrail.ledger.audit.evidence import Index, Matches, Strays
 from scoretrail.ledger.audit.report import Audit
 from scoretrail.ledger.audit.verdict import Question, conduct
-from scoretrail.ledger.errors import Finding, IntegrityFailure, NotFound, explained
+from scoretrail.ledger.errors import IntegrityFailure, NotFound, explained
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.stored import StoredRecord
@@ -62,9 +62,7 @@ class RemoteSource:
             message = (
                 f"The server's evidence is not well formed: {explained(error.errors()[:2])[:300]}."
             )
-            raise IntegrityFailure(
-                [Finding(code="evidence-malformed", subject=path, message=message)]
-            ) from None
+            raise IntegrityFailure.of("evidence-malformed", path, message) from None
         return found[0]
 
 

@@ -1,7 +1,7 @@
 """The three families of error: bad input, integrity failure and unavailable."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 from scoretrail.ledger.formats.frozen import Frozen
 
@@ -31,6 +31,18 @@ class Finding(Frozen):
     message: str
     expected: str | None = None
     observed: str | None = None
+
+    @classmethod
+    def of(
+        cls, code: str, subject: object, message: str, expected: object = None, seen: object = None
+    ) -> Self:
+        wanted, found = (
+            None if value is None else value.hex() if isinstance(value, bytes) else str(value)
+            for value in (expected, seen)
+        )
+        return cls(
+            code=code, subject=str(subject), message=message, expected=wanted, observed=found
+        )
 
     def __str__(self) -> str:
         return f"{self.code} {self.subject}: {self.message}"
@@ -67,6 +79,12 @@ class IntegrityFailure(ScoretrailError):
         lines = ["The stored evidence does not match the chain.", *map(str, findings[:10])]
         super().__init__("\n  ".join(lines))
         self.findings = tuple(findings)
+
+    @classmethod
+    def of(
+        cls, code: str, subject: object, message: str, expected: object = None, seen: object = None
+    ) -> Self:
+        return cls([Finding.of(code, subject, message, expected, seen)])
 
 
 class Unavailable(ScoretrailError):

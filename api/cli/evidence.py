@@ -54,7 +54,7 @@ def bundle(
     token: o.Token = None,
 ) -> None:
     """Pack what proves a record, model or decision offline."""
-    from scoretrail.ledger.errors import Finding, IntegrityFailure
+    from scoretrail.ledger.errors import IntegrityFailure
     from scoretrail.ledger.formats.bundle import Bundle, Sample
     from scoretrail.ledger.formats.ids import prefix
 
@@ -66,7 +66,7 @@ def bundle(
         packed = Bundle.read(server.call(f"/bundles/{prefix(id)}?sample={sample}&seed={seed}"))
         if not packed.subject_id.startswith(prefix(id)) or packed.sample != wanted:
             message = "The server sent a bundle of another subject or sample than was asked for."
-            raise IntegrityFailure([Finding(code="bundle-altered", subject=id, message=message)])
+            raise IntegrityFailure.of("bundle-altered", id, message)
     else:
         from scoretrail.ledger.bundles.packing import pack
 

@@ -14,7 +14,7 @@ from typing import Any, Self
 from eth_hash.auto import keccak
 
 from scoretrail.contracts.artefact import NAMES, Name, artefact
-from scoretrail.ledger.errors import Finding, IntegrityFailure, Unavailable
+from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats import ethereum
 from scoretrail.ledger.formats.abi import decode_event
 from scoretrail.ledger.formats.blocks import RawBlock, Registry
@@ -94,7 +94,7 @@ class History:
             shipped = sha256(artefact(name).bytecode).hexdigest()
             if name not in longer.deployed or self.registry.contracts[name].code != shipped:
                 message = f"The chain shows no deployment of scoretrail's {name} at this address."
-                raise _failure(
+                raise IntegrityFailure.of(
                     "contract-substituted", f"0x{self.registry.addresses[name]}", message
                 )
         return longer
@@ -108,7 +108,7 @@ class History:
                 raise self._broken(number, "it does not follow from the block before it")
             if number == 0 and header.hash.hex() != registry.genesis:
                 message = "This is not the chain on which the registry was started."
-                raise _failure("chain-replaced", "block 0", message)
+                raise IntegrityFailure.of("chain-replaced", "block 0", message)
             # A node's peers check each Bloom filter. Nobody checks the embedded chain's.
             due = registry.embedded or ethereum.may_hold(header.bloom, registry.addresses.values())
             if due and block.receipts is None:
@@ -121,7 +121,7 @@ class History:
             raise
         except Exception as error:  # Edited bytes can fail in any of several decoders, in any way.
             reason = error if type(error) is ValueError else "it is missing or cannot be decoded"
-            raise _failure(
+            raise IntegrityFailure.of(
                 "chain-broken", f"block {number}", f"The block is damaged: {reason}."
             ) from error
         self.hashes.append(header.hash)
@@ -151,13 +151,17 @@ class History:
                 if (self.events if ours else self.foreign).setdefault(
                     event.id, event
                 ) is not event and ours:
-                    raise _failure("event-repeated", event.id, "The chain commits this ID twice.")
+                    raise IntegrityFailure.of(
+                        "event-repeated", event.id, "The chain commits this ID twice."
+                    )
                 if ours and event.kind == "rotation":
                     self.keys += (event.arguments["key"],)
 
     def _broken(self, number: int, reason: str) -> Exception:
         if self.registry.embedded:
-            return _failure("chain-broken", f"block {number}", f"The block is damaged: {reason}.")
+            return IntegrityFailure.of(
+                "chain-broken", f"block {number}", f"The block is damaged: {reason}."
+            )
         return Unavailable(
             f"The node's chain changed at block {number} while it was read. Try again."
         )
@@ -177,7 +181,3 @@ def event_of(contract: Name, log: ethereum.Log, anchor: Anchor, order: int = 0) 
     if uids:
         arguments["size"] = len(uids) // 32
     return Event(id, kind, arguments, uids, versions, anchor, order)
-
-
-def _failure(code: str, subject: str, message: str) -> IntegrityFailure:
-    return IntegrityFailure([Finding(code=code, subject=subject, message=message)])

@@ -34,15 +34,7 @@ class Inspection:
     def note(
         self, code: str, subject: object, message: str, expected: object = None, seen: object = None
     ) -> None:
-        self._add(
-            Finding(
-                code=code,
-                subject=str(subject),
-                message=message,
-                expected=_text(expected),
-                observed=_text(seen),
-            )
-        )
+        self._add(Finding.of(code, subject, message, expected, seen))
 
     def note_emptied(self, noun: str, subject: str, erasure_kind: str, number: int | None) -> None:
         """For a row that is emptied or marked erased, although the chain has no such erasure."""
@@ -140,15 +132,10 @@ def require_agreement(manifest: Manifest, event: Event) -> None:
     """The contract enforced its rules on the event's arguments, so the manifest must agree."""
     for name, expected in {"kind": event.kind, **event.arguments}.items():
         if (observed := getattr(manifest, name, None)) != expected:
-            finding = Finding(
-                code="manifest-contradicted",
-                subject=event.id,
-                message=f"The {manifest.kind} gives another {name} than its transaction.",
-                expected=str(expected),
-                observed=str(observed),
+            raise IntegrityFailure.of(
+                "manifest-contradicted",
+                event.id,
+                f"The {manifest.kind} gives another {name} than its transaction.",
+                expected,
+                observed,
             )
-            raise IntegrityFailure([finding])
-
-
-def _text(value: object) -> str | None:
-    return None if value is None else value.hex() if isinstance(value, bytes) else str(value)

@@ -4,7 +4,7 @@ from typing import NoReturn
 
 from scoretrail.ledger.audit.history import Event, event_of, time_of
 from scoretrail.ledger.audit.inspection import require_agreement
-from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import ethereum
 from scoretrail.ledger.formats.bundle import Bundle, ProvedManifest
 from scoretrail.ledger.formats.checkpoint import Checkpoint
@@ -15,7 +15,7 @@ from scoretrail.ledger.formats.stored import Anchor, Entry, M
 
 
 def refuse(code: str, subject: object, message: str) -> NoReturn:
-    raise IntegrityFailure([Finding(code=code, subject=str(subject), message=message)])
+    raise IntegrityFailure.of(code, subject, message)
 
 
 class Anchored:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.audit.gathering import blocks_of
 from scoretrail.ledger.bundles.verifier import verify
-from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure, Unavailable
+from scoretrail.ledger.errors import BadInput, IntegrityFailure, Unavailable
 from scoretrail.ledger.formats import artefacts, decisions, ethereum, merkle
 from scoretrail.ledger.formats.bundle import (
     Bundle,
@@ -144,9 +144,7 @@ def pack(home: Home, typed: str, sample: Sample | None = None) -> Bundle:
             raise
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
             message = "The stored rows do not fit together. `scoretrail audit` says how."
-            raise IntegrityFailure(
-                [Finding(code="batch-altered", subject=id, message=message)]
-            ) from error
+            raise IntegrityFailure.of("batch-altered", id, message) from error
     if findings := verify(bundle, signed).findings:
         raise IntegrityFailure(findings)
     return bundle

@@ -7,7 +7,7 @@ from eth_hash.auto import keccak
 
 from scoretrail.contracts.artefact import NAMES, artefact
 from scoretrail.ledger.chain.connection import Chain
-from scoretrail.ledger.errors import Finding, IntegrityFailure, Unavailable
+from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.blocks import Deployment, Registry
 from scoretrail.ledger.formats.ethereum import contract_address, signed_transaction
 from scoretrail.ledger.formats.signatures import address_of
@@ -63,11 +63,10 @@ def require_same_chain(chain: Chain, registry: Registry) -> None:
         (chain.chain_id, chain.block_hash(0).hex()),
     )
     if expected != observed:
-        finding = Finding(
-            code="chain-replaced",
-            subject="block 0",
-            message="The node has another chain ID or genesis than the registry's.",
-            expected=str(expected),
-            observed=str(observed),
+        raise IntegrityFailure.of(
+            "chain-replaced",
+            "block 0",
+            "The node has another chain ID or genesis than the registry's.",
+            expected,
+            observed,
         )
-        raise IntegrityFailure([finding])

@@ -8,7 +8,7 @@ from eth_hash.auto import keccak
 
 from scoretrail.ledger.audit.gathering import blocks_of, history_of
 from scoretrail.ledger.audit.history import time_of
-from scoretrail.ledger.errors import Finding, IntegrityFailure, NotFound, Unavailable
+from scoretrail.ledger.errors import IntegrityFailure, NotFound, Unavailable
 from scoretrail.ledger.formats import ethereum
 from scoretrail.ledger.formats.abi import decode_event
 from scoretrail.ledger.formats.blocks import RawBlock
@@ -75,8 +75,7 @@ def _read(home: Home, first: int, last: int) -> list[BlockView]:
             raise
         except Exception as error:  # Edited bytes can fail in any decoder.
             message = "The block is missing, or does not hash to its header."
-            finding = Finding(code="chain-broken", subject=f"block {number}", message=message)
-            raise IntegrityFailure([finding]) from error
+            raise IntegrityFailure.of("chain-broken", f"block {number}", message) from error
         hashes = {"hash": header.hash.hex(), "parent": header.parent.hex()}
         views.append(BlockView(number=number, **hashes, time=time_of(header), events=events))
     return views

@@ -61,15 +61,14 @@ class Relay:
             after = self._next_nonce(db, address)
         if not before <= sent <= after:
             older, newer = ("database", "chain") if sent > after else ("chain", "database")
-            finding = Finding(
-                code=f"{older}-behind",
-                subject=f"0x{address}",
-                message=f"The {older} is older than the {newer}, so nothing is written. "
+            raise IntegrityFailure.of(
+                f"{older}-behind",
+                f"0x{address}",
+                f"The {older} is older than the {newer}, so nothing is written. "
                 f"Restore a newer {older}; `scoretrail audit` lists what it lacks.",
-                expected=f"{after} transactions",
-                observed=f"{sent} transactions",
+                f"{after} transactions",
+                f"{sent} transactions",
             )
-            raise IntegrityFailure([finding])
 
     def flush(
         self, expected: Collection[str] = (), waiting: Callable[[int], None] = lambda _: None

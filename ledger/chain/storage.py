@@ -12,7 +12,7 @@ from pathlib import Path
 import rlp
 from eth_hash.auto import keccak
 
-from scoretrail.ledger.errors import Finding, IntegrityFailure, Unavailable
+from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.ethereum import read_header
 
@@ -88,9 +88,7 @@ class Storage:
                 yield
         except (LookupError, TypeError, rlp.RLPException) as error:
             message = "This part of the chain is missing or cannot be decoded."
-            raise IntegrityFailure(
-                [Finding(code="chain-broken", subject=subject, message=message)]
-            ) from error
+            raise IntegrityFailure.of("chain-broken", subject, message) from error
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.blocks import Registry, Signature
 from scoretrail.ledger.formats.frozen import Frozen
@@ -56,6 +56,6 @@ class Draft(Frozen):
         }
         if wrong := [name for name, same in asked.items() if not same]:
             message = f"Nothing was signed: the draft has another {', '.join(wrong)} than yours."
-            raise IntegrityFailure([Finding(code="draft-altered", subject=model, message=message)])
+            raise IntegrityFailure.of("draft-altered", model, message)
         signature = sign(statement.digest(self.registry), private_key)
         return Signed(statement=statement, signature=signature.hex())

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from hashlib import sha256
 
-from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.manifests import Manifest
 from scoretrail.ledger.formats.stored import Entry
 
@@ -37,11 +37,10 @@ def checked(owner: Entry[Manifest], field: str, read: Callable[[str], bytes | No
     if data is not None and observed == expected:
         return data
     fault = "is gone" if data is None else "is not the one that was committed"
-    finding = Finding(
-        code="artefact-missing" if data is None else "artefact-altered",
-        subject=owner.id,
-        message=f"The {owner.manifest.kind}'s {field} (artefacts/{name}) {fault}.",
-        expected=expected,
-        observed=observed,
+    raise IntegrityFailure.of(
+        "artefact-missing" if data is None else "artefact-altered",
+        owner.id,
+        f"The {owner.manifest.kind}'s {field} (artefacts/{name}) {fault}.",
+        expected,
+        observed,
     )
-    raise IntegrityFailure([finding])

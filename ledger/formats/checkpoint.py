@@ -74,24 +74,19 @@ class Checkpoint(Frozen):
         ):
             message = "The checkpoint is not as the registry's account signed it."
             subject = f"block {self.head.block}"
-            raise IntegrityFailure(
-                [Finding(code="checkpoint-invalid", subject=subject, message=message)]
-            )
+            raise IntegrityFailure.of("checkpoint-invalid", subject, message)
 
     def require_registry(self, registry: Registry) -> None:
         """Refuse evidence that speaks of another chain, contract or account than this one pins."""
         for name, expected in self.registry:
             if (observed := getattr(registry, name)) != expected:
-                finding = Finding(
-                    code="contract-substituted" if name == "contracts" else "chain-replaced",
-                    subject=name,
-                    message=(
-                        f"The evidence has another {name.replace('_', ' ')} than the checkpoint."
-                    ),
-                    expected=str(expected),
-                    observed=str(observed),
+                raise IntegrityFailure.of(
+                    "contract-substituted" if name == "contracts" else "chain-replaced",
+                    name,
+                    f"The evidence has another {name.replace('_', ' ')} than the checkpoint.",
+                    expected,
+                    observed,
                 )
-                raise IntegrityFailure([finding])
 
     def fork(self, observed: bytes) -> Finding:
         return Finding(

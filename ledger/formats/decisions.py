@@ -3,7 +3,7 @@
 import datetime
 from typing import Literal, NamedTuple
 
-from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.encoding import commitment, manifest_id, tag
 from scoretrail.ledger.formats.frozen import Frozen
@@ -124,11 +124,4 @@ class StoredDecision(NamedTuple):
     def _altered(
         self, message: str, expected: str | None = None, observed: str | None = None
     ) -> IntegrityFailure:
-        finding = Finding(
-            code="decision-altered",
-            subject=str(self.id),
-            message=message,
-            expected=expected and str(expected),
-            observed=observed,
-        )
-        return IntegrityFailure([finding])
+        return IntegrityFailure.of("decision-altered", self.id, message, expected, observed)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import decisions, manifests, membership, service
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.manifests import Manifest
@@ -50,11 +50,10 @@ class StoredManifest(NamedTuple):
         return Entry(self.number, self.id, manifest, anchor)
 
     def _altered(self, fault: str, observed: str | None = None) -> IntegrityFailure:
-        finding = Finding(
-            code="manifest-altered",
-            subject=str(self.id),
-            message=f"The stored {self.kind} {fault}.",
-            expected=observed and str(self.id),
-            observed=observed,
+        return IntegrityFailure.of(
+            "manifest-altered",
+            self.id,
+            f"The stored {self.kind} {fault}.",
+            observed and str(self.id),
+            observed,
         )
-        return IntegrityFailure([finding])

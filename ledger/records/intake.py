@@ -10,7 +10,7 @@ import orjson
 from sqlalchemy import Connection
 
 from scoretrail.ledger.audit.gathering import history_of
-from scoretrail.ledger.errors import Finding, IntegrityFailure, Problem
+from scoretrail.ledger.errors import IntegrityFailure, Problem
 from scoretrail.ledger.formats.encoding import canonical, commitment
 from scoretrail.ledger.formats.manifests import Batch
 from scoretrail.ledger.formats.stored import StoredRecord
@@ -132,9 +132,7 @@ class Intake:
             known = batch.id in history_of(self._home).events or outbox.holds(self._db, batch.id)
             if not known or root_of(versions.in_batch(self._db, number)) != batch.manifest.root:
                 message = "The stored records are not the ones that were committed."
-                raise IntegrityFailure(
-                    [Finding(code="batch-altered", subject=batch.id, message=message)]
-                )
+                raise IntegrityFailure.of("batch-altered", batch.id, message)
             self._proved.add(number)
 
     def _change(self, row: Row, uid: str, past: Sequence[Mapping[str, str]]) -> Ruling:
@@ -189,7 +187,6 @@ def _values(version: StoredRecord) -> dict[str, str]:
     salt, content = version.salt or b"", version.content or b""
     if commitment(salt, content) != version.commitment:
         message = f"Version {version.version} of the record is not what was committed."
-        finding = Finding(code="record-altered", subject=version.uid, message=message)
-        raise IntegrityFailure([finding])
+        raise IntegrityFailure.of("record-altered", version.uid, message)
     values: dict[str, str] = orjson.loads(content)
     return values

@@ -6,7 +6,7 @@ from typing import Literal
 import orjson
 from sqlalchemy import Connection
 
-from scoretrail.ledger.errors import Finding, IntegrityFailure, NotFound
+from scoretrail.ledger.errors import IntegrityFailure, NotFound
 from scoretrail.ledger.formats import ids, merkle
 from scoretrail.ledger.formats.encoding import commitment
 from scoretrail.ledger.formats.frozen import Frozen
@@ -98,12 +98,10 @@ def _version(db: Connection, placed: versions.Placed) -> VersionView:
     rows = versions.in_batch(db, placed.batch)
     if record.content and commitment(record.salt or b"", record.content) != record.commitment:
         message = f"Version {record.version} of the record is not what was committed."
-        raise IntegrityFailure(
-            [Finding(code="record-altered", subject=record.uid, message=message)]
-        )
+        raise IntegrityFailure.of("record-altered", record.uid, message)
     if root_of(rows) != manifest.root:
         message = "The record's batch was changed. `scoretrail audit` says how."
-        raise IntegrityFailure([Finding(code="batch-altered", subject=batch.id, message=message)])
+        raise IntegrityFailure.of("batch-altered", batch.id, message)
     path = tuple(
         node.hex() for node in merkle.inclusion_path(list(map(leaf_hash, rows)), record.position)
     )

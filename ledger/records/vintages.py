@@ -9,7 +9,7 @@ from typing import Literal
 import orjson
 from sqlalchemy import Connection
 
-from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import Batch, Erasure, SchemaVersion
 from scoretrail.ledger.home import Home
@@ -101,8 +101,7 @@ def _current(db: Connection, batches: list[int]) -> Iterator[tuple[int, dict[str
                     yield place, dict(orjson.loads(content))
                 except (ValueError, TypeError):
                     message = "The record cannot be read."
-                    finding = Finding(code="record-altered", subject=row.uid, message=message)
-                    raise IntegrityFailure([finding]) from None
+                    raise IntegrityFailure.of("record-altered", row.uid, message) from None
 
 
 def _coarsened(months: Tallies) -> tuple[Unit, Tallies]:

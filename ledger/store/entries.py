@@ -5,7 +5,7 @@ from typing import cast
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.kinds import StoredManifest, kinds_of
 from scoretrail.ledger.formats.stored import Entry, M
@@ -66,7 +66,7 @@ def linked(db: Connection, cls: type[M], link: str | int) -> Entry[M]:
     for row in stored(db, _is(cls), column == link):
         return cast(Entry[M], _parse(row))
     message = f"A stored row refers to this {cls.__name__.lower()}, which the database lacks."
-    raise IntegrityFailure([Finding(code="manifest-missing", subject=str(link), message=message)])
+    raise IntegrityFailure.of("manifest-missing", link, message)
 
 
 def get(db: Connection, cls: type[M], typed: str) -> Entry[M]:
