@@ -1,6 +1,6 @@
 """A portfolio's records as the chain lists them, compared with the stored rows both ways."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from itertools import repeat
 from typing import NamedTuple
 
@@ -41,6 +41,18 @@ class Book:
         for batch in self.batches:
             if cutoff_block is None or batch.anchor.block <= cutoff_block:
                 yield batch, self.verify(batch)
+
+    def current(self, uids: Set[bytes]) -> dict[bytes, bytes]:
+        """The content of those of these records that there are. Only their batches are read."""
+        found = {
+            version.uid: version.content
+            for batch in self.batches
+            if not uids.isdisjoint(batch.uids)
+            for version in self.verify(batch) or ()
+            if version.uid in uids
+        }
+        self._inspection.require_sound()
+        return {uid: content for uid, content in found.items() if content is not None}
 
     def verify(self, batch: Event, only: bytes | None = None) -> list[Version] | None:
         """The batch's records in order, or None after a finding.

@@ -1,9 +1,11 @@
 """A model's line of manifests, checked against the chain before any of its files is opened."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 
 from scoretrail.ledger.audit.gathering import gather
 from scoretrail.ledger.audit.inspection import Inspection
+from scoretrail.ledger.formats import artefacts
 from scoretrail.ledger.formats.manifests import Model, Run, SchemaVersion, Snapshot
 from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.formats.schema import Schema
@@ -35,15 +37,15 @@ def verified_provenance(home: Home, typed: str) -> Provenance:
         return provenance_of(Inspection(evidence), model_id)
 
 
-def trained_on(home: Home, model_id: str) -> set[bytes]:
-    """The UIDs of a model's training records, whatever has become of them since."""
-    with gather(home) as evidence:
-        inspection = Inspection(evidence)
-        snapshot = inspection.require(provenance_of(inspection, model_id).run.snapshot_id, Snapshot)
-    members = Members.decode(home.artefacts.get(snapshot, "members"))
+def trained_on(inspection: Inspection, model_id: str, among: Set[bytes]) -> set[bytes]:
+    """Those of these UIDs that a model was trained on, whatever has become of them since."""
+    snapshot = inspection.require(provenance_of(inspection, model_id).run.snapshot_id, Snapshot)
+    listed = artefacts.checked(snapshot, "members", inspection.evidence.source.artefact)
+    members = Members.decode(listed)
     return {
         uid
         for batch_id in members.counts()
-        for position, uid in enumerate(evidence.history.events[batch_id].uids)
-        if members.holds(batch_id, position)
+        if not among.isdisjoint(uids := inspection.history.events[batch_id].uids)
+        for position, uid in enumerate(uids)
+        if uid in among and members.holds(batch_id, position)
     }

@@ -7,6 +7,7 @@ import numpy as np
 import orjson
 import pandas as pd
 
+from scoretrail.ledger.audit.book import Book
 from scoretrail.ledger.audit.decisions import require_whole_log
 from scoretrail.ledger.audit.gathering import gather
 from scoretrail.ledger.audit.inspection import Inspection
@@ -14,11 +15,11 @@ from scoretrail.ledger.audit.provenance import trained_on
 from scoretrail.ledger.decisions.reviews import service_of
 from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.formats.decisions import Decision, Sealed
+from scoretrail.ledger.formats.manifests import SchemaVersion
 from scoretrail.ledger.formats.moments import parse_moment
 from scoretrail.ledger.formats.service import Review
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import portfolios, snapshots
-from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import decisions, entries
 from scoretrail.pipeline.ledgered.prediction import Predictor
 from scoretrail.pipeline.ledgered.table import frame_of
@@ -130,16 +131,22 @@ def _performance(
     keyed = made[made["uid"].notna()].drop_duplicates("uid", keep="last")
     if keyed.empty:
         return 0, None
-    snapshot = snapshots.verified(home, predictor.portfolio_id, Period(), needs_outcome=True)
-    wanted = set(map(bytes.fromhex, keyed["uid"])) - trained_on(home, predictor.id)
-    outcomes = {
-        record.uid.hex(): snapshot.schema.is_bad(orjson.loads(record.content or b"{}"))
-        for record in snapshot.records
-        if record.uid in wanted
-    }
+    outcomes = _outcomes(home, predictor, set(map(bytes.fromhex, keyed["uid"])))
     rows = keyed[keyed["uid"].isin(outcomes)]
     bad, pds = rows["uid"].map(outcomes).to_numpy(np.int64), rows["pd"].to_numpy(float)
     declined = (rows["final"] == "decline").to_numpy(bool)
     return len(rows), assessment.performance_of(
         predictor, bad, pds, declined, protected.loc[rows.index]
     )
+
+
+def _outcomes(home: Home, predictor: Predictor, uids: set[bytes]) -> dict[str, bool]:
+    """Of those loans that have one, and that the model was not trained on."""
+    with gather(home) as evidence:
+        inspection = Inspection(evidence)
+        newest = evidence.history.of("schema", portfolio_id=predictor.portfolio_id)[-1]
+        schema = inspection.require(newest.id, SchemaVersion).manifest.definition
+        later = uids - trained_on(inspection, predictor.id, uids)
+        contents = Book(inspection, predictor.portfolio_id).current(later)
+    outcomes = {uid.hex(): schema.is_bad(orjson.loads(each)) for uid, each in contents.items()}
+    return {uid: bad for uid, bad in outcomes.items() if bad is not None}

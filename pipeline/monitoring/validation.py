@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from scoretrail.ledger.audit.gathering import gather
+from scoretrail.ledger.audit.inspection import Inspection
 from scoretrail.ledger.audit.provenance import trained_on
 from scoretrail.ledger.decisions.reviews import service_of
 from scoretrail.ledger.errors import BadInput
@@ -28,7 +30,9 @@ def validate(home: Home, typed: str, period: Period, by: str) -> ValidationView:
     if review and review.manifest.model_id != model.id:
         models.append(Predictor.open(home, review.manifest.model_id))
     snapshot = snapshots.verified(home, model.portfolio_id, period, needs_outcome=True)
-    seen = set().union(*(trained_on(home, each.id) for each in models))
+    uids = {record.uid for record in snapshot.records}
+    with gather(home) as evidence:
+        seen = set().union(*(trained_on(Inspection(evidence), each.id, uids) for each in models))
     protected = snapshot.schema.names("protected")
     wanted = {*protected, *(name for each in models for name in each.model.inputs)}
     table, outcomes = table_of(snapshot, [c for c in snapshot.schema.columns if c.name in wanted])

@@ -6,8 +6,10 @@ import pytest
 
 from scoretrail.ledger.audit.verdict import audit
 from scoretrail.ledger.decisions import log
-from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.errors import BadInput, IntegrityFailure
+from scoretrail.ledger.records import erasure
 from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.store import versions
 from scoretrail.pipeline.monitoring import page
 from scoretrail.pipeline.monitoring.assessment import Drift
 from scoretrail.pipeline.monitoring.baseline import Bins
@@ -53,6 +55,21 @@ def test_the_same_population_raises_no_alert_and_outcomes_give_an_auc(live):
     assert [(g.column, g.value) for g in result.groups] == [("sex", "female"), ("sex", "male")]
     assert "Jeffreys" in page.render(result)
     assert monitor(live.home, "loans", until="2020-01-01").decisions == 0
+
+
+def test_outcomes_are_the_current_verified_ones_and_only_their_batches_are_read(live, monkeypatch):
+    home, rows = live.home, LATER[:5]
+    decide(home, rows)
+    book.register(home, [row | {"status": ""} for row in rows[:4]])
+    assert monitor(home, "loans").outcomes == 0
+    book.register(home, rows[:3], amend=True)
+    erasure.erase(home, "loans", erasure.Request(keys=[[rows[0]["loan_id"]]]), "lender")
+    read, in_batch = [], versions.in_batch
+    monkeypatch.setattr(versions, "in_batch", lambda db, n: read.append(n) or in_batch(db, n))
+    assert (monitor(home, "loans").outcomes, len(read)) == (2, 2)
+    book.sql(home, "DELETE FROM records WHERE version = 2 AND position = 1")
+    with pytest.raises(IntegrityFailure, match="record-missing"):
+        monitor(home, "loans")
 
 
 def test_a_shifted_population_and_a_broken_model_raise_alerts(live, cli, tmp_path):
