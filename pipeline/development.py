@@ -51,8 +51,10 @@ def develop(
     with assemble(progress, cluster) as crew:
         studio = _Studio(data, groups, plan, settings, crew)
         for number, each in enumerate(rounds, 1):
-            crew.heading = f"Fold {number} of {len(rounds)}: " if len(rounds) > 1 else ""
-            blueprint, sample = studio.blueprint(each.choose), studio.sample(each.fit)
+            heading = f"Fold {number} of {len(rounds)}: " if len(rounds) > 1 else ""
+            crew.heading = "" if each.choose is protocol.choose else heading
+            blueprint, crew.heading = studio.blueprint(each.choose), heading
+            sample = studio.sample(each.fit)
             crew.stage("Evaluation", blueprint.steps + len(blueprint.rivals))
             fit = blueprint.fit(sample, plan.seed, crew)
             frame, bad = inputs(data, each.test), data.bad[each.test]
