@@ -80,7 +80,7 @@ def audit(
             result = audit_remote(session.enter_context(Remote(url, token)), question)
         else:
             result = verdict.audit(
-                session.home, subject, Rescorer(), checkpoints=checkpoints, deep=deep
+                session.ledger, subject, Rescorer(), checkpoints=checkpoints, deep=deep
             )
             memory.remember(session.home, result, session.user, subject)
     except Unavailable as outage:  # The home itself did not open.

@@ -30,7 +30,7 @@ def checkpoint(session: Session, out: Out, url: o.Url = None, token: o.Token = N
     else:
         from scoretrail.ledger.audit import checkpoints
 
-        made = checkpoints.checkpoint(session.home)
+        made = checkpoints.checkpoint(session.ledger)
     _keep_earlier(out, made)
     with session.create_text(out) as file:
         print(made.model_dump_json(indent=1), file=file)

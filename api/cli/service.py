@@ -75,7 +75,7 @@ def relay(session: Session) -> None:
     from scoretrail.ledger.decisions.anchoring import anchor
 
     counts: list[int] = []
-    anchor(session.home, counts.append)
+    anchor(session.ledger, counts.append)
     session.answer({"sent": counts[0]}, lambda screen, _: screen.say(f"Sent {counts[0]:,}."))
 
 

@@ -48,6 +48,16 @@ class Session(ExitStack):
 
         return self.enter_context(Home(self.settings.home, self.settings))
 
+    @property
+    def ledger(self) -> "Home":
+        """The home, for a command that would mislead or do harm if it started a new one."""
+        from scoretrail.ledger.errors import Unavailable
+        from scoretrail.ledger.home import REGISTRY
+
+        if not (self.settings.home.expanduser() / REGISTRY).exists():
+            raise Unavailable(f"There is no ledger in {self.settings.home}. Is that the home?")
+        return self.home
+
     @cached_property
     def screen(self) -> "Screen":
         from scoretrail.api.cli.screen import Screen

@@ -23,7 +23,7 @@ def backup(session: Session, out: Out) -> None:
     from scoretrail.ledger.upkeep.backups import back_up
 
     with session.create(out) as file:
-        back_up(session.home, file)
+        back_up(session.ledger, file)
     session.answer({"file": out}, lambda screen, _: screen.say(f"Wrote {out}. It holds the keys."))
 
 
@@ -67,7 +67,7 @@ def invite(
     from scoretrail.ledger.upkeep import consortium
 
     with session.create_text(out) as file:
-        file.write(consortium.invite(session.home, address, session.user).model_dump_json())
+        file.write(consortium.invite(session.ledger, address, session.user).model_dump_json())
     said = f"Wrote {out}. It holds the registry's secret: hand it over privately."
     session.answer({"file": out}, lambda screen, _: screen.say(said))
 
@@ -87,7 +87,7 @@ def rotate_key(session: Session) -> None:
     """Replace the signing key. Old evidence stays good."""
     from scoretrail.ledger.upkeep.rotation import rotate
 
-    done = rotate(session.home, session.user)
+    done = rotate(session.ledger, session.user)
     session.answer(done, lambda screen, _: screen.say(f"{done.key} now signs. Make a new backup."))
 
 
