@@ -20,14 +20,14 @@ def start(home: Home, token: str) -> str | None:
         return None
     cookie, now = secrets.token_urlsafe(32), time.time()
     hashes = {"cookie_hash": users.digest(cookie), "token_hash": users.digest(token)}
-    with home.database.writing() as db:
+    with home.database.writing("aside") as db:
         db.execute(delete(sessions).where(sessions.c.expires <= now))
         db.execute(insert(sessions).values(**hashes, expires=now + LIFETIME_SECONDS))
     return cookie
 
 
 def end(home: Home, cookie: str) -> None:
-    with home.database.writing() as db:
+    with home.database.writing("aside") as db:
         db.execute(delete(sessions).where(sessions.c.cookie_hash == users.digest(cookie)))
 
 

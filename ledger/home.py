@@ -6,7 +6,7 @@ imported, only when something needs it.
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -110,17 +110,22 @@ class Home:
         return Relay(self.database, self.chain, self.registry, self.key_of, self.parts)
 
     @contextmanager
-    def writing(self, waiting: Callable[[int], None] = lambda _: None) -> Iterator[Connection]:
+    def writing(
+        self, waiting: Callable[[int], None] = lambda _: None, *, records: bool = False
+    ) -> Iterator[Connection]:
         """A database transaction whose manifests are on chain by the time the block has ended.
 
-        `waiting` hears how many transactions are still to be sent.
+        `waiting` hears how many transactions are still to be sent. It may change `records` and
+        schemas only if it says so.
         """
         # With no chain to send to, or one of another moment, nothing is written.
         self.relay.check()
-        with self.database.writing() as db:
-            earlier = outbox.pending_ids(db)
+        with (
+            self.database.holding_records() if records else nullcontext(),
+            self.database.writing() as db,
+            outbox.added(db) as own,
+        ):
             yield db
-            own = outbox.pending_ids(db) - earlier
         self.relay.flush(own, waiting)
 
     def _open_database(self) -> Database:

@@ -33,11 +33,12 @@ def loads(data: bytes) -> Model:
         content = skops.io.loads(data, trusted=list(ALLOWED))
         version, model = content["version"], content["model"]
     except UntrustedTypesFoundException as error:
-        raise BadInput(f"The model file holds types that are not allowed. {error}") from None
+        message = f"The model file has a newer format, or types that are not allowed. {error}"
+        raise BadInput(message) from None
     except (zipfile.BadZipFile, LookupError, TypeError, ValueError) as error:
         raise BadInput(f"This is not a model file: {error}") from None
     if version != VERSION:
-        raise BadInput(f"The model file has format {version}; this release reads {VERSION}.")
+        raise BadInput(f"The model file has format {version}. Upgrade scoretrail.")
     if not isinstance(model, Model):
         raise BadInput("This is not a model file: it holds no model.")
     return model

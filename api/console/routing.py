@@ -42,7 +42,7 @@ class _Route(APIRoute):
                     cookie = VISITOR_COOKIE if self.path == SIGN_IN else sessions.COOKIE
                     await _check_form(request, request.cookies.get(cookie))
                 response = await handle(request)
-            except (ScoretrailError, HTTPException, RequestValidationError) as error:
+            except (ScoretrailError, HTTPException, RequestValidationError, OSError) as error:
                 response = pages.failure(request, error)
             finally:
                 await request.close()  # An upload lives no longer than its request.

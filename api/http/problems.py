@@ -56,6 +56,8 @@ def status_and_detail(error: Exception) -> tuple[int, str]:
         return error.status_code, error.detail
     if isinstance(error, RequestValidationError):
         return 422, errors.explained(error.errors())
+    if isinstance(error, OSError):  # Such as a full disk. Its text would name the server's paths.
+        return 503, f"The server's storage cannot be used: {error.strerror}."
     for cls, status in _STATUS.items():
         if isinstance(error, cls):
             return status, str(error)
@@ -72,5 +74,5 @@ def answer(_: Request, error: Exception) -> Response:
 
 
 def install(app: FastAPI) -> None:
-    for cls in (errors.ScoretrailError, HTTPException, RequestValidationError, Exception):
+    for cls in (errors.ScoretrailError, HTTPException, RequestValidationError, OSError, Exception):
         app.add_exception_handler(cls, answer)

@@ -2,7 +2,7 @@
 
 from scoretrail.ledger.audit.gathering import history_of
 from scoretrail.ledger.decisions.anchoring import anchor
-from scoretrail.ledger.formats.checkpoint import Checkpoint, Head, Successor
+from scoretrail.ledger.formats.checkpoint import Checkpoint, Successor
 from scoretrail.ledger.formats.membership import Rotation
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import entries
@@ -16,5 +16,4 @@ def checkpoint(home: Home) -> Checkpoint:
         rotations = [entry.manifest for entry in entries.find(db, Rotation) if entry.anchor]
         key = home.key_of(home.relay.address(db))
     successors = tuple(Successor(key=each.key, endorsement=each.endorsement) for each in rotations)
-    head = Head(block=history.head, hash=history.hashes[-1].hex())
-    return Checkpoint.make(home.registry, successors, head, key)
+    return Checkpoint.make(home.registry, successors, history.tip, key)

@@ -76,5 +76,5 @@ class Evidence:
         self.history = replace(
             history,
             events={event.id: event for event in events if event.anchor.block < end},
-            hashes=history.hashes[: end - self.registry.first_block],
+            hashes={n: hash for n, hash in history.hashes.items() if n < end},
         )

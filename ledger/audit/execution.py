@@ -35,13 +35,13 @@ def execute_again(inspection: Inspection, stored: Path | None) -> None:
                     observed = replica.head()[1]
                 except ValidationError:
                     observed = None
-                if observed != history.hash_of(number):
+                if observed != history.hashes[number]:
                     message = "Executing the block's transactions does not give the block."
                     inspection.note(
                         "execution-differs",
                         f"block {number}",
                         message,
-                        history.hash_of(number),
+                        history.hashes[number],
                         observed,
                     )
                     return

@@ -51,16 +51,19 @@ def blocks_of(home: Home, first: int, last: int) -> Iterator[RawBlock]:
 
 
 def history_of(home: Home, head: tuple[int, bytes] | None = None) -> History:
-    """The verified history, for which only new blocks are read. An audit reads them all again.
+    """The history as the home's own chain gives it. Only new blocks are read.
 
-    What hashed up to a block stays true for as long as the chain has that block.
+    A node is asked which blocks hold events. An audit believes no such answer, and reads them all.
     """
     head, known = head or home.chain.head(), home.history
-    if known and known.head >= head[0] and known.hash_of(head[0]) == head[1]:
+    if known and (known.head, known.hashes[known.head]) == head:
         return known
-    if not known or known.head > head[0] or home.chain.block_hash(known.head) != known.hashes[-1]:
+    if not known or not home.chain.holds(known.head, known.hashes[known.head]):
         known = History(home.registry)
-    home.history = longer = known.extended(partial(blocks_of, home), head)
+    elif known.head > head[0]:
+        return known
+    blocks = partial(home.chain.eventful, addresses=home.registry.addresses.values())
+    home.history = longer = known.extended(blocks, head, gaps=not home.registry.embedded)
     return longer
 
 

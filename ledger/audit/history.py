@@ -5,9 +5,9 @@ leave the head's hash as it was.
 """
 
 import datetime
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+import struct
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats import ethereum
 from scoretrail.ledger.formats.abi import decode_event
 from scoretrail.ledger.formats.blocks import RawBlock, Registry
+from scoretrail.ledger.formats.checkpoint import Head
 from scoretrail.ledger.formats.kinds import KINDS
 from scoretrail.ledger.formats.stored import Anchor
 
@@ -40,8 +41,12 @@ class Event:
     """Its place among the registry's events."""
 
     @property
-    def uids(self) -> list[bytes]:
-        return [self.packed_uids[i : i + 32] for i in range(0, len(self.packed_uids), 32)]
+    def uids(self) -> tuple[bytes, ...]:
+        return unpacked(self.packed_uids)
+
+
+def unpacked(uids: bytes) -> tuple[bytes, ...]:
+    return struct.unpack("32s" * (len(uids) // 32), uids)
 
 
 @dataclass
@@ -51,22 +56,19 @@ class History:
     """This installation's, by ID, in the order of the chain."""
     foreign: dict[str, Event] = field(default_factory=dict)
     """Those of other installations on the same registry."""
-    hashes: list[bytes] = field(default_factory=list)
-    """Of the blocks from the registry's first."""
+    hashes: dict[int, bytes] = field(default_factory=dict)
+    """In order: of the head, and of each block that was opened, precedes one or was asked for."""
     deployed: frozenset[Name] = frozenset()
     keys: tuple[str, ...] = ()
     """Those that followed the account's first."""
 
     @property
     def head(self) -> int:
-        return self.registry.first_block + len(self.hashes) - 1
+        return next(reversed(self.hashes), self.registry.first_block - 1)
 
-    @cached_property
-    def foreign_uids(self) -> frozenset[bytes]:
-        return frozenset(uid for event in self.of("batch", foreign=True) for uid in event.uids)
-
-    def hash_of(self, block: int) -> bytes:
-        return self.hashes[block - self.registry.first_block]
+    @property
+    def tip(self) -> Head:
+        return Head(block=self.head, hash=self.hashes[self.head].hex())
 
     def of(self, *kinds: str, foreign: bool = False, **arguments: str) -> list[Event]:
         return [
@@ -75,20 +77,23 @@ class History:
             if event.kind in kinds and arguments.items() <= event.arguments.items()
         ]
 
-    def extended(self, blocks: Blocks, head: tuple[int, bytes]) -> Self:
-        """A copy that goes on to `head`. Raises IntegrityFailure at the first broken link."""
-        longer = type(self)(
-            self.registry,
-            dict(self.events),
-            dict(self.foreign),
-            list(self.hashes),
-            self.deployed,
-            self.keys,
+    def extended(
+        self, blocks: Blocks, head: tuple[int, bytes], kept: Collection[int] = (), *, gaps: bool
+    ) -> Self:
+        """A copy that goes on to `head`. Raises IntegrityFailure at the first broken link.
+
+        With `gaps`, whoever gives the blocks is believed that those left out hold no event.
+        """
+        longer = replace(
+            self, events=dict(self.events), foreign=dict(self.foreign), hashes=dict(self.hashes)
         )
-        following = blocks(self.head + 1, head[0])
+        following, idle = blocks(self.head + 1, head[0]), None
         while longer.head < head[0]:
-            longer._add(following)
-        if not longer.hashes or longer.head != head[0] or longer.hashes[-1] != head[1]:
+            opened = longer._add(following, gaps)
+            if idle is not None and not opened:
+                del longer.hashes[idle]  # A node's chain may have millions of them.
+            idle = None if opened or longer.head in kept else longer.head
+        if longer.head != head[0] or longer.hashes.get(head[0]) != head[1]:
             raise self._broken(head[0], "the blocks do not lead to it")
         for name in NAMES:
             shipped = sha256(artefact(name).bytecode).hexdigest()
@@ -99,12 +104,15 @@ class History:
                 )
         return longer
 
-    def _add(self, following: Iterator[RawBlock]) -> None:
+    def _add(self, following: Iterator[RawBlock], gaps: bool) -> bool:
+        """Take the next block. Whether it came with its body."""
         number, registry = self.head + 1, self.registry
         try:
             block = next(following)
             header = ethereum.checked_header(block)
-            if header.number != number or (self.hashes and header.parent != self.hashes[-1]):
+            number = max(number, header.number) if gaps else number
+            parent = self.hashes.get(number - 1, header.parent)
+            if header.number != number or header.parent != parent:
                 raise self._broken(number, "it does not follow from the block before it")
             if number == 0 and header.hash.hex() != registry.genesis:
                 message = "This is not the chain on which the registry was started."
@@ -124,7 +132,10 @@ class History:
             raise IntegrityFailure.of(
                 "chain-broken", f"block {number}", f"The block is damaged: {reason}."
             ) from error
-        self.hashes.append(header.hash)
+        if block.receipts is not None and number > registry.first_block:
+            self.hashes[number - 1] = header.parent
+        self.hashes[number] = header.hash
+        return block.receipts is not None
 
     def _add_logs(
         self, header: ethereum.Header, transaction: bytes, logs: list[ethereum.Log]

@@ -61,7 +61,7 @@ def unresolved(past: Sequence[PastAudit]) -> list[PastAudit]:
 def _write(home: Home, past: PastAudit) -> None:
     newest = select(audits.c.subject).order_by(audits.c.time.desc()).limit(_KEPT)
     old = audits.c.subject.not_in(newest) & (audits.c.subject != LEDGER)
-    with suppress(Unavailable, ValueError), home.database.writing() as db:
+    with suppress(Unavailable, ValueError), home.database.writing("aside") as db:
         row = {"subject": past.subject, "time": past.time.timestamp()}
         db.execute(delete(audits).where(old | (audits.c.subject == past.subject)))
         db.execute(insert(audits).values(**row, body=past.model_dump_json()))

@@ -64,9 +64,9 @@ def conduct(
 def _examine(index: Index, source: Source, question: Question, home: Home | None) -> Audit:
     for checkpoint in question.checkpoints:
         checkpoint.require_registry(index.registry)
-    history = History(index.registry).extended(source.blocks, index.head)
-    covered = max((checkpoint.head.block for checkpoint in question.checkpoints), default=0)
-    inspection = Inspection(Evidence(index, source, history, covered))
+    pinned = {checkpoint.head.block for checkpoint in question.checkpoints}
+    history = History(index.registry).extended(source.blocks, index.head, pinned, gaps=False)
+    inspection = Inspection(Evidence(index, source, history, max(pinned, default=0)))
     history = inspection.history
     for checkpoint in question.checkpoints:
         _check_extends(inspection, checkpoint)
@@ -94,8 +94,8 @@ def _examine(index: Index, source: Source, question: Question, home: Home | None
         finding_count=inspection.codes.total(),
         subject=kind,
         subject_id=id,
-        checked={"block": len(history.hashes), **+inspection.checked},
-        head=Head(block=history.head, hash=history.hashes[-1].hex()),
+        checked={"block": history.head + 1 - index.registry.first_block, **+inspection.checked},
+        head=history.tip,
         newer=newer,
         limits=_limits(history, newer, question.deep),
     )
@@ -108,9 +108,9 @@ def _check_extends(inspection: Inspection, checkpoint: Checkpoint) -> None:
         inspection.note(
             "checkpoint-rollback", f"block {head.block}", message, head.block, history.head
         )
-    elif history.hash_of(head.block).hex() != head.hash:
+    elif history.hashes[head.block].hex() != head.hash:
         with inspection.noting():
-            raise IntegrityFailure([checkpoint.fork(history.hash_of(head.block))])
+            raise IntegrityFailure([checkpoint.fork(history.hashes[head.block])])
 
 
 def _newer(history: History, checkpoint: Head) -> Newer:

@@ -10,8 +10,10 @@ EMBEDDED_GAS = 30_000_000
 
 
 class Receipt(NamedTuple):
+    transaction: bytes
     succeeded: bool
     block: int
+    block_hash: bytes
     time: int
     final: bool
     """Whether it has the confirmations that were asked for."""
@@ -32,6 +34,11 @@ class Chain(Protocol):
 
     def block_hash(self, number: int) -> bytes: ...
 
+    def holds(self, number: int, block_hash: bytes) -> bool: ...
+
+    def eventful(self, first: int, last: int, addresses: Collection[str]) -> Iterator[RawBlock]:
+        """Like `blocks`, but any before the last may be left out if it has no such log."""
+
     def blocks(self, first: int, last: int, addresses: Collection[str]) -> Iterator[RawBlock]:
         """A block may come without its body if its header rules out logs of these contracts."""
 
@@ -47,7 +54,8 @@ class Chain(Protocol):
     def send(self, signed: bytes) -> None:
         """Offer a transaction. It is no error if the chain already has it."""
 
-    def receipt(self, transaction_hash: bytes) -> Receipt | None: ...
+    def receipts(self, transaction_hashes: Collection[bytes]) -> dict[bytes, Receipt]:
+        """Of those that are in a block."""
 
     def revert_data(self, sender: str, to: str, data: bytes) -> bytes:
         """What this call reverts with now."""

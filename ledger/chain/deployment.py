@@ -40,8 +40,8 @@ def deploy(chain: Chain, key: bytes, *, embedded: bool, wait_seconds: float) -> 
         code, gas = registry.creation_code(name), min(_GAS, chain.gas_limit())
         signed = signed_transaction([chain.chain_id, nonce, tip, most, gas, b"", code], key)
         chain.send(signed)
-        deadline = time.monotonic() + wait_seconds
-        while not ((receipt := chain.receipt(keccak(signed))) and receipt.final):
+        sent, deadline = keccak(signed), time.monotonic() + wait_seconds
+        while not ((receipt := chain.receipts([sent]).get(sent)) and receipt.final):
             if time.monotonic() > deadline:
                 raise Unavailable(f"The node has not confirmed the {name}. Deploy again to go on.")
             time.sleep(0.1)

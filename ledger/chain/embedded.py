@@ -33,6 +33,11 @@ class EmbeddedChain(Storage):
     def blocks(self, first: int, last: int, addresses: Collection[str] = ()) -> Iterator[RawBlock]:
         return map(self.raw_block, range(first, last + 1))
 
+    eventful = blocks
+
+    def holds(self, number: int, block_hash: bytes) -> bool:
+        return number <= self.head()[0] and self.block_hash(number) == block_hash
+
     def nonce(self, address: str) -> int:
         return self.machine.nonce(bytes.fromhex(address))
 
@@ -48,14 +53,15 @@ class EmbeddedChain(Storage):
     def send(self, signed: bytes) -> None:
         self.machine.web3.eth.send_raw_transaction(signed)
 
-    def receipt(self, transaction_hash: bytes) -> Receipt | None:
+    def receipts(self, transaction_hashes: Collection[bytes]) -> dict[bytes, Receipt]:
         """Found by the chain's index; eth-tester would search every block."""
-        if (number := self.block_of(transaction_hash)) is None:
-            return None
-        header, _, receipts = self.raw_block(number)
-        return Receipt(
-            any(map(succeeded, receipts or ())), number, read_header(header).time, final=True
-        )
+        found = {}
+        for each in transaction_hashes:
+            if (number := self.block_of(each)) is not None:
+                block = self.raw_block(number)
+                header, good = read_header(block.header), any(map(succeeded, block.receipts or ()))
+                found[each] = Receipt(each, good, number, header.hash, header.time, final=True)
+        return found
 
     def revert_data(self, sender: str, to: str, data: bytes) -> bytes:
         return self.machine.output(bytes.fromhex(sender), bytes.fromhex(to), data)

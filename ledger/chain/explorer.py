@@ -56,7 +56,7 @@ def show(home: Home, number: int) -> BlockView:
 def holding(home: Home, hash: str) -> set[int]:
     """The block with this hash, or with this transaction of the registry."""
     history, first = history_of(home), home.registry.first_block
-    found = {number for number, own in enumerate(history.hashes, first) if own.hex() == hash}
+    found = {number for number, own in history.hashes.items() if own.hex() == hash}
     anchors = (event.anchor for event in (history.events | history.foreign).values())
     found |= {anchor.block for anchor in anchors if anchor.transaction == hash}
     # Deploying commits no manifest, so the history has no event for it.

@@ -1,6 +1,7 @@
 """An external chain, over JSON-RPC. It needs only the standard `eth_` methods."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import httpx
@@ -14,6 +15,8 @@ from scoretrail.ledger.formats.ethereum import may_hold
 
 _PAGE = 50
 """Requests in one batch, which nodes limit."""
+_LOG_PAGE = 2000
+"""Blocks in one query for logs, unless the node refuses that many."""
 _MAX_GAS = 2**24
 """EIP-7825's limit on one transaction."""
 
@@ -43,25 +46,51 @@ class Node:
     def block_hash(self, number: int) -> bytes:
         return unhex(self._block(hex(number))["hash"])
 
+    def holds(self, number: int, block_hash: bytes) -> bool:
+        block = self.call("eth_getBlockByNumber", hex(number), False)
+        return block is not None and unhex(block["hash"]) == block_hash
+
     def blocks(self, first: int, last: int, addresses: Collection[str]) -> Iterator[RawBlock]:
-        for start in range(first, last + 1, _PAGE):
-            numbers = range(start, min(start + _PAGE, last + 1))
-            for block in self._batch([("eth_getBlockByNumber", (hex(n), False)) for n in numbers]):
-                if block is None:
-                    raise Unavailable("The node lacks a block. It may be reorganising, or pruned.")
-                if not may_hold(unhex(block["logsBloom"]), addresses):
-                    yield RawBlock(header_of(block), None, None)
-                    continue
-                full, receipts = self._batch(
-                    [
-                        ("eth_getBlockByHash", (block["hash"], True)),
-                        ("eth_getBlockReceipts", (block["hash"],)),
-                    ]
-                )
-                if full is None or receipts is None:
-                    raise Unavailable("The node lacks a block's receipts. It may be pruned.")
-                transactions = tuple(map(transaction_of, full["transactions"]))
-                yield RawBlock(header_of(block), transactions, tuple(map(receipt_of, receipts)))
+        return self._blocks(range(first, last + 1), addresses)
+
+    def eventful(self, first: int, last: int, addresses: Collection[str]) -> Iterator[RawBlock]:
+        if last - first < _PAGE:  # One request for the headers costs no more than one for logs.
+            return self.blocks(first, last, addresses)
+        return self._blocks([*self._logged(first, last - 1, addresses), last], addresses)
+
+    def _logged(self, first: int, last: int, addresses: Collection[str]) -> Iterator[int]:
+        size, listed = _LOG_PAGE, [f"0x{address}" for address in addresses]
+        while first <= last:
+            end = min(first + size - 1, last)
+            try:
+                query = {"fromBlock": hex(first), "toBlock": hex(end), "address": listed}
+                logs = self.call("eth_getLogs", query)
+            except Refusal:  # Nodes limit the range or the answer, and word that in many ways.
+                if end == first:
+                    raise
+                size = (end - first + 1) // 2
+                continue
+            yield from sorted({int(log["blockNumber"], 16) for log in logs})
+            # The limit may have been met only because that stretch was crowded.
+            first, size = end + 1, min(_LOG_PAGE, size + size // 8 + 1)
+
+    def _blocks(self, numbers: Sequence[int], addresses: Collection[str]) -> Iterator[RawBlock]:
+        for block in self._each("eth_getBlockByNumber", ((hex(n), False) for n in numbers)):
+            if block is None:
+                raise Unavailable("The node lacks a block. It may be reorganising, or pruned.")
+            if not may_hold(unhex(block["logsBloom"]), addresses):
+                yield RawBlock(header_of(block), None, None)
+                continue
+            full, receipts = self._batch(
+                [
+                    ("eth_getBlockByHash", (block["hash"], True)),
+                    ("eth_getBlockReceipts", (block["hash"],)),
+                ]
+            )
+            if full is None or receipts is None:
+                raise Unavailable("The node lacks a block's receipts. It may be pruned.")
+            transactions = tuple(map(transaction_of, full["transactions"]))
+            yield RawBlock(header_of(block), transactions, tuple(map(receipt_of, receipts)))
 
     def nonce(self, address: str) -> int:
         return int(self.call("eth_getTransactionCount", f"0x{address}", "latest"), 16)
@@ -86,18 +115,28 @@ class Node:
             if self.call("eth_getTransactionByHash", f"0x{keccak(signed).hex()}") is None:
                 raise
 
-    def receipt(self, transaction_hash: bytes) -> Receipt | None:
-        receipt = self.call("eth_getTransactionReceipt", f"0x{transaction_hash.hex()}")
-        if receipt is None or receipt["blockNumber"] is None:
-            return None
-        block, newest = self._batch(
-            [("eth_getBlockByNumber", (receipt["blockNumber"], False)), ("eth_blockNumber", ())]
+    def receipts(self, transaction_hashes: Collection[bytes]) -> dict[bytes, Receipt]:
+        answers = self._each(
+            "eth_getTransactionReceipt", ([f"0x{h.hex()}"] for h in transaction_hashes)
         )
-        if block is None or block["hash"] != receipt["blockHash"]:
-            return None  # Reorganised between the two questions.
-        number = int(block["number"], 16)
-        final = int(newest, 16) - number + 1 >= self._confirmations
-        return Receipt(receipt["status"] == "0x1", number, int(block["timestamp"], 16), final)
+        mined = [answer for answer in answers if answer and answer["blockNumber"]]
+        if not mined:
+            return {}
+        newest = int(self.call("eth_blockNumber"), 16)
+        blocks = self._each("eth_getBlockByNumber", ((r["blockNumber"], False) for r in mined))
+        receipts = (
+            Receipt(
+                unhex(receipt["transactionHash"]),
+                receipt["status"] == "0x1",
+                int(block["number"], 16),
+                unhex(block["hash"]),
+                int(block["timestamp"], 16),
+                final=newest - int(block["number"], 16) + 1 >= self._confirmations,
+            )
+            for receipt, block in zip(mined, blocks, strict=True)
+            if block and block["hash"] == receipt["blockHash"]  # Or it was reorganised meanwhile.
+        )
+        return {receipt.transaction: receipt for receipt in receipts}
 
     def revert_data(self, sender: str, to: str, data: bytes) -> bytes:
         try:
@@ -114,6 +153,11 @@ class Node:
         if block := self.call("eth_getBlockByNumber", name, False):
             return block
         raise Unavailable(f"The node lacks block {name}.")
+
+    def _each(self, method: str, questions: Iterable[Sequence[object]]) -> Iterator[Any]:
+        calls = ((method, params) for params in questions)
+        while page := list(islice(calls, _PAGE)):
+            yield from self._batch(page)
 
     def _batch(self, calls: Sequence[tuple[str, Sequence[object]]]) -> list[Any]:
         body = [

@@ -5,29 +5,26 @@ a reorganisation the relay looks for the hash of each attempt, and sends only if
 """
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from eth_hash.auto import keccak
 from sqlalchemy import Connection
 
 from scoretrail.contracts.artefact import NAMES
+from scoretrail.ledger.chain import signing
 from scoretrail.ledger.chain.connection import Chain, Receipt
 from scoretrail.ledger.errors import Finding, IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.abi import describe_error
 from scoretrail.ledger.formats.blocks import Registry
-from scoretrail.ledger.formats.ethereum import signed_transaction
 from scoretrail.ledger.formats.membership import Rotation
 from scoretrail.ledger.parts import Parts
-from scoretrail.ledger.store import entries, outbox
+from scoretrail.ledger.store import entries, outbox, settled
 from scoretrail.ledger.store.database import Database
 from scoretrail.ledger.store.outbox import Call
 
-# Gas is a bound and not an estimate: estimates are slow, and wrong behind a pending transaction.
-_CALL_GAS, _GAS_PER_RECORD = 600_000, 26_000
-_MAX_RECORDS = 1000
-"""With their versions they take 64 KB, which is half of what geth allows a transaction."""
 _IN_FLIGHT = 16
+_RESEND_SECONDS = 5
+"""A node may drop a transaction from its pool, and says nothing of it."""
 
 
 class Relay:
@@ -44,7 +41,7 @@ class Relay:
 
     def batch_size(self) -> int:
         """The most records that fit one transaction."""
-        return max(1, min(_MAX_RECORDS, (self._chain.gas_limit() - _CALL_GAS) // _GAS_PER_RECORD))
+        return signing.records_within(self._chain.gas_limit())
 
     def address(self, db: Connection) -> str:
         """Of the key that signs now."""
@@ -53,6 +50,7 @@ class Relay:
 
     def check(self) -> None:
         """Refuse to go on if the database and the chain are from different moments."""
+        self._reopen_undone()
         with self._database.reading() as db:
             address = self.address(db)
             before = self._next_nonce(db, address) - outbox.in_flight(db)
@@ -78,7 +76,9 @@ class Relay:
         `waiting` hears how many transactions are left. A contract's refusal of one of the
         `expected` manifests is an integrity failure, since the database allowed it.
         """
-        last, before, deadline = None, None, 0.0
+        self._reopen_undone()
+        last, before, since = None, None, 0.0
+        offered: dict[bytes, float] = {}
         while True:
             with self._database.reading() as db:
                 last = outbox.newest(db) if last is None else last
@@ -88,104 +88,124 @@ class Relay:
             if not left:
                 break
             if left != before:
-                before, deadline = left, time.monotonic() + self._parts.wait_seconds
-            elif time.monotonic() > deadline:
+                before, since = left, time.monotonic()
+            elif time.monotonic() > since + self._parts.wait_seconds:
                 raise Unavailable(
                     f"The chain has not confirmed {left:,} stored transactions. They stay pending."
                 )
             # A short wait, since whoever holds the lock may be sending ours.
             with self._database.lock("relay", wait=0.05) as held:
-                if held and not self._advance():
-                    time.sleep(0.05)
+                if held and not self._advance(offered):
+                    time.sleep(min(0.5, 0.01 + (time.monotonic() - since) / 10))
         advice = "The database and the chain disagree; `scoretrail audit` shows where."
-        if refused := [id for id in expected if id in refusals]:
+        if refused := {id: refusals[id] for id in expected if id in refusals}:
             raise IntegrityFailure(
                 [
-                    Finding(
-                        code="transaction-refused",
-                        subject=id,
-                        message=f"The contract answered {refusals[id]}. {advice}",
-                    )
-                    for id in refused
+                    Finding.of("transaction-refused", id, f"The contract answered {why}. {advice}")
+                    for id, why in refused.items()
                 ]
             )
 
-    def _advance(self) -> bool:
+    def _advance(self, offered: dict[bytes, float]) -> bool:
         """Send what is not on chain, and settle what is final. Whether anything was settled."""
         with self._database.reading() as db:
             address = self.address(db)
             calls = outbox.oldest(db, 1 if self._registry.embedded else _IN_FLIGHT)
-        settled = 0
-        for place, call in enumerate(calls):
-            if not call.is_ours:  # Its rows stay, as evidence that fails every audit.
-                with self._database.writing() as db:
-                    outbox.close(db, call, "nothing: the call was not written by this installation")
-                return True
-            mined = self._mined(call)
-            if mined is None:
-                call = self._offer(call, address)
-                mined = self._mined(call)
-            if mined and mined[1].final and place == settled:
-                self._settle(call, address, *mined)
-                settled += 1
-            if call.kind == Rotation.kind:
-                break  # What follows is for the next key to sign.
-        return settled > 0
+        if forged := next((call for call in calls if not call.is_ours), None):
+            with self._database.writing() as db:  # Its rows stay, and fail every audit.
+                outbox.close(db, forged, "nothing: the call was not written by this installation")
+            return True
+        # What follows a rotation is for the next key to sign.
+        ends = (place for place, call in enumerate(calls, 1) if call.kind == Rotation.kind)
+        calls = calls[: next(ends, None)]
+        receipts = self._receipts(calls)
+        if not all(receipts):
+            calls = self._signed(calls, receipts, address)
+            for call, receipt in zip(calls, receipts, strict=False):
+                if receipt is None:
+                    self._offer(call, offered)
+            receipts = self._receipts(calls)
+        final = []
+        for call, receipt in zip(calls, receipts, strict=True):
+            if not (receipt and receipt.final):
+                break
+            final.append((call, receipt))
+        # Settled on top of an undone call, these would hide it.
+        if final and not self._reopen_undone():
+            self._settle(final, address)
+        return bool(final)
 
-    def _mined(self, call: Call) -> tuple[bytes, Receipt] | None:
-        found = ((attempt, self._chain.receipt(attempt)) for attempt in reversed(call.attempts))
-        return next(((attempt, receipt) for attempt, receipt in found if receipt), None)
+    def _receipts(self, calls: Sequence[Call]) -> list[Receipt | None]:
+        found = self._chain.receipts([attempt for call in calls for attempt in call.attempts])
+        return [next(filter(None, map(found.get, call.attempts)), None) for call in calls]
 
-    def _offer(self, call: Call, address: str) -> Call:
-        """Send the call, signed anew if it never was or has been stuck."""
-        signed = call.signed
-        if signed is None or time.time() > call.signed_at + self._parts.replace_seconds:
-            if signed is None:
-                self.check()
-            most, tip = self._chain.fees()
-            if signed:  # Nodes take a replacement for a tenth more; fees never rise past tenfold.
-                higher = min(call.fee * 5 // 4 + 1, 10 * most)
-                most, tip = (
-                    max(most, higher, call.fee),
-                    max(tip, higher - (most - tip), call.tip * 5 // 4),
-                )
-            records = min(_MAX_RECORDS, len(call.data) // 32)
-            gas = min(_CALL_GAS + _GAS_PER_RECORD * records, self._chain.gas_limit())
-            to = bytes.fromhex(self._registry.addresses[call.contract])
-            with self._database.writing() as db:
-                nonce = self._next_nonce(db, address) if signed is None else call.nonce
-                fields = [self._chain.chain_id, nonce, min(tip, most), most, gas, to, call.data]
-                signed = signed_transaction(fields, self._key_of(address))
-                attempts = tuple(dict.fromkeys((*call.attempts, keccak(signed))))
-                call = replace(
-                    call,
-                    nonce=nonce,
-                    signed=signed,
-                    attempts=attempts,
-                    signed_at=time.time(),
-                    fee=most,
-                    tip=min(tip, most),
-                )
-                outbox.keep_signed(db, call, address)
-        try:
-            self._chain.send(signed)
-        except Unavailable:
-            if self._mined(call) is None:  # An earlier attempt may have got in meanwhile.
-                raise
-        return call
-
-    def _settle(self, call: Call, address: str, transaction: bytes, receipt: Receipt) -> None:
-        refusal = None
-        if not receipt.succeeded:
-            data = self._chain.revert_data(
-                address, self._registry.addresses[call.contract], call.data
-            )
-            refusal = describe_error(call.contract, data)
+    def _signed(
+        self, calls: list[Call], receipts: Sequence[Receipt | None], address: str
+    ) -> list[Call]:
+        """The calls, each signed anew and stored if it never was, or has been stuck."""
+        stale = time.time() - self._parts.replace_seconds
+        due = {
+            call.number
+            for call, receipt in zip(calls, receipts, strict=True)
+            if receipt is None and (call.signed is None or call.signed_at < stale)
+        }
+        if not due:
+            return calls
+        if any(call.signed is None for call in calls):
+            self.check()
+        terms = self._registry, self._key_of(address), self._chain.fees(), self._chain.gas_limit()
+        signed = []
         with self._database.writing() as db:
-            if refusal:
-                outbox.withdraw(db, call, refusal)
-            else:
-                outbox.confirm(db, call, transaction.hex(), receipt.block, receipt.time)
+            if outbox.oldest(db, len(calls)) != calls:
+                return []  # A reorganisation, or a relay that took over after a lost connection.
+            for call in calls:
+                if call.signed is None:
+                    call = replace(call, nonce=self._next_nonce(db, address))
+                if call.number in due:
+                    call = signing.sign(call, *terms)
+                    outbox.keep_signed(db, call, address)
+                signed.append(call)
+        return signed
+
+    def _offer(self, call: Call, offered: dict[bytes, float]) -> None:
+        if call.signed and time.monotonic() >= offered.get(call.attempts[-1], 0):
+            try:
+                self._chain.send(call.signed)
+            except Unavailable:
+                if not any(self._receipts([call])):  # An earlier attempt may have got in meanwhile.
+                    raise
+            offered[call.attempts[-1]] = time.monotonic() + _RESEND_SECONDS
+
+    def _settle(self, final: Sequence[tuple[Call, Receipt]], address: str) -> None:
+        contracts = self._registry.addresses
+        refusals = {
+            call.number: self._chain.revert_data(address, contracts[call.contract], call.data)
+            for call, receipt in final
+            if not receipt.succeeded
+        }
+        with self._database.writing() as db:
+            for call, receipt in final:
+                if not self._registry.embedded:
+                    settled.keep(db, call.number, receipt.block, receipt.block_hash)
+                if receipt.succeeded:
+                    outbox.confirm(db, call, receipt.transaction.hex(), receipt.block, receipt.time)
+                else:
+                    outbox.withdraw(db, call, describe_error(call.contract, refusals[call.number]))
+
+    def _reopen_undone(self) -> bool:
+        """Make calls pending again if their block, which had passed for final, is gone."""
+        if self._registry.embedded:  # It never reorganises: an older one was put in its place.
+            return False
+        undone = []
+        with self._database.reading() as db:
+            for block in settled.blocks(db):
+                if self._chain.holds(*block):
+                    break
+                undone.append(block)
+        if undone:
+            with self._database.writing() as db:
+                settled.reopen(db, undone)
+        return bool(undone)
 
     def _next_nonce(self, db: Connection, address: str) -> int:
         deployments = len(NAMES) if address == self._registry.admin else 0

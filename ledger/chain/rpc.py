@@ -93,18 +93,17 @@ class Rpc:
         return block_view(block, full=full) if (block := self._block(name)) else None
 
     def _transaction(self, hash: str) -> Json | None:
-        receipt = self._chain.receipt(_sized(hash, 32))
-        views = (
-            block_view(self._chain.raw_block(receipt.block), full=True)["transactions"]
-            if receipt
-            else ()
-        )
+        block = self._holding(hash)
+        views = block_view(block, full=True)["transactions"] if block else []
         return next((view for view in views if view["hash"] == hash.lower()), None)
 
     def _receipt(self, hash: str) -> Json | None:
-        receipt = self._chain.receipt(_sized(hash, 32))
-        views = receipt_views(self._chain.raw_block(receipt.block)) if receipt else []
+        views = receipt_views(block) if (block := self._holding(hash)) else []
         return next((view for view in views if view["transactionHash"] == hash.lower()), None)
+
+    def _holding(self, hash: str) -> RawBlock | None:
+        number = self._chain.block_of(_sized(hash, 32))
+        return None if number is None else self._chain.raw_block(number)
 
     def _logs(self, query: Json) -> list[Json]:
         first, last = (

@@ -115,7 +115,7 @@ def get(db: Connection, typed: str) -> StoredDecision:
 
 def override(home: Home, typed: str, request: Override, by: str) -> DecisionView:
     """Record that a person decided otherwise. The model's decision stays in the log."""
-    with home.database.writing() as db:
+    with home.database.writing("aside") as db:
         row = get(db, typed)
         row = get(db, row.overrides) if row.overrides else row
         original, sealed = row.parse()

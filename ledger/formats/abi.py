@@ -27,10 +27,8 @@ def _types(inputs: Sequence[Any]) -> list[str]:
     return [argument["type"] for argument in inputs]
 
 
-def _to_abi(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return [_to_abi(item) for item in value]
-    return bytes.fromhex(value) if isinstance(value, str) else value
+def _word(value: Any) -> bytes:
+    return bytes.fromhex(value.zfill(64)) if isinstance(value, str) else int(value).to_bytes(32)
 
 
 def _named(inputs: Sequence[Any], data: bytes) -> dict[str, Any]:
@@ -54,13 +52,25 @@ def _named(inputs: Sequence[Any], data: bytes) -> dict[str, Any]:
 
 
 def encode_call(contract: Name, function: str, argument: Callable[[str], object]) -> bytes:
-    """Calldata, from the value that `argument` gives for each name."""
-    import eth_abi  # Slow to import, and an audit needs none of it.
+    """Calldata, from the value that `argument` gives for each name.
 
+    The registries take only words, arrays of words and bytes. eth-abi takes a tenth of an import
+    on a node over them.
+    """
     functions = _entries(contract, "function").items()
     signature, inputs = next((key, f["inputs"]) for key, f in functions if f["name"] == function)
-    values = [_to_abi(argument(to_snake(each["name"]))) for each in inputs]
-    return signature[:4] + eth_abi.abi.encode(_types(inputs), values)
+    head, tail = signature[:4], b""
+    for each in inputs:
+        value: Any = argument(to_snake(each["name"]))
+        place = _word(32 * len(inputs) + len(tail))
+        if each["type"] == "bytes":
+            data = bytes.fromhex(value)
+            head, tail = head + place, tail + _word(len(data)) + data + bytes(-len(data) % 32)
+        elif each["type"].endswith("[]"):
+            head, tail = head + place, tail + b"".join(map(_word, [len(value), *value]))
+        else:
+            head += _word(value)
+    return head + tail
 
 
 def decode_event(

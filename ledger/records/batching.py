@@ -1,8 +1,10 @@
-"""Salts new versions of records, and stores them in batches with their outbox entries."""
+"""Salts new versions of records, gathers them in batches, and stores those in one step."""
 
+import marshal
 import secrets
 from collections.abc import Sequence
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import Any, Self
 
 from sqlalchemy import Connection
 
@@ -10,33 +12,50 @@ from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.encoding import SALT_BYTES, commitment, leaf
 from scoretrail.ledger.formats.manifests import Amendment, Batch
 from scoretrail.ledger.formats.stored import StoredRecord
+from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.store import outbox, versions
 
+_IN_MEMORY = 32 << 20
+
 
 class Batcher:
-    def __init__(
-        self, db: Connection, portfolio: Portfolio, size: int, reason: str | None = None
-    ) -> None:
+    """Full batches wait in a nameless file, so that other writers wait only for `store`."""
+
+    def __init__(self, home: Home, portfolio: Portfolio, reason: str | None = None) -> None:
         """With a reason, its batches amend records."""
-        self._db, self._portfolio, self._size, self._reason = db, portfolio, size, reason
+        self._portfolio, self._size, self._reason = portfolio, home.relay.batch_size(), reason
         self._rows: list[StoredRecord] = []
         self._senders: list[tuple[int, str]] = []
+        self._manifests: list[Batch] = []
+        self._file = SpooledTemporaryFile(_IN_MEMORY, dir=str(home.path))  # noqa: SIM115
 
-    def add(self, uid: str, version: int, content: bytes, by: str) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def add(self, uid: str, version: int, content: bytes, by: str) -> StoredRecord:
         salt, position = secrets.token_bytes(SALT_BYTES), len(self._rows)
         if not self._senders or self._senders[-1][1] != by:
             self._senders.append((position, by))
-        self._rows.append(
-            StoredRecord(position, uid, version, commitment(salt, content), salt, content, None)
-        )
+        row = StoredRecord(position, uid, version, commitment(salt, content), salt, content, None)
+        self._rows.append(row)
         if len(self._rows) == self._size:
-            self.close()
+            self._close_batch()
+        return row
 
-    def staged(self) -> dict[str, StoredRecord]:
-        return {row.uid: row for row in self._rows}
+    def store(self, db: Connection) -> None:
+        """Store every batch with its outbox entry."""
+        self._close_batch()
+        self._file.seek(0)
+        for manifest in self._manifests:
+            rows = marshal.loads(self._file.read(int.from_bytes(self._file.read(8))))
+            _, uids, numbers, *_ = zip(*rows, strict=True)
+            versions.add(db, outbox.enqueue(db, manifest, uids, numbers).number, rows)
 
-    def close(self) -> None:
+    def _close_batch(self) -> None:
         rows, senders, self._rows, self._senders = self._rows, self._senders, [], []
         if not rows:
             return
@@ -49,8 +68,9 @@ class Batcher:
             "others": senders[1:],
         }
         manifest = Amendment(reason=self._reason, **fields) if self._reason else Batch(**fields)
-        uids, numbers = [row.uid for row in rows], [row.version for row in rows]
-        versions.add(self._db, outbox.enqueue(self._db, manifest, uids, numbers).number, rows)
+        self._manifests.append(manifest)
+        packed = marshal.dumps(list(map(tuple, rows)))
+        self._file.write(len(packed).to_bytes(8) + packed)
 
 
 def leaf_hash(row: StoredRecord) -> bytes:
@@ -60,6 +80,6 @@ def leaf_hash(row: StoredRecord) -> bytes:
 def root_of(rows: Sequence[StoredRecord]) -> str | None:
     """None if a cell of a stored row has been given another type."""
     try:
-        return merkle.Tree(map(leaf_hash, rows)).root().hex()
+        return merkle.root(list(map(leaf_hash, rows))).hex()
     except (ValueError, TypeError, AttributeError, OverflowError):
         return None

@@ -44,14 +44,14 @@ def erase(home: Home, name: str, request: Request, by: str) -> Erased:
     if not 0 < len(request.keys) + len(request.uids) + len(request.decisions) <= size:
         raise BadInput(f"Name 1 to {size:,} records to erase, by --key, --uid or --decision.")
     try:
-        with home.writing() as db:
+        with home.writing(records=True) as db:
             portfolio = portfolios.get(db, name)
             uids = _uids(home, db, portfolio, request)
             # An applicant with no record yet gets an empty one, or the next tape would bring them.
-            batcher, known = Batcher(db, portfolio, size), versions.of_uids(db, uids)
-            for uid in dict.fromkeys(uids).keys() - known.keys():
-                batcher.add(uid, 1, b"{}", by)
-            batcher.close()
+            with Batcher(home, portfolio) as batcher:
+                for uid in set(uids) - versions.of_uids(db, uids).keys():
+                    batcher.add(uid, 1, b"{}", by)
+                batcher.store(db)
             found = versions.of_uids(db, uids)
             live = [uid for uid, history in found.items() if history[-1].record.erasure is None]
             decided = _decisions(db, portfolio, uids, request.decisions)

@@ -1,20 +1,26 @@
-"""Importing a tape. It is one database transaction, so a refused file registers nothing."""
+"""Importing a tape. It is checked whole and then stored in one transaction, or not at all."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import lru_cache
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
 from scoretrail.ledger.audit.gathering import history_of
+from scoretrail.ledger.audit.history import unpacked
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.formats.membership import ProviderAdmission
 from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.batching import Batcher
 from scoretrail.ledger.records.intake import Intake, Ruling
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.records.summary import Summary, Tally
+from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.tapes.inference import infer_schema, revise_schema
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.ledger.tapes.rows import Rows
@@ -78,30 +84,37 @@ def import_tape(
     with home.database.reading() as db:
         seen = portfolios.find(db, name)
     schema = _schema_for(seen, tape, terms)  # The slow part, done before other writers must wait.
-    elsewhere, size = _elsewhere(home), home.relay.batch_size()
-    with home.database.writing() if terms.dry_run else home.writing(watcher.waiting) as db:
-        current = portfolios.find(db, name)
-        if (current and current.schema_id) != (seen and seen.schema_id):
-            schema = _schema_for(current, tape, terms)
-        portfolio = portfolios.with_schema(home, db, name, current, schema, by)
-        batchers = {
-            "registered": Batcher(db, portfolio, size),
-            "amended": Batcher(db, portfolio, size, terms.reason),
-        }
-        tally, rows = Tally(portfolio), Rows(tape, schema)
-        for ruling in Intake(
-            home, db, portfolio, rows, elsewhere, amend=terms.amend, reopen=terms.reopen
-        ):
-            tally.add(ruling)
-            watcher.ruled(ruling)
-            if ruling.content and ruling.uid and ruling.version:
-                batchers[ruling.status].add(ruling.uid, ruling.version, ruling.content, by)
+    elsewhere, own = _elsewhere(home), set[str]()
+    with ExitStack() as stack:
+        if not terms.dry_run:
+            home.relay.check()
+            stack.enter_context(home.database.holding_records())
+        with home.database.reading() as db:
+            current = portfolios.find(db, name)
+            if (current and current.schema_id) != (seen and seen.schema_id):
+                schema = _schema_for(current, tape, terms)
+            portfolio = portfolios.with_schema(home, name, current, schema, by)
+            batchers = {
+                "registered": stack.enter_context(Batcher(home, portfolio)),
+                "amended": stack.enter_context(Batcher(home, portfolio, terms.reason)),
+            }
+            tally, rows = Tally(portfolio), Rows(tape, schema)
+            for ruling in Intake(
+                home, db, portfolio, rows, elsewhere, amend=terms.amend, reopen=terms.reopen
+            ):
+                tally.add(ruling)
+                watcher.ruled(ruling)
+                if ruling.content and ruling.uid and ruling.version and not terms.dry_run:
+                    batchers[ruling.status].add(ruling.uid, ruling.version, ruling.content, by)
         tally.check(skip_invalid=terms.skip_invalid)
         watcher.checked()
-        for batcher in batchers.values():
-            batcher.close()
-        if terms.dry_run:
-            db.rollback()
+        if not terms.dry_run:
+            with home.database.writing("import") as db, outbox.added(db) as own:
+                portfolios.store(db, portfolio)
+                for batcher in batchers.values():
+                    batcher.store(db)
+    if not terms.dry_run:
+        home.relay.flush(own, watcher.waiting)
     return tally.summary(tape, dry_run=terms.dry_run, schema_changed=portfolio is not current)
 
 
@@ -110,17 +123,16 @@ def import_together(
 ) -> list[Summary | Exception]:
     """Register several requests' records in shared batches. Each is taken or refused as a whole."""
     results: list[Summary | Exception] = []
-    elsewhere, size = _elsewhere(home), home.relay.batch_size()
-    with home.writing() as db:
-        portfolio = portfolios.get(db, name)
-        batcher = Batcher(db, portfolio, size)
+    elsewhere, staged = _elsewhere(home), dict[str, StoredRecord]()
+    with (
+        home.writing(records=True) as db,
+        Batcher(home, portfolio := portfolios.get(db, name)) as batcher,
+    ):
         for tape, by, watcher in deliveries:
             tally = Tally(portfolio)
             try:
                 rows = Rows(tape, portfolio.schema)
-                rulings = list(
-                    Intake(home, db, portfolio, rows, elsewhere, staged=batcher.staged())
-                )
+                rulings = list(Intake(home, db, portfolio, rows, elsewhere, staged=staged))
                 for ruling in rulings:
                     tally.add(ruling)
                     watcher.ruled(ruling)
@@ -130,15 +142,24 @@ def import_together(
                 continue
             for ruling in rulings:
                 if ruling.content and ruling.uid:
-                    batcher.add(ruling.uid, 1, ruling.content, by)
+                    staged[ruling.uid] = batcher.add(ruling.uid, 1, ruling.content, by)
             results.append(tally.summary(tape, dry_run=False, schema_changed=False))
-        batcher.close()
+        batcher.store(db)
     return results
 
 
 def _elsewhere(home: Home) -> frozenset[bytes]:
     """The UIDs that other installations have registered. Knowing them only spares a revert."""
-    return frozenset() if home.registry.embedded else history_of(home).foreign_uids
+    if home.registry.account == home.registry.admin:
+        with home.database.reading() as db:
+            if not entries.find(db, ProviderAdmission, limit=1):
+                return frozenset()
+    return _unpacked(tuple(e.packed_uids for e in history_of(home).of("batch", foreign=True)))
+
+
+@lru_cache(maxsize=1)
+def _unpacked(batches: tuple[bytes, ...]) -> frozenset[bytes]:
+    return frozenset(uid for packed in batches for uid in unpacked(packed))
 
 
 def _schema_for(portfolio: Portfolio | None, tape: Tape, terms: Terms) -> Schema:

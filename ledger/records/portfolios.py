@@ -82,9 +82,9 @@ def get(db: Connection, name: str) -> Portfolio:
 
 
 def with_schema(
-    home: Home, db: Connection, name: str, current: Portfolio | None, schema: Schema, by: str
+    home: Home, name: str, current: Portfolio | None, schema: Schema, by: str
 ) -> Portfolio:
-    """Open the portfolio, or give it its next schema if that differs."""
+    """The portfolio as it would be if opened, or given its next schema if that differs."""
     if current and current.schema == schema:
         return current
     if current:
@@ -98,22 +98,28 @@ def with_schema(
         version=len(earlier) + 1,
         definition=schema,
     )
-    return Portfolio((*earlier, outbox.enqueue(db, manifest)))
+    return Portfolio((*earlier, Entry(0, outbox.id_of(manifest), manifest, None)))
+
+
+def store(db: Connection, portfolio: Portfolio) -> None:
+    if not entries.exists(db, portfolio.schema_id):
+        outbox.enqueue(db, portfolio.versions[-1].manifest)
 
 
 def create(home: Home, name: str, schema: Schema, by: str) -> PortfolioView:
-    with home.writing() as db:
+    with home.writing(records=True) as db:
         if find(db, name):
             raise Conflict(f"There is already a portfolio {name!r}.")
-        with_schema(home, db, name, None, schema, by)
+        store(db, with_schema(home, name, None, schema, by))
     return show(home, name)
 
 
 def revise(home: Home, name: str, schema: Schema | None, roles: Roles, by: str) -> PortfolioView:
     """Commit an edited schema, or new roles, without a file."""
-    with home.writing() as db:
+    with home.writing(records=True) as db:
         current = get(db, name)
-        with_schema(home, db, name, current, revise_schema(schema or current.schema, roles), by)
+        revised = revise_schema(schema or current.schema, roles)
+        store(db, with_schema(home, name, current, revised, by))
     return show(home, name)
 
 

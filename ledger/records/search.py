@@ -62,7 +62,8 @@ def _identified(db: Connection, digits: str) -> Iterator[Hit]:
     span = digits, digits.ljust(64, "f")
     for row in entries.stored(db, manifests.c.id.between(*span), limit=MAX_HITS):
         yield Hit(row.kind, row.id, "ID")
-    for row in entries.stored(db, manifests.c.transaction_hash.between(*span), limit=MAX_HITS):
+    sent = manifests.c.transaction_hash.between(*span), manifests.c.block.is_not(None)
+    for row in entries.stored(db, *sent, limit=MAX_HITS):
         yield Hit("block", str(row.block), f"Transaction {row.transaction_hash}")
     yield from (Hit("record", uid, "UID") for uid in versions.uids_starting(db, digits))
     yield from (Hit("decision", id, "ID") for id in decisions.ids_starting(db, digits))

@@ -3,7 +3,8 @@
 import math
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Literal
 
 import orjson
@@ -11,10 +12,10 @@ from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.frozen import Frozen
-from scoretrail.ledger.formats.manifests import Batch, Erasure, SchemaVersion
+from scoretrail.ledger.formats.manifests import Batch, Erasure
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.store import entries, versions
 
 MAX_PERIODS = 36
@@ -48,60 +49,69 @@ class Series(Frozen):
     total: Vintage
 
 
+@dataclass
+class _Count:
+    """Of one portfolio, under one schema and set of erasures."""
+
+    state: object
+    batches: list[str] = field(default_factory=list)
+    """The IDs of those that have been read, amendments included."""
+    months: dict[int, Tallies] = field(default_factory=dict)
+    """By the number of the batch in which the records were first registered."""
+
+
 class Vintages:
     def __init__(self, home: Home) -> None:
         self._home, self._counting = home, threading.Lock()
-        self._known: dict[str, tuple[object, Series]] = {}
+        self._known: dict[str, _Count] = {}
 
     def of(self, name: str) -> Series:
-        """Reads every record once for each state of the portfolio."""
+        """Reads every record once. Later it reads only the batches that are new or amended."""
         with self._counting, self._home.database.reading() as db:
             portfolio = portfolios.get(db, name)
-            kinds = (SchemaVersion, Batch, Erasure)
-            state = [entries.newest_number(db, cls, portfolio.id) for cls in kinds]
-            known = self._known.get(portfolio.id)
-            if known is None or known[0] != state:
-                known = self._known[portfolio.id] = state, _series(db, portfolio)
-            return known[1]
+            state = portfolio.schema_id, entries.newest_number(db, Erasure, portfolio.id)
+            batches = entries.listed(db, Batch, portfolio.id)
+            ids, count = [id for _, id, _ in batches], self._known.get(portfolio.id)
+            if not count or (count.state, count.batches) != (state, ids[: len(count.batches)]):
+                count = self._known[portfolio.id] = _Count(state)
+            stale = set()
+            for number, _, kind in batches[len(count.batches) :]:
+                stale |= {number} if kind == Batch.kind else versions.first_batches(db, number)
+            count.months |= {n: _tallies(db, n, portfolio.schema) for n in sorted(stale)}
+            count.batches = ids
+            return _series(list(count.months.values()), bool(portfolio.schema.name("date")))
 
 
-def _series(db: Connection, portfolio: Portfolio) -> Series:
-    batches = entries.find(db, Batch, portfolio_id=portfolio.id)
-    schema, date = portfolio.schema, portfolio.schema.name("date")
+def _tallies(db: Connection, batch: int, schema: Schema) -> Tallies:
+    date = schema.name("date") or ""
+    tallies: Tallies = defaultdict(Counter)
+    for uid, content in versions.current_of_batch(db, batch).items():
+        try:
+            values = dict(orjson.loads(content))
+            tallies[values.get(date, "")[:7] or UNDATED][schema.is_bad(values)] += 1
+        except (ValueError, TypeError):
+            raise IntegrityFailure.of("record-altered", uid, "The record cannot be read.") from None
+    return tallies
+
+
+def _series(batches: list[Tallies], dated: bool) -> Series:
     width = math.ceil(len(batches) / MAX_PERIODS)
     tallies: Tallies = defaultdict(Counter)
-    for place, values in _current(db, [batch.number for batch in batches]):
-        if date:
-            label = values.get(date, "")[:7] or UNDATED
-        else:
-            first = place - place % width + 1
-            last = min(first + width - 1, len(batches))
-            label = f"{first}-{last}" if last > first else str(first)
-        tallies[label][schema.is_bad(values)] += 1
+    for place, months in enumerate(batches):
+        first = place - place % width + 1
+        last = min(first + width - 1, len(batches))
+        span = f"{first}-{last}" if last > first else str(first)
+        for month, tally in months.items():
+            tallies[month if dated else span].update(tally)
     unit: Unit = "batch"
-    if date:
+    if dated:
         unit, tallies = _coarsened(tallies)
-    labels = sorted(tallies) if date else reversed(tallies)
+    labels = sorted(tallies) if dated else tallies
     return Series(
         unit=unit,
         vintages=tuple(_vintage(label, tallies[label]) for label in labels),
         total=_vintage("All", sum(tallies.values(), Counter())),
     )
-
-
-def _current(db: Connection, batches: list[int]) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each record's last content, with the place of its first batch. The newest batch is first."""
-    amended: dict[str, bytes | None] = {}
-    for place, number in reversed(list(enumerate(batches))):
-        for row in versions.in_batch(db, number):
-            if row.version != 1:
-                amended.setdefault(row.uid, row.content)
-            elif content := amended.pop(row.uid, row.content):
-                try:
-                    yield place, dict(orjson.loads(content))
-                except (ValueError, TypeError):
-                    message = "The record cannot be read."
-                    raise IntegrityFailure.of("record-altered", row.uid, message) from None
 
 
 def _coarsened(months: Tallies) -> tuple[Unit, Tallies]:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, inspect, text
 from sqlalchemy.exc import DatabaseError, IntegrityError
 
 from scoretrail.ledger.errors import Unavailable
-from scoretrail.ledger.store.engines import Postgres, Sqlite
+from scoretrail.ledger.store.engines import WAIT_SECONDS, Postgres, Scope, Sqlite
 
 REVISION = "1"
 
@@ -18,7 +18,7 @@ class Database:
         self, engine: Sqlite | Postgres, voucher: Callable[[str], str] | None = None
     ) -> None:
         self._engine, self._voucher = engine, voucher
-        self._turn = threading.Lock()  # SQLite's own wait is by sleeping, which starves threads.
+        self._records = threading.Lock()
         with self.reading() as db:
             current = _revision(db)
         if current != REVISION:
@@ -34,9 +34,9 @@ class Database:
             yield db
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """The only writer until it ends. Commits unless it raises or is rolled back."""
-        with self._turn, self._connection(self._engine.to_write) as db:
+    def writing(self, scope: Scope = "all") -> Iterator[Connection]:
+        """Waits for other writers, and commits unless it raises."""
+        with self._engine.turns[scope], self._connection(self._engine.to_write[scope]) as db:
             yield db
             db.commit()
 
@@ -46,9 +46,17 @@ class Database:
         with _available(), self._engine.lock(name, wait) as held:
             yield held
 
+    @contextmanager
+    def holding_records(self) -> Iterator[None]:
+        """Held to change records or schemas, so that a file can be checked before it is written."""
+        with self._records, self.lock("records", WAIT_SECONDS) as held:
+            if not held:
+                raise Unavailable("Another import has not let go of the records. Try again.")
+            yield
+
     def scrub(self) -> None:
         """Leave no copy of deleted content in the database's free space."""
-        with self._turn, self._connection(()) as db:
+        with self._engine.turns["all"], self._connection(()) as db:
             self._engine.scrub(db)
         if isinstance(self._engine, Sqlite):
             with self._connection(()) as db:

@@ -1,14 +1,25 @@
-"""What differs between SQLite and PostgreSQL. Both have one writer at a time."""
+"""What differs between SQLite and PostgreSQL."""
 
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 from filelock import FileLock, Timeout
-from sqlalchemy import URL, Connection, LargeBinary, create_engine, event, func, make_url, select
+from sqlalchemy import (
+    URL,
+    Connection,
+    LargeBinary,
+    Table,
+    create_engine,
+    event,
+    func,
+    make_url,
+    select,
+)
 from sqlalchemy.exc import ArgumentError, DatabaseError
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -16,9 +27,15 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from scoretrail.ledger.errors import BadInput, Unavailable
 
-_WAIT_SECONDS = 600
+Scope = Literal["all", "import", "aside"]
+"""A writer excludes all others, except that on PostgreSQL an import and one aside may overlap.
+
+An import adds schemas and batches. A writer aside touches no record, and adds no manifest.
+"""
+WAIT_SECONDS = 600
 # An error's text must not hold a record.
 _OPTIONS: dict[str, Any] = {"hide_parameters": True, "max_overflow": -1, "pool_size": 10}
+_PATIENCE = {"connect_timeout": "10", "keepalives_idle": "20", "keepalives_interval": "5"}
 
 
 class as_bytes(FunctionElement[bytes]):
@@ -37,16 +54,28 @@ def _as_bytes(element: as_bytes, compiler: SQLCompiler, **options: Any) -> str:
     return name if isinstance(column.type, LargeBinary) else f"convert_to({name}, 'UTF8')"
 
 
+def insert_many(db: Connection, table: Table, rows: Sequence[tuple[object, ...]]) -> None:
+    """Whole rows, in the order of the columns. SQLAlchemy's own way takes three times as long."""
+    if db.dialect.name == "sqlite":
+        db.exec_driver_sql(f"INSERT INTO {table} VALUES ({','.join('?' * len(table.c))})", rows)
+    else:
+        arrays = ",".join(f"%b::{column.type.compile(db.dialect)}[]" for column in table.c)
+        columns = tuple(map(list, zip(*rows, strict=True)))
+        db.exec_driver_sql(f"INSERT INTO {table} SELECT * FROM unnest({arrays})", columns)
+
+
 class Sqlite:
     # SQLite fixes a reader's view at its first read.
     to_read = ("BEGIN", "PRAGMA schema_version")
-    to_write = ("BEGIN IMMEDIATE",)
+    to_write = dict.fromkeys(get_args(Scope), ("BEGIN IMMEDIATE",))
 
     def __init__(self, path: Path) -> None:
         url = URL.create("sqlite", database=str(path))
-        self.engine = create_engine(url, connect_args={"timeout": _WAIT_SECONDS}, **_OPTIONS)
+        self.engine = create_engine(url, connect_args={"timeout": WAIT_SECONDS}, **_OPTIONS)
         event.listen(self.engine, "connect", self._configure)
         self._locks = path.parent / "locks"
+        # SQLite's own wait is by sleeping, which starves threads.
+        self.turns = dict.fromkeys(get_args(Scope), threading.Lock())
 
     @staticmethod
     def _configure(connection: Any, _: object) -> None:
@@ -77,7 +106,7 @@ class Sqlite:
 
     def empty_log(self, db: Connection) -> None:
         """It has to outwait readers. Writers wait while it does, so it tries briefly and often."""
-        deadline = time.monotonic() + _WAIT_SECONDS
+        deadline = time.monotonic() + WAIT_SECONDS
         db.exec_driver_sql("PRAGMA busy_timeout=50").close()
         try:
             while db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
@@ -85,12 +114,13 @@ class Sqlite:
                     raise Unavailable("A long read still holds old pages. Erase again.")
                 time.sleep(0.25)
         finally:
-            db.exec_driver_sql(f"PRAGMA busy_timeout={1000 * _WAIT_SECONDS}").close()
+            db.exec_driver_sql(f"PRAGMA busy_timeout={1000 * WAIT_SECONDS}").close()
 
 
 class Postgres:
     to_read = ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY", "SELECT 1")
-    to_write = ("SELECT pg_advisory_xact_lock(7301)",)
+    _IMPORT, _ASIDE = "SELECT pg_advisory_xact_lock(7301)", "SELECT pg_advisory_xact_lock(7302)"
+    to_write = {"all": (_IMPORT, _ASIDE), "import": (_IMPORT,), "aside": (_ASIDE,)}
 
     def __init__(self, url: str) -> None:
         try:
@@ -99,9 +129,22 @@ class Postgres:
                 raise ArgumentError
         except (ArgumentError, ValueError):
             raise BadInput("SCORETRAIL_DATABASE_URL must be postgresql://USER@HOST/NAME.") from None
+        url_with_defaults = parsed.update_query_dict({**_PATIENCE, **parsed.query})
         self.engine = create_engine(
-            parsed.set(drivername="postgresql+psycopg"), pool_pre_ping=True, **_OPTIONS
+            url_with_defaults.set(drivername="postgresql+psycopg"), pool_pre_ping=True, **_OPTIONS
         )
+        event.listen(self.engine, "connect", self._configure)
+        # Threads queue here, and so hold no connection while they wait.
+        self.turns = {scope: threading.Lock() for scope in self.to_write}
+
+    @staticmethod
+    def _configure(connection: Any, _: object) -> None:
+        """By default, a machine that vanishes would keep its jobs and the relay for two hours."""
+        connection.execute(
+            "SET tcp_keepalives_idle = 20; SET tcp_keepalives_interval = 5;"
+            "SET tcp_keepalives_count = 4"
+        )
+        connection.commit()
 
     @contextmanager
     def lock(self, name: str, wait: float) -> Iterator[bool]:

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import cast
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import ids
@@ -41,6 +41,12 @@ def find(
         conditions.append(manifests.c.parent_id == parent_id)
     rows = stored(db, *conditions, limit=limit, offset=offset)
     return [cast(Entry[M], _parse(row)) for row in rows]
+
+
+def listed(db: Connection, cls: type[M], portfolio_id: str) -> list[Row[int, str, str]]:
+    """The number, ID and kind of each entry, oldest first, without reading its body."""
+    query = select(manifests.c.number, manifests.c.id, manifests.c.kind).order_by("number")
+    return list(db.execute(query.where(_is(cls), manifests.c.portfolio_id == portfolio_id)))
 
 
 def newest_number(db: Connection, cls: type[M], portfolio_id: str) -> int | None:

@@ -1,6 +1,7 @@
 """The outbox: a manifest and the call that commits it are stored in one database transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, TypeVar
@@ -8,8 +9,9 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, Row, delete, func, insert, select, update
 
 from scoretrail.contracts.artefact import Name
+from scoretrail.ledger.formats.abi import encode_call
 from scoretrail.ledger.formats.encoding import manifest_id
-from scoretrail.ledger.formats.manifests import Manifest
+from scoretrail.ledger.formats.manifests import Amendment, Batch, Manifest
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.store.database import voucher
 from scoretrail.ledger.store.tables import accounts, decisions, manifests, outbox, records
@@ -41,9 +43,6 @@ def id_of(manifest: Manifest) -> str:
 def enqueue(
     db: Connection, manifest: M, uids: Sequence[str] = (), versions: Sequence[int] = ()
 ) -> Entry[M]:
-    # The Ethereum libraries are slow to import, and commands that only list need none of them.
-    from scoretrail.ledger.formats.abi import encode_call
-
     id = id_of(manifest)
     row = insert(manifests).values(
         id=id,
@@ -63,6 +62,14 @@ def enqueue(
     call = {"number": number, "manifest_id": id, "contract": manifest.contract, "data": data}
     db.execute(insert(outbox).values(**call, voucher=_voucher(db, id, manifest.contract, data)))
     return Entry(number, id, manifest, None)
+
+
+@contextmanager
+def added(db: Connection) -> Iterator[set[str]]:
+    """Once the block has ended, the IDs of the manifests that it queued."""
+    earlier, own = pending_ids(db), set[str]()
+    yield own
+    own |= pending_ids(db) - earlier
 
 
 def holds(db: Connection, manifest_id: str) -> bool:
@@ -133,10 +140,16 @@ def confirm(db: Connection, call: Call, transaction: str, block: int, time: int)
 
 
 def withdraw(db: Connection, call: Call, refusal: str) -> None:
-    """Take back what a contract refused. It was never acknowledged."""
-    db.execute(delete(records).where(records.c.batch == call.number))
-    db.execute(update(decisions).where(decisions.c.batch == call.number).values(batch=None))
-    db.execute(delete(manifests).where(manifests.c.number == call.number))
+    """Take back what a contract refused, except records that were acknowledged.
+
+    Those have a transaction, which a reorganisation undid. They stay, and audits list them.
+    """
+    own = manifests.c.number == call.number
+    acknowledged = db.scalar(select(manifests.c.transaction_hash).where(own))
+    if not (acknowledged and call.kind in (Batch.kind, Amendment.kind)):
+        db.execute(delete(records).where(records.c.batch == call.number))
+        db.execute(update(decisions).where(decisions.c.batch == call.number).values(batch=None))
+        db.execute(delete(manifests).where(own))
     close(db, call, refusal)
 
 

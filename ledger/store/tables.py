@@ -1,5 +1,7 @@
 """The database's tables. Every change here needs a migration."""
 
+from typing import Any
+
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -74,23 +76,34 @@ decision_counts = Table(
     Column("issued", Integer, nullable=False),
 )
 
-# Calls that are not yet final on chain, and those that a contract refused. `attempts` holds the
-# hash of every form in which a call was signed.
-outbox = Table(
-    "outbox",
+
+def _call() -> list[Column[Any]]:
+    """`attempts` holds the hash of every form in which the call was signed."""
+    return [
+        Column("number", Integer, primary_key=True, autoincrement=False),
+        Column("manifest_id", Text, nullable=False),
+        Column("contract", Text, nullable=False),
+        Column("data", LargeBinary, nullable=False),
+        Column("voucher", Text),
+        Column("nonce", Integer),
+        Column("signed", LargeBinary),
+        Column("signed_at", Double),
+        Column("fee", BigInteger),
+        Column("tip", BigInteger),
+        Column("attempts", LargeBinary),
+    ]
+
+
+# Calls that are not yet final on chain, and those that a contract refused.
+outbox = Table("outbox", metadata, *_call(), Column("refusal", Text))
+
+# Calls in a node's newest blocks, in case a reorganisation undoes them after all.
+settled = Table(
+    "settled",
     metadata,
-    Column("number", Integer, primary_key=True, autoincrement=False),
-    Column("manifest_id", Text, nullable=False),
-    Column("contract", Text, nullable=False),
-    Column("data", LargeBinary, nullable=False),
-    Column("voucher", Text),
-    Column("nonce", Integer),
-    Column("signed", LargeBinary),
-    Column("signed_at", Double),
-    Column("fee", BigInteger),
-    Column("tip", BigInteger),
-    Column("attempts", LargeBinary),
-    Column("refusal", Text),
+    *_call(),
+    Column("block", BigInteger, nullable=False, index=True),
+    Column("block_hash", LargeBinary, nullable=False),
 )
 
 # The next nonce of each signing key. The chain's own shows whether the database is up to date.

@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from itertools import starmap
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, exists, func, select, update
 
 from scoretrail.ledger.formats.manifests import Amendment, Batch, Erasure
 from scoretrail.ledger.formats.stored import StoredRecord
-from scoretrail.ledger.store.engines import as_bytes
+from scoretrail.ledger.store.engines import as_bytes, insert_many
 from scoretrail.ledger.store.entries import find, starting
 from scoretrail.ledger.store.tables import manifests, outbox, records
 
@@ -65,6 +65,19 @@ def of_uids(db: Connection, uids: Collection[str]) -> dict[str, list[Placed]]:
     return dict(found)
 
 
+def current_of_batch(db: Connection, batch: int) -> dict[str, bytes]:
+    """The newest content of each record that the batch holds, unless it is erased."""
+    query = select(records.c.uid, as_bytes(records.c.content)).where(_among(batch))
+    newest = {row[0]: row[1] for row in db.execute(query.order_by(records.c.version))}
+    return {uid: content for uid, content in newest.items() if content}
+
+
+def first_batches(db: Connection, amendment: int) -> set[int]:
+    """Those that registered the records of an amendment."""
+    query = select(records.c.batch).where(_among(amendment), records.c.version == 1)
+    return set(db.scalars(query.distinct()))
+
+
 def uids_starting(db: Connection, typed: str) -> set[str]:
     return starting(db, records.c.uid, typed)
 
@@ -109,16 +122,18 @@ def outdated(db: Connection, portfolio_id: str, uid: str | None = None) -> list[
 
 
 def add(db: Connection, batch: int, rows: Sequence[StoredRecord]) -> None:
-    values = [
-        row._asdict() | {"batch": batch, "content": row.content and row.content.decode()}
-        for row in rows
-    ]
-    db.execute(insert(records), values)
+    values = [(batch, *row[:5], row[5] and row[5].decode(), row[6]) for row in rows]
+    insert_many(db, records, values)
 
 
 def destroy(db: Connection, uids: Collection[str], erasure: int) -> None:
     emptied = {"salt": None, "content": None, "erasure": erasure}
     db.execute(update(records).where(records.c.uid.in_(uids)).values(emptied))
+
+
+def _among(batch: int) -> ColumnElement[bool]:
+    own = records.alias()
+    return records.c.uid.in_(select(own.c.uid).where(own.c.batch == batch))
 
 
 def _within(portfolio_id: str) -> ColumnElement[bool]:

@@ -92,9 +92,8 @@ def attach(home: Home, data: bytes) -> Status:
     registry = invitation.registry.model_copy(update={"account": invitation.account})
     with _node(home) as node, home.setting_up():
         deployment.require_same_chain(node, registry)
-        History(registry).extended(
-            partial(node.blocks, addresses=registry.addresses.values()), node.head()
-        )
+        blocks = partial(node.eventful, addresses=registry.addresses.values())
+        History(registry).extended(blocks, node.head(), gaps=True)
         is_new = not (home.path / REGISTRY).exists()
         if is_new and invitation.account != (own := _first_address(home)):
             raise BadInput(f"The invitation is for 0x{invitation.account}, but this is 0x{own}.")
@@ -106,7 +105,7 @@ def attach(home: Home, data: bytes) -> Status:
     if home.registry != registry:
         raise Conflict("The home already has another registry.")
     foreign = history_of(home).foreign
-    with home.database.writing() as db:
+    with home.database.holding_records(), home.database.writing() as db:
         for body in invitation.schemas:
             id = manifest_id(SchemaVersion.kind, body.encode())
             if entries.exists(db, id):

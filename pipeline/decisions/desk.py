@@ -109,7 +109,7 @@ class Desk:
         """None if the underwriter is no longer the portfolio's."""
         deployment = self._deployments[name]
         judgements = underwriter.judge([row.values for row in rows], self._uids(underwriter, rows))
-        with self._home.database.writing() as db:
+        with self._home.database.writing("aside") as db:
             current = _last_change(db, deployment.portfolio_id) == deployment.change
             if not current or deployment.underwriter is not underwriter:
                 return None

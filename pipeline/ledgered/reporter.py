@@ -39,7 +39,7 @@ class Reporter(Progress):
             self._save()
 
     def _save(self) -> None:
-        with self._home.database.writing() as db:
+        with self._home.database.writing("aside") as db:
             job = self._lease.write(
                 db, stage=self._stage, done=self._done, total=self._total, best=self._best
             )

@@ -33,9 +33,9 @@ def bare(home, size, batches, clock):
         data = encode_call("RecordRegistry", function, given.__getitem__)
         signed = signed_transaction([chain.chain_id, nonce, 0, fee, gas, to, data], key)
         chain.send(signed)
-        while not (receipt := chain.receipt(keccak(signed))):
+        while not (receipts := chain.receipts([keccak(signed)])):
             time.sleep(0.001)
-        assert receipt.succeeded
+        assert receipts[keccak(signed)].succeeded
 
     send(first, "commitSchema", version=1)
     started = clock()

@@ -110,7 +110,7 @@ def test_a_preview_registers_and_keeps_nothing(home, visit, tmp_path):
 
 
 @pytest.mark.real_parts
-def test_bad_rates_are_counted_once_for_each_state_of_the_portfolio(home, monkeypatch):
+def test_bad_rates_follow_the_portfolio_and_read_only_what_changed(home, monkeypatch):
     outcomes = ["default", "repaid", "repaid", "repaid", "default", ""]
     rows = [
         {"loan_id": f"L{n}", "issued": f"2024-0{1 + n // 4}-15", "amount": n, "status": outcome}
@@ -123,13 +123,16 @@ def test_bad_rates_are_counted_once_for_each_state_of_the_portfolio(home, monkey
         return [(v.label, v.bad, v.good, v.no_outcome) for v in known.of("loans").vintages]
 
     assert counted() == [("2024-01", 1, 3, 0), ("2024-02", 1, 0, 1)]
-    assert known.of("loans") is known.of("loans")
+    read, tallies = [], vintages._tallies
+    monkeypatch.setattr(vintages, "_tallies", lambda *args: read.append(args) or tallies(*args))
+    book.register(home, [rows[5] | {"loan_id": "L6"}])
+    assert (counted(), len(read)) == ([("2024-01", 1, 3, 0), ("2024-02", 1, 0, 2)], 1)
     book.register(home, [rows[5] | {"status": "repaid"}], amend=True)
-    assert counted() == [("2024-01", 1, 3, 0), ("2024-02", 1, 1, 0)]
-    erasure.erase(home, "loans", erasure.Request(keys=[["L0"], ["L5"]]), "lender")
+    assert (counted(), len(read)) == ([("2024-01", 1, 3, 0), ("2024-02", 1, 1, 1)], 2)
+    erasure.erase(home, "loans", erasure.Request(keys=[["L0"], ["L5"], ["L6"]]), "lender")
     assert counted() == [("2024-01", 0, 3, 0), ("2024-02", 1, 0, 0)]
     view = portfolios.show(home, "loans")
-    assert (view.records, view.amendments, view.erased) == (4, 1, 2)
+    assert (view.records, view.amendments, view.erased) == (4, 1, 3)
     monkeypatch.setattr(vintages, "MAX_PERIODS", 1)
     assert vintages.Vintages(home).of("loans").vintages[0].label == "2024 Q1"
 

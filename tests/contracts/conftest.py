@@ -4,6 +4,7 @@ import hashlib
 
 import pytest
 from eth_account import Account
+from eth_hash.auto import keccak
 from web3 import Web3
 
 from scoretrail.contracts.artefact import artefact
@@ -27,7 +28,9 @@ class Caller:
         sender, to = self.address[2:], contract.address[2:]
         fields = [chain.chain_id, chain.nonce(sender), 0, 0, 10**7, bytes.fromhex(to), data]
         signed = signed_transaction(fields, self.key)
-        if chain.receipt(chain.machine.web3.eth.send_raw_transaction(signed)).succeeded:
+        chain.send(signed)
+        [receipt] = chain.receipts([keccak(signed)]).values()
+        if receipt.succeeded:
             return None
         return describe_error(name, chain.revert_data(sender, to, data)).partition("(")[0]
 

@@ -3,12 +3,17 @@ import hashlib
 import hmac
 import json
 
+import eth_abi
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic.alias_generators import to_snake
 
+from scoretrail.contracts.artefact import artefact
 from scoretrail.ledger.formats import merkle
+from scoretrail.ledger.formats.abi import encode_call
 from scoretrail.ledger.formats.encoding import Pseudonyms, canonical, commitment, leaf, manifest_id
+from scoretrail.ledger.formats.kinds import KINDS
 from scoretrail.ledger.formats.members import Members
 from support.tools import ROOT, real_data
 
@@ -96,3 +101,28 @@ def test_members_survive_encoding(places):
 @pytest.mark.parametrize("name", ["LOANS", " loans "])
 def test_a_portfolio_has_one_id_however_its_name_is_typed(name):
     assert Pseudonyms(SECRET).portfolio(name) == Pseudonyms(SECRET).portfolio("loans")
+
+
+def solidity(type):
+    if type.endswith("[]"):
+        return st.lists(solidity(type[:-2]), max_size=3)
+    if type.startswith("uint"):
+        return st.integers(0, 2 ** int(type[4:]) - 1)
+    sizes = {"bytes": (0, 70), "bytes32": (32, 32), "address": (20, 20)}.get(type)
+    return st.binary(min_size=sizes[0], max_size=sizes[1]) if sizes else st.booleans()
+
+
+def as_text(value):
+    if isinstance(value, list):
+        return list(map(as_text, value))
+    return value.hex() if isinstance(value, bytes) else value
+
+
+@given(st.sampled_from(sorted(KINDS)), st.data())
+def test_every_call_is_encoded_as_eth_abi_encodes_it(kind, data):
+    cls = KINDS[kind]
+    [entry] = (each for each in artefact(cls.contract).abi if each.get("name") == cls.function)
+    types = {to_snake(each["name"]): each["type"] for each in entry["inputs"]}
+    values = {name: data.draw(solidity(type)) for name, type in types.items()}
+    encoded = encode_call(cls.contract, cls.function, lambda name: as_text(values[name]))
+    assert encoded[4:] == eth_abi.encode(list(types.values()), list(values.values()))

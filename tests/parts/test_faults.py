@@ -127,8 +127,21 @@ def test_a_damaged_or_foreign_backup_restores_nothing(home, cli, tmp_path):
     home.path = tmp_path / "new"
     for name in ("cut.zip", "tricky.zip"):
         assert "not a whole scoretrail backup" in cli(home, "restore", name, code=2)["error"]
+    with zipfile.ZipFile(shutil.copy(tmp_path / "saved.zip", tmp_path / "later.zip"), "a") as later:
+        later.comment = b"scoretrail/backup/2"
+    assert "newer format" in cli(home, "restore", "later.zip", code=2)["error"]
     assert not list(tmp_path.glob("*new*")) + list(tmp_path.glob("escaped"))
     assert cli(home, "restore", "saved.zip")["verdict"] == "verified"
+
+
+@pytest.mark.parametrize(
+    "words", ["backup --out saved", "checkpoint --out saved", "chain rotate-key", "relay", "audit"]
+)
+def test_a_mistyped_home_is_not_taken_for_an_empty_ledger(home, cli, tmp_path, words):
+    (tmp_path / "saved").write_text("yesterday's")
+    home.path = tmp_path / "hmoe"
+    assert "no ledger in" in cli(home, *words.split(), code=3, text=True)
+    assert ((tmp_path / "saved").read_text(), home.path.exists()) == ("yesterday's", False)
 
 
 def test_a_home_is_not_opened_with_other_parts_than_its_own(open_home, home):

@@ -6,10 +6,12 @@ from eth_account import Account
 from eth_hash.auto import keccak
 
 from scoretrail.ledger.audit.checkpoints import checkpoint
+from scoretrail.ledger.audit.gathering import history_of
 from scoretrail.ledger.audit.verdict import audit
 from scoretrail.ledger.bundles.packing import pack
 from scoretrail.ledger.bundles.verifier import verify
 from scoretrail.ledger.chain.encodings import header_of
+from scoretrail.ledger.chain.node import Node, Refusal
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.manifests import Amendment
@@ -88,6 +90,58 @@ def test_unconfirmed_work_is_pending_is_not_trained_on_and_survives_a_reorganisa
         careful.relay.flush()
         result = audit(careful)
     assert (result.verdict, result.checked["record"]) == ("verified", 5)
+
+
+@pytest.mark.parametrize("mined_again", [False, True])
+def test_a_reorganisation_of_blocks_that_passed_for_final_loses_nothing(
+    open_home, anvil, mined_again
+):
+    home = open_home(node=anvil)
+    register(home, loans(2))
+    before = anvil("evm_snapshot")
+    register(home, loans(5))
+    register(home, [loans(1)[0] | {"income": "1"}], amend=True)
+    signed = [each for [each] in book.sql(home, "SELECT signed FROM settled ORDER BY number")]
+    anvil("evm_revert", before)
+    anvil("anvil_mine", 3)
+    for transaction in signed[-2:] * mined_again:
+        anvil("eth_sendRawTransaction", f"0x{transaction.hex()}")
+    stale = audit(home)
+    assert stale.verdict == "failed"
+    assert "`scoretrail relay` mends" in stale.findings[0].message
+    assert counts(register(home, loans(6)[1:])) == (1, 4, 0, 0)
+    result = audit(home)
+    assert (result.verdict, result.checked["record"], result.checked["batch"]) == ("verified", 7, 3)
+
+
+def test_a_long_chain_is_searched_in_pages_that_the_node_allows(open_home, anvil, monkeypatch):
+    home = open_home(node=anvil)
+    for count in (1, 2, 3):
+        register(home, loans(count))
+        anvil("anvil_mine", 150)
+    call, batch, spans, headers = Node.call, Node._batch, [], []
+
+    def limited(node, method, *params):
+        if method == "eth_getLogs":
+            first, last = (int(params[0][end], 16) for end in ("fromBlock", "toBlock"))
+            if last - first >= 100:
+                raise Refusal({"code": -32005, "message": "exceeds maximum RPC range limit"})
+            spans.extend(range(first, last + 1))
+        return call(node, method, *params)
+
+    def counted(node, calls):
+        headers.extend(params for method, params in calls if method == "eth_getBlockByNumber")
+        return batch(node, calls)
+
+    monkeypatch.setattr(Node, "call", limited)
+    monkeypatch.setattr(Node, "_batch", counted)
+    with Home(home.path, home.parts) as fresh:
+        history = history_of(fresh)
+    assert spans == list(range(home.registry.first_block, history.head))
+    assert (len(history.of("batch")), len(headers) < 20) == (3, True)
+    headers.clear()
+    assert audit(home).verdict == "verified"
+    assert len(headers) > 450
 
 
 def test_a_stuck_transaction_is_replaced_and_lands_once(open_home, anvil):

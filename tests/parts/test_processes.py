@@ -9,13 +9,18 @@ from contextlib import ExitStack
 
 import httpx
 import pytest
+from sqlalchemy import text
 
 from scoretrail.api import users
 from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.records import lookup
+from scoretrail.ledger.records.imports import Terms, Watcher, import_tape
+from scoretrail.ledger.store import versions
+from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.ledgered import catalogue, jobs
 from scoretrail.pipeline.ledgered.job import Request
-from support import book
+from support import book, service
 from support.server import serving, start
 from support.tools import until
 
@@ -49,6 +54,42 @@ def test_fifty_clients_on_two_servers_register_each_uid_once_and_share_transacti
     result = audit(home)
     assert (result.verdict, result.checked["record"]) == ("verified", 201)
     assert result.checked["batch"] < 100
+
+
+@pytest.mark.real_parts
+def test_decisions_go_on_while_a_file_is_checked(home):
+    book.register(home, book.loans(400))
+    service.enrol(home)
+    service.approve(home, book.train(home))
+    made = []
+
+    class Deciding(Watcher):
+        def ruled(self, ruling):
+            made.extend(pool.submit(service.decide, home, book.loans(1)).result(timeout=60))
+
+    with ThreadPoolExecutor(1) as pool:
+        import_tape(home, "loans", tape_of(book.loans(2, start=400)), Terms(), "x", Deciding())
+    anchor(home)
+    result = audit(home)
+    assert (result.verdict, result.checked["record"]) == ("verified", 402)
+    assert result.checked["decision"] == len(made) == 2
+
+
+def test_on_postgresql_others_write_while_an_import_is_stored(open_home, monkeypatch):
+    home, add, seen = open_home(postgres=True), versions.add, []
+
+    def aside():
+        with home.database.writing("aside") as db:
+            return db.scalar(text("SELECT count(*) FROM manifests"))
+
+    def adding(*arguments):
+        add(*arguments)
+        seen.append(pool.submit(aside).result(timeout=60))
+
+    monkeypatch.setattr(versions, "add", adding)
+    with ThreadPoolExecutor(1) as pool:
+        book.register(home, book.loans(2))
+    assert seen == [0]
 
 
 def test_a_killed_workers_job_is_taken_up_by_another_and_published_once(open_home):

@@ -125,6 +125,24 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("cookie_hash"),
     )
     op.create_table(
+        "settled",
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("manifest_id", sa.Text(), nullable=False),
+        sa.Column("contract", sa.Text(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.Column("voucher", sa.Text(), nullable=True),
+        sa.Column("nonce", sa.Integer(), nullable=True),
+        sa.Column("signed", sa.LargeBinary(), nullable=True),
+        sa.Column("signed_at", sa.Double(), nullable=True),
+        sa.Column("fee", sa.BigInteger(), nullable=True),
+        sa.Column("tip", sa.BigInteger(), nullable=True),
+        sa.Column("attempts", sa.LargeBinary(), nullable=True),
+        sa.Column("block", sa.BigInteger(), nullable=False),
+        sa.Column("block_hash", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("number"),
+    )
+    op.create_index(op.f("ix_settled_block"), "settled", ["block"], unique=False)
+    op.create_table(
         "trials",
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("run_id", sa.Text(), nullable=False),

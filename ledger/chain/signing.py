@@ -1,0 +1,35 @@
+"""The gas, the fee and the signature of a call."""
+
+import time
+from dataclasses import replace
+
+from eth_hash.auto import keccak
+
+from scoretrail.ledger.chain.connection import Fees
+from scoretrail.ledger.formats.blocks import Registry
+from scoretrail.ledger.formats.ethereum import signed_transaction
+from scoretrail.ledger.store.outbox import Call
+
+# Gas is a bound and not an estimate: estimates are slow, and wrong behind a pending transaction.
+_CALL_GAS, _GAS_PER_RECORD = 600_000, 26_000
+_MAX_RECORDS = 1000
+"""With their versions they take 64 KB, which is half of what geth allows a transaction."""
+
+
+def records_within(gas_limit: int) -> int:
+    return max(1, min(_MAX_RECORDS, (gas_limit - _CALL_GAS) // _GAS_PER_RECORD))
+
+
+def sign(call: Call, registry: Registry, key: bytes, going: Fees, gas_limit: int) -> Call:
+    """The call with one more attempt. If it was signed before, this one offers more."""
+    most, tip = going
+    if call.signed:  # Nodes take a replacement for a tenth more; fees never rise past tenfold.
+        higher = min(call.fee * 5 // 4 + 1, 10 * most)
+        tip = max(tip, higher - (most - tip), call.tip * 5 // 4)
+        most = max(most, higher, call.fee)
+    tip = min(tip, most)
+    gas = min(gas_limit, _CALL_GAS + _GAS_PER_RECORD * min(_MAX_RECORDS, len(call.data) // 32))
+    to = bytes.fromhex(registry.addresses[call.contract])
+    signed = signed_transaction([registry.chain_id, call.nonce, tip, most, gas, to, call.data], key)
+    attempts = tuple(dict.fromkeys((*call.attempts, keccak(signed))))
+    return replace(call, signed=signed, attempts=attempts, signed_at=time.time(), fee=most, tip=tip)
