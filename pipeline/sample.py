@@ -11,7 +11,7 @@ from scoretrail.pipeline.features.column import profile, read
 from scoretrail.pipeline.features.derivation import derived_features, fault, plain_features
 from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.features.table import Table
-from scoretrail.pipeline.leaks import screen
+from scoretrail.pipeline.leaks.screen import screen
 
 
 def origin_name(data: Dataset) -> str | None:

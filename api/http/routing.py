@@ -1,20 +1,15 @@
-"""What routes share: the home, the caller's role, exact JSON, paging and uploads."""
+"""What routes share: the home, the caller's role, paging and uploads."""
 
-import codecs
-import json
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response, UploadFile
-from fastapi.routing import APIRoute
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, UploadFile
 from fastapi.security import HTTPBearer
 from pydantic import Field
-from pydantic_core import from_json
-from starlette.concurrency import run_in_threadpool
 
 from scoretrail.api.http import problems
+from scoretrail.api.http.exact_json import ExactRoute
 from scoretrail.api.users import PERMISSIONS, Permission, User
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.home import Home
@@ -22,7 +17,6 @@ from scoretrail.ledger.tapes.options import Reading, renames
 from scoretrail.ledger.tapes.tape import Tape, open_tape
 
 T = TypeVar("T")
-MAX_DEPTH = 32
 MAX_RECORDS = 100_000
 _BEARER = HTTPBearer(auto_error=False, description="A token from `scoretrail users add`.")
 
@@ -107,51 +101,5 @@ class Upload(Frozen):
         return open_tape(self.file.file, self.file.filename or "The upload", reading, expected)
 
 
-def _exact(text: str) -> float | Decimal:
-    return float(text) if Decimal(repr(float(text))) == Decimal(text) else Decimal(text)
-
-
-def parse_json(body: bytes) -> Any:
-    """JSON in which a long number keeps every digit."""
-    too_deep = HTTPException(413, f"The JSON is past the limit of {MAX_DEPTH} levels.")
-    try:
-        # py-evm raises the recursion limit so far that deep JSON would overflow the standard
-        # parser's stack. Pydantic's has a limit of its own, but rounds numbers.
-        from_json(body.removeprefix(codecs.BOM_UTF8))
-        value = json.loads(body, parse_float=_exact)
-    except (ValueError, ArithmeticError) as error:
-        if "recursion limit" in str(error):
-            raise too_deep from None
-        raise HTTPException(400, f"The body is not JSON: {error}") from None
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        nested = (
-            item.values() if isinstance(item, dict) else item
-            for item in level
-            if isinstance(item, dict | list)
-        )
-        if not (level := [child for children in nested for child in children]):
-            return value
-    raise too_deep
-
-
-class _ExactRequest(Request):
-    async def json(self) -> Any:
-        body = await self.body()
-        return (
-            await run_in_threadpool(parse_json, body) if len(body) > 1 << 16 else parse_json(body)
-        )
-
-
-class _Route(APIRoute):
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def exactly(request: Request) -> Response:
-            return await handle(_ExactRequest(request.scope, request.receive))
-
-        return exactly
-
-
 def router(tag: str) -> APIRouter:
-    return APIRouter(prefix="/v1", tags=[tag], route_class=_Route, responses=problems.RESPONSES)
+    return APIRouter(prefix="/v1", tags=[tag], route_class=ExactRoute, responses=problems.RESPONSES)

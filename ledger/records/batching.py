@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from tempfile import SpooledTemporaryFile
 from typing import Any, Self
 
+import orjson
 from sqlalchemy import Connection
 
+from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.encoding import SALT_BYTES, commitment, leaf
 from scoretrail.ledger.formats.manifests import Amendment, Batch
@@ -71,6 +73,15 @@ class Batcher:
         self._manifests.append(manifest)
         packed = marshal.dumps(list(map(tuple, rows)))
         self._file.write(len(packed).to_bytes(8) + packed)
+
+
+def values_of(row: StoredRecord) -> dict[str, str]:
+    salt, content = row.salt or b"", row.content or b""
+    if commitment(salt, content) != row.commitment:
+        message = f"Version {row.version} of the record is not what was committed."
+        raise IntegrityFailure.of("record-altered", row.uid, message)
+    values: dict[str, str] = orjson.loads(content)
+    return values
 
 
 def leaf_hash(row: StoredRecord) -> bytes:

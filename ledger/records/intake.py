@@ -6,16 +6,15 @@ from hashlib import blake2b
 from itertools import islice
 from typing import Literal, NamedTuple
 
-import orjson
 from sqlalchemy import Connection
 
 from scoretrail.ledger.audit.gathering import history_of
 from scoretrail.ledger.errors import IntegrityFailure, Problem
-from scoretrail.ledger.formats.encoding import canonical, commitment
+from scoretrail.ledger.formats.encoding import canonical
 from scoretrail.ledger.formats.manifests import Batch
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records.batching import root_of
+from scoretrail.ledger.records.batching import root_of, values_of
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.store import entries, outbox, versions
 from scoretrail.ledger.store.versions import Placed
@@ -115,7 +114,7 @@ class Intake:
         current = history[-1]
         if content == current.record.content:
             return Ruling(row, uid, "duplicate", current.record.version)
-        past = [_values(placed.record) for placed in history]
+        past = [values_of(placed.record) for placed in history]
         # A column that the row does not have says nothing, so the record keeps its value.
         kept = {name: past[-1][name] for name in absent & past[-1].keys()}
         if kept and self._amend:
@@ -181,12 +180,3 @@ class Intake:
 
 def _digest(content: bytes) -> bytes:
     return blake2b(content, digest_size=16).digest()
-
-
-def _values(version: StoredRecord) -> dict[str, str]:
-    salt, content = version.salt or b"", version.content or b""
-    if commitment(salt, content) != version.commitment:
-        message = f"Version {version.version} of the record is not what was committed."
-        raise IntegrityFailure.of("record-altered", version.uid, message)
-    values: dict[str, str] = orjson.loads(content)
-    return values

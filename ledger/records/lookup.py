@@ -3,18 +3,16 @@
 from collections.abc import Sequence
 from typing import Literal
 
-import orjson
 from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import IntegrityFailure, NotFound
 from scoretrail.ledger.formats import ids, merkle
-from scoretrail.ledger.formats.encoding import commitment
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import Amendment, Batch, Erasure
 from scoretrail.ledger.formats.stored import Anchor
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.records.batching import leaf_hash, root_of
+from scoretrail.ledger.records.batching import leaf_hash, root_of, values_of
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.store import entries, versions
 from scoretrail.ledger.tapes.rows import key_values
@@ -96,9 +94,7 @@ def _version(db: Connection, placed: versions.Placed) -> VersionView:
     record, batch = placed.record, entries.linked(db, Batch, placed.batch)
     manifest = batch.manifest
     rows = versions.in_batch(db, placed.batch)
-    if record.content and commitment(record.salt or b"", record.content) != record.commitment:
-        message = f"Version {record.version} of the record is not what was committed."
-        raise IntegrityFailure.of("record-altered", record.uid, message)
+    content = values_of(record) if record.content else None
     if root_of(rows) != manifest.root:
         message = "The record's batch was changed. `scoretrail audit` says how."
         raise IntegrityFailure.of("batch-altered", batch.id, message)
@@ -107,7 +103,7 @@ def _version(db: Connection, placed: versions.Placed) -> VersionView:
     )
     return VersionView(
         version=record.version,
-        content=orjson.loads(record.content) if record.content else None,
+        content=content,
         salt=record.salt.hex() if record.salt else None,
         commitment=record.commitment.hex(),
         by=manifest.sender(record.position),

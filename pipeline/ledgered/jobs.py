@@ -46,23 +46,13 @@ class Lease:
 
 def submit(home: Home, portfolio: str, request: Request, by: str) -> Job:
     """Queue a job for a worker."""
-    return _insert(home, secrets.token_hex(32), portfolio, request, by, "queued", 0)
+    return _insert(home, portfolio, request, by)
 
 
 def submit_reproduction(home: Home, typed: str, by: str) -> Job:
     with home.database.writing() as db:
         model = entries.get(db, Model, typed)
-        row = insert(jobs).values(
-            id=secrets.token_hex(32),
-            portfolio_id=model.manifest.portfolio_id,
-            request="null",
-            model_id=model.id,
-            by=by,
-            state="queued",
-            attempt=0,
-            created=time.time(),
-        )
-        return _job(db.execute(row.returning(jobs)).one())
+        return _add(db, model.manifest.portfolio_id, by, request="null", model_id=model.id)
 
 
 @contextmanager
@@ -71,7 +61,7 @@ def begin(home: Home, portfolio: str, request: Request, by: str) -> Iterator[Lea
     reap(home)
     id = secrets.token_hex(32)
     with _locked(home, id):
-        _insert(home, id, portfolio, request, by, "running", MAX_ATTEMPTS)
+        _insert(home, portfolio, request, by, id=id, state="running", attempt=MAX_ATTEMPTS)
         yield Lease(id, MAX_ATTEMPTS)
 
 
@@ -161,9 +151,7 @@ def close_trials(home: Home, db: Connection, run_id: str, last: Sequence[Trial])
     return digest
 
 
-def _insert(
-    home: Home, id: str, name: str, request: Request, by: str, state: State, attempt: int
-) -> Job:
+def _insert(home: Home, name: str, request: Request, by: str, **values: object) -> Job:
     request.plan()
     with home.database.writing() as db:
         portfolio = portfolios.get(db, name)
@@ -172,16 +160,13 @@ def _insert(
                 f"The portfolio {portfolio.name!r} has no target. Name it with "
                 "`scoretrail portfolios revise PORTFOLIO --target COLUMN --bad VALUE --good VALUE`."
             )
-        row = insert(jobs).values(
-            id=id,
-            portfolio_id=portfolio.id,
-            request=request.model_dump_json(),
-            by=by,
-            state=state,
-            attempt=attempt,
-            created=time.time(),
-        )
-        return _job(db.execute(row.returning(jobs)).one())
+        return _add(db, portfolio.id, by, request=request.model_dump_json(), **values)
+
+
+def _add(db: Connection, portfolio_id: str, by: str, **values: object) -> Job:
+    new = {"id": secrets.token_hex(32), "state": "queued", "attempt": 0, "created": time.time()}
+    row = insert(jobs).values(portfolio_id=portfolio_id, by=by, **new | values)
+    return _job(db.execute(row.returning(jobs)).one())
 
 
 def _take(home: Home, job: Job) -> bool:

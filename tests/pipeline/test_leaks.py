@@ -8,7 +8,7 @@ import pytest
 from tapes.samples import REAL, real_schema, real_tape
 
 from scoretrail.ledger.tapes.rows import Rows
-from scoretrail.pipeline.leaks import screen
+from scoretrail.pipeline.leaks.screen import screen
 
 
 def book(seed=0, size=3_000, base=-2.5):

@@ -1,0 +1,25 @@
+"""How well one score tells bad loans from good ones."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+
+from scoretrail.pipeline.arrays import Flags
+
+Leaks = Iterator[tuple[str, str]]
+"""Columns, each with the reason to leave it out."""
+FEWEST = 10
+
+
+def strength_of(score: NDArray[Any], bad: Flags) -> float:
+    """The AUC in either direction, over rows with a score. One half where too few have one."""
+    known = ~np.isnan(score)
+    bad = bad[known]
+    bads, goods = int(bad.sum()), int((~bad).sum())
+    if min(bads, goods) < FEWEST:
+        return 0.5
+    auc = float((rankdata(score[known])[bad].sum() - bads * (bads + 1) / 2) / (bads * goods))
+    return max(auc, 1 - auc)
