@@ -3,6 +3,7 @@
 Routes import the learners inside their bodies, so that a server starts without them.
 """
 
+from collections import defaultdict
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -26,7 +27,7 @@ from scoretrail.api.http.gate import Gate
 from scoretrail.api.http.telemetry import Observer, Telemetry
 from scoretrail.api.settings import Settings
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records.pool import Pool
+from scoretrail.ledger.pool import Pool
 from scoretrail.pipeline.decisions.desk import Desk
 
 _ROUTES = (
@@ -55,7 +56,7 @@ def create_app(home: Home, settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.home, app.state.telemetry = home, Telemetry(home)
-    app.state.desk, app.state.pool = Desk(home), Pool(home)
+    app.state.desk, app.state.pools = Desk(home), defaultdict(Pool)
     app.add_middleware(Gate, home=home, settings=settings)
     app.add_middleware(Observer, telemetry=app.state.telemetry)
     problems.install(app)

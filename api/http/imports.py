@@ -1,5 +1,6 @@
 """Routes that register records, from JSON or from a file."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Form, Request, Response
@@ -15,10 +16,11 @@ from scoretrail.api.http.routing import (
     needs,
     router,
 )
+from scoretrail.ledger import pool
 from scoretrail.ledger.errors import Problem
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.records import imports, pool, portfolios
+from scoretrail.ledger.records import imports, portfolios
 from scoretrail.ledger.records.imports import Delivery, Switches, Terms, Watcher
 from scoretrail.ledger.records.intake import Ruling, Status
 from scoretrail.ledger.records.summary import Summary
@@ -101,8 +103,9 @@ def register_records(
             and len(body.records) <= pool.MAX_RECORDS
             and revise_schema(known.schema, body.roles, tape) == known.schema
         ):
-            shared: pool.Pool = request.app.state.pool
-            return _answer(shared.register(known.id, Delivery(tape, user.name, outcomes)), outcomes)
+            serve = partial(imports.import_together, home, known.id)
+            shared: pool.Pool[Delivery, Summary] = request.app.state.pools[known.id]
+            return _answer(shared.ask(Delivery(tape, user.name, outcomes), serve), outcomes)
     return _answer(imports.import_tape(home, portfolio, tape, body, user.name, outcomes), outcomes)
 
 

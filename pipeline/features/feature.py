@@ -65,29 +65,27 @@ def _quantity(column: Column, values: Floats) -> Floats:
     return np.where(np.isin(values, column.special), np.nan, values) if column.special else values
 
 
-def _mean(series: Sequence[Floats]) -> Floats:
+def _mean(series: Sequence[Floats] | Floats) -> Floats:
     """The mean of the values that each row has."""
-    total, count = np.zeros(len(series[0])), np.zeros(len(series[0]))
-    for values in series:
-        known = ~np.isnan(values)
-        total += np.where(known, values, 0)
-        count += known
-    return total / count
+    values = np.asarray(series)
+    known = ~np.isnan(values)
+    mean: Floats = sum(np.where(known, values, 0)) / known.sum(axis=0)
+    return mean
 
 
 def _summarise(kind: Kind, series: Sequence[Floats]) -> Floats:
+    values = np.asarray(series)
     if kind == "peak":
-        peak: Floats = np.fmax.reduce(series)
+        peak: Floats = np.fmax.reduce(values)
         return peak
-    level = _mean(series)
+    level = _mean(values)
     if kind == "level":
         return level
     if kind == "spread":
-        return np.sqrt(_mean([np.square(values - level) for values in series]))
-    months = [values * 0 + month for month, values in enumerate(series)]
-    middle = _mean(months)
-    moments = [(month - middle) * (v - level) for month, v in zip(months, series, strict=True)]
-    return _mean(moments) / _mean([np.square(month - middle) for month in months])
+        return np.sqrt(_mean(np.square(values - level)))
+    months: Floats = values * 0 + np.arange(len(values), dtype=float)[:, None]
+    months -= _mean(months)
+    return _mean(months * (values - level)) / _mean(np.square(months))
 
 
 def compute(

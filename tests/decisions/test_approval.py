@@ -93,7 +93,7 @@ def test_retire_roll_back_and_ask_what_was_live(live):
 def test_an_expired_model_makes_no_decision(live, monkeypatch):
     desk, later = Desk(live.home), now() + datetime.timedelta(days=366)
     decide(live.home, APPLICANT, desk=desk)
-    monkeypatch.setattr("scoretrail.pipeline.decisions.desk.now", lambda: later)
+    monkeypatch.setattr("scoretrail.pipeline.decisions.deployment.now", lambda: later)
     with pytest.raises(Conflict, match="expired"):
         decide(live.home, APPLICANT, desk=desk)
     assert reviews.live(live.home, "loans", later.isoformat()).model_id is None

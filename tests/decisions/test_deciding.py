@@ -1,4 +1,5 @@
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -11,10 +12,13 @@ from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.records import erasure
 from scoretrail.ledger.records.lineage import lineage
+from scoretrail.pipeline.decisions.desk import Desk
 from scoretrail.pipeline.decisions.rescoring import Rescorer
+from scoretrail.pipeline.decisions.underwriter import Underwriter
 from scoretrail.pipeline.ledgered import prediction
 from support import book
 from support.service import approve, decide
+from support.tools import until
 
 ROWS = book.loans(60, seed=11, start=7000)
 
@@ -160,3 +164,29 @@ def test_the_command_line_decides_a_file_and_one_applicant(live, cli, tmp_path):
         ("retire", live.model_id): "No live model",
     }.items():
         assert expected in cli(live.home, *arguments, text=True)
+
+
+def test_requests_that_arrive_together_share_a_transaction_and_keep_their_own_answers(
+    live, monkeypatch
+):
+    home, rows, desk = live.home, book.loans(8, seed=3, start=7000), Desk(live.home)
+    alone = decide(home, rows, desk=desk)
+    decide(home, rows[:1], "taken", desk)
+    judge, sizes = Underwriter.judge, []
+    queue = lambda: desk._deployment("loans")._pool._queue  # noqa: E731
+
+    def slow(underwriter, values, uids):
+        sizes.append(len(values))
+        until(lambda: len(sizes) > 1 or len(values) + len(queue()) == 10)
+        return judge(underwriter, values, uids)
+
+    monkeypatch.setattr(Underwriter, "judge", slow)
+    requests = [*((row, f"key{n}") for n, row in enumerate(rows)), (rows[0], "key0")]
+    with ThreadPoolExecutor(10) as pool:
+        refused = pool.submit(decide, home, rows[1:2], "taken", desk)
+        made = list(pool.map(lambda r: decide(home, [r[0]], r[1], desk)[0], requests))
+    assert (sum(sizes), len(sizes) <= 2) == (10, True)
+    assert isinstance(refused.exception(), Conflict)
+    assert [(m.pd, m.reasons) for m in made[:8]] == [(m.pd, m.reasons) for m in alone]
+    assert made[8] == made[0]
+    assert sorted(m.number for m in made[:8]) == list(range(50, 58))
