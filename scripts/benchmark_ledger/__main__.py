@@ -12,13 +12,14 @@ from pathlib import Path
 
 import deciding
 import recording
+import scaling
 
 PARTS = {
     "import": recording.importing,
     "node": recording.on_a_node,
     "audit": recording.auditing,
     "decide": deciding.deciding,
-    "scale": recording.scaling,
+    "scale": scaling.scaling,
     "train": recording.training,
 }
 

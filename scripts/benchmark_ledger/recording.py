@@ -1,7 +1,6 @@
 """Import, snapshot and audit."""
 
 import os
-import re
 import socket
 import sqlite3
 import subprocess
@@ -9,7 +8,7 @@ import time
 from contextlib import closing, contextmanager
 
 import httpx
-from bench import FLAGS, latencies, loans, run, say, serving, tape
+from bench import FLAGS, loans, run, say, tape
 from eth_hash.auto import keccak
 
 from scoretrail.ledger.formats import merkle
@@ -89,7 +88,7 @@ def _deployed(program, path):
 
 def on_a_node(scratch, options):
     """On the clock, since the node's own time counts."""
-    for count in (30_000, 120_000):
+    for count in (30_000, 60_000, 120_000):
         with (
             _deployed(options.anvil, scratch / f"bare{count}") as url,
             Home(scratch / f"bare{count}", Parts(node_url=url)) as home,
@@ -119,7 +118,7 @@ def _read_and_hash(home):
     return time.process_time() - started
 
 
-def _in_process(path):
+def in_process(path):
     """The CPU seconds of a verified snapshot and of an audit, without starting Python."""
     from scoretrail.ledger.audit.verdict import audit
 
@@ -139,7 +138,7 @@ def _in_process(path):
 def auditing(scratch, _):
     home = scratch / "home"
     run(home, "import", tape(scratch / "t.csv", loans(120_000)), *FLAGS)
-    plain, (snapshot, audit) = _read_and_hash(home), _in_process(home)
+    plain, (snapshot, audit) = _read_and_hash(home), in_process(home)
     whole = run(home, "audit")
     say(
         f"reading and hashing 120,000 records: {plain:.2f} s; verifying a snapshot: "
@@ -149,35 +148,6 @@ def auditing(scratch, _):
     say(f"as a whole process: {whole}, {plain / whole.cpu:.2f} of the rate")
 
 
-def scaling(scratch, _):
-    figures = []
-    for count in (100_000, 1_000_000):
-        home = scratch / str(count)
-        imported = run(home, "import", tape(scratch / "t.csv", loans(count)), *FLAGS)
-        sizes = {
-            name: (home / f"{name}.sqlite").stat().st_size / count for name in ("store", "chain")
-        }
-        snapshot, _ = _in_process(home)
-        audited = run(home, "audit")
-        single, pages = _served(home, count)
-        say(f"{count:,} records: import {imported}; audit {audited}; snapshot {snapshot:.1f} s")
-        say(f"  bytes a record: database {sizes['store']:.0f}, chain {sizes['chain']:.0f}")
-        say(
-            f"  one record over HTTP {single:.1f} ms; "
-            + "; ".join(f"{n} {ms:.1f} ms" for n, ms in pages.items())
-        )
-        costs = {"import": imported.cpu, "snapshot": snapshot, "audit": audited.cpu}
-        figures.append(
-            {f"{name} a record": cost / count for name, cost in costs.items()}
-            | {"one record": single}
-            | pages
-        )
-    say(
-        "growth: "
-        + ", ".join(f"{name} {figures[1][name] / small:.2f}" for name, small in figures[0].items())
-    )
-
-
 def training(scratch, _):
     run(scratch / "home", "import", tape(scratch / "t.csv", loans(200_000)), *FLAGS)
     cost = run(scratch / "home", "train", "p", "--recipe", "tpot-stack")
@@ -185,28 +155,3 @@ def training(scratch, _):
         f"tpot-stack on {cost.answer['rows']:,} records: {cost}; AUC "
         f"{cost.answer['metrics']['auc']:.4f}"
     )
-
-
-def _served(home, count):
-    token = run(home, "users", "add", "admin", "--role", "admin").answer["token"]
-    with serving(home) as url, httpx.Client(base_url=url, timeout=600) as client:
-        headers = {"Authorization": f"Bearer {token}"}
-
-        def register(row):
-            client.post(
-                "/v1/portfolios/p/records", json={"records": [row]}, headers=headers
-            ).raise_for_status()
-
-        single, _ = latencies(register, loans(40, start=count))
-        csrf = re.search(r'name="csrf" value="([^"]+)"', client.get("/sign-in").text)[1]
-        client.post("/sign-in", data={"csrf": csrf, "token": token})
-        id = client.get("/v1/portfolios/p", headers=headers).json()["portfolio_id"]
-        key = {"key": ["7"]}
-        uid = client.post("/v1/portfolios/p/lookups", json=key, headers=headers).json()["uid"]
-        paths = {"overview": "/", "portfolio": f"/portfolios/{id}", "record": f"/records/{uid}"}
-        paths |= {"lineage": f"/lineage/{uid}", "chain": "/chain"}
-        pages = {
-            f"{name} page": latencies(lambda p: client.get(p).raise_for_status(), [path] * 15)[0]
-            for name, path in paths.items()
-        }
-    return single, pages
