@@ -8,9 +8,10 @@ from sqlalchemy import Connection
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.audit.gathering import blocks_of
 from scoretrail.ledger.bundles.verifier import verify
-from scoretrail.ledger.errors import BadInput, IntegrityFailure, Unavailable
+from scoretrail.ledger.errors import BadInput, IntegrityFailure, TooLarge, Unavailable
 from scoretrail.ledger.formats import artefacts, decisions, ethereum, merkle
 from scoretrail.ledger.formats.bundle import (
+    MAX_BYTES,
     Bundle,
     ProvedDecision,
     ProvedManifest,
@@ -99,9 +100,14 @@ class _Packer:
             if entry.anchor is None or entry.anchor.block > head:
                 raise Unavailable(f"A {entry.manifest.kind} is not yet on chain. Try again.")
             by_block[entry.anchor.block].append((entry, entry.anchor.transaction))
-        headers, proved = [], []
-        for number, block in enumerate(blocks_of(self._home, min(by_block), head), min(by_block)):
+        headers, proved, first = [], [], min(by_block)
+        for number, block in enumerate(blocks_of(self._home, first, head), first):
             headers.append(block.header.hex())
+            if (head + 1 - first) * len(headers[0]) > MAX_BYTES:
+                raise TooLarge(
+                    f"The headers of the {head + 1 - first:,} blocks since block {first} would put "
+                    f"the bundle past the limit of {MAX_BYTES:,} bytes. Use `audit ID --url`."
+                )
             for entry, transaction in by_block.get(number, ()):
                 index = [keccak(each).hex() for each in block.transactions or ()].index(transaction)
                 [row] = entries.stored(self._db, manifests.c.id == entry.id)

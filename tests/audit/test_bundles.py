@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.bundles.packing import pack
 from scoretrail.ledger.bundles.verifier import verify
-from scoretrail.ledger.errors import BadInput, IntegrityFailure
+from scoretrail.ledger.errors import BadInput, IntegrityFailure, TooLarge
 from scoretrail.ledger.formats import ethereum
 from scoretrail.ledger.formats.bundle import Bundle, Sample
 from scoretrail.ledger.home import Home
@@ -225,3 +225,9 @@ def test_a_second_verifier_that_imports_nothing_of_ours_agrees(
         code,
         ["verified", "failed:"][code],
     )
+
+
+def test_a_bundle_that_no_verifier_would_take_is_not_packed(trained, monkeypatch):
+    monkeypatch.setattr("scoretrail.ledger.bundles.packing.MAX_BYTES", 4000)
+    with pytest.raises(TooLarge, match="headers of the 6 blocks since block 4"):
+        pack(trained.home, trained.model_id)
