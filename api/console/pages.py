@@ -1,6 +1,7 @@
 """Rendering. Every value is escaped, and a page may load only the console's own files."""
 
 import datetime
+import re
 import shlex
 from http import HTTPStatus
 from pathlib import Path
@@ -36,6 +37,8 @@ _PAGES: dict[str, tuple[str, Permission]] = {
     "override": ("decisions", "read-decisions"),
     "block": ("chain", "browse"),
 }
+_OPTION = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")|(?<![\w-])--([a-z]+(?:-[a-z]+)?)""")
+"""A quoted value, which stays as it is, or an option of the command line."""
 
 
 def address(user: User, kind: str, id: str) -> str:
@@ -46,6 +49,10 @@ def address(user: User, kind: str, id: str) -> str:
 
 def _figure(value: float | None, form: str = ",") -> str:
     return "\N{EN DASH}" if value is None else format(value, form)
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ").replace("-", " ").capitalize()
 
 
 def _age(time: datetime.datetime) -> str:
@@ -70,7 +77,7 @@ _templates.filters.update(
     age=_age,
     breakable=lambda name: Markup("_<wbr>").join(name.split("_")),
     moment=lambda time: f"{time.astimezone(datetime.UTC):%Y-%m-%d %H:%M} UTC",
-    words=lambda name: name.replace("_", " ").replace("-", " ").capitalize(),
+    words=_words,
 )
 _templates.globals.update(address=address, Bars=plots.Bars)
 
@@ -92,6 +99,10 @@ def failure(request: Request, error: Exception) -> HTMLResponse:
     title = "Integrity failure" if findings else HTTPStatus(status).phrase.capitalize()
     if status in (409, 422) and not findings:
         title = "That cannot be done as asked"
+    if request.url.path == "/imports":  # The form's labels start with the options' names.
+        detail = _OPTION.sub(
+            lambda found: f'"{_words(found[1])}"' if found[1] else found[0], detail
+        )
     if detail == "Not Found":
         detail = "There is no page at this address."
     return page(request, "failure", status, title=title, detail=detail, findings=findings)

@@ -106,7 +106,9 @@ def test_a_preview_registers_and_keeps_nothing(home, visit, tmp_path):
     assert "nothing new" in visitor.send_form("/imports", fields, file).text
     refused = visitor.send_form("/imports", fields | {"portfolio": "other", "target": "nil"}, file)
     assert refused.status_code == 422
-    assert "&#39;nil&#39;" in refused.text
+    assert "&#34;Target&#34; names &#39;nil&#39;" in refused.text
+    odd = visitor.send_form("/imports", fields | {"portfolio": "other", "target": "--nil"}, file)
+    assert "&#39;--nil&#39;" in odd.text
 
 
 @pytest.mark.real_parts
