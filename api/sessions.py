@@ -4,10 +4,11 @@ import hmac
 import secrets
 import time
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import Connection, delete, insert, select
 
 from scoretrail.api import users
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.store.database import voucher
 from scoretrail.ledger.store.tables import sessions
 
 COOKIE = "scoretrail_session"
@@ -22,7 +23,8 @@ def start(home: Home, token: str) -> str | None:
     hashes = {"cookie_hash": users.digest(cookie), "token_hash": users.digest(token)}
     with home.database.writing("aside") as db:
         db.execute(delete(sessions).where(sessions.c.expires <= now))
-        db.execute(insert(sessions).values(**hashes, expires=now + LIFETIME_SECONDS))
+        row = insert(sessions).values(**hashes, expires=now + LIFETIME_SECONDS)
+        db.execute(row.values(voucher=_voucher(db, **hashes)))
     return cookie
 
 
@@ -33,7 +35,14 @@ def end(home: Home, cookie: str) -> None:
 
 def user_of(home: Home, cookie: str) -> users.User | None:
     open = sessions.c.cookie_hash == users.digest(cookie), sessions.c.expires > time.time()
-    return users.holder(home, select(sessions.c.token_hash).where(*open).scalar_subquery())
+    with home.database.reading() as db:
+        row = db.execute(select(sessions).where(*open)).first()
+        ours = row is not None and row.voucher == _voucher(db, row.cookie_hash, row.token_hash)
+        return users.holder(db, row.token_hash) if row and ours else None
+
+
+def _voucher(db: Connection, cookie_hash: str, token_hash: str) -> str:
+    return voucher(db, f"session {cookie_hash} {token_hash}")
 
 
 def form_token(cookie: str) -> str:

@@ -4,7 +4,7 @@ import secrets
 from hashlib import sha256
 from typing import Literal
 
-from sqlalchemy import ColumnElement, delete, insert, select, update
+from sqlalchemy import Connection, delete, insert, select, update
 
 from scoretrail.ledger.decisions import validators
 from scoretrail.ledger.errors import BadInput, Conflict, NotFound
@@ -12,6 +12,7 @@ from scoretrail.ledger.formats.encoding import folded
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.portfolios import checked_name
+from scoretrail.ledger.store.database import voucher
 from scoretrail.ledger.store.tables import users
 
 Role = Literal["provider", "modeller", "validator", "decider", "auditor", "admin"]
@@ -77,9 +78,8 @@ def add(home: Home, name: str, role: Role, address: str | None = None, by: str =
         db.execute(delete(users).where(users.c.name == name, users.c.revoked))
         if db.scalar(select(users.c.name).where(users.c.name == name)):
             raise Conflict(f"There is already a user {name!r}. For a new token, revoke them first.")
-        db.execute(
-            insert(users).values(name=name, role=role, token_hash=digest(token), revoked=False)
-        )
+        row = {"name": name, "role": role, "token_hash": digest(token), "revoked": False}
+        db.execute(insert(users).values(**row, voucher=_voucher(db, name, role, digest(token))))
         if address:
             validators.enrol(home, db, name, address, by)
     return NewUser(name=name, role=role, token=token, address=address and f"0x{address}")
@@ -87,7 +87,7 @@ def add(home: Home, name: str, role: Role, address: str | None = None, by: str =
 
 def revoke(home: Home, name: str, by: str) -> User:
     """The token stops at once, even if the chain, on which their key is dismissed, is down."""
-    change = update(users).where(users.c.name == folded(name)).values(revoked=True)
+    change = update(users).where(users.c.name == folded(name)).values(revoked=True, voucher=None)
     with home.database.writing() as db:
         row = db.execute(change.returning(*_SHOWN)).first()
         signed = validators.dismiss(db, folded(name), by)
@@ -104,14 +104,19 @@ def listing(home: Home) -> list[User]:
 
 
 def authenticate(home: Home, token: str) -> User | None:
-    return holder(home, digest(token))
-
-
-def holder(home: Home, token_hash: str | ColumnElement[str]) -> User | None:
-    query = select(*_SHOWN).where(users.c.token_hash == token_hash, ~users.c.revoked)
     with home.database.reading() as db:
-        row = db.execute(query).first()
-    return User(**row._asdict()) if row else None
+        return holder(db, digest(token))
+
+
+def holder(db: Connection, token_hash: str) -> User | None:
+    row = db.execute(select(users).where(users.c.token_hash == token_hash)).first()
+    if row and not row.revoked and row.voucher == _voucher(db, row.name, row.role, token_hash):
+        return User(name=row.name, role=row.role)
+    return None
+
+
+def _voucher(db: Connection, name: str, role: str, token_hash: str) -> str:
+    return voucher(db, f"user {token_hash} {name}\n{role}")
 
 
 def digest(token: str) -> str:

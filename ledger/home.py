@@ -4,6 +4,7 @@ Any number of processes and threads may use one home. The chain is opened, and i
 imported, only when something needs it.
 """
 
+import hmac
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -139,8 +140,12 @@ class Home:
         self._private(_ON_POSTGRES)
         return database
 
+    @cached_property
+    def _voucher_secret(self) -> bytes:
+        return bytes.fromhex(self.keys.voucher_secret)
+
     def _voucher(self, text: str) -> str:
-        return self.pseudonyms.voucher(text)
+        return hmac.digest(self._voucher_secret, text.encode(), "sha256").hex()
 
     def _open_chain(self) -> Chain:
         registry, url = self.registry, self.parts.node_url

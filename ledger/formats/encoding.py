@@ -67,9 +67,5 @@ class Pseudonyms:
         """Marks the `index`th applicant of the request that has this idempotency key."""
         return self._of("retry", [portfolio_id, key, index])
 
-    def voucher(self, text: str) -> str:
-        """Shows that a row was written by a holder of the secret, and not just of the database."""
-        return self._of("voucher", text)
-
     def _of(self, kind: str, value: object) -> str:
         return hmac.digest(self._secret, tag(kind) + canonical(value), "sha256").hex()

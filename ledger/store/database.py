@@ -90,7 +90,7 @@ class Database:
 
 
 def voucher(db: Connection, text: str) -> str:
-    """Stored with whatever waits to be signed, so that nothing put there by others is signed."""
+    """Shows that a row was written by the holder of the keys, and not just of the database."""
     vouched: str = db.get_execution_options()["voucher"](text)
     return vouched
 

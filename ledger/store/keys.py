@@ -17,10 +17,13 @@ class Keys(Frozen):
     signing_keys: tuple[Hash, ...] = Field(repr=False, min_length=1)
     """One; during a rotation, also the next."""
     uid_secret: Hash = Field(repr=False)
+    voucher_secret: Hash = Field(repr=False)
+    """Unlike the UID secret, it is never shared with another installation."""
 
     @classmethod
     def generate(cls) -> Self:
-        return cls(signing_keys=(secrets.token_hex(32),), uid_secret=secrets.token_hex(32))
+        key, uid_secret, voucher_secret = (secrets.token_hex(32) for _ in range(3))
+        return cls(signing_keys=(key,), uid_secret=uid_secret, voucher_secret=voucher_secret)
 
     def save(self, path: Path) -> None:
         with replacing(path) as file:

@@ -121,6 +121,7 @@ users = Table(
     Column("role", Text, nullable=False),
     Column("token_hash", Text, nullable=False, unique=True),
     Column("revoked", Boolean, nullable=False),
+    Column("voucher", Text),
 )
 
 # A console session stands for the token that opened it, and so ends with that token.
@@ -130,6 +131,7 @@ sessions = Table(
     Column("cookie_hash", Text, primary_key=True),
     Column("token_hash", Text, nullable=False),
     Column("expires", Double, nullable=False),
+    Column("voucher", Text),
 )
 
 # The last audit of each subject, as a reminder. No audit reads it.

@@ -117,6 +117,31 @@ def test_a_session_ends_with_its_token_its_time_or_on_signing_out(home, visit):
     assert late.get("/").status_code == 303
 
 
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "UPDATE users SET role = 'admin' WHERE role = 'decider'",
+        "UPDATE users SET name = 'somebody else' WHERE role = 'decider'",
+        "UPDATE sessions SET token_hash = (SELECT token_hash FROM users WHERE role = 'admin')",
+    ],
+)
+def test_whoever_writes_to_the_database_gains_no_role_or_name(home, visit, edit):
+    users.add(home, "root", "admin")
+    visitor = visit(home, "decider")
+    assert visitor.get("/").status_code == 200
+    book.sql(home, edit)
+    assert visitor.get("/").status_code == 303
+
+
+def test_a_token_that_was_put_into_the_database_or_revived_there_is_nobodys(home):
+    old = users.add(home, "old", "admin").token
+    users.revoke(home, "old", "admin")
+    users.add(home, "root", "admin")
+    book.sql(home, "UPDATE users SET revoked = false")
+    book.sql(home, "UPDATE users SET token_hash = ? WHERE name = 'root'", users.digest("mine"))
+    assert [users.authenticate(home, token) for token in (old, "mine")] == [None, None]
+
+
 def test_a_cookie_does_not_open_the_api_and_is_not_stored(home, visit):
     visitor = visit(home)
     cookie = visitor.cookies[sessions.COOKIE]

@@ -122,6 +122,7 @@ def upgrade() -> None:
         sa.Column("cookie_hash", sa.Text(), nullable=False),
         sa.Column("token_hash", sa.Text(), nullable=False),
         sa.Column("expires", sa.Double(), nullable=False),
+        sa.Column("voucher", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("cookie_hash"),
     )
     op.create_table(
@@ -156,6 +157,7 @@ def upgrade() -> None:
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("token_hash", sa.Text(), nullable=False),
         sa.Column("revoked", sa.Boolean(), nullable=False),
+        sa.Column("voucher", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("name"),
         sa.UniqueConstraint("token_hash"),
     )
