@@ -38,14 +38,9 @@ contract ModelRegistry is AccessControl {
     mapping(bytes32 runId => Run) private _runs;
     mapping(bytes32 modelId => Model) private _models;
 
-    /// @notice Records were selected from all of a portfolio's batches up to `cutoffBlock`.
+    /// @notice Records were selected from all of a portfolio's batches up to `lastBatchId`.
     event SnapshotCommitted(
-        bytes32 indexed id,
-        bytes32 indexed portfolioId,
-        bytes32 lastBatchId,
-        uint64 cutoffBlock,
-        bytes32 root,
-        uint64 rows
+        bytes32 indexed id, bytes32 indexed portfolioId, bytes32 lastBatchId, bytes32 root, uint64 rows
     );
     /// @notice A snapshot's records were handed to `actor`, a keyed hash of a user's name.
     event ExportRecorded(bytes32 indexed id, bytes32 indexed snapshotId, bytes32 indexed actor);
@@ -62,8 +57,7 @@ contract ModelRegistry is AccessControl {
 
     error UnknownModel(bytes32 modelId);
     error DuplicateId(bytes32 id);
-    error OpenCutoff(uint64 cutoffBlock);
-    error NotLatestBatch(bytes32 portfolioId, bytes32 batchId, uint64 cutoffBlock);
+    error UnknownBatch(bytes32 portfolioId, bytes32 batchId);
     error UnknownSnapshot(bytes32 snapshotId);
     error RunNotOpen(bytes32 runId, RunState state);
     error NotRunSender(bytes32 runId, address sender);
@@ -82,23 +76,16 @@ contract ModelRegistry is AccessControl {
     }
 
     /// @notice Commit a snapshot.
-    /// @dev Reverts unless `cutoffBlock` is past and `lastBatchId` was then the portfolio's newest
-    /// batch, so that a snapshot can neither invent a batch nor leave one out.
-    function commitSnapshot(
-        bytes32 id,
-        bytes32 portfolioId,
-        bytes32 lastBatchId,
-        uint64 cutoffBlock,
-        bytes32 root,
-        uint64 rows
-    ) external onlyRole(MODELLER_ROLE) {
+    /// @dev Reverts unless `lastBatchId` is a batch of the portfolio. The cut-off is that batch and
+    /// not its block's number, which a reorganisation may change.
+    function commitSnapshot(bytes32 id, bytes32 portfolioId, bytes32 lastBatchId, bytes32 root, uint64 rows)
+        external
+        onlyRole(MODELLER_ROLE)
+    {
         if (_snapshots[id] != 0) revert DuplicateId(id);
-        if (cutoffBlock >= block.number) revert OpenCutoff(cutoffBlock);
-        if (!records.wasLatestBatch(portfolioId, lastBatchId, cutoffBlock)) {
-            revert NotLatestBatch(portfolioId, lastBatchId, cutoffBlock);
-        }
+        if (!records.holdsBatch(portfolioId, lastBatchId)) revert UnknownBatch(portfolioId, lastBatchId);
         _snapshots[id] = portfolioId;
-        emit SnapshotCommitted(id, portfolioId, lastBatchId, cutoffBlock, root, rows);
+        emit SnapshotCommitted(id, portfolioId, lastBatchId, root, rows);
     }
 
     /// @notice Record that a snapshot's records left the system.

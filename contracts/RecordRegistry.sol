@@ -27,14 +27,12 @@ contract RecordRegistry is Principals {
         uint32 number;
         uint32 schemaVersion;
         bytes32 schemaId;
-        bytes32[] batchIds;
     }
 
     struct Batch {
         bytes32 root;
         uint32 size;
-        uint32 index;
-        uint64 blockNumber;
+        uint32 portfolioNumber;
     }
 
     bytes32 public constant PROVIDER_ROLE = keccak256("PROVIDER_ROLE");
@@ -169,14 +167,10 @@ contract RecordRegistry is Principals {
         return (portfolio.schemaId, portfolio.schemaVersion);
     }
 
-    /// @notice Whether `batchId` was the portfolio's newest batch at the end of block `blockNumber`.
-    function wasLatestBatch(bytes32 portfolioId, bytes32 batchId, uint64 blockNumber) external view returns (bool) {
-        bytes32[] storage ids = _portfolios[portfolioId].batchIds;
-        Batch storage batch = _batches[batchId];
-        if (batch.index >= ids.length || ids[batch.index] != batchId || batch.blockNumber > blockNumber) {
-            return false;
-        }
-        return batch.index + 1 == ids.length || _batches[ids[batch.index + 1]].blockNumber > blockNumber;
+    /// @notice Whether `batchId` is one of the portfolio's batches.
+    function holdsBatch(bytes32 portfolioId, bytes32 batchId) external view returns (bool) {
+        uint32 number = _portfolios[portfolioId].number;
+        return number != 0 && _batches[batchId].portfolioNumber == number;
     }
 
     /// @notice Whether a batch holds this version of a record, with this commitment, at `index`.
@@ -202,8 +196,7 @@ contract RecordRegistry is Principals {
         if (portfolio.schemaId != schemaId) revert StaleSchema(portfolio.schemaId, schemaId);
         if (size == 0) revert EmptyBatch();
         if (_batches[id].size != 0) revert DuplicateBatch(id);
-        _batches[id] = Batch(root, uint32(size), uint32(portfolio.batchIds.length), uint64(block.number));
-        portfolio.batchIds.push(id);
+        _batches[id] = Batch(root, uint32(size), portfolio.number);
         return portfolio.number;
     }
 

@@ -108,7 +108,8 @@ class Home:
     def relay(self) -> "Relay":
         from scoretrail.ledger.chain.relay import Relay
 
-        return Relay(self.database, self.chain, self.registry, self.key_of, self.parts)
+        stores = self.database, self.chain, self.registry
+        return Relay(*stores, self.key_of, self._committed_by, self.parts)
 
     @contextmanager
     def writing(
@@ -128,6 +129,12 @@ class Home:
         ):
             yield db
         self.relay.flush(own, waiting)
+
+    def _committed_by(self, manifest_id: str) -> bytes | None:
+        from scoretrail.ledger.audit.gathering import history_of
+
+        event = history_of(self).events.get(manifest_id)
+        return bytes.fromhex(event.anchor.transaction) if event else None
 
     def _open_database(self) -> Database:
         url = self.parts.database_url

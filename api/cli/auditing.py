@@ -26,7 +26,7 @@ _SUMMARIES = {
     "amendment": "{size:,} records, by {by}: {reason}",
     "erasure": "{size:,} records, by {by}: {reason}",
     "record": "versions: {versions}",
-    "snapshot": "{rows:,} records, up to block {cutoff_block}",
+    "snapshot": "{rows:,} records, up to batch {last_batch_id:.12}",
     "export": "by {by}",
     "run": "{recipe}, {effort} effort, seed {seed}, by {by}",
     "failure": "{error}",

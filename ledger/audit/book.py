@@ -30,17 +30,16 @@ class Book:
         self.erasures = history.of("erasure", portfolio_id=portfolio_id)
         self._erased = {uid: event for event in self.erasures for uid in event.uids}
         self.replaced = {
-            (uid, version - 1): event.anchor.block
+            (uid, version - 1): event.order
             for event in self.batches
             if event.versions
             for uid, version in zip(event.uids, event.versions, strict=True)
         }
-        """The block in which each version that is no longer current was amended."""
+        """For each version that is no longer current, its amendment's place among the events."""
 
-    def walk(self, cutoff_block: int | None = None) -> Iterator[tuple[Event, list[Version] | None]]:
-        for batch in self.batches:
-            if cutoff_block is None or batch.anchor.block <= cutoff_block:
-                yield batch, self.verify(batch)
+    def walk(self, cutoff: int) -> Iterator[tuple[Event, list[Version] | None]]:
+        """The batches up to this place among the events."""
+        return ((batch, self.verify(batch)) for batch in self.batches if batch.order <= cutoff)
 
     def current(self, uids: Set[bytes]) -> dict[bytes, bytes]:
         """The content of those of these records that there are. Only their batches are read."""

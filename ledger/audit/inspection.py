@@ -28,11 +28,6 @@ class Inspection:
         self._entries: dict[str, Entry[Manifest] | None] = {}
 
     @property
-    def _advice(self) -> str:
-        mend = " If the node has reorganised, `scoretrail relay` mends that."
-        return "" if self.evidence.registry.embedded else mend
-
-    @property
     def failed(self) -> bool:
         return any(code != PENDING for code in self.codes)
 
@@ -113,15 +108,21 @@ class Inspection:
                 self.note(PENDING, id, f"This {row.kind} is stored but not yet on chain.")
             else:
                 message = f"The database holds this {row.kind}, but the chain does not."
-                message += self._advice
+                message += self._advice(id)
                 self.note("manifest-unanchored", id, message)
             return None
         if not waiting and entry.anchor != event.anchor:
-            message = f"The database places this {row.kind} elsewhere on the chain.{self._advice}"
+            message = f"The database places this {row.kind} elsewhere on the chain."
+            message += self._advice(id)
             self.note("manifest-altered", id, message, event.anchor, entry.anchor)
         require_agreement(entry.manifest, event)
         self.checked[row.kind] += 1
         return Entry(entry.number, id, entry.manifest, event.anchor)
+
+    def _advice(self, id: str) -> str:
+        command = "chain attach" if id in self.history.foreign else "relay"
+        mend = f" If the node has reorganised, `scoretrail {command}` mends that."
+        return "" if self.evidence.registry.embedded else mend
 
     def _refusal(self) -> ScoretrailError:
         if self.failed:

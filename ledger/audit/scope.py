@@ -127,18 +127,18 @@ class Scope:
 
     def _check_records(self, portfolio_id: str, found: Entries) -> None:
         inspection, book = self._inspection, Book(self._inspection, portfolio_id)
-        replays, cutoff_block, erased = [], -1, set[bytes]()
+        replays, cutoff, erased = [], -1, set[bytes]()
         for entry in found.values():
             if isinstance(entry.manifest, Snapshot):
                 replays.append(Replay(inspection, book, entry.of(entry.manifest)))
-                cutoff_block = max(cutoff_block, entry.manifest.cutoff_block)
+                cutoff = max(cutoff, replays[-1].cutoff)
             elif isinstance(entry.manifest, Erasure):
                 erased.update(inspection.history.events[entry.id].uids)
             elif entry.manifest.contract == "ModelRegistry":
                 for field in artefacts.fields_of(entry.manifest):
                     inspection.artefact(entry, field)
         for batch in book.batches:
-            covered = batch.id in found or batch.anchor.block <= cutoff_block
+            covered = batch.id in found or batch.order <= cutoff
             if covered or (erased and not erased.isdisjoint(batch.uids)):
                 versions = book.verify(batch)
                 for replay in replays:

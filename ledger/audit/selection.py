@@ -21,12 +21,12 @@ class Selection:
         book: Book,
         schema: Schema,
         rule: Rule,
-        cutoff_block: int,
+        cutoff: int,
         claimed: Members | None = None,
     ) -> None:
         """`claimed` decides for erased records, to which the rule can no longer be applied."""
         self._book, self._schema, self._rule = book, schema, rule
-        self._cutoff, self._claimed = cutoff_block, claimed or Members()
+        self._cutoff, self._claimed = cutoff, claimed or Members()
         self._date = schema.name("date") if rule.since or rule.until else None
         self._days = str(rule.since or "0000"), str(rule.until or "9999-12-31")
         self.members = Members()
@@ -36,7 +36,7 @@ class Selection:
     def take(self, batch: Event, versions: Sequence[Version]) -> list[Version]:
         """Those of the next batch's records that belong to the snapshot."""
         chosen: list[Version] = []
-        if batch.anchor.block > self._cutoff:
+        if batch.order > self._cutoff:
             return chosen
         replaced = self._book.replaced
         for position, version in enumerate(versions):

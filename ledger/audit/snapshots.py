@@ -48,6 +48,11 @@ class Replay:
         schema = inspection.entry(manifest.schema_id, SchemaVersion)
         self.members = Members()
         self._selection = None
+        last = (batch.order for batch in book.batches if batch.id == manifest.last_batch_id)
+        self.cutoff = next(last, -1)
+        """The last batch's place among the events."""
+        if self.cutoff < 0:
+            self._mismatch("The snapshot ends at a batch that this installation did not register.")
         listed = inspection.artefact(snapshot, "members")
         if schema and listed:
             try:
@@ -56,12 +61,10 @@ class Replay:
                 self._mismatch("The snapshot's list of members cannot be read.")
                 return
             definition = schema.manifest.definition
-            self._selection = Selection(
-                book, definition, manifest.rule, manifest.cutoff_block, self.members
-            )
+            self._selection = Selection(book, definition, manifest.rule, self.cutoff, self.members)
 
     def take(self, batch: Event, versions: Sequence[Version] | None) -> list[Version]:
-        if self._selection is None or batch.anchor.block > self._snapshot.manifest.cutoff_block:
+        if self._selection is None or batch.order > self.cutoff:
             return []
         if versions is None:
             self._selection = None  # The batch's own finding says why this cannot be rebuilt.
@@ -104,20 +107,13 @@ def select(
     if not batches:
         when = "has no records" if as_of is None else "had no records at that time"
         raise BadInput(f"The portfolio {schema.manifest.name!r} {when}.")
-    # The contract wants the portfolio's newest batch, which may be another installation's.
-    foreign = inspection.history.of("batch", "amendment", foreign=True, portfolio_id=portfolio_id)
-    cutoff_block = batches[-1].anchor.block
-    last = max(
-        [batches[-1], *(b for b in foreign if b.anchor.block == cutoff_block)],
-        key=lambda b: b.order,
-    )
-    selection = Selection(book, definition, rule, cutoff_block)
-    records = _collect(inspection, book, cutoff_block, lambda b, v: selection.take(b, v or ()))
+    last = batches[-1]
+    selection = Selection(book, definition, rule, last.order)
+    records = _collect(inspection, book, last.order, lambda b, v: selection.take(b, v or ()))
     manifest = Snapshot(
         portfolio_id=portfolio_id,
         schema_id=schema_id,
         rule=rule,
-        cutoff_block=cutoff_block,
         last_batch_id=last.id,
         root=selection.tree.root().hex(),
         rows=len(records),
@@ -132,7 +128,7 @@ def rebuild(inspection: Inspection, snapshot_id: str) -> VerifiedSnapshot:
     entry = inspection.require(snapshot_id, Snapshot)
     book = Book(inspection, entry.manifest.portfolio_id)
     replay = Replay(inspection, book, entry)
-    records = _collect(inspection, book, entry.manifest.cutoff_block, replay.take)
+    records = _collect(inspection, book, replay.cutoff, replay.take)
     replay.finish()
     definition = inspection.require(entry.manifest.schema_id, SchemaVersion).manifest.definition
     return VerifiedSnapshot(entry.manifest, replay.members, definition, records, _VERIFIER)
@@ -150,12 +146,12 @@ def _check_whole(inspection: Inspection, portfolio_id: str) -> None:
 def _collect(
     inspection: Inspection,
     book: Book,
-    cutoff_block: int,
+    cutoff: int,
     take: Callable[[Event, Sequence[Version] | None], list[Version]],
 ) -> list[Version]:
     records = [
         version
-        for batch, versions in book.walk(cutoff_block)
+        for batch, versions in book.walk(cutoff)
         for version in take(batch, versions)
         if version.content is not None
     ]

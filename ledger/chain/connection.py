@@ -57,7 +57,7 @@ class Chain(Protocol):
     def receipts(self, transaction_hashes: Collection[bytes]) -> dict[bytes, Receipt]:
         """Of those that are in a block."""
 
-    def revert_data(self, sender: str, to: str, data: bytes) -> bytes:
-        """What this call reverts with now."""
+    def revert_data(self, sender: str, to: str, data: bytes) -> bytes | None:
+        """What this call reverts with now. None if it would succeed."""
 
     def close(self) -> None: ...

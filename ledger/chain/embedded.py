@@ -63,5 +63,5 @@ class EmbeddedChain(Storage):
                 found[each] = Receipt(each, good, number, header.hash, header.time, final=True)
         return found
 
-    def revert_data(self, sender: str, to: str, data: bytes) -> bytes:
-        return self.machine.output(bytes.fromhex(sender), bytes.fromhex(to), data)
+    def revert_data(self, sender: str, to: str, data: bytes) -> bytes | None:
+        return self.machine.revert_data(bytes.fromhex(sender), bytes.fromhex(to), data)

@@ -134,6 +134,7 @@ class Machine:
         with self.loaded() as chain:
             return chain.get_vm().state.get_nonce(Address(address))
 
-    def output(self, sender: bytes, to: bytes, data: bytes) -> bytes:
+    def revert_data(self, sender: bytes, to: bytes, data: bytes) -> bytes | None:
         with self.loaded() as chain:
-            return execute(chain.get_vm(), sender, to, data).output
+            result = execute(chain.get_vm(), sender, to, data)
+        return result.output if result.is_error else None

@@ -54,9 +54,9 @@ class Node:
         return self._blocks(range(first, last + 1), addresses)
 
     def eventful(self, first: int, last: int, addresses: Collection[str]) -> Iterator[RawBlock]:
-        if last - first < _PAGE:  # One request for the headers costs no more than one for logs.
-            return self.blocks(first, last, addresses)
-        return self._blocks([*self._logged(first, last - 1, addresses), last], addresses)
+        # The newest go by their headers: that is one request too, and an index of logs may lag.
+        newest = range(max(first, last + 1 - _PAGE), last + 1)
+        return self._blocks([*self._logged(first, newest.start - 1, addresses), *newest], addresses)
 
     def _logged(self, first: int, last: int, addresses: Collection[str]) -> Iterator[int]:
         size, listed = _LOG_PAGE, [f"0x{address}" for address in addresses]
@@ -138,7 +138,7 @@ class Node:
         )
         return {receipt.transaction: receipt for receipt in receipts}
 
-    def revert_data(self, sender: str, to: str, data: bytes) -> bytes:
+    def revert_data(self, sender: str, to: str, data: bytes) -> bytes | None:
         try:
             self.call(
                 "eth_call",
@@ -147,7 +147,7 @@ class Node:
             )
         except Refusal as refusal:
             return unhex(refusal.data) if isinstance(refusal.data, str) else b""
-        return b""
+        return None
 
     def _block(self, name: str) -> Any:
         if block := self.call("eth_getBlockByNumber", name, False):

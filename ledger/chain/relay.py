@@ -34,10 +34,12 @@ class Relay:
         chain: Chain,
         registry: Registry,
         key_of: Callable[[str], bytes],
+        committed_by: Callable[[str], bytes | None],
         parts: Parts,
     ) -> None:
+        """`committed_by` gives the hash of the transaction that has a manifest's event."""
         self._database, self._chain, self._registry = database, chain, registry
-        self._key_of, self._parts = key_of, parts
+        self._key_of, self._committed_by, self._parts = key_of, committed_by, parts
 
     def batch_size(self) -> int:
         """The most records that fit one transaction."""
@@ -118,12 +120,17 @@ class Relay:
         # What follows a rotation is for the next key to sign.
         ends = (place for place, call in enumerate(calls, 1) if call.kind == Rotation.kind)
         calls = calls[: next(ends, None)]
+        # An undone call may fail and be queued again. Nothing new passes it, and it is tried out.
+        if any(call.acknowledged for call in calls):
+            calls = [call for call in calls if call.signed is not None] or calls[:1]
+            if calls[0].signed is None:
+                self._require_success(calls[0], address)
         receipts = self._receipts(calls)
         if not all(receipts):
             calls = self._signed(calls, receipts, address)
             for call, receipt in zip(calls, receipts, strict=False):
                 if receipt is None:
-                    self._offer(call, offered)
+                    self._offer(call, offered, address)
             receipts = self._receipts(calls)
         final = []
         for call, receipt in zip(calls, receipts, strict=True):
@@ -167,30 +174,49 @@ class Relay:
                 signed.append(call)
         return signed
 
-    def _offer(self, call: Call, offered: dict[bytes, float]) -> None:
+    def _offer(self, call: Call, offered: dict[bytes, float], address: str) -> None:
         if call.signed and time.monotonic() >= offered.get(call.attempts[-1], 0):
             try:
                 self._chain.send(call.signed)
             except Unavailable:
-                if not any(self._receipts([call])):  # An earlier attempt may have got in meanwhile.
-                    raise
+                # An earlier attempt may have got in meanwhile, or one that a restore has forgotten.
+                if not any(self._receipts([call])):
+                    if (found := self._committed_by(call.manifest_id)) is None:
+                        raise
+                    with self._database.writing() as db:
+                        known = replace(call, attempts=(found, *call.attempts))
+                        outbox.keep_signed(db, known, address)
             offered[call.attempts[-1]] = time.monotonic() + _RESEND_SECONDS
 
     def _settle(self, final: Sequence[tuple[Call, Receipt]], address: str) -> None:
-        contracts = self._registry.addresses
         refusals = {
-            call.number: self._chain.revert_data(address, contracts[call.contract], call.data)
+            call.number: self._refusal(call, address) or "a refusal that it would not repeat now"
             for call, receipt in final
             if not receipt.succeeded
         }
         with self._database.writing() as db:
-            for call, receipt in final:
+            for call, (transaction, succeeded, block, block_hash, moment, _) in final:
+                if not succeeded and call.acknowledged:
+                    outbox.requeue(db, call)
+                    continue
                 if not self._registry.embedded:
-                    settled.keep(db, call.number, receipt.block, receipt.block_hash)
-                if receipt.succeeded:
-                    outbox.confirm(db, call, receipt.transaction.hex(), receipt.block, receipt.time)
+                    settled.keep(db, call, block, block_hash, succeeded=succeeded)
+                if succeeded:
+                    outbox.confirm(db, call, transaction.hex(), block, moment)
                 else:
-                    outbox.withdraw(db, call, describe_error(call.contract, refusals[call.number]))
+                    outbox.withdraw(db, call, refusals[call.number])
+
+    def _refusal(self, call: Call, address: str) -> str | None:
+        data = self._chain.revert_data(address, self._registry.addresses[call.contract], call.data)
+        return None if data is None else describe_error(call.contract, data)
+
+    def _require_success(self, call: Call, address: str) -> None:
+        if refusal := self._refusal(call, address):
+            raise Unavailable(
+                f"A reorganisation undid the {call.kind} {call.manifest_id}, and the contract now "
+                f"answers {refusal}. It stays pending, with all that follows. If the registry is "
+                "shared, have the other installations run `scoretrail relay` first."
+            )
 
     def _reopen_undone(self) -> bool:
         """Make calls pending again if their block, which had passed for final, is gone."""

@@ -23,10 +23,12 @@ def records_within(gas_limit: int) -> int:
 def sign(call: Call, registry: Registry, key: bytes, going: Fees, gas_limit: int) -> Call:
     """The call with one more attempt. If it was signed before, this one offers more."""
     most, tip = going
-    if call.signed:  # Nodes take a replacement for a tenth more; fees never rise past tenfold.
-        higher = min(call.fee * 5 // 4 + 1, 10 * most)
-        tip = max(tip, higher - (most - tip), call.tip * 5 // 4)
-        most = max(most, higher, call.fee)
+    if call.attempts:  # Nodes take a replacement for a tenth more; fees never rise past tenfold.
+        higher = call.fee * 5 // 4 + 1
+        if call.signed and higher > 10 * most:
+            return replace(call, signed_at=time.time())
+        tip = max(tip, higher - (most - tip), call.tip * 5 // 4 + 1)
+        most = max(most, higher)
     tip = min(tip, most)
     gas = min(gas_limit, _CALL_GAS + _GAS_PER_RECORD * min(_MAX_RECORDS, len(call.data) // 32))
     to = bytes.fromhex(registry.addresses[call.contract])

@@ -106,8 +106,8 @@ class Snapshot(Manifest):
 
     schema_id: Hash
     rule: Rule
-    cutoff_block: int
     last_batch_id: Hash
+    """The cut-off."""
     root: Hash
     rows: int
     members: Hash

@@ -99,9 +99,10 @@ def import_tape(
                 "amended": stack.enter_context(Batcher(home, portfolio, terms.reason)),
             }
             tally, rows = Tally(portfolio), Rows(tape, schema)
-            for ruling in Intake(
+            intake = Intake(
                 home, db, portfolio, rows, elsewhere, amend=terms.amend, reopen=terms.reopen
-            ):
+            )
+            for ruling in intake:
                 tally.add(ruling)
                 watcher.ruled(ruling)
                 if ruling.content and ruling.uid and ruling.version and not terms.dry_run:
@@ -114,7 +115,7 @@ def import_tape(
                 for batcher in batchers.values():
                     batcher.store(db)
     if not terms.dry_run:
-        home.relay.flush(own, watcher.waiting)
+        home.relay.flush(own | intake.relied_on, watcher.waiting)
     return tally.summary(tape, dry_run=terms.dry_run, schema_changed=portfolio is not current)
 
 
@@ -124,15 +125,21 @@ def import_together(
     """Register several requests' records in shared batches. Each is taken or refused as a whole."""
     results: list[Summary | Exception] = []
     elsewhere, staged = _elsewhere(home), dict[str, StoredRecord]()
+    relied_on = set[str]()
+    home.relay.check()
     with (
-        home.writing(records=True) as db,
+        home.database.holding_records(),
+        home.database.writing("import") as db,
+        outbox.added(db) as own,
         Batcher(home, portfolio := portfolios.get(db, name)) as batcher,
     ):
         for tape, by, watcher in deliveries:
             tally = Tally(portfolio)
             try:
                 rows = Rows(tape, portfolio.schema)
-                rulings = list(Intake(home, db, portfolio, rows, elsewhere, staged=staged))
+                intake = Intake(home, db, portfolio, rows, elsewhere, staged=staged)
+                rulings = list(intake)
+                relied_on |= intake.relied_on
                 for ruling in rulings:
                     tally.add(ruling)
                     watcher.ruled(ruling)
@@ -145,6 +152,7 @@ def import_together(
                     staged[ruling.uid] = batcher.add(ruling.uid, 1, ruling.content, by)
             results.append(tally.summary(tape, dry_run=False, schema_changed=False))
         batcher.store(db)
+    home.relay.flush(own | relied_on)
     return results
 
 

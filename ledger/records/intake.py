@@ -66,6 +66,9 @@ class Intake:
         self._occurrences: Counter[bytes] = Counter()
         self._seen: dict[bytes, bytes] = {}
         self._proved: set[int] = set()
+        self._pending = outbox.pending(db)
+        self.relied_on: set[str] = set()
+        """Batches that are not yet on chain. If one is refused, rulings that used it are wrong."""
 
     def __iter__(self) -> Iterator[Ruling]:
         rows = iter(self._rows)
@@ -74,6 +77,8 @@ class Intake:
             stored = versions.of_uids(self._db, [uid for _, uid, _ in named if uid])
             for row, uid, occurrence in named:
                 history = stored.get(uid or "", [])
+                if history and history[-1].batch in self._pending:
+                    self.relied_on.add(self._pending[history[-1].batch])
                 if uid and uid in self._staged:
                     history = [Placed(0, self._staged[uid])]
                 # Also if it is invalid, so that an erased loan never reaches the rejected rows.

@@ -56,11 +56,8 @@ class Database:
 
     def scrub(self) -> None:
         """Leave no copy of deleted content in the database's free space."""
-        with self._engine.turns["all"], self._connection(()) as db:
+        with self._connection(()) as db:
             self._engine.scrub(db)
-        if isinstance(self._engine, Sqlite):
-            with self._connection(()) as db:
-                self._engine.empty_log(db)
 
     @contextmanager
     def _connection(self, opening: Iterable[str]) -> Iterator[Connection]:

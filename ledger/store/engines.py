@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -19,6 +20,7 @@ from sqlalchemy import (
     func,
     make_url,
     select,
+    text,
 )
 from sqlalchemy.exc import ArgumentError, DatabaseError
 from sqlalchemy.ext.compiler import compiles
@@ -64,6 +66,15 @@ def insert_many(db: Connection, table: Table, rows: Sequence[tuple[object, ...]]
         db.exec_driver_sql(f"INSERT INTO {table} SELECT * FROM unnest({arrays})", columns)
 
 
+def _outwait(done: Callable[[], bool]) -> None:
+    """For a step that readers hold up. Others wait behind it, so it tries briefly and often."""
+    deadline = time.monotonic() + WAIT_SECONDS
+    while not done():
+        if time.monotonic() > deadline:
+            raise Unavailable("A long read still holds old pages. Erase again.")
+        time.sleep(0.25)
+
+
 class Sqlite:
     # SQLite fixes a reader's view at its first read.
     to_read = ("BEGIN", "PRAGMA schema_version")
@@ -102,17 +113,11 @@ class Sqlite:
             lock.release()
 
     def scrub(self, db: Connection) -> None:
-        db.exec_driver_sql("VACUUM")
-
-    def empty_log(self, db: Connection) -> None:
-        """It has to outwait readers. Writers wait while it does, so it tries briefly and often."""
-        deadline = time.monotonic() + WAIT_SECONDS
+        with self.turns["all"]:
+            db.exec_driver_sql("VACUUM")
         db.exec_driver_sql("PRAGMA busy_timeout=50").close()
         try:
-            while db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
-                if time.monotonic() > deadline:
-                    raise Unavailable("A long read still holds old pages. Erase again.")
-                time.sleep(0.25)
+            _outwait(lambda: not db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0])
         finally:
             db.exec_driver_sql(f"PRAGMA busy_timeout={1000 * WAIT_SECONDS}").close()
 
@@ -163,6 +168,28 @@ class Postgres:
                         db.execute(select(func.pg_advisory_unlock(key)))
 
     def scrub(self, db: Connection) -> None:
-        db.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(
-            "VACUUM FULL records, decisions"
+        db.execution_options(isolation_level="AUTOCOMMIT")
+        # The rewritten table would keep every row that an older transaction can still see.
+        now = db.scalar(text("SELECT pg_snapshot_xmax(pg_current_snapshot())::xid::text"))
+        older = text(
+            "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() "
+            "AND backend_type IS DISTINCT FROM 'autovacuum worker' "
+            "AND age(backend_xmin) > age(CAST(:now AS xid))"
         )
+        _outwait(lambda: not db.scalar(older, {"now": now}))
+        db.exec_driver_sql("SET lock_timeout = 200")
+        try:
+            for table in ("records", "decisions"):
+                _outwait(partial(self._rewrite, db, table))
+        finally:
+            db.exec_driver_sql("RESET lock_timeout")
+
+    @staticmethod
+    def _rewrite(db: Connection, table: str) -> bool:
+        try:
+            db.exec_driver_sql(f"VACUUM FULL {table}")
+        except DatabaseError as error:
+            if getattr(error.orig, "sqlstate", None) != "55P03":  # The lock was not available.
+                raise
+            return False
+        return True

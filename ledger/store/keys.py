@@ -15,7 +15,7 @@ class Keys(Frozen):
     model_config = Frozen.model_config | {"hide_input_in_errors": True}
 
     signing_keys: tuple[Hash, ...] = Field(repr=False, min_length=1)
-    """One; during a rotation, also the next."""
+    """Oldest first. The chain says which one signs now."""
     uid_secret: Hash = Field(repr=False)
     voucher_secret: Hash = Field(repr=False)
     """Unlike the UID secret, it is never shared with another installation."""

@@ -11,19 +11,31 @@ from sqlalchemy import Connection, Row, delete, func, insert, select, update
 from scoretrail.contracts.artefact import Name
 from scoretrail.ledger.formats.abi import encode_call
 from scoretrail.ledger.formats.encoding import manifest_id
-from scoretrail.ledger.formats.manifests import Amendment, Batch, Manifest
+from scoretrail.ledger.formats.manifests import Manifest
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.store.database import voucher
 from scoretrail.ledger.store.tables import accounts, decisions, manifests, outbox, records
 
 M = TypeVar("M", bound=Manifest)
-_PLAIN = ("number", "kind", "contract", "data", "nonce", "signed", "signed_at", "fee", "tip")
+_PLAIN = (
+    "number",
+    "manifest_id",
+    "kind",
+    "contract",
+    "data",
+    "nonce",
+    "signed",
+    "signed_at",
+    "fee",
+    "tip",
+)
 _OPEN = outbox.c.refusal.is_(None)
 
 
 @dataclass(frozen=True)
 class Call:
     number: int
+    manifest_id: str
     kind: str
     contract: Name
     data: bytes
@@ -34,24 +46,32 @@ class Call:
     tip: int
     attempts: tuple[bytes, ...]
     is_ours: bool
+    acknowledged: bool
+    """Whether it had passed for final before a reorganisation."""
 
 
 def id_of(manifest: Manifest) -> str:
     return manifest_id(manifest.kind, manifest.body())
 
 
+def next_number(db: Connection) -> int:
+    """A refused call keeps its number, although its manifest is gone."""
+    return max(newest(db), db.scalar(select(func.max(manifests.c.number))) or 0) + 1
+
+
 def enqueue(
     db: Connection, manifest: M, uids: Sequence[str] = (), versions: Sequence[int] = ()
 ) -> Entry[M]:
-    id = id_of(manifest)
+    id, number = id_of(manifest), next_number(db)
     row = insert(manifests).values(
+        number=number,
         id=id,
         kind=manifest.kind,
         portfolio_id=manifest.portfolio_id,
         parent_id=manifest.parent_id,
         body=manifest.body().decode(),
     )
-    number = db.execute(row.returning(manifests.c.number)).scalar_one()
+    db.execute(row)
     more = {"id": id, "uids": uids, "versions": versions}
     data = encode_call(
         manifest.contract,
@@ -87,8 +107,14 @@ def waiting(db: Connection, last: int) -> int:
     return db.scalar(select(func.count()).where(_OPEN, outbox.c.number <= last)) or 0
 
 
+def pending(db: Connection) -> dict[int, str]:
+    """The manifests' IDs, by their numbers."""
+    rows = db.execute(select(outbox.c.number, outbox.c.manifest_id).where(_OPEN))
+    return {row.number: row.manifest_id for row in rows}
+
+
 def pending_ids(db: Connection) -> set[str]:
-    return set(db.scalars(select(outbox.c.manifest_id).where(_OPEN)))
+    return set(pending(db).values())
 
 
 def refusals(db: Connection) -> dict[str, str]:
@@ -101,18 +127,21 @@ def in_flight(db: Connection) -> int:
 
 
 def oldest(db: Connection, limit: int) -> list[Call]:
-    query = select(outbox, manifests.c.kind).outerjoin(
-        manifests, manifests.c.number == outbox.c.number
-    )
+    """Those that hold a nonce come first, since nothing can pass them."""
+    query = select(outbox, manifests.c.kind, manifests.c.transaction_hash)
+    query = query.outerjoin(manifests, manifests.c.number == outbox.c.number).where(_OPEN)
     return [
         Call(
             **{name: getattr(row, name) for name in _PLAIN},
             is_ours=_is_ours(db, row),
+            acknowledged=row.transaction_hash is not None,
             attempts=tuple(
                 row.attempts[i : i + 32] for i in range(0, len(row.attempts or b""), 32)
             ),
         )
-        for row in db.execute(query.where(_OPEN).order_by(outbox.c.number).limit(limit))
+        for row in db.execute(
+            query.order_by(outbox.c.signed.is_(None), outbox.c.number).limit(limit)
+        )
     ]
 
 
@@ -140,17 +169,23 @@ def confirm(db: Connection, call: Call, transaction: str, block: int, time: int)
 
 
 def withdraw(db: Connection, call: Call, refusal: str) -> None:
-    """Take back what a contract refused, except records that were acknowledged.
-
-    Those have a transaction, which a reorganisation undid. They stay, and audits list them.
-    """
-    own = manifests.c.number == call.number
-    acknowledged = db.scalar(select(manifests.c.transaction_hash).where(own))
-    if not (acknowledged and call.kind in (Batch.kind, Amendment.kind)):
-        db.execute(delete(records).where(records.c.batch == call.number))
-        db.execute(update(decisions).where(decisions.c.batch == call.number).values(batch=None))
-        db.execute(delete(manifests).where(own))
+    """Take back what a contract refused. It was never acknowledged."""
+    db.execute(delete(records).where(records.c.batch == call.number))
+    db.execute(update(decisions).where(decisions.c.batch == call.number).values(batch=None))
+    db.execute(delete(manifests).where(manifests.c.number == call.number))
     close(db, call, refusal)
+
+
+def requeue(db: Connection, call: Call) -> None:
+    """Its nonce is spent, so it will be signed with another."""
+    unsigned = dict.fromkeys(("nonce", "signed", "signed_at", "fee", "tip", "attempts"))
+    db.execute(update(outbox).where(outbox.c.number == call.number).values(unsigned))
+
+
+def voided(db: Connection, call: Call) -> dict[str, object]:
+    """The columns that make a call do nothing but spend its nonce, once it is signed again."""
+    nothing = {"manifest_id": "", "data": b"", "signed": b"", "signed_at": 0}
+    return nothing | {"voucher": _voucher(db, "", call.contract, b"")}
 
 
 def close(db: Connection, call: Call, refusal: str) -> None:

@@ -1,10 +1,10 @@
 """Calls in a node's newest blocks, kept so that a reorganisation cannot lose them."""
 
-import time
 from collections.abc import Iterator, Sequence
 
 from sqlalchemy import BigInteger, Connection, delete, insert, literal, select, update
 
+from scoretrail.ledger.store.outbox import Call, voided
 from scoretrail.ledger.store.tables import manifests, outbox, settled
 
 DEPTH = 10_000
@@ -13,12 +13,14 @@ DEPTH = 10_000
 _CALL = [column.name for column in outbox.c if column.name != "refusal"]
 
 
-def keep(db: Connection, number: int, block: int, block_hash: bytes) -> None:
-    """Copy a call from the outbox. One that was refused counts too, since it took a nonce."""
+def keep(db: Connection, call: Call, block: int, block_hash: bytes, *, succeeded: bool) -> None:
+    """Copy a call from the outbox. One that was refused must never succeed, but took a nonce."""
     place = literal(block, BigInteger), literal(block_hash)
-    call = select(*(outbox.c[name] for name in _CALL), *place).where(outbox.c.number == number)
+    row = select(*(outbox.c[name] for name in _CALL), *place).where(outbox.c.number == call.number)
     db.execute(delete(settled).where(settled.c.block < block - DEPTH))
-    db.execute(insert(settled).from_select([*_CALL, "block", "block_hash"], call))
+    db.execute(insert(settled).from_select([*_CALL, "block", "block_hash"], row))
+    if not succeeded:
+        db.execute(update(settled).where(settled.c.number == call.number).values(voided(db, call)))
 
 
 def blocks(db: Connection) -> Iterator[tuple[int, bytes]]:
@@ -36,8 +38,6 @@ def reopen(db: Connection, undone: Sequence[tuple[int, bytes]]) -> None:
         within = settled.c.block == block, settled.c.block_hash == block_hash
         numbers = select(settled.c.number).where(*within)
         calls = select(*(settled.c[name] for name in _CALL)).where(*within)
-        # They are not stuck, and the key that signed them may have been rotated away.
-        db.execute(update(settled).where(*within).values(signed_at=time.time()))
         db.execute(delete(outbox).where(outbox.c.number.in_(numbers)))
         db.execute(insert(outbox).from_select(_CALL, calls))
         unanchored = update(manifests).values(block=None, time=None)

@@ -22,7 +22,7 @@ metadata = MetaData()
 manifests = Table(
     "manifests",
     metadata,
-    Column("number", Integer, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
     Column("id", Text, nullable=False, unique=True),
     Column("kind", Text, nullable=False),
     Column("portfolio_id", Text, nullable=False),
@@ -32,7 +32,6 @@ manifests = Table(
     Column("block", BigInteger),
     Column("time", BigInteger),
     Index("ix_manifests_kind", "kind", "portfolio_id"),
-    sqlite_autoincrement=True,
 )
 
 # One row for each version of a record. Erasure empties salt and content, and sets `erasure`.

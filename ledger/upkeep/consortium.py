@@ -6,7 +6,7 @@ from functools import partial
 from typing import Literal
 
 from pydantic import Field
-from sqlalchemy import insert
+from sqlalchemy import insert, update
 
 from scoretrail.ledger.audit.gathering import history_of
 from scoretrail.ledger.audit.history import History
@@ -108,18 +108,17 @@ def attach(home: Home, data: bytes) -> Status:
     with home.database.holding_records(), home.database.writing() as db:
         for body in invitation.schemas:
             id = manifest_id(SchemaVersion.kind, body.encode())
-            if entries.exists(db, id):
-                continue
             if (event := foreign.get(id)) is None:
                 raise BadInput("The invitation holds a schema that the chain does not.")
-            anchor = event.anchor
-            row = {"id": id, "kind": event.kind, "portfolio_id": event.arguments["portfolio_id"]}
-            place = {"transaction_hash": anchor.transaction, "block": anchor.block}
-            db.execute(
-                insert(manifests).values(
-                    **row, **place, time=int(anchor.time.timestamp()), body=body
+            if not entries.exists(db, id):
+                row = {"id": id, "kind": event.kind, "number": outbox.next_number(db), "body": body}
+                db.execute(
+                    insert(manifests).values(**row, portfolio_id=event.arguments["portfolio_id"])
                 )
-            )
+            anchor = event.anchor  # Also of a known one, which a reorganisation may have moved.
+            place = {"transaction_hash": anchor.transaction, "block": anchor.block}
+            placed = update(manifests).values(**place, time=int(anchor.time.timestamp()))
+            db.execute(placed.where(manifests.c.id == id))
     return status(home)
 
 

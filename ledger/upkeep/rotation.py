@@ -21,7 +21,7 @@ class Rotated(Frozen):
 
 
 def rotate(home: Home, by: str) -> Rotated:
-    """The new key is stored before the chain hears of it, and the old one is dropped after."""
+    """The new key is stored before the chain hears of it."""
     with home.database.lock("rotation") as held:
         if not held:
             raise Conflict("Another rotation is under way.")
@@ -32,7 +32,7 @@ def rotate(home: Home, by: str) -> Rotated:
         # A key after the current one is from an earlier try, and may have been funded since.
         known = home.keys.signing_keys
         new = bytes.fromhex(next(iter(known[known.index(old.hex()) + 1 :]), secrets.token_hex(32)))
-        _keep(home, old, new)
+        _keep(home, *dict.fromkeys((*known, new.hex())))
         require_funds(home.chain, address_of(new))
         contract = bytes.fromhex(registry.addresses["RecordRegistry"] + registry.account)
         manifest = Rotation(
@@ -46,10 +46,10 @@ def rotate(home: Home, by: str) -> Rotated:
         )
         with home.writing() as db:
             outbox.enqueue(db, manifest)
-        _keep(home, new)
+        if registry.embedded:  # On a node, a reorganisation may undo what the old key signed.
+            _keep(home, new.hex())
     return Rotated(retired=f"0x{current}", key=f"0x{manifest.key}")
 
 
-def _keep(home: Home, *keys: bytes) -> None:
-    signing_keys = tuple(key.hex() for key in keys)
+def _keep(home: Home, *signing_keys: str) -> None:
     home.keys.model_copy(update={"signing_keys": signing_keys}).save(home.path / KEYS)

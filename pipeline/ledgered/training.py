@@ -112,7 +112,7 @@ def _lineage(home: Home, snapshot: VerifiedSnapshot, run: Run, run_id: str) -> d
         "Schema": snapshot.manifest.schema_id,
         "Snapshot": snapshot.id,
         "Root of its records": snapshot.manifest.root,
-        "Cut-off block": str(snapshot.manifest.cutoff_block),
+        "Its last batch": snapshot.manifest.last_batch_id,
         "Run": run_id,
         "Started by": run.by,
         "Genesis block": home.registry.genesis,

@@ -18,7 +18,7 @@ NONE, KEY = bytes(32), key_of("validator")
 def two_models(home, admin):
     admin.send(R, "commitSchema", SCHEMA, PORTFOLIO, 1)
     admin.send(R, "registerBatch", BATCH, PORTFOLIO, SCHEMA, X, [X])
-    admin.send(M, "commitSnapshot", SNAPSHOT, PORTFOLIO, BATCH, home.chain.head()[0], X, 1)
+    admin.send(M, "commitSnapshot", SNAPSHOT, PORTFOLIO, BATCH, X, 1)
     for model in (OLD, NEW):
         admin.send(M, "startRun", model, SNAPSHOT, MODELLER)
         admin.send(M, "finishRun", model, model, X, REPORT)

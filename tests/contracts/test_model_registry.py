@@ -8,28 +8,22 @@ PORTFOLIO, SCHEMA, FIRST, SECOND, SNAPSHOT, RUN, MODEL, ACTOR, X = (
 
 
 @pytest.fixture(autouse=True)
-def blocks(home, admin):
-    """The blocks of the portfolio's two batches."""
+def batches(admin):
     admin.send(R, "commitSchema", SCHEMA, PORTFOLIO, 1)
     for batch in (FIRST, SECOND):
         admin.send(R, "registerBatch", batch, PORTFOLIO, SCHEMA, X, [batch])
-    head = home.chain.head()[0]
-    return head - 1, head
 
 
-def snapshot(caller, batch, cutoff, portfolio=PORTFOLIO):
-    return caller.send(M, "commitSnapshot", SNAPSHOT, portfolio, batch, cutoff, X, 1)
+def snapshot(caller, batch, portfolio=PORTFOLIO):
+    return caller.send(M, "commitSnapshot", SNAPSHOT, portfolio, batch, X, 1)
 
 
-def test_a_snapshot_can_neither_invent_a_batch_nor_leave_one_out(admin, blocks):
-    first, second = blocks
-    assert snapshot(admin, X, second) == "NotLatestBatch"
-    assert snapshot(admin, FIRST, second) == "NotLatestBatch"
-    assert snapshot(admin, SECOND, first) == "NotLatestBatch"
-    assert snapshot(admin, SECOND, second, portfolio=X) == "NotLatestBatch"
-    assert snapshot(admin, SECOND, second + 100) == "OpenCutoff"
-    assert snapshot(admin, FIRST, first) is None
-    assert snapshot(admin, FIRST, first) == "DuplicateId"
+def test_a_snapshot_ends_at_a_batch_of_its_own_portfolio(admin):
+    assert snapshot(admin, X) == snapshot(admin, X, portfolio=X) == "UnknownBatch"
+    admin.send(R, "commitSchema", SCHEMA, X, 1)
+    assert snapshot(admin, SECOND, portfolio=X) == "UnknownBatch"
+    assert snapshot(admin, FIRST) is None
+    assert snapshot(admin, FIRST) == "DuplicateId"
 
 
 def test_a_run_or_an_export_needs_a_committed_snapshot(admin):
@@ -38,8 +32,8 @@ def test_a_run_or_an_export_needs_a_committed_snapshot(admin):
 
 
 @pytest.mark.parametrize("end", [("finishRun", MODEL, RUN, X, X), ("failRun", X, RUN)])
-def test_a_run_ends_once_after_it_started(admin, blocks, end):
-    snapshot(admin, SECOND, blocks[1])
+def test_a_run_ends_once_after_it_started(admin, end):
+    snapshot(admin, SECOND)
     assert admin.send(M, *end) == "RunNotOpen"
     assert admin.send(M, "startRun", RUN, SNAPSHOT, ACTOR) is None
     assert admin.send(M, *end) is None
@@ -49,9 +43,9 @@ def test_a_run_ends_once_after_it_started(admin, blocks, end):
     assert admin.send(M, "startRun", RUN, SNAPSHOT, ACTOR) == "DuplicateId"
 
 
-def test_only_the_modeller_who_started_a_run_ends_it(admin, stranger, blocks):
-    assert snapshot(stranger, SECOND, blocks[1]) == "AccessControlUnauthorizedAccount"
-    snapshot(admin, SECOND, blocks[1])
+def test_only_the_modeller_who_started_a_run_ends_it(admin, stranger):
+    assert snapshot(stranger, SECOND) == "AccessControlUnauthorizedAccount"
+    snapshot(admin, SECOND)
     admin.send(M, "startRun", RUN, SNAPSHOT, ACTOR)
     admin.send(M, "grantRole", Web3.keccak(text="MODELLER_ROLE"), stranger.address)
     assert stranger.send(M, "finishRun", MODEL, RUN, X, X) == "NotRunSender"

@@ -148,3 +148,23 @@ def test_an_erasure_that_waits_for_a_reader_holds_up_no_writer(home):
             assert not erasing.done()
         assert erasing.result().erased == 1
     assert not book.files_holding(home, b"L000000")
+
+
+def test_on_postgresql_an_erasure_outwaits_an_older_reader_and_holds_up_no_writer(open_home):
+    home = open_home(postgres=True)
+    register(home, loans(2))
+
+    def stored():
+        book.sql(home, "CHECKPOINT")
+        return book.sql(home, "SELECT pg_read_binary_file(pg_relation_filepath('records'))")[0][0]
+
+    assert b"L000000" in stored()
+    with ThreadPoolExecutor() as pool:
+        with home.database.reading():
+            erasing = pool.submit(erase, home, "L000000")
+            until(lambda: book.sql(home, "SELECT 1 FROM records WHERE erasure > 0"))
+            for number in range(2, 12):
+                register(home, loans(1, start=number))
+            assert not erasing.done()
+        assert erasing.result().erased == 1
+    assert (b"L000000" in stored(), b"L000001" in stored()) == (False, True)

@@ -1,5 +1,8 @@
 """An external chain: anvil."""
 
+from itertools import pairwise
+from types import SimpleNamespace
+
 import pytest
 import rlp
 from eth_account import Account
@@ -10,6 +13,8 @@ from scoretrail.ledger.audit.gathering import history_of
 from scoretrail.ledger.audit.verdict import audit
 from scoretrail.ledger.bundles.packing import pack
 from scoretrail.ledger.bundles.verifier import verify
+from scoretrail.ledger.chain import signing
+from scoretrail.ledger.chain.connection import Fees
 from scoretrail.ledger.chain.encodings import header_of
 from scoretrail.ledger.chain.node import Node, Refusal
 from scoretrail.ledger.decisions.anchoring import anchor
@@ -24,16 +29,12 @@ from scoretrail.pipeline.decisions.desk import Desk
 from scoretrail.pipeline.decisions.rescoring import Rescorer
 from support import book, service
 from support.book import counts, found, loans, register
-from support.parts import Anvil
+from support.parts import Anvil, impatient
 
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
     monkeypatch.setattr("scoretrail.ledger.audit.gathering._IDLE_SECONDS", 0)
-
-
-def impatient(home, **parts):
-    return Home(home.path, home.parts.model_copy(update={"wait_seconds": 0.01, **parts}))
 
 
 def test_the_whole_path_through_an_outage_and_a_key_rotation(open_home, tmp_path):
@@ -92,28 +93,6 @@ def test_unconfirmed_work_is_pending_is_not_trained_on_and_survives_a_reorganisa
     assert (result.verdict, result.checked["record"]) == ("verified", 5)
 
 
-@pytest.mark.parametrize("mined_again", [False, True])
-def test_a_reorganisation_of_blocks_that_passed_for_final_loses_nothing(
-    open_home, anvil, mined_again
-):
-    home = open_home(node=anvil)
-    register(home, loans(2))
-    before = anvil("evm_snapshot")
-    register(home, loans(5))
-    register(home, [loans(1)[0] | {"income": "1"}], amend=True)
-    signed = [each for [each] in book.sql(home, "SELECT signed FROM settled ORDER BY number")]
-    anvil("evm_revert", before)
-    anvil("anvil_mine", 3)
-    for transaction in signed[-2:] * mined_again:
-        anvil("eth_sendRawTransaction", f"0x{transaction.hex()}")
-    stale = audit(home)
-    assert stale.verdict == "failed"
-    assert "`scoretrail relay` mends" in stale.findings[0].message
-    assert counts(register(home, loans(6)[1:])) == (1, 4, 0, 0)
-    result = audit(home)
-    assert (result.verdict, result.checked["record"], result.checked["batch"]) == ("verified", 7, 3)
-
-
 def test_a_long_chain_is_searched_in_pages_that_the_node_allows(open_home, anvil, monkeypatch):
     home = open_home(node=anvil)
     for count in (1, 2, 3):
@@ -137,11 +116,39 @@ def test_a_long_chain_is_searched_in_pages_that_the_node_allows(open_home, anvil
     monkeypatch.setattr(Node, "_batch", counted)
     with Home(home.path, home.parts) as fresh:
         history = history_of(fresh)
-    assert spans == list(range(home.registry.first_block, history.head))
-    assert (len(history.of("batch")), len(headers) < 20) == (3, True)
+    assert spans == list(range(home.registry.first_block, history.head - 49))
+    assert (len(history.of("batch")), len(headers) < 70) == (3, True)
     headers.clear()
     assert audit(home).verdict == "verified"
     assert len(headers) > 450
+
+
+def test_a_backup_that_lacks_only_a_replacement_of_a_stuck_transaction_goes_on(
+    open_home, anvil, cli, tmp_path
+):
+    home = open_home(node=anvil)
+    register(home, loans(1))
+    anvil("evm_setAutomine", False)
+    with impatient(home) as first, pytest.raises(Unavailable, match="stay pending"):
+        register(first, loans(2))
+    cli(home, "backup", "--out", "saved.zip")
+    with impatient(home, replace_seconds=0.001) as later, pytest.raises(Unavailable):
+        later.relay.flush()
+    anvil("anvil_mine", 1)
+    anvil("evm_setAutomine", True)
+    restored = SimpleNamespace(path=tmp_path / "restored", parts=home.parts)
+    assert cli(restored, "restore", "saved.zip")["checked"]["record"] == 2
+    with Home(restored.path, home.parts) as again:
+        assert counts(register(again, loans(3))) == (1, 2, 0, 0)
+
+
+def test_a_fee_at_its_cap_is_not_raised_by_less_than_a_node_would_take(home):
+    key, going = bytes.fromhex(home.keys.signing_keys[0]), Fees(100, 10)
+    call = outbox.Call(1, "", "", "RecordRegistry", b"", 0, None, 0, 0, 0, (), True, False)
+    calls = [call := signing.sign(call, home.registry, key, going, 10**6) for _ in range(30)]
+    for earlier, later in pairwise({each.signed: each for each in calls}.values()):
+        assert (later.fee >= 1.1 * earlier.fee, later.tip >= 1.1 * earlier.tip) == (True, True)
+    assert 800 < call.fee <= 1000
 
 
 def test_a_stuck_transaction_is_replaced_and_lands_once(open_home, anvil):

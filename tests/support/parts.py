@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager, suppress
 import httpx
 import psycopg
 
+from scoretrail.ledger.home import Home
 from support.tools import foundry, postgres, until
 
 
@@ -22,6 +23,10 @@ def environment(home):
         for name, value in home.parts
         if value is not None
     }
+
+
+def impatient(home, **parts):
+    return Home(home.path, home.parts.model_copy(update={"wait_seconds": 0.01, **parts}))
 
 
 def free_port():

@@ -70,7 +70,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_jobs_state"), "jobs", ["state"], unique=False)
     op.create_table(
         "manifests",
-        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("portfolio_id", sa.Text(), nullable=False),
@@ -81,7 +81,6 @@ def upgrade() -> None:
         sa.Column("time", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("number"),
         sa.UniqueConstraint("id"),
-        sqlite_autoincrement=True,
     )
     op.create_index("ix_manifests_kind", "manifests", ["kind", "portfolio_id"], unique=False)
     op.create_index(op.f("ix_manifests_parent_id"), "manifests", ["parent_id"], unique=False)
