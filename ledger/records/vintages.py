@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import orjson
-from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.frozen import Frozen
@@ -74,18 +73,20 @@ class Vintages:
             ids, count = [id for _, id, _ in batches], self._known.get(portfolio.id)
             if not count or (count.state, count.batches) != (state, ids[: len(count.batches)]):
                 count = self._known[portfolio.id] = _Count(state)
-            stale = set()
-            for number, _, kind in batches[len(count.batches) :]:
-                stale |= {number} if kind == Batch.kind else versions.first_batches(db, number)
-            count.months |= {n: _tallies(db, n, portfolio.schema) for n in sorted(stale)}
+            new = batches[len(count.batches) :]
+            amendments = (number for number, _, kind in new if kind != Batch.kind)
+            amended = {first for each in amendments for first in versions.first_batches(db, each)}
+            for number in sorted(amended.union(n for n, _, kind in new if kind == Batch.kind)):
+                contents = versions.current_of_batch(db, number, amended=number in amended)
+                count.months[number] = _tallies(contents, portfolio.schema)
             count.batches = ids
             return _series(list(count.months.values()), bool(portfolio.schema.name("date")))
 
 
-def _tallies(db: Connection, batch: int, schema: Schema) -> Tallies:
+def _tallies(contents: dict[str, bytes], schema: Schema) -> Tallies:
     date = schema.name("date") or ""
     tallies: Tallies = defaultdict(Counter)
-    for uid, content in versions.current_of_batch(db, batch).items():
+    for uid, content in contents.items():
         try:
             values = dict(orjson.loads(content))
             tallies[values.get(date, "")[:7] or UNDATED][schema.is_bad(values)] += 1
