@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from scoretrail.contracts.artefact import NAMES
 from scoretrail.ledger.chain import signing
 from scoretrail.ledger.chain.connection import Chain, Receipt
-from scoretrail.ledger.errors import Finding, IntegrityFailure, Unavailable
+from scoretrail.ledger.errors import Conflict, Finding, IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.abi import describe_error
 from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.formats.membership import Rotation
@@ -99,14 +99,25 @@ class Relay:
             with self._database.lock("relay", wait=0.05) as held:
                 if held and not self._advance(offered):
                     time.sleep(min(0.5, 0.01 + (time.monotonic() - since) / 10))
-        advice = "The database and the chain disagree; `scoretrail audit` shows where."
         if refused := {id: refusals[id] for id in expected if id in refusals}:
-            raise IntegrityFailure(
-                [
-                    Finding.of("transaction-refused", id, f"The contract answered {why}. {advice}")
-                    for id, why in refused.items()
-                ]
+            raise self._failure(refused)
+
+    def _failure(self, refused: dict[str, str]) -> Exception:
+        member = self._registry.account != self._registry.admin
+        if member and all(why.startswith("StaleSchema") for why in refused.values()):
+            return Conflict(
+                "The contract refused records, because the portfolio's owner has revised its "
+                "schema. Ask for a new invitation, run `scoretrail chain attach`, and import again."
             )
+        advice = "The database and the chain disagree; `scoretrail audit` shows where."
+        if not self._registry.embedded:
+            advice += " If it verifies, another installation was first: try again."
+        return IntegrityFailure(
+            [
+                Finding.of("transaction-refused", id, f"The contract answered {why}. {advice}")
+                for id, why in refused.items()
+            ]
+        )
 
     def _advance(self, offered: dict[bytes, float]) -> bool:
         """Send what is not on chain, and settle what is final. Whether anything was settled."""

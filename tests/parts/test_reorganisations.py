@@ -6,7 +6,7 @@ import pytest
 
 from scoretrail.ledger.audit.verdict import audit
 from scoretrail.ledger.decisions.anchoring import anchor
-from scoretrail.ledger.errors import IntegrityFailure, Unavailable
+from scoretrail.ledger.errors import Conflict, Unavailable
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import erasure, portfolios
 from scoretrail.ledger.upkeep import consortium
@@ -132,7 +132,7 @@ def test_a_refused_batch_is_not_sent_again_when_it_would_succeed(pair, anvil):
     owner, member = pair
     before = anvil("evm_snapshot")
     revise(owner)
-    with pytest.raises(IntegrityFailure, match="StaleSchema"):
+    with pytest.raises(Conflict, match="revised its schema"):
         register(member, loans(3, start=2))
     undo(anvil, before)
     anchor(member)
@@ -143,7 +143,7 @@ def test_a_refused_batch_is_not_sent_again_when_it_would_succeed(pair, anvil):
 def test_a_backup_that_ends_with_a_refusal_takes_new_work(pair, cli, tmp_path):
     owner, member = pair
     revise(owner)
-    with pytest.raises(IntegrityFailure, match="StaleSchema"):
+    with pytest.raises(Conflict, match="revised its schema"):
         register(member, loans(3, start=2))
     cli(member, "backup", "--out", "saved.zip")
     cli(SimpleNamespace(path=tmp_path / "new", parts=member.parts), "restore", "saved.zip")
@@ -159,5 +159,5 @@ def test_duplicates_of_pending_records_are_not_acknowledged_if_those_are_refused
     anvil("anvil_mine", 9)
     with impatient(member, confirmations=9) as slow, pytest.raises(Unavailable, match="pending"):
         register(slow, loans(3, start=2))
-    with pytest.raises(IntegrityFailure, match="StaleSchema"):
+    with pytest.raises(Conflict, match="revised its schema"):
         register(member, loans(3, start=2))
