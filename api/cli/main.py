@@ -94,4 +94,6 @@ def _explain(error: Exception) -> tuple[int, dict[str, object]]:
 def main() -> None:
     # py-evm and the readers make millions of short-lived objects, and very few cycles.
     gc.set_threshold(100_000)
-    sys.exit(run(sys.argv[1:]))
+    code = run(sys.argv[1:])
+    gc.freeze()  # All is closed, and Python would spend half a second on collecting the rest.
+    sys.exit(code)

@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from operator import length_hint
 
 from scoretrail.ledger.formats.schema import Type
 from scoretrail.ledger.tapes.cells import MISSING, NO_QUANTITY, Cell, trim
@@ -14,6 +15,7 @@ from scoretrail.ledger.tapes.numbers import PERIODS, PLAIN, parse_number
 MAX_DISTINCT = 500
 _CHUNK_CELLS = 100_000
 _CHUNK_CHARACTERS = 1 << 24
+_WHOLE_LINES = re.compile(r"(?:(?:0|-?[1-9][0-9]{0,14})\n)*+")
 _BAND = re.compile(r"[<>≤≥]=? ?\d|\d ?\+|\d ?(-|to) ?\d|\d.* or (more|less)|(than|over|under) \d")
 
 
@@ -43,6 +45,11 @@ class Survey:
                 if len(self.sample) >= MAX_DISTINCT:
                     break
                 self.sample[_shortened(cell)] += 1
+        if _all_whole(counts):  # Most columns are, and need no look at each cell.
+            self.numbers += len(cells)
+            self.zeros += counts["0"]
+            self.large += len(cells) - sum(counts[str(small)] for small in range(-2, 3))
+            return
         for cell, count in counts.items():
             if isinstance(cell, str) and PLAIN.fullmatch(cell):
                 self._add_number(float(cell), count)
@@ -113,6 +120,12 @@ class Survey:
         return "boolean" if boolean and not self.dashes else "text"
 
 
+def _all_whole(cells: Collection[Cell]) -> bool:
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    lines = "\n".join(texts) + "\n"
+    return len(cells) == len(texts) == lines.count("\n") and bool(_WHOLE_LINES.fullmatch(lines))
+
+
 def _shortened(cell: Cell) -> Cell:
     return cell[:200] if isinstance(cell, str) else cell
 
@@ -124,7 +137,7 @@ def survey_columns(width: int, rows: Iterable[Sequence[Cell]]) -> list[Survey]:
         chunk, size = [], 0
         for cells in islice(remaining, _CHUNK_CELLS // width):
             chunk.append(cells)
-            size += sum([len(cell) for cell in cells if isinstance(cell, str)])
+            size += sum(map(length_hint, cells))
             if size > _CHUNK_CHARACTERS:
                 break
         if not chunk:

@@ -3,6 +3,7 @@
 import os
 import socket
 import sqlite3
+import statistics
 import subprocess
 import time
 from contextlib import closing, contextmanager
@@ -50,16 +51,19 @@ def bare(home, size, batches, clock):
 
 def importing(scratch, options):
     file = options.taiwan or tape(scratch / "t.csv", loans(30_000))
-    with Home(scratch / "single") as home:
-        single = bare(home, 1, 500, time.process_time)
-    cost = run(scratch / "home", "import", file, *FLAGS)
-    rate = cost.answer["registered"] / cost.cpu
-    say(f"one transaction a record, bare contract: {single:,.0f} records/s")
-    say(
-        f"import into a new home, whole process: {cost}; {rate:,.0f} records/s, "
-        f"{rate / single:.1f} times"
-    )
-    say(f"again, all duplicates: {run(scratch / 'home', 'import', file, *FLAGS)}")
+    ratios = []
+    for turn in range(5):  # In turns, since a shared machine's speed drifts.
+        with Home(scratch / f"single{turn}") as home:
+            single = bare(home, 1, 500, time.process_time)
+        cost = run(scratch / f"home{turn}", "import", file, *FLAGS)
+        rate = cost.answer["registered"] / cost.cpu
+        ratios.append(rate / single)
+        say(
+            f"one transaction a record {single:,.0f}/s; import into a new home {rate:,.0f}/s "
+            f"({cost}), {rate / single:.1f} times"
+        )
+    say(f"median: {statistics.median(ratios):.1f} times")
+    say(f"again, all duplicates: {run(scratch / 'home0', 'import', file, *FLAGS)}")
 
 
 @contextmanager
