@@ -1,6 +1,7 @@
 """Finding stored manifests. Each is hashed against its ID as it is read."""
 
 from functools import lru_cache
+from itertools import starmap
 from typing import cast
 
 from sqlalchemy import ColumnElement, Connection, Row, func, select
@@ -21,7 +22,8 @@ def stored(
 ) -> list[StoredManifest]:
     columns = [as_bytes(c) if c.name == "body" else c for c in manifests.c]
     query = select(*columns).where(*conditions).order_by(manifests.c.number)
-    return [StoredManifest(*row) for row in db.execute(query.limit(limit).offset(offset))]
+    with db.execute(query.limit(limit).offset(offset)) as result:  # Some pages read every row.
+        return list(starmap(StoredManifest, result.cursor.fetchall()))
 
 
 def find(
