@@ -203,7 +203,7 @@ class Relay:
         refusals = {
             call.number: self._refusal(call, address) or "a refusal that it would not repeat now"
             for call, receipt in final
-            if not receipt.succeeded
+            if not (receipt.succeeded or call.acknowledged)
         }
         with self._database.writing() as db:
             for call, (transaction, succeeded, block, block_hash, moment, _) in final:

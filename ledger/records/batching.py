@@ -24,9 +24,11 @@ _IN_MEMORY = 32 << 20
 class Batcher:
     """Full batches wait in a nameless file, so that other writers wait only for `store`."""
 
-    def __init__(self, home: Home, portfolio: Portfolio, reason: str | None = None) -> None:
+    def __init__(
+        self, home: Home, portfolio: Portfolio, size: int, reason: str | None = None
+    ) -> None:
         """With a reason, its batches amend records."""
-        self._portfolio, self._size, self._reason = portfolio, home.relay.batch_size(), reason
+        self._portfolio, self._size, self._reason = portfolio, size, reason
         self._rows: list[StoredRecord] = []
         self._senders: list[tuple[int, str]] = []
         self._manifests: list[Batch] = []

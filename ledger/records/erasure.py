@@ -48,7 +48,7 @@ def erase(home: Home, name: str, request: Request, by: str) -> Erased:
             portfolio = portfolios.get(db, name)
             uids = _uids(home, db, portfolio, request)
             # An applicant with no record yet gets an empty one, or the next tape would bring them.
-            with Batcher(home, portfolio) as batcher:
+            with Batcher(home, portfolio, size) as batcher:
                 for uid in set(uids) - versions.of_uids(db, uids).keys():
                     batcher.add(uid, 1, b"{}", by)
                 batcher.store(db)

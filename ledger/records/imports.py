@@ -84,7 +84,7 @@ def import_tape(
     with home.database.reading() as db:
         seen = portfolios.find(db, name)
     schema = _schema_for(seen, tape, terms)  # The slow part, done before other writers must wait.
-    elsewhere, own = _elsewhere(home), set[str]()
+    elsewhere, size = _elsewhere(home), home.relay.batch_size()
     with ExitStack() as stack:
         if not terms.dry_run:
             home.relay.check()
@@ -95,8 +95,8 @@ def import_tape(
                 schema = _schema_for(current, tape, terms)
             portfolio = portfolios.with_schema(home, name, current, schema, by)
             batchers = {
-                "registered": stack.enter_context(Batcher(home, portfolio)),
-                "amended": stack.enter_context(Batcher(home, portfolio, terms.reason)),
+                "registered": stack.enter_context(Batcher(home, portfolio, size)),
+                "amended": stack.enter_context(Batcher(home, portfolio, size, terms.reason)),
             }
             tally, rows = Tally(portfolio), Rows(tape, schema)
             intake = Intake(
@@ -124,14 +124,14 @@ def import_together(
 ) -> list[Summary | Exception]:
     """Register several requests' records in shared batches. Each is taken or refused as a whole."""
     results: list[Summary | Exception] = []
-    elsewhere, staged = _elsewhere(home), dict[str, StoredRecord]()
-    relied_on = set[str]()
+    elsewhere, size = _elsewhere(home), home.relay.batch_size()
+    staged, relied_on = dict[str, StoredRecord](), set[str]()
     home.relay.check()
     with (
         home.database.holding_records(),
         home.database.writing("import") as db,
         outbox.added(db) as own,
-        Batcher(home, portfolio := portfolios.get(db, name)) as batcher,
+        Batcher(home, portfolio := portfolios.get(db, name), size) as batcher,
     ):
         for tape, by, watcher in deliveries:
             tally = Tally(portfolio)
