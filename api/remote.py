@@ -3,11 +3,16 @@
 from typing import Self
 
 import httpx
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
+from rlp.exceptions import RLPException
 
 from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure, NotFound, Unavailable
+from scoretrail.ledger.formats.checkpoint import MAX_BYTES, Checkpoint
+from scoretrail.ledger.formats.documents import read_document
+from scoretrail.ledger.formats.ethereum import read_header
 
 MAX_RESPONSE = 1 << 30
+_HEADERS = TypeAdapter(list[str])
 
 
 class Remote:
@@ -27,6 +32,20 @@ class Remote:
 
     def __exit__(self, *_: object) -> None:
         self._client.close()
+
+    def checkpoint(self) -> Checkpoint:
+        made = read_document(Checkpoint, "checkpoint", self.call("/checkpoint"), MAX_BYTES)
+        made.require_signed()
+        return made
+
+    def headers(self, first: int, last: int) -> list[bytes]:
+        try:
+            listed = _HEADERS.validate_json(self.call(f"/chain/headers?first={first}&last={last}"))
+            headers = [bytes.fromhex(header) for header in listed]
+            list(map(read_header, headers))
+        except (ValueError, LookupError, TypeError, RLPException) as error:
+            raise Unavailable(f"The server gave no headers: {str(error)[:200]}") from None
+        return headers
 
     def call(self, path: str, body: BaseModel | None = None) -> bytes:
         """The answer to a GET, or with a body to a POST."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from platformdirs import user_data_path
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from scoretrail.ledger.parts import Parts
@@ -16,3 +16,4 @@ class Settings(BaseSettings, Parts):
     max_json_bytes: PositiveInt = 64 << 20
     max_upload_bytes: PositiveInt = 4 << 30
     max_requests_per_second: PositiveInt = 2000
+    max_queue_seconds: PositiveFloat = 30

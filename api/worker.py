@@ -4,6 +4,7 @@ import logging
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -11,7 +12,9 @@ from pathlib import Path
 
 from scoretrail.api.logs import start_logging
 from scoretrail.api.settings import Settings
+from scoretrail.ledger.decisions import confirmations
 from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.decisions.roster import roster
 from scoretrail.ledger.errors import ScoretrailError, Unavailable
 from scoretrail.ledger.home import Home
 from scoretrail.pipeline.ledgered import jobs, training
@@ -19,6 +22,7 @@ from scoretrail.pipeline.ledgered.jobs import Lease
 
 _POLL_SECONDS = 0.3
 _ANCHOR_SECONDS = 1.0
+_UPKEEP_SECONDS = 5.0
 _log = logging.getLogger("scoretrail")
 
 
@@ -26,7 +30,10 @@ _log = logging.getLogger("scoretrail")
 def background(home: Home, *, with_jobs: bool) -> Iterator[None]:
     """While the block runs, anchor decisions and, `with_jobs`, run those one at a time."""
     stop = threading.Event()
-    duties = [(partial(anchor, home), _ANCHOR_SECONDS)]
+    duties: list[tuple[Callable[[], None], float]] = [
+        (partial(anchor, home, _until(stop)), _ANCHOR_SECONDS),
+        (partial(_look_after, home, {}), _UPKEEP_SECONDS),
+    ]
     if with_jobs:
         duties.append((partial(_next_job, home, stop), _POLL_SECONDS))
     threads = [threading.Thread(target=_repeat, args=(*duty, stop)) for duty in duties]
@@ -39,16 +46,41 @@ def background(home: Home, *, with_jobs: bool) -> Iterator[None]:
         for thread in threads:
             thread.join()
         with suppress(Unavailable):  # The next start takes it up.
-            anchor(home)
+            anchor(home, patience=_UPKEEP_SECONDS)
 
 
 def _repeat(duty: Callable[[], None], pause: float, stop: threading.Event) -> None:
     while not stop.wait(pause):
         try:
             duty()
+        except _Stopped:
+            return
         except Exception:
             _log.exception("Background work failed, and will be tried again.")
             stop.wait(5)
+
+
+class _Stopped(Exception):
+    """The process is to end, and must not wait for a chain that confirms nothing."""
+
+
+def _until(stop: threading.Event) -> Callable[[int], None]:
+    def check(_: int) -> None:
+        if stop.is_set():
+            raise _Stopped
+
+    return check
+
+
+def _look_after(home: Home, warned: dict[tuple[str, str], float]) -> None:
+    """Finish an interrupted erasure, log each warning once a day, and note what is confirmed."""
+    home.database.finish_scrubbing()
+    for id, live in roster(home).items():
+        if live.warnings and time.monotonic() >= warned.get((id, live.state), 0):
+            warned[id, live.state] = time.monotonic() + 86_400
+            _log.warning(" ".join(live.warnings), extra={"fields": {"portfolio_id": id}})
+    with suppress(Unavailable):  # Anchoring logs an outage already.
+        confirmations.refresh(home)
 
 
 def _next_job(home: Home, stop: threading.Event) -> None:

@@ -5,6 +5,7 @@ imported, only when something needs it.
 """
 
 import hmac
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", bound=BaseModel)
 KEYS, REGISTRY, CHAIN, STORE = "keys.json", "registry.json", "chain.sqlite", "store.sqlite"
-_ON_POSTGRES = "store.postgresql"
+ON_POSTGRES, RESTORING = "store.postgresql", "restoring"
 
 
 class Home:
@@ -46,13 +47,19 @@ class Home:
         self._chain: Chain | None = None
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if (self.path / RESTORING).exists():
+                raise Unavailable(f"A restore into {self.path} has not finished. Run it again.")
             with self.setting_up():
-                if not any((self.path / name).exists() for name in (KEYS, STORE, _ON_POSTGRES)):
+                if not any((self.path / name).exists() for name in (KEYS, STORE, ON_POSTGRES)):
                     Keys.generate().save(self.path / KEYS)
                 self.database = self._open_database()
             self.artefacts = Artefacts(self.path / "artefacts")
         except OSError as error:
             raise Unavailable(f"{self.path} cannot be used as a home: {error.strerror}.") from error
+        try:
+            self.database.finish_scrubbing()
+        except Unavailable as outage:
+            logging.getLogger("scoretrail").warning("An erasure is unfinished. %s", outage)
 
     def __enter__(self) -> Self:
         return self
@@ -138,13 +145,13 @@ class Home:
 
     def _open_database(self) -> Database:
         url = self.parts.database_url
-        if (self.path / (STORE if url else _ON_POSTGRES)).exists():
+        if (self.path / (STORE if url else ON_POSTGRES)).exists():
             uses, do = ("SQLite", "Unset") if url else ("PostgreSQL", "Set")
             raise Unavailable(f"The home's data is in {uses}. {do} SCORETRAIL_DATABASE_URL.")
         if url is None:
             return Database(Sqlite(self._private(STORE)), self._voucher)
         database = Database(Postgres(url.get_secret_value()), self._voucher)
-        self._private(_ON_POSTGRES)
+        self._private(ON_POSTGRES)
         return database
 
     @cached_property

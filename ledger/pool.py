@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Generic, TypeVar
 
+from scoretrail.ledger.errors import Unavailable
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -13,26 +15,44 @@ MAX_RECORDS = 100
 
 
 class Pool(Generic[T, R]):
-    def __init__(self) -> None:
+    def __init__(self, patience: float = threading.TIMEOUT_MAX) -> None:
+        self._patience = patience
         self._guard, self._turn = threading.Lock(), threading.Lock()
         self._queue: list[tuple[T, Future[R]]] = []
 
     def ask(self, request: T, serve: Callable[[list[T]], Sequence[R | Exception]]) -> R:
-        """Whoever finds the pool free serves all who have queued meanwhile."""
+        """Whoever finds the pool free serves all who have queued meanwhile.
+
+        A request that nobody has taken up within the pool's patience is withdrawn.
+        """
         own: Future[R] = Future()
         with self._guard:
             self._queue.append((request, own))
-        with self._turn:
-            if not own.done():
-                with self._guard:
-                    queue, self._queue = self._queue, []
-                try:
-                    results = serve([each for each, _ in queue])
-                except Exception as error:
-                    results = [error] * len(queue)
-                for (_, answer), result in zip(queue, results, strict=True):
-                    if isinstance(result, Exception):
-                        answer.set_exception(result)
-                    else:
-                        answer.set_result(result)
+        if self._turn.acquire(timeout=self._patience):
+            try:
+                if not own.done():
+                    self._serve(serve)
+            finally:
+                self._turn.release()
+        else:
+            with self._guard:
+                if waiting := [each for each in self._queue if each[1] is own]:
+                    self._queue = [each for each in self._queue if each[1] is not own]
+            if waiting:
+                raise Unavailable(
+                    "Earlier requests are still waiting. Nothing was stored: try again."
+                )
         return own.result()
+
+    def _serve(self, serve: Callable[[list[T]], Sequence[R | Exception]]) -> None:
+        with self._guard:
+            queue, self._queue = self._queue, []
+        try:
+            results = serve([each for each, _ in queue])
+        except Exception as error:
+            results = [error] * len(queue)
+        for (_, answer), result in zip(queue, results, strict=True):
+            if isinstance(result, Exception):
+                answer.set_exception(result)
+            else:
+                answer.set_result(result)

@@ -1,6 +1,8 @@
+import datetime
 import itertools
 import json
 import shutil
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -119,6 +121,18 @@ def live(live_template, trained_template, tmp_path):
     """The trained home, with its model approved and 40 decisions on chain."""
     with Home(shutil.copytree(live_template, tmp_path / "live")) as home:
         yield Trained(home, trained_template.model_id, trained_template.loans)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Sets this process's clock off from the true time, as `clock(days=1)`."""
+    true = time.time
+
+    def set_off(**offset):
+        seconds = datetime.timedelta(**offset).total_seconds()
+        monkeypatch.setattr(time, "time", lambda: true() + seconds)
+
+    return set_off
 
 
 @pytest.fixture

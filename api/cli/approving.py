@@ -11,7 +11,7 @@ from scoretrail.api.cli.session import Session, command, group
 if TYPE_CHECKING:
     from scoretrail.api.cli.screen import Screen
     from scoretrail.ledger.decisions.proposal import Proposal
-    from scoretrail.ledger.decisions.reviews import Live, ReviewView
+    from scoretrail.ledger.decisions.roster import Live, ReviewView
 
 app = group()
 KeyFile = Annotated[Path, o.option("FILE", "The validator's own key.")]
@@ -88,13 +88,14 @@ def _review(
         )
 
     from scoretrail.api.remote import Remote
+    from scoretrail.ledger.decisions.roster import ReviewView
 
     with Remote(url, token) as server:
         path = f"/models/{prefix(model)}"
         draft = Draft.model_validate_json(server.call(f"{path}/review-drafts", proposal))
         read = read or sha256(server.call(f"{path}/report")).hexdigest()
         signed = draft.signed(model, proposal, read, key)
-        return reviews.ReviewView.model_validate_json(server.call(f"{path}/reviews", signed))
+        return ReviewView.model_validate_json(server.call(f"{path}/reviews", signed))
 
 
 @command(app, "retire")
@@ -124,7 +125,7 @@ def rollback(
 def live(
     session: Session,
     portfolio: o.Portfolio,
-    at: Annotated[str | None, o.option("TIME", "A past moment (UTC), or the end of a day.")] = None,
+    at: Annotated[str | None, o.option("TIME", "A past moment (UTC), a day, or block:N.")] = None,
 ) -> None:
     """Show which model is live, or was, from the chain."""
     from scoretrail.ledger.decisions import reviews
@@ -152,10 +153,14 @@ def show_review(screen: "Screen", review: "ReviewView") -> None:
 def _show_live(screen: "Screen", live: "Live") -> None:
     from scoretrail.api.cli.screen import place, short
 
-    state = "Live" if live.model_id else "Expired" if live.approval else "No live model"
+    state = "No live model" if live.state == "none" else live.state.capitalize()
     screen.say(f"{state} in {live.portfolio} at {live.at:%Y-%m-%d %H:%M:%S}Z", "bold")
     if live.approval:
         show_review(screen, live.approval)
+    for warning in live.warnings:
+        screen.say(f"Warning: {warning}", "bold yellow")
+    if any(step.anchor is None for step in live.history):
+        screen.say("A change is in force but not yet on chain. Run `scoretrail relay` later.")
     screen.say()
     screen.table(
         ["On chain", "Change", "Model", "By", "Note"],

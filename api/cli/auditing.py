@@ -89,9 +89,14 @@ def audit(
 
 
 def read_checkpoint(session: Session, path: Path) -> "Checkpoint":
+    from scoretrail.ledger.errors import BadInput
     from scoretrail.ledger.formats.checkpoint import MAX_BYTES, Checkpoint
 
-    return Checkpoint.read(session.read(path, MAX_BYTES))
+    data = session.read(path, MAX_BYTES)
+    try:
+        return Checkpoint.read(data)
+    except BadInput as refusal:
+        raise BadInput(f"{path}: {refusal}") from None
 
 
 @command(app, "lineage")
@@ -135,8 +140,13 @@ def show_audit(screen: "Screen", audit: "Audit") -> None:
             f"The chain extends the checkpoint at block {newer.checkpoint.block} by "
             f"{newer.blocks:,} blocks."
         )
-    for limit in audit.limits:
-        screen.say(limit, "yellow")
+    _show_limits(screen, audit.limits)
+
+
+def _show_limits(screen: "Screen", limits: Sequence[str]) -> None:
+    screen.say("Limits of this verdict:", "bold")
+    for limit in limits:
+        screen.say(f"- {limit}", "yellow")
 
 
 def show_lineage(screen: "Screen", lineage: "Lineage") -> None:
@@ -162,10 +172,10 @@ def _blocks(nodes: Sequence["Node"]) -> str:
 def _show_reproduction(screen: "Screen", result: "Reproduction") -> None:
     show_findings(screen, result.findings, len(result.findings))
     screen.say(f"{result.outcome.upper()}: model {result.model_id}", _STYLES[result.verdict])
-    screen.say(
-        f"Over {result.rows:,} records, PDs differ by at most {result.largest_difference:.2g}."
-    )
+    if (difference := result.largest_difference) is not None:
+        screen.say(f"Over {result.rows:,} records, PDs differ by at most {difference:.2g}.")
     screen.table(
         ["Library", "Committed", "Installed"],
         [(name, *versions) for name, versions in result.libraries.items()],
     )
+    _show_limits(screen, result.limits)

@@ -40,6 +40,9 @@ def decide(
         raise typer.BadParameter("Give a FILE with --out, or one applicant with --value.")
     if any("=" not in pair for pair in value or ()):
         raise typer.BadParameter("Write --value as COLUMN=VALUE.")
+    applicant = dict(pair.split("=", 1) for pair in value or ())
+    if len(applicant) < len(value or ()):
+        raise typer.BadParameter("--value gives the same column twice.")
 
     from scoretrail.ledger.tapes.tape import tape_of
     from scoretrail.pipeline.decisions.desk import Desk
@@ -47,8 +50,9 @@ def decide(
 
     desk, reading = Desk(session.home), o.reading_of(date_order, decimal, encoding, sheet, rename)
     predictor = desk.underwriter(portfolio, retry=idempotency_key is not None).predictor
+    session.warn_of_service(portfolio)
     if file is None or out is None:
-        tape = tape_of([dict(pair.split("=", 1) for pair in value or ())], reading)
+        tape = tape_of([applicant], reading)
         [(_, made)] = desk.decide(portfolio, tape, session.user, idempotency_key)
         _anchor(session)
         session.answer(made, show_decision)
@@ -124,7 +128,7 @@ def _anchor(session: Session) -> None:
     from scoretrail.ledger.errors import Unavailable
 
     try:
-        anchor(session.home)
+        anchor(session.home, patience=30)
     except Unavailable as outage:
         typer.echo(
             f"Stored, but not yet on chain: {outage} Run `scoretrail relay` later.", err=True

@@ -1,6 +1,7 @@
 """Evidence that an auditor takes away: `checkpoint`, `bundle` and `verify`."""
 
-from contextlib import suppress
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,20 +21,22 @@ app = group()
 
 @command(app, "checkpoint")
 def checkpoint(session: Session, out: Out, url: o.Url = None, token: o.Token = None) -> None:
-    """Write a signed checkpoint of the chain's head."""
-    from scoretrail.ledger.formats.checkpoint import Checkpoint
-
+    """Write a signed checkpoint of the chain's head. It must extend one that is already at FILE."""
     if url:
         from scoretrail.api.remote import Remote
 
-        made = Checkpoint.read(session.enter_context(Remote(url, token)).call("/checkpoint"))
+        server = session.enter_context(Remote(url, token))
+        made, headers = server.checkpoint(), server.headers
     else:
         from scoretrail.ledger.audit import checkpoints
 
-        made = checkpoints.checkpoint(session.ledger)
-    _keep_earlier(out, made)
-    with session.create_text(out) as file:
-        print(made.model_dump_json(indent=1), file=file)
+        made, headers = (
+            checkpoints.checkpoint(session.ledger),
+            partial(checkpoints.headers, session.ledger),
+        )
+    if (earlier := _earlier(session, out)) and earlier != made:
+        _keep_earlier(session, out, earlier, made, headers)
+    _write(session, out, made)
     session.answer(
         {**dict(made.head), "signer": f"0x{made.signer}", "file": out},
         lambda screen, _: screen.say(
@@ -86,27 +89,61 @@ def bundle(
 def verify(
     session: Session,
     bundle: Annotated[Path, typer.Argument(metavar="BUNDLE")],
-    checkpoint: Annotated[Path, o.option("FILE", "Your own checkpoint.")],
+    checkpoint: Annotated[list[Path], o.option("FILE", "Your own checkpoint. Repeatable.")],
 ) -> None:
     """Check a bundle offline, against your checkpoint."""
     from scoretrail.ledger.bundles.verifier import verify
     from scoretrail.ledger.formats.bundle import MAX_BYTES, Bundle
 
-    trusted = read_checkpoint(session, checkpoint)
-    session.answer(verify(Bundle.read(session.read(bundle, MAX_BYTES)), trusted), _show_proved)
+    trusted = [read_checkpoint(session, path) for path in checkpoint]
+    session.answer(verify(Bundle.read(session.read(bundle, MAX_BYTES)), *trusted), _show_proved)
 
 
-def _keep_earlier(path: Path, new: "Checkpoint") -> None:
-    """An older checkpoint may be the only proof of a rewrite, so it is moved aside and not lost."""
+def _earlier(session: Session, path: Path) -> "Checkpoint | None":
+    from scoretrail.ledger.errors import BadInput
+
+    session.require_writable(path)
+    if not path.exists() or not path.stat().st_size:
+        return None
+    try:
+        with Session(None, as_json=False) as reader:  # The output may replace this input.
+            return read_checkpoint(reader, path)
+    except BadInput as refusal:
+        raise BadInput(
+            f"{refusal} It was not replaced: move it away, or use another name."
+        ) from None
+
+
+def _keep_earlier(
+    session: Session,
+    path: Path,
+    earlier: "Checkpoint",
+    made: "Checkpoint",
+    headers: Callable[[int, int], list[bytes]],
+) -> None:
+    """Either may be the only proof of a rewrite, so both are kept, whatever they say."""
     from scoretrail.ledger.errors import ScoretrailError
-    from scoretrail.ledger.formats.checkpoint import MAX_BYTES, Checkpoint
 
-    with suppress(ScoretrailError):
-        if path.is_file() and path.stat().st_size <= MAX_BYTES:
-            old = Checkpoint.read(path.read_bytes())
-            if old != new:
-                kept = path.with_stem(f"{path.stem}.block-{old.head.block}-{old.head.hash[:8]}")
-                typer.echo(f"The earlier checkpoint is now {path.replace(kept)}.", err=True)
+    def beside(each: "Checkpoint") -> Path:
+        kept = path.with_stem(f"{path.stem}.block-{each.head.block}-{each.head.hash[:8]}")
+        _write(session, kept, each)
+        return kept
+
+    try:
+        earlier.require_extended(made, headers)
+    except ScoretrailError:
+        typer.echo(
+            f"The new checkpoint is not shown to extend {path}, which is unchanged. "
+            f"The new one is {beside(made)}. Keep both.",
+            err=True,
+        )
+        raise
+    typer.echo(f"The chain extends the earlier checkpoint, now {beside(earlier)}.", err=True)
+
+
+def _write(session: Session, path: Path, checkpoint: "Checkpoint") -> None:
+    with session.create_text(path) as file:
+        print(checkpoint.model_dump_json(indent=1), file=file)
 
 
 def _show_proved(screen: "Screen", result: "Audit") -> None:

@@ -84,6 +84,8 @@ def import_(
     with session.screen.bar() as bar:
         watcher = ImportWatcher(session, bar, tape.headers, rejects)
         summary = imports.import_tape(session.home, portfolio, tape, terms, session.user, watcher)
+    if summary.schema_changed and not dry_run:
+        session.warn_of_service(portfolio)
 
     def show(screen: "Screen", _: object) -> None:
         show_summary(screen, summary)

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
@@ -94,6 +95,8 @@ def _explain(error: Exception) -> tuple[int, dict[str, object]]:
 def main() -> None:
     # py-evm and the readers make millions of short-lived objects, and very few cycles.
     gc.set_threshold(100_000)
+    # Python would die on the spot. This way, unfinished files are removed and runs are ended.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     code = run(sys.argv[1:])
     gc.freeze()  # All is closed, and Python would spend half a second on collecting the rest.
     sys.exit(code)

@@ -10,6 +10,7 @@ from scoretrail.api.cli.session import Session, command, group
 
 if TYPE_CHECKING:
     from scoretrail.api.cli.screen import Screen
+    from scoretrail.api.users import User
 
 app, _users = group(), group("Add, list and revoke users of the HTTP API.")
 app.add_typer(_users, name="users")
@@ -90,6 +91,9 @@ def add(
     address: Annotated[
         str | None, o.option("0x...", "The address of a key that they keep.")
     ] = None,
+    portfolio: Annotated[
+        o.Texts, o.option("NAME", "Limit the token to this portfolio. Repeatable.")
+    ] = None,
 ) -> None:
     """Add a user, and print their token."""
     from scoretrail.api import users
@@ -105,7 +109,7 @@ def add(
         key, is_new = read_or_create_key(session, key_file)
         address = address_of(key)
     try:
-        user = users.add(session.home, name, role, address, session.user)
+        user = users.add(session.home, name, role, address, session.user, portfolio or ())
     except BadInput:
         if key_file and is_new:
             key_file.unlink()
@@ -113,7 +117,13 @@ def add(
 
     def show(screen: "Screen", _: object) -> None:
         screen.facts(
-            {"User": user.name, "Role": role, "Token": user.token, "Signs as": user.address}
+            {
+                "User": user.name,
+                "Role": role,
+                "Portfolios": ", ".join(user.portfolios or ()),
+                "Token": user.token,
+                "Signs as": user.address,
+            }
         )
         screen.say("The token is shown only now. Send it as `Authorization: Bearer TOKEN`.")
         if address and not user.address:
@@ -130,11 +140,17 @@ def list_(session: Session) -> None:
     found = users.listing(session.home)
     session.answer(
         {"users": found},
-        lambda screen, _: screen.table(
-            ["User", "Role", "Revoked"],
-            [(user.name, user.role, user.revoked) for user in found],
-            empty="There is no user yet. `scoretrail users add` makes one.",
+        lambda screen, _: show_users(
+            screen, found, "There is no user yet. `scoretrail users add` makes one."
         ),
+    )
+
+
+def show_users(screen: "Screen", users: "list[User]", empty: str) -> None:
+    screen.table(
+        ["User", "Role", "Portfolios", "Revoked"],
+        [(u.name, u.role, ", ".join(u.portfolios or ["all"]), u.revoked) for u in users],
+        empty=empty,
     )
 
 

@@ -6,6 +6,7 @@ Commands import what they need inside their bodies, so that `--help` answers at 
 import inspect
 import io
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, wraps
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, TextIO, TypeVar
 
 import typer
+from typer.core import TyperCommand
 
 if TYPE_CHECKING:
     from scoretrail.api.cli.screen import Screen
@@ -68,10 +70,10 @@ class Session(ExitStack):
     def user(self) -> str:
         import getpass
 
-        from scoretrail.api.users import LOCAL
+        from scoretrail.ledger.formats.encoding import LOCAL
 
         try:
-            return LOCAL + getpass.getuser()
+            return LOCAL + getpass.getuser().encode(errors="replace").decode()
         except (KeyError, OSError):  # A container's user may have no name.
             return LOCAL + "unnamed"
 
@@ -83,6 +85,14 @@ class Session(ExitStack):
             show(self.screen, result)
         if code := EXIT_CODES[getattr(result, "verdict", "verified")]:
             raise typer.Exit(code)
+
+    def warn_of_service(self, name: str) -> None:
+        """Say on standard error if the portfolio's model has stopped deciding, or soon will."""
+        from scoretrail.api.cli.screen import printable
+        from scoretrail.ledger.decisions.roster import warnings
+
+        for warning in warnings(self.home, name):
+            typer.echo(f"Warning: {printable(warning)}", err=True)
 
     def open(self, path: Path) -> BinaryIO:
         from scoretrail.ledger.errors import BadInput
@@ -104,11 +114,8 @@ class Session(ExitStack):
             raise TooLarge(f"{path} is past the limit of {limit:,} bytes.")
         return file.read(path.stat().st_size)
 
-    @contextmanager
-    def create(self, path: Path) -> Iterator[BinaryIO]:
-        """A file that replaces `path` only if the block completes."""
+    def require_writable(self, path: Path) -> None:
         from scoretrail.ledger.errors import BadInput
-        from scoretrail.ledger.store.files import replacing
 
         if path.exists() and not path.is_file():
             raise BadInput(f"{path} cannot be written: it is not a regular file.")
@@ -116,6 +123,14 @@ class Session(ExitStack):
             raise BadInput(f"{path} is also the input. Write to another file.")
         if _belongs_to_a_home(path.resolve()):
             raise BadInput(f"{path} is one of a home's own files. Write to another.")
+
+    @contextmanager
+    def create(self, path: Path) -> Iterator[BinaryIO]:
+        """A file that replaces `path` only if the block completes."""
+        from scoretrail.ledger.errors import BadInput
+        from scoretrail.ledger.store.files import replacing
+
+        self.require_writable(path)
         with ExitStack() as stack:
             try:
                 file = stack.enter_context(replacing(path.resolve()))
@@ -145,12 +160,31 @@ def plain(result: object) -> Any:
     return to_jsonable_python(result)
 
 
+class _Command(TyperCommand):
+    def parse_args(self, context: Any, args: list[str]) -> list[str]:
+        """Refuse an option whose last value would silently win."""
+        given, _, order = self.make_parser(context).parse_args(list(args))
+        for option in order:
+            if isinstance(given.get(option.name or ""), str) and order.count(option) > 1:
+                context.fail(f"{option.opts[0]} takes one value, but is given several.")
+        return super().parse_args(context, args)
+
+
+def _require_text(name: str, value: object) -> None:
+    """Python reads each byte that is not UTF-8 as a lone surrogate. A file's name may have any."""
+    for text in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(text, str) and re.search("[\ud800-\udfff]", text):
+            raise typer.BadParameter(f"The {name.replace('_', ' ')} {text!r} is not valid UTF-8.")
+
+
 def command(app: typer.Typer, name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Register a function whose first parameter is the session, and add the shared options."""
 
     def register(function: Callable[..., None]) -> Callable[..., None]:
         @wraps(function)
         def run(context: typer.Context, home: Path | None, as_json: bool, **given: Any) -> None:
+            for each in given.items():
+                _require_text(*each)
             before: Mapping[str, Any] = context.find_root().params
             with Session(home or before["home"], as_json or before["as_json"]) as session:
                 function(session, **given)
@@ -165,7 +199,7 @@ def command(app: typer.Typer, name: str) -> Callable[[Callable[..., None]], Call
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         del run.__wrapped__
-        app.command(name)(run)
+        app.command(name, cls=_Command)(run)
         return function
 
     return register

@@ -1,6 +1,5 @@
 """An operator's commands: `backup`, `restore`, and those on the `chain` and the signing key."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +9,7 @@ from scoretrail.api.cli.session import Out, Session, command, group
 
 if TYPE_CHECKING:
     from scoretrail.api.cli.screen import Screen
+    from scoretrail.api.restoration import Restored
     from scoretrail.ledger.upkeep.consortium import Status
 
 app, _chain = group(), group("Show, deploy or share the registry; rotate its key.")
@@ -29,18 +29,32 @@ def backup(session: Session, out: Out) -> None:
 
 @command(app, "restore")
 def restore(session: Session, file: File) -> None:
-    """Restore a backup into a new home, and audit it."""
-    from scoretrail.api.cli.auditing import show_audit
-    from scoretrail.ledger.audit.verdict import audit
-    from scoretrail.ledger.decisions.anchoring import anchor
-    from scoretrail.ledger.errors import IntegrityFailure
-    from scoretrail.ledger.upkeep import backups
+    """Restore a backup into a new home, say what that brings back, and audit it."""
+    from scoretrail.api.restoration import restore
 
-    backups.restore(session.open(file), session.settings.home, session.settings)
-    with suppress(IntegrityFailure):  # The audit lists what a backup that is too old lacks.
-        session.home.relay.check()
-        anchor(session.home)
-    session.answer(audit(session.home), show_audit)
+    result = restore(session.open(file), session.settings, session.user)
+    session.answer(result, _show_restored)
+
+
+def _show_restored(screen: "Screen", result: "Restored") -> None:
+    from scoretrail.api.cli.auditing import show_audit
+    from scoretrail.api.cli.service import show_users
+
+    screen.facts({"Backup of": result.backup_time, "Its last entry": result.last_entry_time})
+    screen.say("\nThese users' tokens and keys work again:" if result.users else "")
+    show_users(screen, list(result.users), "No user has a token.")
+    screen.say("\nThese models are live again:" if result.live_models else "")
+    screen.table(
+        ["Portfolio", "Model", "Approved by", "Until"],
+        [(m.portfolio, m.model_id, m.validator, m.expires) for m in result.live_models],
+        empty="No model is live.",
+    )
+    screen.say(
+        "\nWhatever was done after the backup is undone. Before you serve this home, revoke again "
+        "each user, retire again each model and erase again each record that has been since.\n",
+        "bold yellow",
+    )
+    show_audit(screen, result)
 
 
 @command(_chain, "status")

@@ -1,15 +1,17 @@
 """A lineage laid out from left to right or downwards, as coordinates for inline SVG."""
 
+import datetime
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
-from typing import get_args
 
 from scoretrail.api.console.pages import address
 from scoretrail.api.users import User
-from scoretrail.ledger.audit.trail import MANY, MAX_APART, State, Step, Trail
+from scoretrail.ledger.audit.states import State, Status, worst
+from scoretrail.ledger.audit.trail import MANY, MAX_APART, Step, Trail
 
-WIDTH, HEIGHT, _ACROSS, _DOWN, _MARGIN = 128, 84, 152, 108, 4
+WIDTH, HEIGHT, _ACROSS, _DOWN, _MARGIN = 128, 98, 152, 122, 4
 _DETAILS = {
     "schema": "version {version}",
     "snapshot": "{rows:,} records",
@@ -30,6 +32,7 @@ class Box:
     note: str
     href: str
     state: State
+    audited: datetime.datetime | None
     current: bool
     x: int = 0
     y: int = 0
@@ -101,10 +104,9 @@ def _box(trail: Trail, steps: list[Step], user: User) -> Box:
     first, portfolio = steps[0], f"/portfolios/{trail.portfolio_id}"
     decisions = first.kind.startswith("decision-")
     title, note = _TITLES.get(first.kind, first.kind.capitalize()), first.id[:10]
-    detail, href = (
-        _DETAILS.get(first.kind, "").format_map(first.facts),
-        address(user, first.kind, first.id),
-    )
+    detail, href = "", address(user, first.kind, first.id)
+    with suppress(KeyError):  # What a decision says is left out for some roles.
+        detail = _DETAILS.get(first.kind, "").format_map(first.facts)
     if "size" in first.facts:
         size = sum(int(str(step.facts["size"])) for step in steps)
         detail = f"{size:,} {'decision' if decisions else 'record'}{'s' * (size != 1)}"
@@ -117,8 +119,8 @@ def _box(trail: Trail, steps: list[Step], user: User) -> Box:
         )
     if decisions and user.may("read-decisions"):
         href = f"{portfolio}/decisions"
-    state = min((step.state for step in steps), key=get_args(State).index)
-    return Box(title, detail, note, href, state, first.id == trail.subject.id)
+    status = worst(Status(step.state, step.audited) for step in steps)
+    return Box(title, detail, note, href, *status, first.id == trail.subject.id)
 
 
 def _edge(source: Box, target: Box, *, down: bool) -> str:

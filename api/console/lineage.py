@@ -8,16 +8,17 @@ from scoretrail.api.console import graph
 from scoretrail.api.console.pages import page
 from scoretrail.api.console.routing import Paging, needs, router
 from scoretrail.api.http.routing import Caller, CurrentHome, paged
-from scoretrail.ledger.audit import memory
 from scoretrail.ledger.audit.trail import trail
 from scoretrail.ledger.records import batches
+from scoretrail.ledger.records.lineage import lineage as lineage_of
 
 routes = router()
 
 
 @routes.get("/lineage/{id}", **needs("browse"))
 def lineage(request: Request, home: CurrentHome, user: Caller, id: str, window: Paging) -> Response:
-    found, uids = trail(home, id, memory.recent(home) if user.may("examine") else ()), None
+    line = lineage_of(home, id, with_batches=False, with_outcomes=user.may("read-decisions"))
+    found, uids = trail(home, line, passes=user.may("examine")), None
     if found.subject.kind in ("batch", "amendment") and user.may("read-records"):
         uids = paged(window, partial(batches.uids, home, found.subject.id))
     drawn = {way: graph.draw(found, user, down=way == "down") for way in ("across", "down")}

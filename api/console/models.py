@@ -7,9 +7,10 @@ from fastapi import Query, Request, Response
 
 from scoretrail.api.console.pages import page
 from scoretrail.api.console.routing import Paging, needs, router
+from scoretrail.api.http import access
 from scoretrail.api.http import models as api
 from scoretrail.api.http.monitoring import monitoring, monitoring_report
-from scoretrail.api.http.routing import CurrentHome, paged
+from scoretrail.api.http.routing import Caller, CurrentHome, paged
 from scoretrail.ledger.decisions.roster import roster
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.home import Home
@@ -27,19 +28,24 @@ def about(home: Home, id: str) -> dict[str, Any]:
     return {"model": model, "portfolio": portfolio, "live": roster(home)[portfolio.portfolio_id]}
 
 
-@routes.get("/models", **needs("browse"))
-def list_models(request: Request, home: CurrentHome, window: Paging) -> Response:
-    models = paged(window, partial(catalogue.models, home, None))
-    live = {each.model_id for each in roster(home).values()}
-    return page(request, "models", models=models, window=window, live=live)
+@routes.get("/models", **needs("browse", narrows=True))
+def list_models(request: Request, home: CurrentHome, user: Caller, window: Paging) -> Response:
+    models = paged(window, partial(catalogue.models, home, None, among=user.portfolio_ids))
+    states = {each.approval.model_id: each.state for each in roster(home).values() if each.approval}
+    return page(request, "models", models=models, window=window, states=states)
 
 
-@routes.get("/comparison", **needs("browse"))
+@routes.get("/comparison", **needs("browse", narrows=True))
 def compare(
-    request: Request, home: CurrentHome, model: Annotated[tuple[str, ...], Query()] = ()
+    request: Request,
+    home: CurrentHome,
+    user: Caller,
+    model: Annotated[tuple[str, ...], Query()] = (),
 ) -> Response:
     if not 2 <= len(model) <= MAX_COMPARED:
         raise BadInput(f"Choose 2 to {MAX_COMPARED} models to compare.")
+    for id in model:
+        access.require_subject(home, user, id)
     return page(request, "comparison", models=[catalogue.model(home, id) for id in model])
 
 
@@ -61,12 +67,12 @@ def report(home: CurrentHome, id: str) -> Response:
 
 
 @routes.get("/models/{id}/monitoring", **needs("examine"))
-def monitor(request: Request, home: CurrentHome, id: str) -> Response:
+def monitor(request: Request, home: CurrentHome, user: Caller, id: str) -> Response:
     values = about(home, id)
-    figures = monitoring(home, values["portfolio"].portfolio_id, id)
+    figures = monitoring(home, user, values["portfolio"].portfolio_id, id)
     return page(request, "monitoring", figures=figures, **values)
 
 
 @routes.get("/models/{id}/monitoring.html", **needs("examine"))
-def monitor_fully(home: CurrentHome, id: str) -> Response:
-    return monitoring_report(home, catalogue.model(home, id).portfolio, id)
+def monitor_fully(home: CurrentHome, user: Caller, id: str) -> Response:
+    return monitoring_report(home, user, catalogue.model(home, id).portfolio, id)

@@ -5,10 +5,11 @@ from functools import partial
 
 from fastapi import Request, Response
 
+from scoretrail.api.console.auditing import past_audits
 from scoretrail.api.console.pages import address, page
 from scoretrail.api.console.routing import Fields, Paging, needs, redirect, router
+from scoretrail.api.http import access
 from scoretrail.api.http.routing import Caller, CurrentHome, paged
-from scoretrail.ledger.audit import memory
 from scoretrail.ledger.chain import explorer
 from scoretrail.ledger.decisions.roster import roster
 from scoretrail.ledger.errors import BadInput, Unavailable
@@ -19,24 +20,24 @@ from scoretrail.pipeline.ledgered import jobs
 routes = router()
 
 
-@routes.get("/", **needs("browse"))
+@routes.get("/", **needs("browse", narrows=True))
 def overview(request: Request, home: CurrentHome, user: Caller) -> Response:
-    head, audits = None, memory.recent(home) if user.may("examine") else []
+    head, own, (audits, failures) = None, user.portfolio_ids, past_audits(home, user)
     with suppress(Unavailable):
         head = explorer.head(home)
     return page(
         request,
         "overview",
-        portfolios=portfolios.listing(home),
-        roster=roster(home),
-        jobs=jobs.listing(home, "running") + jobs.listing(home, "queued"),
+        portfolios=portfolios.listing(home, among=own),
+        roster=roster(home, own),
+        jobs=jobs.listing(home, "running", among=own) + jobs.listing(home, "queued", among=own),
         head=head,
         audits=audits,
-        failures=memory.unresolved(audits),
+        failures=failures,
     )
 
 
-@routes.post("/search", **needs("browse"))
+@routes.post("/search", **needs("browse", narrows=True))
 def find(request: Request, home: CurrentHome, user: Caller, fields: Fields) -> Response:
     """By POST, because what is pasted may be a loan's key, which no log or history should hold."""
     text = str(fields.get("text", ""))[:1000]
@@ -46,18 +47,20 @@ def find(request: Request, home: CurrentHome, user: Caller, fields: Fields) -> R
     with suppress(BadInput):
         if (job := jobs.show(home, text)).run_id not in {hit.id for hit in hits}:
             hits.append(Hit("job", job.job_id, "ID"))
+    with home.database.reading() as db:
+        hits = [hit for hit in hits if hit.kind == "block" or access.sees(db, user, hit.id)]
     if len(hits) == 1:
         return redirect(address(user, hits[0].kind, hits[0].id))
     return page(request, "search", text=text, hits=hits)
 
 
-@routes.get("/chain", **needs("browse"))
+@routes.get("/chain", **needs("browse", narrows=True))
 def chain(request: Request, home: CurrentHome, window: Paging) -> Response:
     blocks = paged(window, partial(explorer.listing, home))
     return page(request, "chain", blocks=blocks, window=window, registry=home.registry)
 
 
-@routes.get("/chain/{number}", **needs("browse"))
+@routes.get("/chain/{number}", **needs("browse", narrows=True))
 def block(request: Request, home: CurrentHome, number: int) -> Response:
     span = range(home.registry.first_block, explorer.head(home).block + 1)
     return page(request, "block", block=explorer.show(home, number), span=span)

@@ -6,8 +6,9 @@ from fastapi import Request, Response
 
 from scoretrail.api.console.pages import page
 from scoretrail.api.console.routing import Fields, Paging, needs, parsed, router
+from scoretrail.api.http import access
 from scoretrail.api.http.imports import ImportForm
-from scoretrail.api.http.routing import Caller, CurrentHome, paged, require
+from scoretrail.api.http.routing import Caller, CurrentHome, paged
 from scoretrail.ledger.decisions.roster import roster
 from scoretrail.ledger.records import batches, imports, lineage, lookup, portfolios
 from scoretrail.pipeline.ledgered import catalogue
@@ -32,20 +33,25 @@ def portfolio(request: Request, home: CurrentHome, id: str, window: Paging) -> R
 def bad_rate(request: Request, user: Caller, id: str) -> Response:
     """For those who could count it themselves, from records that the API gives them."""
     if not user.may("read-records"):
-        require(user, "export")
+        access.require(user, "export")
     return page(request, "bad_rate", series=request.app.state.vintages.of(id))
 
 
-@routes.get("/imports", **needs("provide"))
-def upload_form(request: Request, home: CurrentHome, portfolio: str | None = None) -> Response:
+@routes.get("/imports", **needs("provide", "reads", narrows=True))
+def upload_form(
+    request: Request, home: CurrentHome, user: Caller, portfolio: str | None = None
+) -> Response:
+    if portfolio:
+        access.require_portfolio(home, user, portfolio)
     given = {"portfolio": portfolios.show(home, portfolio).name} if portfolio else {}
     return page(request, "upload", given=given, summary=None)
 
 
-@routes.post("/imports", **needs("provide"))
+@routes.post("/imports", **needs("provide", narrows=True))
 def upload(request: Request, home: CurrentHome, user: Caller, fields: Fields) -> Response:
     """The browser sends the file again to confirm, so the server keeps nothing of a preview."""
     form, name = parsed(ImportForm, fields), str(fields.get("portfolio", "")).strip()
+    access.require_portfolio(home, user, name)
     terms = form.terms().model_copy(update={"dry_run": "confirm" not in fields})
     tape = form.tape(imports.expected_columns(home, name, terms))
     summary = imports.import_tape(home, name, tape, terms, user.name)

@@ -10,14 +10,18 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 
 from scoretrail.api import sessions
 from scoretrail.api.console import pages
-from scoretrail.api.http.routing import Caller, Window, require
+from scoretrail.api.http.access import guard
+from scoretrail.api.http.queues import Queue
+from scoretrail.api.http.routing import Window
 from scoretrail.api.users import Permission
-from scoretrail.ledger.errors import BadInput, ScoretrailError, explained
+from scoretrail.ledger.audit import memory
+from scoretrail.ledger.errors import BadInput, IntegrityFailure, ScoretrailError, explained
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -43,6 +47,9 @@ class _Route(APIRoute):
                     await _check_form(request, request.cookies.get(cookie))
                 response = await handle(request)
             except (ScoretrailError, HTTPException, RequestValidationError, OSError) as error:
+                if isinstance(error, IntegrityFailure):
+                    home = request.app.state.home
+                    await run_in_threadpool(memory.remember_failures, home, error.findings)
                 response = pages.failure(request, error)
             finally:
                 await request.close()  # An upload lives no longer than its request.
@@ -64,11 +71,10 @@ def router() -> APIRouter:
     return APIRouter(route_class=_Route, include_in_schema=False)
 
 
-def needs(permission: Permission) -> dict[str, Any]:
-    async def check(user: Caller) -> None:
-        require(user, permission)
-
-    return {"dependencies": [Depends(check)]}
+def needs(
+    permission: Permission, queue: Queue | None = None, *, narrows: bool = False
+) -> dict[str, Any]:
+    return {"dependencies": [Depends(guard(permission, queue, narrows=narrows), scope="function")]}
 
 
 def redirect(path: str) -> Response:

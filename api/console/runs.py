@@ -7,6 +7,7 @@ from fastapi import Request, Response
 
 from scoretrail.api.console.pages import page
 from scoretrail.api.console.routing import Fields, Paging, needs, parsed, redirect, router
+from scoretrail.api.http import access
 from scoretrail.api.http.routing import Caller, CurrentHome, paged
 from scoretrail.ledger.errors import NotFound
 from scoretrail.ledger.records import portfolios
@@ -16,22 +17,22 @@ from scoretrail.pipeline.plan import RECIPES
 routes = router()
 
 
-@routes.get("/runs", **needs("browse"))
-def list_runs(request: Request, home: CurrentHome, window: Paging) -> Response:
+@routes.get("/runs", **needs("browse", narrows=True))
+def list_runs(request: Request, home: CurrentHome, user: Caller, window: Paging) -> Response:
     return page(
         request,
         "runs",
-        jobs=paged(window, partial(jobs.listing, home, None)),
+        jobs=paged(window, partial(jobs.listing, home, None, among=user.portfolio_ids)),
         window=window,
-        portfolios=portfolios.listing(home),
+        portfolios=portfolios.listing(home, among=user.portfolio_ids),
         recipes=RECIPES,
     )
 
 
-@routes.post("/runs", **needs("train"))
+@routes.post("/runs", **needs("train", narrows=True))
 def start_run(home: CurrentHome, user: Caller, fields: Fields) -> Response:
-    asked = parsed(job.Request, fields)
-    queued = jobs.submit(home, str(fields.get("portfolio", "")), asked, user.name)
+    access.require_portfolio(home, user, name := str(fields.get("portfolio", "")))
+    queued = jobs.submit(home, name, parsed(job.Request, fields), user.name)
     return redirect(f"/runs/{queued.job_id}")
 
 

@@ -24,6 +24,7 @@ from scoretrail.ledger.audit.verdict import audit
 from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.decisions.proposal import Proposal
+from scoretrail.ledger.decisions.roster import ReviewView
 from scoretrail.ledger.errors import IntegrityFailure, ScoretrailError
 from scoretrail.ledger.formats.service import Rules
 from scoretrail.ledger.formats.signatures import address_of
@@ -142,7 +143,7 @@ def _register(session: Session, home: Home, path: Path) -> Summary:
     return summary
 
 
-def _approve(session: Session, home: Home, model_id: str, key_file: Path) -> reviews.ReviewView:
+def _approve(session: Session, home: Home, model_id: str, key_file: Path) -> ReviewView:
     key = create_key(session, key_file)
     users.add(home, "validator", "validator", address_of(key), session.user)
     wording = {

@@ -4,6 +4,7 @@ Routes import the learners inside their bodies, so that a server starts without 
 """
 
 from collections import defaultdict
+from functools import partial
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -56,7 +57,11 @@ def create_app(home: Home, settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.home, app.state.telemetry = home, Telemetry(home)
-    app.state.desk, app.state.pools = Desk(home), defaultdict(Pool)
+    app.state.desk, app.state.pools = (
+        Desk(home),
+        defaultdict(partial(Pool, settings.max_queue_seconds)),
+    )
+    app.state.settings = settings
     app.add_middleware(Gate, home=home, settings=settings)
     app.add_middleware(Observer, telemetry=app.state.telemetry)
     problems.install(app)

@@ -8,6 +8,7 @@ from pydantic import Field
 from scoretrail.api.http.routing import Caller, CurrentHome, Id, PortfolioName, needs, router
 from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.decisions.proposal import Draft, Proposal, Signed
+from scoretrail.ledger.decisions.roster import Live, ReviewView
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.frozen import Frozen
@@ -24,7 +25,7 @@ class RollbackRequest(Note):
     """By default, the last that was live before."""
 
 
-@routes.post("/models/{id}/review-drafts", **needs("review"))
+@routes.post("/models/{id}/review-drafts", **needs("review", "reads"))
 def draft_review(home: CurrentHome, id: Id, body: Proposal) -> Draft:
     """The statement to sign for an approval or a rejection. Nothing is recorded."""
     from scoretrail.pipeline.decisions import drafts
@@ -33,15 +34,15 @@ def draft_review(home: CurrentHome, id: Id, body: Proposal) -> Draft:
 
 
 @routes.post("/models/{id}/reviews", status_code=201, **needs("review"))
-def submit_review(home: CurrentHome, user: Caller, id: Id, body: Signed) -> reviews.ReviewView:
+def submit_review(home: CurrentHome, user: Caller, id: Id, body: Signed) -> ReviewView:
     """Record a statement that the caller's own key signed. An approval makes the model live."""
     if not body.statement.model_id.startswith(ids.prefix(id)):
         raise BadInput("The statement is about another model than the path names.")
     return reviews.submit(home, body, user.name)
 
 
-@routes.post("/models/{id}/retirement", **needs("review"))
-def retire(home: CurrentHome, user: Caller, id: Id, body: Note = Note()) -> reviews.Live:
+@routes.post("/models/{id}/retirement", **needs("review", "withdrawals"))
+def retire(home: CurrentHome, user: Caller, id: Id, body: Note = Note()) -> Live:
     """Take a model's approval away."""
     return reviews.retire(home, id, body.note, user.name)
 
@@ -52,7 +53,7 @@ def roll_back(
     user: Caller,
     portfolio: PortfolioName,
     body: RollbackRequest = RollbackRequest(),
-) -> reviews.Live:
+) -> Live:
     """Make an earlier approved model live again."""
     return reviews.roll_back(home, portfolio, body.model, body.note, user.name)
 
@@ -61,7 +62,9 @@ def roll_back(
 def live_model(
     home: CurrentHome,
     portfolio: PortfolioName,
-    at: Annotated[str | None, Query(description="An ISO 8601 time, or a day for its end.")] = None,
-) -> reviews.Live:
+    at: Annotated[
+        str | None, Query(description="An ISO 8601 time, a day for its end, or block:NUMBER.")
+    ] = None,
+) -> Live:
     """Which model is live, or was at a past moment, from the chain's events."""
     return reviews.live(home, portfolio, at)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
+from scoretrail.api.http import access
 from scoretrail.api.http.routing import Caller, CurrentHome, Id, needs, router
 from scoretrail.ledger.audit import checkpoints, memory, verdict
 from scoretrail.ledger.audit.report import Audit
@@ -26,9 +27,9 @@ class AuditRequest(Frozen):
 
 
 @routes.get("/lineage/{id}", **needs("browse"))
-def show_lineage(home: CurrentHome, id: Id) -> lineage.Lineage:
+def show_lineage(home: CurrentHome, user: Caller, id: Id) -> lineage.Lineage:
     """What something was made from and what used it: for a record, its snapshots and models."""
-    return lineage.lineage(home, id)
+    return lineage.lineage(home, id, with_outcomes=user.may("read-decisions"))
 
 
 @routes.get("/audit", **needs("examine"))
@@ -43,24 +44,35 @@ def audit_subject(home: CurrentHome, user: Caller, id: Id) -> Audit:
     return audit_against(home, user, AuditRequest(subject=id))
 
 
-@routes.post("/audit", **needs("examine"))
+@routes.post("/audit", **needs("examine", narrows=True))
 def audit_against(home: CurrentHome, user: Caller, body: AuditRequest) -> Audit:
     """An audit against checkpoints, or a deep one."""
+    access.require_subject(home, user, body.subject)
     for checkpoint in body.checkpoints:
-        checkpoint.require_signed()
+        checkpoint.require_whole()
     result = verdict.audit(
         home, body.subject, Rescorer(), checkpoints=body.checkpoints, deep=body.deep
     )
     return memory.remember(home, result, user.name, body.subject).audit
 
 
-@routes.get("/checkpoint", **needs("browse"))
+@routes.get("/checkpoint", **needs("browse", "writes", narrows=True))
 def checkpoint(home: CurrentHome) -> Checkpoint:
     """A signed checkpoint of the chain's head. Keep it where the operator cannot reach."""
     return checkpoints.checkpoint(home)
 
 
-@routes.get("/bundles/{id}", response_model=Bundle, **needs("evidence"))
+@routes.get("/chain/headers", **needs("browse", narrows=True))
+def chain_headers(
+    home: CurrentHome,
+    first: Annotated[int, Query(ge=0, lt=2**53)],
+    last: Annotated[int, Query(ge=0, lt=2**53)],
+) -> list[str]:
+    """Up to a thousand headers as hexadecimal RLP. They show that a checkpoint extends another."""
+    return [header.hex() for header in checkpoints.headers(home, first, last)]
+
+
+@routes.get("/bundles/{id}", response_model=Bundle, **needs("evidence", "writes"))
 def bundle(
     home: CurrentHome,
     id: Id,
@@ -72,7 +84,7 @@ def bundle(
     return Response(packed.encode(), media_type="application/json")
 
 
-@routes.post("/models/{id}/reproductions", status_code=202, **needs("examine"))
+@routes.post("/models/{id}/reproductions", status_code=202, **needs("examine", "writes"))
 def reproduce(home: CurrentHome, user: Caller, id: Id, response: Response) -> Job:
     """Queue a job that trains the model again. It ends with a `reproduction`."""
     job = jobs.submit_reproduction(home, id, user.name)

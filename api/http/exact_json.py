@@ -1,15 +1,17 @@
-"""Request bodies as JSON that keeps every digit, and is refused past a depth."""
+"""Requests that can be read in one way only: JSON keeps every digit, and nothing is given twice."""
 
-import codecs
-import json
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from decimal import Decimal
-from typing import Any
+from typing import Any, get_origin
 
 from fastapi import HTTPException, Request, Response
+from fastapi.params import Form
 from fastapi.routing import APIRoute
-from pydantic_core import from_json
+from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import ImmutableMultiDict
+
+from scoretrail.ledger.formats import exact_json
 
 MAX_DEPTH = 32
 
@@ -21,14 +23,11 @@ def _exact(text: str) -> float | Decimal:
 def _parse(body: bytes) -> Any:
     too_deep = HTTPException(413, f"The JSON is past the limit of {MAX_DEPTH} levels.")
     try:
-        # py-evm raises the recursion limit so far that deep JSON would overflow the standard
-        # parser's stack. Pydantic's has a limit of its own, but rounds numbers.
-        from_json(body.removeprefix(codecs.BOM_UTF8))
-        value = json.loads(body, parse_float=_exact)
+        value = exact_json.loads(body.decode("utf-8-sig"), _exact)
+    except exact_json.TooDeep:
+        raise too_deep from None
     except (ValueError, ArithmeticError) as error:
-        if "recursion limit" in str(error):
-            raise too_deep from None
-        raise HTTPException(400, f"The body is not JSON: {error}") from None
+        raise HTTPException(400, f"The body cannot be read as JSON: {error}") from None
     level = [value]
     for _ in range(MAX_DEPTH + 1):
         nested = (
@@ -50,8 +49,25 @@ class _ExactRequest(Request):
 class ExactRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
+        body = self.body_field and self.body_field.field_info
+        form: Any = body.annotation if isinstance(body, Form) else BaseModel
+        types = {name: get_origin(field.annotation) for name, field in form.model_fields.items()}
+        single = [name for name in types if types[name] not in (list, tuple)]
 
-        async def exactly(request: Request) -> Response:
-            return await handle(_ExactRequest(request.scope, request.receive))
+        async def exactly(given: Request) -> Response:
+            request = _ExactRequest(given.scope, given.receive)
+            _refuse_repeats(request.query_params, request.query_params)
+            try:
+                if single:
+                    _refuse_repeats(await request.form(), single)
+                return await handle(request)
+            finally:
+                await request.close()
 
         return exactly
+
+
+def _refuse_repeats(fields: ImmutableMultiDict[str, Any], names: Iterable[str]) -> None:
+    for name in names:
+        if len(fields.getlist(name)) > 1:
+            raise HTTPException(400, f"{name[:80]!r} takes one value, but is given several.")

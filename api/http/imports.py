@@ -79,7 +79,9 @@ _ANSWERS: dict[str, Any] = {
     "response_model": Registered,
     "responses": {
         200: {"model": Registered, "description": "A dry run, or nothing to register"},
-        409: {"description": "A conflict; or all were duplicates, with the members of a 201"},
+        409: {
+            "description": "A conflict; or all were duplicates or erased, with the members of a 201"
+        },
     },
     **needs("provide"),
 }
@@ -129,10 +131,15 @@ class _AllDuplicates(Registered):
     detail: str = "Every record is already registered."
 
 
+class _Erased(_AllDuplicates):
+    type: str = "urn:scoretrail:erased"
+    detail: str = "Nothing was registered: each record has been erased, or is already registered."
+
+
 def _answer(summary: Summary, outcomes: _Outcomes) -> Response:
     fields = dict(summary) | {"records": outcomes.found}
-    if summary.duplicates == summary.received and not summary.dry_run:
-        body = _AllDuplicates(**fields).model_dump_json()
+    if summary.duplicates + summary.erased == summary.received and not summary.dry_run:
+        body = (_Erased if summary.erased else _AllDuplicates)(**fields).model_dump_json()
         return Response(body, 409, media_type=problems.MEDIA_TYPE)
     status = 201 if summary.registered + summary.amended and not summary.dry_run else 200
     return Response(Registered(**fields).model_dump_json(), status, media_type="application/json")

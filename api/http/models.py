@@ -6,8 +6,10 @@ from typing import Annotated
 from fastapi import Form
 from fastapi.responses import HTMLResponse, StreamingResponse
 
+from scoretrail.api.http import access
 from scoretrail.api.http.downloads import CSV, REPORT_HEADERS, csv_response
 from scoretrail.api.http.routing import (
+    Caller,
     CurrentHome,
     Id,
     Page,
@@ -39,11 +41,13 @@ class Predictions(Frozen):
     """In the order of the records."""
 
 
-@routes.get("/models", **needs("browse"))
+@routes.get("/models", **needs("browse", narrows=True))
 def list_models(
-    home: CurrentHome, window: Paging, portfolio: str | None = None
+    home: CurrentHome, user: Caller, window: Paging, portfolio: str | None = None
 ) -> Page[catalogue.ModelView]:
-    return paged(window, partial(catalogue.models, home, portfolio))
+    if portfolio:
+        access.require_portfolio(home, user, portfolio)
+    return paged(window, partial(catalogue.models, home, portfolio, among=user.portfolio_ids))
 
 
 @routes.get("/models/{id}", **needs("browse"))

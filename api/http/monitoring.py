@@ -2,6 +2,7 @@
 
 from fastapi.responses import HTMLResponse
 
+from scoretrail.api.http import access
 from scoretrail.api.http.downloads import REPORT_HEADERS
 from scoretrail.api.http.routing import Caller, CurrentHome, Id, PortfolioName, needs, router
 from scoretrail.ledger.records.period import Period
@@ -13,6 +14,7 @@ routes = router("Monitoring")
 @routes.get("/portfolios/{portfolio}/monitoring", **needs("examine"))
 def monitoring(
     home: CurrentHome,
+    user: Caller,
     portfolio: PortfolioName,
     model: str | None = None,
     since: str | None = None,
@@ -21,7 +23,10 @@ def monitoring(
     """Stability, rates, groups and performance of the live model's decisions, or of `model`'s."""
     from scoretrail.pipeline.monitoring import monitor
 
-    return monitor.monitor(home, portfolio, model, since, until)
+    if model:
+        access.require_subject(home, user, model)
+    fewest = 0 if user.may("read-decisions") else monitor.FEWEST
+    return monitor.monitor(home, portfolio, model, since, until, fewest=fewest)
 
 
 @routes.get(
@@ -29,15 +34,16 @@ def monitoring(
 )
 def monitoring_report(
     home: CurrentHome,
+    user: Caller,
     portfolio: PortfolioName,
     model: str | None = None,
     since: str | None = None,
     until: str | None = None,
 ) -> HTMLResponse:
     """The same, as a page."""
-    from scoretrail.pipeline.monitoring import monitor, page
+    from scoretrail.pipeline.monitoring import page
 
-    result = monitor.monitor(home, portfolio, model, since, until)
+    result = monitoring(home, user, portfolio, model, since, until)
     return HTMLResponse(page.render(result), headers=REPORT_HEADERS)
 
 

@@ -63,9 +63,9 @@ def create_portfolio(home: CurrentHome, user: Caller, body: NewPortfolio) -> Por
     return portfolios.create(home, body.name, schema, user.name)
 
 
-@routes.get("/portfolios", **needs("browse"))
-def list_portfolios(home: CurrentHome, window: Paging) -> Page[PortfolioView]:
-    return paged(window, partial(portfolios.listing, home))
+@routes.get("/portfolios", **needs("browse", narrows=True))
+def list_portfolios(home: CurrentHome, user: Caller, window: Paging) -> Page[PortfolioView]:
+    return paged(window, partial(portfolios.listing, home, among=user.portfolio_ids))
 
 
 @routes.get("/portfolios/{portfolio}", **needs("browse"))

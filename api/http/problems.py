@@ -70,7 +70,8 @@ def answer(_: Request, error: Exception) -> Response:
         more = {"problems": error.problems}
     elif isinstance(error, errors.IntegrityFailure):
         more = {"type": "urn:scoretrail:integrity-failure", "findings": error.findings}
-    return problem(*status_and_detail(error), getattr(error, "headers", None), **more)
+    retry = {"Retry-After": "5"} if isinstance(error, errors.Unavailable) else None
+    return problem(*status_and_detail(error), getattr(error, "headers", retry), **more)
 
 
 def install(app: FastAPI) -> None:

@@ -2,6 +2,7 @@
 
 from fastapi.responses import StreamingResponse
 
+from scoretrail.api.http import access
 from scoretrail.api.http.downloads import CSV, csv_response
 from scoretrail.api.http.routing import Caller, CurrentHome, Id, PortfolioName, needs, router
 from scoretrail.ledger.formats.frozen import Frozen
@@ -57,7 +58,9 @@ def erase_records(
     return erasure.erase(home, portfolio, body, user.name)
 
 
-@routes.get("/impact", **needs("browse"))
-def impact(home: CurrentHome, subject: str | None = None) -> usage.Impact:
+@routes.get("/impact", **needs("browse", narrows=True))
+def impact(home: CurrentHome, user: Caller, subject: str | None = None) -> usage.Impact:
     """What used a record since amended or erased. `subject` is a portfolio or a UID."""
-    return usage.impact(home, subject)
+    if subject:
+        access.require_subject(home, user, subject)
+    return usage.impact(home, subject, user.portfolio_ids)

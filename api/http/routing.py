@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, UploadFile
+from fastapi import APIRouter, Depends, Path, Query, Request, UploadFile
 from fastapi.security import HTTPBearer
 from pydantic import Field
 
 from scoretrail.api.http import problems
+from scoretrail.api.http.access import guard
 from scoretrail.api.http.exact_json import ExactRoute
+from scoretrail.api.http.queues import Queue
 from scoretrail.api.users import PERMISSIONS, Permission, User
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.home import Home
@@ -45,20 +47,18 @@ Records = Annotated[
 ]
 
 
-def require(user: User, permission: Permission) -> None:
-    if not user.may(permission):
-        roles = ", ".join((*PERMISSIONS[permission], "admin"))
-        raise HTTPException(403, f"A {user.role} may not do this. It takes one of: {roles}.")
-
-
-def needs(permission: Permission) -> dict[str, Any]:
-    """A route's arguments that check the caller's role, and say in OpenAPI which ones pass."""
-
-    async def check(user: Caller, _: Annotated[object, Depends(_BEARER)]) -> None:
-        require(user, permission)
-
-    roles = [*PERMISSIONS[permission], "admin"]
-    return {"dependencies": [Depends(check)], "openapi_extra": {"x-roles": roles}}
+def needs(
+    permission: Permission, queue: Queue | None = None, *, narrows: bool = False
+) -> dict[str, Any]:
+    """A route's arguments that check the caller, and say in OpenAPI which roles pass."""
+    checks = [
+        Depends(_BEARER),
+        Depends(guard(permission, queue, narrows=narrows), scope="function"),
+    ]
+    return {
+        "dependencies": checks,
+        "openapi_extra": {"x-roles": [*PERMISSIONS[permission], "admin"]},
+    }
 
 
 @dataclass(frozen=True)

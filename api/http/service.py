@@ -7,6 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from scoretrail.api.http import problems
 from scoretrail.api.http.routing import CurrentHome, needs, router
+from scoretrail.ledger.decisions.roster import roster
 from scoretrail.ledger.errors import IntegrityFailure, NotFound, Unavailable
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.upkeep import consortium
@@ -26,11 +27,21 @@ async def health() -> Health:
 
 @probes.get("/readyz")
 def readiness(home: CurrentHome) -> Health:
-    """The database and the chain answer, and are of the same moment. Needs no token."""
+    """The database and the chain work together, and each approved model can decide.
+
+    Needs no token.
+    """
     try:
         home.relay.check()
+        stopped = [
+            live.state for live in roster(home).values() if live.approval and not live.model_id
+        ]
     except (Unavailable, IntegrityFailure):
         raise Unavailable("Not ready. `scoretrail audit` says why.") from None
+    if home.relay.is_stuck():
+        raise Unavailable("Not ready: the node answers, but mines no transaction.")
+    if stopped:
+        raise Unavailable(f"Not ready: an approval is {stopped[0]}. `scoretrail live` says why.")
     return Health()
 
 
@@ -38,20 +49,20 @@ def readiness(home: CurrentHome) -> Health:
     "/metrics",
     response_class=Response,
     responses={200: {"content": {"text/plain": {}}}},
-    **needs("browse"),
+    **needs("browse", narrows=True),
 )
 def metrics(request: Request) -> Response:
     """Prometheus metrics of this process and its home."""
     return Response(request.app.state.telemetry.exposition(), media_type=CONTENT_TYPE_LATEST)
 
 
-@routes.get("/chain", **needs("browse"))
+@routes.get("/chain", **needs("browse", narrows=True))
 def chain(home: CurrentHome) -> consortium.Status:
     """The contracts' addresses, the head, and how many transactions are pending."""
     return consortium.status(home)
 
 
-@routes.post("/rpc", **needs("browse"))
+@routes.post("/rpc", **needs("browse", narrows=True))
 def rpc(
     home: CurrentHome, body: Annotated[Any, Body(examples=[{"id": 1, "method": "eth_blockNumber"}])]
 ) -> Any:

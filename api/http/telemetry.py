@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from scoretrail.ledger.decisions.anchoring import unbatched
+from scoretrail.ledger.decisions.roster import roster
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import outbox
 from scoretrail.pipeline.ledgered import jobs
@@ -25,12 +26,24 @@ class Telemetry:
         )
         self.seconds = Histogram("request_seconds", "Time to answer", ["route"], **common)
         self._waiting = Gauge("waiting", "Work that is stored and not yet done", ["kind"], **common)
+        self._expiry = Gauge(
+            "approval_seconds_left", "Until the live approval expires", ["portfolio_id"], **common
+        )
+        self._deciding = Gauge(
+            "model_deciding", "Whether the approved model can decide", ["portfolio_id"], **common
+        )
 
     def exposition(self) -> bytes:
         with self._home.database.reading() as db:
             self._waiting.labels("transactions").set(outbox.waiting(db, outbox.newest(db)))
             self._waiting.labels("decisions").set(sum(map(len, unbatched(db).values())))
         self._waiting.labels("jobs").set(len(jobs.listing(self._home, "queued")))
+        self._expiry.clear()
+        self._deciding.clear()
+        for id, live in roster(self._home).items():
+            if live.approval and live.approval.expires:
+                self._expiry.labels(id).set((live.approval.expires - live.at).total_seconds())
+                self._deciding.labels(id).set(live.state == "live")
         return generate_latest(self._registry)
 
 

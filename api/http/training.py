@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Body, Response
 
+from scoretrail.api.http import access
 from scoretrail.api.http.routing import (
     Caller,
     CurrentHome,
@@ -36,10 +37,12 @@ def start_job(
     return job
 
 
-@routes.get("/jobs", **needs("browse"))
-def list_jobs(home: CurrentHome, window: Paging, state: State | None = None) -> Page[Job]:
+@routes.get("/jobs", **needs("browse", narrows=True))
+def list_jobs(
+    home: CurrentHome, user: Caller, window: Paging, state: State | None = None
+) -> Page[Job]:
     """Newest first."""
-    return paged(window, partial(jobs.listing, home, state))
+    return paged(window, partial(jobs.listing, home, state, among=user.portfolio_ids))
 
 
 @routes.get("/jobs/{id}", **needs("browse"))
@@ -54,11 +57,13 @@ def cancel_job(home: CurrentHome, user: Caller, id: Id) -> Job:
     return jobs.cancel(home, id, user.name)
 
 
-@routes.get("/runs", **needs("browse"))
+@routes.get("/runs", **needs("browse", narrows=True))
 def list_runs(
-    home: CurrentHome, window: Paging, portfolio: str | None = None
+    home: CurrentHome, user: Caller, window: Paging, portfolio: str | None = None
 ) -> Page[catalogue.RunView]:
-    return paged(window, partial(catalogue.runs, home, portfolio))
+    if portfolio:
+        access.require_portfolio(home, user, portfolio)
+    return paged(window, partial(catalogue.runs, home, portfolio, among=user.portfolio_ids))
 
 
 @routes.get("/runs/{id}", **needs("browse"))

@@ -20,6 +20,7 @@ class Version(NamedTuple):
     leaf_hash: bytes
     content: bytes | None
     """The very bytes that were hashed; None once erased."""
+    salt: bytes | None
 
 
 class Book:
@@ -58,7 +59,12 @@ class Book:
 
         With `only`, the other records count just as far as the proof of that one needs them.
         """
+        with self._inspection.within(batch.id):
+            return self._verify(batch, only)
+
+    def _verify(self, batch: Event, only: bytes | None) -> list[Version] | None:
         inspection = self._inspection
+        inspection.covered.add(only.hex() if only else batch.id)
         entry = inspection.entry(batch.id, Batch)
         if entry is None:
             return None
@@ -87,7 +93,7 @@ class Book:
                 if not opens or erasure is not None or uid in erased:
                     self._explain(uid, row)
             versions.append(
-                Version(uid, number, merkle.leaf_hash(leaf(uid, number, committed)), content)
+                Version(uid, number, merkle.leaf_hash(leaf(uid, number, committed)), content, salt)
             )
         inspection.checked["record"] += (
             sum(v.uid == only for v in versions) if only else len(versions)

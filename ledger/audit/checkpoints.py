@@ -1,4 +1,4 @@
-"""Making a checkpoint."""
+"""Making a checkpoint, and the headers that link it to an earlier one."""
 
 from scoretrail.ledger.audit.gathering import history_of
 from scoretrail.ledger.decisions.anchoring import anchor
@@ -6,6 +6,8 @@ from scoretrail.ledger.formats.checkpoint import Checkpoint, Successor
 from scoretrail.ledger.formats.membership import Rotation
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import entries
+
+MAX_HEADERS = 1000
 
 
 def checkpoint(home: Home) -> Checkpoint:
@@ -17,3 +19,9 @@ def checkpoint(home: Home) -> Checkpoint:
         key = home.key_of(home.relay.address(db))
     successors = tuple(Successor(key=each.key, endorsement=each.endorsement) for each in rotations)
     return Checkpoint.make(home.registry, successors, history.tip, key)
+
+
+def headers(home: Home, first: int, last: int) -> list[bytes]:
+    """Up to MAX_HEADERS of them."""
+    last = min(last, first + MAX_HEADERS - 1, home.chain.head()[0])
+    return [block.header for block in home.chain.blocks(first, last, ())]

@@ -14,12 +14,14 @@ from typing import Any, Self
 from eth_hash.auto import keccak
 
 from scoretrail.contracts.artefact import NAMES, Name, artefact
-from scoretrail.ledger.errors import IntegrityFailure, Unavailable
+from scoretrail.ledger.audit.timing import BlockTimes
+from scoretrail.ledger.errors import Conflict, IntegrityFailure, Unavailable
 from scoretrail.ledger.formats import ethereum
 from scoretrail.ledger.formats.abi import decode_event
 from scoretrail.ledger.formats.blocks import RawBlock, Registry
 from scoretrail.ledger.formats.checkpoint import Head
 from scoretrail.ledger.formats.kinds import KINDS
+from scoretrail.ledger.formats.moments import now, spelled
 from scoretrail.ledger.formats.stored import Anchor
 
 Blocks = Callable[[int, int], Iterator[RawBlock]]
@@ -61,6 +63,7 @@ class History:
     deployed: frozenset[Name] = frozenset()
     keys: tuple[str, ...] = ()
     """Those that followed the account's first."""
+    times: BlockTimes = field(default_factory=BlockTimes)
 
     @property
     def head(self) -> int:
@@ -76,6 +79,27 @@ class History:
             for event in (self.foreign if foreign else self.events).values()
             if event.kind in kinds and arguments.items() <= event.arguments.items()
         ]
+
+    def block_at(self, moment: datetime.datetime | int) -> int:
+        """The last block that counts at a moment. Raises Conflict if the times are in doubt."""
+        if isinstance(moment, int):
+            return moment
+        anchors, clock = [event.anchor for event in self.events.values()], now()
+        last = max((each.block for each in anchors if each.time <= moment), default=-1)
+        # A block that the clock has not reached was dated ahead, so its place alone can tell.
+        doubtful = [each for each in anchors if each.block < last and moment < each.time <= clock]
+        following = next((each for each in anchors if each.block > last), None)
+        if following and following.time > clock:
+            doubtful.append(following)
+        if doubtful:
+            block, time = doubtful[0].block, spelled(doubtful[0].time.timestamp())
+            raise Conflict(
+                f"A clock is or was wrong, so the chain cannot tell how things stood at "
+                f"{spelled(moment.timestamp())}. Block {block} is dated {time}, which is later "
+                "than the block after it or than this machine's clock. Leave the time out for "
+                f"the present, or give a block in its place, such as block:{block}."
+            )
+        return last
 
     def extended(
         self, blocks: Blocks, head: tuple[int, bytes], kept: Collection[int] = (), *, gaps: bool
@@ -117,6 +141,9 @@ class History:
             if number == 0 and header.hash.hex() != registry.genesis:
                 message = "This is not the chain on which the registry was started."
                 raise IntegrityFailure.of("chain-replaced", "block 0", message)
+            self.times = self.times.extended(header)
+            if registry.embedded and header.time < (self.times.first or 0):
+                raise ValueError("it is dated before the first block")
             # A node's peers check each Bloom filter. Nobody checks the embedded chain's.
             due = registry.embedded or ethereum.may_hold(header.bloom, registry.addresses.values())
             if due and block.receipts is None:

@@ -2,15 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from typing import cast
 
+from pydantic import BaseModel, JsonValue
+
 from scoretrail.ledger.audit.evidence import Evidence
 from scoretrail.ledger.audit.history import Event
+from scoretrail.ledger.audit.remarks import Remarks
+from scoretrail.ledger.audit.report import UNDECIDED
 from scoretrail.ledger.errors import Finding, IntegrityFailure, ScoretrailError, Unavailable
-from scoretrail.ledger.formats import artefacts
-from scoretrail.ledger.formats.manifests import Manifest
+from scoretrail.ledger.formats import artefacts, exact_json
+from scoretrail.ledger.formats.manifests import Manifest, Model
 from scoretrail.ledger.formats.stored import Entry, M
 
 PENDING = "pending"
@@ -25,16 +29,26 @@ class Inspection:
         self.codes: Counter[str] = Counter()
         """How often each code was found, also past the limit of listed findings."""
         self.checked: Counter[str] = Counter()
+        self.blamed: dict[tuple[str, str], str] = {}
+        """For the subject and code of each failure, the entry that it lies in, or itself."""
+        self.covered: set[str] = set()
+        """The IDs of all that was checked as a whole."""
+        self.remarks = Remarks()
+        self._within: str | None = None
         self._entries: dict[str, Entry[Manifest] | None] = {}
 
     @property
+    def failures(self) -> int:
+        return sum(count for code, count in self.codes.items() if code not in UNDECIDED)
+
+    @property
     def failed(self) -> bool:
-        return any(code != PENDING for code in self.codes)
+        return self.failures > 0
 
     def note(
         self, code: str, subject: object, message: str, expected: object = None, seen: object = None
     ) -> None:
-        self._add(Finding.of(code, subject, message, expected, seen))
+        self.add(Finding.of(code, subject, message, expected, seen))
 
     def note_emptied(self, noun: str, subject: str, erasure_kind: str, number: int | None) -> None:
         """For a row that is emptied or marked erased, although the chain has no such erasure."""
@@ -52,7 +66,16 @@ class Inspection:
             yield
         except IntegrityFailure as failure:
             for finding in failure.findings:
-                self._add(finding)
+                self.add(finding)
+
+    @contextmanager
+    def within(self, batch_id: str) -> Iterator[None]:
+        """What is found meanwhile about records or decisions lies in this batch."""
+        outer, self._within = self._within, batch_id
+        try:
+            yield
+        finally:
+            self._within = outer
 
     def check_order(self) -> None:
         """The store's order decides which schema is current and which model is live."""
@@ -93,6 +116,12 @@ class Inspection:
             return artefacts.checked(owner, field, self.evidence.source.artefact)
         return None
 
+    def check_artefacts(self, owner: Entry[Manifest]) -> None:
+        files = {name: self.artefact(owner, name) for name in artefacts.fields_of(owner.manifest)}
+        if isinstance(owner.manifest, Model) and (evaluation := files["evaluation"]) is not None:
+            with self.noting():
+                require_same_figures(owner.of(owner.manifest), evaluation)
+
     def _check(self, id: str) -> Entry[Manifest] | None:
         event, row = self.history.events.get(id), self.evidence.manifests.get(id)
         if row is None:
@@ -129,10 +158,14 @@ class Inspection:
             return IntegrityFailure(self.findings)
         return Unavailable(f"{self.findings[0].message} Try again, or run `scoretrail relay`.")
 
-    def _add(self, finding: Finding) -> None:
+    def add(self, finding: Finding) -> None:
         self.codes[finding.code] += 1
-        if len(self.findings) < MAX_FINDINGS:
+        own = finding.subject in self.history.events or finding.subject in self.evidence.manifests
+        entry = finding.subject if own else self._within or finding.subject
+        if listed := len(self.findings) < MAX_FINDINGS:
             self.findings.append(finding)
+        if finding.code not in UNDECIDED:
+            self.blamed[finding.subject if listed else entry, finding.code] = entry
 
 
 def require_agreement(manifest: Manifest, event: Event) -> None:
@@ -146,3 +179,18 @@ def require_agreement(manifest: Manifest, event: Event) -> None:
                 expected,
                 observed,
             )
+
+
+class _Figures(BaseModel):
+    features: tuple[str, ...]
+    metrics: dict[str, JsonValue]
+
+
+def require_same_figures(model: Entry[Model], evaluation: bytes) -> None:
+    """Lists of models show the manifest's figures, and the report those of the evaluation."""
+    with suppress(ValueError):
+        figures = exact_json.parse(_Figures, evaluation)
+        if dict(figures) == {name: getattr(model.manifest, name) for name in _Figures.model_fields}:
+            return
+    message = "The model gives other features or figures than its evaluation."
+    raise IntegrityFailure.of("manifest-contradicted", model.id, message)

@@ -2,6 +2,7 @@
 
 from collections.abc import Set
 from dataclasses import dataclass
+from typing import Protocol
 
 from scoretrail.ledger.audit.gathering import gather
 from scoretrail.ledger.audit.inspection import Inspection
@@ -9,7 +10,7 @@ from scoretrail.ledger.formats import artefacts
 from scoretrail.ledger.formats.manifests import Model, Run, SchemaVersion, Snapshot
 from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.formats.stored import Entry
+from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import entries
 
@@ -22,11 +23,15 @@ class Provenance:
     rows: int
 
 
-def provenance_of(inspection: Inspection, model_id: str) -> Provenance:
-    model = inspection.require(model_id, Model)
-    run = inspection.require(model.manifest.run_id, Run).manifest
-    snapshot = inspection.require(run.snapshot_id, Snapshot).manifest
-    schema = inspection.require(snapshot.schema_id, SchemaVersion).manifest
+class Manifests(Protocol):
+    def require(self, id: str, cls: type[M]) -> Entry[M]: ...
+
+
+def provenance_of(manifests: Manifests, model_id: str) -> Provenance:
+    model = manifests.require(model_id, Model)
+    run = manifests.require(model.manifest.run_id, Run).manifest
+    snapshot = manifests.require(run.snapshot_id, Snapshot).manifest
+    schema = manifests.require(snapshot.schema_id, SchemaVersion).manifest
     return Provenance(model, run, schema.definition, snapshot.rows)
 
 

@@ -11,8 +11,8 @@ from scoretrail.ledger.audit.decisions import Log, Rescore
 from scoretrail.ledger.audit.inspection import PENDING, Inspection
 from scoretrail.ledger.audit.service import check_service
 from scoretrail.ledger.audit.snapshots import Replay
-from scoretrail.ledger.errors import NotFound
-from scoretrail.ledger.formats import artefacts, ids
+from scoretrail.ledger.errors import IntegrityFailure, NotFound
+from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.encoding import folded
 from scoretrail.ledger.formats.manifests import NOTHING, Erasure, Manifest, SchemaVersion, Snapshot
@@ -80,14 +80,17 @@ class Scope:
             raise
 
     def _portfolio_named(self, name: str) -> str | None:
-        scratch = Inspection(self._evidence)
+        scratch, named = Inspection(self._evidence), set()
         for row in self._evidence.manifests.values():
             if row.kind == SchemaVersion.kind:
                 with scratch.noting():
                     schema = row.parse().manifest
                     if isinstance(schema, SchemaVersion) and folded(schema.name) == folded(name):
-                        return schema.portfolio_id
-        return None
+                        named.add(schema.portfolio_id)
+        if len(named) > 1:
+            message = f"Several portfolios have this name: {', '.join(sorted(named))}."
+            raise IntegrityFailure.of("link-broken", name, message)
+        return next(iter(named), None)
 
     def _chain_family(self, portfolio_id: str) -> list[str]:
         """The events that name a portfolio, or an earlier event that does."""
@@ -104,6 +107,7 @@ class Scope:
             if entry := self._inspection.entry(id, Manifest):
                 self._climb(entry, by_portfolio)
         for portfolio_id, found in by_portfolio.items():
+            self._inspection.covered.update(found)
             self._check_records(portfolio_id, found)
             if any(entry.manifest.contract == "DecisionRegistry" for entry in found.values()):
                 check_service(self._inspection, portfolio_id)
@@ -135,8 +139,7 @@ class Scope:
             elif isinstance(entry.manifest, Erasure):
                 erased.update(inspection.history.events[entry.id].uids)
             elif entry.manifest.contract == "ModelRegistry":
-                for field in artefacts.fields_of(entry.manifest):
-                    inspection.artefact(entry, field)
+                inspection.check_artefacts(entry)
         for batch in book.batches:
             covered = batch.id in found or batch.order <= cutoff
             if covered or (erased and not erased.isdisjoint(batch.uids)):

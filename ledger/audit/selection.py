@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-import orjson
-
 from scoretrail.ledger.audit.book import Book, Version
 from scoretrail.ledger.audit.history import Event
 from scoretrail.ledger.formats import merkle
+from scoretrail.ledger.formats.exact_json import values_in
 from scoretrail.ledger.formats.manifests import Rule
 from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.formats.schema import Schema
@@ -45,7 +44,7 @@ class Selection:
             if version.content is None:
                 reason = None if self._claimed.holds(batch.id, position) else ERASED
             else:
-                reason = self._reason(orjson.loads(version.content))
+                reason = self._reason(values_in(version.content, version.uid))
             if reason:
                 self.left_out[reason] += 1
             else:

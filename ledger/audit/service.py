@@ -3,26 +3,48 @@
 import datetime
 
 from scoretrail.ledger.audit.inspection import Inspection
+from scoretrail.ledger.audit.remarks import Remarks
 from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.formats.decisions import DecisionBatch
+from scoretrail.ledger.formats.encoding import LOCAL, person
 from scoretrail.ledger.formats.kinds import kinds_of
 from scoretrail.ledger.formats.manifests import NOTHING, Model, Run
-from scoretrail.ledger.formats.service import Change, Review, Rollback, Service
+from scoretrail.ledger.formats.moments import spelled
+from scoretrail.ledger.formats.service import Change, Enrolment, Review, Rollback, Service
 from scoretrail.ledger.formats.signatures import signer_of
 from scoretrail.ledger.formats.stored import Entry
 
 
 def fault_in_signature(
-    review: Review, model: Model, run: Run, actor: str, registry: Registry
+    review: Review, model: Model, run: Run, enrolment: Enrolment, registry: Registry
 ) -> str | None:
-    """What is wrong with a review by the validator `actor`, apart from its place in time."""
+    """What is wrong with a review, apart from its place in time."""
+    if enrolment.validator != review.validator:
+        return "The signer was not an enrolled validator."
     if signer_of(review.digest(registry), bytes.fromhex(review.signature)) != review.validator:
         return "The signature is not the validator's for this model, report, policy and expiry."
     if review.report != model.report:
         return "The signature is for another report than the model's."
-    if actor == run.actor or review.validator == registry.account:
-        return f"The validator started this model's run, as {run.by}. Another must review it."
-    return None
+    same = enrolment.actor == run.actor or review.validator == registry.account
+    # The first release let a login's model be reviewed by the validator of the same name.
+    allowed = run.by.startswith(LOCAL) and run.libraries.get("scoretrail") == "0.1.0"
+    return own_review(run) if same or (by_namesake(run, enrolment) and not allowed) else None
+
+
+def by_namesake(run: Run, enrolment: Enrolment) -> bool:
+    return person(run.by) == person(enrolment.name)
+
+
+def own_review(run: Run) -> str:
+    return f"The validator started this model's run, as {run.by}. Another must review it."
+
+
+def remark_on(review: Review, run: Run, enrolment: Enrolment, remarks: Remarks) -> None:
+    if review.approved and by_namesake(run, enrolment):
+        remarks.add(
+            f"Model {review.model_id[:12]} was trained by {run.by} and approved by "
+            f"{enrolment.name}, who may be one person."
+        )
 
 
 def fault_in(
@@ -40,8 +62,10 @@ def fault_in(
     if review.sequence != service.reviews[review.model_id]:
         return "The signature has been used, or the model was reviewed again since it was made."
     if review.approved and review.expiry <= time.timestamp():
-        return "The approval's expiry is already past."
-    return fault_in_signature(review, model, run, enrolment.manifest.actor, registry)
+        return (
+            f"The approval's expiry is already past: the clock reads {spelled(time.timestamp())}."
+        )
+    return fault_in_signature(review, model, run, enrolment.manifest, registry)
 
 
 def check_service(inspection: Inspection, portfolio_id: str) -> list[Entry[Change]]:
@@ -81,5 +105,8 @@ def _fault(
         model = inspection.entry(change.model_id, Model)
         if model and (run := inspection.entry(model.manifest.run_id, Run)):
             registry = inspection.evidence.registry
-            return fault_in(change, model.manifest, run.manifest, service, registry, time)
+            if fault := fault_in(change, model.manifest, run.manifest, service, registry, time):
+                return fault
+            enrolment = service.validators[change.validator].manifest
+            remark_on(change, run.manifest, enrolment, inspection.remarks)
     return None

@@ -1,6 +1,7 @@
 """Snapshots: taking one from verified records, and replaying a committed one's rule."""
 
 import datetime
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import InitVar, dataclass
 from hashlib import sha256
@@ -11,7 +12,7 @@ from scoretrail.ledger.audit.inspection import Inspection
 from scoretrail.ledger.audit.selection import Selection
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.encoding import manifest_id
-from scoretrail.ledger.formats.manifests import Rule, SchemaVersion, Snapshot
+from scoretrail.ledger.formats.manifests import Batch, Rule, SchemaVersion, Snapshot
 from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.stored import Entry
@@ -57,7 +58,7 @@ class Replay:
         if schema and listed:
             try:
                 self.members = Members.decode(listed)
-            except (ValueError, KeyError, TypeError):
+            except ValueError:
                 self._mismatch("The snapshot's list of members cannot be read.")
                 return
             definition = schema.manifest.definition
@@ -66,10 +67,12 @@ class Replay:
     def take(self, batch: Event, versions: Sequence[Version] | None) -> list[Version]:
         if self._selection is None or batch.order > self.cutoff:
             return []
-        if versions is None:
+        chosen = None
+        with self._inspection.within(batch.id), self._inspection.noting():
+            chosen = self._selection.take(batch, versions or ())
+        if versions is None or chosen is None:
             self._selection = None  # The batch's own finding says why this cannot be rebuilt.
             return []
-        chosen = self._selection.take(batch, versions)
         for position in self.members.differences(self._selection.members, batch.id):
             uid = batch.uids[position].hex() if position < len(versions) else "that does not exist"
             if self.members.holds(batch.id, position):
@@ -87,6 +90,8 @@ class Replay:
         if claimed != rebuilt:
             message = "The rule gives another root, number of rows or number left out."
             self._mismatch(message, claimed, rebuilt)
+        elif self.members.counts().keys() != self._selection.members.counts().keys():
+            self._mismatch("The snapshot's list of members names other batches than its rule.")
 
     def _mismatch(self, message: str, expected: object = None, seen: object = None) -> None:
         self._inspection.note("snapshot-mismatch", self._snapshot.id, message, expected, seen)
@@ -102,7 +107,8 @@ def select(
     schema = inspection.require(schema_id, SchemaVersion)
     portfolio_id, definition = schema.manifest.portfolio_id, schema.manifest.definition
     book = Book(inspection, portfolio_id)
-    batches = [batch for batch in book.batches if _not_after(batch, as_of)]
+    end = inspection.history.head if as_of is None else inspection.history.block_at(as_of)
+    batches = [batch for batch in book.batches if batch.anchor.block <= end]
     _check_whole(inspection, portfolio_id)
     if not batches:
         when = "has no records" if as_of is None else "had no records at that time"
@@ -149,17 +155,15 @@ def _collect(
     cutoff: int,
     take: Callable[[Event, Sequence[Version] | None], list[Version]],
 ) -> list[Version]:
-    records = [
-        version
-        for batch, versions in book.walk(cutoff)
-        for version in take(batch, versions)
-        if version.content is not None
-    ]
+    """In the order in which they were imported, which the chain's own order hides."""
+    imports: dict[int, list[Version]] = defaultdict(list)
+    mixed = set()
+    for place, (batch, versions) in enumerate(book.walk(cutoff)):
+        entry = inspection.entry(batch.id, Batch)
+        if entry and entry.manifest.part is not None:
+            mixed.add(place := place - entry.manifest.part)
+        imports[place] += (each for each in take(batch, versions) if each.content is not None)
     inspection.require_sound()
-    return records
-
-
-def _not_after(batch: Event, as_of: datetime.datetime | int | None) -> bool:
-    if isinstance(as_of, int):
-        return batch.anchor.block <= as_of
-    return as_of is None or batch.anchor.time <= as_of
+    for place in mixed:
+        imports[place].sort(key=lambda version: version.salt or b"")
+    return [version for versions in imports.values() for version in versions]

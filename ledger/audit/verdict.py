@@ -10,16 +10,12 @@ from scoretrail.ledger.audit.evidence import Evidence, Index, Source
 from scoretrail.ledger.audit.gathering import indexed
 from scoretrail.ledger.audit.history import History
 from scoretrail.ledger.audit.inspection import Inspection
-from scoretrail.ledger.audit.report import Audit, Newer
+from scoretrail.ledger.audit.limits import limits
+from scoretrail.ledger.audit.report import Audit, Coverage, Newer, verdict_of
 from scoretrail.ledger.audit.scope import Scope
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.checkpoint import Checkpoint, Head
 from scoretrail.ledger.home import CHAIN, REGISTRY, Home
-
-NO_CHECKPOINT = (
-    "With no checkpoint, this cannot rule out that whoever runs the chain rewrote it, or rolled it "
-    "back, together with the database. Keep one from `scoretrail checkpoint`, and audit against it."
-)
 
 
 @dataclass(frozen=True)
@@ -89,7 +85,7 @@ def _examine(index: Index, source: Source, question: Question, home: Home | None
     )
     newer = _newer(history, newest) if newest else None
     return Audit(
-        verdict="failed" if inspection.failed else "incomplete" if inspection.codes else "verified",
+        verdict=verdict_of(inspection.codes),
         findings=tuple(inspection.findings),
         finding_count=inspection.codes.total(),
         subject=kind,
@@ -97,20 +93,22 @@ def _examine(index: Index, source: Source, question: Question, home: Home | None
         checked={"block": history.head + 1 - index.registry.first_block, **+inspection.checked},
         head=history.tip,
         newer=newer,
-        limits=_limits(history, newer, question.deep),
+        limits=tuple(limits(inspection, kind, newer, deep=question.deep)),
+        coverage=Coverage(
+            deep=question.deep,
+            checkpoints=tuple(checkpoint.head for checkpoint in question.checkpoints),
+            covered=frozenset(inspection.covered),
+            blamed=inspection.blamed,
+        ),
     )
 
 
 def _check_extends(inspection: Inspection, checkpoint: Checkpoint) -> None:
     history, head = inspection.history, checkpoint.head
     if not history.registry.first_block <= head.block <= history.head:
-        message = "The chain ends before the checkpoint: history was rolled back."
-        inspection.note(
-            "checkpoint-rollback", f"block {head.block}", message, head.block, history.head
-        )
+        inspection.add(checkpoint.rollback(history.head))
     elif history.hashes[head.block].hex() != head.hash:
-        with inspection.noting():
-            raise IntegrityFailure([checkpoint.fork(history.hashes[head.block])])
+        inspection.add(checkpoint.fork(history.hashes[head.block]))
 
 
 def _newer(history: History, checkpoint: Head) -> Newer:
@@ -126,22 +124,3 @@ def _newer(history: History, checkpoint: Head) -> Newer:
         records=size("batch", "amendment"),
         decisions=size("decision-batch"),
     )
-
-
-def _limits(history: History, newer: Newer | None, deep: bool) -> tuple[str, ...]:
-    limits = [] if newer else [NO_CHECKPOINT]
-    if newer and newer.entries:
-        limits.append(
-            f"{newer.entries:,} entries, with {newer.records:,} record versions and "
-            f"{newer.decisions:,} decisions, are newer than the checkpoint, and could "
-            "have been rewritten."
-        )
-    if history.foreign:
-        limits.append(
-            f"{len(history.foreign):,} entries are other installations', which hold their content."
-        )
-    if deep and not history.registry.embedded:
-        limits.append(
-            "The blocks were not executed again: on an external chain, its nodes do that."
-        )
-    return tuple(limits)

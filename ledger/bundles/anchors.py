@@ -1,11 +1,15 @@
-"""Ties a bundle's manifests to the auditor's checkpoint: header to header, receipt to header."""
+"""Ties a bundle's manifests to the auditor's checkpoints: header to header, receipt to header."""
 
+from collections.abc import Sequence
+from functools import reduce
+from itertools import combinations
 from typing import NoReturn
 
 from scoretrail.ledger.audit.history import Event, event_of, time_of
 from scoretrail.ledger.audit.inspection import require_agreement
-from scoretrail.ledger.errors import IntegrityFailure
-from scoretrail.ledger.formats import ethereum
+from scoretrail.ledger.audit.timing import BlockTimes
+from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.formats import ethereum, exact_json, merkle
 from scoretrail.ledger.formats.bundle import Bundle, ProvedManifest
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.formats.encoding import manifest_id
@@ -21,13 +25,20 @@ def refuse(code: str, subject: object, message: str) -> NoReturn:
 class Anchored:
     """The manifests of a bundle, each proved to be in a block that the checkpoint covers."""
 
-    def __init__(self, bundle: Bundle, trusted: Checkpoint) -> None:
-        self.registry = trusted.registry
+    def __init__(self, bundle: Bundle, trusted: Sequence[Checkpoint]) -> None:
+        self.registry = trusted[0].registry
         self.events: dict[str, Event] = {}
+        self.unlinked: list[Finding] = []
+        """Why a checkpoint cannot vouch for the bundle, although it does not contradict it."""
         self._manifests: dict[str, Manifest] = {}
         self._used: set[str] = set()
-        self._headers = _linked_headers(bundle, trusted)
+        self._headers = _linked_headers(bundle)
         self.blocks = len(self._headers)
+        self.times = reduce(BlockTimes.extended, reversed(self._headers.values()), BlockTimes())
+        for one, other in combinations([*trusted, bundle.checkpoint], 2):
+            one.require_agreement(other)
+        for checkpoint in trusted:
+            self._compare(checkpoint)
         for proved in bundle.manifests:
             self._add(proved)
         order = [(event.anchor.block, id) for id, event in self.events.items()]
@@ -41,11 +52,12 @@ class Anchored:
                 bundle.subject_id,
                 "The bundle has a part twice, out of order or unused.",
             )
-        if order[-1][0] > trusted.head.block:
+        self.head = max((checkpoint.head for checkpoint in trusted), key=lambda head: head.block)
+        if order[-1][0] > self.head.block and not self.unlinked:
             message = (
                 f"The evidence goes up to block {order[-1][0]}, which is newer than the checkpoint."
             )
-            refuse("checkpoint-too-old", f"block {trusted.head.block}", message)
+            self._note_unlinked("checkpoint-too-old", self.head.block, message)
 
     def take(self, id: str, cls: type[M]) -> Entry[M]:
         """A manifest that the subject needs, as it needs all that this one follows from."""
@@ -62,9 +74,10 @@ class Anchored:
                     refuse("link-broken", id, "It follows from a manifest of another portfolio.")
         return Entry(0, id, manifest, self.events[id].anchor)
 
-    def take_erasure(self, cls: type[Manifest], erased: bytes, code: str) -> None:
+    def take_erasure(self, cls: type[Manifest], erased: bytes, batch: Manifest, code: str) -> None:
         for id, event in self.events.items():
-            if event.kind == cls.kind and erased in event.uids:
+            own = event.arguments.get("portfolio_id") == batch.portfolio_id
+            if event.kind == cls.kind and own and erased in event.uids:
                 self.take(id, cls)
                 return
         refuse(code, erased.hex(), "Its content is withheld, but the bundle shows no erasure.")
@@ -76,6 +89,28 @@ class Anchored:
                 id,
                 "The bundle holds a manifest that proves nothing about its subject.",
             )
+
+    def _compare(self, checkpoint: Checkpoint) -> None:
+        block, first = checkpoint.head.block, min(self._headers)
+        if block > max(self._headers):
+            message = (
+                "The checkpoint is newer than the bundle. Use an earlier one, or ask for the "
+                "bundle again."
+            )
+            self._note_unlinked("checkpoint-too-new", block, message)
+        elif block < first - 1:
+            message = (
+                f"The bundle starts at block {first}, after the checkpoint, so the two cannot be "
+                "compared. Leave that checkpoint out, and give it to an audit."
+            )
+            self._note_unlinked("checkpoint-too-old", block, message)
+        else:
+            hash = self._headers[first].parent if block < first else self._headers[block].hash
+            if hash.hex() != checkpoint.head.hash:
+                raise IntegrityFailure([checkpoint.fork(hash)])
+
+    def _note_unlinked(self, code: str, block: int, message: str) -> None:
+        self.unlinked.append(Finding.of(code, f"block {block}", message))
 
     def _add(self, proved: ProvedManifest) -> None:
         body = proved.body.encode()
@@ -100,18 +135,14 @@ class Anchored:
                 id,
                 f"The registry did not commit this {proved.kind} in block {proved.block}.",
             )
-        self.events[id], self._manifests[id] = event, cls.model_validate_json(body)
+        self.events[id], self._manifests[id] = event, exact_json.parse(cls, body)
         require_agreement(self._manifests[id], event)
 
 
-def _linked_headers(bundle: Bundle, trusted: Checkpoint) -> dict[int, ethereum.Header]:
+def _linked_headers(bundle: Bundle) -> dict[int, ethereum.Header]:
+    """Newest first."""
     own = bundle.checkpoint
     own.require_signed()
-    trusted.require_registry(own.registry)
-    if any(one != other for one, other in zip(own.successors, trusted.successors, strict=False)):
-        refuse(
-            "checkpoint-fork", own.signer, "The bundle's signer did not follow the checkpoint's."
-        )
     headers, expected = {}, bytes.fromhex(own.head.hash)
     for back, encoded in enumerate(reversed(bundle.headers)):
         header = ethereum.read_header(bytes.fromhex(encoded))
@@ -122,12 +153,8 @@ def _linked_headers(bundle: Bundle, trusted: Checkpoint) -> dict[int, ethereum.H
                 "The bundle's headers do not link up.",
             )
         headers[header.number], expected = header, header.parent
-    if trusted.head.block > own.head.block:
-        message = (
-            "The checkpoint is newer than the bundle. Use an earlier one, or ask for the "
-            "bundle again."
-        )
-        refuse("checkpoint-too-new", f"block {trusted.head.block}", message)
-    if (pinned := headers.get(trusted.head.block)) and pinned.hash.hex() != trusted.head.hash:
-        raise IntegrityFailure([trusted.fork(pinned.hash)])
     return headers
+
+
+def includes(root: str, size: int, index: int, node: bytes, path: Sequence[str]) -> bool:
+    return merkle.includes(bytes.fromhex(root), size, index, node, [*map(bytes.fromhex, path)])

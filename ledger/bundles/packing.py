@@ -140,7 +140,7 @@ class _Packer:
 
 
 def pack(home: Home, typed: str, sample: Sample | None = None) -> Bundle:
-    """A bundle that verifies. Evidence that would not is an integrity failure."""
+    """Evidence that would fail its check is an integrity failure, and is not packed."""
     signed = checkpoint(home)
     with home.database.reading() as db:
         id = resolve(db, typed)
@@ -151,8 +151,8 @@ def pack(home: Home, typed: str, sample: Sample | None = None) -> Bundle:
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
             message = "The stored rows do not fit together. `scoretrail audit` says how."
             raise IntegrityFailure.of("batch-altered", id, message) from error
-    if findings := verify(bundle, signed).findings:
-        raise IntegrityFailure(findings)
+    if (result := verify(bundle, signed)).verdict == "failed":
+        raise IntegrityFailure(result.findings)
     return bundle
 
 

@@ -1,37 +1,60 @@
-"""Checks a bundle against the auditor's own checkpoint. It does no I/O and opens no model."""
+"""Checks a bundle against the auditor's own checkpoints. It does no I/O and opens no model.
 
-import orjson
+Each fact that it gives is a named field of a part that was proved, and read by its own type.
+"""
+
 from pydantic import JsonValue
 from rlp.exceptions import RLPException
 
-from scoretrail.ledger.audit.decisions import made_under
+from scoretrail.ledger.audit.inspection import require_same_figures
+from scoretrail.ledger.audit.remarks import Remarks
 from scoretrail.ledger.audit.report import Audit
-from scoretrail.ledger.audit.service import fault_in_signature
-from scoretrail.ledger.bundles.anchors import Anchored, refuse
+from scoretrail.ledger.bundles.anchors import Anchored, includes, refuse
+from scoretrail.ledger.bundles.decisions import proved_decision
 from scoretrail.ledger.errors import Finding, IntegrityFailure
-from scoretrail.ledger.formats import artefacts, decisions, merkle
-from scoretrail.ledger.formats.bundle import Bundle, ProvedDecision, ProvedRecord
+from scoretrail.ledger.formats import artefacts, merkle
+from scoretrail.ledger.formats.bundle import Bundle, ProvedRecord
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.formats.encoding import commitment, leaf
+from scoretrail.ledger.formats.exact_json import values_in
 from scoretrail.ledger.formats.manifests import Batch, Erasure, Model, Run, SchemaVersion, Snapshot
-from scoretrail.ledger.formats.service import Enrolment, Review
 
 Facts = dict[str, JsonValue]
 _LIMITS = {
-    "record": "A bundle cannot show that the record was not amended or erased later. An audit can.",
-    "model": "A bundle cannot show that the snapshot left no record out. An audit can.",
-    "decision": "A bundle cannot show that no other override followed, and does not replay the "
-    "score. An audit of the decision does both.",
+    "record": (
+        "A bundle cannot show that the record was not amended or erased later. An audit can.",
+    ),
+    "model": (
+        "A bundle does not show whether the model was approved, or has been retired or replaced. "
+        "`scoretrail live` does.",
+        "It cannot show that the snapshot left no record out. An audit can.",
+        "The model was not trained again, so its file, report and figures are only known to be "
+        "those that were committed. `scoretrail reproduce` shows that its records give them.",
+    ),
+    "decision": (
+        "The decision was not replayed through its model, so nothing here shows that the model "
+        "gave this PD and these reasons. An audit of the decision does.",
+        "A bundle cannot show that no other override followed, or whether the model has been "
+        "retired or replaced since. An audit and `scoretrail live` can.",
+        "The model's file and records were not checked, nor whose key signed the approval. "
+        "Compare its address with the one that the validator gives you.",
+    ),
 }
+_NOT_EXECUTED = (
+    "The blocks were not executed again, so the operator could have written one that the "
+    "contracts would refuse, such as a retired model's decision. An audit can show that."
+)
 
 
-def verify(bundle: Bundle, trusted: Checkpoint) -> Audit:
+def verify(bundle: Bundle, *trusted: Checkpoint) -> Audit:
+    """Every one of the checkpoints must agree with the bundle."""
+    remarks, undecided = Remarks(), list[Finding]()
     try:
         anchored = Anchored(bundle, trusted)
         if bundle.subject == "decision" and not (
             bundle.artefacts or bundle.records or bundle.sample
         ):
-            proved = _decisions(anchored, bundle)
+            proved = proved_decision(anchored, bundle, remarks, undecided)
         elif bundle.subject == "record" and not (
             bundle.artefacts or bundle.decisions or bundle.sample
         ):
@@ -51,6 +74,8 @@ def verify(bundle: Bundle, trusted: Checkpoint) -> Audit:
         message = "A proof or manifest in the bundle does not hold, or cannot be read."
         finding = Finding(code="bundle-altered", subject=bundle.subject_id, message=message)
         return Audit.stopped([finding], bundle.subject)
+    if undecided := anchored.unlinked + undecided:
+        return Audit.stopped(undecided, bundle.subject)
     counts = {
         "block": anchored.blocks,
         "manifest": len(anchored.events),
@@ -63,8 +88,13 @@ def verify(bundle: Bundle, trusted: Checkpoint) -> Audit:
         subject=bundle.subject,
         subject_id=bundle.subject_id,
         checked={kind: count for kind, count in counts.items() if count},
-        head=trusted.head,
-        limits=(_LIMITS[bundle.subject],),
+        head=anchored.head,
+        limits=(
+            *_LIMITS[bundle.subject],
+            *[_NOT_EXECUTED] * anchored.registry.embedded,
+            *map(str, anchored.times.setbacks[-5:]),
+            *remarks,
+        ),
         proved=proved,
     )
 
@@ -75,10 +105,10 @@ def _record(anchored: Anchored, record: ProvedRecord) -> tuple[Facts, bytes]:
     uid, committed = event.uids[record.index], bytes.fromhex(record.commitment)
     version = event.versions[record.index] if event.versions else 1
     node = merkle.leaf_hash(leaf(uid, version, committed))
-    if not _includes(batch.root, batch.size, record.index, node, record.path):
+    if not includes(batch.root, batch.size, record.index, node, record.path):
         refuse("batch-altered", uid.hex(), "The record does not hash up to its batch's root.")
     if record.salt is None and record.content is None:
-        anchored.take_erasure(Erasure, uid, "record-destroyed")
+        anchored.take_erasure(Erasure, uid, batch, "record-destroyed")
     elif (
         commitment(bytes.fromhex(record.salt or ""), (record.content or "").encode()) != committed
         or not record.salt
@@ -88,7 +118,9 @@ def _record(anchored: Anchored, record: ProvedRecord) -> tuple[Facts, bytes]:
             uid.hex(),
             f"Version {version} of the record is not what was committed.",
         )
-    content = orjson.loads(record.content) if record.content else None
+    content: JsonValue = (
+        None if record.content is None else {**values_in(record.content.encode(), uid)}
+    )
     return {
         "uid": uid.hex(),
         "version": version,
@@ -128,11 +160,12 @@ def _model(anchored: Anchored, bundle: Bundle) -> Facts:
         artefacts.checked(
             model, field, {artefacts.file_name(model.manifest, field): bytes.fromhex(data)}.get
         )
+    require_same_figures(model, bytes.fromhex(bundle.artefacts["evaluation"]))
     sampled: list[JsonValue] = []
     places = bundle.sample.places(snapshot.root, snapshot.rows) if bundle.sample else []
     for place, record in zip(places, bundle.records, strict=True):
         facts, node = _record(anchored, record)
-        if record.snapshot_path is None or not _includes(
+        if record.snapshot_path is None or not includes(
             snapshot.root, snapshot.rows, place, node, record.snapshot_path
         ):
             refuse(
@@ -146,56 +179,3 @@ def _model(anchored: Anchored, bundle: Bundle) -> Facts:
         **model.manifest.model_dump(mode="json", include={"features", "metrics", "file", "report"}),
         **({"sample_seed": bundle.sample.seed, "sample": sampled} if bundle.sample else {}),
     }
-
-
-def _decision(anchored: Anchored, proved: ProvedDecision) -> tuple[decisions.Decision, Facts]:
-    body = proved.body.encode()
-    id, decision = decisions.decision_id(body), decisions.Decision.model_validate_json(body)
-    batch = anchored.take(proved.batch_id, decisions.DecisionBatch).manifest
-    index, node = decision.number - batch.first, decisions.leaf_hash(id)
-    included = _includes(batch.root, batch.size, index, node, proved.path)
-    if decision.portfolio_id != batch.portfolio_id or not included:
-        refuse("decision-altered", id, "The decision does not hash up to its batch's root.")
-    salt, sealed = bytes.fromhex(proved.salt or ""), (proved.sealed or "").encode()
-    if proved.salt is None and proved.sealed is None:
-        anchored.take_erasure(decisions.DecisionErasure, bytes.fromhex(id), "decision-destroyed")
-    elif not salt or commitment(salt, sealed).hex() != decision.sealed:
-        refuse("decision-altered", id, "The decision's inputs or reasons are not those it sealed.")
-    facts = decision.model_dump(mode="json", exclude={"portfolio_id", "sealed"})
-    return decision, {
-        "decision_id": id,
-        **facts,
-        **(orjson.loads(sealed) if sealed else {"erased": True}),
-    }
-
-
-def _decisions(anchored: Anchored, bundle: Bundle) -> Facts:
-    (decision, facts), *overrides = [_decision(anchored, proved) for proved in bundle.decisions]
-    id, numbers = facts["decision_id"], [override.number for override, _ in overrides]
-    own = all(override.overrides == id and override.follows(decision) for override, _ in overrides)
-    named = bundle.subject_id in (id, *(each["decision_id"] for _, each in overrides))
-    if not (own and named and numbers == sorted(set(numbers))):
-        refuse("decision-altered", bundle.subject_id, "The bundle holds other decisions than this.")
-
-    review = anchored.take(decision.review_id, Review)
-    model = anchored.take(review.manifest.model_id, Model).manifest
-    run = anchored.take(model.run_id, Run).manifest
-    enrolment = anchored.take(review.manifest.enrolment_id, Enrolment).manifest
-    fault = fault_in_signature(review.manifest, model, run, enrolment.actor, anchored.registry)
-    if fault or enrolment.validator != review.manifest.validator:
-        refuse("approval-invalid", review.id, fault or "The signer was not an enrolled validator.")
-    batch = anchored.take(bundle.decisions[0].batch_id, decisions.DecisionBatch).manifest
-    live = batch.review_id == review.id and review.manifest.approved
-    if decision.overrides or not (live and made_under(decision, review)):
-        refuse("decision-unapproved", id, "It was not made by the live model within its approval.")
-    return facts | {
-        "approved_by": f"{enrolment.name} (0x{enrolment.validator})",
-        "snapshot_id": run.snapshot_id,
-        "overridden_by": [each for _, each in overrides],
-    }
-
-
-def _includes(root: str, size: int, index: int, node: bytes, path: tuple[str, ...]) -> bool:
-    return merkle.includes(
-        bytes.fromhex(root), size, index, node, [bytes.fromhex(part) for part in path]
-    )

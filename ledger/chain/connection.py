@@ -4,9 +4,15 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple, Protocol
 
 from scoretrail.ledger.formats.blocks import RawBlock
+from scoretrail.ledger.formats.moments import SKEW_SECONDS
 
 EMBEDDED_GAS = 30_000_000
 """The most that one transaction or call may use on the embedded chain."""
+
+
+def block_time(clock: int, first: int, parent: int) -> int:
+    """The embedded chain goes back with a clock that was put right, but never past its start."""
+    return clock if first <= clock < parent - SKEW_SECONDS else max(clock, parent)
 
 
 class Receipt(NamedTuple):
@@ -31,6 +37,9 @@ class Chain(Protocol):
 
     def head(self) -> tuple[int, bytes]:
         """The number and hash of the newest final block."""
+
+    def time(self) -> int:
+        """The earliest time that the next block can have."""
 
     def block_hash(self, number: int) -> bytes: ...
 

@@ -1,11 +1,12 @@
 """The embedded chain, which any number of processes share through its file."""
 
+import time
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scoretrail.ledger.chain.connection import EMBEDDED_GAS, Fees, Receipt
+from scoretrail.ledger.chain.connection import EMBEDDED_GAS, Fees, Receipt, block_time
 from scoretrail.ledger.chain.storage import Storage
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.ethereum import read_header, succeeded
@@ -34,6 +35,10 @@ class EmbeddedChain(Storage):
         return map(self.raw_block, range(first, last + 1))
 
     eventful = blocks
+
+    def time(self) -> int:
+        first, parent = (read_header(self.raw_block(n).header).time for n in (0, self.head()[0]))
+        return block_time(int(time.time()), first, parent)
 
     def holds(self, number: int, block_hash: bytes) -> bool:
         return number <= self.head()[0] and self.block_hash(number) == block_hash

@@ -18,12 +18,12 @@ from eth_hash.auto import keccak
 from eth_tester import EthereumTester, PyEVMBackend
 from eth_tester.backends.pyevm.main import get_default_genesis_params
 from eth_tester.exceptions import TransactionFailed
-from eth_typing import Address
+from eth_typing import Address, BlockNumber
 from eth_utils.exceptions import ValidationError
 from web3 import EthereumTesterProvider, Web3
 from web3.types import RPCEndpoint, RPCResponse
 
-from scoretrail.ledger.chain.connection import EMBEDDED_GAS
+from scoretrail.ledger.chain.connection import EMBEDDED_GAS, block_time
 from scoretrail.ledger.chain.storage import HEAD, Storage
 from scoretrail.ledger.chain.vm import EmbeddedVM
 
@@ -68,7 +68,8 @@ def _mine(chain: MiningChain, encoded: Sequence[bytes], timestamp: int) -> None:
     for transaction in transactions:
         if transaction.chain_id != chain.chain_id:  # py-evm does not check that.
             raise ValidationError(f"The transaction is signed for chain {transaction.chain_id}")
-    chain.set_header_timestamp(max(chain.get_canonical_head().timestamp, timestamp))
+    first = chain.get_canonical_block_header_by_number(BlockNumber(0)).timestamp
+    chain.set_header_timestamp(block_time(timestamp, first, chain.get_canonical_head().timestamp))
     chain.mine_all(transactions)
 
 

@@ -29,7 +29,7 @@ class Refusal(Unavailable):
 
 class Node:
     def __init__(self, url: str, confirmations: int) -> None:
-        self._client = httpx.Client(timeout=120)
+        self._client = httpx.Client(timeout=httpx.Timeout(120, connect=10))
         self._url, self._confirmations = url, confirmations
         self.chain_id = int(self.call("eth_chainId"), 16)
 
@@ -42,6 +42,9 @@ class Node:
     def head(self) -> tuple[int, bytes]:
         number = max(0, int(self.call("eth_blockNumber"), 16) + 1 - self._confirmations)
         return number, self.block_hash(number)
+
+    def time(self) -> int:
+        return int(self._block("latest")["timestamp"], 16)
 
     def block_hash(self, number: int) -> bytes:
         return unhex(self._block(hex(number))["hash"])

@@ -4,6 +4,8 @@ A transaction is stored, signed, before it is sent, and keeps its nonce for good
 a reorganisation the relay looks for the hash of each attempt, and sends only if none is there.
 """
 
+import math
+import threading
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -40,6 +42,15 @@ class Relay:
         """`committed_by` gives the hash of the transaction that has a manifest's event."""
         self._database, self._chain, self._registry = database, chain, registry
         self._key_of, self._committed_by, self._parts = key_of, committed_by, parts
+        # One thread of a process relays, and the others sleep until it has settled something.
+        self._turn, self._news, self._rounds = threading.Lock(), threading.Condition(), 0
+        self._unmined: tuple[int, float] | None = None
+        """The call that is next, and since when it has been in no block."""
+
+    def is_stuck(self) -> bool:
+        """Whether the chain has taken no transaction for as long as one waits to be replaced."""
+        unmined = self._unmined
+        return bool(unmined and time.monotonic() > unmined[1] + self._parts.replace_seconds)
 
     def batch_size(self) -> int:
         """The most records that fit one transaction."""
@@ -71,38 +82,64 @@ class Relay:
             )
 
     def flush(
-        self, expected: Collection[str] = (), waiting: Callable[[int], None] = lambda _: None
+        self,
+        expected: Collection[str] = (),
+        waiting: Callable[[int], None] = lambda _: None,
+        patience: float = math.inf,
     ) -> None:
         """Return once all that is now in the outbox is final on chain, whoever sends it.
 
         `waiting` hears how many transactions are left. A contract's refusal of one of the
         `expected` manifests is an integrity failure, since the database allowed it.
+        After `patience` seconds it gives up, although the chain may be making progress.
         """
         self._reopen_undone()
         last, before, since = None, None, 0.0
         offered: dict[bytes, float] = {}
+        deadline = time.monotonic() + patience
         while True:
+            rounds = self._rounds
             with self._database.reading() as db:
                 last = outbox.newest(db) if last is None else last
                 left = outbox.waiting(db, last)
                 refusals = outbox.refusals(db) if expected and not left else {}
             waiting(left)
             if not left:
+                self._unmined = None
                 break
             if left != before:
                 before, since = left, time.monotonic()
-            elif time.monotonic() > since + self._parts.wait_seconds:
+            if time.monotonic() > min(deadline, since + self._parts.wait_seconds):
                 raise Unavailable(
                     f"The chain has not confirmed {left:,} stored transactions. They stay pending."
                 )
-            # A short wait, since whoever holds the lock may be sending ours.
-            with self._database.lock("relay", wait=0.05) as held:
-                if held and not self._advance(offered):
-                    time.sleep(min(0.5, 0.01 + (time.monotonic() - since) / 10))
+            self._take_turn(offered, rounds, min(0.5, 0.01 + (time.monotonic() - since) / 10))
         if refused := {id: refusals[id] for id in expected if id in refusals}:
             raise self._failure(refused)
 
+    def _take_turn(self, offered: dict[bytes, float], rounds: int, pause: float) -> None:
+        if not self._turn.acquire(blocking=False):
+            with self._news:
+                self._news.wait_for(lambda: self._rounds != rounds, 0.25)
+            return
+        idle = False
+        try:
+            # A short wait, since whoever holds the lock may be sending ours.
+            with self._database.lock("relay", wait=0.05) as held:
+                if idle := held and not self._advance(offered):
+                    time.sleep(pause)
+        finally:
+            self._turn.release()
+            with self._news:
+                self._rounds += not idle
+                self._news.notify_all()
+
     def _failure(self, refused: dict[str, str]) -> Exception:
+        if all(why.startswith("Expired") for why in refused.values()):
+            return Conflict(
+                "The contract refused the approval, because by the chain's clock it has expired. "
+                "Check this machine's clock, or give a later expiry."
+            )
         member = self._registry.account != self._registry.admin
         if member and all(why.startswith("StaleSchema") for why in refused.values()):
             return Conflict(
@@ -143,6 +180,10 @@ class Relay:
                 if receipt is None:
                     self._offer(call, offered, address)
             receipts = self._receipts(calls)
+        if not calls or any(receipts):
+            self._unmined = None
+        elif not self._unmined or self._unmined[0] != calls[0].number:
+            self._unmined = calls[0].number, time.monotonic()
         final = []
         for call, receipt in zip(calls, receipts, strict=True):
             if not (receipt and receipt.final):
@@ -161,11 +202,11 @@ class Relay:
         self, calls: list[Call], receipts: Sequence[Receipt | None], address: str
     ) -> list[Call]:
         """The calls, each signed anew and stored if it never was, or has been stuck."""
-        stale = time.time() - self._parts.replace_seconds
+        clock, term = time.time(), self._parts.replace_seconds  # The clock may have gone back.
         due = {
             call.number
             for call, receipt in zip(calls, receipts, strict=True)
-            if receipt is None and (call.signed is None or call.signed_at < stale)
+            if receipt is None and (call.signed is None or abs(clock - call.signed_at) > term)
         }
         if not due:
             return calls

@@ -76,5 +76,8 @@ class EmbeddedVM(CancunVM):
 
     @classmethod
     def validate_header(cls, header: BlockHeaderAPI, parent_header: BlockHeaderAPI) -> None:
-        """Blocks may share a second. A second more for each would run the clock ahead of time."""
-        super().validate_header(header.copy(timestamp=header.timestamp + 1), parent_header)
+        """A block bears the clock's time, so it may share its parent's second, or precede it.
+
+        If times had to rise, one write with the clock ahead would misdate every later block.
+        """
+        super().validate_header(header.copy(timestamp=parent_header.timestamp + 1), parent_header)

@@ -1,5 +1,6 @@
 """Puts decisions into numbered batches for the chain. Deciding never waits for it."""
 
+import math
 from collections.abc import Callable
 
 from sqlalchemy import Connection
@@ -54,12 +55,14 @@ def seal(db: Connection) -> None:
             decisions.place(db, portfolio_id, first, tree.size, outbox.enqueue(db, manifest).number)
 
 
-def anchor(home: Home, waiting: Callable[[int], None] = lambda _: None) -> None:
+def anchor(
+    home: Home, waiting: Callable[[int], None] = lambda _: None, patience: float = math.inf
+) -> None:
     """Return once every decision made so far, and all else in the outbox, is on chain."""
     with home.database.reading() as db:
-        due = unbatched(db)
+        due, own = unbatched(db), set[str]()
     if due:
-        with home.writing(waiting) as db:
+        home.relay.check()
+        with home.database.writing() as db, outbox.added(db) as own:
             seal(db)
-    else:
-        home.relay.flush(waiting=waiting)
+    home.relay.flush(own, waiting, patience)

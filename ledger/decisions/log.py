@@ -8,6 +8,7 @@ from typing import Annotated, NamedTuple
 from pydantic import StringConstraints
 from sqlalchemy import Connection
 
+from scoretrail.ledger.decisions import suspension
 from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.decisions import (
@@ -85,9 +86,13 @@ def view(id: str, decision: Decision, sealed: Sealed | None) -> DecisionView:
 
 
 def append(
-    db: Connection, portfolio_id: str, judgements: Sequence[Judgement], by: str
+    db: Connection,
+    portfolio_id: str,
+    judgements: Sequence[Judgement],
+    by: str,
+    time: datetime.datetime | None = None,
 ) -> list[DecisionView]:
-    first, time = decisions.issue(db, portfolio_id, len(judgements)), now()
+    first, time = decisions.issue(db, portfolio_id, len(judgements)), time or now()
     rows, views = [], []
     for number, judgement in enumerate(judgements, first):
         fields = judgement._asdict()
@@ -121,16 +126,21 @@ def override(home: Home, typed: str, request: Override, by: str) -> DecisionView
         original, sealed = row.parse()
         if sealed is None:
             raise Conflict("The decision has been erased, so nothing can be added to it.")
-        current = [row, *decisions.overriding(db, [row.id])][-1].parse()[0].decision
-        if current == request.decision:
-            raise Conflict(f"The decision is already {current!r}.")
+        current, time = [row, *decisions.overriding(db, [row.id])][-1].parse()[0], now()
+        if current.decision == request.decision:
+            raise Conflict(f"The decision is already {current.decision!r}.")
+        fault = suspension.behind(current, time) or suspension.behind(original, time)
+        if not (fault or home.registry.embedded):
+            fault = suspension.behind_node(db, row.portfolio_id, time)
+        if fault:
+            raise Conflict(fault)
         judgement = Judgement(
             **original.model_dump(include={"review_id", "model_id", "pd", "score", "grade"}),
             decision=request.decision,
             sealed=Sealed(uid=sealed.uid, values={}, reasons=(), flags={}, note=request.reason),
             overrides=row.id,
         )
-        return append(db, original.portfolio_id, [judgement], by)[0]
+        return append(db, original.portfolio_id, [judgement], by, time)[0]
 
 
 def show(home: Home, typed: str) -> DecisionDetail:

@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import Field
 
-from scoretrail.ledger.errors import IntegrityFailure
+from scoretrail.ledger.errors import BadInput, IntegrityFailure
 from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.blocks import Registry, Signature
 from scoretrail.ledger.formats.frozen import Frozen
-from scoretrail.ledger.formats.moments import now, parse_moment
+from scoretrail.ledger.formats.moments import now, parse_moment, spelled
 from scoretrail.ledger.formats.service import Rules, Statement
 from scoretrail.ledger.formats.signatures import sign
 
@@ -54,7 +54,13 @@ class Draft(Frozen):
                 if policy and (name != "cutoff" or value is not None)
             },
         }
-        if wrong := [name for name, same in asked.items() if not same]:
+        wrong = [name for name, same in asked.items() if not same]
+        if wrong == ["expiry"] and not proposal.expires:
+            raise BadInput(
+                f"Nothing was signed: the draft expires at {spelled(statement.expiry)}, which is "
+                "more than a year ahead. The server's clock or this machine's is wrong."
+            )
+        if wrong:
             message = f"Nothing was signed: the draft has another {', '.join(wrong)} than yours."
             raise IntegrityFailure.of("draft-altered", model, message)
         signature = sign(statement.digest(self.registry), private_key)

@@ -1,63 +1,42 @@
 """Putting a model into service and taking it out. The contract checks each rule again."""
 
-import datetime
+from contextlib import suppress
 
 from sqlalchemy import Connection
 
-from scoretrail.ledger.audit.gathering import gather
-from scoretrail.ledger.audit.inspection import Inspection
-from scoretrail.ledger.audit.service import fault_in, verified_changes
-from scoretrail.ledger.decisions import anchoring
+from scoretrail.ledger.audit.gathering import history_of
+from scoretrail.ledger.audit.service import by_namesake, fault_in, own_review
+from scoretrail.ledger.decisions import anchoring, confirmations, suspension
 from scoretrail.ledger.decisions.proposal import Signed
-from scoretrail.ledger.errors import BadInput, Conflict
-from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.decisions.roster import (
+    Live,
+    ReviewView,
+    present,
+    review_view,
+    roster,
+    standing,
+)
+from scoretrail.ledger.errors import BadInput, Conflict, IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.manifests import Model, Run
-from scoretrail.ledger.formats.moments import now, parse_moment
+from scoretrail.ledger.formats.moments import (
+    EPOCH,
+    now,
+    parse_moment_or_block,
+    spelled,
+)
 from scoretrail.ledger.formats.service import (
     Change,
-    Enrolment,
-    Policy,
     Retirement,
     Review,
     Rollback,
     Service,
 )
 from scoretrail.ledger.formats.signatures import signer_of
-from scoretrail.ledger.formats.stored import Anchor, Entry
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries, outbox
 
-
-class ReviewView(Frozen):
-    review_id: str
-    model_id: str
-    approved: bool
-    validator: str
-    address: str
-    expires: datetime.datetime | None
-    policy: Policy | None
-    note: str
-    anchor: Anchor | None
-
-
-class Step(Frozen):
-    id: str
-    action: str
-    model_id: str
-    by: str
-    note: str
-    anchor: Anchor | None
-
-
-class Live(Frozen):
-    portfolio: str
-    at: datetime.datetime
-    model_id: str | None
-    """The model that could decide at that moment."""
-    approval: ReviewView | None
-    """Also one that had expired."""
-    history: tuple[Step, ...]
+_RETIREMENT_SECONDS = 10
 
 
 def service_of(db: Connection) -> Service:
@@ -68,6 +47,8 @@ def submit(home: Home, signed: Signed, holder: str | None = None) -> ReviewView:
     """Record a signed review. With `holder`, the key must be that user's."""
     statement = signed.statement
     address = signer_of(statement.digest(home.registry), bytes.fromhex(signed.signature))
+    home.relay.flush()  # Nothing is decided while a review waits, so it queues behind nothing.
+    _require_unexpired(home, statement.expiry)
     with home.writing() as db:
         service, model = service_of(db), entries.get(db, Model, statement.model_id).manifest
         enrolment = service.validators.get(address or "")
@@ -86,31 +67,44 @@ def submit(home: Home, signed: Signed, holder: str | None = None) -> ReviewView:
             signature=signed.signature,
         )
         run = entries.linked(db, Run, model.run_id).manifest
+        if by_namesake(run, enrolment.manifest):
+            raise Conflict(own_review(run))
         if fault := fault_in(review, model, run, service, home.registry, now()):
             raise Conflict(fault)
+        schema = portfolios.get(db, model.portfolio_id).schema
+        if review.approved and (objections := suspension.objections(schema, model)):
+            raise Conflict(f"{objections[0]} Train again.")
         anchoring.seal(db)
         id = outbox.enqueue(db, review).id
+    with suppress(Unavailable, IntegrityFailure):  # The review stands. Deciding checks again.
+        confirmations.confirm(home, review.portfolio_id)
     with home.database.reading() as db:
-        return _view(db, entries.linked(db, Review, id))
+        return review_view(db, entries.linked(db, Review, id))
 
 
 def retire(home: Home, typed: str, reason: str, by: str) -> Live:
-    with home.writing() as db:
+    """The model stops deciding at once, even if the chain is down and hears of it only later."""
+    with home.database.writing() as db, outbox.added(db) as own:
         model = entries.get(db, Model, typed)
-        portfolio_id = model.manifest.portfolio_id
+        portfolio = portfolios.get(db, model.manifest.portfolio_id)
         if model.id not in service_of(db).standing:
             raise Conflict("The model has no approval to take away.")
         anchoring.seal(db)
         outbox.enqueue(
-            db, Retirement(portfolio_id=portfolio_id, by=by, model_id=model.id, reason=reason)
+            db, Retirement(portfolio_id=portfolio.id, by=by, model_id=model.id, reason=reason)
         )
-    return live(home, portfolio_id)
+    with suppress(Unavailable):
+        home.relay.flush(own, patience=_RETIREMENT_SECONDS)
+        return live(home, portfolio.id)
+    return roster(home)[portfolio.id]
 
 
 def roll_back(home: Home, name: str, typed: str | None, reason: str, by: str) -> Live:
     """Make an approved model live again: the one named, or the last that was live before."""
+    home.relay.flush()  # As for a review.
     with home.writing() as db:
-        portfolio_id, service = portfolios.get(db, name).id, service_of(db)
+        portfolio, service = portfolios.get(db, name), service_of(db)
+        portfolio_id = portfolio.id
         wanted = entries.get(db, Model, typed).id if typed else None
         candidates = [
             review
@@ -125,6 +119,9 @@ def roll_back(home: Home, name: str, typed: str | None, reason: str, by: str) ->
                 "There is nothing to roll back to. The model must be another than the live one, "
                 "with an approval that has neither expired nor been taken away."
             )
+        model = entries.linked(db, Model, candidates[-1].manifest.model_id).manifest
+        if objections := suspension.objections(portfolio.schema, model):
+            raise Conflict(f"{objections[0]} Name another model, or train again.")
         anchoring.seal(db)
         review_id = candidates[-1].id
         outbox.enqueue(
@@ -134,63 +131,33 @@ def roll_back(home: Home, name: str, typed: str | None, reason: str, by: str) ->
 
 
 def live(home: Home, name: str, moment: str | None = None) -> Live:
-    """Which model was live at a moment, from the chain's own events and times."""
-    at = parse_moment(moment) if moment else None
+    """Which model is live, or was at a moment, from the chain's own events and times."""
+    at = parse_moment_or_block(moment) if moment else None
     with home.database.reading() as db:
         portfolio = portfolios.get(db, name)
-    with gather(home) as evidence:
-        changes = verified_changes(Inspection(evidence), portfolio.id)
-    changes = [c for c in changes if at is None or (c.anchor and c.anchor.time <= at)]
+    changes = confirmations.confirm(home, portfolio.id)
     with home.database.reading() as db:
-        return standing(db, portfolio, changes, at or now())
+        if at is None:
+            in_force = confirmations.in_force(db, portfolio.id, [change.id for change in changes])
+            known = {change.id: change for change in changes}
+            return present(db, portfolio, [known.get(c.id, c) for c in in_force or changes])
+        history = history_of(home)
+        end = history.block_at(at)
+        if isinstance(at, int):
+            times = (
+                e.anchor.time for e in reversed(history.events.values()) if e.anchor.block <= at
+            )
+            at = next(times, EPOCH)
+        return standing(
+            db, portfolio, [c for c in changes if c.anchor and c.anchor.block <= end], at
+        )
 
 
-def standing(
-    db: Connection,
-    portfolio: portfolios.Portfolio,
-    changes: list[Entry[Change]],
-    at: datetime.datetime,
-) -> Live:
-    review = Service(changes).live.get(portfolio.id)
-    valid = review is not None and at.timestamp() < review.manifest.expiry
-    return Live(
-        portfolio=portfolio.name,
-        at=at,
-        model_id=review.manifest.model_id if review and valid else None,
-        approval=review and _view(db, review),
-        history=tuple(step for change in changes if (step := _step(db, change))),
-    )
-
-
-def _view(db: Connection, entry: Entry[Review]) -> ReviewView:
-    review = entry.manifest
-    return ReviewView(
-        review_id=entry.id,
-        model_id=review.model_id,
-        approved=review.approved,
-        validator=entries.linked(db, Enrolment, review.enrolment_id).manifest.name,
-        address=f"0x{review.validator}",
-        expires=datetime.datetime.fromtimestamp(review.expiry, datetime.UTC)
-        if review.approved
-        else None,
-        policy=review.policy,
-        note=review.note,
-        anchor=entry.anchor,
-    )
-
-
-def _step(db: Connection, entry: Entry[Change]) -> Step | None:
-    match change := entry.manifest:
-        case Review():
-            action, model_id = "approved" if change.approved else "rejected", change.model_id
-            by, note = _view(db, entry.of(change)).validator, change.note
-        case Retirement():
-            action, model_id, by, note = "retired", change.model_id, change.by, change.reason
-        case Rollback():
-            model_id = entries.linked(db, Review, change.review_id).manifest.model_id
-            action, by, note = "rolled back to", change.by, change.reason
-        case _:
-            return None
-    return Step(
-        id=entry.id, action=action, model_id=model_id, by=by, note=note, anchor=entry.anchor
-    )
+def _require_unexpired(home: Home, expiry: int) -> None:
+    """The contract goes by the chain's clock, and its refusal would pass for tampering."""
+    if now().timestamp() < expiry <= (time := home.chain.time()):
+        raise Conflict(
+            f"The approval expires at {spelled(expiry)}, but the chain's clock already reads "
+            f"{spelled(time)}. This machine's clock reads {spelled(now().timestamp())}, so one of "
+            "the two is or was wrong."
+        )

@@ -3,15 +3,17 @@
 It protects whoever keeps it. The signature only lets them prove that the operator gave it out.
 """
 
+from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
 from eth_hash.auto import keccak
 from pydantic import Field
 
-from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.blocks import Address, Count, Registry, Signature
 from scoretrail.ledger.formats.documents import read_document
 from scoretrail.ledger.formats.encoding import canonical, tag
+from scoretrail.ledger.formats.ethereum import read_header
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import Hash
 from scoretrail.ledger.formats.signatures import address_of, sign, signer_of
@@ -57,24 +59,71 @@ class Checkpoint(Frozen):
     def read(cls, data: bytes) -> Self:
         """White space and line ends do not matter, so it may travel by mail or on paper."""
         checkpoint = read_document(cls, "checkpoint", data, MAX_BYTES)
-        checkpoint.require_signed()
+        checkpoint.require_whole()
         return checkpoint
+
+    def require_whole(self) -> None:
+        """For the caller's own checkpoint. If that is damaged, the ledger is not at fault."""
+        if not self.is_signed():
+            raise BadInput(
+                "The checkpoint is damaged: it is not as it was signed. This says nothing about "
+                "the ledger. Use another copy of the checkpoint."
+            )
 
     def digest(self) -> bytes:
         return _personal(canonical(self.model_dump(mode="json", exclude={"signature"})))
 
-    def require_signed(self) -> None:
-        key, endorsed = self.registry.account, True
+    def is_signed(self) -> bool:
+        key = self.registry.account
         for successor in self.successors:
             digest = endorsement_digest(self.registry, successor.key)
-            endorsed &= signer_of(digest, bytes.fromhex(successor.endorsement)) == key
+            if signer_of(digest, bytes.fromhex(successor.endorsement)) != key:
+                return False
             key = successor.key
-        if not endorsed or not key == self.signer == signer_of(
-            self.digest(), bytes.fromhex(self.signature)
-        ):
+        return key == self.signer == signer_of(self.digest(), bytes.fromhex(self.signature))
+
+    def require_signed(self) -> None:
+        """For one that the operator hands over as evidence."""
+        if not self.is_signed():
             message = "The checkpoint is not as the registry's account signed it."
-            subject = f"block {self.head.block}"
-            raise IntegrityFailure.of("checkpoint-invalid", subject, message)
+            raise IntegrityFailure.of("checkpoint-invalid", f"block {self.head.block}", message)
+
+    def require_agreement(self, other: "Checkpoint") -> None:
+        """Refuse two checkpoints that cannot both be true, as far as that shows with no blocks."""
+        self.require_registry(other.registry)
+        if any(a != b for a, b in zip(self.successors, other.successors, strict=False)):
+            message = "Two checkpoints have signers of whom neither followed the other."
+            raise IntegrityFailure.of("checkpoint-fork", f"block {self.head.block}", message)
+        if self.head.block == other.head.block and self.head != other.head:
+            raise IntegrityFailure([self.fork(bytes.fromhex(other.head.hash))])
+
+    def require_extended(
+        self, later: "Checkpoint", headers: Callable[[int, int], list[bytes]]
+    ) -> None:
+        """Refuse a later checkpoint unless its chain holds this one's block.
+
+        `headers` gives some of those from one block to another, starting with the first.
+        """
+        self.require_agreement(later)
+        if later.head.block < self.head.block:
+            raise IntegrityFailure([self.rollback(later.head.block)])
+        number, hash, forked = self.head.block, bytes.fromhex(self.head.hash), None
+        while number < later.head.block and (page := headers(number + 1, later.head.block)):
+            for header in map(read_header, page):
+                if header.parent != hash and number > self.head.block:
+                    raise Unavailable("The chain's headers do not link up. Try again.")
+                if header.parent != hash:
+                    forked = header.parent
+                number, hash = number + 1, header.hash
+        if Head(block=number, hash=hash.hex()) != later.head:
+            raise Unavailable("The chain's headers do not lead to the new checkpoint. Try again.")
+        if forked:
+            raise IntegrityFailure([self.fork(forked)])
+
+    def rollback(self, head: int) -> Finding:
+        message = "The chain ends before the checkpoint: history was rolled back."
+        subject = f"block {self.head.block}"
+        return Finding.of("checkpoint-rollback", subject, message, self.head.block, head)
 
     def require_registry(self, registry: Registry) -> None:
         """Refuse evidence that speaks of another chain, contract or account than this one pins."""

@@ -1,13 +1,15 @@
 """Decisions. The outcome is kept for good; what is about the applicant is sealed and erasable."""
 
-import datetime
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import AwareDatetime, Field
 
 from scoretrail.ledger.errors import IntegrityFailure
-from scoretrail.ledger.formats import merkle
-from scoretrail.ledger.formats.encoding import commitment, manifest_id, tag
+from scoretrail.ledger.formats import exact_json, merkle
+from scoretrail.ledger.formats.encoding import SALT_BYTES, commitment, manifest_id, tag
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import NOTHING, Act, Hash, Manifest
+from scoretrail.ledger.formats.moments import EPOCH
 
 MAX_REASONS = 4
 Outcome = Literal["approve", "refer", "decline"]
@@ -34,11 +36,11 @@ class Sealed(Frozen):
 class Decision(Frozen):
     portfolio_id: Hash
     number: int
-    time: datetime.datetime
+    time: Annotated[AwareDatetime, Field(ge=EPOCH, lt=EPOCH.replace(year=9999))]
     by: str
     review_id: Hash
     model_id: Hash
-    pd: float
+    pd: float = Field(gt=0, lt=1)
     score: float
     grade: str
     decision: Outcome
@@ -85,6 +87,31 @@ def leaf_hash(id: str) -> bytes:
     return merkle.leaf_hash(tag("decision-leaf") + id.encode(errors="replace"))
 
 
+def open_decision(
+    id: str, body: bytes, salt: bytes | None, content: bytes | None
+) -> tuple[Decision, Sealed | None]:
+    """A decision's two parts, each read by its own type. The second is None if it is gone."""
+    try:
+        decision = exact_json.parse(Decision, body)
+        if salt is None or content is None:
+            return decision, None
+        observed = commitment(salt, content).hex()
+        if observed != decision.sealed or len(salt) != SALT_BYTES:
+            message = "The decision's inputs or reasons are not the ones that it sealed."
+            raise IntegrityFailure.of("decision-altered", id, message, decision.sealed, observed)
+        sealed = exact_json.parse(Sealed, content)
+    except ValueError:
+        message = "The decision has a field that is missing, unknown, repeated or malformed."
+        raise IntegrityFailure.of("decision-altered", id, message) from None
+    if decision.overrides and (sealed.values or sealed.reasons or sealed.flags or not sealed.note):
+        message = "An override seals its note and nothing else, but this one does not."
+        raise IntegrityFailure.of("decision-altered", id, message)
+    if not decision.overrides and sealed.note is not None:
+        message = "The decision has the note of an override, but is none."
+        raise IntegrityFailure.of("decision-altered", id, message)
+    return decision, sealed
+
+
 class StoredDecision(NamedTuple):
     """A row as a store hands it over; nothing in it is yet trusted."""
 
@@ -102,26 +129,13 @@ class StoredDecision(NamedTuple):
     def parse(self) -> tuple[Decision, Sealed | None]:
         """Both parts, hashed against the ID. The second is None if it is gone."""
         if (observed := decision_id(self.body)) != self.id:
-            raise self._altered("The decision is not the one that was made.", self.id, observed)
-        try:
-            decision = Decision.model_validate_json(self.body)
-            sealed = None
-            if self.salt is not None and self.sealed is not None:
-                observed = commitment(self.salt, self.sealed).hex()
-                if observed != decision.sealed or len(self.salt) != 32:
-                    message = "The decision's inputs or reasons are not the ones that it sealed."
-                    raise self._altered(message, decision.sealed, observed)
-                sealed = Sealed.model_validate_json(self.sealed)
-        except ValueError:
-            raise self._altered("The decision cannot be read.") from None
+            message = "The decision is not the one that was made."
+            raise IntegrityFailure.of("decision-altered", self.id, message, self.id, observed)
+        decision, sealed = open_decision(self.id, self.body, self.salt, self.sealed)
         filed = decision.portfolio_id, decision.number, decision.overrides
         if filed != (self.portfolio_id, self.number, self.overrides) or (
             sealed and sealed.uid != self.uid
         ):
-            raise self._altered("The decision is filed under another number or applicant.")
+            message = "The decision is filed under another number or applicant."
+            raise IntegrityFailure.of("decision-altered", self.id, message)
         return decision, sealed
-
-    def _altered(
-        self, message: str, expected: str | None = None, observed: str | None = None
-    ) -> IntegrityFailure:
-        return IntegrityFailure.of("decision-altered", self.id, message, expected, observed)

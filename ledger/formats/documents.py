@@ -7,6 +7,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from scoretrail.ledger.errors import BadInput, TooLarge, explained
+from scoretrail.ledger.formats import exact_json
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -15,13 +16,15 @@ def read_document(cls: type[T], kind: str, data: bytes, limit: int) -> T:
     if len(data) > limit:
         raise TooLarge(f"The {kind} is past the limit of {limit:,} bytes.")
     try:
-        return cls.model_validate_json(data.removeprefix(codecs.BOM_UTF8), strict=True)
+        return exact_json.parse(cls, data.removeprefix(codecs.BOM_UTF8))
     except ValidationError as error:
-        faults = error.errors(include_url=False, include_input=False)
+        fault = explained(error.errors(include_url=False, include_input=False)[:3])
+    except ValueError as error:
+        fault = str(error)
     named = re.search(rb'"format":\s*"scoretrail/%b/([0-9]{1,9})"' % kind.encode(), data)
     if named and int(named[1]) > 1:
         raise BadInput(
             f"The {kind} has format {int(named[1])}, which is newer than this "
             "program's. Upgrade scoretrail."
         )
-    raise BadInput(f"This is not a whole scoretrail {kind}: {explained(faults[:3])[:300]}.")
+    raise BadInput(f"This is not a whole scoretrail {kind}: {fault[:300]}.")

@@ -12,6 +12,10 @@ from collections.abc import Mapping, Sequence
 import orjson
 
 SALT_BYTES = 32
+ROW_BYTES = 4
+"""A record's salt starts with its place in its import. The rest is random."""
+LOCAL = "local:"
+"""Starts the name of whoever uses the command line, so no user's name may."""
 
 
 def tag(kind: str) -> bytes:
@@ -44,6 +48,11 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip().casefold())
 
 
+def person(name: str) -> str:
+    """A login and a user of the same name count as one person."""
+    return folded(folded(name).removeprefix(LOCAL))
+
+
 class Pseudonyms:
     """IDs that only the holders of the registry's secret can link to a name or a loan."""
 
@@ -54,7 +63,7 @@ class Pseudonyms:
         return self._of("portfolio", folded(name))
 
     def actor(self, name: str) -> str:
-        return self._of("actor", folded(name))
+        return self._of("actor", person(name))
 
     def keyed_record(self, portfolio_id: str, key: Sequence[str]) -> str:
         return self._of("keyed-record", [portfolio_id, *key])
@@ -62,6 +71,10 @@ class Pseudonyms:
     def keyless_record(self, portfolio_id: str, values: Mapping[str, str], occurrence: int) -> str:
         """The UID of the `occurrence`th row (from 1) of one file that has these values."""
         return self._of("keyless-record", [portfolio_id, values, occurrence])
+
+    def application(self, portfolio_id: str, values: Mapping[str, str]) -> str:
+        """Stands for what was known at application about a loan that has no key."""
+        return self._of("application", [portfolio_id, values])
 
     def retry(self, portfolio_id: str, key: str, index: int) -> str:
         """Marks the `index`th applicant of the request that has this idempotency key."""

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from scoretrail.ledger.errors import IntegrityFailure
-from scoretrail.ledger.formats import decisions, manifests, membership, service
+from scoretrail.ledger.formats import decisions, exact_json, manifests, membership, service
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.manifests import Manifest
 from scoretrail.ledger.formats.stored import Anchor, Entry
@@ -21,7 +21,7 @@ KINDS: dict[str, type[Manifest]] = {
 }
 
 
-def kinds_of(cls: type[Manifest]) -> list[str]:
+def kinds_of(cls: type[Manifest] | tuple[type[Manifest], ...]) -> list[str]:
     return [kind for kind, other in KINDS.items() if issubclass(other, cls)]
 
 
@@ -40,7 +40,7 @@ class StoredManifest(NamedTuple):
         if (observed := manifest_id(self.kind, self.body)) != self.id:
             raise self._altered("is not the one that was committed", observed)
         try:
-            manifest = KINDS[self.kind].model_validate_json(self.body)
+            manifest = exact_json.parse(KINDS[self.kind], self.body)
             place = {"transaction": self.transaction_hash, "block": self.block, "time": self.time}
             anchor = None if self.block is None else Anchor.model_validate(place)
         except (KeyError, ValueError):

@@ -68,6 +68,8 @@ class Batch(Act):
     size: int
     others: tuple[tuple[int, str], ...] = ()
     """Where requests share a batch: each position from which another user's records follow."""
+    part: int | None = Field(None, ge=0)
+    """Its place among the batches of one import. None in format 1, which kept the tape's order."""
 
     def sender(self, position: int) -> str:
         return next((by for first, by in reversed(self.others) if first <= position), self.by)

@@ -4,13 +4,19 @@ The bits outlive erasure, after which the snapshot's rule can no longer be appli
 """
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Annotated, Self
 
-import orjson
+from pydantic import StringConstraints
 
 from scoretrail.ledger.formats.encoding import canonical
+from scoretrail.ledger.formats.frozen import Frozen
 
 FORMAT = "scoretrail/members/1"
+
+
+class _Listed(Frozen):
+    format: str
+    batches: list[tuple[str, Annotated[str, StringConstraints(pattern="^[0-9a-f]+$")]]]
 
 
 @dataclass
@@ -38,4 +44,9 @@ class Members:
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
-        return cls({batch_id: int(bits, 16) for batch_id, bits in orjson.loads(data)["batches"]})
+        """Raises ValueError unless it is exactly what `encode` gives."""
+        listed = _Listed.model_validate_json(data)
+        members = cls({batch_id: int(bits, 16) for batch_id, bits in listed.batches})
+        if members.encode() != data:
+            raise ValueError("the list of members is not in its one form")
+        return members

@@ -1,9 +1,14 @@
-"""Moments as users type them."""
+"""Moments as users type and read them, and the clock."""
 
 import datetime
 import re
+import time
 
 from scoretrail.ledger.errors import BadInput
+
+EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
+SKEW_SECONDS = 300
+"""How far two honest clocks may differ."""
 
 
 def parse_moment(text: str, *, start_of_day: bool = False) -> datetime.datetime:
@@ -19,5 +24,15 @@ def parse_moment(text: str, *, start_of_day: bool = False) -> datetime.datetime:
         raise BadInput(f"Write the moment {text[:40]!r} like {forms}.") from None
 
 
+def parse_moment_or_block(text: str) -> datetime.datetime | int:
+    block = re.fullmatch(r"block:([0-9]{1,18})", text)
+    return int(block[1]) if block else parse_moment(text)
+
+
 def now() -> datetime.datetime:
-    return datetime.datetime.now(datetime.UTC)
+    return datetime.datetime.fromtimestamp(time.time(), datetime.UTC)
+
+
+def spelled(seconds: float) -> str:
+    """A moment, given in seconds since 1970, for a message."""
+    return f"{datetime.datetime.fromtimestamp(seconds, datetime.UTC):%Y-%m-%d %H:%M:%S}Z"

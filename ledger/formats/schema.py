@@ -3,7 +3,7 @@
 A schema is never erased, so it holds no value from any record beyond the target's labels.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
@@ -12,6 +12,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, ValidationError, model_validator
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats import exact_json
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.values import (
     fold_label,
@@ -59,6 +60,8 @@ class Column(Frozen):
     def _implied(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
+        # After a validator like this one, strict reading no longer takes a list for a tuple.
+        given = {name: tuple(v) if isinstance(v, list) else v for name, v in given.items()}
         if given.get("role") == "feature" and given.get("reason"):
             # Only an edit leaves a feature with a reason to be none: the user has put it back.
             return {**given, "reason": "", "confirmed": True}
@@ -122,12 +125,16 @@ class Schema(Frozen):
     """Whether the target may hold other values, which then mean "no outcome yet"."""
 
     @classmethod
-    def parse(cls, text: str | bytes) -> Self:
+    def parse(cls, text: str) -> Self:
         """Read a schema that a person wrote or edited."""
         try:
-            return cls.model_validate_json(text)
+            schema = cls.model_validate_json(text)
+            exact_json.loads(text)
         except ValidationError as error:
             raise refusal(error) from None
+        except (ValueError, ArithmeticError) as error:
+            raise BadInput(f"The schema is not valid: {error}.") from None
+        return schema
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -165,6 +172,18 @@ class Schema(Frozen):
 
     def name(self, role: Literal["target", "date", "borrower"]) -> str | None:
         return next(iter(self.names(role)), None)
+
+    def spells(self, values: Mapping[str, str]) -> bool:
+        """Whether each value is in one of the columns, and is spelled as that column does."""
+        columns = {column.name: column for column in self.columns}
+        try:
+            return all(v and columns[name]._spell(v) == v for name, v in values.items())
+        except (KeyError, ValueError, OverflowError):
+            return False
+
+    def barred(self, inputs: Collection[str]) -> list[str]:
+        """Those of a model's inputs that no decision may rest on."""
+        return [name for name in self.names("protected", "after-outcome") if name in inputs]
 
     def column(self, name: str) -> Column:
         return {column.name: column for column in self.columns}[name]

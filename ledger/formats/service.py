@@ -1,5 +1,6 @@
 """The manifests that put a model into service and take it out, and the state they add up to."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
@@ -9,9 +10,11 @@ from typing import Annotated, Any, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from scoretrail.ledger.formats.blocks import Address, Registry, Signature
+from scoretrail.ledger.formats.decisions import Outcome
 from scoretrail.ledger.formats.encoding import canonical, tag
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import NOTHING, Act, Hash, Manifest
+from scoretrail.ledger.formats.scale import Scale
 from scoretrail.ledger.formats.stored import Entry
 
 Wording = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
@@ -61,6 +64,19 @@ class Policy(Rules):
     cutoff: Probability
     profile: dict[str, str | None]
     """The typical applicant who is just approved, against whom reasons are measured."""
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(float(self.points), float(self.odds), float(self.doubling))
+
+    def score(self, pd: float) -> float:
+        return self.scale.score(math.log(pd / (1 - pd)))
+
+    def outcome(self, pd: float) -> Outcome:
+        """By the PD alone. An approval becomes a referral if most inputs are flagged."""
+        if pd >= float(self.cutoff):
+            return "decline"
+        return "refer" if self.refer_from and pd >= float(self.refer_from) else "approve"
 
 
 class Statement(Frozen):
@@ -183,6 +199,11 @@ class Rollback(Change, Act):
     reason: str
 
 
+def withdraws(change: Change) -> bool:
+    """Whether the change can only take an approval away."""
+    return isinstance(change, Retirement) or (isinstance(change, Review) and not change.approved)
+
+
 class Service:
     """The decision registry's state, from its changes in order."""
 
@@ -192,6 +213,8 @@ class Service:
         self.standing: dict[str, Entry[Review]] = {}
         """Each model's approval, in the order in which they last went live."""
         self.live: dict[str, Entry[Review]] = {}
+        self.went_live: dict[str, Entry[Change]] = {}
+        """The change that last made a model live in each portfolio: an approval or a rollback."""
         for change in changes:
             self.apply(change)
 
@@ -205,18 +228,19 @@ class Service:
                 self.reviews[change.model_id] += 1
                 self._withdraw(change.model_id)
                 if change.approved:
-                    self._go_live(entry.of(change))
+                    self._go_live(entry.of(change), entry)
             case Retirement():
                 self._withdraw(change.model_id)
             case Rollback():
                 for review in [r for r in self.standing.values() if r.id == change.review_id]:
-                    self._go_live(review)
+                    self._go_live(review, entry)
 
     def live_id(self, portfolio_id: str) -> str:
         return self.live[portfolio_id].id if portfolio_id in self.live else NOTHING
 
-    def _go_live(self, review: Entry[Review]) -> None:
+    def _go_live(self, review: Entry[Review], change: Entry[Change]) -> None:
         self._withdraw(review.manifest.model_id)
+        self.went_live[review.manifest.portfolio_id] = change
         self.standing[review.manifest.model_id] = self.live[review.manifest.portfolio_id] = review
 
     def _withdraw(self, model_id: str) -> None:

@@ -5,17 +5,18 @@ from collections.abc import Collection
 from sqlalchemy import Connection
 
 from scoretrail.ledger.decisions import anchoring, log
-from scoretrail.ledger.errors import BadInput, NotFound, Unavailable
+from scoretrail.ledger.errors import BadInput, NotFound
 from scoretrail.ledger.formats.decisions import DecisionErasure, StoredDecision
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import Batch, Erasure
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.records import keyless, portfolios
 from scoretrail.ledger.records.batching import Batcher
 from scoretrail.ledger.records.imports import Reason
 from scoretrail.ledger.records.lookup import uid_typed
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.store import decisions, entries, outbox, versions
+from scoretrail.ledger.store.database import note_erasure
 from scoretrail.ledger.tapes.rows import key_values
 
 DEFAULT_REASON = "Erased on request."
@@ -43,32 +44,28 @@ def erase(home: Home, name: str, request: Request, by: str) -> Erased:
     size = home.relay.batch_size()
     if not 0 < len(request.keys) + len(request.uids) + len(request.decisions) <= size:
         raise BadInput(f"Name 1 to {size:,} records to erase, by --key, --uid or --decision.")
-    try:
-        with home.writing(records=True) as db:
-            portfolio = portfolios.get(db, name)
-            uids = _uids(home, db, portfolio, request)
-            # An applicant with no record yet gets an empty one, or the next tape would bring them.
-            with Batcher(home, portfolio, size) as batcher:
-                for uid in set(uids) - versions.of_uids(db, uids).keys():
-                    batcher.add(uid, 1, b"{}", by)
-                batcher.store(db)
-            found = versions.of_uids(db, uids)
-            live = [uid for uid, history in found.items() if history[-1].record.erasure is None]
-            decided = _decisions(db, portfolio, uids, request.decisions)
-            fields = {"portfolio_id": portfolio.id, "by": by, "reason": request.reason}
-            if live:
-                manifest = Erasure.model_validate(fields | {"size": len(live)})
-                versions.destroy(db, live, outbox.enqueue(db, manifest, live).number)
-            anchoring.seal(db)
-            for start in range(0, len(decided), size):
-                ids = decided[start : start + size]
-                mark = DecisionErasure.model_validate(fields | {"size": len(ids)})
-                decisions.destroy(db, ids, outbox.enqueue(db, mark, ids).number)
-    except Unavailable:
-        home.database.scrub()  # The content may be gone already, with only its mark still to send.
-        raise
-    # Also when nothing was left to erase, so that erasing again completes an interrupted erasure.
-    home.database.scrub()
+    with home.database.erasing(), home.writing(records=True) as db:
+        portfolio = portfolios.get(db, name)
+        uids = _uids(home, db, portfolio, request)
+        # An applicant with no record yet gets an empty one, or the next tape would bring them.
+        with Batcher(home, portfolio, size) as batcher:
+            for uid in set(uids) - versions.of_uids(db, uids).keys():
+                batcher.add(uid, 1, b"{}", by)
+            batcher.store(db)
+        if not portfolio.schema.names("key"):
+            uids += keyless.mark_erased(home, db, portfolio, uids)
+        found = versions.of_uids(db, uids)
+        live = [uid for uid, history in found.items() if history[-1].record.erasure is None]
+        decided = _decisions(db, portfolio, uids, request.decisions)
+        fields = {"portfolio_id": portfolio.id, "by": by, "reason": request.reason}
+        for ids in (live[start : start + size] for start in range(0, len(live), size)):
+            manifest = Erasure.model_validate(fields | {"size": len(ids)})
+            versions.destroy(db, ids, outbox.enqueue(db, manifest, ids).number)
+        anchoring.seal(db)
+        for ids in (decided[start : start + size] for start in range(0, len(decided), size)):
+            mark = DecisionErasure.model_validate(fields | {"size": len(ids)})
+            decisions.destroy(db, ids, outbox.enqueue(db, mark, ids).number)
+        note_erasure(db)
     return Erased(
         erased=len(live),
         already_erased=len(found) - len(live),
@@ -102,7 +99,7 @@ def _decisions(
         _require_within(portfolio, row.portfolio_id, row.id)
     originals = {row.overrides or row.id for row in rows}
     rows = decisions.with_ids(db, originals) + decisions.overriding(db, originals)
-    return [row.id for row in rows if row.erasure is None]
+    return sorted(row.id for row in rows if row.erasure is None)
 
 
 def _require_within(portfolio: Portfolio, portfolio_id: str, id: str) -> None:

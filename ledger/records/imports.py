@@ -110,6 +110,8 @@ def import_tape(
         tally.check(skip_invalid=terms.skip_invalid)
         watcher.checked()
         if not terms.dry_run:
+            for batcher in batchers.values():
+                batcher.close_batches()
             with home.database.writing("import") as db, outbox.added(db) as own:
                 portfolios.store(db, portfolio)
                 for batcher in batchers.values():

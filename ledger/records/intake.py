@@ -15,6 +15,7 @@ from scoretrail.ledger.formats.manifests import Batch
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.batching import root_of, values_of
+from scoretrail.ledger.records.keyless import ErasedLoans
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.store import entries, outbox, versions
 from scoretrail.ledger.store.versions import Placed
@@ -63,6 +64,7 @@ class Intake:
         # A new loan may come without what is written after the decision, and what is not used.
         optional = self._schema.names("target", "after-outcome", "excluded")
         self._needed = [name for name in self._schema.names() if name not in optional]
+        self._erased = None if self._key else ErasedLoans(home, db, portfolio)
         self._occurrences: Counter[bytes] = Counter()
         self._seen: dict[bytes, bytes] = {}
         self._proved: set[int] = set()
@@ -82,13 +84,19 @@ class Intake:
                 if uid and uid in self._staged:
                     history = [Placed(0, self._staged[uid])]
                 # Also if it is invalid, so that an erased loan never reaches the rejected rows.
-                if history and history[-1].record.content is None:
-                    yield Ruling(row, uid, "erased")
+                if self._is_erased(row, history):
+                    yield Ruling(row, uid if history else None, "erased")
                 elif uid is None or row.problems:
                     yield Ruling(row, None, "invalid", problems=row.problems)
                 else:
                     ruling = self._rule(row, uid, history)
                     yield ruling._replace(note="identical") if occurrence > 1 else ruling
+
+    def _is_erased(self, row: Row, history: Sequence[Placed]) -> bool:
+        if history and history[-1].record.content is not None:
+            return False
+        same_loan = self._erased is not None and self._erased.take(row.values)
+        return bool(history) or same_loan
 
     def _identify(self, row: Row) -> tuple[Row, str | None, int]:
         if self._key and all(map(row.values.__contains__, self._key)):

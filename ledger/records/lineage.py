@@ -31,6 +31,8 @@ from scoretrail.ledger.store.tables import manifests
 
 _PRODUCTS = (Batch, Snapshot, Export, Run, RunEnd, Validation, Change)
 _LAST = 2**40
+_UNSHOWN = {"nonce", "salt", "definition", "overridden", "part"}
+_LINKS = {"portfolio_id", "review_id", "model_id"}
 
 
 class Node(Frozen):
@@ -60,7 +62,7 @@ class _Graph:
 
     def add(self, entry: Entry[Manifest], *sources: str) -> None:
         manifest = entry.manifest
-        facts = manifest.model_dump(mode="json", exclude={"nonce", "salt", "definition"})
+        facts = manifest.model_dump(mode="json", exclude=_UNSHOWN)
         sources += manifest.links
         node = Node(
             id=entry.id, kind=_kind(manifest), sources=sources, facts=facts, anchor=entry.anchor
@@ -84,10 +86,10 @@ class _Graph:
                 self.add(child)
                 self.add_products(child.id)
 
-    def add_decision(self, row: StoredDecision) -> None:
+    def add_decision(self, row: StoredDecision, fields: set[str] | None) -> None:
         decision, _ = row.parse()
         batch = None if row.batch is None else entries.linked(self.db, DecisionBatch, row.batch)
-        facts = decision.model_dump(mode="json")
+        facts = decision.model_dump(mode="json", include=fields)
         node = Node(
             id=row.id,
             kind="override" if decision.overrides else "decision",
@@ -137,8 +139,13 @@ def resolve(db: Connection, typed: str) -> str:
     return ids.only(matches | decisions.ids_starting(db, typed), typed, "record, decision or entry")
 
 
-def lineage(home: Home, typed: str, *, with_batches: bool = True) -> Lineage:
-    """A snapshot's batches may be thousands, so a caller can leave them out."""
+def lineage(
+    home: Home, typed: str, *, with_batches: bool = True, with_outcomes: bool = True
+) -> Lineage:
+    """A snapshot's batches may be thousands, so a caller can leave them out.
+
+    Without outcomes, a decision shows only what it was made by, and none of its overrides.
+    """
     with home.database.reading() as db:
         id, graph = resolve(db, typed), _Graph(home, db, with_batches)
         if entries.exists(db, id):
@@ -153,7 +160,8 @@ def lineage(home: Home, typed: str, *, with_batches: bool = True) -> Lineage:
         elif found := decisions.with_ids(db, [id]):
             portfolio_id, original = found[0].portfolio_id, found[0].overrides or id
             for row in decisions.with_ids(db, [original]) + decisions.overriding(db, [original]):
-                graph.add_decision(row)
+                if with_outcomes or row.id in (original, id):
+                    graph.add_decision(row, None if with_outcomes else _LINKS)
         else:
             portfolio_id = graph.add_record(id)
         portfolio = None if portfolio_id == NOTHING else portfolios.get(db, portfolio_id).name

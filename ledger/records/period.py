@@ -1,14 +1,13 @@
 """The part of a portfolio's history that a user asks for."""
 
 import datetime
-import re
 from typing import Self
 
 from pydantic import Field, model_validator
 
 from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import Rule
-from scoretrail.ledger.formats.moments import parse_moment
+from scoretrail.ledger.formats.moments import parse_moment_or_block
 
 
 class Period(Frozen):
@@ -31,8 +30,4 @@ class Period(Frozen):
         return Rule(needs_outcome=needs_outcome, since=self.since, until=self.until)
 
     def cutoff(self) -> datetime.datetime | int | None:
-        if self.as_of is None:
-            return None
-        if block := re.fullmatch(r"block:([0-9]{1,18})", self.as_of):
-            return int(block[1])
-        return parse_moment(self.as_of)
+        return None if self.as_of is None else parse_moment_or_block(self.as_of)

@@ -1,5 +1,6 @@
 """Portfolios. A portfolio is the series of its schema's versions."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -61,9 +62,9 @@ def checked_name(name: str, noun: str) -> str:
     return name
 
 
-def everything(db: Connection) -> list[Portfolio]:
+def everything(db: Connection, among: Collection[str] | None = None) -> list[Portfolio]:
     series: dict[str, list[Entry[SchemaVersion]]] = {}
-    for entry in entries.find(db, SchemaVersion):
+    for entry in entries.find(db, SchemaVersion, among=among):
         series.setdefault(entry.manifest.portfolio_id, []).append(entry)
     return [Portfolio(tuple(versions)) for versions in series.values()]
 
@@ -128,9 +129,11 @@ def show(home: Home, name: str) -> PortfolioView:
         return _view(db, get(db, name))
 
 
-def listing(home: Home, limit: int | None = None, offset: int = 0) -> list[PortfolioView]:
+def listing(
+    home: Home, limit: int | None = None, offset: int = 0, among: Collection[str] | None = None
+) -> list[PortfolioView]:
     with home.database.reading() as db:
-        return [_view(db, portfolio) for portfolio in everything(db)[offset:][:limit]]
+        return [_view(db, portfolio) for portfolio in everything(db, among)[offset:][:limit]]
 
 
 def _view(db: Connection, portfolio: Portfolio) -> PortfolioView:

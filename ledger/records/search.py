@@ -29,7 +29,10 @@ class Hit(NamedTuple):
 
 
 def search(home: Home, text: str, *, record_keys: bool, decision_keys: bool) -> list[Hit]:
-    """A key tells that someone is a customer, so it finds only what the switches allow."""
+    """A key tells that someone is a customer, so it finds only what the switches allow.
+
+    Without `decision_keys`, a decision is found by its whole ID only.
+    """
     text, hits = text.strip(), []
     digits = ids.prefix(text) if ids.is_prefix(text) else None
     with home.database.reading() as db:
@@ -42,7 +45,11 @@ def search(home: Home, text: str, *, record_keys: bool, decision_keys: bool) -> 
             if decision_keys:
                 hits += [Hit("decision", row.id, match) for row in decisions.about(db, uids)[::-1]]
         if digits:
-            hits += _identified(db, digits)
+            hits += [
+                hit
+                for hit in _identified(db, digits)
+                if decision_keys or hit.kind != "decision" or hit.id == digits
+            ]
     if block := re.fullmatch(r"block[: ]*([0-9]{1,15})", text.lower()):
         hits.append(Hit("block", block[1], "Number"))
     if not hits and digits and len(digits) == 64:

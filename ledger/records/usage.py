@@ -1,6 +1,6 @@
 """What records were used for: the snapshots that hold them, and what was made from those."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Literal
 
 from sqlalchemy import Connection
@@ -54,13 +54,13 @@ def snapshots_holding(
             yield snapshot, held
 
 
-def impact(home: Home, subject: str | None = None) -> Impact:
+def impact(home: Home, subject: str | None = None, among: Collection[str] | None = None) -> Impact:
     """The snapshots and models that used a record which has since been amended or erased.
 
     `subject` limits it to a portfolio, or to the record with that UID.
     """
     with home.database.reading() as db:
-        chosen, uid = portfolios.everything(db), None
+        chosen, uid = portfolios.everything(db, among), None
         if subject and ids.is_prefix(subject) and not portfolios.find(db, subject):
             uid = uid_typed(db, subject)
         elif subject:

@@ -1,16 +1,19 @@
 """The database, and its two kinds of transaction."""
 
+import secrets
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import Connection, inspect, text
+from sqlalchemy import Connection, delete, insert, inspect, select, text
 from sqlalchemy.exc import DatabaseError, IntegrityError
 
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.store.engines import WAIT_SECONDS, Postgres, Scope, Sqlite
+from scoretrail.ledger.store.tables import unscrubbed
 
-REVISION = "1"
+REVISION = "2"
+_BRIEF_SECONDS = 5
 
 
 class Database:
@@ -22,7 +25,8 @@ class Database:
         with self.reading() as db:
             current = _revision(db)
         if current != REVISION:
-            self._migrate()
+            with self.writing() as db:
+                migrate(db)
 
     def close(self) -> None:
         self._engine.engine.dispose()
@@ -54,10 +58,39 @@ class Database:
                 raise Unavailable("Another import has not let go of the records. Try again.")
             yield
 
-    def scrub(self) -> None:
-        """Leave no copy of deleted content in the database's free space."""
-        with self._connection(()) as db:
-            self._engine.scrub(db)
+    @contextmanager
+    def erasing(self) -> Iterator[None]:
+        """Around a transaction that calls `note_erasure`. However it ends, no copy is left.
+
+        If this process dies first, the next one to open the home does that.
+        """
+        with self.reading() as db:
+            self._engine.require_scrubbable(db)
+        with self.lock("scrub", WAIT_SECONDS) as held:
+            if not held:
+                raise Unavailable("Another erasure is still under way. Try again.")
+            try:
+                yield
+            finally:
+                self._scrub(WAIT_SECONDS)
+
+    def finish_scrubbing(self) -> None:
+        """Complete an erasure that was interrupted, unless another process is doing that."""
+        with self.reading() as db:
+            due = db.scalar(select(unscrubbed.c.id).limit(1))
+        if due:
+            with self.lock("scrub") as held:
+                if held:
+                    self._scrub(_BRIEF_SECONDS)
+
+    def _scrub(self, patience: float) -> None:
+        with self.reading() as db:
+            due = list(db.scalars(select(unscrubbed.c.id)))
+        if due:
+            with self._connection(()) as db:
+                self._engine.scrub(db, patience)
+            with self.writing("aside") as db:
+                db.execute(delete(unscrubbed))  # Only the holder of the lock adds to it.
 
     @contextmanager
     def _connection(self, opening: Iterable[str]) -> Iterator[Connection]:
@@ -67,23 +100,28 @@ class Database:
                 db.exec_driver_sql(statement).close()
             yield db
 
-    def _migrate(self) -> None:
-        # Alembic is slow to import, and seldom needed.
-        from alembic import command
-        from alembic.config import Config
-        from alembic.util import CommandError
 
-        config = Config()
-        config.set_main_option("script_location", "scoretrail.ledger.store:migrations")
-        with self.writing() as db:
-            config.attributes["connection"] = db
-            try:
-                command.upgrade(config, REVISION)
-            except CommandError as error:
-                raise Unavailable(
-                    f"The database has format {_revision(db)}, and this program knows formats up "
-                    f"to {REVISION}. Upgrade scoretrail."
-                ) from error
+def migrate(db: Connection) -> None:
+    # Alembic is slow to import, and seldom needed.
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
+    config = Config()
+    config.set_main_option("script_location", "scoretrail.ledger.store:migrations")
+    config.attributes["connection"] = db
+    try:
+        command.upgrade(config, REVISION)
+    except CommandError as error:
+        raise Unavailable(
+            f"The database has format {_revision(db)}, and this program knows formats up "
+            f"to {REVISION}. Upgrade scoretrail."
+        ) from error
+
+
+def note_erasure(db: Connection) -> None:
+    """Say, in the transaction that destroys content, that the free space must be cleared of it."""
+    db.execute(insert(unscrubbed).values(id=secrets.token_hex(16)))
 
 
 def voucher(db: Connection, text: str) -> str:

@@ -28,6 +28,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 from scoretrail.ledger.errors import BadInput, Unavailable
+from scoretrail.ledger.store.tables import metadata
 
 Scope = Literal["all", "import", "aside"]
 """A writer excludes all others, except that on PostgreSQL an import and one aside may overlap.
@@ -66,12 +67,14 @@ def insert_many(db: Connection, table: Table, rows: Sequence[tuple[object, ...]]
         db.exec_driver_sql(f"INSERT INTO {table} SELECT * FROM unnest({arrays})", columns)
 
 
-def _outwait(done: Callable[[], bool]) -> None:
+def _outwait(done: Callable[[], bool], patience: float) -> None:
     """For a step that readers hold up. Others wait behind it, so it tries briefly and often."""
-    deadline = time.monotonic() + WAIT_SECONDS
+    deadline = time.monotonic() + patience
     while not done():
         if time.monotonic() > deadline:
-            raise Unavailable("A long read still holds old pages. Erase again.")
+            raise Unavailable(
+                "A long read still holds old pages. Each process that opens the home tries again."
+            )
         time.sleep(0.25)
 
 
@@ -112,12 +115,17 @@ class Sqlite:
                     (self._locks / name).unlink()
             lock.release()
 
-    def scrub(self, db: Connection) -> None:
+    def require_scrubbable(self, db: Connection) -> None:
+        """Whoever can write the file can rewrite it."""
+
+    def scrub(self, db: Connection, patience: float) -> None:
         with self.turns["all"]:
             db.exec_driver_sql("VACUUM")
         db.exec_driver_sql("PRAGMA busy_timeout=50").close()
         try:
-            _outwait(lambda: not db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0])
+            _outwait(
+                lambda: not db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0], patience
+            )
         finally:
             db.exec_driver_sql(f"PRAGMA busy_timeout={1000 * WAIT_SECONDS}").close()
 
@@ -126,6 +134,21 @@ class Postgres:
     to_read = ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY", "SELECT 1")
     _IMPORT, _ASIDE = "SELECT pg_advisory_xact_lock(7301)", "SELECT pg_advisory_xact_lock(7302)"
     to_write = {"all": (_IMPORT, _ASIDE), "import": (_IMPORT,), "aside": (_ASIDE,)}
+    _RIGHTS = """
+        SELECT current_user, pg_has_role(min(datdba), 'USAGE'),
+          bool_and(pg_has_role(relowner, 'USAGE'))
+        FROM pg_database, pg_class
+        WHERE datname = current_database()
+          AND pg_class.oid IN ('records'::regclass, 'decisions'::regclass)
+    """
+    _QUOTED = """
+        SELECT tablename, attname FROM pg_stats
+        WHERE tablename IN ('records', 'decisions')
+          AND attname IN ('content', 'salt', 'sealed', 'uid')
+          AND (tablename, attname) <> ('records', 'uid')
+          AND to_regclass(format('%I.%I', schemaname, tablename)) = to_regclass(tablename)
+    """
+    """The erasable columns of which the statistics quote values."""
 
     def __init__(self, url: str) -> None:
         try:
@@ -167,8 +190,39 @@ class Postgres:
                     with suppress(DatabaseError):  # A lost connection has let go already.
                         db.execute(select(func.pg_advisory_unlock(key)))
 
-    def scrub(self, db: Connection) -> None:
+    def require_scrubbable(self, db: Connection) -> None:
+        """To a role that may not rewrite a table, VACUUM gives only a warning."""
+        role, owns_database, owns_tables = db.execute(text(self._RIGHTS)).one()
+        if db.scalar(text(self._QUOTED)) and not (owns_database and owns_tables):
+            lack = "the database and its tables, and so cannot clear PostgreSQL's statistics"
+        elif not (owns_database or owns_tables):
+            lack = "the tables, and so cannot rewrite them"
+        else:
+            return
+        raise Unavailable(
+            f"The role {role!r} does not own {lack}. Erased content would stay there. Erase with "
+            "the owner's role in SCORETRAIL_DATABASE_URL."
+        )
+
+    def scrub(self, db: Connection, patience: float) -> None:
         db.execution_options(isolation_level="AUTOCOMMIT")
+        self.require_scrubbable(db)
+        db.exec_driver_sql("SET lock_timeout = 200")
+        try:
+            # Giving a column its own type again drops its statistics, and rewrites nothing.
+            for table, column in db.execute(text(self._QUOTED)).all():
+                type = metadata.tables[table].c[column].type.compile(db.dialect)
+                change = f"ALTER {column} SET STATISTICS 0, ALTER {column} TYPE {type}"
+                _outwait(partial(self._tried, db, f"ALTER TABLE {table} {change}"), patience)
+            self._outwait_readers(db, patience)
+            # The statistics' own old rows are rewritten only for the database's owner.
+            for table in ("records", "decisions", "pg_statistic"):
+                _outwait(partial(self._tried, db, f"VACUUM FULL {table}"), patience)
+        finally:
+            db.exec_driver_sql("RESET lock_timeout")
+
+    @staticmethod
+    def _outwait_readers(db: Connection, patience: float) -> None:
         # The rewritten table would keep every row that an older transaction can still see.
         now = db.scalar(text("SELECT pg_snapshot_xmax(pg_current_snapshot())::xid::text"))
         older = text(
@@ -176,18 +230,12 @@ class Postgres:
             "AND backend_type IS DISTINCT FROM 'autovacuum worker' "
             "AND age(backend_xmin) > age(CAST(:now AS xid))"
         )
-        _outwait(lambda: not db.scalar(older, {"now": now}))
-        db.exec_driver_sql("SET lock_timeout = 200")
-        try:
-            for table in ("records", "decisions"):
-                _outwait(partial(self._rewrite, db, table))
-        finally:
-            db.exec_driver_sql("RESET lock_timeout")
+        _outwait(lambda: not db.scalar(older, {"now": now}), patience)
 
     @staticmethod
-    def _rewrite(db: Connection, table: str) -> bool:
+    def _tried(db: Connection, statement: str) -> bool:
         try:
-            db.exec_driver_sql(f"VACUUM FULL {table}")
+            db.exec_driver_sql(statement)
         except DatabaseError as error:
             if getattr(error.orig, "sqlstate", None) != "55P03":  # The lock was not available.
                 raise

@@ -1,14 +1,16 @@
 """Finding stored manifests. Each is hashed against its ID as it is read."""
 
+from collections.abc import Collection
 from functools import lru_cache
 from itertools import starmap
-from typing import cast
+from typing import NamedTuple, cast
 
 from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.kinds import StoredManifest, kinds_of
+from scoretrail.ledger.formats.manifests import Manifest
 from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.store.engines import as_bytes
 from scoretrail.ledger.store.tables import manifests
@@ -32,13 +34,16 @@ def find(
     *,
     portfolio_id: str | None = None,
     parent_id: str | None = None,
+    among: Collection[str] | None = None,
     limit: int | None = None,
     offset: int = 0,
 ) -> list[Entry[M]]:
-    """Entries of a class and its subclasses, oldest first."""
+    """Entries of a class and its subclasses, oldest first. `among` are portfolios' IDs."""
     conditions = [_is(cls)]
     if portfolio_id is not None:
         conditions.append(manifests.c.portfolio_id == portfolio_id)
+    if among is not None:
+        conditions.append(manifests.c.portfolio_id.in_(among))
     if parent_id is not None:
         conditions.append(manifests.c.parent_id == parent_id)
     rows = stored(db, *conditions, limit=limit, offset=offset)
@@ -51,7 +56,9 @@ def listed(db: Connection, cls: type[M], portfolio_id: str) -> list[Row[int, str
     return list(db.execute(query.where(_is(cls), manifests.c.portfolio_id == portfolio_id)))
 
 
-def newest_number(db: Connection, cls: type[M], portfolio_id: str) -> int | None:
+def newest_number(
+    db: Connection, cls: type[Manifest] | tuple[type[Manifest], ...], portfolio_id: str
+) -> int | None:
     within = _is(cls), manifests.c.portfolio_id == portfolio_id
     number: int | None = db.scalar(select(func.max(manifests.c.number)).where(*within))
     return number
@@ -77,6 +84,23 @@ def linked(db: Connection, cls: type[M], link: str | int) -> Entry[M]:
     raise IntegrityFailure.of("manifest-missing", link, message)
 
 
+class Linked(NamedTuple):
+    """For following the links from an entry that is trusted. Each link is the hash of the next."""
+
+    db: Connection
+
+    def require(self, id: str, cls: type[M]) -> Entry[M]:
+        return linked(self.db, cls, id)
+
+
+def latest_time(db: Connection, after: int = 0, since: int = 0) -> int | None:
+    """Of the blocks, dated from `since`, that hold an entry with a higher number than `after`."""
+    # The sum keeps SQLite to the index of times, in which few entries are that late.
+    within = manifests.c.time >= since, manifests.c.number + 0 > after
+    time: int | None = db.scalar(select(func.max(manifests.c.time)).where(*within))
+    return time
+
+
 def get(db: Connection, cls: type[M], typed: str) -> Entry[M]:
     """The entry whose ID a user typed."""
     matches = starting(db, manifests.c.id, typed, _is(cls))
@@ -92,5 +116,5 @@ def starting(
     return set(db.scalars(query.distinct().limit(2)))
 
 
-def _is(cls: type[M]) -> ColumnElement[bool]:
+def _is(cls: type[Manifest] | tuple[type[Manifest], ...]) -> ColumnElement[bool]:
     return manifests.c.kind.in_(kinds_of(cls))

@@ -30,7 +30,7 @@ manifests = Table(
     Column("body", Text, nullable=False),
     Column("transaction_hash", Text, index=True),
     Column("block", BigInteger),
-    Column("time", BigInteger),
+    Column("time", BigInteger, index=True),
     Index("ix_manifests_kind", "kind", "portfolio_id"),
 )
 
@@ -121,6 +121,7 @@ users = Table(
     Column("token_hash", Text, nullable=False, unique=True),
     Column("revoked", Boolean, nullable=False),
     Column("voucher", Text),
+    Column("portfolios", Text),  # The IDs that the token is limited to, with commas between.
 )
 
 # A console session stands for the token that opened it, and so ends with that token.
@@ -141,6 +142,39 @@ audits = Table(
     Column("time", Double, nullable=False, index=True),
     Column("body", Text, nullable=False),
 )
+
+# What has passed an audit since any audit last failed, and up to which block.
+passes = Table(
+    "passes",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("block", BigInteger, nullable=False),
+    Column("time", Double, nullable=False),
+)
+
+# Each failure that no audit has passed over since. `entry` is the batch that holds the subject.
+failures = Table(
+    "failures",
+    metadata,
+    Column("subject", Text, primary_key=True),
+    Column("code", Text, primary_key=True),
+    Column("entry", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("finding", Text, nullable=False),
+)
+
+# A keyed hash of what was known at application, for each erased record that had no key.
+erased_applications = Table(
+    "erased_applications",
+    metadata,
+    Column("uid", Text, primary_key=True),
+    Column("portfolio_id", Text, nullable=False, index=True),
+    Column("columns", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+)
+
+# An erasure has a row here until the database's free space holds no copy of what it destroyed.
+unscrubbed = Table("unscrubbed", metadata, Column("id", Text, primary_key=True))
 
 jobs = Table(
     "jobs",

@@ -110,6 +110,11 @@ def count_pending(db: Connection, portfolio_id: str) -> int:
     return db.scalar(select(func.count()).where(records.c.batch.in_(batches))) or 0
 
 
+def erased_uids(db: Connection, portfolio_id: str) -> set[str]:
+    erased = _within(portfolio_id), records.c.erasure.is_not(None)
+    return set(db.scalars(select(records.c.uid).where(*erased)))
+
+
 def outdated(db: Connection, portfolio_id: str, uid: str | None = None) -> list[Place]:
     """The versions that have been amended or erased."""
     later, erased = records.alias(), records.c.erasure.is_not(None)

@@ -2,17 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from decimal import Decimal
-
-from pydantic_core import from_json
 
 from scoretrail.ledger.errors import BadInput, TooLarge
+from scoretrail.ledger.formats import exact_json
 from scoretrail.ledger.formats.values import fold_name
 from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.tapes.cells import OMITTED, Cell, Line, Lines, cell_of
 from scoretrail.ledger.tapes.text import Text
 
-MAX_DEPTH = 200
 Records = Callable[[], Iterable[tuple[int, object]]]
 
 
@@ -46,30 +43,16 @@ def json_records(text: Text, named_so: bool) -> Records | None:
 
 def _parse(source: str, line: int) -> object:
     try:
-        if source.count("[") + source.count("{") > MAX_DEPTH:
-            # py-evm raises the recursion limit so far that the standard parser could overflow the
-            # stack. Pydantic's has a limit of its own, but rounds numbers, so it only checks.
-            from_json(source)
-        return _DECODER.decode(source)
+        return exact_json.loads(source)
     except json.JSONDecodeError as error:
         line += source.count("\n", 0, min(error.pos, len(source.rstrip())))
         raise BadInput(f"Line {line} is not valid JSON: {error.msg}.") from None
+    except exact_json.TooDeep:
+        raise TooLarge(
+            f"The JSON from line {line} is nested past the limit of {exact_json.MAX_DEPTH} levels."
+        ) from None
     except (ValueError, TypeError, ArithmeticError) as error:
-        if "recursion limit" in str(error):
-            raise TooLarge(
-                f"The JSON from line {line} is nested past the limit of {MAX_DEPTH} levels."
-            ) from None
         raise BadInput(f"The JSON from line {line} cannot be read: {error}") from None
-
-
-def _fields(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    fields = dict(pairs)
-    if len(fields) < len(pairs):
-        raise ValueError("a record has the same field twice")
-    return fields
-
-
-_DECODER = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=_fields)
 
 
 def tabulate(records: Records) -> tuple[list[str], Lines]:

@@ -39,10 +39,11 @@ class Roles(Frozen):
 
 def renames(pairs: Iterable[str]) -> dict[str, str]:
     """`Reading.rename` from what users type: HEADER=COLUMN."""
-    found = {}
+    found: dict[str, str] = {}
     for pair in pairs:
         header, _, column = pair.rpartition("=")
         if not header or not column:
             raise BadInput(f"Write --rename as HEADER=COLUMN, not {pair!r}.")
-        found[header] = column
+        if found.setdefault(header, column) != column:
+            raise BadInput(f"--rename gives {header!r} two names.")
     return found

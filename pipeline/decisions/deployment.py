@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from sqlalchemy import Connection
 
-from scoretrail.ledger.audit.gathering import gather
-from scoretrail.ledger.audit.inspection import Inspection
-from scoretrail.ledger.audit.service import verified_changes
-from scoretrail.ledger.decisions import log
+from scoretrail.ledger.decisions import confirmations, log, suspension
 from scoretrail.ledger.decisions.log import DecisionView, Judgement
-from scoretrail.ledger.errors import Conflict
+from scoretrail.ledger.errors import Conflict, IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.decisions import StoredDecision
-from scoretrail.ledger.formats.kinds import kinds_of
+from scoretrail.ledger.formats.manifests import Model, SchemaVersion
 from scoretrail.ledger.formats.moments import now
-from scoretrail.ledger.formats.service import Change, Service
+from scoretrail.ledger.formats.service import Change, Review, Service
+from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.pool import MAX_RECORDS, Pool
+from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import decisions, entries
 from scoretrail.ledger.tapes.rows import Row
 
 if TYPE_CHECKING:
     from scoretrail.pipeline.decisions.underwriter import Underwriter
 
+_NODE_SECONDS = 3
 _NONE_LIVE = "The portfolio has no live model: a validator must approve one."
 
 
@@ -42,39 +45,50 @@ class Deployment:
     home: Home
     portfolio_id: str
     change: int | None
-    """The number of the portfolio's last change of service."""
+    """The number of the portfolio's last change of service or of schema."""
     latest: Underwriter | None
     """The live model; or, when there is none, the last one, by which retries are read."""
-    live: bool
+    went_live: Entry[Change] | None
+    refusal: str | None
+    """Why no model decides."""
+    confirmation: Future[list[str]]
+    """The check against the chain. While the node is down or slow, deciding starts without it."""
     _pool: Pool[Application, list[DecisionView] | None] = field(default_factory=Pool)
 
     @classmethod
-    def load(cls, home: Home, portfolio_id: str) -> Self:
+    def load(cls, home: Home, portfolio_id: str) -> Self | None:
+        """None while an approval or a rollback is stored, but not yet confirmed."""
         from scoretrail.pipeline.decisions.underwriter import Underwriter  # Slow to import.
 
-        home.relay.check()
-        home.relay.flush()  # A change that is still in the outbox counts once it is on chain.
-        with gather(home) as evidence:
-            inspection = Inspection(evidence)
-            changes = verified_changes(inspection, portfolio_id)
-            own = [change for change in changes if change.manifest.portfolio_id == portfolio_id]
-            for row in evidence.manifests.values():
-                if row.portfolio_id == portfolio_id and row.kind in kinds_of(Change):
-                    inspection.require(row.id, Change)
-            service, review = Service(), None
-            for change in own:
+        confirmation, confirmed = _confirmed(home, portfolio_id)
+        with home.database.reading() as db:
+            if (changes := confirmations.in_force(db, portfolio_id, confirmed)) is None:
+                return None
+            service, review, underwriter = Service(), None, None
+            for change in changes:
                 service.apply(change)
                 review = service.live.get(portfolio_id, review)
-            underwriter = Underwriter.open(inspection, review) if review else None
-        last = max((change.number for change in own), default=None)
-        return cls(home, portfolio_id, last, underwriter, portfolio_id in service.live)
+            refusal = None if portfolio_id in service.live else _NONE_LIVE
+            if review:
+                underwriter = Underwriter.open(entries.Linked(db), review, home.artefacts.read)
+                model = entries.linked(db, Model, review.manifest.model_id).manifest
+                for objection in suspension.objections(
+                    portfolios.get(db, portfolio_id).schema, model
+                ):
+                    refusal = refusal or f"{objection} A validator must approve another."
+            last, went_live = last_change(db, portfolio_id), service.went_live.get(portfolio_id)
+        return cls(home, portfolio_id, last, underwriter, went_live, refusal, confirmation)
+
+    def is_current(self, change: int | None) -> bool:
+        late = self.confirmation.exception() if self.confirmation.done() else None
+        return change == self.change and not isinstance(late, IntegrityFailure)
 
     def underwriter(self, *, retry: bool) -> Underwriter:
         """The live model. With `retry`, also one that can now only repeat its answers."""
-        if self.latest is None or not (retry or self.live):
-            raise Conflict(_NONE_LIVE)
-        if not retry and self.latest.review.manifest.expiry <= now().timestamp():
-            raise Conflict("The live model's approval has expired. A validator must renew it.")
+        if self.latest is None or (self.refusal and not retry):
+            raise Conflict(self.refusal or _NONE_LIVE)
+        if not retry and (expired := suspension.expired(self.latest.review.manifest, now())):
+            raise Conflict(expired)
         return self.latest
 
     def record(self, application: Application) -> list[DecisionView] | None:
@@ -95,15 +109,31 @@ class Deployment:
         with self.home.database.writing("aside") as db:
             if last_change(db, self.portfolio_id) != self.change:
                 return [None] * len(applications)
+            refusal = self._refusal_at(db, underwriter.review, time := now())
             for each in applications:
+                own = list(islice(judgements, len(each.rows)))
                 try:
-                    results.append(self._store(db, each, list(islice(judgements, len(each.rows)))))
-                except Conflict as refusal:
-                    results.append(refusal)
+                    results.append(self._store(db, each, own, time, refusal))
+                except Conflict as conflict:
+                    results.append(conflict)
         return results
 
+    def _refusal_at(self, db: Connection, review: Entry[Review], time: datetime) -> str | None:
+        on_node = not self.home.registry.embedded
+        return (
+            self.refusal
+            or suspension.expired(review.manifest, time)
+            or suspension.clock_fault(db, review, self.went_live or review, time)
+            or (suspension.behind_node(db, self.portfolio_id, time) if on_node else None)
+        )
+
     def _store(
-        self, db: Connection, application: Application, judgements: list[Judgement]
+        self,
+        db: Connection,
+        application: Application,
+        judgements: list[Judgement],
+        time: datetime,
+        refusal: str | None,
     ) -> list[DecisionView]:
         """A conflict is raised before anything is written."""
         if keys := application.retry_keys:
@@ -115,12 +145,33 @@ class Deployment:
             if earlier:
                 return [_repeated(earlier[key], judgement) for judgement, key in pairs]
             judgements = [judgement._replace(retry_key=key) for judgement, key in pairs]
-        self.underwriter(retry=False)
-        return log.append(db, self.portfolio_id, judgements, application.by)
+        if refusal:
+            raise Conflict(refusal)
+        return log.append(db, self.portfolio_id, judgements, application.by, time)
 
 
 def last_change(db: Connection, portfolio_id: str) -> int | None:
-    return entries.newest_number(db, Change, portfolio_id)
+    return entries.newest_number(db, (Change, SchemaVersion), portfolio_id)
+
+
+def _confirmed(home: Home, portfolio_id: str) -> tuple[Future[list[str]], list[str]]:
+    """The IDs of the changes on chain. If the chain does not answer, those that it last gave."""
+    noted, check = confirmations.noted(home, portfolio_id), Future[list[str]]()
+
+    def confirm() -> None:
+        try:
+            home.relay.check()
+            check.set_result([change.id for change in confirmations.confirm(home, portfolio_id)])
+        except Exception as error:
+            check.set_exception(error)
+
+    threading.Thread(target=confirm, daemon=True).start()
+    try:
+        return check, check.result(_NODE_SECONDS if noted and home.parts.node_url else None)
+    except (Unavailable, TimeoutError):
+        if not noted:
+            raise
+        return check, noted
 
 
 def _repeated(row: StoredDecision, judgement: Judgement) -> DecisionView:

@@ -7,12 +7,15 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from scoretrail.ledger.decisions.log import DecisionView
-from scoretrail.ledger.errors import BadInput, Conflict
+from scoretrail.ledger.errors import BadInput, Conflict, Unavailable
+from scoretrail.ledger.formats.service import Change, withdraws
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.store import entries
 from scoretrail.ledger.tapes.rows import Row
 from scoretrail.ledger.tapes.tape import Tape
 from scoretrail.pipeline.decisions.deployment import Application, Deployment, last_change
@@ -21,11 +24,15 @@ if TYPE_CHECKING:
     from scoretrail.pipeline.decisions.underwriter import Underwriter
 
 MAX_RETRY_KEY = 255
+_APPROVAL_SECONDS = 2
 
 
 class Desk:
     def __init__(self, home: Home) -> None:
-        self._home, self._loading = home, threading.Lock()
+        self._home = home
+        self._ids: dict[str, str] = {}
+        """Of portfolios, by each spelling that has been asked for."""
+        self._loading: dict[str, threading.Lock] = {}
         self._deployments: dict[str, Deployment] = {}
 
     def underwriter(self, portfolio: str, *, retry: bool = False) -> Underwriter:
@@ -59,19 +66,24 @@ class Desk:
             done += len(chunk)
 
     def _deployment(self, name: str) -> Deployment:
-        known = self._deployments.get(name)
-        with self._home.database.reading() as db:
-            portfolio_id = known.portfolio_id if known else portfolios.get(db, name).id
-            change = last_change(db, portfolio_id)
-        if known and known.change == change:
-            return known
-        with self._loading:
-            # One portfolio may be asked for by several spellings, and by several threads at once.
-            same = (
-                d
-                for d in self._deployments.values()
-                if (d.portfolio_id, d.change) == (portfolio_id, change)
-            )
-            deployment = next(same, None) or Deployment.load(self._home, portfolio_id)
-            self._deployments[name] = deployment
-        return deployment
+        for _ in range(2):  # An approval may be confirmed between two of the steps below.
+            with self._home.database.reading() as db:
+                portfolio_id = self._ids[name] = self._ids.get(name) or portfolios.get(db, name).id
+                change, known = last_change(db, portfolio_id), self._deployments.get(portfolio_id)
+                if known and known.is_current(change):
+                    return known
+                changes = entries.find(db, Change, portfolio_id=portfolio_id)
+            if any(each.anchor is None and not withdraws(each.manifest) for each in changes):
+                with suppress(Unavailable):
+                    self._home.relay.flush(patience=_APPROVAL_SECONDS)
+            with self._loading.setdefault(portfolio_id, threading.Lock()):
+                known = self._deployments.get(portfolio_id)
+                if not (known and known.is_current(change)):
+                    known = Deployment.load(self._home, portfolio_id)
+                if known:
+                    self._deployments[portfolio_id] = known
+                    return known
+        raise Unavailable(
+            "The live model is changing, and the chain has not yet confirmed that. Nothing was "
+            "decided: try again."
+        )

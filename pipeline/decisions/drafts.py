@@ -7,6 +7,7 @@ from scoretrail.ledger.audit import snapshots
 from scoretrail.ledger.audit.gathering import gather
 from scoretrail.ledger.audit.inspection import Inspection
 from scoretrail.ledger.audit.provenance import Provenance, verified_provenance
+from scoretrail.ledger.decisions import suspension
 from scoretrail.ledger.decisions.proposal import Draft, Proposal
 from scoretrail.ledger.decisions.reviews import service_of
 from scoretrail.ledger.errors import BadInput, Conflict
@@ -27,7 +28,8 @@ def draft(home: Home, typed: str, proposal: Proposal) -> Draft:
         expires = proposal.expiry()
         if expires <= now():
             raise BadInput(
-                f"The approval would have expired already, at {expires:%Y-%m-%d %H:%M}Z."
+                f"The approval would have expired already, at {expires:%Y-%m-%d %H:%M}Z: the clock "
+                f"reads {now():%Y-%m-%d %H:%M}Z."
             )
         home.artefacts.get(provenance.model, "report")
         policy, expiry = _policy(home, provenance, proposal.rules), int(expires.timestamp())
@@ -52,7 +54,7 @@ def _policy(home: Home, provenance: Provenance, rules: Rules) -> Policy:
     model, schema = predictor.model, provenance.schema
     with home.database.reading() as db:
         current = portfolios.get(db, predictor.portfolio_id).schema
-    if objections := predictor.objections(current):
+    if objections := suspension.objections(current, provenance.model.manifest):
         raise Conflict(f"{objections[0]} Train again.")
     if unknown := [name for name in rules.wording if name not in schema.names()]:
         raise BadInput(f"The wording names {unknown[0]!r}, but the portfolio has no such column.")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from scoretrail.ledger.audit.decisions import Opened
 from scoretrail.ledger.audit.inspection import Inspection
+from scoretrail.ledger.formats.decisions import Reason
 from scoretrail.ledger.formats.service import Review
 from scoretrail.ledger.formats.stored import Entry
 
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from scoretrail.pipeline.decisions.underwriter import Underwriter
 
 TOLERANCE = 1e-9
+_POINTS_TOLERANCE = 1.1e-4
+"""Points are stored to four places, and another processor may round the last the other way."""
 
 
 class Rescorer:
@@ -26,28 +29,39 @@ class Rescorer:
 
         if inspection.failed:
             return  # Nothing that failed its check is opened.
-        if self._underwriter is None or self._underwriter.review.id != review.id:
-            self._underwriter = Underwriter.open(Inspection(inspection.evidence), review)
-        again = self._underwriter.judge([s.values for _, _, s in made], [s.uid for _, _, s in made])
-        for (id, decision, sealed), judgement in zip(made, again, strict=True):
+        underwriter = self._underwriter
+        if underwriter is None or underwriter.review.id != review.id:
+            underwriter = self._underwriter = Underwriter.open(
+                Inspection(inspection.evidence), review, inspection.evidence.source.artefact
+            )
+        schema, readable = underwriter.predictor.schema, []
+        for each in made:
+            if schema.spells(each[2].values):
+                readable.append(each)
+            else:
+                message = "The decision's inputs are not values of the model's columns."
+                inspection.note("decision-mismatch", each[0], message)
+        inputs = [sealed.values for _, _, sealed in readable]
+        again = underwriter.judge(inputs, [None] * len(inputs)) if inputs else []
+        for (id, decision, sealed), judgement in zip(readable, again, strict=True):
             inspection.checked["rescored"] += 1
-            stored = (
-                decision.decision,
-                decision.grade,
-                [(r.column, r.text) for r in sealed.reasons],
-                sealed.flags,
-            )
-            reasons = [(r.column, r.text) for r in judgement.sealed.reasons]
-            replayed = judgement.decision, judgement.grade, reasons, judgement.sealed.flags
-            close = (
-                abs(decision.pd - judgement.pd) <= TOLERANCE
-                and abs(decision.score - judgement.score) < 0.011
-            )
-            if stored != replayed or not close:
-                inspection.note(
-                    "decision-mismatch",
-                    id,
-                    "The approved model and policy give another result for these inputs.",
-                    f"{judgement.decision}, PD {judgement.pd}, score {judgement.score}",
-                    f"{decision.decision}, PD {decision.pd}, score {decision.score}",
+            agrees = {
+                "PD": abs(decision.pd - judgement.pd) <= TOLERANCE,
+                "outcome": decision.decision == judgement.decision,
+                "reasons": _same_reasons(sealed.reasons, judgement.sealed.reasons),
+                "flags": sealed.flags == judgement.sealed.flags,
+            }
+            # The score and the grade follow from the PD, which every audit checks.
+            if parts := [part for part, agreed in agrees.items() if not agreed]:
+                message = (
+                    f"For its inputs, the model does not give the decision's {', '.join(parts)}."
                 )
+                inspection.note("decision-mismatch", id, message)
+
+
+def _same_reasons(stored: Sequence[Reason], replayed: Sequence[Reason]) -> bool:
+    return len(stored) == len(replayed) and all(
+        (one.column, one.text) == (other.column, other.text)
+        and abs(one.points - other.points) <= _POINTS_TOLERANCE
+        for one, other in zip(stored, replayed, strict=True)
+    )

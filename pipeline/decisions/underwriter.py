@@ -1,18 +1,16 @@
 """An approved model and its policy, applied to applicants. The same input gives the same answer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import logit
 
-from scoretrail.ledger.audit.inspection import Inspection
-from scoretrail.ledger.audit.provenance import provenance_of
+from scoretrail.ledger.audit.provenance import Manifests, provenance_of
 from scoretrail.ledger.decisions.log import Judgement
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.decisions import MAX_REASONS, Flag, Outcome, Reason, Sealed
+from scoretrail.ledger.formats.decisions import MAX_REASONS, Flag, Reason, Sealed
+from scoretrail.ledger.formats.scale import grade_of
 from scoretrail.ledger.formats.service import Policy, Review
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.pipeline.arrays import Floats
@@ -21,7 +19,6 @@ from scoretrail.pipeline.decisions.shortfalls import shortfalls
 from scoretrail.pipeline.features.column import MISSING, OTHER, Readings
 from scoretrail.pipeline.ledgered.prediction import Predictor
 from scoretrail.pipeline.monitoring.baseline import relative
-from scoretrail.pipeline.scoring.scale import GRADES, Scale, grade_places
 
 _FLAGS: tuple[Flag, ...] = ("missing", "unseen", "out-of-range")
 _NEGLIGIBLE = 1e-9
@@ -34,42 +31,33 @@ class Underwriter:
     predictor: Predictor
 
     @classmethod
-    def open(cls, inspection: Inspection, review: Entry[Review]) -> Self:
+    def open(
+        cls, manifests: Manifests, review: Entry[Review], read: Callable[[str], bytes | None]
+    ) -> Self:
         if review.manifest.policy is None:
             raise BadInput("The model was rejected.")
-        provenance = provenance_of(inspection, review.manifest.model_id)
-        return cls(
-            review,
-            review.manifest.policy,
-            Predictor.of(provenance, inspection.evidence.source.artefact),
-        )
-
-    @cached_property
-    def scale(self) -> Scale:
-        return Scale(
-            float(self.policy.points), float(self.policy.odds), float(self.policy.doubling)
-        )
+        provenance = provenance_of(manifests, review.manifest.model_id)
+        return cls(review, review.manifest.policy, Predictor.of(provenance, read))
 
     def judge(
         self, rows: Sequence[Mapping[str, str]], uids: Sequence[str | None]
     ) -> list[Judgement]:
         readings = self.predictor.readings(rows)
-        pds = self.predictor.model.pd(readings)
-        cutoff = float(self.policy.cutoff)
-        adverse = np.flatnonzero(pds >= float(self.policy.refer_from or cutoff))
+        pds = self.predictor.model.pd(readings).tolist()
+        outcomes = list(map(self.policy.outcome, pds))
+        adverse = np.flatnonzero(np.array(outcomes) != "approve")
         reasons = dict(zip(adverse.tolist(), self._reasons(readings, adverse), strict=True))
-        scores, grades = self.scale.score(logit(pds)), grade_places(pds)
         judgements = []
         for place, (flags, strange) in enumerate(self._flags(readings)):
-            outcome: Outcome = "refer" if place in reasons or strange else "approve"
+            pd, outcome = pds[place], outcomes[place]
             judgements.append(
                 Judgement(
                     review_id=self.review.id,
                     model_id=self.predictor.id,
-                    pd=float(pds[place]),
-                    score=round(float(np.take(scores, place)), 2),
-                    grade=GRADES[grades[place]],
-                    decision="decline" if pds[place] >= cutoff else outcome,
+                    pd=pd,
+                    score=round(self.policy.score(pd), 2),
+                    grade=grade_of(pd),
+                    decision="refer" if strange and outcome == "approve" else outcome,
                     sealed=Sealed(
                         uid=uids[place],
                         values=rows[place],
@@ -88,7 +76,7 @@ class Underwriter:
         days = applicants[origin] if origin else np.zeros(len(rows))
         names = [name for name in model.inputs if name != origin]
         profile = as_readings(model, origin, self.policy.profile, days)
-        points = self.scale.factor * shortfalls(model, names, applicants, profile)
+        points = self.policy.scale.factor * shortfalls(model, names, applicants, profile)
         return [
             tuple(
                 Reason(

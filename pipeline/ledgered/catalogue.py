@@ -1,5 +1,6 @@
 """Runs and models as users list and look at them. Imports no machine learning library."""
 
+from collections.abc import Collection
 from typing import Literal
 
 import orjson
@@ -61,12 +62,16 @@ class ModelDetail(ModelView):
 
 
 def runs(
-    home: Home, portfolio: str | None = None, limit: int | None = None, offset: int = 0
+    home: Home,
+    portfolio: str | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+    among: Collection[str] | None = None,
 ) -> list[RunView]:
     jobs.reap(home)
     with home.database.reading() as db:
         id = portfolios.get(db, portfolio).id if portfolio else None
-        found = entries.find(db, Run, portfolio_id=id, limit=limit, offset=offset)
+        found = entries.find(db, Run, portfolio_id=id, among=among, limit=limit, offset=offset)
         return [_run_view(db, entry) for entry in found]
 
 
@@ -80,11 +85,15 @@ def run(home: Home, typed: str) -> RunDetail:
 
 
 def models(
-    home: Home, portfolio: str | None = None, limit: int | None = None, offset: int = 0
+    home: Home,
+    portfolio: str | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+    among: Collection[str] | None = None,
 ) -> list[ModelView]:
     with home.database.reading() as db:
         id = portfolios.get(db, portfolio).id if portfolio else None
-        found = entries.find(db, Model, portfolio_id=id, limit=limit, offset=offset)
+        found = entries.find(db, Model, portfolio_id=id, among=among, limit=limit, offset=offset)
         return [_model_view(db, entry) for entry in found]
 
 

@@ -23,10 +23,14 @@ class Reproduction(Frozen):
     rows: int
     erased: int
     """Records of the snapshot that have been erased since, and so could not be trained on."""
-    largest_difference: float
-    """Between a record's PD from the committed model and from the new one."""
+    largest_difference: float | None
+    """Between a record's PD from the committed model and from the new one, if there is one."""
     libraries: dict[str, tuple[str | None, str | None]]
     """Each library that differs, with its committed and its installed version."""
+    differs: tuple[str, ...] = ()
+    """The parts that training again does not give."""
+    limits: tuple[str, ...] = ()
+    """What was not checked."""
 
 
 class Request(Period):

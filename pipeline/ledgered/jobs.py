@@ -6,7 +6,7 @@ write for a job is fenced by its attempt number, so a process that lost the job 
 
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -124,10 +124,15 @@ def show(home: Home, typed: str) -> Job:
 
 
 def listing(
-    home: Home, state: State | None = None, limit: int | None = None, offset: int = 0
+    home: Home,
+    state: State | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+    among: Collection[str] | None = None,
 ) -> list[Job]:
     """Newest first."""
     query = select(jobs).order_by(jobs.c.created.desc()).limit(limit).offset(offset)
+    query = query if among is None else query.where(jobs.c.portfolio_id.in_(among))
     with home.database.reading() as db:
         return list(map(_job, db.execute(query.where(jobs.c.state == state) if state else query)))
 

@@ -52,15 +52,6 @@ class Predictor:
             provenance.rows,
         )
 
-    def objections(self, current: Schema) -> list[str]:
-        """Why a model that was trained under an earlier schema should not decide under this one."""
-        return [
-            f"The model uses {name!r}, which the portfolio now marks as "
-            f"{current.column(name).role}."
-            for name in current.names("protected", "after-outcome")
-            if name in self.model.columns
-        ]
-
     def present(self, tape: Tape, *roles: Role) -> tuple[str, ...]:
         """The columns with these roles that the tape has."""
         found = {

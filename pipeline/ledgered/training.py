@@ -3,11 +3,10 @@
 import time
 from collections.abc import Callable
 
-from scoretrail.ledger.audit.snapshots import VerifiedSnapshot
 from scoretrail.ledger.errors import BadInput, Conflict, ScoretrailError
 from scoretrail.ledger.formats.manifests import Model, Run
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import portfolios, snapshots
+from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.store import outbox
 from scoretrail.pipeline.ledgered import jobs
 from scoretrail.pipeline.ledgered.job import Job
@@ -63,28 +62,21 @@ def _run(home: Home, lease: Lease, reporter: Reporter) -> str:
         lease.write(db, run_id=run_id)
         snapshots.commit(home, db, snapshot)
         outbox.enqueue(db, run)
-    seconds = {
-        "Verifying the snapshot": verified - started,
-        "Committing the run": time.perf_counter() - verified,
-    }
+    seconds = verified - started, time.perf_counter() - verified
 
     # The learners take seconds to import, which a refused request should not wait for.
     from scoretrail.pipeline import model_file
     from scoretrail.pipeline.development import develop
+    from scoretrail.pipeline.ledgered.products import baseline_of, report_of
     from scoretrail.pipeline.ledgered.table import dataset_of
-    from scoretrail.pipeline.monitoring.baseline import Baseline
-    from scoretrail.pipeline.report.page import render
 
     data = dataset_of(snapshot)
     development = develop(data, plan, reporter, home.parts.dask_address)
     reporter.stage("Committing the model")
     evaluation = development.evaluation
-    report = render(evaluation, _lineage(home, snapshot, run, run_id), seconds)
-    readings = development.model.read(
-        data.features if data.dates is None else data.features.join(data.dates)
-    )
+    report = report_of(home, evaluation, snapshot.manifest, run, run_id, seconds)
     files = {
-        "baseline": Baseline.of(development.model, readings, evaluation).model_dump_json().encode(),
+        "baseline": baseline_of(development, data).model_dump_json().encode(),
         "file": model_file.dumps(development.model),
         "report": report.encode(),
         "evaluation": evaluation.model_dump_json().encode(),
@@ -102,19 +94,3 @@ def _run(home: Home, lease: Lease, reporter: Reporter) -> str:
         model_id = outbox.enqueue(db, model).id
         lease.write(db, state="finished", model_id=model_id, stage=None, done=None, total=None)
     return model_id
-
-
-def _lineage(home: Home, snapshot: VerifiedSnapshot, run: Run, run_id: str) -> dict[str, str]:
-    with home.database.reading() as db:
-        portfolio = portfolios.get(db, run.portfolio_id)
-    return {
-        "Portfolio": portfolio.name,
-        "Schema": snapshot.manifest.schema_id,
-        "Snapshot": snapshot.id,
-        "Root of its records": snapshot.manifest.root,
-        "Its last batch": snapshot.manifest.last_batch_id,
-        "Run": run_id,
-        "Started by": run.by,
-        "Genesis block": home.registry.genesis,
-        "Libraries": ", ".join(f"{name} {number}" for name, number in run.libraries.items()),
-    }

@@ -13,9 +13,11 @@ from scoretrail.ledger.audit.gathering import gather
 from scoretrail.ledger.audit.inspection import Inspection
 from scoretrail.ledger.audit.provenance import trained_on
 from scoretrail.ledger.decisions.reviews import service_of
+from scoretrail.ledger.decisions.roster import roster
+from scoretrail.ledger.decisions.suspension import objections
 from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.formats.decisions import Decision, Sealed
-from scoretrail.ledger.formats.manifests import SchemaVersion
+from scoretrail.ledger.formats.manifests import Model, SchemaVersion
 from scoretrail.ledger.formats.moments import parse_moment
 from scoretrail.ledger.formats.service import Review
 from scoretrail.ledger.home import Home
@@ -27,6 +29,8 @@ from scoretrail.pipeline.monitoring import assessment
 from scoretrail.pipeline.monitoring.figures import GroupRates, Monitoring, Month, Performance
 from scoretrail.pipeline.validation.fairness import labels_of
 
+FEWEST = 5
+"""Decisions behind a figure, for a reader who may not see single ones."""
 _CHUNK = 5000
 Made = tuple[str, Decision, Sealed | None]
 
@@ -37,8 +41,13 @@ def monitor(
     model: str | None = None,
     since: str | None = None,
     until: str | None = None,
+    *,
+    fewest: int = 0,
 ) -> Monitoring:
-    """Over the decisions of one model, by default the live one or the last that was."""
+    """Over the decisions of one model, by default the live one or the last that was.
+
+    No figure is given for a period, month or group with fewer decisions than `fewest`.
+    """
     start = parse_moment(since or "1970-01-01", start_of_day=True)
     end = parse_moment(until or "9999-12-30")
     with home.database.reading() as db:
@@ -66,6 +75,11 @@ def monitor(
         drift.add(predictor.readings([s.values for _, _, s in own if s]))
         flags.update(flag for _, _, s in own if s for flag in set(s.flags.values()))
     made = pd.DataFrame(facts, columns=["id", "time", "pd", "decision", "uid", "erased"])
+    if 0 < len(made) < fewest:
+        raise Conflict(
+            f"There are fewer than {fewest} decisions in this period, so its figures would show "
+            "single applicants. Choose a longer period, or ask someone who may read decisions."
+        )
     made["final"] = [overrides.get(id, outcome) for id, _, _, outcome, _, _ in facts]
     protected = pd.concat(groups, ignore_index=True).dropna(axis=1, how="all")
 
@@ -86,16 +100,24 @@ def monitor(
         rates={name: count / len(made) for name, count in counts.items() if len(made)},
         score=score,
         features=features,
-        months=tuple(_months(made, drift)),
-        groups=tuple(_groups(made, protected)),
+        months=tuple(each for each in _months(made, drift) if each.decisions >= fewest),
+        groups=tuple(each for each in _groups(made, protected) if each.decisions >= fewest),
         outcomes=outcomes,
         performance=result,
         alerts=(
-            *predictor.objections(portfolio.schema),
+            *_service_alerts(home, portfolio, predictor.id),
             *assessment.alerts([score, *features] if score else [], result),
         ),
         cautions=assessment.cautions(result) if len(made) else ("There is no decision yet.",),
     )
+
+
+def _service_alerts(home: Home, portfolio: portfolios.Portfolio, model_id: str) -> Sequence[str]:
+    live = roster(home)[portfolio.id]
+    if live.approval and live.approval.model_id == model_id:
+        return live.warnings
+    with home.database.reading() as db:
+        return objections(portfolio.schema, entries.linked(db, Model, model_id).manifest)
 
 
 def _made(home: Home, portfolio_id: str, model_id: str) -> Iterator[Sequence[Made]]:

@@ -1,12 +1,13 @@
 """A model's report as one HTML page, with no script and no outside asset."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from scoretrail.ledger.formats.scale import Scale
 from scoretrail.pipeline.report.plots import plots
-from scoretrail.pipeline.scoring.scale import Scale
 from scoretrail.pipeline.validation.evaluation import Evaluation
 
 ABSENT = "\N{EN DASH}"
@@ -76,3 +77,11 @@ def render(
             lineage=lineage,
         )
     )
+
+
+def without_timings(page: str) -> str:
+    """The page with the figures of its table of stage times left out, and nothing else."""
+    before, opening, rest = page.partition('<section id="times">')
+    times, closing, after = rest.partition("</section>")
+    untimed = re.sub(r"(?<=>)[0-9,]+\.[0-9]{2}(?=<)|(?<=width:)[0-9.]+(?=%)", "", times)
+    return before + opening + untimed + closing + after

@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn import metrics as sk
 
+from scoretrail.ledger.formats.scale import GRADE_EDGES, GRADES
 from scoretrail.pipeline.arrays import Flags, Floats, Ints
-from scoretrail.pipeline.scoring.scale import GRADE_EDGES, GRADES, grade_places
 from scoretrail.pipeline.validation import statistics
 from scoretrail.pipeline.validation.evaluation import Band, Cutoff, Grade, Metrics
 
@@ -80,7 +80,7 @@ def cutoffs(bad: Ints, pds: Floats) -> list[Cutoff]:
 
 
 def grades(bad: Ints, pds: Floats) -> list[Grade]:
-    places, edges = grade_places(pds), (0.0, *GRADE_EDGES, 1.0)
+    places, edges = np.searchsorted(GRADE_EDGES, pds, side="right"), (0.0, *GRADE_EDGES, 1.0)
     members = {int(place): places == place for place in np.unique(places)}
     p_values = [
         statistics.jeffreys_p(int(rows.sum()), int(bad[rows].sum()), float(pds[rows].mean()))

@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from scoretrail.ledger.formats.scale import Scale
 from scoretrail.pipeline.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.blueprint import Fit
 from scoretrail.pipeline.features.feature import Feature
 from scoretrail.pipeline.model import Member
 from scoretrail.pipeline.scoring.additive import Additive, Term
-from scoretrail.pipeline.scoring.scale import Scale
 from scoretrail.pipeline.scoring.stack import Stack
 from scoretrail.pipeline.validation.evaluation import Bin, Card
 

@@ -19,7 +19,7 @@ ALLOWED = {
     (P, M, V, D, A): """
         GET /portfolios, GET /portfolios/_, GET /impact, GET /jobs, GET /jobs/_, GET /runs,
         GET /runs/_, GET /models, GET /models/_, GET /portfolios/_/live, GET /lineage/_,
-        GET /checkpoint, GET /metrics, GET /chain, POST /rpc""",
+        GET /checkpoint, GET /metrics, GET /chain, GET /chain/headers, POST /rpc""",
     (P,): (
         "POST /portfolios, POST /portfolios/_/records, POST /portfolios/_/imports, POST "
         "/portfolios/_/erasures"

@@ -79,7 +79,7 @@ def test_a_sample_of_every_row_holds_an_erased_one_too(trained):
     contents = [
         each["content"] for each in verify(bundle, checkpoint(trained.home)).proved["sample"]
     ]
-    assert (len(contents), contents.index(None)) == (600, 450)
+    assert (len(contents), contents.count(None)) == (600, 1)
 
 
 def test_trust_comes_from_the_auditors_checkpoint_and_not_from_the_bundle(home, tmp_path):
@@ -173,7 +173,7 @@ def test_hostile_files_get_a_clean_refusal(packed, home, cli, tmp_path):
 
 
 def test_tampered_evidence_is_not_packed(trained):
-    book.sql(trained.home, "UPDATE records SET content = '{}' WHERE position = 7")
+    book.sql(trained.home, "UPDATE records SET content = '{}' WHERE content LIKE '%L000007%'")
     with pytest.raises(IntegrityFailure, match="record-altered"):
         pack(trained.home, lookup.locate(trained.home, "loans", ["L000007"]))
 

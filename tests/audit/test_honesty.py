@@ -1,15 +1,26 @@
 """Honest histories never fail."""
 
 import random
-import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import get_args
 
 import pytest
 
+from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.bundles.packing import pack
+from scoretrail.ledger.bundles.verifier import verify
+from scoretrail.ledger.decisions import log, reviews
+from scoretrail.ledger.errors import Conflict
+from scoretrail.ledger.formats.decisions import Outcome
 from scoretrail.ledger.records import erasure, exports, portfolios
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.tapes.options import Roles
-from support import book
+from scoretrail.ledger.upkeep.rotation import rotate
+from scoretrail.pipeline.decisions.desk import Desk
+from scoretrail.pipeline.decisions.rescoring import Rescorer
+from support import book, service
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -43,14 +54,65 @@ def test_any_sequence_of_honest_operations_verifies(home, seed):
         assert audit(home).findings == ()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_any_honest_life_of_a_model_verifies(live, clock, seed):
+    rng, home, desk = random.Random(seed), live.home, Desk(live.home)
+    models, kept, hours = [live.model_id], [], 0
+    steps = ["train", "rotate", "retire", "reject", "roll back", "amend", "checkpoint", "erase"] * 2
+    steps += ["approve", "override", "wait"] * 4 + ["decide"] * 8
+    for number, step in enumerate(rng.sample(steps, len(steps))):
+        made = rng.choice(log.listing(home, "loans", 10))
+        with suppress(Conflict):  # Such as a decision while no model is live.
+            match step:
+                case "train":
+                    models.append(book.train(home, seed=number))
+                case "approve":
+                    rules = {"cutoff": rng.choice(["0.2", "0.5"]), "points": rng.choice([600, 7])}
+                    rules["refer_from"] = rng.choice([None, "0.15"])
+                    service.approve(home, rng.choice(models), wording={"income": "Pay"}, **rules)
+                case "reject":
+                    service.approve(home, rng.choice(models), approve=False)
+                case "retire":
+                    reviews.retire(home, rng.choice(models), "", "validator")
+                case "roll back":
+                    reviews.roll_back(home, "loans", None, "", "validator")
+                case "decide":
+                    odd = {"income": "9e9", "debt_ratio": "-1", "housing": "tent", "accounts": None}
+                    applicants = book.loans(3, number, 6000 + 3 * number)
+                    service.decide(home, [*applicants, applicants[0] | odd], desk=desk)
+                case "override":
+                    other = rng.choice([o for o in get_args(Outcome) if o != made.decision])
+                    request = log.Override(decision=other, reason="Appeal")
+                    log.override(home, made.decision_id, request, "manager")
+                case "erase":
+                    request = erasure.Request(decisions=[made.decision_id])
+                    erasure.erase(home, "loans", request, "lender")
+                case "amend":
+                    book.register(home, [live.loans[number] | {"income": "7"}], amend=True)
+                case "rotate":
+                    rotate(home, "admin")
+                case "wait":
+                    clock(hours=(hours := hours + rng.choice([1, 500])))
+                case "checkpoint":
+                    kept.append(checkpoint(home))
+                    assert verify(pack(home, made.decision_id), *kept).findings == ()
+    kept.append(checkpoint(home))
+    result = audit(home, None, Rescorer(), checkpoints=kept, deep=True)
+    assert result.findings == ()
+    assert min(result.checked[kind] for kind in ("override", "rotation", "erased-decision")) > 0
+    assert (result.checked["model"], result.checked["rescored"] > 40) == (3, True)
+    for made in log.listing(home, "loans", 12):
+        assert verify(pack(home, made.decision_id), *kept).findings == ()
+
+
 @pytest.mark.real_parts
 def test_an_audit_beside_a_busy_writer_verifies(home):
     book.register(home, book.loans(1))
-    writer = threading.Thread(
-        target=lambda: [book.register(home, book.loans(2, start=2 * n)) for n in range(1, 40)]
-    )
-    writer.start()
-    verdicts = [audit(home).verdict]
-    while writer.is_alive():
-        verdicts.append(audit(home).verdict)
-    assert set(verdicts) == {"verified"}
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(
+            lambda: [book.register(home, book.loans(2, start=2 * n)) for n in range(1, 40)]
+        )
+        verdicts = [audit(home).verdict]
+        while not writer.done():
+            verdicts.append(audit(home).verdict)
+    assert (set(verdicts), len(writer.result())) == ({"verified"}, 39)

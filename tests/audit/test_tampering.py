@@ -93,9 +93,10 @@ def test_a_row_inserted(trained, uid, place):
 
 
 def test_two_rows_swapped(trained):
+    [(uid,), _] = sql(trained.home, "SELECT uid FROM records WHERE position = 1")
     sql(trained.home, "UPDATE records SET position = -position WHERE position IN (1, 2)")
     sql(trained.home, "UPDATE records SET position = 3 + position WHERE position < 0")
-    caught_and_refused(trained, "record-missing", lookup.locate(trained.home, "loans", ["L000001"]))
+    caught_and_refused(trained, "record-missing", uid)
 
 
 def test_an_old_version_served_as_current(trained, uid):

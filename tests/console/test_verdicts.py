@@ -1,16 +1,41 @@
 import re
 
-from scoretrail.ledger.audit import memory
+from scoretrail.ledger.audit import inspection, memory
+from scoretrail.ledger.audit.checkpoints import checkpoint
+from scoretrail.ledger.audit.report import Audit
 from scoretrail.ledger.audit.trail import trail
 from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.decisions import log
 from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.errors import Unavailable
+from scoretrail.ledger.formats.moments import now
+from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import batches, lookup, portfolios
+from scoretrail.ledger.records.lineage import lineage
+from scoretrail.ledger.records.period import Period
+from scoretrail.pipeline.decisions.rescoring import Rescorer
 from scoretrail.pipeline.ledgered import catalogue
+from scoretrail.pipeline.monitoring.validation import validate
 from support import book, service
+from support.forgery import RISKY, SAFE, forge, judged
+
+
+def steps(home, id):
+    return trail(home, lineage(home, id, with_batches=False)).steps
 
 
 def states(home, id):
-    return [(step.kind, step.state) for step in trail(home, id, memory.recent(home)).steps]
+    return [(step.kind, step.state) for step in steps(home, id)]
+
+
+def state(home, id):
+    return next(step.state for step in steps(home, id) if step.id == id)
+
+
+def audited(home, subject=None, **options):
+    return memory.remember(
+        home, audit(home, subject, Rescorer(), **options), "auditor"
+    ).audit.verdict
 
 
 def test_a_step_is_verified_only_by_an_audit_that_covered_it(live):
@@ -91,3 +116,78 @@ def test_an_outage_of_the_chain_is_no_failure(trained, visit):
     assert "The chain does not answer" in visitor.get("/").text
     assert visitor.get("/chain").status_code == 503
     assert "</span> Incomplete" in visitor.send_form("/audit").text
+
+
+def test_the_batch_of_an_edited_decision_fails(live):
+    assert audited(live.home) == "verified"
+    [(id,)] = book.sql(
+        live.home, "UPDATE decisions SET salt = zeroblob(32) WHERE number = 3 RETURNING id"
+    )
+    assert audited(live.home, id) == "failed"
+    assert dict(states(live.home, live.model_id))["decision-batch"] == "failed"
+
+
+def test_the_batch_model_and_decisions_of_a_deleted_record_fail(live):
+    home, uid = live.home, lookup.locate(live.home, "loans", ["L000500"])
+    assert audited(home) == "verified"
+    book.sql(home, "DELETE FROM records WHERE uid = ?", uid)
+    assert audited(home, uid) == "failed"
+    found = states(home, log.listing(home, "loans", 1)[0].decision_id)
+    assert {("batch", "failed"), ("model", "tainted"), ("decision", "tainted")} <= set(found)
+
+
+def test_a_step_has_one_state_on_every_page(live):
+    home = live.home
+    book.register(home, book.loans(200, seed=4, start=7000))
+    validation = validate(home, live.model_id, Period(), "validator").validation_id
+    assert audited(home) == "verified"
+    uid = lookup.locate(home, "loans", ["L007001"])
+    book.sql(home, "UPDATE records SET content = '{}' WHERE uid = ?", uid)
+    assert state(home, uid) == "failed"  # Found by the page itself, with no audit.
+    ids = [id for (id,) in book.sql(home, "SELECT id FROM manifests")]
+    seen = {(step.id, step.state) for id in (uid, *ids) for step in steps(home, id)}
+    assert len(seen) == len(dict(seen))
+    assert [dict(seen)[id] for id in (validation, live.model_id)] == ["tainted", "verified"]
+
+
+def test_a_failure_stands_until_an_audit_passes_over_its_subject(live, tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "_KEPT", 2)
+    with Home(tmp_path / "stranger") as stranger:
+        other = checkpoint(stranger)
+    home, uid = live.home, lookup.locate(live.home, "loans", ["L000500"])
+    [(content,)] = book.sql(home, "SELECT content FROM records WHERE uid = ?", uid)
+    book.sql(home, "UPDATE records SET content = '{}' WHERE uid = ?", uid)
+    assert audited(home) == "failed"
+    book.sql(home, "UPDATE records SET content = ? WHERE uid = ?", content, uid)
+    memory.remember(home, Audit.unavailable(Unavailable("The node is down.")), "auditor")
+    assert audited(home, checkpoints=[other]) == "failed"
+    for number in range(501, 505):
+        assert audited(home, lookup.locate(home, "loans", [f"L000{number}"])) == "verified"
+    assert [state(home, id) for id in (uid, live.model_id)] == ["failed", "tainted"]
+    assert audited(home, uid) == "verified"
+    assert [state(home, id) for id in (uid, live.model_id)] == ["verified", "anchored"]
+
+
+def test_a_failure_that_only_a_deeper_check_finds_outlives_a_shallow_pass(live, visit):
+    honest = judged(live.home, SAFE)
+    sealed = honest.sealed.model_copy(update={"values": RISKY})
+    forged = forge(live.home, honest._replace(sealed=sealed))
+    assert [audited(live.home, deep=deep) for deep in (True, False)] == ["failed", "verified"]
+    assert state(live.home, forged) == "failed"
+    assert "Earlier findings that still stand" in visit(live.home).get("/audit").text
+
+
+def test_past_a_thousand_findings_each_batch_still_fails(trained, monkeypatch):
+    for owner in (inspection, memory):
+        monkeypatch.setattr(owner, "MAX_FINDINGS", 5)
+    book.sql(trained.home, "UPDATE records SET content = '{}'")
+    assert audited(trained.home) == "failed"
+    assert states(trained.home, trained.model_id).count(("batch", "failed")) == 2
+
+
+def test_verified_shows_its_date(live, visit, clock):
+    audited(live.home)
+    day = f"{now():%Y-%m-%d}"
+    clock(days=40)
+    page = visit(live.home).get(f"/lineage/{live.model_id}").text
+    assert page.count("✓ Verified</text>") == page.count(f'class="date" x="10" y="88">{day}') > 0

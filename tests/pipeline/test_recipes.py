@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.scale import Scale
 from scoretrail.pipeline.dataset import Dataset
 from scoretrail.pipeline.development import develop
 from scoretrail.pipeline.plan import make_plan
 from scoretrail.pipeline.progress import Progress
-from scoretrail.pipeline.scoring.scale import Scale
 from scoretrail.pipeline.validation.evaluation import Evaluation
 from scoretrail.pipeline.validation.statistics import auc
 

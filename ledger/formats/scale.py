@@ -1,19 +1,16 @@
 """A PD as points and as a rating grade."""
 
 import math
+from bisect import bisect_right
 from dataclasses import dataclass
-
-import numpy as np
-
-from scoretrail.pipeline.arrays import Floats, Ints
 
 GRADES = "ABCDEFGHIJ"
 GRADE_EDGES = (0.005, 0.01, 0.02, 0.04, 0.07, 0.12, 0.2, 0.32, 0.5)
 """The PD at which each grade after the first begins."""
 
 
-def grade_places(pds: Floats) -> Ints:
-    return np.searchsorted(GRADE_EDGES, pds, side="right")
+def grade_of(pd: float) -> str:
+    return GRADES[bisect_right(GRADE_EDGES, pd)]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,82 @@
+"""Which changes to a portfolio's live model the chain has confirmed.
+
+The home notes their IDs in a file, which nobody who has only the database can write. With that
+note a process can start deciding while the node is down. An approval counts only once it is
+confirmed, but a retirement counts as soon as it is stored.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from scoretrail.ledger.audit.gathering import gather
+from scoretrail.ledger.audit.inspection import Inspection
+from scoretrail.ledger.audit.service import verified_changes
+from scoretrail.ledger.formats.kinds import kinds_of
+from scoretrail.ledger.formats.manifests import SchemaVersion
+from scoretrail.ledger.formats.service import Change, withdraws
+from scoretrail.ledger.formats.stored import Entry
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.store import entries
+from scoretrail.ledger.store.files import replacing
+
+
+def confirm(home: Home, portfolio_id: str) -> list[Entry[Change]]:
+    """The portfolio's changes as the chain has them. The store must hold those and no others."""
+    with gather(home) as evidence:
+        inspection = Inspection(evidence)
+        changes = verified_changes(inspection, portfolio_id)
+        for event in evidence.history.of(SchemaVersion.kind, portfolio_id=portfolio_id):
+            inspection.require(event.id, SchemaVersion)
+        kinds = kinds_of(Change)
+        for row in evidence.manifests.values():
+            if (
+                row.portfolio_id == portfolio_id
+                and row.kind in kinds
+                and row.id not in evidence.pending
+            ):
+                inspection.require(row.id, Change)
+    own = [change for change in changes if change.manifest.portfolio_id == portfolio_id]
+    if (ids := [change.id for change in own]) and ids != noted(home, portfolio_id):
+        path = _path(home, portfolio_id)
+        with suppress(OSError):  # A full disk must not stop a decision or a look at the chain.
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            with replacing(path) as file:
+                file.write("\n".join(ids).encode())
+    return own
+
+
+def noted(home: Home, portfolio_id: str) -> list[str]:
+    """The IDs of the changes that were last confirmed, in order."""
+    with suppress(OSError, ValueError):
+        return _path(home, portfolio_id).read_text().split()
+    return []
+
+
+def refresh(home: Home) -> None:
+    """Bring the note of each portfolio up to date, where another process has left it behind."""
+    with home.database.reading() as db:
+        stale = [
+            each.id
+            for each in portfolios.everything(db)
+            if [c.id for c in entries.find(db, Change, portfolio_id=each.id) if c.anchor]
+            != noted(home, each.id)
+        ]
+    for portfolio_id in stale:
+        home.relay.check()
+        confirm(home, portfolio_id)
+
+
+def in_force(db: Connection, portfolio_id: str, confirmed: list[str]) -> list[Entry[Change]] | None:
+    """The confirmed changes, then later withdrawals. None if another change is still to confirm."""
+    stored = entries.find(db, Change, portfolio_id=portfolio_id)
+    later = [change for change in stored if change.id not in confirmed]
+    if not all(withdraws(change.manifest) for change in later):
+        return None
+    return [entries.linked(db, Change, id) for id in confirmed] + later
+
+
+def _path(home: Home, portfolio_id: str) -> Path:
+    return home.path / "confirmed" / portfolio_id

@@ -1,0 +1,84 @@
+"""A run that commits other files or figures than training gives."""
+
+from dataclasses import replace
+
+import pytest
+
+from scoretrail.ledger.audit.verdict import audit
+from scoretrail.pipeline import development
+from scoretrail.pipeline.ledgered import jobs, products, training
+from scoretrail.pipeline.ledgered.reproduction import reproduce
+from scoretrail.pipeline.progress import Progress, Trial
+from support import book
+from support.book import found
+from support.forgery import verified
+
+
+def flattered(made):
+    metrics = made.evaluation.metrics.model_copy(update={"gini": 0.95})
+    changes = {"metrics": metrics, "groups": []}
+    return replace(made, evaluation=made.evaluation.model_copy(update=changes))
+
+
+def with_a_back_door(made):
+    """No training row lacks a value, so every PD of those stays as it was."""
+    [member] = made.model.members
+    terms = tuple(replace(term, missing=-9.0) for term in member.scorer.terms)
+    member = replace(member, scorer=replace(member.scorer, terms=terms))
+    return replace(made, model=replace(made.model, members=(member,)))
+
+
+LIES = {
+    "figures": (development, "develop", flattered),
+    "model file": (development, "develop", with_a_back_door),
+    "report": (products, "report_of", lambda page: page.replace("<h2>Stage times", "<h2>Superb")),
+    "baseline": (products, "baseline_of", lambda made: made.model_copy(update={"columns": {}})),
+}
+
+
+def trained_with(home, monkeypatch, lie, release=None):
+    (owner, name, change), installed = LIES[lie], training.library_versions()
+    honest = getattr(owner, name)
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, name, lambda *arguments: change(honest(*arguments)))
+        if release:
+            patch.setattr(training, "library_versions", lambda: installed | {"scoretrail": release})
+        return book.train(home)
+
+
+@pytest.mark.parametrize("lie", LIES)
+def test_everything_but_timings_is_compared(trained, monkeypatch, lie):
+    result = reproduce(trained.home, trained_with(trained.home, monkeypatch, lie), Progress())
+    figures = ("headline figures", "evaluation.metrics", "evaluation.groups")
+    assert (result.verdict, result.differs) == ("failed", figures if lie == "figures" else (lie,))
+    assert result.largest_difference == 0
+
+
+def test_trials_that_were_never_run(trained, monkeypatch):
+    close, invented = jobs.close_trials, Trial(stage="x", params={}, score=1, error=None, seconds=1)
+    monkeypatch.setattr(jobs, "close_trials", lambda *given: close(*given[:3], [invented]))
+    assert reproduce(trained.home, book.train(trained.home), Progress()).differs == ("trials",)
+
+
+@pytest.mark.parametrize("lie", ["figures", "report"])
+def test_a_model_of_an_earlier_release_that_differs_is_incomplete(trained, monkeypatch, lie):
+    model = trained_with(trained.home, monkeypatch, lie, release="0.1.0")
+    result = reproduce(trained.home, model, Progress())
+    assert (result.verdict, list(result.libraries)) == ("incomplete", ["scoretrail"])
+
+
+@pytest.mark.parametrize("recipe", ["scorecard", "auto"])
+def test_an_honest_model_is_reproduced_whole(trained, recipe):
+    result = reproduce(trained.home, book.train(trained.home, recipe=recipe), Progress())
+    assert (result.verdict, result.differs) == ("verified", ())
+    assert "Timings were not compared" in result.limits[0]
+
+
+def test_headline_figures_that_are_not_the_evaluations(trained, monkeypatch):
+    honest = training.Model
+    monkeypatch.setattr(
+        training, "Model", lambda metrics, **rest: honest(metrics=metrics | {"gini": 0.95}, **rest)
+    )
+    model = book.train(trained.home)
+    for result in (audit(trained.home), verified(trained.home, model)):
+        assert found(result) == {("manifest-contradicted", model)}

@@ -1,0 +1,174 @@
+"""Erased content is gone, and no interrupted command or reader of the chain gets a record."""
+
+import io
+import os
+import signal
+import subprocess
+import sys
+
+import psycopg
+import pytest
+
+from scoretrail.api import users
+from scoretrail.ledger.audit.gathering import history_of
+from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.decisions import reviews
+from scoretrail.ledger.errors import Unavailable
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.parts import Parts
+from scoretrail.ledger.records import erasure, exports
+from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.tapes.options import Roles
+from support import book
+from support.book import counts, loans, register, sql
+
+KEYLESS = Roles(target="status", bad=("default",), good=("repaid",))
+# A command that signals itself as it is about to call a function.
+INTERRUPTED = """
+import os, pydoc, sys, time
+from scoretrail.api.cli.main import main
+owner, _, name = sys.argv.pop(1).rpartition(".")
+number = int(sys.argv.pop(1))
+setattr(pydoc.locate(owner), name, lambda *_: (os.kill(os.getpid(), number), time.sleep(60)))
+main()
+"""
+
+
+def interrupted(function, number, *arguments, folder):
+    command = [sys.executable, "-c", INTERRUPTED, function, str(int(number)), *map(str, arguments)]
+    done = subprocess.run(command, cwd=folder, env=os.environ | {"TMPDIR": str(folder)})
+    assert done.returncode in (-signal.SIGKILL, 130)
+
+
+def erase(home, **request):
+    return erasure.erase(home, "loans", erasure.Request(**request), "lender")
+
+
+@pytest.mark.parametrize("format_1", [False, True])
+def test_postgresqls_statistics_keep_no_erased_record(open_home, format_1):
+    home = open_home(postgres=True)
+    register(home, loans(50))
+    if format_1:
+        sql(home, "ALTER TABLE records ALTER content SET STATISTICS -1")
+    sql(home, "ANALYZE")
+    quoted = "SELECT attname FROM pg_stats WHERE histogram_bounds::text LIKE '%%L000007%%'"
+    assert bool(sql(home, quoted)) == format_1
+    erase(home, keys=[["L000007"]])
+    assert sql(home, quoted) == []
+    sql(home, "ANALYZE")
+    assert sql(home, quoted.replace("L000007", "L0000")) == []
+
+
+def test_a_role_that_cannot_rewrite_the_tables_erases_nothing(open_home):
+    home = open_home(postgres=True)
+    register(home, loans(2))
+    url = home.parts.database_url.get_secret_value()
+    with psycopg.connect(url, autocommit=True) as owner:
+        owner.execute("CREATE ROLE clerk LOGIN; GRANT ALL ON ALL TABLES IN SCHEMA public TO clerk")
+    with Home(home.path, Parts(database_url=url.replace("test@", "clerk@"))) as clerk:
+        assert register(clerk, loans(3)).registered == 1
+        with pytest.raises(Unavailable, match="'clerk' does not own the tables"):
+            erase(clerk, keys=[["L000001"]])
+    assert erase(home, keys=[["L000001"]]).erased == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_backup_leaves_no_file(home, tmp_path, number):
+    register(home, loans(2))
+    (folder := tmp_path / "work").mkdir()
+    words = "backup", "--out", "saved.zip", "--home", home.path
+    interrupted("shutil.copyfileobj", number, *words, folder=folder)
+    assert list(folder.iterdir()) == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_restore_leaves_nothing_beside_the_home(home, cli, tmp_path, number):
+    register(home, loans(2))
+    cli(home, "backup", "--out", "saved.zip")
+    (folder := tmp_path / "work").mkdir()
+    home.path = folder / "new"
+    words = "restore", tmp_path / "saved.zip", "--home", home.path
+    interrupted("scoretrail.ledger.upkeep.backups._finish", number, *words, folder=folder)
+    assert list(folder.iterdir()) == [home.path] * (number == signal.SIGKILL)
+    if number == signal.SIGKILL:
+        assert "has not finished" in cli(home, "portfolios", "list", code=3)["error"]
+    assert cli(home, "restore", "saved.zip")["checked"]["record"] == 2
+
+
+def test_an_erasure_that_was_killed_before_its_scrub_is_finished_by_the_next_start(home, tmp_path):
+    register(home, loans(2))
+    words = "erase", "loans", "--key", "L000001", "--home", home.path
+    scrub = "scoretrail.ledger.store.engines.Sqlite.scrub"
+    interrupted(scrub, signal.SIGKILL, *words, folder=tmp_path)
+    assert book.files_holding(home, b"L000001")
+    with Home(home.path):
+        assert not book.files_holding(home, b"L000001")
+
+
+def keyless(count, status=None):
+    rows = ({name: row[name] for name in row if name != "loan_id"} for row in loans(count))
+    return [row | {"status": status or row["status"]} for row in rows]
+
+
+def uid_of(home, row):
+    [(uid,)] = sql(
+        home,
+        "SELECT uid FROM records WHERE content LIKE ? AND content LIKE ?",
+        f"%{row['income']}%",
+        f"%{row['status']}%",
+    )
+    return uid
+
+
+@pytest.mark.parametrize("format_1", [False, True])
+def test_an_erased_keyless_loan_stays_out_when_its_outcome_arrives(home, format_1):
+    settled, still_open = keyless(20), keyless(20, "current")
+    register(home, settled[:10] + still_open[10:], roles=KEYLESS)
+    erase(home, uids=[uid_of(home, still_open[15])])
+    if format_1:
+        sql(home, "DELETE FROM erased_applications")
+    for registered in (9, 0):
+        summary = register(home, settled, roles=KEYLESS)
+        assert (summary.registered, summary.erased) == (registered, 1)
+    assert not book.files_holding(home, f'"{settled[15]["income"]}"'.encode())
+
+
+def test_erasing_a_keyless_loan_takes_its_open_record_too_but_no_twin(home):
+    settled = keyless(20)
+    twin = settled[3] | {"status": "default" if settled[3]["status"] == "repaid" else "repaid"}
+    register(home, [*settled[:10], twin, *keyless(20, "current")[10:]], roles=KEYLESS)
+    register(home, settled, roles=KEYLESS)
+    assert erase(home, uids=[uid_of(home, settled[15])]).erased == 2
+    assert not book.files_holding(home, f'"{settled[15]["income"]}"'.encode())
+    assert erase(home, uids=[uid_of(home, settled[3])]).erased == 1
+    assert counts(register(home, [*settled, twin], roles=KEYLESS)) == (0, 19, 0, 2)
+    assert audit(home).verdict == "verified"
+
+
+def test_restore_lists_the_users_live_models_and_date_that_it_brings_back(live, cli, tmp_path):
+    home = live.home
+    users.add(home, "leaver", "decider")
+    cli(home, "backup", "--out", "saved.zip")
+    users.revoke(home, "leaver", "admin")
+    reviews.retire(home, live.model_id, "", "validator")
+    home.path = tmp_path / "first"
+    restored = cli(home, "restore", "saved.zip")
+    assert [user["name"] for user in restored["users"]] == ["leaver", "validator"]
+    assert [model["model_id"] for model in restored["live_models"]] == [live.model_id]
+    assert restored["last_entry_time"] < restored["backup_time"]
+    home.path = tmp_path / "second"
+    said = cli(home, "restore", "saved.zip", text=True)
+    assert all(each in said for each in ("leaver", live.model_id, restored["backup_time"][:10]))
+
+
+def test_a_uids_place_on_chain_says_nothing_of_its_row_but_exports_keep_the_order(home):
+    home.relay.batch_size = lambda: 8
+    rows = loans(40)
+    register(home, rows[:30])
+    register(home, rows[30:])
+    register(home, [row | {"income": "1"} for row in rows[5:25]], amend=True)
+    listed = [uid for event in history_of(home).of("batch", "amendment") for uid in event.uids]
+    assert all(part == sorted(part) for part in (listed[:30], listed[30:40], listed[40:]))
+    exports.export(home, "loans", Period(), "auditor").write(out := io.StringIO())
+    keys = [line.partition(",")[0] for line in out.getvalue().splitlines()[1:]]
+    assert keys == [row["loan_id"] for row in rows[:5] + rows[25:] + rows[5:25]]

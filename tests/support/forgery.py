@@ -1,0 +1,55 @@
+"""What an operator who holds the home's keys can write through the product's own log."""
+
+from unittest.mock import patch
+
+from scoretrail.ledger.audit.checkpoints import checkpoint
+from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.bundles import packing
+from scoretrail.ledger.bundles.verifier import verify
+from scoretrail.ledger.decisions import log
+from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.formats.encoding import canonical
+from scoretrail.pipeline.decisions.desk import Desk
+from scoretrail.pipeline.decisions.rescoring import Rescorer
+
+SAFE = {"income": "90000", "debt_ratio": "0.05", "housing": "own", "accounts": "3"}
+RISKY = {"income": "15000", "debt_ratio": "0.97", "housing": "rent", "accounts": "3"}
+
+
+def judged(home, values):
+    [judgement] = Desk(home).underwriter("loans").judge([values], [None])
+    return judgement
+
+
+def forge(home, judgement, time=None, sealed=lambda text: text, body=lambda text: text):
+    """`sealed` and `body` may change the bytes of either part before it is hashed."""
+
+    def encode(value):
+        return (sealed if "values" in value else body)(canonical(value))
+
+    with home.database.writing() as db, patch.object(log, "canonical", encode):
+        [made] = log.append(db, home.pseudonyms.portfolio("loans"), [judgement], "decider", time)
+    anchor(home)
+    return made.decision_id
+
+
+def verified(home, id):
+    """The check of a bundle that was packed without the product's own look at it."""
+    kept = checkpoint(home)
+    with (
+        home.database.reading() as db,
+        patch.object(packing.decisions.StoredDecision, "parse", _unchecked),
+    ):
+        bundle = packing._pack(home, db, id, kept, None)
+    return verify(bundle, kept)
+
+
+def _unchecked(row):
+    return packing.decisions.Decision.model_validate_json(row.body), None
+
+
+def every_check(home, id):
+    """The verdict and codes that `verify` and each kind of audit give, which must be one."""
+    results = [verified(home, id), audit(home), audit(home, "loans"), audit(home, id, Rescorer())]
+    [found] = {(each.verdict, *{finding.code for finding in each.findings}) for each in results}
+    return found
