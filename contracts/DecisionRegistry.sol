@@ -61,16 +61,27 @@ contract DecisionRegistry is AccessControl, EIP712 {
     /// @notice The inputs of these decisions were destroyed.
     event DecisionsErased(bytes32 indexed id, bytes32 indexed portfolioId, bytes32[] uids);
 
+    /// @notice No run has finished with this model.
     error UnknownModel(bytes32 modelId);
+    /// @notice The review is of another report than the one that was committed with the model.
     error WrongReport(bytes32 committed, bytes32 given);
+    /// @notice The signature is not an enrolled validator's for this review.
     error NotValidator(address signer);
+    /// @notice The validator started the model's run, or holds the key that sent it.
     error SelfReview(address signer);
+    /// @notice The signature has been used, or the model was reviewed again after it was made.
     error StaleSignature(uint32 expectedSequence, uint32 given);
+    /// @notice An earlier approval has this ID.
     error DuplicateId(bytes32 id);
+    /// @notice The approval's expiry is not after this block's time.
     error Expired(uint64 expiry);
+    /// @notice The model has no approval that stands, or has another than the one named.
     error NotApproved(bytes32 modelId);
+    /// @notice The decisions name another approval than the portfolio's live one.
     error NotLive(bytes32 live, bytes32 given);
+    /// @notice The first decision's number would leave a gap, or overlap an earlier batch.
     error NotNext(uint64 expected, uint64 given);
+    /// @notice A batch or an erasure needs at least one decision.
     error EmptyBatch();
 
     /// @param admin Enrols validators, and is the first operator.

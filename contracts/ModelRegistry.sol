@@ -55,11 +55,17 @@ contract ModelRegistry is AccessControl {
     /// @notice Another installation may now train.
     event ModellerAdmitted(bytes32 indexed id, address indexed account);
 
+    /// @notice No run has finished with this model.
     error UnknownModel(bytes32 modelId);
+    /// @notice An earlier snapshot, run or model has this ID.
     error DuplicateId(bytes32 id);
+    /// @notice The snapshot's last batch is not one of this portfolio's.
     error UnknownBatch(bytes32 portfolioId, bytes32 batchId);
+    /// @notice No snapshot with this ID was committed.
     error UnknownSnapshot(bytes32 snapshotId);
+    /// @notice The run was never started, or has already ended.
     error RunNotOpen(bytes32 runId, RunState state);
+    /// @notice Only `sender`, who started the run, may end it.
     error NotRunSender(bytes32 runId, address sender);
 
     /// @param admin Grants and revokes roles, and is the first modeller.

@@ -15,7 +15,9 @@ abstract contract Principals is AccessControl {
     /// @notice `key` now acts for `principal`, and the key that sent this no longer does.
     event KeyRotated(bytes32 indexed id, address indexed principal, address indexed key);
 
+    /// @notice The key is the caller's own, or has been part of a rotation before.
     error KeyInUse(address key);
+    /// @notice The new key has not signed its consent to act for this principal.
     error NoConsent(address key);
 
     /// @notice The principal for which `key` acts.

@@ -63,17 +63,29 @@ contract RecordRegistry is Principals {
     /// @notice Another installation may now register records.
     event ProviderAdmitted(bytes32 indexed id, address indexed account);
 
+    /// @notice No schema has been committed for this portfolio.
     error UnknownPortfolio(bytes32 portfolioId);
+    /// @notice Only `owner`, who opened the portfolio, may revise its schema.
     error NotPortfolioOwner(bytes32 portfolioId, address owner);
+    /// @notice A schema's version must be the one after the portfolio's current version.
     error WrongSchemaVersion(bytes32 portfolioId, uint32 expected, uint32 given);
+    /// @notice The batch was made under another schema than the portfolio's current one.
     error StaleSchema(bytes32 current, bytes32 given);
+    /// @notice A batch or an erasure needs at least one record.
     error EmptyBatch();
+    /// @notice An earlier batch has this ID.
     error DuplicateBatch(bytes32 batchId);
+    /// @notice An amendment needs one version for each UID.
     error LengthMismatch(uint256 uids, uint256 versions);
+    /// @notice The UID was registered before, or occurs twice in this batch.
     error DuplicateRecord(bytes32 uid);
+    /// @notice The record is unknown or erased, so it can be neither amended nor erased.
     error IllegalTransition(bytes32 uid, State from, State to);
+    /// @notice Only `provider`, who registered the record, may amend or erase it.
     error NotRecordProvider(bytes32 uid, address provider);
+    /// @notice The record belongs to another portfolio.
     error WrongPortfolio(bytes32 uid);
+    /// @notice An amendment's version must be the one after the record's current version.
     error WrongVersion(bytes32 uid, uint32 expected, uint32 given);
 
     /// @param admin Grants and revokes roles, and is the first provider.
