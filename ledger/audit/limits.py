@@ -33,7 +33,7 @@ def limits(inspection: Inspection, kind: str, newer: Newer | None, *, deep: bool
     if kind != "ledger":
         yield _BEYOND.get(kind, f"Only this {kind} and what it was made from were checked.")
     if history.foreign:
-        yield f"{len(history.foreign):,} entries of other installations were not checked."
+        yield f"The other installations' entries ({len(history.foreign):,}) were not checked."
     if not history.registry.embedded:
         yield "The blocks were not executed again: on an external chain, its nodes do that."
     elif not deep:
