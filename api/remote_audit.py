@@ -1,6 +1,6 @@
 """An audit of someone else's server. It downloads evidence, and asks for no verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any, TypeVar, cast
 
@@ -8,13 +8,16 @@ from pydantic import ValidationError
 
 from scoretrail.api.remote import Remote
 from scoretrail.api.wire import adapter
-from scoretrail.ledger.audit.evidence import Index, Matches, Strays
-from scoretrail.ledger.audit.report import Audit
-from scoretrail.ledger.audit.verdict import Question, conduct
+from scoretrail.ledger.audit.audits import audit_source
 from scoretrail.ledger.errors import IntegrityFailure, NotFound, explained
 from scoretrail.ledger.formats.blocks import RawBlock
+from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.stored import StoredRecord
+from scoretrail.ledger.verify.audit import AuditOptions
+from scoretrail.ledger.verify.evidence import Index, Matches, Strays
+from scoretrail.ledger.verify.verdict import Audit
+from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 
 T = TypeVar("T")
 
@@ -66,9 +69,15 @@ class RemoteSource:
         return found[0]
 
 
-def audit_remote(server: Remote, question: Question) -> Audit:
+def audit_remote(
+    server: Remote,
+    subject: str | None = None,
+    checkpoints: Sequence[Checkpoint] = (),
+    *,
+    deep: bool = False,
+) -> Audit:
     """A server cannot hold still, so an audit that failed while it erased is made again."""
-    sources: list[RemoteSource] = []
+    options, sources = AuditOptions(subject, checkpoints, deep, Rescorer()), list[RemoteSource]()
 
     def opening() -> Any:
         sources.append(RemoteSource(server))
@@ -78,7 +87,7 @@ def audit_remote(server: Remote, question: Question) -> Audit:
         return sum(row.kind.endswith("erasure") for row in source.index.manifests)
 
     for _ in range(3):
-        result = conduct(opening, question)
+        result = audit_source(opening, options)
         emptied = any(finding.code.endswith("-destroyed") for finding in result.findings)
         if not emptied or erasures(RemoteSource(server)) == erasures(sources[-1]):
             break

@@ -6,10 +6,10 @@ from platformdirs import user_data_path
 from pydantic import Field, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from scoretrail.ledger.parts import Parts
+from scoretrail.ledger.backends import Backends
 
 
-class Settings(BaseSettings, Parts):
+class Settings(BaseSettings, Backends):
     model_config = SettingsConfigDict(env_prefix="SCORETRAIL_", env_ignore_empty=True, frozen=True)
 
     home: Path = Field(default_factory=lambda: user_data_path("scoretrail", appauthor=False))

@@ -14,15 +14,15 @@ from scoretrail.api.logs import start_logging
 from scoretrail.api.settings import Settings
 from scoretrail.ledger.decisions import confirmations
 from scoretrail.ledger.decisions.anchoring import anchor
-from scoretrail.ledger.decisions.roster import roster
+from scoretrail.ledger.decisions.live_models import by_portfolio
 from scoretrail.ledger.errors import ScoretrailError, Unavailable
 from scoretrail.ledger.home import Home
-from scoretrail.pipeline.ledgered import jobs, training
-from scoretrail.pipeline.ledgered.jobs import Lease
+from scoretrail.pipeline.services.training import jobs, runs
+from scoretrail.pipeline.services.training.jobs import Lease
 
 _POLL_SECONDS = 0.3
 _ANCHOR_SECONDS = 1.0
-_UPKEEP_SECONDS = 5.0
+_MAINTENANCE_SECONDS = 5.0
 _log = logging.getLogger("scoretrail")
 
 
@@ -32,7 +32,7 @@ def background(home: Home, *, with_jobs: bool) -> Iterator[None]:
     stop = threading.Event()
     duties: list[tuple[Callable[[], None], float]] = [
         (partial(anchor, home, _until(stop)), _ANCHOR_SECONDS),
-        (partial(_look_after, home, {}), _UPKEEP_SECONDS),
+        (partial(_maintain, home, {}), _MAINTENANCE_SECONDS),
     ]
     if with_jobs:
         duties.append((partial(_next_job, home, stop), _POLL_SECONDS))
@@ -46,7 +46,7 @@ def background(home: Home, *, with_jobs: bool) -> Iterator[None]:
         for thread in threads:
             thread.join()
         with suppress(Unavailable):  # The next start takes it up.
-            anchor(home, patience=_UPKEEP_SECONDS)
+            anchor(home, patience=_MAINTENANCE_SECONDS)
 
 
 def _repeat(duty: Callable[[], None], pause: float, stop: threading.Event) -> None:
@@ -72,10 +72,10 @@ def _until(stop: threading.Event) -> Callable[[int], None]:
     return check
 
 
-def _look_after(home: Home, warned: dict[tuple[str, str], float]) -> None:
+def _maintain(home: Home, warned: dict[tuple[str, str], float]) -> None:
     """Finish an interrupted erasure, log each warning once a day, and note what is confirmed."""
     home.database.finish_scrubbing()
-    for id, live in roster(home).items():
+    for id, live in by_portfolio(home).items():
         if live.warnings and time.monotonic() >= warned.get((id, live.state), 0):
             warned[id, live.state] = time.monotonic() + 86_400
             _log.warning(" ".join(live.warnings), extra={"fields": {"portfolio_id": id}})
@@ -115,7 +115,7 @@ def _main(path: str, job_id: str, attempt: str) -> None:
     start_logging()
     with Home(Path(path), Settings()) as home:
         try:
-            training.run_job(home, Lease(job_id, int(attempt)))
+            runs.run_job(home, Lease(job_id, int(attempt)))
         except ScoretrailError:
             sys.exit(1)  # The job holds the message.
         except Exception:

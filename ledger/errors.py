@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.frozen import Frozen
 
 
 class Problem(Frozen):

@@ -9,7 +9,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -17,21 +17,21 @@ from filelock import FileLock
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
+from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.chain.connection import Chain
 from scoretrail.ledger.errors import Unavailable
-from scoretrail.ledger.formats.blocks import Registry
+from scoretrail.ledger.files import replacing
+from scoretrail.ledger.formats.blocks import RawBlock, Registry
 from scoretrail.ledger.formats.encoding import Pseudonyms
-from scoretrail.ledger.parts import Parts
 from scoretrail.ledger.store import outbox
 from scoretrail.ledger.store.artefacts import Artefacts
 from scoretrail.ledger.store.database import Database
 from scoretrail.ledger.store.engines import Postgres, Sqlite
-from scoretrail.ledger.store.files import replacing
 from scoretrail.ledger.store.keys import Keys
 
 if TYPE_CHECKING:
-    from scoretrail.ledger.audit.history import History
     from scoretrail.ledger.chain.relay import Relay
+    from scoretrail.ledger.verify.history import History
 
 T = TypeVar("T", bound=BaseModel)
 KEYS, REGISTRY, CHAIN, STORE = "keys.json", "registry.json", "chain.sqlite", "store.sqlite"
@@ -39,10 +39,9 @@ ON_POSTGRES, RESTORING = "store.postgresql", "restoring"
 
 
 class Home:
-    def __init__(self, path: Path, parts: Parts = Parts()) -> None:
-        self.path, self.parts = path.expanduser().resolve(), parts
-        self.history: History | None = None
-        """The chain's events as far as this process has verified them."""
+    def __init__(self, path: Path, backends: Backends = Backends()) -> None:
+        self.path, self.backends = path.expanduser().resolve(), backends
+        self._history: History | None = None
         self._opening = threading.RLock()
         self._chain: Chain | None = None
         try:
@@ -94,7 +93,7 @@ class Home:
     def registry(self) -> Registry:
         with self.setting_up():
             if not (self.path / REGISTRY).exists():
-                if self.parts.node_url:
+                if self.backends.node_url:
                     raise Unavailable(
                         "The home has no registry: run `scoretrail chain deploy` or `chain attach`."
                     )
@@ -116,7 +115,7 @@ class Home:
         from scoretrail.ledger.chain.relay import Relay
 
         stores = self.database, self.chain, self.registry
-        return Relay(*stores, self.key_of, self._committed_by, self.parts)
+        return Relay(*stores, self.key_of, self._committed_by, self.backends)
 
     @contextmanager
     def writing(
@@ -137,32 +136,51 @@ class Home:
             yield db
         self.relay.flush(own, waiting)
 
-    def _committed_by(self, manifest_id: str) -> bytes | None:
-        from scoretrail.ledger.audit.gathering import history_of
+    def blocks(self, first: int, last: int) -> Iterator[RawBlock]:
+        return self.chain.blocks(first, last, self.registry.addresses.values())
 
-        event = history_of(self).events.get(manifest_id)
+    def history(self, head: tuple[int, bytes] | None = None) -> "History":
+        """The registry's events as the home's own chain gives them. Only new blocks are read.
+
+        A node is asked which blocks hold events. An audit trusts no such answer, and reads all.
+        """
+        from scoretrail.ledger.verify.history import History
+
+        head, known = head or self.chain.head(), self._history
+        if known and (known.head, known.hashes[known.head]) == head:
+            return known
+        if not known or not self.chain.holds(known.head, known.hashes[known.head]):
+            known = History(self.registry)
+        elif known.head > head[0]:
+            return known
+        blocks = partial(self.chain.eventful, addresses=self.registry.addresses.values())
+        self._history = longer = known.extended(blocks, head, gaps=not self.registry.embedded)
+        return longer
+
+    def _committed_by(self, manifest_id: str) -> bytes | None:
+        event = self.history().events.get(manifest_id)
         return bytes.fromhex(event.anchor.transaction) if event else None
 
     def _open_database(self) -> Database:
-        url = self.parts.database_url
+        url = self.backends.database_url
         if (self.path / (STORE if url else ON_POSTGRES)).exists():
             uses, do = ("SQLite", "Unset") if url else ("PostgreSQL", "Set")
             raise Unavailable(f"The home's data is in {uses}. {do} SCORETRAIL_DATABASE_URL.")
         if url is None:
-            return Database(Sqlite(self._private(STORE)), self._voucher)
-        database = Database(Postgres(url.get_secret_value()), self._voucher)
+            return Database(Sqlite(self._private(STORE)), self._mac)
+        database = Database(Postgres(url.get_secret_value()), self._mac)
         self._private(ON_POSTGRES)
         return database
 
     @cached_property
-    def _voucher_secret(self) -> bytes:
+    def _mac_secret(self) -> bytes:
         return bytes.fromhex(self.keys.voucher_secret)
 
-    def _voucher(self, text: str) -> str:
-        return hmac.digest(self._voucher_secret, text.encode(), "sha256").hex()
+    def _mac(self, text: str) -> str:
+        return hmac.digest(self._mac_secret, text.encode(), "sha256").hex()
 
     def _open_chain(self) -> Chain:
-        registry, url = self.registry, self.parts.node_url
+        registry, url = self.registry, self.backends.node_url
         if registry.embedded == (url is not None):
             uses, do = ("embedded", "Unset") if url else ("on a node", "Set")
             raise Unavailable(f"The home's chain is {uses}. {do} SCORETRAIL_NODE_URL.")
@@ -173,7 +191,7 @@ class Home:
         from scoretrail.ledger.chain.deployment import require_same_chain
         from scoretrail.ledger.chain.node import Node
 
-        node = Node(url.get_secret_value(), self.parts.confirmations)
+        node = Node(url.get_secret_value(), self.backends.confirmations)
         require_same_chain(node, registry)
         return node
 

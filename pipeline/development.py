@@ -1,7 +1,7 @@
 """From a data set and a plan to a tested model.
 
-Choices and fits receive a Sample, which holds only their own rows, and the tested rows reach
-nothing but `sit`. The shipped model is the locked configuration refitted on every row.
+Choices and fits receive only their own `TrainingRows`, and the tested rows reach nothing but
+`evaluate_fold`. The shipped model is the locked configuration refitted on every row.
 """
 
 from dataclasses import dataclass, replace
@@ -9,23 +9,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.pipeline.arrays import Ints
-from scoretrail.pipeline.blueprint import Blueprint
-from scoretrail.pipeline.crew import Crew, assemble
-from scoretrail.pipeline.dataset import Dataset
-from scoretrail.pipeline.model import Model
-from scoretrail.pipeline.plan import Plan
-from scoretrail.pipeline.progress import Progress
-from scoretrail.pipeline.recipes.catalogue import CATALOGUE
-from scoretrail.pipeline.referee import Referee
-from scoretrail.pipeline.sample import Sample, inputs
-from scoretrail.pipeline.settings import Settings
-from scoretrail.pipeline.splits import folds, independent, link
-from scoretrail.pipeline.validation.account import account
-from scoretrail.pipeline.validation.evaluation import Evaluation
-from scoretrail.pipeline.validation.protocol import arrange
-from scoretrail.pipeline.validation.sitting import sit
-from scoretrail.pipeline.workbench import Workbench
+from scoretrail.pipeline.automl.configuration import LockedConfiguration
+from scoretrail.pipeline.automl.model_selector import ModelSelector
+from scoretrail.pipeline.automl.plan import Plan
+from scoretrail.pipeline.automl.recipes.catalogue import CATALOGUE
+from scoretrail.pipeline.automl.search_context import SearchContext
+from scoretrail.pipeline.automl.training_rows import TrainingRows, inputs
+from scoretrail.pipeline.core.arrays import Ints
+from scoretrail.pipeline.core.dataset import Dataset
+from scoretrail.pipeline.core.executor import FitExecutor, open_executor
+from scoretrail.pipeline.core.progress import Progress
+from scoretrail.pipeline.core.settings import Settings
+from scoretrail.pipeline.core.splits import folds, independent, link
+from scoretrail.pipeline.evaluation.assembly import assemble_evaluation
+from scoretrail.pipeline.evaluation.figures import Evaluation
+from scoretrail.pipeline.evaluation.fold_result import evaluate_fold
+from scoretrail.pipeline.evaluation.protocol import choose_protocol
+from scoretrail.pipeline.scoring.model import ScoringModel
 
 MIN_OF_EACH = 20
 IMPORTANCE_ROWS = {"quick": 25_000, "standard": 100_000, "paper": 300_000}
@@ -33,7 +33,7 @@ IMPORTANCE_ROWS = {"quick": 25_000, "standard": 100_000, "paper": 300_000}
 
 @dataclass(frozen=True)
 class Development:
-    model: Model
+    model: ScoringModel
     evaluation: Evaluation
 
 
@@ -46,60 +46,67 @@ def develop(
     """
     data, groups = _checked(data)
     settings = Settings.model_validate(plan.settings)
-    protocol = arrange(data, groups, settings, plan.seed, "discovery" in plan.settings)
-    rounds, sittings = protocol.rounds, []
-    with assemble(progress, cluster) as crew:
-        studio = _Studio(data, groups, plan, settings, crew)
+    protocol = choose_protocol(data, groups, settings, plan.seed, "discovery" in plan.settings)
+    rounds, fold_results = protocol.rounds, []
+    with open_executor(progress, cluster) as executor:
+        cache = _FitCache(data, groups, plan, settings, executor)
         for number, each in enumerate(rounds, 1):
             heading = f"Fold {number} of {len(rounds)}: " if len(rounds) > 1 else ""
-            crew.heading = "" if each.choose is protocol.choose else heading
-            blueprint, crew.heading = studio.blueprint(each.choose), heading
-            sample = studio.sample(each.fit)
-            crew.stage("Evaluation", blueprint.steps + len(blueprint.rivals))
-            fit = blueprint.fit(sample, plan.seed, crew)
+            executor.heading = "" if each.choose is protocol.choose else heading
+            configuration, executor.heading = cache.configuration(each.choose), heading
+            training = cache.training(each.fit)
+            executor.stage("Evaluation", configuration.steps + len(configuration.challengers))
+            fit = configuration.fit(training, plan.seed, executor)
             frame, bad = inputs(data, each.test), data.bad[each.test]
             budget = IMPORTANCE_ROWS[plan.effort] // len(rounds)
-            sittings.append(sit(blueprint, fit, frame, bad, plan.seed, crew, budget))
-        crew.heading = ""
-        blueprint = studio.blueprint(protocol.choose)
-        sample = studio.sample(np.arange(len(groups)))
-        crew.stage("Refit on all rows", blueprint.steps)
-        shipped = blueprint.fit(sample, plan.seed, crew)
-        evaluation = account(data, plan, protocol, sittings, blueprint, shipped, crew.seconds())
+            fold_results.append(
+                evaluate_fold(configuration, fit, frame, bad, plan.seed, executor, budget)
+            )
+        executor.heading = ""
+        configuration = cache.configuration(protocol.choose)
+        training = cache.training(np.arange(len(groups)))
+        executor.stage("Refit on all rows", configuration.steps)
+        shipped = configuration.fit(training, plan.seed, executor)
+        evaluation = assemble_evaluation(
+            data, plan, protocol, fold_results, configuration, shipped, executor.seconds()
+        )
     return Development(shipped.model, evaluation)
 
 
-class _Studio:
-    """Makes samples and blueprints, and remembers the last of each for the same rows."""
+class _FitCache:
+    """Keeps the last training rows and the last configuration, which the refit often reuses."""
 
     def __init__(
-        self, data: Dataset, groups: Ints, plan: Plan, settings: Settings, crew: Crew
+        self, data: Dataset, groups: Ints, plan: Plan, settings: Settings, executor: FitExecutor
     ) -> None:
         self._data, self._groups, self._plan = data, groups, plan
-        self._settings, self._crew = settings, crew
-        self._sample: tuple[Ints, Sample] | None = None
-        self._blueprint: tuple[Ints, Blueprint] | None = None
+        self._settings, self._executor = settings, executor
+        self._training: tuple[Ints, TrainingRows] | None = None
+        self._configuration: tuple[Ints, LockedConfiguration] | None = None
 
-    def sample(self, rows: Ints) -> Sample:
-        if self._sample is None or not np.array_equal(self._sample[0], rows):
-            self._crew.stage("Cleaning")
-            self._sample = rows, self._crew.run(lambda: Sample(self._data, self._groups, rows))
-        return self._sample[1]
+    def training(self, rows: Ints) -> TrainingRows:
+        if self._training is None or not np.array_equal(self._training[0], rows):
+            self._executor.stage("Cleaning")
+            self._training = (
+                rows,
+                self._executor.run(lambda: TrainingRows(self._data, self._groups, rows)),
+            )
+        return self._training[1]
 
-    def blueprint(self, rows: Ints) -> Blueprint:
-        if self._blueprint is None or not np.array_equal(self._blueprint[0], rows):
-            self._blueprint = rows, self._design(self.sample(rows))
-        return self._blueprint[1]
+    def configuration(self, rows: Ints) -> LockedConfiguration:
+        if self._configuration is None or not np.array_equal(self._configuration[0], rows):
+            self._configuration = rows, self._design(self.training(rows))
+        return self._configuration[1]
 
-    def _design(self, sample: Sample) -> Blueprint:
-        settings, seed, crew = self._settings, self._plan.seed, self._crew
-        crew.stage("Feature extraction")
-        features = crew.run(lambda: sample.features(settings.derive))
-        table = sample.table(features)
+    def _design(self, training: TrainingRows) -> LockedConfiguration:
+        settings, seed, executor = self._settings, self._plan.seed, self._executor
+        executor.stage("Feature extraction")
+        features = executor.run(lambda: training.features(settings.derive))
+        table = training.table(features)
         splits = folds(table.bad, table.groups, settings.inner_folds, seed)
-        referee = Referee(features, table, settings, seed, crew)
+        selector = ModelSelector(features, table, settings, seed, executor)
         return CATALOGUE[self._plan.recipe].design(
-            Workbench(table, splits, settings, seed, crew, referee)
+            SearchContext(table, splits, settings, seed, executor, selector)
         )
 
 

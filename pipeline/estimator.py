@@ -9,11 +9,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.pipeline.arrays import Floats
-from scoretrail.pipeline.dataset import Dataset
+from scoretrail.pipeline.automl.plan import DEFAULT_RECIPE, make_plan
+from scoretrail.pipeline.core.arrays import Floats
+from scoretrail.pipeline.core.dataset import Dataset
+from scoretrail.pipeline.core.progress import Progress
+from scoretrail.pipeline.core.settings import Effort
 from scoretrail.pipeline.development import develop
-from scoretrail.pipeline.plan import DEFAULT_RECIPE, Effort, make_plan
-from scoretrail.pipeline.progress import Progress
 
 
 class CreditClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

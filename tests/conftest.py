@@ -10,10 +10,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from scoretrail.api.cli.main import run
+from scoretrail.ledger.admin import consortium
+from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.parts import Parts
-from scoretrail.ledger.upkeep import consortium
 from support import book, parts, service
 
 settings.register_profile(
@@ -72,7 +72,7 @@ def open_home(request, tmp_path):
             if postgres:
                 settings["database_url"] = request.getfixturevalue("postgres").new_database()
             path = tmp_path / f"home-{next(numbers)}"
-            home = stack.enter_context(Home(path, Parts(node_url=node and node.url, **settings)))
+            home = stack.enter_context(Home(path, Backends(node_url=node and node.url, **settings)))
             if node:
                 node.fund(consortium.status(home).address)
                 if deploy:

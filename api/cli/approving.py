@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scoretrail.api.cli import options as o
-from scoretrail.api.cli.session import Session, command, group
+from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.session import Session
 
 if TYPE_CHECKING:
-    from scoretrail.api.cli.screen import Screen
+    from scoretrail.api.cli.output import Output
+    from scoretrail.ledger.decisions.live_models import Live, ReviewView
     from scoretrail.ledger.decisions.proposal import Proposal
-    from scoretrail.ledger.decisions.roster import Live, ReviewView
 
 app = group()
 KeyFile = Annotated[Path, o.option("FILE", "The validator's own key.")]
@@ -80,7 +81,7 @@ def _review(
     key = read_key(session, key_file)
     read = sha256(session.open(report).read()).hexdigest() if report else None
     if url is None:
-        from scoretrail.pipeline.decisions import drafts
+        from scoretrail.pipeline.services.deciding import drafts
 
         draft = drafts.draft(session.home, model, proposal)
         return reviews.submit(
@@ -88,7 +89,7 @@ def _review(
         )
 
     from scoretrail.api.remote import Remote
-    from scoretrail.ledger.decisions.roster import ReviewView
+    from scoretrail.ledger.decisions.live_models import ReviewView
 
     with Remote(url, token) as server:
         path = f"/models/{prefix(model)}"
@@ -133,11 +134,11 @@ def live(
     session.answer(reviews.live(session.home, portfolio, at), _show_live)
 
 
-def show_review(screen: "Screen", review: "ReviewView") -> None:
-    from scoretrail.api.cli.screen import place
+def show_review(output: "Output", review: "ReviewView") -> None:
+    from scoretrail.api.cli.output import place
 
     policy = review.policy
-    screen.facts(
+    output.facts(
         {
             "Model": review.model_id,
             "Approved by" if policy else "Rejected by": f"{review.validator} ({review.address})",
@@ -150,19 +151,19 @@ def show_review(screen: "Screen", review: "ReviewView") -> None:
     )
 
 
-def _show_live(screen: "Screen", live: "Live") -> None:
-    from scoretrail.api.cli.screen import place, short
+def _show_live(output: "Output", live: "Live") -> None:
+    from scoretrail.api.cli.output import place, short
 
     state = "No live model" if live.state == "none" else live.state.capitalize()
-    screen.say(f"{state} in {live.portfolio} at {live.at:%Y-%m-%d %H:%M:%S}Z", "bold")
+    output.say(f"{state} in {live.portfolio} at {live.at:%Y-%m-%d %H:%M:%S}Z", "bold")
     if live.approval:
-        show_review(screen, live.approval)
+        show_review(output, live.approval)
     for warning in live.warnings:
-        screen.say(f"Warning: {warning}", "bold yellow")
+        output.say(f"Warning: {warning}", "bold yellow")
     if any(step.anchor is None for step in live.history):
-        screen.say("A change is in force but not yet on chain. Run `scoretrail relay` later.")
-    screen.say()
-    screen.table(
+        output.say("A change is in force but not yet on chain. Run `scoretrail relay` later.")
+    output.say()
+    output.table(
         ["On chain", "Change", "Model", "By", "Note"],
         [(place(s.anchor), s.action, short(s.model_id), s.by, s.note) for s in live.history],
     )

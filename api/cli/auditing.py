@@ -8,44 +8,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scoretrail.api.cli import options as o
-from scoretrail.api.cli.session import Session, command, group
+from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.session import Session
 
 if TYPE_CHECKING:
-    from scoretrail.api.cli.screen import Screen
-    from scoretrail.ledger.audit.report import Audit
+    from scoretrail.api.cli.output import Output
     from scoretrail.ledger.errors import Finding
     from scoretrail.ledger.formats.checkpoint import Checkpoint
-    from scoretrail.ledger.records.lineage import Lineage, Node
-    from scoretrail.pipeline.ledgered.job import Reproduction
+    from scoretrail.ledger.queries.lineage import Lineage, LineageStep
+    from scoretrail.ledger.verify.verdict import Audit
+    from scoretrail.pipeline.services.training.job import Reproduction
 
 app = group()
 _STYLES = {"verified": "bold green", "failed": "bold red", "incomplete": "bold yellow"}
-_SUMMARIES = {
-    "schema": "version {version} of {name}, by {by}",
-    "batch": "{size:,} records, by {by}",
-    "amendment": "{size:,} records, by {by}: {reason}",
-    "erasure": "{size:,} records, by {by}: {reason}",
-    "record": "versions: {versions}",
-    "snapshot": "{rows:,} records, up to batch {last_batch_id:.12}",
-    "export": "by {by}",
-    "run": "{recipe}, {effort} effort, seed {seed}, by {by}",
-    "failure": "{error}",
-    "model": "AUC {metrics[auc]:.4f}, file {file:.12}",
-    "validation": "by {by}",
-    "enrolment": "{name} signs as 0x{validator}",
-    "dismissal": "{name} signs no more",
-    "approval": "cut-off {policy[cutoff]}, signed by 0x{validator}",
-    "rejection": "signed by 0x{validator}",
-    "retirement": "by {by}",
-    "rollback": "by {by}",
-    "decision": "number {number}: {decision}, PD {pd:.4f}, by {by}",
-    "override": "number {number}: {decision}, by {by}",
-    "decision-batch": "{size:,} decisions from number {first}",
-    "rotation": "0x{key} signs, by {by}",
-    "provider-admission": "0x{account}, by {by}",
-    "modeller-admission": "0x{account}, by {by}",
-    "decision-erasure": "{size:,} decisions, by {by}: {reason}",
-}
 
 
 @command(app, "audit")
@@ -65,10 +40,8 @@ def audit(
     token: o.Token = None,
 ) -> None:
     """Check the stored data and models against the chain."""
-    from scoretrail.ledger.audit import memory, verdict
-    from scoretrail.ledger.audit.report import Audit
     from scoretrail.ledger.errors import Unavailable
-    from scoretrail.pipeline.decisions.rescoring import Rescorer
+    from scoretrail.ledger.verify.verdict import Audit
 
     checkpoints = [read_checkpoint(session, path) for path in checkpoint or ()]
     try:
@@ -76,13 +49,13 @@ def audit(
             from scoretrail.api.remote import Remote
             from scoretrail.api.remote_audit import audit_remote
 
-            question = verdict.Question(subject, checkpoints, deep, Rescorer())
-            result = audit_remote(session.enter_context(Remote(url, token)), question)
+            server = session.enter_context(Remote(url, token))
+            result = audit_remote(server, subject, checkpoints, deep=deep)
         else:
-            result = verdict.audit(
-                session.ledger, subject, Rescorer(), checkpoints=checkpoints, deep=deep
-            )
-            memory.remember(session.home, result, session.user, subject)
+            from scoretrail.pipeline.services import auditing
+
+            past = auditing.audit(session.ledger, session.user, subject, checkpoints, deep=deep)
+            result = past.audit
     except Unavailable as outage:  # The home itself did not open.
         result = Audit.unavailable(outage)
     session.answer(result, show_audit)
@@ -102,7 +75,7 @@ def read_checkpoint(session: Session, path: Path) -> "Checkpoint":
 @command(app, "lineage")
 def lineage(session: Session, id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     """Show what a record or model came from, and what used it."""
-    from scoretrail.ledger.records.lineage import lineage
+    from scoretrail.ledger.queries.lineage import lineage
 
     session.answer(lineage(session.home, id), show_lineage)
 
@@ -111,46 +84,46 @@ def lineage(session: Session, id: Annotated[str, typer.Argument(metavar="ID")]) 
 def reproduce(session: Session, model: o.ModelId) -> None:
     """Train a model again from its committed inputs, and compare."""
     from scoretrail.api.cli.watchers import StageWatcher
-    from scoretrail.pipeline.ledgered.reproduction import reproduce
+    from scoretrail.pipeline.services.training.reproduction import reproduce
 
-    with session.screen.bar() as bar:
+    with session.output.bar() as bar:
         result = reproduce(session.home, model, StageWatcher(bar))
     session.answer(result, _show_reproduction)
 
 
-def show_findings(screen: "Screen", findings: Sequence["Finding"], count: int) -> None:
+def show_findings(output: "Output", findings: Sequence["Finding"], count: int) -> None:
     for finding in findings[:20]:
-        screen.say(f"{finding.code}  {finding.subject}", "bold")
-        screen.say(f"  {finding.message}")
+        output.say(f"{finding.code}  {finding.subject}", "bold")
+        output.say(f"  {finding.message}")
         if finding.expected or finding.observed:
-            screen.say(f"  expected {finding.expected}\n  observed {finding.observed}")
+            output.say(f"  expected {finding.expected}\n  observed {finding.observed}")
     if count > 20:
-        screen.say(f"... and {count - 20:,} more findings; --json lists the first thousand.")
+        output.say(f"... and {count - 20:,} more findings; --json lists the first thousand.")
 
 
-def show_audit(screen: "Screen", audit: "Audit") -> None:
-    show_findings(screen, audit.findings, audit.finding_count)
+def show_audit(output: "Output", audit: "Audit") -> None:
+    show_findings(output, audit.findings, audit.finding_count)
     subject = f"{audit.subject} {audit.subject_id or ''}".strip()
-    screen.say(f"{audit.verdict.upper()}: {subject}", _STYLES[audit.verdict])
+    output.say(f"{audit.verdict.upper()}: {subject}", _STYLES[audit.verdict])
     if audit.head:
         counts = ", ".join(f"{kind} {count:,}" for kind, count in audit.checked.items())
-        screen.facts({"Checked": counts, "Head": f"block {audit.head.block}, {audit.head.hash}"})
+        output.facts({"Checked": counts, "Head": f"block {audit.head.block}, {audit.head.hash}"})
     if newer := audit.newer:
-        screen.say(
+        output.say(
             f"The chain extends the checkpoint at block {newer.checkpoint.block} by "
             f"{newer.blocks:,} blocks."
         )
-    _show_limits(screen, audit.limits)
+    _show_limits(output, audit.limits)
 
 
-def _show_limits(screen: "Screen", limits: Sequence[str]) -> None:
-    screen.say("Limits of this verdict:", "bold")
+def _show_limits(output: "Output", limits: Sequence[str]) -> None:
+    output.say("Limits of this verdict:", "bold")
     for limit in limits:
-        screen.say(f"- {limit}", "yellow")
+        output.say(f"- {limit}", "yellow")
 
 
-def show_lineage(screen: "Screen", lineage: "Lineage") -> None:
-    from scoretrail.api.cli.screen import short
+def show_lineage(output: "Output", lineage: "Lineage") -> None:
+    from scoretrail.api.cli.output import short
 
     rows: list[tuple[object, ...]] = []
     for kind, alike in groupby(lineage.nodes, lambda node: node.kind):
@@ -159,23 +132,22 @@ def show_lineage(screen: "Screen", lineage: "Lineage") -> None:
             size = sum(int(str(node.facts["size"])) for node in nodes)
             rows.append((kind, "", _blocks(nodes), f"{len(nodes):,} batches of {size:,} records"))
         else:
-            summary = _SUMMARIES[kind].format_map
-            rows += [(kind, short(n.id), _blocks([n]), summary(n.facts)) for n in nodes]
-    screen.table(["Step", "ID", "Block", "What"], rows)
+            rows += [(kind, short(n.id), _blocks([n]), n.summary) for n in nodes]
+    output.table(["Step", "ID", "Block", "What"], rows)
 
 
-def _blocks(nodes: Sequence["Node"]) -> str:
+def _blocks(nodes: Sequence["LineageStep"]) -> str:
     ends = (str(node.anchor.block) if node.anchor else "pending" for node in (nodes[0], nodes[-1]))
     return "-".join(dict.fromkeys(ends))
 
 
-def _show_reproduction(screen: "Screen", result: "Reproduction") -> None:
-    show_findings(screen, result.findings, len(result.findings))
-    screen.say(f"{result.outcome.upper()}: model {result.model_id}", _STYLES[result.verdict])
+def _show_reproduction(output: "Output", result: "Reproduction") -> None:
+    show_findings(output, result.findings, len(result.findings))
+    output.say(f"{result.outcome.upper()}: model {result.model_id}", _STYLES[result.verdict])
     if (difference := result.largest_difference) is not None:
-        screen.say(f"Over {result.rows:,} records, PDs differ by at most {difference:.2g}.")
-    screen.table(
+        output.say(f"Over {result.rows:,} records, PDs differ by at most {difference:.2g}.")
+    output.table(
         ["Library", "Committed", "Installed"],
         [(name, *versions) for name, versions in result.libraries.items()],
     )
-    _show_limits(screen, result.limits)
+    _show_limits(output, result.limits)

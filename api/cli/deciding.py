@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from scoretrail.api.cli import options as o
-from scoretrail.api.cli.session import Session, command, group
+from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.session import Session
 
 if TYPE_CHECKING:
-    from scoretrail.api.cli.screen import Screen
+    from scoretrail.api.cli.output import Output
     from scoretrail.ledger.decisions.log import DecisionDetail, DecisionView
 
 app, _decisions = group(), group("List, show and override decisions.")
@@ -29,11 +30,8 @@ def decide(
     idempotency_key: Annotated[
         str | None, o.option("KEY", "A retry gives the same answer.")
     ] = None,
-    date_order: o.DateOrder = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-    rename: o.Rename = None,
+    *,
+    reading: o.ReadingOptions,
 ) -> None:
     """Decide with the live model, and record each decision."""
     if (bool(file), bool(out), bool(value)) not in ((True, True, False), (False, False, True)):
@@ -45,21 +43,23 @@ def decide(
         raise typer.BadParameter("--value gives the same column twice.")
 
     from scoretrail.ledger.tapes.tape import tape_of
-    from scoretrail.pipeline.decisions.desk import Desk
-    from scoretrail.pipeline.decisions.sheet import write_decisions
+    from scoretrail.pipeline.services.deciding.decision_service import DecisionService
+    from scoretrail.pipeline.services.deciding.decisions_file import write_decisions
 
-    desk, reading = Desk(session.home), o.reading_of(date_order, decimal, encoding, sheet, rename)
-    predictor = desk.underwriter(portfolio, retry=idempotency_key is not None).predictor
+    decision_service = DecisionService(session.home)
+    predictor = decision_service.scorer(portfolio, retry=idempotency_key is not None).predictor
     session.warn_of_service(portfolio)
     if file is None or out is None:
         tape = tape_of([applicant], reading)
-        [(_, made)] = desk.decide(portfolio, tape, session.user, idempotency_key)
+        [(_, made)] = decision_service.decide(portfolio, tape, session.user, idempotency_key)
         _anchor(session)
         session.answer(made, show_decision)
     else:
         tape = o.tape_at(session, file, reading, predictor.schema.names())
         with session.create_text(out) as text:
-            counts = write_decisions(desk, portfolio, tape, session.user, idempotency_key, text)
+            counts = write_decisions(
+                decision_service, portfolio, tape, session.user, idempotency_key, text
+            )
         _anchor(session)
         rows = counts.total() - counts["flagged"]
         said = (
@@ -67,7 +67,7 @@ def decide(
         )
         session.answer(
             {"model_id": predictor.id, "rows": rows, **counts, "file": out},
-            lambda screen, _: screen.say(
+            lambda output, _: output.say(
                 f"Wrote {rows:,} decisions to {out}: {said.format_map(counts)}"
             ),
         )
@@ -81,13 +81,13 @@ def list_(
     offset: Annotated[int, typer.Option(min=0, max=2**30)] = 0,
 ) -> None:
     """List a portfolio's decisions, newest first."""
-    from scoretrail.api.cli.screen import short
+    from scoretrail.api.cli.output import short
     from scoretrail.ledger.decisions import log
 
     found = log.listing(session.home, portfolio, limit, offset)
     session.answer(
         {"decisions": found},
-        lambda screen, _: screen.table(
+        lambda output, _: output.table(
             ["Number", "Decision", "Time", "By", "PD", "Outcome", "Overrides"],
             [
                 (d.number, short(d.decision_id), d.time, d.by, d.pd, d.decision, short(d.overrides))
@@ -135,8 +135,8 @@ def _anchor(session: Session) -> None:
         )
 
 
-def show_decision(screen: "Screen", made: "DecisionView") -> None:
-    screen.facts(
+def show_decision(output: "Output", made: "DecisionView") -> None:
+    output.facts(
         {
             "Decision": made.decision_id,
             "Outcome": made.decision,
@@ -154,12 +154,12 @@ def show_decision(screen: "Screen", made: "DecisionView") -> None:
     )
 
 
-def _show_detail(screen: "Screen", made: "DecisionDetail") -> None:
-    from scoretrail.api.cli.screen import place
+def _show_detail(output: "Output", made: "DecisionDetail") -> None:
+    from scoretrail.api.cli.output import place
 
-    show_decision(screen, made)
-    screen.say(f"\nMade by {made.by} with model {made.model_id[:12]} ({place(made.anchor)})")
+    show_decision(output, made)
+    output.say(f"\nMade by {made.by} with model {made.model_id[:12]} ({place(made.anchor)})")
     for each in made.overridden_by:
-        screen.say(f"Overridden to {each.decision} by {each.by}: {each.note or 'erased'}")
-    screen.say()
-    screen.table(["Column", "Value"], (made.values or {}).items())
+        output.say(f"Overridden to {each.decision} by {each.by}: {each.note or 'erased'}")
+    output.say()
+    output.table(["Column", "Value"], (made.values or {}).items())

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
+from scoretrail.api.cli.commands import command, group
 from scoretrail.api.cli.options import option
-from scoretrail.api.cli.session import Session, command, group
+from scoretrail.api.cli.session import Session
 
 app = group()
 
@@ -21,9 +22,9 @@ def demo(
         from importlib.resources import files
 
         with session.create(data) as file:
-            file.write((files("scoretrail.api.demo") / "german_credit.csv").read_bytes())
+            file.write((files("scoretrail.api") / "demo" / "german_credit.csv").read_bytes())
         said = f"Wrote 1,000 German loans (H. Hofmann, UCI, CC BY 4.0) to {data}."
-        return session.answer({"file": data}, lambda screen, _: screen.say(said))
-    from scoretrail.api.demo.tour import tour
+        return session.answer({"file": data}, lambda output, _: output.say(said))
+    from scoretrail.api.cli.tour import tour
 
     return session.answer(tour(session), lambda *_: None)

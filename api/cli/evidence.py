@@ -9,12 +9,13 @@ import typer
 
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.auditing import read_checkpoint, show_audit
-from scoretrail.api.cli.session import Out, Session, command, group
+from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.session import Out, Session
 
 if TYPE_CHECKING:
-    from scoretrail.api.cli.screen import Screen
-    from scoretrail.ledger.audit.report import Audit
+    from scoretrail.api.cli.output import Output
     from scoretrail.ledger.formats.checkpoint import Checkpoint
+    from scoretrail.ledger.verify.verdict import Audit
 
 app = group()
 
@@ -39,7 +40,7 @@ def checkpoint(session: Session, out: Out, url: o.Url = None, token: o.Token = N
     _write(session, out, made)
     session.answer(
         {**dict(made.head), "signer": f"0x{made.signer}", "file": out},
-        lambda screen, _: screen.say(
+        lambda output, _: output.say(
             f"Wrote {out}: block {made.head.block}, {made.head.hash}.\n"
             "Keep it where the operator cannot reach it."
         ),
@@ -71,14 +72,14 @@ def bundle(
             message = "The server sent a bundle of another subject or sample than was asked for."
             raise IntegrityFailure.of("bundle-altered", id, message)
     else:
-        from scoretrail.ledger.bundles.packing import pack
+        from scoretrail.ledger.audit.bundles import pack
 
         packed = pack(session.home, id, wanted)
     with session.create(out) as file:
         size = file.write(packed.encode())
     session.answer(
         {"subject": packed.subject, "subject_id": packed.subject_id, "bytes": size, "file": out},
-        lambda screen, _: screen.say(
+        lambda output, _: output.say(
             f"Wrote {out} ({size:,} bytes) for {packed.subject} {packed.subject_id}.\n"
             f"Check it with: scoretrail verify {out} --checkpoint YOUR_CHECKPOINT"
         ),
@@ -92,8 +93,8 @@ def verify(
     checkpoint: Annotated[list[Path], o.option("FILE", "Your own checkpoint. Repeatable.")],
 ) -> None:
     """Check a bundle offline, against your checkpoint."""
-    from scoretrail.ledger.bundles.verifier import verify
     from scoretrail.ledger.formats.bundle import MAX_BYTES, Bundle
+    from scoretrail.ledger.verify.bundle import verify
 
     trusted = [read_checkpoint(session, path) for path in checkpoint]
     session.answer(verify(Bundle.read(session.read(bundle, MAX_BYTES)), *trusted), _show_proved)
@@ -146,9 +147,9 @@ def _write(session: Session, path: Path, checkpoint: "Checkpoint") -> None:
         print(checkpoint.model_dump_json(indent=1), file=file)
 
 
-def _show_proved(screen: "Screen", result: "Audit") -> None:
+def _show_proved(output: "Output", result: "Audit") -> None:
     import json
 
     if result.proved:
-        screen.say(json.dumps(result.proved, indent=2, ensure_ascii=False))
-    show_audit(screen, result)
+        output.say(json.dumps(result.proved, indent=2, ensure_ascii=False))
+    show_audit(output, result)

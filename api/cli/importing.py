@@ -4,11 +4,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from scoretrail.api.cli import options as o
+from scoretrail.api.cli.commands import command, group
 from scoretrail.api.cli.portfolios import show_schema
-from scoretrail.api.cli.session import Session, command, group
+from scoretrail.api.cli.session import Session
 
 if TYPE_CHECKING:
-    from scoretrail.api.cli.screen import Screen
+    from scoretrail.api.cli.output import Output
     from scoretrail.ledger.records.summary import Summary
 
 app = group()
@@ -27,15 +28,8 @@ def import_(
     session: Session,
     file: o.File,
     portfolio: Annotated[str, o.option("NAME", "The first import creates it.")],
-    target: o.Target = None,
-    bad: o.Bad = None,
-    good: o.Good = None,
+    roles: o.RoleOptions,
     key: Annotated[o.Texts, o.option("COLUMN", "Identifies a loan. Repeatable.")] = None,
-    date: o.Date = None,
-    borrower: o.Borrower = None,
-    exclude: o.Exclude = None,
-    protected: o.Protected = None,
-    feature: o.Feature = None,
     schema: o.SchemaFile = None,
     add_columns: Annotated[bool, o.flag("--add-columns", "Add the file's new columns.")] = False,
     amend: Annotated[bool, o.flag("--amend", "Give changed records a new version.")] = False,
@@ -46,29 +40,15 @@ def import_(
     dry_run: Annotated[bool, o.flag("--dry-run", "Show the result; write nothing.")] = False,
     skip_invalid: Annotated[bool, o.flag("--skip-invalid", "Register the good rows.")] = False,
     rejects: Annotated[Path | None, o.option("FILE", "Where --skip-invalid puts the rest.")] = None,
-    date_order: o.DateOrder = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-    rename: o.Rename = None,
+    *,
+    reading: o.ReadingOptions,
 ) -> None:
     """Register a file's records on the chain."""
     from scoretrail.api.cli.watchers import ImportWatcher, rejects_path
     from scoretrail.ledger.records import imports
 
-    roles = o.roles_of(
-        target=target,
-        bad=bad,
-        good=good,
-        key=key,
-        date=date,
-        borrower=borrower,
-        exclude=exclude,
-        protected=protected,
-        feature=feature,
-    )
-    terms = imports.Terms(
-        roles=roles,
+    options = imports.ImportOptions(
+        roles=roles.model_copy(update={"key": tuple(key or ())}),
         definition=o.schema_of(session, schema),
         add_columns=add_columns,
         amend=amend,
@@ -77,51 +57,50 @@ def import_(
         skip_invalid=skip_invalid,
         dry_run=dry_run,
     )
-    reading = o.reading_of(date_order, decimal, encoding, sheet, rename)
-    expected = imports.expected_columns(session.home, portfolio, terms)
+    expected = imports.expected_columns(session.home, portfolio, options)
     tape = o.tape_at(session, file, reading, expected)
     rejects = (rejects or rejects_path(file)) if skip_invalid and not dry_run else None
-    with session.screen.bar() as bar:
+    with session.output.bar() as bar:
         watcher = ImportWatcher(session, bar, tape.headers, rejects)
-        summary = imports.import_tape(session.home, portfolio, tape, terms, session.user, watcher)
+        summary = imports.import_tape(session.home, portfolio, tape, options, session.user, watcher)
     if summary.schema_changed and not dry_run:
         session.warn_of_service(portfolio)
 
-    def show(screen: "Screen", _: object) -> None:
-        show_summary(screen, summary)
+    def show(output: "Output", _: object) -> None:
+        show_summary(output, summary)
         if watcher.written:
-            screen.say(f"The rejected rows are in {watcher.written}.")
+            output.say(f"The rejected rows are in {watcher.written}.")
 
     session.answer({**dict(summary), "rejects_file": watcher.written}, show)
 
 
-def show_summary(screen: "Screen", summary: "Summary") -> None:
+def show_summary(output: "Output", summary: "Summary") -> None:
     if summary.schema_changed:
-        screen.say(f"Schema of {summary.portfolio}, version {summary.schema_version}", "bold")
-        show_schema(screen, summary.definition)
-        screen.say()
+        output.say(f"Schema of {summary.portfolio}, version {summary.schema_version}", "bold")
+        show_schema(output, summary.definition)
+        output.say()
     for skipped in summary.skipped[:20]:
-        screen.say(f"Skipped row {skipped.row}: {skipped.reason}")
+        output.say(f"Skipped row {skipped.row}: {skipped.reason}")
     if len(summary.skipped) > 20:
-        screen.say(f"Skipped {len(summary.skipped) - 20:,} more rows; --json lists them.")
+        output.say(f"Skipped {len(summary.skipped) - 20:,} more rows; --json lists them.")
     for problem in summary.problems:
-        screen.say(f"Rejected {problem}")
-    show_counts(screen, summary)
+        output.say(f"Rejected {problem}")
+    show_counts(output, summary)
 
 
-def show_counts(screen: "Screen", summary: "Summary") -> None:
+def show_counts(output: "Output", summary: "Summary") -> None:
     parts = ("registered", "duplicates", "amended", "rejected")
     terms = " + ".join(f"{getattr(summary, part):,} {part}" for part in parts)
-    screen.say(f"{summary.received:,} received = {terms}", "bold")
+    output.say(f"{summary.received:,} received = {terms}", "bold")
     if summary.definition.name("target") and (known := summary.bad + summary.good):
-        screen.say(
+        output.say(
             f"{summary.bad:,} bad ({summary.bad / known:.1%} of known outcomes), "
             f"{summary.good:,} good, {summary.no_outcome:,} with no outcome yet"
         )
     elif summary.no_outcome:
-        screen.say(f"{summary.no_outcome:,} have no outcome yet.")
+        output.say(f"{summary.no_outcome:,} have no outcome yet.")
     for name, note in _NOTES.items():
         if count := getattr(summary, name):
-            screen.say(f"{count:,} {note}.")
+            output.say(f"{count:,} {note}.")
     if summary.dry_run:
-        screen.say("This was a dry run: nothing was written.")
+        output.say("This was a dry run: nothing was written.")

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from scoretrail.api.cli import (
+    admin,
     approving,
     auditing,
     deciding,
@@ -21,16 +22,17 @@ from scoretrail.api.cli import (
     monitoring,
     portfolios,
     records,
-    service,
+    serving,
     training,
-    upkeep,
+    users,
 )
-from scoretrail.api.cli.session import HomeOption, JsonOption, group, plain
+from scoretrail.api.cli.commands import group
+from scoretrail.api.cli.session import HomeOption, JsonOption, plain
 
 app = group("Credit scoring whose data and models an auditor can verify. Try `scoretrail demo`.")
 for module in (
     *(demo, importing, portfolios, records, training, models),
-    *(approving, deciding, monitoring, auditing, evidence, service, upkeep),
+    *(approving, deciding, monitoring, auditing, evidence, serving, users, admin),
 ):
     app.add_typer(module.app)
 
@@ -63,7 +65,7 @@ def run(arguments: Sequence[str]) -> int:
         return 130
     except Exception as error:
         code, answer = _explain(error)
-    from scoretrail.api.cli.screen import printable
+    from scoretrail.api.cli.output import printable
 
     print(f"Error: {printable(str(answer['error']))}", file=sys.stderr)
     if "--json" in arguments:

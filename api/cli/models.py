@@ -3,11 +3,12 @@
 from typing import TYPE_CHECKING
 
 from scoretrail.api.cli import options as o
-from scoretrail.api.cli.session import Out, Session, command, group
+from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.session import Out, Session
 
 if TYPE_CHECKING:
-    from scoretrail.api.cli.screen import Screen
-    from scoretrail.pipeline.ledgered.catalogue import ModelDetail
+    from scoretrail.api.cli.output import Output
+    from scoretrail.pipeline.services.catalogue import ModelDetail
 
 app, _models = group(), group("List and show models.")
 app.add_typer(_models, name="models")
@@ -16,13 +17,13 @@ app.add_typer(_models, name="models")
 @command(_models, "list")
 def list_(session: Session, portfolio: o.InPortfolio = None) -> None:
     """List the models."""
-    from scoretrail.api.cli.screen import short
-    from scoretrail.pipeline.ledgered import catalogue
+    from scoretrail.api.cli.output import short
+    from scoretrail.pipeline.services import catalogue
 
     models = catalogue.models(session.home, portfolio)
     session.answer(
         {"models": models},
-        lambda screen, _: screen.table(
+        lambda output, _: output.table(
             ["Model", "Portfolio", "Recipe", "Effort", "Rows", "AUC", "Brier"],
             [
                 (
@@ -39,7 +40,7 @@ def list_(session: Session, portfolio: o.InPortfolio = None) -> None:
 @command(_models, "show")
 def show(session: Session, model: o.ModelId) -> None:
     """Show a model's figures, features and leaderboard."""
-    from scoretrail.pipeline.ledgered import catalogue
+    from scoretrail.pipeline.services import catalogue
 
     session.answer(catalogue.model(session.home, model), show_model)
 
@@ -50,23 +51,19 @@ def predict(
     model: o.ModelId,
     file: o.File,
     out: Out,
-    date_order: o.DateOrder = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-    rename: o.Rename = None,
+    *,
+    reading: o.ReadingOptions,
 ) -> None:
     """Write each row's probability of default. Nothing is recorded."""
-    from scoretrail.pipeline.ledgered.prediction import Predictor
+    from scoretrail.pipeline.services.prediction import Predictor
 
     predictor = Predictor.open(session.home, model)
-    reading = o.reading_of(date_order, decimal, encoding, sheet, rename)
     tape = o.tape_at(session, file, reading, predictor.schema.names())
     with session.create_text(out) as text:
         rows = predictor.write(tape, text)
     session.answer(
         {"model_id": predictor.id, "rows": rows, "skipped": tape.skipped, "file": out},
-        lambda screen, _: screen.say(f"Wrote the PDs of {rows:,} rows to {out}."),
+        lambda output, _: output.say(f"Wrote the PDs of {rows:,} rows to {out}."),
     )
 
 
@@ -78,20 +75,20 @@ def report(session: Session, model: o.ModelId, out: Out) -> None:
     """
     import orjson
 
-    from scoretrail.ledger.audit.provenance import verified_provenance
+    from scoretrail.pipeline.services import catalogue
 
-    entry = verified_provenance(session.home, model).model
-    numbers = session.home.artefacts.get(entry, "evaluation")
-    page = session.home.artefacts.get(entry, "report")
+    made = catalogue.report(session.home, model)
     with session.create(out) as file:
-        file.write(numbers if out.suffix.lower() == ".json" else page)
-    answer = {"model_id": entry.id, "report_hash": entry.manifest.report, "file": out}
-    session.answer(answer | orjson.loads(numbers), lambda screen, _: screen.say(f"Wrote {out}."))
+        file.write(made.evaluation if out.suffix.lower() == ".json" else made.page)
+    answer = {"model_id": made.model_id, "report_hash": made.hash, "file": out}
+    session.answer(
+        answer | orjson.loads(made.evaluation), lambda output, _: output.say(f"Wrote {out}.")
+    )
 
 
-def show_figures(screen: "Screen", model: "ModelDetail") -> None:
+def show_figures(output: "Output", model: "ModelDetail") -> None:
     figures = model.metrics
-    screen.facts(
+    output.facts(
         {
             "Model": model.model_id,
             "Snapshot": f"{model.snapshot_id[:12]} ({model.rows:,} records of {model.portfolio})",
@@ -103,20 +100,20 @@ def show_figures(screen: "Screen", model: "ModelDetail") -> None:
             "Tested": model.protocol,
         }
     )
-    screen.say()
-    screen.table(
+    output.say()
+    output.table(
         ["Leaderboard", "Role", "AUC", "Brier"],
         [(row["name"], row["role"], row["auc"], row["brier"]) for row in model.leaderboard],
     )
 
 
-def show_model(screen: "Screen", model: "ModelDetail") -> None:
-    show_figures(screen, model)
-    screen.say(f"\nUses {len(model.features)} columns: {', '.join(model.features)}\n")
+def show_model(output: "Output", model: "ModelDetail") -> None:
+    show_figures(output, model)
+    output.say(f"\nUses {len(model.features)} columns: {', '.join(model.features)}\n")
     reasons: dict[str, list[str]] = {}
     for column, reason in (model.excluded | model.dropped).items():
         reasons.setdefault(reason, []).append(column)
-    screen.table(["Left out", "Why"], [(", ".join(names), why) for why, names in reasons.items()])
+    output.table(["Left out", "Why"], [(", ".join(names), why) for why, names in reasons.items()])
     for caution in model.cautions:
-        screen.say(f"Caution: {caution}", "yellow")
-    screen.say(f"\nThe full report: scoretrail report {model.model_id[:12]} --out report.html")
+        output.say(f"Caution: {caution}", "yellow")
+    output.say(f"\nThe full report: scoretrail report {model.model_id[:12]} --out report.html")

@@ -5,11 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from scoretrail.api.cli import options as o
-from scoretrail.api.cli.session import Session, command, group
+from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.session import Session
 
 if TYPE_CHECKING:
-    from scoretrail.api.cli.screen import Screen
-    from scoretrail.pipeline.monitoring.figures import Monitoring, Stability, ValidationView
+    from scoretrail.api.cli.output import Output
+    from scoretrail.pipeline.services.monitoring.figures import (
+        Monitoring,
+        Stability,
+        ValidationView,
+    )
 
 app = group()
 
@@ -24,7 +29,7 @@ def monitor(
     out: Annotated[Path | None, o.option("FILE", "Also write an HTML report.")] = None,
 ) -> None:
     """Check a model's decisions for drift, bias and performance."""
-    from scoretrail.pipeline.monitoring import monitor, page
+    from scoretrail.pipeline.services.monitoring import monitor, page
 
     result = monitor.monitor(session.home, portfolio, model, since, until)
     if out:
@@ -37,21 +42,18 @@ def monitor(
 def validate(
     session: Session,
     model: o.ModelId,
-    as_of: o.AsOf = None,
-    since: o.Since = None,
-    until: o.Until = None,
+    *,
+    period: o.PeriodOptions,
 ) -> None:
     """Test a model, beside the live one, on later records."""
-    from scoretrail.ledger.records.period import Period
-    from scoretrail.pipeline.monitoring.validation import validate
+    from scoretrail.pipeline.services.monitoring.back_tests import validate
 
-    period = Period.model_validate({"as_of": as_of, "since": since, "until": until})
     session.answer(validate(session.home, model, period, session.user), _show_validation)
 
 
-def _show_monitoring(screen: "Screen", result: "Monitoring") -> None:
+def _show_monitoring(output: "Output", result: "Monitoring") -> None:
     done = result.performance
-    screen.facts(
+    output.facts(
         {
             "Model": result.model_id,
             "Decisions": result.decisions,
@@ -60,24 +62,24 @@ def _show_monitoring(screen: "Screen", result: "Monitoring") -> None:
             "AUC": done and f"{done.metrics.auc:.4f}, against {done.initial_auc:.4f} at training",
         }
     )
-    _show_stability(screen, [result.score, *result.features] if result.score else [])
-    screen.table(
+    _show_stability(output, [result.score, *result.features] if result.score else [])
+    output.table(
         ["Protected column", "Group", "Decisions", "Approval rate", "Mean PD"],
         [(g.column, g.value, g.decisions, g.approval_rate, g.mean_pd) for g in result.groups],
     )
-    _show_warnings(screen, result.alerts, result.cautions)
+    _show_warnings(output, result.alerts, result.cautions)
 
 
-def _show_validation(screen: "Screen", result: "ValidationView") -> None:
-    screen.facts(
+def _show_validation(output: "Output", result: "ValidationView") -> None:
+    output.facts(
         {
             "Validation": result.validation_id,
             "Records": f"{result.rows:,}, without {result.left_out:,} that were trained on",
             "Same AUC (DeLong p)": result.delong_p,
         }
     )
-    screen.say()
-    screen.table(
+    output.say()
+    output.table(
         ["", "Model", "AUC", "At training", "Brier", "Score PSI"],
         [
             (role, s.model_id[:12], p.metrics.auc, p.initial_auc, p.metrics.brier, s.score.psi)
@@ -85,18 +87,18 @@ def _show_validation(screen: "Screen", result: "ValidationView") -> None:
             if s and (p := s.performance)
         ],
     )
-    _show_stability(screen, result.model.features)
-    _show_warnings(screen, result.model.alerts, result.cautions)
+    _show_stability(output, result.model.features)
+    _show_warnings(output, result.model.alerts, result.cautions)
 
 
-def _show_stability(screen: "Screen", found: Sequence["Stability"]) -> None:
-    screen.say()
-    screen.table(["Stability", "PSI", "Level"], [(s.name, s.psi, s.level) for s in found[:11]])
-    screen.say()
+def _show_stability(output: "Output", found: Sequence["Stability"]) -> None:
+    output.say()
+    output.table(["Stability", "PSI", "Level"], [(s.name, s.psi, s.level) for s in found[:11]])
+    output.say()
 
 
-def _show_warnings(screen: "Screen", alerts: Sequence[str], cautions: Sequence[str]) -> None:
+def _show_warnings(output: "Output", alerts: Sequence[str], cautions: Sequence[str]) -> None:
     for alert in alerts:
-        screen.say(f"Alert: {alert}", "bold red")
+        output.say(f"Alert: {alert}", "bold red")
     for caution in cautions:
-        screen.say(f"Caution: {caution}", "yellow")
+        output.say(f"Caution: {caution}", "yellow")

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from scoretrail.api.cli.commands import OptionGroup
 from scoretrail.api.cli.session import Session
 
 if TYPE_CHECKING:
     from scoretrail.ledger.formats.schema import Schema
+    from scoretrail.ledger.records.period import Period
     from scoretrail.ledger.tapes.options import Reading, Roles
     from scoretrail.ledger.tapes.tape import Tape
 
@@ -28,21 +30,8 @@ Portfolio = Annotated[str, typer.Argument(metavar="PORTFOLIO")]
 InPortfolio = Annotated[str | None, option("NAME", "Only this portfolio.", "--portfolio")]
 ModelId = Annotated[str, typer.Argument(metavar="MODEL", help="Its ID, or a unique prefix.")]
 
-Target = Annotated[str | None, option("COLUMN", "The column that holds the outcome.")]
-Bad = Annotated[Texts, option("VALUE", "An outcome that is a default. Repeatable.")]
-Good = Annotated[Texts, option("VALUE", "An outcome that is repaid; the rest then have none yet.")]
-Date = Annotated[str | None, option("COLUMN", "The origination date.")]
-Borrower = Annotated[str | None, option("COLUMN", "Identifies the borrower of several loans.")]
-Exclude = Annotated[Texts, option("COLUMN", "Keep it, but never as a feature. Repeatable.")]
-Protected = Annotated[Texts, option("COLUMN", "Never a feature; reported by group. Repeatable.")]
-Feature = Annotated[Texts, option("COLUMN", "Put back a column that was left out. Repeatable.")]
 SchemaFile = Annotated[Path | None, option("FILE", "Use this schema, as JSON.", "--schema")]
 
-DateOrder = Annotated[Literal["dmy", "mdy"] | None, option("dmy|mdy", "How to read 01/02/2024.")]
-Decimal = Annotated[Literal[".", ","] | None, option("MARK", "The decimal mark, '.' or ','.")]
-Encoding = Annotated[str | None, option("NAME", "The text encoding, such as cp1252.")]
-Sheet = Annotated[str | None, option("NAME", "The sheet of a workbook.")]
-Rename = Annotated[Texts, option("HEADER=COLUMN", "Read a header as this column. Repeatable.")]
 
 Url = Annotated[str | None, option("URL", "Work with this server, and with no home.", "--url")]
 Token = Annotated[
@@ -50,29 +39,55 @@ Token = Annotated[
     typer.Option("--token", envvar="SCORETRAIL_TOKEN", metavar="TOKEN", help="For --url."),
 ]
 
-AsOf = Annotated[str | None, option("TIME", "The records as they stood then (UTC), or block:N.")]
-Since = Annotated[str | None, option("YYYY-MM-DD", "The first origination date to take.")]
-Until = Annotated[str | None, option("YYYY-MM-DD", "The last origination date to take.")]
 
-
-def roles_of(**given: str | Texts) -> "Roles":
+def _roles(
+    target: Annotated[str | None, option("COLUMN", "The column that holds the outcome.")] = None,
+    bad: Annotated[Texts, option("VALUE", "An outcome that is a default. Repeatable.")] = None,
+    good: Annotated[
+        Texts, option("VALUE", "A repaid outcome; the rest then have none yet.")
+    ] = None,
+    date: Annotated[str | None, option("COLUMN", "The origination date.")] = None,
+    borrower: Annotated[str | None, option("COLUMN", "Identifies a loan's borrower.")] = None,
+    exclude: Annotated[Texts, option("COLUMN", "Keep it, but as no feature. Repeatable.")] = None,
+    protected: Annotated[Texts, option("COLUMN", "No feature; shown by group. Repeatable.")] = None,
+    feature: Annotated[Texts, option("COLUMN", "Use it although left out. Repeatable.")] = None,
+) -> "Roles":
+    given = {name: value for name, value in locals().items() if value is not None}
     from scoretrail.ledger.tapes.options import Roles
 
-    return Roles.model_validate({name: value for name, value in given.items() if value is not None})
+    return Roles.model_validate(given)
 
 
-def reading_of(
-    date_order: DateOrder, decimal: Decimal, encoding: Encoding, sheet: Sheet, rename: Rename
+def _reading(
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None, option("dmy|mdy", "How to read 01/02/2024.")
+    ] = None,
+    decimal: Annotated[Literal[".", ","] | None, option("MARK", "The decimal mark.")] = None,
+    encoding: Annotated[str | None, option("NAME", "The text encoding, such as cp1252.")] = None,
+    sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None,
+    rename: Annotated[Texts, option("HEADER=COLUMN", "Rename a header. Repeatable.")] = None,
 ) -> "Reading":
+    given = dict(locals())
     from scoretrail.ledger.tapes.options import Reading, renames
 
-    return Reading(
-        date_order=date_order,
-        decimal=decimal,
-        encoding=encoding,
-        sheet=sheet,
-        rename=renames(rename or ()),
-    )
+    return Reading.model_validate(given | {"rename": renames(rename or ())})
+
+
+def _period(
+    as_of: Annotated[
+        str | None, option("TIME", "The records as they stood then (UTC), or block:N.")
+    ] = None,
+    since: Annotated[str | None, option("YYYY-MM-DD", "The first origination date.")] = None,
+    until: Annotated[str | None, option("YYYY-MM-DD", "The last origination date.")] = None,
+) -> "Period":
+    from scoretrail.ledger.records.period import Period
+
+    return Period.model_validate({"as_of": as_of, "since": since, "until": until})
+
+
+RoleOptions = Annotated["Roles", OptionGroup(_roles)]
+ReadingOptions = Annotated["Reading", OptionGroup(_reading)]
+PeriodOptions = Annotated["Period", OptionGroup(_period)]
 
 
 def schema_of(session: Session, path: Path | None) -> "Schema | None":

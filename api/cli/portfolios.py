@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from scoretrail.api.cli import options as o
-from scoretrail.api.cli.session import Session, command, group
+from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.session import Session
 
 if TYPE_CHECKING:
-    from scoretrail.api.cli.screen import Screen
+    from scoretrail.api.cli.output import Output
     from scoretrail.ledger.formats.schema import Schema
     from scoretrail.ledger.records.portfolios import PortfolioView
 
@@ -23,7 +24,7 @@ def list_(session: Session) -> None:
     found = portfolios.listing(session.home)
     session.answer(
         {"portfolios": found},
-        lambda screen, _: screen.table(
+        lambda output, _: output.table(
             ["Portfolio", "Records", "Amendments", "Erased", "Batches", "Target"],
             [
                 (p.name, p.records, p.amendments, p.erased, p.batches, p.definition.name("target"))
@@ -56,7 +57,7 @@ def schema(
     if out:
         with session.create_text(out) as file:
             print(text, file=file)
-    session.answer(definition, lambda screen, _: screen.say(f"Wrote {out}." if out else text))
+    session.answer(definition, lambda output, _: output.say(f"Wrote {out}." if out else text))
 
 
 @command(_portfolios, "revise")
@@ -64,38 +65,22 @@ def revise(
     session: Session,
     portfolio: o.Portfolio,
     schema: o.SchemaFile = None,
-    target: o.Target = None,
-    bad: o.Bad = None,
-    good: o.Good = None,
-    date: o.Date = None,
-    borrower: o.Borrower = None,
-    exclude: o.Exclude = None,
-    protected: o.Protected = None,
-    feature: o.Feature = None,
+    *,
+    roles: o.RoleOptions,
 ) -> None:
     """Commit the schema's next version. No record changes."""
     from scoretrail.ledger.records import portfolios
 
-    roles = o.roles_of(
-        target=target,
-        bad=bad,
-        good=good,
-        date=date,
-        borrower=borrower,
-        exclude=exclude,
-        protected=protected,
-        feature=feature,
-    )
     definition = o.schema_of(session, schema)
     revised = portfolios.revise(session.home, portfolio, definition, roles, session.user)
     session.warn_of_service(portfolio)
     session.answer(revised, _show_portfolio)
 
 
-def _show_portfolio(screen: "Screen", portfolio: "PortfolioView") -> None:
-    from scoretrail.api.cli.screen import place
+def _show_portfolio(output: "Output", portfolio: "PortfolioView") -> None:
+    from scoretrail.api.cli.output import place
 
-    screen.facts(
+    output.facts(
         {
             "Portfolio": portfolio.name,
             "ID": portfolio.portfolio_id,
@@ -107,16 +92,16 @@ def _show_portfolio(screen: "Screen", portfolio: "PortfolioView") -> None:
             "Schema": f"version {portfolio.schema_version} ({place(portfolio.anchor)})",
         }
     )
-    screen.say()
-    show_schema(screen, portfolio.definition)
+    output.say()
+    show_schema(output, portfolio.definition)
 
 
-def show_schema(screen: "Screen", schema: "Schema") -> None:
+def show_schema(output: "Output", schema: "Schema") -> None:
     outcomes = {"bad": schema.bad, "good": schema.good, "no outcome yet": schema.pending}
     labels = "; ".join(
         f"{kind}: {', '.join(values)}" for kind, values in outcomes.items() if values
     )
-    screen.table(
+    output.table(
         ["Column", "Type", "Role", "Note"],
         [
             (c.name, c.type, c.role, labels if c.role == "target" else c.reason)

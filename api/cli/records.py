@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scoretrail.api.cli import options as o
-from scoretrail.api.cli.session import Out, Session, command, group
+from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.session import Out, Session
 
 if TYPE_CHECKING:
-    from scoretrail.api.cli.screen import Screen
+    from scoretrail.api.cli.output import Output
+    from scoretrail.ledger.queries.impact import Impact
+    from scoretrail.ledger.queries.lookup import RecordView
     from scoretrail.ledger.records.erasure import Erased
-    from scoretrail.ledger.records.lookup import RecordView
-    from scoretrail.ledger.records.usage import Impact
 
 app = group()
 Key = Annotated[o.Texts, o.option("VALUE", "The record's key; one for each key column.")]
@@ -24,7 +25,7 @@ def record(
     key: Key = None,
 ) -> None:
     """Show a record's versions and their proofs."""
-    from scoretrail.ledger.records import lookup
+    from scoretrail.ledger.queries import lookup
 
     uid = lookup.locate(session.home, name, key) if key else name
     session.answer(lookup.show(session.home, uid), _show_record)
@@ -36,22 +37,19 @@ def export(
     portfolio: o.Portfolio,
     out: Out,
     uids: Annotated[bool, o.flag("--uids", "Add each record's UID and version.")] = False,
-    as_of: o.AsOf = None,
-    since: o.Since = None,
-    until: o.Until = None,
+    *,
+    period: o.PeriodOptions,
 ) -> None:
     """Write the verified records as CSV, and note that on the chain."""
     from scoretrail.ledger.records import exports
-    from scoretrail.ledger.records.period import Period
 
-    period = Period.model_validate({"as_of": as_of, "since": since, "until": until})
     with session.create_text(out) as file:
         exported = exports.export(session.home, portfolio, period, session.user)
         exported.write(file, with_uids=uids)
     rows = len(exported.snapshot.records)
     session.answer(
         {"export_id": exported.id, "snapshot_id": exported.snapshot.id, "rows": rows, "file": out},
-        lambda screen, _: screen.say(f"Wrote {rows:,} records to {out} as export {exported.id}."),
+        lambda output, _: output.say(f"Wrote {rows:,} records to {out} as export {exported.id}."),
     )
 
 
@@ -67,10 +65,9 @@ def erase(
     """Destroy a record's content, and mark it erased on the chain."""
     from scoretrail.ledger.records import erasure, portfolios
 
-    with session.home.database.reading() as db:
-        width = len(portfolios.get(db, portfolio).schema.names("key")) or 1
+    width = len(portfolios.named(session.home, portfolio).schema.names("key")) or 1
     values = key or []
-    request = erasure.Request(
+    request = erasure.ErasureRequest(
         keys=tuple(tuple(values[start : start + width]) for start in range(0, len(values), width)),
         uids=tuple(uid or ()),
         decisions=tuple(decision or ()),
@@ -86,23 +83,23 @@ def impact(
     key: Key = None,
 ) -> None:
     """List what used a record that was later amended or erased."""
-    from scoretrail.ledger.records import lookup, usage
+    from scoretrail.ledger.queries import impact, lookup
 
     if subject and key:
         subject = lookup.locate(session.home, subject, key)
     elif key:
         raise typer.BadParameter("--key needs the portfolio.")
-    session.answer(usage.impact(session.home, subject), _show_impact)
+    session.answer(impact.impact(session.home, subject), _show_impact)
 
 
-def _show_record(screen: "Screen", record: "RecordView") -> None:
-    from scoretrail.api.cli.screen import place, short
+def _show_record(output: "Output", record: "RecordView") -> None:
+    from scoretrail.api.cli.output import place, short
 
-    screen.facts({"Record": record.uid, "Portfolio": record.portfolio, "State": record.state})
+    output.facts({"Record": record.uid, "Portfolio": record.portfolio, "State": record.state})
     if erasure := record.erasure:
-        screen.say(f"Erased by {erasure.by} ({place(erasure.anchor)}): {erasure.reason}")
-    screen.say()
-    screen.table(
+        output.say(f"Erased by {erasure.by} ({place(erasure.anchor)}): {erasure.reason}")
+    output.say()
+    output.table(
         ["Version", "Batch", "Index", "By", "On chain", "Reason"],
         [
             (v.version, short(v.proof.batch_id), v.proof.index, v.by, place(v.anchor), v.reason)
@@ -110,27 +107,27 @@ def _show_record(screen: "Screen", record: "RecordView") -> None:
         ],
     )
     contents = [version.content or {} for version in record.versions]
-    screen.say()
-    screen.table(
+    output.say()
+    output.table(
         ["Column", *(f"Version {version.version}" for version in record.versions)],
         [(name, *(c.get(name) for c in contents)) for name in sorted(set().union(*contents))],
     )
 
 
-def _show_erased(screen: "Screen", result: "Erased") -> None:
-    screen.say(
+def _show_erased(output: "Output", result: "Erased") -> None:
+    output.say(
         f"Erased {result.erased:,} records ({result.versions:,} versions) and the inputs of "
         f"{result.decisions:,} decisions; {result.already_erased:,} records were already erased."
     )
-    screen.say(
+    output.say(
         "Earlier exports and backups still hold them. `scoretrail impact` lists the exports."
     )
 
 
-def _show_impact(screen: "Screen", impact: "Impact") -> None:
-    from scoretrail.api.cli.screen import short
+def _show_impact(output: "Output", impact: "Impact") -> None:
+    from scoretrail.api.cli.output import short
 
-    screen.table(
+    output.table(
         ["Portfolio", "Snapshot", "Rows", "Amended", "Erased", "Models", "Exports"],
         [
             (

@@ -3,21 +3,18 @@
 Commands import what they need inside their bodies, so that `--help` answers at once.
 """
 
-import inspect
 import io
 import json
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property, wraps
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, TextIO, TypeVar
 
 import typer
-from typer.core import TyperCommand
 
 if TYPE_CHECKING:
-    from scoretrail.api.cli.screen import Screen
+    from scoretrail.api.cli.output import Output
     from scoretrail.api.settings import Settings
     from scoretrail.ledger.home import Home
 
@@ -61,10 +58,10 @@ class Session(ExitStack):
         return self.home
 
     @cached_property
-    def screen(self) -> "Screen":
-        from scoretrail.api.cli.screen import Screen
+    def output(self) -> "Output":
+        from scoretrail.api.cli.output import Output
 
-        return Screen(quiet=self.as_json)
+        return Output(quiet=self.as_json)
 
     @cached_property
     def user(self) -> str:
@@ -77,19 +74,19 @@ class Session(ExitStack):
         except (KeyError, OSError):  # A container's user may have no name.
             return LOCAL + "unnamed"
 
-    def answer(self, result: R, show: Callable[["Screen", R], None]) -> None:
+    def answer(self, result: R, show: Callable[["Output", R], None]) -> None:
         """Print a result for a person or for a program, and exit by its verdict if it has one."""
         if self.as_json:
             print(json.dumps(plain(result)), flush=True)
         else:
-            show(self.screen, result)
+            show(self.output, result)
         if code := EXIT_CODES[getattr(result, "verdict", "verified")]:
             raise typer.Exit(code)
 
     def warn_of_service(self, name: str) -> None:
         """Say on standard error if the portfolio's model has stopped deciding, or soon will."""
-        from scoretrail.api.cli.screen import printable
-        from scoretrail.ledger.decisions.roster import warnings
+        from scoretrail.api.cli.output import printable
+        from scoretrail.ledger.decisions.live_models import warnings
 
         for warning in warnings(self.home, name):
             typer.echo(f"Warning: {printable(warning)}", err=True)
@@ -128,7 +125,7 @@ class Session(ExitStack):
     def create(self, path: Path) -> Iterator[BinaryIO]:
         """A file that replaces `path` only if the block completes."""
         from scoretrail.ledger.errors import BadInput
-        from scoretrail.ledger.store.files import replacing
+        from scoretrail.ledger.files import replacing
 
         self.require_writable(path)
         with ExitStack() as stack:
@@ -158,52 +155,3 @@ def plain(result: object) -> Any:
     from pydantic_core import to_jsonable_python
 
     return to_jsonable_python(result)
-
-
-class _Command(TyperCommand):
-    def parse_args(self, context: Any, args: list[str]) -> list[str]:
-        """Refuse an option whose last value would silently win."""
-        given, _, order = self.make_parser(context).parse_args(list(args))
-        for option in order:
-            if isinstance(given.get(option.name or ""), str) and order.count(option) > 1:
-                context.fail(f"{option.opts[0]} takes one value, but is given several.")
-        return super().parse_args(context, args)
-
-
-def _require_text(name: str, value: object) -> None:
-    """Python reads each byte that is not UTF-8 as a lone surrogate. A file's name may have any."""
-    for text in value if isinstance(value, list | tuple) else [value]:
-        if isinstance(text, str) and re.search("[\ud800-\udfff]", text):
-            raise typer.BadParameter(f"The {name.replace('_', ' ')} {text!r} is not valid UTF-8.")
-
-
-def command(app: typer.Typer, name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Register a function whose first parameter is the session, and add the shared options."""
-
-    def register(function: Callable[..., None]) -> Callable[..., None]:
-        @wraps(function)
-        def run(context: typer.Context, home: Path | None, as_json: bool, **given: Any) -> None:
-            for each in given.items():
-                _require_text(*each)
-            before: Mapping[str, Any] = context.find_root().params
-            with Session(home or before["home"], as_json or before["as_json"]) as session:
-                function(session, **given)
-
-        keyword = inspect.Parameter.KEYWORD_ONLY
-        parameters = [
-            *list(inspect.signature(function).parameters.values())[1:],
-            inspect.Parameter("context", keyword, annotation=typer.Context),
-            inspect.Parameter("home", keyword, annotation=HomeOption, default=None),
-            inspect.Parameter("as_json", keyword, annotation=JsonOption, default=False),
-        ]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        del run.__wrapped__
-        app.command(name, cls=_Command)(run)
-        return function
-
-    return register
-
-
-def group(help: str | None = None) -> typer.Typer:
-    return typer.Typer(help=help, no_args_is_help=True, rich_markup_mode=None, add_completion=False)

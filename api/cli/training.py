@@ -1,19 +1,20 @@
 """The `train` command, and those on `runs` and `jobs`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from scoretrail.api.cli import options as o
+from scoretrail.api.cli.commands import command, group
 from scoretrail.api.cli.models import show_model
-from scoretrail.api.cli.session import Session, command, group
+from scoretrail.api.cli.session import Session
 
 if TYPE_CHECKING:
-    from scoretrail.api.cli.screen import Screen
+    from scoretrail.api.cli.output import Output
     from scoretrail.ledger.home import Home
-    from scoretrail.pipeline.ledgered.catalogue import ModelDetail, RunDetail
-    from scoretrail.pipeline.ledgered.job import Job, Request
+    from scoretrail.pipeline.services.catalogue import ModelDetail, RunDetail
+    from scoretrail.pipeline.services.training.job import Job, TrainingRequest
 
 app = group()
 _runs, _jobs = (
@@ -30,51 +31,49 @@ def train(
     session: Session,
     portfolio: o.Portfolio,
     recipe: Annotated[
-        str | None,
-        o.option("NAME", "auto (the default), bacs, tpot-stack, lr-stack, ft-ga or scorecard."),
-    ] = None,
+        str, o.option("NAME", "auto (the default), bacs, tpot-stack, lr-stack, ft-ga or scorecard.")
+    ] = "auto",
     effort: Annotated[Effort, typer.Option(help="The size of the searches.")] = "standard",
     seed: Annotated[int, typer.Option(help="The same seed gives the same model.")] = 0,
     settings: Annotated[Path | None, o.option("FILE", "Overrides of the recipe, as TOML.")] = None,
-    as_of: o.AsOf = None,
-    since: o.Since = None,
-    until: o.Until = None,
+    *,
+    period: o.PeriodOptions,
 ) -> None:
     """Train a model on verified records, and commit its provenance."""
-    from scoretrail.pipeline.ledgered.job import Request
+    from scoretrail.pipeline.services.training.job import TrainingRequest
 
-    given: dict[str, Any] = {"recipe": recipe, "as_of": as_of, "since": since, "until": until}
-    request = Request(
-        effort=effort,
-        seed=seed,
-        settings=o.toml_of(session, settings) if settings else {},
-        **{name: value for name, value in given.items() if value is not None},
+    overrides = o.toml_of(session, settings) if settings else {}
+    request = TrainingRequest(
+        recipe=recipe, effort=effort, seed=seed, settings=overrides, **dict(period)
     )
     session.answer(train_here(session, session.home, portfolio, request), show_model)
 
 
-def train_here(session: Session, home: "Home", portfolio: str, request: "Request") -> "ModelDetail":
-    from scoretrail.pipeline.ledgered import catalogue, jobs, training
+def train_here(
+    session: Session, home: "Home", portfolio: str, request: "TrainingRequest"
+) -> "ModelDetail":
+    from scoretrail.pipeline.services import catalogue
+    from scoretrail.pipeline.services.training import runs
 
-    with jobs.begin(home, portfolio, request, session.user) as lease, session.screen.bar() as bar:
+    with session.output.bar() as bar:
 
         def watch(job: "Job") -> None:
             best = "" if job.best is None else f"best {job.best:.4f}"
             bar.show(job.stage or "", job.done or 0, job.total, best)
 
-        return catalogue.model(home, training.run_job(home, lease, watch))
+        return catalogue.model(home, runs.train(home, portfolio, request, session.user, watch))
 
 
 @command(_runs, "list")
 def list_runs(session: Session, portfolio: o.InPortfolio = None) -> None:
     """List the runs."""
-    from scoretrail.api.cli.screen import short
-    from scoretrail.pipeline.ledgered import catalogue
+    from scoretrail.api.cli.output import short
+    from scoretrail.pipeline.services import catalogue
 
     runs = catalogue.runs(session.home, portfolio)
     session.answer(
         {"runs": runs},
-        lambda screen, _: screen.table(
+        lambda output, _: output.table(
             ["Run", "Portfolio", "Recipe", "Effort", "By", "State", "Model or error"],
             [
                 (
@@ -91,7 +90,7 @@ def list_runs(session: Session, portfolio: o.InPortfolio = None) -> None:
 @command(_runs, "show")
 def show_run(session: Session, run: Annotated[str, typer.Argument(metavar="RUN")]) -> None:
     """Show a run's settings and trials."""
-    from scoretrail.pipeline.ledgered import catalogue
+    from scoretrail.pipeline.services import catalogue
 
     session.answer(catalogue.run(session.home, run), _show_run)
 
@@ -99,26 +98,26 @@ def show_run(session: Session, run: Annotated[str, typer.Argument(metavar="RUN")
 @command(_jobs, "list")
 def list_jobs(session: Session) -> None:
     """List the jobs, newest first."""
-    from scoretrail.pipeline.ledgered import jobs
+    from scoretrail.pipeline.services.training import jobs
 
     jobs.reap(session.home)
     found = jobs.listing(session.home)
-    session.answer({"jobs": found}, lambda screen, _: _show_jobs(screen, found))
+    session.answer({"jobs": found}, lambda output, _: _show_jobs(output, found))
 
 
 @command(_jobs, "cancel")
 def cancel(session: Session, job: Annotated[str, typer.Argument(metavar="JOB|RUN")]) -> None:
     """Cancel a job. Its run ends on the chain as failed."""
-    from scoretrail.pipeline.ledgered import jobs
+    from scoretrail.pipeline.services.training import jobs
 
     cancelled = jobs.cancel(session.home, job, session.user)
-    session.answer(cancelled, lambda screen, _: _show_jobs(screen, [cancelled]))
+    session.answer(cancelled, lambda output, _: _show_jobs(output, [cancelled]))
 
 
-def _show_jobs(screen: "Screen", jobs: "list[Job]") -> None:
-    from scoretrail.api.cli.screen import short
+def _show_jobs(output: "Output", jobs: "list[Job]") -> None:
+    from scoretrail.api.cli.output import short
 
-    screen.table(
+    output.table(
         ["Job", "Created", "By", "State", "Run", "Stage or error"],
         [
             (short(j.job_id), j.created, j.by, j.state, short(j.run_id), j.error or j.stage)
@@ -128,10 +127,10 @@ def _show_jobs(screen: "Screen", jobs: "list[Job]") -> None:
     )
 
 
-def _show_run(screen: "Screen", run: "RunDetail") -> None:
-    from scoretrail.api.cli.screen import place
+def _show_run(output: "Output", run: "RunDetail") -> None:
+    from scoretrail.api.cli.output import place
 
-    screen.facts(
+    output.facts(
         {
             "Run": run.run_id,
             "State": run.state,
@@ -148,8 +147,8 @@ def _show_run(screen: "Screen", run: "RunDetail") -> None:
     stages = {
         trial.stage: [t for t in run.trials if t.stage == trial.stage] for trial in run.trials
     }
-    screen.say()
-    screen.table(
+    output.say()
+    output.table(
         ["Search", "Trials", "Failed", "Best score"],
         [
             (stage, len(trials), len(trials) - len(scores), max(scores, default=None))

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
-from scoretrail.api.cli.screen import Bar
+from scoretrail.api.cli.output import Bar
 from scoretrail.api.cli.session import Session
 from scoretrail.ledger.records.imports import Watcher
-from scoretrail.ledger.records.intake import Ruling
+from scoretrail.ledger.records.row_classifier import RowResult
 from scoretrail.ledger.tapes.headers import REJECTED_BECAUSE
 from scoretrail.ledger.tapes.writer import write_csv
-from scoretrail.pipeline.progress import Progress, Trial
+from scoretrail.pipeline.core.progress import Progress, Trial
 
 
 def rejects_path(tape: Path) -> Path:
@@ -30,12 +30,12 @@ class ImportWatcher(Watcher):
         self.written: Path | None = None
         bar.show("Reading the file")
 
-    def ruled(self, ruling: Ruling) -> None:
+    def classified(self, result: RowResult) -> None:
         self._rows += 1
         if self._rows % 1000 == 1:
             self._bar.show("Checking rows", self._rows)
-        if ruling.problems and self._path:
-            self._rejected.append([*ruling.row.cells, "; ".join(map(str, ruling.problems))])
+        if result.problems and self._path:
+            self._rejected.append([*result.row.cells, "; ".join(map(str, result.problems))])
 
     def checked(self) -> None:
         if self._path and self._rejected:

@@ -10,16 +10,16 @@ from starlette.datastructures import FormData
 from scoretrail.api.console.models import about
 from scoretrail.api.console.pages import page
 from scoretrail.api.console.routing import Fields, Paging, needs, redirect, router
-from scoretrail.api.http.routing import Caller, CurrentHome, paged
-from scoretrail.api.users import User
+from scoretrail.api.web.routing import Caller, CurrentHome, paged
+from scoretrail.ledger.admin.users import User
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.formats.schema import Role
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.tapes.tape import Tape, tape_of
-from scoretrail.pipeline.decisions.desk import Desk
+from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 
 if TYPE_CHECKING:
-    from scoretrail.pipeline.ledgered.prediction import Predictor
+    from scoretrail.pipeline.services.prediction import Predictor
 
 routes = router()
 _FIELD = "column:"
@@ -40,7 +40,7 @@ def show_decision(request: Request, home: CurrentHome, id: str) -> Response:
 
 @routes.api_route("/models/{id}/what-if", methods=["GET", "POST"], **needs("examine"))
 def what_if(request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields) -> Response:
-    from scoretrail.pipeline.ledgered.prediction import Predictor
+    from scoretrail.pipeline.services.prediction import Predictor
 
     predictor, pd = Predictor.open(home, id), None
     if request.method == "POST":
@@ -51,8 +51,8 @@ def what_if(request: Request, home: CurrentHome, user: Caller, id: str, fields: 
 
 @routes.get("/portfolios/{id}/applicant", **needs("decide"))
 def decision_form(request: Request, home: CurrentHome, user: Caller, id: str) -> Response:
-    desk: Desk = request.app.state.desk
-    predictor = desk.underwriter(id).predictor
+    decision_service: DecisionService = request.app.state.decision_service
+    predictor = decision_service.scorer(id).predictor
     return page(
         request,
         "applicant",
@@ -66,9 +66,9 @@ def decision_form(request: Request, home: CurrentHome, user: Caller, id: str) ->
 @routes.post("/portfolios/{id}/applicant", **needs("decide"))
 def decide(request: Request, user: Caller, id: str, fields: Fields) -> Response:
     """The form carries a retry key, so that sending it twice records one decision."""
-    desk: Desk = request.app.state.desk
+    decision_service: DecisionService = request.app.state.decision_service
     key = str(fields.get("retry_key", "")) or None
-    [(_, decision)] = desk.decide(id, _applicant(fields), user.name, key)
+    [(_, decision)] = decision_service.decide(id, _applicant(fields), user.name, key)
     return redirect(f"/decisions/{decision.decision_id}")
 
 

@@ -9,17 +9,17 @@ from starlette.datastructures import UploadFile
 
 from scoretrail.api.console.pages import page
 from scoretrail.api.console.routing import Fields, download, needs, parsed, router
-from scoretrail.api.http import access
-from scoretrail.api.http import auditing as api
-from scoretrail.api.http.routing import Caller, CurrentHome
-from scoretrail.api.users import User
-from scoretrail.ledger.audit import memory, verdict
+from scoretrail.api.web import access
+from scoretrail.api.web.routing import Caller, CurrentHome
+from scoretrail.ledger.admin.users import User
+from scoretrail.ledger.audit import checkpoints, past_audits
+from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.errors import Unavailable
-from scoretrail.ledger.formats.bundle import MAX_SAMPLE
+from scoretrail.ledger.formats.bundle import MAX_SAMPLE, Sample
 from scoretrail.ledger.formats.checkpoint import MAX_BYTES, Checkpoint
-from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
-from scoretrail.pipeline.decisions.rescoring import Rescorer
+from scoretrail.pipeline.services import auditing
 
 routes = router()
 
@@ -30,22 +30,23 @@ class _Wanted(Frozen):
     seed: int = Field(0, ge=0, lt=2**53)
 
 
-def past_audits(home: Home, user: User) -> tuple[list[memory.PastAudit], list[memory.Failure]]:
+def visible_audits(
+    home: Home, user: User
+) -> tuple[list[past_audits.PastAudit], list[past_audits.StandingFailure]]:
     """The latest audits and the standing failures, as far as the user may see them."""
     if not user.may("examine"):
         return [], []
-    with home.database.reading() as db:
-        sees = cache(partial(access.sees, db, user))
-        return (
-            [each for each in memory.recent(home) if sees(each.subject)],
-            [each for each in memory.standing(db) if sees(each.entry)],
-        )
+    sees = cache(partial(access.sees, home, user))
+    return (
+        [each for each in past_audits.recent(home) if sees(each.subject)],
+        [each for each in past_audits.failures_of(home) if sees(each.entry)],
+    )
 
 
 @routes.get("/audit", **needs("browse", narrows=True))
 def audits(request: Request, home: CurrentHome, user: Caller, of: str | None = None) -> Response:
     """Every role may take a checkpoint here."""
-    past, failures = past_audits(home, user)
+    past, failures = visible_audits(home, user)
     shown = next((each for each in past if of in (None, each.subject)), None)
     return page(request, "audit", shown=shown, audits=past, failures=failures)
 
@@ -55,24 +56,24 @@ def audit(request: Request, home: CurrentHome, user: Caller, fields: Fields) -> 
     subject = str(fields.get("subject", "")).strip() or None
     access.require_subject(home, user, subject)
     files = [f for f in fields.getlist("checkpoint") if isinstance(f, UploadFile) and f.filename]
-    checkpoints = [Checkpoint.read(each.file.read(MAX_BYTES + 1)) for each in files]
-    result = verdict.audit(
-        home, subject, Rescorer(), checkpoints=checkpoints, deep="deep" in fields
-    )
-    shown = memory.remember(home, result, user.name, subject)
-    past, failures = list[memory.PastAudit](), list[memory.Failure]()
+    kept = [Checkpoint.read(each.file.read(MAX_BYTES + 1)) for each in files]
+    shown = auditing.audit(home, user.name, subject, kept, deep="deep" in fields)
+    past, failures = list[past_audits.PastAudit](), list[past_audits.StandingFailure]()
     with suppress(Unavailable):  # The verdict may be about that very outage.
-        past, failures = past_audits(home, user)
+        past, failures = visible_audits(home, user)
     return page(request, "audit", shown=shown, audits=past, failures=failures)
 
 
 @routes.post("/checkpoint", **needs("browse", "writes", narrows=True))
 def checkpoint(home: CurrentHome) -> Response:
-    return download("checkpoint.json", api.checkpoint(home).model_dump_json(indent=1).encode())
+    return download(
+        "checkpoint.json", checkpoints.checkpoint(home).model_dump_json(indent=1).encode()
+    )
 
 
 @routes.post("/bundle", **needs("evidence", "writes", narrows=True))
 def bundle(home: CurrentHome, user: Caller, fields: Fields) -> Response:
     wanted = parsed(_Wanted, fields)
     access.require_subject(home, user, wanted.id)
-    return download("bundle.json", bytes(api.bundle(home, **dict(wanted)).body))
+    sample = Sample(size=wanted.sample, seed=wanted.seed) if wanted.sample else None
+    return download("bundle.json", pack(home, wanted.id, sample).encode())

@@ -7,9 +7,14 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
 from scoretrail.api.console.pages import address
-from scoretrail.api.users import User
-from scoretrail.ledger.audit.states import State, Status, worst
-from scoretrail.ledger.audit.trail import MANY, MAX_APART, Step, Trail
+from scoretrail.ledger.admin.users import User
+from scoretrail.ledger.queries.states import StepState, Verification, worst
+from scoretrail.ledger.queries.verified_lineage import (
+    MANY,
+    MAX_APART,
+    VerifiedLineage,
+    VerifiedStep,
+)
 
 WIDTH, HEIGHT, _ACROSS, _DOWN, _MARGIN = 128, 98, 152, 122, 4
 _DETAILS = {
@@ -31,7 +36,7 @@ class Box:
     detail: str
     note: str
     href: str
-    state: State
+    state: StepState
     audited: datetime.datetime | None
     current: bool
     x: int = 0
@@ -47,8 +52,8 @@ class Graph:
     box: tuple[int, int] = WIDTH, HEIGHT
 
 
-def draw(trail: Trail, user: User, *, down: bool) -> Graph:
-    groups = _grouped(trail)
+def draw(lineage: VerifiedLineage, user: User, *, down: bool) -> Graph:
+    groups = _grouped(lineage)
     key_of = {step.id: key for key, steps in groups.items() for step in steps}
     sources = {
         key: {key_of[id] for step in steps for id in step.sources if id in key_of} - {key}
@@ -66,7 +71,7 @@ def draw(trail: Trail, user: User, *, down: bool) -> Graph:
             columns[key] = min((columns[k] - 1 for k in groups if key in sources[k]), default=0)
     boxes, rows = dict[str, Box](), Counter[int]()
     for key in sorted(groups, key=lambda key: (columns[key], not sources[key])):
-        box = boxes[key] = _box(trail, groups[key], user)
+        box = boxes[key] = _box(lineage, groups[key], user)
         place = columns[key], rows[columns[key]]
         x, y = reversed(place) if down else place
         box.x, box.y = _MARGIN + _ACROSS * x, _MARGIN + _DOWN * y
@@ -83,15 +88,15 @@ def draw(trail: Trail, user: User, *, down: bool) -> Graph:
     )
 
 
-def _grouped(trail: Trail) -> dict[str, list[Step]]:
+def _grouped(lineage: VerifiedLineage) -> dict[str, list[VerifiedStep]]:
     """Many batches share a box. One that failed keeps its own, so that it can be followed."""
-    groups, seen = defaultdict(list), Counter[tuple[str, State]]()
-    counts = Counter(step.kind for step in trail.steps)
-    for step in trail.steps:
+    groups, seen = defaultdict(list), Counter[tuple[str, StepState]]()
+    counts = Counter(step.kind for step in lineage.steps)
+    for step in lineage.steps:
         seen[step.kind, step.state] += 1
         apart = step.state == "failed" and seen[step.kind, step.state] <= MAX_APART
         key = step.id
-        if step.id != trail.subject.id and not apart:
+        if step.id != lineage.subject.id and not apart:
             if step.kind == "decision-batch":
                 key = f"decisions of {step.sources}"
             elif step.kind in ("batch", "amendment") and counts[step.kind] > MAX_APART:
@@ -100,8 +105,8 @@ def _grouped(trail: Trail) -> dict[str, list[Step]]:
     return groups
 
 
-def _box(trail: Trail, steps: list[Step], user: User) -> Box:
-    first, portfolio = steps[0], f"/portfolios/{trail.portfolio_id}"
+def _box(lineage: VerifiedLineage, steps: list[VerifiedStep], user: User) -> Box:
+    first, portfolio = steps[0], f"/portfolios/{lineage.portfolio_id}"
     decisions = first.kind.startswith("decision-")
     title, note = _TITLES.get(first.kind, first.kind.capitalize()), first.id[:10]
     detail, href = "", address(user, first.kind, first.id)
@@ -119,8 +124,8 @@ def _box(trail: Trail, steps: list[Step], user: User) -> Box:
         )
     if decisions and user.may("read-decisions"):
         href = f"{portfolio}/decisions"
-    status = worst(Status(step.state, step.audited) for step in steps)
-    return Box(title, detail, note, href, *status, first.id == trail.subject.id)
+    status = worst(Verification(step.state, step.audited) for step in steps)
+    return Box(title, detail, note, href, *status, first.id == lineage.subject.id)
 
 
 def _edge(source: Box, target: Box, *, down: bool) -> str:

@@ -7,10 +7,10 @@ from fastapi import Request, Response
 from scoretrail.api.console import graph
 from scoretrail.api.console.pages import page
 from scoretrail.api.console.routing import Paging, needs, router
-from scoretrail.api.http.routing import Caller, CurrentHome, paged
-from scoretrail.ledger.audit.trail import trail
-from scoretrail.ledger.records import batches
-from scoretrail.ledger.records.lineage import lineage as lineage_of
+from scoretrail.api.web.routing import Caller, CurrentHome, paged
+from scoretrail.ledger.queries import batches
+from scoretrail.ledger.queries.lineage import lineage as lineage_of
+from scoretrail.ledger.queries.verified_lineage import verified_lineage
 
 routes = router()
 
@@ -18,8 +18,8 @@ routes = router()
 @routes.get("/lineage/{id}", **needs("browse"))
 def lineage(request: Request, home: CurrentHome, user: Caller, id: str, window: Paging) -> Response:
     line = lineage_of(home, id, with_batches=False, with_outcomes=user.may("read-decisions"))
-    found, uids = trail(home, line, passes=user.may("examine")), None
+    found, uids = verified_lineage(home, line, passes=user.may("examine")), None
     if found.subject.kind in ("batch", "amendment") and user.may("read-records"):
         uids = paged(window, partial(batches.uids, home, found.subject.id))
     drawn = {way: graph.draw(found, user, down=way == "down") for way in ("across", "down")}
-    return page(request, "lineage", trail=found, graphs=drawn, uids=uids, window=window)
+    return page(request, "lineage", lineage=found, graphs=drawn, uids=uids, window=window)

@@ -7,15 +7,13 @@ from fastapi import Query, Request, Response
 
 from scoretrail.api.console.pages import page
 from scoretrail.api.console.routing import Paging, needs, router
-from scoretrail.api.http import access
-from scoretrail.api.http import models as api
-from scoretrail.api.http.monitoring import monitoring, monitoring_report
-from scoretrail.api.http.routing import Caller, CurrentHome, paged
-from scoretrail.ledger.decisions.roster import roster
+from scoretrail.api.web import access, reports
+from scoretrail.api.web.routing import Caller, CurrentHome, paged
+from scoretrail.ledger.decisions.live_models import by_portfolio
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
-from scoretrail.pipeline.ledgered import catalogue
+from scoretrail.pipeline.services import catalogue
 
 routes = router()
 MAX_COMPARED = 6
@@ -25,13 +23,19 @@ def about(home: Home, id: str) -> dict[str, Any]:
     """What heads each of a model's pages."""
     model = catalogue.model(home, id)
     portfolio = portfolios.show(home, model.portfolio)
-    return {"model": model, "portfolio": portfolio, "live": roster(home)[portfolio.portfolio_id]}
+    return {
+        "model": model,
+        "portfolio": portfolio,
+        "live": by_portfolio(home)[portfolio.portfolio_id],
+    }
 
 
 @routes.get("/models", **needs("browse", narrows=True))
 def list_models(request: Request, home: CurrentHome, user: Caller, window: Paging) -> Response:
     models = paged(window, partial(catalogue.models, home, None, among=user.portfolio_ids))
-    states = {each.approval.model_id: each.state for each in roster(home).values() if each.approval}
+    states = {
+        each.approval.model_id: each.state for each in by_portfolio(home).values() if each.approval
+    }
     return page(request, "models", models=models, window=window, states=states)
 
 
@@ -56,23 +60,24 @@ def show_model(request: Request, home: CurrentHome, id: str) -> Response:
 
 @routes.get("/models/{id}/report", **needs("examine"))
 def framed_report(request: Request, home: CurrentHome, id: str) -> Response:
-    api.report(home, id)  # A failure is told here, and not inside the frame.
+    reports.model_report(home, id)  # A failure is told here, and not inside the frame.
     return page(request, "report", **about(home, id))
 
 
 @routes.get("/models/{id}/report.html", **needs("examine"))
 def report(home: CurrentHome, id: str) -> Response:
     """The bytes whose hash is on chain, in a sandbox."""
-    return api.report(home, id)
+    return reports.model_report(home, id)
 
 
 @routes.get("/models/{id}/monitoring", **needs("examine"))
 def monitor(request: Request, home: CurrentHome, user: Caller, id: str) -> Response:
     values = about(home, id)
-    figures = monitoring(home, user, values["portfolio"].portfolio_id, id)
+    figures = reports.monitoring(home, user, values["portfolio"].portfolio_id, id)
     return page(request, "monitoring", figures=figures, **values)
 
 
 @routes.get("/models/{id}/monitoring.html", **needs("examine"))
 def monitor_fully(home: CurrentHome, user: Caller, id: str) -> Response:
-    return monitoring_report(home, user, catalogue.model(home, id).portfolio, id)
+    figures = reports.monitoring(home, user, catalogue.model(home, id).portfolio, id)
+    return reports.monitoring_report(figures)

@@ -5,31 +5,31 @@ from functools import partial
 
 from fastapi import Request, Response
 
-from scoretrail.api.console.auditing import past_audits
+from scoretrail.api.console.auditing import visible_audits
 from scoretrail.api.console.pages import address, page
 from scoretrail.api.console.routing import Fields, Paging, needs, redirect, router
-from scoretrail.api.http import access
-from scoretrail.api.http.routing import Caller, CurrentHome, paged
-from scoretrail.ledger.chain import explorer
-from scoretrail.ledger.decisions.roster import roster
+from scoretrail.api.web import access
+from scoretrail.api.web.routing import Caller, CurrentHome, paged
+from scoretrail.ledger.decisions.live_models import by_portfolio
 from scoretrail.ledger.errors import BadInput, Unavailable
+from scoretrail.ledger.queries import explorer
+from scoretrail.ledger.queries.search import Hit, search
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.records.search import Hit, search
-from scoretrail.pipeline.ledgered import jobs
+from scoretrail.pipeline.services.training import jobs
 
 routes = router()
 
 
 @routes.get("/", **needs("browse", narrows=True))
 def overview(request: Request, home: CurrentHome, user: Caller) -> Response:
-    head, own, (audits, failures) = None, user.portfolio_ids, past_audits(home, user)
+    head, own, (audits, failures) = None, user.portfolio_ids, visible_audits(home, user)
     with suppress(Unavailable):
         head = explorer.head(home)
     return page(
         request,
         "overview",
         portfolios=portfolios.listing(home, among=own),
-        roster=roster(home, own),
+        live_models=by_portfolio(home, own),
         jobs=jobs.listing(home, "running", among=own) + jobs.listing(home, "queued", among=own),
         head=head,
         audits=audits,
@@ -47,8 +47,7 @@ def find(request: Request, home: CurrentHome, user: Caller, fields: Fields) -> R
     with suppress(BadInput):
         if (job := jobs.show(home, text)).run_id not in {hit.id for hit in hits}:
             hits.append(Hit("job", job.job_id, "ID"))
-    with home.database.reading() as db:
-        hits = [hit for hit in hits if hit.kind == "block" or access.sees(db, user, hit.id)]
+    hits = [hit for hit in hits if hit.kind == "block" or access.sees(home, user, hit.id)]
     if len(hits) == 1:
         return redirect(address(user, hits[0].kind, hits[0].id))
     return page(request, "search", text=text, hits=hits)

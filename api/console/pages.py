@@ -11,10 +11,10 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from scoretrail.api import sessions
 from scoretrail.api.console import plots
-from scoretrail.api.http.problems import status_and_detail
-from scoretrail.api.users import Permission, User
+from scoretrail.api.web.problems import status_and_detail
+from scoretrail.ledger.admin import sessions
+from scoretrail.ledger.admin.users import Permission, User
 from scoretrail.ledger.formats.moments import now
 
 HEADERS = {

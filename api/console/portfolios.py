@@ -6,12 +6,13 @@ from fastapi import Request, Response
 
 from scoretrail.api.console.pages import page
 from scoretrail.api.console.routing import Fields, Paging, needs, parsed, router
-from scoretrail.api.http import access
-from scoretrail.api.http.imports import ImportForm
-from scoretrail.api.http.routing import Caller, CurrentHome, paged
-from scoretrail.ledger.decisions.roster import roster
-from scoretrail.ledger.records import batches, imports, lineage, lookup, portfolios
-from scoretrail.pipeline.ledgered import catalogue
+from scoretrail.api.web import access
+from scoretrail.api.web.routing import Caller, CurrentHome, paged
+from scoretrail.api.web.uploads import ImportForm
+from scoretrail.ledger.decisions.live_models import by_portfolio
+from scoretrail.ledger.queries import batches, lineage, lookup
+from scoretrail.ledger.records import imports, portfolios
+from scoretrail.pipeline.services import catalogue
 
 routes = router()
 
@@ -23,7 +24,7 @@ def portfolio(request: Request, home: CurrentHome, id: str, window: Paging) -> R
         request,
         "portfolio",
         portfolio=view,
-        live=roster(home)[view.portfolio_id],
+        live=by_portfolio(home)[view.portfolio_id],
         batches=paged(window, partial(batches.listing, home, id)),
         window=window,
     )
@@ -52,9 +53,9 @@ def upload(request: Request, home: CurrentHome, user: Caller, fields: Fields) ->
     """The browser sends the file again to confirm, so the server keeps nothing of a preview."""
     form, name = parsed(ImportForm, fields), str(fields.get("portfolio", "")).strip()
     access.require_portfolio(home, user, name)
-    terms = form.terms().model_copy(update={"dry_run": "confirm" not in fields})
-    tape = form.tape(imports.expected_columns(home, name, terms))
-    summary = imports.import_tape(home, name, tape, terms, user.name)
+    options = form.options().model_copy(update={"dry_run": "confirm" not in fields})
+    tape = form.tape(imports.expected_columns(home, name, options))
+    summary = imports.import_tape(home, name, tape, options, user.name)
     id = None if summary.dry_run else portfolios.show(home, name).portfolio_id
     return page(request, "upload", given=fields, summary=summary, portfolio_id=id)
 

@@ -14,13 +14,13 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 
-from scoretrail.api import sessions
 from scoretrail.api.console import pages
-from scoretrail.api.http.access import guard
-from scoretrail.api.http.queues import Queue
-from scoretrail.api.http.routing import Window
-from scoretrail.api.users import Permission
-from scoretrail.ledger.audit import memory
+from scoretrail.api.web.access import guard
+from scoretrail.api.web.queues import Queue
+from scoretrail.api.web.routing import Window
+from scoretrail.ledger.admin import sessions
+from scoretrail.ledger.admin.users import Permission
+from scoretrail.ledger.audit import past_audits
 from scoretrail.ledger.errors import BadInput, IntegrityFailure, ScoretrailError, explained
 
 M = TypeVar("M", bound=BaseModel)
@@ -49,7 +49,7 @@ class _Route(APIRoute):
             except (ScoretrailError, HTTPException, RequestValidationError, OSError) as error:
                 if isinstance(error, IntegrityFailure):
                     home = request.app.state.home
-                    await run_in_threadpool(memory.remember_failures, home, error.findings)
+                    await run_in_threadpool(past_audits.remember_failures, home, error.findings)
                 response = pages.failure(request, error)
             finally:
                 await request.close()  # An upload lives no longer than its request.

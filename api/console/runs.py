@@ -7,12 +7,13 @@ from fastapi import Request, Response
 
 from scoretrail.api.console.pages import page
 from scoretrail.api.console.routing import Fields, Paging, needs, parsed, redirect, router
-from scoretrail.api.http import access
-from scoretrail.api.http.routing import Caller, CurrentHome, paged
+from scoretrail.api.web import access
+from scoretrail.api.web.routing import Caller, CurrentHome, paged
 from scoretrail.ledger.errors import NotFound
 from scoretrail.ledger.records import portfolios
-from scoretrail.pipeline.ledgered import catalogue, job, jobs
-from scoretrail.pipeline.plan import RECIPES
+from scoretrail.pipeline.automl.plan import RECIPES
+from scoretrail.pipeline.services import catalogue
+from scoretrail.pipeline.services.training import job, jobs
 
 routes = router()
 
@@ -32,7 +33,7 @@ def list_runs(request: Request, home: CurrentHome, user: Caller, window: Paging)
 @routes.post("/runs", **needs("train", narrows=True))
 def start_run(home: CurrentHome, user: Caller, fields: Fields) -> Response:
     access.require_portfolio(home, user, name := str(fields.get("portfolio", "")))
-    queued = jobs.submit(home, name, parsed(job.Request, fields), user.name)
+    queued = jobs.submit(home, name, parsed(job.TrainingRequest, fields), user.name)
     return redirect(f"/runs/{queued.job_id}")
 
 

@@ -8,19 +8,19 @@ from fastapi.staticfiles import StaticFiles
 from scoretrail.api.console import (
     applicants,
     auditing,
-    entrance,
     lineage,
     models,
     overview,
     pages,
     portfolios,
     runs,
+    sign_in,
 )
-from scoretrail.api.http import problems
+from scoretrail.api.web import problems
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records.vintages import Vintages
+from scoretrail.ledger.queries.vintages import Vintages
 
-MODULES = (entrance, overview, portfolios, runs, models, applicants, lineage, auditing)
+MODULES = (sign_in, overview, portfolios, runs, models, applicants, lineage, auditing)
 
 
 def install(app: FastAPI, home: Home) -> None:

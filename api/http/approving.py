@@ -5,13 +5,14 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import Field
 
-from scoretrail.api.http.routing import Caller, CurrentHome, Id, PortfolioName, needs, router
+from scoretrail.api.http.routing import Id, PortfolioName, needs, router
+from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.ledger.decisions import reviews
+from scoretrail.ledger.decisions.live_models import Live, ReviewView
 from scoretrail.ledger.decisions.proposal import Draft, Proposal, Signed
-from scoretrail.ledger.decisions.roster import Live, ReviewView
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats import ids
-from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.frozen import Frozen
 
 routes = router("Approval")
 
@@ -28,7 +29,7 @@ class RollbackRequest(Note):
 @routes.post("/models/{id}/review-drafts", **needs("review", "reads"))
 def draft_review(home: CurrentHome, id: Id, body: Proposal) -> Draft:
     """The statement to sign for an approval or a rejection. Nothing is recorded."""
-    from scoretrail.pipeline.decisions import drafts
+    from scoretrail.pipeline.services.deciding import drafts
 
     return drafts.draft(home, id, body)
 

@@ -4,18 +4,18 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from scoretrail.api.http import access
-from scoretrail.api.http.routing import Caller, CurrentHome, Id, needs, router
-from scoretrail.ledger.audit import checkpoints, memory, verdict
-from scoretrail.ledger.audit.report import Audit
-from scoretrail.ledger.bundles import packing
+from scoretrail.api.http.routing import Id, needs, router
+from scoretrail.api.web import access
+from scoretrail.api.web.routing import Caller, CurrentHome
+from scoretrail.ledger.audit import bundles, checkpoints
 from scoretrail.ledger.formats.bundle import MAX_SAMPLE, Bundle, Sample
 from scoretrail.ledger.formats.checkpoint import Checkpoint
-from scoretrail.ledger.formats.frozen import Frozen
-from scoretrail.ledger.records import lineage
-from scoretrail.pipeline.decisions.rescoring import Rescorer
-from scoretrail.pipeline.ledgered import jobs
-from scoretrail.pipeline.ledgered.job import Job
+from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.queries import lineage
+from scoretrail.ledger.verify.verdict import Audit
+from scoretrail.pipeline.services import auditing
+from scoretrail.pipeline.services.training import jobs
+from scoretrail.pipeline.services.training.job import Job
 
 routes = router("Audit")
 
@@ -48,12 +48,7 @@ def audit_subject(home: CurrentHome, user: Caller, id: Id) -> Audit:
 def audit_against(home: CurrentHome, user: Caller, body: AuditRequest) -> Audit:
     """An audit against checkpoints, or a deep one."""
     access.require_subject(home, user, body.subject)
-    for checkpoint in body.checkpoints:
-        checkpoint.require_whole()
-    result = verdict.audit(
-        home, body.subject, Rescorer(), checkpoints=body.checkpoints, deep=body.deep
-    )
-    return memory.remember(home, result, user.name, body.subject).audit
+    return auditing.audit(home, user.name, body.subject, body.checkpoints, deep=body.deep).audit
 
 
 @routes.get("/checkpoint", **needs("browse", "writes", narrows=True))
@@ -80,7 +75,7 @@ def bundle(
     seed: Annotated[int, Query(ge=0, lt=2**53)] = 0,
 ) -> Response:
     """What proves a record, model or decision offline. Save the body byte for byte."""
-    packed = packing.pack(home, id, Sample(size=sample, seed=seed) if sample else None)
+    packed = bundles.pack(home, id, Sample(size=sample, seed=seed) if sample else None)
     return Response(packed.encode(), media_type="application/json")
 
 

@@ -6,25 +6,16 @@ from typing import Annotated
 from fastapi import Form, Header, Request
 from fastapi.responses import StreamingResponse
 
-from scoretrail.api.http.downloads import CSV, csv_response
 from scoretrail.api.http.models import Applicants
-from scoretrail.api.http.routing import (
-    Caller,
-    CurrentHome,
-    Id,
-    Page,
-    Paging,
-    PortfolioName,
-    Upload,
-    needs,
-    paged,
-    router,
-)
+from scoretrail.api.http.routing import Id, Paging, PortfolioName, needs, router
+from scoretrail.api.web.downloads import CSV, csv_response
+from scoretrail.api.web.routing import Caller, CurrentHome, Page, paged
+from scoretrail.api.web.uploads import Upload
 from scoretrail.ledger.decisions import log
-from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.tapes.tape import tape_of
-from scoretrail.pipeline.decisions.desk import Desk
-from scoretrail.pipeline.decisions.sheet import write_decisions
+from scoretrail.pipeline.services.deciding.decision_service import DecisionService
+from scoretrail.pipeline.services.deciding.decisions_file import write_decisions
 
 routes = router("Decisions")
 RetryKey = Annotated[
@@ -47,8 +38,10 @@ def decide(
     idempotency_key: RetryKey = None,
 ) -> Decided:
     """Decide with the live model. Each decision is stored before the answer leaves."""
-    desk: Desk = request.app.state.desk
-    made = desk.decide(portfolio, tape_of(body.records, body.reading), user.name, idempotency_key)
+    decision_service: DecisionService = request.app.state.decision_service
+    made = decision_service.decide(
+        portfolio, tape_of(body.records, body.reading), user.name, idempotency_key
+    )
     return Decided(decisions=[decision for _, decision in made])
 
 
@@ -66,10 +59,11 @@ def decide_file(
     idempotency_key: RetryKey = None,
 ) -> StreamingResponse:
     """Decide a file of applicants, and answer with a CSV in its order."""
-    desk: Desk = request.app.state.desk
-    tape = form.tape(desk.underwriter(portfolio, retry=True).predictor.schema.names())
+    decision_service: DecisionService = request.app.state.decision_service
+    tape = form.tape(decision_service.scorer(portfolio, retry=True).predictor.schema.names())
     return csv_response(
-        "decisions.csv", partial(write_decisions, desk, portfolio, tape, user.name, idempotency_key)
+        "decisions.csv",
+        partial(write_decisions, decision_service, portfolio, tape, user.name, idempotency_key),
     )
 
 

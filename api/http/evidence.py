@@ -6,16 +6,17 @@ from typing import Annotated, Any
 
 from fastapi import Path, Query, Response
 
-from scoretrail.api.http.routing import CurrentHome, Id, needs, router
+from scoretrail.api.http.routing import Id, needs, router
+from scoretrail.api.web.routing import CurrentHome
 from scoretrail.api.wire import adapter
-from scoretrail.ledger.audit.evidence import Index, Matches, Strays
-from scoretrail.ledger.audit.gathering import HomeSource, blocks_of, indexed
 from scoretrail.ledger.errors import IntegrityFailure, NotFound
+from scoretrail.ledger.evidence import HomeSource, load_index, open_source
 from scoretrail.ledger.formats.artefacts import FILE_NAME
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.verify.evidence import Index, Matches, Strays
 
 routes = router("Evidence")
 MAX_BLOCKS, MAX_DECISIONS = 100, 10_000
@@ -30,14 +31,14 @@ def _json(type: Any, value: object) -> Response:
 
 
 def _ask(home: Home, type: Any, question: Callable[[HomeSource], object]) -> Response:
-    with home.database.reading() as db:
-        return _json(type, question(HomeSource(home, db)))
+    with open_source(home) as source:
+        return _json(type, question(source))
 
 
 @routes.get("/evidence/index", **needs("evidence"))
 def evidence_index(home: CurrentHome) -> Response:
     """The registry, the chain's head and every manifest."""
-    with indexed(home, wait=True) as (index, _):
+    with load_index(home, wait=True) as (index, _):
         return _json(Index, index)
 
 
@@ -47,7 +48,7 @@ def evidence_blocks(home: CurrentHome, first: Number, last: Number) -> Response:
     blocks: list[RawBlock] = []
     last = min(last, first + MAX_BLOCKS - 1, home.chain.head()[0])
     with suppress(IntegrityFailure):  # The auditor meets the gap, and reports it.
-        for block in blocks_of(home, first, last):
+        for block in home.blocks(first, last):
             blocks.append(block)
     return _json(list[RawBlock], blocks)
 
@@ -91,6 +92,8 @@ def evidence_matches(home: CurrentHome, id: Id) -> Response:
 def evidence_artefact(
     home: CurrentHome, name: Annotated[str, Path(pattern=f"^{FILE_NAME}$")]
 ) -> Response:
-    if (content := home.artefacts.read(name)) is None:
+    with open_source(home) as source:
+        content = source.artefact(name)
+    if content is None:
         raise NotFound("There is no such artefact.")
     return Response(content, media_type="application/octet-stream")

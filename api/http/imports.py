@@ -4,71 +4,56 @@ from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Form, Request, Response
-from pydantic import Field
 
-from scoretrail.api.http import problems
-from scoretrail.api.http.routing import (
-    Caller,
-    CurrentHome,
-    PortfolioName,
-    Records,
-    Upload,
-    needs,
-    router,
-)
-from scoretrail.ledger import pool
+from scoretrail.api.http.routing import PortfolioName, Records, needs, router
+from scoretrail.api.web import problems
+from scoretrail.api.web.routing import Caller, CurrentHome
+from scoretrail.api.web.uploads import ImportForm
+from scoretrail.ledger import request_batcher
 from scoretrail.ledger.errors import Problem
-from scoretrail.ledger.formats.frozen import Frozen
-from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.records import imports, portfolios
-from scoretrail.ledger.records.imports import Delivery, Switches, Terms, Watcher
-from scoretrail.ledger.records.intake import Ruling, Status
+from scoretrail.ledger.records.imports import (
+    ImportOptions,
+    RegistrationRequest,
+    Watcher,
+)
+from scoretrail.ledger.records.row_classifier import RowResult, RowStatus
 from scoretrail.ledger.records.summary import Summary
 from scoretrail.ledger.tapes.inference import revise_schema
-from scoretrail.ledger.tapes.options import Reading, Roles
+from scoretrail.ledger.tapes.options import Reading
 from scoretrail.ledger.tapes.tape import tape_of
 
 routes = router("Records")
 
 
-class Registration(Terms):
+class Registration(ImportOptions):
     records: Records
     reading: Reading = Reading()
 
 
-class Outcome(Frozen):
+class RecordResult(Frozen):
     row: int
     uid: str | None
-    status: Status
+    status: RowStatus
     version: int | None
     problems: tuple[Problem, ...]
 
 
 class Registered(Summary):
-    records: tuple[Outcome, ...]
+    records: tuple[RecordResult, ...]
     """One for each record of the request; for a file, one for each of the first 1,000 rejected."""
 
 
-class ImportForm(Upload, Switches, Roles):
-    definition: str | None = Field(None, description="A schema, as JSON.")
-
-    def terms(self) -> Terms:
-        return Terms(
-            roles=Roles(**self.model_dump(include=set(Roles.model_fields))),
-            definition=Schema.parse(self.definition) if self.definition else None,
-            **self.model_dump(include=set(Switches.model_fields)),
-        )
-
-
-class _Outcomes(Watcher):
+class _RecordResults(Watcher):
     def __init__(self, *, rejected_only: bool) -> None:
         self._rejected_only = rejected_only
-        self.found: list[Outcome] = []
+        self.found: list[RecordResult] = []
 
-    def ruled(self, ruling: Ruling) -> None:
-        if not self._rejected_only or (ruling.problems and len(self.found) < 1000):
-            row, uid, status, version, _, faults, _ = ruling
-            outcome = Outcome(
+    def classified(self, result: RowResult) -> None:
+        if not self._rejected_only or (result.problems and len(self.found) < 1000):
+            row, uid, status, version, _, faults, _ = result
+            outcome = RecordResult(
                 row=row.number, uid=uid, status=status, version=version, problems=faults
             )
             self.found.append(outcome)
@@ -95,19 +80,22 @@ def register_records(
 
     The portfolio must exist, unless the body has `roles` or a `definition` to open it with.
     """
-    outcomes, tape = _Outcomes(rejected_only=False), tape_of(body.records, body.reading)
+    outcomes, tape = _RecordResults(rejected_only=False), tape_of(body.records, body.reading)
     if body.definition is None and not body.roles.columns:
-        with home.database.reading() as db:
-            known = portfolios.get(db, portfolio)
-        plain = all(getattr(body, name) == value for name, value in Terms())
+        known = portfolios.named(home, portfolio)
+        plain = all(getattr(body, name) == value for name, value in ImportOptions())
         if (
             plain
-            and len(body.records) <= pool.MAX_RECORDS
+            and len(body.records) <= request_batcher.MAX_RECORDS
             and revise_schema(known.schema, body.roles, tape) == known.schema
         ):
             serve = partial(imports.import_together, home, known.id)
-            shared: pool.Pool[Delivery, Summary] = request.app.state.pools[known.id]
-            return _answer(shared.ask(Delivery(tape, user.name, outcomes), serve), outcomes)
+            shared: request_batcher.RequestBatcher[RegistrationRequest, Summary] = (
+                request.app.state.batchers[known.id]
+            )
+            return _answer(
+                shared.ask(RegistrationRequest(tape, user.name, outcomes), serve), outcomes
+            )
     return _answer(imports.import_tape(home, portfolio, tape, body, user.name, outcomes), outcomes)
 
 
@@ -119,9 +107,11 @@ def upload_file(
     form: Annotated[ImportForm, Form(media_type="multipart/form-data")],
 ) -> Response:
     """Register a file's records, with the options of `scoretrail import`."""
-    terms, outcomes = form.terms(), _Outcomes(rejected_only=True)
-    tape = form.tape(imports.expected_columns(home, portfolio, terms))
-    return _answer(imports.import_tape(home, portfolio, tape, terms, user.name, outcomes), outcomes)
+    options, outcomes = form.options(), _RecordResults(rejected_only=True)
+    tape = form.tape(imports.expected_columns(home, portfolio, options))
+    return _answer(
+        imports.import_tape(home, portfolio, tape, options, user.name, outcomes), outcomes
+    )
 
 
 class _AllDuplicates(Registered):
@@ -136,7 +126,7 @@ class _Erased(_AllDuplicates):
     detail: str = "Nothing was registered: each record has been erased, or is already registered."
 
 
-def _answer(summary: Summary, outcomes: _Outcomes) -> Response:
+def _answer(summary: Summary, outcomes: _RecordResults) -> Response:
     fields = dict(summary) | {"records": outcomes.found}
     if summary.duplicates + summary.erased == summary.received and not summary.dry_run:
         body = (_Erased if summary.erased else _AllDuplicates)(**fields).model_dump_json()

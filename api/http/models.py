@@ -6,26 +6,16 @@ from typing import Annotated
 from fastapi import Form
 from fastapi.responses import HTMLResponse, StreamingResponse
 
-from scoretrail.api.http import access
-from scoretrail.api.http.downloads import CSV, REPORT_HEADERS, csv_response
-from scoretrail.api.http.routing import (
-    Caller,
-    CurrentHome,
-    Id,
-    Page,
-    Paging,
-    Records,
-    Upload,
-    needs,
-    paged,
-    router,
-)
-from scoretrail.ledger.audit.provenance import verified_provenance
-from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.api.http.routing import Id, Paging, Records, needs, router
+from scoretrail.api.web import access, reports
+from scoretrail.api.web.downloads import CSV, csv_response
+from scoretrail.api.web.routing import Caller, CurrentHome, Page, paged
+from scoretrail.api.web.uploads import Upload
+from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.tapes.options import Reading
 from scoretrail.ledger.tapes.tape import tape_of
-from scoretrail.pipeline.ledgered import catalogue
-from scoretrail.pipeline.validation.evaluation import Evaluation
+from scoretrail.pipeline.evaluation.figures import Evaluation
+from scoretrail.pipeline.services import catalogue
 
 routes = router("Models")
 
@@ -58,21 +48,19 @@ def show_model(home: CurrentHome, id: Id) -> catalogue.ModelDetail:
 @routes.get("/models/{id}/report", response_class=HTMLResponse, **needs("examine"))
 def report(home: CurrentHome, id: Id) -> HTMLResponse:
     """The validation report whose hash is on chain."""
-    page = home.artefacts.get(verified_provenance(home, id).model, "report")
-    return HTMLResponse(page, headers=REPORT_HEADERS)
+    return reports.model_report(home, id)
 
 
 @routes.get("/models/{id}/evaluation", **needs("examine"))
 def evaluation(home: CurrentHome, id: Id) -> Evaluation:
     """Every number of the report."""
-    numbers = home.artefacts.get(verified_provenance(home, id).model, "evaluation")
-    return Evaluation.model_validate_json(numbers)
+    return Evaluation.model_validate_json(catalogue.report(home, id).evaluation)
 
 
 @routes.post("/models/{id}/predictions", **needs("examine"))
 def predict(home: CurrentHome, id: Id, body: Applicants) -> Predictions:
     """What-if PDs. Nothing is recorded."""
-    from scoretrail.pipeline.ledgered.prediction import Predictor
+    from scoretrail.pipeline.services.prediction import Predictor
 
     predictor = Predictor.open(home, id)
     scored = predictor.score(tape_of(body.records, body.reading))
@@ -89,7 +77,7 @@ def predict_file(
     home: CurrentHome, id: Id, form: Annotated[Upload, Form(media_type="multipart/form-data")]
 ) -> StreamingResponse:
     """What-if PDs for a file, as a CSV in its order."""
-    from scoretrail.pipeline.ledgered.prediction import Predictor
+    from scoretrail.pipeline.services.prediction import Predictor
 
     predictor = Predictor.open(home, id)
     tape = form.tape(predictor.schema.names())

@@ -2,11 +2,11 @@
 
 from fastapi.responses import HTMLResponse
 
-from scoretrail.api.http import access
-from scoretrail.api.http.downloads import REPORT_HEADERS
-from scoretrail.api.http.routing import Caller, CurrentHome, Id, PortfolioName, needs, router
+from scoretrail.api.http.routing import Id, PortfolioName, needs, router
+from scoretrail.api.web import reports
+from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.ledger.records.period import Period
-from scoretrail.pipeline.monitoring.figures import Monitoring, ValidationView
+from scoretrail.pipeline.services.monitoring.figures import Monitoring, ValidationView
 
 routes = router("Monitoring")
 
@@ -21,12 +21,7 @@ def monitoring(
     until: str | None = None,
 ) -> Monitoring:
     """Stability, rates, groups and performance of the live model's decisions, or of `model`'s."""
-    from scoretrail.pipeline.monitoring import monitor
-
-    if model:
-        access.require_subject(home, user, model)
-    fewest = 0 if user.may("read-decisions") else monitor.FEWEST
-    return monitor.monitor(home, portfolio, model, since, until, fewest=fewest)
+    return reports.monitoring(home, user, portfolio, model, since, until)
 
 
 @routes.get(
@@ -41,22 +36,19 @@ def monitoring_report(
     until: str | None = None,
 ) -> HTMLResponse:
     """The same, as a page."""
-    from scoretrail.pipeline.monitoring import page
-
-    result = monitoring(home, user, portfolio, model, since, until)
-    return HTMLResponse(page.render(result), headers=REPORT_HEADERS)
+    return reports.monitoring_report(monitoring(home, user, portfolio, model, since, until))
 
 
 @routes.post("/models/{id}/validations", status_code=201, **needs("validate"))
 def validate(home: CurrentHome, user: Caller, id: Id, body: Period = Period()) -> ValidationView:
     """Test a model, beside the live one, on records that neither was trained on."""
-    from scoretrail.pipeline.monitoring import validation
+    from scoretrail.pipeline.services.monitoring import back_tests
 
-    return validation.validate(home, id, body, user.name)
+    return back_tests.validate(home, id, body, user.name)
 
 
 @routes.get("/validations/{id}", **needs("examine"))
 def show_validation(home: CurrentHome, id: Id) -> ValidationView:
-    from scoretrail.pipeline.monitoring import validation
+    from scoretrail.pipeline.services.monitoring import back_tests
 
-    return validation.show(home, id)
+    return back_tests.show(home, id)

@@ -5,19 +5,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from scoretrail.api.http.routing import (
-    Caller,
-    CurrentHome,
-    Page,
-    Paging,
-    PortfolioName,
-    Records,
-    needs,
-    paged,
-    router,
-)
-from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.api.http.routing import Paging, PortfolioName, Records, needs, router
+from scoretrail.api.web.routing import Caller, CurrentHome, Page, paged
 from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.portfolios import PortfolioView
 from scoretrail.ledger.tapes.inference import infer_schema, revise_schema

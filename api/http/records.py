@@ -2,11 +2,13 @@
 
 from fastapi.responses import StreamingResponse
 
-from scoretrail.api.http import access
-from scoretrail.api.http.downloads import CSV, csv_response
-from scoretrail.api.http.routing import Caller, CurrentHome, Id, PortfolioName, needs, router
-from scoretrail.ledger.formats.frozen import Frozen
-from scoretrail.ledger.records import erasure, exports, lookup, usage
+from scoretrail.api.http.routing import Id, PortfolioName, needs, router
+from scoretrail.api.web import access
+from scoretrail.api.web.downloads import CSV, csv_response
+from scoretrail.api.web.routing import Caller, CurrentHome
+from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.queries import impact, lookup
+from scoretrail.ledger.records import erasure, exports
 from scoretrail.ledger.records.period import Period
 
 routes = router("Records")
@@ -52,15 +54,15 @@ def export_records(
 
 @routes.post("/portfolios/{portfolio}/erasures", **needs("provide"))
 def erase_records(
-    home: CurrentHome, user: Caller, portfolio: PortfolioName, body: erasure.Request
+    home: CurrentHome, user: Caller, portfolio: PortfolioName, body: erasure.ErasureRequest
 ) -> erasure.Erased:
     """Destroy the content of every version of these records, and mark them erased on chain."""
     return erasure.erase(home, portfolio, body, user.name)
 
 
-@routes.get("/impact", **needs("browse", narrows=True))
-def impact(home: CurrentHome, user: Caller, subject: str | None = None) -> usage.Impact:
+@routes.get("/impact", name="impact", **needs("browse", narrows=True))
+def show_impact(home: CurrentHome, user: Caller, subject: str | None = None) -> impact.Impact:
     """What used a record since amended or erased. `subject` is a portfolio or a UID."""
     if subject:
         access.require_subject(home, user, subject)
-    return usage.impact(home, subject, user.portfolio_ids)
+    return impact.impact(home, subject, user.portfolio_ids)

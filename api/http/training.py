@@ -5,20 +5,12 @@ from typing import Annotated
 
 from fastapi import Body, Response
 
-from scoretrail.api.http import access
-from scoretrail.api.http.routing import (
-    Caller,
-    CurrentHome,
-    Id,
-    Page,
-    Paging,
-    PortfolioName,
-    needs,
-    paged,
-    router,
-)
-from scoretrail.pipeline.ledgered import catalogue, jobs
-from scoretrail.pipeline.ledgered.job import Job, Request, State
+from scoretrail.api.http.routing import Id, Paging, PortfolioName, needs, router
+from scoretrail.api.web import access
+from scoretrail.api.web.routing import Caller, CurrentHome, Page, paged
+from scoretrail.pipeline.services import catalogue
+from scoretrail.pipeline.services.training import jobs
+from scoretrail.pipeline.services.training.job import Job, JobState, TrainingRequest
 
 routes = router("Training")
 
@@ -29,17 +21,17 @@ def start_job(
     user: Caller,
     portfolio: PortfolioName,
     response: Response,
-    body: Annotated[Request | None, Body(examples=[{"effort": "quick", "seed": 0}])] = None,
+    body: Annotated[TrainingRequest | None, Body(examples=[{"effort": "quick", "seed": 0}])] = None,
 ) -> Job:
     """Queue a training job. Poll its `Location` until it has a `model_id` or an `error`."""
-    job = jobs.submit(home, portfolio, body or Request(), user.name)
+    job = jobs.submit(home, portfolio, body or TrainingRequest(), user.name)
     response.headers["Location"] = f"/v1/jobs/{job.job_id}"
     return job
 
 
 @routes.get("/jobs", **needs("browse", narrows=True))
 def list_jobs(
-    home: CurrentHome, user: Caller, window: Paging, state: State | None = None
+    home: CurrentHome, user: Caller, window: Paging, state: JobState | None = None
 ) -> Page[Job]:
     """Newest first."""
     return paged(window, partial(jobs.listing, home, state, among=user.portfolio_ids))

@@ -1,1 +1,6 @@
-"""Checks of the store against the chain. Nothing here writes."""
+"""Runs the checks of `verify` on a home, and makes the evidence that an auditor takes away.
+
+No check is defined here. The note of past audits is the operator's reminder, and is no evidence.
+"""
+
+__all__ = ["audits", "bundles", "checkpoints", "past_audits"]

@@ -1,6 +1,5 @@
 """Making a checkpoint, and the headers that link it to an earlier one."""
 
-from scoretrail.ledger.audit.gathering import history_of
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.formats.checkpoint import Checkpoint, Successor
 from scoretrail.ledger.formats.membership import Rotation
@@ -13,7 +12,7 @@ MAX_HEADERS = 1000
 def checkpoint(home: Home) -> Checkpoint:
     """Of the chain once everything that was acknowledged is on it."""
     anchor(home)
-    history = history_of(home)
+    history = home.history()
     with home.database.reading() as db:
         rotations = [entry.manifest for entry in entries.find(db, Rotation) if entry.anchor]
         key = home.key_of(home.relay.address(db))

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from eth_utils.exceptions import ValidationError
 
-from scoretrail.ledger.audit.inspection import Inspection
 from scoretrail.ledger.chain.embedded import EmbeddedChain
 from scoretrail.ledger.formats.ethereum import read_header
+from scoretrail.ledger.verify.inspection import Inspection
 
 # Trie nodes and code are stored under their hashes, and only those keys have 32 bytes.
 _DIFFERENCES = """

@@ -13,13 +13,13 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from scoretrail.contracts.artefact import NAMES
+from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.chain import signing
 from scoretrail.ledger.chain.connection import Chain, Receipt
 from scoretrail.ledger.errors import Conflict, Finding, IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.abi import describe_error
 from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.formats.membership import Rotation
-from scoretrail.ledger.parts import Parts
 from scoretrail.ledger.store import entries, outbox, settled
 from scoretrail.ledger.store.database import Database
 from scoretrail.ledger.store.outbox import Call
@@ -37,11 +37,11 @@ class Relay:
         registry: Registry,
         key_of: Callable[[str], bytes],
         committed_by: Callable[[str], bytes | None],
-        parts: Parts,
+        backends: Backends,
     ) -> None:
         """`committed_by` gives the hash of the transaction that has a manifest's event."""
         self._database, self._chain, self._registry = database, chain, registry
-        self._key_of, self._committed_by, self._parts = key_of, committed_by, parts
+        self._key_of, self._committed_by, self._parts = key_of, committed_by, backends
         # One thread of a process relays, and the others sleep until it has settled something.
         self._turn, self._news, self._rounds = threading.Lock(), threading.Condition(), 0
         self._unmined: tuple[int, float] | None = None

@@ -1,1 +1,7 @@
-"""Use cases on validators, reviews and the log of decisions. They need no model to be opened."""
+"""Use cases that write validators' keys, reviews and the log of decisions.
+
+None of them opens a model. A decision is stored before it is answered, and reaches the chain later.
+An approval counts once the chain confirms it, and a retirement as soon as it is stored.
+"""
+
+__all__ = ["anchoring", "confirmations", "live_models", "log", "proposal", "reviews"]

@@ -10,34 +10,34 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from scoretrail.ledger.audit.gathering import gather
-from scoretrail.ledger.audit.inspection import Inspection
-from scoretrail.ledger.audit.service import verified_changes
+from scoretrail.ledger.evidence import load_evidence
+from scoretrail.ledger.files import replacing
+from scoretrail.ledger.formats.approvals import ApprovalEvent, withdraws
 from scoretrail.ledger.formats.kinds import kinds_of
 from scoretrail.ledger.formats.manifests import SchemaVersion
-from scoretrail.ledger.formats.service import Change, withdraws
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries
-from scoretrail.ledger.store.files import replacing
+from scoretrail.ledger.verify.approvals import verified_approvals
+from scoretrail.ledger.verify.inspection import Inspection
 
 
-def confirm(home: Home, portfolio_id: str) -> list[Entry[Change]]:
+def confirm(home: Home, portfolio_id: str) -> list[Entry[ApprovalEvent]]:
     """The portfolio's changes as the chain has them. The store must hold those and no others."""
-    with gather(home) as evidence:
+    with load_evidence(home) as evidence:
         inspection = Inspection(evidence)
-        changes = verified_changes(inspection, portfolio_id)
+        changes = verified_approvals(inspection, portfolio_id)
         for event in evidence.history.of(SchemaVersion.kind, portfolio_id=portfolio_id):
             inspection.require(event.id, SchemaVersion)
-        kinds = kinds_of(Change)
+        kinds = kinds_of(ApprovalEvent)
         for row in evidence.manifests.values():
             if (
                 row.portfolio_id == portfolio_id
                 and row.kind in kinds
                 and row.id not in evidence.pending
             ):
-                inspection.require(row.id, Change)
+                inspection.require(row.id, ApprovalEvent)
     own = [change for change in changes if change.manifest.portfolio_id == portfolio_id]
     if (ids := [change.id for change in own]) and ids != noted(home, portfolio_id):
         path = _path(home, portfolio_id)
@@ -61,7 +61,7 @@ def refresh(home: Home) -> None:
         stale = [
             each.id
             for each in portfolios.everything(db)
-            if [c.id for c in entries.find(db, Change, portfolio_id=each.id) if c.anchor]
+            if [c.id for c in entries.find(db, ApprovalEvent, portfolio_id=each.id) if c.anchor]
             != noted(home, each.id)
         ]
     for portfolio_id in stale:
@@ -69,13 +69,15 @@ def refresh(home: Home) -> None:
         confirm(home, portfolio_id)
 
 
-def in_force(db: Connection, portfolio_id: str, confirmed: list[str]) -> list[Entry[Change]] | None:
+def in_force(
+    db: Connection, portfolio_id: str, confirmed: list[str]
+) -> list[Entry[ApprovalEvent]] | None:
     """The confirmed changes, then later withdrawals. None if another change is still to confirm."""
-    stored = entries.find(db, Change, portfolio_id=portfolio_id)
+    stored = entries.find(db, ApprovalEvent, portfolio_id=portfolio_id)
     later = [change for change in stored if change.id not in confirmed]
     if not all(withdraws(change.manifest) for change in later):
         return None
-    return [entries.linked(db, Change, id) for id in confirmed] + later
+    return [entries.linked(db, ApprovalEvent, id) for id in confirmed] + later
 
 
 def _path(home: Home, portfolio_id: str) -> Path:

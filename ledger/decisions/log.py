@@ -10,7 +10,6 @@ from sqlalchemy import Connection
 
 from scoretrail.ledger.decisions import suspension
 from scoretrail.ledger.errors import Conflict
-from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.decisions import (
     Decision,
     DecisionBatch,
@@ -22,15 +21,16 @@ from scoretrail.ledger.formats.decisions import (
     decision_id,
 )
 from scoretrail.ledger.formats.encoding import SALT_BYTES, canonical, commitment
-from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.formats.stored import Anchor
+from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import decisions, entries
+from scoretrail.ledger.store.subjects import get_decision
 
 
-class Judgement(NamedTuple):
+class PendingDecision(NamedTuple):
     """A decision before it has a number."""
 
     review_id: str
@@ -88,41 +88,35 @@ def view(id: str, decision: Decision, sealed: Sealed | None) -> DecisionView:
 def append(
     db: Connection,
     portfolio_id: str,
-    judgements: Sequence[Judgement],
+    pending_decisions: Sequence[PendingDecision],
     by: str,
     time: datetime.datetime | None = None,
 ) -> list[DecisionView]:
-    first, time = decisions.issue(db, portfolio_id, len(judgements)), time or now()
+    first, time = decisions.issue(db, portfolio_id, len(pending_decisions)), time or now()
     rows, views = [], []
-    for number, judgement in enumerate(judgements, first):
-        fields = judgement._asdict()
+    for number, pending in enumerate(pending_decisions, first):
+        fields = pending._asdict()
         del fields["retry_key"]
-        salt, sealed = secrets.token_bytes(SALT_BYTES), canonical(judgement.sealed.model_dump())
+        salt, sealed = secrets.token_bytes(SALT_BYTES), canonical(pending.sealed.model_dump())
         fields["sealed"] = commitment(salt, sealed).hex()
         decision = Decision(portfolio_id=portfolio_id, number=number, time=time, by=by, **fields)
         body = canonical(decision.model_dump(mode="json"))
-        id, uid = decision_id(body), judgement.sealed.uid
+        id, uid = decision_id(body), pending.sealed.uid
         rows.append(
             StoredDecision(
                 portfolio_id, number, id, body, salt, sealed, uid, decision.overrides, None, None
             )
         )
-        views.append(view(id, decision, judgement.sealed))
-    decisions.add(db, rows, [judgement.retry_key for judgement in judgements])
+        views.append(view(id, decision, pending.sealed))
+    decisions.add(db, rows, [pending.retry_key for pending in pending_decisions])
     return views
-
-
-def get(db: Connection, typed: str) -> StoredDecision:
-    return decisions.with_ids(db, [ids.only(decisions.ids_starting(db, typed), typed, "decision")])[
-        0
-    ]
 
 
 def override(home: Home, typed: str, request: Override, by: str) -> DecisionView:
     """Record that a person decided otherwise. The model's decision stays in the log."""
-    with home.database.writing("aside") as db:
-        row = get(db, typed)
-        row = get(db, row.overrides) if row.overrides else row
+    with home.database.writing("no-manifest") as db:
+        row = get_decision(db, typed)
+        row = get_decision(db, row.overrides) if row.overrides else row
         original, sealed = row.parse()
         if sealed is None:
             raise Conflict("The decision has been erased, so nothing can be added to it.")
@@ -134,18 +128,18 @@ def override(home: Home, typed: str, request: Override, by: str) -> DecisionView
             fault = suspension.behind_node(db, row.portfolio_id, time)
         if fault:
             raise Conflict(fault)
-        judgement = Judgement(
+        pending = PendingDecision(
             **original.model_dump(include={"review_id", "model_id", "pd", "score", "grade"}),
             decision=request.decision,
             sealed=Sealed(uid=sealed.uid, values={}, reasons=(), flags={}, note=request.reason),
             overrides=row.id,
         )
-        return append(db, original.portfolio_id, [judgement], by, time)[0]
+        return append(db, original.portfolio_id, [pending], by, time)[0]
 
 
 def show(home: Home, typed: str) -> DecisionDetail:
     with home.database.reading() as db:
-        row = get(db, typed)
+        row = get_decision(db, typed)
         decision, sealed = row.parse()
         return DecisionDetail(
             **dict(view(row.id, decision, sealed)),

@@ -7,11 +7,11 @@ from pydantic import Field
 
 from scoretrail.ledger.errors import BadInput, IntegrityFailure
 from scoretrail.ledger.formats import ids
+from scoretrail.ledger.formats.approvals import Rules, Statement
 from scoretrail.ledger.formats.blocks import Registry, Signature
-from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.moments import now, parse_moment, spelled
-from scoretrail.ledger.formats.service import Rules, Statement
 from scoretrail.ledger.formats.signatures import sign
+from scoretrail.ledger.frozen import Frozen
 
 DEFAULT_TERM = datetime.timedelta(days=365)
 

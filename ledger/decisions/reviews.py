@@ -4,19 +4,24 @@ from contextlib import suppress
 
 from sqlalchemy import Connection
 
-from scoretrail.ledger.audit.gathering import history_of
-from scoretrail.ledger.audit.service import by_namesake, fault_in, own_review
-from scoretrail.ledger.decisions import anchoring, confirmations, suspension
-from scoretrail.ledger.decisions.proposal import Signed
-from scoretrail.ledger.decisions.roster import (
+from scoretrail.ledger.decisions import confirmations, suspension
+from scoretrail.ledger.decisions.live_models import (
     Live,
     ReviewView,
+    by_portfolio,
     present,
     review_view,
-    roster,
     standing,
 )
+from scoretrail.ledger.decisions.proposal import Signed
 from scoretrail.ledger.errors import BadInput, Conflict, IntegrityFailure, Unavailable
+from scoretrail.ledger.formats.approvals import (
+    ApprovalEvent,
+    ApprovalState,
+    Retirement,
+    Review,
+    Rollback,
+)
 from scoretrail.ledger.formats.manifests import Model, Run
 from scoretrail.ledger.formats.moments import (
     EPOCH,
@@ -24,23 +29,18 @@ from scoretrail.ledger.formats.moments import (
     parse_moment_or_block,
     spelled,
 )
-from scoretrail.ledger.formats.service import (
-    Change,
-    Retirement,
-    Review,
-    Rollback,
-    Service,
-)
 from scoretrail.ledger.formats.signatures import signer_of
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries, outbox
+from scoretrail.ledger.store.decision_batches import batch_decisions
+from scoretrail.ledger.verify.approvals import by_namesake, fault_in, own_review
 
 _RETIREMENT_SECONDS = 10
 
 
-def service_of(db: Connection) -> Service:
-    return Service(entries.find(db, Change))
+def approval_state(db: Connection) -> ApprovalState:
+    return ApprovalState(entries.find(db, ApprovalEvent))
 
 
 def submit(home: Home, signed: Signed, holder: str | None = None) -> ReviewView:
@@ -50,8 +50,8 @@ def submit(home: Home, signed: Signed, holder: str | None = None) -> ReviewView:
     home.relay.flush()  # Nothing is decided while a review waits, so it queues behind nothing.
     _require_unexpired(home, statement.expiry)
     with home.writing() as db:
-        service, model = service_of(db), entries.get(db, Model, statement.model_id).manifest
-        enrolment = service.validators.get(address or "")
+        approvals, model = approval_state(db), entries.get(db, Model, statement.model_id).manifest
+        enrolment = approvals.validators.get(address or "")
         if enrolment is None:
             raise BadInput(
                 "The signature is not an enrolled validator's for this review. A key is enrolled "
@@ -69,12 +69,12 @@ def submit(home: Home, signed: Signed, holder: str | None = None) -> ReviewView:
         run = entries.linked(db, Run, model.run_id).manifest
         if by_namesake(run, enrolment.manifest):
             raise Conflict(own_review(run))
-        if fault := fault_in(review, model, run, service, home.registry, now()):
+        if fault := fault_in(review, model, run, approvals, home.registry, now()):
             raise Conflict(fault)
         schema = portfolios.get(db, model.portfolio_id).schema
         if review.approved and (objections := suspension.objections(schema, model)):
             raise Conflict(f"{objections[0]} Train again.")
-        anchoring.seal(db)
+        batch_decisions(db)
         id = outbox.enqueue(db, review).id
     with suppress(Unavailable, IntegrityFailure):  # The review stands. Deciding checks again.
         confirmations.confirm(home, review.portfolio_id)
@@ -87,30 +87,30 @@ def retire(home: Home, typed: str, reason: str, by: str) -> Live:
     with home.database.writing() as db, outbox.added(db) as own:
         model = entries.get(db, Model, typed)
         portfolio = portfolios.get(db, model.manifest.portfolio_id)
-        if model.id not in service_of(db).standing:
+        if model.id not in approval_state(db).standing:
             raise Conflict("The model has no approval to take away.")
-        anchoring.seal(db)
+        batch_decisions(db)
         outbox.enqueue(
             db, Retirement(portfolio_id=portfolio.id, by=by, model_id=model.id, reason=reason)
         )
     with suppress(Unavailable):
         home.relay.flush(own, patience=_RETIREMENT_SECONDS)
         return live(home, portfolio.id)
-    return roster(home)[portfolio.id]
+    return by_portfolio(home)[portfolio.id]
 
 
 def roll_back(home: Home, name: str, typed: str | None, reason: str, by: str) -> Live:
     """Make an approved model live again: the one named, or the last that was live before."""
     home.relay.flush()  # As for a review.
     with home.writing() as db:
-        portfolio, service = portfolios.get(db, name), service_of(db)
+        portfolio, approvals = portfolios.get(db, name), approval_state(db)
         portfolio_id = portfolio.id
         wanted = entries.get(db, Model, typed).id if typed else None
         candidates = [
             review
-            for model_id, review in service.standing.items()
+            for model_id, review in approvals.standing.items()
             if review.manifest.portfolio_id == portfolio_id
-            and review.id != service.live_id(portfolio_id)
+            and review.id != approvals.live_id(portfolio_id)
             and review.manifest.expiry > now().timestamp()
             and wanted in (None, model_id)
         ]
@@ -122,7 +122,7 @@ def roll_back(home: Home, name: str, typed: str | None, reason: str, by: str) ->
         model = entries.linked(db, Model, candidates[-1].manifest.model_id).manifest
         if objections := suspension.objections(portfolio.schema, model):
             raise Conflict(f"{objections[0]} Name another model, or train again.")
-        anchoring.seal(db)
+        batch_decisions(db)
         review_id = candidates[-1].id
         outbox.enqueue(
             db, Rollback(portfolio_id=portfolio_id, by=by, review_id=review_id, reason=reason)
@@ -133,15 +133,14 @@ def roll_back(home: Home, name: str, typed: str | None, reason: str, by: str) ->
 def live(home: Home, name: str, moment: str | None = None) -> Live:
     """Which model is live, or was at a moment, from the chain's own events and times."""
     at = parse_moment_or_block(moment) if moment else None
-    with home.database.reading() as db:
-        portfolio = portfolios.get(db, name)
+    portfolio = portfolios.named(home, name)
     changes = confirmations.confirm(home, portfolio.id)
     with home.database.reading() as db:
         if at is None:
             in_force = confirmations.in_force(db, portfolio.id, [change.id for change in changes])
             known = {change.id: change for change in changes}
             return present(db, portfolio, [known.get(c.id, c) for c in in_force or changes])
-        history = history_of(home)
+        history = home.history()
         end = history.block_at(at)
         if isinstance(at, int):
             times = (

@@ -8,11 +8,11 @@ import datetime
 
 from sqlalchemy import Connection
 
+from scoretrail.ledger.formats.approvals import ApprovalEvent, Review
 from scoretrail.ledger.formats.decisions import Decision
 from scoretrail.ledger.formats.manifests import Model
 from scoretrail.ledger.formats.moments import SKEW_SECONDS, spelled
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.formats.service import Change, Review
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.store import decisions, entries
 
@@ -38,7 +38,7 @@ def expired(review: Review, at: datetime.datetime) -> str | None:
 
 
 def clock_fault(
-    db: Connection, review: Entry[Review], went_live: Entry[Change], at: datetime.datetime
+    db: Connection, review: Entry[Review], went_live: Entry[ApprovalEvent], at: datetime.datetime
 ) -> str | None:
     clock = f"The clock reads {spelled(at.timestamp())}"
     advice = (

@@ -5,7 +5,7 @@ import re
 from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import BadInput, Conflict
-from scoretrail.ledger.formats.service import Change, Dismissal, Enrolment, Service
+from scoretrail.ledger.formats.approvals import ApprovalEvent, ApprovalState, Dismissal, Enrolment
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import entries, outbox
 
@@ -18,7 +18,7 @@ def checked_address(typed: str) -> str:
 
 def enrolled(db: Connection) -> dict[str, str]:
     """Each validator's address, by their name."""
-    validators = Service(entries.find(db, Change)).validators
+    validators = ApprovalState(entries.find(db, ApprovalEvent)).validators
     return {entry.manifest.name: address for address, entry in validators.items()}
 
 

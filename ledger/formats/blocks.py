@@ -5,8 +5,8 @@ from typing import Annotated, NamedTuple
 from pydantic import Field, StringConstraints
 
 from scoretrail.contracts.artefact import NAMES, Name, artefact
-from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import Hash
+from scoretrail.ledger.frozen import Frozen
 
 Address = Annotated[str, StringConstraints(pattern="^[0-9a-f]{40}$")]
 Signature = Annotated[str, StringConstraints(pattern="^[0-9a-f]{130}$")]

@@ -11,8 +11,8 @@ from scoretrail.ledger.formats.blocks import Count
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.formats.documents import read_document
 from scoretrail.ledger.formats.encoding import canonical, tag
-from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import Hash
+from scoretrail.ledger.frozen import Frozen
 
 MAX_BYTES = 1 << 30
 MAX_SAMPLE = 10_000

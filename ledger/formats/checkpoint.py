@@ -14,9 +14,9 @@ from scoretrail.ledger.formats.blocks import Address, Count, Registry, Signature
 from scoretrail.ledger.formats.documents import read_document
 from scoretrail.ledger.formats.encoding import canonical, tag
 from scoretrail.ledger.formats.ethereum import read_header
-from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import Hash
 from scoretrail.ledger.formats.signatures import address_of, sign, signer_of
+from scoretrail.ledger.frozen import Frozen
 
 MAX_BYTES = 1 << 20
 

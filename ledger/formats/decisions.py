@@ -7,9 +7,9 @@ from pydantic import AwareDatetime, Field
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import exact_json, merkle
 from scoretrail.ledger.formats.encoding import SALT_BYTES, commitment, manifest_id, tag
-from scoretrail.ledger.formats.frozen import Frozen
-from scoretrail.ledger.formats.manifests import NOTHING, Act, Hash, Manifest
+from scoretrail.ledger.formats.manifests import NOTHING, Hash, Manifest, UserManifest
 from scoretrail.ledger.formats.moments import EPOCH
+from scoretrail.ledger.frozen import Frozen
 
 MAX_REASONS = 4
 Outcome = Literal["approve", "refer", "decline"]
@@ -58,6 +58,7 @@ class Decision(Frozen):
 class DecisionBatch(Manifest):
     kind, contract = "decision-batch", "DecisionRegistry"
     function, event = "commitDecisions", "DecisionsCommitted"
+    summary = "{size:,} decisions from number {first}"
 
     review_id: Hash
     first: int
@@ -71,9 +72,10 @@ class DecisionBatch(Manifest):
         return () if self.review_id == NOTHING else (self.review_id,)
 
 
-class DecisionErasure(Act):
+class DecisionErasure(UserManifest):
     kind, contract = "decision-erasure", "DecisionRegistry"
     function, event = "eraseDecisions", "DecisionsErased"
+    summary = "{size:,} decisions, by {by}: {reason}"
 
     size: int
     reason: str

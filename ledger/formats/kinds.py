@@ -3,22 +3,18 @@
 from typing import NamedTuple
 
 from scoretrail.ledger.errors import IntegrityFailure
-from scoretrail.ledger.formats import decisions, exact_json, manifests, membership, service
+from scoretrail.ledger.formats import approvals, decisions, exact_json, manifests, membership
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.manifests import Manifest
 from scoretrail.ledger.formats.stored import Anchor, Entry
 
 KINDS: dict[str, type[Manifest]] = {
     cls.kind: cls
-    for cls in (
-        *(manifests.SchemaVersion, manifests.Batch, manifests.Amendment, manifests.Erasure),
-        *(manifests.Snapshot, manifests.Export, manifests.Run, manifests.Failure),
-        *(manifests.Model, manifests.Validation),
-        *(service.Enrolment, service.Dismissal, service.Review, service.Retirement),
-        *(service.Rollback, decisions.DecisionBatch, decisions.DecisionErasure),
-        *(membership.Rotation, membership.ProviderAdmission, membership.ModellerAdmission),
-    )
+    for module in (manifests, approvals, decisions, membership)
+    for cls in vars(module).values()
+    if isinstance(cls, type) and issubclass(cls, Manifest) and "kind" in vars(cls)
 }
+"""A class in one of these modules that states a `kind` needs no entry anywhere else."""
 
 
 def kinds_of(cls: type[Manifest] | tuple[type[Manifest], ...]) -> list[str]:

@@ -6,14 +6,15 @@ Each kind states the call that commits it, so the writer and the auditor share o
 
 import datetime
 import secrets
+from contextlib import suppress
 from typing import Annotated, ClassVar
 
 from pydantic import Field, JsonValue, StringConstraints
 
 from scoretrail.contracts.artefact import Name
 from scoretrail.ledger.formats.encoding import canonical
-from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.frozen import Frozen
 
 Hash = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
 NOTHING = "0" * 64
@@ -25,6 +26,8 @@ class Manifest(Frozen):
     function: ClassVar[str]
     event: ClassVar[str]
     link_fields: ClassVar[tuple[str, ...]] = ()
+    summary: ClassVar[str] = "by {by}"
+    """Its line in a lineage, as a template over its fields."""
 
     portfolio_id: Hash
 
@@ -38,29 +41,41 @@ class Manifest(Frozen):
         """The link by which it is looked up."""
         return next(iter(self.links), None)
 
+    @property
+    def label(self) -> str:
+        """Its kind, as a lineage shows it."""
+        return self.kind
+
+    def describe(self) -> str:
+        with suppress(LookupError, TypeError, ValueError):  # A model's figures may be anything.
+            return self.summary.format_map(dict(self))
+        return ""
+
     def body(self) -> bytes:
         return canonical(self.model_dump(mode="json"))
 
 
-class Act(Manifest):
+class UserManifest(Manifest):
     """Something that a user did. The nonce keeps their name and words from being guessed."""
 
     by: str
     nonce: Hash = Field(default_factory=lambda: secrets.token_hex(32))
 
 
-class SchemaVersion(Act):
+class SchemaVersion(UserManifest):
     kind, contract = "schema", "RecordRegistry"
     function, event = "commitSchema", "SchemaCommitted"
+    summary = "version {version} of {name}, by {by}"
 
     name: str
     version: int
     definition: Schema
 
 
-class Batch(Act):
+class Batch(UserManifest):
     kind, contract = "batch", "RecordRegistry"
     function, event = "registerBatch", "BatchRegistered"
+    summary = "{size:,} records, by {by}"
     link_fields = ("schema_id",)
 
     schema_id: Hash
@@ -78,13 +93,15 @@ class Batch(Act):
 class Amendment(Batch):
     kind = "amendment"
     function, event = "amendBatch", "BatchAmended"
+    summary = "{size:,} records, by {by}: {reason}"
 
     reason: str
 
 
-class Erasure(Act):
+class Erasure(UserManifest):
     kind, contract = "erasure", "RecordRegistry"
     function, event = "eraseRecords", "RecordsErased"
+    summary = "{size:,} records, by {by}: {reason}"
 
     size: int
     reason: str
@@ -104,6 +121,7 @@ class Snapshot(Manifest):
 
     kind, contract = "snapshot", "ModelRegistry"
     function, event = "commitSnapshot", "SnapshotCommitted"
+    summary = "{rows:,} records, up to batch {last_batch_id:.12}"
     link_fields = ("schema_id",)
 
     schema_id: Hash
@@ -117,7 +135,7 @@ class Snapshot(Manifest):
     left_out: dict[str, int]
 
 
-class Export(Act):
+class Export(UserManifest):
     kind, contract = "export", "ModelRegistry"
     function, event = "recordExport", "ExportRecorded"
     link_fields = ("snapshot_id",)
@@ -126,9 +144,10 @@ class Export(Act):
     actor: Hash
 
 
-class Run(Act):
+class Run(UserManifest):
     kind, contract = "run", "ModelRegistry"
     function, event = "startRun", "RunStarted"
+    summary = "{recipe}, {effort} effort, seed {seed}, by {by}"
     link_fields = ("snapshot_id",)
 
     snapshot_id: Hash
@@ -151,6 +170,7 @@ class RunEnd(Manifest):
 class Failure(RunEnd):
     kind = "failure"
     function, event = "failRun", "RunFailed"
+    summary = "{error}"
 
     error: str
 
@@ -160,6 +180,7 @@ class Model(RunEnd):
 
     kind = "model"
     function, event = "finishRun", "RunFinished"
+    summary = "AUC {metrics[auc]:.4f}, file {file:.12}"
 
     features: tuple[str, ...]
     metrics: dict[str, JsonValue]
@@ -169,7 +190,7 @@ class Model(RunEnd):
     baseline: Hash
 
 
-class Validation(Act):
+class Validation(UserManifest):
     """A model's test on a later snapshot."""
 
     kind, contract = "validation", "ModelRegistry"

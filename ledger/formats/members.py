@@ -9,7 +9,7 @@ from typing import Annotated, Self
 from pydantic import StringConstraints
 
 from scoretrail.ledger.formats.encoding import canonical
-from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.frozen import Frozen
 
 FORMAT = "scoretrail/members/1"
 

@@ -1,12 +1,13 @@
 """The manifests that say which keys and installations may write to a registry."""
 
 from scoretrail.ledger.formats.blocks import Address, Signature
-from scoretrail.ledger.formats.manifests import NOTHING, Act, Hash
+from scoretrail.ledger.formats.manifests import NOTHING, Hash, UserManifest
 
 
-class Rotation(Act):
+class Rotation(UserManifest):
     kind, contract = "rotation", "RecordRegistry"
     function, event = "rotateKey", "KeyRotated"
+    summary = "0x{key} signs, by {by}"
 
     portfolio_id: Hash = NOTHING
     principal: Address
@@ -17,7 +18,9 @@ class Rotation(Act):
     """By the old key, for checkpoints."""
 
 
-class Admission(Act):
+class Admission(UserManifest):
+    summary = "0x{account}, by {by}"
+
     portfolio_id: Hash = NOTHING
     account: Address
 

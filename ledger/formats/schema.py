@@ -13,7 +13,6 @@ from pydantic import ConfigDict, ValidationError, model_validator
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats import exact_json
-from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.values import (
     fold_label,
     fold_name,
@@ -22,6 +21,7 @@ from scoretrail.ledger.formats.values import (
     spell_moment,
     spell_number,
 )
+from scoretrail.ledger.frozen import Frozen
 
 # "unknown" is a column that has held no value yet.
 Type = Literal["number", "text", "date", "boolean", "unknown"]

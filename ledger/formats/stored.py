@@ -4,8 +4,8 @@ import datetime
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
-from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import Manifest
+from scoretrail.ledger.frozen import Frozen
 
 M = TypeVar("M", bound=Manifest, covariant=True)
 N = TypeVar("N", bound=Manifest)

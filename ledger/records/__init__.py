@@ -1,1 +1,7 @@
-"""Use cases on portfolios and their records."""
+"""Use cases that write portfolios and their records.
+
+Each owns its database transaction, and returns once its manifests are on chain. A file is taken
+whole or not at all.
+"""
+
+__all__ = ["erasure", "exports", "imports", "period", "portfolios", "row_classifier", "summary"]

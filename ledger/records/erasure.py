@@ -4,25 +4,25 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection
 
-from scoretrail.ledger.decisions import anchoring, log
 from scoretrail.ledger.errors import BadInput, NotFound
 from scoretrail.ledger.formats.decisions import DecisionErasure, StoredDecision
-from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import Batch, Erasure
+from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import keyless, portfolios
 from scoretrail.ledger.records.batching import Batcher
 from scoretrail.ledger.records.imports import Reason
-from scoretrail.ledger.records.lookup import uid_typed
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.store import decisions, entries, outbox, versions
 from scoretrail.ledger.store.database import note_erasure
+from scoretrail.ledger.store.decision_batches import batch_decisions
+from scoretrail.ledger.store.subjects import get_decision, resolve_uid
 from scoretrail.ledger.tapes.rows import key_values
 
 DEFAULT_REASON = "Erased on request."
 
 
-class Request(Frozen):
+class ErasureRequest(Frozen):
     keys: tuple[tuple[str, ...], ...] = ()
     """For each loan or applicant, the value of each key column."""
     uids: tuple[str, ...] = ()
@@ -39,7 +39,7 @@ class Erased(Frozen):
     uids: tuple[str, ...]
 
 
-def erase(home: Home, name: str, request: Request, by: str) -> Erased:
+def erase(home: Home, name: str, request: ErasureRequest, by: str) -> Erased:
     """Erase these records and the inputs of their decisions: all, or none if one is unknown."""
     size = home.relay.batch_size()
     if not 0 < len(request.keys) + len(request.uids) + len(request.decisions) <= size:
@@ -61,7 +61,7 @@ def erase(home: Home, name: str, request: Request, by: str) -> Erased:
         for ids in (live[start : start + size] for start in range(0, len(live), size)):
             manifest = Erasure.model_validate(fields | {"size": len(ids)})
             versions.destroy(db, ids, outbox.enqueue(db, manifest, ids).number)
-        anchoring.seal(db)
+        batch_decisions(db)
         for ids in (decided[start : start + size] for start in range(0, len(decided), size)):
             mark = DecisionErasure.model_validate(fields | {"size": len(ids)})
             decisions.destroy(db, ids, outbox.enqueue(db, mark, ids).number)
@@ -75,7 +75,7 @@ def erase(home: Home, name: str, request: Request, by: str) -> Erased:
     )
 
 
-def _uids(home: Home, db: Connection, portfolio: Portfolio, request: Request) -> list[str]:
+def _uids(home: Home, db: Connection, portfolio: Portfolio, request: ErasureRequest) -> list[str]:
     uids = []
     for key in request.keys:
         uid = home.pseudonyms.keyed_record(portfolio.id, key_values(portfolio.schema, key))
@@ -83,7 +83,7 @@ def _uids(home: Home, db: Connection, portfolio: Portfolio, request: Request) ->
             said = ", ".join(key)[:200]
             raise NotFound(f"{portfolio.name!r} has no record or decision with the key {said!r}.")
         uids.append(uid)
-    for uid in (uid_typed(db, typed) for typed in request.uids):
+    for uid in (resolve_uid(db, typed) for typed in request.uids):
         batch = entries.linked(db, Batch, versions.of_uids(db, [uid])[uid][0].batch)
         _require_within(portfolio, batch.manifest.portfolio_id, uid)
         uids.append(uid)
@@ -94,7 +94,10 @@ def _decisions(
     db: Connection, portfolio: Portfolio, uids: Collection[str], typed: Collection[str]
 ) -> list[str]:
     """The decisions to erase, each with its overrides."""
-    rows: list[StoredDecision] = [*decisions.about(db, uids), *(log.get(db, id) for id in typed)]
+    rows: list[StoredDecision] = [
+        *decisions.about(db, uids),
+        *(get_decision(db, id) for id in typed),
+    ]
     for row in rows:
         _require_within(portfolio, row.portfolio_id, row.id)
     originals = {row.overrides or row.id for row in rows}

@@ -5,13 +5,13 @@ from typing import TextIO
 
 import orjson
 
-from scoretrail.ledger.audit.snapshots import VerifiedSnapshot
 from scoretrail.ledger.formats.manifests import Export
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import outbox
 from scoretrail.ledger.tapes.writer import write_csv
+from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 
 
 @dataclass(frozen=True)

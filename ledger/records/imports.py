@@ -7,30 +7,29 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from scoretrail.ledger.audit.gathering import history_of
-from scoretrail.ledger.audit.history import unpacked
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.membership import ProviderAdmission
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.stored import StoredRecord
+from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.batching import Batcher
-from scoretrail.ledger.records.intake import Intake, Ruling
 from scoretrail.ledger.records.portfolios import Portfolio
+from scoretrail.ledger.records.row_classifier import RowClassifier, RowResult
 from scoretrail.ledger.records.summary import Summary, Tally
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.tapes.inference import infer_schema, revise_schema
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.ledger.tapes.rows import Rows
 from scoretrail.ledger.tapes.tape import Tape
+from scoretrail.ledger.verify.history import unpacked
 
 DEFAULT_REASON = "The provider sent other content."
 Reason = Annotated[str, Field(min_length=1, max_length=1000)]
 
 
-class Switches(Frozen):
+class ImportFlags(Frozen):
     """What an import may do."""
 
     add_columns: bool = False
@@ -41,7 +40,7 @@ class Switches(Frozen):
     dry_run: bool = False
 
 
-class Terms(Switches):
+class ImportOptions(ImportFlags):
     roles: Roles = Roles()
     definition: Schema | None = None
     """A schema to use in place of the inferred or current one."""
@@ -50,7 +49,7 @@ class Terms(Switches):
 class Watcher:
     """Hears of an import's progress."""
 
-    def ruled(self, ruling: Ruling) -> None:
+    def classified(self, result: RowResult) -> None:
         """A row has been looked at. It stands only if the import returns."""
 
     def checked(self) -> None:
@@ -60,7 +59,7 @@ class Watcher:
         """So many transactions are still to be sent."""
 
 
-class Delivery(NamedTuple):
+class RegistrationRequest(NamedTuple):
     """A plain request to register records."""
 
     tape: Tape
@@ -68,61 +67,66 @@ class Delivery(NamedTuple):
     watcher: Watcher
 
 
-def expected_columns(home: Home, name: str, terms: Terms) -> tuple[str, ...]:
+def expected_columns(home: Home, name: str, options: ImportOptions) -> tuple[str, ...]:
     """The names by which a tape's header can be told from the lines above it."""
     with home.database.reading() as db:
         portfolio = portfolios.find(db, name)
-    schema = terms.definition or (portfolio.schema if portfolio else None)
-    return (*terms.roles.columns, *(schema.names() if schema else ()))
+    schema = options.definition or (portfolio.schema if portfolio else None)
+    return (*options.roles.columns, *(schema.names() if schema else ()))
 
 
 def import_tape(
-    home: Home, name: str, tape: Tape, terms: Terms, by: str, watcher: Watcher | None = None
+    home: Home,
+    name: str,
+    tape: Tape,
+    options: ImportOptions,
+    by: str,
+    watcher: Watcher | None = None,
 ) -> Summary:
     """Register a tape's rows, creating the portfolio if need be. Returns once they are on chain."""
     watcher = watcher or Watcher()
     with home.database.reading() as db:
         seen = portfolios.find(db, name)
-    schema = _schema_for(seen, tape, terms)  # The slow part, done before other writers must wait.
+    schema = _schema_for(seen, tape, options)  # The slow part, done before other writers must wait.
     elsewhere, size = _elsewhere(home), home.relay.batch_size()
     with ExitStack() as stack:
-        if not terms.dry_run:
+        if not options.dry_run:
             home.relay.check()
             stack.enter_context(home.database.holding_records())
         with home.database.reading() as db:
             current = portfolios.find(db, name)
             if (current and current.schema_id) != (seen and seen.schema_id):
-                schema = _schema_for(current, tape, terms)
+                schema = _schema_for(current, tape, options)
             portfolio = portfolios.with_schema(home, name, current, schema, by)
             batchers = {
                 "registered": stack.enter_context(Batcher(home, portfolio, size)),
-                "amended": stack.enter_context(Batcher(home, portfolio, size, terms.reason)),
+                "amended": stack.enter_context(Batcher(home, portfolio, size, options.reason)),
             }
             tally, rows = Tally(portfolio), Rows(tape, schema)
-            intake = Intake(
-                home, db, portfolio, rows, elsewhere, amend=terms.amend, reopen=terms.reopen
+            classifier = RowClassifier(
+                home, db, portfolio, rows, elsewhere, amend=options.amend, reopen=options.reopen
             )
-            for ruling in intake:
-                tally.add(ruling)
-                watcher.ruled(ruling)
-                if ruling.content and ruling.uid and ruling.version and not terms.dry_run:
-                    batchers[ruling.status].add(ruling.uid, ruling.version, ruling.content, by)
-        tally.check(skip_invalid=terms.skip_invalid)
+            for result in classifier:
+                tally.add(result)
+                watcher.classified(result)
+                if result.content and result.uid and result.version and not options.dry_run:
+                    batchers[result.status].add(result.uid, result.version, result.content, by)
+        tally.check(skip_invalid=options.skip_invalid)
         watcher.checked()
-        if not terms.dry_run:
+        if not options.dry_run:
             for batcher in batchers.values():
                 batcher.close_batches()
             with home.database.writing("import") as db, outbox.added(db) as own:
                 portfolios.store(db, portfolio)
                 for batcher in batchers.values():
                     batcher.store(db)
-    if not terms.dry_run:
-        home.relay.flush(own | intake.relied_on, watcher.waiting)
-    return tally.summary(tape, dry_run=terms.dry_run, schema_changed=portfolio is not current)
+    if not options.dry_run:
+        home.relay.flush(own | classifier.relied_on, watcher.waiting)
+    return tally.summary(tape, dry_run=options.dry_run, schema_changed=portfolio is not current)
 
 
 def import_together(
-    home: Home, name: str, deliveries: Sequence[Delivery]
+    home: Home, name: str, requests: Sequence[RegistrationRequest]
 ) -> list[Summary | Exception]:
     """Register several requests' records in shared batches. Each is taken or refused as a whole."""
     results: list[Summary | Exception] = []
@@ -135,23 +139,23 @@ def import_together(
         outbox.added(db) as own,
         Batcher(home, portfolio := portfolios.get(db, name), size) as batcher,
     ):
-        for tape, by, watcher in deliveries:
+        for tape, by, watcher in requests:
             tally = Tally(portfolio)
             try:
                 rows = Rows(tape, portfolio.schema)
-                intake = Intake(home, db, portfolio, rows, elsewhere, staged=staged)
-                rulings = list(intake)
-                relied_on |= intake.relied_on
-                for ruling in rulings:
-                    tally.add(ruling)
-                    watcher.ruled(ruling)
+                classifier = RowClassifier(home, db, portfolio, rows, elsewhere, staged=staged)
+                classified = list(classifier)
+                relied_on |= classifier.relied_on
+                for result in classified:
+                    tally.add(result)
+                    watcher.classified(result)
                 tally.check(skip_invalid=False)
             except BadInput as refusal:
                 results.append(refusal)
                 continue
-            for ruling in rulings:
-                if ruling.content and ruling.uid:
-                    staged[ruling.uid] = batcher.add(ruling.uid, 1, ruling.content, by)
+            for result in classified:
+                if result.content and result.uid:
+                    staged[result.uid] = batcher.add(result.uid, 1, result.content, by)
             results.append(tally.summary(tape, dry_run=False, schema_changed=False))
         batcher.store(db)
     home.relay.flush(own | relied_on)
@@ -164,7 +168,7 @@ def _elsewhere(home: Home) -> frozenset[bytes]:
         with home.database.reading() as db:
             if not entries.find(db, ProviderAdmission, limit=1):
                 return frozenset()
-    return _unpacked(tuple(e.packed_uids for e in history_of(home).of("batch", foreign=True)))
+    return _unpacked(tuple(e.packed_uids for e in home.history().of("batch", foreign=True)))
 
 
 @lru_cache(maxsize=1)
@@ -172,13 +176,13 @@ def _unpacked(batches: tuple[bytes, ...]) -> frozenset[bytes]:
     return frozenset(uid for packed in batches for uid in unpacked(packed))
 
 
-def _schema_for(portfolio: Portfolio | None, tape: Tape, terms: Terms) -> Schema:
-    base = terms.definition or (portfolio.schema if portfolio else None)
+def _schema_for(portfolio: Portfolio | None, tape: Tape, options: ImportOptions) -> Schema:
+    base = options.definition or (portfolio.schema if portfolio else None)
     if base is None:
-        return infer_schema(tape, terms.roles)
-    schema = revise_schema(base, terms.roles, tape, terms.add_columns)
+        return infer_schema(tape, options.roles)
+    schema = revise_schema(base, options.roles, tape, options.add_columns)
     founding = portfolio.versions[0].manifest.definition if portfolio else schema
-    if terms.amend and not schema.names("key") and schema.names() == founding.names():
+    if options.amend and not schema.names("key") and schema.names() == founding.names():
         raise BadInput(
             "The portfolio has no key, so a changed row cannot be told from a new one. "
             "To amend records, import them into a portfolio with --key."

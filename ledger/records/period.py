@@ -5,9 +5,9 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import Rule
 from scoretrail.ledger.formats.moments import parse_moment_or_block
+from scoretrail.ledger.frozen import Frozen
 
 
 class Period(Frozen):

@@ -7,10 +7,10 @@ from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import BadInput, Conflict, NotFound
 from scoretrail.ledger.formats.encoding import folded
-from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.manifests import Batch, SchemaVersion
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.stored import Anchor, Entry
+from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import entries, outbox, versions
 from scoretrail.ledger.tapes.inference import revise_schema
@@ -80,6 +80,11 @@ def get(db: Connection, name: str) -> Portfolio:
     names = ", ".join(repr(portfolio.name) for portfolio in everything(db)[:20])
     others = f"There are: {names}." if names else "An import creates one."
     raise NotFound(f"There is no portfolio {name[:MAX_NAME]!r}. {others}")
+
+
+def named(home: Home, name: str) -> Portfolio:
+    with home.database.reading() as db:
+        return get(db, name)
 
 
 def with_schema(

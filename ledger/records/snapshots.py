@@ -2,28 +2,27 @@
 
 from sqlalchemy import Connection
 
-from scoretrail.ledger.audit import snapshots
-from scoretrail.ledger.audit.gathering import gather
-from scoretrail.ledger.audit.inspection import Inspection
-from scoretrail.ledger.audit.snapshots import VerifiedSnapshot
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.evidence import load_evidence
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import entries, outbox
+from scoretrail.ledger.verify import snapshots
+from scoretrail.ledger.verify.inspection import Inspection
+from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 
 
 def verified(home: Home, name: str, period: Period, *, needs_outcome: bool) -> VerifiedSnapshot:
     """Raises IntegrityFailure unless every record up to the cut-off matches the chain."""
     home.relay.flush()  # An interrupted import is completed, and not taken in part.
-    with home.database.reading() as db:
-        portfolio = portfolios.get(db, name)
+    portfolio = portfolios.named(home, name)
     if (period.since or period.until) and not portfolio.schema.name("date"):
         raise BadInput(
             "A date range needs a date column. Name one with "
             "`scoretrail portfolios revise PORTFOLIO --date COLUMN`."
         )
-    with gather(home, wait=True) as evidence:
+    with load_evidence(home, wait=True) as evidence:
         rule = period.rule(needs_outcome=needs_outcome)
         return snapshots.select(Inspection(evidence), portfolio.schema_id, rule, period.cutoff())
 

@@ -3,10 +3,10 @@
 from collections import Counter
 
 from scoretrail.ledger.errors import BadInput, Conflict, Problem
-from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.records.intake import Ruling
+from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.records.portfolios import Portfolio
+from scoretrail.ledger.records.row_classifier import RowResult
 from scoretrail.ledger.tapes.tape import Skipped, Tape
 
 MAX_PROBLEMS = 20
@@ -48,14 +48,14 @@ class Tally:
         self._counts: Counter[object] = Counter()
         self._problems: list[Problem] = []
 
-    def add(self, ruling: Ruling) -> None:
-        self._counts[ruling.status] += 1
-        if ruling.note:
-            self._counts[ruling.note] += 1
-        if ruling.problems:
-            self._problems += ruling.problems[: MAX_PROBLEMS - len(self._problems)]
-        elif ruling.status != "erased":
-            self._counts[self._schema.is_bad(ruling.row.values)] += 1
+    def add(self, result: RowResult) -> None:
+        self._counts[result.status] += 1
+        if result.note:
+            self._counts[result.note] += 1
+        if result.problems:
+            self._problems += result.problems[: MAX_PROBLEMS - len(self._problems)]
+        elif result.status != "erased":
+            self._counts[self._schema.is_bad(result.row.values)] += 1
 
     def check(self, *, skip_invalid: bool) -> None:
         if not self._counts:

@@ -3,10 +3,10 @@
 from hashlib import sha256
 from pathlib import Path
 
+from scoretrail.ledger.files import replacing
 from scoretrail.ledger.formats.artefacts import ENDINGS, checked
 from scoretrail.ledger.formats.manifests import Manifest
 from scoretrail.ledger.formats.stored import Entry
-from scoretrail.ledger.store.files import replacing
 
 
 class Artefacts:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, delete, insert, inspect, select, text
 from sqlalchemy.exc import DatabaseError, IntegrityError
 
 from scoretrail.ledger.errors import Unavailable
-from scoretrail.ledger.store.engines import WAIT_SECONDS, Postgres, Scope, Sqlite
+from scoretrail.ledger.store.engines import WAIT_SECONDS, Postgres, Sqlite, WriteScope
 from scoretrail.ledger.store.tables import unscrubbed
 
 REVISION = "2"
@@ -17,10 +17,8 @@ _BRIEF_SECONDS = 5
 
 
 class Database:
-    def __init__(
-        self, engine: Sqlite | Postgres, voucher: Callable[[str], str] | None = None
-    ) -> None:
-        self._engine, self._voucher = engine, voucher
+    def __init__(self, engine: Sqlite | Postgres, mac: Callable[[str], str] | None = None) -> None:
+        self._engine, self._mac = engine, row_mac
         self._records = threading.Lock()
         with self.reading() as db:
             current = _revision(db)
@@ -38,7 +36,7 @@ class Database:
             yield db
 
     @contextmanager
-    def writing(self, scope: Scope = "all") -> Iterator[Connection]:
+    def writing(self, scope: WriteScope = "all") -> Iterator[Connection]:
         """Waits for other writers, and commits unless it raises."""
         with self._engine.turns[scope], self._connection(self._engine.to_write[scope]) as db:
             yield db
@@ -89,13 +87,13 @@ class Database:
         if due:
             with self._connection(()) as db:
                 self._engine.scrub(db, patience)
-            with self.writing("aside") as db:
+            with self.writing("no-manifest") as db:
                 db.execute(delete(unscrubbed))  # Only the holder of the lock adds to it.
 
     @contextmanager
     def _connection(self, opening: Iterable[str]) -> Iterator[Connection]:
         with _available(), self._engine.engine.connect() as db:
-            db.execution_options(voucher=self._voucher)
+            db.execution_options(mac=self._mac)
             for statement in opening:
                 db.exec_driver_sql(statement).close()
             yield db
@@ -124,10 +122,10 @@ def note_erasure(db: Connection) -> None:
     db.execute(insert(unscrubbed).values(id=secrets.token_hex(16)))
 
 
-def voucher(db: Connection, text: str) -> str:
+def row_mac(db: Connection, text: str) -> str:
     """Shows that a row was written by the holder of the keys, and not just of the database."""
-    vouched: str = db.get_execution_options()["voucher"](text)
-    return vouched
+    digest: str = db.get_execution_options()["mac"](text)
+    return digest
 
 
 @contextmanager

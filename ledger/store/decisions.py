@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import ColumnElement, Connection, Integer, insert, select, update
 
 from scoretrail.ledger.formats.decisions import StoredDecision
-from scoretrail.ledger.store.database import voucher
+from scoretrail.ledger.store.database import row_mac
 from scoretrail.ledger.store.engines import as_bytes
 from scoretrail.ledger.store.entries import starting
 from scoretrail.ledger.store.tables import decision_counts, decisions
@@ -30,7 +30,7 @@ def ids_numbered(db: Connection, portfolio_id: str, first: int, size: int) -> di
     """Of the decisions that this installation made."""
     within = _C.portfolio_id == portfolio_id, _C.number.between(first, first + size - 1)
     rows = db.execute(select(_C.number, _C.id, _C.voucher).where(*within)).all()
-    return {row.number: row.id for row in rows if row.voucher == voucher(db, str(row.id))}
+    return {row.number: row.id for row in rows if row.voucher == row_mac(db, str(row.id))}
 
 
 def overridden(db: Connection, portfolio_id: str, first: int, size: int) -> list[str]:
@@ -92,7 +92,7 @@ def add(db: Connection, rows: Sequence[StoredDecision], retry_keys: Sequence[str
             "body": row.body.decode(),
             "sealed": row.sealed and row.sealed.decode(),
             "retry_key": key,
-            "voucher": voucher(db, row.id),
+            "voucher": row_mac(db, row.id),
         }
         for row, key in zip(rows, retry_keys, strict=True)
     ]

@@ -30,10 +30,10 @@ from sqlalchemy.sql.functions import FunctionElement
 from scoretrail.ledger.errors import BadInput, Unavailable
 from scoretrail.ledger.store.tables import metadata
 
-Scope = Literal["all", "import", "aside"]
-"""A writer excludes all others, except that on PostgreSQL an import and one aside may overlap.
+WriteScope = Literal["all", "import", "no-manifest"]
+"""A writer excludes all others, except that on PostgreSQL the last two kinds may overlap.
 
-An import adds schemas and batches. A writer aside touches no record, and adds no manifest.
+An "import" adds schemas and batches. A "no-manifest" writer touches no record and adds no manifest.
 """
 WAIT_SECONDS = 600
 # An error's text must not hold a record.
@@ -81,7 +81,7 @@ def _outwait(done: Callable[[], bool], patience: float) -> None:
 class Sqlite:
     # SQLite fixes a reader's view at its first read.
     to_read = ("BEGIN", "PRAGMA schema_version")
-    to_write = dict.fromkeys(get_args(Scope), ("BEGIN IMMEDIATE",))
+    to_write = dict.fromkeys(get_args(WriteScope), ("BEGIN IMMEDIATE",))
 
     def __init__(self, path: Path) -> None:
         url = URL.create("sqlite", database=str(path))
@@ -89,7 +89,7 @@ class Sqlite:
         event.listen(self.engine, "connect", self._configure)
         self._locks = path.parent / "locks"
         # SQLite's own wait is by sleeping, which starves threads.
-        self.turns = dict.fromkeys(get_args(Scope), threading.Lock())
+        self.turns = dict.fromkeys(get_args(WriteScope), threading.Lock())
 
     @staticmethod
     def _configure(connection: Any, _: object) -> None:
@@ -132,8 +132,15 @@ class Sqlite:
 
 class Postgres:
     to_read = ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY", "SELECT 1")
-    _IMPORT, _ASIDE = "SELECT pg_advisory_xact_lock(7301)", "SELECT pg_advisory_xact_lock(7302)"
-    to_write = {"all": (_IMPORT, _ASIDE), "import": (_IMPORT,), "aside": (_ASIDE,)}
+    _IMPORT, _NO_MANIFEST = (
+        "SELECT pg_advisory_xact_lock(7301)",
+        "SELECT pg_advisory_xact_lock(7302)",
+    )
+    to_write = {
+        "all": (_IMPORT, _NO_MANIFEST),
+        "import": (_IMPORT,),
+        "no-manifest": (_NO_MANIFEST,),
+    }
     _RIGHTS = """
         SELECT current_user, pg_has_role(min(datdba), 'USAGE'),
           bool_and(pg_has_role(relowner, 'USAGE'))

@@ -30,7 +30,7 @@ def stored(
 
 def find(
     db: Connection,
-    cls: type[M],
+    cls: type[M] | tuple[type[M], ...],
     *,
     portfolio_id: str | None = None,
     parent_id: str | None = None,

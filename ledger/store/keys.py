@@ -6,9 +6,9 @@ from typing import Self
 
 from pydantic import Field
 
-from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.files import replacing
 from scoretrail.ledger.formats.manifests import Hash
-from scoretrail.ledger.store.files import replacing
+from scoretrail.ledger.frozen import Frozen
 
 
 class Keys(Frozen):

@@ -13,7 +13,7 @@ from scoretrail.ledger.formats.abi import encode_call
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.manifests import Manifest
 from scoretrail.ledger.formats.stored import Entry
-from scoretrail.ledger.store.database import voucher
+from scoretrail.ledger.store.database import row_mac
 from scoretrail.ledger.store.tables import accounts, decisions, manifests, outbox, records
 
 M = TypeVar("M", bound=Manifest)
@@ -80,7 +80,7 @@ def enqueue(
     )
     db.execute(delete(outbox).where(outbox.c.manifest_id == id))  # An earlier refusal of it.
     call = {"number": number, "manifest_id": id, "contract": manifest.contract, "data": data}
-    db.execute(insert(outbox).values(**call, voucher=_voucher(db, id, manifest.contract, data)))
+    db.execute(insert(outbox).values(**call, voucher=_mac(db, id, manifest.contract, data)))
     return Entry(number, id, manifest, None)
 
 
@@ -185,7 +185,7 @@ def requeue(db: Connection, call: Call) -> None:
 def voided(db: Connection, call: Call) -> dict[str, object]:
     """The columns that make a call do nothing but spend its nonce, once it is signed again."""
     nothing = {"manifest_id": "", "data": b"", "signed": b"", "signed_at": 0}
-    return nothing | {"voucher": _voucher(db, "", call.contract, b"")}
+    return nothing | {"voucher": _mac(db, "", call.contract, b"")}
 
 
 def close(db: Connection, call: Call, refusal: str) -> None:
@@ -193,10 +193,10 @@ def close(db: Connection, call: Call, refusal: str) -> None:
     db.execute(update(outbox).where(outbox.c.number == call.number).values(closed))
 
 
-def _voucher(db: Connection, manifest_id: str, contract: str, data: bytes) -> str:
-    return voucher(db, f"{manifest_id} {contract} {sha256(data).hexdigest()}")
+def _mac(db: Connection, manifest_id: str, contract: str, data: bytes) -> str:
+    return row_mac(db, f"{manifest_id} {contract} {sha256(data).hexdigest()}")
 
 
 def _is_ours(db: Connection, row: Row[Any]) -> bool:
     sound = isinstance(row.data, bytes)
-    return sound and row.voucher == _voucher(db, row.manifest_id, row.contract, row.data)
+    return sound and row.voucher == _mac(db, row.manifest_id, row.contract, row.data)

@@ -1,4 +1,7 @@
-"""The database's tables. Every change here needs a migration."""
+"""The database's tables. Every change here needs a migration.
+
+A column named `voucher` holds its row's MAC: see `database.row_mac`.
+"""
 
 from typing import Any
 

@@ -15,10 +15,10 @@ from scoretrail.ledger.tapes.cells import (
     read_key,
     read_text,
 )
+from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.dates import ORDERS, date_of_number, parse_date
 from scoretrail.ledger.tapes.headers import listing, match_columns
 from scoretrail.ledger.tapes.numbers import PLAIN, parse_number
-from scoretrail.ledger.tapes.survey import Survey
 from scoretrail.ledger.tapes.tape import Tape
 
 _OPTIONS = dict.fromkeys(ORDERS, "--date-order") | dict.fromkeys(".,", "--decimal")
@@ -65,8 +65,8 @@ class ColumnReader(dict[Cell, str]):
         return value
 
     @property
-    def _survey(self) -> Survey:
-        return self._tape.survey(self._header)
+    def _profile(self) -> ColumnProfile:
+        return self._tape.profile(self._header)
 
     def _read(self, cell: Cell) -> str:
         column = self.column
@@ -105,9 +105,9 @@ class ColumnReader(dict[Cell, str]):
             if number.unit != self._unit:
                 raise ValueError(f"is in {number.unit}, but the column is in {self._unit}")
         elif self._in_percent and abs(float(value)) > 1 and value not in self.column.special:
-            if self._survey.units["%"]:
+            if self._profile.units["%"]:
                 raise ValueError("lacks the % sign that others in its column have")
-            if self.column.percent and self._survey.mostly_large:
+            if self.column.percent and self._profile.mostly_large:
                 raise Ambiguous(
                     "has no % sign, but the portfolio has this column as percentages. "
                     "Write 13.5% or 0.135, not 13.5"
@@ -134,10 +134,10 @@ class ColumnReader(dict[Cell, str]):
         if len(readings) == 1:
             [(way, value)] = readings.items()
             [other] = set(ways) - {way}
-            if way != "." and self._survey.votes[other] >= self._survey.votes[way]:
+            if way != "." and self._profile.votes[other] >= self._profile.votes[way]:
                 raise ValueError(f"has {_WAYS[way]}, but others in its column have {_WAYS[other]}")
             return value
-        votes = self._survey.votes
+        votes = self._profile.votes
         if not any(votes[way] for way in ways):
             votes = self._votes_of_file
         seen = [way for way in ways if votes[way]]
@@ -153,8 +153,8 @@ class ColumnReader(dict[Cell, str]):
         # Text that happens to look like a number, such as a version, has no say.
         known = match_columns(self._tape.headers, self._schema.columns)
         headers = (h for h in self._tape.headers if h not in known or known[h].type != "text")
-        surveys = map(self._tape.survey, headers)
-        return sum((s.votes for s in surveys if s.numbers + s.dates > s.words), Counter())
+        profiles = map(self._tape.profile, headers)
+        return sum((s.votes for s in profiles if s.numbers + s.dates > s.words), Counter())
 
     def _check_bounds(self, value: str) -> None:
         column = self.column

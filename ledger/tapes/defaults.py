@@ -2,39 +2,39 @@
 
 from scoretrail.ledger.formats.schema import Column, Role, Type
 from scoretrail.ledger.tapes import vocabulary
+from scoretrail.ledger.tapes.column_profile import MAX_DISTINCT, ColumnProfile
 from scoretrail.ledger.tapes.dates import date_of_number
-from scoretrail.ledger.tapes.survey import MAX_DISTINCT, Survey
 
 _ENOUGH = 50
 """Fewer values than this may all differ by chance."""
 
 
-def default_column(name: str, survey: Survey) -> Column:
-    kind = _type(name, survey)
+def default_column(name: str, profile: ColumnProfile) -> Column:
+    kind = _type(name, profile)
     role: Role = "feature"
     reason = ""
     if ground := vocabulary.protected_ground(name):
         role, reason = "protected", f"named for {ground}"
     elif vocabulary.is_servicing(name):
         role, reason = "after-outcome", vocabulary.SERVICING
-    elif reason := _label_reason(name, kind, survey):
+    elif reason := _label_reason(name, kind, profile):
         role, kind = "excluded", "text"
     if kind != "number":
         return Column(name=name, type=kind, role=role, reason=reason)
-    unit = next((unit for unit, _ in survey.units.most_common(1)), None)
+    unit = next((unit for unit, _ in profile.units.most_common(1)), None)
     if unit == "%":
-        percent = None if survey.mostly_large else True
+        percent = None if profile.mostly_large else True
     else:
-        percent = False if survey.mostly_large else None
+        percent = False if profile.mostly_large else None
     return Column(name=name, type=kind, role=role, reason=reason, unit=unit, percent=percent)
 
 
-def completed(column: Column, survey: Survey) -> Column:
+def completed(column: Column, profile: ColumnProfile) -> Column:
     """The column with what was left open: its type so far, or its role in a person's schema."""
-    typed = column.type == "unknown" != survey.type
+    typed = column.type == "unknown" != profile.type
     if not typed and "role" in column.model_fields_set:
         return column
-    default = default_column(column.name, survey)
+    default = default_column(column.name, profile)
     if column.role == "feature" and not column.confirmed:
         column = column.changed(role=default.role, reason=default.reason)
     if typed:
@@ -42,40 +42,40 @@ def completed(column: Column, survey: Survey) -> Column:
     return column
 
 
-def typed_for(role: Role, column: Column, survey: Survey, in_composite: bool) -> Column:
+def typed_for(role: Role, column: Column, profile: ColumnProfile, in_composite: bool) -> Column:
     """The column with the type that a role calls for, while none of its values is committed."""
-    untidy = survey.words and column.type != "boolean"
+    untidy = profile.words and column.type != "boolean"
     # A date in a key of several columns must be the same from a workbook as from text.
-    if role == "date" or (role == "key" and in_composite and survey.type == "date"):
+    if role == "date" or (role == "key" and in_composite and profile.type == "date"):
         kind: Type = "date"
     elif role in ("key", "borrower", "target") or (role == "excluded" and untidy):
         kind = "text"
     elif role == "feature" and column.role == "excluded":
-        kind = survey.type
+        kind = profile.type
     else:
         return column
     return column.changed(type=kind, unit=None, percent=None)
 
 
-def _type(name: str, survey: Survey) -> Type:
-    if survey.type != "number":
-        return survey.type
+def _type(name: str, profile: ColumnProfile) -> Type:
+    if profile.type != "number":
+        return profile.type
     if vocabulary.is_code(name):
         return "text"
     # Dates that a spreadsheet or a database wrote as numbers
     if vocabulary.hints_at_date(name) and "to date" not in vocabulary.words(name):
-        days = [date_of_number(value) if len(value) > 4 else None for value in survey.values]
+        days = [date_of_number(value) if len(value) > 4 else None for value in profile.values]
         if days and all(day and "1930" < day < "2070" for day in days):
             return "date"
     return "number"
 
 
-def _label_reason(name: str, kind: Type, survey: Survey) -> str:
+def _label_reason(name: str, kind: Type, profile: ColumnProfile) -> str:
     """Why the column labels its rows more than it describes them, or "" if it does not."""
     if vocabulary.is_identifier(name):
         return "an identifier"
-    values = survey.values
-    if len(values) < _ENOUGH and len(survey.sample) < MAX_DISTINCT:
+    values = profile.values
+    if len(values) < _ENOUGH and len(profile.sample) < MAX_DISTINCT:
         return ""
     variety = len(values) / max(1, values.total())
     if kind == "text" and (variety > 0.7 or (variety > 0.3 and vocabulary.hints_at_label(name))):

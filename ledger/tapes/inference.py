@@ -6,11 +6,11 @@ from pydantic import ValidationError
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Column, Role, Schema, refusal
+from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.defaults import completed, default_column, typed_for
 from scoretrail.ledger.tapes.headers import REJECTED_BECAUSE, listing, match_columns, suggestion
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.ledger.tapes.outcomes import Outcomes, first_outcomes, revised_outcomes
-from scoretrail.ledger.tapes.survey import Survey
 from scoretrail.ledger.tapes.tape import Tape
 
 _REASONS = {"excluded": "left out by the user", "protected": "protected by the user"}
@@ -24,13 +24,13 @@ def infer_schema(tape: Tape, roles: Roles) -> Schema:
     chosen = _chosen([Column(name=header) for header in tape.headers], roles)
     if next(iter(tape), None) is None:
         raise BadInput("The file has a header but no rows.")
-    columns = {name: default_column(name, tape.survey(name)) for name in tape.headers}
+    columns = {name: default_column(name, tape.profile(name)) for name in tape.headers}
     for name, role in chosen:
-        column = typed_for(role, columns[name], tape.survey(name), in_composite=len(roles.key) > 1)
+        column = typed_for(role, columns[name], tape.profile(name), in_composite=len(roles.key) > 1)
         columns[name] = _with_role(column, role)
     target = next((name for name, role in chosen if role == "target"), None)
-    survey = tape.survey(target) if target else Survey()
-    return _schema(columns.values(), first_outcomes(target, survey, roles))
+    profile = tape.profile(target) if target else ColumnProfile()
+    return _schema(columns.values(), first_outcomes(target, profile, roles))
 
 
 def revise_schema(
@@ -40,8 +40,8 @@ def revise_schema(
     columns = {column.name: column for column in schema.columns}
     headers: dict[str, str] = {}
 
-    def survey(name: str | None) -> Survey:
-        return tape.survey(headers[name]) if tape and name in headers else Survey()
+    def profile(name: str | None) -> ColumnProfile:
+        return tape.profile(headers[name]) if tape and name in headers else ColumnProfile()
 
     if tape is not None:
         if respelled := _respelled_target(schema, roles, tape):
@@ -49,10 +49,12 @@ def revise_schema(
         found = match_columns(tape.headers, list(columns.values()))
         for header in tape.headers:
             if header in found or (add_columns and header != REJECTED_BECAUSE):
-                column = found.get(header) or default_column(header, tape.survey(header))
+                column = found.get(header) or default_column(header, tape.profile(header))
                 columns[column.name], headers[column.name] = column, header
     for name, column in columns.items():
-        columns[name] = completed(column, survey(name) if column.type == "unknown" else Survey())
+        columns[name] = completed(
+            column, profile(name) if column.type == "unknown" else ColumnProfile()
+        )
     chosen = _chosen(list(columns.values()), roles)
     _check_fixed_roles(schema, chosen)
     for name, role in chosen:
@@ -61,14 +63,14 @@ def revise_schema(
                 instead: Role = "key" if former.in_key else "excluded"
                 columns[former.name] = _with_role(former.changed(in_key=False), instead)
         if name not in schema.names() or schema.column(name).type == "unknown":
-            columns[name] = typed_for(role, columns[name], survey(name), in_composite=False)
+            columns[name] = typed_for(role, columns[name], profile(name), in_composite=False)
         columns[name] = _with_role(columns[name], role)
     target = next((name for name, column in columns.items() if column.role == "target"), None)
     if schema.name("target") is None:
-        return _schema(columns.values(), first_outcomes(target, survey(target), roles))
+        return _schema(columns.values(), first_outcomes(target, profile(target), roles))
     if not (schema.good or roles.good or schema.open_outcomes) and target in headers:
         # A person's schema may list only the bad value, as --bad alone does.
-        found_good = first_outcomes(target, survey(target), Roles(bad=schema.bad)).good
+        found_good = first_outcomes(target, profile(target), Roles(bad=schema.bad)).good
         schema = schema.model_copy(update={"good": found_good})
     return _schema(columns.values(), revised_outcomes(schema, roles))
 

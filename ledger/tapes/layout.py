@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.frozen import Frozen
 from scoretrail.ledger.formats.values import fold_name
+from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.tapes.cells import MISSING, NO_QUANTITY, Cell, Lines, is_among, trim
 from scoretrail.ledger.tapes.dates import parse_date
@@ -94,7 +94,7 @@ class Layout:
             if not (whole and len(cells) == width and self._opens_a_loan(cells)):
                 if not (row := _filled(cells)):
                     continue
-                if reason := self._furniture(row, short=len(cells) < width):
+                if reason := self._why_not_data(row, short=len(cells) < width):
                     self.skipped[number] = reason
                     limits.check(len(self.skipped), limits.MAX_SKIPPED, "rows that are no loans")
                     continue
@@ -115,7 +115,7 @@ class Layout:
         plain = first[:1].isalnum() and " " not in first and not _TOTAL_OF.search(first)
         return plain and first.casefold() != str(self.headers[0]).casefold().strip()
 
-    def _furniture(self, row: dict[int, Cell], short: bool) -> str | None:
+    def _why_not_data(self, row: dict[int, Cell], short: bool) -> str | None:
         place, first = next(iter(row.items()))
         label = trim(str(first))
         if fold_name(label) in self._names and _names(row) == self._names:

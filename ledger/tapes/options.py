@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.frozen import Frozen
+from scoretrail.ledger.frozen import Frozen
 
 
 class Reading(Frozen):

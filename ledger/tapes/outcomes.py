@@ -10,9 +10,9 @@ from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.values import fold_label, is_numeral, plain_label
 from scoretrail.ledger.tapes import vocabulary
 from scoretrail.ledger.tapes.cells import MISSING, read_text
+from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.headers import listing
 from scoretrail.ledger.tapes.options import Roles
-from scoretrail.ledger.tapes.survey import Survey
 
 MAX_LABELS = 50
 _OPPOSITES = {"1": "0", "yes": "no", "y": "n", "bad": "good"}
@@ -28,12 +28,12 @@ class Outcomes(NamedTuple):
     open_outcomes: bool = False
 
 
-def first_outcomes(target: str | None, survey: Survey, roles: Roles) -> Outcomes:
+def first_outcomes(target: str | None, profile: ColumnProfile, roles: Roles) -> Outcomes:
     if target is None:
         if roles.bad or roles.good:
             raise BadInput("--bad and --good are values of the target, so name it with --target.")
         return Outcomes()
-    seen = _labels(survey)
+    seen = _labels(profile)
     if len(seen) > MAX_LABELS:
         raise BadInput(f"{target!r} has over {MAX_LABELS} different values, so it is no outcome.")
     holds = f"The target {target!r} holds {listing(seen.values(), MAX_LABELS) or 'no value yet'}."
@@ -84,10 +84,10 @@ def _spell(value: str) -> str:
     return plain_label(value) if is_numeral(value) else " ".join(value.split())
 
 
-def _labels(survey: Survey) -> dict[str, str]:
+def _labels(profile: ColumnProfile) -> dict[str, str]:
     """The commonest spelling of each label, by its folded form."""
     counts: Counter[str] = Counter()
-    for cell, count in survey.sample.items():
+    for cell, count in profile.sample.items():
         with suppress(ValueError):  # Reading the rows reports such a cell.
             if (text := read_text(cell)).casefold() not in MISSING:
                 counts[_spell(text)] += count

@@ -8,11 +8,11 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.values import fold_name
 from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.tapes.cells import Cell, Lines, read_text
+from scoretrail.ledger.tapes.column_profile import ColumnProfile, profile_columns
 from scoretrail.ledger.tapes.documents import json_records, tabulate
 from scoretrail.ledger.tapes.layout import Layout, Skipped
 from scoretrail.ledger.tapes.options import Reading
 from scoretrail.ledger.tapes.packing import Cursor, open_archive, refusing_damage, unpacked
-from scoretrail.ledger.tapes.survey import Survey, survey_columns
 from scoretrail.ledger.tapes.text import Text
 from scoretrail.ledger.tapes.workbook import read_workbook
 
@@ -59,14 +59,14 @@ class Tape:
                 pass
         return tuple(Skipped(row=row, reason=why) for row, why in sorted(self._skipped.items()))
 
-    def survey(self, header: str) -> Survey:
+    def profile(self, header: str) -> ColumnProfile:
         """What a column holds. The first call costs a pass, so it is made only when needed."""
-        return self._surveys[header]
+        return self._profiles[header]
 
     @cached_property
-    def _surveys(self) -> dict[str, Survey]:
+    def _profiles(self) -> dict[str, ColumnProfile]:
         rows = (cells for _, cells, fault in self if not fault)
-        return dict(zip(self.headers, survey_columns(len(self.headers), rows), strict=True))
+        return dict(zip(self.headers, profile_columns(len(self.headers), rows), strict=True))
 
 
 def open_tape(file: BinaryIO, name: str, reading: Reading, expected: Sequence[str] = ()) -> Tape:

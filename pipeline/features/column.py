@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.pipeline.arrays import Floats
+from scoretrail.pipeline.core.arrays import Floats
 
 # A category reads as one of these two codes, or as FIRST_LEVEL plus its place among the levels.
 MISSING, OTHER, FIRST_LEVEL = 0, 1, 2
@@ -20,7 +20,7 @@ Readings = dict[str, Floats]
 
 
 @dataclass(frozen=True)
-class Column:
+class InputColumn:
     name: str
     kind: Literal["number", "category", "date"]
     levels: tuple[str, ...] = ()
@@ -49,18 +49,18 @@ def _days(cells: pd.Series) -> Floats:
     return np.where(np.isnat(days), np.nan, days.astype(float))
 
 
-def profile(name: str, cells: pd.Series, special: tuple[float, ...] = ()) -> Column:
+def profile(name: str, cells: pd.Series, special: tuple[float, ...] = ()) -> InputColumn:
     """Describe a column from its training cells."""
     if pd.api.types.is_datetime64_any_dtype(cells):
-        return Column(name, "date")
+        return InputColumn(name, "date")
     if pd.api.types.is_numeric_dtype(cells):
-        return Column(name, "number", special=tuple(map(float, special)))
+        return InputColumn(name, "number", special=tuple(map(float, special)))
     counts = cells.dropna().astype(str).value_counts().sort_index()
     common = counts[counts >= MIN_LEVEL_ROWS].nlargest(MAX_LEVELS)
-    return Column(name, "category", levels=tuple(sorted(map(str, common.index))))
+    return InputColumn(name, "category", levels=tuple(sorted(map(str, common.index))))
 
 
-def read(columns: Iterable[Column], frame: pd.DataFrame) -> Readings:
+def read(columns: Iterable[InputColumn], frame: pd.DataFrame) -> Readings:
     """Read columns by name, wherever they stand in the frame."""
     columns = list(columns)
     if absent := [column.name for column in columns if column.name not in frame.columns]:

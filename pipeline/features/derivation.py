@@ -9,14 +9,14 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from scoretrail.pipeline.arrays import Floats, Ints
-from scoretrail.pipeline.features.column import MIN_LEVEL_ROWS, Column, Readings
+from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.features.column import MIN_LEVEL_ROWS, InputColumn, Readings
 from scoretrail.pipeline.features.feature import Feature, Kind, compute
 from scoretrail.pipeline.features.table import evidence
 
 MAX_MISSING = 0.99
 MAX_AMOUNTS, MAX_RATIOS = 12, 6
-SURVEY_ROWS = 30_000  # enough to recognise a series or a useful ratio
+SAMPLE_ROWS = 30_000  # enough to recognise a series or a useful ratio
 # The chi-square that a ratio must add to its better part, and that a flag must have.
 RATIO_MARGIN = 15.0
 FLAG_MARGIN = 3.0
@@ -24,7 +24,7 @@ SUMMARIES: tuple[Kind, ...] = ("level", "trend", "spread", "peak")
 NUMBERED = re.compile(r"(.*?)(\d+)(\D*)")
 
 
-def fault(column: Column, values: Floats) -> str | None:
+def fault(column: InputColumn, values: Floats) -> str | None:
     """Why a column can teach nothing, if so."""
     if column.kind == "category" and not column.levels:
         return f"no value occurs {MIN_LEVEL_ROWS} times"
@@ -35,7 +35,7 @@ def fault(column: Column, values: Floats) -> str | None:
 
 
 def plain_features(
-    columns: Mapping[str, Column], readings: Readings, origin: str | None
+    columns: Mapping[str, InputColumn], readings: Readings, origin: str | None
 ) -> list[Feature]:
     """Each column as a feature. A date counts only as days before the origination date."""
     dates = [name for name, column in columns.items() if column.kind == "date"]
@@ -55,10 +55,10 @@ def plain_features(
 
 
 def derived_features(
-    plain: list[Feature], columns: Mapping[str, Column], readings: Readings, bad: Ints
+    plain: list[Feature], columns: Mapping[str, InputColumn], readings: Readings, bad: Ints
 ) -> list[Feature]:
     """Missing-value flags, summaries of monthly series and ratios of amounts."""
-    rows = np.sort(np.random.default_rng(0).permutation(len(bad))[:SURVEY_ROWS])
+    rows = np.sort(np.random.default_rng(0).permutation(len(bad))[:SAMPLE_ROWS])
     readings, bad = {name: values[rows] for name, values in readings.items()}, bad[rows]
     numbers = [feature for feature in plain if feature.kind == "value"]
     frame = pd.DataFrame(compute(numbers, columns, readings), columns=[f.name for f in numbers])
@@ -114,7 +114,7 @@ def _series(frame: pd.DataFrame) -> Iterator[tuple[str, tuple[str, ...]]]:
 
 
 def _ratios(
-    numbers: list[Feature], columns: Mapping[str, Column], readings: Readings, bad: Ints
+    numbers: list[Feature], columns: Mapping[str, InputColumn], readings: Readings, bad: Ints
 ) -> list[Feature]:
     """The ratios that say clearly more about the outcome than either of their parts."""
     strength, zeros = {}, {}

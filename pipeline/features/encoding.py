@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from scoretrail.pipeline.arrays import Floats, Ints
+from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.features.column import FIRST_LEVEL, MISSING, OTHER
 from scoretrail.pipeline.features.table import Table
 
@@ -57,7 +57,7 @@ def encode(table: Table, style: Style) -> tuple[Encoding, Floats]:
     matrix = encoding.apply(table.values)
     for place in lookups:
         if style != "ordinal" and table.sizes[place] > MANY_LEVELS:
-            matrix[:, place] = _crossed_rates(table, place)
+            matrix[:, place] = _out_of_fold_rates(table, place)
     return encoding, matrix
 
 
@@ -74,7 +74,7 @@ def _rates(codes: Ints, bad: Ints, size: int) -> Floats:
     return (excess / (np.bincount(codes, minlength=size) + PRIOR_ROWS)).astype(np.float32)
 
 
-def _crossed_rates(table: Table, place: int) -> Floats:
+def _out_of_fold_rates(table: Table, place: int) -> Floats:
     """Rates from other rows only. With many levels, a row's own outcome shows in its rate."""
     codes, rates = table.values[:, place].astype(int), np.empty(len(table))
     parts = np.random.default_rng(place).integers(5, size=table.groups.max() + 1)[table.groups]

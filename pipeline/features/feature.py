@@ -10,8 +10,8 @@ from typing import Literal
 
 import numpy as np
 
-from scoretrail.pipeline.arrays import Floats
-from scoretrail.pipeline.features.column import FIRST_LEVEL, MISSING, OTHER, Column, Readings
+from scoretrail.pipeline.core.arrays import Floats
+from scoretrail.pipeline.features.column import FIRST_LEVEL, MISSING, OTHER, InputColumn, Readings
 
 Kind = Literal[
     "value", "category", "code", "missing", "days", "ratio", "level", "trend", "spread", "peak"
@@ -31,7 +31,7 @@ class Feature:
     def sources(self) -> tuple[str, ...]:
         return self.of + self.against
 
-    def labels(self, columns: Mapping[str, Column]) -> tuple[str, ...]:
+    def labels(self, columns: Mapping[str, InputColumn]) -> tuple[str, ...]:
         """What each code stands for. Empty unless the feature is categorical."""
         column = columns[self.of[0]]
         if self.kind == "category":
@@ -40,7 +40,7 @@ class Feature:
             return ("missing", "no code", *(f"{code:g}" for code in column.special))
         return ()
 
-    def compute(self, columns: Mapping[str, Column], readings: Readings) -> Floats:
+    def compute(self, columns: Mapping[str, InputColumn], readings: Readings) -> Floats:
         first = readings[self.of[0]]
         if self.kind == "category":
             return first
@@ -61,7 +61,7 @@ class Feature:
         return values[0] if self.kind == "value" else _summarise(self.kind, values)
 
 
-def _quantity(column: Column, values: Floats) -> Floats:
+def _quantity(column: InputColumn, values: Floats) -> Floats:
     return np.where(np.isin(values, column.special), np.nan, values) if column.special else values
 
 
@@ -89,7 +89,7 @@ def _summarise(kind: Kind, series: Sequence[Floats]) -> Floats:
 
 
 def compute(
-    features: Sequence[Feature], columns: Mapping[str, Column], readings: Readings
+    features: Sequence[Feature], columns: Mapping[str, InputColumn], readings: Readings
 ) -> Floats:
     """The matrix of features, in the single precision that the tree learners split on."""
     rows = len(next(iter(readings.values())))

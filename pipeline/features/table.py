@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from scoretrail.pipeline.arrays import Floats, Ints
+from scoretrail.pipeline.core.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from scoretrail.ledger.tapes import vocabulary
-from scoretrail.pipeline.arrays import Flags
+from scoretrail.pipeline.core.arrays import Flags
 from scoretrail.pipeline.leaks.strength import FEWEST, Leaks, strength_of
 
 _PAIRS = 120

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import bdtrc
 
 from scoretrail.ledger.tapes import vocabulary
-from scoretrail.pipeline.arrays import Flags
+from scoretrail.pipeline.core.arrays import Flags
 from scoretrail.pipeline.leaks.amounts import Amounts
 from scoretrail.pipeline.leaks.strength import FEWEST, Leaks, strength_of
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
-from scoretrail.pipeline.arrays import Flags
+from scoretrail.pipeline.core.arrays import Flags
 
 Leaks = Iterator[tuple[str, str]]
 """Columns, each with the reason to leave it out."""

@@ -13,7 +13,7 @@ from sklearn.ensemble import (
     RandomForestClassifier,
 )
 
-from scoretrail.pipeline.arrays import Floats, Ints
+from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.learners import export
 from scoretrail.pipeline.scoring.trees import vote_margin
 
@@ -29,7 +29,7 @@ ROWS_PER_TREE = 15_000
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingData:
     """What a learner trains on. A booster that has `watched` rows stops when they stop gaining."""
 
     matrix: Floats
@@ -47,14 +47,14 @@ class Ensemble:
     votes: bool = False
 
 
-def _forest(kind: Any, lesson: Lesson, trees: int, **params: Any) -> Ensemble:
-    rows = min(len(lesson.bad), ROWS_PER_TREE)
+def _forest(kind: Any, data: TrainingData, trees: int, **params: Any) -> Ensemble:
+    rows = min(len(data.bad), ROWS_PER_TREE)
     # Large leaves bound the size of the model, and no leaf describes one borrower.
     params["min_samples_leaf"] = max(params.get("min_samples_leaf", 0), 3, rows // 1000)
-    if kind is RandomForestClassifier or rows < len(lesson.bad):
+    if kind is RandomForestClassifier or rows < len(data.bad):
         params |= {"bootstrap": True, "max_samples": rows}
-    forest = kind(trees, random_state=lesson.seed, **params)
-    forest.fit(lesson.matrix, lesson.bad, lesson.weights)
+    forest = kind(trees, random_state=data.seed, **params)
+    forest.fit(data.matrix, data.bad, data.weights)
     return Ensemble(
         lambda matrix: vote_margin(forest.predict_proba(matrix)[:, 1]),
         partial(export.forest, forest),
@@ -63,12 +63,12 @@ def _forest(kind: Any, lesson: Lesson, trees: int, **params: Any) -> Ensemble:
     )
 
 
-def _lightgbm(lesson: Lesson, trees: int, **params: Any) -> Ensemble:
-    params = LIGHTGBM | {"seed": lesson.seed, "max_bin": 63, "bagging_freq": 1} | params
-    rows = lightgbm.Dataset(lesson.matrix, lesson.bad, weight=lesson.weights, params=params)
+def _lightgbm(data: TrainingData, trees: int, **params: Any) -> Ensemble:
+    params = LIGHTGBM | {"seed": data.seed, "max_bin": 63, "bagging_freq": 1} | params
+    rows = lightgbm.Dataset(data.matrix, data.bad, weight=data.weights, params=params)
     watched = []
-    if lesson.watched:
-        watched = [rows.create_valid(*lesson.watched, params=params)]
+    if data.watched:
+        watched = [rows.create_valid(*data.watched, params=params)]
         params["early_stopping_round"] = PATIENCE
     booster = lightgbm.train(params, rows, trees, valid_sets=watched)
     return Ensemble(
@@ -78,12 +78,12 @@ def _lightgbm(lesson: Lesson, trees: int, **params: Any) -> Ensemble:
     )
 
 
-def _catboost(lesson: Lesson, trees: int, **params: Any) -> Ensemble:
+def _catboost(data: TrainingData, trees: int, **params: Any) -> Ensemble:
     from catboost import CatBoostClassifier  # slow to load, and not every recipe needs it
 
     booster = CatBoostClassifier(
         iterations=trees,
-        random_seed=lesson.seed,
+        random_seed=data.seed,
         thread_count=1,
         logging_level="Silent",
         allow_writing_files=False,
@@ -91,11 +91,11 @@ def _catboost(lesson: Lesson, trees: int, **params: Any) -> Ensemble:
         | params,
     )
     booster.fit(
-        lesson.matrix,
-        lesson.bad,
-        sample_weight=lesson.weights,
-        eval_set=lesson.watched,
-        early_stopping_rounds=PATIENCE if lesson.watched else None,
+        data.matrix,
+        data.bad,
+        sample_weight=data.weights,
+        eval_set=data.watched,
+        early_stopping_rounds=PATIENCE if data.watched else None,
     )
     return Ensemble(
         partial(booster.predict, prediction_type="RawFormulaVal", thread_count=1),
@@ -104,11 +104,11 @@ def _catboost(lesson: Lesson, trees: int, **params: Any) -> Ensemble:
     )
 
 
-def _xgboost(lesson: Lesson, trees: int, **params: Any) -> Ensemble:
+def _xgboost(data: TrainingData, trees: int, **params: Any) -> Ensemble:
     import xgboost  # slow to load, and not every recipe needs it
 
-    params |= {"objective": "binary:logistic", "base_score": 0.5, "seed": lesson.seed}
-    rows = xgboost.DMatrix(lesson.matrix, lesson.bad, weight=lesson.weights, nthread=1)
+    params |= {"objective": "binary:logistic", "base_score": 0.5, "seed": data.seed}
+    rows = xgboost.DMatrix(data.matrix, data.bad, weight=data.weights, nthread=1)
     booster = xgboost.train({"nthread": 1, "verbosity": 0, "max_bin": 64} | params, rows, trees)
     return Ensemble(
         partial(booster.inplace_predict, predict_type="margin"),
@@ -117,10 +117,10 @@ def _xgboost(lesson: Lesson, trees: int, **params: Any) -> Ensemble:
     )
 
 
-def _hist_boosting(lesson: Lesson, trees: int, **params: Any) -> Ensemble:
+def _hist_boosting(data: TrainingData, trees: int, **params: Any) -> Ensemble:
     booster = HistGradientBoostingClassifier(
-        max_iter=trees, max_bins=63, early_stopping=False, random_state=lesson.seed, **params
-    ).fit(lesson.matrix, lesson.bad, lesson.weights)
+        max_iter=trees, max_bins=63, early_stopping=False, random_state=data.seed, **params
+    ).fit(data.matrix, data.bad, data.weights)
     return Ensemble(booster.decision_function, partial(export.hist_boosting, booster), trees)
 
 
@@ -134,7 +134,7 @@ _METHODS: dict[str, Callable[..., Ensemble]] = {
 }
 
 
-def grow(method: str, lesson: Lesson, params: dict[str, Any]) -> Ensemble:
-    if not (lesson.matrix[1:] != lesson.matrix[0]).any() or np.isnan(lesson.matrix).all():
+def fit_ensemble(method: str, data: TrainingData, params: dict[str, Any]) -> Ensemble:
+    if not (data.matrix[1:] != data.matrix[0]).any() or np.isnan(data.matrix).all():
         method, params = "lightgbm", {"trees": 1}  # CatBoost refuses to learn just the bad rate
-    return _METHODS[method](lesson, **params)
+    return _METHODS[method](data, **params)

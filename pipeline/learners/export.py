@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scoretrail.pipeline.arrays import Floats, Ints
+from scoretrail.pipeline.core.arrays import Floats, Ints
 
 
 class Nodes(NamedTuple):

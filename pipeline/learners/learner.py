@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from scoretrail.pipeline.settings import Family, Sampler
+from scoretrail.pipeline.core.settings import Family, Sampler
 
 Method = Family | Literal["extra_trees", "xgboost", "splines", "logistic", "scorecard"]
 FAMILIES: dict[Family, str] = {

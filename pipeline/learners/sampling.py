@@ -6,19 +6,19 @@ import numpy as np
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 
-from scoretrail.pipeline.learners.ensembles import Lesson
-from scoretrail.pipeline.settings import Sampler
+from scoretrail.pipeline.core.settings import Sampler
+from scoretrail.pipeline.learners.ensembles import TrainingData
 
 NEIGHBOURS = 5
 
 
-def balance(lesson: Lesson, sampler: Sampler) -> Lesson:
+def balance(data: TrainingData, sampler: Sampler) -> TrainingData:
     """The samplers that make or drop rows need a matrix without gaps."""
     if sampler == "none":
-        return lesson
-    rare = int(np.bincount(lesson.bad).min())
+        return data
+    rare = int(np.bincount(data.bad).min())
     if sampler == "weights" or rare <= NEIGHBOURS:
-        return replace(lesson, weights=compute_sample_weight("balanced", lesson.bad))
+        return replace(data, weights=compute_sample_weight("balanced", data.bad))
 
     from imblearn.combine import SMOTEENN
     from imblearn.over_sampling import SMOTE
@@ -28,8 +28,8 @@ def balance(lesson: Lesson, sampler: Sampler) -> Lesson:
     # Neighbours are found among standardised rows, and the trees get the original units back.
     # Centring changes no distance, and would round the small values of a wide column.
     scaler = StandardScaler(with_mean=False)
-    scaled = scaler.fit_transform(lesson.matrix.astype(float))
-    scaled, bad = kind(random_state=lesson.seed).fit_resample(scaled, lesson.bad)
+    scaled = scaler.fit_transform(data.matrix.astype(float))
+    scaled, bad = kind(random_state=data.seed).fit_resample(scaled, data.bad)
     if np.bincount(bad, minlength=2).min() <= NEIGHBOURS:  # editing can wipe out a class
-        return balance(lesson, "smote")
-    return replace(lesson, matrix=scaler.inverse_transform(scaled).astype(np.float32), bad=bad)
+        return balance(data, "smote")
+    return replace(data, matrix=scaler.inverse_transform(scaled).astype(np.float32), bad=bad)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from scoretrail.pipeline import libraries
-from scoretrail.pipeline.arrays import Floats, Ints
+from scoretrail.pipeline.core import libraries
+from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.scoring.additive import Additive, Term
 

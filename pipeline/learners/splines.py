@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit
 
-from scoretrail.pipeline.arrays import Floats, Ints
+from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.scoring.additive import Additive, Term
 

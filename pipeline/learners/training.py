@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.feature_selection import SelectKBest, f_classif
 
-from scoretrail.pipeline.arrays import Floats
+from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.features.encoding import encode
 from scoretrail.pipeline.features.table import Table
-from scoretrail.pipeline.learners.ensembles import Lesson, grow
+from scoretrail.pipeline.learners.ensembles import TrainingData, fit_ensemble
 from scoretrail.pipeline.learners.learner import Learner
 from scoretrail.pipeline.learners.sampling import balance
 from scoretrail.pipeline.learners.scorecard import fit_scorecard
@@ -50,8 +50,8 @@ def train(learner: Learner, table: Table, seed: int, watched: Table | None = Non
     held = None
     if watched is not None and learner.early_stopping:
         held = encoding.apply(watched.keep(table.names).values), watched.bad
-    lesson = balance(Lesson(matrix, table.bad, None, seed, held), learner.sampler)
-    ensemble = grow(learner.method, lesson, learner.params)
+    data = balance(TrainingData(matrix, table.bad, None, seed, held), learner.sampler)
+    ensemble = fit_ensemble(learner.method, data, learner.params)
     return Trained(
         table.names,
         lambda values: np.asarray(ensemble.margin(encoding.apply(values)), dtype=float),

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from scoretrail.pipeline.arrays import Floats
+from scoretrail.pipeline.core.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

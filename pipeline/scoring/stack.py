@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from scoretrail.pipeline.arrays import Floats
+from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.scoring.trees import Trees
 
 MIN_PD = 1e-6  # keeps log-odds, and so points, finite

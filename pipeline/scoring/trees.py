@@ -11,7 +11,7 @@ import lightgbm
 import numpy as np
 from scipy.special import logit
 
-from scoretrail.pipeline.arrays import Floats
+from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.features.encoding import Encoding
 
 

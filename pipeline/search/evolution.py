@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from scoretrail.pipeline import libraries
+from scoretrail.pipeline.core import libraries
 from scoretrail.pipeline.search.spaces import Range
 from scoretrail.pipeline.search.trials import Params, Trials
 

@@ -4,15 +4,15 @@ from functools import partial
 
 import numpy as np
 
-from scoretrail.pipeline.arrays import Flags, Floats
-from scoretrail.pipeline.crew import Crew
+from scoretrail.pipeline.core.arrays import Flags, Floats
+from scoretrail.pipeline.core.executor import FitExecutor
+from scoretrail.pipeline.core.settings import Settings
+from scoretrail.pipeline.core.splits import holdout
+from scoretrail.pipeline.core.statistics import auc
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.learners.learner import Learner
 from scoretrail.pipeline.learners.training import train
 from scoretrail.pipeline.search.trials import Fold, Params, Trials
-from scoretrail.pipeline.settings import Settings
-from scoretrail.pipeline.splits import holdout
-from scoretrail.pipeline.validation.statistics import auc
 
 JUDGE = Learner("lightgbm", {"trees": 40, "learning_rate": 0.12, "num_leaves": 8})
 TOURNAMENT = 3
@@ -43,10 +43,12 @@ def breed(masks: Flags, fitness: Floats, settings: Settings, rng: np.random.Gene
     return children
 
 
-def fittest_features(table: Table, settings: Settings, seed: int, crew: Crew) -> tuple[str, ...]:
+def fittest_features(
+    table: Table, settings: Settings, seed: int, executor: FitExecutor
+) -> tuple[str, ...]:
     fit, test = holdout(table.bad, table.groups, 0.3, seed)
     judge = partial(_fitness, settings.ga_auc_weight, seed)
-    trials = Trials(crew, [(table.take(fit), table.take(test))], judge)
+    trials = Trials(executor, [(table.take(fit), table.take(test))], judge)
     rng = np.random.default_rng(seed)
     masks = rng.random((settings.ga_population, len(table.names))) < 0.5
     masks[0] = True  # so that a selection has to beat keeping everything

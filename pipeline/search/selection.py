@@ -15,13 +15,13 @@ from sklearn.feature_selection import RFE, chi2, mutual_info_classif
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import minmax_scale, scale
 
-from scoretrail.pipeline.arrays import Flags, Floats, Ints
-from scoretrail.pipeline.crew import Crew
+from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
+from scoretrail.pipeline.core.executor import FitExecutor
+from scoretrail.pipeline.core.settings import Selector, Settings
 from scoretrail.pipeline.features.encoding import encode
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.learners.ensembles import LIGHTGBM
 from scoretrail.pipeline.search.genetic import fittest_features
-from scoretrail.pipeline.settings import Selector, Settings
 
 TITLES: dict[Selector, str] = {
     "boruta": "Boruta",
@@ -35,23 +35,23 @@ TITLES: dict[Selector, str] = {
 
 
 def select(
-    tables: Sequence[Table], settings: Settings, seed: int, crew: Crew
+    tables: Sequence[Table], settings: Settings, seed: int, executor: FitExecutor
 ) -> list[tuple[str, ...]]:
     """Run the settings' selector on each table, as one stage."""
     tables = [table.thin(settings.search_rows, seed) for table in tables]
     if settings.selector == "ft-ga":
-        crew.stage("FT-GA", len(tables) * settings.ga_population * settings.ga_generations)
-        return [fittest_features(table, settings, seed, crew) for table in tables]
-    crew.stage(TITLES[settings.selector], len(tables))
-    return crew.steps(partial(_select, settings, seed, crew.dismissed), tables, portable=True)
+        executor.stage("FT-GA", len(tables) * settings.ga_population * settings.ga_generations)
+        return [fittest_features(table, settings, seed, executor) for table in tables]
+    executor.stage(TITLES[settings.selector], len(tables))
+    return executor.steps(partial(_select, settings, seed, executor.stopped), tables, portable=True)
 
 
-def _select(settings: Settings, seed: int, dismissed: Event, table: Table) -> tuple[str, ...]:
+def _select(settings: Settings, seed: int, stopped: Event, table: Table) -> tuple[str, ...]:
     if len(table.names) == 1:
         return table.names
     matrix = encode(table, "imputed")[1].astype(float)
     if settings.selector == "boruta":
-        kept = _boruta(matrix, table.bad, settings.boruta_iterations, seed, dismissed)
+        kept = _boruta(matrix, table.bad, settings.boruta_iterations, seed, stopped)
     else:
         count = math.ceil(settings.keep_share * len(table.names))
         merit = np.nan_to_num(_merit(settings.selector, matrix, table.bad, count, seed))
@@ -59,10 +59,10 @@ def _select(settings: Settings, seed: int, dismissed: Event, table: Table) -> tu
     return tuple(table.names[place] for place in np.flatnonzero(kept))
 
 
-def _boruta(matrix: Floats, bad: Ints, iterations: int, seed: int, dismissed: Event) -> Flags:
+def _boruta(matrix: Floats, bad: Ints, iterations: int, seed: int, stopped: Event) -> Flags:
     class Stoppable(BorutaPy):  # type: ignore[misc]
         def _get_imp(self, X: Floats, y: Ints) -> Any:
-            if dismissed.is_set():
+            if stopped.is_set():
                 raise CancelledError
             return super()._get_imp(X, y)
 

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.pipeline.crew import Crew
+from scoretrail.pipeline.core.executor import FitExecutor
+from scoretrail.pipeline.core.progress import Trial
 from scoretrail.pipeline.features.table import Table
-from scoretrail.pipeline.progress import Trial
 
 Params = dict[str, Any]
 Fold = tuple[Table, Table]
@@ -17,27 +17,27 @@ Fold = tuple[Table, Table]
 
 class Trials:
     def __init__(
-        self, crew: Crew, folds: Sequence[Fold], score: Callable[[Params, Fold], float]
+        self, executor: FitExecutor, folds: Sequence[Fold], score: Callable[[Params, Fold], float]
     ) -> None:
-        self._crew, self._folds, self._score = crew, folds, score
+        self._executor, self._folds, self._score = executor, folds, score
         self.done: list[Trial] = []
 
     def run(self, candidates: Sequence[Params]) -> list[float | None]:
         """Each candidate's mean score over the folds, or None where it failed."""
         tasks = [(params, fold) for params in candidates for fold in self._folds]
-        outcomes = self._crew.each(partial(_attempt, self._score), tasks, portable=True)
+        outcomes = self._executor.each(partial(_attempt, self._score), tasks, portable=True)
         for params in candidates:
             scores, errors, seconds = zip(*(next(outcomes) for _ in self._folds), strict=True)
             error = next(filter(None, errors), None)
             trial = Trial(
-                stage=self._crew.title,
+                stage=self._executor.title,
                 params=params,
                 score=None if error else sum(scores) / len(scores),
                 error=error,
                 seconds=sum(seconds),
             )
             self.done.append(trial)
-            self._crew.progress.trial(trial)
+            self._executor.progress.trial(trial)
         return [trial.score for trial in self.done[len(self.done) - len(candidates) :]]
 
     def best(self) -> Trial:
@@ -45,7 +45,7 @@ class Trials:
         errors = [trial.error for trial in self.done if trial.error]
         if 2 * len(errors) > len(self.done):
             raise BadInput(
-                f"{self._crew.title}: {len(errors)} of {len(self.done)} trials failed. "
+                f"{self._executor.title}: {len(errors)} of {len(self.done)} trials failed. "
                 f"The first said: {errors[0]}"
             )
         return max(self.done, key=lambda trial: -math.inf if trial.score is None else trial.score)

@@ -1,4 +1,4 @@
-"""Measure the ledger and the desk: python scripts/benchmark_ledger [PART ...]
+"""Measure the ledger and its decisions: python scripts/benchmark_ledger [PART ...]
 
 Each figure is a ratio to a yardstick that is taken in the same run. Times are CPU seconds, so that
 other work on the machine distorts them less; latencies are on the clock.

@@ -11,7 +11,7 @@ from bench import FLAGS, latencies, loans, percentiles, run, say, serving, tape
 
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.tapes.tape import tape_of
-from scoretrail.pipeline.decisions.desk import Desk
+from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 
 _PEER = """
 import sys, time, pandas
@@ -60,14 +60,15 @@ def deciding(scratch, options):
 
 def _in_process(path, rows):
     with Home(path) as home:
-        desk = Desk(home)
-        made = list(desk.decide("p", tape_of(rows[:2000]), "benchmark"))
+        decision_service = DecisionService(home)
+        made = list(decision_service.decide("p", tape_of(rows[:2000]), "benchmark"))
         for outcome in ("approve", "decline"):
             chosen = [
                 rows[row.number - 1] for row, decision in made if decision.decision == outcome
             ]
             times = latencies(
-                lambda row: list(desk.decide("p", tape_of([row]), "benchmark")), chosen[:300]
+                lambda row: list(decision_service.decide("p", tape_of([row]), "benchmark")),
+                chosen[:300],
             )
             say(
                 "one decision in process, stored ({}): p50 {:.1f} ms, p99 {:.1f} ms".format(

@@ -12,12 +12,12 @@ import httpx
 from bench import FLAGS, loans, run, say, tape
 from eth_hash.auto import keccak
 
+from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.abi import encode_call
 from scoretrail.ledger.formats.encoding import commitment, leaf
 from scoretrail.ledger.formats.ethereum import signed_transaction
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.parts import Parts
 from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.records.period import Period
 
@@ -95,7 +95,7 @@ def on_a_node(scratch, options):
     for count in (30_000, 60_000, 120_000):
         with (
             _deployed(options.anvil, scratch / f"bare{count}") as url,
-            Home(scratch / f"bare{count}", Parts(node_url=url)) as home,
+            Home(scratch / f"bare{count}", Backends(node_url=url)) as home,
         ):
             size = home.relay.batch_size()
             alone = bare(home, size, count // size, time.perf_counter)
@@ -124,7 +124,7 @@ def _read_and_hash(home):
 
 def in_process(path):
     """The CPU seconds of a verified snapshot and of an audit, without starting Python."""
-    from scoretrail.ledger.audit.verdict import audit
+    from scoretrail.ledger.audit.audits import audit
 
     with Home(path) as home:
         home.relay.check()

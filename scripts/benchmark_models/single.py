@@ -9,10 +9,10 @@ from pathlib import Path
 
 from books import BOOKS, TIANCHI
 
-from scoretrail.pipeline.dataset import Dataset
+from scoretrail.pipeline.automl.plan import make_plan
+from scoretrail.pipeline.core.dataset import Dataset
+from scoretrail.pipeline.core.progress import Progress
 from scoretrail.pipeline.development import develop
-from scoretrail.pipeline.plan import make_plan
-from scoretrail.pipeline.progress import Progress
 
 books = BOOKS | {"tianchi": TIANCHI}
 parser = argparse.ArgumentParser(description=__doc__)

@@ -58,10 +58,10 @@ def optbinning(frame, bad, scratch: Path):
 
 def scoretrail(recipe, effort, frame, bad, scratch: Path):
     """All that `train` learns: the searches, the evaluation and the refit on every row."""
-    from scoretrail.pipeline.dataset import Dataset
+    from scoretrail.pipeline.automl.plan import make_plan
+    from scoretrail.pipeline.core.dataset import Dataset
+    from scoretrail.pipeline.core.progress import Progress
     from scoretrail.pipeline.development import develop
-    from scoretrail.pipeline.plan import make_plan
-    from scoretrail.pipeline.progress import Progress
 
     data = Dataset(frame.reset_index(drop=True), bad)
     return develop(data, make_plan(recipe, effort, 0, {}), Progress()).model.predict_pd

@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from scoretrail.api import users
+from scoretrail.ledger.admin import users
 from support import book
 from support.server import serving
 

@@ -5,14 +5,15 @@ import re
 import pytest
 from fastapi.testclient import TestClient
 
-from scoretrail.api import sessions, users
 from scoretrail.api.console import site
-from scoretrail.api.http.app import create_app
+from scoretrail.api.server import create_app
 from scoretrail.api.settings import Settings
+from scoretrail.ledger.admin import sessions, users
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.errors import NotFound
 from scoretrail.ledger.formats.moments import now
-from scoretrail.ledger.records import erasure, lookup, portfolios
+from scoretrail.ledger.queries import lookup
+from scoretrail.ledger.records import erasure, portfolios
 from support import book
 from support.forgery import RISKY, forge, judged
 
@@ -78,7 +79,7 @@ def test_monitoring_shows_a_modeller_no_single_decision(live, connect):
 def test_a_limited_token_reaches_nothing_of_another_portfolio(live):
     home = live.home
     book.register(home, book.loans(3, start=700), "cards")
-    erasure.erase(home, "loans", erasure.Request(keys=[["L000002"]]), "lender")
+    erasure.erase(home, "loans", erasure.ErasureRequest(keys=[["L000002"]]), "lender")
     foreign = [
         portfolios.show(home, "loans").portfolio_id,
         live.model_id,
@@ -124,7 +125,7 @@ def test_a_limit_names_a_portfolio_that_exists_and_cannot_be_edited_away(trained
 
 def test_a_request_whose_only_record_was_erased_is_a_conflict(home, connect):
     book.register(home, rows := book.loans(2))
-    erasure.erase(home, "loans", erasure.Request(keys=[["L000001"]]), "lender")
+    erasure.erase(home, "loans", erasure.ErasureRequest(keys=[["L000001"]]), "lender")
     for records in (rows[1:], rows):
         answer = connect(home).post("/v1/portfolios/loans/records", json={"records": records})
         assert (answer.status_code, answer.json()["type"]) == (409, "urn:scoretrail:erased")

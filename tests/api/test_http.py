@@ -6,7 +6,7 @@ import json
 import httpx
 import pytest
 
-from scoretrail.api import users
+from scoretrail.ledger.admin import users
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.encoding import canonical, commitment, leaf
 from support import book
@@ -128,7 +128,7 @@ def test_a_bad_body_is_refused_as_a_problem(trained, connect, content, status):
 
 
 def test_requests_past_the_rate_are_refused(home, connect, monkeypatch):
-    monkeypatch.setattr("scoretrail.api.http.gate.monotonic", lambda: 5.0)
+    monkeypatch.setattr("scoretrail.api.web.authentication.monotonic", lambda: 5.0)
     api = connect(home, max_requests_per_second=3)
     assert [api.get("/v1/models").status_code for _ in range(4)] == [200, 200, 200, 429]
 

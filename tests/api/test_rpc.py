@@ -9,11 +9,11 @@ from eth_account import Account
 from web3 import Web3
 from web3.exceptions import ContractCustomError, Web3RPCError
 
-from scoretrail.api import users
 from scoretrail.contracts.artefact import artefact
+from scoretrail.ledger.admin import users
 from scoretrail.ledger.chain.node import Node
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import lookup
+from scoretrail.ledger.queries import lookup
 from support.server import serving
 from support.tools import foundry
 

@@ -7,15 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scoretrail.ledger.admin.rotation import rotate
+from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
-from scoretrail.ledger.bundles.packing import pack
-from scoretrail.ledger.bundles.verifier import verify
 from scoretrail.ledger.errors import BadInput, IntegrityFailure, TooLarge
 from scoretrail.ledger.formats import ethereum
 from scoretrail.ledger.formats.bundle import Bundle, Sample
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import erasure, lookup
-from scoretrail.ledger.upkeep.rotation import rotate
+from scoretrail.ledger.queries import lookup
+from scoretrail.ledger.records import erasure
+from scoretrail.ledger.verify.bundle import verify
 from support import book
 from support.tools import ROOT
 
@@ -27,7 +28,9 @@ def packed(live_template, trained_template, tmp_path_factory):
     """A checkpoint, and a bundle of each kind that was made one block after it."""
     with Home(shutil.copytree(live_template, tmp_path_factory.mktemp("packed") / "home")) as home:
         book.register(home, [{"loan_id": "L000007", "income": "777"}], amend=True)
-        [erased] = erasure.erase(home, "loans", erasure.Request(keys=[["L000008"]]), "lender").uids
+        [erased] = erasure.erase(
+            home, "loans", erasure.ErasureRequest(keys=[["L000008"]]), "lender"
+        ).uids
         kept = checkpoint(home)
         book.register(home, book.loans(1, start=9000))
         [(decision,)] = book.sql(home, "SELECT id FROM decisions WHERE number = 5")
@@ -74,7 +77,7 @@ def test_a_bundle_discloses_no_other_borrower(live):
 
 
 def test_a_sample_of_every_row_holds_an_erased_one_too(trained):
-    erasure.erase(trained.home, "loans", erasure.Request(keys=[["L000450"]]), "lender")
+    erasure.erase(trained.home, "loans", erasure.ErasureRequest(keys=[["L000450"]]), "lender")
     bundle = pack(trained.home, trained.model_id, Sample(size=1000, seed=0))
     contents = [
         each["content"] for each in verify(bundle, checkpoint(trained.home)).proved["sample"]
@@ -228,6 +231,6 @@ def test_a_second_verifier_that_imports_nothing_of_ours_agrees(
 
 
 def test_a_bundle_that_no_verifier_would_take_is_not_packed(trained, monkeypatch):
-    monkeypatch.setattr("scoretrail.ledger.bundles.packing.MAX_BYTES", 4000)
+    monkeypatch.setattr("scoretrail.ledger.audit.bundles.MAX_BYTES", 4000)
     with pytest.raises(TooLarge, match="headers of the 6 blocks since block 4"):
         pack(trained.home, trained.model_id)

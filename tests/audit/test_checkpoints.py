@@ -9,18 +9,19 @@ from eth.vm.forks.cancun.state import CancunState
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scoretrail.api import users
+from scoretrail.ledger.admin import users
+from scoretrail.ledger.admin.rotation import rotate
+from scoretrail.ledger.audit.audits import audit, audit_source
 from scoretrail.ledger.audit.checkpoints import checkpoint
-from scoretrail.ledger.audit.evidence import Strays
-from scoretrail.ledger.audit.gathering import indexed
-from scoretrail.ledger.audit.verdict import Question, audit, conduct
 from scoretrail.ledger.chain.vm import EmbeddedVM
 from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.errors import BadInput, IntegrityFailure
+from scoretrail.ledger.evidence import load_index
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import lookup
-from scoretrail.ledger.upkeep.rotation import rotate
+from scoretrail.ledger.queries import lookup
+from scoretrail.ledger.verify.audit import AuditOptions
+from scoretrail.ledger.verify.evidence import Strays
 from support import book, service
 from support.book import found, loans, register, sql
 from support.server import serving
@@ -215,12 +216,12 @@ def test_a_server_that_withholds_all_and_calls_it_newer(live):
 
     @contextmanager
     def lying():
-        with indexed(live.home, wait=False) as (index, source):
+        with load_index(live.home, wait=False) as (index, source):
             source.strays = lambda: Strays(set(), [])
             yield index._replace(settled=0, manifests=[], issued={}, due={}), source
 
-    assert "manifest-missing" in codes(conduct(lying, Question(checkpoints=[kept])))
-    assert conduct(lying, Question()).head.block == 3  # The deployments, and no more.
+    assert "manifest-missing" in codes(audit_source(lying, AuditOptions(checkpoints=[kept])))
+    assert audit_source(lying, AuditOptions()).head.block == 3  # The deployments, and no more.
 
 
 def test_a_new_checkpoint_never_replaces_an_old_one_nor_any_file_a_homes_own(home, cli, tmp_path):

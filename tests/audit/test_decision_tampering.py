@@ -2,17 +2,17 @@
 
 import pytest
 
-from scoretrail.ledger.audit.verdict import audit
-from scoretrail.ledger.bundles.packing import pack
+from scoretrail.ledger.audit.audits import audit
+from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import IntegrityFailure
+from scoretrail.ledger.formats.approvals import Review
 from scoretrail.ledger.formats.decisions import Sealed
-from scoretrail.ledger.formats.service import Review
 from scoretrail.ledger.store import entries, outbox
-from scoretrail.pipeline.decisions.desk import Desk
-from scoretrail.pipeline.decisions.rescoring import Rescorer
-from scoretrail.pipeline.monitoring.monitor import monitor
+from scoretrail.pipeline.services.deciding.decision_service import DecisionService
+from scoretrail.pipeline.services.deciding.rescoring import Rescorer
+from scoretrail.pipeline.services.monitoring.monitor import monitor
 from support.book import found, sql
 from support.forgery import forge
 from support.service import decide
@@ -79,16 +79,16 @@ def test_a_decisions_inputs_deleted_as_if_erased(live, id):
 
 def test_a_decision_that_the_model_did_not_make(live):
     risky = {"income": "15000", "debt_ratio": "0.97", "housing": "rent", "accounts": "3"}
-    [honest] = Desk(live.home).underwriter("loans").judge([risky], [None])
+    [honest] = DecisionService(live.home).scorer("loans").decide([risky], [None])
     forged = forge(live.home, honest._replace(decision="approve"))
     assert found(audit(live.home, forged, Rescorer())) == {("decision-mismatch", forged)}
     assert found(audit(live.home, None, Rescorer(), deep=True)) == {("decision-mismatch", forged)}
 
 
 def test_a_decision_by_a_retired_model(live):
-    [judgement] = Desk(live.home).underwriter("loans").judge(live.loans[:1], [None])
+    [pending] = DecisionService(live.home).scorer("loans").decide(live.loans[:1], [None])
     reviews.retire(live.home, live.model_id, "", "validator")
-    forged = forge(live.home, judgement)
+    forged = forge(live.home, pending)
     assert found(audit(live.home, forged)) == {("decision-unapproved", forged)}
 
 
@@ -109,10 +109,10 @@ def test_a_decision_queued_by_someone_who_has_only_the_database(live):
 
 @pytest.mark.parametrize("real", [False, True], ids=["of-nothing", "with-another-pd"])
 def test_a_decision_passed_off_as_an_override(live, id, real):
-    [judgement] = Desk(live.home).underwriter("loans").judge(live.loans[:1], [None])
+    [pending] = DecisionService(live.home).scorer("loans").decide(live.loans[:1], [None])
     sealed = Sealed(uid=None, values={}, reasons=(), flags={}, note="Guarantor")
     original = id if real else "ab" * 32
-    forged = forge(live.home, judgement._replace(pd=0.001, overrides=original, sealed=sealed))
+    forged = forge(live.home, pending._replace(pd=0.001, overrides=original, sealed=sealed))
     for subject in (None, forged):
         assert found(audit(live.home, subject)) == {("decision-unapproved", forged)}
     with pytest.raises(IntegrityFailure, match="decision-"):

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.audit.audits import audit
 from scoretrail.pipeline import development
-from scoretrail.pipeline.ledgered import jobs, products, training
-from scoretrail.pipeline.ledgered.reproduction import reproduce
-from scoretrail.pipeline.progress import Progress, Trial
+from scoretrail.pipeline.core.progress import Progress, Trial
+from scoretrail.pipeline.services.training import artefacts, jobs, runs
+from scoretrail.pipeline.services.training.reproduction import reproduce
 from support import book
 from support.book import found
 from support.forgery import verified
@@ -31,18 +31,18 @@ def with_a_back_door(made):
 LIES = {
     "figures": (development, "develop", flattered),
     "model file": (development, "develop", with_a_back_door),
-    "report": (products, "report_of", lambda page: page.replace("<h2>Stage times", "<h2>Superb")),
-    "baseline": (products, "baseline_of", lambda made: made.model_copy(update={"columns": {}})),
+    "report": (artefacts, "report_of", lambda page: page.replace("<h2>Stage times", "<h2>Superb")),
+    "baseline": (artefacts, "baseline_of", lambda made: made.model_copy(update={"columns": {}})),
 }
 
 
 def trained_with(home, monkeypatch, lie, release=None):
-    (owner, name, change), installed = LIES[lie], training.library_versions()
+    (owner, name, change), installed = LIES[lie], runs.library_versions()
     honest = getattr(owner, name)
     with monkeypatch.context() as patch:
         patch.setattr(owner, name, lambda *arguments: change(honest(*arguments)))
         if release:
-            patch.setattr(training, "library_versions", lambda: installed | {"scoretrail": release})
+            patch.setattr(runs, "library_versions", lambda: installed | {"scoretrail": release})
         return book.train(home)
 
 
@@ -75,9 +75,9 @@ def test_an_honest_model_is_reproduced_whole(trained, recipe):
 
 
 def test_headline_figures_that_are_not_the_evaluations(trained, monkeypatch):
-    honest = training.Model
+    honest = runs.Model
     monkeypatch.setattr(
-        training, "Model", lambda metrics, **rest: honest(metrics=metrics | {"gini": 0.95}, **rest)
+        runs, "Model", lambda metrics, **rest: honest(metrics=metrics | {"gini": 0.95}, **rest)
     )
     model = book.train(trained.home)
     for result in (audit(trained.home), verified(trained.home, model)):

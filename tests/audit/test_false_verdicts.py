@@ -6,20 +6,21 @@ import shutil
 
 import pytest
 
-from scoretrail.api import users
+from scoretrail.ledger.admin import users
+from scoretrail.ledger.audit.audits import audit
+from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
-from scoretrail.ledger.audit.verdict import audit
-from scoretrail.ledger.bundles.packing import pack
-from scoretrail.ledger.bundles.verifier import verify
 from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.errors import Conflict, IntegrityFailure
 from scoretrail.ledger.formats.decisions import Reason, Sealed
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import erasure, lookup, portfolios
+from scoretrail.ledger.queries import lookup
+from scoretrail.ledger.records import erasure, portfolios
 from scoretrail.ledger.records.batching import Batcher
-from scoretrail.pipeline.decisions.rescoring import Rescorer
-from scoretrail.pipeline.ledgered import training
+from scoretrail.ledger.verify.bundle import verify
+from scoretrail.pipeline.services.deciding.rescoring import Rescorer
+from scoretrail.pipeline.services.training import runs
 from support import book, service
 from support.book import found
 from support.forgery import RISKY, SAFE, every_check, forge, judged, verified
@@ -87,14 +88,14 @@ def test_a_record_that_can_be_read_in_two_ways(home, content):
 def test_an_outcome_score_or_grade_that_the_policy_does_not_give(live, values, lie):
     forged = forge(live.home, judged(live.home, values)._replace(**lie))
     assert every_check(live.home, forged) == ("failed", "decision-mismatch")
-    erasure.erase(live.home, "loans", erasure.Request(decisions=[forged]), "lender")
+    erasure.erase(live.home, "loans", erasure.ErasureRequest(decisions=[forged]), "lender")
     assert every_check(live.home, forged) == ("failed", "decision-mismatch")
 
 
 def test_a_referral_below_the_band_needs_unusual_inputs(live):
     forged = forge(live.home, judged(live.home, SAFE)._replace(decision="refer"))
     assert every_check(live.home, forged) == ("failed", "decision-mismatch")
-    erasure.erase(live.home, "loans", erasure.Request(decisions=[forged]), "lender")
+    erasure.erase(live.home, "loans", erasure.ErasureRequest(decisions=[forged]), "lender")
     assert "the inputs are erased" in limits(audit(live.home))
 
 
@@ -147,13 +148,13 @@ def test_a_decision_dated_into_a_time_when_its_model_was_not_live(live, clock):
 def test_a_decision_anchored_after_its_approval_expired_and_dated_earlier(
     live, clock, clock_put_back
 ):
-    judgement = judged(live.home, SAFE)
+    pending = judged(live.home, SAFE)
     clock(days=400)
     book.register(live.home, book.loans(1, start=9000))
     date = now() - 100 * DAY
     if clock_put_back:
         clock(days=301)
-    forged = forge(live.home, judgement, date)
+    forged = forge(live.home, pending, date)
     assert every_check(live.home, forged) == ("incomplete", "time-unproved")
 
 
@@ -170,7 +171,7 @@ def test_every_verdict_names_what_it_did_not_check(live):
     assert "No decision was replayed" in limits(audit(home, None, Rescorer()))
     assert "not replayed" in limits(verified(home, decision))
     assert "replay" not in limits(audit(home, decision, Rescorer()))
-    erasure.erase(home, "loans", erasure.Request(decisions=[decision]), "lender")
+    erasure.erase(home, "loans", erasure.ErasureRequest(decisions=[decision]), "lender")
     assert "1 decision could not be replayed" in limits(audit(home, None, Rescorer(), deep=True))
     reviews.retire(home, live.model_id, "", "validator")
     for result in (verified(home, live.model_id), audit(home, live.model_id)):
@@ -192,9 +193,9 @@ def test_a_validator_approves_what_a_login_of_the_same_name_trained(trained, mon
 
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
 def test_a_run_whose_actor_hides_that_its_validator_started_it(trained, monkeypatch, release):
-    home, installed = trained.home, training.library_versions()
+    home, installed = trained.home, runs.library_versions()
     with monkeypatch.context() as patch:
-        patch.setattr(training, "library_versions", lambda: installed | {"scoretrail": release})
+        patch.setattr(runs, "library_versions", lambda: installed | {"scoretrail": release})
         patch.setattr(home.pseudonyms, "actor", lambda _: "ab" * 32)
         model = book.train(home, by="local:ada")
     service.enrol(home, "ada")

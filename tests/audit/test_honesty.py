@@ -7,19 +7,19 @@ from typing import get_args
 
 import pytest
 
+from scoretrail.ledger.admin.rotation import rotate
+from scoretrail.ledger.audit.audits import audit
+from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
-from scoretrail.ledger.audit.verdict import audit
-from scoretrail.ledger.bundles.packing import pack
-from scoretrail.ledger.bundles.verifier import verify
 from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.formats.decisions import Outcome
 from scoretrail.ledger.records import erasure, exports, portfolios
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.tapes.options import Roles
-from scoretrail.ledger.upkeep.rotation import rotate
-from scoretrail.pipeline.decisions.desk import Desk
-from scoretrail.pipeline.decisions.rescoring import Rescorer
+from scoretrail.ledger.verify.bundle import verify
+from scoretrail.pipeline.services.deciding.decision_service import DecisionService
+from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from support import book, service
 
 
@@ -41,7 +41,7 @@ def test_any_sequence_of_honest_operations_verifies(home, seed):
                 row["status"] = rng.choice(["current", "default", "repaid"])
                 book.register(home, [row], name, amend=True, reopen=True)
             case "erase":
-                erasure.erase(home, name, erasure.Request(keys=[[row["loan_id"]]]), "lender")
+                erasure.erase(home, name, erasure.ErasureRequest(keys=[[row["loan_id"]]]), "lender")
             case "snapshot":
                 book.snapshot(
                     home, name, as_of=f"block:{rng.randint(opened, home.chain.head()[0])}"
@@ -56,7 +56,7 @@ def test_any_sequence_of_honest_operations_verifies(home, seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_any_honest_life_of_a_model_verifies(live, clock, seed):
-    rng, home, desk = random.Random(seed), live.home, Desk(live.home)
+    rng, home, decision_service = random.Random(seed), live.home, DecisionService(live.home)
     models, kept, hours = [live.model_id], [], 0
     steps = ["train", "rotate", "retire", "reject", "roll back", "amend", "checkpoint", "erase"] * 2
     steps += ["approve", "override", "wait"] * 4 + ["decide"] * 8
@@ -79,13 +79,15 @@ def test_any_honest_life_of_a_model_verifies(live, clock, seed):
                 case "decide":
                     odd = {"income": "9e9", "debt_ratio": "-1", "housing": "tent", "accounts": None}
                     applicants = book.loans(3, number, 6000 + 3 * number)
-                    service.decide(home, [*applicants, applicants[0] | odd], desk=desk)
+                    service.decide(
+                        home, [*applicants, applicants[0] | odd], decision_service=decision_service
+                    )
                 case "override":
                     other = rng.choice([o for o in get_args(Outcome) if o != made.decision])
                     request = log.Override(decision=other, reason="Appeal")
                     log.override(home, made.decision_id, request, "manager")
                 case "erase":
-                    request = erasure.Request(decisions=[made.decision_id])
+                    request = erasure.ErasureRequest(decisions=[made.decision_id])
                     erasure.erase(home, "loans", request, "lender")
                 case "amend":
                     book.register(home, [live.loans[number] | {"income": "7"}], amend=True)

@@ -4,17 +4,18 @@ import shutil
 
 import pytest
 
-from scoretrail.ledger.audit import selection
-from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.encoding import commitment
 from scoretrail.ledger.formats.manifests import Batch, Model
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import erasure, exports, lookup, portfolios
+from scoretrail.ledger.queries import lookup
+from scoretrail.ledger.records import erasure, exports, portfolios
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.tapes.options import Roles
-from scoretrail.pipeline.ledgered.prediction import Predictor
+from scoretrail.ledger.verify import selection
+from scoretrail.pipeline.services.prediction import Predictor
 from support import book
 from support.book import found, sql
 
@@ -116,7 +117,7 @@ def test_a_deletion_passed_off_as_erasure(trained, uid, mark):
 
 def test_an_erased_record_kept(trained, uid):
     [kept] = sql(trained.home, "SELECT salt, content FROM records WHERE uid = ?", uid)
-    erasure.erase(trained.home, "loans", erasure.Request(uids=[uid]), "lender")
+    erasure.erase(trained.home, "loans", erasure.ErasureRequest(uids=[uid]), "lender")
     sql(trained.home, "UPDATE records SET salt = ?, content = ? WHERE uid = ?", *kept, uid)
     caught(trained, "erasure-unfulfilled", uid)
 
@@ -256,7 +257,7 @@ def test_an_unreachable_chain_is_neither_a_pass_nor_tampering(trained):
 
 
 def test_work_that_is_not_yet_on_chain_is_incomplete_until_it_is_sent(trained, monkeypatch):
-    monkeypatch.setattr("scoretrail.ledger.audit.gathering._IDLE_SECONDS", 0)
+    monkeypatch.setattr("scoretrail.ledger.evidence._IDLE_SECONDS", 0)
     with monkeypatch.context() as patch:
         patch.setattr(trained.home.relay, "flush", lambda *_: None)
         book.register(trained.home, book.loans(3, start=9000))
@@ -276,7 +277,7 @@ def test_an_old_schema_made_current_by_renumbering(trained):
 def test_records_queued_by_someone_who_has_only_the_database(trained, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(trained.home.relay, "flush", lambda *_: None)
-        patch.setattr(outbox, "voucher", lambda *_: "a guess")
+        patch.setattr(outbox, "row_mac", lambda *_: "a guess")
         book.register(trained.home, book.loans(1, start=9000))
     head = trained.home.chain.head()
     trained.home.relay.flush()

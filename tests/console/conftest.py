@@ -3,9 +3,9 @@ import re
 import pytest
 from fastapi.testclient import TestClient
 
-from scoretrail.api import users
-from scoretrail.api.http.app import create_app
+from scoretrail.api.server import create_app
 from scoretrail.api.settings import Settings
+from scoretrail.ledger.admin import users
 
 
 class Visitor(TestClient):

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from scoretrail.api import users
+from scoretrail.ledger.admin import users
 from scoretrail.ledger.records import portfolios
 from support import book, tools
 from support.server import serving

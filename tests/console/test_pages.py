@@ -3,15 +3,15 @@ import re
 
 import pytest
 
-from scoretrail.api.http import server
-from scoretrail.ledger.chain import explorer
+from scoretrail.api import server
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.decisions.anchoring import anchor
-from scoretrail.ledger.records import batches, erasure, lookup, portfolios, vintages
+from scoretrail.ledger.queries import batches, explorer, lookup, vintages
+from scoretrail.ledger.records import erasure, portfolios
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.ledger.tapes.tape import tape_of
-from scoretrail.pipeline.decisions.desk import Desk
-from scoretrail.pipeline.ledgered.prediction import Predictor
+from scoretrail.pipeline.services.deciding.decision_service import DecisionService
+from scoretrail.pipeline.services.prediction import Predictor
 from support import book, service
 
 MARKUP = '"><i id=x>&amp;'
@@ -32,7 +32,7 @@ def test_every_link_opens_and_markup_stays_text(home, visit):
     model_id = book.train(home, name, by=MARKUP)
     service.enrol(home)
     service.approve(home, model_id, cutoff="0.1")
-    [(_, decision)] = Desk(home).decide(name, tape_of(rows[:1]), MARKUP)
+    [(_, decision)] = DecisionService(home).decide(name, tape_of(rows[:1]), MARKUP)
     log.override(home, decision.decision_id, log.Override(decision="refer", reason=MARKUP), MARKUP)
     anchor(home)
     visitor, seen, marked = visit(home), {"/"}, set()
@@ -131,7 +131,7 @@ def test_bad_rates_follow_the_portfolio_and_read_only_what_changed(home, monkeyp
     assert (counted(), len(read)) == ([("2024-01", 1, 3, 0), ("2024-02", 1, 0, 2)], 1)
     book.register(home, [rows[5] | {"status": "repaid"}], amend=True)
     assert (counted(), len(read)) == ([("2024-01", 1, 3, 0), ("2024-02", 1, 1, 1)], 2)
-    erasure.erase(home, "loans", erasure.Request(keys=[["L0"], ["L5"], ["L6"]]), "lender")
+    erasure.erase(home, "loans", erasure.ErasureRequest(keys=[["L0"], ["L5"], ["L6"]]), "lender")
     assert counted() == [("2024-01", 0, 3, 0), ("2024-02", 1, 0, 0)]
     view = portfolios.show(home, "loans")
     assert (view.records, view.amendments, view.erased) == (4, 1, 3)

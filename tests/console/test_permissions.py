@@ -1,8 +1,8 @@
 import pytest
 
-from scoretrail.api import sessions, users
 from scoretrail.api.console import site
-from scoretrail.ledger.records import lookup
+from scoretrail.ledger.admin import sessions, users
+from scoretrail.ledger.queries import lookup
 from support import book
 
 EVERYONE = ("provider", "modeller", "validator", "decider", "auditor")

@@ -1,27 +1,29 @@
 import re
 
-from scoretrail.ledger.audit import inspection, memory
+from scoretrail.ledger.audit import past_audits
+from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.audit.checkpoints import checkpoint
-from scoretrail.ledger.audit.report import Audit
-from scoretrail.ledger.audit.trail import trail
-from scoretrail.ledger.audit.verdict import audit
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import batches, lookup, portfolios
-from scoretrail.ledger.records.lineage import lineage
+from scoretrail.ledger.queries import batches, lookup
+from scoretrail.ledger.queries.lineage import lineage
+from scoretrail.ledger.queries.verified_lineage import verified_lineage
+from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.period import Period
-from scoretrail.pipeline.decisions.rescoring import Rescorer
-from scoretrail.pipeline.ledgered import catalogue
-from scoretrail.pipeline.monitoring.validation import validate
+from scoretrail.ledger.verify import inspection
+from scoretrail.ledger.verify.verdict import Audit
+from scoretrail.pipeline.services import catalogue
+from scoretrail.pipeline.services.deciding.rescoring import Rescorer
+from scoretrail.pipeline.services.monitoring.back_tests import validate
 from support import book, service
 from support.forgery import RISKY, SAFE, forge, judged
 
 
 def steps(home, id):
-    return trail(home, lineage(home, id, with_batches=False)).steps
+    return verified_lineage(home, lineage(home, id, with_batches=False)).steps
 
 
 def states(home, id):
@@ -33,7 +35,7 @@ def state(home, id):
 
 
 def audited(home, subject=None, **options):
-    return memory.remember(
+    return past_audits.remember(
         home, audit(home, subject, Rescorer(), **options), "auditor"
     ).audit.verdict
 
@@ -41,11 +43,11 @@ def audited(home, subject=None, **options):
 def test_a_step_is_verified_only_by_an_audit_that_covered_it(live):
     home, uid = live.home, lookup.locate(live.home, "loans", ["L000500"])
     assert {state for _, state in states(home, live.model_id)} == {"anchored"}
-    memory.remember(home, audit(home, uid), "auditor")
+    past_audits.remember(home, audit(home, uid), "auditor")
     assert [kind for kind, state in states(home, uid) if state == "verified"] == ["record"]
-    memory.remember(home, audit(home, live.model_id), "auditor")
+    past_audits.remember(home, audit(home, live.model_id), "auditor")
     assert {("batch", "verified"), ("approval", "anchored")} <= set(states(home, live.model_id))
-    memory.remember(home, audit(home), "auditor")
+    past_audits.remember(home, audit(home), "auditor")
     [later] = service.decide(home, live.loans[:1])
     assert states(home, later.decision_id)[-2:] == [
         ("approval", "verified"),
@@ -56,7 +58,7 @@ def test_a_step_is_verified_only_by_an_audit_that_covered_it(live):
 
 
 def test_a_swapped_model_file_shows_at_once_despite_an_earlier_pass(live):
-    memory.remember(live.home, audit(live.home), "auditor")
+    past_audits.remember(live.home, audit(live.home), "auditor")
     file = catalogue.model(live.home, live.model_id).file
     (live.home.path / file).write_bytes(b"another model")
     found = dict(states(live.home, live.model_id))
@@ -93,7 +95,7 @@ def test_a_narrow_pass_does_not_hide_a_failed_audit(live, visit, cli):
     cli(live.home, "audit", code=1)
     uid, bearer = lookup.locate(live.home, "loans", ["L000500"]), f"Bearer {visitor.token}"
     visitor.get(f"/v1/audit/{uid}", headers={"Authorization": bearer})
-    assert [past.audit.verdict for past in memory.recent(live.home)] == ["verified", "failed"]
+    assert [past.audit.verdict for past in past_audits.recent(live.home)] == ["verified", "failed"]
     assert "An audit failed" in visitor.get("/").text
 
 
@@ -151,7 +153,7 @@ def test_a_step_has_one_state_on_every_page(live):
 
 
 def test_a_failure_stands_until_an_audit_passes_over_its_subject(live, tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "_KEPT", 2)
+    monkeypatch.setattr(past_audits, "_KEPT", 2)
     with Home(tmp_path / "stranger") as stranger:
         other = checkpoint(stranger)
     home, uid = live.home, lookup.locate(live.home, "loans", ["L000500"])
@@ -159,7 +161,7 @@ def test_a_failure_stands_until_an_audit_passes_over_its_subject(live, tmp_path,
     book.sql(home, "UPDATE records SET content = '{}' WHERE uid = ?", uid)
     assert audited(home) == "failed"
     book.sql(home, "UPDATE records SET content = ? WHERE uid = ?", content, uid)
-    memory.remember(home, Audit.unavailable(Unavailable("The node is down.")), "auditor")
+    past_audits.remember(home, Audit.unavailable(Unavailable("The node is down.")), "auditor")
     assert audited(home, checkpoints=[other]) == "failed"
     for number in range(501, 505):
         assert audited(home, lookup.locate(home, "loans", [f"L000{number}"])) == "verified"
@@ -178,7 +180,7 @@ def test_a_failure_that_only_a_deeper_check_finds_outlives_a_shallow_pass(live, 
 
 
 def test_past_a_thousand_findings_each_batch_still_fails(trained, monkeypatch):
-    for owner in (inspection, memory):
+    for owner in (inspection, past_audits):
         monkeypatch.setattr(owner, "MAX_FINDINGS", 5)
     book.sql(trained.home, "UPDATE records SET content = '{}'")
     assert audited(trained.home) == "failed"

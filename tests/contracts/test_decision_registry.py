@@ -3,7 +3,7 @@ import time
 import pytest
 from eth_account import Account
 
-from scoretrail.ledger.formats.service import Policy, Statement
+from scoretrail.ledger.formats.approvals import Policy, Statement
 from scoretrail.ledger.formats.signatures import sign
 from support.service import key_of
 

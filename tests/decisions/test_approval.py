@@ -4,19 +4,19 @@ import stat
 import httpx
 import pytest
 
-from scoretrail.api import users
-from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.admin import users
+from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.decisions.proposal import Proposal
 from scoretrail.ledger.errors import BadInput, Conflict, IntegrityFailure
+from scoretrail.ledger.formats.approvals import Rules
 from scoretrail.ledger.formats.moments import now
-from scoretrail.ledger.formats.service import Rules
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.tapes.options import Roles
-from scoretrail.pipeline.decisions import drafts
-from scoretrail.pipeline.decisions.desk import Desk
-from scoretrail.pipeline.monitoring.monitor import monitor
+from scoretrail.pipeline.services.deciding import drafts
+from scoretrail.pipeline.services.deciding.decision_service import DecisionService
+from scoretrail.pipeline.services.monitoring.monitor import monitor
 from support import book
 from support.server import serving
 from support.service import approve, decide, enrol, key_of, signed
@@ -62,15 +62,15 @@ def test_a_validator_does_not_sign_a_draft_that_the_server_changed(trained):
 
 
 def test_retire_roll_back_and_ask_what_was_live(live):
-    home, old, desk = live.home, live.model_id, Desk(live.home)
-    assert decide(home, APPLICANT, desk=desk)[0].model_id == old
+    home, old, decision_service = live.home, live.model_id, DecisionService(live.home)
+    assert decide(home, APPLICANT, decision_service=decision_service)[0].model_id == old
     new, then = book.train(home, seed=1), now()
     until(lambda: now().second != then.second)
     approve(home, new)
-    assert decide(home, APPLICANT, desk=desk)[0].model_id == new
+    assert decide(home, APPLICANT, decision_service=decision_service)[0].model_id == new
     assert reviews.retire(home, new, "drift", "validator").model_id is None
     with pytest.raises(Conflict, match="no live model"):
-        decide(home, APPLICANT, desk=desk)
+        decide(home, APPLICANT, decision_service=decision_service)
     with pytest.raises(Conflict, match="nothing to roll back to"):
         reviews.roll_back(home, "loans", new, "", "validator")
     back = reviews.roll_back(home, "loans", None, "", "validator")
@@ -80,7 +80,7 @@ def test_retire_roll_back_and_ask_what_was_live(live):
         "retired",
         "rolled back to",
     ]
-    assert decide(home, APPLICANT, desk=desk)[0].model_id == old
+    assert decide(home, APPLICANT, decision_service=decision_service)[0].model_id == old
     assert reviews.live(home, "loans", then.isoformat()).model_id == old
     assert reviews.live(home, "loans", "2020-01-01").model_id is None
     approve(home, old, approve=False)
@@ -91,16 +91,16 @@ def test_retire_roll_back_and_ask_what_was_live(live):
 
 
 def test_an_expired_model_makes_no_decision(live, monkeypatch):
-    desk, later = Desk(live.home), now() + datetime.timedelta(days=366)
-    decide(live.home, APPLICANT, desk=desk)
-    monkeypatch.setattr("scoretrail.pipeline.decisions.deployment.now", lambda: later)
+    decision_service, later = DecisionService(live.home), now() + datetime.timedelta(days=366)
+    decide(live.home, APPLICANT, decision_service=decision_service)
+    monkeypatch.setattr("scoretrail.pipeline.services.deciding.serving_state.now", lambda: later)
     with pytest.raises(Conflict, match="expired"):
-        decide(live.home, APPLICANT, desk=desk)
+        decide(live.home, APPLICANT, decision_service=decision_service)
     assert reviews.live(live.home, "loans", later.isoformat()).model_id is None
 
 
 def test_an_altered_model_or_policy_or_a_hidden_retirement_makes_no_decision(live):
-    home, desk = live.home, Desk(live.home)
+    home, decision_service = live.home, DecisionService(live.home)
     [path] = home.artefacts.folder.glob("*.skops")
     original = path.read_bytes()
     path.write_bytes(original + b"\0")
@@ -110,13 +110,13 @@ def test_an_altered_model_or_policy_or_a_hidden_retirement_makes_no_decision(liv
     reviews.retire(home, live.model_id, "", "validator")
     book.sql(home, "DELETE FROM manifests WHERE kind = 'retirement'")
     with pytest.raises(IntegrityFailure, match="manifest-missing"):
-        decide(home, APPLICANT, desk=desk)
+        decide(home, APPLICANT, decision_service=decision_service)
     book.sql(
         home,
         "UPDATE manifests SET body = json_set(body, '$.policy.cutoff', '1') WHERE kind = 'review'",
     )
     with pytest.raises(IntegrityFailure, match="manifest-altered"):
-        decide(home, APPLICANT, desk=desk)
+        decide(home, APPLICANT, decision_service=decision_service)
 
 
 def test_a_validator_approves_from_another_machine_and_decisions_anchor_by_themselves(

@@ -7,18 +7,18 @@ import httpx
 import pytest
 from fastapi.testclient import TestClient
 
-from scoretrail.api import users
-from scoretrail.api.http.app import create_app
+from scoretrail.api.server import create_app
 from scoretrail.api.settings import Settings
-from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.admin import users
+from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import Conflict, IntegrityFailure, Unavailable
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.tapes.options import Roles
-from scoretrail.pipeline.decisions.desk import Desk
-from scoretrail.pipeline.monitoring.monitor import monitor
+from scoretrail.pipeline.services.deciding.decision_service import DecisionService
+from scoretrail.pipeline.services.monitoring.monitor import monitor
 from support import book
 from support.forgery import SAFE, forge, judged
 from support.parts import Anvil, impatient
@@ -73,14 +73,14 @@ def test_while_the_node_is_down_a_new_process_decides_and_a_model_is_retired(ope
     node = Anvil("--state", str(tmp_path / "state.json"))
     with node:
         model = go_live(home := open_home(node=node))
-    with Home(home.path, home.parts) as restarted, Home(home.path, home.parts) as other:
-        desk = Desk(restarted)
-        assert decide(restarted, [SAFE], desk=desk)[0].model_id == model
+    with Home(home.path, home.backends) as restarted, Home(home.path, home.backends) as other:
+        decision_service = DecisionService(restarted)
+        assert decide(restarted, [SAFE], decision_service=decision_service)[0].model_id == model
         retired = reviews.retire(other, model, "", "validator")
         assert (retired.model_id, retired.history[-1].anchor) == (None, None)
-        for each in (desk, Desk(restarted)):
+        for each in (decision_service, DecisionService(restarted)):
             with pytest.raises(Conflict, match="no live model"):
-                decide(restarted, [SAFE], desk=each)
+                decide(restarted, [SAFE], decision_service=each)
     with node:
         anchor(home)
         result = audit(home)
@@ -135,16 +135,16 @@ def test_an_approval_warns_before_it_expires_and_is_not_ready_after(live, cli, c
 
 
 def test_a_live_model_stops_once_an_input_is_protected(live, cli, clock):
-    home, desk = live.home, Desk(live.home)
-    decide(home, [SAFE], desk=desk)
-    judgement = judged(home, SAFE)
+    home, decision_service = live.home, DecisionService(live.home)
+    decide(home, [SAFE], decision_service=decision_service)
+    pending = judged(home, SAFE)
     said = cli(home, "portfolios", "revise", "loans", "--protected", "income", text=True)
     assert "Warning: The model uses 'income'" in said
     with pytest.raises(Conflict, match="now marks as protected"):
-        decide(home, [SAFE], desk=desk)
+        decide(home, [SAFE], decision_service=decision_service)
     assert reviews.live(home, "loans").state == "suspended"
     clock(hours=1)
-    forge(home, judgement)
+    forge(home, pending)
     assert any("used 'income', although" in limit for limit in audit(home).limits)
     portfolios.revise(home, "loans", None, Roles(feature=("income",)), "lender")
-    assert decide(home, [SAFE], desk=desk)[0].model_id == live.model_id
+    assert decide(home, [SAFE], decision_service=decision_service)[0].model_id == live.model_id

@@ -3,19 +3,19 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from scoretrail.ledger.audit.audits import audit
+from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
-from scoretrail.ledger.audit.verdict import audit
-from scoretrail.ledger.bundles.packing import pack
-from scoretrail.ledger.bundles.verifier import verify
 from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import BadInput, Conflict
+from scoretrail.ledger.queries.lineage import lineage
 from scoretrail.ledger.records import erasure
-from scoretrail.ledger.records.lineage import lineage
-from scoretrail.pipeline.decisions.desk import Desk
-from scoretrail.pipeline.decisions.rescoring import Rescorer
-from scoretrail.pipeline.decisions.underwriter import Underwriter
-from scoretrail.pipeline.ledgered import prediction
+from scoretrail.ledger.verify.bundle import verify
+from scoretrail.pipeline.services import prediction
+from scoretrail.pipeline.services.deciding.decision_service import DecisionService
+from scoretrail.pipeline.services.deciding.policy_scorer import PolicyScorer
+from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from support import book
 from support.service import approve, decide
 from support.tools import until
@@ -129,7 +129,7 @@ def test_erasure_covers_an_applicant_who_never_became_a_record(live):
     )
     other = "refer" if keyed.decision != "refer" else "decline"
     log.override(home, keyed.decision_id, log.Override(decision=other, reason="Met Zebulon"), "m")
-    request = erasure.Request(keys=[["L007000"]], decisions=[keyless.decision_id])
+    request = erasure.ErasureRequest(keys=[["L007000"]], decisions=[keyless.decision_id])
     assert erasure.erase(home, "loans", request, "lender").decisions == 3
     for trace in (b"lighthouse", b"windmill", b"Zebulon", b"L007000"):
         assert not book.files_holding(home, trace)
@@ -169,22 +169,26 @@ def test_the_command_line_decides_a_file_and_one_applicant(live, cli, tmp_path):
 def test_requests_that_arrive_together_share_a_transaction_and_keep_their_own_answers(
     live, monkeypatch
 ):
-    home, rows, desk = live.home, book.loans(8, seed=3, start=7000), Desk(live.home)
-    alone = decide(home, rows, desk=desk)
-    decide(home, rows[:1], "taken", desk)
-    judge, sizes = Underwriter.judge, []
-    queue = lambda: desk._deployment("loans")._pool._queue  # noqa: E731
+    home, rows, decision_service = (
+        live.home,
+        book.loans(8, seed=3, start=7000),
+        DecisionService(live.home),
+    )
+    alone = decide(home, rows, decision_service=decision_service)
+    decide(home, rows[:1], "taken", decision_service)
+    honest, sizes = PolicyScorer.decide, []
+    queue = lambda: decision_service._state("loans")._batcher._queue  # noqa: E731
 
-    def slow(underwriter, values, uids):
+    def slow(scorer, values, uids):
         sizes.append(len(values))
         until(lambda: len(sizes) > 1 or len(values) + len(queue()) == 10)
-        return judge(underwriter, values, uids)
+        return honest(scorer, values, uids)
 
-    monkeypatch.setattr(Underwriter, "judge", slow)
+    monkeypatch.setattr(PolicyScorer, "decide", slow)
     requests = [*((row, f"key{n}") for n, row in enumerate(rows)), (rows[0], "key0")]
     with ThreadPoolExecutor(10) as pool:
-        refused = pool.submit(decide, home, rows[1:2], "taken", desk)
-        made = list(pool.map(lambda r: decide(home, [r[0]], r[1], desk)[0], requests))
+        refused = pool.submit(decide, home, rows[1:2], "taken", decision_service)
+        made = list(pool.map(lambda r: decide(home, [r[0]], r[1], decision_service)[0], requests))
     assert (sum(sizes), len(sizes) <= 2) == (10, True)
     assert isinstance(refused.exception(), Conflict)
     assert [(m.pd, m.reasons) for m in made[:8]] == [(m.pd, m.reasons) for m in alone]

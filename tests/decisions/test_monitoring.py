@@ -4,17 +4,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.errors import BadInput, IntegrityFailure
 from scoretrail.ledger.records import erasure
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import versions
-from scoretrail.pipeline.monitoring import page
-from scoretrail.pipeline.monitoring.assessment import Drift
-from scoretrail.pipeline.monitoring.baseline import Bins
-from scoretrail.pipeline.monitoring.monitor import monitor
-from scoretrail.pipeline.monitoring.validation import validate
+from scoretrail.pipeline.evaluation.baseline import Bins
+from scoretrail.pipeline.services.monitoring import page
+from scoretrail.pipeline.services.monitoring.assessment import Drift
+from scoretrail.pipeline.services.monitoring.back_tests import validate
+from scoretrail.pipeline.services.monitoring.monitor import monitor
 from support import book
 from support.service import decide
 
@@ -63,7 +63,7 @@ def test_outcomes_are_the_current_verified_ones_and_only_their_batches_are_read(
     book.register(home, [row | {"status": ""} for row in rows[:4]])
     assert monitor(home, "loans").outcomes == 0
     book.register(home, rows[:3], amend=True)
-    erasure.erase(home, "loans", erasure.Request(keys=[[rows[0]["loan_id"]]]), "lender")
+    erasure.erase(home, "loans", erasure.ErasureRequest(keys=[[rows[0]["loan_id"]]]), "lender")
     read, in_batch = [], versions.in_batch
     monkeypatch.setattr(versions, "in_batch", lambda db, n: read.append(n) or in_batch(db, n))
     assert (monitor(home, "loans").outcomes, len(read)) == (2, 2)

@@ -5,13 +5,13 @@ import pytest
 from scipy.special import logit
 
 from scoretrail.ledger.tapes.options import Roles
-from scoretrail.pipeline.decisions.desk import Desk
-from scoretrail.pipeline.decisions.profile import as_readings, profile_at
-from scoretrail.pipeline.decisions.shortfalls import shortfalls
+from scoretrail.pipeline.automl.plan import RECIPES, make_plan
+from scoretrail.pipeline.core.progress import Progress
 from scoretrail.pipeline.development import develop
-from scoretrail.pipeline.ledgered.table import dataset_of
-from scoretrail.pipeline.plan import RECIPES, make_plan
-from scoretrail.pipeline.progress import Progress
+from scoretrail.pipeline.services.deciding.decision_service import DecisionService
+from scoretrail.pipeline.services.deciding.profile import as_readings, profile_at
+from scoretrail.pipeline.services.deciding.shortfalls import shortfalls
+from scoretrail.pipeline.services.table import dataset_of
 from support import book
 from support.service import approve, decide, enrol
 
@@ -32,8 +32,8 @@ def test_every_recipe_names_a_planted_cause_first(trained, recipe):
 
 
 def test_a_scorecards_reasons_are_its_points_shortfalls(live):
-    underwriter = Desk(live.home).underwriter("loans")
-    profile = dict(underwriter.policy.profile)
+    scorer = DecisionService(live.home).scorer("loans")
+    profile = dict(scorer.policy.profile)
     applicant = {"income": "15000", "debt_ratio": "0.97", "housing": "rent", "accounts": "3"}
     [made] = decide(live.home, [applicant])
     mended = decide(live.home, [applicant | {r.column: profile[r.column]} for r in made.reasons])

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from trie import HexaryTrie
 
-from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.chain.storage_trie import StorageTrie
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.home import Home
@@ -73,7 +73,7 @@ def test_block_times_follow_the_clock(home):
 @pytest.mark.real_parts
 def test_threads_and_handles_that_share_a_home_lose_nothing(home):
     loans = book.loans(60)
-    with Home(home.path, home.parts) as second, ThreadPoolExecutor(6) as pool:
+    with Home(home.path, home.backends) as second, ThreadPoolExecutor(6) as pool:
         parts = [((home, second)[n % 2], loans[n * 5 : n * 5 + 10]) for n in range(11)]
         summaries = list(pool.map(lambda part: book.register(*part), parts))
     assert sum(summary.registered for summary in summaries) == 60

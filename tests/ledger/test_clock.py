@@ -4,7 +4,7 @@ import datetime
 
 import pytest
 
-from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.chain import machine
 from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.decisions.anchoring import anchor
@@ -13,7 +13,7 @@ from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import exports
 from scoretrail.ledger.records.period import Period
-from scoretrail.pipeline.decisions.rescoring import Rescorer
+from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from support import book, service
 from support.forgery import SAFE, every_check, forge, judged
 

@@ -3,10 +3,11 @@
 import json
 from types import SimpleNamespace
 
-from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.audit.audits import audit
+from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.parts import Parts
-from scoretrail.pipeline.ledgered import catalogue, jobs
+from scoretrail.pipeline.services import catalogue
+from scoretrail.pipeline.services.training import jobs
 from support import book
 from support.server import start
 from support.tools import until
@@ -30,7 +31,7 @@ def test_an_import_that_is_killed_completes_when_run_again(home, cli, tmp_path):
 def test_processes_that_start_one_new_home_together_register_each_row_once(tmp_path):
     rows = book.loans(900)
     files = [book.write(tmp_path / f"{n}.csv", rows[n * 200 : n * 200 + 500]) for n in range(3)]
-    new = SimpleNamespace(path=tmp_path / "new", parts=Parts())
+    new = SimpleNamespace(path=tmp_path / "new", backends=Backends())
     running = [start(new, "import", f, "--portfolio", "p", *book.FLAGS) for f in files]
     answers = [json.loads(process.communicate()[0]) for process in running]
     assert sum(answer["registered"] for answer in answers) == 900

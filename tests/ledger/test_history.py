@@ -7,22 +7,25 @@ from concurrent.futures import ThreadPoolExecutor
 import orjson
 import pytest
 
-from scoretrail.ledger.audit.snapshots import VerifiedSnapshot
-from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.errors import BadInput, NotFound
-from scoretrail.ledger.records import erasure, lookup, usage
-from scoretrail.ledger.records.lineage import lineage
+from scoretrail.ledger.queries import impact, lookup
+from scoretrail.ledger.queries.lineage import lineage
+from scoretrail.ledger.records import erasure
 from scoretrail.ledger.tapes.options import Roles
-from scoretrail.pipeline.ledgered import catalogue
-from scoretrail.pipeline.ledgered.reproduction import reproduce
-from scoretrail.pipeline.progress import Progress
+from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
+from scoretrail.pipeline.core.progress import Progress
+from scoretrail.pipeline.services import catalogue
+from scoretrail.pipeline.services.training.reproduction import reproduce
 from support import book
 from support.book import counts, loans, register, snapshot
 from support.tools import until
 
 
 def erase(home, *keys):
-    return erasure.erase(home, "loans", erasure.Request(keys=[[key] for key in keys]), "lender")
+    return erasure.erase(
+        home, "loans", erasure.ErasureRequest(keys=[[key] for key in keys]), "lender"
+    )
 
 
 def column(taken, name):
@@ -117,14 +120,14 @@ def test_a_book_over_three_monthly_tapes(home):
     assert reproduce(home, january, Progress()).outcome == "reproduced"
     february = book.train(home)
     corrected, erased = (lookup.locate(home, "loans", [key]) for key in ("L000003", "L000010"))
-    assert usage.impact(home).models == (january,)
+    assert impact.impact(home).models == (january,)
 
     erase(home, "L000010")
     assert counts(register(home, tape(600, 600), amend=True)) == (50, 449, 100, 1)
     march = book.train(home)
     assert catalogue.model(home, march).rows == 599
-    assert usage.impact(home, corrected).models == (january,)
-    assert usage.impact(home, erased).models == (january, february)
+    assert impact.impact(home, corrected).models == (january,)
+    assert impact.impact(home, erased).models == (january, february)
     assert lineage(home, corrected).models == (january, february, march)
     assert lineage(home, lookup.locate(home, "loans", ["L000420"])).models == (february, march)
     assert [audit(home, id).verdict for id in (None, january, february, march)] == ["verified"] * 4

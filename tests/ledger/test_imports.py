@@ -3,12 +3,13 @@ import json
 
 import pytest
 
-from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.errors import BadInput, Conflict, IntegrityFailure
 from scoretrail.ledger.formats.encoding import commitment
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.records import lookup, portfolios
-from scoretrail.ledger.records.imports import Terms, import_tape
+from scoretrail.ledger.queries import lookup
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.records.imports import ImportOptions, import_tape
 from scoretrail.ledger.tapes.options import Reading, Roles
 from scoretrail.ledger.tapes.tape import open_tape
 from support import book
@@ -177,5 +178,7 @@ def test_json_lines_may_leave_out_their_nulls(home):
     rows = loans(2)
     del rows[1]["income"]
     lines = io.BytesIO("\n".join(map(json.dumps, rows)).encode())
-    import_tape(home, "loans", open_tape(lines, "t.jsonl", Reading()), Terms(roles=book.ROLES), "x")
+    import_tape(
+        home, "loans", open_tape(lines, "t.jsonl", Reading()), ImportOptions(roles=book.ROLES), "x"
+    )
     assert counts(register(home, [rows[1] | {"income": None}])) == (0, 1, 0, 0)

@@ -9,13 +9,12 @@ import sys
 import psycopg
 import pytest
 
-from scoretrail.api import users
-from scoretrail.ledger.audit.gathering import history_of
-from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.admin import users
+from scoretrail.ledger.audit.audits import audit
+from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.parts import Parts
 from scoretrail.ledger.records import erasure, exports
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.tapes.options import Roles
@@ -41,7 +40,7 @@ def interrupted(function, number, *arguments, folder):
 
 
 def erase(home, **request):
-    return erasure.erase(home, "loans", erasure.Request(**request), "lender")
+    return erasure.erase(home, "loans", erasure.ErasureRequest(**request), "lender")
 
 
 @pytest.mark.parametrize("format_1", [False, True])
@@ -62,10 +61,10 @@ def test_postgresqls_statistics_keep_no_erased_record(open_home, format_1):
 def test_a_role_that_cannot_rewrite_the_tables_erases_nothing(open_home):
     home = open_home(postgres=True)
     register(home, loans(2))
-    url = home.parts.database_url.get_secret_value()
+    url = home.backends.database_url.get_secret_value()
     with psycopg.connect(url, autocommit=True) as owner:
         owner.execute("CREATE ROLE clerk LOGIN; GRANT ALL ON ALL TABLES IN SCHEMA public TO clerk")
-    with Home(home.path, Parts(database_url=url.replace("test@", "clerk@"))) as clerk:
+    with Home(home.path, Backends(database_url=url.replace("test@", "clerk@"))) as clerk:
         assert register(clerk, loans(3)).registered == 1
         with pytest.raises(Unavailable, match="'clerk' does not own the tables"):
             erase(clerk, keys=[["L000001"]])
@@ -88,7 +87,7 @@ def test_a_stopped_restore_leaves_nothing_beside_the_home(home, cli, tmp_path, n
     (folder := tmp_path / "work").mkdir()
     home.path = folder / "new"
     words = "restore", tmp_path / "saved.zip", "--home", home.path
-    interrupted("scoretrail.ledger.upkeep.backups._finish", number, *words, folder=folder)
+    interrupted("scoretrail.ledger.admin.backups._finish", number, *words, folder=folder)
     assert list(folder.iterdir()) == [home.path] * (number == signal.SIGKILL)
     if number == signal.SIGKILL:
         assert "has not finished" in cli(home, "portfolios", "list", code=3)["error"]
@@ -167,7 +166,7 @@ def test_a_uids_place_on_chain_says_nothing_of_its_row_but_exports_keep_the_orde
     register(home, rows[:30])
     register(home, rows[30:])
     register(home, [row | {"income": "1"} for row in rows[5:25]], amend=True)
-    listed = [uid for event in history_of(home).of("batch", "amendment") for uid in event.uids]
+    listed = [uid for event in home.history().of("batch", "amendment") for uid in event.uids]
     assert all(part == sorted(part) for part in (listed[:30], listed[30:40], listed[40:]))
     exports.export(home, "loans", Period(), "auditor").write(out := io.StringIO())
     keys = [line.partition(",")[0] for line in out.getvalue().splitlines()[1:]]

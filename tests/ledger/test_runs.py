@@ -2,16 +2,17 @@
 
 import pytest
 
-from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.tapes.tape import tape_of
-from scoretrail.pipeline.ledgered import catalogue, jobs, reproduction, training
-from scoretrail.pipeline.ledgered.job import Request
-from scoretrail.pipeline.ledgered.prediction import Predictor
-from scoretrail.pipeline.progress import Progress
+from scoretrail.pipeline.core.progress import Progress
+from scoretrail.pipeline.services import catalogue
+from scoretrail.pipeline.services.prediction import Predictor
+from scoretrail.pipeline.services.training import jobs, reproduction, runs
+from scoretrail.pipeline.services.training.job import TrainingRequest
 from support import book
 
-QUICK = Request(recipe="scorecard", effort="quick")
+QUICK = TrainingRequest(recipe="scorecard", effort="quick")
 
 
 def test_provenance_names_the_features_and_no_key_or_protected_column(trained):
@@ -47,7 +48,7 @@ def test_a_cancelled_run_publishes_no_model(trained):
 
     cancelled = pytest.raises(Conflict, match="Cancelled by someone")
     with jobs.begin(home, "loans", QUICK, "modeller") as lease, cancelled:
-        training.run_job(home, lease, cancel_at_the_end)
+        runs.run_job(home, lease, cancel_at_the_end)
     assert [run.state for run in catalogue.runs(home)] == ["finished", "failed"]
     assert audit(home).checked["model"] == 1
 
@@ -62,7 +63,7 @@ def test_a_job_whose_worker_died_is_tried_once_more_and_the_first_try_is_fenced(
     with jobs.claim(home) as second:
         assert second.attempt == 2
         with pytest.raises(Conflict):
-            training.run_job(home, first)
+            runs.run_job(home, first)
     jobs.reap(home)
     assert jobs.show(home, job.job_id).state == "failed"
 
@@ -90,11 +91,11 @@ def test_a_model_that_its_run_did_not_produce_is_not_reproduced(
 ):
     from dataclasses import replace
 
-    from scoretrail.pipeline.ledgered import table
+    from scoretrail.pipeline.services import table
 
-    honest, installed = table.dataset_of, training.library_versions()
+    honest, installed = table.dataset_of, runs.library_versions()
     with monkeypatch.context() as patch:
-        patch.setattr(training, "library_versions", lambda: installed | libraries)
+        patch.setattr(runs, "library_versions", lambda: installed | libraries)
         patch.setattr(table, "dataset_of", lambda s: replace(honest(s), bad=1 - honest(s).bad))
         forged = book.train(trained.home)
     result = reproduction.reproduce(trained.home, forged, Progress())

@@ -3,12 +3,12 @@
 import pytest
 from distributed import Client, LocalCluster
 
+from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.parts import Parts
 from scoretrail.ledger.tapes.tape import tape_of
-from scoretrail.pipeline.ledgered import catalogue
-from scoretrail.pipeline.ledgered.prediction import Predictor
+from scoretrail.pipeline.services import catalogue
+from scoretrail.pipeline.services.prediction import Predictor
 from support import book
 
 LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
@@ -18,7 +18,7 @@ def test_a_cluster_gives_the_same_model_as_local_cores(trained):
     with LocalCluster(
         n_workers=1, threads_per_worker=2, worker_dashboard_address="127.0.0.1:0", **LOOPBACK
     ) as cluster:
-        with Home(trained.home.path, Parts(dask_address=cluster.scheduler_address)) as home:
+        with Home(trained.home.path, Backends(dask_address=cluster.scheduler_address)) as home:
             remote = book.train(home, recipe="auto")
         with Client(cluster, set_as_default=False) as client:
             [executed] = client.run(lambda dask_worker: dask_worker.state.executed_count).values()
@@ -35,7 +35,7 @@ def test_a_cluster_gives_the_same_model_as_local_cores(trained):
 def test_a_cluster_with_no_worker_fails_the_run_and_says_so(trained):
     with (
         LocalCluster(n_workers=0, **LOOPBACK) as cluster,
-        Home(trained.home.path, Parts(dask_address=cluster.scheduler_address)) as home,
+        Home(trained.home.path, Backends(dask_address=cluster.scheduler_address)) as home,
         pytest.raises(Unavailable, match="no worker"),
     ):
         book.train(home)

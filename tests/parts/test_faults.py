@@ -11,11 +11,11 @@ import zipfile
 
 import pytest
 
-from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.admin import backups
+from scoretrail.ledger.audit.audits import audit
+from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.parts import Parts
-from scoretrail.ledger.upkeep import backups
 from support import book, service
 from support.book import counts, loans, register
 from support.server import start
@@ -108,8 +108,8 @@ def test_a_backup_taken_beside_a_writer_restores_whole(live, cli, tmp_path, requ
     writer.join()
     assert "not empty" in cli(live.home, "restore", "saved.zip", code=2)["error"]
     with (tmp_path / "saved.zip").open("rb") as file:
-        backups.restore(file, tmp_path / "restored", Parts(database_url=url))
-    with Home(tmp_path / "restored", Parts(database_url=url)) as home:
+        backups.restore(file, tmp_path / "restored", Backends(database_url=url))
+    with Home(tmp_path / "restored", Backends(database_url=url)) as home:
         assert register(home, loans(30, start=9000)).received == 30
         [before], [after] = (service.decide(each, live.loans[:1]) for each in (live.home, home))
         assert (after.number, after.pd) == (41, before.pd)
@@ -148,6 +148,6 @@ def test_a_home_is_not_opened_with_other_parts_than_its_own(open_home, home):
     with pytest.raises(Unavailable, match="Set SCORETRAIL_DATABASE_URL"):
         Home(open_home(postgres=True).path)
     with pytest.raises(Unavailable, match="Unset SCORETRAIL_DATABASE_URL"):
-        Home(home.path, Parts(database_url="postgresql://127.0.0.1:1/none"))
-    with Home(home.path, Parts(node_url="http://127.0.0.1:1")) as other:
+        Home(home.path, Backends(database_url="postgresql://127.0.0.1:1/none"))
+    with Home(home.path, Backends(node_url="http://127.0.0.1:1")) as other:
         assert "Unset SCORETRAIL_NODE_URL" in audit(other).findings[0].message

@@ -8,11 +8,11 @@ import rlp
 from eth_account import Account
 from eth_hash.auto import keccak
 
+from scoretrail.ledger.admin import consortium
+from scoretrail.ledger.admin.rotation import rotate
+from scoretrail.ledger.audit.audits import audit
+from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
-from scoretrail.ledger.audit.gathering import history_of
-from scoretrail.ledger.audit.verdict import audit
-from scoretrail.ledger.bundles.packing import pack
-from scoretrail.ledger.bundles.verifier import verify
 from scoretrail.ledger.chain import signing
 from scoretrail.ledger.chain.connection import Fees
 from scoretrail.ledger.chain.encodings import header_of
@@ -21,12 +21,12 @@ from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.manifests import Amendment
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import imports, lookup, portfolios
+from scoretrail.ledger.queries import lookup
+from scoretrail.ledger.records import imports, portfolios
 from scoretrail.ledger.store import outbox
-from scoretrail.ledger.upkeep import consortium
-from scoretrail.ledger.upkeep.rotation import rotate
-from scoretrail.pipeline.decisions.desk import Desk
-from scoretrail.pipeline.decisions.rescoring import Rescorer
+from scoretrail.ledger.verify.bundle import verify
+from scoretrail.pipeline.services.deciding.decision_service import DecisionService
+from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from support import book, service
 from support.book import counts, found, loans, register
 from support.parts import Anvil, impatient
@@ -34,7 +34,7 @@ from support.parts import Anvil, impatient
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr("scoretrail.ledger.audit.gathering._IDLE_SECONDS", 0)
+    monkeypatch.setattr("scoretrail.ledger.evidence._IDLE_SECONDS", 0)
 
 
 def test_the_whole_path_through_an_outage_and_a_key_rotation(open_home, tmp_path):
@@ -44,9 +44,9 @@ def test_the_whole_path_through_an_outage_and_a_key_rotation(open_home, tmp_path
         register(home, loans(400))
         service.enrol(home)
         service.approve(home, book.train(home))
-        desk = Desk(home)
-        service.decide(home, loans(1), desk=desk)
-    [made] = service.decide(home, loans(1, start=1), desk=desk)
+        decision_service = DecisionService(home)
+        service.decide(home, loans(1), decision_service=decision_service)
+    [made] = service.decide(home, loans(1, start=1), decision_service=decision_service)
     assert audit(home).verdict == "incomplete"
     for write in (anchor, lambda home: register(home, loans(401))):
         with pytest.raises(Unavailable, match="node cannot be reached"):
@@ -114,8 +114,8 @@ def test_a_long_chain_is_searched_in_pages_that_the_node_allows(open_home, anvil
 
     monkeypatch.setattr(Node, "call", limited)
     monkeypatch.setattr(Node, "_batch", counted)
-    with Home(home.path, home.parts) as fresh:
-        history = history_of(fresh)
+    with Home(home.path, home.backends) as fresh:
+        history = fresh.history()
     assert spans == list(range(home.registry.first_block, history.head - 49))
     assert (len(history.of("batch")), len(headers) < 70) == (3, True)
     headers.clear()
@@ -136,9 +136,9 @@ def test_a_backup_that_lacks_only_a_replacement_of_a_stuck_transaction_goes_on(
         later.relay.flush()
     anvil("anvil_mine", 1)
     anvil("evm_setAutomine", True)
-    restored = SimpleNamespace(path=tmp_path / "restored", parts=home.parts)
+    restored = SimpleNamespace(path=tmp_path / "restored", backends=home.backends)
     assert cli(restored, "restore", "saved.zip")["checked"]["record"] == 2
-    with Home(restored.path, home.parts) as again:
+    with Home(restored.path, home.backends) as again:
         assert counts(register(again, loans(3))) == (1, 2, 0, 0)
 
 
@@ -216,7 +216,7 @@ def test_a_node_of_another_chain_is_refused(open_home, anvil):
     home = open_home(node=anvil)
     with (
         Anvil("--chain-id", "5") as other,
-        Home(home.path, type(home.parts)(node_url=other.url)) as moved,
+        Home(home.path, type(home.backends)(node_url=other.url)) as moved,
     ):
         assert found(audit(moved)) == {("chain-replaced", "block 0")}
         with pytest.raises(IntegrityFailure, match="chain-replaced"):

@@ -11,15 +11,16 @@ import httpx
 import pytest
 from sqlalchemy import text
 
-from scoretrail.api import users
-from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.admin import users
+from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.decisions.anchoring import anchor
-from scoretrail.ledger.records import lookup
-from scoretrail.ledger.records.imports import Terms, Watcher, import_tape
+from scoretrail.ledger.queries import lookup
+from scoretrail.ledger.records.imports import ImportOptions, Watcher, import_tape
 from scoretrail.ledger.store import versions
 from scoretrail.ledger.tapes.tape import tape_of
-from scoretrail.pipeline.ledgered import catalogue, jobs
-from scoretrail.pipeline.ledgered.job import Request
+from scoretrail.pipeline.services import catalogue
+from scoretrail.pipeline.services.training import jobs
+from scoretrail.pipeline.services.training.job import TrainingRequest
 from support import book, service
 from support.server import serving, start
 from support.tools import until
@@ -64,11 +65,13 @@ def test_decisions_go_on_while_a_file_is_checked(home):
     made = []
 
     class Deciding(Watcher):
-        def ruled(self, ruling):
+        def classified(self, result):
             made.extend(pool.submit(service.decide, home, book.loans(1)).result(timeout=60))
 
     with ThreadPoolExecutor(1) as pool:
-        import_tape(home, "loans", tape_of(book.loans(2, start=400)), Terms(), "x", Deciding())
+        import_tape(
+            home, "loans", tape_of(book.loans(2, start=400)), ImportOptions(), "x", Deciding()
+        )
     anchor(home)
     result = audit(home)
     assert (result.verdict, result.checked["record"]) == ("verified", 402)
@@ -79,7 +82,7 @@ def test_on_postgresql_others_write_while_an_import_is_stored(open_home, monkeyp
     home, add, seen = open_home(postgres=True), versions.add, []
 
     def aside():
-        with home.database.writing("aside") as db:
+        with home.database.writing("no-manifest") as db:
             return db.scalar(text("SELECT count(*) FROM manifests"))
 
     def adding(*arguments):
@@ -95,7 +98,9 @@ def test_on_postgresql_others_write_while_an_import_is_stored(open_home, monkeyp
 def test_a_killed_workers_job_is_taken_up_by_another_and_published_once(open_home):
     home = open_home(postgres=True)
     book.register(home, book.loans(400))
-    job = jobs.submit(home, "loans", Request(recipe="scorecard", effort="quick"), "modeller")
+    job = jobs.submit(
+        home, "loans", TrainingRequest(recipe="scorecard", effort="quick"), "modeller"
+    )
     with ExitStack() as stack:
         first = stack.enter_context(start(home, "worker"))
         stack.callback(first.kill)

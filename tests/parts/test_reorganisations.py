@@ -4,14 +4,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.admin import consortium
+from scoretrail.ledger.admin.rotation import rotate
+from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import Conflict, Unavailable
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import erasure, portfolios
-from scoretrail.ledger.upkeep import consortium
-from scoretrail.ledger.upkeep.rotation import rotate
-from scoretrail.pipeline.decisions.rescoring import Rescorer
+from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from support import book, service
 from support.book import counts, loans, register
 from support.parts import impatient
@@ -83,7 +83,7 @@ def test_a_model_its_approval_and_its_decisions_move_to_other_blocks(
     service.enrol(home)
     service.approve(home, model_id := book.train(home))
     service.decide(home, loans(2))
-    erasure.erase(home, "loans", erasure.Request(keys=[["L000001"]]), "lender")
+    erasure.erase(home, "loans", erasure.ErasureRequest(keys=[["L000001"]]), "lender")
     undo(anvil, before)
     anchor(home)
     assert service.decide(home, loans(1))[0].model_id == model_id
@@ -146,8 +146,8 @@ def test_a_backup_that_ends_with_a_refusal_takes_new_work(pair, cli, tmp_path):
     with pytest.raises(Conflict, match="revised its schema"):
         register(member, loans(3, start=2))
     cli(member, "backup", "--out", "saved.zip")
-    cli(SimpleNamespace(path=tmp_path / "new", parts=member.parts), "restore", "saved.zip")
-    with Home(tmp_path / "new", member.parts) as restored:
+    cli(SimpleNamespace(path=tmp_path / "new", backends=member.backends), "restore", "saved.zip")
+    with Home(tmp_path / "new", member.backends) as restored:
         join(owner, restored)
         rows = [row | {"branch": "south"} for row in loans(3, start=2)]
         assert register(restored, rows).registered == records(restored) == 3

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from scoretrail.pipeline.dataset import Dataset
-from scoretrail.pipeline.plan import RECIPES, make_plan
-from scoretrail.pipeline.progress import Progress
+from scoretrail.pipeline.automl.plan import RECIPES, make_plan
+from scoretrail.pipeline.core.dataset import Dataset
+from scoretrail.pipeline.core.progress import Progress
 
 SMALL_BUDGETS = {
     "trees": 40,
@@ -24,7 +24,7 @@ SMALL_BUDGETS = {
 }
 
 
-class Diary(Progress):
+class Recorder(Progress):
     def __init__(self):
         self.stages, self.trials = [], []
 
@@ -82,8 +82,8 @@ def _train(data, recipe="scorecard", progress=None, seed=0, **overrides):
 
 @cache
 def _trained(recipe):
-    diary = Diary()
-    return _train(_loans()[0], recipe, diary), diary
+    recorder = Recorder()
+    return _train(_loans()[0], recipe, recorder), recorder
 
 
 @pytest.fixture(scope="session")
@@ -98,13 +98,13 @@ def train():
 
 @pytest.fixture(scope="session")
 def trained():
-    """A recipe's development on the default loans, and its diary. Made once."""
+    """A recipe's development on the default loans, and its recorder. Made once."""
     return _trained
 
 
 @pytest.fixture
-def diary():
-    return Diary()
+def recorder():
+    return Recorder()
 
 
 @pytest.fixture(params=RECIPES)

@@ -5,17 +5,17 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from scoretrail.pipeline.dataset import Dataset
-from scoretrail.pipeline.features.column import Column
+from scoretrail.pipeline.automl.training_rows import TrainingRows
+from scoretrail.pipeline.core.dataset import Dataset
+from scoretrail.pipeline.core.statistics import auc
+from scoretrail.pipeline.features.column import InputColumn
 from scoretrail.pipeline.features.encoding import encode
 from scoretrail.pipeline.features.feature import Feature, compute
-from scoretrail.pipeline.sample import Sample
-from scoretrail.pipeline.validation.statistics import auc
 
 
 def derive(data):
     rows = np.arange(len(data.bad))
-    sample = Sample(data, rows, rows)
+    sample = TrainingRows(data, rows, rows)
     table = sample.table(sample.features(derive=True))
     return pd.DataFrame(table.values, columns=table.names), sample, table
 
@@ -43,7 +43,7 @@ def test_a_monthly_series_is_summarised_but_merely_numbered_columns_are_not():
 
 
 def test_summaries_skip_gaps_and_special_codes():
-    columns = {name: Column(name, "number", special=(-9.0,)) for name in "abcd"}
+    columns = {name: InputColumn(name, "number", special=(-9.0,)) for name in "abcd"}
     readings = dict(zip("abcd", np.array([[1.0], [np.nan], [5.0], [-9.0]]), strict=True))
     features = [Feature(kind, kind, tuple("abcd")) for kind in ("level", "trend", "spread", "peak")]
     assert compute(features, columns, readings).tolist() == [[3, 2, 2, 5]]

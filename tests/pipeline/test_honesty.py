@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from scoretrail.pipeline import development, sample
-from scoretrail.pipeline.dataset import Dataset
+from scoretrail.pipeline import development
+from scoretrail.pipeline.automl import training_rows
+from scoretrail.pipeline.core.dataset import Dataset
 
 
 def noise(rows, columns, seed):
@@ -26,7 +27,7 @@ def test_noise_scores_like_chance_and_gets_the_portfolio_rate(train, recipe):
 
 
 def test_changing_the_tested_rows_changes_no_trial_choice_or_tested_model(
-    loans, train, trained, diary, recipe
+    loans, train, trained, recorder, recipe
 ):
     before, earlier = trained(recipe)
     data, _ = loans()
@@ -34,11 +35,11 @@ def test_changing_the_tested_rows_changes_no_trial_choice_or_tested_model(
     # Flipping every tested outcome turns the AUC over exactly, unless some fit saw one.
     bad = data.bad.copy()
     bad[tested] = 1 - bad[tested]
-    after = train(replace(data, bad=bad), recipe, diary).evaluation
+    after = train(replace(data, bad=bad), recipe, recorder).evaluation
     assert after.metrics.auc == pytest.approx(1 - before.evaluation.metrics.auc, abs=1e-12)
     assert after.metrics.mean_pd == before.evaluation.metrics.mean_pd
     assert (after.threshold, after.choices) == (before.model.threshold, before.evaluation.choices)
-    assert [(t.params, t.score) for t in diary.trials] == [
+    assert [(t.params, t.score) for t in recorder.trials] == [
         (t.params, t.score) for t in earlier.trials
     ]
 
@@ -48,13 +49,13 @@ def test_no_fit_holds_a_row_that_it_is_tested_on(loans, train, recipe, monkeypat
     data = replace(loans(500)[0], dates=None)
     seen = []
 
-    def spy(blueprint, fit, frame, *rest):
-        learned = {*fit.sample.readings["noise"]}
-        seen.append((learned, {*blueprint.margins.groups}, {*frame.noise}))
-        return sit(blueprint, fit, frame, *rest)
+    def spy(configuration, fit, frame, *rest):
+        learned = {*fit.training_rows.readings["noise"]}
+        seen.append((learned, {*configuration.margins.groups}, {*frame.noise}))
+        return sit(configuration, fit, frame, *rest)
 
-    sit = development.sit
-    monkeypatch.setattr(development, "sit", spy)
+    sit = development.evaluate_fold
+    monkeypatch.setattr(development, "evaluate_fold", spy)
     extra = {"tpot_families": ["lightgbm"]} if recipe == "tpot-stack" else {}
     train(data, recipe, nested_below=1000, **extra)
     assert len(seen) == 3
@@ -89,7 +90,9 @@ def test_a_leak_is_dropped_unless_the_user_put_it_back(loans, train):
 def test_a_leak_that_shows_only_on_all_rows_is_not_shipped(loans, train, monkeypatch):
     data, _ = loans()
     monkeypatch.setattr(
-        sample, "screen", lambda frame, *_: {"debt": "late"} if len(frame) == len(data.bad) else {}
+        training_rows,
+        "screen",
+        lambda frame, *_: {"debt": "late"} if len(frame) == len(data.bad) else {},
     )
     result = train(data)
     assert "debt" not in result.model.inputs

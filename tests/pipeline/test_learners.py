@@ -4,12 +4,12 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
+from scoretrail.pipeline.automl.stacking import Stacking, best_threshold
 from scoretrail.pipeline.features.table import Table
-from scoretrail.pipeline.learners.ensembles import Lesson
+from scoretrail.pipeline.learners.ensembles import TrainingData
 from scoretrail.pipeline.learners.learner import Learner
 from scoretrail.pipeline.learners.sampling import balance
 from scoretrail.pipeline.learners.training import train
-from scoretrail.pipeline.stacking import Stacking, best_threshold
 
 TREES = ["random_forest", "extra_trees", "lightgbm", "catboost", "xgboost", "hist_boosting"]
 
@@ -85,10 +85,10 @@ def test_the_logistic_yardstick_agrees_with_scikit_learn():
 def test_samplers_lift_the_rare_class(sampler):
     values = np.random.default_rng(1).normal(50, 5, size=(1000, 3))
     rows = table(values, (values[:, 0] - 62) / 5)
-    lesson = balance(Lesson(rows.values, rows.bad, None, 0), sampler)
+    data = balance(TrainingData(rows.values, rows.bad, None, 0), sampler)
     assert rows.bad.mean() < 0.2
-    assert np.average(lesson.bad, weights=lesson.weights) == pytest.approx(0.5, abs=0.12)
-    assert np.isin(lesson.matrix[lesson.bad == 0], rows.values).all()
+    assert np.average(data.bad, weights=data.weights) == pytest.approx(0.5, abs=0.12)
+    assert np.isin(data.matrix[data.bad == 0], rows.values).all()
 
 
 @pytest.mark.parametrize("stacker", ["blend", "logistic", "catboost", "lightgbm"])

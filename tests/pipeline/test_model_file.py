@@ -9,7 +9,7 @@ import pytest
 import skops.io
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.pipeline import model_file
+from scoretrail.pipeline.scoring import model_file
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.pipeline.plan import make_plan
-from scoretrail.pipeline.settings import Settings
+from scoretrail.pipeline.automl.plan import make_plan
+from scoretrail.pipeline.core.settings import Settings
 
 
 @pytest.mark.parametrize("effort", ["quick", "standard", "paper"])
@@ -39,8 +39,8 @@ def test_a_bad_request_names_its_fault(arguments, message):
 
 def test_planning_and_reading_an_evaluation_load_no_machine_learning():
     code = (
-        "import sys, scoretrail.pipeline.plan, scoretrail.pipeline.progress\n"
-        "import scoretrail.pipeline.validation.evaluation\n"
+        "import sys, scoretrail.pipeline.automl.plan, scoretrail.pipeline.core.progress\n"
+        "import scoretrail.pipeline.evaluation.figures\n"
         "print([name for name in ('numpy', 'pandas', 'sklearn') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

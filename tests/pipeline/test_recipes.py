@@ -9,12 +9,12 @@ import pytest
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.scale import Scale
-from scoretrail.pipeline.dataset import Dataset
+from scoretrail.pipeline.automl.plan import make_plan
+from scoretrail.pipeline.core.dataset import Dataset
+from scoretrail.pipeline.core.progress import Progress
+from scoretrail.pipeline.core.statistics import auc
 from scoretrail.pipeline.development import develop
-from scoretrail.pipeline.plan import make_plan
-from scoretrail.pipeline.progress import Progress
-from scoretrail.pipeline.validation.evaluation import Evaluation
-from scoretrail.pipeline.validation.statistics import auc
+from scoretrail.pipeline.evaluation.figures import Evaluation
 
 TAIWAN = Path(__file__).parents[3] / "shared" / "data" / "taiwan.csv"
 
@@ -62,8 +62,8 @@ def test_the_shipped_model_learns_from_the_tested_rows_too(loans, train):
 
 
 def test_auto_tries_each_search_and_says_what_became_of_it(trained):
-    result, diary = trained("auto")
-    assert {t.stage for t in diary.trials} == {"Bayesian optimisation", "TPOT search: LightGBM"}
+    result, recorder = trained("auto")
+    assert {t.stage for t in recorder.trials} == {"Bayesian optimisation", "TPOT search: LightGBM"}
     verdicts = {choice.stage: choice.outcome for choice in result.evaluation.choices}
     shipped = {member.name for member in result.model.members}
     assert "Boruta" in verdicts
@@ -71,9 +71,9 @@ def test_auto_tries_each_search_and_says_what_became_of_it(trained):
         assert verdicts[name].startswith("Kept") == (name in shipped)
 
 
-def test_auto_can_select_with_the_genetic_search(loans, train, diary):
-    train(loans(400)[0], "auto", diary, selector="ft-ga")
-    assert "FT-GA" in {trial.stage for trial in diary.trials}
+def test_auto_can_select_with_the_genetic_search(loans, train, recorder):
+    train(loans(400)[0], "auto", recorder, selector="ft-ga")
+    assert "FT-GA" in {trial.stage for trial in recorder.trials}
 
 
 def test_tpot_stack_compares_and_ablates_its_four_families(loans, train):
@@ -81,9 +81,9 @@ def test_tpot_stack_compares_and_ablates_its_four_families(loans, train):
     assert "discovery part of 240 rows" in evaluation.protocol
     assert evaluation.metrics.rows == 360
     assert len(evaluation.ablation) == 4
-    rivals = [row for row in evaluation.leaderboard if row.role != "model"]
-    assert len(rivals) == 7
-    assert all(0 <= row.delong_p <= 1 and 0 <= row.fold_p <= 1 for row in rivals)
+    challengers = [row for row in evaluation.leaderboard if row.role != "model"]
+    assert len(challengers) == 7
+    assert all(0 <= row.delong_p <= 1 and 0 <= row.fold_p <= 1 for row in challengers)
 
 
 def test_the_scorecards_points_add_up_to_the_score_of_its_pd(loans, train):

@@ -1,7 +1,7 @@
 from dataclasses import replace
 from html.parser import HTMLParser
 
-from scoretrail.pipeline.report.page import render
+from scoretrail.pipeline.evaluation.report import render
 
 HOSTILE = '<script src="x">&'
 

@@ -6,41 +6,41 @@ import pytest
 from scipy.special import expit
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.pipeline.crew import assemble
+from scoretrail.pipeline.core.executor import open_executor
+from scoretrail.pipeline.core.progress import Progress
+from scoretrail.pipeline.core.settings import Selector, Settings
 from scoretrail.pipeline.features.table import Table
-from scoretrail.pipeline.progress import Progress
 from scoretrail.pipeline.search import selection
 from scoretrail.pipeline.search.bayesian import optimise
 from scoretrail.pipeline.search.evolution import evolve
 from scoretrail.pipeline.search.genetic import breed
 from scoretrail.pipeline.search.spaces import Range
 from scoretrail.pipeline.search.trials import Trials
-from scoretrail.pipeline.settings import Selector, Settings
 
 SPACE = {"x": Range(0.0, 1.0), "n": Range(1, 100, log=True)}
 
 
 @pytest.fixture
-def crew(diary):
-    with assemble(diary) as crew:
-        crew.stage("Search")
-        yield crew
+def executor(recorder):
+    with open_executor(recorder) as executor:
+        executor.stage("Search")
+        yield executor
 
 
 def hill(params, fold):
     return 1 - abs(params["x"] - 0.3)
 
 
-def test_bayesian_optimisation_closes_in_on_the_top(crew):
-    trials = Trials(crew, [None], hill)
+def test_bayesian_optimisation_closes_in_on_the_top(executor):
+    trials = Trials(executor, [None], hill)
     optimise(trials, SPACE, 20, seed=0)
     opening, guided = np.reshape([trial.score for trial in trials.done], (2, 10))
     assert np.median(guided) > np.median(opening) + 0.1
     assert trials.best().score > 0.98
 
 
-def test_tpot_breeds_fitter_pipelines(crew):
-    trials = Trials(crew, [None], lambda params, _: params["k"] / 900 + hill(params, None))
+def test_tpot_breeds_fitter_pipelines(executor):
+    trials = Trials(executor, [None], lambda params, _: params["k"] / 900 + hill(params, None))
     evolve(trials, SPACE, features=900, population=10, generations=5, seed=0)
     scores = [trial.score for trial in trials.done]
     assert 40 <= len(scores) <= 50
@@ -50,33 +50,35 @@ def test_tpot_breeds_fitter_pipelines(crew):
 @pytest.mark.parametrize(
     "search", [lambda t: optimise(t, SPACE, 12, 0), lambda t: evolve(t, SPACE, 5, 4, 3, 0)]
 )
-def test_failed_trials_are_kept_and_a_search_of_mostly_failures_is_an_error(crew, diary, search):
+def test_failed_trials_are_kept_and_a_search_of_mostly_failures_is_an_error(
+    executor, recorder, search
+):
     calls = []
 
     def second_fails(params, fold):
         calls.append(params)
         return 1 / (len(calls) != 2)
 
-    trials = Trials(crew, [None], second_fails)
+    trials = Trials(executor, [None], second_fails)
     search(trials)
     assert trials.best().score == 1
-    assert [t.error for t in diary.trials if t.score is None] == [
+    assert [t.error for t in recorder.trials if t.score is None] == [
         "ZeroDivisionError: division by zero"
     ]
 
-    trials = Trials(crew, [None], lambda *_: float("nan"))
+    trials = Trials(executor, [None], lambda *_: float("nan"))
     search(trials)
     with pytest.raises(BadInput, match=r"trials failed.*not a number"):
         trials.best()
 
 
 @pytest.mark.parametrize("selector", [name for name in get_args(Selector) if name != "none"])
-def test_each_selector_finds_the_planted_features(crew, selector):
+def test_each_selector_finds_the_planted_features(executor, selector):
     rng = np.random.default_rng(0)
     values = rng.normal(size=(1500, 10)).astype(np.float32)
     bad = (rng.random(1500) < expit(values[:, 2] - values[:, 7])) * 1
     table = Table(tuple("abcdefghij"), (0,) * 10, values, bad, np.arange(1500))
-    (kept,) = selection.select([table], Settings(selector=selector), 0, crew)
+    (kept,) = selection.select([table], Settings(selector=selector), 0, executor)
     assert {"c", "h"} <= set(kept)
     assert len(kept) <= 7
 
@@ -105,7 +107,7 @@ def test_one_long_fit_can_be_cancelled():
             raise SystemExit
 
     finished = threading.Event()
-    with pytest.raises(SystemExit), assemble(Cancelling()) as crew:
-        crew.run(lambda: finished.wait(60))
-    assert crew.dismissed.is_set()
+    with pytest.raises(SystemExit), open_executor(Cancelling()) as executor:
+        executor.run(lambda: finished.wait(60))
+    assert executor.stopped.is_set()
     finished.set()

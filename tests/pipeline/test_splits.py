@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scoretrail.pipeline.splits import by_date, folds, holdout, link
+from scoretrail.pipeline.core.splits import by_date, folds, holdout, link
 
 
 def test_copies_and_borrowers_link_rows_in_chains():
@@ -23,10 +23,10 @@ def test_no_split_parts_a_group(seed, borrowers, count):
     rng = np.random.default_rng(seed)
     bad, groups = (rng.random(2000) < 0.2) * 1, rng.integers(0, borrowers, 2000)
     days = rng.integers(0, 36, 2000).astype(float)
-    crossed, dated = folds(bad, groups, count, seed), by_date(days, bad, groups, 0.2, seed)
-    for fit, test in [*crossed, dated, holdout(bad, groups, 0.2, seed)]:
+    out_of_fold, dated = folds(bad, groups, count, seed), by_date(days, bad, groups, 0.2, seed)
+    for fit, test in [*out_of_fold, dated, holdout(bad, groups, 0.2, seed)]:
         assert not set(groups[fit]) & set(groups[test])
-    assert sorted(np.concatenate([test for _, test in crossed])) == list(range(2000))
+    assert sorted(np.concatenate([test for _, test in out_of_fold])) == list(range(2000))
     assert days[dated[0]].max() < days[dated[1]].min()
 
 

@@ -6,9 +6,10 @@ import pytest
 from scipy import integrate, stats
 from sklearn.metrics import roc_auc_score
 
-from scoretrail.pipeline.validation import performance, statistics
-from scoretrail.pipeline.validation.cautions import cautions
-from scoretrail.pipeline.validation.fairness import by_group
+from scoretrail.pipeline.core import statistics
+from scoretrail.pipeline.evaluation import performance
+from scoretrail.pipeline.evaluation.cautions import cautions
+from scoretrail.pipeline.evaluation.fairness import by_group
 
 RNG = np.random.default_rng(0)
 BAD = (RNG.random(400) < 0.3) * 1

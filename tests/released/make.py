@@ -10,18 +10,19 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+from scoretrail.ledger.admin.backups import back_up
+from scoretrail.ledger.admin.rotation import rotate
+from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
-from scoretrail.ledger.bundles.packing import pack
 from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.formats.bundle import Sample
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import erasure, exports, lookup
+from scoretrail.ledger.queries import lookup
+from scoretrail.ledger.records import erasure, exports
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.tapes.tape import tape_of
-from scoretrail.ledger.upkeep.backups import back_up
-from scoretrail.ledger.upkeep.rotation import rotate
-from scoretrail.pipeline.ledgered.prediction import Predictor
-from scoretrail.pipeline.monitoring.validation import validate
+from scoretrail.pipeline.services.monitoring.back_tests import validate
+from scoretrail.pipeline.services.prediction import Predictor
 from support import book, service
 
 with tempfile.TemporaryDirectory() as scratch, Home(Path(scratch)) as home:
@@ -40,7 +41,7 @@ with tempfile.TemporaryDirectory() as scratch, Home(Path(scratch)) as home:
     log.override(
         home, declined.decision_id, log.Override(decision="approve", reason="Guarantor"), "decider"
     )
-    erasure.erase(home, "loans", erasure.Request(keys=[["L000001"], ["L001001"]]), "lender")
+    erasure.erase(home, "loans", erasure.ErasureRequest(keys=[["L000001"], ["L001001"]]), "lender")
     validate(home, models[0], Period(), "validator")
     exports.export(home, "loans", Period(), "auditor")
     rotate(home, "admin")

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.parts import Parts
 from scoretrail.ledger.tapes.tape import tape_of
-from scoretrail.pipeline.ledgered.prediction import Predictor
+from scoretrail.pipeline.services.prediction import Predictor
 from support import book, service
 
 
@@ -20,7 +20,7 @@ def test_a_released_home_and_its_evidence_are_whole(fixture, cli, tmp_path):
         archive.extractall(tmp_path)
     expected = json.loads((tmp_path / "expected.json").read_text())
     place, trust = (
-        SimpleNamespace(path=tmp_path / "home", parts=Parts()),
+        SimpleNamespace(path=tmp_path / "home", backends=Backends()),
         ["--checkpoint", "checkpoint.json"],
     )
     for subject in ("record", "model", "decision"):

@@ -9,12 +9,12 @@ from contextlib import closing
 import psycopg
 
 from scoretrail.ledger.records import snapshots
-from scoretrail.ledger.records.imports import Terms, import_tape
+from scoretrail.ledger.records.imports import ImportOptions, import_tape
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.ledger.tapes.tape import tape_of
-from scoretrail.pipeline.ledgered import jobs, training
-from scoretrail.pipeline.ledgered.job import Request
+from scoretrail.pipeline.services.training import runs
+from scoretrail.pipeline.services.training.job import TrainingRequest
 
 ROLES = Roles(target="status", bad=("default",), good=("repaid",), key=("loan_id",))
 FLAGS = ["--target", "status", "--bad", "default", "--good", "repaid", "--key", "loan_id"]
@@ -55,8 +55,10 @@ def read(path):
         return list(csv.DictReader(file))
 
 
-def register(home, rows, portfolio="loans", roles=ROLES, **terms):
-    return import_tape(home, portfolio, tape_of(rows), Terms(roles=roles, **terms), "lender")
+def register(home, rows, portfolio="loans", roles=ROLES, **options):
+    return import_tape(
+        home, portfolio, tape_of(rows), ImportOptions(roles=roles, **options), "lender"
+    )
 
 
 def snapshot(home, portfolio="loans", **period):
@@ -67,14 +69,13 @@ def snapshot(home, portfolio="loans", **period):
 
 
 def train(home, portfolio="loans", by="modeller", recipe="scorecard", **request):
-    request = Request(recipe=recipe, effort="quick", **request)
-    with jobs.begin(home, portfolio, request, by) as lease:
-        return training.run_job(home, lease)
+    request = TrainingRequest(recipe=recipe, effort="quick", **request)
+    return runs.train(home, portfolio, request, by)
 
 
 def sql(home, statement, *values, file="store.sqlite"):
     """Reach past the product into its storage, as a dishonest operator would."""
-    if url := home.parts.database_url:
+    if url := home.backends.database_url:
         with psycopg.connect(url.get_secret_value()) as database:
             cursor = database.execute(statement.replace("?", "%s"), values)
             return cursor.fetchall() if cursor.description else []

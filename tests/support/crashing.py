@@ -16,14 +16,15 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from scoretrail.ledger.audit.verdict import audit
+from scoretrail.ledger.admin.rotation import rotate
+from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.chain.embedded import EmbeddedChain
 from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import erasure, portfolios
-from scoretrail.ledger.upkeep.rotation import rotate
-from scoretrail.pipeline.ledgered import catalogue, reporter
+from scoretrail.pipeline.services import catalogue
+from scoretrail.pipeline.services.training import job_progress
 from support import book, service
 
 NEW = book.loans(4, seed=3, start=9000)
@@ -54,7 +55,9 @@ def operations(model_id):
             lambda h: log.listing(h, "loans", 1)[0].number == 44,
         ),
         "erase": (
-            lambda h: erasure.erase(h, "loans", erasure.Request(keys=[["L000001"]]), "lender"),
+            lambda h: erasure.erase(
+                h, "loans", erasure.ErasureRequest(keys=[["L000001"]]), "lender"
+            ),
             lambda h: not book.files_holding(h, b"L000001"),
         ),
         "rotate": (
@@ -78,7 +81,7 @@ def die_after(step):
 
     for owner, name in ((Connection, "commit"), (EmbeddedChain, "send"), (Path, "replace")):
         setattr(owner, name, counted(getattr(owner, name)))
-    reporter.Reporter._save = lambda _: None  # Progress is no step that anything depends on.
+    job_progress.JobProgress._save = lambda _: None  # Progress is no step that anything depends on.
 
 
 def forked(path, action):

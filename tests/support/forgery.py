@@ -2,33 +2,33 @@
 
 from unittest.mock import patch
 
+from scoretrail.ledger.audit import bundles
+from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.audit.checkpoints import checkpoint
-from scoretrail.ledger.audit.verdict import audit
-from scoretrail.ledger.bundles import packing
-from scoretrail.ledger.bundles.verifier import verify
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.formats.encoding import canonical
-from scoretrail.pipeline.decisions.desk import Desk
-from scoretrail.pipeline.decisions.rescoring import Rescorer
+from scoretrail.ledger.verify.bundle import verify
+from scoretrail.pipeline.services.deciding.decision_service import DecisionService
+from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 
 SAFE = {"income": "90000", "debt_ratio": "0.05", "housing": "own", "accounts": "3"}
 RISKY = {"income": "15000", "debt_ratio": "0.97", "housing": "rent", "accounts": "3"}
 
 
 def judged(home, values):
-    [judgement] = Desk(home).underwriter("loans").judge([values], [None])
-    return judgement
+    [pending] = DecisionService(home).scorer("loans").decide([values], [None])
+    return pending
 
 
-def forge(home, judgement, time=None, sealed=lambda text: text, body=lambda text: text):
+def forge(home, pending, time=None, sealed=lambda text: text, body=lambda text: text):
     """`sealed` and `body` may change the bytes of either part before it is hashed."""
 
     def encode(value):
         return (sealed if "values" in value else body)(canonical(value))
 
     with home.database.writing() as db, patch.object(log, "canonical", encode):
-        [made] = log.append(db, home.pseudonyms.portfolio("loans"), [judgement], "decider", time)
+        [made] = log.append(db, home.pseudonyms.portfolio("loans"), [pending], "decider", time)
     anchor(home)
     return made.decision_id
 
@@ -38,14 +38,14 @@ def verified(home, id):
     kept = checkpoint(home)
     with (
         home.database.reading() as db,
-        patch.object(packing.decisions.StoredDecision, "parse", _unchecked),
+        patch.object(bundles.decisions.StoredDecision, "parse", _unchecked),
     ):
-        bundle = packing._pack(home, db, id, kept, None)
+        bundle = bundles._pack(home, db, id, kept, None)
     return verify(bundle, kept)
 
 
 def _unchecked(row):
-    return packing.decisions.Decision.model_validate_json(row.body), None
+    return bundles.decisions.Decision.model_validate_json(row.body), None
 
 
 def every_check(home, id):

@@ -20,13 +20,13 @@ def environment(home):
     """The variables that give another process the same parts."""
     return {
         f"SCORETRAIL_{name.upper()}": str(getattr(value, "get_secret_value", lambda v=value: v)())
-        for name, value in home.parts
+        for name, value in home.backends
         if value is not None
     }
 
 
 def impatient(home, **parts):
-    return Home(home.path, home.parts.model_copy(update={"wait_seconds": 0.01, **parts}))
+    return Home(home.path, home.backends.model_copy(update={"wait_seconds": 0.01, **parts}))
 
 
 def free_port():

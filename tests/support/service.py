@@ -2,14 +2,14 @@
 
 from hashlib import sha256
 
-from scoretrail.api import users
+from scoretrail.ledger.admin import users
 from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.decisions.proposal import Proposal
-from scoretrail.ledger.formats.service import Rules
+from scoretrail.ledger.formats.approvals import Rules
 from scoretrail.ledger.formats.signatures import address_of
 from scoretrail.ledger.tapes.tape import tape_of
-from scoretrail.pipeline.decisions import drafts
-from scoretrail.pipeline.decisions.desk import Desk
+from scoretrail.pipeline.services.deciding import drafts
+from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 
 
 def key_of(name):
@@ -30,5 +30,10 @@ def approve(home, model_id, **options):
     return reviews.submit(home, signed(home, model_id, **options))
 
 
-def decide(home, rows, key=None, desk=None):
-    return [made for _, made in (desk or Desk(home)).decide("loans", tape_of(rows), "decider", key)]
+def decide(home, rows, key=None, decision_service=None):
+    return [
+        made
+        for _, made in (decision_service or DecisionService(home)).decide(
+            "loans", tape_of(rows), "decider", key
+        )
+    ]

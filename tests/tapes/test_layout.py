@@ -28,7 +28,7 @@ BODY = "L1,Bern,100,0.1\nL2,Basel,200,0.2\nL3,Bern,300,0.3\n"
     ],
 )
 @pytest.mark.parametrize("expected", [(), ("ID", "amount")])
-def test_furniture_is_skipped_and_listed(file, skipped, expected):
+def test_rows_that_are_not_data_are_skipped_and_listed(file, skipped, expected):
     source = tape(file, expected)
     assert source.headers == ("id", "city", "amount", "rate")
     assert {entry.row: entry.reason for entry in source.skipped} == skipped
@@ -58,7 +58,7 @@ def test_an_odd_row_is_reported(line, problem):
         "cover,a,b\nTotal,1,2\nPartial,3,4\nTotal,5,6\n",
     ],
 )
-def test_a_loan_that_resembles_furniture_is_kept(file):
+def test_a_loan_that_resembles_a_non_data_row_is_kept(file):
     assert len(values(file)) == file.count("\n") - 1
 
 

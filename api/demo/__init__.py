@@ -1,1 +1,0 @@
-"""A tour of the whole path, on the German credit data."""

@@ -1,0 +1,109 @@
+"""Builds the application from the HTTP API and the console, and serves it with a worker.
+
+Routes import the learners inside their bodies, so that a server starts without them.
+"""
+
+import signal
+import socket
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+
+import uvicorn
+from fastapi import FastAPI
+
+from scoretrail.api.console import site
+from scoretrail.api.http import (
+    approving,
+    auditing,
+    deciding,
+    evidence,
+    imports,
+    models,
+    monitoring,
+    operations,
+    portfolios,
+    records,
+    training,
+)
+from scoretrail.api.logs import start_logging
+from scoretrail.api.settings import Settings
+from scoretrail.api.web import problems
+from scoretrail.api.web.authentication import Authentication
+from scoretrail.api.web.telemetry import Observer, Telemetry
+from scoretrail.api.worker import background
+from scoretrail.ledger.errors import Unavailable
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.request_batcher import RequestBatcher
+from scoretrail.pipeline.services.deciding.decision_service import DecisionService
+
+_ROUTES = (
+    portfolios,
+    imports,
+    records,
+    training,
+    models,
+    approving,
+    deciding,
+    monitoring,
+    auditing,
+    evidence,
+    operations,
+)
+
+
+def create_app(home: Home, settings: Settings) -> FastAPI:
+    app = FastAPI(
+        title="scoretrail",
+        summary="Credit scoring whose data and models an auditor can verify",
+        version=version("scoretrail"),
+        # FastAPI's documentation pages load their scripts from another host.
+        docs_url=None,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.home, app.state.telemetry = home, Telemetry(home)
+    app.state.decision_service, app.state.batchers = (
+        DecisionService(home),
+        defaultdict(partial(RequestBatcher, settings.max_queue_seconds)),
+    )
+    app.state.settings = settings
+    app.add_middleware(Authentication, home=home, settings=settings)
+    app.add_middleware(Observer, telemetry=app.state.telemetry)
+    problems.install(app)
+    for module in _ROUTES:
+        app.include_router(module.routes)
+    app.include_router(operations.probes)
+    site.install(app, home)
+    return app
+
+
+def serve(
+    home: Home,
+    settings: Settings,
+    host: str,
+    port: int,
+    ready: Callable[[str], None],
+    *,
+    with_worker: bool,
+) -> None:
+    """Serve until interrupted. `ready` hears the address once connections are taken."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise Unavailable(f"Cannot listen on {host} port {port}: {error.strerror}.") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    start_logging()
+    home.registry  # noqa: B018 (starts the embedded chain before the first request)
+    config = uvicorn.Config(
+        create_app(home, settings), log_config=None, access_log=False, server_header=False
+    )
+    server = uvicorn.Server(config)
+    # uvicorn raises the signal again as it returns, which would end us before the worker.
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, server.handle_exit)
+    with background(home, with_jobs=with_worker):
+        ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+        server.run([listener])

@@ -1,0 +1,79 @@
+"""Every error as RFC 9457 problem details."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import Response
+from starlette.exceptions import HTTPException
+
+from scoretrail.ledger import errors
+from scoretrail.ledger.errors import Finding, Problem
+from scoretrail.ledger.frozen import Frozen
+
+MEDIA_TYPE = "application/problem+json"
+_STATUS: dict[type[Exception], int] = {
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.BadInput: 422,
+    errors.IntegrityFailure: 409,
+    errors.Unavailable: 503,
+}
+
+
+class ProblemDetails(Frozen):
+    type: str = "about:blank"
+    """`urn:scoretrail:integrity-failure` when stored evidence does not match the chain."""
+    title: str
+    status: int
+    detail: str
+    problems: tuple[Problem, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    "default": {
+        "description": "Problem details",
+        "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDetails"}}},
+        "model": ProblemDetails,
+    }
+}
+
+
+def problem(
+    status: int, detail: str, headers: Mapping[str, str] | None = None, **more: Any
+) -> Response:
+    detail = detail.encode(errors="replace").decode()
+    body = ProblemDetails(title=HTTPStatus(status).phrase, status=status, detail=detail, **more)
+    return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)
+
+
+def status_and_detail(error: Exception) -> tuple[int, str]:
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail
+    if isinstance(error, RequestValidationError):
+        return 422, errors.explained(error.errors())
+    if isinstance(error, OSError):  # Such as a full disk. Its text would name the server's paths.
+        return 503, f"The server's storage cannot be used: {error.strerror}."
+    for cls, status in _STATUS.items():
+        if isinstance(error, cls):
+            return status, str(error)
+    return 500, "The server met a fault of its own. Its log has the cause."
+
+
+def answer(_: Request, error: Exception) -> Response:
+    more: dict[str, Any] = {}
+    if isinstance(error, errors.BadInput):
+        more = {"problems": error.problems}
+    elif isinstance(error, errors.IntegrityFailure):
+        more = {"type": "urn:scoretrail:integrity-failure", "findings": error.findings}
+    retry = {"Retry-After": "5"} if isinstance(error, errors.Unavailable) else None
+    return problem(*status_and_detail(error), getattr(error, "headers", retry), **more)
+
+
+def install(app: FastAPI) -> None:
+    for cls in (errors.ScoretrailError, HTTPException, RequestValidationError, OSError, Exception):
+        app.add_exception_handler(cls, answer)

@@ -1,0 +1,76 @@
+"""A log line and metrics for each request. Both name the route, and never what was sent to it."""
+
+import logging
+from time import perf_counter
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from scoretrail.ledger.admin.health import backlog
+from scoretrail.ledger.decisions.live_models import by_portfolio
+from scoretrail.ledger.home import Home
+from scoretrail.pipeline.services.training import jobs
+
+_log = logging.getLogger("scoretrail")
+_METHODS = {"GET", "HEAD", "POST", "PUT"}
+
+
+class Telemetry:
+    def __init__(self, home: Home) -> None:
+        self._home, self._registry = home, CollectorRegistry()
+        common: dict[str, Any] = {"namespace": "scoretrail", "registry": self._registry}
+        self.requests = Counter(
+            "requests", "HTTP requests", ["method", "route", "status"], **common
+        )
+        self.seconds = Histogram("request_seconds", "Time to answer", ["route"], **common)
+        self._waiting = Gauge("waiting", "Work that is stored and not yet done", ["kind"], **common)
+        self._expiry = Gauge(
+            "approval_seconds_left", "Until the live approval expires", ["portfolio_id"], **common
+        )
+        self._deciding = Gauge(
+            "model_deciding", "Whether the approved model can decide", ["portfolio_id"], **common
+        )
+
+    def exposition(self) -> bytes:
+        for kind, count in backlog(self._home).items():
+            self._waiting.labels(kind).set(count)
+        self._waiting.labels("jobs").set(len(jobs.listing(self._home, "queued")))
+        self._expiry.clear()
+        self._deciding.clear()
+        for id, live in by_portfolio(self._home).items():
+            if live.approval and live.approval.expires:
+                self._expiry.labels(id).set((live.approval.expires - live.at).total_seconds())
+                self._deciding.labels(id).set(live.state == "live")
+        return generate_latest(self._registry)
+
+
+class Observer:
+    def __init__(self, app: ASGIApp, telemetry: Telemetry) -> None:
+        self._app, self._telemetry = app, telemetry
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, status = perf_counter(), 500
+
+        async def noted(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            return await self._app(scope, receive, noted)
+        finally:
+            seconds, route = perf_counter() - started, getattr(scope.get("route"), "path", "none")
+            method = scope["method"] if scope["method"] in _METHODS else "other"
+            user = scope.get("state", {}).get("user")
+            self._telemetry.requests.labels(method, route, status).inc()
+            self._telemetry.seconds.labels(route).observe(seconds)
+            fields = {
+                "method": method,
+                "route": route,
+                "status": status,
+                "user": user and user.name,
+            }
+            _log.info("request", extra={"fields": fields | {"ms": round(1000 * seconds, 1)}})

@@ -1,0 +1,177 @@
+"""Backups: one zip file with a home's keys, registry, database, artefacts and embedded chain.
+
+The database is always saved as SQLite, so a restore can also move a home to PostgreSQL, or back.
+"""
+
+import datetime
+import os
+import re
+import shutil
+import sqlite3
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import IO, BinaryIO
+
+from filelock import FileLock, Timeout
+from sqlalchemy import Connection, create_engine, delete, func, insert, select
+from sqlalchemy.exc import DatabaseError
+
+from scoretrail.ledger.backends import Backends
+from scoretrail.ledger.errors import BadInput, Conflict, Unavailable
+from scoretrail.ledger.files import replacing
+from scoretrail.ledger.formats.artefacts import FILE_NAME
+from scoretrail.ledger.formats.moments import now
+from scoretrail.ledger.home import CHAIN, KEYS, ON_POSTGRES, REGISTRY, RESTORING, STORE, Home
+from scoretrail.ledger.store.database import Database, migrate
+from scoretrail.ledger.store.engines import Postgres, Sqlite
+from scoretrail.ledger.store.tables import metadata, sessions
+
+_FORMAT = b"scoretrail/backup/1"
+_MEMBER = re.compile(
+    "|".join([*map(re.escape, (KEYS, REGISTRY, CHAIN, STORE)), f"artefacts/{FILE_NAME}"])
+)
+
+
+def back_up(home: Home, out: BinaryIO) -> None:
+    """Consistent while others write: only the relay waits, while the two stores are copied."""
+    with ExitStack() as stack:
+        archive = stack.enter_context(
+            zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+        )
+        archive.comment, copies = _FORMAT, {}
+        with home.database.lock("relay", wait=home.backends.wait_seconds) as held:
+            if not held:
+                raise Unavailable("The relay did not pause for the backup. Try again.")
+            made = now()
+            if home.registry.embedded:
+                home.chain.head()  # A missing file is an error, and is not created empty.
+                copies[CHAIN], copy = stack.enter_context(_nameless_database())
+                with closing(sqlite3.connect(home.path / CHAIN)) as chain:
+                    chain.backup(copy)
+            copies[STORE], copy = stack.enter_context(_nameless_database())
+            engine = create_engine("sqlite://", creator=lambda: copy, hide_parameters=True)
+            with home.database.reading() as source, engine.begin() as target:
+                migrate(target)
+                _copy(source, target)
+            archive.write(home.path / KEYS, KEYS)
+        archive.write(home.path / REGISTRY, REGISTRY)
+        for name, file in copies.items():
+            member = zipfile.ZipInfo(name, max(made.timetuple()[:6], (1980, 1, 1, 0, 0, 0)))
+            member.compress_type, member._compresslevel = zipfile.ZIP_DEFLATED, 1  # type: ignore[attr-defined]
+            with archive.open(member, "w", force_zip64=True) as packed:
+                shutil.copyfileobj(file, packed)
+        # An artefact is stored before its manifest, so these include all that the copy names.
+        for path in sorted(home.artefacts.folder.iterdir()):
+            if re.fullmatch(FILE_NAME, path.name):
+                archive.write(path, f"artefacts/{path.name}")
+
+
+@contextmanager
+def _nameless_database() -> Iterator[tuple[IO[bytes], sqlite3.Connection]]:
+    """An empty database and its file. It loses its name at once, so no kill can leave it behind."""
+    descriptor, name = tempfile.mkstemp()
+    with os.fdopen(descriptor, "rb") as file, closing(sqlite3.connect(name)) as database:
+        try:
+            database.executescript("PRAGMA journal_mode=OFF; PRAGMA locking_mode=EXCLUSIVE")
+        finally:
+            Path(name).unlink()
+        try:
+            yield file, database
+        except (sqlite3.DatabaseError, DatabaseError) as error:
+            cause = getattr(error, "orig", error)
+            raise Unavailable(f"The backup's copy cannot be written: {cause}.") from None
+
+
+def restore(backup: BinaryIO, path: Path, backends: Backends) -> datetime.datetime:
+    """Into a folder that is absent or empty, and a database that is empty. Nothing is replaced.
+
+    Nothing is written outside the folder. Until the restore has ended, a mark keeps the folder from
+    being opened as a home, and lets the next restore clear it. Returns when the backup was made.
+    """
+    path = path.expanduser().resolve()
+    mark, is_new = path / RESTORING, not path.exists()
+    if not (is_new or mark.exists()) and (not path.is_dir() or any(path.iterdir())):
+        raise Conflict(f"{path} is not empty. Restore into a new home, and then use that one.")
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.chmod(0o700)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(mark, timeout=0))
+        except Timeout:
+            raise Conflict(f"Another restore into {path} is under way.") from None
+        try:
+            _clear(path, mark)
+            made = _unpack(backup, path)
+            _finish(path, backends)
+        except BaseException:
+            shutil.rmtree(path) if is_new else _clear(path, mark)
+            raise
+        finally:
+            mark.unlink(missing_ok=True)
+    return made
+
+
+def _clear(folder: Path, mark: Path) -> None:
+    for each in set(folder.iterdir()) - {mark}:
+        shutil.rmtree(each) if each.is_dir() else each.unlink()
+
+
+def _finish(folder: Path, backends: Backends) -> None:
+    """Sign everyone out, and move the database to PostgreSQL if the home is to use that."""
+    with closing(Database(Sqlite(folder / STORE))) as saved:
+        with saved.writing() as db:
+            db.execute(delete(sessions))
+        if backends.database_url is None:
+            return
+        with (
+            saved.reading() as source,
+            closing(Database(Postgres(backends.database_url.get_secret_value()))) as database,
+            database.writing() as target,
+        ):
+            _copy(source, target)
+    for each in folder.glob(f"{STORE}*"):
+        each.unlink()
+    (folder / ON_POSTGRES).touch(mode=0o600)
+
+
+def _unpack(backup: BinaryIO, folder: Path) -> datetime.datetime:
+    (folder / "artefacts").mkdir(mode=0o700)
+    try:
+        with zipfile.ZipFile(backup) as archive:
+            names = archive.namelist()
+            if archive.comment != _FORMAT and archive.comment.startswith(_FORMAT[:-1]):
+                raise BadInput(
+                    "The backup has a newer format than this program's. Upgrade scoretrail."
+                )
+            if not all(map(_MEMBER.fullmatch, names)) or not {KEYS, REGISTRY, STORE} <= set(names):
+                raise zipfile.BadZipFile("it holds other files than a backup does")
+            if (
+                sum(member.file_size for member in archive.infolist())
+                > shutil.disk_usage(folder).free
+            ):
+                raise Unavailable("The disk has too little room for the restored home.")
+            for name in names:
+                with archive.open(name) as source, replacing(folder / name) as target:
+                    shutil.copyfileobj(source, target)
+            return datetime.datetime(*archive.getinfo(STORE).date_time, tzinfo=datetime.UTC)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise BadInput(f"This is not a whole scoretrail backup: {error}.") from None
+
+
+def _copy(source: Connection, target: Connection) -> None:
+    for table in metadata.sorted_tables:
+        if target.scalar(select(func.count()).select_from(table)):
+            raise Conflict("The database is not empty. Restore into a new one.")
+        rows = source.execute(select(table).execution_options(yield_per=5000))
+        for chunk in rows.mappings().partitions():
+            target.execute(insert(table), [dict(row) for row in chunk])
+        if (
+            target.dialect.name == "postgresql"
+            and (column := table.autoincrement_column) is not None
+        ):
+            sequence = func.pg_get_serial_sequence(table.name, column.name)
+            target.execute(select(func.setval(sequence, func.max(column))))

@@ -1,0 +1,158 @@
+"""Which model is in service in each portfolio, and what its operator must be told about it."""
+
+import datetime
+from collections.abc import Collection
+from typing import Literal
+
+from sqlalchemy import Connection
+
+from scoretrail.ledger.decisions import suspension
+from scoretrail.ledger.formats.approvals import (
+    ApprovalEvent,
+    ApprovalState,
+    Enrolment,
+    Policy,
+    Retirement,
+    Review,
+    Rollback,
+)
+from scoretrail.ledger.formats.manifests import Model
+from scoretrail.ledger.formats.moments import now, spelled
+from scoretrail.ledger.formats.stored import Anchor, Entry
+from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.store import entries
+
+NOTICE = datetime.timedelta(days=30)
+"""How long before an approval expires its warning begins."""
+
+
+class ReviewView(Frozen):
+    review_id: str
+    model_id: str
+    approved: bool
+    validator: str
+    address: str
+    expires: datetime.datetime | None
+    policy: Policy | None
+    note: str
+    anchor: Anchor | None
+
+
+class ApprovalHistoryItem(Frozen):
+    id: str
+    action: str
+    model_id: str
+    by: str
+    note: str
+    anchor: Anchor | None
+
+
+class Live(Frozen):
+    portfolio: str
+    at: datetime.datetime
+    model_id: str | None
+    """The model that could decide at that moment."""
+    approval: ReviewView | None
+    """Also one that had expired, or whose model is suspended."""
+    history: tuple[ApprovalHistoryItem, ...]
+    state: Literal["live", "expired", "suspended", "none"]
+    warnings: tuple[str, ...] = ()
+    """Why the approved model does not decide, or that it soon will not. Only for the present."""
+
+
+def by_portfolio(home: Home, among: Collection[str] | None = None) -> dict[str, Live]:
+    """By the portfolio's ID, and by the store's account. `reviews.live` asks the chain instead."""
+    with home.database.reading() as db:
+        return {
+            each.id: present(db, each, entries.find(db, ApprovalEvent, portfolio_id=each.id))
+            for each in portfolios.everything(db, among)
+        }
+
+
+def warnings(home: Home, name: str) -> tuple[str, ...]:
+    with home.database.reading() as db:
+        portfolio = portfolios.get(db, name)
+        return present(
+            db, portfolio, entries.find(db, ApprovalEvent, portfolio_id=portfolio.id)
+        ).warnings
+
+
+def present(
+    db: Connection, portfolio: portfolios.Portfolio, changes: list[Entry[ApprovalEvent]]
+) -> Live:
+    live, approvals = standing(db, portfolio, changes, now()), ApprovalState(changes)
+    if (review := approvals.live.get(portfolio.id)) is None:
+        return live
+    if expired := suspension.expired(review.manifest, live.at):
+        return live.model_copy(update={"warnings": (expired,)})
+    model = entries.linked(db, Model, review.manifest.model_id).manifest
+    faults = [
+        f"{each} It decides nothing." for each in suspension.objections(portfolio.schema, model)
+    ]
+    if fault := suspension.clock_fault(db, review, approvals.went_live[portfolio.id], live.at):
+        faults.append(fault)
+    if faults:
+        return live.model_copy(
+            update={"model_id": None, "state": "suspended", "warnings": tuple(faults)}
+        )
+    if review.manifest.expiry > (live.at + NOTICE).timestamp():
+        return live
+    notice = (
+        f"The live model's approval expires at {spelled(review.manifest.expiry)}. Nothing is "
+        "decided after that, unless a validator renews it."
+    )
+    return live.model_copy(update={"warnings": (notice,)})
+
+
+def standing(
+    db: Connection,
+    portfolio: portfolios.Portfolio,
+    changes: list[Entry[ApprovalEvent]],
+    at: datetime.datetime,
+) -> Live:
+    review = ApprovalState(changes).live.get(portfolio.id)
+    valid = review is not None and at.timestamp() < review.manifest.expiry
+    return Live(
+        portfolio=portfolio.name,
+        at=at,
+        model_id=review.manifest.model_id if review and valid else None,
+        approval=review and review_view(db, review),
+        history=tuple(step for change in changes if (step := _step(db, change))),
+        state="live" if valid else "expired" if review else "none",
+    )
+
+
+def review_view(db: Connection, entry: Entry[Review]) -> ReviewView:
+    review = entry.manifest
+    return ReviewView(
+        review_id=entry.id,
+        model_id=review.model_id,
+        approved=review.approved,
+        validator=entries.linked(db, Enrolment, review.enrolment_id).manifest.name,
+        address=f"0x{review.validator}",
+        expires=datetime.datetime.fromtimestamp(review.expiry, datetime.UTC)
+        if review.approved
+        else None,
+        policy=review.policy,
+        note=review.note,
+        anchor=entry.anchor,
+    )
+
+
+def _step(db: Connection, entry: Entry[ApprovalEvent]) -> ApprovalHistoryItem | None:
+    match change := entry.manifest:
+        case Review():
+            action, model_id = "approved" if change.approved else "rejected", change.model_id
+            by, note = review_view(db, entry.of(change)).validator, change.note
+        case Retirement():
+            action, model_id, by, note = "retired", change.model_id, change.by, change.reason
+        case Rollback():
+            model_id = entries.linked(db, Review, change.review_id).manifest.model_id
+            action, by, note = "rolled back to", change.by, change.reason
+        case _:
+            return None
+    return ApprovalHistoryItem(
+        id=entry.id, action=action, model_id=model_id, by=by, note=note, anchor=entry.anchor
+    )

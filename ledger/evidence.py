@@ -1,0 +1,103 @@
+"""One consistent view of a home's database and chain, taken while others go on writing."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from sqlalchemy import Connection
+
+from scoretrail.ledger.errors import IntegrityFailure
+from scoretrail.ledger.formats.blocks import RawBlock
+from scoretrail.ledger.formats.decisions import StoredDecision
+from scoretrail.ledger.formats.manifests import Model
+from scoretrail.ledger.formats.stored import StoredRecord
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.store import decisions, entries, outbox, versions
+from scoretrail.ledger.store.decision_batches import batched
+from scoretrail.ledger.verify.evidence import Evidence, Index, Matches, Strays
+from scoretrail.ledger.verify.inspection import Inspection
+from scoretrail.ledger.verify.provenance import Provenance, provenance_of
+
+_IDLE_SECONDS = 3
+
+
+class HomeSource:
+    def __init__(self, home: Home, db: Connection) -> None:
+        self._home, self._db = home, db
+
+    def blocks(self, first: int, last: int) -> Iterator[RawBlock]:
+        return self._home.blocks(first, last)
+
+    def records(self, batch: int) -> list[StoredRecord]:
+        return versions.in_batch(self._db, batch)
+
+    def decisions(self, portfolio_id: str, first: int, size: int) -> list[StoredDecision]:
+        return decisions.numbered(self._db, portfolio_id, first, size)
+
+    def strays(self) -> Strays:
+        return Strays(versions.batch_numbers(self._db), decisions.unissued(self._db))
+
+    def matches(self, prefix: str) -> Matches:
+        found = versions.of_uids(self._db, versions.uids_starting(self._db, prefix))
+        rows = decisions.with_ids(self._db, decisions.ids_starting(self._db, prefix))
+        records = {uid: {placed.batch for placed in found[uid]} for uid in found}
+        return Matches(records, {row.id: row for row in rows})
+
+    def artefact(self, name: str) -> bytes | None:
+        return self._home.artefacts.read(name)
+
+
+@contextmanager
+def open_source(home: Home) -> Iterator[HomeSource]:
+    with home.database.reading() as db:
+        yield HomeSource(home, db)
+
+
+@contextmanager
+def load_index(home: Home, *, wait: bool) -> Iterator[tuple[Index, HomeSource]]:
+    """With `wait`, what another process is about to send gets the time to arrive."""
+    with home.database.reading() as db:
+        due = decisions.issued(db)
+    if wait:
+        _await(home, lambda db: sum(max(0, n - batched(db, id)) for id, n in due.items()))
+    # A row is stored before it is sent. So the view holds all that the earlier head does, and the
+    # later head holds all that the view calls confirmed.
+    settled, _ = home.chain.head()
+    with home.database.reading() as db:
+        if wait:
+            _await(home, partial(outbox.waiting, last=outbox.newest(db)))
+        pending, issued = outbox.pending_ids(db), decisions.issued(db)
+        index = Index(
+            home.registry, settled, home.chain.head(), entries.stored(db), pending, issued, due
+        )
+        yield index, HomeSource(home, db)
+
+
+@contextmanager
+def load_evidence(home: Home, *, wait: bool = False) -> Iterator[Evidence]:
+    with load_index(home, wait=wait) as (index, source):
+        yield Evidence(index, source, home.history(index.head))
+
+
+def _await(home: Home, outstanding: Callable[[Connection], int]) -> None:
+    """Wait until nothing is outstanding, or nobody is working on it."""
+    before, deadline = None, 0.0
+    while True:
+        try:
+            with home.database.reading() as db:
+                left = outstanding(db)
+        except (IntegrityFailure, TypeError):
+            return  # The audit will say what is wrong.
+        if left != before:
+            before, deadline = left, time.monotonic() + _IDLE_SECONDS
+        if not left or time.monotonic() > deadline:
+            return
+        time.sleep(0.05)
+
+
+def verified_provenance(home: Home, typed: str) -> Provenance:
+    with home.database.reading() as db:
+        model_id = entries.get(db, Model, typed).id
+    with load_evidence(home) as evidence:
+        return provenance_of(Inspection(evidence), model_id)

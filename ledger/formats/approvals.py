@@ -1,0 +1,259 @@
+"""The manifests that put a model into service and take it out, and their `ApprovalState`."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from decimal import Decimal
+from hashlib import sha256
+from typing import Annotated, Any, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from scoretrail.ledger.formats.blocks import Address, Registry, Signature
+from scoretrail.ledger.formats.decisions import Outcome
+from scoretrail.ledger.formats.encoding import canonical, tag
+from scoretrail.ledger.formats.manifests import NOTHING, Hash, Manifest, UserManifest
+from scoretrail.ledger.formats.scale import Scale
+from scoretrail.ledger.formats.stored import Entry
+from scoretrail.ledger.frozen import Frozen
+
+Wording = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
+Probability = Annotated[Decimal, Field(gt=0, le=1, decimal_places=20)]
+LAST_SECOND = 253_402_300_799
+
+_SIGNED = {
+    "modelId": ("bytes32", "model_id"),
+    "report": ("bytes32", "report"),
+    "policyHash": ("bytes32", "policy_hash"),
+    "noteHash": ("bytes32", "note_hash"),
+    "approved": ("bool", "approved"),
+    "expiry": ("uint64", "expiry"),
+    "sequence": ("uint32", "sequence"),
+}
+_DOMAIN = {
+    "name": "string",
+    "version": "string",
+    "chainId": "uint256",
+    "verifyingContract": "address",
+}
+
+
+class Rules(Frozen):
+    """The part of a policy that a validator chooses."""
+
+    cutoff: Probability | None = None
+    """Decline at this PD or above. By default, the model's threshold."""
+    refer_from: Probability | None = None
+    """Refer to a person from this PD up to the cut-off."""
+    points: Decimal = Field(Decimal(600), ge=0, le=100_000, decimal_places=6)
+    odds: Decimal = Field(Decimal(50), gt=0, le=100_000, decimal_places=6)
+    """The good-to-bad odds at `points`."""
+    doubling: Decimal = Field(Decimal(20), gt=0, le=10_000, decimal_places=6)
+    """The points that double the odds."""
+    wording: dict[str, Wording] = Field(default_factory=dict)
+    """The reason that is given for each column. By default, its name."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.refer_from and self.cutoff and self.refer_from >= self.cutoff:
+            raise ValueError(f"the referral band must start below the cut-off, {self.cutoff}")
+        return self
+
+
+class Policy(Rules):
+    cutoff: Probability
+    profile: dict[str, str | None]
+    """The typical applicant who is just approved, against whom reasons are measured."""
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(float(self.points), float(self.odds), float(self.doubling))
+
+    def score(self, pd: float) -> float:
+        return self.scale.score(math.log(pd / (1 - pd)))
+
+    def outcome(self, pd: float) -> Outcome:
+        """By the PD alone. An approval becomes a referral if most inputs are flagged."""
+        if pd >= float(self.cutoff):
+            return "decline"
+        return "refer" if self.refer_from and pd >= float(self.refer_from) else "approve"
+
+
+class Statement(Frozen):
+    """What a validator signs."""
+
+    model_id: Hash
+    report: Hash
+    policy: Policy | None
+    """None for a rejection."""
+    note: str = Field(max_length=2000)
+    salt: Hash
+    expiry: int = Field(ge=0, le=LAST_SECOND)
+    """In seconds since 1970."""
+    sequence: int = Field(ge=0, lt=2**32)
+    """How many reviews the model had before this one."""
+
+    @property
+    def approved(self) -> bool:
+        return self.policy is not None
+
+    @property
+    def policy_hash(self) -> str:
+        return self._salted("policy", self.policy and self.policy.model_dump(mode="json"))
+
+    @property
+    def note_hash(self) -> str:
+        return self._salted("note", self.note)
+
+    def typed_data(self, registry: Registry) -> dict[str, Any]:
+        """The EIP-712 message, as `eth_signTypedData_v4` takes it."""
+        contract = f"0x{registry.addresses['DecisionRegistry']}"
+        values = {name: getattr(self, field) for name, (_, field) in _SIGNED.items()}
+        return {
+            "types": {
+                "EIP712Domain": [{"name": name, "type": type} for name, type in _DOMAIN.items()],
+                "Review": [{"name": name, "type": type} for name, (type, _) in _SIGNED.items()],
+            },
+            "primaryType": "Review",
+            "domain": dict(
+                zip(_DOMAIN, ("scoretrail", "1", registry.chain_id, contract), strict=True)
+            ),
+            "message": {k: f"0x{v}" if isinstance(v, str) else v for k, v in values.items()},
+        }
+
+    def digest(self, registry: Registry) -> bytes:
+        from eth_hash.auto import keccak  # Slow to import, and listing needs none of it.
+
+        data = self.typed_data(registry)
+
+        def struct(name: str, values: dict[str, Any]) -> bytes:
+            fields = data["types"][name]
+            listed = ",".join(f"{field['type']} {field['name']}" for field in fields)
+            words = [keccak(f"{name}({listed})".encode())]
+            for field in fields:
+                value = values[field["name"]]
+                if field["type"] == "string":
+                    words.append(keccak(value.encode()))
+                else:
+                    words.append((int(value, 16) if isinstance(value, str) else value).to_bytes(32))
+            return keccak(b"".join(words))
+
+        return keccak(
+            b"\x19\x01" + struct("EIP712Domain", data["domain"]) + struct("Review", data["message"])
+        )
+
+    def _salted(self, kind: str, value: object) -> str:
+        return sha256(tag(kind) + bytes.fromhex(self.salt) + canonical(value)).hexdigest()
+
+
+class ApprovalEvent(Manifest):
+    """Changes who may approve, or which model may decide."""
+
+    contract = "DecisionRegistry"
+
+
+class Dismissal(ApprovalEvent, UserManifest):
+    kind = "dismissal"
+    function, event = "dismissValidator", "ValidatorDismissed"
+    summary = "{name} signs no more"
+
+    portfolio_id: Hash = NOTHING
+    name: str
+    validator: Address
+
+
+class Enrolment(ApprovalEvent, UserManifest):
+    kind = "enrolment"
+    function, event = "enrolValidator", "ValidatorEnrolled"
+    summary = "{name} signs as 0x{validator}"
+
+    portfolio_id: Hash = NOTHING
+    name: str
+    validator: Address
+    actor: Hash
+
+
+class Review(ApprovalEvent, Statement):
+    kind = "review"
+    function, event = "reviewModel", "ModelReviewed"
+    summary = "signed by 0x{validator}"
+    link_fields = ("model_id", "enrolment_id")
+
+    enrolment_id: Hash
+    validator: Address
+    signature: Signature
+
+    @property
+    def label(self) -> str:
+        return "approval" if self.approved else "rejection"
+
+    def describe(self) -> str:
+        return (f"cut-off {self.policy.cutoff}, " if self.policy else "") + super().describe()
+
+
+class Retirement(ApprovalEvent, UserManifest):
+    kind = "retirement"
+    function, event = "retireModel", "ModelRetired"
+    link_fields = ("model_id",)
+
+    model_id: Hash
+    reason: str
+
+
+class Rollback(ApprovalEvent, UserManifest):
+    kind = "rollback"
+    function, event = "reinstateModel", "ModelReinstated"
+    link_fields = ("review_id",)
+
+    review_id: Hash
+    reason: str
+
+
+def withdraws(change: ApprovalEvent) -> bool:
+    """Whether the change can only take an approval away."""
+    return isinstance(change, Retirement) or (isinstance(change, Review) and not change.approved)
+
+
+class ApprovalState:
+    """The decision registry's state, from its changes in order."""
+
+    def __init__(self, changes: Iterable[Entry[ApprovalEvent]] = ()) -> None:
+        self.validators: dict[str, Entry[Enrolment]] = {}
+        self.reviews: Counter[str] = Counter()
+        self.standing: dict[str, Entry[Review]] = {}
+        """Each model's approval, in the order in which they last went live."""
+        self.live: dict[str, Entry[Review]] = {}
+        self.went_live: dict[str, Entry[ApprovalEvent]] = {}
+        """The change that last made a model live in each portfolio: an approval or a rollback."""
+        for change in changes:
+            self.apply(change)
+
+    def apply(self, entry: Entry[ApprovalEvent]) -> None:
+        match change := entry.manifest:
+            case Enrolment():
+                self.validators[change.validator] = entry.of(change)
+            case Dismissal():
+                self.validators.pop(change.validator, None)
+            case Review():
+                self.reviews[change.model_id] += 1
+                self._withdraw(change.model_id)
+                if change.approved:
+                    self._go_live(entry.of(change), entry)
+            case Retirement():
+                self._withdraw(change.model_id)
+            case Rollback():
+                for review in [r for r in self.standing.values() if r.id == change.review_id]:
+                    self._go_live(review, entry)
+
+    def live_id(self, portfolio_id: str) -> str:
+        return self.live[portfolio_id].id if portfolio_id in self.live else NOTHING
+
+    def _go_live(self, review: Entry[Review], change: Entry[ApprovalEvent]) -> None:
+        self._withdraw(review.manifest.model_id)
+        self.went_live[review.manifest.portfolio_id] = change
+        self.standing[review.manifest.model_id] = self.live[review.manifest.portfolio_id] = review
+
+    def _withdraw(self, model_id: str) -> None:
+        review = self.standing.pop(model_id, None)
+        if review and self.live.get(review.manifest.portfolio_id) is review:
+            del self.live[review.manifest.portfolio_id]

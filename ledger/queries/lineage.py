@@ -1,0 +1,171 @@
+"""Lineage: what something was made from, and what was made from it.
+
+This is the store's account. An audit of the same ID checks it against the chain.
+"""
+
+from pydantic import JsonValue
+from sqlalchemy import Connection
+
+from scoretrail.ledger.formats.approvals import Review
+from scoretrail.ledger.formats.decisions import DecisionBatch, StoredDecision
+from scoretrail.ledger.formats.kinds import KINDS
+from scoretrail.ledger.formats.manifests import (
+    NOTHING,
+    Batch,
+    Erasure,
+    Manifest,
+    Snapshot,
+)
+from scoretrail.ledger.formats.members import Members
+from scoretrail.ledger.formats.stored import Anchor, Entry
+from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.queries.impact import snapshots_holding
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.store import decisions, entries, versions
+from scoretrail.ledger.store.subjects import resolve
+
+_DRAWN = tuple(cls for cls in KINDS.values() if cls is not DecisionBatch)
+_LAST = 2**40
+_UNSHOWN = {"nonce", "salt", "definition", "overridden", "part"}
+_LINKS = {"portfolio_id", "review_id", "model_id"}
+
+
+class LineageStep(Frozen):
+    id: str
+    kind: str
+    summary: str = ""
+    sources: tuple[str, ...]
+    """The nodes that this one was made from."""
+    facts: dict[str, JsonValue]
+    anchor: Anchor | None
+
+
+class Lineage(Frozen):
+    id: str
+    kind: str
+    portfolio: str | None
+    nodes: tuple[LineageStep, ...]
+    """In the order in which they happened."""
+    snapshots: tuple[str, ...]
+    models: tuple[str, ...]
+    exports: tuple[str, ...]
+
+
+class _Graph:
+    def __init__(self, home: Home, db: Connection, with_batches: bool) -> None:
+        self.home, self.db, self.with_batches = home, db, with_batches
+        self.nodes: dict[str, tuple[float, LineageStep]] = {}
+
+    def add(self, entry: Entry[Manifest], *sources: str) -> None:
+        manifest = entry.manifest
+        facts = manifest.model_dump(mode="json", exclude=_UNSHOWN)
+        sources += manifest.links
+        node = LineageStep(
+            id=entry.id,
+            kind=manifest.label,
+            summary=manifest.describe(),
+            sources=sources,
+            facts=facts,
+            anchor=entry.anchor,
+        )
+        self.nodes.setdefault(entry.id, (entry.number, node))
+
+    def add_sources(self, entry: Entry[Manifest]) -> None:
+        """The entry, and all that it was made from."""
+        batches = []
+        if self.with_batches and isinstance(entry.manifest, Snapshot):
+            batches = list(Members.decode(self.home.artefacts.get(entry, "members")).counts())
+        self.add(entry, *batches)
+        for id in self.nodes[entry.id][1].sources:
+            if id not in self.nodes:
+                self.add_sources(entries.linked(self.db, Manifest, id))
+
+    def add_products(self, id: str) -> None:
+        """All that was made from an entry, short of decisions: they are too many to draw."""
+        for child in entries.find(self.db, _DRAWN, parent_id=id):
+            self.add(child)
+            self.add_products(child.id)
+
+    def add_decision(self, row: StoredDecision, fields: set[str] | None) -> None:
+        decision, _ = row.parse()
+        batch = None if row.batch is None else entries.linked(self.db, DecisionBatch, row.batch)
+        facts = decision.model_dump(mode="json", include=fields)
+        pd = "" if decision.overrides else f"PD {decision.pd:.4f}, "
+        node = LineageStep(
+            id=row.id,
+            kind="override" if decision.overrides else "decision",
+            summary=""
+            if fields
+            else f"number {decision.number}: {decision.decision}, {pd}by {decision.by}",
+            sources=(decision.overrides or decision.review_id,),
+            facts=facts | {"batch_id": batch and batch.id},
+            anchor=batch and batch.anchor,
+        )
+        self.nodes[row.id] = (_LAST + row.number, node)
+        self.add_sources(entries.linked(self.db, Review, decision.review_id))
+
+    def add_uses(self, portfolio_id: str, places: list[versions.Place], source: str) -> None:
+        for snapshot, _ in snapshots_holding(self.home, self.db, portfolio_id, places):
+            self.add(snapshot, source)
+            self.add_products(snapshot.id)
+
+    def add_record(self, uid: str) -> str:
+        """Returns the ID of the record's portfolio."""
+        history = versions.of_uids(self.db, [uid])[uid]
+        batches = [entries.linked(self.db, Batch, placed.batch) for placed in history]
+        for batch in batches:
+            self.add_sources(batch)
+        erasure = history[-1].record.erasure
+        node = LineageStep(
+            id=uid,
+            kind="record",
+            summary=f"versions: {len(history)}",
+            sources=tuple(batch.id for batch in batches),
+            facts={"versions": len(history), "erased": erasure is not None},
+            anchor=batches[0].anchor,
+        )
+        self.nodes[uid] = (batches[0].number + 0.5, node)
+        if erasure is not None:
+            self.add(entries.linked(self.db, Erasure, erasure), uid)
+        portfolio_id = batches[0].manifest.portfolio_id
+        self.add_uses(portfolio_id, [placed.place for placed in history], uid)
+        return portfolio_id
+
+
+def lineage(
+    home: Home, typed: str, *, with_batches: bool = True, with_outcomes: bool = True
+) -> Lineage:
+    """A snapshot's batches may be thousands, so a caller can leave them out.
+
+    Without outcomes, a decision shows only what it was made by, and none of its overrides.
+    """
+    with home.database.reading() as db:
+        id, graph = resolve(db, typed), _Graph(home, db, with_batches)
+        if entries.exists(db, id):
+            entry = entries.linked(db, Manifest, id)
+            portfolio_id = entry.manifest.portfolio_id
+            graph.add_sources(entry)
+            graph.add_products(id)
+            if isinstance(entry.manifest, Batch):
+                rows = versions.in_batch(db, entry.number)
+                places = [versions.Placed(entry.number, row).place for row in rows]
+                graph.add_uses(portfolio_id, places, id)
+        elif found := decisions.with_ids(db, [id]):
+            portfolio_id, original = found[0].portfolio_id, found[0].overrides or id
+            for row in decisions.with_ids(db, [original]) + decisions.overriding(db, [original]):
+                if with_outcomes or row.id in (original, id):
+                    graph.add_decision(row, None if with_outcomes else _LINKS)
+        else:
+            portfolio_id = graph.add_record(id)
+        portfolio = None if portfolio_id == NOTHING else portfolios.get(db, portfolio_id).name
+    nodes = tuple(node for _, node in sorted(graph.nodes.values(), key=lambda pair: pair[0]))
+    return Lineage(
+        id=id,
+        kind=graph.nodes[id][1].kind,
+        portfolio=portfolio,
+        nodes=nodes,
+        snapshots=tuple(node.id for node in nodes if node.kind == "snapshot"),
+        models=tuple(node.id for node in nodes if node.kind == "model"),
+        exports=tuple(node.id for node in nodes if node.kind == "export"),
+    )

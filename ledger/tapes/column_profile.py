@@ -1,0 +1,146 @@
+"""What a whole column holds, gathered in one pass and bounded memory."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from operator import length_hint
+
+from scoretrail.ledger.formats.schema import Type
+from scoretrail.ledger.tapes.cells import MISSING, NO_QUANTITY, Cell, trim
+from scoretrail.ledger.tapes.dates import parse_date
+from scoretrail.ledger.tapes.numbers import PERIODS, PLAIN, parse_number
+
+MAX_DISTINCT = 500
+_CHUNK_CELLS = 100_000
+_CHUNK_CHARACTERS = 1 << 24
+_WHOLE_LINES = re.compile(r"(?:(?:0|-?[1-9][0-9]{0,14})\n)*+")
+_BAND = re.compile(r"[<>≤≥]=? ?\d|\d ?\+|\d ?(-|to) ?\d|\d.* or (more|less)|(than|over|under) \d")
+
+
+@dataclass
+class ColumnProfile:
+    numbers: int = 0
+    dates: int = 0
+    words: int = 0
+    dashes: int = 0
+    """Cells such as `-` and `none`: values among words, gaps among numbers."""
+    large: int = 0
+    """Numbers above 2, which are seldom fractions."""
+    zeros: int = 0
+    units: Counter[str] = field(default_factory=Counter)
+    votes: Counter[str] = field(default_factory=Counter)
+    """For each decimal mark and date order, the cells that fit it alone."""
+    sample: Counter[Cell] = field(default_factory=Counter)
+    """The cells up to the one that makes MAX_DISTINCT different ones."""
+
+    def add(self, cells: Sequence[Cell]) -> None:
+        counts = Counter(cells)
+        if len(self.sample) + len(counts) < MAX_DISTINCT:
+            for cell, count in counts.items():
+                self.sample[_shortened(cell)] += count
+        else:
+            for cell in cells:
+                if len(self.sample) >= MAX_DISTINCT:
+                    break
+                self.sample[_shortened(cell)] += 1
+        if _all_whole(counts):  # Most columns are, and need no look at each cell.
+            self.numbers += len(cells)
+            self.zeros += counts["0"]
+            self.large += len(cells) - sum(counts[str(small)] for small in range(-2, 3))
+            return
+        for cell, count in counts.items():
+            if isinstance(cell, str) and PLAIN.fullmatch(cell):
+                self._add_number(float(cell), count)
+                if "." in cell:
+                    self.votes["."] += count
+            elif isinstance(cell, float):
+                self._add_number(cell, count)
+            elif isinstance(cell, str) and (word := trim(cell).casefold()) in NO_QUANTITY:
+                self.dashes += 0 if word in MISSING else count
+            elif number := parse_number(cell):
+                self._add_number(float(min(number.readings.values())), count)
+                self._vote(number.readings, count)
+                if number.unit:
+                    self.units[number.unit] += count
+            elif readings := parse_date(cell):
+                self.dates += count
+                self._vote(readings, count)
+            else:
+                self.words += count
+
+    def _add_number(self, number: float, count: int) -> None:
+        self.numbers += count
+        if number == 0:
+            self.zeros += count
+        elif abs(number) > 2:
+            self.large += count
+
+    def _vote(self, readings: dict[str, str], count: int) -> None:
+        if len(readings) == 1:
+            self.votes[next(iter(readings))] += count
+
+    @property
+    def values(self) -> Counter[str]:
+        """The sample as text, without the gaps."""
+        values: Counter[str] = Counter()
+        for cell, count in self.sample.items():
+            text = trim(str(cell))
+            if text.casefold() not in NO_QUANTITY:
+                values[text.removesuffix(".0")] += count
+        return values
+
+    @property
+    def mostly_large(self) -> bool:
+        return 2 * self.large > self.numbers - self.zeros
+
+    @property
+    def type(self) -> Type:
+        """The type of most cells, if the others look like slips and not like categories."""
+        filled = self.numbers + self.dates + self.words
+        if not filled:
+            return "unknown"
+        values = self.values
+        if self.dates > self.words and 2 * self.dates >= self.numbers:
+            return "date"
+        if self.numbers == filled:
+            several_periods = len(self.units.keys() & PERIODS.keys()) > 1
+            return "text" if several_periods and len(values) <= 30 else "number"
+        if 2 * self.numbers > filled:
+            others = [value for value in values if not parse_number(value)]
+            varied = len(values) - len(others) > 30
+            if not varied and any(_BAND.search(value.lower()) for value in others):
+                return "text"
+            strays = filled - self.numbers
+            few_words = len(others) <= 5 and (varied or len(values) > 0.7 * values.total())
+            return "number" if strays <= max(1, filled // 20) or few_words else "text"
+        words = {value.casefold() for value in values}
+        boolean = words <= {"true", "false"} or words == {"yes", "no"}
+        return "boolean" if boolean and not self.dashes else "text"
+
+
+def _all_whole(cells: Collection[Cell]) -> bool:
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    lines = "\n".join(texts) + "\n"
+    return len(cells) == len(texts) == lines.count("\n") and bool(_WHOLE_LINES.fullmatch(lines))
+
+
+def _shortened(cell: Cell) -> Cell:
+    return cell[:200] if isinstance(cell, str) else cell
+
+
+def profile_columns(width: int, rows: Iterable[Sequence[Cell]]) -> list[ColumnProfile]:
+    profiles = [ColumnProfile() for _ in range(width)]
+    remaining = iter(rows)
+    while True:
+        chunk, size = [], 0
+        for cells in islice(remaining, _CHUNK_CELLS // width):
+            chunk.append(cells)
+            size += sum(map(length_hint, cells))
+            if size > _CHUNK_CHARACTERS:
+                break
+        if not chunk:
+            return profiles
+        for profile, column in zip(profiles, zip(*chunk, strict=True), strict=True):
+            profile.add(column)

@@ -1,1 +1,0 @@
-"""Running an installation: its keys, its place on a shared registry, and its backups."""

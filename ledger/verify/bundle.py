@@ -1,0 +1,181 @@
+"""Checks a bundle against the auditor's own checkpoints. It does no I/O and opens no model.
+
+Each fact that it gives is a named field of a part that was proved, and read by its own type.
+"""
+
+from pydantic import JsonValue
+from rlp.exceptions import RLPException
+
+from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.formats import artefacts, merkle
+from scoretrail.ledger.formats.bundle import Bundle, ProvedRecord
+from scoretrail.ledger.formats.checkpoint import Checkpoint
+from scoretrail.ledger.formats.encoding import commitment, leaf
+from scoretrail.ledger.formats.exact_json import values_in
+from scoretrail.ledger.formats.manifests import Batch, Erasure, Model, Run, SchemaVersion, Snapshot
+from scoretrail.ledger.verify.bundle_decision import proved_decision
+from scoretrail.ledger.verify.bundle_proofs import Anchored, includes, refuse
+from scoretrail.ledger.verify.inspection import require_same_figures
+from scoretrail.ledger.verify.remarks import Remarks
+from scoretrail.ledger.verify.verdict import Audit
+
+Facts = dict[str, JsonValue]
+_LIMITS = {
+    "record": (
+        "A bundle cannot show that the record was not amended or erased later. An audit can.",
+    ),
+    "model": (
+        "A bundle does not show whether the model was approved, or has been retired or replaced. "
+        "`scoretrail live` does.",
+        "It cannot show that the snapshot left no record out. An audit can.",
+        "The model was not trained again, so its file, report and figures are only known to be "
+        "those that were committed. `scoretrail reproduce` shows that its records give them.",
+    ),
+    "decision": (
+        "The decision was not replayed through its model, so nothing here shows that the model "
+        "gave this PD and these reasons. An audit of the decision does.",
+        "A bundle cannot show that no other override followed, or whether the model has been "
+        "retired or replaced since. An audit and `scoretrail live` can.",
+        "The model's file and records were not checked, nor whose key signed the approval. "
+        "Compare its address with the one that the validator gives you.",
+    ),
+}
+_NOT_EXECUTED = (
+    "The blocks were not executed again, so the operator could have written one that the "
+    "contracts would refuse, such as a retired model's decision. An audit can show that."
+)
+
+
+def verify(bundle: Bundle, *trusted: Checkpoint) -> Audit:
+    """Every one of the checkpoints must agree with the bundle."""
+    remarks, undecided = Remarks(), list[Finding]()
+    try:
+        anchored = Anchored(bundle, trusted)
+        if bundle.subject == "decision" and not (
+            bundle.artefacts or bundle.records or bundle.sample
+        ):
+            proved = proved_decision(anchored, bundle, remarks, undecided)
+        elif bundle.subject == "record" and not (
+            bundle.artefacts or bundle.decisions or bundle.sample
+        ):
+            proved = _history(anchored, bundle)
+        elif bundle.subject == "model" and not bundle.decisions:
+            proved = _model(anchored, bundle)
+        else:
+            refuse(
+                "bundle-surplus", bundle.subject_id, "The bundle's parts do not fit its subject."
+            )
+        anchored.require_all_used()
+        if bundle.sealed().digest != bundle.digest:
+            refuse("bundle-altered", bundle.subject_id, "The bundle is not as it was made.")
+    except IntegrityFailure as failure:
+        return Audit.stopped(failure.findings, bundle.subject)
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RLPException):
+        message = "A proof or manifest in the bundle does not hold, or cannot be read."
+        finding = Finding(code="bundle-altered", subject=bundle.subject_id, message=message)
+        return Audit.stopped([finding], bundle.subject)
+    if undecided := anchored.unlinked + undecided:
+        return Audit.stopped(undecided, bundle.subject)
+    counts = {
+        "block": anchored.blocks,
+        "manifest": len(anchored.events),
+        "record": len(bundle.records),
+    }
+    return Audit(
+        verdict="verified",
+        findings=(),
+        finding_count=0,
+        subject=bundle.subject,
+        subject_id=bundle.subject_id,
+        checked={kind: count for kind, count in counts.items() if count},
+        head=anchored.head,
+        limits=(
+            *_LIMITS[bundle.subject],
+            *[_NOT_EXECUTED] * anchored.registry.embedded,
+            *map(str, anchored.times.setbacks[-5:]),
+            *remarks,
+        ),
+        proved=proved,
+    )
+
+
+def _record(anchored: Anchored, record: ProvedRecord) -> tuple[Facts, bytes]:
+    """What one version says, and its leaf hash. Its UID and number are the chain's own."""
+    batch, event = anchored.take(record.batch_id, Batch).manifest, anchored.events[record.batch_id]
+    uid, committed = event.uids[record.index], bytes.fromhex(record.commitment)
+    version = event.versions[record.index] if event.versions else 1
+    node = merkle.leaf_hash(leaf(uid, version, committed))
+    if not includes(batch.root, batch.size, record.index, node, record.path):
+        refuse("batch-altered", uid.hex(), "The record does not hash up to its batch's root.")
+    if record.salt is None and record.content is None:
+        anchored.take_erasure(Erasure, uid, batch, "record-destroyed")
+    elif (
+        commitment(bytes.fromhex(record.salt or ""), (record.content or "").encode()) != committed
+        or not record.salt
+    ):
+        refuse(
+            "record-altered",
+            uid.hex(),
+            f"Version {version} of the record is not what was committed.",
+        )
+    content: JsonValue = (
+        None if record.content is None else {**values_in(record.content.encode(), uid)}
+    )
+    return {
+        "uid": uid.hex(),
+        "version": version,
+        "time": str(event.anchor.time),
+        "content": content,
+    }, node
+
+
+def _history(anchored: Anchored, bundle: Bundle) -> Facts:
+    versions: list[JsonValue] = []
+    for number, record in enumerate(bundle.records, 1):
+        facts, _ = _record(anchored, record)
+        if (facts.pop("uid"), facts["version"], record.snapshot_path) != (
+            bundle.subject_id,
+            number,
+            None,
+        ):
+            refuse(
+                "record-missing",
+                bundle.subject_id,
+                f"The bundle lacks version {number} of the record.",
+            )
+        versions.append(facts)
+    if not versions:
+        refuse("record-missing", bundle.subject_id, "The bundle holds no version of the record.")
+    return {"versions": versions}
+
+
+def _model(anchored: Anchored, bundle: Bundle) -> Facts:
+    model = anchored.take(bundle.subject_id, Model)
+    run = anchored.take(model.manifest.run_id, Run).manifest
+    snapshot = anchored.take(run.snapshot_id, Snapshot).manifest
+    schema = anchored.take(snapshot.schema_id, SchemaVersion).manifest
+    if bundle.artefacts.keys() != set(artefacts.fields_of(model.manifest)):
+        refuse("artefact-missing", model.id, "The bundle does not hold exactly the model's files.")
+    for field, data in bundle.artefacts.items():
+        artefacts.checked(
+            model, field, {artefacts.file_name(model.manifest, field): bytes.fromhex(data)}.get
+        )
+    require_same_figures(model, bytes.fromhex(bundle.artefacts["evaluation"]))
+    sampled: list[JsonValue] = []
+    places = bundle.sample.places(snapshot.root, snapshot.rows) if bundle.sample else []
+    for place, record in zip(places, bundle.records, strict=True):
+        facts, node = _record(anchored, record)
+        if record.snapshot_path is None or not includes(
+            snapshot.root, snapshot.rows, place, node, record.snapshot_path
+        ):
+            refuse(
+                "snapshot-mismatch", facts["uid"], f"The record is not row {place} of the snapshot."
+            )
+        sampled.append(facts)
+    return {
+        "portfolio": schema.name,
+        **run.model_dump(mode="json", include={"snapshot_id", "recipe", "effort", "seed", "by"}),
+        "rows": snapshot.rows,
+        **model.manifest.model_dump(mode="json", include={"features", "metrics", "file", "report"}),
+        **({"sample_seed": bundle.sample.seed, "sample": sampled} if bundle.sample else {}),
+    }

@@ -1,0 +1,106 @@
+"""Checks a bundle's decision, its overrides and its approval."""
+
+from typing import NamedTuple
+
+from pydantic import JsonValue
+
+from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.formats.approvals import Enrolment, Review
+from scoretrail.ledger.formats.bundle import Bundle, ProvedDecision
+from scoretrail.ledger.formats.decisions import (
+    Decision,
+    DecisionBatch,
+    DecisionErasure,
+    Sealed,
+    decision_id,
+    leaf_hash,
+    open_decision,
+)
+from scoretrail.ledger.formats.manifests import Model, Run, SchemaVersion, Snapshot
+from scoretrail.ledger.formats.stored import Anchor
+from scoretrail.ledger.verify.approvals import fault_in_signature, remark_on
+from scoretrail.ledger.verify.bundle_proofs import Anchored, includes, refuse
+from scoretrail.ledger.verify.policy import DecisionCheck
+from scoretrail.ledger.verify.remarks import Remarks
+from scoretrail.ledger.verify.timing import BlockSpan, Previous
+from scoretrail.ledger.verify.verdict import UNDECIDED
+
+
+class _Opened(NamedTuple):
+    id: str
+    decision: Decision
+    sealed: Sealed | None
+    batch: DecisionBatch
+    anchor: Anchor
+
+    def facts(self) -> dict[str, JsonValue]:
+        sealed = self.sealed.model_dump(mode="json") if self.sealed else {"erased": True}
+        return {
+            "decision_id": self.id,
+            **self.decision.model_dump(mode="json", exclude={"portfolio_id", "sealed"}),
+            **sealed,
+            "anchored": self.anchor.model_dump(mode="json", exclude={"transaction"}),
+        }
+
+
+def proved_decision(
+    anchored: Anchored, bundle: Bundle, remarks: Remarks, undecided: list[Finding]
+) -> dict[str, JsonValue]:
+    """Raises IntegrityFailure for a fault, and adds to `undecided` what cannot be settled."""
+    original, *overrides = opened = [_open(anchored, proved) for proved in bundle.decisions]
+    decision, numbers = original.decision, [each.decision.number for each in overrides]
+    own = all(
+        each.decision.overrides == original.id
+        and each.decision.follows(decision)
+        and original.id in each.batch.overridden
+        for each in overrides
+    )
+    named = bundle.subject_id in [each.id for each in opened]
+    if not (own and named and numbers == sorted(set(numbers))):
+        refuse("decision-altered", bundle.subject_id, "The bundle holds other decisions than this.")
+    if decision.overrides:
+        refuse("decision-unapproved", original.id, "The override comes without its decision.")
+    if original.id in original.batch.overridden and not overrides:
+        refuse("decision-missing", original.id, "Its batch lists an override that is withheld.")
+
+    review = anchored.take(decision.review_id, Review)
+    model = anchored.take(review.manifest.model_id, Model).manifest
+    run = anchored.take(model.run_id, Run).manifest
+    schema_id = anchored.take(run.snapshot_id, Snapshot).manifest.schema_id
+    enrolment = anchored.take(review.manifest.enrolment_id, Enrolment).manifest
+    if fault := fault_in_signature(review.manifest, model, run, enrolment, anchored.registry):
+        refuse("approval-invalid", review.id, fault)
+    remark_on(review.manifest, run, enrolment, remarks)
+    approval, previous = anchored.events[review.id].anchor, None
+    for each in opened:
+        embedded, expiry = anchored.registry.embedded, review.manifest.expiry
+        span = BlockSpan(anchored.times, embedded, approval, expiry, approval, each.anchor)
+        made = DecisionCheck(
+            each.id, each.decision, each.sealed, each.batch.review_id, span, previous
+        )
+        findings = list(made.findings(review, remarks))
+        if any(finding.code not in UNDECIDED for finding in findings):
+            raise IntegrityFailure(findings)
+        undecided += findings
+        previous = Previous(each.decision.time, each.anchor)
+    return original.facts() | {
+        "portfolio": anchored.take(schema_id, SchemaVersion).manifest.name,
+        "approved_by": f"{enrolment.name} (0x{enrolment.validator})",
+        "snapshot_id": run.snapshot_id,
+        "overridden_by": [each.facts() for each in overrides],
+    }
+
+
+def _open(anchored: Anchored, proved: ProvedDecision) -> _Opened:
+    body = proved.body.encode()
+    id, erased = decision_id(body), proved.salt is None and proved.sealed is None
+    salt, content = bytes.fromhex(proved.salt or ""), (proved.sealed or "").encode()
+    decision, sealed = open_decision(id, body, None if erased else salt, content)
+    batch = anchored.take(proved.batch_id, DecisionBatch).manifest
+    index = decision.number - batch.first
+    included = includes(batch.root, batch.size, index, leaf_hash(id), proved.path)
+    if decision.portfolio_id != batch.portfolio_id or not included:
+        refuse("decision-altered", id, "The decision does not hash up to its batch's root.")
+    if erased:
+        anchored.take_erasure(DecisionErasure, bytes.fromhex(id), batch, "decision-destroyed")
+    return _Opened(id, decision, sealed, batch, anchored.events[proved.batch_id].anchor)

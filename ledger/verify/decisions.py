@@ -1,0 +1,206 @@
+"""A portfolio's decisions as the chain numbers them, compared with the stored rows both ways."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from scoretrail.ledger.errors import IntegrityFailure
+from scoretrail.ledger.formats import merkle
+from scoretrail.ledger.formats.approvals import Review, Rollback
+from scoretrail.ledger.formats.decisions import (
+    Decision,
+    DecisionBatch,
+    DecisionErasure,
+    Sealed,
+    StoredDecision,
+    leaf_hash,
+)
+from scoretrail.ledger.formats.manifests import Model, SchemaVersion
+from scoretrail.ledger.formats.stored import Entry
+from scoretrail.ledger.verify.history import Event
+from scoretrail.ledger.verify.inspection import PENDING, Inspection
+from scoretrail.ledger.verify.policy import DecisionCheck
+from scoretrail.ledger.verify.timing import BlockSpan, Previous
+
+Opened = tuple[str, Decision, Sealed]
+Rescore = Callable[[Inspection, Entry[Review], Sequence[Opened]], None]
+"""Scores decisions again and notes those that differ. It needs a model, so it is passed in."""
+
+
+class DecisionVerifier:
+    def __init__(self, inspection: Inspection, portfolio_id: str, rescore: Rescore | None) -> None:
+        self._inspection, self._portfolio_id, self._rescore = inspection, portfolio_id, rescore
+        history = inspection.history
+        self.batches = history.of(DecisionBatch.kind, portfolio_id=portfolio_id)
+        erasures = history.of(DecisionErasure.kind, portfolio_id=portfolio_id)
+        self._erased = {uid.hex(): event for event in erasures for uid in event.uids}
+        self._rollbacks = history.of(Rollback.kind, portfolio_id=portfolio_id)
+        self._schemas = history.of(SchemaVersion.kind, portfolio_id=portfolio_id)
+        self._inputs_barred: dict[tuple[str, str], str | None] = {}
+        self._firsts = [batch.arguments["first"] for batch in self.batches]
+
+    def check_numbers(self) -> None:
+        """Check that the batches leave no gap, and hold every decision that is due."""
+        inspection, last = self._inspection, 0
+        for batch in self.batches:
+            if (first := batch.arguments["first"]) != last + 1:
+                message = "The batch does not start where the one before it ended."
+                inspection.note("decision-gap", batch.id, message, last + 1, first)
+            last = first + batch.arguments["size"] - 1
+        due = inspection.evidence.due.get(self._portfolio_id, 0)
+        if due > last:
+            rows = inspection.evidence.source.decisions(
+                self._portfolio_id, last + 1, min(due - last, 4096)
+            )
+            self._note_missing(range(last + 1, min(due, last + 4096) + 1), rows, self._portfolio_id)
+            message = f"{due - last:,} decisions are stored but not yet on chain."
+            inspection.note(PENDING, self._portfolio_id, message)
+        if (issued := inspection.evidence.issued.get(self._portfolio_id, 0)) < last:
+            message = "The database counts fewer decisions than the chain holds."
+            inspection.note("decision-gap", self._portfolio_id, message, last, issued)
+
+    def batch_of(self, number: int) -> Event | None:
+        place = bisect_right(self._firsts, number)
+        within = (
+            place and number < self._firsts[place - 1] + self.batches[place - 1].arguments["size"]
+        )
+        return self.batches[place - 1] if within else None
+
+    def verify(self, batch: Event, only: str | None = None) -> None:
+        """With `only`, the others count just as far as the proof of that one needs them."""
+        self._inspection.covered.add(only or batch.id)
+        if entry := self._inspection.entry(batch.id, DecisionBatch):
+            with self._inspection.within(batch.id):
+                self._verify(batch, entry, only)
+
+    def _verify(self, batch: Event, entry: Entry[DecisionBatch], only: str | None) -> None:
+        inspection, manifest = self._inspection, entry.manifest
+        before, numbers = inspection.failures, range(manifest.first, manifest.first + manifest.size)
+        found = inspection.evidence.source.decisions(
+            self._portfolio_id, manifest.first - 1, manifest.size + 1
+        )
+        rows = [row for row in found if row.number != manifest.first - 1]
+        if not self._note_missing(numbers, rows, batch.id):
+            root = merkle.Tree(leaf_hash(str(row.id)) for row in rows).root().hex()
+            if root != manifest.root or [row.number for row in rows] != list(numbers):
+                message = "The batch's decisions do not hash to its root: one was replaced."
+                inspection.note("batch-altered", batch.id, message, manifest.root, root)
+        opened, overridden, previous = [], set(), None
+        proved = inspection.failures == before
+        for row, following in zip(found, [*found[1:], None], strict=False):
+            if row.number == manifest.first - 1 or only not in (None, row.id):
+                if following and only in (None, following.id):
+                    previous = self._previous(row)
+                continue
+            with inspection.noting():
+                decision, sealed = row.parse()
+                self._check_row(row, entry)
+                if proved:
+                    self._check_approval(row.id, decision, sealed, batch, previous)
+                previous = Previous(decision.time, batch.anchor)
+                if decision.overrides:
+                    overridden.add(decision.overrides)
+                    self._check_override(row.id, decision, decision.overrides)
+                elif sealed:
+                    opened.append((row.id, decision, sealed))
+        if inspection.failures > before:
+            return
+        listed = set(manifest.overridden)
+        if overridden - listed or (only is None and listed - overridden):
+            inspection.note(
+                "batch-altered", batch.id, "The batch lists other overrides than it has."
+            )
+        elif self._rescore and opened and (review := inspection.entry(manifest.review_id, Review)):
+            self._rescore(inspection, review, opened)
+
+    def _previous(self, row: StoredDecision) -> Previous | None:
+        """One that cannot be read sets no bound. It has its finding when it is checked itself."""
+        with suppress(IntegrityFailure):
+            decision, _ = row.parse()
+            if batch := self.batch_of(decision.number):
+                return Previous(decision.time, batch.anchor)
+        return None
+
+    def _check_row(self, row: StoredDecision, batch: Entry[DecisionBatch]) -> None:
+        inspection = self._inspection
+        inspection.checked["decision"] += 1
+        inspection.checked["override"] += bool(row.overrides)
+        if row.batch != batch.number:
+            inspection.note("decision-altered", row.id, "The decision is filed in another batch.")
+        if row.id in self._erased:
+            erasure = inspection.entry(self._erased[row.id].id, DecisionErasure)
+            kept = row.salt, row.sealed, row.uid, row.erasure
+            if erasure and kept != (None, None, None, erasure.number):
+                message = "Its inputs are erased on chain, yet stored."
+                inspection.note("erasure-unfulfilled", row.id, message)
+            inspection.checked["erased-decision"] += 1
+        elif row.salt is None or row.sealed is None or row.erasure is not None:
+            inspection.note_emptied("decision", row.id, DecisionErasure.kind, row.erasure)
+
+    def _check_approval(
+        self,
+        id: str,
+        decision: Decision,
+        sealed: Sealed | None,
+        batch: Event,
+        previous: Previous | None,
+    ) -> None:
+        inspection, history = self._inspection, self._inspection.history
+        if (approval := history.events.get(decision.review_id)) is None:
+            inspection.note("decision-unapproved", id, "The decision names no approval on chain.")
+            return
+        if (review := inspection.entry(approval.id, Review)) is None:
+            return  # The review has its own finding.
+        rollbacks = (
+            each
+            for each in reversed(self._rollbacks)
+            if each.order < batch.order and each.arguments["review_id"] == review.id
+        )
+        live = approval if decision.overrides else next(rollbacks, approval)
+        embedded, expiry = history.registry.embedded, review.manifest.expiry
+        span = BlockSpan(
+            history.times, embedded, approval.anchor, expiry, live.anchor, batch.anchor
+        )
+        made = DecisionCheck(id, decision, sealed, batch.arguments["review_id"], span, previous)
+        for finding in made.findings(review, inspection.remarks):
+            inspection.add(finding)
+        if not decision.overrides and (barred := self._barred(review, decision)):
+            inspection.remarks.count(f"used {barred}, although the schema had ruled that out.")
+
+    def _barred(self, review: Entry[Review], decision: Decision) -> str | None:
+        """An input of the model that was protected or after-outcome when the decision was made."""
+        current = next((e for e in reversed(self._schemas) if e.anchor.time <= decision.time), None)
+        if current and (key := (review.id, current.id)) not in self._inputs_barred:
+            schema = self._inspection.entry(current.id, SchemaVersion)
+            model = self._inspection.entry(review.manifest.model_id, Model)
+            names = schema and model and schema.manifest.definition.barred(model.manifest.features)
+            self._inputs_barred[key] = repr(names[0]) if names else None
+        return self._inputs_barred[review.id, current.id] if current else None
+
+    def batches_overriding(self, id: str, after: Event) -> list[Event]:
+        later = self.batches[self.batches.index(after) :]
+        entries = ((batch, self._inspection.entry(batch.id, DecisionBatch)) for batch in later)
+        return [batch for batch, entry in entries if entry and id in entry.manifest.overridden]
+
+    def _check_override(self, id: str, override: Decision, original_id: str) -> None:
+        original = self._inspection.evidence.source.matches(original_id).decisions.get(original_id)
+        if original is None or not override.follows(original.parse()[0]):
+            message = "The override does not repeat an earlier decision of the model."
+            self._inspection.note("decision-unapproved", id, message)
+
+    def _note_missing(self, numbers: range, rows: Sequence[StoredDecision], subject: str) -> bool:
+        missing = sorted(set(numbers) - {row.number for row in rows})
+        for number in missing:
+            message = f"Decision number {number} was made, but the database lacks it."
+            self._inspection.note("decision-missing", subject, message)
+        return bool(missing)
+
+
+def require_whole_log(inspection: Inspection, portfolio_id: str) -> None:
+    """Raise IntegrityFailure if a decision was changed or dropped. Those not yet anchored pass."""
+    verifier = DecisionVerifier(inspection, portfolio_id, None)
+    verifier.check_numbers()
+    for batch in verifier.batches:
+        verifier.verify(batch)
+    if inspection.failed:
+        inspection.require_sound()

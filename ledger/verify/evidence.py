@@ -1,0 +1,80 @@
+"""Evidence: what a store claims, beside the history that it is checked against.
+
+It may come from a home or from someone else's server. The checks trust neither.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+from scoretrail.ledger.formats.blocks import RawBlock, Registry
+from scoretrail.ledger.formats.decisions import StoredDecision
+from scoretrail.ledger.formats.kinds import StoredManifest
+from scoretrail.ledger.formats.stored import StoredRecord
+from scoretrail.ledger.verify.history import History
+
+
+class Index(NamedTuple):
+    """A store's table of contents at one moment."""
+
+    registry: Registry
+    settled: int
+    """The store has every manifest up to this block."""
+    head: tuple[int, bytes]
+    """The chain up to here has every manifest that the store calls confirmed."""
+    manifests: list[StoredManifest]
+    pending: set[str]
+    issued: dict[str, int]
+    due: dict[str, int]
+    """How many decisions each portfolio had as the audit began. Later ones are out of its scope."""
+
+
+class Strays(NamedTuple):
+    batches: set[int]
+    """Every batch number that a stored record claims."""
+    decisions: list[str]
+    """Decisions under numbers that were never given out."""
+
+
+class Matches(NamedTuple):
+    """Up to two records and two decisions whose IDs start alike."""
+
+    records: dict[str, set[int]]
+    """The stored batches of each."""
+    decisions: dict[str, StoredDecision]
+
+
+class Source(Protocol):
+    def blocks(self, first: int, last: int) -> Iterator[RawBlock]: ...
+
+    def records(self, batch: int) -> list[StoredRecord]: ...
+
+    def decisions(self, portfolio_id: str, first: int, size: int) -> list[StoredDecision]: ...
+
+    def strays(self) -> Strays: ...
+
+    def matches(self, prefix: str) -> Matches: ...
+
+    def artefact(self, name: str) -> bytes | None: ...
+
+
+class Evidence:
+    def __init__(self, index: Index, source: Source, history: History, covered: int = 0) -> None:
+        """`history` must reach the index's head, and the store must hold all up to block `covered`.
+
+        After that, the store may have been read before the chain. The history then ends where the
+        store does, so that nothing which is left out can pass for checked.
+        """
+        self.registry, self.source = index.registry, source
+        self.pending, self.issued, self.due = index.pending, index.issued, index.due
+        self.manifests = {row.id: row for row in index.manifests}
+        lacking = (e.anchor.block for id, e in history.events.items() if id not in self.manifests)
+        end = next((n for n in lacking if n > max(index.settled, covered)), history.head + 1)
+        # Another installation's manifests are not ours to hold, apart from the schemas we share.
+        shared = [event for id, event in history.foreign.items() if id in self.manifests]
+        events = sorted([*shared, *history.events.values()], key=lambda event: event.order)
+        self.history = replace(
+            history,
+            events={event.id: event for event in events if event.anchor.block < end},
+            hashes={n: hash for n, hash in history.hashes.items() if n < end},
+        )

@@ -1,0 +1,196 @@
+"""An inspection: the manifests and artefacts checked so far, and what was found."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import pairwise
+from typing import cast
+
+from pydantic import BaseModel, JsonValue
+
+from scoretrail.ledger.errors import Finding, IntegrityFailure, ScoretrailError, Unavailable
+from scoretrail.ledger.formats import artefacts, exact_json
+from scoretrail.ledger.formats.manifests import Manifest, Model
+from scoretrail.ledger.formats.stored import Entry, M
+from scoretrail.ledger.verify.evidence import Evidence
+from scoretrail.ledger.verify.history import Event
+from scoretrail.ledger.verify.remarks import Remarks
+from scoretrail.ledger.verify.verdict import UNDECIDED
+
+PENDING = "pending"
+MAX_FINDINGS = 1000
+
+
+class Inspection:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.history = evidence.history
+        self.findings: list[Finding] = []
+        self.codes: Counter[str] = Counter()
+        """How often each code was found, also past the limit of listed findings."""
+        self.checked: Counter[str] = Counter()
+        self.blamed: dict[tuple[str, str], str] = {}
+        """For the subject and code of each failure, the entry that it lies in, or itself."""
+        self.covered: set[str] = set()
+        """The IDs of all that was checked as a whole."""
+        self.remarks = Remarks()
+        self._within: str | None = None
+        self._entries: dict[str, Entry[Manifest] | None] = {}
+
+    @property
+    def failures(self) -> int:
+        return sum(count for code, count in self.codes.items() if code not in UNDECIDED)
+
+    @property
+    def failed(self) -> bool:
+        return self.failures > 0
+
+    def note(
+        self, code: str, subject: object, message: str, expected: object = None, seen: object = None
+    ) -> None:
+        self.add(Finding.of(code, subject, message, expected, seen))
+
+    def note_emptied(self, noun: str, subject: str, erasure_kind: str, number: int | None) -> None:
+        """For a row that is emptied or marked erased, although the chain has no such erasure."""
+        waiting = (self.evidence.manifests.get(id) for id in self.evidence.pending)
+        if any(row and (row.kind, row.number) == (erasure_kind, number) for row in waiting):
+            self.note(PENDING, subject, f"The {noun}'s erasure is not yet on chain.")
+        else:
+            message = f"The {noun} is emptied or marked erased, but not erased on chain."
+            self.note(f"{noun}-destroyed", subject, message)
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        """Turn an integrity failure into findings, and go on after the block."""
+        try:
+            yield
+        except IntegrityFailure as failure:
+            for finding in failure.findings:
+                self.add(finding)
+
+    @contextmanager
+    def within(self, batch_id: str) -> Iterator[None]:
+        """What is found meanwhile about records or decisions lies in this batch."""
+        outer, self._within = self._within, batch_id
+        try:
+            yield
+        finally:
+            self._within = outer
+
+    def check_order(self) -> None:
+        """The store's order decides which schema is current and which model is live."""
+        stored, foreign = self.evidence.manifests, self.history.foreign
+        rows = [stored[id] for id in self.history.events if id in stored and id not in foreign]
+        for earlier, later in pairwise(rows):
+            if later.number < earlier.number:
+                message = (
+                    f"The database has this {later.kind} before {earlier.id}; the chain, after."
+                )
+                self.note("manifest-altered", later.id, message)
+
+    def require_sound(self) -> None:
+        if self.findings:
+            raise self._refusal()
+
+    def entry(self, id: str, cls: type[M]) -> Entry[M] | None:
+        """The manifest, if the store and the chain agree on it. Otherwise a finding says why."""
+        if id not in self._entries:
+            self._entries[id] = None
+            with self.noting():
+                self._entries[id] = self._check(id)
+        entry = self._entries[id]
+        if entry and not isinstance(entry.manifest, cls):
+            self.note("link-broken", id, f"This {entry.manifest.kind} is named as another kind.")
+            return None
+        return cast(Entry[M] | None, entry)
+
+    def require(self, id: str, cls: type[M]) -> Entry[M]:
+        """For a caller that cannot go on without the manifest."""
+        entry = self.entry(id, cls)
+        if entry is None or self.findings:
+            raise self._refusal()
+        return entry
+
+    def artefact(self, owner: Entry[Manifest], field: str) -> bytes | None:
+        with self.noting():
+            return artefacts.checked(owner, field, self.evidence.source.artefact)
+        return None
+
+    def check_artefacts(self, owner: Entry[Manifest]) -> None:
+        files = {name: self.artefact(owner, name) for name in artefacts.fields_of(owner.manifest)}
+        if isinstance(owner.manifest, Model) and (evaluation := files["evaluation"]) is not None:
+            with self.noting():
+                require_same_figures(owner.of(owner.manifest), evaluation)
+
+    def _check(self, id: str) -> Entry[Manifest] | None:
+        event, row = self.history.events.get(id), self.evidence.manifests.get(id)
+        if row is None:
+            held = f"holds this {event.kind}" if event else "refers to this manifest"
+            self.note("manifest-missing", id, f"The chain {held}, but the database lacks it.")
+            return None
+        entry = row.parse()
+        waiting = id in self.evidence.pending and entry.anchor is None
+        if event is None:
+            # A node may be behind, or be asked for more confirmations than the writer waited for.
+            ahead = entry.anchor is not None and entry.anchor.block > self.history.head
+            if waiting or (ahead and not self.evidence.registry.embedded):
+                self.note(PENDING, id, f"This {row.kind} is stored but not yet on chain.")
+            else:
+                message = f"The database holds this {row.kind}, but the chain does not."
+                message += self._advice(id)
+                self.note("manifest-unanchored", id, message)
+            return None
+        if not waiting and entry.anchor != event.anchor:
+            message = f"The database places this {row.kind} elsewhere on the chain."
+            message += self._advice(id)
+            self.note("manifest-altered", id, message, event.anchor, entry.anchor)
+        require_agreement(entry.manifest, event)
+        self.checked[row.kind] += 1
+        return Entry(entry.number, id, entry.manifest, event.anchor)
+
+    def _advice(self, id: str) -> str:
+        command = "chain attach" if id in self.history.foreign else "relay"
+        mend = f" If the node has reorganised, `scoretrail {command}` mends that."
+        return "" if self.evidence.registry.embedded else mend
+
+    def _refusal(self) -> ScoretrailError:
+        if self.failed:
+            return IntegrityFailure(self.findings)
+        return Unavailable(f"{self.findings[0].message} Try again, or run `scoretrail relay`.")
+
+    def add(self, finding: Finding) -> None:
+        self.codes[finding.code] += 1
+        own = finding.subject in self.history.events or finding.subject in self.evidence.manifests
+        entry = finding.subject if own else self._within or finding.subject
+        if listed := len(self.findings) < MAX_FINDINGS:
+            self.findings.append(finding)
+        if finding.code not in UNDECIDED:
+            self.blamed[finding.subject if listed else entry, finding.code] = entry
+
+
+def require_agreement(manifest: Manifest, event: Event) -> None:
+    """The contract enforced its rules on the event's arguments, so the manifest must agree."""
+    for name, expected in {"kind": event.kind, **event.arguments}.items():
+        if (observed := getattr(manifest, name, None)) != expected:
+            raise IntegrityFailure.of(
+                "manifest-contradicted",
+                event.id,
+                f"The {manifest.kind} gives another {name} than its transaction.",
+                expected,
+                observed,
+            )
+
+
+class _Figures(BaseModel):
+    features: tuple[str, ...]
+    metrics: dict[str, JsonValue]
+
+
+def require_same_figures(model: Entry[Model], evaluation: bytes) -> None:
+    """Lists of models show the manifest's figures, and the report those of the evaluation."""
+    with suppress(ValueError):
+        figures = exact_json.parse(_Figures, evaluation)
+        if dict(figures) == {name: getattr(model.manifest, name) for name in _Figures.model_fields}:
+            return
+    message = "The model gives other features or figures than its evaluation."
+    raise IntegrityFailure.of("manifest-contradicted", model.id, message)

@@ -1,0 +1,78 @@
+"""What an audit did not check, in words. Every verdict carries them."""
+
+from collections.abc import Iterator
+
+from scoretrail.ledger.verify.inspection import Inspection
+from scoretrail.ledger.verify.remarks import counted
+from scoretrail.ledger.verify.verdict import Newer
+
+_NO_CHECKPOINT = (
+    "With no checkpoint, this cannot rule out that whoever runs the chain rewrote it, or rolled it "
+    "back, together with the database. Keep one from `scoretrail checkpoint`, and audit against it."
+)
+_BEYOND = {
+    "portfolio": "Other portfolios were not checked.",
+    "record": "Only this record was checked, and not what used it.",
+    "decision": "Only this decision, its overrides and what it was made from were checked.",
+    "model": "Only this model and what it was made from were checked. Whether it is approved, "
+    "retired or live was not, and neither were its decisions.",
+}
+
+
+def limits(inspection: Inspection, kind: str, newer: Newer | None, *, deep: bool) -> Iterator[str]:
+    """`kind` is that of the audit's subject."""
+    history, checked = inspection.history, inspection.checked
+    if newer is None:
+        yield _NO_CHECKPOINT
+    elif newer.entries:
+        yield (
+            f"{newer.entries:,} entries, with {newer.records:,} record versions and "
+            f"{newer.decisions:,} decisions, are newer than the checkpoint, and could "
+            "have been rewritten."
+        )
+    if kind != "ledger":
+        yield _BEYOND.get(kind, f"Only this {kind} and what it was made from were checked.")
+    if history.foreign:
+        yield f"The other installations' entries ({len(history.foreign):,}) were not checked."
+    if not history.registry.embedded:
+        yield "The blocks were not executed again: on an external chain, its nodes do that."
+    elif not deep:
+        yield (
+            "The blocks were not executed again, so the operator could have written one that the "
+            "contracts would refuse. `--deep` executes them."
+        )
+    yield from _unreplayed(inspection, deep=deep or kind == "decision")
+    if checked["erased"] and checked["snapshot"]:
+        yield (
+            "A snapshot's rule cannot be applied to an erased record, so its own word on whether "
+            "it held one was taken."
+        )
+    if checked["model"]:
+        yield (
+            "No model was trained again, so its file, report and figures are only known to be "
+            "unchanged. `scoretrail reproduce MODEL` shows that its records give them."
+        )
+    if checked["validation"]:
+        yield "The results of validations are known to be unchanged, but were not computed again."
+    if checked["review"]:
+        yield (
+            "Whose key signed a review was not checked. Compare its address in "
+            "`scoretrail lineage` with the one that the validator gives you."
+        )
+    yield from map(str, history.times.setbacks[-5:])
+    yield from inspection.remarks
+
+
+def _unreplayed(inspection: Inspection, *, deep: bool) -> Iterator[str]:
+    checked = inspection.checked
+    left = checked["decision"] - checked["override"] - checked["rescored"]
+    if left <= 0:
+        return
+    unchecked = "so nothing shows that the model gave those PDs and reasons"
+    opening = f"No decision was replayed through its model, {unchecked}."
+    if checked["rescored"] or deep:
+        opening = f"{counted(left, 'decision')} could not be replayed, {unchecked}."
+    if not deep:
+        yield f"{opening} `--deep` replays them."
+    else:
+        yield opening + (" An erased one has no inputs." if checked["erased-decision"] else "")

@@ -1,0 +1,80 @@
+"""A decision against its approval: the model, the dates, and the signed policy.
+
+An audit and a bundle's check share this. It needs no model, and holds for an erased decision too.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from scoretrail.ledger.errors import Finding
+from scoretrail.ledger.formats.approvals import Policy, Review
+from scoretrail.ledger.formats.decisions import MAX_REASONS, Decision, Sealed
+from scoretrail.ledger.formats.scale import grade_of
+from scoretrail.ledger.formats.stored import Entry
+from scoretrail.ledger.verify.remarks import Remarks
+from scoretrail.ledger.verify.timing import BlockSpan, Previous
+
+_ROUNDING = 0.00501
+"""A score is stored to two decimal places."""
+
+
+class DecisionCheck(NamedTuple):
+    """A decision that is proved to be in its batch."""
+
+    id: str
+    decision: Decision
+    sealed: Sealed | None
+    live_id: str
+    """The approval that its batch names."""
+    span: BlockSpan
+    previous: Previous | None
+
+    def findings(self, review: Entry[Review], remarks: Remarks) -> Iterator[Finding]:
+        decision, policy = self.decision, review.manifest.policy
+        named = decision.portfolio_id, decision.model_id
+        in_time = self.live_id == review.id and decision.time.timestamp() < review.manifest.expiry
+        if (
+            policy is None
+            or named != (review.manifest.portfolio_id, review.manifest.model_id)
+            or not (decision.overrides or in_time)
+        ):
+            message = "The decision was not made by the live model within its approval."
+            yield Finding.of("decision-unapproved", self.id, message)
+            return
+        # No finding quotes a PD or an outcome: roles that may not read decisions can audit.
+        if not decision.overrides and (parts := _departures(policy, decision, self.sealed)):
+            message = f"Its PD and the signed policy do not give the decision's {', '.join(parts)}."
+            yield Finding.of("decision-mismatch", self.id, message)
+        if finding := self.span.finding(self.id, decision, self.previous):
+            yield finding
+        else:
+            remarks.on_decision(decision, self.sealed, policy, self.span)
+
+
+def _departures(policy: Policy, decision: Decision, sealed: Sealed | None) -> list[str]:
+    """The parts of a model's decision that the policy does not give for its PD."""
+    agrees = {
+        "outcome": _outcome_follows(policy, decision, sealed),
+        "score": abs(decision.score - policy.score(decision.pd)) <= _ROUNDING,
+        "grade": decision.grade == grade_of(decision.pd),
+        "reasons": sealed is None or _reasons_follow(policy, decision, sealed),
+    }
+    return [part for part, agreed in agrees.items() if not agreed]
+
+
+def _outcome_follows(policy: Policy, decision: Decision, sealed: Sealed | None) -> bool:
+    expected = policy.outcome(decision.pd)
+    if (expected, decision.decision) == ("approve", "refer"):
+        return sealed is None or 2 * len(sealed.flags) > len(policy.profile)
+    return decision.decision == expected
+
+
+def _reasons_follow(policy: Policy, decision: Decision, sealed: Sealed) -> bool:
+    most = 0 if policy.outcome(decision.pd) == "approve" else MAX_REASONS
+    points = [reason.points for reason in sealed.reasons]
+    return (
+        len({reason.column for reason in sealed.reasons}) == len(points) <= most
+        and points == sorted(map(abs, points), reverse=True)
+        and {*sealed.flags, *(reason.column for reason in sealed.reasons)} <= policy.profile.keys()
+        and all(r.text == policy.wording.get(r.column, r.column) for r in sealed.reasons)
+    )

@@ -1,0 +1,187 @@
+"""What an audit covers: the ledger, a portfolio, a record, a decision, or a manifest's line.
+
+A subject is looked for on the chain as well as in the store, so that a deleted one is found.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from scoretrail.ledger.errors import IntegrityFailure, NotFound
+from scoretrail.ledger.formats import ids
+from scoretrail.ledger.formats.decisions import StoredDecision
+from scoretrail.ledger.formats.encoding import folded
+from scoretrail.ledger.formats.manifests import NOTHING, Erasure, Manifest, SchemaVersion, Snapshot
+from scoretrail.ledger.formats.stored import Entry
+from scoretrail.ledger.verify.approvals import check_approvals
+from scoretrail.ledger.verify.decisions import DecisionVerifier, Rescore
+from scoretrail.ledger.verify.inspection import PENDING, Inspection
+from scoretrail.ledger.verify.records import RecordVerifier, check_record, check_strays
+from scoretrail.ledger.verify.snapshots import Replay
+
+Entries = dict[str, Entry[Manifest]]
+
+
+class AuditScope:
+    def __init__(self, inspection: Inspection, rescore: Rescore | None, *, deep: bool) -> None:
+        """A decision that is the subject is scored again; with `deep`, every decision is."""
+        self._inspection, self._evidence = inspection, inspection.evidence
+        self._rescore, self._deep = rescore, deep
+        schemas = inspection.history.of(SchemaVersion.kind)
+        self._portfolios = dict.fromkeys(event.arguments["portfolio_id"] for event in schemas)
+
+    def check_ledger(self) -> None:
+        self._check_manifests({**self._inspection.history.events, **self._evidence.manifests})
+        check_strays(self._inspection)
+        self._check_decision_numbers(self._portfolios)
+
+    def check_subject(self, typed: str) -> tuple[str, str]:
+        """Check the portfolio with this name, or whatever has this ID. Returns its kind and ID."""
+        inspection, stored = self._inspection, self._evidence.manifests
+        events = inspection.history.events
+        id = self._portfolio_named(typed) or self._resolve(typed)
+        if id is None:
+            return "ledger", typed
+        if id in events or id in stored:
+            ends = inspection.history.of("model", "failure", run_id=id)
+            self._check_manifests([id, *(end.id for end in ends)])
+            if inspection.checked["snapshot"]:
+                check_strays(inspection)
+            return (events.get(id) or stored[id]).kind, id
+        own = [row.id for row in stored.values() if row.portfolio_id == id]
+        if own or id in self._portfolios:
+            self._check_manifests(self._chain_family(id) + own)
+            check_strays(inspection)
+            self._check_decision_numbers([id])
+            return "portfolio", id
+        if row := self._evidence.source.matches(id).decisions.get(id):
+            self._check_decision(row)
+            return "decision", id
+        check_record(inspection, id)
+        return "record", id
+
+    def _resolve(self, typed: str) -> str | None:
+        evidence, digits = self._evidence, ids.prefix(typed)
+        start = bytes.fromhex(digits[: len(digits) // 2 * 2])
+        batches = [batch for batch in evidence.history.of("batch") if start in batch.packed_uids]
+        known = {
+            *(*self._portfolios, *evidence.history.events, *evidence.manifests),
+            *(id for found in evidence.source.matches(digits) for id in found),
+            *(uid.hex() for batch in batches for uid in batch.uids if uid.startswith(start)),
+        }
+        try:
+            matches = {id for id in known if str(id).startswith(digits)}
+            return ids.only(matches, typed, "record, decision or entry")
+        except NotFound:
+            # The chain holds only the roots over decisions, so a deleted one shows as a hole.
+            self._check_manifests(event.id for event in evidence.history.of("decision-batch"))
+            self._check_decision_numbers(self._portfolios)
+            if self._inspection.failed:
+                return None
+            raise
+
+    def _portfolio_named(self, name: str) -> str | None:
+        scratch, named = Inspection(self._evidence), set()
+        for row in self._evidence.manifests.values():
+            if row.kind == SchemaVersion.kind:
+                with scratch.noting():
+                    schema = row.parse().manifest
+                    if isinstance(schema, SchemaVersion) and folded(schema.name) == folded(name):
+                        named.add(schema.portfolio_id)
+        if len(named) > 1:
+            message = f"Several portfolios have this name: {', '.join(sorted(named))}."
+            raise IntegrityFailure.of("link-broken", name, message)
+        return next(iter(named), None)
+
+    def _chain_family(self, portfolio_id: str) -> list[str]:
+        """The events that name a portfolio, or an earlier event that does."""
+        family = {portfolio_id: None}
+        for id, event in self._inspection.history.events.items():
+            if any(value in family for value in event.arguments.values()):
+                family[id] = None
+        return list(family)[1:]
+
+    def _check_manifests(self, wanted: Iterable[str]) -> None:
+        """Check manifests, all that they follow from, and the rows under any of them."""
+        by_portfolio: dict[str, Entries] = defaultdict(dict)
+        for id in wanted:
+            if entry := self._inspection.entry(id, Manifest):
+                self._climb(entry, by_portfolio)
+        for portfolio_id, found in by_portfolio.items():
+            self._inspection.covered.update(found)
+            self._check_records(portfolio_id, found)
+            if any(entry.manifest.contract == "DecisionRegistry" for entry in found.values()):
+                check_approvals(self._inspection, portfolio_id)
+                verifier = DecisionVerifier(
+                    self._inspection, portfolio_id, self._rescore if self._deep else None
+                )
+                for batch in verifier.batches:
+                    if batch.id in found:
+                        verifier.verify(batch)
+
+    def _climb(self, entry: Entry[Manifest], by_portfolio: dict[str, Entries]) -> None:
+        portfolio_id = entry.manifest.portfolio_id
+        if by_portfolio[portfolio_id].setdefault(entry.id, entry) is not entry:
+            return
+        for id in entry.manifest.links:
+            if (parent := self._inspection.entry(id, Manifest)) is None:
+                continue
+            if parent.manifest.portfolio_id not in (portfolio_id, NOTHING):
+                message = f"This {entry.manifest.kind} follows from another portfolio's {id}."
+                self._inspection.note("link-broken", entry.id, message)
+            if id not in by_portfolio[parent.manifest.portfolio_id]:
+                self._climb(parent, by_portfolio)
+
+    def _check_records(self, portfolio_id: str, found: Entries) -> None:
+        inspection, verifier = self._inspection, RecordVerifier(self._inspection, portfolio_id)
+        replays, cutoff, erased = [], -1, set[bytes]()
+        for entry in found.values():
+            if isinstance(entry.manifest, Snapshot):
+                replays.append(Replay(inspection, verifier, entry.of(entry.manifest)))
+                cutoff = max(cutoff, replays[-1].cutoff)
+            elif isinstance(entry.manifest, Erasure):
+                erased.update(inspection.history.events[entry.id].uids)
+            elif entry.manifest.contract == "ModelRegistry":
+                inspection.check_artefacts(entry)
+        for batch in verifier.batches:
+            covered = batch.id in found or batch.order <= cutoff
+            if covered or (erased and not erased.isdisjoint(batch.uids)):
+                versions = verifier.verify(batch)
+                for replay in replays:
+                    replay.take(batch, versions)
+        for replay in replays:
+            replay.finish()
+
+    def _check_decision_numbers(self, portfolios: Iterable[str]) -> None:
+        for id in portfolios:
+            DecisionVerifier(self._inspection, id, None).check_numbers()
+        for id in self._evidence.source.strays().decisions:
+            self._note_unregistered(id)
+
+    def _check_decision(self, row: StoredDecision) -> None:
+        """A decision stands with its overrides, and an override with its original."""
+        inspection, evidence = self._inspection, self._evidence
+        with inspection.noting():
+            decision, _ = row.parse()
+            if not decision.overrides:
+                self._check_manifests([decision.review_id])
+            verifier = DecisionVerifier(inspection, row.portfolio_id, self._rescore)
+            batch = verifier.batch_of(decision.number)
+            if batch is None and 0 < decision.number <= evidence.issued.get(row.portfolio_id, 0):
+                inspection.note(PENDING, row.id, "The decision is stored but not yet on chain.")
+            elif batch is None:
+                self._note_unregistered(row.id)
+            elif decision.overrides:
+                verifier.verify(batch, only=row.id)
+                original = evidence.source.matches(decision.overrides).decisions.get(
+                    decision.overrides
+                )
+                if original and not inspection.failed:
+                    self._check_decision(original)
+            else:
+                verifier.verify(batch, only=row.id)
+                for later in verifier.batches_overriding(row.id, batch):
+                    DecisionVerifier(inspection, row.portfolio_id, None).verify(later)
+
+    def _note_unregistered(self, id: str) -> None:
+        message = "The database holds this decision under a number that was never given out."
+        self._inspection.note("decision-unregistered", id, message)

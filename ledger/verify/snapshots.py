@@ -1,0 +1,173 @@
+"""Snapshots: taking one from verified records, and replaying a committed one's rule."""
+
+import datetime
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import InitVar, dataclass
+from hashlib import sha256
+
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.encoding import manifest_id
+from scoretrail.ledger.formats.manifests import Batch, Rule, SchemaVersion, Snapshot
+from scoretrail.ledger.formats.members import Members
+from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.formats.stored import Entry
+from scoretrail.ledger.verify.history import Event
+from scoretrail.ledger.verify.inspection import Inspection
+from scoretrail.ledger.verify.records import RecordVerifier, Version, check_strays
+from scoretrail.ledger.verify.selection import Selection
+
+_VERIFIER = object()
+
+
+@dataclass(frozen=True, eq=False)
+class VerifiedSnapshot:
+    """Records that hashed up to the chain's head. Only this module can build one."""
+
+    manifest: Snapshot
+    members: Members
+    schema: Schema
+    records: Sequence[Version]
+    """Without those that were erased after the snapshot was committed."""
+    builder: InitVar[object]
+
+    def __post_init__(self, builder: object) -> None:
+        if builder is not _VERIFIER:
+            raise TypeError("Only the verifier builds a VerifiedSnapshot.")
+
+    @property
+    def id(self) -> str:
+        return manifest_id(self.manifest.kind, self.manifest.body())
+
+
+class Replay:
+    """Applies a committed snapshot's rule again, and compares."""
+
+    def __init__(
+        self, inspection: Inspection, verifier: RecordVerifier, snapshot: Entry[Snapshot]
+    ) -> None:
+        self._inspection, self._snapshot = inspection, snapshot
+        manifest = snapshot.manifest
+        schema = inspection.entry(manifest.schema_id, SchemaVersion)
+        self.members = Members()
+        self._selection = None
+        last = (batch.order for batch in verifier.batches if batch.id == manifest.last_batch_id)
+        self.cutoff = next(last, -1)
+        """The last batch's place among the events."""
+        if self.cutoff < 0:
+            self._mismatch("The snapshot ends at a batch that this installation did not register.")
+        listed = inspection.artefact(snapshot, "members")
+        if schema and listed:
+            try:
+                self.members = Members.decode(listed)
+            except ValueError:
+                self._mismatch("The snapshot's list of members cannot be read.")
+                return
+            definition = schema.manifest.definition
+            self._selection = Selection(
+                verifier, definition, manifest.rule, self.cutoff, self.members
+            )
+
+    def take(self, batch: Event, versions: Sequence[Version] | None) -> list[Version]:
+        if self._selection is None or batch.order > self.cutoff:
+            return []
+        chosen = None
+        with self._inspection.within(batch.id), self._inspection.noting():
+            chosen = self._selection.take(batch, versions or ())
+        if versions is None or chosen is None:
+            self._selection = None  # The batch's own finding says why this cannot be rebuilt.
+            return []
+        for position in self.members.differences(self._selection.members, batch.id):
+            uid = batch.uids[position].hex() if position < len(versions) else "that does not exist"
+            if self.members.holds(batch.id, position):
+                self._mismatch(f"The snapshot holds record {uid}, which its rule does not select.")
+            else:
+                self._mismatch(f"The snapshot leaves out record {uid}, which its rule selects.")
+        return chosen
+
+    def finish(self) -> None:
+        if self._selection is None:
+            return
+        manifest, tree = self._snapshot.manifest, self._selection.tree
+        claimed = manifest.root, manifest.rows, sum(manifest.left_out.values())
+        rebuilt = tree.root().hex(), tree.size, self._selection.left_out.total()
+        if claimed != rebuilt:
+            message = "The rule gives another root, number of rows or number left out."
+            self._mismatch(message, claimed, rebuilt)
+        elif self.members.counts().keys() != self._selection.members.counts().keys():
+            self._mismatch("The snapshot's list of members names other batches than its rule.")
+
+    def _mismatch(self, message: str, expected: object = None, seen: object = None) -> None:
+        self._inspection.note("snapshot-mismatch", self._snapshot.id, message, expected, seen)
+
+
+def select(
+    inspection: Inspection,
+    schema_id: str,
+    rule: Rule,
+    as_of: datetime.datetime | int | None,
+) -> VerifiedSnapshot:
+    """The records that `rule` selects now, or did at a past moment or block."""
+    schema = inspection.require(schema_id, SchemaVersion)
+    portfolio_id, definition = schema.manifest.portfolio_id, schema.manifest.definition
+    verifier = RecordVerifier(inspection, portfolio_id)
+    end = inspection.history.head if as_of is None else inspection.history.block_at(as_of)
+    batches = [batch for batch in verifier.batches if batch.anchor.block <= end]
+    _check_whole(inspection, portfolio_id)
+    if not batches:
+        when = "has no records" if as_of is None else "had no records at that time"
+        raise BadInput(f"The portfolio {schema.manifest.name!r} {when}.")
+    last = batches[-1]
+    selection = Selection(verifier, definition, rule, last.order)
+    records = _collect(inspection, verifier, last.order, lambda b, v: selection.take(b, v or ()))
+    manifest = Snapshot(
+        portfolio_id=portfolio_id,
+        schema_id=schema_id,
+        rule=rule,
+        last_batch_id=last.id,
+        root=selection.tree.root().hex(),
+        rows=len(records),
+        members=sha256(selection.members.encode()).hexdigest(),
+        left_out=selection.left_out,
+    )
+    return VerifiedSnapshot(manifest, selection.members, definition, records, _VERIFIER)
+
+
+def rebuild(inspection: Inspection, snapshot_id: str) -> VerifiedSnapshot:
+    """A committed snapshot's records, selected again by its rule."""
+    entry = inspection.require(snapshot_id, Snapshot)
+    verifier = RecordVerifier(inspection, entry.manifest.portfolio_id)
+    replay = Replay(inspection, verifier, entry)
+    records = _collect(inspection, verifier, replay.cutoff, replay.take)
+    replay.finish()
+    definition = inspection.require(entry.manifest.schema_id, SchemaVersion).manifest.definition
+    return VerifiedSnapshot(entry.manifest, replay.members, definition, records, _VERIFIER)
+
+
+def _check_whole(inspection: Inspection, portfolio_id: str) -> None:
+    """Refuse a portfolio that has rows which the chain lacks, or lacks a schema that it has."""
+    inspection.check_order()
+    check_strays(inspection)
+    for event in inspection.history.of("schema", portfolio_id=portfolio_id):
+        inspection.entry(event.id, SchemaVersion)
+    inspection.require_sound()
+
+
+def _collect(
+    inspection: Inspection,
+    verifier: RecordVerifier,
+    cutoff: int,
+    take: Callable[[Event, Sequence[Version] | None], list[Version]],
+) -> list[Version]:
+    """In the order in which they were imported, which the chain's own order hides."""
+    imports: dict[int, list[Version]] = defaultdict(list)
+    mixed = set()
+    for place, (batch, versions) in enumerate(verifier.walk(cutoff)):
+        entry = inspection.entry(batch.id, Batch)
+        if entry and entry.manifest.part is not None:
+            mixed.add(place := place - entry.manifest.part)
+        imports[place] += (each for each in take(batch, versions) if each.content is not None)
+    inspection.require_sound()
+    for place in mixed:
+        imports[place].sort(key=lambda version: version.salt or b"")
+    return [version for versions in imports.values() for version in versions]

@@ -1,0 +1,48 @@
+"""A recipe with every setting resolved: all that a run needs besides its data.
+
+Imports no machine learning library, because the server checks requests with it.
+"""
+
+from collections.abc import Mapping
+
+from pydantic import JsonValue, ValidationError
+
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.frozen import Frozen
+from scoretrail.pipeline.automl.recipes.catalogue import CATALOGUE
+from scoretrail.pipeline.core.settings import BUDGETS, COMMON, Effort, Settings
+
+RECIPES = tuple(CATALOGUE)
+DEFAULT_RECIPE = "auto"
+MAX_SEED = 2**31 - 1
+
+
+class Plan(Frozen):
+    recipe: str
+    effort: Effort
+    seed: int
+    settings: dict[str, JsonValue]
+
+
+def make_plan(recipe: str, effort: Effort, seed: int, overrides: Mapping[str, object]) -> Plan:
+    """Resolve a recipe's settings. Raises BadInput for anything unknown or out of range."""
+    if recipe not in CATALOGUE:
+        raise BadInput(f"There is no recipe {recipe!r}. Choose from {', '.join(RECIPES)}.")
+    if effort not in BUDGETS:
+        raise BadInput(f"There is no effort {effort!r}. Choose from {', '.join(BUDGETS)}.")
+    if not 0 <= seed <= MAX_SEED:
+        raise BadInput(f"The seed must be from 0 to {MAX_SEED}.")
+    own = CATALOGUE[recipe].settings | CATALOGUE[recipe].budgets.get(effort, {})
+    known = {*COMMON, *own}
+    for name in overrides:
+        if name not in known:
+            raise BadInput(
+                f"The recipe {recipe} has no setting {name!r}. It has {', '.join(sorted(known))}."
+            )
+    try:
+        settings = Settings.model_validate({**BUDGETS[effort], **own, **overrides})
+    except ValidationError as error:
+        faults = [f"Setting {fault['loc'][0]}: {fault['msg']}." for fault in error.errors()]
+        raise BadInput(" ".join(faults[:5])) from None
+    resolved = settings.model_dump(mode="json", include=known)
+    return Plan(recipe=recipe, effort=effort, seed=seed, settings=resolved)

@@ -1,0 +1,43 @@
+"""BACS (Yang et al. 2022): clean, balance, derive, select with Boruta, tune a forest."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from scoretrail.pipeline.automl.recipes.recipe import Recipe
+from scoretrail.pipeline.learners.learner import Learner
+
+if TYPE_CHECKING:
+    from scoretrail.pipeline.automl.configuration import LockedConfiguration
+    from scoretrail.pipeline.automl.search_context import SearchContext
+
+
+def design(context: SearchContext) -> LockedConfiguration:
+    settings = context.settings
+    context = context.select()
+    forest = Learner("random_forest", {"trees": settings.trees}, "imputed", settings.sampler)
+    return context.selector.lock(context.candidates({"Random forest": context.tune(forest)}))
+
+
+RECIPE = Recipe(
+    "a random forest, tuned by Bayesian optimisation on the features that Boruta keeps",
+    design,
+    settings={
+        "derive": True,
+        "sampler": "weights",
+        "selector": "boruta",
+        "trees": 300,
+        "search_trees": 50,
+        "forest_trials": 20,
+    },
+    budgets={
+        "quick": {"trees": 150, "search_trees": 30, "forest_trials": 8},
+        "paper": {
+            "trees": 500,
+            "search_trees": 100,
+            "forest_trials": 100,
+            "inner_folds": 10,
+            "nested_below": 0,
+        },
+    },
+)

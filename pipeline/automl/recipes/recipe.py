@@ -1,0 +1,24 @@
+"""What a recipe is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from scoretrail.pipeline.core.settings import Effort
+
+if TYPE_CHECKING:
+    from scoretrail.pipeline.automl.configuration import LockedConfiguration
+    from scoretrail.pipeline.automl.search_context import SearchContext
+
+
+@dataclass(frozen=True)
+class Recipe:
+    summary: str
+    design: Callable[[SearchContext], LockedConfiguration]
+    """Makes every choice, on the rows that it is given, and locks them."""
+    settings: dict[str, object]
+    """The recipe's own settings, and the common ones that it changes, at `standard` effort."""
+    budgets: dict[Effort, dict[str, object]]
+    """What the other efforts change."""

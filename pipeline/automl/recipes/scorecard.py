@@ -1,0 +1,27 @@
+"""The weight-of-evidence scorecard that validators expect beside every model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from scoretrail.pipeline.automl.recipes.recipe import Recipe
+from scoretrail.pipeline.learners.learner import Learner
+
+if TYPE_CHECKING:
+    from scoretrail.pipeline.automl.configuration import LockedConfiguration
+    from scoretrail.pipeline.automl.search_context import SearchContext
+
+
+def design(context: SearchContext) -> LockedConfiguration:
+    bins = context.settings.model_dump(include={"max_bins", "min_bin_share"})
+    return context.selector.lock(
+        context.select().candidates({"Scorecard": Learner("scorecard", bins)})
+    )
+
+
+RECIPE = Recipe(
+    "a scorecard of monotone weight-of-evidence bins under a logistic regression",
+    design,
+    settings={"max_bins": 8, "min_bin_share": 0.05},
+    budgets={"paper": {"outer_folds": 10, "inner_folds": 5}},
+)

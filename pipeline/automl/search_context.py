@@ -1,0 +1,136 @@
+"""The parts that recipes are built from, over the rows on which choices may be made.
+
+A selector runs again inside every fold, so that out-of-fold log-odds owe nothing to the rows
+they score. Otherwise calibration would trust features that only fit noise.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import product
+from typing import Self
+
+import numpy as np
+
+from scoretrail.pipeline.automl.configuration import Candidate
+from scoretrail.pipeline.automl.model_selector import ModelSelector
+from scoretrail.pipeline.core.arrays import Floats
+from scoretrail.pipeline.core.executor import FitExecutor
+from scoretrail.pipeline.core.settings import Settings
+from scoretrail.pipeline.core.splits import Split, folds, holdout
+from scoretrail.pipeline.core.statistics import auc
+from scoretrail.pipeline.features.table import Table
+from scoretrail.pipeline.learners.learner import Learner
+from scoretrail.pipeline.learners.training import train
+from scoretrail.pipeline.search import selection
+from scoretrail.pipeline.search.bayesian import optimise
+from scoretrail.pipeline.search.evolution import evolve
+from scoretrail.pipeline.search.spaces import SPACES
+from scoretrail.pipeline.search.trials import Fold, Params, Trials
+
+
+@dataclass(frozen=True, eq=False)
+class SearchContext:
+    table: Table
+    splits: Sequence[Split]
+    settings: Settings
+    seed: int
+    executor: FitExecutor
+    selector: ModelSelector
+    selections: Sequence[tuple[str, ...]] = field(default=())
+    """After a selector has run, the features that it kept in each fold and then in all rows."""
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.selections[-1] if self.selections else self.table.names
+
+    def _fold(self, number: int) -> Fold:
+        table = self.table.keep(self.selections[number]) if self.selections else self.table
+        fit, test = self.splits[number]
+        return table.take(fit), table.take(test)
+
+    def select(self) -> Self:
+        """A context over the features that the settings' selector keeps."""
+        if self.settings.selector == "none":
+            return self
+        tables = [*(self.table.take(fit) for fit, _ in self.splits), self.table]
+        found = selection.select(tables, self.settings, self.seed, self.executor)
+        self.selector.note_selection(selection.TITLES[self.settings.selector], found[-1])
+        return replace(self, selections=[names or self.table.names for names in found])
+
+    def divide(self, share: float, count: int) -> tuple[Self, Self]:
+        """A context to search on with `count` folds, and one to validate its winners on."""
+        table = self.table.keep(self.features)
+        fit, test = holdout(table.bad, table.groups, share, self.seed)
+        search = table.take(fit)
+        splits = folds(search.bad, search.groups, count, self.seed)
+        return (
+            replace(self, table=search, splits=splits, selections=()),
+            replace(self, table=table, splits=[(fit, test)], selections=()),
+        )
+
+    def candidates(self, learners: Mapping[str, Learner]) -> list[Candidate]:
+        """Give each learner its out-of-fold log-odds, and lock its number of trees."""
+        parts = list(map(self._fold, range(len(self.splits))))
+        tasks = list(product(learners.values(), parts))
+        self.executor.stage("Out-of-fold fits", len(tasks))
+        results = iter(self.executor.steps(partial(_out_of_fold, self.seed), tasks, portable=True))
+        found = []
+        for name, learner in learners.items():
+            margins, sizes = np.full(len(self.table), np.nan), []
+            for _, test in self.splits:
+                margins[test], size = next(results)
+                sizes.append(size)
+            if learner.early_stopping:  # all the rows bear more trees than a fold's
+                params = learner.params | {"trees": round(1.2 * np.mean(sizes))}
+                learner = replace(learner, params=params, early_stopping=False)
+            found.append(Candidate(name, learner, self.features, margins))
+        return found
+
+    def tune(self, base: Learner) -> Learner:
+        """The learner with the settings that Bayesian optimisation finds best."""
+        self.executor.stage("Bayesian optimisation", self.settings.forest_trials)
+        trials = self._trials(base)
+        optimise(trials, SPACES[base.method], self.settings.forest_trials, self.seed)
+        return self._winner(base, trials)
+
+    def evolve(self, name: str, base: Learner) -> Learner:
+        """The learner with the settings, and the SelectKBest step, that TPOT finds best."""
+        population, generations = self.settings.tpot_population, self.settings.tpot_generations
+        self.executor.stage(f"TPOT search: {name}", population * generations)
+        trials = self._trials(base)
+        evolve(trials, SPACES[base.method], len(self.features), population, generations, self.seed)
+        return self._winner(base, trials)
+
+    def _trials(self, base: Learner) -> Trials:
+        if base.method == "random_forest":  # more trees steady a forest but rank settings alike
+            base = replace(base, params=base.params | {"trees": self.settings.search_trees})
+
+        limit = self.settings.search_rows
+        thinned = [
+            (fit.thin(limit, self.seed), test.thin(limit, self.seed))
+            for fit, test in map(self._fold, range(len(self.splits)))
+        ]
+        return Trials(self.executor, thinned, partial(_score, base, self.seed))
+
+    def _winner(self, base: Learner, trials: Trials) -> Learner:
+        best = trials.best()
+        self.selector.note(
+            self.executor.name, f"Best AUC of {len(trials.done)} trials: {best.score:.4f}."
+        )
+        return _with(base, best.params)
+
+
+def _out_of_fold(seed: int, task: tuple[Learner, Fold]) -> tuple[Floats, int]:
+    learner, (fit, test) = task
+    trained = train(learner, fit, seed, watched=test)
+    return trained.margin(test), trained.trees
+
+
+def _score(base: Learner, seed: int, params: Params, fold: Fold) -> float:
+    return auc(fold[1].bad, train(_with(base, params), fold[0], seed).margin(fold[1]))
+
+
+def _with(base: Learner, params: Params) -> Learner:
+    own = {name: value for name, value in params.items() if name != "k"}
+    return replace(base, params=base.params | own, k_best=params.get("k"))

@@ -1,0 +1,116 @@
+"""The threads that a run fits on, and its stages.
+
+Every fit uses one thread and fits run side by side. So results do not depend on the number of
+cores, no port or child process is opened, and the calling thread is free to report and cancel.
+"""
+
+import os
+import threading
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+from scoretrail.pipeline.core.cluster import alone, connect
+from scoretrail.pipeline.core.progress import Progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+MAX_THREADS = 8  # each holds a copy of a fold
+
+
+class StopEvent(threading.Event):
+    def __reduce__(self) -> tuple[type["StopEvent"], tuple[()]]:
+        return StopEvent, ()  # On a cluster it is never set, and the task runs to its end.
+
+
+class FitExecutor:
+    def __init__(self, pool: Executor, progress: Progress, remote: Executor | None) -> None:
+        self.progress = progress
+        self.heading = ""
+        """Put before a stage's name, to say which fold it belongs to."""
+        self.stopped = StopEvent()
+        """Set when the run is over, so that a task which loops can stop early."""
+        self._pool, self._remote = pool, remote
+        self._seconds: dict[str, float] = defaultdict(float)
+        self.name, self._since = "", time.perf_counter()
+
+    @property
+    def title(self) -> str:
+        return self.heading + self.name
+
+    def stage(self, name: str, total: int | None = None) -> None:
+        self.seconds()
+        self.name = name
+        self.progress.stage(self.title, total)
+
+    def seconds(self) -> dict[str, float]:
+        """Elapsed time by stage, summed over the folds."""
+        now = time.perf_counter()
+        if self.name:
+            self._seconds[self.name] += now - self._since
+        self._since = now
+        return dict(self._seconds)
+
+    def each(
+        self, task: Callable[[Item], Result], items: Iterable[Item], *, portable: bool = False
+    ) -> Iterator[Result]:
+        """Run tasks side by side and yield their results in order.
+
+        A `portable` task holds nothing but data, so it can go to the cluster if there is one.
+        """
+        if portable and self._remote:
+            futures = [self._remote.submit(partial(alone, partial(task, item))) for item in items]
+        else:
+            futures = [self._pool.submit(task, item) for item in items]
+        for future in futures:
+            while not wait([future], timeout=1).done:
+                self.progress.pulse()
+            yield future.result()
+
+    def steps(
+        self, task: Callable[[Item], Result], items: Iterable[Item], *, portable: bool = False
+    ) -> list[Result]:
+        """Run tasks side by side, each as one step of the stage."""
+        results = []
+        for result in self.each(task, items, portable=portable):
+            results.append(result)
+            self.progress.step()
+        return results
+
+    def run(self, task: Callable[[], Result]) -> Result:
+        return next(self.each(lambda _: task(), [None]))
+
+
+def _threads() -> int:
+    stated = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, int(stated)) if stated.isdecimal() else min(joblib.cpu_count(), MAX_THREADS)
+
+
+@contextmanager
+def open_executor(progress: Progress, cluster: str | None = None) -> Iterator[FitExecutor]:
+    libraries = ThreadpoolController()
+    # OpenMP's limit belongs to a thread and BLAS's to the process.
+    pool = ThreadPoolExecutor(
+        _threads(), initializer=partial(libraries.limit, limits=1, user_api="openmp")
+    )
+    # Warnings are recorded as well as ignored, because libraries reset the filters as they fit.
+    with (
+        warnings.catch_warnings(record=True),
+        libraries.limit(limits=1),
+        connect(cluster) as remote,
+    ):
+        warnings.simplefilter("ignore")
+        executor = FitExecutor(pool, progress, remote)
+        try:
+            yield executor
+        finally:
+            executor.stopped.set()
+            pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,38 @@
+"""How a run tells its caller what it is doing, and how the caller stops it."""
+
+from pydantic import JsonValue
+
+from scoretrail.ledger.frozen import Frozen
+
+
+class Trial(Frozen):
+    """One candidate that a search tried. It has a score (higher is better) or an error."""
+
+    stage: str
+    params: dict[str, JsonValue]
+    score: float | None
+    error: str | None
+    seconds: float
+
+
+class Progress:
+    """Called only from the thread that started the run. Any method may raise to cancel it."""
+
+    def stage(self, name: str, total: int | None = None) -> None:
+        """A stage of at most `total` steps begins."""
+
+    def step(self) -> None:
+        """One step of the stage is done."""
+
+    def trial(self, trial: Trial) -> None:
+        """A trial has ended. This also counts as a step."""
+
+    def pulse(self) -> None:
+        """Called every second while one long fit runs: check for cancellation here too."""
+
+
+class Choice(Frozen):
+    """What one stage of a run decided, as the report tells it."""
+
+    stage: str
+    outcome: str

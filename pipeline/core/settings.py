@@ -1,0 +1,80 @@
+"""Every setting that a recipe can have, with its bounds. Imports no machine learning."""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from scoretrail.ledger.frozen import Frozen
+
+Effort = Literal["quick", "standard", "paper"]
+Family = Literal["random_forest", "catboost", "lightgbm", "hist_boosting"]
+Sampler = Literal["none", "weights", "undersample", "smote", "smoteenn"]
+Selector = Literal[
+    "none", "boruta", "ft-ga", "chi-square", "mutual-information", "rfe", "l1", "forest"
+]
+Stacker = Literal["blend", "logistic", "catboost", "lightgbm"]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Settings(Frozen):
+    """The defaults are those of `standard` effort. docs/methods.md explains each setting."""
+
+    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+
+    # Evaluation
+    out_of_time: bool = True
+    holdout: float = Field(default=0.2, ge=0.05, le=0.5)
+    nested_below: int = Field(default=600, ge=0, le=10_000_000)
+    outer_folds: int = Field(default=5, ge=2, le=20)
+    inner_folds: int = Field(default=3, ge=2, le=20)
+    threshold_rule: Literal["f1", "accuracy", "ks"] = "f1"
+
+    # Features
+    derive: bool = False
+    selector: Selector = "none"
+    search_rows: int = Field(default=8000, ge=200, le=10_000_000)
+    keep_share: float = Field(default=0.5, gt=0, le=1)
+    boruta_iterations: int = Field(default=20, ge=8, le=500)
+    ga_population: int = Field(default=12, ge=4, le=200)
+    ga_generations: int = Field(default=8, ge=1, le=500)
+    ga_parents: Literal["tournament", "roulette"] = "tournament"
+    ga_crossover: Share = 0.8
+    ga_mutation: Share = 0.05
+    ga_elites: float = Field(default=0.1, ge=0, le=0.5)
+    ga_auc_weight: Share = 0.8
+
+    # Settings from here on exist only in the recipes that name them.
+    trees: int = Field(default=300, ge=10, le=2000)
+    sampler: Sampler = "none"
+    forest_trials: int = Field(default=20, ge=2, le=500)
+    search_trees: int = Field(default=50, ge=10, le=2000)
+    tpot_families: list[Family] = Field(default=["lightgbm"], min_length=1, max_length=4)
+    tpot_population: int = Field(default=5, ge=2, le=100)
+    tpot_generations: int = Field(default=2, ge=1, le=100)
+    discovery: float = Field(default=0.1, ge=0.05, le=0.5)
+    stack_folds: int = Field(default=3, ge=2, le=20)
+    stacker: Stacker = "blend"
+    max_bins: int = Field(default=8, ge=2, le=20)
+    min_bin_share: float = Field(default=0.05, ge=0.005, le=0.5)
+
+
+_NAMES = list(Settings.model_fields)
+COMMON = tuple(_NAMES[: _NAMES.index("trees")])
+
+# What an effort changes in every recipe. Budgets count trials, so that a seed fixes the model.
+BUDGETS: dict[Effort, dict[str, object]] = {
+    "quick": {
+        "nested_below": 0,
+        "search_rows": 3000,
+        "boruta_iterations": 10,
+        "ga_population": 8,
+        "ga_generations": 4,
+    },
+    "standard": {},
+    "paper": {
+        "search_rows": 10_000_000,
+        "boruta_iterations": 100,
+        "ga_population": 30,
+        "ga_generations": 50,
+    },
+}

@@ -1,1 +1,0 @@
-"""From an approved model to a decision with its reasons."""

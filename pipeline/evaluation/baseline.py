@@ -1,0 +1,97 @@
+"""What a model's inputs and PDs looked like at training, frozen as bins. It holds no row."""
+
+import math
+from typing import Self
+
+import numpy as np
+
+from scoretrail.ledger.frozen import Frozen
+from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.evaluation.figures import Evaluation
+from scoretrail.pipeline.features.column import FIRST_LEVEL, MISSING, Readings
+from scoretrail.pipeline.scoring.model import ScoringModel
+
+_DECILES = np.linspace(0.1, 0.9, 9)
+
+
+class Bins(Frozen):
+    """The first bin is for missing values. Then come a category's codes, or a quantity's ranges."""
+
+    edges: tuple[float, ...] | None
+    """Each range's upper end, which it includes; None for a category."""
+    special: tuple[float, ...] = ()
+    """Codes that have a bin each, after the ranges."""
+    shares: tuple[float, ...]
+    low: float | None = None
+    high: float | None = None
+    """The range seen at training, widened to two digits so that it is nobody's own value."""
+
+    def counts(self, values: Floats) -> Ints:
+        if self.edges is None:
+            places = values.astype(np.int64)
+        else:
+            places = np.where(np.isnan(values), MISSING, 1 + np.searchsorted(self.edges, values))
+            for place, code in enumerate(self.special, len(self.edges) + 2):
+                places[values == code] = place
+        return np.bincount(places, minlength=len(self.shares))
+
+    def psi(self, counts: Ints) -> float:
+        """Half a row is added to every bin on both sides, so that an empty one stays finite."""
+        rows = counts.sum()
+        actual, expected = (
+            (side + 0.5) / (rows + 0.5 * len(side))
+            for side in (counts, rows * np.array(self.shares))
+        )
+        return float(np.sum((actual - expected) * np.log(actual / expected)))
+
+
+class Baseline(Frozen):
+    origin: str | None
+    """The origination date. Other dates are measured as days before it; it has no bins itself."""
+    columns: dict[str, Bins]
+    score: Bins
+
+    @classmethod
+    def of(cls, model: ScoringModel, readings: Readings, evaluation: Evaluation) -> Self:
+        origin = next((f.against[0] for f in model.features if f.kind == "days"), None)
+        columns = {}
+        for name, values in relative(model, origin, readings).items():
+            column = model.columns[name]
+            if column.kind == "category":
+                bins = Bins(edges=None, shares=(0,) * (FIRST_LEVEL + len(column.levels)))
+            else:
+                known = values[~np.isnan(values) & ~np.isin(values, column.special)]
+                known = known if len(known) else np.zeros(1)
+                edges = np.unique(np.quantile(known, _DECILES, method="midpoint"))
+                bins = Bins(
+                    edges=edges.tolist(),
+                    special=column.special,
+                    shares=(0,) * (len(edges) + 2 + len(column.special)),
+                    low=-_rounded_up(-known.min()),
+                    high=_rounded_up(known.max()),
+                )
+            shares = tuple((bins.counts(values) / len(values)).tolist())
+            columns[name] = bins.model_copy(update={"shares": shares})
+        # From the evaluation rows: a model's PDs on its own training rows are spread too widely.
+        cuts = evaluation.cutoffs[:-1]
+        shares = (0, *np.diff([0, *(cut.approval_rate for cut in cuts), 1]).tolist())
+        return cls(
+            origin=origin, columns=columns, score=Bins(edges=[c.pd for c in cuts], shares=shares)
+        )
+
+
+def relative(model: ScoringModel, origin: str | None, readings: Readings) -> Readings:
+    """The readings without the origination date, and with other dates as days before it."""
+    return {
+        name: readings[origin] - values if origin and model.columns[name].kind == "date" else values
+        for name, values in readings.items()
+        if name != origin
+    }
+
+
+def _rounded_up(value: float) -> float:
+    if value == 0:
+        return 0.0
+    digits = 1 - math.floor(math.log10(abs(value)))
+    nearest = round(float(value), digits)
+    return nearest if nearest >= value else round(nearest + 10.0**-digits, digits)

@@ -1,0 +1,65 @@
+"""Outcomes by protected group. The model never sees these columns."""
+
+import numpy as np
+import pandas as pd
+from fairlearn.metrics import MetricFrame, false_negative_rate, false_positive_rate, selection_rate
+
+from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
+from scoretrail.pipeline.core.statistics import auc
+from scoretrail.pipeline.evaluation.figures import Group
+
+MAX_GROUPS = 12
+MIN_SHOWN = 5  # a smaller group would tell of single borrowers, and cannot be erased
+MIN_ROWS = 30  # a smaller group is listed, but not compared
+
+_RATES = {"declined": selection_rate, "goods": false_positive_rate, "bads": false_negative_rate}
+
+
+def labels_of(cells: pd.Series) -> pd.Series:
+    """Quartiles of a quantity such as age; otherwise the commonest values, and the rest as one."""
+    if pd.api.types.is_datetime64_any_dtype(cells):
+        cells = cells.dt.year
+    if not pd.api.types.is_numeric_dtype(cells):
+        labels = cells.astype(object).map(str, na_action="ignore")
+    elif cells.nunique() <= MAX_GROUPS:
+        labels = cells.map("{:g}".format, na_action="ignore")
+    else:
+        bands = cells.groupby(pd.qcut(cells, 4, labels=False, duplicates="drop").fillna(0))
+        low, high = (bands.transform(end).map("{:g}".format) for end in ("min", "max"))
+        labels = (low + " to " + high).where(cells.notna())
+    labels = labels.astype(object).fillna("(missing)")
+    sizes = labels.value_counts()
+    return labels.where(labels.isin(sizes[sizes >= MIN_SHOWN].index[:MAX_GROUPS]), "(others)")
+
+
+def by_group(protected: pd.DataFrame, bad: Ints, pds: Floats, declined: Flags) -> list[Group]:
+    found = []
+    for column in protected.columns:
+        labels = labels_of(protected[column].reset_index(drop=True)).to_numpy(dtype=str)
+        rates = MetricFrame(
+            metrics=_RATES, y_true=bad, y_pred=declined.astype(int), sensitive_features=labels
+        ).by_group
+        sizes = pd.Series(labels).value_counts()
+        highest = 1 - rates["declined"][sizes[sizes >= MIN_ROWS].index].min()
+        for label, rate in rates.iterrows():
+            rows = labels == label
+            count, bads = int(rows.sum()), int(np.sum(bad[rows]))
+            if count < MIN_SHOWN:
+                continue
+            compared = count >= MIN_ROWS and highest > 0
+            found.append(
+                Group(
+                    column=str(column),
+                    value=str(label),
+                    rows=count,
+                    bads=bads,
+                    approval_rate=1 - rate["declined"],
+                    approval_ratio=(1 - rate["declined"]) / highest if compared else None,
+                    goods_declined=rate["goods"] if bads < count else None,
+                    bads_approved=rate["bads"] if bads else None,
+                    mean_pd=pds[rows].mean(),
+                    bad_rate=bads / count,
+                    auc=auc(bad[rows], pds[rows]) if min(bads, count - bads) >= 5 else None,
+                )
+            )
+    return found

@@ -1,0 +1,87 @@
+"""A model's report as one HTML page, with no script and no outside asset."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from scoretrail.ledger.formats.scale import Scale
+from scoretrail.pipeline.evaluation.figures import Evaluation
+from scoretrail.pipeline.evaluation.plots import plots
+
+ABSENT = "\N{EN DASH}"
+SIGNIFICANT = 0.05
+
+
+def _figure(value: float | None, form: str) -> str:
+    return ABSENT if value is None else format(value, form).replace("-", "\N{MINUS SIGN}")
+
+
+def _p_value(value: float | None) -> str:
+    return "< 0.001" if value is not None and value < 0.001 else _figure(value, ".3f")
+
+
+def _setting(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def _against_scorecard(evaluation: Evaluation) -> str:
+    """Whether the model is worth its complexity, in a sentence."""
+    card = next((row for row in evaluation.leaderboard if row.name == "Scorecard"), None)
+    if card is None or card.delong_p is None:
+        return ""
+    opening = f"A plain scorecard reaches an AUC of {card.auc:.3f} on the same loans"
+    if card.delong_p >= SIGNIFICANT:
+        return f"{opening}, and the difference could be chance."
+    winner = "the scorecard" if card.auc > evaluation.metrics.auc else "this model"
+    return f"{opening}, and {winner} is better by more than chance."
+
+
+def environment(*folders: Path) -> Environment:
+    """The templates of these folders and of the report, with the filters that format figures."""
+    templates = Environment(
+        loader=FileSystemLoader([*folders, Path(__file__).parent / "templates"]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(
+        figure=_figure,
+        whole=lambda value: _figure(value, ","),
+        percent=lambda value: _figure(value, ".1%"),
+        score=lambda value: _figure(value, "z.4f"),
+        p_value=_p_value,
+        setting=_setting,
+    )
+    return templates
+
+
+def render(
+    evaluation: Evaluation, lineage: Mapping[str, str], ledger_seconds: Mapping[str, float]
+) -> str:
+    ledger = [(f"Ledger: {stage}", seconds) for stage, seconds in ledger_seconds.items()]
+    return (
+        environment()
+        .get_template("page.html")
+        .render(
+            e=evaluation,
+            m=evaluation.metrics,
+            plots=plots(evaluation),
+            against_scorecard=_against_scorecard(evaluation),
+            scale=Scale(),
+            times=[*ledger, *evaluation.stage_seconds.items()],
+            lineage=lineage,
+        )
+    )
+
+
+def without_timings(page: str) -> str:
+    """The page with the figures of its table of stage times left out, and nothing else."""
+    before, opening, rest = page.partition('<section id="times">')
+    times, closing, after = rest.partition("</section>")
+    untimed = re.sub(r"(?<=>)[0-9,]+\.[0-9]{2}(?=<)|(?<=width:)[0-9.]+(?=%)", "", times)
+    return before + opening + untimed + closing + after

@@ -1,1 +1,0 @@
-"""The one layer between the learners and the ledger."""

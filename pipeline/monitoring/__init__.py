@@ -1,1 +1,0 @@
-"""How a model fares after training: on its decisions, and on later records."""

@@ -1,0 +1,59 @@
+"""A trained model. It holds parameters only, and gives a row the same PD in any batch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from scoretrail.pipeline.core.arrays import Floats
+from scoretrail.pipeline.features.column import InputColumn, Readings, read
+from scoretrail.pipeline.features.feature import Feature, compute
+from scoretrail.pipeline.scoring.additive import Additive
+from scoretrail.pipeline.scoring.stack import Stack
+from scoretrail.pipeline.scoring.trees import Trees
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    name: str
+    features: tuple[str, ...]
+    scorer: Trees | Additive
+
+
+@dataclass(frozen=True, eq=False)
+class ScoringModel:
+    columns: dict[str, InputColumn]
+    features: tuple[Feature, ...]
+    members: tuple[Member, ...]
+    stack: Stack
+    threshold: float
+    """A PD at or above this is classed as bad."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The lender's columns that the model needs."""
+        return tuple(self.columns)
+
+    def predict_pd(self, frame: pd.DataFrame) -> Floats:
+        """Each row's probability of default. Raises BadInput if an input is absent."""
+        return self.pd(self.read(frame))
+
+    def read(self, frame: pd.DataFrame) -> Readings:
+        """The inputs as arrays, which can be varied and scored again without pandas."""
+        return read(self.columns.values(), frame)
+
+    def pd(self, readings: Readings) -> Floats:
+        return self.stack.pd(self.margins(readings))
+
+    def margins(self, readings: Readings) -> Floats:
+        """Each member's log-odds, as a column."""
+        values = compute(self.features, self.columns, readings)
+        if not len(values):
+            return np.empty((0, len(self.members)))
+        places = {feature.name: place for place, feature in enumerate(self.features)}
+        return np.column_stack(
+            [
+                member.scorer.margin(values[:, [places[name] for name in member.features]])
+                for member in self.members
+            ]
+        )

@@ -1,0 +1,24 @@
+"""An audit of a home as every way in runs it: decisions are replayed, and the result is kept."""
+
+from collections.abc import Sequence
+
+from scoretrail.ledger.audit import audits, past_audits
+from scoretrail.ledger.audit.past_audits import PastAudit
+from scoretrail.ledger.formats.checkpoint import Checkpoint
+from scoretrail.ledger.home import Home
+from scoretrail.pipeline.services.deciding.rescoring import Rescorer
+
+
+def audit(
+    home: Home,
+    by: str,
+    subject: str | None = None,
+    checkpoints: Sequence[Checkpoint] = (),
+    *,
+    deep: bool = False,
+) -> PastAudit:
+    """`subject` is a portfolio's name or any ID; None for the whole ledger."""
+    for checkpoint in checkpoints:
+        checkpoint.require_whole()
+    result = audits.audit(home, subject, Rescorer(), checkpoints=checkpoints, deep=deep)
+    return past_audits.remember(home, result, by, subject)

@@ -1,0 +1,164 @@
+"""Runs and models as users list and look at them. Imports no machine learning library."""
+
+from collections.abc import Collection
+from typing import Literal, NamedTuple
+
+import orjson
+from pydantic import JsonValue
+from sqlalchemy import Connection
+
+from scoretrail.ledger.evidence import verified_provenance
+from scoretrail.ledger.formats.artefacts import file_name
+from scoretrail.ledger.formats.manifests import Failure, Model, Run, RunEnd, Snapshot
+from scoretrail.ledger.formats.stored import Anchor, Entry
+from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.store import entries
+from scoretrail.pipeline.core.progress import Trial
+from scoretrail.pipeline.services.training import jobs
+
+
+class Origin(Frozen):
+    run_id: str
+    portfolio: str
+    snapshot_id: str
+    rows: int
+    recipe: str
+    effort: str
+    seed: int
+    by: str
+
+
+class RunView(Origin):
+    state: Literal["started", "finished", "failed"]
+    model_id: str | None
+    error: str | None
+    settings: dict[str, JsonValue]
+    libraries: dict[str, str]
+    started: Anchor | None
+    ended: Anchor | None
+
+
+class RunDetail(RunView):
+    trials: tuple[Trial, ...]
+
+
+class ModelView(Origin):
+    model_id: str
+    features: tuple[str, ...]
+    metrics: dict[str, JsonValue]
+    file: str
+    """The model file, within the home."""
+    report_hash: str
+    anchor: Anchor | None
+
+
+class ModelDetail(ModelView):
+    protocol: str
+    cautions: tuple[str, ...]
+    excluded: dict[str, str]
+    dropped: dict[str, str]
+    leaderboard: tuple[dict[str, JsonValue], ...]
+
+
+class Report(NamedTuple):
+    """The bytes whose hashes are on chain."""
+
+    model_id: str
+    hash: str
+    page: bytes
+    evaluation: bytes
+
+
+def report(home: Home, typed: str) -> Report:
+    entry = verified_provenance(home, typed).model
+    files = (home.artefacts.get(entry, field) for field in ("report", "evaluation"))
+    return Report(entry.id, entry.manifest.report, *files)
+
+
+def runs(
+    home: Home,
+    portfolio: str | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+    among: Collection[str] | None = None,
+) -> list[RunView]:
+    jobs.reap(home)
+    with home.database.reading() as db:
+        id = portfolios.get(db, portfolio).id if portfolio else None
+        found = entries.find(db, Run, portfolio_id=id, among=among, limit=limit, offset=offset)
+        return [_run_view(db, entry) for entry in found]
+
+
+def run(home: Home, typed: str) -> RunDetail:
+    jobs.reap(home)
+    with home.database.reading() as db:
+        entry = entries.get(db, Run, typed)
+        end = _end(db, entry)
+        trials = home.artefacts.get(end, "trials") if end else jobs.open_trials(db, entry.id)
+        return RunDetail(**dict(_run_view(db, entry)), trials=orjson.loads(trials))
+
+
+def models(
+    home: Home,
+    portfolio: str | None = None,
+    limit: int | None = None,
+    offset: int = 0,
+    among: Collection[str] | None = None,
+) -> list[ModelView]:
+    with home.database.reading() as db:
+        id = portfolios.get(db, portfolio).id if portfolio else None
+        found = entries.find(db, Model, portfolio_id=id, among=among, limit=limit, offset=offset)
+        return [_model_view(db, entry) for entry in found]
+
+
+def model(home: Home, typed: str) -> ModelDetail:
+    with home.database.reading() as db:
+        entry = entries.get(db, Model, typed)
+        view = _model_view(db, entry)
+    evaluation = orjson.loads(home.artefacts.get(entry, "evaluation"))
+    more = ModelDetail.model_fields.keys() - ModelView.model_fields.keys()
+    return ModelDetail(**dict(view), **{name: evaluation[name] for name in more})
+
+
+def _end(db: Connection, run: Entry[Run]) -> Entry[RunEnd] | None:
+    return next(iter(entries.find(db, RunEnd, parent_id=run.id)), None)
+
+
+def _origin(db: Connection, entry: Entry[Run]) -> Origin:
+    run = entry.manifest
+    return Origin(
+        run_id=entry.id,
+        portfolio=portfolios.get(db, run.portfolio_id).name,
+        rows=entries.linked(db, Snapshot, run.snapshot_id).manifest.rows,
+        **run.model_dump(include={"snapshot_id", "recipe", "effort", "seed", "by"}),
+    )
+
+
+def _run_view(db: Connection, entry: Entry[Run]) -> RunView:
+    end = _end(db, entry)
+    error = end.manifest.error if end and isinstance(end.manifest, Failure) else None
+    return RunView(
+        **dict(_origin(db, entry)),
+        state="started" if end is None else "finished" if error is None else "failed",
+        model_id=end.id if end and error is None else None,
+        error=error,
+        settings=entry.manifest.settings,
+        libraries=entry.manifest.libraries,
+        started=entry.anchor,
+        ended=end.anchor if end else None,
+    )
+
+
+def _model_view(db: Connection, entry: Entry[Model]) -> ModelView:
+    model = entry.manifest
+    return ModelView(
+        **dict(_origin(db, entries.linked(db, Run, model.run_id))),
+        model_id=entry.id,
+        features=model.features,
+        metrics=model.metrics,
+        file=f"artefacts/{file_name(model, 'file')}",
+        report_hash=model.report,
+        anchor=entry.anchor,
+    )

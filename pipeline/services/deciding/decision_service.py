@@ -1,0 +1,93 @@
+"""Decides with a portfolio's live model, and stores each decision before it answers.
+
+A model is verified against the chain and loaded once, and again only when the service changes.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from scoretrail.ledger.decisions.log import DecisionView
+from scoretrail.ledger.errors import BadInput, Conflict, Unavailable
+from scoretrail.ledger.formats.approvals import ApprovalEvent, withdraws
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.store import entries
+from scoretrail.ledger.tapes.rows import Row
+from scoretrail.ledger.tapes.tape import Tape
+from scoretrail.pipeline.services.deciding.serving_state import (
+    Application,
+    ServingState,
+    last_change,
+)
+
+if TYPE_CHECKING:
+    from scoretrail.pipeline.services.deciding.policy_scorer import PolicyScorer
+
+MAX_RETRY_KEY = 255
+_APPROVAL_SECONDS = 2
+
+
+class DecisionService:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._ids: dict[str, str] = {}
+        """Of portfolios, by each spelling that has been asked for."""
+        self._loading: dict[str, threading.Lock] = {}
+        self._states: dict[str, ServingState] = {}
+
+    def scorer(self, portfolio: str, *, retry: bool = False) -> PolicyScorer:
+        """The live model. With `retry`, also one that can now only repeat its answers."""
+        return self._state(portfolio).scorer(retry=retry)
+
+    def decide(
+        self, portfolio: str, tape: Tape, by: str, retry_key: str | None = None
+    ) -> Iterator[tuple[Row, DecisionView]]:
+        """Decide every row, or none if one cannot be read. Each is durable when it is yielded."""
+        if retry_key is not None and not 0 < len(retry_key) <= MAX_RETRY_KEY:
+            raise BadInput(f"An idempotency key needs 1 to {MAX_RETRY_KEY} characters.")
+        state = self._state(portfolio)
+        predictor, done = state.scorer(retry=retry_key is not None).predictor, 0
+        also, mark = predictor.present(tape, "key", "protected"), self._home.pseudonyms.retry
+        chunks = predictor.chunks(tape, also)
+        first = next(chunks, None)
+        if first is None:
+            raise BadInput("There is no applicant to decide.")
+        total = len(first) + sum(map(len, chunks))  # Reads to the end, so a bad row stops all.
+        for chunk in [first] if total == len(first) else predictor.chunks(tape, also):
+            places = (*range(done, done + len(chunk)), total)
+            keys = [mark(predictor.portfolio_id, retry_key, n) for n in places] if retry_key else []
+            views = state.record(Application(chunk, by, keys))
+            if views is None and not done:
+                yield from self.decide(portfolio, tape, by, retry_key)
+                return
+            if views is None:
+                raise Conflict(f"The live model changed after {done:,} decisions, which stand.")
+            yield from zip(chunk, views, strict=True)
+            done += len(chunk)
+
+    def _state(self, name: str) -> ServingState:
+        for _ in range(2):  # An approval may be confirmed between two of the steps below.
+            with self._home.database.reading() as db:
+                portfolio_id = self._ids[name] = self._ids.get(name) or portfolios.get(db, name).id
+                change, known = last_change(db, portfolio_id), self._states.get(portfolio_id)
+                if known and known.is_current(change):
+                    return known
+                changes = entries.find(db, ApprovalEvent, portfolio_id=portfolio_id)
+            if any(each.anchor is None and not withdraws(each.manifest) for each in changes):
+                with suppress(Unavailable):
+                    self._home.relay.flush(patience=_APPROVAL_SECONDS)
+            with self._loading.setdefault(portfolio_id, threading.Lock()):
+                known = self._states.get(portfolio_id)
+                if not (known and known.is_current(change)):
+                    known = ServingState.load(self._home, portfolio_id)
+                if known:
+                    self._states[portfolio_id] = known
+                    return known
+        raise Unavailable(
+            "The live model is changing, and the chain has not yet confirmed that. Nothing was "
+            "decided: try again."
+        )

@@ -1,0 +1,190 @@
+"""How a portfolio decides until its approvals or schema next change, and storing those decisions."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from sqlalchemy import Connection
+
+from scoretrail.ledger.decisions import confirmations, log, suspension
+from scoretrail.ledger.decisions.log import DecisionView, PendingDecision
+from scoretrail.ledger.errors import Conflict, IntegrityFailure, Unavailable
+from scoretrail.ledger.formats.approvals import ApprovalEvent, ApprovalState, Review
+from scoretrail.ledger.formats.decisions import StoredDecision
+from scoretrail.ledger.formats.manifests import Model, SchemaVersion
+from scoretrail.ledger.formats.moments import now
+from scoretrail.ledger.formats.stored import Entry
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.request_batcher import MAX_RECORDS, RequestBatcher
+from scoretrail.ledger.store import decisions, entries
+from scoretrail.ledger.tapes.rows import Row
+
+if TYPE_CHECKING:
+    from scoretrail.pipeline.services.deciding.policy_scorer import PolicyScorer
+
+_NODE_SECONDS = 3
+_NONE_LIVE = "The portfolio has no live model: a validator must approve one."
+
+
+class Application(NamedTuple):
+    rows: Sequence[Row]
+    by: str
+    retry_keys: Sequence[str]
+    """Empty, or one for each row and one for an applicant past the request's end."""
+
+
+@dataclass(frozen=True)
+class ServingState:
+    home: Home
+    portfolio_id: str
+    change: int | None
+    """The number of the portfolio's last change of service or of schema."""
+    latest: PolicyScorer | None
+    """The live model; or, when there is none, the last one, by which retries are read."""
+    went_live: Entry[ApprovalEvent] | None
+    refusal: str | None
+    """Why no model decides."""
+    confirmation: Future[list[str]]
+    """The check against the chain. While the node is down or slow, deciding starts without it."""
+    _batcher: RequestBatcher[Application, list[DecisionView] | None] = field(
+        default_factory=RequestBatcher
+    )
+
+    @classmethod
+    def load(cls, home: Home, portfolio_id: str) -> Self | None:
+        """None while an approval or a rollback is stored, but not yet confirmed."""
+        from scoretrail.pipeline.services.deciding.policy_scorer import (
+            PolicyScorer,  # Slow to import.
+        )
+
+        confirmation, confirmed = _confirmed(home, portfolio_id)
+        with home.database.reading() as db:
+            if (changes := confirmations.in_force(db, portfolio_id, confirmed)) is None:
+                return None
+            approvals, review, scorer = ApprovalState(), None, None
+            for change in changes:
+                approvals.apply(change)
+                review = approvals.live.get(portfolio_id, review)
+            refusal = None if portfolio_id in approvals.live else _NONE_LIVE
+            if review:
+                scorer = PolicyScorer.open(entries.Linked(db), review, home.artefacts.read)
+                model = entries.linked(db, Model, review.manifest.model_id).manifest
+                for objection in suspension.objections(
+                    portfolios.get(db, portfolio_id).schema, model
+                ):
+                    refusal = refusal or f"{objection} A validator must approve another."
+            last, went_live = last_change(db, portfolio_id), approvals.went_live.get(portfolio_id)
+        return cls(home, portfolio_id, last, scorer, went_live, refusal, confirmation)
+
+    def is_current(self, change: int | None) -> bool:
+        late = self.confirmation.exception() if self.confirmation.done() else None
+        return change == self.change and not isinstance(late, IntegrityFailure)
+
+    def scorer(self, *, retry: bool) -> PolicyScorer:
+        """The live model. With `retry`, also one that can now only repeat its answers."""
+        if self.latest is None or (self.refusal and not retry):
+            raise Conflict(self.refusal or _NONE_LIVE)
+        if not retry and (expired := suspension.expired(self.latest.review.manifest, now())):
+            raise Conflict(expired)
+        return self.latest
+
+    def record(self, application: Application) -> list[DecisionView] | None:
+        """Decide and store. None if the service has changed meanwhile."""
+        batcher = self._batcher if len(application.rows) <= MAX_RECORDS else RequestBatcher()
+        return batcher.ask(application, self._record_together)
+
+    def _record_together(
+        self, applications: Sequence[Application]
+    ) -> list[list[DecisionView] | Conflict | None]:
+        scorer = self.scorer(retry=True)
+        rows = [row.values for each in applications for row in each.rows]
+        names, uid = scorer.predictor.schema.names("key"), self.home.pseudonyms.keyed_record
+        keys = ([row.get(name, "") for name in names] for row in rows)
+        uids = [uid(self.portfolio_id, key) if key and all(key) else None for key in keys]
+        pending_decisions = iter(scorer.decide(rows, uids))
+        results: list[list[DecisionView] | Conflict | None] = []
+        with self.home.database.writing("no-manifest") as db:
+            if last_change(db, self.portfolio_id) != self.change:
+                return [None] * len(applications)
+            refusal = self._refusal_at(db, scorer.review, time := now())
+            for each in applications:
+                own = list(islice(pending_decisions, len(each.rows)))
+                try:
+                    results.append(self._store(db, each, own, time, refusal))
+                except Conflict as conflict:
+                    results.append(conflict)
+        return results
+
+    def _refusal_at(self, db: Connection, review: Entry[Review], time: datetime) -> str | None:
+        on_node = not self.home.registry.embedded
+        return (
+            self.refusal
+            or suspension.expired(review.manifest, time)
+            or suspension.clock_fault(db, review, self.went_live or review, time)
+            or (suspension.behind_node(db, self.portfolio_id, time) if on_node else None)
+        )
+
+    def _store(
+        self,
+        db: Connection,
+        application: Application,
+        pending_decisions: list[PendingDecision],
+        time: datetime,
+        refusal: str | None,
+    ) -> list[DecisionView]:
+        """A conflict is raised before anything is written."""
+        if keys := application.retry_keys:
+            # Only another request can have had an applicant past the end.
+            earlier, keys = decisions.retried(db, keys), keys[:-1]
+            if earlier and earlier.keys() != set(keys):
+                raise Conflict("The idempotency key was already used for other applicants.")
+            pairs = zip(pending_decisions, keys, strict=True)
+            if earlier:
+                return [_repeated(earlier[key], pending) for pending, key in pairs]
+            pending_decisions = [pending._replace(retry_key=key) for pending, key in pairs]
+        if refusal:
+            raise Conflict(refusal)
+        return log.append(db, self.portfolio_id, pending_decisions, application.by, time)
+
+
+def last_change(db: Connection, portfolio_id: str) -> int | None:
+    return entries.newest_number(db, (ApprovalEvent, SchemaVersion), portfolio_id)
+
+
+def _confirmed(home: Home, portfolio_id: str) -> tuple[Future[list[str]], list[str]]:
+    """The IDs of the changes on chain. If the chain does not answer, those that it last gave."""
+    noted, check = confirmations.noted(home, portfolio_id), Future[list[str]]()
+
+    def confirm() -> None:
+        try:
+            home.relay.check()
+            check.set_result([change.id for change in confirmations.confirm(home, portfolio_id)])
+        except Exception as error:
+            check.set_exception(error)
+
+    threading.Thread(target=confirm, daemon=True).start()
+    try:
+        return check, check.result(_NODE_SECONDS if noted and home.backends.node_url else None)
+    except (Unavailable, TimeoutError):
+        if not noted:
+            raise
+        return check, noted
+
+
+def _repeated(row: StoredDecision, pending: PendingDecision) -> DecisionView:
+    decision, sealed = row.parse()
+    if sealed is None:
+        raise Conflict("The decision with this idempotency key has been erased.")
+    # Another model may read other columns, so then only those that both read can be compared.
+    given, kept = pending.sealed.values, sealed.values
+    names = given.keys() | kept if decision.model_id == pending.model_id else given.keys() & kept
+    if any(given.get(name) != kept.get(name) for name in names):
+        raise Conflict("The idempotency key was already used for another applicant.")
+    return log.view(row.id, decision, sealed)

@@ -1,0 +1,55 @@
+"""What each column costs an applicant, asked of the deployed model itself.
+
+The profile is turned into the applicant one column at a time, in the model's order and then in
+reverse. A column's shortfall is the mean of the two changes in log-odds that it makes. So the
+shortfalls add up to the whole gap, equal the Shapley values when columns interact in pairs at
+most, and for a scorecard are its differences in points.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import logit
+
+from scoretrail.pipeline.core.arrays import Floats
+from scoretrail.pipeline.features.column import Readings
+from scoretrail.pipeline.scoring.model import ScoringModel
+
+_CELLS = 2_000_000
+
+
+def shortfalls(
+    model: ScoringModel, names: Sequence[str], applicants: Readings, profile: Readings
+) -> Floats:
+    """Log-odds of default, with a row for each applicant and a column for each of `names`."""
+    order = list(applicants)
+    ends = [
+        np.column_stack([readings[name] for name in order]) for readings in (applicants, profile)
+    ]
+    step = max(1, _CELLS // (2 * len(order) ** 2))
+    parts = [
+        _walk(model, order, ends[0][start : start + step], ends[1][start : start + step])
+        for start in range(0, len(ends[0]), step)
+    ]
+    return np.concatenate(parts)[:, [order.index(name) for name in names]]
+
+
+def _walk(model: ScoringModel, order: Sequence[str], applicants: Floats, profile: Floats) -> Floats:
+    count, width = applicants.shape
+    differs = (applicants != profile) & ~(np.isnan(applicants) & np.isnan(profile))
+    rows, columns = np.nonzero(differs)
+    # One point after each step that changes something: up to that column, and from it on.
+    places, changed = np.arange(width), columns[:, None]
+    forward = np.where(places <= changed, applicants[rows], profile[rows])
+    backward = np.where(places >= changed, applicants[rows], profile[rows])
+    points = np.concatenate([profile, forward, backward])
+    margins = logit(model.pd(dict(zip(order, np.ascontiguousarray(points.T), strict=True))))
+    start, ahead, behind = np.split(margins, [count, count + len(rows)])
+
+    first = np.diff(rows, prepend=-1) != 0
+    last = np.diff(rows, append=count) != 0
+    gains = ahead - np.where(first, start[rows], np.roll(ahead, 1))
+    gains += behind - np.where(last, start[rows], np.roll(behind, -1))
+    result = np.zeros((count, width))
+    result[rows, columns] = gains / 2
+    return result

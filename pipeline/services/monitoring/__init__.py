@@ -1,0 +1,6 @@
+"""How a model fares after training: on its decisions, and on later records.
+
+A loan that the model was trained on counts in no figure of performance.
+"""
+
+__all__ = ["back_tests", "figures", "monitor", "page"]

@@ -1,0 +1,100 @@
+"""Validation: a model, and the live one beside it, on records that neither was trained on."""
+
+import numpy as np
+import pandas as pd
+
+from scoretrail.ledger.decisions.reviews import approval_state
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.evidence import load_evidence
+from scoretrail.ledger.formats.manifests import Validation
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import snapshots
+from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.store import entries, outbox
+from scoretrail.ledger.verify.inspection import Inspection
+from scoretrail.ledger.verify.provenance import trained_on
+from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.core.statistics import delong_p
+from scoretrail.pipeline.services.monitoring import assessment
+from scoretrail.pipeline.services.monitoring.figures import BackTest, BackTestResult, ValidationView
+from scoretrail.pipeline.services.prediction import Predictor
+from scoretrail.pipeline.services.table import table_of
+
+
+def validate(home: Home, typed: str, period: Period, by: str) -> ValidationView:
+    """Test on the portfolio's later records, and commit the result with its snapshot."""
+    model = Predictor.open(home, typed)
+    with home.database.reading() as db:
+        approvals = approval_state(db)
+    review, models = approvals.live.get(model.portfolio_id), [model]
+    if review and review.manifest.model_id != model.id:
+        models.append(Predictor.open(home, review.manifest.model_id))
+    snapshot = snapshots.verified(home, model.portfolio_id, period, needs_outcome=True)
+    uids = {record.uid for record in snapshot.records}
+    with load_evidence(home) as evidence:
+        seen = set().union(*(trained_on(Inspection(evidence), each.id, uids) for each in models))
+    protected = snapshot.schema.names("protected")
+    wanted = {*protected, *(name for each in models for name in each.model.inputs)}
+    table, outcomes = table_of(snapshot, [c for c in snapshot.schema.columns if c.name in wanted])
+    later = np.array([record.uid not in seen for record in snapshot.records], dtype=bool)
+    table, bad = table[later], np.array(outcomes, dtype=np.int64)[later]
+
+    results, pds = [], []
+    for each in models:
+        approval = approvals.standing.get(each.id)
+        policy = approval.manifest.policy if approval else None
+        cutoff = float(policy.cutoff) if policy else each.model.threshold
+        tested, scored = _back_test(each, table, bad, cutoff, table[list(protected)])
+        results.append(tested)
+        pds.append(scored)
+    result = BackTest(
+        rows=len(bad),
+        left_out=len(later) - len(bad),
+        model=results[0],
+        live=results[1] if results[1:] else None,
+        delong_p=delong_p(bad, pds[0], pds[1]) if pds[1:] else None,
+        cautions=assessment.cautions(results[0].performance),
+    )
+    manifest = Validation(
+        portfolio_id=model.portfolio_id,
+        by=by,
+        model_id=model.id,
+        snapshot_id=snapshot.id,
+        result=home.artefacts.put("result", result.model_dump_json().encode()),
+    )
+    with home.writing() as db:
+        snapshots.commit(home, db, snapshot)
+        id = outbox.enqueue(db, manifest).id
+    return show(home, id)
+
+
+def show(home: Home, typed: str) -> ValidationView:
+    with home.database.reading() as db:
+        entry = entries.get(db, Validation, typed)
+    result = BackTest.model_validate_json(home.artefacts.get(entry, "result"))
+    return ValidationView(
+        **dict(result),
+        validation_id=entry.id,
+        model_id=entry.manifest.model_id,
+        snapshot_id=entry.manifest.snapshot_id,
+        metrics=result.model.performance.metrics,
+    )
+
+
+def _back_test(
+    predictor: Predictor, table: pd.DataFrame, bad: Ints, cutoff: float, protected: pd.DataFrame
+) -> tuple[BackTestResult, Floats]:
+    readings, drift = predictor.model.read(table), assessment.Drift(predictor)
+    pds = predictor.model.pd(readings)
+    result = assessment.performance_of(predictor, bad, pds, pds >= cutoff, protected)
+    if result is None:
+        raise BadInput(
+            f"There are {len(bad):,} records with an outcome, {bad.sum():,} of them bad, besides "
+            f"those that were trained on. {assessment.cautions(None)[0]} Import later ones."
+        )
+    drift.add(readings)
+    score, features = drift.score(pds), drift.features()
+    alerts = assessment.alerts([score, *features], result)
+    return BackTestResult(
+        model_id=predictor.id, performance=result, score=score, features=features, alerts=alerts
+    ), pds

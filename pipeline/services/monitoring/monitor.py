@@ -1,0 +1,179 @@
+"""Monitoring: a model's decisions against its baseline and, as they arrive, against outcomes."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import orjson
+import pandas as pd
+
+from scoretrail.ledger.decisions.live_models import by_portfolio
+from scoretrail.ledger.decisions.reviews import approval_state
+from scoretrail.ledger.decisions.suspension import objections
+from scoretrail.ledger.errors import BadInput, Conflict
+from scoretrail.ledger.evidence import load_evidence
+from scoretrail.ledger.formats.approvals import Review
+from scoretrail.ledger.formats.decisions import Decision, Sealed
+from scoretrail.ledger.formats.manifests import Model, SchemaVersion
+from scoretrail.ledger.formats.moments import parse_moment
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.store import decisions, entries
+from scoretrail.ledger.verify.decisions import require_whole_log
+from scoretrail.ledger.verify.inspection import Inspection
+from scoretrail.ledger.verify.provenance import trained_on
+from scoretrail.ledger.verify.records import RecordVerifier
+from scoretrail.pipeline.evaluation.fairness import labels_of
+from scoretrail.pipeline.services.monitoring import assessment
+from scoretrail.pipeline.services.monitoring.figures import (
+    GroupRates,
+    Monitoring,
+    Month,
+    Performance,
+)
+from scoretrail.pipeline.services.prediction import Predictor
+from scoretrail.pipeline.services.table import frame_of
+
+FEWEST = 5
+"""Decisions behind a figure, for a reader who may not see single ones."""
+_CHUNK = 5000
+Made = tuple[str, Decision, Sealed | None]
+
+
+def monitor(
+    home: Home,
+    name: str,
+    model: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    *,
+    fewest: int = 0,
+) -> Monitoring:
+    """Over the decisions of one model, by default the live one or the last that was.
+
+    No figure is given for a period, month or group with fewer decisions than `fewest`.
+    """
+    start = parse_moment(since or "1970-01-01", start_of_day=True)
+    end = parse_moment(until or "9999-12-30")
+    with home.database.reading() as db:
+        portfolio = portfolios.get(db, name)
+        reviews = entries.find(db, Review, portfolio_id=portfolio.id)
+        approvals = [review for review in reviews if review.manifest.approved]
+        review = approval_state(db).live.get(portfolio.id) or next(reversed(approvals), None)
+    if model is None and review is None:
+        raise Conflict("No model of the portfolio has been approved, so none has made decisions.")
+    predictor = Predictor.open(home, model or (review.manifest.model_id if review else ""))
+    if predictor.portfolio_id != portfolio.id:
+        raise BadInput(f"The model is not one of {portfolio.name!r}.")
+
+    with load_evidence(home) as evidence:
+        require_whole_log(Inspection(evidence), portfolio.id)
+
+    drift, flags, overrides = assessment.Drift(predictor), Counter[str](), dict[str, str]()
+    columns = [portfolio.schema.column(each) for each in portfolio.schema.names("protected")]
+    facts, groups = [], [frame_of(columns, [])]
+    for chunk in _made(home, portfolio.id, predictor.id):
+        overrides |= {d.overrides: d.decision for _, d, _ in chunk if d.overrides}
+        own = [(id, d, s) for id, d, s in chunk if not d.overrides and start <= d.time <= end]
+        facts += [(id, d.time, d.pd, d.decision, s and s.uid, s is None) for id, d, s in own]
+        groups.append(frame_of(columns, [s.values if s else {} for _, _, s in own]))
+        drift.add(predictor.readings([s.values for _, _, s in own if s]))
+        flags.update(flag for _, _, s in own if s for flag in set(s.flags.values()))
+    made = pd.DataFrame(facts, columns=["id", "time", "pd", "decision", "uid", "erased"])
+    if 0 < len(made) < fewest:
+        raise Conflict(
+            f"There are fewer than {fewest} decisions in this period, so its figures would show "
+            "single applicants. Choose a longer period, or ask someone who may read decisions."
+        )
+    made["final"] = [overrides.get(id, outcome) for id, _, _, outcome, _, _ in facts]
+    protected = pd.concat(groups, ignore_index=True).dropna(axis=1, how="all")
+
+    score = drift.score(made["pd"].to_numpy(float)) if len(made) else None
+    features, (outcomes, result) = drift.features(), _performance(home, predictor, made, protected)
+    counts = {
+        outcome: (made["decision"] == outcome).sum() for outcome in ("approve", "refer", "decline")
+    }
+    counts |= {"override": made["id"].isin(overrides).sum()}
+    counts |= {flag: flags[flag] for flag in ("missing", "unseen", "out-of-range")}
+    return Monitoring(
+        portfolio=portfolio.name,
+        model_id=predictor.id,
+        first=made["time"].min() if len(made) else None,
+        last=made["time"].max() if len(made) else None,
+        decisions=len(made),
+        erased=made["erased"].sum(),
+        rates={name: count / len(made) for name, count in counts.items() if len(made)},
+        score=score,
+        features=features,
+        months=tuple(each for each in _months(made, drift) if each.decisions >= fewest),
+        groups=tuple(each for each in _groups(made, protected) if each.decisions >= fewest),
+        outcomes=outcomes,
+        performance=result,
+        alerts=(
+            *_approval_alerts(home, portfolio, predictor.id),
+            *assessment.alerts([score, *features] if score else [], result),
+        ),
+        cautions=assessment.cautions(result) if len(made) else ("There is no decision yet.",),
+    )
+
+
+def _approval_alerts(home: Home, portfolio: portfolios.Portfolio, model_id: str) -> Sequence[str]:
+    live = by_portfolio(home)[portfolio.id]
+    if live.approval and live.approval.model_id == model_id:
+        return live.warnings
+    with home.database.reading() as db:
+        return objections(portfolio.schema, entries.linked(db, Model, model_id).manifest)
+
+
+def _made(home: Home, portfolio_id: str, model_id: str) -> Iterator[Sequence[Made]]:
+    with home.database.reading() as db:
+        for first in range(1, decisions.issued(db).get(portfolio_id, 0) + 1, _CHUNK):
+            rows = (
+                (row.id, *row.parse())
+                for row in decisions.numbered(db, portfolio_id, first, _CHUNK)
+            )
+            yield [row for row in rows if row[1].model_id == model_id]
+
+
+def _months(made: pd.DataFrame, drift: assessment.Drift) -> Iterator[Month]:
+    for month, rows in made.groupby(made["time"].map(lambda time: f"{time:%Y-%m}")):
+        yield Month(month=month, **_rates(rows), psi=drift.score(rows["pd"].to_numpy(float)).psi)
+
+
+def _groups(made: pd.DataFrame, protected: pd.DataFrame) -> Iterator[GroupRates]:
+    for column in protected.columns:
+        for value, rows in made.groupby(labels_of(protected[column])):
+            yield GroupRates(column=column, value=value, **_rates(rows))
+
+
+def _rates(rows: pd.DataFrame) -> dict[str, float]:
+    approved = (rows["final"] == "approve").mean()
+    return {"decisions": len(rows), "approval_rate": approved, "mean_pd": rows["pd"].mean()}
+
+
+def _performance(
+    home: Home, predictor: Predictor, made: pd.DataFrame, protected: pd.DataFrame
+) -> tuple[int, Performance | None]:
+    """Each loan counts once, by its last decision, with the PD that it was given then."""
+    keyed = made[made["uid"].notna()].drop_duplicates("uid", keep="last")
+    if keyed.empty:
+        return 0, None
+    outcomes = _outcomes(home, predictor, set(map(bytes.fromhex, keyed["uid"])))
+    rows = keyed[keyed["uid"].isin(outcomes)]
+    bad, pds = rows["uid"].map(outcomes).to_numpy(np.int64), rows["pd"].to_numpy(float)
+    declined = (rows["final"] == "decline").to_numpy(bool)
+    return len(rows), assessment.performance_of(
+        predictor, bad, pds, declined, protected.loc[rows.index]
+    )
+
+
+def _outcomes(home: Home, predictor: Predictor, uids: set[bytes]) -> dict[str, bool]:
+    """Of those loans that have one, and that the model was not trained on."""
+    with load_evidence(home) as evidence:
+        inspection = Inspection(evidence)
+        newest = evidence.history.of("schema", portfolio_id=predictor.portfolio_id)[-1]
+        schema = inspection.require(newest.id, SchemaVersion).manifest.definition
+        later = uids - trained_on(inspection, predictor.id, uids)
+        contents = RecordVerifier(inspection, predictor.portfolio_id).current(later)
+    outcomes = {uid.hex(): schema.is_bad(orjson.loads(each)) for uid, each in contents.items()}
+    return {uid: bad for uid, bad in outcomes.items() if bad is not None}

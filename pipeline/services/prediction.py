@@ -1,0 +1,97 @@
+"""A verified model, opened, and what-if scoring with it. Nothing is recorded."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count, islice
+from typing import Self, TextIO
+
+from scoretrail.ledger.errors import BadInput, Problem
+from scoretrail.ledger.evidence import verified_provenance
+from scoretrail.ledger.formats.artefacts import checked
+from scoretrail.ledger.formats.schema import Role, Schema
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records.summary import MAX_PROBLEMS
+from scoretrail.ledger.tapes.headers import match_columns
+from scoretrail.ledger.tapes.rows import Row, Rows
+from scoretrail.ledger.tapes.tape import Tape
+from scoretrail.ledger.tapes.writer import write_csv
+from scoretrail.ledger.verify.provenance import Provenance
+from scoretrail.pipeline.evaluation.baseline import Baseline
+from scoretrail.pipeline.evaluation.figures import Metrics
+from scoretrail.pipeline.features.column import Readings
+from scoretrail.pipeline.scoring import model_file
+from scoretrail.pipeline.scoring.model import ScoringModel
+from scoretrail.pipeline.services.table import frame_of
+
+_CHUNK = 2000
+
+
+@dataclass(frozen=True)
+class Predictor:
+    id: str
+    portfolio_id: str
+    schema: Schema
+    model: ScoringModel
+    baseline: Baseline
+    metrics: Metrics
+    training_rows: int
+
+    @classmethod
+    def open(cls, home: Home, typed: str) -> Self:
+        return cls.of(verified_provenance(home, typed), home.artefacts.read)
+
+    @classmethod
+    def of(cls, provenance: Provenance, read: Callable[[str], bytes | None]) -> Self:
+        entry = provenance.model
+        return cls(
+            entry.id,
+            entry.manifest.portfolio_id,
+            provenance.schema,
+            model_file.loads(checked(entry, "file", read)),
+            Baseline.model_validate_json(checked(entry, "baseline", read)),
+            Metrics.model_validate(entry.manifest.metrics),
+            provenance.rows,
+        )
+
+    def present(self, tape: Tape, *roles: Role) -> tuple[str, ...]:
+        """The columns with these roles that the tape has."""
+        found = {
+            column.name for column in match_columns(tape.headers, self.schema.columns).values()
+        }
+        return tuple(name for name in self.schema.names(*roles) if name in found)
+
+    def chunks(self, tape: Tape, also: Sequence[str] = ()) -> Iterator[list[Row]]:
+        """The tape's rows, a few thousand at a time. One that cannot be read stops it."""
+        rows = iter(Rows(tape, self.schema, only=(*also, *self.model.inputs)))
+        needed = self.model.columns.keys() if tape.omissions == "absent" else set[str]()
+        # The model never reads a protected column, so what cannot be read there is just missing.
+        idle = set(self.schema.names("protected"))
+        while chunk := list(islice(rows, _CHUNK)):
+            problems = [each for row in chunk for each in row.problems if each.column not in idle]
+            problems += [
+                Problem(
+                    row=row.number, column=name, message="is absent. Send null if it has no value"
+                )
+                for row in chunk
+                for name in sorted(row.omitted & needed)
+            ]
+            if problems:
+                raise BadInput("The applicants cannot be scored.", problems[:MAX_PROBLEMS])
+            yield chunk
+
+    def readings(self, rows: Sequence[Mapping[str, str]]) -> Readings:
+        columns = (column for column in self.schema.columns if column.name in self.model.columns)
+        return self.model.read(frame_of(columns, rows))
+
+    def score(self, tape: Tape) -> Iterator[tuple[Row, float]]:
+        for chunk in self.chunks(tape, self.present(tape, "key")):
+            pds = self.model.pd(self.readings([row.values for row in chunk]))
+            yield from zip(chunk, pds.tolist(), strict=True)
+
+    def write(self, tape: Tape, out: TextIO) -> int:
+        """A CSV of each row's number in the tape, its key and its PD. Returns how many rows."""
+        keys, counter = self.present(tape, "key"), count()
+        scored = zip(self.score(tape), counter, strict=False)
+        lines = ([row.number, *map(row.values.get, keys), pd] for (row, pd), _ in scored)
+        write_csv(out, ["row", *keys, "pd"], lines)
+        return next(counter)

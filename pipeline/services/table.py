@@ -1,0 +1,80 @@
+"""Canonical records as the data frames that the learners take."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import orjson
+import pandas as pd
+
+from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
+from scoretrail.pipeline.core.dataset import Dataset
+
+_CHUNK = 20_000
+_WHY_NO_FEATURE = {
+    "key": "it is the key",
+    "borrower": "it identifies the borrower",
+    "date": "it is the origination date",
+    "protected": "it is protected",
+    "after-outcome": "it is written after the decision",
+    "excluded": "it is excluded",
+    "feature": "it holds no value",
+}
+
+
+def frame_of(columns: Iterable[Column], rows: Sequence[Mapping[str, str]]) -> pd.DataFrame:
+    data = {c.name: _series(c, [row.get(c.name) for row in rows]) for c in columns}
+    return pd.DataFrame(data, index=range(len(rows)))
+
+
+def _series(column: Column, values: list[str | None]) -> object:
+    if column.type == "number":
+        return np.array([value or "nan" for value in values], dtype=object).astype(np.float64)
+    if column.type == "date":
+        return np.array([value and value[:10] for value in values], dtype="datetime64[s]")
+    if column.role != "borrower":  # "Rent" and "RENT" are one category, but IDs are exact.
+        values = [value and " ".join(value.casefold().split()) for value in values]
+    return pd.array(values, dtype="str")
+
+
+def table_of(
+    snapshot: VerifiedSnapshot, columns: Sequence[Column]
+) -> tuple[pd.DataFrame, list[bool]]:
+    """These columns of a snapshot's records, and whether each record is bad."""
+    parts, bad = [], []
+    for start in range(0, len(snapshot.records) or 1, _CHUNK):
+        rows = [orjson.loads(r.content or b"{}") for r in snapshot.records[start : start + _CHUNK]]
+        parts.append(frame_of(columns, rows))
+        bad += [bool(snapshot.schema.is_bad(row)) for row in rows]
+    return pd.concat(parts, ignore_index=True), bad
+
+
+def dataset_of(snapshot: VerifiedSnapshot) -> Dataset:
+    schema: Schema = snapshot.schema
+    features = [c for c in schema.columns if c.role == "feature" and c.type != "unknown"]
+    others = [c for c in schema.columns if c.role in ("date", "borrower", "protected")]
+    table, bad = table_of(snapshot, features + others)
+    date, borrower, protected = (
+        schema.name("date"),
+        schema.name("borrower"),
+        schema.names("protected"),
+    )
+    return Dataset(
+        features=table[[column.name for column in features]],
+        bad=np.array(bad, dtype=np.int64),
+        dates=table[date] if date else None,
+        borrowers=table[borrower] if borrower else None,
+        protected=table[list(protected)] if protected else None,
+        excluded={
+            column.name: column.reason or _WHY_NO_FEATURE[column.role]
+            for column in schema.columns
+            if column not in features and column.role != "target"
+        },
+        special={
+            column.name: tuple(map(float, column.special))
+            for column in features
+            if column.special and column.type == "number"
+        },
+        confirmed=frozenset(column.name for column in features if column.confirmed),
+        left_out=snapshot.manifest.left_out,
+    )

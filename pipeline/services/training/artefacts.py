@@ -1,0 +1,41 @@
+"""What a run makes from its development. Training commits these, and reproducing compares them."""
+
+from scoretrail.ledger.formats.manifests import Run, Snapshot
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
+from scoretrail.pipeline.core.dataset import Dataset
+from scoretrail.pipeline.development import Development
+from scoretrail.pipeline.evaluation.baseline import Baseline
+from scoretrail.pipeline.evaluation.figures import Evaluation
+from scoretrail.pipeline.evaluation.report import render
+
+_LEDGER_STAGES = ("Verifying the snapshot", "Committing the run")
+
+
+def baseline_of(development: Development, data: Dataset) -> Baseline:
+    table = data.features if data.dates is None else data.features.join(data.dates)
+    return Baseline.of(development.model, development.model.read(table), development.evaluation)
+
+
+def report_of(
+    home: Home,
+    evaluation: Evaluation,
+    snapshot: Snapshot,
+    run: Run,
+    run_id: str,
+    seconds: tuple[float, float] = (1, 1),
+) -> str:
+    """`seconds` are those of the ledger's two stages."""
+    portfolio = portfolios.named(home, run.portfolio_id)
+    lineage = {
+        "Portfolio": portfolio.name,
+        "Schema": snapshot.schema_id,
+        "Snapshot": run.snapshot_id,
+        "Root of its records": snapshot.root,
+        "Its last batch": snapshot.last_batch_id,
+        "Run": run_id,
+        "Started by": run.by,
+        "Genesis block": home.registry.genesis,
+        "Libraries": ", ".join(f"{name} {run.libraries[name]}" for name in sorted(run.libraries)),
+    }
+    return render(evaluation, lineage, dict(zip(_LEDGER_STAGES, seconds, strict=True)))

@@ -1,0 +1,108 @@
+"""A run: on chain before it starts and again when it ends, on a verified snapshot only."""
+
+import time
+from collections.abc import Callable
+
+from scoretrail.ledger.errors import BadInput, Conflict, ScoretrailError
+from scoretrail.ledger.formats.manifests import Model, Run
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import snapshots
+from scoretrail.ledger.store import outbox
+from scoretrail.pipeline.core.versions import library_versions
+from scoretrail.pipeline.services.training import jobs
+from scoretrail.pipeline.services.training.job import Job, TrainingRequest
+from scoretrail.pipeline.services.training.job_progress import JobProgress
+from scoretrail.pipeline.services.training.jobs import Lease, Lost
+
+
+def train(
+    home: Home,
+    portfolio: str,
+    request: TrainingRequest,
+    by: str,
+    watch: Callable[[Job], None] = lambda _: None,
+) -> str:
+    """Train in this process, and return the model's ID."""
+    with jobs.begin(home, portfolio, request, by) as lease:
+        return run_job(home, lease, watch)
+
+
+def run_job(home: Home, lease: Lease, watch: Callable[[Job], None] = lambda _: None) -> str:
+    """Train, and return the model's ID. Whatever goes wrong ends the job and its run."""
+    progress = JobProgress(home, lease, watch)
+    try:
+        return _run(home, lease, progress)
+    except Lost:
+        raise Conflict(jobs.show(home, lease.job_id).error or "The job was taken over.") from None
+    except KeyboardInterrupt:
+        jobs.end(home, lease, "cancelled", "Interrupted.", progress.unsaved)
+        raise
+    except Exception as error:
+        # A library's own message may quote a record, and a failure is kept for good.
+        said = str(error) if isinstance(error, ScoretrailError) else f"{type(error).__name__}."
+        jobs.end(home, lease, "failed", said, progress.unsaved)
+        raise
+
+
+def _run(home: Home, lease: Lease, progress: JobProgress) -> str:
+    job = jobs.show(home, lease.job_id)
+    if job.request is None:
+        from scoretrail.pipeline.services.training.reproduction import reproduce
+
+        result = reproduce(home, job.model_id or "", progress)
+        with home.database.writing() as db:
+            lease.write(db, state="finished", reproduction=result.model_dump_json(), stage=None)
+        return result.model_id
+    plan = job.request.plan()
+    progress.stage("Verifying the records")
+    started = time.perf_counter()
+    snapshot = snapshots.verified(home, job.portfolio_id, job.request, needs_outcome=True)
+    verified = time.perf_counter()
+    if not snapshot.records:
+        left_out = ", ".join(f"{n:,} {why}" for why, n in snapshot.manifest.left_out.items())
+        raise BadInput(f"There is no record to train on: {left_out}.")
+    run = Run(
+        portfolio_id=job.portfolio_id,
+        snapshot_id=snapshot.id,
+        by=job.by,
+        actor=home.pseudonyms.actor(job.by),
+        libraries=library_versions(),
+        **dict(plan),
+    )
+    run_id = outbox.id_of(run)
+    with home.writing() as db:
+        lease.write(db, run_id=run_id)
+        snapshots.commit(home, db, snapshot)
+        outbox.enqueue(db, run)
+    seconds = verified - started, time.perf_counter() - verified
+
+    # The learners take seconds to import, which a refused request should not wait for.
+    from scoretrail.pipeline.development import develop
+    from scoretrail.pipeline.scoring import model_file
+    from scoretrail.pipeline.services.table import dataset_of
+    from scoretrail.pipeline.services.training.artefacts import baseline_of, report_of
+
+    data = dataset_of(snapshot)
+    development = develop(data, plan, progress, home.backends.dask_address)
+    progress.stage("Committing the model")
+    evaluation = development.evaluation
+    report = report_of(home, evaluation, snapshot.manifest, run, run_id, seconds)
+    files = {
+        "baseline": baseline_of(development, data).model_dump_json().encode(),
+        "file": model_file.dumps(development.model),
+        "report": report.encode(),
+        "evaluation": evaluation.model_dump_json().encode(),
+    }
+    hashes = {field: home.artefacts.put(field, data) for field, data in files.items()}
+    with home.writing() as db:
+        model = Model(
+            portfolio_id=job.portfolio_id,
+            run_id=run_id,
+            trials=jobs.close_trials(home, db, run_id, progress.unsaved),
+            features=tuple(evaluation.features),
+            metrics=evaluation.metrics.model_dump(mode="json"),
+            **hashes,
+        )
+        model_id = outbox.enqueue(db, model).id
+        lease.write(db, state="finished", model_id=model_id, stage=None, done=None, total=None)
+    return model_id

@@ -1,0 +1,67 @@
+"""The rules of the source tree that import-linter has no contract for."""
+
+import ast
+import importlib
+import inspect
+import re
+
+import pytest
+
+from scoretrail.api.cli import options
+from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.tapes.options import Reading, Roles
+from support.tools import ROOT
+
+FOLDERS = ("api", "contracts", "ledger", "pipeline")
+SOURCES = {
+    ".".join(("scoretrail", *path.relative_to(ROOT).with_suffix("").parts)): path
+    for folder in FOLDERS
+    for path in (ROOT / folder).rglob("*.py")
+}
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in SOURCES else node.module for name in names)
+
+
+def is_public(module):
+    package, _, name = module.rpartition(".")
+    return name in importlib.import_module(package).__all__
+
+
+def test_the_ways_in_import_only_public_modules_and_touch_no_store():
+    for name, path in SOURCES.items():
+        if name.startswith("scoretrail.api."):
+            own = ("scoretrail.api", name.rpartition(".")[0])
+            others = [m for m in imported(path) if m in SOURCES and m.rpartition(".")[0] not in own]
+            assert [module for module in others if not is_public(module)] == [], name
+            assert not re.search(
+                r"\.(database\.(reading|writing)|relay|artefacts)\b[.(]", path.read_text()
+            ), name
+
+
+def test_each_package_opens_with_its_rules_and_lists_modules_that_exist():
+    for name in (name.removesuffix(".__init__") for name in SOURCES if name.endswith("__init__")):
+        package = importlib.import_module(name)
+        assert "\n\n" in package.__doc__, name
+        assert {f"{name}.{module}" for module in package.__all__} <= SOURCES.keys()
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_a_folder_has_at_most_seven_loose_modules(folder):
+    assert len(list((ROOT / folder).glob("[!_]*.py"))) <= 7
+
+
+@pytest.mark.parametrize(
+    ("group", "cls", "others"),
+    [
+        (options._reading, Reading, set()),
+        (options._period, Period, set()),
+        (options._roles, Roles, {"key"}),
+    ],
+)
+def test_the_command_line_offers_every_field_of_an_option_group(group, cls, others):
+    assert {*inspect.signature(group).parameters, *others} == set(cls.model_fields)
