@@ -3,4 +3,4 @@
 The contracts have no proxies, so a registry's code never changes. Every released build is kept.
 """
 
-__all__ = ["artefact"]
+__all__ = ["builds"]

@@ -17,6 +17,7 @@ from filelock import FileLock
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
+from scoretrail.contracts.builds import Build, ContractName
 from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.chain.connection import Chain
 from scoretrail.ledger.errors import Unavailable
@@ -84,6 +85,12 @@ class Home:
             if address_of(key) == address:
                 return key
         raise Unavailable(f"{self.path / KEYS} lacks the key of 0x{address}. Restore the newest.")
+
+    def mac(self, text: str) -> str:
+        return hmac.digest(self._mac_secret, text.encode(), "sha256").hex()
+
+    def build(self, contract: ContractName) -> Build:
+        return self.registry.build(contract)
 
     @cached_property
     def pseudonyms(self) -> Pseudonyms:
@@ -167,17 +174,14 @@ class Home:
             uses, do = ("SQLite", "Unset") if url else ("PostgreSQL", "Set")
             raise Unavailable(f"The home's data is in {uses}. {do} SCORETRAIL_DATABASE_URL.")
         if url is None:
-            return Database(Sqlite(self._private(STORE)), self._mac)
-        database = Database(Postgres(url.get_secret_value()), self._mac)
+            return Database(Sqlite(self._private(STORE)), self)
+        database = Database(Postgres(url.get_secret_value()), self)
         self._private(ON_POSTGRES)
         return database
 
     @cached_property
     def _mac_secret(self) -> bytes:
         return bytes.fromhex(self.keys.voucher_secret)
-
-    def _mac(self, text: str) -> str:
-        return hmac.digest(self._mac_secret, text.encode(), "sha256").hex()
 
     def _open_chain(self) -> Chain:
         registry, url = self.registry, self.backends.node_url

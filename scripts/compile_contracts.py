@@ -24,21 +24,21 @@ SETTINGS = {
 }
 
 
-def gather(name: str, sources: dict[str, dict[str, str]]) -> None:
+def gather(name: str, own: Path, sources: dict[str, dict[str, str]]) -> None:
     """Add a file and all that it imports, so that the compiler needs no file system."""
     if name not in sources:
-        folder = TOOLS / "node_modules" if name.startswith("@") else SOURCES
+        folder = TOOLS / "node_modules" if name.startswith("@") else own
         sources[name] = {"content": (folder / name).read_text("utf-8")}
         for target in re.findall(r'^import .*"(.+)";', sources[name]["content"], re.MULTILINE):
             beside = posixpath.normpath(posixpath.join(posixpath.dirname(name), target))
-            gather(beside if target.startswith(".") else target, sources)
+            gather(beside if target.startswith(".") else target, own, sources)
 
 
-def compiled(solc: Path) -> dict[Path, str]:
+def compiled(solc: Path, own: Path) -> dict[Path, str]:
     """The text of each artefact."""
     sources: dict[str, dict[str, str]] = {}
     for name in CONTRACTS:
-        gather(f"{name}.sol", sources)
+        gather(f"{name}.sol", own, sources)
     output = solcx.compile_standard(
         {"language": "Solidity", "sources": sources, "settings": SETTINGS}, solc_binary=solc
     )
@@ -46,7 +46,7 @@ def compiled(solc: Path) -> dict[Path, str]:
     for name in CONTRACTS:
         contract = output["contracts"][f"{name}.sol"][name]
         artefact = {"abi": contract["abi"], "bytecode": contract["evm"]["bytecode"]["object"]}
-        artefacts[SOURCES / "compiled" / f"{name}.json"] = json.dumps(artefact, indent=1) + "\n"
+        artefacts[own / "compiled" / f"{name}.json"] = json.dumps(artefact, indent=1) + "\n"
     return artefacts
 
 
@@ -54,8 +54,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="fail on a difference")
     parser.add_argument("--solc", type=Path, default=TOOLS / "solc", help="a native compiler")
+    parser.add_argument("--sources", type=Path, default=SOURCES, help="the folder to compile")
     arguments = parser.parse_args()
-    for path, text in compiled(arguments.solc).items():
+    for path, text in compiled(arguments.solc, arguments.sources).items():
         if not arguments.check:
             path.write_text(text, "utf-8")
         elif path.read_text("utf-8") != text:

@@ -4,6 +4,9 @@ import ast
 import importlib
 import inspect
 import re
+import sys
+import tomllib
+from importlib import metadata
 
 import pytest
 
@@ -65,3 +68,16 @@ def test_a_folder_has_at_most_seven_loose_modules(folder):
 )
 def test_the_command_line_offers_every_field_of_an_option_group(group, cls, others):
     assert {*inspect.signature(group).parameters, *others} == set(cls.model_fields)
+
+
+def test_every_library_that_is_imported_is_declared():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    names = {re.match(r"[\w-]+", each)[0] for each in declared} | {"xgboost-cpu", "scoretrail"}
+    lines = (
+        re.findall(r"^ *(?:from|import) (\w+)(?=[. ]\S*.*import|$|\.| as)", p.read_text(), re.M)
+        for p in SOURCES.values()
+    )
+    owners = metadata.packages_distributions()
+    used = {module for found in lines for module in found} & owners.keys() - sys.stdlib_module_names
+    assert len(used) > 40
+    assert {owners[module][0].lower().replace("_", "-") for module in used} - names == set()

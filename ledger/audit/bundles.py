@@ -190,7 +190,7 @@ def _pack(home: Home, db: Connection, id: str, signed: Checkpoint, sample: Sampl
         artefacts=files,
         sample=sample,
         digest=NOTHING,
-    ).sealed()
+    ).with_digest()
 
 
 def _hexes(parts: list[bytes]) -> tuple[str, ...]:

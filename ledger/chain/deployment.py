@@ -1,15 +1,15 @@
 """Deploying the registries, and recognising them afterwards."""
 
 import time
-from hashlib import sha256
 
 from eth_hash.auto import keccak
 
-from scoretrail.contracts.artefact import NAMES, artefact
+from scoretrail.contracts.builds import NAMES, current_build
 from scoretrail.ledger.chain.connection import Chain
+from scoretrail.ledger.chain.signing import signed_transaction
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.blocks import Deployment, Registry
-from scoretrail.ledger.formats.ethereum import contract_address, signed_transaction
+from scoretrail.ledger.formats.ethereum import contract_address
 from scoretrail.ledger.formats.signatures import address_of
 
 _GAS = 4_000_000
@@ -30,15 +30,14 @@ def deploy(chain: Chain, key: bytes, *, embedded: bool, wait_seconds: float) -> 
         contracts={
             name: Deployment(
                 address=contract_address(admin, nonce),
-                code=sha256(artefact(name).bytecode).hexdigest(),
+                code=current_build(name).code,
             )
             for nonce, name in enumerate(NAMES)
         },
     )
     for nonce, name in list(enumerate(NAMES))[done:]:
-        most, tip = chain.fees()
         code, gas = registry.creation_code(name), min(_GAS, chain.gas_limit())
-        signed = signed_transaction([chain.chain_id, nonce, tip, most, gas, b"", code], key)
+        signed = signed_transaction(key, chain.chain_id, nonce, chain.fees(), gas, b"", code)
         chain.send(signed)
         sent, deadline = keccak(signed), time.monotonic() + wait_seconds
         while not ((receipt := chain.receipts([sent]).get(sent)) and receipt.final):

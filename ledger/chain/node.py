@@ -4,8 +4,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-import httpx
+import requests
 from eth_hash.auto import keccak
+from requests.adapters import HTTPAdapter
+from web3 import HTTPProvider
+from web3.exceptions import Web3Exception
+from web3.types import RPCEndpoint
 
 from scoretrail.ledger.chain.connection import Fees, Receipt
 from scoretrail.ledger.chain.encodings import header_of, receipt_of, transaction_of, unhex
@@ -17,6 +21,8 @@ _PAGE = 50
 """Requests in one batch, which nodes limit."""
 _LOG_PAGE = 2000
 """Blocks in one query for logs, unless the node refuses that many."""
+_CONNECTIONS = 128
+"""More than a server has threads."""
 _MAX_GAS = 2**24
 """EIP-7825's limit on one transaction."""
 
@@ -29,12 +35,15 @@ class Refusal(Unavailable):
 
 class Node:
     def __init__(self, url: str, confirmations: int) -> None:
-        self._client = httpx.Client(timeout=httpx.Timeout(120, connect=10))
-        self._url, self._confirmations = url, confirmations
+        self._session, self._confirmations = requests.Session(), confirmations
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, HTTPAdapter(pool_maxsize=_CONNECTIONS))
+        options = {"timeout": (10, 120), "allow_redirects": False}
+        self._provider = HTTPProvider(url, options, self._session)
         self.chain_id = int(self.call("eth_chainId"), 16)
 
     def close(self) -> None:
-        self._client.close()
+        self._session.close()
 
     def call(self, method: str, *params: object) -> Any:
         return self._batch([(method, params)])[0]
@@ -163,15 +172,20 @@ class Node:
             yield from self._batch(page)
 
     def _batch(self, calls: Sequence[tuple[str, Sequence[object]]]) -> list[Any]:
-        body = [
-            {"jsonrpc": "2.0", "id": id, "method": m, "params": p}
-            for id, (m, p) in enumerate(calls)
-        ]
+        """Answers stay as the node wrote them, since blocks are hashed again from those."""
         try:
-            answers = self._client.post(self._url, json=body).raise_for_status().json()
-            by_id = {answer["id"]: answer for answer in answers}
-            answers = [by_id[id] for id in range(len(calls))]
-        except (httpx.HTTPError, httpx.InvalidURL, ValueError, TypeError, KeyError) as error:
+            answers: Any = self._provider.make_batch_request(
+                [(RPCEndpoint(m), p) for m, p in calls]
+            )
+            if not isinstance(answers, list) or len(answers) != len(calls):
+                raise ValueError
+        except (
+            requests.RequestException,
+            Web3Exception,
+            ValueError,
+            TypeError,
+            AttributeError,
+        ) as error:
             # The error's own text may hold the address, and an address may hold a secret.
             raise Unavailable(f"The node cannot be reached ({type(error).__name__}).") from None
         for answer in answers:

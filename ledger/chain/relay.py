@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from scoretrail.contracts.artefact import NAMES
+from scoretrail.contracts.builds import NAMES
 from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.chain import signing
 from scoretrail.ledger.chain.connection import Chain, Receipt
@@ -260,7 +260,7 @@ class Relay:
 
     def _refusal(self, call: Call, address: str) -> str | None:
         data = self._chain.revert_data(address, self._registry.addresses[call.contract], call.data)
-        return None if data is None else describe_error(call.contract, data)
+        return None if data is None else describe_error(self._registry.build(call.contract), data)
 
     def _require_success(self, call: Call, address: str) -> None:
         if refusal := self._refusal(call, address):

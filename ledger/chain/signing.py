@@ -7,7 +7,6 @@ from eth_hash.auto import keccak
 
 from scoretrail.ledger.chain.connection import Fees
 from scoretrail.ledger.formats.blocks import Registry
-from scoretrail.ledger.formats.ethereum import signed_transaction
 from scoretrail.ledger.store.outbox import Call
 
 # Gas is a bound and not an estimate: estimates are slow, and wrong behind a pending transaction.
@@ -18,6 +17,17 @@ _MAX_RECORDS = 1000
 
 def records_within(gas_limit: int) -> int:
     return max(1, min(_MAX_RECORDS, (gas_limit - _CALL_GAS) // _GAS_PER_RECORD))
+
+
+def signed_transaction(
+    key: bytes, chain_id: int, nonce: int, fees: Fees, gas: int, to: bytes, data: bytes
+) -> bytes:
+    """By EIP-1559. An empty `to` deploys a contract."""
+    from eth_account import Account  # Slow to import, and only writers need it.
+
+    fields = {"chainId": chain_id, "nonce": nonce, "gas": gas, "to": to, "data": data}
+    fields |= {"maxFeePerGas": fees.most, "maxPriorityFeePerGas": fees.tip}
+    return bytes(Account.sign_transaction(fields, key).raw_transaction)
 
 
 def sign(call: Call, registry: Registry, key: bytes, going: Fees, gas_limit: int) -> Call:
@@ -32,6 +42,8 @@ def sign(call: Call, registry: Registry, key: bytes, going: Fees, gas_limit: int
     tip = min(tip, most)
     gas = min(gas_limit, _CALL_GAS + _GAS_PER_RECORD * min(_MAX_RECORDS, len(call.data) // 32))
     to = bytes.fromhex(registry.addresses[call.contract])
-    signed = signed_transaction([registry.chain_id, call.nonce, tip, most, gas, to, call.data], key)
+    signed = signed_transaction(
+        key, registry.chain_id, call.nonce, Fees(most, tip), gas, to, call.data
+    )
     attempts = tuple(dict.fromkeys((*call.attempts, keccak(signed))))
     return replace(call, signed=signed, attempts=attempts, signed_at=time.time(), fee=most, tip=tip)

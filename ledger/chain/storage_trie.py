@@ -55,7 +55,7 @@ class StorageTrie:
     def __delitem__(self, key: bytes) -> None:
         # Deleting is rare, and has to merge nodes, so the library does it.
         trie = HexaryTrie(self._nodes, self.root_hash)
-        del trie[key]  # type: ignore[no-untyped-call]
+        del trie[key]
         self._root = trie.root_hash
 
     @property

@@ -10,7 +10,6 @@ from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.approvals import Rules, Statement
 from scoretrail.ledger.formats.blocks import Registry, Signature
 from scoretrail.ledger.formats.moments import now, parse_moment, spelled
-from scoretrail.ledger.formats.signatures import sign
 from scoretrail.ledger.frozen import Frozen
 
 DEFAULT_TERM = datetime.timedelta(days=365)
@@ -63,5 +62,8 @@ class Draft(Frozen):
         if wrong:
             message = f"Nothing was signed: the draft has another {', '.join(wrong)} than yours."
             raise IntegrityFailure.of("draft-altered", model, message)
-        signature = sign(statement.digest(self.registry), private_key)
+        from eth_account import Account  # Slow to import.
+
+        typed = statement.typed_data(self.registry)  # The draft's own may say something else.
+        signature = bytes(Account.sign_typed_data(private_key, full_message=typed).signature)
         return Signed(statement=statement, signature=signature.hex())

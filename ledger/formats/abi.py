@@ -1,91 +1,74 @@
 """Calls, events and errors of the registries, as bytes.
 
 Arguments go by the Python spelling of their Solidity names, with hashes as hexadecimal text.
+A batch's UIDs stay packed in one string of bytes: eth-abi takes longer over them, one by one, than
+hashing their records does.
 """
 
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
+from eth_abi.abi import decode, encode
 from eth_hash.auto import keccak
+from eth_utils.abi import abi_to_signature
 from pydantic.alias_generators import to_snake
 
-from scoretrail.contracts.artefact import Name, artefact
+from scoretrail.contracts.builds import Build
+
+_UIDS = "bytes32[]"
+_snake = cache(to_snake)
 
 
 @cache
-def _entries(contract: Name, kind: str) -> dict[bytes, Any]:
+def _entries(build: Build, kind: str) -> dict[bytes, Any]:
     """A contract's functions, events or errors, by the hash of their signature."""
-    return {
-        keccak(f"{entry['name']}({','.join(_types(entry['inputs']))})".encode()): entry
-        for entry in artefact(contract).abi
-        if entry["type"] == kind
-    }
+    entries = (entry for entry in build.abi if entry["type"] == kind)
+    return {keccak(abi_to_signature(entry).encode()): entry for entry in entries}
 
 
-def _types(inputs: Sequence[Any]) -> list[str]:
-    return [argument["type"] for argument in inputs]
-
-
-def _word(value: Any) -> bytes:
-    return bytes.fromhex(value.zfill(64)) if isinstance(value, str) else int(value).to_bytes(32)
-
-
-def _named(inputs: Sequence[Any], data: bytes) -> dict[str, Any]:
-    """Decodes words and arrays of words, which is all that the registries emit.
-
-    A batch's UIDs stay packed. eth-abi takes longer over them than hashing their records does.
-    """
-    values: dict[str, Any] = {}
-    for place, argument in enumerate(inputs):
-        name, type, word = to_snake(argument["name"]), argument["type"], data[32 * place :][:32]
-        if type.endswith("[]"):
-            start = int.from_bytes(word) + 32
-            items = data[start : start + 32 * int.from_bytes(data[start - 32 : start])]
-            numbers = (int.from_bytes(items[i : i + 32]) for i in range(0, len(items), 32))
-            values[name] = items if type == "bytes32[]" else tuple(numbers)
-        elif type in ("bytes32", "address"):
-            values[name] = word[12 if type == "address" else 0 :].hex()
-        else:
-            values[name] = any(word) if type == "bool" else int.from_bytes(word)
-    return values
-
-
-def encode_call(contract: Name, function: str, argument: Callable[[str], object]) -> bytes:
-    """Calldata, from the value that `argument` gives for each name.
-
-    The registries take only words, arrays of words and bytes. eth-abi takes a tenth of an import
-    on a node over them.
-    """
-    functions = _entries(contract, "function").items()
+def encode_call(build: Build, function: str, argument: Callable[[str], Any]) -> bytes:
+    """Calldata, from the value that `argument` gives for each name."""
+    functions = _entries(build, "function").items()
     signature, inputs = next((key, f["inputs"]) for key, f in functions if f["name"] == function)
-    head, tail = signature[:4], b""
-    for each in inputs:
-        value: Any = argument(to_snake(each["name"]))
-        place = _word(32 * len(inputs) + len(tail))
-        if each["type"] == "bytes":
-            data = bytes.fromhex(value)
-            head, tail = head + place, tail + _word(len(data)) + data + bytes(-len(data) % 32)
-        elif each["type"].endswith("[]"):
-            head, tail = head + place, tail + b"".join(map(_word, [len(value), *value]))
-        else:
-            head += _word(value)
-    return head + tail
+    types = [each["type"] for each in inputs]
+    values = [
+        bytes.fromhex("".join(value)) if each["type"].startswith(("bytes", "address")) else value
+        for each in inputs
+        for value in [argument(_snake(each["name"]))]
+    ]
+    data = bytearray(encode(["bytes" if t == _UIDS else t for t in types], values))
+    if _UIDS in types:  # They differ from bytes only in that their length counts words.
+        place = types.index(_UIDS)
+        start = int.from_bytes(data[32 * place :][:32])
+        data[start : start + 32] = (len(values[place]) // 32).to_bytes(32)
+    return signature[:4] + data
 
 
-def decode_event(
-    contract: Name, topics: Sequence[bytes], data: bytes
-) -> tuple[str, dict[str, Any]]:
-    event = _entries(contract, "event")[topics[0]]
-    indexed = [argument for argument in event["inputs"] if argument["indexed"]]
-    others = [argument for argument in event["inputs"] if not argument["indexed"]]
-    return event["name"], _named(indexed, b"".join(topics[1:])) | _named(others, data)
+def decode_event(build: Build, topics: Sequence[bytes], data: bytes) -> tuple[str, dict[str, Any]]:
+    event = _entries(build, "event")[topics[0]]
+    indexed_first = sorted(event["inputs"], key=lambda argument: not argument["indexed"])
+    indexed, others = indexed_first[: len(topics) - 1], indexed_first[len(topics) - 1 :]
+    return event["name"], _decode(indexed, b"".join(topics[1:])) | _decode(others, data)
 
 
-def describe_error(contract: Name, data: bytes) -> str:
+def describe_error(build: Build, data: bytes) -> str:
     """A revert as Solidity would write it, such as `DuplicateRecord(uid=9f...)`."""
-    for signature, error in _entries(contract, "error").items():
+    for signature, error in _entries(build, "error").items():
         if signature[:4] == data[:4]:
-            arguments = _named(error["inputs"], data[4:]).items()
+            arguments = _decode(error["inputs"], data[4:]).items()
             return f"{error['name']}({', '.join(f'{k}={v}' for k, v in arguments)})"
     return f"reverted with 0x{data.hex()}"
+
+
+def _decode(inputs: Sequence[Any], data: bytes) -> dict[str, Any]:
+    types = [argument["type"] for argument in inputs]
+    found = decode(["uint256" if type == _UIDS else type for type in types], data)
+    values = {}
+    for argument, type, value in zip(inputs, types, found, strict=True):
+        if type == _UIDS:  # What was read is where their number stands.
+            value = data[value + 32 :][: 32 * int.from_bytes(data[value : value + 32])]
+        elif type in ("bytes32", "address"):
+            value = value.hex() if type == "bytes32" else value[2:].lower()
+        values[_snake(argument["name"])] = value
+    return values

@@ -7,6 +7,7 @@ from decimal import Decimal
 from hashlib import sha256
 from typing import Annotated, Any, Self
 
+from eth_hash.auto import keccak
 from pydantic import Field, StringConstraints, model_validator
 
 from scoretrail.ledger.formats.blocks import Address, Registry, Signature
@@ -122,28 +123,29 @@ class Statement(Frozen):
         }
 
     def digest(self, registry: Registry) -> bytes:
-        from eth_hash.auto import keccak  # Slow to import, and listing needs none of it.
+        """What a signature is checked against.
 
-        data = self.typed_data(registry)
+        eth-account makes the signatures, but importing it would double the time of `verify`.
+        """
+        from eth_abi.abi import encode  # Slow to import, and listing needs none of it.
 
-        def struct(name: str, values: dict[str, Any]) -> bytes:
-            fields = data["types"][name]
-            listed = ",".join(f"{field['type']} {field['name']}" for field in fields)
-            words = [keccak(f"{name}({listed})".encode())]
-            for field in fields:
-                value = values[field["name"]]
-                if field["type"] == "string":
-                    words.append(keccak(value.encode()))
-                else:
-                    words.append((int(value, 16) if isinstance(value, str) else value).to_bytes(32))
-            return keccak(b"".join(words))
-
-        return keccak(
-            b"\x19\x01" + struct("EIP712Domain", data["domain"]) + struct("Review", data["message"])
-        )
+        data, hashes = self.typed_data(registry), []
+        for name, values in (("EIP712Domain", data["domain"]), ("Review", data["message"])):
+            fields = [(field["type"], field["name"]) for field in data["types"][name]]
+            words = [_word(type, values[field]) for type, field in fields]
+            types = [type.replace("string", "bytes32") for type, _ in fields]
+            type_hash = keccak(f"{name}({','.join(map(' '.join, fields))})".encode())
+            hashes.append(keccak(type_hash + encode(types, words)))
+        return keccak(b"\x19\x01" + b"".join(hashes))
 
     def _salted(self, kind: str, value: object) -> str:
         return sha256(tag(kind) + bytes.fromhex(self.salt) + canonical(value)).hexdigest()
+
+
+def _word(type: str, value: Any) -> object:
+    if type == "string":
+        return keccak(value.encode())
+    return bytes.fromhex(value[2:]) if type == "bytes32" else value
 
 
 class ApprovalEvent(Manifest):

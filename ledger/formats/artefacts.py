@@ -4,7 +4,7 @@ from collections.abc import Callable
 from hashlib import sha256
 
 from scoretrail.ledger.errors import IntegrityFailure
-from scoretrail.ledger.formats.manifests import Manifest
+from scoretrail.ledger.formats.manifests import Manifest, Model
 from scoretrail.ledger.formats.stored import Entry
 
 # The fields that name an artefact, and the ending of its file.
@@ -15,7 +15,7 @@ ENDINGS = {
     "baseline": ".json",
     "result": ".json",
     "report": ".html",
-    "file": ".skops",
+    "file": ".json",
 }
 FILE_NAME = r"[0-9a-f]{64}\.(?:json|html|skops)"
 
@@ -25,7 +25,8 @@ def fields_of(manifest: Manifest) -> list[str]:
 
 
 def file_name(manifest: Manifest, field: str) -> str:
-    return f"{getattr(manifest, field)}{ENDINGS[field]}"
+    is_skops = isinstance(manifest, Model) and (field, manifest.file_format) == ("file", 1)
+    return f"{getattr(manifest, field)}{'.skops' if is_skops else ENDINGS[field]}"
 
 
 def checked(owner: Entry[Manifest], field: str, read: Callable[[str], bytes | None]) -> bytes:

@@ -4,7 +4,8 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field, StringConstraints
 
-from scoretrail.contracts.artefact import NAMES, Name, artefact
+from scoretrail.contracts.builds import NAMES, Build, ContractName, build_with_code
+from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.manifests import Hash
 from scoretrail.ledger.frozen import Frozen
 
@@ -40,15 +41,25 @@ class Registry(Frozen):
     """The principal that deployed the contracts."""
     account: Address
     """This installation's principal: the address of its first key."""
-    contracts: Annotated[dict[Name, Deployment], Field(min_length=len(NAMES))]
+    contracts: Annotated[dict[ContractName, Deployment], Field(min_length=len(NAMES))]
 
     @property
-    def addresses(self) -> dict[Name, str]:
+    def addresses(self) -> dict[ContractName, str]:
         return {name: deployment.address for name, deployment in self.contracts.items()}
 
-    def creation_code(self, contract: Name) -> bytes:
+    def build(self, contract: ContractName) -> Build:
+        """The released build that the registry runs."""
+        deployment = self.contracts[contract]
+        if build := build_with_code(contract, deployment.code):
+            return build
+        message = f"The {contract}'s code is that of no release of scoretrail up to this one."
+        raise IntegrityFailure.of("contract-substituted", f"0x{deployment.address}", message)
+
+    def creation_code(self, contract: ContractName) -> bytes:
         """The data of the transaction that deploys `contract`."""
         arguments = [self.admin]
         if place := NAMES.index(contract):
             arguments.append(self.contracts[NAMES[place - 1]].address)
-        return artefact(contract).bytecode + bytes.fromhex("".join(a.zfill(64) for a in arguments))
+        return self.build(contract).bytecode + bytes.fromhex(
+            "".join(a.zfill(64) for a in arguments)
+        )

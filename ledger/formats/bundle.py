@@ -81,7 +81,7 @@ class Bundle(Frozen):
     digest: Hash
     """Of all the rest. It shows damage even to a part that another value would serve as well."""
 
-    def sealed(self) -> Self:
+    def with_digest(self) -> Self:
         body = canonical(self.model_dump(mode="json", exclude={"digest"}))
         return self.model_copy(update={"digest": sha256(tag("bundle") + body).hexdigest()})
 

@@ -12,7 +12,7 @@ from scoretrail.ledger.formats import exact_json
 T = TypeVar("T", bound=BaseModel)
 
 
-def read_document(cls: type[T], kind: str, data: bytes, limit: int) -> T:
+def read_document(cls: type[T], kind: str, data: bytes, limit: int, newest: int = 1) -> T:
     if len(data) > limit:
         raise TooLarge(f"The {kind} is past the limit of {limit:,} bytes.")
     try:
@@ -22,7 +22,7 @@ def read_document(cls: type[T], kind: str, data: bytes, limit: int) -> T:
     except ValueError as error:
         fault = str(error)
     named = re.search(rb'"format":\s*"scoretrail/%b/([0-9]{1,9})"' % kind.encode(), data)
-    if named and int(named[1]) > 1:
+    if named and int(named[1]) > newest:
         raise BadInput(
             f"The {kind} has format {int(named[1])}, which is newer than this "
             "program's. Upgrade scoretrail."

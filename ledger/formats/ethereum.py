@@ -1,13 +1,16 @@
 """Ethereum's own encodings: headers, receipts, transactions and the tries over them."""
 
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import NamedTuple
 
 import rlp
 from eth_hash.auto import keccak
+from trie.exceptions import InvalidNode, MissingTrieNode, ValidationError
+from trie.hexary import HexaryTrie
 
 from scoretrail.ledger.formats.blocks import RawBlock
-from scoretrail.ledger.formats.signatures import sign, signer_of
+from scoretrail.ledger.formats.signatures import signer_of
 
 
 class Header(NamedTuple):
@@ -48,9 +51,7 @@ def may_hold(bloom: bytes, addresses: Collection[str]) -> bool:
     )
 
 
-def _trie(items: Sequence[bytes]) -> Any:
-    from trie.hexary import HexaryTrie  # Slow to import, and checking a proof needs none of it.
-
+def _trie(items: Sequence[bytes]) -> HexaryTrie:
     trie = HexaryTrie({})
     for index, item in enumerate(items):
         trie[rlp.encode(index)] = item
@@ -79,25 +80,11 @@ def receipt_proof(receipts: Sequence[bytes], index: int) -> list[bytes]:
 
 
 def proved_receipt(root: bytes, index: int, proof: Sequence[bytes]) -> bytes:
-    """Raises ValueError unless `proof` is exactly the path from `root` to a receipt.
-
-    A receipt is over 32 bytes, so every node on its path is named by its hash.
-    """
-    path, expected = rlp.encode(index).hex(), root
-    for place, encoded in enumerate(proof, 1):
-        if keccak(encoded) != expected:
-            break
-        node = rlp.decode(encoded)
-        if len(node) == 17 and path:
-            expected, path = node[int(path[0], 16)], path[1:]
-            continue
-        packed = node[0].hex()
-        prefix = packed[1:] if packed[0] in "13" else packed[2:]
-        if not path.startswith(prefix):
-            break
-        expected, path = node[1], path[len(prefix) :]
-        if packed[0] in "23" and not path and place == len(proof):
-            return bytes(expected)
+    """Raises ValueError unless `proof` is exactly the path from `root` to a receipt."""
+    trie, key = HexaryTrie({keccak(node): node for node in proof}, root), rlp.encode(index)
+    with suppress(MissingTrieNode, InvalidNode, ValidationError):
+        if (receipt := trie[key]) and [*map(rlp.encode, trie.get_proof(key))] == [*proof]:
+            return bytes(receipt)
     raise ValueError("the receipt does not hash up to its block")
 
 
@@ -115,16 +102,11 @@ def contract_address(sender: str, nonce: int) -> str:
     return keccak(rlp.encode([bytes.fromhex(sender), nonce]))[12:].hex()
 
 
-def signed_transaction(fields: Sequence[object], key: bytes) -> bytes:
-    """EIP-1559, from chain ID, nonce, tip, most per gas, gas, address and data."""
-    body = [*fields[:6], 0, fields[6], []]
-    signature = sign(keccak(b"\x02" + rlp.encode(body)), key)
-    r, s = int.from_bytes(signature[:32]), int.from_bytes(signature[32:64])
-    return b"\x02" + bytes(rlp.encode([*body, signature[64] - 27, r, s]))
-
-
 def read_transaction(transaction: bytes) -> Sent | None:
-    """None unless it is an EIP-1559 transaction, as all of scoretrail's are."""
+    """None unless it is an EIP-1559 transaction, as all of scoretrail's are.
+
+    eth-account reads these too, but importing it would add a third to the start of every audit.
+    """
     if transaction[0] != 2:
         return None
     *body, parity, r, s = rlp.decode(transaction[1:])

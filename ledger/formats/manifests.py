@@ -7,11 +7,11 @@ Each kind states the call that commits it, so the writer and the auditor share o
 import datetime
 import secrets
 from contextlib import suppress
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, JsonValue, StringConstraints
 
-from scoretrail.contracts.artefact import Name
+from scoretrail.contracts.builds import ContractName
 from scoretrail.ledger.formats.encoding import canonical
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
@@ -22,7 +22,7 @@ NOTHING = "0" * 64
 
 class Manifest(Frozen):
     kind: ClassVar[str]
-    contract: ClassVar[Name]
+    contract: ClassVar[ContractName]
     function: ClassVar[str]
     event: ClassVar[str]
     link_fields: ClassVar[tuple[str, ...]] = ()
@@ -185,6 +185,7 @@ class Model(RunEnd):
     features: tuple[str, ...]
     metrics: dict[str, JsonValue]
     file: Hash
+    file_format: Literal[1, 2] = 1
     report: Hash
     evaluation: Hash
     baseline: Hash

@@ -95,7 +95,7 @@ def _events(home: Home, block: RawBlock) -> Iterator[EventView]:
     for transaction, receipt in zip(block.transactions or (), block.receipts or (), strict=True):
         for log in ethereum.logs_of(receipt):
             if contract := contracts.get(log.address):
-                name, arguments = decode_event(contract, log.topics, log.data)
+                name, arguments = decode_event(home.registry.build(contract), log.topics, log.data)
                 yield EventView(
                     transaction=keccak(transaction).hex(),
                     contract=contract,

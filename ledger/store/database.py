@@ -2,12 +2,14 @@
 
 import secrets
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
 from sqlalchemy import Connection, delete, insert, inspect, select, text
 from sqlalchemy.exc import DatabaseError, IntegrityError
 
+from scoretrail.contracts.builds import Build, ContractName
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.store.engines import WAIT_SECONDS, Postgres, Sqlite, WriteScope
 from scoretrail.ledger.store.tables import unscrubbed
@@ -16,9 +18,17 @@ REVISION = "2"
 _BRIEF_SECONDS = 5
 
 
+class Writer(Protocol):
+    """The installation that writes to a database."""
+
+    def mac(self, text: str) -> str: ...
+
+    def build(self, contract: ContractName) -> Build: ...
+
+
 class Database:
-    def __init__(self, engine: Sqlite | Postgres, mac: Callable[[str], str] | None = None) -> None:
-        self._engine, self._mac = engine, row_mac
+    def __init__(self, engine: Sqlite | Postgres, writer: Writer | None = None) -> None:
+        self._engine, self._writer = engine, writer
         self._records = threading.Lock()
         with self.reading() as db:
             current = _revision(db)
@@ -93,7 +103,7 @@ class Database:
     @contextmanager
     def _connection(self, opening: Iterable[str]) -> Iterator[Connection]:
         with _available(), self._engine.engine.connect() as db:
-            db.execution_options(mac=self._mac)
+            db.execution_options(writer=self._writer)
             for statement in opening:
                 db.exec_driver_sql(statement).close()
             yield db
@@ -124,8 +134,12 @@ def note_erasure(db: Connection) -> None:
 
 def row_mac(db: Connection, text: str) -> str:
     """Shows that a row was written by the holder of the keys, and not just of the database."""
-    digest: str = db.get_execution_options()["mac"](text)
-    return digest
+    return writer_of(db).mac(text)
+
+
+def writer_of(db: Connection) -> Writer:
+    writer: Writer = db.get_execution_options()["writer"]
+    return writer
 
 
 @contextmanager

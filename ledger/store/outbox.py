@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Row, delete, func, insert, select, update
 
-from scoretrail.contracts.artefact import Name
+from scoretrail.contracts.builds import ContractName
 from scoretrail.ledger.formats.abi import encode_call
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.manifests import Manifest
 from scoretrail.ledger.formats.stored import Entry
-from scoretrail.ledger.store.database import row_mac
+from scoretrail.ledger.store.database import row_mac, writer_of
 from scoretrail.ledger.store.tables import accounts, decisions, manifests, outbox, records
 
 M = TypeVar("M", bound=Manifest)
@@ -37,7 +37,7 @@ class Call:
     number: int
     manifest_id: str
     kind: str
-    contract: Name
+    contract: ContractName
     data: bytes
     nonce: int
     signed: bytes | None
@@ -74,7 +74,7 @@ def enqueue(
     db.execute(row)
     more = {"id": id, "uids": uids, "versions": versions}
     data = encode_call(
-        manifest.contract,
+        writer_of(db).build(manifest.contract),
         manifest.function,
         lambda name: more[name] if name in more else getattr(manifest, name),
     )

@@ -3,6 +3,7 @@
 Each fact that it gives is a named field of a part that was proved, and read by its own type.
 """
 
+from eth_abi.exceptions import DecodingError
 from pydantic import JsonValue
 from rlp.exceptions import RLPException
 
@@ -66,11 +67,19 @@ def verify(bundle: Bundle, *trusted: Checkpoint) -> Audit:
                 "bundle-surplus", bundle.subject_id, "The bundle's parts do not fit its subject."
             )
         anchored.require_all_used()
-        if bundle.sealed().digest != bundle.digest:
+        if bundle.with_digest().digest != bundle.digest:
             refuse("bundle-altered", bundle.subject_id, "The bundle is not as it was made.")
     except IntegrityFailure as failure:
         return Audit.stopped(failure.findings, bundle.subject)
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RLPException):
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        RLPException,
+        DecodingError,
+    ):
         message = "A proof or manifest in the bundle does not hold, or cannot be read."
         finding = Finding(code="bundle-altered", subject=bundle.subject_id, message=message)
         return Audit.stopped([finding], bundle.subject)

@@ -127,7 +127,7 @@ class Anchored:
             for log in ethereum.logs_of(receipt)
             if log.address == self.registry.addresses[cls.contract]
         ]
-        events = (event_of(cls.contract, log, anchor) for log in logs)
+        events = (event_of(self.registry, cls.contract, log, anchor) for log in logs)
         event = next((event for event in events if event and event.id == id), None)
         if event is None:
             refuse(

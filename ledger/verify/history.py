@@ -8,12 +8,11 @@ import datetime
 import struct
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
-from hashlib import sha256
 from typing import Any, Self
 
 from eth_hash.auto import keccak
 
-from scoretrail.contracts.artefact import NAMES, Name, artefact
+from scoretrail.contracts.builds import NAMES, ContractName
 from scoretrail.ledger.errors import Conflict, IntegrityFailure, Unavailable
 from scoretrail.ledger.formats import ethereum
 from scoretrail.ledger.formats.abi import decode_event
@@ -60,7 +59,7 @@ class History:
     """Those of other installations on the same registry."""
     hashes: dict[int, bytes] = field(default_factory=dict)
     """In order: of the head, and of each block that was opened, precedes one or was asked for."""
-    deployed: frozenset[Name] = frozenset()
+    deployed: frozenset[ContractName] = frozenset()
     keys: tuple[str, ...] = ()
     """Those that followed the account's first."""
     times: BlockTimes = field(default_factory=BlockTimes)
@@ -120,8 +119,7 @@ class History:
         if longer.head != head[0] or longer.hashes.get(head[0]) != head[1]:
             raise self._broken(head[0], "the blocks do not lead to it")
         for name in NAMES:
-            shipped = sha256(artefact(name).bytecode).hexdigest()
-            if name not in longer.deployed or self.registry.contracts[name].code != shipped:
+            if name not in longer.deployed:
                 message = f"The chain shows no deployment of scoretrail's {name} at this address."
                 raise IntegrityFailure.of(
                     "contract-substituted", f"0x{self.registry.addresses[name]}", message
@@ -184,7 +182,7 @@ class History:
         )
         for log in logs:
             if event := event_of(
-                contracts[log.address], log, anchor, len(self.events) + len(self.foreign)
+                registry, contracts[log.address], log, anchor, len(self.events) + len(self.foreign)
             ):
                 if (self.events if ours else self.foreign).setdefault(
                     event.id, event
@@ -209,9 +207,11 @@ def time_of(header: ethereum.Header) -> datetime.datetime:
     return datetime.datetime.fromtimestamp(header.time, datetime.UTC)
 
 
-def event_of(contract: Name, log: ethereum.Log, anchor: Anchor, order: int = 0) -> Event | None:
+def event_of(
+    registry: Registry, contract: ContractName, log: ethereum.Log, anchor: Anchor, order: int = 0
+) -> Event | None:
     """None for an event that commits no manifest, such as a grant of a role."""
-    name, arguments = decode_event(contract, log.topics, log.data)
+    name, arguments = decode_event(registry.build(contract), log.topics, log.data)
     if (kind := _KIND_OF_EVENT.get((contract, name))) is None:
         return None
     id, uids = arguments.pop("id"), arguments.pop("uids", b"")

@@ -2,6 +2,9 @@
 
 TPOT asks the package index for updates. Both import matplotlib, which writes a font cache into
 the user's home and may say so on standard error. Training draws nothing with it.
+
+Neither has a setting that will do. MPLCONFIGDIR moves the cache, but then each run spends half a
+second on the import and on a new cache, and a notebook that trains loses its own fonts and styles.
 """
 
 import importlib

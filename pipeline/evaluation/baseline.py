@@ -5,10 +5,11 @@ from typing import Self
 
 import numpy as np
 
+from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.evaluation.figures import Evaluation
-from scoretrail.pipeline.features.column import FIRST_LEVEL, MISSING, Readings
+from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.scoring.model import ScoringModel
 
 _DECILES = np.linspace(0.1, 0.9, 9)

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER, ColumnKind
 from scoretrail.pipeline.core.arrays import Floats
 
-# A category reads as one of these two codes, or as FIRST_LEVEL plus its place among the levels.
-MISSING, OTHER, FIRST_LEVEL = 0, 1, 2
 # A rarer value says little about risk and may identify a borrower, so it is not remembered.
 MIN_LEVEL_ROWS = 5
 MAX_LEVELS = 1000
@@ -22,7 +20,7 @@ Readings = dict[str, Floats]
 @dataclass(frozen=True)
 class InputColumn:
     name: str
-    kind: Literal["number", "category", "date"]
+    kind: ColumnKind
     levels: tuple[str, ...] = ()
     special: tuple[float, ...] = ()
 

@@ -9,9 +9,10 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from scoretrail.ledger.formats.model_file import FeatureKind
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.features.column import MIN_LEVEL_ROWS, InputColumn, Readings
-from scoretrail.pipeline.features.feature import Feature, Kind, compute
+from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.features.table import evidence
 
 MAX_MISSING = 0.99
@@ -20,7 +21,7 @@ SAMPLE_ROWS = 30_000  # enough to recognise a series or a useful ratio
 # The chi-square that a ratio must add to its better part, and that a flag must have.
 RATIO_MARGIN = 15.0
 FLAG_MARGIN = 3.0
-SUMMARIES: tuple[Kind, ...] = ("level", "trend", "spread", "peak")
+SUMMARIES: tuple[FeatureKind, ...] = ("level", "trend", "spread", "peak")
 NUMBERED = re.compile(r"(.*?)(\d+)(\D*)")
 
 

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
+from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER
 from scoretrail.pipeline.core.arrays import Floats, Ints
-from scoretrail.pipeline.features.column import FIRST_LEVEL, MISSING, OTHER
 from scoretrail.pipeline.features.table import Table
 
 Style = Literal["native", "imputed", "ordinal"]

@@ -6,23 +6,20 @@ pairwise reduction, so that the result is the same to the bit in a batch of any 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
+from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER, FeatureKind
 from scoretrail.pipeline.core.arrays import Floats
-from scoretrail.pipeline.features.column import FIRST_LEVEL, MISSING, OTHER, InputColumn, Readings
+from scoretrail.pipeline.features.column import InputColumn, Readings
 
-Kind = Literal[
-    "value", "category", "code", "missing", "days", "ratio", "level", "trend", "spread", "peak"
-]
 LARGEST = 1e30  # leaves room for arithmetic in single precision
 
 
 @dataclass(frozen=True)
 class Feature:
     name: str
-    kind: Kind
+    kind: FeatureKind
     of: tuple[str, ...]
     against: tuple[str, ...] = ()
     """The denominator of a ratio, or the date that a difference counts back from."""
@@ -73,7 +70,7 @@ def _mean(series: Sequence[Floats] | Floats) -> Floats:
     return mean
 
 
-def _summarise(kind: Kind, series: Sequence[Floats]) -> Floats:
+def _summarise(kind: FeatureKind, series: Sequence[Floats]) -> Floats:
     values = np.asarray(series)
     if kind == "peak":
         peak: Floats = np.fmax.reduce(values)

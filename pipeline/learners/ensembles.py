@@ -13,8 +13,10 @@ from sklearn.ensemble import (
     RandomForestClassifier,
 )
 
+from scoretrail.ledger.formats.model_file import Tree
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.learners import export
+from scoretrail.pipeline.scoring import lightgbm_text
 from scoretrail.pipeline.scoring.trees import vote_margin
 
 LIGHTGBM: dict[str, Any] = {
@@ -42,7 +44,7 @@ class TrainingData:
 @dataclass(frozen=True)
 class Ensemble:
     margin: Callable[[Floats], Any]
-    text: Callable[[], str]
+    export: Callable[[], tuple[Tree, ...]]
     trees: int
     votes: bool = False
 
@@ -73,7 +75,7 @@ def _lightgbm(data: TrainingData, trees: int, **params: Any) -> Ensemble:
     booster = lightgbm.train(params, rows, trees, valid_sets=watched)
     return Ensemble(
         partial(booster.predict, raw_score=True, num_threads=1),
-        booster.model_to_string,
+        lambda: lightgbm_text.read(booster.model_to_string()),
         booster.best_iteration or trees,
     )
 

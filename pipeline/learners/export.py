@@ -1,4 +1,4 @@
-"""Each library's trees, rewritten in LightGBM's text format."""
+"""Each library's trees, in the form that a model file holds."""
 
 import json
 import tempfile
@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from scoretrail.ledger.formats.model_file import Tree
 from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.scoring.lightgbm_text import LARGEST_THRESHOLD
 
 
 class Nodes(NamedTuple):
@@ -22,35 +24,26 @@ class Nodes(NamedTuple):
     value: Floats
 
 
-def as_text(trees: Iterable[Nodes], width: int, bias: float = 0.0) -> str:
-    header = [
-        *("tree", "version=v4", "num_class=1", "num_tree_per_iteration=1", "label_index=0"),
-        f"max_feature_idx={width - 1}",
-        "objective=regression",
-        "feature_names=" + " ".join(f"f{place}" for place in range(width)),
-        "feature_infos=" + " ".join(["none"] * width),
-    ]
-    blocks = [_block(n, tree, bias if n == 0 else 0.0) for n, tree in enumerate(trees)]
-    return "\n\n".join(["\n".join(header), *blocks, "end of trees\n"])
+def _trees(trees: Iterable[Nodes], bias: float = 0.0) -> tuple[Tree, ...]:
+    return tuple(_tree(nodes, 0.0 if number else bias) for number, nodes in enumerate(trees))
 
 
-def _block(number: int, tree: Nodes, bias: float) -> str:
-    leaf = tree.left < 0
-    # LightGBM numbers splits from 0 upward and leaves from -1 downward.
+def _tree(nodes: Nodes, bias: float) -> Tree:
+    leaf = nodes.left < 0
+    # Splits are numbered from 0 upward and leaves from -1 downward.
     label = np.where(leaf, -leaf.cumsum(dtype=int), np.cumsum(~leaf) - 1)
-    fields = {
-        "split_feature": tree.feature[~leaf],
-        "threshold": np.clip(tree.threshold[~leaf].astype(float), -1e300, 1e300),
-        "decision_type": 8 + 2 * tree.missing_left[~leaf].astype(int),  # 8: NaN is missing
-        "left_child": label[tree.left[~leaf]],
-        "right_child": label[tree.right[~leaf]],
-        "leaf_value": tree.value[leaf].astype(float) + bias,
-    }
-    lines = [f"{name}={' '.join(map(str, array.tolist()))}" for name, array in fields.items()]
-    return "\n".join([f"Tree={number}", f"num_leaves={leaf.sum()}", "num_cat=0", *lines])
+    thresholds = nodes.threshold[~leaf].astype(float)
+    return Tree(
+        feature=nodes.feature[~leaf].tolist(),
+        threshold=np.clip(thresholds, -LARGEST_THRESHOLD, LARGEST_THRESHOLD).tolist(),
+        missing_left=nodes.missing_left[~leaf].astype(bool).tolist(),
+        left=label[nodes.left[~leaf]].tolist(),
+        right=label[nodes.right[~leaf]].tolist(),
+        leaves=(nodes.value[leaf].astype(float) + bias).tolist(),
+    )
 
 
-def forest(estimator: Any) -> str:
+def forest(estimator: Any) -> tuple[Tree, ...]:
     trees = [each.tree_ for each in estimator.estimators_]
     nodes = (
         Nodes(
@@ -63,10 +56,10 @@ def forest(estimator: Any) -> str:
         )
         for tree in trees
     )
-    return as_text(nodes, estimator.n_features_in_)
+    return _trees(nodes)
 
 
-def hist_boosting(estimator: Any) -> str:
+def hist_boosting(estimator: Any) -> tuple[Tree, ...]:
     # scikit-learn has no public view of these trees; a test compares the predictions.
     nodes = (
         Nodes(
@@ -79,10 +72,10 @@ def hist_boosting(estimator: Any) -> str:
         )
         for (tree,) in estimator._predictors
     )
-    return as_text(nodes, estimator.n_features_in_, estimator._baseline_prediction.item())
+    return _trees(nodes, estimator._baseline_prediction.item())
 
 
-def xgboost(booster: Any) -> str:
+def xgboost(booster: Any) -> tuple[Tree, ...]:
     """For a booster trained with a base score of one half, which adds nothing."""
 
     def nodes() -> Iterator[Nodes]:
@@ -100,17 +93,17 @@ def xgboost(booster: Any) -> str:
                 numbers,
             )
 
-    return as_text(nodes(), booster.num_features())
+    return _trees(nodes())
 
 
-def catboost(estimator: Any) -> str:
+def catboost(estimator: Any) -> tuple[Tree, ...]:
     with tempfile.TemporaryDirectory() as folder:  # CatBoost exports only to a file
         path = Path(folder, "trees.json")
         estimator.save_model(str(path), format="json")
         model = json.loads(path.read_bytes())
     scale, (bias,) = model["scale_and_bias"]
     trees = (_unfold(tree, scale) for tree in model["oblivious_trees"])
-    return as_text(trees, len(estimator.feature_names_), bias)
+    return _trees(trees, bias)
 
 
 def _unfold(tree: dict[str, Any], scale: float) -> Nodes:

@@ -55,6 +55,6 @@ def train(learner: Learner, table: Table, seed: int, watched: Table | None = Non
     return Trained(
         table.names,
         lambda values: np.asarray(ensemble.margin(encoding.apply(values)), dtype=float),
-        lambda: Trees(encoding, ensemble.text(), ensemble.votes),
+        lambda: Trees(encoding, ensemble.export(), ensemble.votes),
         ensemble.trees,
     )

@@ -1,16 +1,16 @@
 """A model that adds up one term for each feature: a scorecard or a logistic regression."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
+from scoretrail.ledger.formats.model_file import Shape
 from scoretrail.pipeline.core.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    shape: Literal["levels", "steps", "line"]
+    shape: Shape
     """One effect for each code, for each bin between knots, or for each knot of a broken line."""
     knots: Floats
     effects: Floats

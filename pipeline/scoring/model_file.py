@@ -1,44 +1,102 @@
-"""The model file: a skops archive of plain data, never a pickle.
+"""A model as its file, and back. The file's format is in `ledger.formats.model_file`."""
 
-Its bytes differ on every save. Hash the file for integrity and the PDs for reproducibility.
-The classes below are the format: renaming one, or changing its fields, needs a new version.
-"""
-
+import math
 import zipfile
+import zlib
+from dataclasses import asdict
 
-import skops.io
-from skops.io.exceptions import UntrustedTypesFoundException
+import numpy as np
 
-from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.errors import BadInput, TooLarge
+from scoretrail.ledger.formats.model_file import AdditiveSpec, ModelSpec, TreesSpec
+from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.features.column import InputColumn
 from scoretrail.pipeline.features.encoding import Encoding
 from scoretrail.pipeline.features.feature import Feature
+from scoretrail.pipeline.scoring import format_1
 from scoretrail.pipeline.scoring.additive import Additive, Term
 from scoretrail.pipeline.scoring.model import Member, ScoringModel
 from scoretrail.pipeline.scoring.stack import Stack
 from scoretrail.pipeline.scoring.trees import Trees
 
-VERSION = 1
-ALLOWED = (Additive, InputColumn, Encoding, Feature, Member, ScoringModel, Stack, Term, Trees)
-
 
 def dumps(model: ScoringModel) -> bytes:
-    content = {"version": VERSION, "model": model}
-    return bytes(skops.io.dumps(content, compression=zipfile.ZIP_DEFLATED, compresslevel=3))
+    return specify(model).encode()
 
 
 def loads(data: bytes) -> ScoringModel:
-    """Open a model file. The caller checks its hash against the chain first."""
+    """Open a model file of any format. The caller checks its hash against the chain first."""
     try:
-        content = skops.io.loads(data, trusted=list(ALLOWED))
-        version, model = content["version"], content["model"]
-    except UntrustedTypesFoundException as error:
-        message = f"The model file has a newer format, or types that are not allowed. {error}"
-        raise BadInput(message) from None
-    except (zipfile.BadZipFile, LookupError, TypeError, ValueError) as error:
-        raise BadInput(f"This is not a model file: {error}") from None
-    if version != VERSION:
-        raise BadInput(f"The model file has format {version}. Upgrade scoretrail.")
-    if not isinstance(model, ScoringModel):
-        raise BadInput("This is not a model file: it holds no model.")
-    return model
+        spec = specify(format_1.read(data)) if data.startswith(b"PK") else ModelSpec.read(data)
+    except TooLarge:
+        raise
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+    ) as error:
+        raise BadInput(f"This is not a model file that can be opened. {str(error)[:400]}") from None
+    meta = spec.stack.meta
+    return ScoringModel(
+        {column.name: InputColumn(**dict(column)) for column in spec.columns},
+        tuple(Feature(**dict(feature)) for feature in spec.features),
+        tuple(
+            Member(m.name, m.features, _trees(s) if s.kind == "trees" else _additive(s))
+            for m in spec.members
+            for s in [m.scorer]
+        ),
+        Stack(spec.stack.weights, spec.stack.intercept, _trees(meta) if meta else None),
+        spec.threshold,
+    )
+
+
+def specify(model: ScoringModel) -> ModelSpec:
+    meta = model.stack.meta
+    return ModelSpec.model_validate(
+        {
+            "format": "scoretrail/model/2",
+            "columns": list(map(asdict, model.columns.values())),
+            "features": list(map(asdict, model.features)),
+            "members": [vars(m) | {"scorer": _scorer_fields(m.scorer)} for m in model.members],
+            "stack": vars(model.stack) | {"meta": meta and _scorer_fields(meta)},
+            "threshold": model.threshold,
+        }
+    )
+
+
+def _scorer_fields(scorer: Trees | Additive) -> dict[str, object]:
+    if isinstance(scorer, Additive):
+        terms = [
+            vars(term) | {"knots": term.knots.tolist(), "effects": term.effects.tolist()}
+            for term in scorer.terms
+        ]
+        return {"kind": "additive", "intercept": scorer.intercept, "terms": terms}
+    encoding, inputs = scorer.encoding, []
+    for place in range(len(encoding.fill)):
+        lookup = encoding.lookups.get(place)
+        numbers = {name: float(getattr(encoding, name)[place]) for name in ("fill", "low", "high")}
+        given = {name: each if math.isfinite(each) else None for name, each in numbers.items()}
+        inputs.append({"lookup": None if lookup is None else lookup.tolist(), **given})
+    return {"kind": "trees", "inputs": inputs, "votes": scorer.votes, "trees": scorer.trees}
+
+
+def _trees(spec: TreesSpec) -> Trees:
+    def numbers(name: str, default: float) -> Floats:
+        given = (getattr(each, name) for each in spec.inputs)
+        return np.array([default if each is None else each for each in given], np.float32)
+
+    lookups: dict[int, Floats] = {
+        place: np.array(each.lookup, np.float32)
+        for place, each in enumerate(spec.inputs)
+        if each.lookup
+    }
+    bounds = numbers("fill", np.nan), numbers("low", -np.inf), numbers("high", np.inf)
+    return Trees(Encoding(lookups, *bounds), spec.trees, spec.votes)
+
+
+def _additive(spec: AdditiveSpec) -> Additive:
+    terms = (Term(t.shape, np.array(t.knots), np.array(t.effects), t.missing) for t in spec.terms)
+    return Additive(tuple(terms), spec.intercept)

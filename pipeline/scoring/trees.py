@@ -1,7 +1,7 @@
-"""Any ensemble of trees, held in LightGBM's text format and scored by its predictor.
+"""Any ensemble of trees, scored by LightGBM's predictor.
 
-One format for every learner means that a model file is plain data, opens without the library
-that trained it, and scores a row in microseconds where scikit-learn's forest takes 20 ms.
+One form for every learner means that a model file is plain data, opens without the library that
+trained it, and scores a row in microseconds where scikit-learn's forest takes 20 ms.
 """
 
 from dataclasses import dataclass
@@ -11,8 +11,10 @@ import lightgbm
 import numpy as np
 from scipy.special import logit
 
+from scoretrail.ledger.formats.model_file import Tree
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.features.encoding import Encoding
+from scoretrail.pipeline.scoring import lightgbm_text
 
 
 def vote_margin(votes: Floats) -> Floats:
@@ -24,19 +26,16 @@ def vote_margin(votes: Floats) -> Floats:
 @dataclass(frozen=True, eq=False)
 class Trees:
     encoding: Encoding
-    text: str
+    trees: tuple[Tree, ...]
     votes: bool
     """Whether the leaves add up to a probability, as a forest's do, and not to log-odds."""
 
     @cached_property
     def booster(self) -> lightgbm.Booster:
-        return lightgbm.Booster(model_str=self.text)
+        return lightgbm.Booster(model_str=lightgbm_text.write(self.trees, len(self.encoding.fill)))
 
     def margin(self, values: Floats) -> Floats:
         """Log-odds of default."""
         matrix = self.encoding.apply(values)
         total = np.asarray(self.booster.predict(matrix, raw_score=True, num_threads=1))
         return vote_margin(total) if self.votes else total
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "booster"}

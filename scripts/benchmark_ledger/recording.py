@@ -13,10 +13,11 @@ from bench import FLAGS, loans, run, say, tape
 from eth_hash.auto import keccak
 
 from scoretrail.ledger.backends import Backends
+from scoretrail.ledger.chain.connection import Fees
+from scoretrail.ledger.chain.signing import signed_transaction
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.abi import encode_call
 from scoretrail.ledger.formats.encoding import commitment, leaf
-from scoretrail.ledger.formats.ethereum import signed_transaction
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.records.period import Period
@@ -30,8 +31,8 @@ def bare(home, size, batches, clock):
 
     def send(nonce, function, **arguments):
         given = dict.fromkeys(("id", "portfolio_id", "schema_id", "root"), "11" * 32) | arguments
-        data = encode_call("RecordRegistry", function, given.__getitem__)
-        signed = signed_transaction([chain.chain_id, nonce, 0, fee, gas, to, data], key)
+        data = encode_call(registry.build("RecordRegistry"), function, given.__getitem__)
+        signed = signed_transaction(key, chain.chain_id, nonce, Fees(fee, 0), gas, to, data)
         chain.send(signed)
         while not (receipts := chain.receipts([keccak(signed)])):
             time.sleep(0.001)

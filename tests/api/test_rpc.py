@@ -9,7 +9,7 @@ from eth_account import Account
 from web3 import Web3
 from web3.exceptions import ContractCustomError, Web3RPCError
 
-from scoretrail.contracts.artefact import artefact
+from scoretrail.contracts.builds import current_build
 from scoretrail.ledger.admin import users
 from scoretrail.ledger.chain.node import Node
 from scoretrail.ledger.home import Home
@@ -31,7 +31,7 @@ def test_web3_reads_blocks_receipts_and_logs_and_calls_the_contracts(served):
     home, url, record = served
     web3, [version] = Web3(Web3.HTTPProvider(url)), record.versions
     address = Web3.to_checksum_address(home.registry.addresses["RecordRegistry"])
-    registry = web3.eth.contract(address, abi=artefact("RecordRegistry").abi)
+    registry = web3.eth.contract(address, abi=current_build("RecordRegistry").abi)
     assert (web3.eth.block_number, web3.eth.get_block("latest")["hash"]) == home.chain.head()
     receipt = web3.eth.get_transaction_receipt(f"0x{version.anchor.transaction}")
     assert (receipt["status"], receipt["blockNumber"]) == (1, version.anchor.block)
@@ -103,7 +103,7 @@ def test_nothing_can_be_written_even_with_the_operators_key(served):
     web3, head = Web3(Web3.HTTPProvider(url)), home.chain.head()
     admin = Account.from_key(home.keys.signing_keys[0])
     address = Web3.to_checksum_address(home.registry.addresses["RecordRegistry"])
-    registry = web3.eth.contract(address, abi=artefact("RecordRegistry").abi)
+    registry = web3.eth.contract(address, abi=current_build("RecordRegistry").abi)
     fields = {"chainId": web3.eth.chain_id, "nonce": web3.eth.get_transaction_count(admin.address)}
     signed = admin.sign_transaction(fields | {"to": address, "gas": 99_999, "gasPrice": 0})
     with pytest.raises(Web3RPCError, match="only reads"):

@@ -137,7 +137,7 @@ def test_every_part_is_checked_even_if_the_forger_mends_the_digest(packed, subje
                 parent = parent[key]
             parent[path[-1]] = other
             try:
-                bundle = Bundle.model_validate(forged).sealed()
+                bundle = Bundle.model_validate(forged).with_digest()
             except ValueError:
                 continue
             tried += 1
@@ -167,7 +167,7 @@ def test_hostile_files_get_a_clean_refusal(packed, home, cli, tmp_path):
         (model.encode()[:-1], 2, "not a whole scoretrail bundle"),
         (model.encode() + b"\n", 2, "saved again"),
         (model.encode().replace(b"bundle/1", b"bundle/7"), 2, "format 7"),
-        (escaping.sealed().encode(), 1, "exactly the model's files"),
+        (escaping.with_digest().encode(), 1, "exactly the model's files"),
         (None, 2, "past the limit"),
     ]:
         with (tmp_path / "b").open("wb") as file:

@@ -52,6 +52,7 @@ def test_everything_but_timings_is_compared(trained, monkeypatch, lie):
     figures = ("headline figures", "evaluation.metrics", "evaluation.groups")
     assert (result.verdict, result.differs) == ("failed", figures if lie == "figures" else (lie,))
     assert result.largest_difference == 0
+    assert result.findings[0].code == "reproduction-mismatch"
 
 
 def test_trials_that_were_never_run(trained, monkeypatch):

@@ -169,15 +169,15 @@ def test_a_model_that_the_chain_never_saw(trained):
         Predictor.open(home, forged)
 
 
-@pytest.mark.parametrize("pattern", ["*.skops", "*.html"], ids=["model-file", "report"])
+@pytest.mark.parametrize("field", ["file", "report"], ids=["model-file", "report"])
 @pytest.mark.parametrize("code", ["artefact-altered", "artefact-missing"])
-def test_an_artefact_swapped_or_removed(trained, pattern, code):
-    [path] = trained.home.artefacts.folder.glob(pattern)
+def test_an_artefact_swapped_or_removed(trained, field, code):
+    path = book.artefact(trained.home, trained.model_id, field)
     path.unlink()
     if code == "artefact-altered":
         path.write_bytes(b"another")
     caught(trained, code, trained.model_id)
-    if pattern == "*.skops":
+    if field == "file":
         with pytest.raises(IntegrityFailure, match=code):
             Predictor.open(trained.home, trained.model_id)
 

@@ -7,9 +7,9 @@ from eth_account import Account
 from eth_hash.auto import keccak
 from web3 import Web3
 
-from scoretrail.contracts.artefact import artefact
+from scoretrail.contracts.builds import current_build
+from scoretrail.ledger.chain.signing import signed_transaction
 from scoretrail.ledger.formats.abi import describe_error
-from scoretrail.ledger.formats.ethereum import signed_transaction
 
 
 class Caller:
@@ -19,20 +19,24 @@ class Caller:
 
     def contract(self, name):
         address = Web3.to_checksum_address(self._home.registry.addresses[name])
-        return self._home.chain.machine.web3.eth.contract(address, abi=artefact(name).abi)
+        return self._home.chain.machine.web3.eth.contract(address, abi=current_build(name).abi)
 
     def send(self, name, function, *arguments):
         """None, or the name of the error that the transaction reverted with."""
         chain, contract = self._home.chain, self.contract(name)
         data = bytes.fromhex(contract.encode_abi(function, arguments)[2:])
         sender, to = self.address[2:], contract.address[2:]
-        fields = [chain.chain_id, chain.nonce(sender), 0, 0, 10**7, bytes.fromhex(to), data]
-        signed = signed_transaction(fields, self.key)
+        nonce = chain.nonce(sender)
+        signed = signed_transaction(
+            self.key, chain.chain_id, nonce, chain.fees(), 10**7, bytes.fromhex(to), data
+        )
         chain.send(signed)
         [receipt] = chain.receipts([keccak(signed)]).values()
         if receipt.succeeded:
             return None
-        return describe_error(name, chain.revert_data(sender, to, data)).partition("(")[0]
+        return describe_error(current_build(name), chain.revert_data(sender, to, data)).partition(
+            "("
+        )[0]
 
     def read(self, name, function, *arguments):
         return self.contract(name).functions[function](*arguments).call({"from": self.address})

@@ -109,3 +109,11 @@ def test_decisions_are_committed_without_gaps_under_the_live_approval(admin, str
     assert [commit(2, 5), commit(1, 0), commit(1, 5)] == ["NotNext", "EmptyBatch", None]
     assert [commit(5, 1), commit(7, 1), commit(6, 1)] == ["NotNext", "NotNext", None]
     assert admin.read(D, "decisionCount", PORTFOLIO) == 6
+
+
+def test_an_approval_needs_a_new_id_and_is_not_rolled_back_to_once_expired(admin, review, clock):
+    review(FIRST, OLD)
+    assert review(FIRST, NEW) == "DuplicateId"
+    clock(days=1)
+    assert admin.send(D, "reinstateModel", X, FIRST) == "Expired"
+    assert admin.send(D, "eraseDecisions", X, PORTFOLIO, []) == "EmptyBatch"

@@ -49,3 +49,14 @@ def test_only_the_modeller_who_started_a_run_ends_it(admin, stranger):
     admin.send(M, "startRun", RUN, SNAPSHOT, ACTOR)
     admin.send(M, "grantRole", Web3.keccak(text="MODELLER_ROLE"), stranger.address)
     assert stranger.send(M, "finishRun", MODEL, RUN, X, X) == "NotRunSender"
+
+
+def test_a_validation_needs_its_model_and_snapshot_and_a_model_a_new_id(admin):
+    snapshot(admin, SECOND)
+    for run in (RUN, X):
+        admin.send(M, "startRun", run, SNAPSHOT, ACTOR)
+    assert admin.send(M, "recordValidation", X, MODEL, SNAPSHOT) == "UnknownModel"
+    admin.send(M, "finishRun", MODEL, RUN, X, X)
+    assert admin.send(M, "finishRun", MODEL, X, X, X) == "DuplicateId"
+    assert admin.send(M, "recordValidation", X, MODEL, X) == "UnknownSnapshot"
+    assert admin.send(M, "recordValidation", X, MODEL, SNAPSHOT) is None

@@ -47,7 +47,7 @@ def test_a_duplicate_inside_one_batch_reverts(admin):
 
 
 def test_a_batch_needs_records_a_portfolio_its_current_schema_and_a_new_id(admin):
-    assert register(admin, []) == "EmptyBatch"
+    assert register(admin, []) == erase(admin, []) == "EmptyBatch"
     assert register(admin, [A], portfolio=OTHER) == "UnknownPortfolio"
     assert register(admin, [A], schema=OTHER) == "StaleSchema"
     assert admin.send(R, "registerBatch", C, PORTFOLIO, SCHEMA, ROOT, [A]) is None

@@ -101,7 +101,7 @@ def test_an_expired_model_makes_no_decision(live, monkeypatch):
 
 def test_an_altered_model_or_policy_or_a_hidden_retirement_makes_no_decision(live):
     home, decision_service = live.home, DecisionService(live.home)
-    [path] = home.artefacts.folder.glob("*.skops")
+    path = book.artefact(home, live.model_id)
     original = path.read_bytes()
     path.write_bytes(original + b"\0")
     with pytest.raises(IntegrityFailure, match="artefact-altered"):

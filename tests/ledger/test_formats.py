@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic.alias_generators import to_snake
 
-from scoretrail.contracts.artefact import artefact
+from scoretrail.contracts.builds import current_build
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.abi import encode_call
 from scoretrail.ledger.formats.encoding import Pseudonyms, canonical, commitment, leaf, manifest_id
@@ -121,8 +121,10 @@ def as_text(value):
 @given(st.sampled_from(sorted(KINDS)), st.data())
 def test_every_call_is_encoded_as_eth_abi_encodes_it(kind, data):
     cls = KINDS[kind]
-    [entry] = (each for each in artefact(cls.contract).abi if each.get("name") == cls.function)
+    [entry] = (each for each in current_build(cls.contract).abi if each.get("name") == cls.function)
     types = {to_snake(each["name"]): each["type"] for each in entry["inputs"]}
     values = {name: data.draw(solidity(type)) for name, type in types.items()}
-    encoded = encode_call(cls.contract, cls.function, lambda name: as_text(values[name]))
+    encoded = encode_call(
+        current_build(cls.contract), cls.function, lambda name: as_text(values[name])
+    )
     assert encoded[4:] == eth_abi.encode(list(types.values()), list(values.values()))

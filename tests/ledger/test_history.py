@@ -1,7 +1,6 @@
 """Snapshots in time, usage, erasure, and a book followed over three monthly tapes."""
 
 import datetime
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import orjson
@@ -133,9 +132,6 @@ def test_a_book_over_three_monthly_tapes(home):
     assert [audit(home, id).verdict for id in (None, january, february, march)] == ["verified"] * 4
     assert reproduce(home, january, Progress()).outcome == "records-erased"
     assert not book.files_holding(home, b"lighthouse")
-    for path in home.artefacts.folder.glob("*.skops"):
-        with zipfile.ZipFile(path) as archive:
-            assert not any(b"lighthouse" in archive.read(name) for name in archive.namelist())
 
 
 def test_an_erasure_that_waits_for_a_reader_holds_up_no_writer(home):

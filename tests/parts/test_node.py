@@ -235,7 +235,7 @@ def test_two_installations_share_a_registry_and_neither_touches_the_others_loans
     assert counts(register(first, loans(4, start=5))) == (1, 3, 0, 0)
 
     monkeypatch.setattr(imports, "_elsewhere", lambda _: frozenset())
-    with pytest.raises(IntegrityFailure, match="DuplicateRecord"):
+    with pytest.raises(IntegrityFailure, match=r"transaction-refused .* DuplicateRecord"):
         register(second, loans(1))
     theirs, portfolio = lookup.locate(first, "loans", ["L000000"]), portfolios.show(second, "loans")
     ids = {"portfolio_id": portfolio.portfolio_id, "schema_id": portfolio.schema_id}

@@ -1,15 +1,30 @@
-import io
+import json
 import pickle
-import zipfile
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import asdict
 from fractions import Fraction
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats import reference_scorer
+from scoretrail.ledger.formats.model_file import FeatureKind
+from scoretrail.ledger.formats.reference_scorer import probability_of_default
+from scoretrail.ledger.formats.schema import Column
+from scoretrail.pipeline.features.column import InputColumn, read
+from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.scoring import model_file
+from scoretrail.pipeline.services.table import frame_of
+from support.tools import ROOT
 
 
 @pytest.fixture
@@ -36,16 +51,61 @@ def test_a_row_has_one_pd_alone_in_a_batch_and_after_reloading(
     assert not [w for w in recwarn if w.category is RuntimeWarning]
 
 
-def test_the_file_holds_no_pickle_and_no_training_rows(loans, trained, recipe):
-    archive = zipfile.ZipFile(io.BytesIO(model_file.dumps(trained(recipe)[0].model)))
-    assert {name.rpartition(".")[2] for name in archive.namelist()} == {"json", "npy"}
-    arrays = [
-        np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
-        for name in archive.namelist()
-        if name.endswith(".npy")
+def test_the_reference_scorer_agrees_with_the_fast_path(trained, recipe, loans, applicants):
+    model, (data, _) = trained(recipe)[0].model, loans()
+    # The training rows lie on the trees' thresholds and the terms' knots.
+    frame = pd.concat([applicants, data.features.assign(issued=data.dates)[:150]])
+    assert reference_pds(model, frame) == pytest.approx(model.predict_pd(frame), abs=1e-9, rel=0)
+
+
+def reference_pds(model, frame):
+    document = json.loads(model_file.dumps(model))
+    rows = frame.astype(object).map(str, na_action="ignore").replace({np.nan: None, pd.NaT: None})
+    return [probability_of_default(document, row) for row in rows.to_dict("records")]
+
+
+@given(st.data())
+@settings(max_examples=60)
+def test_the_reference_scorer_derives_every_kind_of_feature_alike(data):
+    numbers = st.floats() | st.sampled_from([0.0, -9.0, np.nan]) | st.floats(-5, 5)
+    columns = {name: InputColumn(name, "number", special=(-9.0,)) for name in "abc"}
+    row = {name: data.draw(numbers) for name in columns}
+    for kind in set(get_args(FeatureKind)) - {"category"}:
+        feature = Feature("f", kind, ("a", "b", "c"), ("c", "b") * (kind in ("days", "ratio")))
+        [[fast]] = compute([feature], columns, read(columns.values(), pd.DataFrame([row])))
+        listed = {name: asdict(column) for name, column in columns.items()}
+        readings = {n: reference_scorer._read(listed[n], repr(row[n])) for n in columns}
+        slow = reference_scorer._single(
+            reference_scorer._feature(asdict(feature), listed, readings)
+        )
+        assert slow == fast or (np.isnan(slow) and np.isnan(fast)), kind
+
+
+def test_the_reference_scorer_runs_alone_and_gives_the_specifications_vectors(tmp_path):
+    text = (ROOT / "docs" / "formats.md").read_text("utf-8")
+    [document] = re.findall(
+        r'```json\n(\{\s*"format": "scoretrail/model/2".*?)```', text, re.DOTALL
+    )
+    vectors = re.findall(r"^\| `(\{.*\})` \| (0\.\d+) \|$", text, re.MULTILINE)
+    rows, expected = [json.loads(row) for row, _ in vectors], [float(pd) for _, pd in vectors]
+    shutil.copy(reference_scorer.__file__, tmp_path / "scorer.py")
+    script = "import json, sys, scorer; model, rows = map(json.loads, sys.argv[1:]);"
+    script += "print([scorer.probability_of_default(model, row) for row in rows])"
+    command = [sys.executable, "-S", "-c", script, document, json.dumps(rows)]
+    alone = json.loads(subprocess.check_output(command, cwd=tmp_path))
+    model = model_file.loads(document.encode())
+    types = [
+        Column(name=c.name, type=c.kind.replace("category", "text")) for c in model.columns.values()
     ]
-    assert max(array.size for array in arrays) < 30
-    text = archive.read("schema.json").decode()
+    assert len(expected) >= 4
+    assert alone == pytest.approx(expected, abs=1e-12)
+    assert model.predict_pd(frame_of(types, rows)) == pytest.approx(expected, abs=1e-12)
+
+
+def test_the_file_names_no_code_and_holds_no_training_rows(loans, trained, recipe):
+    text = model_file.dumps(trained(recipe)[0].model).decode()
+    assert "scoretrail." not in text
+    assert model_file.dumps(model_file.loads(text.encode())).decode() == text
     debts = loans()[0].features.debt.to_numpy(np.float32)
     assert sum(repr(float(debt)) in text for debt in debts) < 0.1 * len(debts)
 
@@ -53,9 +113,38 @@ def test_the_file_holds_no_pickle_and_no_training_rows(loans, trained, recipe):
 def test_a_rare_category_is_not_remembered(loans, train):
     data, _ = loans()
     data.features.loc[:2, "home"] = "12 acacia avenue"
-    archive = zipfile.ZipFile(io.BytesIO(model_file.dumps(train(data).model)))
-    assert b"family" in archive.read("schema.json")
-    assert b"acacia" not in archive.read("schema.json")
+    text = model_file.dumps(train(data).model)
+    assert b"family" in text
+    assert b"acacia" not in text
+
+
+@given(st.data())
+@settings(max_examples=150)
+def test_a_changed_file_is_refused_or_scored_alike_by_both_scorers(data):
+    """LightGBM trusts its trees, so a child out of range would end the auditor's process."""
+    text = (ROOT / "docs" / "formats.md").read_text("utf-8")
+    document = place = json.loads(re.findall(r'```json\n(\{\s*"format".*?)```', text, re.DOTALL)[0])
+    while True:
+        key = data.draw(
+            st.sampled_from(list(place if isinstance(place, dict) else range(len(place))))
+        )
+        if not (
+            isinstance(place[key], dict | list) and place[key] and data.draw(st.integers(0, 9))
+        ):
+            break
+        place = place[key]
+    place[key] = data.draw(st.sampled_from([None, [], -7, -1, 0, 1, 99, "value", "income", True]))
+    try:
+        model = model_file.loads(json.dumps(document).encode())
+    except BadInput:
+        return
+    cells = {
+        "number": [3.0, np.nan],
+        "category": ["rent", None],
+        "date": pd.to_datetime(["2020-01-01", None]),
+    }
+    frame = pd.DataFrame({name: cells[column.kind] for name, column in model.columns.items()})
+    assert reference_pds(model, frame) == pytest.approx(model.predict_pd(frame), abs=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -66,8 +155,9 @@ def test_a_rare_category_is_not_remembered(loans, train):
         (skops.io.dumps({"version": 1, "model": 3}), "holds no model"),
         (skops.io.dumps({"version": 99, "model": None}), "format 99"),
         (skops.io.dumps({"version": 1, "model": Fraction(1, 2)}), "not allowed"),
+        (b'{"format": "scoretrail/model/3"}', "format 3"),
     ],
-    ids=["pickle", "list", "number", "version", "type"],
+    ids=["pickle", "list", "number", "version", "type", "newer"],
 )
 def test_other_files_are_refused(content, message):
     with pytest.raises(BadInput, match=message):

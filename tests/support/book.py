@@ -8,9 +8,12 @@ from contextlib import closing
 
 import psycopg
 
+from scoretrail.ledger.formats.artefacts import file_name
+from scoretrail.ledger.formats.manifests import Model
 from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.records.imports import ImportOptions, import_tape
 from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.store import entries
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.services.training import runs
@@ -94,3 +97,8 @@ def counts(summary):
 
 def found(audit):
     return {(finding.code, finding.subject) for finding in audit.findings}
+
+
+def artefact(home, model_id, field="file"):
+    with home.database.reading() as db:
+        return home.artefacts.folder / file_name(entries.get(db, Model, model_id).manifest, field)

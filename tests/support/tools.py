@@ -33,6 +33,11 @@ def foundry(name):
     return tool(str(next(found, name)))
 
 
+def solc():
+    tool(str(ROOT / "scripts" / "solc" / "node_modules" / ".bin" / "solcjs"))
+    return ROOT / "scripts" / "solc" / "solc"
+
+
 def postgres(name):
     return tool(str(max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=name)))
 

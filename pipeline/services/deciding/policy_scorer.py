@@ -10,12 +10,13 @@ from scoretrail.ledger.decisions.log import PendingDecision
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.approvals import Policy, Review
 from scoretrail.ledger.formats.decisions import MAX_REASONS, Flag, Reason, Sealed
+from scoretrail.ledger.formats.model_file import MISSING, OTHER
 from scoretrail.ledger.formats.scale import grade_of
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.provenance import Manifests, provenance_of
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.evaluation.baseline import relative
-from scoretrail.pipeline.features.column import MISSING, OTHER, Readings
+from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.services.deciding.profile import as_readings
 from scoretrail.pipeline.services.deciding.shortfalls import shortfalls
 from scoretrail.pipeline.services.prediction import Predictor

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.evaluation.baseline import relative
-from scoretrail.pipeline.features.column import FIRST_LEVEL, MISSING, OTHER, InputColumn, Readings
+from scoretrail.pipeline.features.column import InputColumn, Readings
 from scoretrail.pipeline.scoring.model import ScoringModel
 
 Profile = Mapping[str, str | None]

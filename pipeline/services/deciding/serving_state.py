@@ -1,4 +1,4 @@
-"""How a portfolio decides until its approvals or schema next change, and storing those decisions."""
+"""How a portfolio decides until its approvals or schema change, and storing those decisions."""
 
 from __future__ import annotations
 

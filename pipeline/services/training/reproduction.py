@@ -114,7 +114,7 @@ def _train_again(
     trials = TypeAdapter(list[Trial]).dump_json(recorder.trials)
     agrees = {
         "PDs": difference <= TOLERANCE,
-        "model file": same(committed.model, model_file.loads(model_file.dumps(again.model))),
+        "model file": same(*map(model_file.specify, (committed.model, again.model))),
         "features": list(entry.manifest.features) == evaluation.features,
         "headline figures": same(entry.manifest.metrics, evaluation.metrics.model_dump()),
         "baseline": same(committed.baseline, baseline_of(again, data)),

@@ -101,6 +101,7 @@ def _run(home: Home, lease: Lease, progress: JobProgress) -> str:
             trials=jobs.close_trials(home, db, run_id, progress.unsaved),
             features=tuple(evaluation.features),
             metrics=evaluation.metrics.model_dump(mode="json"),
+            file_format=2,
             **hashes,
         )
         model_id = outbox.enqueue(db, model).id

@@ -1,0 +1,164 @@
+"""The model file: one JSON document of plain data, which docs/formats.md specifies.
+
+Reading checks every reference and size, so whatever scores a document may rely on them.
+"""
+
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from scoretrail.ledger.formats.documents import read_document
+from scoretrail.ledger.formats.encoding import canonical
+from scoretrail.ledger.frozen import Frozen
+
+MAX_BYTES = 1 << 30
+# A category reads as one of these two codes, or as FIRST_LEVEL plus its place among the levels.
+MISSING, OTHER, FIRST_LEVEL = 0, 1, 2
+ColumnKind = Literal["number", "category", "date"]
+FeatureKind = Literal[
+    "value", "category", "code", "missing", "days", "ratio", "level", "trend", "spread", "peak"
+]
+Shape = Literal["levels", "steps", "line"]
+
+
+def _require(holds: object, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
+class _Part(Frozen):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class ColumnSpec(_Part):
+    name: str
+    kind: ColumnKind
+    levels: tuple[str, ...]
+    special: tuple[float, ...]
+
+
+class FeatureSpec(_Part):
+    name: str
+    kind: FeatureKind
+    of: Annotated[tuple[str, ...], Field(min_length=1)]
+    against: tuple[str, ...]
+
+    def codes(self, columns: dict[str, ColumnSpec]) -> int:
+        """How many codes the feature can have; 0 for a quantity."""
+        _require({*self.of, *self.against} <= columns.keys(), "a feature names an unknown column")
+        _require(bool(self.against) == (self.kind in ("days", "ratio")), "`against` does not fit")
+        column = columns[self.of[0]]
+        _require((self.kind == "category") == (column.kind == "category"), "a kind does not fit")
+        named = {"category": column.levels, "code": column.special}.get(self.kind)
+        return 0 if named is None else FIRST_LEVEL + len(named)
+
+
+class Tree(_Part):
+    """One entry for each split, the root first. A negative child -n is the nth leaf."""
+
+    feature: list[int]
+    threshold: list[float]
+    missing_left: list[bool]
+    left: list[int]
+    right: list[int]
+    leaves: list[float]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        count = len(self.leaves) - 1
+        parts = self.feature, self.threshold, self.missing_left, self.left, self.right
+        _require(
+            {len(part) for part in parts} == {count},
+            "a tree needs one leaf more than it has splits",
+        )
+        for children in (self.left, self.right):
+            below = (
+                n < child < count or -count <= child + 1 <= 0 for n, child in enumerate(children)
+            )
+            _require(all(below), "a split's child is neither a later split nor a leaf")
+        return self
+
+
+class TreeInput(_Part):
+    lookup: tuple[float, ...] | None
+    """The number that stands for each code."""
+    fill: float | None
+    low: float | None
+    high: float | None
+
+
+class TreesSpec(_Part):
+    kind: Literal["trees"]
+    inputs: Annotated[tuple[TreeInput, ...], Field(min_length=1)]
+    votes: bool
+    trees: Annotated[tuple[Tree, ...], Field(min_length=1)]
+
+    def codes(self) -> list[int]:
+        used = {place for tree in self.trees for place in tree.feature}
+        _require(used <= {*range(len(self.inputs))}, "a tree splits on an unknown input")
+        return [len(each.lookup or ()) for each in self.inputs]
+
+
+class TermSpec(_Part):
+    shape: Shape
+    knots: tuple[float, ...]
+    effects: Annotated[tuple[float, ...], Field(min_length=1)]
+    missing: float
+
+
+class AdditiveSpec(_Part):
+    kind: Literal["additive"]
+    intercept: float
+    terms: tuple[TermSpec, ...]
+
+    def codes(self) -> list[int]:
+        for term in self.terms:
+            _require(all(a < b for a, b in pairwise(term.knots)), "a term's knots do not rise")
+            size = len(term.knots) + (term.shape == "steps")
+            _require(
+                term.shape == "levels" or len(term.effects) == size, "effects do not fit knots"
+            )
+        return [len(term.effects) * (term.shape == "levels") for term in self.terms]
+
+
+class MemberSpec(_Part):
+    name: str
+    features: tuple[str, ...]
+    scorer: Annotated[TreesSpec | AdditiveSpec, Field(discriminator="kind")]
+
+
+class StackSpec(_Part):
+    weights: tuple[float, ...]
+    intercept: float
+    meta: TreesSpec | None
+
+
+class ModelSpec(_Part):
+    format: Literal["scoretrail/model/2"]
+    columns: tuple[ColumnSpec, ...]
+    features: Annotated[tuple[FeatureSpec, ...], Field(min_length=1)]
+    members: Annotated[tuple[MemberSpec, ...], Field(min_length=1)]
+    stack: StackSpec
+    threshold: float
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        columns = {column.name: column for column in self.columns}
+        codes = {feature.name: feature.codes(columns) for feature in self.features}
+        distinct = (len(columns), len(codes)) == (len(self.columns), len(self.features))
+        _require(distinct, "two columns or two features have one name")
+        for member in self.members:
+            given = [codes.get(name) for name in member.features]
+            _require(given == [*member.scorer.codes()], "a member does not fit its features")
+        count, meta = len(self.members), self.stack.meta
+        _require(meta is None or meta.codes() == [0] * count, "the stack does not fit its members")
+        _require(len(self.stack.weights) == (1 if meta else count), "the weights do not fit")
+        return self
+
+    @classmethod
+    def read(cls, data: bytes) -> Self:
+        return read_document(cls, "model", data, MAX_BYTES, newest=2)
+
+    def encode(self) -> bytes:
+        return canonical(self.model_dump(mode="json"))
