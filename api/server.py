@@ -97,13 +97,13 @@ def serve(
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     start_logging()
     home.registry  # noqa: B018 (starts the embedded chain before the first request)
-    config = uvicorn.Config(
-        create_app(home, settings), log_config=None, access_log=False, server_header=False
-    )
+    app = create_app(home, settings)
+    app.state.decision_service.load_live_models()
+    config = uvicorn.Config(app, log_config=None, access_log=False, server_header=False)
     server = uvicorn.Server(config)
     # uvicorn raises the signal again as it returns, which would end us before the worker.
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, server.handle_exit)
-    with background(home, with_jobs=with_worker):
+    with background(home, app.state.decision_service.load_live_models, with_jobs=with_worker):
         ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         server.run([listener])

@@ -27,12 +27,13 @@ _log = logging.getLogger("scoretrail")
 
 
 @contextmanager
-def background(home: Home, *, with_jobs: bool) -> Iterator[None]:
+def background(home: Home, *regular: Callable[[], None], with_jobs: bool) -> Iterator[None]:
     """While the block runs, anchor decisions and, `with_jobs`, run those one at a time."""
     stop = threading.Event()
     duties: list[tuple[Callable[[], None], float]] = [
         (partial(anchor, home, _until(stop)), _ANCHOR_SECONDS),
         (partial(_maintain, home, {}), _MAINTENANCE_SECONDS),
+        *((duty, _MAINTENANCE_SECONDS) for duty in regular),
     ]
     if with_jobs:
         duties.append((partial(_next_job, home, stop), _POLL_SECONDS))

@@ -16,7 +16,7 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import decisions, entries, outbox, versions
 from scoretrail.ledger.store.decision_batches import batched
 from scoretrail.ledger.verify.evidence import Evidence, Index, Matches, Strays
-from scoretrail.ledger.verify.inspection import Inspection
+from scoretrail.ledger.verify.inspection import Inspection, require_same_figures
 from scoretrail.ledger.verify.provenance import Provenance, provenance_of
 
 _IDLE_SECONDS = 3
@@ -42,7 +42,8 @@ class HomeSource:
         found = versions.of_uids(self._db, versions.uids_starting(self._db, prefix))
         rows = decisions.with_ids(self._db, decisions.ids_starting(self._db, prefix))
         records = {uid: {placed.batch for placed in found[uid]} for uid in found}
-        return Matches(records, {row.id: row for row in rows})
+        overrides = decisions.overriding(self._db, [row.id for row in rows])
+        return Matches(records, {row.id: row for row in rows}, tuple(overrides))
 
     def artefact(self, name: str) -> bytes | None:
         return self._home.artefacts.read(name)
@@ -100,4 +101,7 @@ def verified_provenance(home: Home, typed: str) -> Provenance:
     with home.database.reading() as db:
         model_id = entries.get(db, Model, typed).id
     with load_evidence(home) as evidence:
-        return provenance_of(Inspection(evidence), model_id)
+        provenance = provenance_of(Inspection(evidence), model_id)
+    evaluation = home.artefacts.get(provenance.model, "evaluation")
+    require_same_figures(provenance.model, provenance.snapshot, evaluation)
+    return provenance

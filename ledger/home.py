@@ -45,6 +45,7 @@ class Home:
         self._history: History | None = None
         self._opening = threading.RLock()
         self._chain: Chain | None = None
+        self._is_recognised = False
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             if (self.path / RESTORING).exists():
@@ -115,7 +116,12 @@ class Home:
     def chain(self) -> Chain:
         with self._opening:
             self._chain = self._chain or self._open_chain()
-            return self._chain
+        if not (self._is_recognised or self.registry.embedded):
+            from scoretrail.ledger.chain.deployment import require_same_chain
+
+            require_same_chain(self._chain, self.registry)
+            self._is_recognised = True
+        return self._chain
 
     @cached_property
     def relay(self) -> "Relay":
@@ -192,12 +198,9 @@ class Home:
             from scoretrail.ledger.chain.embedded import EmbeddedChain
 
             return EmbeddedChain(self._existing(CHAIN), registry.chain_id)
-        from scoretrail.ledger.chain.deployment import require_same_chain
         from scoretrail.ledger.chain.node import Node
 
-        node = Node(url.get_secret_value(), self.backends.confirmations)
-        require_same_chain(node, registry)
-        return node
+        return Node(url.get_secret_value(), self.backends.confirmations)
 
     def _start_chain(self) -> Registry:
         from scoretrail.ledger.chain.deployment import deploy

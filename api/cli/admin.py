@@ -47,10 +47,10 @@ def _show_restored(output: "Output", result: "Restored") -> None:
     output.facts({"Backup of": result.backup_time, "Its last entry": result.last_entry_time})
     output.say("\nThese users' tokens and keys work again:" if result.users else "")
     show_users(output, list(result.users), "No user has a token.")
-    output.say("\nThese models are live again:" if result.live_models else "")
+    output.say("\nThese models are approved again:" if result.live_models else "")
     output.table(
-        ["Portfolio", "Model", "Approved by", "Until"],
-        [(m.portfolio, m.model_id, m.validator, m.expires) for m in result.live_models],
+        ["Portfolio", "Model", "State", "Approved by", "Until"],
+        [(m.portfolio, m.model_id, m.state, m.validator, m.expires) for m in result.live_models],
         empty="No model is live.",
     )
     output.say(

@@ -7,7 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from scoretrail.api.http.routing import needs, router
 from scoretrail.api.web import problems
-from scoretrail.api.web.routing import CurrentHome
+from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.ledger.admin import consortium
 from scoretrail.ledger.admin.health import require_ready
 from scoretrail.ledger.frozen import Frozen
@@ -42,9 +42,10 @@ def readiness(home: CurrentHome) -> Health:
     responses={200: {"content": {"text/plain": {}}}},
     **needs("browse", narrows=True),
 )
-def metrics(request: Request) -> Response:
+def metrics(request: Request, user: Caller) -> Response:
     """Prometheus metrics of this process and its home."""
-    return Response(request.app.state.telemetry.exposition(), media_type=CONTENT_TYPE_LATEST)
+    text = request.app.state.telemetry.exposition(user.portfolio_ids)
+    return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 
 @routes.get("/chain", **needs("browse", narrows=True))

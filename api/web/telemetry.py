@@ -1,6 +1,8 @@
 """A log line and metrics for each request. Both name the route, and never what was sent to it."""
 
 import logging
+from collections.abc import Collection
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -25,24 +27,20 @@ class Telemetry:
         )
         self.seconds = Histogram("request_seconds", "Time to answer", ["route"], **common)
         self._waiting = Gauge("waiting", "Work that is stored and not yet done", ["kind"], **common)
-        self._expiry = Gauge(
-            "approval_seconds_left", "Until the live approval expires", ["portfolio_id"], **common
-        )
-        self._deciding = Gauge(
-            "model_deciding", "Whether the approved model can decide", ["portfolio_id"], **common
-        )
 
-    def exposition(self) -> bytes:
+    def exposition(self, among: Collection[str] | None) -> bytes:
         for kind, count in backlog(self._home).items():
             self._waiting.labels(kind).set(count)
         self._waiting.labels("jobs").set(len(jobs.listing(self._home, "queued")))
-        self._expiry.clear()
-        self._deciding.clear()
-        for id, live in by_portfolio(self._home).items():
+        own = CollectorRegistry()  # These name portfolios, so each caller gets their own.
+        gauge = partial(Gauge, labelnames=["portfolio_id"], namespace="scoretrail", registry=own)
+        expiry = gauge("approval_seconds_left", "Until the live approval expires")
+        deciding = gauge("model_deciding", "Whether the approved model can decide")
+        for id, live in by_portfolio(self._home, among).items():
             if live.approval and live.approval.expires:
-                self._expiry.labels(id).set((live.approval.expires - live.at).total_seconds())
-                self._deciding.labels(id).set(live.state == "live")
-        return generate_latest(self._registry)
+                expiry.labels(id).set((live.approval.expires - live.at).total_seconds())
+                deciding.labels(id).set(live.state == "live")
+        return generate_latest(self._registry) + generate_latest(own)
 
 
 class Observer:

@@ -12,7 +12,9 @@ def require_ready(home: Home) -> None:
     try:
         home.relay.check()
         found = live_models.by_portfolio(home).values()
-    except (Unavailable, IntegrityFailure):
+    except Unavailable:
+        raise Unavailable("Not ready: the database or the chain cannot be reached.") from None
+    except IntegrityFailure:
         raise Unavailable("Not ready. `scoretrail audit` says why.") from None
     if home.relay.is_stuck():
         raise Unavailable("Not ready: the node answers, but mines no transaction.")

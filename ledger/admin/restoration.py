@@ -22,6 +22,7 @@ from scoretrail.ledger.verify.verdict import Audit
 class LiveModel(Frozen):
     portfolio: str
     model_id: str
+    state: str
     validator: str
     expires: datetime.datetime | None
 
@@ -47,6 +48,7 @@ def restore(
             live = [
                 LiveModel(
                     portfolio=each.portfolio,
+                    state=each.state,
                     **each.approval.model_dump(include={"model_id", "validator", "expires"}),
                 )
                 for each in by_portfolio(home).values()

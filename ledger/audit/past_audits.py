@@ -14,6 +14,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, union
 
 from scoretrail.ledger.errors import Finding, Unavailable
+from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
@@ -24,6 +25,7 @@ from scoretrail.ledger.verify.verdict import UNDECIDED, Audit
 LEDGER = ""
 _KEPT = 100
 _PATIENCE_SECONDS = 5
+_OF_THE_CHAIN = ("chain-", "checkpoint-", "contract-", "execution-", "state-")
 _UNREPRODUCED = "reproduction-mismatch"
 
 
@@ -102,7 +104,9 @@ def standing(db: Connection) -> list[StandingFailure]:
 
 
 def passed(db: Connection) -> dict[str, Pass]:
-    """By the ID of what passed, of its portfolio, or LEDGER."""
+    """By the ID of what passed, of its portfolio, or LEDGER. None counts on a chain in doubt."""
+    if any(each.finding.code.startswith(_OF_THE_CHAIN) for each in standing(db)):
+        return {}
     return {row.subject: Pass(row.block, _moment(row.time)) for row in db.execute(select(passes))}
 
 
@@ -154,6 +158,11 @@ def _passes_over(past: PastAudit, failure: StandingFailure) -> bool:
             and finding.expected in (head.hash, str(head.block))
             for head in coverage.checkpoints
         )
+    if (
+        finding.code in ("chain-replaced", "contract-substituted")
+        and finding.subject in Registry.model_fields
+    ):
+        return bool(coverage.checkpoints)  # A checkpoint showed this.
     covered = {finding.subject, failure.entry} & coverage.covered
     return past.subject in (LEDGER, finding.subject) or bool(covered)
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple, Protocol
 
+from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.moments import SKEW_SECONDS
 
@@ -13,6 +14,11 @@ EMBEDDED_GAS = 30_000_000
 def block_time(clock: int, first: int, parent: int) -> int:
     """The embedded chain goes back with a clock that was put right, but never past its start."""
     return clock if first <= clock < parent - SKEW_SECONDS else max(clock, parent)
+
+
+class NoAnswer(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("The node cannot be reached: it does not answer in time.")
 
 
 class Receipt(NamedTuple):
@@ -33,7 +39,8 @@ class Fees(NamedTuple):
 class Chain(Protocol):
     """Addresses are bare hexadecimal. An outage raises Unavailable."""
 
-    chain_id: int
+    @property
+    def chain_id(self) -> int: ...
 
     def head(self) -> tuple[int, bytes]:
         """The number and hash of the newest final block."""

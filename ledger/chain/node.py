@@ -1,6 +1,8 @@
 """An external chain, over JSON-RPC. It needs only the standard `eth_` methods."""
 
+import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -11,7 +13,7 @@ from web3 import HTTPProvider
 from web3.exceptions import Web3Exception
 from web3.types import RPCEndpoint
 
-from scoretrail.ledger.chain.connection import Fees, Receipt
+from scoretrail.ledger.chain.connection import Fees, NoAnswer, Receipt
 from scoretrail.ledger.chain.encodings import header_of, receipt_of, transaction_of, unhex
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.blocks import RawBlock
@@ -21,6 +23,9 @@ _PAGE = 50
 """Requests in one batch, which nodes limit."""
 _LOG_PAGE = 2000
 """Blocks in one query for logs, unless the node refuses that many."""
+_QUICK_SECONDS, _SLOW_SECONDS = 10, 120
+_SLOW = {"eth_getLogs", "eth_getBlockReceipts", "eth_sendRawTransaction", "eth_call"}
+"""The methods that a healthy node may take long over."""
 _CONNECTIONS = 128
 """More than a server has threads."""
 _MAX_GAS = 2**24
@@ -38,9 +43,17 @@ class Node:
         self._session, self._confirmations = requests.Session(), confirmations
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(pool_maxsize=_CONNECTIONS))
-        options = {"timeout": (10, 120), "allow_redirects": False}
-        self._provider = HTTPProvider(url, options, self._session)
-        self.chain_id = int(self.call("eth_chainId"), 16)
+        self._quick, self._slow = (
+            HTTPProvider(
+                url, {"timeout": (_QUICK_SECONDS, wait), "allow_redirects": False}, self._session
+            )
+            for wait in (_QUICK_SECONDS, _SLOW_SECONDS)
+        )
+        self._is_silent, self._probing = False, threading.Lock()
+
+    @cached_property
+    def chain_id(self) -> int:
+        return int(self.call("eth_chainId"), 16)
 
     def close(self) -> None:
         self._session.close()
@@ -173,12 +186,18 @@ class Node:
 
     def _batch(self, calls: Sequence[tuple[str, Sequence[object]]]) -> list[Any]:
         """Answers stay as the node wrote them, since blocks are hashed again from those."""
+        is_probe = self._is_silent  # Then one caller waits for an answer, and the others do not.
+        if is_probe and not self._probing.acquire(blocking=False):
+            raise NoAnswer
+        provider = self._quick if _SLOW.isdisjoint(method for method, _ in calls) else self._slow
         try:
-            answers: Any = self._provider.make_batch_request(
-                [(RPCEndpoint(m), p) for m, p in calls]
-            )
+            answers: Any = provider.make_batch_request([(RPCEndpoint(m), p) for m, p in calls])
+            self._is_silent = False
             if not isinstance(answers, list) or len(answers) != len(calls):
                 raise ValueError
+        except requests.Timeout:
+            self._is_silent = True
+            raise NoAnswer from None
         except (
             requests.RequestException,
             Web3Exception,
@@ -188,6 +207,9 @@ class Node:
         ) as error:
             # The error's own text may hold the address, and an address may hold a secret.
             raise Unavailable(f"The node cannot be reached ({type(error).__name__}).") from None
+        finally:
+            if is_probe:
+                self._probing.release()
         for answer in answers:
             if answer.get("error"):
                 raise Refusal(answer["error"])

@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from scoretrail.contracts.builds import NAMES
 from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.chain import signing
-from scoretrail.ledger.chain.connection import Chain, Receipt
+from scoretrail.ledger.chain.connection import Chain, NoAnswer, Receipt
 from scoretrail.ledger.errors import Conflict, Finding, IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.abi import describe_error
 from scoretrail.ledger.formats.blocks import Registry
@@ -128,6 +128,8 @@ class Relay:
             with self._database.lock("relay", wait=0.05) as held:
                 if idle := held and not self._advance(offered):
                     time.sleep(pause)
+        except NoAnswer:  # A busy node may answer again, so `flush` goes on until its deadline.
+            time.sleep(pause)
         finally:
             self._turn.release()
             with self._news:

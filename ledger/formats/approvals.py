@@ -221,6 +221,8 @@ class ApprovalState:
 
     def __init__(self, changes: Iterable[Entry[ApprovalEvent]] = ()) -> None:
         self.validators: dict[str, Entry[Enrolment]] = {}
+        self.holders: set[tuple[str, str]] = set()
+        """Each key, with every actor for whom it was ever enrolled."""
         self.reviews: Counter[str] = Counter()
         self.standing: dict[str, Entry[Review]] = {}
         """Each model's approval, in the order in which they last went live."""
@@ -234,6 +236,7 @@ class ApprovalState:
         match change := entry.manifest:
             case Enrolment():
                 self.validators[change.validator] = entry.of(change)
+                self.holders.add((change.validator, change.actor))
             case Dismissal():
                 self.validators.pop(change.validator, None)
             case Review():

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import orjson
+
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import approvals, decisions, exact_json, manifests, membership
 from scoretrail.ledger.formats.encoding import manifest_id
@@ -21,6 +23,16 @@ def kinds_of(cls: type[Manifest] | tuple[type[Manifest], ...]) -> list[str]:
     return [kind for kind, other in KINDS.items() if issubclass(other, cls)]
 
 
+def parse_manifest(kind: str, body: bytes) -> Manifest:
+    """Raises KeyError or ValueError."""
+    manifest = exact_json.parse(KINDS[kind], body)
+    if isinstance(manifest, approvals.Review):  # Pydantic takes a JSON number for a decimal.
+        policy = manifest.model_dump(mode="json")["policy"]
+        if policy != orjson.loads(body)["policy"]:
+            raise ValueError("the policy is not as it was signed")
+    return manifest
+
+
 class StoredManifest(NamedTuple):
     number: int
     id: str
@@ -36,7 +48,7 @@ class StoredManifest(NamedTuple):
         if (observed := manifest_id(self.kind, self.body)) != self.id:
             raise self._altered("is not the one that was committed", observed)
         try:
-            manifest = exact_json.parse(KINDS[self.kind], self.body)
+            manifest = parse_manifest(self.kind, self.body)
             place = {"transaction": self.transaction_hash, "block": self.block, "time": self.time}
             anchor = None if self.block is None else Anchor.model_validate(place)
         except (KeyError, ValueError):

@@ -59,9 +59,6 @@ class States:
             id := str(node.facts["batch_id"]), DecisionBatch
         ):
             DecisionVerifier(inspection, portfolio_id, None).verify(events[id], only=node.id)
-            if not inspection.checked["decision"] and not inspection.failed:
-                with inspection.within(id):
-                    inspection.note("decision-altered", node.id, "Its batch does not hold it.")
         if inspection.failed:
             found = {node.id, *inspection.blamed.values(), *(id for id, _ in inspection.blamed)}
             if not found <= self._failed:

@@ -1,11 +1,12 @@
 """Erasure where records have no key.
 
 Such a record's UID follows from its content, so the same loan gets another UID once its outcome
-arrives. An erased loan is therefore also known by what was known at application.
+arrives. An erased loan is therefore also known by what was known at application, and more surely
+by its identity: that together with its excluded text, such as a name.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import orjson
 from sqlalchemy import Connection, insert, select
@@ -16,6 +17,7 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.store import entries, versions
 from scoretrail.ledger.store.tables import erased_applications
+from scoretrail.ledger.tapes.rows import Row
 
 Values = Mapping[str, str]
 
@@ -34,26 +36,47 @@ def mark_erased(
     if not (erased and names):
         return []
     others = sorted({*_same_loans(db, portfolio, erased)} - erased.keys())
+    texts = _excluded_texts(portfolio)
     rows = [
-        {"uid": uid, "digest": home.pseudonyms.application(portfolio.id, _only(values, names))}
+        {
+            "uid": uid,
+            "digest": home.pseudonyms.application(portfolio.id, _only(values, names)),
+            "identity": home.pseudonyms.application(portfolio.id, _only(values, names + texts))
+            if _only(values, texts)
+            else None,
+        }
         for uid, values in erased.items()
     ]
-    rows += [{"uid": uid, "digest": ""} for uid in others]  # Each loan counts once.
-    common = {"portfolio_id": portfolio.id, "columns": canonical(names).decode()}
+    rows += [{"uid": uid, "digest": "", "identity": None} for uid in others]  # A loan counts once.
+    common = {"portfolio_id": portfolio.id, "columns": canonical([names, texts]).decode()}
     db.execute(insert(erased_applications).values(common), rows)
     return others
 
 
 class ErasedLoans:
-    """Recognises, among the new rows of one file, as many of each application as were erased."""
+    """Recognises erased loans among the rows of one file.
 
-    def __init__(self, home: Home, db: Connection, portfolio: Portfolio) -> None:
-        self._db, self._pseudonyms, self._portfolio = db, home.pseudonyms, portfolio
+    Every row with an erased loan's identity is that loan. Where the file has none, the first row
+    with the same application is taken for it, once for each kind of outcome.
+    """
+
+    def __init__(
+        self, home: Home, db: Connection, portfolio: Portfolio, file: Iterable[Row]
+    ) -> None:
+        self._pseudonyms, self._portfolio = home.pseudonyms, portfolio
         own = select(erased_applications).where(erased_applications.c.portfolio_id == portfolio.id)
         rows = db.execute(own).all()
-        self._left: dict[str, Counter[str]] = defaultdict(Counter)
-        for row in rows:
-            self._left[row.columns][row.digest] += 1
+        self._columns = [orjson.loads(columns) for columns in {row.columns for row in rows}]
+        self._identities = {row.identity for row in rows if row.identity}
+        present = set[str]()
+        for each in file if self._identities else ():
+            present |= self._identities.intersection(self._digests(each.values, identity=True))
+        self._left = Counter(
+            (row.digest, bad)
+            for row in rows
+            if row.identity not in present
+            for bad in (None, False, True)
+        )
         erasures = entries.find(db, Erasure, portfolio_id=portfolio.id)
         self._unmarked: set[str] = set()
         if sum(erasure.manifest.size for erasure in erasures) > len(rows):
@@ -61,15 +84,21 @@ class ErasedLoans:
 
     def take(self, values: Values) -> bool:
         """Whether this row is an erased loan. If so, that loan is not looked for again."""
-        for columns, left in self._left.items():
-            known = _only(values, orjson.loads(columns))
-            if left[digest := self._pseudonyms.application(self._portfolio.id, known)]:
-                left[digest] -= 1
+        if not self._identities.isdisjoint(self._digests(values, identity=True)):
+            return True
+        for digest in self._digests(values, identity=False):
+            if self._left[key := (digest, self._portfolio.schema.is_bad(values))]:
+                self._left[key] -= 1
                 return True
         if self._unmarked and (found := self._unmarked.intersection(self._earlier_uids(values))):
             self._unmarked -= found
             return True
         return False
+
+    def _digests(self, values: Values, *, identity: bool) -> Iterator[str]:
+        for names, texts in self._columns:
+            known = _only(values, names + texts * identity)
+            yield self._pseudonyms.application(self._portfolio.id, known)
 
     def _earlier_uids(self, values: Values) -> Iterator[str]:
         """Format 1 noted no application, so the UIDs that the loan had while open are tried."""
@@ -84,10 +113,10 @@ class ErasedLoans:
 def _same_loans(
     db: Connection, portfolio: Portfolio, erased: Mapping[str, Values]
 ) -> Iterator[str]:
-    """Rows that are alike but for what is written later, unless both have an outcome."""
+    """Rows alike but for what is written later, if they have an identity or one is open."""
     schema, later = portfolio.schema, portfolio.schema.names("target", "after-outcome")
     names = [n for n in portfolio.versions[0].manifest.definition.names() if n not in later]
-    wanted = defaultdict(list)
+    wanted, texts = defaultdict(list), _excluded_texts(portfolio)
     for values in erased.values():
         wanted[canonical(_only(values, names))].append(values)
     for number, _, kind in entries.listed(db, Batch, portfolio.id):
@@ -96,13 +125,21 @@ def _same_loans(
         ).items():
             values = orjson.loads(content)
             for other in wanted.get(canonical(_only(values, names)), ()):
-                if other != values and None in (schema.is_bad(other), schema.is_bad(values)):
+                is_open = None in (schema.is_bad(other), schema.is_bad(values))
+                if other != values and (is_open or _only(values, texts)):
                     yield uid
 
 
 def _known_at_application(portfolio: Portfolio) -> list[str]:
     later = portfolio.schema.names("target", "after-outcome", "excluded")
     return [name for name in portfolio.versions[0].manifest.definition.names() if name not in later]
+
+
+def _excluded_texts(portfolio: Portfolio) -> list[str]:
+    schema, founding = portfolio.schema, portfolio.versions[0].manifest.definition.names()
+    return [
+        n for n in schema.names("excluded") if n in founding and schema.column(n).type == "text"
+    ]
 
 
 def _only(values: Values, names: Sequence[str]) -> dict[str, str]:

@@ -63,7 +63,7 @@ class RowClassifier:
         # A new loan may come without what is written after the decision, and what is not used.
         optional = self._schema.names("target", "after-outcome", "excluded")
         self._needed = [name for name in self._schema.names() if name not in optional]
-        self._erased = None if self._key else ErasedLoans(home, db, portfolio)
+        self._erased = None if self._key else ErasedLoans(home, db, portfolio, rows)
         self._occurrences: Counter[bytes] = Counter()
         self._seen: dict[bytes, bytes] = {}
         self._proved: set[int] = set()

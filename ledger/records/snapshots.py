@@ -2,8 +2,9 @@
 
 from sqlalchemy import Connection
 
-from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.evidence import load_evidence
+from scoretrail.ledger.formats.manifests import Erasure
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.period import Period
@@ -29,6 +30,9 @@ def verified(home: Home, name: str, period: Period, *, needs_outcome: bool) -> V
 
 def commit(home: Home, db: Connection, snapshot: VerifiedSnapshot) -> None:
     """Queue the snapshot for the chain, unless the same one was taken before."""
+    stored = entries.listed(db, Erasure, snapshot.manifest.portfolio_id)
+    if {id for _, id, _ in stored} - snapshot.erasures:
+        raise Conflict("Records were erased while the snapshot was being verified. Try again.")
     if not entries.exists(db, snapshot.id):
         home.artefacts.put("members", snapshot.members.encode())
         outbox.enqueue(db, snapshot.manifest)

@@ -174,6 +174,7 @@ erased_applications = Table(
     Column("portfolio_id", Text, nullable=False, index=True),
     Column("columns", Text, nullable=False),
     Column("digest", Text, nullable=False),
+    Column("identity", Text),
 )
 
 # An erasure has a row here until the database's free space holds no copy of what it destroyed.

@@ -34,6 +34,7 @@ def fault_in_signature(
     same = enrolment.actor == run.actor or review.validator == registry.account
     # The first release let a login's model be reviewed by the validator of the same name.
     allowed = run.by.startswith(LOCAL) and run.libraries.get("scoretrail") == "0.1.0"
+    allowed &= model.file_format == 1
     return own_review(run) if same or (by_namesake(run, enrolment) and not allowed) else None
 
 
@@ -65,6 +66,8 @@ def fault_in(
     enrolment = approvals.validators.get(review.validator)
     if enrolment is None or enrolment.id != review.enrolment_id:
         return "The signer was not an enrolled validator."
+    if (review.validator, run.actor) in approvals.holders:
+        return own_review(run)
     if review.sequence != approvals.reviews[review.model_id]:
         return "The signature has been used, or the model was reviewed again since it was made."
     if review.approved and review.expiry <= time.timestamp():

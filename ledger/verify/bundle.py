@@ -34,13 +34,18 @@ _LIMITS = {
     ),
     "decision": (
         "The decision was not replayed through its model, so nothing here shows that the model "
-        "gave this PD and these reasons. An audit of the decision does.",
-        "A bundle cannot show that no other override followed, or whether the model has been "
-        "retired or replaced since. An audit and `scoretrail live` can.",
+        "gave this PD, these reasons and these flags. An audit of the decision does.",
+        "A bundle cannot show that it holds every override, whether the model has been retired or "
+        "replaced since, or whether one of its inputs had been marked protected. An audit and "
+        "`scoretrail live` can.",
         "The model's file and records were not checked, nor whose key signed the approval. "
         "Compare its address with the one that the validator gives you.",
     ),
 }
+_UNNAMED = (
+    "Without the lender's secret, nothing ties a UID to a loan's key, or a portfolio's ID to its "
+    "name. An audit shows whether two portfolios share a name."
+)
 _NOT_EXECUTED = (
     "The blocks were not executed again, so the operator could have written one that the "
     "contracts would refuse, such as a retired model's decision. An audit can show that."
@@ -100,8 +105,9 @@ def verify(bundle: Bundle, *trusted: Checkpoint) -> Audit:
         head=anchored.head,
         limits=(
             *_LIMITS[bundle.subject],
+            _UNNAMED,
             *[_NOT_EXECUTED] * anchored.registry.embedded,
-            *map(str, anchored.times.setbacks[-5:]),
+            *anchored.times.remarks(),
             *remarks,
         ),
         proved=proved,
@@ -169,13 +175,16 @@ def _model(anchored: Anchored, bundle: Bundle) -> Facts:
         artefacts.checked(
             model, field, {artefacts.file_name(model.manifest, field): bytes.fromhex(data)}.get
         )
-    require_same_figures(model, bytes.fromhex(bundle.artefacts["evaluation"]))
+    require_same_figures(model, snapshot, bytes.fromhex(bundle.artefacts["evaluation"]))
     sampled: list[JsonValue] = []
     places = bundle.sample.places(snapshot.root, snapshot.rows) if bundle.sample else []
     for place, record in zip(places, bundle.records, strict=True):
         facts, node = _record(anchored, record)
-        if record.snapshot_path is None or not includes(
-            snapshot.root, snapshot.rows, place, node, record.snapshot_path
+        foreign = anchored.take(record.batch_id, Batch).manifest.portfolio_id != schema.portfolio_id
+        if (
+            foreign
+            or record.snapshot_path is None
+            or not includes(snapshot.root, snapshot.rows, place, node, record.snapshot_path)
         ):
             refuse(
                 "snapshot-mismatch", facts["uid"], f"The record is not row {place} of the snapshot."
@@ -183,6 +192,8 @@ def _model(anchored: Anchored, bundle: Bundle) -> Facts:
         sampled.append(facts)
     return {
         "portfolio": schema.name,
+        "portfolio_id": schema.portfolio_id,
+        "rule": snapshot.rule.model_dump(mode="json"),
         **run.model_dump(mode="json", include={"snapshot_id", "recipe", "effort", "seed", "by"}),
         "rows": snapshot.rows,
         **model.manifest.model_dump(mode="json", include={"features", "metrics", "file", "report"}),

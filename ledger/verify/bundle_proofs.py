@@ -6,11 +6,11 @@ from itertools import combinations
 from typing import NoReturn
 
 from scoretrail.ledger.errors import Finding, IntegrityFailure
-from scoretrail.ledger.formats import ethereum, exact_json, merkle
+from scoretrail.ledger.formats import ethereum, merkle
 from scoretrail.ledger.formats.bundle import Bundle, ProvedManifest
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.formats.encoding import manifest_id
-from scoretrail.ledger.formats.kinds import KINDS
+from scoretrail.ledger.formats.kinds import KINDS, parse_manifest
 from scoretrail.ledger.formats.manifests import NOTHING, Manifest
 from scoretrail.ledger.formats.stored import Anchor, Entry, M
 from scoretrail.ledger.verify.history import Event, event_of, time_of
@@ -135,7 +135,7 @@ class Anchored:
                 id,
                 f"The registry did not commit this {proved.kind} in block {proved.block}.",
             )
-        self.events[id], self._manifests[id] = event, exact_json.parse(cls, body)
+        self.events[id], self._manifests[id] = event, parse_manifest(proved.kind, body)
         require_agreement(self._manifests[id], event)
 
 

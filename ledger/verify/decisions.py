@@ -1,7 +1,7 @@
 """A portfolio's decisions as the chain numbers them, compared with the stored rows both ways."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 
 from scoretrail.ledger.errors import IntegrityFailure
@@ -16,11 +16,12 @@ from scoretrail.ledger.formats.decisions import (
     leaf_hash,
 )
 from scoretrail.ledger.formats.manifests import Model, SchemaVersion
+from scoretrail.ledger.formats.moments import SKEW_SECONDS
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.inspection import PENDING, Inspection
 from scoretrail.ledger.verify.policy import DecisionCheck
-from scoretrail.ledger.verify.timing import BlockSpan, Previous
+from scoretrail.ledger.verify.timing import MISDATED, UNPROVED, BlockSpan, Previous
 
 Opened = tuple[str, Decision, Sealed]
 Rescore = Callable[[Inspection, Entry[Review], Sequence[Opened]], None]
@@ -34,6 +35,8 @@ class DecisionVerifier:
         self.batches = history.of(DecisionBatch.kind, portfolio_id=portfolio_id)
         erasures = history.of(DecisionErasure.kind, portfolio_id=portfolio_id)
         self._erased = {uid.hex(): event for event in erasures for uid in event.uids}
+        self._met: set[str] = set()
+        """The erased decisions that have been checked."""
         self._rollbacks = history.of(Rollback.kind, portfolio_id=portfolio_id)
         self._schemas = history.of(SchemaVersion.kind, portfolio_id=portfolio_id)
         self._inputs_barred: dict[tuple[str, str], str | None] = {}
@@ -58,6 +61,17 @@ class DecisionVerifier:
         if (issued := inspection.evidence.issued.get(self._portfolio_id, 0)) < last:
             message = "The database counts fewer decisions than the chain holds."
             inspection.note("decision-gap", self._portfolio_id, message, last, issued)
+
+    def check_erasures(self, among: Container[str]) -> None:
+        """Check the decisions that these erasures list, unless their batches were verified."""
+        for id, erasure in self._erased.items():
+            if erasure.id in among and id not in self._met and not self._inspection.failed:
+                row = self._inspection.evidence.source.matches(id).decisions.get(id)
+                if batch := row and self.batch_of(row.number):
+                    self.verify(batch, only=id)
+                if id not in self._met:
+                    message = f"It lists {id}, which is no decision of its portfolio."
+                    self._inspection.note("link-broken", erasure.id, message)
 
     def batch_of(self, number: int) -> Event | None:
         place = bisect_right(self._firsts, number)
@@ -100,11 +114,13 @@ class DecisionVerifier:
                 previous = Previous(decision.time, batch.anchor)
                 if decision.overrides:
                     overridden.add(decision.overrides)
-                    self._check_override(row.id, decision, decision.overrides)
+                    self._check_override(row.id, decision, sealed)
                 elif sealed:
                     opened.append((row.id, decision, sealed))
         if inspection.failures > before:
             return
+        if only and only not in [row.id for row in rows]:
+            inspection.note("decision-altered", only, "Its batch does not hold it.")
         listed = set(manifest.overridden)
         if overridden - listed or (only is None and listed - overridden):
             inspection.note(
@@ -134,6 +150,7 @@ class DecisionVerifier:
                 message = "Its inputs are erased on chain, yet stored."
                 inspection.note("erasure-unfulfilled", row.id, message)
             inspection.checked["erased-decision"] += 1
+            self._met.add(row.id)
         elif row.salt is None or row.sealed is None or row.erasure is not None:
             inspection.note_emptied("decision", row.id, DecisionErasure.kind, row.erasure)
 
@@ -164,12 +181,14 @@ class DecisionVerifier:
         made = DecisionCheck(id, decision, sealed, batch.arguments["review_id"], span, previous)
         for finding in made.findings(review, inspection.remarks):
             inspection.add(finding)
-        if not decision.overrides and (barred := self._barred(review, decision)):
-            inspection.remarks.count(f"used {barred}, although the schema had ruled that out.")
+        if not decision.overrides and (barred := self._barred(review, batch)):
+            inspection.remarks.count(
+                f"used {barred}, and reached the chain after the schema had ruled that out."
+            )
 
-    def _barred(self, review: Entry[Review], decision: Decision) -> str | None:
-        """An input of the model that was protected or after-outcome when the decision was made."""
-        current = next((e for e in reversed(self._schemas) if e.anchor.time <= decision.time), None)
+    def _barred(self, review: Entry[Review], batch: Event) -> str | None:
+        """An input that was protected or after-outcome when the batch was committed."""
+        current = next((e for e in reversed(self._schemas) if e.order < batch.order), None)
         if current and (key := (review.id, current.id)) not in self._inputs_barred:
             schema = self._inspection.entry(current.id, SchemaVersion)
             model = self._inspection.entry(review.manifest.model_id, Model)
@@ -182,11 +201,20 @@ class DecisionVerifier:
         entries = ((batch, self._inspection.entry(batch.id, DecisionBatch)) for batch in later)
         return [batch for batch, entry in entries if entry and id in entry.manifest.overridden]
 
-    def _check_override(self, id: str, override: Decision, original_id: str) -> None:
-        original = self._inspection.evidence.source.matches(original_id).decisions.get(original_id)
-        if original is None or not override.follows(original.parse()[0]):
+    def _check_override(self, id: str, override: Decision, sealed: Sealed | None) -> None:
+        inspection, original_id = self._inspection, override.overrides or ""
+        row = inspection.evidence.source.matches(original_id).decisions.get(original_id)
+        original, inputs = row.parse() if row else (None, None)
+        same_applicant = not (sealed and inputs) or sealed.uid == inputs.uid
+        if not (original and override.follows(original) and same_applicant):
             message = "The override does not repeat an earlier decision of the model."
-            self._inspection.note("decision-unapproved", id, message)
+            inspection.note("decision-unapproved", id, message)
+        elif (
+            original.time - override.time
+        ).total_seconds() > SKEW_SECONDS and not inspection.codes[UNPROVED]:
+            inspection.note(
+                MISDATED, id, "The override is dated before the decision that it overrides."
+            )
 
     def _note_missing(self, numbers: range, rows: Sequence[StoredDecision], subject: str) -> bool:
         missing = sorted(set(numbers) - {row.number for row in rows})

@@ -42,6 +42,8 @@ class Matches(NamedTuple):
     records: dict[str, set[int]]
     """The stored batches of each."""
     decisions: dict[str, StoredDecision]
+    overrides: tuple[StoredDecision, ...] = ()
+    """Of those decisions."""
 
 
 class Source(Protocol):

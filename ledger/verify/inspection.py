@@ -10,7 +10,7 @@ from pydantic import BaseModel, JsonValue
 
 from scoretrail.ledger.errors import Finding, IntegrityFailure, ScoretrailError, Unavailable
 from scoretrail.ledger.formats import artefacts, exact_json
-from scoretrail.ledger.formats.manifests import Manifest, Model
+from scoretrail.ledger.formats.manifests import Manifest, Model, Run, Snapshot
 from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.verify.evidence import Evidence
 from scoretrail.ledger.verify.history import Event
@@ -119,8 +119,11 @@ class Inspection:
     def check_artefacts(self, owner: Entry[Manifest]) -> None:
         files = {name: self.artefact(owner, name) for name in artefacts.fields_of(owner.manifest)}
         if isinstance(owner.manifest, Model) and (evaluation := files["evaluation"]) is not None:
-            with self.noting():
-                require_same_figures(owner.of(owner.manifest), evaluation)
+            run = self.entry(owner.manifest.run_id, Run)
+            snapshot = self.entry(run.manifest.snapshot_id, Snapshot) if run else None
+            if snapshot:
+                with self.noting():
+                    require_same_figures(owner.of(owner.manifest), snapshot.manifest, evaluation)
 
     def _check(self, id: str) -> Entry[Manifest] | None:
         event, row = self.history.events.get(id), self.evidence.manifests.get(id)
@@ -184,13 +187,21 @@ def require_agreement(manifest: Manifest, event: Event) -> None:
 class _Figures(BaseModel):
     features: tuple[str, ...]
     metrics: dict[str, JsonValue]
+    rows: int
+    left_out: dict[str, int]
 
 
-def require_same_figures(model: Entry[Model], evaluation: bytes) -> None:
-    """Lists of models show the manifest's figures, and the report those of the evaluation."""
-    with suppress(ValueError):
-        figures = exact_json.parse(_Figures, evaluation)
-        if dict(figures) == {name: getattr(model.manifest, name) for name in _Figures.model_fields}:
-            return
+def require_same_figures(model: Entry[Model], snapshot: Snapshot, evaluation: bytes) -> None:
+    """Lists of models show the manifests' figures, and the report those of the evaluation."""
     message = "The model gives other features or figures than its evaluation."
+    with suppress(ValueError):
+        given, own = exact_json.parse(_Figures, evaluation), model.manifest
+        left_out = snapshot.left_out.items() <= given.left_out.items()
+        rows = given.rows + sum(given.left_out.values()) - sum(snapshot.left_out.values())
+        if not snapshot.rule.needs_outcome:
+            message = "The model's snapshot also takes loans that have no outcome."
+        elif rows != snapshot.rows or not left_out:
+            message = "The model's evaluation counts other records than its snapshot."
+        elif (given.features, given.metrics) == (own.features, own.metrics):
+            return
     raise IntegrityFailure.of("manifest-contradicted", model.id, message)

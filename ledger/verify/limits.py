@@ -47,6 +47,11 @@ def limits(inspection: Inspection, kind: str, newer: Newer | None, *, deep: bool
             "A snapshot's rule cannot be applied to an erased record, so its own word on whether "
             "it held one was taken."
         )
+    if checked["record"] or checked["decision"]:
+        yield (
+            "UIDs were not computed again from the loans' keys, since that needs the lender's "
+            "secret. So one loan could stand under several UIDs, or under another loan's."
+        )
     if checked["model"]:
         yield (
             "No model was trained again, so its file, report and figures are only known to be "
@@ -59,7 +64,7 @@ def limits(inspection: Inspection, kind: str, newer: Newer | None, *, deep: bool
             "Whose key signed a review was not checked. Compare its address in "
             "`scoretrail lineage` with the one that the validator gives you."
         )
-    yield from map(str, history.times.setbacks[-5:])
+    yield from history.times.remarks()
     yield from inspection.remarks
 
 
@@ -68,7 +73,7 @@ def _unreplayed(inspection: Inspection, *, deep: bool) -> Iterator[str]:
     left = checked["decision"] - checked["override"] - checked["rescored"]
     if left <= 0:
         return
-    unchecked = "so nothing shows that the model gave those PDs and reasons"
+    unchecked = "so nothing shows that the model gave those PDs, reasons and flags"
     opening = f"No decision was replayed through its model, {unchecked}."
     if checked["rescored"] or deep:
         opening = f"{counted(left, 'decision')} could not be replayed, {unchecked}."

@@ -3,12 +3,13 @@
 An audit and a bundle's check share this. It needs no model, and holds for an erased decision too.
 """
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from scoretrail.ledger.errors import Finding
 from scoretrail.ledger.formats.approvals import Policy, Review
-from scoretrail.ledger.formats.decisions import MAX_REASONS, Decision, Sealed
+from scoretrail.ledger.formats.decisions import MAX_REASONS, Decision, Flag, Sealed
 from scoretrail.ledger.formats.scale import grade_of
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.remarks import Remarks
@@ -57,9 +58,18 @@ def _departures(policy: Policy, decision: Decision, sealed: Sealed | None) -> li
         "outcome": _outcome_follows(policy, decision, sealed),
         "score": abs(decision.score - policy.score(decision.pd)) <= _ROUNDING,
         "grade": decision.grade == grade_of(decision.pd),
+        "flags": sealed is None
+        or all(_fits(f, sealed.values.get(c)) for c, f in sealed.flags.items()),
         "reasons": sealed is None or _reasons_follow(policy, decision, sealed),
     }
     return [part for part, agreed in agrees.items() if not agreed]
+
+
+def _fits(flag: Flag, value: str | None) -> bool:
+    """A date is also missing when the date that it counts back from is."""
+    if flag == "missing":
+        return value is None or bool(re.match(r"\d{4}-\d\d-\d\d", value))
+    return value is not None
 
 
 def _outcome_follows(policy: Policy, decision: Decision, sealed: Sealed | None) -> bool:

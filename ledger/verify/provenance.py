@@ -17,7 +17,7 @@ class Provenance:
     model: Entry[Model]
     run: Run
     schema: Schema
-    rows: int
+    snapshot: Snapshot
 
 
 class Manifests(Protocol):
@@ -29,7 +29,7 @@ def provenance_of(manifests: Manifests, model_id: str) -> Provenance:
     run = manifests.require(model.manifest.run_id, Run).manifest
     snapshot = manifests.require(run.snapshot_id, Snapshot).manifest
     schema = manifests.require(snapshot.schema_id, SchemaVersion).manifest
-    return Provenance(model, run, schema.definition, snapshot.rows)
+    return Provenance(model, run, schema.definition, snapshot)
 
 
 def trained_on(inspection: Inspection, model_id: str, among: Set[bytes]) -> set[bytes]:

@@ -29,7 +29,8 @@ class RecordVerifier:
         history = inspection.history
         self.batches = history.of("batch", "amendment", portfolio_id=portfolio_id)
         self.erasures = history.of("erasure", portfolio_id=portfolio_id)
-        self._erased = {uid: event for event in self.erasures for uid in event.uids}
+        self.erased = {uid: event for event in self.erasures for uid in event.uids}
+        """For each erased UID, its erasure."""
         self.replaced = {
             (uid, version - 1): event.order
             for event in self.batches
@@ -71,7 +72,7 @@ class RecordVerifier:
         inspection.entry(entry.manifest.schema_id, SchemaVersion)
         before = inspection.codes.total()
         rows = {row[0]: row for row in inspection.evidence.source.records(entry.number)}
-        versions, erased = [], self._erased
+        versions, erased = [], self.erased
         for position, (uid, number) in enumerate(
             zip(batch.uids, batch.versions or repeat(1), strict=False)
         ):
@@ -111,8 +112,8 @@ class RecordVerifier:
     def _explain(self, uid: bytes, row: StoredRecord) -> None:
         """For a row that is not simply there and intact."""
         note = self._inspection.note
-        if uid in self._erased:
-            erasure = self._inspection.entry(self._erased[uid].id, Erasure)
+        if uid in self.erased:
+            erasure = self._inspection.entry(self.erased[uid].id, Erasure)
             if erasure and (row.salt, row.content, row.erasure) != (None, None, erasure.number):
                 note("erasure-unfulfilled", row.uid, "The record is erased on chain, yet stored.")
             self._inspection.checked["erased"] += row.version == 1

@@ -5,6 +5,8 @@ A subject is looked for on the chain as well as in the store, so that a deleted 
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
 
 from scoretrail.ledger.errors import IntegrityFailure, NotFound
 from scoretrail.ledger.formats import ids
@@ -65,7 +67,7 @@ class AuditScope:
         batches = [batch for batch in evidence.history.of("batch") if start in batch.packed_uids]
         known = {
             *(*self._portfolios, *evidence.history.events, *evidence.manifests),
-            *(id for found in evidence.source.matches(digits) for id in found),
+            *(id for found in evidence.source.matches(digits)[:2] for id in found),
             *(uid.hex() for batch in batches for uid in batch.uids if uid.startswith(start)),
         }
         try:
@@ -79,18 +81,30 @@ class AuditScope:
                 return None
             raise
 
-    def _portfolio_named(self, name: str) -> str | None:
-        scratch, named = Inspection(self._evidence), set()
+    @cached_property
+    def _names(self) -> set[tuple[str, str]]:
+        """Each portfolio's ID, with every name that one of its schemas gives it."""
+        names = set()
         for row in self._evidence.manifests.values():
-            if row.kind == SchemaVersion.kind:
-                with scratch.noting():
-                    schema = row.parse().manifest
-                    if isinstance(schema, SchemaVersion) and folded(schema.name) == folded(name):
-                        named.add(schema.portfolio_id)
-        if len(named) > 1:
-            message = f"Several portfolios have this name: {', '.join(sorted(named))}."
-            raise IntegrityFailure.of("link-broken", name, message)
-        return next(iter(named), None)
+            with suppress(IntegrityFailure):  # It has its finding where it is checked itself.
+                schema = row.parse().manifest if row.kind == SchemaVersion.kind else None
+                if isinstance(schema, SchemaVersion):
+                    names.add((schema.portfolio_id, folded(schema.name)))
+        return names
+
+    def _portfolio_named(self, name: str) -> str | None:
+        return min((id for id, own in self._names if own == folded(name)), default=None)
+
+    def _check_portfolio(self, portfolio_id: str, found: Entries) -> None:
+        own = {name for id, name in self._names if id == portfolio_id}
+        if sum(name in own for _, name in self._names) > 1:
+            message = "The portfolio has several names, or shares its name with another."
+            self._inspection.note("link-broken", portfolio_id, message)
+        if portfolio_id not in (NOTHING, *self._portfolios) and not self._inspection.failed:
+            for id in found:
+                self._inspection.note(
+                    "link-broken", id, "It names a portfolio that was never opened."
+                )
 
     def _chain_family(self, portfolio_id: str) -> list[str]:
         """The events that name a portfolio, or an earlier event that does."""
@@ -108,6 +122,7 @@ class AuditScope:
                 self._climb(entry, by_portfolio)
         for portfolio_id, found in by_portfolio.items():
             self._inspection.covered.update(found)
+            self._check_portfolio(portfolio_id, found)
             self._check_records(portfolio_id, found)
             if any(entry.manifest.contract == "DecisionRegistry" for entry in found.values()):
                 check_approvals(self._inspection, portfolio_id)
@@ -117,6 +132,7 @@ class AuditScope:
                 for batch in verifier.batches:
                     if batch.id in found:
                         verifier.verify(batch)
+                verifier.check_erasures(found)
 
     def _climb(self, entry: Entry[Manifest], by_portfolio: dict[str, Entries]) -> None:
         portfolio_id = entry.manifest.portfolio_id
@@ -159,27 +175,28 @@ class AuditScope:
 
     def _check_decision(self, row: StoredDecision) -> None:
         """A decision stands with its overrides, and an override with its original."""
-        inspection, evidence = self._inspection, self._evidence
-        with inspection.noting():
-            decision, _ = row.parse()
-            if not decision.overrides:
-                self._check_manifests([decision.review_id])
-            verifier = DecisionVerifier(inspection, row.portfolio_id, self._rescore)
-            batch = verifier.batch_of(decision.number)
-            if batch is None and 0 < decision.number <= evidence.issued.get(row.portfolio_id, 0):
-                inspection.note(PENDING, row.id, "The decision is stored but not yet on chain.")
-            elif batch is None:
-                self._note_unregistered(row.id)
-            elif decision.overrides:
-                verifier.verify(batch, only=row.id)
-                original = evidence.source.matches(decision.overrides).decisions.get(
-                    decision.overrides
-                )
-                if original and not inspection.failed:
-                    self._check_decision(original)
-            else:
-                verifier.verify(batch, only=row.id)
-                for later in verifier.batches_overriding(row.id, batch):
+        inspection, id = self._inspection, row.overrides or row.id
+        matches = self._evidence.source.matches(id)
+        verifier = DecisionVerifier(inspection, row.portfolio_id, self._rescore)
+        family = {each.id: each for each in (*matches.decisions.values(), *matches.overrides, row)}
+        for each in family.values():
+            with inspection.noting():
+                decision, _ = each.parse()
+                if not decision.overrides:
+                    self._check_manifests([decision.review_id])
+                issued = self._evidence.issued.get(row.portfolio_id, 0)
+                if batch := verifier.batch_of(decision.number):
+                    verifier.verify(batch, only=each.id)
+                elif 0 < decision.number <= issued:
+                    inspection.note(
+                        PENDING, each.id, "The decision is stored but not yet on chain."
+                    )
+                else:
+                    self._note_unregistered(each.id)
+        numbers = [each.number for each in family.values() if each.overrides]
+        if id in family and (first := verifier.batch_of(family[id].number)):
+            for later in verifier.batches_overriding(id, first):
+                if later not in map(verifier.batch_of, numbers):  # Its override is hidden.
                     DecisionVerifier(inspection, row.portfolio_id, None).verify(later)
 
     def _note_unregistered(self, id: str) -> None:

@@ -53,6 +53,15 @@ class Selection:
                 chosen.append(version)
         return chosen
 
+    def erased_in(self, versions: Sequence[Version]) -> list[int]:
+        """The positions of the batch's erased records that were current at the cut-off."""
+        replaced, after = self._verifier.replaced, self._cutoff + 1
+        return [
+            position
+            for position, version in enumerate(versions if self._verifier.erased else ())
+            if version.content is None and replaced.get(version[:2], after) >= after
+        ]
+
     def _reason(self, values: Mapping[str, str]) -> str | None:
         if self._date and not self._days[0] <= values.get(self._date, "")[:10] <= self._days[1]:
             return "outside the date range"

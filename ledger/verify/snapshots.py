@@ -1,7 +1,7 @@
 """Snapshots: taking one from verified records, and replaying a committed one's rule."""
 
 import datetime
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import InitVar, dataclass
 from hashlib import sha256
@@ -15,7 +15,8 @@ from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.records import RecordVerifier, Version, check_strays
-from scoretrail.ledger.verify.selection import Selection
+from scoretrail.ledger.verify.remarks import counted
+from scoretrail.ledger.verify.selection import ERASED, Selection
 
 _VERIFIER = object()
 
@@ -29,6 +30,8 @@ class VerifiedSnapshot:
     schema: Schema
     records: Sequence[Version]
     """Without those that were erased after the snapshot was committed."""
+    erasures: frozenset[str]
+    """The IDs of the portfolio's erasures that were on chain when it was verified."""
     builder: InitVar[object]
 
     def __post_init__(self, builder: object) -> None:
@@ -46,7 +49,11 @@ class Replay:
     def __init__(
         self, inspection: Inspection, verifier: RecordVerifier, snapshot: Entry[Snapshot]
     ) -> None:
-        self._inspection, self._snapshot = inspection, snapshot
+        self._inspection, self._snapshot, self._verifier = inspection, snapshot, verifier
+        self._order = inspection.history.events[snapshot.id].order
+        self._erased: Counter[tuple[bool, bool]] = Counter()
+        """Erased records, by whether the snapshot holds them and whether it came after that."""
+        self._is_format_1 = True
         manifest = snapshot.manifest
         schema = inspection.entry(manifest.schema_id, SchemaVersion)
         self.members = Members()
@@ -77,6 +84,11 @@ class Replay:
         if versions is None or chosen is None:
             self._selection = None  # The batch's own finding says why this cannot be rebuilt.
             return []
+        entry = self._inspection.entry(batch.id, Batch)
+        self._is_format_1 &= entry is not None and entry.manifest.part is None
+        for position in self._selection.erased_in(versions):
+            erasure = self._verifier.erased[versions[position].uid]
+            self._erased[self.members.holds(batch.id, position), erasure.order < self._order] += 1
         for position in self.members.differences(self._selection.members, batch.id):
             uid = batch.uids[position].hex() if position < len(versions) else "that does not exist"
             if self.members.holds(batch.id, position):
@@ -96,6 +108,34 @@ class Replay:
             self._mismatch(message, claimed, rebuilt)
         elif self.members.counts().keys() != self._selection.members.counts().keys():
             self._mismatch("The snapshot's list of members names other batches than its rule.")
+        else:
+            self._check_erased(self._selection.left_out)
+            self._remark_on_schema()
+
+    def _check_erased(self, rebuilt: Counter[str]) -> None:
+        """The rule cannot be applied to an erased record, but the chain shows when it went."""
+        name, claimed = f"Snapshot {self._snapshot.id[:12]}", self._snapshot.manifest.left_out
+        due = Counter({**rebuilt, ERASED: self._erased[False, True]})
+        if self._erased[True, True] or due - Counter(claimed):
+            fault = "holds records that were already erased, or miscounts why it left records out."
+            if self._is_format_1 and self._erased:  # There, an erasure could overtake a snapshot.
+                self._inspection.remarks.add(f"{name} {fault}")
+            else:
+                self._mismatch(f"The snapshot {fault}", dict(+due), claimed)
+        if later := self._erased[False, False]:
+            self._inspection.remarks.add(
+                f"{name} left out {counted(later, 'record')} that the lender erased afterwards. "
+                "Nothing now shows that its rule left them out, and not their outcomes."
+            )
+
+    def _remark_on_schema(self) -> None:
+        manifest = self._snapshot.manifest
+        schemas = self._inspection.history.of("schema", portfolio_id=manifest.portfolio_id)
+        if [each.id for each in schemas if each.order < self._order][-1:] != [manifest.schema_id]:
+            self._inspection.remarks.add(
+                f"Snapshot {self._snapshot.id[:12]} was taken under a schema that had already been "
+                "replaced, so it may use a column that the portfolio had ruled out."
+            )
 
     def _mismatch(self, message: str, expected: object = None, seen: object = None) -> None:
         self._inspection.note("snapshot-mismatch", self._snapshot.id, message, expected, seen)
@@ -130,7 +170,8 @@ def select(
         members=sha256(selection.members.encode()).hexdigest(),
         left_out=selection.left_out,
     )
-    return VerifiedSnapshot(manifest, selection.members, definition, records, _VERIFIER)
+    erasures = frozenset(event.id for event in verifier.erasures)
+    return VerifiedSnapshot(manifest, selection.members, definition, records, erasures, _VERIFIER)
 
 
 def rebuild(inspection: Inspection, snapshot_id: str) -> VerifiedSnapshot:
@@ -141,7 +182,10 @@ def rebuild(inspection: Inspection, snapshot_id: str) -> VerifiedSnapshot:
     records = _collect(inspection, verifier, replay.cutoff, replay.take)
     replay.finish()
     definition = inspection.require(entry.manifest.schema_id, SchemaVersion).manifest.definition
-    return VerifiedSnapshot(entry.manifest, replay.members, definition, records, _VERIFIER)
+    erasures = frozenset(event.id for event in verifier.erasures)
+    return VerifiedSnapshot(
+        entry.manifest, replay.members, definition, records, erasures, _VERIFIER
+    )
 
 
 def _check_whole(inspection: Inspection, portfolio_id: str) -> None:

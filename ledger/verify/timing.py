@@ -6,6 +6,7 @@ so lateness is reported, and is no failure.
 """
 
 import datetime
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -45,6 +46,12 @@ class BlockTimes:
         back = (ClockSetback(header.number, header.time, self.last),) * (header.time < self.last)
         first = header.time if self.first is None else self.first
         return replace(self, first=first, last=header.time, setbacks=self.setbacks + back)
+
+    def remarks(self) -> Iterator[str]:
+        largest = sorted(self.setbacks, key=lambda each: each.time - each.parent_time)[:5]
+        yield from map(str, sorted(largest))
+        if others := len(self.setbacks) - len(largest):
+            yield f"The clock went back by less at {others:,} more blocks."
 
     def latest(self, start: Anchor, end: Anchor) -> float:
         """The latest date of any block from one to the other."""

@@ -50,7 +50,7 @@ class Predictor:
             model_file.loads(checked(entry, "file", read)),
             Baseline.model_validate_json(checked(entry, "baseline", read)),
             Metrics.model_validate(entry.manifest.metrics),
-            provenance.rows,
+            provenance.snapshot.rows,
         )
 
     def present(self, tape: Tape, *roles: Role) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from scoretrail.ledger.errors import NotFound
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.records import erasure, portfolios
-from support import book
+from support import book, service
 from support.forgery import RISKY, forge, judged
 
 
@@ -129,3 +129,24 @@ def test_a_request_whose_only_record_was_erased_is_a_conflict(home, connect):
     for records in (rows[1:], rows):
         answer = connect(home).post("/v1/portfolios/loans/records", json={"records": records})
         assert (answer.status_code, answer.json()["type"]) == (409, "urn:scoretrail:erased")
+
+
+def test_no_two_monitoring_periods_differ_by_a_single_decision(live, connect):
+    for seed in range(3):
+        service.decide(live.home, book.loans(7, seed, start=6000))
+    times = sorted({made.time.isoformat() for made in log.listing(live.home, "loans", 100)})
+    modeller = connect(live.home, "modeller")
+    answers = [
+        modeller.get("/v1/portfolios/loans/monitoring", params={end: time}).json()
+        for time in times
+        for end in ("since", "until")
+    ]
+    assert {answer["decisions"] for answer in answers} == {20, 40, 60}
+
+
+def test_metrics_name_only_a_limited_tokens_own_portfolios(live, connect):
+    book.register(live.home, book.loans(3, start=700), "cards")
+    token = users.add(live.home, "limited", "auditor", limited_to=["cards"]).token
+    client, id = connect(live.home, "auditor"), live.home.pseudonyms.portfolio("loans")
+    assert id in client.get("/v1/metrics").text
+    assert id not in client.get("/v1/metrics", headers={"Authorization": f"Bearer {token}"}).text

@@ -40,7 +40,8 @@ def test_an_audit_says_what_it_could_not_rule_out_and_how_much_is_newer(home):
     register(home, loans(3))
     kept = checkpoint(home)
     assert "cannot rule out" in audit(home).limits[0]
-    assert audit(home, checkpoints=[kept], deep=True).limits == ()
+    [left] = audit(home, checkpoints=[kept], deep=True).limits
+    assert left.startswith("UIDs were not computed again")
     register(home, loans(5, start=3))
     result = audit(home, checkpoints=[kept])
     assert (result.verdict, result.newer.blocks, result.newer.records) == ("verified", 1, 5)

@@ -12,7 +12,9 @@ from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.errors import Conflict, IntegrityFailure
+from scoretrail.ledger.formats.artefacts import ENDINGS
 from scoretrail.ledger.formats.decisions import Reason, Sealed
+from scoretrail.ledger.formats.manifests import Model
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries import lookup
@@ -191,11 +193,15 @@ def test_a_validator_approves_what_a_login_of_the_same_name_trained(trained, mon
         service.approve(trained.home, model, name="ada")
 
 
-@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+@pytest.mark.parametrize("release", ["format 1", "0.1.0", "0.2.0"])
 def test_a_run_whose_actor_hides_that_its_validator_started_it(trained, monkeypatch, release):
     home, installed = trained.home, runs.library_versions()
     with monkeypatch.context() as patch:
-        patch.setattr(runs, "library_versions", lambda: installed | {"scoretrail": release})
+        version = {"scoretrail": "0.2.0" if release == "0.2.0" else "0.1.0"}
+        patch.setattr(runs, "library_versions", lambda: installed | version)
+        if release == "format 1":
+            patch.setattr(runs, "Model", lambda file_format, **rest: Model(**rest))
+            patch.setitem(ENDINGS, "file", ".skops")
         patch.setattr(home.pseudonyms, "actor", lambda _: "ab" * 32)
         model = book.train(home, by="local:ada")
     service.enrol(home, "ada")
@@ -205,10 +211,18 @@ def test_a_run_whose_actor_hides_that_its_validator_started_it(trained, monkeypa
         patch.setattr(reviews, "by_namesake", lambda *_: False)
         patch.setattr(reviews, "fault_in", lambda *_: None)
         review = service.approve(home, model, name="ada")
-    if release == "0.1.0":  # That release allowed it, so its homes still verify.
+    if release == "format 1":  # That release allowed it, so its homes still verify.
         assert "who may be one person" in limits(audit(home))
     else:
         assert found(audit(home)) == {("approval-invalid", review.review_id)}
+
+
+def test_a_large_setback_of_the_clock_is_not_buried_under_small_ones(home, clock):
+    for number, minutes in enumerate([200 * 1440, 0, *[10, 0] * 6]):
+        clock(minutes=minutes)
+        book.register(home, book.loans(1, start=number))
+    assert "went back at block 6," in limits(audit(home))
+    assert "by less at 2 more blocks" in limits(audit(home))
 
 
 @pytest.fixture

@@ -166,8 +166,10 @@ def test_a_failure_stands_until_an_audit_passes_over_its_subject(live, tmp_path,
     for number in range(501, 505):
         assert audited(home, lookup.locate(home, "loans", [f"L000{number}"])) == "verified"
     assert [state(home, id) for id in (uid, live.model_id)] == ["failed", "tainted"]
-    assert audited(home, uid) == "verified"
-    assert [state(home, id) for id in (uid, live.model_id)] == ["verified", "anchored"]
+    assert audited(home) == "verified"
+    assert state(home, uid) == "anchored"  # What the checkpoint showed still stands.
+    assert audited(home, checkpoints=[checkpoint(home)]) == "verified"
+    assert [state(home, id) for id in (uid, live.model_id)] == ["verified", "verified"]
 
 
 def test_a_failure_that_only_a_deeper_check_finds_outlives_a_shallow_pass(live, visit):

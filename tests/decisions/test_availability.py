@@ -1,5 +1,7 @@
 """Deciding goes on beside waiting writes and through an outage, and stops when it must."""
 
+import signal
+from web3 import HTTPProvider
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -145,6 +147,25 @@ def test_a_live_model_stops_once_an_input_is_protected(live, cli, clock):
     assert reviews.live(home, "loans").state == "suspended"
     clock(hours=1)
     forge(home, pending)
-    assert any("used 'income', although" in limit for limit in audit(home).limits)
+    assert any("used 'income', and reached the chain after" in limit for limit in audit(home).limits)
     portfolios.revise(home, "loans", None, Roles(feature=("income",)), "lender")
     assert decide(home, [SAFE], decision_service=decision_service)[0].model_id == live.model_id
+
+
+def test_a_frozen_node_holds_up_one_caller_and_no_page_probe_or_retirement(open_home, anvil, monkeypatch):
+    monkeypatch.setattr("scoretrail.ledger.chain.node._QUICK_SECONDS", 2)
+    model = go_live(home := open_home(node=anvil))
+    asked, ask = [], HTTPProvider.make_batch_request
+    monkeypatch.setattr(HTTPProvider, "make_batch_request", lambda *a: asked.append(a) or ask(*a))
+    anvil._process.send_signal(signal.SIGSTOP)
+    try:
+        with Home(home.path, home.backends) as fresh, ThreadPoolExecutor(8) as pool:
+            api = TestClient(create_app(fresh, Settings(home=home.path)))
+            assert "cannot be reached" in api.get("/readyz").json()["detail"]
+            answers = list(pool.map(lambda _: api.get("/readyz").status_code, range(8)))
+            assert (set(answers), len(asked) <= 3) == ({503}, True)
+            assert reviews.retire(fresh, model, "", "validator").model_id is None
+            anvil._process.send_signal(signal.SIGCONT)
+            assert api.get("/readyz").status_code == 200
+    finally:
+        anvil._process.send_signal(signal.SIGCONT)

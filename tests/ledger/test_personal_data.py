@@ -171,3 +171,25 @@ def test_a_uids_place_on_chain_says_nothing_of_its_row_but_exports_keep_the_orde
     exports.export(home, "loans", Period(), "auditor").write(out := io.StringIO())
     keys = [line.partition(",")[0] for line in out.getvalue().splitlines()[1:]]
     assert keys == [row["loan_id"] for row in rows[:5] + rows[25:] + rows[5:25]]
+
+
+def test_an_erased_keyless_loan_is_told_from_its_look_alike_by_its_name(home):
+    roles = KEYLESS.model_copy(update={"exclude": ("name",)})
+    rows = [row | {"name": f"Person {n}", "recoveries": "0"} for n, row in enumerate(keyless(20))]
+    states = [rows[5] | {"status": status} for status in ("current", "default")]
+    states.append(states[1] | {"recoveries": "50"})
+    register(home, rows[:5] + rows[6:] + states, roles=roles)
+    [(uid,)] = sql(home, "SELECT uid FROM records WHERE content LIKE ?", '%"recoveries":"50"%')
+    assert erase(home, uids=[uid]).erased == 3
+    later = [rows[5] | {"name": "Another"}, *states, states[1] | {"recoveries": "70"}]
+    summary = register(home, later, roles=roles)
+    assert (summary.registered, summary.erased) == (1, 4)
+    assert book.files_holding(home, b"Another")
+    assert not book.files_holding(home, b"Person 5")
+
+
+def test_an_erased_keyless_loans_open_and_closed_rows_on_one_tape(home):
+    settled, still_open = keyless(20), keyless(20, "current")
+    register(home, settled[:10] + still_open[10:], roles=KEYLESS)
+    erase(home, uids=[uid_of(home, still_open[15])])
+    assert register(home, [still_open[15], settled[15]], roles=KEYLESS).erased == 2

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from scoretrail.ledger.decisions import live_models
 from scoretrail.ledger.decisions.log import DecisionView
-from scoretrail.ledger.errors import BadInput, Conflict, Unavailable
+from scoretrail.ledger.errors import BadInput, Conflict, ScoretrailError, Unavailable
 from scoretrail.ledger.formats.approvals import ApprovalEvent, withdraws
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
@@ -42,6 +43,14 @@ class DecisionService:
     def scorer(self, portfolio: str, *, retry: bool = False) -> PolicyScorer:
         """The live model. With `retry`, also one that can now only repeat its answers."""
         return self._state(portfolio).scorer(retry=retry)
+
+    def load_live_models(self) -> None:
+        """So that no applicant waits for a model, or for its libraries, to be loaded."""
+        with suppress(ScoretrailError):
+            for portfolio_id, live in live_models.by_portfolio(self._home).items():
+                with suppress(ScoretrailError):  # A decision will meet the same error, and tell it.
+                    if live.model_id:
+                        self._state(portfolio_id)
 
     def decide(
         self, portfolio: str, tape: Tape, by: str, retry_key: str | None = None

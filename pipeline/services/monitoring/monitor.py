@@ -23,7 +23,7 @@ from scoretrail.ledger.verify.decisions import require_whole_log
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import trained_on
 from scoretrail.ledger.verify.records import RecordVerifier
-from scoretrail.pipeline.evaluation.fairness import labels_of
+from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, labels_of
 from scoretrail.pipeline.services.monitoring import assessment
 from scoretrail.pipeline.services.monitoring.figures import (
     GroupRates,
@@ -34,8 +34,8 @@ from scoretrail.pipeline.services.monitoring.figures import (
 from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.table import frame_of
 
-FEWEST = 5
-"""Decisions behind a figure, for a reader who may not see single ones."""
+FEWEST = 20
+"""Decisions that count together or not at all, for a reader who may not see single ones."""
 _CHUNK = 5000
 Made = tuple[str, Decision, Sealed | None]
 
@@ -51,7 +51,8 @@ def monitor(
 ) -> Monitoring:
     """Over the decisions of one model, by default the live one or the last that was.
 
-    No figure is given for a period, month or group with fewer decisions than `fewest`.
+    With `fewest`, decisions count only in fixed runs of that many. Two answers then never differ by
+    fewer, so that subtracting one from the other shows no single decision.
     """
     start = parse_moment(since or "1970-01-01", start_of_day=True)
     end = parse_moment(until or "9999-12-30")
@@ -72,17 +73,27 @@ def monitor(
     drift, flags, overrides = assessment.Drift(predictor), Counter[str](), dict[str, str]()
     columns = [portfolio.schema.column(each) for each in portfolio.schema.names("protected")]
     facts, groups = [], [frame_of(columns, [])]
+    run, waiting, seen = fewest or 1, list[Made](), False
     for chunk in _made(home, portfolio.id, predictor.id):
         overrides |= {d.overrides: d.decision for _, d, _ in chunk if d.overrides}
-        own = [(id, d, s) for id, d, s in chunk if not d.overrides and start <= d.time <= end]
-        facts += [(id, d.time, d.pd, d.decision, s and s.uid, s is None) for id, d, s in own]
+        waiting += [(id, d, s) for id, d, s in chunk if not d.overrides]
+        seen |= any(start <= d.time <= end for _, d, _ in chunk)
+        whole = len(waiting) - len(waiting) % run
+        # Each is dated as the last of its run, which is itself if runs have one decision.
+        dated = [(waiting[n - n % run + run - 1][1].time, waiting[n]) for n in range(whole)]
+        own, waiting = [made for time, made in dated if start <= time <= end], waiting[whole:]
+        facts += [
+            (id, time, d.pd, d.decision, s and s.uid, s is None)
+            for time, (id, d, s) in dated
+            if start <= time <= end
+        ]
         groups.append(frame_of(columns, [s.values if s else {} for _, _, s in own]))
         drift.add(predictor.readings([s.values for _, _, s in own if s]))
         flags.update(flag for _, _, s in own if s for flag in set(s.flags.values()))
     made = pd.DataFrame(facts, columns=["id", "time", "pd", "decision", "uid", "erased"])
-    if 0 < len(made) < fewest:
+    if fewest and seen and made.empty:
         raise Conflict(
-            f"There are fewer than {fewest} decisions in this period, so its figures would show "
+            f"No run of {fewest} decisions ends in this period, and figures of fewer would show "
             "single applicants. Choose a longer period, or ask someone who may read decisions."
         )
     made["final"] = [overrides.get(id, outcome) for id, _, _, outcome, _, _ in facts]
@@ -105,8 +116,10 @@ def monitor(
         rates={name: count / len(made) for name, count in counts.items() if len(made)},
         score=score,
         features=features,
-        months=tuple(each for each in _months(made, drift) if each.decisions >= fewest),
-        groups=tuple(each for each in _groups(made, protected) if each.decisions >= fewest),
+        months=tuple(_months(made, drift)),
+        groups=tuple(
+            each for each in _groups(made, protected) if each.decisions >= MIN_SHOWN or not fewest
+        ),
         outcomes=outcomes,
         performance=result,
         alerts=(

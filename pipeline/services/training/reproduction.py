@@ -57,7 +57,7 @@ def reproduce(home: Home, typed: str, progress: Progress) -> Reproduction:
     provenance = verified_provenance(home, typed)
     run, id = provenance.run, provenance.model.id
     with load_evidence(home) as evidence:
-        snapshot = snapshots.rebuild(Inspection(evidence), run.snapshot_id)
+        snapshot = snapshots.rebuild(inspection := Inspection(evidence), run.snapshot_id)
     differs, difference = _train_again(home, provenance, snapshot, _Recorder(progress))
     false_report = not _report_follows(home, provenance, snapshot)
     differs += ["report"] * false_report
@@ -94,7 +94,7 @@ def reproduce(home: Home, typed: str, progress: Progress) -> Reproduction:
         erased=erased,
         largest_difference=difference,
         libraries=libraries,
-        limits=_LIMITS,
+        limits=(*_LIMITS, *inspection.remarks),
     )
 
 

@@ -41,6 +41,7 @@ def upgrade() -> None:
         sa.Column("portfolio_id", sa.Text(), nullable=False, index=True),
         sa.Column("columns", sa.Text(), nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("identity", sa.Text()),
     )
     op.create_table("unscrubbed", sa.Column("id", sa.Text(), primary_key=True))
     # Format 1 does not tell whether an erasure was finished, so each is finished again.
