@@ -49,7 +49,7 @@ class Remote:
 
     def call(self, path: str, body: BaseModel | None = None) -> bytes:
         """The answer to a GET, or with a body to a POST."""
-        sent = body.model_dump(mode="json") if body else None
+        sent = body.model_dump(mode="json", exclude_unset=True) if body else None
         content = bytearray()
         try:
             with self._client.stream("POST" if body else "GET", f"/v1{path}", json=sent) as answer:

@@ -9,12 +9,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.maturity import TOO_YOUNG, WAYS_ON
 from scoretrail.pipeline.automl.configuration import LockedConfiguration
+from scoretrail.pipeline.automl.eligibility import eligible
 from scoretrail.pipeline.automl.model_selector import ModelSelector
 from scoretrail.pipeline.automl.plan import Plan
 from scoretrail.pipeline.automl.recipes.catalogue import CATALOGUE
 from scoretrail.pipeline.automl.search_context import SearchContext
-from scoretrail.pipeline.automl.training_rows import TrainingRows, inputs
+from scoretrail.pipeline.automl.training_rows import ColumnKinds, TrainingRows, inputs
 from scoretrail.pipeline.core.arrays import Ints
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.executor import FitExecutor, open_executor
@@ -44,8 +46,8 @@ def develop(
 
     With the address of a Dask `cluster`, the searches, selectors and out-of-fold fits run there.
     """
-    data, groups = _checked(data)
     settings = Settings.model_validate(plan.settings)
+    data, groups = _checked(data, settings)
     protocol = choose_protocol(data, groups, settings, plan.seed, "discovery" in plan.settings)
     rounds, fold_results = protocol.rounds, []
     with open_executor(progress, cluster) as executor:
@@ -68,7 +70,7 @@ def develop(
         executor.stage("Refit on all rows", configuration.steps)
         shipped = configuration.fit(training, plan.seed, executor)
         evaluation = assemble_evaluation(
-            data, plan, protocol, fold_results, configuration, shipped, executor.seconds()
+            data, plan, protocol, fold_results, configuration, shipped, executor
         )
     return Development(shipped.model, evaluation)
 
@@ -80,7 +82,8 @@ class _FitCache:
         self, data: Dataset, groups: Ints, plan: Plan, settings: Settings, executor: FitExecutor
     ) -> None:
         self._data, self._groups, self._plan = data, groups, plan
-        self._settings, self._executor = settings, executor
+        self._settings, self._executor, self._recipe = settings, executor, CATALOGUE[plan.recipe]
+        self._kinds = ColumnKinds.of(data.features, settings, as_published=self._recipe.published)
         self._training: tuple[Ints, TrainingRows] | None = None
         self._configuration: tuple[Ints, LockedConfiguration] | None = None
 
@@ -89,7 +92,9 @@ class _FitCache:
             self._executor.stage("Cleaning")
             self._training = (
                 rows,
-                self._executor.run(lambda: TrainingRows(self._data, self._groups, rows)),
+                self._executor.run(
+                    lambda: TrainingRows(self._data, self._groups, rows, self._kinds)
+                ),
             )
         return self._training[1]
 
@@ -101,17 +106,15 @@ class _FitCache:
     def _design(self, training: TrainingRows) -> LockedConfiguration:
         settings, seed, executor = self._settings, self._plan.seed, self._executor
         executor.stage("Feature extraction")
-        features = executor.run(lambda: training.features(settings.derive))
+        features = executor.run(lambda: training.features(settings, turns=self._recipe.turns))
         table = training.table(features)
         splits = folds(table.bad, table.groups, settings.inner_folds, seed)
         selector = ModelSelector(features, table, settings, seed, executor)
-        return CATALOGUE[self._plan.recipe].design(
-            SearchContext(table, splits, settings, seed, executor, selector)
-        )
+        return self._recipe.design(SearchContext(table, splits, settings, seed, executor, selector))
 
 
-def _checked(data: Dataset) -> tuple[Dataset, Ints]:
-    """The data set with plain integer outcomes, and its rows' groups."""
+def _checked(data: Dataset, settings: Settings) -> tuple[Dataset, Ints]:
+    """The data set with its eligible columns and plain integer outcomes, and its rows' groups."""
     bad, names = np.asarray(data.bad), data.features.columns
     parts = (data.features, data.dates, data.borrowers, data.protected)
     if bad.ndim != 1 or any(part is not None and len(part) != len(bad) for part in parts):
@@ -120,14 +123,15 @@ def _checked(data: Dataset) -> tuple[Dataset, Ints]:
         raise BadInput("Every outcome must be 0 (good) or 1 (bad).")
     if not names.is_unique or not all(isinstance(name, str) for name in names):
         raise BadInput("Every column needs a name of its own, as text.")
-    if names.empty:
+    data = eligible(data, settings)
+    if data.features.columns.empty:
         raise BadInput("No column can be used as a feature: all are keys, protected or excluded.")
     bad = bad.astype(np.int64)
     bads, goods = int(bad.sum()), int(len(bad) - bad.sum())
     if min(bads, goods) < MIN_OF_EACH:
         raise BadInput(
             f"A model needs at least {MIN_OF_EACH} defaults and {MIN_OF_EACH} good loans, and "
-            f"these {len(bad):,} rows hold {bads:,} and {goods:,}."
+            f"these {len(bad):,} rows hold {bads:,} and {goods:,}.{_advice(data)}"
         )
     groups = link(data.features, data.borrowers)
     if (count := independent(bad, groups)) < MIN_OF_EACH:
@@ -136,3 +140,8 @@ def _checked(data: Dataset) -> tuple[Dataset, Ints]:
             f"loans, and identical rows, once, one outcome has only {count}."
         )
     return replace(data, bad=bad), groups
+
+
+def _advice(data: Dataset) -> str:
+    young = data.left_out.get(TOO_YOUNG)
+    return f" Another {young:,} loans are {TOO_YOUNG}. {WAYS_ON}" if young else ""

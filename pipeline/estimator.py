@@ -1,6 +1,6 @@
 """Any recipe as a scikit-learn classifier, for use on a data frame without a ledger."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +21,7 @@ class CreditClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """After `fit`, `model_` is the model and `evaluation_` holds the numbers of its report.
 
     `bad` is the label of a default. It defaults to the greater of two numbers, or the rarer of
-    two words.
+    two words. `confirmed` names columns to use although they look protected or like leaks.
     """
 
     def __init__(
@@ -31,12 +31,14 @@ class CreditClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         seed: int = 0,
         settings: Mapping[str, object] | None = None,
         bad: object = None,
+        confirmed: Sequence[str] = (),
     ) -> None:
         self.recipe = recipe
         self.effort = effort
         self.seed = seed
         self.settings = settings
         self.bad = bad
+        self.confirmed = confirmed
 
     def fit(self, X: Any, y: Any, dates: str | None = None, borrowers: Any = None) -> Self:
         """`dates` names the column of origination dates, which makes the test out of time."""
@@ -54,7 +56,10 @@ class CreditClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise BadInput(f"The outcome takes the values {classes.tolist()}, and not {bad!r}.")
         if dates is not None and dates not in frame:
             raise BadInput(f"There is no column {dates!r} of origination dates.")
+        if unknown := [name for name in self.confirmed if name not in frame]:
+            raise BadInput(f"There is no column {unknown[0]!r} to confirm.")
         data = Dataset(
+            confirmed=frozenset(self.confirmed),
             features=frame.drop(columns=[dates] if dates else []),
             bad=(labels == bad).astype(int),
             dates=frame[dates] if dates else None,

@@ -25,10 +25,8 @@ def approve(
     session: Session,
     model: o.ModelId,
     key_file: KeyFile,
-    cutoff: Annotated[
-        str | None, o.option("PD", "Decline from here. [default: the model's]")
-    ] = None,
-    refer_from: Annotated[str | None, o.option("PD", "Refer from here to the cut-off.")] = None,
+    cutoff: Annotated[str | None, o.option("PD", "Decline from here: 0.25 or 25%.")] = None,
+    refer_from: Annotated[str | None, o.option("PD", "Refer from here on; or none.")] = None,
     policy: Annotated[Path | None, o.option("FILE", "Cut-off, scale and wording, as TOML.")] = None,
     expires: Annotated[str | None, o.option("DAY", "[default: in a year]")] = None,
     note: Note = "",
@@ -36,7 +34,7 @@ def approve(
     url: o.Url = None,
     token: o.Token = None,
 ) -> None:
-    """Sign a model and its policy, and make it live."""
+    """Sign a model and its policy, and make it live. A renewal keeps what you do not give."""
     from scoretrail.ledger.decisions.proposal import Proposal
 
     rules = o.toml_of(session, policy) if policy else {}
@@ -146,6 +144,10 @@ def show_review(output: "Output", review: "ReviewView") -> None:
             "Expires": review.expires,
             "Declines": policy and f"from a PD of {policy.cutoff}",
             "Refers": policy and policy.refer_from and f"from a PD of {policy.refer_from}",
+            "Scale": policy
+            and f"{policy.points} points at odds of {policy.odds}, {policy.doubling} to double",
+            "Set by the lender": ", ".join(review.set_by_lender),
+            "With no wording": ", ".join(review.unworded),
             "Note": review.note,
         }
     )

@@ -12,6 +12,7 @@ from scoretrail.api.cli.session import Session
 if TYPE_CHECKING:
     from scoretrail.api.cli.output import Output
     from scoretrail.ledger.decisions.log import DecisionDetail, DecisionView
+    from scoretrail.ledger.formats.decisions import Reason
 
 app, _decisions = group(), group("List, show and override decisions.")
 app.add_typer(_decisions, name="decisions")
@@ -143,7 +144,7 @@ def show_decision(output: "Output", made: "DecisionView") -> None:
             "PD": made.pd,
             "Score": f"{made.score:.0f} points, grade {made.grade}",
             **{
-                f"Reason {number}": f"{reason.text} ({reason.points:.1f} points short)"
+                f"Reason {number}": _in_words(reason)
                 for number, reason in enumerate(made.reasons, 1)
             },
             "Flags": ", ".join(f"{column} is {flag}" for column, flag in made.flags.items()),
@@ -152,6 +153,11 @@ def show_decision(output: "Output", made: "DecisionView") -> None:
             "Inputs": "erased" if made.erased else None,
         }
     )
+
+
+def _in_words(reason: "Reason") -> str:
+    value = "" if reason.value is None else f": {reason.value or 'not given'}"
+    return reason.text + value + (f" ({reason.points:.1f} points short)" if reason.points else "")
 
 
 def _show_detail(output: "Output", made: "DecisionDetail") -> None:

@@ -42,32 +42,56 @@ def monitor(
 def validate(
     session: Session,
     model: o.ModelId,
+    all_vintages: o.AllVintages = False,
     *,
     period: o.PeriodOptions,
 ) -> None:
     """Test a model, beside the live one, on later records."""
     from scoretrail.pipeline.services.monitoring.back_tests import validate
 
-    session.answer(validate(session.home, model, period, session.user), _show_validation)
+    session.answer(
+        validate(session.home, model, period, session.user, all_vintages=all_vintages),
+        _show_validation,
+    )
 
 
 def _show_monitoring(output: "Output", result: "Monitoring") -> None:
     done = result.performance
+    under = f", both under a PD of {done.below:.1%}" if done and done.below else ""
     output.facts(
         {
             "Model": result.model_id,
             "Decisions": result.decisions,
-            "Rates": ", ".join(f"{name} {rate:.1%}" for name, rate in result.rates.items()),
-            "Outcomes": result.outcomes,
-            "AUC": done and f"{done.metrics.auc:.4f}, against {done.initial_auc:.4f} at training",
+            "Before overrides": _rates(result, "approve", "refer", "decline"),
+            "After overrides": (result.rates or None)
+            and f"approve {result.rates['approve-after-overrides']:.1%}",
+            "With": _rates(result, "override", "missing", "unseen", "out-of-range"),
+            "Mature loans": result.outcomes,
+            "Bad rate": done
+            and f"{done.metrics.bad_rate:.1%}, against a mean PD of {done.metrics.mean_pd:.1%}",
+            "AUC": done and f"{done.auc:.4f}, against {done.initial_auc:.4f} at training{under}",
         }
     )
-    _show_stability(output, [result.score, *result.features] if result.score else [])
+    if result.score:
+        output.say(f"\nThe latest {result.latest:,} decisions", "bold")
+        _show_stability(output, [result.score, *result.features])
     output.table(
-        ["Protected column", "Group", "Decisions", "Approval rate", "Mean PD"],
+        ["Up to", "Decisions", "Approved, after overrides", "Mean PD", "Score PSI", "Level"],
+        [
+            (t.last, t.decisions, t.approval_rate, t.mean_pd, t.psi, t.level)
+            for t in result.trend[-8:]
+        ],
+    )
+    output.say()
+    output.table(
+        ["Protected column", "Group", "Decisions", "Approved, after overrides", "Mean PD"],
         [(g.column, g.value, g.decisions, g.approval_rate, g.mean_pd) for g in result.groups],
     )
     _show_warnings(output, result.alerts, result.cautions)
+
+
+def _rates(result: "Monitoring", *names: str) -> str:
+    return ", ".join(f"{name} {result.rates[name]:.1%}" for name in names if result.rates)
 
 
 def _show_validation(output: "Output", result: "ValidationView") -> None:

@@ -30,6 +30,7 @@ Portfolio = Annotated[str, typer.Argument(metavar="PORTFOLIO")]
 InPortfolio = Annotated[str | None, option("NAME", "Only this portfolio.", "--portfolio")]
 ModelId = Annotated[str, typer.Argument(metavar="MODEL", help="Its ID, or a unique prefix.")]
 
+AllVintages = Annotated[bool, flag("--all-vintages", "Also take young vintages' outcomes.")]
 SchemaFile = Annotated[Path | None, option("FILE", "Use this schema, as JSON.", "--schema")]
 
 

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import tempfile
 from contextlib import closing
+from decimal import Decimal
 from importlib.resources import as_file, files
 from pathlib import Path
 
@@ -51,7 +52,6 @@ APPLICANT = {
     "other_debtors_or_guarantors": "none",
     "present_residence_since": 2,
     "property": "car or other, not in attribute Savings account/bonds",
-    "age_in_years": 31,
     "other_installment_plans": "none",
     "housing": "own",
     "number_of_existing_credits_at_this_bank": 1,
@@ -153,7 +153,7 @@ def _approve(session: Session, home: Home, model_id: str, key_file: Path) -> Rev
         "savings_account_and_bonds": "Amount of your savings",
         "purpose": "Purpose of the loan",
     }
-    proposal = Proposal(rules=Rules(wording=wording))
+    proposal = Proposal(rules=Rules(cutoff=Decimal("0.35"), wording=wording))
     draft = drafts.draft(home, model_id, proposal)
     return reviews.submit(home, draft.signed(model_id, proposal, draft.statement.report, key))
 

@@ -36,6 +36,9 @@ def train(
     effort: Annotated[Effort, typer.Option(help="The size of the searches.")] = "standard",
     seed: Annotated[int, typer.Option(help="The same seed gives the same model.")] = 0,
     settings: Annotated[Path | None, o.option("FILE", "Overrides of the recipe, as TOML.")] = None,
+    window: Annotated[int | None, o.option("MONTHS", "Bad means: within this time.")] = None,
+    outcome_date: Annotated[str | None, o.option("COLUMN", "Dates defaults, for --window.")] = None,
+    all_vintages: o.AllVintages = False,
     *,
     period: o.PeriodOptions,
 ) -> None:
@@ -44,7 +47,14 @@ def train(
 
     overrides = o.toml_of(session, settings) if settings else {}
     request = TrainingRequest(
-        recipe=recipe, effort=effort, seed=seed, settings=overrides, **dict(period)
+        recipe=recipe,
+        effort=effort,
+        seed=seed,
+        settings=overrides,
+        window=window,
+        outcome_date=outcome_date,
+        all_vintages=all_vintages,
+        **dict(period),
     )
     session.answer(train_here(session, session.home, portfolio, request), show_model)
 

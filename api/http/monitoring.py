@@ -11,6 +11,11 @@ from scoretrail.pipeline.services.monitoring.figures import Monitoring, Validati
 routes = router("Monitoring")
 
 
+class ValidationRequest(Period):
+    all_vintages: bool = False
+    """Also take the outcomes of young vintages."""
+
+
 @routes.get("/portfolios/{portfolio}/monitoring", **needs("examine"))
 def monitoring(
     home: CurrentHome,
@@ -40,11 +45,13 @@ def monitoring_report(
 
 
 @routes.post("/models/{id}/validations", status_code=201, **needs("validate"))
-def validate(home: CurrentHome, user: Caller, id: Id, body: Period = Period()) -> ValidationView:
+def validate(
+    home: CurrentHome, user: Caller, id: Id, body: ValidationRequest = ValidationRequest()
+) -> ValidationView:
     """Test a model, beside the live one, on records that neither was trained on."""
     from scoretrail.pipeline.services.monitoring import back_tests
 
-    return back_tests.validate(home, id, body, user.name)
+    return back_tests.validate(home, id, body, user.name, all_vintages=body.all_vintages)
 
 
 @routes.get("/validations/{id}", **needs("examine"))

@@ -23,6 +23,7 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries
+from scoretrail.ledger.tapes.vocabulary import is_set_by_lender
 
 NOTICE = datetime.timedelta(days=30)
 """How long before an approval expires its warning begins."""
@@ -38,6 +39,10 @@ class ReviewView(Frozen):
     policy: Policy | None
     note: str
     anchor: Anchor | None
+    set_by_lender: tuple[str, ...] = ()
+    """The inputs that the lender itself sets, such as a rate. They make poor reasons."""
+    unworded: tuple[str, ...] = ()
+    """The inputs whose reason is only the column's name."""
 
 
 class ApprovalHistoryItem(Frozen):
@@ -126,6 +131,7 @@ def standing(
 
 def review_view(db: Connection, entry: Entry[Review]) -> ReviewView:
     review = entry.manifest
+    inputs, wording = (review.policy.profile, review.policy.wording) if review.policy else ({}, {})
     return ReviewView(
         review_id=entry.id,
         model_id=review.model_id,
@@ -137,6 +143,8 @@ def review_view(db: Connection, entry: Entry[Review]) -> ReviewView:
         else None,
         policy=review.policy,
         note=review.note,
+        set_by_lender=tuple(filter(is_set_by_lender, inputs)),
+        unworded=tuple(name for name in inputs if name not in wording),
         anchor=entry.anchor,
     )
 

@@ -1,9 +1,11 @@
 """What a validator asks to sign, and their check of the draft that comes back."""
 
 import datetime
+import re
+from decimal import Decimal
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from scoretrail.ledger.errors import BadInput, IntegrityFailure
 from scoretrail.ledger.formats import ids
@@ -22,8 +24,25 @@ class Proposal(Frozen):
     """A day or an ISO 8601 time. By default, a year from now."""
     note: str = Field("", max_length=2000)
 
+    @field_validator("rules", mode="before")
+    @classmethod
+    def _as_typed(cls, rules: object) -> object:
+        """A PD may be written as a percentage, and a referral band as "none"."""
+        if not isinstance(rules, dict):
+            return rules
+        return rules | {
+            name: _pd(rules[name]) for name in ("cutoff", "refer_from") if name in rules
+        }
+
     def expiry(self) -> datetime.datetime:
         return parse_moment(self.expires) if self.expires else now() + DEFAULT_TERM
+
+
+def _pd(given: object) -> object:
+    text = str(given).strip().lower()
+    if percent := re.fullmatch(r"([0-9]{1,3}(\.[0-9]{1,18})?) ?%", text):
+        return Decimal(percent[1]) / 100
+    return None if text == "none" else given
 
 
 class Signed(Frozen):
@@ -40,6 +59,12 @@ class Draft(Frozen):
     def signed(self, model: str, proposal: Proposal, report: str, private_key: bytes) -> Signed:
         """Sign, if this is what was asked for: the draft may come from someone else's server."""
         statement, policy = self.statement, self.statement.policy
+
+        def is_asked(name: str, value: object) -> bool:
+            """A renewal keeps the rules that are not given."""
+            given = name in proposal.rules.model_fields_set and (name, value) != ("cutoff", None)
+            return given or not statement.sequence
+
         asked = {
             "model": statement.model_id.startswith(ids.prefix(model)),
             "report": statement.report == report,
@@ -50,7 +75,7 @@ class Draft(Frozen):
             **{
                 name: getattr(policy, name) == value
                 for name, value in proposal.rules
-                if policy and (name != "cutoff" or value is not None)
+                if policy and is_asked(name, value)
             },
         }
         wrong = [name for name, same in asked.items() if not same]

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
 from hashlib import sha256
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from eth_hash.auto import keccak
 from pydantic import Field, StringConstraints, model_validator
 
 from scoretrail.ledger.formats.blocks import Address, Registry, Signature
-from scoretrail.ledger.formats.decisions import Outcome
+from scoretrail.ledger.formats.decisions import Flag, Outcome
 from scoretrail.ledger.formats.encoding import canonical, tag
 from scoretrail.ledger.formats.manifests import NOTHING, Hash, Manifest, UserManifest
 from scoretrail.ledger.formats.scale import Scale
@@ -31,6 +31,11 @@ _SIGNED = {
     "expiry": ("uint64", "expiry"),
     "sequence": ("uint32", "sequence"),
 }
+_FLAGGED = {
+    "missing": "is missing",
+    "unseen": "has a value that the model does not know",
+    "out-of-range": "is outside the range that the model knows",
+}
 _DOMAIN = {
     "name": "string",
     "version": "string",
@@ -40,10 +45,10 @@ _DOMAIN = {
 
 
 class Rules(Frozen):
-    """The part of a policy that a validator chooses."""
+    """The part of a policy that a validator chooses. A renewal keeps whatever is not given."""
 
     cutoff: Probability | None = None
-    """Decline at this PD or above. By default, the model's threshold."""
+    """Decline at this PD or above. A model's first approval needs one."""
     refer_from: Probability | None = None
     """Refer to a person from this PD up to the cut-off."""
     points: Decimal = Field(Decimal(600), ge=0, le=100_000, decimal_places=6)
@@ -65,6 +70,10 @@ class Policy(Rules):
     cutoff: Probability
     profile: dict[str, str | None]
     """The typical applicant who is just approved, against whom reasons are measured."""
+    version: Literal[1, 2] = Field(1, exclude_if=lambda version: version == 1)
+    """Of the rules for flags, referrals and reasons. A policy keeps those it was signed under."""
+    alike: tuple[tuple[str, ...], ...] = Field((), exclude_if=lambda groups: not groups)
+    """Groups of columns that say the same thing, and so give one reason between them."""
 
     @property
     def scale(self) -> Scale:
@@ -73,8 +82,13 @@ class Policy(Rules):
     def score(self, pd: float) -> float:
         return self.scale.score(math.log(pd / (1 - pd)))
 
+    def reason_text(self, column: str, flag: Flag | None = None) -> str:
+        """With a flag, the reason for referring an applicant whom the PD would approve."""
+        text = self.wording.get(column, column)
+        return f"{text} {_FLAGGED[flag]}" if flag else text
+
     def outcome(self, pd: float) -> Outcome:
-        """By the PD alone. An approval becomes a referral if most inputs are flagged."""
+        """By the PD alone. An approval may become a referral if inputs are flagged."""
         if pd >= float(self.cutoff):
             return "decline"
         return "refer" if self.refer_from and pd >= float(self.refer_from) else "approve"

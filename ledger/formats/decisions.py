@@ -21,6 +21,8 @@ class Reason(Frozen):
     text: str
     points: float
     """What this column costs the applicant, against the policy's profile."""
+    value: str | None = Field(None, exclude_if=lambda value: value is None)
+    """The applicant's own, or an empty string if they gave none."""
 
 
 class Sealed(Frozen):

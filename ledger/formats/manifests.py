@@ -6,6 +6,7 @@ Each kind states the call that commits it, so the writer and the auditor share o
 
 import datetime
 import secrets
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, ClassVar, Literal
 
@@ -13,6 +14,7 @@ from pydantic import Field, JsonValue, StringConstraints
 
 from scoretrail.contracts.builds import ContractName
 from scoretrail.ledger.formats.encoding import canonical
+from scoretrail.ledger.formats.maturity import Maturity
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
 
@@ -114,6 +116,13 @@ class Rule(Frozen):
     since: datetime.date | None = None
     until: datetime.date | None = None
     """The last day that is included."""
+    maturity: Maturity | None = Field(None, exclude_if=lambda given: given is None)
+
+    def is_bad(self, schema: Schema, values: Mapping[str, str]) -> bool:
+        """The outcome of a record that the rule selects."""
+        return (
+            self.maturity.is_bad(schema, values) if self.maturity else bool(schema.is_bad(values))
+        )
 
 
 class Snapshot(Manifest):

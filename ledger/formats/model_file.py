@@ -15,9 +15,19 @@ from scoretrail.ledger.frozen import Frozen
 MAX_BYTES = 1 << 30
 # A category reads as one of these two codes, or as FIRST_LEVEL plus its place among the levels.
 MISSING, OTHER, FIRST_LEVEL = 0, 1, 2
-ColumnKind = Literal["number", "category", "date"]
+ColumnKind = Literal["number", "category", "band", "date"]
 FeatureKind = Literal[
-    "value", "category", "code", "missing", "days", "ratio", "level", "trend", "spread", "peak"
+    "value",
+    "category",
+    "code",
+    "missing",
+    "days",
+    "ratio",
+    "quotient",
+    "level",
+    "trend",
+    "spread",
+    "peak",
 ]
 Shape = Literal["levels", "steps", "line"]
 
@@ -36,6 +46,10 @@ class ColumnSpec(_Part):
     kind: ColumnKind
     levels: tuple[str, ...]
     special: tuple[float, ...]
+    origin: str | None = None
+    low: float | None = None
+    high: float | None = None
+    usual: tuple[Literal["missing", "other"], ...] = ("missing", "other")
 
 
 class FeatureSpec(_Part):
@@ -43,15 +57,25 @@ class FeatureSpec(_Part):
     kind: FeatureKind
     of: Annotated[tuple[str, ...], Field(min_length=1)]
     against: tuple[str, ...]
+    low: float | None = None
+    high: float | None = None
+    direction: Literal[-1, 0, 1] = 0
+    worst: float | None = None
 
     def codes(self, columns: dict[str, ColumnSpec]) -> int:
         """How many codes the feature can have; 0 for a quantity."""
         _require({*self.of, *self.against} <= columns.keys(), "a feature names an unknown column")
-        _require(bool(self.against) == (self.kind in ("days", "ratio")), "`against` does not fit")
+        _require(
+            bool(self.against) == (self.kind in ("days", "ratio", "quotient")),
+            "`against` does not fit",
+        )
         column = columns[self.of[0]]
         _require((self.kind == "category") == (column.kind == "category"), "a kind does not fit")
         named = {"category": column.levels, "code": column.special}.get(self.kind)
-        return 0 if named is None else FIRST_LEVEL + len(named)
+        count = 0 if named is None else FIRST_LEVEL + len(named)
+        is_code = (self.low, self.high) == (None, None) and (self.worst or 0) in range(count)
+        _require(is_code or not count, "a feature's bounds or worst value do not fit its codes")
+        return count
 
 
 class Tree(_Part):
@@ -146,6 +170,8 @@ class ModelSpec(_Part):
     def _check(self) -> Self:
         columns = {column.name: column for column in self.columns}
         codes = {feature.name: feature.codes(columns) for feature in self.features}
+        origins = {column.origin for column in self.columns} - {None}
+        _require(origins <= columns.keys(), "a date counts back from an unknown column")
         distinct = (len(columns), len(codes)) == (len(self.columns), len(self.features))
         _require(distinct, "two columns or two features have one name")
         for member in self.members:

@@ -24,7 +24,7 @@ def probability_of_default(model: Json, values: Mapping[str, str | None]) -> flo
     """`values` are spelled as in a record. One that is absent, empty or None is missing."""
     columns = {column["name"]: column for column in model["columns"]}
     readings = {name: _read(column, values.get(name)) for name, column in columns.items()}
-    features = {f["name"]: _single(_feature(f, columns, readings)) for f in model["features"]}
+    features = {f["name"]: _guarded(f, columns, readings) for f in model["features"]}
     margins = [
         _margin(member["scorer"], [features[name] for name in member["features"]])
         for member in model["members"]
@@ -42,6 +42,8 @@ def _read(column: Json, value: str | None) -> float:
         return _code(" ".join(value.casefold().split()), column["levels"]) if value else MISSING
     if not value:
         return math.nan
+    if column["kind"] == "band":
+        return _code(" ".join(value.casefold().split()), column["levels"]) - FIRST_LEVEL
     if column["kind"] == "date":
         return (datetime.date.fromisoformat(value[:10]) - datetime.date(1970, 1, 1)).days
     return float(value) if math.isfinite(float(value)) else math.nan
@@ -49,6 +51,32 @@ def _read(column: Json, value: str | None) -> float:
 
 def _code(value: object, listed: Sequence[object]) -> int:
     return FIRST_LEVEL + listed.index(value) if value in listed else OTHER
+
+
+def _guarded(feature: Json, columns: Mapping[str, Json], readings: Mapping[str, float]) -> float:
+    sources = (columns[name] for name in (*feature["of"], *feature["against"]))
+    if feature.get("worst") is not None and any(_is_unusual(each, readings) for each in sources):
+        return _single(feature["worst"])
+    return _single(_bounded(_feature(feature, columns, readings), feature))
+
+
+def _is_unusual(column: Json, readings: Mapping[str, float]) -> bool:
+    value, usual = readings[column["name"]], column.get("usual", ["missing", "other"])
+    if column["kind"] == "category":
+        return value < FIRST_LEVEL and ["missing", "other"][int(value)] not in usual
+    if math.isnan(value):
+        return "missing" not in usual
+    if column.get("origin") is not None:
+        value = readings[column["origin"]] - value
+    return not (math.isnan(value) or value in column["special"] or _bounded(value, column) == value)
+
+
+def _bounded(value: float, bounds: Json) -> float:
+    if bounds.get("low") is not None and value < bounds["low"]:
+        value = bounds["low"]
+    if bounds.get("high") is not None and value > bounds["high"]:
+        value = bounds["high"]
+    return value
 
 
 def _feature(feature: Json, columns: Mapping[str, Json], readings: Mapping[str, float]) -> float:
@@ -70,6 +98,12 @@ def _feature(feature: Json, columns: Mapping[str, Json], readings: Mapping[str, 
         return against[0] - of[0]
     if kind == "ratio":
         return _mean(of) / _mean(against) if _mean(against) > 0 else math.nan
+    if kind == "quotient":
+        top, bottom = (
+            _bounded(_mean(of), {"low": 0}),
+            _bounded(_mean(against), {"low": 1 / LARGEST}),
+        )
+        return top / bottom
     return _summary(kind, of)
 
 
@@ -118,10 +152,7 @@ def _tree_input(rule: Json, value: float) -> float:
     else:
         if math.isnan(value) and rule["fill"] is not None:
             value = _single(rule["fill"])
-        if rule["low"] is not None and value < _single(rule["low"]):
-            value = _single(rule["low"])
-        if rule["high"] is not None and value > _single(rule["high"]):
-            value = _single(rule["high"])
+        value = _single(_bounded(value, rule))
     return 0.0 if abs(value) <= _single(SMALLEST) else value
 
 

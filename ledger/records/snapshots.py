@@ -1,12 +1,16 @@
 """Taking a snapshot: verify the portfolio against the chain, select, and commit the selection."""
 
+from collections.abc import Callable
+
 from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.evidence import load_evidence
 from scoretrail.ledger.formats.manifests import Erasure
+from scoretrail.ledger.formats.maturity import Maturity
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.verify import snapshots
@@ -14,8 +18,18 @@ from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 
 
-def verified(home: Home, name: str, period: Period, *, needs_outcome: bool) -> VerifiedSnapshot:
-    """Raises IntegrityFailure unless every record up to the cut-off matches the chain."""
+def verified(
+    home: Home,
+    name: str,
+    period: Period,
+    *,
+    needs_outcome: bool,
+    mature: Callable[[LoanAges], Maturity | None] | None = None,
+) -> VerifiedSnapshot:
+    """Raises IntegrityFailure unless every record up to the cut-off matches the chain.
+
+    `mature` says which loans are old enough.
+    """
     home.relay.flush()  # An interrupted import is completed, and not taken in part.
     portfolio = portfolios.named(home, name)
     if (period.since or period.until) and not portfolio.schema.name("date"):
@@ -25,13 +39,16 @@ def verified(home: Home, name: str, period: Period, *, needs_outcome: bool) -> V
         )
     with load_evidence(home, wait=True) as evidence:
         rule = period.rule(needs_outcome=needs_outcome)
-        return snapshots.select(Inspection(evidence), portfolio.schema_id, rule, period.cutoff())
+        choose = (lambda schema, loans: mature(LoanAges(schema, loans))) if mature else None
+        return snapshots.select(
+            Inspection(evidence), portfolio.schema_id, rule, period.cutoff(), choose
+        )
 
 
 def commit(home: Home, db: Connection, snapshot: VerifiedSnapshot) -> None:
     """Queue the snapshot for the chain, unless the same one was taken before."""
     stored = entries.listed(db, Erasure, snapshot.manifest.portfolio_id)
-    if {id for _, id, _ in stored} - snapshot.erasures:
+    if {id for _, id, _ in stored} - snapshot.context.erasures:
         raise Conflict("Records were erased while the snapshot was being verified. Try again.")
     if not entries.exists(db, snapshot.id):
         home.artefacts.put("members", snapshot.members.encode())

@@ -13,7 +13,8 @@ def default_column(name: str, profile: ColumnProfile) -> Column:
     kind = _type(name, profile)
     role: Role = "feature"
     reason = ""
-    if ground := vocabulary.protected_ground(name):
+    ground = vocabulary.protected_ground(name)
+    if ground and not (ground == "title" and _label_reason(name, kind, profile)):
         role, reason = "protected", f"named for {ground}"
     elif vocabulary.is_servicing(name):
         role, reason = "after-outcome", vocabulary.SERVICING
@@ -75,6 +76,8 @@ def _label_reason(name: str, kind: Type, profile: ColumnProfile) -> str:
     if vocabulary.is_identifier(name):
         return "an identifier"
     values = profile.values
+    if vocabulary.hints_at_phone(name) and any(sum(map(str.isdecimal, v)) > 6 for v in values):
+        return "an identifier"
     if len(values) < _ENOUGH and len(profile.sample) < MAX_DISTINCT:
         return ""
     variety = len(values) / max(1, values.total())

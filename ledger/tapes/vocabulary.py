@@ -6,6 +6,7 @@ and `Essex` is not `sex`.
 
 import re
 import unicodedata
+from typing import Literal
 
 
 def words(name: str) -> str:
@@ -22,12 +23,37 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 _PROTECTED = {
     "sex": _any_of(r"sex[eo]?|\w*gender|genero|geschlecht|geslacht|sesso|(fe)?male|sexual|性别"),
-    "race": _any_of(r"race|racial|ra[cz]a|ethni\w+|etnia|caste|hispanic|skin colou?r|民族"),
+    "race": _any_of(
+        r"race|racial|ra[cz]a|ethni\w+|etnia|caste|hispanic|minority|skin colou?r|民族"
+    ),
     "religion": _any_of(r"religi\w+|creed|konfession|宗教"),
     "nationality": _any_of(
         r"nationalit\w+|nacionalidade?|staatsangehorigkeit|citizen(ship)?|immigra\w+|国籍",
         r"foreign (worker|national|born)|foreigner|(national|country of) origin",
-        r"(country|place) of birth|birth (country|place)",
+    ),
+    "birthplace": _any_of(
+        r"(country|place|state|city|town|region|province|county) (of )?birth|born in|naturalidade",
+        r"birth (country|place|state|city|town|region|province|county)|geburtsort|hometown",
+        r"(lieu|lugar|local) de (naissance|nacimiento|nascimento)",
+    ),
+    "age": _any_of(
+        r"birth\w*|dob|yob|born|years old|senior citizen|elderly|geburts\w+|年龄",
+        r"nascimento|nacimiento|naissance|edad|idade|^alter$|leeftijd",
+    ),
+    "title": re.compile(
+        r"^((applicant|customer|client|borrower|name) )?(title|prefix)$|salutation|honorific|anrede"
+    ),
+    "language": _any_of(r"languages?|lang|mother tongue|idioma|langue|sprache"),
+    "disability": _any_of(r"disabilit\w+|disabled|handicap\w*|behinderung|discapacidad"),
+    "pregnancy": _any_of(r"pregnan\w+|maternity|parental leave|childbearing"),
+    "public assistance": _any_of(
+        r"public (assistance|aid)|welfare|food stamps|snap|tanf|ssi|medicaid|universal credit",
+        r"(social|state|government|housing|unemployment) (benefits?|assistance)",
+    ),
+    "fine geography": _any_of(
+        r"zip( code)?|post(al)? code|plz|cep|pin code|census|tract|block group|area code|geohash",
+        r"city|town|borough|neighbou?rhood|suburb|village|county|district|municipality|ward",
+        r"lat|lon|lng|latitude|longitude",
     ),
     "marital status": _any_of(
         r"marital\w*|marriage|married|divorced|widowed|婚姻\w*",
@@ -35,6 +61,18 @@ _PROTECTED = {
         r"(estado|etat) civil|familienstand|stato civile",
     ),
 }
+_AGE = _any_of("age|ages")
+_NOT_A_PERSON = _any_of(
+    r"accounts?|acct|vehicle|car|auto|loan|credit|trades?|trade lines?|tl|file|lines?|cards?|cr",
+    r"property|building|house|business|company|firm|asset|collateral|device|e mail|phone|debt",
+    r"oldest|newest|history|address|relationship|job|employment|id|document|invoice|bureau|mortgage",
+)
+_NO_PLACE = _any_of(r"not|same|match(es)?|flag|months|years|time|court|judge?ments?|size|type")
+_SPELLINGS = (
+    *("nationality", "citizenship", "ethnicity", "religion", "gender", "marital", "marriage"),
+    *("language", "pregnant", "pregnancy", "disability", "assistance", "postcode", "zipcode"),
+    *("birthdate", "birthplace", "birthday", "birth", "census", "salutation"),
+)
 
 SERVICING = "named like a figure from servicing the loan"
 
@@ -49,6 +87,7 @@ _SERVICING = _any_of(
     r"(paid|repaid|received) (principal|interest|to date)|remaining principal|accrued interest",
     r"(default|payoff|paid off|closed?|closing|closure) (date|dt)|date (of )?(default|closed)",
     r"(days|months|time) to default|(at|given|post|after) default|(net|realised|realized) loss",
+    r"(collection|agency|servic(e|ing)) (fees?|costs?)|(paid|received|interest|fees) (to date|ltd)",
     r"payments made|(gross|principal) loss|loss (amount|amt)|lgd|ead|zero balance (code|date)",
 )
 _HISTORY = _any_of(
@@ -65,7 +104,7 @@ _HOLDER = r"(loan|member|customer|cust|client|borrower|applicant|application|acc
 contract|person|record|row|case|listing|agreement|card|passport|tax|national)"
 _IDENTIFIER = re.compile(
     rf"({_HOLDER} ?)?(id|uuid|guid|key|ref|reference)|{_HOLDER} ?(no|nr|num|number)|unnamed \d+"
-    r"|ssn|iban|url|e ?mail( address)?|index|surname"
+    r"|(tele)?phone (no|nr|number)|ssn|iban|url|e ?mail( address)?|index|surname"
     r"|((first|last|full|given|family|customer|client|borrower|applicant) ?)?name"
 )
 _LABEL = _any_of(
@@ -77,9 +116,85 @@ _DATE = re.compile(r"\b(date|datum|fecha|dob|issued|opened|originated)\b|\b(d|dt
 _ORIGINATION = _any_of(r"issued?|originat(ion|ed)|disburse\w+|funded|funding|booking|booked")
 
 
+_CALENDAR = _any_of(
+    r"(originat(ion|ed)|orig|issued?|booking|booked|disbursement|listing) (year|quarter|qtr|month)",
+    r"(year|quarter|qtr|month) (of )?(originat(ion|ed)|issued?|booking|booked|disbursement)",
+    r"(days|months|mths|years) since (loan )?(originat\w+|issued?|booking|disburse\w+|funding)",
+    r"^vintage( year| quarter| month)?$|^loan age( months)?$|^months on books?$|^mob$|^seasoning$",
+)
+_COMMON_FIRST_WORDS = _any_of(
+    r"total|tot|sum|num|nb|no|n|cnt|avg|max|min|pct|amt|is|has|last|next|out|net|new|old|all|x|v|f",
+    r"loan|months?|mths|mo|days?|date|credit|debt|current|cur|first|interest|int|principal|payment",
+    r"pay|fee|amount|default|annual|monthly|tax|var|col|a|c|of|per|bal|due|end",
+)
+_RISKY = _any_of(
+    r"bankrupt\w*|delinq\w*|derog\w*|inq|[ie]nquir\w+|dti|debt (to )?(income|ratio)|ltv|dpd",
+    r"late|past due|overdue|arrears|missed|defaults?|collections?|charge offs?|liens?|pub rec",
+    r"judge?ments?|ccjs?|util|utili[sz]ation|foreclosures?|loan to value",
+)
+_SAFE = re.compile(
+    r"\bfico\b|^((annual|monthly|gross|net|personal) )*(income|inc|salary)$|credit score"
+)
+_REVERSED = _any_of(r"since|ago|zero|no|non|not|never|nvr|without|free|clean|recent|last delinq")
+_LENDERS_OWN = re.compile(
+    r"\b(int(erest)? rate|apr|(sub ?)?grade|risk (band|class|tier)|instal+ment|(lender|borrower) "
+    r"(yield|rate)|funded|(approved|granted) (amount|limit)|internal (score|rating)|pricing)\b"
+    r"(?! (loans?|accounts?|plans?|rate))|^(rate|rating|credit limit|limit bal|monthly payment)$"
+)
+
+
 def protected_ground(name: str) -> str | None:
+    spaced = " ".join(map(_respelled, words(name).split()))
+    if _AGE.search(spaced) and not _NOT_A_PERSON.search(spaced):
+        return "age"
+    ground = next((ground for ground, named in _PROTECTED.items() if named.search(spaced)), None)
+    return None if ground == "fine geography" and _NO_PLACE.search(spaced) else ground
+
+
+def _respelled(word: str) -> str:
+    """The protected word that this one misses by a letter, or by two that are swapped."""
+    for known in _SPELLINGS:
+        if len(word) >= 5 and word[0] == known[0] and _with_a_slip(word) & _with_a_slip(known):
+            return known
+    return word
+
+
+def _with_a_slip(word: str) -> set[str]:
+    return {word, *(word[:n] + word[n + 1 :] for n in range(1, len(word)))}
+
+
+def is_calendar(name: str) -> bool:
+    """Whether the column says when the loan was made, or how old it is."""
+    return _CALENDAR.search(words(name)) is not None
+
+
+def family_of(name: str) -> str | None:
+    """The prefix that may name the system which wrote the column, as in `SV_fees`."""
+    first, *rest = words(name).split() or [""]
+    is_plain = _COMMON_FIRST_WORDS.fullmatch(first) or not rest or rest[0].isdecimal()
+    return None if is_plain else first
+
+
+def risk_direction(name: str) -> Literal[-1, 0, 1]:
+    """Whether more of what the name describes is known to be worse (1), or better (-1)."""
     spaced = words(name)
-    return next((ground for ground, named in _PROTECTED.items() if named.search(spaced)), None)
+    if _REVERSED.search(spaced):
+        return 0
+    return 1 if _RISKY.search(spaced) else -1 if _SAFE.search(spaced) else 0
+
+
+def is_set_by_lender(name: str) -> bool:
+    """Whether the column follows from the lender's own view of the risk, as a rate does."""
+    return _LENDERS_OWN.search(words(name)) is not None
+
+
+def hints_at_grade(name: str) -> bool:
+    return re.search(r"grade|rating|\b(band|tier|class)\b", words(name)) is not None
+
+
+def hints_at_category(name: str) -> bool:
+    """Whether whole numbers in the column are likelier to be codes than counts."""
+    return re.search(r"\b(code|cd|type|category|purpose)$", words(name)) is not None
 
 
 def is_history(name: str) -> bool:
@@ -122,3 +237,17 @@ def is_code(name: str) -> bool:
 
 def hints_at_date(name: str) -> bool:
     return _DATE.search(words(name)) is not None
+
+
+def hints_at_phone(name: str) -> bool:
+    return re.search(r"phone|\b(mobile|cell|tel|fax)\b", words(name)) is not None
+
+
+def hints_at_outcome_date(name: str) -> int:
+    """0, or how surely a column of dates says when a loan defaulted."""
+    hints = (
+        r"last (pay\w*|pymnt|pmt)",
+        r"clos|outcome|status|end|resol|terminat",
+        r"default|charge|writ",
+    )
+    return max((n for n, hint in enumerate(hints, 1) if re.search(hint, words(name))), default=0)

@@ -75,16 +75,25 @@ def _fits(flag: Flag, value: str | None) -> bool:
 def _outcome_follows(policy: Policy, decision: Decision, sealed: Sealed | None) -> bool:
     expected = policy.outcome(decision.pd)
     if (expected, decision.decision) == ("approve", "refer"):
-        return sealed is None or 2 * len(sealed.flags) > len(policy.profile)
+        needed = len(policy.profile) / 2 if policy.version == 1 else 0
+        return sealed is None or len(sealed.flags) > needed
     return decision.decision == expected
 
 
 def _reasons_follow(policy: Policy, decision: Decision, sealed: Sealed) -> bool:
-    most = 0 if policy.outcome(decision.pd) == "approve" else MAX_REASONS
+    for_flags = policy.outcome(decision.pd) == "approve"
+    most = MAX_REASONS * (not for_flags or (policy.version > 1 and decision.decision == "refer"))
+    texts = [
+        policy.reason_text(r.column, sealed.flags.get(r.column) if for_flags else None)
+        for r in sealed.reasons
+    ]
+    values = [
+        None if policy.version == 1 else sealed.values.get(r.column, "") for r in sealed.reasons
+    ]
     points = [reason.points for reason in sealed.reasons]
     return (
         len({reason.column for reason in sealed.reasons}) == len(points) <= most
         and points == sorted(map(abs, points), reverse=True)
         and {*sealed.flags, *(reason.column for reason in sealed.reasons)} <= policy.profile.keys()
-        and all(r.text == policy.wording.get(r.column, r.column) for r in sealed.reasons)
+        and [(r.text, r.value) for r in sealed.reasons] == list(zip(texts, values, strict=True))
     )

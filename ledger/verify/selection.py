@@ -1,17 +1,18 @@
 """A snapshot's rule, applied to verified records. Taking a snapshot and auditing one share it."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.exact_json import values_in
 from scoretrail.ledger.formats.manifests import Rule
+from scoretrail.ledger.formats.maturity import NO_OUTCOME
 from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.records import RecordVerifier, Version
 
-ERASED = "erased"
+ERASED, OUT_OF_RANGE = "erased", "outside the date range"
 
 
 class Selection:
@@ -31,6 +32,8 @@ class Selection:
         self.members = Members()
         self.tree = merkle.Tree()
         self.left_out: Counter[str] = Counter()
+        self.unready: list[Version] | None = None
+        """If it is a list, it gains the records in the date range that are open or too young."""
 
     def take(self, batch: Event, versions: Sequence[Version]) -> list[Version]:
         """Those of the next batch's records that belong to the snapshot."""
@@ -47,11 +50,22 @@ class Selection:
                 reason = self._reason(values_in(version.content, version.uid))
             if reason:
                 self.left_out[reason] += 1
+                if self.unready is not None and version.content and reason != OUT_OF_RANGE:
+                    self.unready.append(version)
             else:
                 self.members.add(batch.id, position)
                 self.tree.append(version.leaf_hash)
                 chosen.append(version)
         return chosen
+
+    def values_of(self, versions: Sequence[Version]) -> Iterator[dict[str, str]]:
+        """Of those of a batch's records that the rule would select, without selecting them."""
+        replaced, after = self._verifier.replaced, self._cutoff + 1
+        for version in versions:
+            if version.content and replaced.get(version[:2], after) >= after:
+                values = values_in(version.content, version.uid)
+                if not self._reason(values):
+                    yield values
 
     def erased_in(self, versions: Sequence[Version]) -> list[int]:
         """The positions of the batch's erased records that were current at the cut-off."""
@@ -64,7 +78,9 @@ class Selection:
 
     def _reason(self, values: Mapping[str, str]) -> str | None:
         if self._date and not self._days[0] <= values.get(self._date, "")[:10] <= self._days[1]:
-            return "outside the date range"
+            return OUT_OF_RANGE
+        if self._rule.maturity:
+            return self._rule.maturity.reason_to_leave_out(self._schema, values)
         if self._rule.needs_outcome and self._schema.is_bad(values) is None:
-            return "no outcome yet"
+            return NO_OUTCOME
         return None

@@ -2,13 +2,15 @@
 
 import datetime
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import InitVar, dataclass
 from hashlib import sha256
+from typing import NamedTuple
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.manifests import Batch, Rule, SchemaVersion, Snapshot
+from scoretrail.ledger.formats.maturity import Maturity
 from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.stored import Entry
@@ -21,6 +23,31 @@ from scoretrail.ledger.verify.selection import ERASED, Selection
 _VERIFIER = object()
 
 
+_TRACED = 5000
+Walked = Sequence[tuple[Event, Sequence[Version] | None]]
+
+
+class Revision(NamedTuple):
+    """One amendment of one record."""
+
+    import_number: int
+    before: bytes
+    after: bytes
+
+
+class Context(NamedTuple):
+    """What was verified beside a snapshot's records. Screens read it, and no learner does."""
+
+    unready: Sequence[Version] = ()
+    """The records in its date range that are open or too young."""
+    revisions: Sequence[Revision] = ()
+    """Of a sample of the records that were amended."""
+    erasures: frozenset[str] = frozenset()
+    """The IDs of the portfolio's erasures that were on chain by then."""
+    erased_since: int = 0
+    """Of the records up to its cut-off, those that were erased after it was committed."""
+
+
 @dataclass(frozen=True, eq=False)
 class VerifiedSnapshot:
     """Records that hashed up to the chain's head. Only this module can build one."""
@@ -30,8 +57,7 @@ class VerifiedSnapshot:
     schema: Schema
     records: Sequence[Version]
     """Without those that were erased after the snapshot was committed."""
-    erasures: frozenset[str]
-    """The IDs of the portfolio's erasures that were on chain when it was verified."""
+    context: Context
     builder: InitVar[object]
 
     def __post_init__(self, builder: object) -> None:
@@ -74,6 +100,17 @@ class Replay:
             self._selection = Selection(
                 verifier, definition, manifest.rule, self.cutoff, self.members
             )
+
+    def keep_unready(self) -> list[Version]:
+        """A list that fills as the batches are taken."""
+        kept: list[Version] = []
+        if self._selection:
+            self._selection.unready = kept
+        return kept
+
+    @property
+    def erased_since(self) -> int:
+        return self._erased[True, False] + self._erased[False, False]
 
     def take(self, batch: Event, versions: Sequence[Version] | None) -> list[Version]:
         if self._selection is None or batch.order > self.cutoff:
@@ -146,8 +183,12 @@ def select(
     schema_id: str,
     rule: Rule,
     as_of: datetime.datetime | int | None,
+    mature: Callable[[Schema, Iterator[dict[str, str]]], Maturity | None] | None = None,
 ) -> VerifiedSnapshot:
-    """The records that `rule` selects now, or did at a past moment or block."""
+    """The records that `rule` selects now, or did at a past moment or block.
+
+    `mature` completes the rule, from all the records in its date range.
+    """
     schema = inspection.require(schema_id, SchemaVersion)
     portfolio_id, definition = schema.manifest.portfolio_id, schema.manifest.definition
     verifier = RecordVerifier(inspection, portfolio_id)
@@ -158,8 +199,17 @@ def select(
         when = "has no records" if as_of is None else "had no records at that time"
         raise BadInput(f"The portfolio {schema.manifest.name!r} {when}.")
     last = batches[-1]
+    walked = list(verifier.walk(last.order))
+    inspection.require_sound()
+    if mature:
+        wider = Selection(
+            verifier, definition, rule.model_copy(update={"needs_outcome": False}), last.order
+        )
+        loans = (loan for batch, versions in walked for loan in wider.values_of(versions or ()))
+        rule = rule.model_copy(update={"maturity": mature(definition, loans)})
     selection = Selection(verifier, definition, rule, last.order)
-    records = _collect(inspection, verifier, last.order, lambda b, v: selection.take(b, v or ()))
+    selection.unready = []
+    records = _collect(inspection, walked, lambda b, v: selection.take(b, v or ()))
     manifest = Snapshot(
         portfolio_id=portfolio_id,
         schema_id=schema_id,
@@ -171,7 +221,8 @@ def select(
         left_out=selection.left_out,
     )
     erasures = frozenset(event.id for event in verifier.erasures)
-    return VerifiedSnapshot(manifest, selection.members, definition, records, erasures, _VERIFIER)
+    context = Context(selection.unready, _revisions(inspection, walked), erasures)
+    return VerifiedSnapshot(manifest, selection.members, definition, records, context, _VERIFIER)
 
 
 def rebuild(inspection: Inspection, snapshot_id: str) -> VerifiedSnapshot:
@@ -179,13 +230,12 @@ def rebuild(inspection: Inspection, snapshot_id: str) -> VerifiedSnapshot:
     entry = inspection.require(snapshot_id, Snapshot)
     verifier = RecordVerifier(inspection, entry.manifest.portfolio_id)
     replay = Replay(inspection, verifier, entry)
-    records = _collect(inspection, verifier, replay.cutoff, replay.take)
+    walked, unready = list(verifier.walk(replay.cutoff)), replay.keep_unready()
+    records = _collect(inspection, walked, replay.take)
     replay.finish()
     definition = inspection.require(entry.manifest.schema_id, SchemaVersion).manifest.definition
-    erasures = frozenset(event.id for event in verifier.erasures)
-    return VerifiedSnapshot(
-        entry.manifest, replay.members, definition, records, erasures, _VERIFIER
-    )
+    context = Context(unready, _revisions(inspection, walked), erased_since=replay.erased_since)
+    return VerifiedSnapshot(entry.manifest, replay.members, definition, records, context, _VERIFIER)
 
 
 def _check_whole(inspection: Inspection, portfolio_id: str) -> None:
@@ -199,14 +249,13 @@ def _check_whole(inspection: Inspection, portfolio_id: str) -> None:
 
 def _collect(
     inspection: Inspection,
-    verifier: RecordVerifier,
-    cutoff: int,
+    walked: Walked,
     take: Callable[[Event, Sequence[Version] | None], list[Version]],
 ) -> list[Version]:
     """In the order in which they were imported, which the chain's own order hides."""
     imports: dict[int, list[Version]] = defaultdict(list)
     mixed = set()
-    for place, (batch, versions) in enumerate(verifier.walk(cutoff)):
+    for place, (batch, versions) in enumerate(walked):
         entry = inspection.entry(batch.id, Batch)
         if entry and entry.manifest.part is not None:
             mixed.add(place := place - entry.manifest.part)
@@ -215,3 +264,18 @@ def _collect(
     for place in mixed:
         imports[place].sort(key=lambda version: version.salt or b"")
     return [version for versions in imports.values() for version in versions]
+
+
+def _revisions(inspection: Inspection, walked: Walked) -> list[Revision]:
+    traced = set(
+        sorted({uid for batch, _ in walked if batch.versions for uid in batch.uids})[:_TRACED]
+    )
+    found, latest = [], dict[bytes, bytes]()
+    for place, (batch, versions) in enumerate(walked if traced else ()):
+        number = place - (inspection.require(batch.id, Batch).manifest.part or 0)
+        for version in versions or ():
+            if version.uid in traced and version.content:
+                if version.uid in latest:
+                    found.append(Revision(number, latest[version.uid], version.content))
+                latest[version.uid] = version.content
+    return found

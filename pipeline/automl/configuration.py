@@ -13,6 +13,7 @@ from scoretrail.pipeline.core.executor import FitExecutor
 from scoretrail.pipeline.core.progress import Choice
 from scoretrail.pipeline.core.splits import folds
 from scoretrail.pipeline.features.feature import Feature
+from scoretrail.pipeline.features.monotone import with_worst
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.learners.learner import Learner
 from scoretrail.pipeline.learners.training import Trained, train
@@ -37,7 +38,9 @@ class Candidate:
 def side_by_side(table: Table, margins: Mapping[str, Floats | None]) -> Table:
     """The table's rows with members' log-odds for features."""
     values = np.column_stack([np.asarray(each, np.float32) for each in margins.values()])
-    return replace(table, names=tuple(margins), sizes=(0,) * len(margins), values=values)
+    return replace(
+        table, names=tuple(margins), sizes=(0,) * len(margins), values=values, directions={}
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,7 @@ class Fit:
     table: Table
     margins: Table
     """The out-of-fold log-odds that the stack was fitted on."""
+    is_guarded: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +65,8 @@ class LockedConfiguration:
     threshold: float
     stack_folds: int
     """If not zero, every fit learns its stack anew from this many folds of its own rows."""
+    guarded: bool
+    """Whether an unusual value is scored as the worst."""
     choices: tuple[Choice, ...]
     unselected: Mapping[str, str]
     cautions: tuple[str, ...]
@@ -78,11 +84,13 @@ class LockedConfiguration:
             margins = _out_of_fold(self.members, table, self.stack_folds, seed, executor)
             stack = executor.run(lambda: self.stacking.fit(margins, seed))
         used = {name for member in members for name in member.features}
-        features = tuple(feature for feature in self.features if feature.name in used)
+        known = with_worst(self.features, table) if self.guarded else self.features
+        features = tuple(feature for feature in known if feature.name in used)
         sources = {name for feature in features for name in feature.sources}
+        sources |= {origin for name in sources if (origin := training.columns[name].origin)}
         columns = {name: column for name, column in training.columns.items() if name in sources}
         model = ScoringModel(columns, features, tuple(members), stack, self.threshold)
-        return Fit(model, training, table, margins)
+        return Fit(model, training, table, margins, self.guarded)
 
     @property
     def steps(self) -> int:

@@ -42,24 +42,15 @@ class ModelSelector:
         else:
             self._cautions.append(f"{selector} found no feature better than chance, so all stay.")
 
-    def helps(
-        self,
-        stage: str,
-        before: Sequence[Candidate],
-        after: Sequence[Candidate],
-        searched: bool = True,
-    ) -> bool:
-        """Whether a blend's log loss falls out of fold.
-
-        The winner of a search has had luck on its side, so it must gain a standard error.
-        """
+    def helps(self, stage: str, before: Sequence[Candidate], after: Sequence[Candidate]) -> bool:
+        """Whether a blend's log loss falls out of fold, by a standard error or more."""
         old, new = self.executor.each(
             lambda each: self._out_of_fold(each, Stacking()), [before, after]
         )
         bad = self.table.bad
         gains = log_losses(bad, old) - log_losses(bad, new)
         error = gains.std() / np.sqrt(len(gains))
-        kept = bool(gains.mean() > (error if searched else 0))
+        kept = bool(gains.mean() > error)
         self.note(
             stage,
             f"{'Kept' if kept else 'Left out'}: AUC {auc(bad, new):.4f} with it and "
@@ -104,6 +95,8 @@ class ModelSelector:
         """Calibrate, choose the threshold and end the choosing."""
         self.executor.stage("Calibration")
         method = stacking if isinstance(stacking, Stacking) else Stacking(stacking)
+        if method.stacker == "logistic" and self.table.directions:
+            method = Stacking()  # A negative weight would turn a member's directions round.
         margins = self._margins(members)
         stack = self.executor.run(lambda: method.fit(margins, self.seed))
         if stack.meta is None and 0 in stack.weights:
@@ -130,6 +123,7 @@ class ModelSelector:
             stack=stack,
             threshold=best_threshold(pds, margins.bad, self.settings.threshold_rule),
             stack_folds=stack_folds,
+            guarded=self.settings.monotone,
             choices=tuple(self._choices),
             unselected=self._unselected,
             cautions=tuple(self._cautions),

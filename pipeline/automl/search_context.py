@@ -25,8 +25,11 @@ from scoretrail.pipeline.learners.training import train
 from scoretrail.pipeline.search import selection
 from scoretrail.pipeline.search.bayesian import optimise
 from scoretrail.pipeline.search.evolution import evolve
-from scoretrail.pipeline.search.spaces import SPACES
+from scoretrail.pipeline.search.spaces import Range, space_of
 from scoretrail.pipeline.search.trials import Fold, Params, Trials
+
+HASTE = 3
+"""How many times faster than its winner a booster learns in a trial."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,25 +90,34 @@ class SearchContext:
             found.append(Candidate(name, learner, self.features, margins))
         return found
 
-    def tune(self, base: Learner) -> Learner:
+    def tune(self, base: Learner, count: int, title: str = "Bayesian optimisation") -> Learner:
         """The learner with the settings that Bayesian optimisation finds best."""
-        self.executor.stage("Bayesian optimisation", self.settings.forest_trials)
+        self.executor.stage(title, count)
         trials = self._trials(base)
-        optimise(trials, SPACES[base.method], self.settings.forest_trials, self.seed)
+        optimise(trials, space_of(base), count, self.seed, _start(base))
         return self._winner(base, trials)
 
     def evolve(self, name: str, base: Learner) -> Learner:
         """The learner with the settings, and the SelectKBest step, that TPOT finds best."""
         population, generations = self.settings.tpot_population, self.settings.tpot_generations
-        self.executor.stage(f"TPOT search: {name}", population * generations)
+        start, count = _start(base), len(self.features)
+        self.executor.stage(f"TPOT search: {name}", population * generations + bool(start))
         trials = self._trials(base)
-        evolve(trials, SPACES[base.method], len(self.features), population, generations, self.seed)
+        if start:
+            trials.run([start])
+        # A member of a blend keeps most features: SelectKBest cannot see what acts only in pairs.
+        kept = Range(max(1, count * 3 // 4 if start else count // 3), max(2, count))
+        evolve(trials, space_of(base), kept, population, generations, self.seed)
         return self._winner(base, trials)
 
     def _trials(self, base: Learner) -> Trials:
-        if base.method == "random_forest":  # more trees steady a forest but rank settings alike
+        """Trials use fewer trees than the winner will. That ranks settings alike, and is quick."""
+        if base.method in ("random_forest", "extra_trees"):
             base = replace(base, params=base.params | {"trees": self.settings.search_trees})
-
+        elif base.early_stopping:
+            rate = min(0.3, HASTE * base.params["learning_rate"])
+            brief = {"trees": base.params["trees"] // HASTE, "learning_rate": rate}
+            base = replace(base, params=base.params | brief)
         limit = self.settings.search_rows
         thinned = [
             (fit.thin(limit, self.seed), test.thin(limit, self.seed))
@@ -115,9 +127,10 @@ class SearchContext:
 
     def _winner(self, base: Learner, trials: Trials) -> Learner:
         best = trials.best()
-        self.selector.note(
-            self.executor.name, f"Best AUC of {len(trials.done)} trials: {best.score:.4f}."
-        )
+        outcome = f"Best AUC of {len(trials.done)} trials: {best.score:.4f}."
+        if _start(base) and (first := trials.done[0].score):
+            outcome += f" The starting settings gave {first:.4f}."
+        self.selector.note(self.executor.name, outcome)
         return _with(base, best.params)
 
 
@@ -128,7 +141,13 @@ def _out_of_fold(seed: int, task: tuple[Learner, Fold]) -> tuple[Floats, int]:
 
 
 def _score(base: Learner, seed: int, params: Params, fold: Fold) -> float:
-    return auc(fold[1].bad, train(_with(base, params), fold[0], seed).margin(fold[1]))
+    fit, test = fold
+    return auc(test.bad, train(_with(base, params), fit, seed, watched=test).margin(test))
+
+
+def _start(base: Learner) -> Params | None:
+    """The settings that a search starts from, and that its winner must therefore beat."""
+    return {name: base.params[name] for name in space_of(base)} if base.starts_search else None
 
 
 def _with(base: Learner, params: Params) -> Learner:

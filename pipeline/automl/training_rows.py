@@ -1,17 +1,66 @@
 """The training rows of one fit. All that a fit learns, it learns through this."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
+import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.tapes import vocabulary
 from scoretrail.pipeline.core.arrays import Ints
 from scoretrail.pipeline.core.dataset import Dataset
-from scoretrail.pipeline.features.column import profile, read
-from scoretrail.pipeline.features.derivation import derived_features, fault, plain_features
+from scoretrail.pipeline.core.settings import Direction, Settings
+from scoretrail.pipeline.features import monotone
+from scoretrail.pipeline.features.bands import as_bands
+from scoretrail.pipeline.features.column import InputColumn, common_levels, profile, read
+from scoretrail.pipeline.features.derivation import (
+    SAMPLE_ROWS,
+    derived_features,
+    fault,
+    plain_features,
+)
+from scoretrail.pipeline.features.directions import trend_of
 from scoretrail.pipeline.features.feature import Feature, compute
+from scoretrail.pipeline.features.special_values import with_evidence
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.leaks.screen import screen
+from scoretrail.pipeline.learners.learner import Learner
+from scoretrail.pipeline.learners.training import train
+
+_MAX_CODES = 100
+_OLDEST = 125
+
+
+@dataclass(frozen=True)
+class ColumnKinds:
+    """How columns are read. It is settled once for a run, without a look at any outcome."""
+
+    finds_codes: bool = False
+    categories: frozenset[str] = frozenset()
+    """Numbers that name something."""
+    bands: Mapping[str, InputColumn] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, settings: Settings, *, as_published: bool) -> Self:
+        """A paper's recipe takes the columns as they come. Only an age is always put in order."""
+        categories, bands = {*settings.categories}, dict[str, InputColumn]()
+        for name in (name for name in frame if name not in categories):
+            cells, is_age = frame[name], vocabulary.protected_ground(name) == "age"
+            if cells.dtype.kind == "f":
+                is_code = vocabulary.hints_at_category(name) and not (cells % 1).any()
+                if is_code and not as_published and name not in settings.directions:
+                    categories |= {name} if cells.nunique() <= _MAX_CODES else set()
+            elif cells.dtype.kind != "M" and (is_age or not as_published):
+                bands |= {name: found} if (found := as_bands(name, common_levels(cells))) else {}
+        return cls(not as_published, frozenset(categories), bands)
+
+    def profile(self, name: str, cells: pd.Series, special: tuple[float, ...]) -> InputColumn:
+        if name in self.categories:
+            return InputColumn(name, "category", common_levels(cells))
+        return self.bands.get(name) or profile(name, cells, special)
 
 
 def origin_name(data: Dataset) -> str | None:
@@ -27,31 +76,95 @@ def inputs(data: Dataset, rows: Ints) -> pd.DataFrame:
 
 
 class TrainingRows:
-    def __init__(self, data: Dataset, groups: Ints, rows: Ints) -> None:
+    def __init__(
+        self, data: Dataset, groups: Ints, rows: Ints, kinds: ColumnKinds = ColumnKinds()
+    ) -> None:
         self.bad, self.groups = data.bad[rows], groups[rows]
-        self._origin = origin_name(data)
-        frame = inputs(data, rows)
-        dates = None if self._origin is None else frame[self._origin]
-        self.dropped = screen(frame[data.features.columns], self.bad, dates, data.confirmed)
-        self.leaks = frozenset(self.dropped)
+        frame, origin = inputs(data, rows), origin_name(data)
+        dates = None if origin is None else frame[origin]
+        features = frame[data.features.columns]
+        self.dropped = screen(features, self.bad, dates, data.confirmed, data.leaks)
+        self.leaks, self._is_own_method = frozenset(self.dropped), kinds.finds_codes
         columns = [
-            profile(name, frame[name], data.special.get(name, ()))
+            kinds.profile(name, frame[name], data.special.get(name, ()))
             for name in frame.columns
             if name not in self.dropped
         ]
         self.readings = read(columns, frame)
         for column in columns:
-            if column.name != self._origin and (
-                reason := fault(column, self.readings[column.name])
-            ):
+            if column.name != origin and (reason := fault(column, self.readings[column.name])):
                 self.dropped[column.name] = reason
-        self.columns = {c.name: c for c in columns if c.name not in self.dropped}
+        columns = [column for column in columns if column.name not in self.dropped]
+        if origin is None and (days := [c.name for c in columns if c.kind == "date"]):
+            # From all rows, so that every fit of a run counts back from the same column.
+            origin = max(days, key=lambda name: data.features[name].median())
+        self.columns = {c.name: self._complete(c, origin, kinds.finds_codes) for c in columns}
 
-    def features(self, derive: bool) -> tuple[Feature, ...]:
-        features = plain_features(self.columns, self.readings, self._origin)
-        if derive and features:
-            features += derived_features(features, self.columns, self.readings, self.bad)
-        return tuple(features)
+    def _complete(self, column: InputColumn, origin: str | None, find_codes: bool) -> InputColumn:
+        if column.kind == "date" and column.name != origin:
+            column = replace(column, origin=origin)
+        column = with_evidence(column, self.readings, find_codes=find_codes)
+        if column.kind == "number" and self._for_older(column) == "falling" and column.high:
+            column = replace(column, high=max(column.high, _OLDEST))
+        self.readings[column.name][column.is_impossible(self.readings)] = np.nan
+        return column
+
+    def features(self, settings: Settings, *, turns: bool = True) -> tuple[Feature, ...]:
+        columns, readings, bad = self.columns, self.readings, self.bad
+        plain = plain_features(columns, readings, code_blanks=settings.monotone)
+        chosen = self._directions(settings)
+        if not settings.monotone:
+            chosen = {name: chosen.get(name, "free") for name in columns}
+        found = list(monotone.directed(plain, columns, readings, bad, chosen, turns=turns))
+        if not settings.monotone:
+            found = [replace(f, direction=0) if f.labels(columns) else f for f in found]
+        signs = monotone.column_signs(found)
+
+        def admit(feature: Feature) -> Feature | None:
+            derived = monotone.agreeing(feature, signs)
+            if not settings.monotone or derived is None or derived.direction:
+                return derived
+            if derived.kind == "missing":
+                return None  # The column's code says the same.
+            trend = trend_of(compute([derived], columns, readings)[:, 0], bad)
+            return replace(derived, direction=trend.direction)
+
+        if settings.derive and plain:
+            margins = None
+            if self._is_own_method:
+                table = self.table(found)
+                sample = table.thin(SAMPLE_ROWS, 0)
+                margins = train(Learner("splines"), sample, 0).margin(table)
+                margins += logit(bad.mean()) - logit(sample.bad.mean())
+            found += derived_features(plain, columns, readings, bad, admit, margins)
+        return tuple(found)
+
+    def _directions(self, settings: Settings) -> dict[str, Direction]:
+        """The user's, and those that keep an older applicant from scoring below a younger one."""
+        chosen = dict(settings.directions)
+        for name, column in self.columns.items():
+            lawful = self._for_older(column)
+            if column.kind == "category" and lawful:
+                raise BadInput(
+                    f"{name!r} is an age, but its values have no order, so nothing could keep "
+                    "applicants of 62 and over from scoring below younger ones. Leave it protected."
+                )
+            if column.kind == "category" and name in chosen:
+                raise BadInput(f"Setting directions names {name!r}, whose values have no order.")
+            if lawful and chosen.setdefault(name, lawful) != lawful:
+                raise BadInput(
+                    f"The direction of {name!r} must be {lawful}: an applicant of 62 or over may "
+                    "not score below a younger one (12 CFR 1002.6(b)(2))."
+                )
+        return chosen
+
+    def _for_older(self, column: InputColumn) -> Direction | None:
+        """For an age or a date of birth, the direction in which older applicants do no worse."""
+        if vocabulary.protected_ground(column.name) != "age":
+            return None
+        middle = np.nanmedian(self.readings[column.name]) if column.kind == "number" else 0
+        # A year of birth, and days of birth that count backward, are larger for the younger.
+        return "rising" if middle < 0 or 1850 < middle < 2100 else "falling"
 
     def table(self, features: Sequence[Feature]) -> Table:
         """The table of those features whose columns are usable in these rows."""
@@ -69,4 +182,5 @@ class TrainingRows:
             compute(features, self.columns, self.readings),
             self.bad,
             self.groups,
+            {feature.name: feature.direction for feature in features if feature.direction},
         )

@@ -7,6 +7,26 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from scoretrail.ledger.frozen import Frozen
+
+
+class VintageCounts(Frozen):
+    """The loans of one period of origination, whether or not they were trained on."""
+
+    label: str
+    loans: int
+    bad: int
+    open: int
+    used: int
+    curve: list[float] = []
+    """The share that had defaulted by each month on the book, if defaults are dated."""
+
+
+class MaturityReport(Frozen):
+    horizon: str
+    """What the PD is the probability of, and which loans were old enough to show it."""
+    periods: list[VintageCounts] = []
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -25,6 +45,11 @@ class Dataset:
     special: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     """Codes, such as -9, that are no quantity."""
     confirmed: frozenset[str] = frozenset()
-    """Features that the user put back, which the leak screen must leave."""
+    """Features that the user put back, which no screen may take out."""
     left_out: Mapping[str, int] = field(default_factory=dict)
     """Rows that are not in this table, by reason."""
+    leaks: frozenset[str] = frozenset()
+    """Those of the excluded columns that were written after the decision."""
+    younger: pd.DataFrame | None = None
+    """The features and dates of loans that are too young to train on. Only screens see them."""
+    maturity: MaturityReport | None = None

@@ -13,6 +13,7 @@ Selector = Literal[
     "none", "boruta", "ft-ga", "chi-square", "mutual-information", "rfe", "l1", "forest"
 ]
 Stacker = Literal["blend", "logistic", "catboost", "lightgbm"]
+Direction = Literal["rising", "falling", "free"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -31,6 +32,7 @@ class Settings(Frozen):
 
     # Features
     derive: bool = False
+    categories: list[str] = []
     selector: Selector = "none"
     search_rows: int = Field(default=8000, ge=200, le=10_000_000)
     keep_share: float = Field(default=0.5, gt=0, le=1)
@@ -54,6 +56,9 @@ class Settings(Frozen):
     discovery: float = Field(default=0.1, ge=0.05, le=0.5)
     stack_folds: int = Field(default=3, ge=2, le=20)
     stacker: Stacker = "blend"
+    monotone: bool = False
+    directions: dict[str, Direction] = {}
+    booster_trials: int = Field(default=10, ge=2, le=500)
     max_bins: int = Field(default=8, ge=2, le=20)
     min_bin_share: float = Field(default=0.05, ge=0.005, le=0.5)
 

@@ -1,16 +1,22 @@
 """Putting a run's findings together as its evaluation."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
+import pandas as pd
 
+from scoretrail.ledger.tapes import vocabulary
 from scoretrail.pipeline.automl.configuration import Fit, LockedConfiguration
 from scoretrail.pipeline.automl.plan import Plan
 from scoretrail.pipeline.automl.recipes.catalogue import CATALOGUE
+from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.core.dataset import Dataset
+from scoretrail.pipeline.core.executor import FitExecutor
 from scoretrail.pipeline.evaluation import comparison, performance
 from scoretrail.pipeline.evaluation.cautions import cautions
-from scoretrail.pipeline.evaluation.figures import EnsembleMember, Evaluation
+from scoretrail.pipeline.evaluation.effects import effect_of
+from scoretrail.pipeline.evaluation.figures import EnsembleMember, Evaluation, Group, Proxy
 from scoretrail.pipeline.evaluation.fold_result import FoldResult
 from scoretrail.pipeline.evaluation.points import points_table
 from scoretrail.pipeline.evaluation.protocol import EvaluationProtocol
@@ -23,7 +29,7 @@ def assemble_evaluation(
     fold_results: Sequence[FoldResult],
     configuration: LockedConfiguration,
     shipped: Fit,
-    seconds: dict[str, float],
+    executor: FitExecutor,
 ) -> Evaluation:
     model = shipped.model
     tested = np.concatenate([each.test for each in protocol.rounds])
@@ -31,19 +37,22 @@ def assemble_evaluation(
     bad, pds = data.bad[tested], np.concatenate([fold_result.pds for fold_result in fold_results])
     declined = np.concatenate([fold_result.declined for fold_result in fold_results])
     metrics, grades = performance.metrics(bad, pds, declined), performance.grades(bad, pds)
-    groups = []
-    if data.protected is not None and len(data.protected.columns):
-        from scoretrail.pipeline.evaluation.fairness import by_group  # fairlearn is slow to load
-
-        groups = by_group(data.protected.iloc[tested], bad, pds, declined)
-
-    notes = [*cautions(metrics, grades, groups), *protocol.cautions, *configuration.cautions]
+    features = [name for name in model.inputs if name in data.features.columns]
+    counted_from = {column.origin for column in model.columns.values()}
+    plotted = [name for name in features if name not in counted_from]
+    executor.stage("Effects and protected groups", len(plotted))
+    effects = executor.steps(partial(effect_of, model, shipped.training), plotted)
+    groups, proxies = _protected_groups(data, shipped, tested, pds, declined, plan.seed, executor)
+    notes = [
+        *cautions(metrics, grades, groups, effects, proxies),
+        *protocol.cautions,
+        *configuration.cautions,
+    ]
     if late := sorted({n for s in fold_results for n in s.column_effects} & shipped.training.leaks):
         notes.append(
             f"{', '.join(late)} showed as a leak only on all rows. The shipped model leaves it "
             "out, but the tested one used it, so these figures may be too high."
         )
-    features = [name for name in model.inputs if name in data.features.columns]
     members = [member.name for member in model.members]
     return Evaluation(
         **plan.model_dump(),
@@ -77,8 +86,43 @@ def assemble_evaluation(
         ablation=comparison.ablation(fold_results, bad),
         scorecard=fold_results[0].scorecard
         or points_table(model.members[0], model.stack, shipped, model.features),
-        stage_seconds=seconds,
+        maturity=data.maturity,
+        effects=effects,
+        proxies=proxies,
+        set_by_lender=[name for name in features if vocabulary.is_set_by_lender(name)],
+        stage_seconds=executor.seconds(),
     )
+
+
+def _protected_groups(
+    data: Dataset,
+    shipped: Fit,
+    tested: Ints,
+    pds: Floats,
+    declined: Flags,
+    seed: int,
+    executor: FitExecutor,
+) -> tuple[list[Group], list[Proxy]]:
+    """A protected column that the user made a feature is still reported by group."""
+    used = [name for name in data.features if vocabulary.protected_ground(name)]
+    protected = pd.concat([data.protected, data.features[used]], axis=1)
+    if protected.columns.empty:
+        return [], []
+    # fairlearn is slow to load.
+    from scoretrail.pipeline.evaluation.fairness import by_group, in_years, labels_of
+    from scoretrail.pipeline.evaluation.proxies import proxy_of
+
+    protected, table = (
+        in_years(protected, data.dates),
+        shipped.table.keep([f.name for f in shipped.model.features]),
+    )
+    unused = [name for name in protected if name not in used]
+    found = executor.each(
+        lambda name: proxy_of(name, labels_of(protected[name]), table, seed), unused
+    )
+    return by_group(protected.iloc[tested], data.bad[tested], pds, declined), [
+        p for p in found if p
+    ]
 
 
 def _why_dropped(column: str, configuration: LockedConfiguration, shipped: Fit) -> str:

@@ -1,6 +1,5 @@
 """What a model's inputs and PDs looked like at training, frozen as bins. It holds no row."""
 
-import math
 from typing import Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.features.column import Readings
+from scoretrail.pipeline.features.special_values import rounded_up
 from scoretrail.pipeline.scoring.model import ScoringModel
 
 _DECILES = np.linspace(0.1, 0.9, 9)
@@ -68,8 +68,8 @@ class Baseline(Frozen):
                     edges=edges.tolist(),
                     special=column.special,
                     shares=(0,) * (len(edges) + 2 + len(column.special)),
-                    low=-_rounded_up(-known.min()),
-                    high=_rounded_up(known.max()),
+                    low=-rounded_up(-known.min()),
+                    high=rounded_up(known.max()),
                 )
             shares = tuple((bins.counts(values) / len(values)).tolist())
             columns[name] = bins.model_copy(update={"shares": shares})
@@ -88,11 +88,3 @@ def relative(model: ScoringModel, origin: str | None, readings: Readings) -> Rea
         for name, values in readings.items()
         if name != origin
     }
-
-
-def _rounded_up(value: float) -> float:
-    if value == 0:
-        return 0.0
-    digits = 1 - math.floor(math.log10(abs(value)))
-    nearest = round(float(value), digits)
-    return nearest if nearest >= value else round(nearest + 10.0**-digits, digits)

@@ -3,14 +3,21 @@
 from collections.abc import Iterator, Sequence
 
 from scoretrail.pipeline.core.statistics import jeffreys_interval
-from scoretrail.pipeline.evaluation.figures import Grade, Group, Metrics
+from scoretrail.pipeline.evaluation.figures import Effect, Grade, Group, Metrics, Proxy
 
 ENOUGH = 100  # of the rarer outcome; with fewer, an AUC's interval is wider than about ±0.05
 SUSPICIOUS_AUC = 0.97
 FOUR_FIFTHS = 0.8
+PROXY_AUC = 0.8
 
 
-def cautions(metrics: Metrics, grades: Sequence[Grade], groups: Sequence[Group]) -> Iterator[str]:
+def cautions(
+    metrics: Metrics,
+    grades: Sequence[Grade],
+    groups: Sequence[Group],
+    effects: Sequence[Effect] = (),
+    proxies: Sequence[Proxy] = (),
+) -> Iterator[str]:
     rarer, kind = min((metrics.bads, "defaults"), (metrics.rows - metrics.bads, "good loans"))
     if rarer < ENOUGH:
         yield (
@@ -34,9 +41,27 @@ def cautions(metrics: Metrics, grades: Sequence[Grade], groups: Sequence[Group])
     if understated := [grade.name for grade in grades if grade.understated]:
         noun = "grades" if len(understated) > 1 else "grade"
         yield f"The Jeffreys test finds the PD too low in {noun} {', '.join(understated)}."
-    for group in groups:
-        if group.approval_ratio is not None and group.approval_ratio < FOUR_FIFTHS:
+    low_ratios = [
+        g for g in groups if g.approval_ratio is not None and g.approval_ratio < FOUR_FIFTHS
+    ]
+    for column in dict.fromkeys(group.column for group in low_ratios):
+        lowest, *more = sorted(
+            (g for g in low_ratios if g.column == column), key=lambda g: g.approval_rate
+        )
+        yield (
+            f"Applicants whose {column} is {lowest.value} are approved at "
+            f"{lowest.approval_ratio:.0%} of the rate of the most approved group."
+        ) + (f" Also under four fifths: {', '.join(g.value for g in more)}." if more else "")
+    if against := [
+        f"{effect.column} ({effect.against:.0%})" for effect in effects if effect.against
+    ]:
+        yield (
+            "These inputs run against the data. For the share of applicants shown, a value that "
+            f"defaults more often lowers the PD: {', '.join(against)}."
+        )
+    for proxy in proxies:
+        if proxy.auc >= PROXY_AUC:
             yield (
-                f"Applicants whose {group.column} is {group.value} are approved at "
-                f"{group.approval_ratio:.0%} of the rate of the most approved group."
+                f"The features tell whose {proxy.column} is {proxy.group} with an AUC of "
+                f"{proxy.auc:.2f}, above all by {proxy.strongest}. They could stand in for it."
             )

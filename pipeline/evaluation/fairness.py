@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from fairlearn.metrics import MetricFrame, false_negative_rate, false_positive_rate, selection_rate
 
+from scoretrail.ledger.tapes.vocabulary import protected_ground
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.core.statistics import auc
 from scoretrail.pipeline.evaluation.figures import Group
@@ -12,15 +13,31 @@ MAX_GROUPS = 12
 MIN_SHOWN = 5  # a smaller group would tell of single borrowers, and cannot be erased
 MIN_ROWS = 30  # a smaller group is listed, but not compared
 
+OLDER = "62 and over"
+"""The applicants whom Regulation B calls elderly."""
+_AGES = {25: "under 25", 40: "25 to 39", 62: "40 to 61", 200: OLDER}
 _RATES = {"declined": selection_rate, "goods": false_positive_rate, "bads": false_negative_rate}
 
 
+def in_years(protected: pd.DataFrame, days: pd.Series | None) -> pd.DataFrame:
+    """With each date of birth as the age on those days, if there are any."""
+    born = [name for name in protected.select_dtypes("datetime") if protected_ground(name) == "age"]
+    if days is None:
+        return protected
+    return protected.assign(**{n: (days.to_numpy() - protected[n]).dt.days // 365.25 for n in born})
+
+
 def labels_of(cells: pd.Series) -> pd.Series:
-    """Quartiles of a quantity such as age; otherwise the commonest values, and the rest as one."""
+    """Bands of age, quartiles of another quantity, or else the commonest values and the rest."""
+    is_age = protected_ground(str(cells.name)) == "age" and cells.dtype.kind == "f"
+    if is_age and cells.median() < -1000:  # Days of birth, counted backward.
+        cells = -cells // 365.25
     if pd.api.types.is_datetime64_any_dtype(cells):
         cells = cells.dt.year
     if not pd.api.types.is_numeric_dtype(cells):
         labels = cells.astype(object).map(str, na_action="ignore")
+    elif is_age and 15 < cells.median() < 100:
+        labels = pd.cut(cells, [0, *_AGES], right=False, labels=list(_AGES.values()))
     elif cells.nunique() <= MAX_GROUPS:
         labels = cells.map("{:g}".format, na_action="ignore")
     else:

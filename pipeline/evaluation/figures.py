@@ -1,8 +1,11 @@
 """Every number of a model's report. Imports no machine learning, and never holds NaN."""
 
+from typing import Literal
+
 from pydantic import ConfigDict, JsonValue
 
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.pipeline.core.dataset import MaturityReport
 from scoretrail.pipeline.core.progress import Choice
 from scoretrail.pipeline.core.settings import Effort
 
@@ -138,6 +141,36 @@ class PointsTable(Figures):
     characteristics: dict[str, list[PointsBin]]
 
 
+class EffectPoint(Figures):
+    label: str
+    rows: int
+    bad_rate: float | None
+    """Of the training rows nearest to this value."""
+    pd: float
+    """The mean PD if a sample of applicants all had this value."""
+
+
+class Effect(Figures):
+    """How the shipped model's PD moves with one of the lender's columns."""
+
+    column: str
+    shape: Literal["rising", "falling", "turning", "free", "unordered"]
+    points: list[EffectPoint]
+    others: list[EffectPoint]
+    """A blank, and each special code."""
+    against: float
+    """The share of applicants whom a value that is clearly worse in the data would help."""
+
+
+class Proxy(Figures):
+    """How well the features tell one group of a protected column from the others."""
+
+    column: str
+    group: str
+    auc: float
+    strongest: str
+
+
 class Evaluation(Figures):
     recipe: str
     effort: Effort
@@ -173,3 +206,7 @@ class Evaluation(Figures):
     ablation: list[Ablation]
     scorecard: PointsTable
     stage_seconds: dict[str, float]
+    maturity: MaturityReport | None = None
+    effects: list[Effect] = []
+    proxies: list[Proxy] = []
+    set_by_lender: list[str] = []

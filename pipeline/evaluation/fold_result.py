@@ -20,6 +20,7 @@ from scoretrail.pipeline.evaluation.figures import PointsTable
 from scoretrail.pipeline.evaluation.points import points_table
 from scoretrail.pipeline.features.column import Readings, read
 from scoretrail.pipeline.features.feature import compute
+from scoretrail.pipeline.features.monotone import with_worst
 from scoretrail.pipeline.scoring.model import Member, ScoringModel
 from scoretrail.pipeline.scoring.stack import Stack
 
@@ -103,7 +104,8 @@ def _challenger(
         margins = side_by_side(configuration.margins, {challenger.name: challenger.margins})
         calibration = Stacking().fit(margins, seed)
     features = [feature for feature in configuration.features if feature.name in trained.features]
-    margin = trained.predict(compute(features, fit.training.columns, readings))
+    used = with_worst(features, fit.table.keep(trained.features)) if fit.is_guarded else features
+    margin = trained.predict(compute(used, fit.training.columns, readings))
     points = None
     if challenger.name == SCORECARD:
         member = Member(challenger.name, trained.features, trained.export())

@@ -7,6 +7,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from scoretrail.ledger.formats.scale import Scale
+from scoretrail.pipeline.evaluation.charts import effect_charts, vintage_charts
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.evaluation.plots import plots
 
@@ -23,6 +24,8 @@ def _p_value(value: float | None) -> str:
 
 
 def _setting(value: object) -> str:
+    if isinstance(value, dict):
+        value = [f"{name} {each}" for name, each in value.items()]
     if isinstance(value, list):
         return ", ".join(map(str, value))
     return f"{value:.4g}" if isinstance(value, float) else str(value)
@@ -71,6 +74,8 @@ def render(
             e=evaluation,
             m=evaluation.metrics,
             plots=plots(evaluation),
+            effect_charts=effect_charts(evaluation),
+            vintage_charts=vintage_charts(evaluation),
             against_scorecard=_against_scorecard(evaluation),
             scale=Scale(),
             times=[*ledger, *evaluation.stage_seconds.items()],

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER, ColumnKind
-from scoretrail.pipeline.core.arrays import Floats
+from scoretrail.pipeline.core.arrays import Flags, Floats
 
 # A rarer value says little about risk and may identify a borrower, so it is not remembered.
 MIN_LEVEL_ROWS = 5
@@ -23,14 +26,61 @@ class InputColumn:
     kind: ColumnKind
     levels: tuple[str, ...] = ()
     special: tuple[float, ...] = ()
+    origin: str | None = None
+    """For a date, the date of origination. `low` and `high` then count the days before that."""
+    low: float | None = None
+    high: float | None = None
+    """The range outside which a value is taken to be impossible."""
+    usual: tuple[Literal["missing", "other"], ...] = ("missing", "other")
+    """Which of a blank and a rare category training had enough evidence for."""
+
+    def code_of(self, text: str | None) -> float:
+        """The reading of a category or a band."""
+        code = MISSING if text is None else self._codes.get(text, OTHER)
+        if self.kind == "band":
+            return np.nan if text is None else float(code - FIRST_LEVEL)
+        return float(code)
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels, FIRST_LEVEL)}
+
+    def spell(self, value: float) -> str:
+        """A number or a band, as a report shows it."""
+        return self.levels[int(value)] if self.kind == "band" else f"{value:.15g}"
+
+    def quantities(self, readings: Readings) -> Floats:
+        """NaN for a blank or a special code, and for a date the days before origination."""
+        values = readings[self.name]
+        if self.origin is not None:
+            return readings[self.origin] - values
+        return np.where(np.isin(values, self.special), np.nan, values) if self.special else values
+
+    def is_impossible(self, readings: Readings) -> Flags:
+        if self.low is None or self.high is None:
+            return np.zeros(len(readings[self.name]), bool)
+        values = self.quantities(readings)
+        return (values < self.low) | (values > self.high)
+
+    def is_unusual(self, readings: Readings) -> Flags:
+        """Whether training gives no evidence for each value."""
+        values = readings[self.name]
+        if self.kind == "category":
+            blank, rare = values == MISSING, (values == OTHER) & ("other" not in self.usual)
+        else:
+            blank, rare = np.isnan(values), self.is_impossible(readings)
+        unusual: Flags = rare if "missing" in self.usual else rare | blank
+        return unusual
 
     def read(self, cells: pd.Series) -> Floats:
-        """Numbers as they are, dates as days and categories as codes. Infinity is missing."""
-        if self.kind == "category":
-            codes = {level: code for code, level in enumerate(self.levels, FIRST_LEVEL)}
-            texts = cells.to_numpy(dtype=object)
-            found = np.array([codes.get(str(text), OTHER) for text in texts], dtype=float)
-            return np.where(pd.isna(texts), MISSING, found)
+        """Numbers as they are, dates as days, categories as codes and bands as their places.
+
+        Infinity is missing, and a band that is not listed is -1.
+        """
+        if self.kind in ("category", "band"):
+            places, texts = pd.factorize(texts_of(cells))
+            codes = [*(self.code_of(str(text)) for text in texts), self.code_of(None)]
+            return np.asarray(np.take(codes, places), dtype=float)
         try:
             numbers: Floats = (
                 _days(cells) if self.kind == "date" else cells.to_numpy(float, na_value=np.nan)
@@ -47,15 +97,25 @@ def _days(cells: pd.Series) -> Floats:
     return np.where(np.isnat(days), np.nan, days.astype(float))
 
 
+def texts_of(cells: pd.Series) -> NDArray[np.object_]:
+    """A numeric code is spelled as a record spells it."""
+    if pd.api.types.is_float_dtype(cells):
+        cells = cells.map(partial(np.format_float_positional, trim="-"), na_action="ignore")
+    return np.asarray(cells.to_numpy(dtype=object))
+
+
+def common_levels(cells: pd.Series) -> tuple[str, ...]:
+    counts = pd.Series(texts_of(cells)).dropna().astype(str).value_counts().sort_index()
+    return tuple(sorted(map(str, counts[counts >= MIN_LEVEL_ROWS].nlargest(MAX_LEVELS).index)))
+
+
 def profile(name: str, cells: pd.Series, special: tuple[float, ...] = ()) -> InputColumn:
     """Describe a column from its training cells."""
     if pd.api.types.is_datetime64_any_dtype(cells):
         return InputColumn(name, "date")
     if pd.api.types.is_numeric_dtype(cells):
         return InputColumn(name, "number", special=tuple(map(float, special)))
-    counts = cells.dropna().astype(str).value_counts().sort_index()
-    common = counts[counts >= MIN_LEVEL_ROWS].nlargest(MAX_LEVELS)
-    return InputColumn(name, "category", levels=tuple(sorted(map(str, common.index))))
+    return InputColumn(name, "category", levels=common_levels(cells))
 
 
 def read(columns: Iterable[InputColumn], frame: pd.DataFrame) -> Readings:

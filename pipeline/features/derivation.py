@@ -2,18 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from scoretrail.ledger.formats.model_file import FeatureKind
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.features.column import MIN_LEVEL_ROWS, InputColumn, Readings
 from scoretrail.pipeline.features.feature import Feature, compute
-from scoretrail.pipeline.features.table import evidence
+from scoretrail.pipeline.features.special_values import CODE_ROWS
+from scoretrail.pipeline.features.table import decile_bins, evidence
 
 MAX_MISSING = 0.99
 MAX_AMOUNTS, MAX_RATIOS = 12, 6
@@ -23,6 +25,8 @@ RATIO_MARGIN = 15.0
 FLAG_MARGIN = 3.0
 SUMMARIES: tuple[FeatureKind, ...] = ("level", "trend", "spread", "peak")
 NUMBERED = re.compile(r"(.*?)(\d+)(\D*)")
+
+Admit = Callable[[Feature], Feature | None]
 
 
 def fault(column: InputColumn, values: Floats) -> str | None:
@@ -36,32 +40,51 @@ def fault(column: InputColumn, values: Floats) -> str | None:
 
 
 def plain_features(
-    columns: Mapping[str, InputColumn], readings: Readings, origin: str | None
+    columns: Mapping[str, InputColumn], readings: Readings, *, code_blanks: bool = False
 ) -> list[Feature]:
-    """Each column as a feature. A date counts only as days before the origination date."""
-    dates = [name for name, column in columns.items() if column.kind == "date"]
-    if origin is None and dates:
-        origin = max(dates, key=lambda name: float(np.nanmedian(readings[name])))
+    """Each column as a feature. A date counts only as days before the origination date.
+
+    With `code_blanks`, a column that is often blank gets a feature that says so.
+    """
     features = []
     for name, column in columns.items():
         if column.kind == "category":
             features.append(Feature(name, "category", (name,)))
-        elif column.kind == "number":
+            continue
+        if column.origin is not None:
+            features.append(
+                Feature(f"days({name} to {column.origin})", "days", (name,), (column.origin,))
+            )
+        elif column.kind == "date":
+            continue
+        else:
             features.append(Feature(name, "value", (name,)))
-            if np.isin(readings[name], column.special).any():
-                features.append(Feature(f"code({name})", "code", (name,)))
-        elif origin is not None and name != origin:
-            features.append(Feature(f"days({name} to {origin})", "days", (name,), (origin,)))
+        blanks = np.isnan(readings[name]).sum() if code_blanks else 0
+        if blanks >= CODE_ROWS or np.isin(readings[name], column.special).any():
+            features.append(Feature(f"code({name})", "code", (name,)))
     return _distinct(features, set(columns))
 
 
 def derived_features(
-    plain: list[Feature], columns: Mapping[str, InputColumn], readings: Readings, bad: Ints
+    plain: list[Feature],
+    columns: Mapping[str, InputColumn],
+    readings: Readings,
+    bad: Ints,
+    admit: Admit = lambda feature: feature,
+    margins: Floats | None = None,
 ) -> list[Feature]:
-    """Missing-value flags, summaries of monthly series and ratios of amounts."""
+    """Missing-value flags, summaries of monthly series and ratios of amounts.
+
+    `admit` may change or refuse each of them. A ratio is kept if it says more than either of its
+    parts, or if it adds to the model whose log-odds are `margins`.
+    """
     rows = np.sort(np.random.default_rng(0).permutation(len(bad))[:SAMPLE_ROWS])
     readings, bad = {name: values[rows] for name, values in readings.items()}, bad[rows]
-    numbers = [feature for feature in plain if feature.kind == "value"]
+    numbers = [
+        feature
+        for feature in plain
+        if feature.kind == "value" and columns[feature.of[0]].kind == "number"
+    ]
     frame = pd.DataFrame(compute(numbers, columns, readings), columns=[f.name for f in numbers])
     series = dict(_series(frame))
     summaries = [
@@ -73,7 +96,12 @@ def derived_features(
     inner = {name for names in series.values() for name in names[1:-1]}
     amounts = [f for f in numbers if f.name not in inner]
     amounts += [f for f in summaries if f.kind == "level"]
-    found = [*_flags(numbers, readings, bad), *summaries, *_ratios(amounts, columns, readings, bad)]
+    found = [each for f in (*_flags(numbers, readings, bad), *summaries) if (each := admit(f))]
+    ratios = _ratios(amounts, columns, readings, bad, admit)
+    found += _better_than_parts(ratios, columns, readings, bad)
+    if margins is not None:
+        others = [ratio for ratio in ratios if ratio not in found]
+        found += _adding_to(margins[rows], others, columns, readings, bad)
     return _distinct(found, {*columns, *(feature.name for feature in plain)})
 
 
@@ -115,19 +143,58 @@ def _series(frame: pd.DataFrame) -> Iterator[tuple[str, tuple[str, ...]]]:
 
 
 def _ratios(
-    numbers: list[Feature], columns: Mapping[str, InputColumn], readings: Readings, bad: Ints
-) -> list[Feature]:
-    """The ratios that say clearly more about the outcome than either of their parts."""
+    numbers: list[Feature],
+    columns: Mapping[str, InputColumn],
+    readings: Readings,
+    bad: Ints,
+    admit: Admit,
+) -> dict[Feature, float]:
+    """The ratios of the strongest amounts, each with the evidence of its better part."""
     strength, zeros = {}, {}
     for feature, values in zip(numbers, compute(numbers, columns, readings).T, strict=True):
         if len(pd.unique(values)) > 20 and np.mean(values < 0) < 0.05:
             strength[feature], zeros[feature] = evidence(values, bad), np.mean(~(values > 0))
-    gains = {}
+    ratios = {}
     for pair in combinations(sorted(strength, key=lambda f: -strength[f])[:MAX_AMOUNTS], 2):
         bottom, top = sorted(pair, key=lambda f: zeros[f])
-        ratio = Feature(f"{top.name} / {bottom.name}", "ratio", top.of, bottom.of)
-        parts = max(strength[top], strength[bottom])
+        if ratio := admit(Feature(f"{top.name} / {bottom.name}", "ratio", top.of, bottom.of)):
+            ratios[ratio] = max(strength[top], strength[bottom])
+    return ratios
+
+
+def _better_than_parts(
+    ratios: Mapping[Feature, float],
+    columns: Mapping[str, InputColumn],
+    readings: Readings,
+    bad: Ints,
+) -> list[Feature]:
+    gains = {}
+    for ratio, parts in ratios.items():
         gain = evidence(compute([ratio], columns, readings)[:, 0], bad) - parts
         if gain > max(RATIO_MARGIN, 0.1 * parts):
             gains[ratio] = gain
     return sorted(gains, key=lambda ratio: -gains[ratio])[:MAX_RATIOS]
+
+
+def _adding_to(
+    margins: Floats,
+    ratios: list[Feature],
+    columns: Mapping[str, InputColumn],
+    readings: Readings,
+    bad: Ints,
+) -> list[Feature]:
+    """One by one, the ratio whose deciles best explain what the model so far gets wrong."""
+    bins = {ratio: decile_bins(compute([ratio], columns, readings)[:, 0]) for ratio in ratios}
+    kept: list[Feature] = []
+    while bins and len(kept) < MAX_RATIOS:
+        pds, gains, steps = expit(margins), {}, {}
+        for ratio, places in bins.items():
+            errors = np.bincount(places, bad - pds)
+            steps[ratio] = errors / (np.bincount(places, pds * (1 - pds)) + 1)
+            gains[ratio] = steps[ratio] @ errors - np.count_nonzero(errors)
+        best = max(gains, key=lambda ratio: gains[ratio])
+        if gains[best] <= RATIO_MARGIN:
+            break
+        margins = margins + steps[best][bins.pop(best)]
+        kept.append(best)
+    return kept

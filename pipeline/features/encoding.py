@@ -44,9 +44,10 @@ def encode(table: Table, style: Style) -> tuple[Encoding, Floats]:
         if size:
             codes = values.astype(int)
             lookups[place] = (
-                _positions(codes, size) if style == "ordinal" else _rates(codes, table.bad, size)
+                _positions(codes, size) if style == "ordinal" else bad_rates(codes, table.bad, size)
             )
-        elif style != "native":
+        elif style != "native" or table.directions.get(table.names[place]):
+            # A filled gap lies between the best and the worst value, as `Feature.worst` needs.
             known = values[~np.isnan(values)]
             least, fill[place], most = (
                 np.quantile(known, [TAIL, 0.5, 1 - TAIL]) if len(known) else np.zeros(3)
@@ -68,7 +69,7 @@ def _positions(codes: Ints, size: int) -> Floats:
     return positions
 
 
-def _rates(codes: Ints, bad: Ints, size: int) -> Floats:
+def bad_rates(codes: Ints, bad: Ints, size: int) -> Floats:
     """Each level's bad rate, as a distance from the portfolio's. An unseen level has none."""
     excess = np.bincount(codes, bad - bad.mean(), size)
     return (excess / (np.bincount(codes, minlength=size) + PRIOR_ROWS)).astype(np.float32)
@@ -80,5 +81,5 @@ def _out_of_fold_rates(table: Table, place: int) -> Floats:
     parts = np.random.default_rng(place).integers(5, size=table.groups.max() + 1)[table.groups]
     for part in np.unique(parts):
         held = parts == part
-        rates[held] = _rates(codes[~held], table.bad[~held], table.sizes[place])[codes[held]]
+        rates[held] = bad_rates(codes[~held], table.bad[~held], table.sizes[place])[codes[held]]
     return rates

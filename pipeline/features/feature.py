@@ -6,6 +6,7 @@ pairwise reduction, so that the result is the same to the bit in a batch of any 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -23,6 +24,13 @@ class Feature:
     of: tuple[str, ...]
     against: tuple[str, ...] = ()
     """The denominator of a ratio, or the date that a difference counts back from."""
+    low: float | None = None
+    high: float | None = None
+    """Bounds on the value. A column whose risk turns is two features, which meet at the turn."""
+    direction: Literal[-1, 0, 1] = 0
+    """Whether the PD may only rise with the feature, or only fall. A category goes by bad rate."""
+    worst: float | None = None
+    """The value with the highest PD. It stands in wherever one of the sources is unusual."""
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -34,7 +42,7 @@ class Feature:
         if self.kind == "category":
             return ("missing", "other", *column.levels)
         if self.kind == "code":
-            return ("missing", "no code", *(f"{code:g}" for code in column.special))
+            return ("missing", "no code", *(column.spell(code) for code in column.special))
         return ()
 
     def compute(self, columns: Mapping[str, InputColumn], readings: Readings) -> Floats:
@@ -55,6 +63,8 @@ class Feature:
         if self.kind == "ratio":
             divisor = _mean(against)
             return np.where(divisor > 0, _mean(values) / divisor, np.nan)
+        if self.kind == "quotient":  # Unlike a ratio, it is monotone in both parts everywhere.
+            return np.maximum(_mean(values), 0) / np.maximum(_mean(against), 1 / LARGEST)
         return values[0] if self.kind == "value" else _summarise(self.kind, values)
 
 
@@ -91,7 +101,16 @@ def compute(
     """The matrix of features, in the single precision that the tree learners split on."""
     rows = len(next(iter(readings.values())))
     matrix = np.empty((rows, len(features)), dtype=np.float32)
+    guarded = {name for f in features if f.worst is not None for name in f.sources}
+    unusual = {
+        name: flags for name in guarded if (flags := columns[name].is_unusual(readings)).any()
+    }
     with np.errstate(all="ignore"):
         for place, feature in enumerate(features):
-            matrix[:, place] = feature.compute(columns, readings)
+            values = feature.compute(columns, readings)
+            if feature.low is not None or feature.high is not None:
+                values = np.clip(values, feature.low, feature.high)
+            matrix[:, place] = values
+            for name in unusual.keys() & feature.sources if feature.worst is not None else ():
+                matrix[unusual[name], place] = feature.worst
     return np.clip(matrix, -LARGEST, LARGEST, out=matrix)

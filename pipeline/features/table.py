@@ -1,7 +1,7 @@
 """Training rows as a matrix of features."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -18,6 +18,12 @@ class Table:
     bad: Ints
     groups: Ints
     """Rows with one number here stay on one side of every split."""
+    directions: Mapping[str, int] = field(default_factory=dict)
+    """The features in which the PD may only rise (1), or only fall (-1)."""
+
+    @property
+    def constraints(self) -> list[int]:
+        return [self.directions.get(name, 0) for name in self.names]
 
     def __len__(self) -> int:
         return len(self.bad)
@@ -58,16 +64,20 @@ class Table:
         return self.keep({self.names[place] for place in np.argsort(scores, stable=True)[-count:]})
 
 
+def decile_bins(values: Floats) -> Ints:
+    """Each value's decile, counted from 1. A gap is 0."""
+    known = ~np.isnan(values)
+    if not known.any():
+        return np.zeros(len(values), int)
+    edges = np.unique(np.quantile(values[known], np.linspace(0.1, 0.9, 9)))
+    # Searching from both sides gives a value that fills a decile a bin of its own.
+    places = np.searchsorted(edges, values) + np.searchsorted(edges, values, side="right")
+    return np.where(known, (places + 1) // 2 if len(edges) == 9 else places, -1) + 1
+
+
 def evidence(values: Floats, bad: Ints, categorical: bool = False) -> float:
     """Chi-square of the outcome over a feature's deciles, less what chance would give."""
-    known = ~np.isnan(values)
-    if categorical or not known.any():
-        bins = np.nan_to_num(values).astype(int)
-    else:
-        edges = np.unique(np.quantile(values[known], np.linspace(0.1, 0.9, 9)))
-        # Searching from both sides gives a value that fills a decile a bin of its own.
-        places = np.searchsorted(edges, values) + np.searchsorted(edges, values, side="right")
-        bins = np.where(known, (places + 1) // 2 if len(edges) == 9 else places, -1) + 1
+    bins = np.nan_to_num(values).astype(int) if categorical else decile_bins(values)
     rows, bads, rate = np.bincount(bins), np.bincount(bins, bad), bad.mean()
     used = rows > 0
     excess = (bads[used] - rate * rows[used]) ** 2 / (rows[used] * rate * (1 - rate))

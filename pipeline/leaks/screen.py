@@ -5,6 +5,7 @@ and interest received 0.53. So each sign looks for a trace that only hindsight l
 weaker signs count only with a name that fits or with a tie to another leak.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,16 @@ _DAYS_IN_MONTH = 30.4375
 
 
 def screen(
-    features: pd.DataFrame, bad: NDArray[Any], dates: pd.Series | None, confirmed: frozenset[str]
+    features: pd.DataFrame,
+    bad: NDArray[Any],
+    dates: pd.Series | None,
+    confirmed: frozenset[str],
+    known: Collection[str] = (),
 ) -> dict[str, str]:
-    """The columns to leave out, each with its reason. `dates` are the dates of origination."""
+    """The columns to leave out, each with its reason.
+
+    `dates` are the dates of origination, and `known` names the leaks that are already left out.
+    """
     bad = np.asarray(bad, dtype=bool)
     features = features.reset_index(drop=True)
     found = {name: vocabulary.SERVICING for name in features if vocabulary.is_servicing(name)}
@@ -53,6 +61,12 @@ def screen(
         note(amounts.second_readings())
         note(amounts.parts_of(set(found)))
     note(_companions(features, list(found)))
+    note(_relatives(list(features), [*known, *(name for name in found if name not in confirmed)]))
+    note(
+        (name, "named for the calendar")
+        for name in features
+        if vocabulary.is_calendar(name) and features[name].dtype.kind != "M"
+    )
     return {name: found[name] for name in features if name in found and name not in confirmed}
 
 
@@ -108,6 +122,20 @@ def _companions(features: pd.DataFrame, leaks: list[str]) -> Leaks:
     for name in features:
         if leak := events.get(filled[name].to_numpy().tobytes()):
             yield name, f"filled for the very same loans as {leak}, a leak"
+
+
+def _relatives(names: list[str], leaks: list[str]) -> Leaks:
+    """Columns that share a leak's prefix, as those that one servicing system writes do."""
+    everything = {*names, *leaks}
+    for leak in leaks:
+        if prefix := vocabulary.family_of(leak):
+            family = [name for name in everything if vocabulary.family_of(name) == prefix]
+            # An abbreviation names a source, but a word may just describe what is measured.
+            is_source = len(prefix) <= 3 or 2 * len({*family} & {*leaks}) >= len(family) > 2
+            if is_source and 2 * len(family) <= len(everything) + 2:
+                yield from (
+                    (name, f"belongs to the same family as {leak}, a leak") for name in family
+                )
 
 
 def _restating(sample: pd.DataFrame, bad: Flags) -> Leaks:

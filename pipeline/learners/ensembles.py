@@ -1,6 +1,6 @@
 """The tree learners, each on one thread and behind one signature."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -39,6 +39,8 @@ class TrainingData:
     weights: Floats | None
     seed: int
     watched: tuple[Floats, Ints] | None = None
+    constraints: Sequence[int] = ()
+    """For each feature, whether the log-odds may only rise (1), only fall (-1), or do either."""
 
 
 @dataclass(frozen=True)
@@ -139,4 +141,14 @@ _METHODS: dict[str, Callable[..., Ensemble]] = {
 def fit_ensemble(method: str, data: TrainingData, params: dict[str, Any]) -> Ensemble:
     if not (data.matrix[1:] != data.matrix[0]).any() or np.isnan(data.matrix).all():
         method, params = "lightgbm", {"trees": 1}  # CatBoost refuses to learn just the bad rate
+    elif any(data.constraints):
+        name = (
+            "monotone_constraints"
+            if method in ("lightgbm", "catboost", "xgboost")
+            else "monotonic_cst"
+        )
+        # LightGBM's "intermediate" method fits a little better, but breaks a constraint at times.
+        params = params | {name: (tuple if method == "xgboost" else list)(data.constraints)}
+        if method == "catboost":  # With constraints it would otherwise shrink the earlier trees.
+            params["model_shrink_rate"] = 0
     return _METHODS[method](data, **params)

@@ -25,3 +25,5 @@ class Learner:
     """Keep only this many features, by their ANOVA F."""
     early_stopping: bool = False
     """Let the folds decide how many of `trees` to boost."""
+    starts_search: bool = False
+    """A search tries these settings first."""

@@ -7,12 +7,18 @@ from sklearn.linear_model import LogisticRegression
 
 from scoretrail.pipeline.core import libraries
 from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.features.directions import trend_of
+from scoretrail.pipeline.features.encoding import bad_rates
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.scoring.additive import Additive, Term
 
 MAX_FEATURES = 60
 MIN_INFORMATION = 0.01
 PRIOR_ROWS = 5  # keeps the weight of a small or pure bin finite
+DEFAULTS_EACH, FEWEST = 15, 5
+"""A scorecard has a characteristic for so many of the rarer outcome, but may always have a few."""
+RARE_BIN = 10.0
+"""The chi-square with which values at the riskier end get a bin that is under the usual size."""
 
 
 def fit_scorecard(
@@ -20,19 +26,26 @@ def fit_scorecard(
 ) -> tuple[tuple[str, ...], Additive]:
     table = table.strongest(MAX_FEATURES)
     terms = [
-        _bin(values, table.bad, size, max_bins, min_bin_share)
-        for values, size in zip(table.values.T, table.sizes, strict=True)
+        _bin(values, table.bad, size, direction, max_bins, min_bin_share)
+        for values, size, direction in zip(
+            table.values.T, table.sizes, table.constraints, strict=True
+        )
     ]
     woe = np.column_stack([t.effect(v) for t, v in zip(terms, table.values.T, strict=True)])
     information = woe[table.bad == 1].mean(axis=0) - woe[table.bad == 0].mean(axis=0)
     kept = list(np.flatnonzero(information >= min(MIN_INFORMATION, information.max())))
+    most = max(FEWEST, np.bincount(table.bad).min() // DEFAULTS_EACH)
+    # The weights of evidence were fitted to these rows too, so each bin must earn its place.
+    cost = np.array([len(np.unique(term.effects)) + 1 for term in terms])
     while True:
         regression = LogisticRegression(solver="newton-cholesky").fit(woe[:, kept], table.bad)
         weights = regression.coef_[0]
         # A negative weight would give more points to a bin that defaults more often.
-        if weights.min() > 0 or len(kept) == 1:
+        merit = np.sign(weights) * _wald(woe[:, kept], regression) - cost[kept]
+        if (merit.min() > 0 and len(kept) <= most) or len(kept) == 1:
             break
-        del kept[weights.argmin()]
+        del kept[merit.argmin()]
+    weights = np.maximum(weights, 0)
     scaled = tuple(
         replace(terms[i], effects=terms[i].effects * w, missing=float(terms[i].missing * w))
         for i, w in zip(kept, weights, strict=True)
@@ -40,25 +53,42 @@ def fit_scorecard(
     return tuple(table.names[i] for i in kept), Additive(scaled, float(regression.intercept_[0]))
 
 
-def _bin(values: Floats, bad: Ints, size: int, max_bins: int, min_share: float) -> Term:
-    """Bins with their weights of evidence. Gaps have a bin, and an unseen level weighs nothing."""
+def _wald(woe: Floats, regression: LogisticRegression) -> Floats:
+    """Each coefficient's chi-square."""
+    pds, design = regression.predict_proba(woe)[:, 1], np.column_stack([woe, np.ones(len(woe))])
+    hessian = design.T @ (design * (pds * (1 - pds))[:, None]) + np.eye(design.shape[1])
+    return np.asarray(regression.coef_[0] ** 2 / np.linalg.inv(hessian).diagonal()[:-1])
+
+
+def _bin(
+    values: Floats, bad: Ints, size: int, direction: int, max_bins: int, min_share: float
+) -> Term:
+    """Bins with their weights of evidence. An unseen level weighs nothing.
+
+    Gaps have a bin, unless the feature has a direction: then its column's code speaks for them.
+    """
     if size:
         codes = values.astype(int)
-        risk = _weights(codes, bad, size)
-        knots = _splits(risk[codes], bad, max_bins, min_share)
+        risk = bad_rates(codes, bad, size)
+        knots = _splits(risk[codes], bad, 1, max_bins, min_share)
         bins = np.searchsorted(knots, risk, side="right")
-        effects = _weights(bins[codes], bad, len(knots) + 1)[bins]
-        return Term("levels", np.empty(0), effects * (np.bincount(codes, minlength=size) > 0))
+        effects = np.maximum.accumulate(_weights(bins[codes], bad, len(knots) + 1))[bins]
+        seen = np.bincount(codes, minlength=size) > 0
+        return Term("levels", np.empty(0), np.where(seen, effects, min(0, effects.max())))
     known = ~np.isnan(values)
-    knots = _splits(values[known], bad[known], max_bins, min_share)
+    way = direction or trend_of(values, bad).direction
+    knots = _splits(values[known], bad[known], way, max_bins, min_share)
     bins = np.where(known, np.searchsorted(knots, values, side="right"), len(knots) + 1)
     weights = _weights(bins, bad, len(knots) + 2)
     # Smoothing can swap two neighbouring bins of different sizes.
-    order = np.maximum if weights[0] <= weights[-2] else np.minimum
-    return Term("steps", knots, order.accumulate(weights[:-1]), float(weights[-1]))
+    effects = way * np.maximum.accumulate(way * weights[:-1])
+    if direction:
+        centre = effects[bins[known]].mean() if known.any() else 0
+        return Term("steps", knots, effects - centre, 0.0)
+    return Term("steps", knots, effects, float(weights[-1]))
 
 
-def _splits(values: Floats, bad: Ints, max_bins: int, min_share: float) -> Floats:
+def _splits(values: Floats, bad: Ints, direction: int, max_bins: int, min_share: float) -> Floats:
     distinct = np.unique(values).astype(float)
     if len(distinct) < 2 or bad.min() == bad.max():
         return np.empty(0)
@@ -69,19 +99,40 @@ def _splits(values: Floats, bad: Ints, max_bins: int, min_share: float) -> Float
     starts = np.unique(np.quantile(ranks, np.arange(0, 1, min_share), method="lower"))
     stretches = np.searchsorted(starts, ranks, side="right") - 1
     lacking = np.flatnonzero(np.bincount(2 * stretches + bad, minlength=2 * len(starts)) == 0)
-    ranks, bad = np.append(ranks, starts[lacking // 2]), np.append(bad, lacking % 2)
+    lent = np.append(ranks, starts[lacking // 2]), np.append(bad, lacking % 2)
     binning = (
         libraries.load("optbinning")
         .OptimalBinning(
             solver="mip",  # on one thread, so that ties always fall the same way
-            monotonic_trend="auto_asc_desc",
+            monotonic_trend="ascending" if direction > 0 else "descending",
             max_n_bins=max_bins,
             min_prebin_size=min_share,
         )
-        .fit(ranks, bad)
+        .fit(*lent)
     )
     below = np.floor(binning.splits).astype(int)
+    if len(below) + 1 < max_bins:
+        below = np.union1d(below, _rare_end(ranks, bad, below, direction, min_share))
     return np.asarray((distinct[below] + distinct[below + 1]) / 2)
+
+
+def _rare_end(ranks: Ints, bad: Ints, below: Ints, direction: int, min_share: float) -> Ints:
+    """One more split, if a few values in the riskiest bin default far more often than its rest."""
+    rows, bads = (np.bincount(ranks, weights)[::-direction] for weights in (None, bad))
+    edge = (
+        len(rows) - 1 - below.max(initial=-1)
+        if direction > 0
+        else below.min(initial=len(rows) - 1) + 1
+    )
+    rows, bads = rows[:edge].cumsum(), bads[:edge].cumsum()
+    rate = (bads[-1] + 1) / (rows[-1] + 2)
+    spread = rows * rate * (1 - rate) * (1 - rows / (rows[-1] + 1))
+    small = (rows < min_share * len(ranks)) & (bads >= FEWEST) & (rows < rows[-1])
+    chi_square = np.where(small, np.maximum(bads - rows * rate, 0) ** 2 / spread, 0)
+    if chi_square.max() < RARE_BIN:
+        return below[:0]
+    last = int(chi_square.argmax())
+    return np.array([ranks.max() - 1 - last if direction > 0 else last])
 
 
 def _weights(bins: Ints, bad: Ints, count: int) -> Floats:

@@ -7,9 +7,12 @@ evidence updates. So a noise feature fades, a straight one stays straight, and n
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import block_diag, cholesky, solve_triangular
+from scipy.optimize import nnls
 from scipy.special import expit, logit
 
 from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.features.encoding import bad_rates
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.scoring.additive import Additive, Term
 
@@ -27,11 +30,25 @@ class Basis:
     term: Term
     shapes: Floats
     kinds: list[int]
+    direction: int = 0
+    anchor: float = 0
+    """With a direction, the worst level, or the value that a gap is scored as."""
+
+    def inequalities(self) -> Floats:
+        """Combinations of the coefficients that must not be negative."""
+        shapes = self.shapes[:-1].astype(float)
+        if not self.direction:
+            return shapes[:0]
+        if self.term.shape == "line":
+            return self.direction * np.diff(shapes, axis=0)
+        gaps = np.unique(shapes[int(self.anchor)] - shapes, axis=0)
+        return np.asarray(gaps[gaps.any(axis=1)])
 
     def design(self, values: Floats) -> Floats:
         if self.term.shape == "levels":
             return np.take(self.shapes, values.astype(int), axis=0)
         knots = self.term.knots
+        values = np.nan_to_num(values, nan=self.anchor) if self.direction else values
         place = np.where(np.isnan(values), len(knots), np.interp(values, knots, range(len(knots))))
         below = place.astype(int)
         steps = np.diff(self.shapes, axis=0, append=self.shapes[-1:])
@@ -40,17 +57,27 @@ class Basis:
 
     def fitted(self, coefficients: Floats) -> Term:
         effects = self.shapes.astype(float) @ coefficients
-        return replace(self.term, effects=effects[:-1], missing=float(effects[-1]))
+        effects, missing = effects[:-1], float(effects[-1])
+        # The inequalities hold but for rounding, which this removes.
+        if self.direction and self.term.shape == "levels":
+            effects[int(self.anchor)] = effects.max()
+        elif self.direction:
+            effects = self.direction * np.maximum.accumulate(self.direction * effects)
+            missing = float(np.interp(self.anchor, self.term.knots, effects))
+        return replace(self.term, effects=effects, missing=missing)
 
 
-def _levels(values: Floats, size: int) -> Basis:
+def _levels(values: Floats, bad: Ints, size: int, direction: int) -> Basis:
     counts = np.bincount(values.astype(int), minlength=size)
     used = [code for code in np.argsort(-counts, stable=True)[:MAX_LEVELS] if counts[code]]
+    worst = int(np.argmax(bad_rates(values.astype(int), bad, size)))
+    used += [worst] * bool(direction and worst not in used)
     shapes = np.eye(size + 1, dtype=np.float32)[:, used]
-    return Basis(Term("levels", np.empty(0), np.empty(0)), shapes, [LEVEL] * len(used))
+    term = Term("levels", np.empty(0), np.empty(0))
+    return Basis(term, shapes, [LEVEL] * len(used), direction, worst)
 
 
-def _line(values: Floats, pieces: int) -> Basis:
+def _line(values: Floats, pieces: int, direction: int) -> Basis:
     gaps = np.isnan(values)
     known = np.zeros(1) if gaps.all() else values[~gaps].astype(float)
     knots = np.unique(known)
@@ -67,18 +94,19 @@ def _line(values: Floats, pieces: int) -> Basis:
     for step in steps[1:] if len(knots) > 2 else ():
         columns.append(np.append((steps >= step) - np.clip(places - step + 1, 0, 1).mean(), 0))
         kinds.append(BEND)
-    if gaps.any():
+    if gaps.any() and not direction:
         columns.append(np.append(np.zeros(len(knots)), 1))
         kinds.append(LEVEL)
-    return Basis(Term("line", knots, np.empty(0)), np.array(columns, np.float32).T, kinds)
+    term, shapes = Term("line", knots, np.empty(0)), np.array(columns, np.float32).T
+    return Basis(term, shapes, kinds, direction, float(np.median(known)))
 
 
 def fit_splines(table: Table, seed: int, pieces: int) -> tuple[tuple[str, ...], Additive]:
     """With one piece this is a plain ridge logistic regression on bounded values."""
     table = table.strongest(MAX_FEATURES)
     bases = [
-        _levels(values, size) if size else _line(values, pieces)
-        for values, size in zip(table.values.T, table.sizes, strict=True)
+        _levels(values, table.bad, size, way) if size else _line(values, pieces, way)
+        for values, size, way in zip(table.values.T, table.sizes, table.constraints, strict=True)
     ]
     widths = [len(basis.kinds) for basis in bases]
     if len(table) * sum(widths) > MAX_CELLS:
@@ -87,19 +115,23 @@ def fit_splines(table: Table, seed: int, pieces: int) -> tuple[tuple[str, ...], 
     blocks = (basis.design(values) for basis, values in zip(bases, table.values.T, strict=True))
     design = np.hstack([np.ones((len(table), 1), np.float32), *blocks])
     kinds = np.concatenate([basis.kinds for basis in bases])
-    solution = _solve(design, table.bad, kinds, np.repeat(np.arange(len(bases)), widths))
+    limits = block_diag(np.empty((0, 1)), *(basis.inequalities() for basis in bases))
+    solution = _solve(design, table.bad, kinds, np.repeat(np.arange(len(bases)), widths), limits)
     parts = np.split(solution[1:], np.cumsum(widths)[:-1])
     terms = tuple(basis.fitted(part) for basis, part in zip(bases, parts, strict=True))
     return table.names, Additive(terms, float(solution[0]))
 
 
-def _solve(design: Floats, bad: Ints, kinds: Ints, owners: Ints) -> Floats:
-    """Alternate Newton steps on the coefficients with updates of their prior variances."""
+def _solve(design: Floats, bad: Ints, kinds: Ints, owners: Ints, limits: Floats) -> Floats:
+    """Alternate Newton steps on the coefficients with updates of their prior variances.
+
+    Two more steps then bring them to where `limits` times the coefficients is nowhere negative.
+    """
     blocks = owners * len(START_VARIANCE) + kinds
     variance = START_VARIANCE[kinds]
-    beta = np.zeros(design.shape[1])
+    beta: Floats = np.zeros(design.shape[1])
     beta[0] = logit(bad.mean())
-    for _ in range(ROUNDS):
+    for number in range(ROUNDS + 2 * bool(len(limits))):
         penalty = np.append(1e-6, 1 / variance)
         margin = design @ beta.astype(np.float32)
         pds = expit(margin)
@@ -110,6 +142,9 @@ def _solve(design: Floats, bad: Ints, kinds: Ints, owners: Ints) -> Floats:
             hessian += weighted.T @ weighted
         covariance = np.linalg.inv(hessian)
         step = covariance @ ((bad - pds).astype(np.float32) @ design - penalty * beta)
+        if number >= ROUNDS:
+            beta = _nearest_within(limits, beta + step, covariance)
+            continue
         shift = design @ step.astype(np.float32)
         for size in 0.5 ** np.arange(8):  # a full step overshoots where defaults are rare
             if _loss(margin + size * shift, bad, beta + size * step, penalty) <= _loss(
@@ -126,6 +161,15 @@ def _solve(design: Floats, bad: Ints, kinds: Ints, owners: Ints) -> Floats:
             np.bincount(blocks, freedom)[blocks] + POOLING
         )
     return beta
+
+
+def _nearest_within(limits: Floats, beta: Floats, covariance: Floats) -> Floats:
+    """The likeliest coefficients that keep the inequalities, by the dual problem."""
+    moves = covariance @ limits.T
+    gram = limits @ moves
+    root = cholesky(gram + 1e-9 * np.eye(len(gram)) * gram.diagonal().max())
+    target = solve_triangular(root, -limits @ beta, trans="T")
+    return np.asarray(beta + moves @ nnls(root, target, maxiter=30 * len(gram))[0])
 
 
 def _loss(margin: Floats, bad: Ints, beta: Floats, penalty: Floats) -> float:

@@ -50,7 +50,9 @@ def train(learner: Learner, table: Table, seed: int, watched: Table | None = Non
     held = None
     if watched is not None and learner.early_stopping:
         held = encoding.apply(watched.keep(table.names).values), watched.bad
-    data = balance(TrainingData(matrix, table.bad, None, seed, held), learner.sampler)
+    data = balance(
+        TrainingData(matrix, table.bad, None, seed, held, table.constraints), learner.sampler
+    )
     ensemble = fit_ensemble(learner.method, data, learner.params)
     return Trained(
         table.names,

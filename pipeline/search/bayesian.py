@@ -7,12 +7,15 @@ from skopt import Optimizer
 from skopt.space import Integer, Real
 
 from scoretrail.pipeline.search.spaces import Range
-from scoretrail.pipeline.search.trials import Trials
+from scoretrail.pipeline.search.trials import Params, Trials
 
 FAILED = 0.5  # the AUC that steers the search away from a candidate that failed
 
 
-def optimise(trials: Trials, space: Mapping[str, Range], count: int, seed: int) -> None:
+def optimise(
+    trials: Trials, space: Mapping[str, Range], count: int, seed: int, start: Params | None = None
+) -> None:
+    """Run `count` trials, of which `start` is the first."""
     dimensions = [
         (Integer if isinstance(low, int) else Real)(low, high, "log-uniform" if log else "uniform")
         for low, high, log in space.values()
@@ -30,6 +33,8 @@ def optimise(trials: Trials, space: Mapping[str, Range], count: int, seed: int) 
         random_state=seed,
     )
     points = optimizer.space.rvs(opening, random_state=seed)
+    if start:
+        points[0] = [start[name] for name in space]
     while True:
         scores = trials.run(
             [{n: np.asarray(v).item() for n, v in zip(space, p, strict=True)} for p in points]

@@ -22,7 +22,7 @@ def _params(individual: Any) -> Params:
 def evolve(
     trials: Trials,
     space: Mapping[str, Range],
-    features: int,
+    kept: Range,
     population: int,
     generations: int,
     seed: int,
@@ -47,7 +47,7 @@ def evolve(
                 fitness = [[score or 0.0] for score in scores]
                 self.population.update_column(fresh, column_names=["auc"], data=fitness)
 
-    selection = node({"k": Range(max(1, features // 3), max(2, features))})
+    selection = node({"k": kept})
     pipelines = tpot.search_spaces.pipelines.SequentialPipeline([selection, node(space)])
     rng = np.random.default_rng(seed)
     evolver = Evolver(

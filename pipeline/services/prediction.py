@@ -8,8 +8,10 @@ from typing import Self, TextIO
 from scoretrail.ledger.errors import BadInput, Problem
 from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.artefacts import checked
+from scoretrail.ledger.formats.maturity import Maturity, Window
 from scoretrail.ledger.formats.schema import Role, Schema
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.records.summary import MAX_PROBLEMS
 from scoretrail.ledger.tapes.headers import match_columns
 from scoretrail.ledger.tapes.rows import Row, Rows
@@ -17,7 +19,7 @@ from scoretrail.ledger.tapes.tape import Tape
 from scoretrail.ledger.tapes.writer import write_csv
 from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.pipeline.evaluation.baseline import Baseline
-from scoretrail.pipeline.evaluation.figures import Metrics
+from scoretrail.pipeline.evaluation.figures import Evaluation, Metrics
 from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.scoring import model_file
 from scoretrail.pipeline.scoring.model import ScoringModel
@@ -35,6 +37,8 @@ class Predictor:
     baseline: Baseline
     metrics: Metrics
     training_rows: int
+    window: Window | None
+    evaluation: Callable[[], Evaluation]
 
     @classmethod
     def open(cls, home: Home, typed: str) -> Self:
@@ -51,6 +55,16 @@ class Predictor:
             Baseline.model_validate_json(checked(entry, "baseline", read)),
             Metrics.model_validate(entry.manifest.metrics),
             provenance.snapshot.rows,
+            maturity.window if (maturity := provenance.snapshot.rule.maturity) else None,
+            lambda: Evaluation.model_validate_json(checked(entry, "evaluation", read)),
+        )
+
+    def maturity(self, ages: LoanAges) -> Maturity | None:
+        """Which of some later loans are old enough to judge this model by."""
+        return (
+            ages.within(self.window.months, self.window.outcome_date)
+            if self.window
+            else ages.run_off()
         )
 
     def present(self, tape: Tape, *roles: Role) -> tuple[str, ...]:

@@ -7,8 +7,13 @@ import orjson
 import pandas as pd
 
 from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.records.maturity import LoanAges
+from scoretrail.ledger.tapes import vocabulary
+from scoretrail.ledger.verify.records import Version
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.dataset import Dataset
+from scoretrail.pipeline.services.revisions import changing_columns
+from scoretrail.pipeline.services.vintages import vintages_of
 
 _CHUNK = 20_000
 _WHY_NO_FEATURE = {
@@ -43,22 +48,32 @@ def table_of(
     """These columns of a snapshot's records, and whether each record is bad."""
     parts, bad = [], []
     for start in range(0, len(snapshot.records) or 1, _CHUNK):
-        rows = [orjson.loads(r.content or b"{}") for r in snapshot.records[start : start + _CHUNK]]
+        rows = _values(snapshot.records[start : start + _CHUNK])
         parts.append(frame_of(columns, rows))
-        bad += [bool(snapshot.schema.is_bad(row)) for row in rows]
+        bad += [snapshot.manifest.rule.is_bad(snapshot.schema, row) for row in rows]
     return pd.concat(parts, ignore_index=True), bad
 
 
+def _values(records: Sequence[Version]) -> list[dict[str, str]]:
+    return [orjson.loads(record.content or b"{}") for record in records]
+
+
 def dataset_of(snapshot: VerifiedSnapshot) -> Dataset:
-    schema: Schema = snapshot.schema
-    features = [c for c in schema.columns if c.role == "feature" and c.type != "unknown"]
-    others = [c for c in schema.columns if c.role in ("date", "borrower", "protected")]
-    table, bad = table_of(snapshot, features + others)
-    date, borrower, protected = (
-        schema.name("date"),
-        schema.name("borrower"),
-        schema.names("protected"),
+    schema, context, maturity = snapshot.schema, snapshot.context, snapshot.manifest.rule.maturity
+    ages = LoanAges(
+        schema, (orjson.loads(r.content or b"{}") for r in (*snapshot.records, *context.unready))
     )
+    date, borrower, protected = ages.origination, schema.name("borrower"), schema.names("protected")
+    later = changing_columns(schema, context.revisions)
+    if maturity and maturity.window:
+        later[maturity.window.outcome_date] = "it dates the outcome"
+    usable = (c for c in schema.columns if c.role == "feature" and c.type != "unknown")
+    features = [c for c in usable if c.name not in (date, *later)]
+    others = [c for c in schema.columns if c.name in (date, borrower, *protected)]
+    table, bad = table_of(snapshot, features + others)
+    # Sorted by content, so that any home takes the same sample.
+    younger = sorted(context.unready, key=lambda record: record.content or b"")
+    younger = younger[:: len(younger) // _CHUNK + 1]
     return Dataset(
         features=table[[column.name for column in features]],
         bad=np.array(bad, dtype=np.int64),
@@ -66,7 +81,9 @@ def dataset_of(snapshot: VerifiedSnapshot) -> Dataset:
         borrowers=table[borrower] if borrower else None,
         protected=table[list(protected)] if protected else None,
         excluded={
-            column.name: column.reason or _WHY_NO_FEATURE[column.role]
+            column.name: column.reason
+            or later.get(column.name)
+            or _WHY_NO_FEATURE["date" if column.name == date else column.role]
             for column in schema.columns
             if column not in features and column.role != "target"
         },
@@ -77,4 +94,15 @@ def dataset_of(snapshot: VerifiedSnapshot) -> Dataset:
         },
         confirmed=frozenset(column.name for column in features if column.confirmed),
         left_out=snapshot.manifest.left_out,
+        leaks=frozenset({*schema.names("after-outcome"), *later}),
+        younger=frame_of([*features, schema.column(date)], _values(younger))
+        if date and younger
+        else None,
+        maturity=vintages_of(snapshot, ages),
     )
+
+
+def protected_columns(schema: Schema) -> list[str]:
+    """Those with that role, and the features that are named for a protected ground."""
+    named = (name for name in schema.names("feature") if vocabulary.protected_ground(name))
+    return [*schema.names("protected"), *named]

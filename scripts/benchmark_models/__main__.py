@@ -2,8 +2,9 @@
 
     python scripts/benchmark_models DATA RESULTS [SYSTEM ...] [--book NAME ...]
 
-A system is autogluon, flaml, catboost, optbinning or RECIPE:EFFORT. Each fold's result is a
-file under RESULTS, and a fold that has one is not run again.
+A system is autogluon, autogluon_best, flaml, catboost, optbinning or RECIPE:EFFORT, with :free
+added for `monotone = false`. Each fold's result is a file under RESULTS, and a fold that has
+one is not run again.
 """
 
 import argparse
@@ -42,7 +43,9 @@ def warm_up(system: str, data: Path, scratch: Path) -> None:
     """Train once untimed, so that no system's time includes loading its libraries."""
     frame, bad = BOOKS["australian"].read(data)
     recipe, _, effort = system.partition(":")
-    systems.find(f"{recipe}:quick" if effort else system)(frame[:200], bad[:200], scratch)
+    systems.find(f"{recipe}:quick" if effort else system.removesuffix("_best"))(
+        frame[:200], bad[:200], scratch
+    )
 
 
 def show(results: Path) -> None:

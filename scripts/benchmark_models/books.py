@@ -15,6 +15,15 @@ ORIGINATION = (
     *("pub_rec", "revol_bal", "revol_util"),
 )
 
+PAKDD_PROTECTED = (
+    *("SEX", "MARITAL_STATUS", "STATE_OF_BIRTH", "CITY_OF_BIRTH", "NACIONALITY", "AGE"),
+    *(
+        f"{place}_{part}"
+        for place in ("RESIDENCIAL", "PROFESSIONAL")
+        for part in ("CITY", "BOROUGH", "PHONE_AREA_CODE", "ZIP_3")
+    ),
+)
+
 
 @dataclass(frozen=True)
 class Book:
@@ -23,15 +32,23 @@ class Book:
     bad: str  # how the target's value ends for a default
     folds: int
     columns: tuple[str, ...] | None = None
+    protected: tuple[str, ...] = ()
+    """What scoretrail protects by default. No system gets these columns."""
 
     def read(self, folder: Path) -> tuple[pd.DataFrame, np.ndarray]:
         if self.file.endswith(".xlsx"):
             frame = pd.read_excel(folder / self.file, engine="calamine")
+        elif self.file.endswith(".txt.gz"):
+            names = (folder / self.file.replace(".txt.gz", ".columns.txt")).read_text().split()
+            options = {"sep": "\t", "encoding": "latin-1", "na_values": [" "], "low_memory": False}
+            frame = pd.read_csv(folder / self.file, names=names, **options)
         else:
             frame = pd.read_csv(folder / self.file, na_values="?", low_memory=False)
         bad = frame.pop(self.target).astype(str).str.endswith(self.bad).to_numpy(dtype=int)
         frame = frame[list(self.columns)] if self.columns else frame
-        frame = frame.drop(columns=["ID", "id", "issueDate"], errors="ignore")
+        frame = frame.drop(
+            columns=["ID", "id", "ID_CLIENT", "issueDate", *self.protected], errors="ignore"
+        )
         return frame.astype(dict.fromkeys(frame.select_dtypes("number"), float)), bad
 
     def split(self, bad: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -39,12 +56,17 @@ class Book:
 
 
 BOOKS = {
-    "german": Book("german.csv", "class", "2", 5),
+    "german": Book(
+        "german.csv", "class", "2", 5, None, ("personal_status_sex", "age", "foreign_worker")
+    ),
     "australian": Book("australian.csv", "class", "0", 5),
     "japanese": Book("japanese.csv", "class", "-", 5),
-    "taiwan": Book("taiwan.csv", "default_payment_next_month", "1", 3),
+    "taiwan": Book(
+        "taiwan.csv", "default_payment_next_month", "1", 3, None, ("SEX", "MARRIAGE", "AGE")
+    ),
     "lendingclub": Book(
         "lendingclub_2007_2011.csv.gz", "loan_status", "Charged Off", 3, ORIGINATION
     ),
+    "pakdd": Book("pakdd2010.txt.gz", "TARGET_LABEL_BAD", "1", 3, None, PAKDD_PROTECTED),
 }
 TIANCHI = Book("tianchi_sample.xlsx", "isDefault", "1", 5)

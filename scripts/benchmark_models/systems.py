@@ -12,18 +12,23 @@ def _text_columns(frame):
     return list(frame.select_dtypes(exclude="number"))
 
 
-def autogluon(frame, bad, scratch: Path):
+def autogluon(frame, bad, scratch: Path, presets="medium_quality", time_limit=None):
     from autogluon.tabular import TabularPredictor
 
     predictor = TabularPredictor(
         "bad", eval_metric="roc_auc", path=tempfile.mkdtemp(dir=scratch), verbosity=0
     ).fit(
         frame.assign(bad=bad),
-        presets="medium_quality",
+        presets=presets,
+        time_limit=time_limit,
         excluded_model_types=["NN_TORCH", "FASTAI"],
         num_cpus=1,
     )
     return lambda rows: predictor.predict_proba(rows)[1].to_numpy()
+
+
+def autogluon_best(frame, bad, scratch: Path):
+    return autogluon(frame, bad, scratch, "best_quality", time_limit=180)
 
 
 def flaml(frame, bad, scratch: Path):
@@ -56,20 +61,21 @@ def optbinning(frame, bad, scratch: Path):
     return lambda rows: card.predict_proba(rows)[:, 1]
 
 
-def scoretrail(recipe, effort, frame, bad, scratch: Path):
+def scoretrail(name, frame, bad, scratch: Path):
     """All that `train` learns: the searches, the evaluation and the refit on every row."""
     from scoretrail.pipeline.automl.plan import make_plan
     from scoretrail.pipeline.core.dataset import Dataset
     from scoretrail.pipeline.core.progress import Progress
     from scoretrail.pipeline.development import develop
 
-    data = Dataset(frame.reset_index(drop=True), bad)
-    return develop(data, make_plan(recipe, effort, 0, {}), Progress()).model.predict_pd
+    recipe, effort, *free = name.split(":")
+    data, settings = Dataset(frame.reset_index(drop=True), bad), {"monotone": False} if free else {}
+    return develop(data, make_plan(recipe, effort, 0, settings), Progress()).model.predict_pd
 
 
-PEERS = {peer.__name__: peer for peer in (autogluon, flaml, catboost, optbinning)}
+PEERS = {peer.__name__: peer for peer in (autogluon, autogluon_best, flaml, catboost, optbinning)}
 
 
 def find(name: str):
-    """A peer by its name, or one of our recipes as RECIPE:EFFORT."""
-    return PEERS.get(name) or partial(scoretrail, *name.split(":"))
+    """A peer by its name, or one of our recipes as RECIPE:EFFORT or RECIPE:EFFORT:free."""
+    return PEERS.get(name) or partial(scoretrail, name)

@@ -1,13 +1,13 @@
 """Deciding goes on beside waiting writes and through an outage, and stops when it must."""
 
-import signal
-from web3 import HTTPProvider
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 from fastapi.testclient import TestClient
+from web3 import HTTPProvider
 
 from scoretrail.api.server import create_app
 from scoretrail.api.settings import Settings
@@ -147,12 +147,16 @@ def test_a_live_model_stops_once_an_input_is_protected(live, cli, clock):
     assert reviews.live(home, "loans").state == "suspended"
     clock(hours=1)
     forge(home, pending)
-    assert any("used 'income', and reached the chain after" in limit for limit in audit(home).limits)
+    assert any(
+        "used 'income', and reached the chain after" in limit for limit in audit(home).limits
+    )
     portfolios.revise(home, "loans", None, Roles(feature=("income",)), "lender")
     assert decide(home, [SAFE], decision_service=decision_service)[0].model_id == live.model_id
 
 
-def test_a_frozen_node_holds_up_one_caller_and_no_page_probe_or_retirement(open_home, anvil, monkeypatch):
+def test_a_frozen_node_holds_up_one_caller_and_no_page_probe_or_retirement(
+    open_home, anvil, monkeypatch
+):
     monkeypatch.setattr("scoretrail.ledger.chain.node._QUICK_SECONDS", 2)
     model = go_live(home := open_home(node=anvil))
     asked, ask = [], HTTPProvider.make_batch_request

@@ -41,14 +41,15 @@ def test_bayesian_optimisation_closes_in_on_the_top(executor):
 
 def test_tpot_breeds_fitter_pipelines(executor):
     trials = Trials(executor, [None], lambda params, _: params["k"] / 900 + hill(params, None))
-    evolve(trials, SPACE, features=900, population=10, generations=5, seed=0)
+    evolve(trials, SPACE, kept=Range(300, 900), population=10, generations=5, seed=0)
     scores = [trial.score for trial in trials.done]
     assert 40 <= len(scores) <= 50
     assert np.mean(scores[-10:]) > np.mean(scores[:10]) + 0.1
 
 
 @pytest.mark.parametrize(
-    "search", [lambda t: optimise(t, SPACE, 12, 0), lambda t: evolve(t, SPACE, 5, 4, 3, 0)]
+    "search",
+    [lambda t: optimise(t, SPACE, 12, 0), lambda t: evolve(t, SPACE, Range(1, 5), 4, 3, 0)],
 )
 def test_failed_trials_are_kept_and_a_search_of_mostly_failures_is_an_error(
     executor, recorder, search

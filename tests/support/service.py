@@ -5,8 +5,9 @@ from hashlib import sha256
 from scoretrail.ledger.admin import users
 from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.decisions.proposal import Proposal
-from scoretrail.ledger.formats.approvals import Rules
+from scoretrail.ledger.formats.approvals import Review, Rules
 from scoretrail.ledger.formats.signatures import address_of
+from scoretrail.ledger.store import entries
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.services.deciding import drafts
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
@@ -21,6 +22,9 @@ def enrol(home, name="validator"):
 
 
 def signed(home, model_id, name="validator", approve=True, expires=None, **rules):
+    with home.database.reading() as db:
+        if not entries.find(db, Review, parent_id=model_id):
+            rules.setdefault("cutoff", "0.4")
     proposal = Proposal(approve=approve, expires=expires, rules=Rules(**rules))
     draft = drafts.draft(home, model_id, proposal)
     return draft.signed(model_id, proposal, draft.statement.report, key_of(name))

@@ -16,7 +16,8 @@ def design(context: SearchContext) -> LockedConfiguration:
     settings = context.settings
     context = context.select()
     forest = Learner("random_forest", {"trees": settings.trees}, "imputed", settings.sampler)
-    return context.selector.lock(context.candidates({"Random forest": context.tune(forest)}))
+    tuned = context.tune(forest, context.settings.forest_trials)
+    return context.selector.lock(context.candidates({"Random forest": tuned}))
 
 
 RECIPE = Recipe(

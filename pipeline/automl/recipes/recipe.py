@@ -22,3 +22,7 @@ class Recipe:
     """The recipe's own settings, and the common ones that it changes, at `standard` effort."""
     budgets: dict[Effort, dict[str, object]]
     """What the other efforts change."""
+    published: bool = True
+    """Whether it follows a paper, and so looks for no special codes or ordered bands."""
+    turns: bool = False
+    """Whether a column's risk may fall and then rise, or the reverse, where the data shows that."""

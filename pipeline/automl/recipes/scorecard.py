@@ -22,6 +22,7 @@ def design(context: SearchContext) -> LockedConfiguration:
 RECIPE = Recipe(
     "a scorecard of monotone weight-of-evidence bins under a logistic regression",
     design,
-    settings={"max_bins": 8, "min_bin_share": 0.05},
+    settings={"max_bins": 8, "min_bin_share": 0.05, "monotone": True, "directions": {}},
     budgets={"paper": {"outer_folds": 10, "inner_folds": 5}},
+    published=False,
 )

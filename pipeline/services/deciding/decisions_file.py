@@ -26,15 +26,31 @@ def write_decisions(
         for row, made in decision_service.decide(portfolio, tape, by, retry_key):
             counts[made.decision] += 1
             counts["flagged"] += bool(made.flags)
-            reasons = [reason.text for reason in made.reasons]
+            none = [""] * (MAX_REASONS - len(made.reasons))
             yield [
                 *(row.number, *map(row.values.get, keys), made.decision_id),
                 *(made.pd, made.score, made.grade, made.decision),
-                *(reasons + [""] * MAX_REASONS)[:MAX_REASONS],
+                *(reason.text for reason in made.reasons),
+                *none,
                 "; ".join(f"{column}: {flag}" for column, flag in made.flags.items()),
+                *(reason.value for reason in made.reasons),
+                *none,
             ]
 
-    numbered = [f"reason_{number}" for number in range(1, MAX_REASONS + 1)]
-    headers = ["row", *keys, "decision_id", "pd", "score", "grade", "decision", *numbered, "flags"]
+    reasons, values = (
+        [f"{name}_{n + 1}" for n in range(MAX_REASONS)] for name in ("reason", "value")
+    )
+    headers = [
+        "row",
+        *keys,
+        "decision_id",
+        "pd",
+        "score",
+        "grade",
+        "decision",
+        *reasons,
+        "flags",
+        *values,
+    ]
     write_csv(out, headers, lines())
     return counts

@@ -1,21 +1,21 @@
 """The statement that a validator is asked to sign."""
 
 import secrets
-from decimal import Decimal
 
 from scoretrail.ledger.decisions import suspension
 from scoretrail.ledger.decisions.proposal import Draft, Proposal
-from scoretrail.ledger.decisions.reviews import approval_state
 from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.evidence import load_evidence, verified_provenance
-from scoretrail.ledger.formats.approvals import Policy, Rules, Statement
+from scoretrail.ledger.formats.approvals import Policy, Review, Rules, Statement
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.store import entries
 from scoretrail.ledger.verify import snapshots
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.pipeline.services.deciding.profile import profile_at
+from scoretrail.pipeline.services.deciding.reasons import alike_columns
 from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.table import table_of
 
@@ -24,6 +24,8 @@ def draft(home: Home, typed: str, proposal: Proposal) -> Draft:
     """An approval is drafted only for a model whose file, report and records match the chain."""
     provenance = verified_provenance(home, typed)
     policy, expiry = None, 0
+    with home.database.reading() as db:
+        earlier = entries.find(db, Review, parent_id=provenance.model.id)
     if proposal.approve:
         expires = proposal.expiry()
         if expires <= now():
@@ -32,9 +34,11 @@ def draft(home: Home, typed: str, proposal: Proposal) -> Draft:
                 f"reads {now():%Y-%m-%d %H:%M}Z."
             )
         home.artefacts.get(provenance.model, "report")
-        policy, expiry = _policy(home, provenance, proposal.rules), int(expires.timestamp())
-    with home.database.reading() as db:
-        sequence = approval_state(db).reviews[provenance.model.id]
+        last = earlier[-1].manifest.policy if earlier else None
+        policy, expiry = (
+            _policy(home, provenance, _renewed(last, proposal.rules)),
+            int(expires.timestamp()),
+        )
     statement = Statement(
         model_id=provenance.model.id,
         report=provenance.model.manifest.report,
@@ -42,11 +46,29 @@ def draft(home: Home, typed: str, proposal: Proposal) -> Draft:
         note=proposal.note,
         salt=secrets.token_hex(32),
         expiry=expiry,
-        sequence=sequence,
+        sequence=len(earlier),
     )
     return Draft(
         statement=statement, registry=home.registry, typed_data=statement.typed_data(home.registry)
     )
+
+
+def _renewed(last: Policy | None, given: Rules) -> Rules:
+    """The model's last policy, with what the validator gives in place of its own."""
+    kept = last.model_dump(include=set(Rules.model_fields)) if last else {}
+    rules = kept | given.model_dump(exclude_unset=True)
+    rules["cutoff"] = given.cutoff or kept.get("cutoff")
+    if rules["cutoff"] is None:
+        raise BadInput(
+            "A model's first approval needs a cut-off. Choose one from the report's table of "
+            "cut-offs, and give it as --cutoff 0.25 or --cutoff 25%."
+        )
+    if rules.get("refer_from") and rules["refer_from"] >= rules["cutoff"]:
+        raise BadInput(
+            f"The referral band starts at {rules['refer_from']}, which must be below the cut-off, "
+            f"{rules['cutoff']}. Give another --refer-from, or `--refer-from none`."
+        )
+    return Rules.model_validate(rules)
 
 
 def _policy(home: Home, provenance: Provenance, rules: Rules) -> Policy:
@@ -57,12 +79,9 @@ def _policy(home: Home, provenance: Provenance, rules: Rules) -> Policy:
         raise Conflict(f"{objections[0]} Train again.")
     if unknown := [name for name in rules.wording if name not in schema.names()]:
         raise BadInput(f"The wording names {unknown[0]!r}, but the portfolio has no such column.")
-    cutoff = rules.cutoff or Decimal(f"{model.threshold:.4g}")
-    if rules.refer_from and rules.refer_from >= cutoff:
-        raise BadInput(f"The referral band must start below the cut-off, {cutoff}.")
     with load_evidence(home) as evidence:
         snapshot = snapshots.rebuild(Inspection(evidence), provenance.run.snapshot_id)
     table, _ = table_of(snapshot, [schema.column(name) for name in model.inputs])
-    limit = float(rules.refer_from or cutoff)
-    profile = profile_at(model, predictor.baseline.origin, model.read(table), limit)
-    return Policy(**dict(rules) | {"cutoff": cutoff, "profile": profile})
+    readings, limit = model.read(table), float(rules.refer_from or rules.cutoff or 1)
+    profile = profile_at(model, predictor.baseline.origin, readings, limit)
+    return Policy(**dict(rules), profile=profile, version=2, alike=alike_columns(model, readings))

@@ -9,20 +9,21 @@ import numpy as np
 from scoretrail.ledger.decisions.log import PendingDecision
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.approvals import Policy, Review
-from scoretrail.ledger.formats.decisions import MAX_REASONS, Flag, Reason, Sealed
+from scoretrail.ledger.formats.decisions import Flag, Sealed
 from scoretrail.ledger.formats.model_file import MISSING, OTHER
 from scoretrail.ledger.formats.scale import grade_of
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.provenance import Manifests, provenance_of
-from scoretrail.pipeline.core.arrays import Floats
+from scoretrail.pipeline.core.arrays import Flags, Floats
 from scoretrail.pipeline.evaluation.baseline import relative
 from scoretrail.pipeline.features.column import Readings
+from scoretrail.pipeline.features.special_values import has_evidence
 from scoretrail.pipeline.services.deciding.profile import as_readings
+from scoretrail.pipeline.services.deciding.reasons import principal_reasons, referral_reasons
 from scoretrail.pipeline.services.deciding.shortfalls import shortfalls
 from scoretrail.pipeline.services.prediction import Predictor
 
 _FLAGS: tuple[Flag, ...] = ("missing", "unseen", "out-of-range")
-_NEGLIGIBLE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,14 @@ class PolicyScorer:
         pds = self.predictor.model.pd(readings).tolist()
         outcomes = list(map(self.policy.outcome, pds))
         adverse = np.flatnonzero(np.array(outcomes) != "approve")
-        reasons = dict(zip(adverse.tolist(), self._reasons(readings, adverse), strict=True))
+        costs = dict(zip(adverse.tolist(), self._costs(readings, adverse), strict=True))
         pending_decisions = []
-        for place, (flags, strange) in enumerate(self._flags(readings)):
-            pd, outcome = pds[place], outcomes[place]
+        for place, (flags, to_refer) in enumerate(self._flags(readings)):
+            pd, outcome, values = pds[place], outcomes[place], rows[place]
+            reasons = principal_reasons(self.policy, costs[place], values) if place in costs else ()
+            if outcome == "approve" and to_refer:
+                outcome = "refer"
+                reasons = referral_reasons(self.policy, {n: flags[n] for n in to_refer}, values)
             pending_decisions.append(
                 PendingDecision(
                     review_id=self.review.id,
@@ -58,18 +63,19 @@ class PolicyScorer:
                     pd=pd,
                     score=round(self.policy.score(pd), 2),
                     grade=grade_of(pd),
-                    decision="refer" if strange and outcome == "approve" else outcome,
+                    decision=outcome,
                     sealed=Sealed(
                         uid=uids[place],
-                        values=rows[place],
-                        reasons=reasons.get(place, ()),
+                        values=values,
+                        reasons=reasons,
                         flags=flags,
                     ),
                 )
             )
         return pending_decisions
 
-    def _reasons(self, readings: Readings, rows: np.ndarray) -> list[tuple[Reason, ...]]:
+    def _costs(self, readings: Readings, rows: np.ndarray) -> list[dict[str, float]]:
+        """For each of these rows, the points that each column loses against the profile."""
         if not len(rows):
             return []
         model, origin = self.predictor.model, self.predictor.baseline.origin
@@ -78,31 +84,48 @@ class PolicyScorer:
         names = [name for name in model.inputs if name != origin]
         profile = as_readings(model, origin, self.policy.profile, days)
         points = self.policy.scale.factor * shortfalls(model, names, applicants, profile)
-        return [
-            tuple(
-                Reason(
-                    column=names[p],
-                    text=self.policy.wording.get(names[p], names[p]),
-                    points=round(float(costs[p]), 4),
-                )
-                for p in np.argsort(-costs, kind="stable")[:MAX_REASONS]
-                if costs[p] > _NEGLIGIBLE
-            )
-            for costs in points
-        ]
+        return [dict(zip(names, costs, strict=True)) for costs in points.tolist()]
 
-    def _flags(self, readings: Readings) -> list[tuple[dict[str, Flag], bool]]:
-        """Each applicant's flags, and whether most of their inputs are unlike the training rows."""
-        baseline = self.predictor.baseline
-        values = relative(self.predictor.model, baseline.origin, readings)
+    def _flags(self, readings: Readings) -> list[tuple[dict[str, Flag], list[str]]]:
+        """Each applicant's flags, and those of them for which a person must look at an approval."""
+        model, baseline = self.predictor.model, self.predictor.baseline
+        values = relative(model, baseline.origin, readings)
         names = list(values)
         marks = np.column_stack([self._marks(name, values[name]) for name in names])
-        usually_missing = np.array([baseline.columns[name].shares[MISSING] > 0.5 for name in names])
-        strange = ((marks > 1) | ((marks == 1) & ~usually_missing)).mean(axis=1) > 0.5
+        if self.policy.version == 1:
+            usually_missing = np.array([baseline.columns[n].shares[MISSING] > 0.5 for n in names])
+            most = ((marks > 1) | ((marks == 1) & ~usually_missing)).mean(axis=1) > 0.5
+            refers = (marks > 0) & most[:, None]
+        else:
+            unusual = np.column_stack(
+                [self._is_unusual(n, readings, m) for n, m in zip(names, marks.T, strict=True)]
+            )
+            marks *= unusual | (marks == 3)
+            # Where the model scores an unusual value as the worst, its approval holds for any.
+            unguarded = {name for f in model.features if f.worst is None for name in f.sources}
+            refers = (marks > 0) & (
+                unusual & np.isin(names, list(unguarded))
+                | ((marks > 0).mean(axis=1) > 0.5)[:, None]
+            )
         return [
-            ({names[p]: _FLAGS[row[p] - 1] for p in np.flatnonzero(row)}, bool(odd))
-            for row, odd in zip(marks, strange, strict=True)
+            (
+                {names[p]: _FLAGS[row[p] - 1] for p in np.flatnonzero(row)},
+                [names[p] for p in np.flatnonzero(refer)],
+            )
+            for row, refer in zip(marks, refers, strict=True)
         ]
+
+    def _is_unusual(self, name: str, readings: Readings, marks: np.ndarray) -> Flags:
+        """Whether training gives no evidence for each value."""
+        column, shares = (
+            self.predictor.model.columns[name],
+            self.predictor.baseline.columns[name].shares,
+        )
+        rows, unusual = self.predictor.training_rows, np.zeros(len(marks), bool)
+        for mark, code in ((1, MISSING), (2, OTHER)):
+            unusual |= (marks == mark) & (not has_evidence(round(shares[code] * rows), rows))
+        # A model of format 1 knows no range but that of its training rows.
+        return unusual | (marks == 3 if column.low is None else column.is_impossible(readings))
 
     def _marks(self, name: str, values: Floats) -> np.ndarray:
         """0, or one more than the flag's place in _FLAGS."""
@@ -112,4 +135,6 @@ class PolicyScorer:
         outside = (values < bins.low) | (values > bins.high)
         for code in bins.special:
             outside &= values != code
+        if self.predictor.model.columns[name].kind == "band":
+            return np.where(values < 0, 2, np.isnan(values))
         return np.where(outside, 3, np.isnan(values))

@@ -54,6 +54,8 @@ def _typical(column: InputColumn, values: Floats) -> str | None:
     choices += [(int(np.isnan(values).sum()), np.nan)]
     choices += [(int((values == code).sum()), code) for code in column.special]
     value = max(choices, key=lambda choice: choice[0])[1]
+    if column.kind == "band" and not np.isnan(value):
+        return column.levels[int(value)] if value >= 0 else ""
     return None if np.isnan(value) else np.format_float_positional(value, trim="-")
 
 
@@ -64,10 +66,8 @@ def as_readings(
     readings = {origin: days} if origin else {}
     for name, value in profile.items():
         column = model.columns[name]
-        if column.kind == "category":
-            codes = {level: code for code, level in enumerate(column.levels, FIRST_LEVEL)}
-            code = MISSING if value is None else codes.get(value, OTHER)
-            readings[name] = np.full(len(days), float(code))
+        if column.kind in ("category", "band"):
+            readings[name] = np.full(len(days), column.code_of(value))
         else:
             number = np.nan if value is None else float(value)
             readings[name] = days - number if column.kind == "date" else np.full(len(days), number)

@@ -61,7 +61,7 @@ class Rescorer:
 
 def _same_reasons(stored: Sequence[Reason], replayed: Sequence[Reason]) -> bool:
     return len(stored) == len(replayed) and all(
-        (one.column, one.text) == (other.column, other.text)
+        (one.column, one.text, one.value) == (other.column, other.text, other.value)
         and abs(one.points - other.points) <= _POINTS_TOLERANCE
         for one, other in zip(stored, replayed, strict=True)
     )

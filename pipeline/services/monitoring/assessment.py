@@ -2,21 +2,25 @@
 
 import math
 from collections.abc import Iterable
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.evaluation import performance
 from scoretrail.pipeline.evaluation.baseline import Bins, relative
 from scoretrail.pipeline.evaluation.fairness import by_group
-from scoretrail.pipeline.features.column import Readings
+from scoretrail.pipeline.features.column import InputColumn, Readings
 from scoretrail.pipeline.services.monitoring.figures import Performance, Stability, StabilityBin
 from scoretrail.pipeline.services.prediction import Predictor
 
 FEWEST_OF_EACH = 5
 FEW_DEFAULTS = 30
+FEWEST_ROWS = 100
+"""With fewer, a shift can be seen if it is large, but its absence cannot."""
 _MODERATE, _SHIFTED, _SIGNIFICANT = 0.1, 0.25, 0.05
 
 
@@ -43,7 +47,7 @@ class Drift:
                 self._baseline.columns[name],
                 counts,
                 self._predictor.training_rows,
-                self._predictor.model.columns[name].levels,
+                self._predictor.model.columns[name],
             )
             for name, counts in self._counts.items()
             if counts.any()
@@ -52,30 +56,36 @@ class Drift:
 
     def score(self, pds: Floats) -> Stability:
         bins = self._baseline.score
-        return _stability("PD", bins, bins.counts(pds), self._predictor.metrics.rows, ())
+        return _stability(
+            "PD", bins, bins.counts(pds), self._predictor.metrics.rows, InputColumn("PD", "number")
+        )
 
 
 def _stability(
-    name: str, bins: Bins, counts: Ints, earlier_rows: int, levels: tuple[str, ...]
+    name: str, bins: Bins, counts: Ints, earlier_rows: int, column: InputColumn
 ) -> Stability:
     if bins.edges is None:
-        labels = ["missing", "unseen or rare", *levels]
+        labels = ["missing", "unseen or rare", *column.levels]
     else:
-        ranges = [f"up to {edge:.4g}" for edge in bins.edges]
-        above = f"above {bins.edges[-1]:.4g}" if bins.edges else "any"
-        labels = ["missing", *ranges, above, *(f"code {code:g}" for code in bins.special)]
+        edges = [
+            column.spell(e if column.kind == "band" else float(f"{e:.4g}")) for e in bins.edges
+        ]
+        ranges = [*(f"up to {edge}" for edge in edges), f"above {edges[-1]}" if edges else "any"]
+        labels = ["missing", *ranges, *(f"code {column.spell(code)}" for code in bins.special)]
     psi, rows = bins.psi(counts), int(counts.sum())
     # Both sides are samples, so chance alone gives a PSI of about chi-squared times 1/n + 1/m.
     used = np.count_nonzero(counts + np.array(bins.shares))
     chance = psi <= stats.chi2.isf(0.001, max(1, used - 1)) * (1 / rows + 1 / earlier_rows)
+    level: Literal["too-few", "stable", "moderate", "shifted"] = (
+        "stable" if rows >= FEWEST_ROWS else "too-few"
+    )
+    if psi >= _MODERATE and not chance:
+        level = "moderate" if psi < _SHIFTED else "shifted"
     return Stability(
         name=name,
         psi=psi,
-        level="stable"
-        if chance or psi < _MODERATE
-        else "moderate"
-        if psi < _SHIFTED
-        else "shifted",
+        rows=rows,
+        level=level,
         bins=tuple(
             StabilityBin(label=label, expected=share, actual=count / rows)
             for label, share, count in zip(labels, bins.shares, counts.tolist(), strict=True)
@@ -85,25 +95,57 @@ def _stability(
 
 
 def performance_of(
-    predictor: Predictor, bad: Ints, pds: Floats, declined: Flags, protected: pd.DataFrame
+    predictor: Predictor,
+    bad: Ints,
+    pds: Floats,
+    declined: Flags,
+    protected: pd.DataFrame,
+    below: float | None = None,
 ) -> Performance | None:
-    """None while there are too few outcomes of either kind."""
-    if min(bad.sum(), len(bad) - bad.sum()) < FEWEST_OF_EACH:
+    """None while there are too few outcomes of either kind.
+
+    A cut-off lowers the AUC of the loans that are made. With `below`, both the AUC now and the
+    initial one are therefore taken over the PDs under it.
+    """
+    compared = pds < (below or 1)
+    if min(bad[compared].sum(), (1 - bad[compared]).sum()) < FEWEST_OF_EACH:
         return None
-    metrics, initial = performance.metrics(bad, pds, declined), predictor.metrics
-    change = metrics.auc - initial.auc
-    # Both AUCs are estimates. The wider half of each interval is the one not cut off at 0 or 1.
-    reach = math.hypot(*(max(m.auc - m.auc_low, m.auc_high - m.auc) for m in (metrics, initial)))
+    metrics = performance.metrics(bad, pds, declined)
+    auc, low, high = statistics.auc_interval(bad[compared], pds[compared])
+    initial, initial_reach = _initial_auc(predictor, below)
+    # Both AUCs are estimates. The wider half of an interval is the one not cut off at 0 or 1.
+    reach = math.hypot(max(auc - low, high - auc), initial_reach)
     return Performance(
         metrics=metrics,
-        initial_auc=initial.auc,
-        auc_change=change,
-        auc_p=stats.norm.cdf(change * stats.norm.ppf(0.975) / reach)
+        auc=auc,
+        below=below,
+        initial_auc=initial,
+        auc_change=auc - initial,
+        auc_p=stats.norm.cdf((auc - initial) * stats.norm.ppf(0.975) / reach)
         if reach
-        else float(change >= 0),
+        else float(auc >= initial),
+        book_p=statistics.jeffreys_p(metrics.rows, metrics.bads, metrics.mean_pd),
         grades=performance.grades(bad, pds),
         groups=by_group(protected, bad, pds, declined),
     )
+
+
+def _initial_auc(predictor: Predictor, below: float | None) -> tuple[float, float]:
+    """The AUC of the model's own test rows under a PD, and half its 95% interval."""
+    metrics = predictor.metrics
+    if below is None:
+        return metrics.auc, max(metrics.auc - metrics.auc_low, metrics.auc_high - metrics.auc)
+    evaluation = predictor.evaluation()
+    cuts, (goods, bads) = evaluation.cutoffs, np.array(evaluation.roc).T
+    # What is left of the ROC curve beyond the cut-off is the curve of those under it.
+    start = float(np.interp(below, [c.pd for c in cuts], [c.goods_declined for c in cuts]))
+    grid = np.linspace(min(start, 0.99), 1, 1000)
+    curve = np.interp(grid, goods, bads)
+    if curve[0] >= 1:
+        return 0.5, 1.0
+    auc = float(np.mean((curve - curve[0]) / (1 - curve[0])))
+    sizes = metrics.bads * (1 - curve[0]), (metrics.rows - metrics.bads) * (1 - grid[0])
+    return auc, float(stats.norm.ppf(0.975) * math.sqrt(sum(1 / (12 * size) for size in sizes)))
 
 
 def alerts(stabilities: Iterable[Stability], result: Performance | None) -> tuple[str, ...]:
@@ -113,8 +155,14 @@ def alerts(stabilities: Iterable[Stability], result: Performance | None) -> tupl
         if each.level == "shifted"
     ]
     if result and result.auc_p < _SIGNIFICANT:
+        among = f" among PDs under {result.below:.1%}" if result.below else ""
         found.append(
-            f"The AUC has fallen from {result.initial_auc:.3f} to {result.metrics.auc:.3f}."
+            f"The AUC has fallen from {result.initial_auc:.3f} to {result.auc:.3f}{among}."
+        )
+    if result and result.book_p is not None and result.book_p < _SIGNIFICANT / 2:
+        found.append(
+            f"The PDs understate the risk of the whole book: {result.metrics.bad_rate:.1%} "
+            f"defaulted, against a mean PD of {result.metrics.mean_pd:.1%}."
         )
     for grade in result.grades if result else ():
         if grade.understated:

@@ -7,6 +7,7 @@ from scoretrail.ledger.decisions.reviews import approval_state
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.evidence import load_evidence
 from scoretrail.ledger.formats.manifests import Validation
+from scoretrail.ledger.formats.maturity import TOO_YOUNG
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.records.period import Period
@@ -18,27 +19,43 @@ from scoretrail.pipeline.core.statistics import delong_p
 from scoretrail.pipeline.services.monitoring import assessment
 from scoretrail.pipeline.services.monitoring.figures import BackTest, BackTestResult, ValidationView
 from scoretrail.pipeline.services.prediction import Predictor
-from scoretrail.pipeline.services.table import table_of
+from scoretrail.pipeline.services.table import protected_columns, table_of
 
 
-def validate(home: Home, typed: str, period: Period, by: str) -> ValidationView:
+def validate(
+    home: Home, typed: str, period: Period, by: str, *, all_vintages: bool = False
+) -> ValidationView:
     """Test on the portfolio's later records, and commit the result with its snapshot."""
     model = Predictor.open(home, typed)
     with home.database.reading() as db:
         approvals = approval_state(db)
     review, models = approvals.live.get(model.portfolio_id), [model]
     if review and review.manifest.model_id != model.id:
-        models.append(Predictor.open(home, review.manifest.model_id))
-    snapshot = snapshots.verified(home, model.portfolio_id, period, needs_outcome=True)
+        live = Predictor.open(home, review.manifest.model_id)
+        models += [live] * (live.window == model.window)  # Or they predict different things.
+    snapshot = snapshots.verified(
+        home,
+        model.portfolio_id,
+        period,
+        needs_outcome=True,
+        mature=None if all_vintages else model.maturity,
+    )
     uids = {record.uid for record in snapshot.records}
     with load_evidence(home) as evidence:
         seen = set().union(*(trained_on(Inspection(evidence), each.id, uids) for each in models))
-    protected = snapshot.schema.names("protected")
+    protected = protected_columns(snapshot.schema)
     wanted = {*protected, *(name for each in models for name in each.model.inputs)}
     table, outcomes = table_of(snapshot, [c for c in snapshot.schema.columns if c.name in wanted])
     later = np.array([record.uid not in seen for record in snapshot.records], dtype=bool)
     table, bad = table[later], np.array(outcomes, dtype=np.int64)[later]
 
+    if (young := snapshot.manifest.left_out.get(TOO_YOUNG)) and min(
+        bad.sum(), len(bad) - bad.sum()
+    ) < assessment.FEWEST_OF_EACH:
+        raise BadInput(
+            f"Too few of the later records are mature: {young:,} are {TOO_YOUNG}. If the open "
+            "loans are not open because they are young, give --all-vintages."
+        )
     results, pds = [], []
     for each in models:
         approval = approvals.standing.get(each.id)

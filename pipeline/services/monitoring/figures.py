@@ -16,7 +16,8 @@ class StabilityBin(Frozen):
 class Stability(Frozen):
     name: str
     psi: float
-    level: Literal["stable", "moderate", "shifted"]
+    rows: int | None = None
+    level: Literal["too-few", "stable", "moderate", "shifted"]
     bins: tuple[StabilityBin, ...]
 
 
@@ -28,6 +29,12 @@ class Performance(Frozen):
     """One-sided: small when the AUC has fallen by more than chance."""
     grades: tuple[Grade, ...]
     groups: tuple[Group, ...]
+    auc: float | None = None
+    """The AUC that is compared with the initial one."""
+    below: float | None = None
+    """If most applicants from this PD on got no loan, both AUCs are of those under it."""
+    book_p: float | None = None
+    """One-sided: small when the mean PD of all the loans is too low."""
 
 
 class GroupRates(Frozen):
@@ -35,6 +42,7 @@ class GroupRates(Frozen):
     value: str
     decisions: int
     approval_rate: float
+    """After overrides."""
     mean_pd: float
 
 
@@ -42,8 +50,22 @@ class Month(Frozen):
     month: str
     decisions: int
     approval_rate: float
+    """After overrides."""
     mean_pd: float
     psi: float
+
+
+class Stretch(Frozen):
+    """Consecutive decisions."""
+
+    first: datetime.datetime
+    last: datetime.datetime
+    decisions: int
+    approval_rate: float
+    """After overrides."""
+    mean_pd: float
+    psi: float
+    level: str
 
 
 class Monitoring(Frozen):
@@ -54,13 +76,18 @@ class Monitoring(Frozen):
     decisions: int
     erased: int
     rates: dict[str, float]
-    """The share of decisions with each outcome, with an override, and with each flag."""
+    """The share of decisions with each outcome before overrides, with `approve-after-overrides`,
+    with an override, and with each flag."""
+    latest: int
+    """How many of the newest decisions `score` and `features` are about."""
     score: Stability | None
     features: tuple[Stability, ...]
+    trend: tuple[Stretch, ...]
     months: tuple[Month, ...]
     groups: tuple[GroupRates, ...]
     outcomes: int
-    """Decided loans whose outcome has arrived, without those that the model was trained on."""
+    """Decided loans that are mature, without those that the model was trained on."""
+    too_young: int
     performance: Performance | None
     alerts: tuple[str, ...]
     cautions: tuple[str, ...]

@@ -1,10 +1,10 @@
 """Monitoring: a model's decisions against its baseline and, as they arrive, against outcomes."""
 
-from collections import Counter
+import datetime
+import math
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-import orjson
 import pandas as pd
 
 from scoretrail.ledger.decisions.live_models import by_portfolio
@@ -14,29 +14,33 @@ from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.evidence import load_evidence
 from scoretrail.ledger.formats.approvals import Review
 from scoretrail.ledger.formats.decisions import Decision, Sealed
-from scoretrail.ledger.formats.manifests import Model, SchemaVersion
+from scoretrail.ledger.formats.manifests import Model
+from scoretrail.ledger.formats.maturity import TOO_YOUNG
 from scoretrail.ledger.formats.moments import parse_moment
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import decisions, entries
 from scoretrail.ledger.verify.decisions import require_whole_log
 from scoretrail.ledger.verify.inspection import Inspection
-from scoretrail.ledger.verify.provenance import trained_on
-from scoretrail.ledger.verify.records import RecordVerifier
-from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, labels_of
+from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, in_years, labels_of
 from scoretrail.pipeline.services.monitoring import assessment
 from scoretrail.pipeline.services.monitoring.figures import (
     GroupRates,
     Monitoring,
     Month,
-    Performance,
+    Stability,
+    Stretch,
 )
+from scoretrail.pipeline.services.monitoring.outcomes import LoanOutcomes, outcomes_of
 from scoretrail.pipeline.services.prediction import Predictor
-from scoretrail.pipeline.services.table import frame_of
+from scoretrail.pipeline.services.table import frame_of, protected_columns
 
 FEWEST = 20
 """Decisions that count together or not at all, for a reader who may not see single ones."""
-_CHUNK = 5000
+LATEST_DAYS, LATEST_COUNT = 30, 240
+"""Stability is judged on the decisions of so many last days, and on so many of the newest."""
+_MOST_READ, _STRETCHES, _CHUNK = 20_000, 24, 5000
+_LEVELS = ("too-few", "stable", "moderate", "shifted")
 Made = tuple[str, Decision, Sealed | None]
 
 
@@ -71,7 +75,8 @@ def monitor(
         require_whole_log(Inspection(evidence), portfolio.id)
 
     drift, flags, overrides = assessment.Drift(predictor), Counter[str](), dict[str, str]()
-    columns = [portfolio.schema.column(each) for each in portfolio.schema.names("protected")]
+    newest = deque[Sealed | None](maxlen=_MOST_READ)
+    columns = [portfolio.schema.column(each) for each in protected_columns(portfolio.schema)]
     facts, groups = [], [frame_of(columns, [])]
     run, waiting, seen = fewest or 1, list[Made](), False
     for chunk in _made(home, portfolio.id, predictor.id):
@@ -88,7 +93,7 @@ def monitor(
             if start <= time <= end
         ]
         groups.append(frame_of(columns, [s.values if s else {} for _, _, s in own]))
-        drift.add(predictor.readings([s.values for _, _, s in own if s]))
+        newest.extend(sealed for _, _, sealed in own)
         flags.update(flag for _, _, s in own if s for flag in set(s.flags.values()))
     made = pd.DataFrame(facts, columns=["id", "time", "pd", "decision", "uid", "erased"])
     if fewest and seen and made.empty:
@@ -98,13 +103,21 @@ def monitor(
         )
     made["final"] = [overrides.get(id, outcome) for id, _, _, outcome, _, _ in facts]
     protected = pd.concat(groups, ignore_index=True).dropna(axis=1, how="all")
+    protected = in_years(protected, pd.to_datetime(made["time"], utc=True).dt.tz_localize(None))
 
-    score = drift.score(made["pd"].to_numpy(float)) if len(made) else None
-    features, (outcomes, result) = drift.features(), _performance(home, predictor, made, protected)
+    latest, score, features = _stability(predictor, made, list(newest))
+    policies = (
+        each.manifest.policy for each in approvals if each.manifest.model_id == predictor.id
+    )
+    outcomes = outcomes_of(home, predictor, [None, *policies][-1], made, protected)
+    result = outcomes.performance
     counts = {
         outcome: (made["decision"] == outcome).sum() for outcome in ("approve", "refer", "decline")
     }
-    counts |= {"override": made["id"].isin(overrides).sum()}
+    counts |= {
+        "approve-after-overrides": (made["final"] == "approve").sum(),
+        "override": made["id"].isin(overrides).sum(),
+    }
     counts |= {flag: flags[flag] for flag in ("missing", "unseen", "out-of-range")}
     return Monitoring(
         portfolio=portfolio.name,
@@ -114,20 +127,72 @@ def monitor(
         decisions=len(made),
         erased=made["erased"].sum(),
         rates={name: count / len(made) for name, count in counts.items() if len(made)},
+        latest=latest,
         score=score,
         features=features,
+        trend=tuple(_trend(made, drift)),
         months=tuple(_months(made, drift)),
         groups=tuple(
             each for each in _groups(made, protected) if each.decisions >= MIN_SHOWN or not fewest
         ),
-        outcomes=outcomes,
+        outcomes=outcomes.mature,
+        too_young=outcomes.too_young,
         performance=result,
         alerts=(
             *_approval_alerts(home, portfolio, predictor.id),
             *assessment.alerts([score, *features] if score else [], result),
         ),
-        cautions=assessment.cautions(result) if len(made) else ("There is no decision yet.",),
+        cautions=tuple(_cautions(latest, outcomes)),
     )
+
+
+def _stability(
+    predictor: Predictor, made: pd.DataFrame, newest: Sequence[Sealed | None]
+) -> tuple[int, Stability | None, tuple[Stability, ...]]:
+    """The worse of two views: the last days show a slight shift, the newest few a sudden one."""
+    if made.empty:
+        return 0, None, ()
+    recent = (made["time"] > made["time"].max() - datetime.timedelta(days=LATEST_DAYS)).sum()
+    counts = {
+        min(count, len(newest)) for count in (max(recent, assessment.FEWEST_ROWS), LATEST_COUNT)
+    }
+    views = []
+    for count in sorted(counts, reverse=True):
+        drift = assessment.Drift(predictor)
+        drift.add(predictor.readings([sealed.values for sealed in newest[-count:] if sealed]))
+        views.append((count, drift.score(made["pd"].to_numpy(float)[-count:]), drift.features()))
+    return max(
+        views,
+        key=lambda view: sorted(
+            (_LEVELS.index(s.level) for s in (view[1], *view[2])), reverse=True
+        ),
+    )
+
+
+def _trend(made: pd.DataFrame, drift: assessment.Drift) -> Iterator[Stretch]:
+    """Stretches of equal length that end with the newest decision."""
+    size = LATEST_COUNT * max(1, math.ceil(len(made) / LATEST_COUNT / _STRETCHES))
+    for end in range(len(made), 0, -size)[::-1]:
+        rows = made[max(0, end - size) : end]
+        score = drift.score(rows["pd"].to_numpy(float))
+        yield Stretch(
+            first=rows["time"].min(),
+            last=rows["time"].max(),
+            **_rates(rows),
+            psi=score.psi,
+            level=score.level,
+        )
+
+
+def _cautions(latest: int, outcomes: LoanOutcomes) -> Iterator[str]:
+    if not latest:
+        yield "There is no decision yet."
+        return
+    if latest < assessment.FEWEST_ROWS:
+        yield f"Stability needs {assessment.FEWEST_ROWS} decisions, and there are {latest}."
+    if outcomes.too_young:
+        yield f"{outcomes.too_young:,} loans are {TOO_YOUNG}, and do not count toward performance."
+    yield from assessment.cautions(outcomes.performance)
 
 
 def _approval_alerts(home: Home, portfolio: portfolios.Portfolio, model_id: str) -> Sequence[str]:
@@ -162,31 +227,3 @@ def _groups(made: pd.DataFrame, protected: pd.DataFrame) -> Iterator[GroupRates]
 def _rates(rows: pd.DataFrame) -> dict[str, float]:
     approved = (rows["final"] == "approve").mean()
     return {"decisions": len(rows), "approval_rate": approved, "mean_pd": rows["pd"].mean()}
-
-
-def _performance(
-    home: Home, predictor: Predictor, made: pd.DataFrame, protected: pd.DataFrame
-) -> tuple[int, Performance | None]:
-    """Each loan counts once, by its last decision, with the PD that it was given then."""
-    keyed = made[made["uid"].notna()].drop_duplicates("uid", keep="last")
-    if keyed.empty:
-        return 0, None
-    outcomes = _outcomes(home, predictor, set(map(bytes.fromhex, keyed["uid"])))
-    rows = keyed[keyed["uid"].isin(outcomes)]
-    bad, pds = rows["uid"].map(outcomes).to_numpy(np.int64), rows["pd"].to_numpy(float)
-    declined = (rows["final"] == "decline").to_numpy(bool)
-    return len(rows), assessment.performance_of(
-        predictor, bad, pds, declined, protected.loc[rows.index]
-    )
-
-
-def _outcomes(home: Home, predictor: Predictor, uids: set[bytes]) -> dict[str, bool]:
-    """Of those loans that have one, and that the model was not trained on."""
-    with load_evidence(home) as evidence:
-        inspection = Inspection(evidence)
-        newest = evidence.history.of("schema", portfolio_id=predictor.portfolio_id)[-1]
-        schema = inspection.require(newest.id, SchemaVersion).manifest.definition
-        later = uids - trained_on(inspection, predictor.id, uids)
-        contents = RecordVerifier(inspection, predictor.portfolio_id).current(later)
-    outcomes = {uid.hex(): schema.is_bad(orjson.loads(each)) for uid, each in contents.items()}
-    return {uid: bad for uid, bad in outcomes.items() if bad is not None}

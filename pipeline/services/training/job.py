@@ -1,12 +1,14 @@
 """A job as users see it: what was asked, how far it is, and what came of it."""
 
 import datetime
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, model_validator
 
 from scoretrail.ledger.errors import Finding
+from scoretrail.ledger.formats.maturity import MAX_WINDOW, Maturity
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.verify.verdict import Verdict
 from scoretrail.pipeline.automl.plan import DEFAULT_RECIPE, Plan, make_plan
@@ -23,7 +25,7 @@ class Reproduction(Frozen):
     findings: tuple[Finding, ...]
     rows: int
     erased: int
-    """Records of the snapshot that have been erased since, and so could not be trained on."""
+    """Records that the run read, and that have been erased since."""
     largest_difference: float | None
     """Between a record's PD from the committed model and from the new one, if there is one."""
     libraries: dict[str, tuple[str | None, str | None]]
@@ -41,6 +43,26 @@ class TrainingRequest(Period):
     settings: dict[str, JsonValue] = Field(
         default_factory=dict, description="Overrides of the recipe's settings."
     )
+
+    window: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_WINDOW,
+        description="A loan is bad only if it defaulted within so many months.",
+    )
+    outcome_date: str | None = Field(None, description="The column that dates a default.")
+    all_vintages: bool = Field(False, description="Also take the outcomes of young vintages.")
+
+    @model_validator(mode="after")
+    def _one_horizon(self) -> Self:
+        if (self.window and self.all_vintages) or (self.outcome_date and not self.window):
+            raise ValueError("the outcome's date goes with a window, and all vintages with none")
+        return self
+
+    def maturity(self, ages: LoanAges) -> Maturity | None:
+        if self.window:
+            return ages.within(self.window, self.outcome_date)
+        return None if self.all_vintages else ages.run_off()
 
     def plan(self) -> Plan:
         return make_plan(self.recipe, self.effort, self.seed, self.settings)

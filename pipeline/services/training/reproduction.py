@@ -68,7 +68,7 @@ def reproduce(home: Home, typed: str, progress: Progress) -> Reproduction:
         for name in sorted({*run.libraries, *installed})
         if run.libraries.get(name) != installed.get(name)
     }
-    erased = snapshot.manifest.rows - len(snapshot.records)
+    erased = max(snapshot.manifest.rows - len(snapshot.records), snapshot.context.erased_since)
     outcome: ReproductionOutcome
     if not differs:
         outcome, cause = "reproduced", ""

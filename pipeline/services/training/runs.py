@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from scoretrail.ledger.errors import BadInput, Conflict, ScoretrailError
 from scoretrail.ledger.formats.manifests import Model, Run
+from scoretrail.ledger.formats.maturity import TOO_YOUNG, WAYS_ON
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.store import outbox
@@ -56,11 +57,20 @@ def _run(home: Home, lease: Lease, progress: JobProgress) -> str:
     plan = job.request.plan()
     progress.stage("Verifying the records")
     started = time.perf_counter()
-    snapshot = snapshots.verified(home, job.portfolio_id, job.request, needs_outcome=True)
+    snapshot = snapshots.verified(
+        home, job.portfolio_id, job.request, needs_outcome=True, mature=job.request.maturity
+    )
     verified = time.perf_counter()
     if not snapshot.records:
         left_out = ", ".join(f"{n:,} {why}" for why, n in snapshot.manifest.left_out.items())
-        raise BadInput(f"There is no record to train on: {left_out}.")
+        maturity, advice = snapshot.manifest.rule.maturity, ""
+        if maturity and TOO_YOUNG in snapshot.manifest.left_out:
+            advice = (
+                " Give a shorter --window."
+                if maturity.window
+                else f" No vintage is mature. {WAYS_ON}"
+            )
+        raise BadInput(f"There is no record to train on: {left_out}.{advice}")
     run = Run(
         portfolio_id=job.portfolio_id,
         snapshot_id=snapshot.id,

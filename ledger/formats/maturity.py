@@ -1,0 +1,55 @@
+"""Which loans are old enough to learn from, and what counts as a default for them."""
+
+import calendar
+import datetime
+from collections.abc import Mapping
+
+from pydantic import Field
+
+from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.frozen import Frozen
+
+NO_OUTCOME, TOO_YOUNG = "no outcome yet", "too young to have had time to default"
+UNDATED = "undated, or a default with no date"
+WAYS_ON = (
+    "To count defaults within a fixed time, give --window MONTHS. If the open loans are not open "
+    "because they are young, give --all-vintages."
+)
+MAX_WINDOW = 600
+
+
+class Window(Frozen):
+    months: int = Field(ge=1, le=MAX_WINDOW)
+    outcome_date: str
+    """The column that says when a loan defaulted."""
+
+
+class Maturity(Frozen):
+    origination: str
+    """The column that says when a loan was made."""
+    until: datetime.date
+    """The last day of origination that is old enough."""
+    window: Window | None = None
+
+    def reason_to_leave_out(self, schema: Schema, values: Mapping[str, str]) -> str | None:
+        day = values.get(self.origination, "")[:10]
+        if day > str(self.until):
+            return TOO_YOUNG
+        if self.window is None:
+            return NO_OUTCOME if schema.is_bad(values) is None else None
+        undated_default = schema.is_bad(values) and self.window.outcome_date not in values
+        return UNDATED if not day or undated_default else None
+
+    def is_bad(self, schema: Schema, values: Mapping[str, str]) -> bool:
+        """For a loan that is not left out. One that outlived the window is good."""
+        if not schema.is_bad(values) or self.window is None:
+            return bool(schema.is_bad(values))
+        end = months_after(values[self.origination], self.window.months)
+        return values[self.window.outcome_date][:10] <= str(end)
+
+
+def months_after(day: str, months: int) -> datetime.date:
+    start = datetime.date.fromisoformat(day[:10])
+    year, month = divmod(start.year * 12 + start.month - 1 + months, 12)
+    year = min(max(year, datetime.MINYEAR), datetime.MAXYEAR)
+    return datetime.date(year, month + 1, min(start.day, calendar.monthrange(year, month + 1)[1]))

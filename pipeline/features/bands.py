@@ -1,0 +1,79 @@
+"""Categories that have an order: bands such as `< 1 year` to `10+ years`, and grades."""
+
+import re
+from collections.abc import Sequence
+
+from scoretrail.ledger.tapes import vocabulary
+from scoretrail.pipeline.features.column import InputColumn
+
+_NUMBER = re.compile(r"(?<![a-z\d.])(-?\d+(?:,\d{3})*(?:\.\d+)?) ?(k\b|[a-z]*)")
+_BELOW = re.compile(r"^\D*(<|≤|less|under|below|up ?to|fewer)|or (less|under|fewer)")
+_ABOVE = re.compile(r">|≥|\+|more|over|above|plus|greater")
+_RANGE = re.compile(r"\d\D{0,9}(-|\N{EN DASH}|to|<)\D{0,12}\d")
+_GRADE = re.compile(r"([a-z])\1{0,2}(\d{0,2})([+-]?)")
+_MONTHS = {"day": 1 / 30, "week": 7 / 30, "mo": 1, "mth": 1, "year": 12, "yr": 12}
+_WORDS = (
+    (
+        "very low",
+        "low",
+        "below average",
+        "medium",
+        "moderate",
+        "average",
+        "above average",
+        "high",
+        "very high",
+    ),
+    ("very poor", "bad", "poor", "fair", "average", "good", "very good", "excellent"),
+    ("none", "little", "small", "medium", "moderate", "large", "quite rich", "rich"),
+)
+
+
+def as_bands(name: str, levels: Sequence[str]) -> InputColumn | None:
+    """The column with its levels in order, if they have one. Any others are special codes."""
+    texts = {level: " ".join(level.casefold().split()) for level in levels}
+    for places in (
+        _by_number(texts),
+        _by_grade(name, texts),
+        *(_by_word(w, texts) for w in _WORDS),
+    ):
+        if len(set(places.values())) == len(places) >= max(3, 0.6 * len(levels)):
+            ordered = sorted(places, key=places.__getitem__)
+            others = [level for level in levels if level not in places]
+            special = tuple(map(float, range(len(ordered), len(levels))))
+            return InputColumn(name, "band", (*ordered, *others), special)
+    return None
+
+
+def _by_number(texts: dict[str, str]) -> dict[str, tuple[float, ...]]:
+    places, is_measure = {}, False
+    for level, text in texts.items():
+        if found := _NUMBER.search(text):
+            unit = next(
+                (n for word, n in _MONTHS.items() if re.search(rf"(\b|\d){word}", text)), None
+            )
+            thousands = 1000 if re.search(r"\d ?k\b", text) else 1
+            side = -1 if _BELOW.search(text) else int(bool(_ABOVE.search(text)))
+            places[level] = (float(found[1].replace(",", "")) * (unit or thousands), float(side))
+            is_measure |= bool(side or unit or _RANGE.search(text))
+    return dict(places) if is_measure else {}
+
+
+def _by_grade(name: str, texts: dict[str, str]) -> dict[str, tuple[float, ...]]:
+    """AAA comes before AA, A+ before A, and A1 before A2."""
+    if not vocabulary.hints_at_grade(name):
+        return {}
+    return {
+        level: (
+            ord(found[1]),
+            -text.count(found[1]),
+            int(found[2] or 0),
+            ("+", "", "-").index(found[3]),
+        )
+        for level, text in texts.items()
+        if (found := _GRADE.fullmatch(text))
+    }
+
+
+def _by_word(words: Sequence[str], texts: dict[str, str]) -> dict[str, tuple[float, ...]]:
+    return {level: (words.index(text),) for level, text in texts.items() if text in words}

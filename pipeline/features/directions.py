@@ -1,0 +1,70 @@
+"""Which way a column's risk runs, judged by that column alone.
+
+Beside its correlated neighbours a bankruptcy can look good, so no other column has a say.
+"""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from scoretrail.pipeline.core.arrays import Floats, Ints
+
+# All are chi-squares. A turn needs a monotone fit to be this far off, and by this share in all.
+TURN, TURN_SHARE = 20.0, 0.1
+CLEAR = 8.0
+"""What a monotone fit must explain for the data to overrule the column's name."""
+
+
+class Trend(NamedTuple):
+    direction: Literal[-1, 1]
+    """With a turn, the direction above it."""
+    is_clear: bool = True
+    turn: float | None = None
+
+
+def deciles(values: Floats) -> Ints:
+    """Each value's bin, in order. A value that fills a tenth of the rows has a bin of its own."""
+    distinct = np.unique(values)
+    if len(distinct) <= 12:
+        return np.searchsorted(distinct, values)
+    edges, counts = np.unique(
+        np.quantile(values, np.linspace(0, 1, 11), method="lower"), return_counts=True
+    )
+    places = np.searchsorted(edges[1:-1], values, side="right")
+    places += np.searchsorted(edges[counts > 1], values) + np.searchsorted(
+        edges[counts > 1], values, side="right"
+    )
+    return np.unique(places, return_inverse=True)[1]
+
+
+def trend_of(
+    values: Floats, bad: Ints, expected: Literal[-1, 0, 1] = 0, *, turns: bool = False
+) -> Trend:
+    """`expected` is what the column's name suggests."""
+    known = ~np.isnan(values)
+    values, bad = values[known], bad[known]
+    if len(bad) == 0 or bad.min() == bad.max():
+        return Trend(expected or 1, is_clear=False)
+    bins = deciles(values)
+    rows = np.bincount(bins)
+    rates, weights = np.bincount(bins, bad) / rows, rows / (bad.mean() * (1 - bad.mean()))
+
+    def misfit(direction: int, part: slice = slice(None)) -> float:
+        fitted = isotonic_regression(rates[part], weights=weights[part], increasing=direction > 0)
+        return float(weights[part] @ (rates[part] - fitted.x) ** 2)
+
+    ways: tuple[Literal[-1, 1], ...] = (1, -1)
+    direction, total = min(ways, key=misfit), float(weights @ (rates - bad.mean()) ** 2)
+    off = misfit(direction)
+    if turns and off > max(TURN, TURN_SHARE * total) and len(rows) > 2:
+        left, above, turn = min(
+            (misfit(-way, slice(place + 1)) + misfit(way, slice(place, None)), way, place)
+            for way in ways
+            for place in range(1, len(rows) - 1)
+        )
+        if off - left > TURN / 2:
+            middle = np.quantile(values[bins == turn], 0.5, method="lower")
+            return Trend(above, turn=float(f"{middle:.3g}"))
+    is_clear = total - off > CLEAR
+    return Trend(direction if is_clear else expected or direction, is_clear)

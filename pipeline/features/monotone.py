@@ -1,0 +1,89 @@
+"""Features on which a worse applicant never gets a lower PD, nor one who leaves a field out.
+
+Each feature gets a direction that agrees with those of all its columns, and the learners keep to
+it. So each also has a worst value, which stands in for what training gives no evidence for.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from scoretrail.ledger.tapes import vocabulary
+from scoretrail.pipeline.core.arrays import Ints
+from scoretrail.pipeline.core.settings import Direction
+from scoretrail.pipeline.features.column import InputColumn, Readings
+from scoretrail.pipeline.features.directions import Trend, trend_of
+from scoretrail.pipeline.features.encoding import bad_rates
+from scoretrail.pipeline.features.feature import LARGEST, Feature, compute
+from scoretrail.pipeline.features.table import Table
+
+Sign = Literal[-1, 0, 1]
+SIGNS: dict[Direction, Sign] = {"rising": 1, "falling": -1, "free": 0}
+
+
+def directed(
+    plain: Sequence[Feature],
+    columns: Mapping[str, InputColumn],
+    readings: Readings,
+    bad: Ints,
+    chosen: Mapping[str, Direction],
+    *,
+    turns: bool,
+) -> Iterator[Feature]:
+    """The plain features with their directions. One whose risk turns comes as its two sides."""
+    for feature, values in zip(plain, compute(plain, columns, readings).T, strict=True):
+        name = feature.of[0]
+        if feature.labels(columns):
+            yield replace(feature, direction=1)
+        elif name in chosen:
+            yield replace(feature, direction=SIGNS[chosen[name]])
+        else:
+            is_number = columns[name].kind == "number"
+            expected = vocabulary.risk_direction(name) if is_number else 0
+            trend = trend_of(values, bad, expected, turns=turns and not expected)
+            yield from _sides(feature, columns[name], trend)
+
+
+def _sides(feature: Feature, column: InputColumn, trend: Trend) -> Iterator[Feature]:
+    if trend.turn is None:
+        yield replace(feature, direction=trend.direction)
+        return
+    name, turn = feature.name, column.spell(trend.turn)
+    below: Sign = 1 if trend.direction < 0 else -1
+    yield replace(feature, name=f"{name} up to {turn}", high=trend.turn, direction=below)
+    yield replace(feature, name=f"{name} from {turn}", low=trend.turn, direction=trend.direction)
+
+
+def column_signs(features: Sequence[Feature]) -> dict[str, Sign]:
+    """The columns in which the PD must be monotone."""
+    whole = (f for f in features if f.kind in ("value", "days") and f.low is f.high is None)
+    return {feature.of[0]: feature.direction for feature in whole if feature.direction}
+
+
+def agreeing(feature: Feature, signs: Mapping[str, Sign]) -> Feature | None:
+    """A derived feature with the direction that its columns ask for. None if they disagree."""
+    asked = {signs.get(name, 0) for name in feature.of} | {
+        -signs.get(n, 0) for n in feature.against
+    }
+    asked.discard(0)
+    if not asked or feature.kind == "missing":
+        return feature
+    if len(asked) > 1 or feature.kind in ("trend", "spread"):
+        return None
+    kind = "quotient" if feature.kind == "ratio" else feature.kind
+    return replace(feature, kind=kind, direction=1 if asked == {1} else -1)
+
+
+def with_worst(features: Sequence[Feature], table: Table) -> tuple[Feature, ...]:
+    """The table's features, each with the value that no learner on that table scores lower."""
+    by_name, found = {feature.name: feature for feature in features}, []
+    for name, size, values in zip(table.names, table.sizes, table.values.T, strict=True):
+        feature, worst = by_name[name], None
+        if feature.direction and size:
+            worst = float(np.argmax(bad_rates(values.astype(int), table.bad, size)))
+        elif feature.direction:
+            worst = feature.direction * LARGEST
+        found.append(replace(feature, worst=worst))
+    return tuple(found)

@@ -1,0 +1,98 @@
+"""Values that are no ordinary quantity: special codes, and what training has no evidence for."""
+
+import math
+import re
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from scoretrail.ledger.formats.model_file import MISSING, OTHER
+from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
+from scoretrail.pipeline.features.column import InputColumn, Readings
+
+# A blank or a rare category has an effect of its own only with this many rows, and this share.
+EVIDENCE_ROWS, EVIDENCE_SHARE = 50, 0.01
+CODE_ROWS = 30
+"""A code with fewer rows than this has no effect of its own, and counts as impossible."""
+_MAX_CODES = 12  # at each end
+_LOOKS_LIKE_A_CODE = re.compile(r"-?(9+[0-9]|([1-9])\2{2,})(\.9+)?")
+
+
+def special_codes(values: Floats) -> tuple[float, ...]:
+    """The values at either end that stand too far from the rest to be quantities."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    low = _codes_at_top(-distinct[::-1], counts[::-1], sign=-1)
+    high = _codes_at_top(distinct[low:], counts[low:], sign=1)
+    if not low:  # The low codes may have been hidden by the span of the high ones.
+        low = _codes_at_top(-distinct[::-1][high:], counts[::-1][high:], sign=-1)
+    return tuple(map(float, (*distinct[:low], *distinct[len(distinct) - high :])))
+
+
+def _codes_at_top(distinct: Floats, counts: Ints, sign: int) -> int:
+    """How many of the largest values are codes. With a `sign` of -1 the values are negated."""
+    for size in range(min(_MAX_CODES, len(distinct) - 2), 0, -1):
+        rest, codes, repeats = distinct[:-size], distinct[-size:], counts[-size:]
+        # Measured from the middle, so that codes at the other end do not widen it.
+        middle = rest[np.searchsorted(np.cumsum(counts[:-size]), counts[:-size].sum() / 2)]
+        span = max(2 * (rest[-1] - middle), rest[-1] - rest[max(0, len(rest) - 10)])
+        gap, is_varied = codes[0] - rest[-1], len(rest) >= 8
+        spelled = all(_LOOKS_LIKE_A_CODE.fullmatch(f"{sign * code:.15g}") for code in codes)
+        frequent = repeats.min() >= 5 and repeats.sum() < 0.95 * counts.sum()
+        below_zero = sign < 0 and rest[-1] == 0 and len(rest) > 20 and not (codes % 1).any()
+        if (
+            (spelled and gap > span * (0.5 if frequent else 3))
+            or (frequent and is_varied and gap > 3 * span)
+            or (frequent and below_zero and size <= 5 and (codes[-1] < 10 or spelled))
+            or (len(rest) >= 50 and gap > 1000 * span)
+        ):
+            return size
+    return 0
+
+
+def with_evidence(column: InputColumn, readings: Readings, *, find_codes: bool) -> InputColumn:
+    """The column with its special codes, its possible range, and which blanks are usual."""
+    values = readings[column.name]
+    marks: dict[Literal["missing", "other"], Flags] = {"missing": np.isnan(values)}
+    if column.kind == "category":
+        marks = {"missing": values == MISSING, "other": values == OTHER}
+    usual = tuple(name for name, rows in marks.items() if has_evidence(rows.sum(), len(values)))
+    column = replace(column, usual=usual)
+    if column.kind == "band":
+        return replace(column, low=0, high=len(column.levels) - 1)
+    if column.kind == "category" or (column.kind == "date" and column.origin is None):
+        return column
+    known = column.quantities(readings)
+    if find_codes and column.kind == "number":
+        codes = special_codes(known)
+        frequent = [code for code in codes if (known == code).sum() >= CODE_ROWS]
+        column = replace(column, special=(*column.special, *frequent))
+        known = known[~np.isin(known, codes)]
+    known = known[~np.isnan(known)]
+    if not len(known):
+        return column
+    low = -rounded_up(_reach(-known))
+    return replace(
+        column, low=max(low, 0) if known.min() >= 0 else low, high=rounded_up(_reach(known))
+    )
+
+
+def has_evidence(rows: float, total: int) -> bool:
+    return rows >= max(EVIDENCE_ROWS, EVIDENCE_SHARE * total)
+
+
+def _reach(values: Floats) -> float:
+    """The largest value that is still believable. Amounts and counts have long tails."""
+    top, middle = float(values.max()), float(np.median(values))
+    if top > 0 and top > 1.5 * middle:
+        return top * (min(max((top / middle) ** 2, 3), 100) if middle > 0 else 30)
+    return top + float(np.ptp(values)) / 2
+
+
+def rounded_up(value: float) -> float:
+    """To two digits, so that it is nobody's own value."""
+    if value == 0:
+        return 0.0
+    digits = 1 - math.floor(math.log10(abs(value)))
+    nearest = round(float(value), digits)
+    return nearest if nearest >= value else round(nearest + 10.0**-digits, digits)

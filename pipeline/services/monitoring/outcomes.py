@@ -1,0 +1,95 @@
+"""The outcomes of decided loans, as far as those are old enough to judge a model by."""
+
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+import pandas as pd
+
+from scoretrail.ledger.evidence import load_evidence
+from scoretrail.ledger.formats.approvals import Policy
+from scoretrail.ledger.formats.manifests import SchemaVersion
+from scoretrail.ledger.formats.maturity import TOO_YOUNG
+from scoretrail.ledger.formats.schema import Column
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records.maturity import LoanAges
+from scoretrail.ledger.verify.inspection import Inspection
+from scoretrail.ledger.verify.provenance import trained_on
+from scoretrail.ledger.verify.records import RecordVerifier
+from scoretrail.pipeline.services.monitoring import assessment
+from scoretrail.pipeline.services.monitoring.figures import Performance
+from scoretrail.pipeline.services.prediction import Predictor
+
+_DECIDED = Column(name="(day of the decision)", role="date")
+
+
+class LoanOutcomes(NamedTuple):
+    mature: int = 0
+    too_young: int = 0
+    performance: Performance | None = None
+
+
+def outcomes_of(
+    home: Home,
+    predictor: Predictor,
+    policy: Policy | None,
+    made: pd.DataFrame,
+    protected: pd.DataFrame,
+) -> LoanOutcomes:
+    """Each loan counts once, by its last decision, with the PD that it was given then."""
+    keyed = made[made["uid"].notna()].drop_duplicates("uid", keep="last")
+    if keyed.empty:
+        return LoanOutcomes()
+    days = {
+        bytes.fromhex(uid): f"{time:%Y-%m-%d}" for uid, time in keyed[["uid", "time"]].to_numpy()
+    }
+    outcomes, booked, too_young = _mature_outcomes(home, predictor, days)
+    rows = keyed[keyed["uid"].isin(outcomes)]
+    bad, pds = rows["uid"].map(outcomes).to_numpy(np.int64), rows["pd"].to_numpy(float)
+    declined, below = (
+        (rows["final"] == "decline").to_numpy(bool),
+        _cut_at(policy, keyed["pd"], keyed["uid"].isin(booked)),
+    )
+    result = assessment.performance_of(
+        predictor, bad, pds, declined, protected.loc[rows.index], below
+    )
+    return LoanOutcomes(len(rows), too_young, result)
+
+
+def _cut_at(policy: Policy | None, pds: pd.Series, booked: pd.Series) -> float | None:
+    """The policy's lowest limit above which applicants got loans less than half as often."""
+    limits = [float(each) for each in (policy.refer_from, policy.cutoff) if each] if policy else []
+    for limit, next_limit in zip(limits, [*limits[1:], 1], strict=False):
+        above = booked[(pds >= limit) & (pds < next_limit)]
+        if len(above) and above.mean() < booked[pds < limit].mean() / 2:
+            return limit
+    return None
+
+
+def _mature_outcomes(
+    home: Home, predictor: Predictor, days: dict[bytes, str]
+) -> tuple[dict[str, bool], set[str], int]:
+    """The outcomes by UID, every UID that became a loan, and how many loans are too young.
+
+    Loans that the model was trained on have no outcome here.
+    """
+    with load_evidence(home) as evidence:
+        inspection = Inspection(evidence)
+        newest = evidence.history.of("schema", portfolio_id=predictor.portfolio_id)[-1]
+        schema = inspection.require(newest.id, SchemaVersion).manifest.definition
+        seen = trained_on(inspection, predictor.id, days.keys())
+        contents = RecordVerifier(inspection, predictor.portfolio_id).current(days.keys() - seen)
+    loans = {uid: orjson.loads(content) for uid, content in contents.items()}
+    if LoanAges(schema, ()).origination is None:
+        schema = schema.model_copy(update={"columns": (*schema.columns, _DECIDED)})
+        loans = {uid: values | {_DECIDED.name: days[uid]} for uid, values in loans.items()}
+    maturity = predictor.maturity(LoanAges(schema, loans.values())) if loans else None
+    outcomes, too_young = dict[str, bool](), 0
+    for uid, values in loans.items():
+        if maturity is None:
+            outcomes |= {} if (bad := schema.is_bad(values)) is None else {uid.hex(): bad}
+        elif reason := maturity.reason_to_leave_out(schema, values):
+            too_young += reason == TOO_YOUNG
+        else:
+            outcomes[uid.hex()] = maturity.is_bad(schema, values)
+    return outcomes, {uid.hex() for uid in (*loans, *seen)}, too_young

@@ -1,0 +1,76 @@
+"""A snapshot's loans by period of origination, and the horizon that its outcomes speak of."""
+
+from collections import Counter, defaultdict
+from itertools import accumulate
+
+import orjson
+
+from scoretrail.ledger.records.maturity import MAX_OPEN, LoanAges
+from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
+from scoretrail.pipeline.core.dataset import MaturityReport, VintageCounts
+
+MAX_PERIODS, MAX_MONTHS = 12, 120
+
+
+def vintages_of(snapshot: VerifiedSnapshot, ages: LoanAges) -> MaturityReport:
+    schema, maturity = snapshot.schema, snapshot.manifest.rule.maturity
+    dated = maturity.window.outcome_date if maturity and maturity.window else ages.outcome_date()
+    months: dict[int, Counter[str | int]] = defaultdict(Counter)
+    for used, records in ((True, snapshot.records), (False, snapshot.context.unready)):
+        for values in (orjson.loads(record.content or b"{}") for record in records):
+            if day := values.get(ages.origination):
+                counts, is_bad = months[_month(day)], schema.is_bad(values)
+                counts.update(loans=1, bad=bool(is_bad), open=is_bad is None, used=used)
+                if is_bad and dated in values:
+                    counts[max(0, _month(values[dated]) - _month(day))] += 1
+    width = next(
+        w for w in (1, 3, 12, 24, 60, 120_000) if len({m // w for m in months}) <= MAX_PERIODS
+    )
+    periods = []
+    for first in sorted({month // width * width for month in months}):
+        own = [month for month in months if first <= month < first + width]
+        counts = sum((months[month] for month in own), Counter())
+        # A curve ends where its youngest loans were last seen.
+        age = min(MAX_MONTHS, _month(ages.observed_until(dated)) - max(own)) if dated else -1
+        curve = [
+            round(n / counts["loans"], 4) for n in accumulate(counts[m] for m in range(age + 1))
+        ]
+        totals = {name: counts[name] for name in ("loans", "bad", "open", "used")}
+        periods.append(VintageCounts(label=_label(first, width), curve=curve, **totals))
+    return MaturityReport(horizon=_horizon(snapshot, ages), periods=periods)
+
+
+def _month(day: str) -> int:
+    return int(day[:4]) * 12 + int(day[5:7]) - 1
+
+
+def _label(first: int, width: int) -> str:
+    year, month = divmod(first, 12)
+    short = {1: f"{year}-{month + 1:02}", 3: f"{year} Q{month // 3 + 1}", 12: str(year)}
+    return short.get(width, f"{year} to {year + width // 12 - 1}")
+
+
+def _horizon(snapshot: VerifiedSnapshot, ages: LoanAges) -> str:
+    maturity, whole_life = (
+        snapshot.manifest.rule.maturity,
+        "The PD is that of a default at any time in a loan's life.",
+    )
+    if maturity and maturity.window:
+        return (
+            f"The PD is that of a default within {maturity.window.months} months of origination, "
+            f"as {maturity.window.outcome_date} dates it. Loans made up to {maturity.until} had "
+            "been watched for that long, and those that outlived the window count as good."
+        )
+    if maturity:
+        return (
+            f"{whole_life} Only loans made up to {maturity.until} count, since over "
+            f"{MAX_OPEN:.0%} of each later vintage is still open."
+        )
+    if ages.run_off():
+        return f"{whole_life} Young vintages were kept on request, with only their early outcomes."
+    if snapshot.context.unready and ages.origination is None:
+        return (
+            f"{whole_life} With no date of origination, young vintages cannot be left out. Name "
+            "one with --date, or the open loans will bias the PDs."
+        )
+    return whole_life
