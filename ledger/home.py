@@ -45,6 +45,7 @@ class Home:
         self._history: History | None = None
         self._opening = threading.RLock()
         self._chain: Chain | None = None
+        self._relay: Relay | None = None
         self._is_recognised = False
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -123,12 +124,16 @@ class Home:
             self._is_recognised = True
         return self._chain
 
-    @cached_property
+    @property
     def relay(self) -> "Relay":
         from scoretrail.ledger.chain.relay import Relay
 
-        stores = self.database, self.chain, self.registry
-        return Relay(*stores, self.key_of, self._committed_by, self.backends)
+        stores = self.database, self.chain, self.registry  # A silent node must not hold the lock.
+        with self._opening:
+            self._relay = self._relay or Relay(
+                *stores, self.key_of, self._committed_by, self.backends
+            )
+        return self._relay
 
     @contextmanager
     def writing(

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -49,11 +48,13 @@ class Node:
             )
             for wait in (_QUICK_SECONDS, _SLOW_SECONDS)
         )
-        self._is_silent, self._probing = False, threading.Lock()
+        self._is_silent, self._probing, self._chain_id = False, threading.Lock(), 0
 
-    @cached_property
+    @property
     def chain_id(self) -> int:
-        return int(self.call("eth_chainId"), 16)
+        # In Python 3.11, `cached_property` would queue every caller behind one that waits.
+        self._chain_id = self._chain_id or int(self.call("eth_chainId"), 16)
+        return self._chain_id
 
     def close(self) -> None:
         self._session.close()

@@ -62,6 +62,10 @@ _PROTECTED = {
     ),
 }
 _AGE = _any_of("age|ages")
+_A_PERSONS_AGE = _any_of(
+    r"(applicant|borrower|customer|client|person|holder|owner|spouse)( s)? age|^age (at|when)",
+    r"age of( the)? (applicant|borrower|customer|client|person|holder|owner|spouse)",
+)
 _NOT_A_PERSON = _any_of(
     r"accounts?|acct|vehicle|car|auto|loan|credit|trades?|trade lines?|tl|file|lines?|cards?|cr",
     r"property|building|house|business|company|firm|asset|collateral|device|e mail|phone|debt",
@@ -145,7 +149,7 @@ _LENDERS_OWN = re.compile(
 
 def protected_ground(name: str) -> str | None:
     spaced = " ".join(map(_respelled, words(name).split()))
-    if _AGE.search(spaced) and not _NOT_A_PERSON.search(spaced):
+    if _A_PERSONS_AGE.search(spaced) or (_AGE.search(spaced) and not _NOT_A_PERSON.search(spaced)):
         return "age"
     ground = next((ground for ground, named in _PROTECTED.items() if named.search(spaced)), None)
     return None if ground == "fine geography" and _NO_PLACE.search(spaced) else ground

@@ -7,25 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from scoretrail.ledger.frozen import Frozen
-
-
-class VintageCounts(Frozen):
-    """The loans of one period of origination, whether or not they were trained on."""
-
-    label: str
-    loans: int
-    bad: int
-    open: int
-    used: int
-    curve: list[float] = []
-    """The share that had defaulted by each month on the book, if defaults are dated."""
-
-
-class MaturityReport(Frozen):
-    horizon: str
-    """What the PD is the probability of, and which loans were old enough to show it."""
-    periods: list[VintageCounts] = []
+from scoretrail.pipeline.core.maturity import MaturityReport
 
 
 @dataclass(frozen=True, eq=False)

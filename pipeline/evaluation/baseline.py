@@ -13,6 +13,7 @@ from scoretrail.pipeline.features.special_values import rounded_up
 from scoretrail.pipeline.scoring.model import ScoringModel
 
 _DECILES = np.linspace(0.1, 0.9, 9)
+_SCORED_ROWS = 10_000
 
 
 class Bins(Frozen):
@@ -73,12 +74,25 @@ class Baseline(Frozen):
                 )
             shares = tuple((bins.counts(values) / len(values)).tolist())
             columns[name] = bins.model_copy(update={"shares": shares})
-        # From the evaluation rows: a model's PDs on its own training rows are spread too widely.
-        cuts = evaluation.cutoffs[:-1]
-        shares = (0, *np.diff([0, *(cut.approval_rate for cut in cuts), 1]).tolist())
-        return cls(
-            origin=origin, columns=columns, score=Bins(edges=[c.pd for c in cuts], shares=shares)
-        )
+        return cls(origin=origin, columns=columns, score=_score_bins(model, readings, evaluation))
+
+
+def _score_bins(model: ScoringModel, readings: Readings, evaluation: Evaluation) -> Bins:
+    """From the tested rows, since a model's PDs on its own training rows are spread too widely.
+
+    A model with few different PDs is the exception: a refit moves whole groups across an edge.
+    """
+    step = len(next(iter(readings.values()))) // _SCORED_ROWS + 1
+    pds = model.pd({name: values[::step] for name, values in readings.items()})
+    levels, counts = np.unique(pds, return_counts=True)
+    if counts.max() > max(2, 0.02 * len(pds)):
+        above = np.unique(np.searchsorted(levels, np.quantile(pds, _DECILES), side="right"))
+        edges = [(levels[place - 1] + levels[place]) / 2 for place in above[above < len(levels)]]
+        found = Bins(edges=edges, shares=(0,) * (len(edges) + 2)).counts(pds)
+        return Bins(edges=edges, shares=(found / len(pds)).tolist())
+    cuts = evaluation.cutoffs[:-1]
+    shares = (0, *np.diff([0, *(cut.approval_rate for cut in cuts), 1]).tolist())
+    return Bins(edges=[cut.pd for cut in cuts], shares=shares)
 
 
 def relative(model: ScoringModel, origin: str | None, readings: Readings) -> Readings:

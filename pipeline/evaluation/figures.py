@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import ConfigDict, JsonValue
 
 from scoretrail.ledger.frozen import Frozen
-from scoretrail.pipeline.core.dataset import MaturityReport
+from scoretrail.pipeline.core.maturity import MaturityReport
 from scoretrail.pipeline.core.progress import Choice
 from scoretrail.pipeline.core.settings import Effort
 

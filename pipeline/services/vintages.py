@@ -7,7 +7,7 @@ import orjson
 
 from scoretrail.ledger.records.maturity import MAX_OPEN, LoanAges
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
-from scoretrail.pipeline.core.dataset import MaturityReport, VintageCounts
+from scoretrail.pipeline.core.maturity import MaturityReport, VintageCounts
 
 MAX_PERIODS, MAX_MONTHS = 12, 120
 

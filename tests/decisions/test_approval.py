@@ -155,3 +155,18 @@ def test_a_model_that_uses_a_column_since_protected_is_not_approved_again(live):
     result = monitor(live.home, "loans")
     assert "'income'" in result.alerts[0]
     assert {group.column for group in result.groups} == {"income", "sex"}
+
+
+def test_a_first_approval_needs_a_cut_off_and_a_renewal_keeps_the_policy(trained, cli):
+    home, signing = trained.home, (trained.model_id, "--key-file", "v.key")
+    cli(home, "users", "add", "validator", "--role", "validator", "--key-file", "v.key")
+    assert "--cutoff" in cli(home, "approve", *signing, code=2, text=True)
+
+    def policy(*options):
+        signed = cli(home, "approve", *signing, *options)["policy"]
+        return signed["cutoff"], signed["refer_from"]
+
+    assert policy("--cutoff", "25.4%", "--refer-from", "0.2") == ("0.254", "0.2")
+    assert policy() == ("0.254", "0.2")
+    assert policy("--cutoff", "0.3") == ("0.3", "0.2")
+    assert policy("--refer-from", "none") == ("0.3", None)

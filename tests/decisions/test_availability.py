@@ -167,7 +167,8 @@ def test_a_frozen_node_holds_up_one_caller_and_no_page_probe_or_retirement(
             api = TestClient(create_app(fresh, Settings(home=home.path)))
             assert "cannot be reached" in api.get("/readyz").json()["detail"]
             answers = list(pool.map(lambda _: api.get("/readyz").status_code, range(8)))
-            assert (set(answers), len(asked) <= 3) == ({503}, True)
+            assert set(answers) == {503}
+            assert len(asked) <= 3
             assert reviews.retire(fresh, model, "", "validator").model_id is None
             anvil._process.send_signal(signal.SIGCONT)
             assert api.get("/readyz").status_code == 200

@@ -62,11 +62,11 @@ def test_outcomes_are_the_current_verified_ones_and_only_their_batches_are_read(
     decide(home, rows)
     book.register(home, [row | {"status": ""} for row in rows[:4]])
     assert monitor(home, "loans").outcomes == 0
-    book.register(home, rows[:3], amend=True)
+    book.register(home, rows[:4], amend=True)
     erasure.erase(home, "loans", erasure.ErasureRequest(keys=[[rows[0]["loan_id"]]]), "lender")
     read, in_batch = [], versions.in_batch
     monkeypatch.setattr(versions, "in_batch", lambda db, n: read.append(n) or in_batch(db, n))
-    assert (monitor(home, "loans").outcomes, len(read)) == (2, 2)
+    assert (monitor(home, "loans").outcomes, len(read)) == (3, 2)
     book.sql(home, "DELETE FROM records WHERE version = 2 AND position = 1")
     with pytest.raises(IntegrityFailure, match="record-missing"):
         monitor(home, "loans")
@@ -103,3 +103,28 @@ def test_a_challenger_is_tested_beside_the_live_model_on_rows_that_neither_saw(l
     assert 0 <= result.delong_p <= 1
     assert audit(home, result.validation_id).checked["validation"] == 1
     assert "900, without 600" in cli(home, "validate", live.model_id, text=True)
+
+
+def test_a_shift_in_the_latest_decisions_is_not_lost_among_earlier_ones(live):
+    few = monitor(live.home, "loans")
+    assert {each.level for each in (few.score, *few.features)} == {"too-few"}
+    decide(live.home, book.loans(2500, seed=3, start=20_000))
+    decide(live.home, [row | {"debt_ratio": "0.95"} for row in LATER[:300]])
+    result = monitor(live.home, "loans")
+    assert {each.name for each in result.features if each.level == "shifted"} == {"debt_ratio"}
+    assert result.score.level == result.trend[-1].level == "shifted"
+    assert "shifted" not in {stretch.level for stretch in result.trend[:-2]}
+
+
+def test_a_cut_off_is_not_blamed_for_the_auc_and_a_low_pd_shows_in_the_whole_book(live):
+    rows = book.loans(4000, seed=5, start=20_000)
+    made = zip(rows, decide(live.home, rows), strict=True)
+    booked = [row for row, each in made if each.decision == "approve"]
+    book.register(live.home, booked)
+    honest = monitor(live.home, "loans")
+    assert honest.performance.below == 0.3
+    assert not [alert for alert in honest.alerts if "AUC" in alert]
+    book.register(live.home, [row | {"status": "default"} for row in booked[::15]], amend=True)
+    worse = monitor(live.home, "loans")
+    assert worse.performance.book_p < 0.001 < honest.performance.book_p
+    assert any("whole book" in alert for alert in worse.alerts)

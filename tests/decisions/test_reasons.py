@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import logit
 
+from scoretrail.ledger.audit.audits import audit
+from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.pipeline.automl.plan import RECIPES, make_plan
 from scoretrail.pipeline.core.progress import Progress
@@ -57,4 +59,44 @@ def test_the_passing_of_time_is_no_reason(home):
     risky = book.loans(1)[0] | {"debt_ratio": "0.97", "income": "36000"}
     then, later = decide(home, [dated(risky, start), dated(risky, datetime.date(2035, 1, 1))])
     assert then.reasons[0].column == "first_credit"
-    assert (later.reasons, later.flags) == (then.reasons, {})
+    assert ([reason.points for reason in later.reasons], later.flags) == (
+        [reason.points for reason in then.reasons],
+        {},
+    )
+
+
+def test_a_reason_is_material_appears_once_and_shows_the_applicants_value(home):
+    rows = [row | {"debt_again": f"{float(row['debt_ratio']):.2f}"} for row in book.loans(1500)]
+    book.register(home, rows)
+    enrol(home)
+    approve(home, book.train(home, recipe="auto", settings={"trees": 40}), cutoff="0.3")
+    for row, made in zip(rows[:200], decide(home, rows[:200]), strict=True):
+        assert sum(reason.column.startswith("debt") for reason in made.reasons) <= 1
+        assert all(reason.points > 2 for reason in made.reasons[1:])
+        assert all(same(reason.value, row[reason.column]) for reason in made.reasons)
+        assert bool(made.reasons) == (made.decision == "decline")
+    anchor(home)
+    assert audit(home, deep=True).verdict == "verified"
+
+
+def same(shown, given):
+    return shown == given or float(shown) == float(given)
+
+
+@pytest.mark.parametrize("recipe", ["scorecard", "ft-ga"])
+def test_a_blank_wins_no_approval_and_a_referral_for_it_says_so(trained, recipe):
+    home, rows = trained.home, book.loans(80, seed=3)
+    enrol(home)
+    approve(home, book.train(home, recipe=recipe), cutoff="0.35")
+    whole = decide(home, rows)
+    assert sum(bool(made.flags) for made in whole) < 4
+    for odd, flag in ((None, "missing"), ("-3", "out-of-range")):
+        changed = decide(home, [row | {"debt_ratio": odd} for row in rows])
+        assert {made.flags["debt_ratio"] for made in changed} == {flag}
+        for before, after in zip(whole, changed, strict=True):
+            assert after.decision != "approve" or before.decision == "approve"
+        said = {made.reasons[0].text for made in changed if made.decision == "refer"}
+        assert all(text.startswith("debt_ratio is ") for text in said)
+        assert bool(said) == (recipe == "ft-ga")
+    anchor(home)
+    assert audit(home, deep=True).verdict == "verified"

@@ -15,6 +15,7 @@ SMALL_BUDGETS = {
     "trees": 40,
     "search_trees": 10,
     "forest_trials": 3,
+    "booster_trials": 3,
     "tpot_population": 2,
     "boruta_iterations": 8,
     "ga_population": 5,

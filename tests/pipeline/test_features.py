@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from scoretrail.pipeline.automl.training_rows import TrainingRows
 from scoretrail.pipeline.core.dataset import Dataset
+from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.core.statistics import auc
 from scoretrail.pipeline.features.column import InputColumn
 from scoretrail.pipeline.features.encoding import encode
@@ -16,7 +17,7 @@ from scoretrail.pipeline.features.feature import Feature, compute
 def derive(data):
     rows = np.arange(len(data.bad))
     sample = TrainingRows(data, rows, rows)
-    table = sample.table(sample.features(derive=True))
+    table = sample.table(sample.features(Settings(derive=True)))
     return pd.DataFrame(table.values, columns=table.names), sample, table
 
 

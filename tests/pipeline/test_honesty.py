@@ -50,7 +50,7 @@ def test_no_fit_holds_a_row_that_it_is_tested_on(loans, train, recipe, monkeypat
     seen = []
 
     def spy(configuration, fit, frame, *rest):
-        learned = {*fit.training_rows.readings["noise"]}
+        learned = {*fit.training.readings["noise"]}
         seen.append((learned, {*configuration.margins.groups}, {*frame.noise}))
         return sit(configuration, fit, frame, *rest)
 

@@ -71,7 +71,9 @@ def test_the_reference_scorer_derives_every_kind_of_feature_alike(data):
     columns = {name: InputColumn(name, "number", special=(-9.0,)) for name in "abc"}
     row = {name: data.draw(numbers) for name in columns}
     for kind in set(get_args(FeatureKind)) - {"category"}:
-        feature = Feature("f", kind, ("a", "b", "c"), ("c", "b") * (kind in ("days", "ratio")))
+        feature = Feature(
+            "f", kind, ("a", "b", "c"), ("c", "b") * (kind in ("days", "ratio", "quotient"))
+        )
         [[fast]] = compute([feature], columns, read(columns.values(), pd.DataFrame([row])))
         listed = {name: asdict(column) for name, column in columns.items()}
         readings = {n: reference_scorer._read(listed[n], repr(row[n])) for n in columns}

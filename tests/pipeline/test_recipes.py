@@ -40,7 +40,7 @@ def test_the_evaluation_accounts_for_every_column_and_survives_json(loans, train
 
 def test_no_stage_takes_more_steps_than_it_announced(trained, recipe):
     stages = trained(recipe)[1].stages
-    assert stages[-1][0] == "Refit on all rows"
+    assert stages[-2][0] == "Refit on all rows"
     assert all(steps <= (total or 0) for _, total, steps in stages)
 
 
@@ -61,14 +61,30 @@ def test_the_shipped_model_learns_from_the_tested_rows_too(loans, train):
     assert "boat" in train(replace(data, features=features)).model.columns["home"].levels
 
 
-def test_auto_tries_each_search_and_says_what_became_of_it(trained):
+def test_autos_searches_set_the_members_that_ship(trained):
     result, recorder = trained("auto")
-    assert {t.stage for t in recorder.trials} == {"Bayesian optimisation", "TPOT search: LightGBM"}
-    verdicts = {choice.stage: choice.outcome for choice in result.evaluation.choices}
-    shipped = {member.name for member in result.model.members}
-    assert "Boruta" in verdicts
-    for name in ("Bayesian-tuned forest", "TPOT's LightGBM"):
-        assert verdicts[name].startswith("Kept") == (name in shipped)
+    assert {trial.stage for trial in recorder.trials} == {
+        "Bayesian optimisation: LightGBM",
+        "Bayesian optimisation: forest",
+        "TPOT search: CatBoost",
+    }
+    searched = {"Bayesian-tuned LightGBM", "TPOT's CatBoost", "Bayesian-tuned forest"}
+    assert searched <= {row.name for row in result.evaluation.leaderboard}
+    assert {member.name for member in result.model.members} & searched
+    assert "Boruta" in {choice.stage for choice in result.evaluation.choices}
+
+
+def test_autos_search_finds_the_capacity_that_interactions_need(train, recorder):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(3000, 4)), columns=list("abcd"))
+    cells = (frame > 0).sum(axis=1)
+    bad = rng.random(3000) < np.array([0.05, 0.6, 0.1, 0.7, 0.1])[cells]
+    settings = {"monotone": False, "booster_trials": 8}
+    train(Dataset(frame, bad * 1), "auto", recorder, **settings)
+    start, *others = (trial for trial in recorder.trials if trial.stage.endswith("LightGBM"))
+    best = max(others, key=lambda trial: trial.score)
+    assert best.params["num_leaves"] > start.params["num_leaves"]
+    assert best.score > start.score + 0.03
 
 
 def test_auto_can_select_with_the_genetic_search(loans, train, recorder):

@@ -27,7 +27,7 @@ def test_the_page_is_self_contained_and_shows_the_evaluation(trained, recipe):
     assert not {name for name, _ in page.attributes} & {"src", "href"}
     assert {value for name, value in page.attributes if name == "id"} == {
         *("summary", "data", "features", "leaderboard", "performance", "cutoffs", "grades"),
-        *("groups", "importance", "members", "scorecard", "times", "lineage"),
+        *("groups", "importance", "members", "scorecard", "times", "lineage", "effects"),
     }
     shown = [f"{evaluation.metrics.brier:.4f}", evaluation.protocol, *evaluation.cautions]
     shown += [f"{row.auc:.4f}" for row in evaluation.leaderboard]

@@ -93,7 +93,7 @@ def test_a_grade_with_too_low_a_pd_and_a_group_approved_less_are_cautioned():
 
 
 def test_a_protected_quantity_is_banded_and_its_gaps_are_a_group():
-    ages = pd.DataFrame({"age": np.where(np.arange(400) < 40, np.nan, 20 + np.arange(400) % 40)})
+    ages = pd.DataFrame({"stay": np.where(np.arange(400) < 40, np.nan, 20 + np.arange(400) % 40)})
     groups = by_group(ages, BAD, np.full(400, 0.3), FIRST > 0)
     assert [g.value for g in groups] == [
         "(missing)",

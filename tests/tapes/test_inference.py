@@ -247,3 +247,24 @@ def test_a_column_is_surveyed_alike_whether_or_not_all_of_it_is_whole_numbers(ce
     alone.add(cells)
     mixed.add([*cells, "NA"])
     assert replace(alone, sample=None) == replace(mixed, sample=None)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("AGE", "age_band", "BorrowerAgeAtLoanStart", "age_at_loan", "DOB", "DAYS_BIRTH"),
+        *("STATE_OF_BIRTH", "NACIONALITY", "title", "preferred_language", "is_disabled"),
+        *("pregnant", "public_assistance", "zip_code", "RESIDENCIAL_ZIP_3", "postcode"),
+        *("census_tract", "RESIDENCIAL_BOROUGH", "gendr", "marrital_status", "Ethnicty"),
+    ],
+)
+def test_a_protected_ground_is_known_by_its_name(name):
+    assert schema_of(f"{name},x\n1,2\n3,4\n1,5\n").column(name).role == "protected"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["account_age_months", "vehicle_age", "mortgage", "average", "addr_state", "county_court"],
+)
+def test_a_name_that_only_resembles_a_protected_ground_is_a_feature(name):
+    assert schema_of(f"{name},x\n1,2\n3,4\n1,5\n").column(name).role == "feature"
