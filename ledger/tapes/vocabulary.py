@@ -134,12 +134,14 @@ _COMMON_FIRST_WORDS = _any_of(
 _RISKY = _any_of(
     r"bankrupt\w*|delinq\w*|derog\w*|inq|[ie]nquir\w+|dti|debt (to )?(income|ratio)|ltv|dpd",
     r"late|past due|overdue|arrears|missed|defaults?|collections?|charge offs?|liens?|pub rec",
-    r"judge?ments?|ccjs?|util|utili[sz]ation|foreclosures?|loan to value",
+    r"judge?ments?|ccjs?|util|utili[sz]ation|foreclosures?|loan to value|cltv|dlq|delq|coll",
+    r"[0-9]+ ?(pd|dpd)|chargeoffs?|write ?offs?|repossess\w*|nsf|bounced|insolven\w+|bankr",
 )
 _SAFE = re.compile(
     r"\bfico\b|^((annual|monthly|gross|net|personal) )*(income|inc|salary)$|credit score"
 )
-_REVERSED = _any_of(r"since|ago|zero|no|non|not|never|nvr|without|free|clean|recent|last delinq")
+_TIME_SINCE = _any_of(r"since|sin|ago")
+_REVERSED = _any_of(r"zero|no|non|not|never|nvr|without|free|clean|recent|last delinq")
 _LENDERS_OWN = re.compile(
     r"\b(int(erest)? rate|apr|(sub ?)?grade|risk (band|class|tier)|instal+ment|(lender|borrower) "
     r"(yield|rate)|funded|(approved|granted) (amount|limit)|internal (score|rating)|pricing)\b"
@@ -182,6 +184,8 @@ def family_of(name: str) -> str | None:
 def risk_direction(name: str) -> Literal[-1, 0, 1]:
     """Whether more of what the name describes is known to be worse (1), or better (-1)."""
     spaced = words(name)
+    if _TIME_SINCE.search(spaced):
+        return -1 if _RISKY.search(spaced) else 0
     if _REVERSED.search(spaced):
         return 0
     return 1 if _RISKY.search(spaced) else -1 if _SAFE.search(spaced) else 0

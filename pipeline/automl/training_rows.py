@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.tapes import vocabulary
-from scoretrail.pipeline.core.arrays import Ints
+from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Direction, Settings
 from scoretrail.pipeline.features import monotone
@@ -22,7 +22,7 @@ from scoretrail.pipeline.features.derivation import (
     fault,
     plain_features,
 )
-from scoretrail.pipeline.features.directions import trend_of
+from scoretrail.pipeline.features.directions import direction_beside, trend_of
 from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.features.special_values import with_evidence
 from scoretrail.pipeline.features.table import Table
@@ -116,7 +116,11 @@ class TrainingRows:
         if not settings.monotone:
             chosen = {name: chosen.get(name, "free") for name in columns}
         found = list(monotone.directed(plain, columns, readings, bad, chosen, turns=turns))
-        if not settings.monotone:
+        if settings.monotone:
+            found = self._all_directed(found, chosen)
+            kept = {(f.kind, f.of) for f in found}
+            plain = [f for f in plain if (f.kind, f.of) in kept]
+        else:
             found = [replace(f, direction=0) if f.labels(columns) else f for f in found]
         signs = monotone.column_signs(found)
 
@@ -130,14 +134,32 @@ class TrainingRows:
             return replace(derived, direction=trend.direction)
 
         if settings.derive and plain:
-            margins = None
-            if self._is_own_method:
-                table = self.table(found)
-                sample = table.thin(SAMPLE_ROWS, 0)
-                margins = train(Learner("splines"), sample, 0).margin(table)
-                margins += logit(bad.mean()) - logit(sample.bad.mean())
+            margins = self._additive_margins(found) if self._is_own_method else None
             found += derived_features(plain, columns, readings, bad, admit, margins)
         return tuple(found)
+
+    def _all_directed(self, found: list[Feature], chosen: Mapping[str, Direction]) -> list[Feature]:
+        """Without the features whose direction would be a guess. A wrong one rewards a fault."""
+        sure = [f for f in found if f.direction or f.of[0] in chosen]
+        if len(sure) == len(found):
+            return found
+        margins, kept = self._additive_margins(sure), []
+        for feature, values in zip(found, self.table(found).values.T, strict=True):
+            if feature in sure:
+                kept.append(feature)
+            elif direction := direction_beside(margins, values, self.bad):
+                kept.append(replace(feature, direction=direction))
+        return kept or [replace(feature, direction=1) for feature in found]
+
+    def _additive_margins(self, features: Sequence[Feature]) -> Floats:
+        """Each row's log-odds under a spline regression."""
+        base = float(logit(self.bad.mean()))
+        if not features:
+            return np.full(len(self.bad), base)
+        table = self.table(features)
+        sample = table.thin(SAMPLE_ROWS, 0)
+        shift = base - float(logit(sample.bad.mean()))
+        return train(Learner("splines"), sample, 0).margin(table) + shift
 
     def _directions(self, settings: Settings) -> dict[str, Direction]:
         """The user's, and those that keep an older applicant from scoring below a younger one."""

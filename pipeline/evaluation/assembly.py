@@ -129,10 +129,11 @@ def _why_dropped(column: str, configuration: LockedConfiguration, shipped: Fit) 
     if column in shipped.training.dropped:
         return shipped.training.dropped[column]
     made = [feature.name for feature in configuration.features if column in feature.sources]
-    if not made and shipped.training.columns[column].kind == "date":
+    own = shipped.training.columns[column]
+    if not made and own.kind == "date" and own.origin is None:
         return "calendar time is no feature, and there is no other date to count from"
     if not made:
-        return "unusable on the rows that chose the configuration"
+        return "the rows that chose the configuration show no direction of risk for it"
     if made[0] in configuration.unselected:
         return configuration.unselected[made[0]]
     if any(member.learner.k_best for member in configuration.members):

@@ -6,10 +6,10 @@ import numpy as np
 
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING
 from scoretrail.ledger.frozen import Frozen
-from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.features.column import Readings
-from scoretrail.pipeline.features.special_values import rounded_up
+from scoretrail.pipeline.features.special_values import EVIDENCE_SHARE, rounded_up
 from scoretrail.pipeline.scoring.model import ScoringModel
 
 _DECILES = np.linspace(0.1, 0.9, 9)
@@ -27,6 +27,8 @@ class Bins(Frozen):
     low: float | None = None
     high: float | None = None
     """The range seen at training, widened to two digits so that it is nobody's own value."""
+    filled_lately: bool = False
+    """Older loans often lack the value and the newest do not, so a blank says only "long ago"."""
 
     def counts(self, values: Floats) -> Ints:
         if self.edges is None:
@@ -54,7 +56,10 @@ class Baseline(Frozen):
     score: Bins
 
     @classmethod
-    def of(cls, model: ScoringModel, readings: Readings, evaluation: Evaluation) -> Self:
+    def of(
+        cls, model: ScoringModel, readings: Readings, evaluation: Evaluation, newest: Flags | None
+    ) -> Self:
+        """`newest` marks the latest loans, if they have dates."""
         origin = next((f.against[0] for f in model.features if f.kind == "days"), None)
         columns = {}
         for name, values in relative(model, origin, readings).items():
@@ -73,8 +78,14 @@ class Baseline(Frozen):
                     high=rounded_up(known.max()),
                 )
             shares = tuple((bins.counts(values) / len(values)).tolist())
-            columns[name] = bins.model_copy(update={"shares": shares})
+            lately = shares[MISSING] if newest is None else _blank_share(bins, values[newest])
+            filled = lately < min(EVIDENCE_SHARE, shares[MISSING] / 4)
+            columns[name] = bins.model_copy(update={"shares": shares, "filled_lately": filled})
         return cls(origin=origin, columns=columns, score=_score_bins(model, readings, evaluation))
+
+
+def _blank_share(bins: Bins, values: Floats) -> float:
+    return float(bins.counts(values)[MISSING] / max(1, len(values)))
 
 
 def _score_bins(model: ScoringModel, readings: Readings, evaluation: Evaluation) -> Bins:

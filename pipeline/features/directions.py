@@ -1,12 +1,15 @@
 """Which way a column's risk runs, judged by that column alone.
 
-Beside its correlated neighbours a bankruptcy can look good, so no other column has a say.
+Beside its correlated neighbours a bankruptcy can look good, so other columns have a say only where
+the column alone says nothing.
 """
 
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.optimize import isotonic_regression
+from scipy.special import expit
+from scipy.stats import rankdata
 
 from scoretrail.pipeline.core.arrays import Floats, Ints
 
@@ -14,6 +17,8 @@ from scoretrail.pipeline.core.arrays import Floats, Ints
 TURN, TURN_SHARE = 20.0, 0.1
 CLEAR = 8.0
 """What a monotone fit must explain for the data to overrule the column's name."""
+BESIDE_OTHERS = 2.7
+"""What a column with no trend of its own must add to the others, to be given a direction."""
 
 
 class Trend(NamedTuple):
@@ -68,3 +73,15 @@ def trend_of(
             return Trend(above, turn=float(f"{middle:.3g}"))
     is_clear = total - off > CLEAR
     return Trend(direction if is_clear else expected or direction, is_clear)
+
+
+def direction_beside(margins: Floats, values: Floats, bad: Ints) -> Literal[-1, 0, 1]:
+    """By a score test of the column's ranks against a model's errors. 0 if that shows nothing."""
+    known = ~np.isnan(values)
+    ranks, pds = rankdata(values[known]), expit(margins[known])
+    weights = pds * (1 - pds)
+    ranks = ranks - weights @ ranks / max(weights.sum(), 1e-9)
+    score = ranks @ (bad[known] - pds)
+    if score**2 <= BESIDE_OTHERS * (weights @ ranks**2) + 1e-9:
+        return 0
+    return 1 if score > 0 else -1

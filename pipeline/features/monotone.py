@@ -32,7 +32,10 @@ def directed(
     *,
     turns: bool,
 ) -> Iterator[Feature]:
-    """The plain features with their directions. One whose risk turns comes as its two sides."""
+    """The plain features with their directions. One whose risk turns comes as its two sides.
+
+    One that neither its own bad rates nor its name give a direction comes with none.
+    """
     for feature, values in zip(plain, compute(plain, columns, readings).T, strict=True):
         name = feature.of[0]
         if feature.labels(columns):
@@ -43,7 +46,8 @@ def directed(
             is_number = columns[name].kind == "number"
             expected = vocabulary.risk_direction(name) if is_number else 0
             trend = trend_of(values, bad, expected, turns=turns and not expected)
-            yield from _sides(feature, columns[name], trend)
+            known = trend.is_clear or expected
+            yield from _sides(feature, columns[name], trend) if known else [feature]
 
 
 def _sides(feature: Feature, column: InputColumn, trend: Trend) -> Iterator[Feature]:

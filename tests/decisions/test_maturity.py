@@ -119,3 +119,14 @@ def test_monitoring_judges_a_model_only_by_mature_loans(home):
     book.register(home, young)
     result = monitor(home, "loans")
     assert (result.too_young, result.performance, result.alerts) == (1200, None, ())
+
+
+def test_a_blank_that_only_old_loans_had_wins_no_approval(home):
+    rows, _ = running_book(1500, oldest=100, youngest=40)
+    old = [row | {"debt_ratio": ""} if row["opened"] < "2018-06" else row for row in rows]
+    book.register(home, old, roles=ROLES)
+    service.enrol(home)
+    service.approve(home, book.train(home), cutoff="0.35")
+    risky, blank = service.decide(home, [rows[0] | {"debt_ratio": v} for v in ("0.98", "")])
+    assert (risky.decision, blank.decision) == ("decline", "refer")
+    assert blank.reasons[0].text == "debt_ratio is missing"

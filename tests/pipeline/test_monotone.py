@@ -169,6 +169,11 @@ def test_a_scorecard_keeps_no_characteristic_that_says_nothing(coded):
     assert not [name for name in coded("scorecard").model.columns if "noise" in name]
 
 
+def test_a_column_whose_direction_would_be_a_guess_is_left_out(coded):
+    dropped = coded("auto").evaluation.dropped
+    assert sum("no direction" in why for name, why in dropped.items() if "noise" in name) >= 2
+
+
 def test_the_reference_scorer_reads_bands_codes_and_odd_values_alike(coded, recipe):
     model, frame = coded(recipe).model, coded_book().features[:60].copy()
     frame.loc[:3, "income"] = [-5, 1e12, np.nan, 0]

@@ -100,11 +100,13 @@ class PolicyScorer:
             unusual = np.column_stack(
                 [self._is_unusual(n, readings, m) for n, m in zip(names, marks.T, strict=True)]
             )
-            marks *= unusual | (marks == 3)
+            outdated = (marks == 1) & [self._is_blank_outdated(name) for name in names]
+            marks *= unusual | outdated | (marks == 3)
             # Where the model scores an unusual value as the worst, its approval holds for any.
             unguarded = {name for f in model.features if f.worst is None for name in f.sources}
             refers = (marks > 0) & (
                 unusual & np.isin(names, list(unguarded))
+                | outdated
                 | ((marks > 0).mean(axis=1) > 0.5)[:, None]
             )
         return [
@@ -114,6 +116,11 @@ class PolicyScorer:
             )
             for row, refer in zip(marks, refers, strict=True)
         ]
+
+    def _is_blank_outdated(self, name: str) -> bool:
+        """Whether the model learned the blank's effect from loans unlike today's."""
+        is_usual = "missing" in self.predictor.model.columns[name].usual
+        return is_usual and self.predictor.baseline.columns[name].filled_lately
 
     def _is_unusual(self, name: str, readings: Readings, marks: np.ndarray) -> Flags:
         """Whether training gives no evidence for each value."""

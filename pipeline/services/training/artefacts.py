@@ -14,7 +14,9 @@ _LEDGER_STAGES = ("Verifying the snapshot", "Committing the run")
 
 def baseline_of(development: Development, data: Dataset) -> Baseline:
     table = data.features if data.dates is None else data.features.join(data.dates)
-    return Baseline.of(development.model, development.model.read(table), development.evaluation)
+    newest = None if data.dates is None else (data.dates >= data.dates.quantile(0.8)).to_numpy()
+    model = development.model
+    return Baseline.of(model, model.read(table), development.evaluation, newest)
 
 
 def report_of(
