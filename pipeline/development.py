@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.maturity import TOO_YOUNG, WAYS_ON
+from scoretrail.ledger.formats.maturity import ADVICE_IF_TOO_YOUNG, TOO_YOUNG
 from scoretrail.pipeline.automl.configuration import LockedConfiguration
 from scoretrail.pipeline.automl.eligibility import eligible
 from scoretrail.pipeline.automl.model_selector import ModelSelector
@@ -144,4 +144,4 @@ def _checked(data: Dataset, settings: Settings) -> tuple[Dataset, Ints]:
 
 def _advice(data: Dataset) -> str:
     young = data.left_out.get(TOO_YOUNG)
-    return f" Another {young:,} loans are {TOO_YOUNG}. {WAYS_ON}" if young else ""
+    return f" Another {young:,} loans are {TOO_YOUNG}. {ADVICE_IF_TOO_YOUNG}" if young else ""

@@ -49,7 +49,7 @@ def decide(
 
     decision_service = DecisionService(session.home)
     predictor = decision_service.scorer(portfolio, retry=idempotency_key is not None).predictor
-    session.warn_of_service(portfolio)
+    session.warn_of_approval(portfolio)
     if file is None or out is None:
         tape = tape_of([applicant], reading)
         [(_, made)] = decision_service.decide(portfolio, tape, session.user, idempotency_key)

@@ -64,7 +64,7 @@ def import_(
         watcher = ImportWatcher(session, bar, tape.headers, rejects)
         summary = imports.import_tape(session.home, portfolio, tape, options, session.user, watcher)
     if summary.schema_changed and not dry_run:
-        session.warn_of_service(portfolio)
+        session.warn_of_approval(portfolio)
 
     def show(output: "Output", _: object) -> None:
         show_summary(output, summary)

@@ -97,7 +97,7 @@ def show_figures(output: "Output", model: "ModelDetail") -> None:
             "Brier score": figures["brier"],
             "Accuracy": figures["accuracy"],
             "Specificity": figures["specificity"],
-            "Tested": model.protocol,
+            "Test": model.protocol,
         }
     )
     output.say()

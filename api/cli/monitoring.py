@@ -47,7 +47,7 @@ def validate(
     period: o.PeriodOptions,
 ) -> None:
     """Test a model, beside the live one, on later records."""
-    from scoretrail.pipeline.services.monitoring.back_tests import validate
+    from scoretrail.pipeline.services.monitoring.validation import validate
 
     session.answer(
         validate(session.home, model, period, session.user, all_vintages=all_vintages),

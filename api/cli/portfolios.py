@@ -73,7 +73,7 @@ def revise(
 
     definition = o.schema_of(session, schema)
     revised = portfolios.revise(session.home, portfolio, definition, roles, session.user)
-    session.warn_of_service(portfolio)
+    session.warn_of_approval(portfolio)
     session.answer(revised, _show_portfolio)
 
 

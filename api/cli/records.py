@@ -116,8 +116,9 @@ def _show_record(output: "Output", record: "RecordView") -> None:
 
 def _show_erased(output: "Output", result: "Erased") -> None:
     output.say(
-        f"Erased {result.erased:,} records ({result.versions:,} versions) and the inputs of "
-        f"{result.decisions:,} decisions; {result.already_erased:,} records were already erased."
+        f"Records erased: {result.erased:,}. Versions of them: {result.versions:,}. Decisions "
+        f"whose inputs were erased: {result.decisions:,}. Records that were already erased: "
+        f"{result.already_erased:,}."
     )
     output.say(
         "Earlier exports and backups still hold them. `scoretrail impact` lists the exports."

@@ -83,7 +83,7 @@ class Session(ExitStack):
         if code := EXIT_CODES[getattr(result, "verdict", "verified")]:
             raise typer.Exit(code)
 
-    def warn_of_service(self, name: str) -> None:
+    def warn_of_approval(self, name: str) -> None:
         """Say on standard error if the portfolio's model has stopped deciding, or soon will."""
         from scoretrail.api.cli.output import printable
         from scoretrail.ledger.decisions.live_models import warnings

@@ -49,13 +49,13 @@ def validate(
     home: CurrentHome, user: Caller, id: Id, body: ValidationRequest = ValidationRequest()
 ) -> ValidationView:
     """Test a model, beside the live one, on records that neither was trained on."""
-    from scoretrail.pipeline.services.monitoring import back_tests
+    from scoretrail.pipeline.services.monitoring import validation
 
-    return back_tests.validate(home, id, body, user.name, all_vintages=body.all_vintages)
+    return validation.validate(home, id, body, user.name, all_vintages=body.all_vintages)
 
 
 @routes.get("/validations/{id}", **needs("examine"))
 def show_validation(home: CurrentHome, id: Id) -> ValidationView:
-    from scoretrail.pipeline.services.monitoring import back_tests
+    from scoretrail.pipeline.services.monitoring import validation
 
-    return back_tests.show(home, id)
+    return validation.show(home, id)

@@ -20,7 +20,7 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store.tables import audits, decisions, failures, manifests, passes, records
 from scoretrail.ledger.verify.inspection import MAX_FINDINGS
-from scoretrail.ledger.verify.verdict import UNDECIDED, Audit
+from scoretrail.ledger.verify.verdict import INCOMPLETE_CODES, Audit
 
 LEDGER = ""
 _KEPT = 100
@@ -170,7 +170,9 @@ def _passes_over(past: PastAudit, failure: StandingFailure) -> bool:
 def _add_failures(
     db: Connection, findings: Sequence[Finding], blamed: Mapping[tuple[str, str], str]
 ) -> None:
-    listed = {(each.subject, each.code): each for each in findings if each.code not in UNDECIDED}
+    listed = {
+        (each.subject, each.code): each for each in findings if each.code not in INCOMPLETE_CODES
+    }
     unlisted = "The audit had more findings than it lists, and some are in this entry."
     if len(findings) == MAX_FINDINGS:
         listed = {key: Finding.of(key[1], key[0], unlisted) for key in blamed} | listed

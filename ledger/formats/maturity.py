@@ -11,7 +11,7 @@ from scoretrail.ledger.frozen import Frozen
 
 NO_OUTCOME, TOO_YOUNG = "no outcome yet", "too young to have had time to default"
 UNDATED = "undated, or a default with no date"
-WAYS_ON = (
+ADVICE_IF_TOO_YOUNG = (
     "To count defaults within a fixed time, give --window MONTHS. If the open loans are not open "
     "because they are young, give --all-vintages."
 )

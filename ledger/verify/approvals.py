@@ -62,7 +62,7 @@ def fault_in(
     registry: Registry,
     time: datetime.datetime,
 ) -> str | None:
-    """Why the contract must refuse this review, in the state `service`."""
+    """Why the contract must refuse this review, after these `approvals`."""
     enrolment = approvals.validators.get(review.validator)
     if enrolment is None or enrolment.id != review.enrolment_id:
         return "The signer was not an enrolled validator."
@@ -78,7 +78,7 @@ def fault_in(
 
 
 def check_approvals(inspection: Inspection, portfolio_id: str) -> list[Entry[ApprovalEvent]]:
-    """A portfolio's changes of service in order, each checked in the state that it met."""
+    """A portfolio's reviews, retirements and rollbacks, each checked in the state it met."""
     approvals, changes = ApprovalState(), []
     for event in inspection.history.of(*kinds_of(ApprovalEvent), DecisionBatch.kind):
         if event.arguments.get("portfolio_id", NOTHING) not in (portfolio_id, NOTHING):

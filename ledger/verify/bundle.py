@@ -43,7 +43,7 @@ _LIMITS = {
     ),
 }
 _UNNAMED = (
-    "Without the lender's secret, nothing ties a UID to a loan's key, or a portfolio's ID to its "
+    "Without the UID secret, nothing ties a UID to a loan's key, or a portfolio's ID to its "
     "name. An audit shows whether two portfolios share a name."
 )
 _NOT_EXECUTED = (

@@ -23,7 +23,7 @@ from scoretrail.ledger.verify.bundle_proofs import Anchored, includes, refuse
 from scoretrail.ledger.verify.policy import DecisionCheck
 from scoretrail.ledger.verify.remarks import Remarks
 from scoretrail.ledger.verify.timing import BlockSpan, Previous
-from scoretrail.ledger.verify.verdict import UNDECIDED
+from scoretrail.ledger.verify.verdict import INCOMPLETE_CODES
 
 
 class _Opened(NamedTuple):
@@ -79,7 +79,7 @@ def proved_decision(
             each.id, each.decision, each.sealed, each.batch.review_id, span, previous
         )
         findings = list(made.findings(review, remarks))
-        if any(finding.code not in UNDECIDED for finding in findings):
+        if any(finding.code not in INCOMPLETE_CODES for finding in findings):
             raise IntegrityFailure(findings)
         undecided += findings
         previous = Previous(each.decision.time, each.anchor)

@@ -25,6 +25,7 @@ class Index(NamedTuple):
     manifests: list[StoredManifest]
     pending: set[str]
     issued: dict[str, int]
+    """How many decisions each portfolio has numbered."""
     due: dict[str, int]
     """How many decisions each portfolio had as the audit began. Later ones are out of its scope."""
 

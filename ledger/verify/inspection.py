@@ -15,7 +15,7 @@ from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.verify.evidence import Evidence
 from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.remarks import Remarks
-from scoretrail.ledger.verify.verdict import UNDECIDED
+from scoretrail.ledger.verify.verdict import INCOMPLETE_CODES
 
 PENDING = "pending"
 MAX_FINDINGS = 1000
@@ -39,7 +39,7 @@ class Inspection:
 
     @property
     def failures(self) -> int:
-        return sum(count for code, count in self.codes.items() if code not in UNDECIDED)
+        return sum(count for code, count in self.codes.items() if code not in INCOMPLETE_CODES)
 
     @property
     def failed(self) -> bool:
@@ -167,7 +167,7 @@ class Inspection:
         entry = finding.subject if own else self._within or finding.subject
         if listed := len(self.findings) < MAX_FINDINGS:
             self.findings.append(finding)
-        if finding.code not in UNDECIDED:
+        if finding.code not in INCOMPLETE_CODES:
             self.blamed[finding.subject if listed else entry, finding.code] = entry
 
 

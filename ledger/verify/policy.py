@@ -66,7 +66,7 @@ def _departures(policy: Policy, decision: Decision, sealed: Sealed | None) -> li
 
 
 def _fits(flag: Flag, value: str | None) -> bool:
-    """A date is also missing when the date that it counts back from is."""
+    """Whether the value can have this flag. A date is missing, too, when its origin is."""
     if flag == "missing":
         return value is None or bool(re.match(r"\d{4}-\d\d-\d\d", value))
     return value is not None

@@ -32,7 +32,7 @@ class Selection:
         self.members = Members()
         self.tree = merkle.Tree()
         self.left_out: Counter[str] = Counter()
-        self.unready: list[Version] | None = None
+        self.immature: list[Version] | None = None
         """If it is a list, it gains the records in the date range that are open or too young."""
 
     def take(self, batch: Event, versions: Sequence[Version]) -> list[Version]:
@@ -50,8 +50,8 @@ class Selection:
                 reason = self._reason(values_in(version.content, version.uid))
             if reason:
                 self.left_out[reason] += 1
-                if self.unready is not None and version.content and reason != OUT_OF_RANGE:
-                    self.unready.append(version)
+                if self.immature is not None and version.content and reason != OUT_OF_RANGE:
+                    self.immature.append(version)
             else:
                 self.members.add(batch.id, position)
                 self.tree.append(version.leaf_hash)

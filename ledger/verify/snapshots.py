@@ -23,11 +23,12 @@ from scoretrail.ledger.verify.selection import ERASED, Selection
 _VERIFIER = object()
 
 
-_TRACED = 5000
+_AMENDED_SAMPLE = 5000
+"""The most amended records whose versions are kept for the leak screen."""
 Walked = Sequence[tuple[Event, Sequence[Version] | None]]
 
 
-class Revision(NamedTuple):
+class AmendedValues(NamedTuple):
     """One amendment of one record."""
 
     import_number: int
@@ -38,9 +39,9 @@ class Revision(NamedTuple):
 class Context(NamedTuple):
     """What was verified beside a snapshot's records. Screens read it, and no learner does."""
 
-    unready: Sequence[Version] = ()
+    immature: Sequence[Version] = ()
     """The records in its date range that are open or too young."""
-    revisions: Sequence[Revision] = ()
+    amendments: Sequence[AmendedValues] = ()
     """Of a sample of the records that were amended."""
     erasures: frozenset[str] = frozenset()
     """The IDs of the portfolio's erasures that were on chain by then."""
@@ -105,7 +106,7 @@ class Replay:
         """A list that fills as the batches are taken."""
         kept: list[Version] = []
         if self._selection:
-            self._selection.unready = kept
+            self._selection.immature = kept
         return kept
 
     @property
@@ -208,7 +209,7 @@ def select(
         loans = (loan for batch, versions in walked for loan in wider.values_of(versions or ()))
         rule = rule.model_copy(update={"maturity": mature(definition, loans)})
     selection = Selection(verifier, definition, rule, last.order)
-    selection.unready = []
+    selection.immature = []
     records = _collect(inspection, walked, lambda b, v: selection.take(b, v or ()))
     manifest = Snapshot(
         portfolio_id=portfolio_id,
@@ -221,7 +222,7 @@ def select(
         left_out=selection.left_out,
     )
     erasures = frozenset(event.id for event in verifier.erasures)
-    context = Context(selection.unready, _revisions(inspection, walked), erasures)
+    context = Context(selection.immature, _revisions(inspection, walked), erasures)
     return VerifiedSnapshot(manifest, selection.members, definition, records, context, _VERIFIER)
 
 
@@ -230,11 +231,11 @@ def rebuild(inspection: Inspection, snapshot_id: str) -> VerifiedSnapshot:
     entry = inspection.require(snapshot_id, Snapshot)
     verifier = RecordVerifier(inspection, entry.manifest.portfolio_id)
     replay = Replay(inspection, verifier, entry)
-    walked, unready = list(verifier.walk(replay.cutoff)), replay.keep_unready()
+    walked, immature = list(verifier.walk(replay.cutoff)), replay.keep_unready()
     records = _collect(inspection, walked, replay.take)
     replay.finish()
     definition = inspection.require(entry.manifest.schema_id, SchemaVersion).manifest.definition
-    context = Context(unready, _revisions(inspection, walked), erased_since=replay.erased_since)
+    context = Context(immature, _revisions(inspection, walked), erased_since=replay.erased_since)
     return VerifiedSnapshot(entry.manifest, replay.members, definition, records, context, _VERIFIER)
 
 
@@ -266,9 +267,11 @@ def _collect(
     return [version for versions in imports.values() for version in versions]
 
 
-def _revisions(inspection: Inspection, walked: Walked) -> list[Revision]:
+def _revisions(inspection: Inspection, walked: Walked) -> list[AmendedValues]:
     traced = set(
-        sorted({uid for batch, _ in walked if batch.versions for uid in batch.uids})[:_TRACED]
+        sorted({uid for batch, _ in walked if batch.versions for uid in batch.uids})[
+            :_AMENDED_SAMPLE
+        ]
     )
     found, latest = [], dict[bytes, bytes]()
     for place, (batch, versions) in enumerate(walked if traced else ()):
@@ -276,6 +279,6 @@ def _revisions(inspection: Inspection, walked: Walked) -> list[Revision]:
         for version in versions or ():
             if version.uid in traced and version.content:
                 if version.uid in latest:
-                    found.append(Revision(number, latest[version.uid], version.content))
+                    found.append(AmendedValues(number, latest[version.uid], version.content))
                 latest[version.uid] = version.content
     return found

@@ -11,7 +11,13 @@ from scoretrail.ledger.formats.checkpoint import Head
 from scoretrail.ledger.frozen import Frozen
 
 Verdict = Literal["verified", "failed", "incomplete"]
-UNDECIDED = {"pending", "unavailable", "checkpoint-too-old", "checkpoint-too-new", "time-unproved"}
+INCOMPLETE_CODES = {
+    "pending",
+    "unavailable",
+    "checkpoint-too-old",
+    "checkpoint-too-new",
+    "time-unproved",
+}
 """The codes of findings that say what could not be checked, and nothing about tampering."""
 
 
@@ -36,7 +42,7 @@ class Coverage(Frozen):
 
 
 def verdict_of(codes: Collection[str]) -> Verdict:
-    return "failed" if set(codes) - UNDECIDED else "incomplete" if codes else "verified"
+    return "failed" if set(codes) - INCOMPLETE_CODES else "incomplete" if codes else "verified"
 
 
 class Audit(Frozen):

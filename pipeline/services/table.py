@@ -12,7 +12,7 @@ from scoretrail.ledger.tapes import vocabulary
 from scoretrail.ledger.verify.records import Version
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.dataset import Dataset
-from scoretrail.pipeline.services.revisions import changing_columns
+from scoretrail.pipeline.services.changing_columns import changing_columns
 from scoretrail.pipeline.services.vintages import vintages_of
 
 _CHUNK = 20_000
@@ -61,10 +61,10 @@ def _values(records: Sequence[Version]) -> list[dict[str, str]]:
 def dataset_of(snapshot: VerifiedSnapshot) -> Dataset:
     schema, context, maturity = snapshot.schema, snapshot.context, snapshot.manifest.rule.maturity
     ages = LoanAges(
-        schema, (orjson.loads(r.content or b"{}") for r in (*snapshot.records, *context.unready))
+        schema, (orjson.loads(r.content or b"{}") for r in (*snapshot.records, *context.immature))
     )
     date, borrower, protected = ages.origination, schema.name("borrower"), schema.names("protected")
-    later = changing_columns(schema, context.revisions)
+    later = changing_columns(schema, context.amendments)
     if maturity and maturity.window:
         later[maturity.window.outcome_date] = "it dates the outcome"
     usable = (c for c in schema.columns if c.role == "feature" and c.type != "unknown")
@@ -72,7 +72,7 @@ def dataset_of(snapshot: VerifiedSnapshot) -> Dataset:
     others = [c for c in schema.columns if c.name in (date, borrower, *protected)]
     table, bad = table_of(snapshot, features + others)
     # Sorted by content, so that any home takes the same sample.
-    younger = sorted(context.unready, key=lambda record: record.content or b"")
+    younger = sorted(context.immature, key=lambda record: record.content or b"")
     younger = younger[:: len(younger) // _CHUNK + 1]
     return Dataset(
         features=table[[column.name for column in features]],

@@ -16,7 +16,7 @@ def vintages_of(snapshot: VerifiedSnapshot, ages: LoanAges) -> MaturityReport:
     schema, maturity = snapshot.schema, snapshot.manifest.rule.maturity
     dated = maturity.window.outcome_date if maturity and maturity.window else ages.outcome_date()
     months: dict[int, Counter[str | int]] = defaultdict(Counter)
-    for used, records in ((True, snapshot.records), (False, snapshot.context.unready)):
+    for used, records in ((True, snapshot.records), (False, snapshot.context.immature)):
         for values in (orjson.loads(record.content or b"{}") for record in records):
             if day := values.get(ages.origination):
                 counts, is_bad = months[_month(day)], schema.is_bad(values)
@@ -68,7 +68,7 @@ def _horizon(snapshot: VerifiedSnapshot, ages: LoanAges) -> str:
         )
     if ages.run_off():
         return f"{whole_life} Young vintages were kept on request, with only their early outcomes."
-    if snapshot.context.unready and ages.origination is None:
+    if snapshot.context.immature and ages.origination is None:
         return (
             f"{whole_life} With no date of origination, young vintages cannot be left out. Name "
             "one with --date, or the open loans will bias the PDs."

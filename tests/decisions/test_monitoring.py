@@ -13,8 +13,8 @@ from scoretrail.ledger.store import versions
 from scoretrail.pipeline.evaluation.baseline import Bins
 from scoretrail.pipeline.services.monitoring import page
 from scoretrail.pipeline.services.monitoring.assessment import Drift
-from scoretrail.pipeline.services.monitoring.back_tests import validate
 from scoretrail.pipeline.services.monitoring.monitor import monitor
+from scoretrail.pipeline.services.monitoring.validation import validate
 from support import book
 from support.service import decide
 

@@ -21,7 +21,7 @@ from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.records import erasure, exports
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.tapes.tape import tape_of
-from scoretrail.pipeline.services.monitoring.back_tests import validate
+from scoretrail.pipeline.services.monitoring.validation import validate
 from scoretrail.pipeline.services.prediction import Predictor
 from support import book, service
 

@@ -1,6 +1,7 @@
 """Decides with a portfolio's live model, and stores each decision before it answers.
 
-A model is verified against the chain and loaded once, and again only when the service changes.
+A model is verified against the chain and loaded once, and again only when the approvals or the
+schema change.
 """
 
 from __future__ import annotations

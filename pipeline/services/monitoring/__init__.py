@@ -3,4 +3,4 @@
 A loan that the model was trained on counts in no figure of performance.
 """
 
-__all__ = ["back_tests", "figures", "monitor", "page"]
+__all__ = ["figures", "monitor", "page", "validation"]

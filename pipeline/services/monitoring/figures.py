@@ -93,7 +93,7 @@ class Monitoring(Frozen):
     cautions: tuple[str, ...]
 
 
-class BackTestResult(Frozen):
+class ModelValidation(Frozen):
     model_id: str
     performance: Performance
     score: Stability
@@ -101,18 +101,18 @@ class BackTestResult(Frozen):
     alerts: tuple[str, ...]
 
 
-class BackTest(Frozen):
+class ValidationResult(Frozen):
     rows: int
     left_out: int
     """Records that either model was trained on."""
-    model: BackTestResult
-    live: BackTestResult | None
+    model: ModelValidation
+    live: ModelValidation | None
     delong_p: float | None
     """Two-sided, that the two models have the same AUC on these rows."""
     cautions: tuple[str, ...]
 
 
-class ValidationView(BackTest):
+class ValidationView(ValidationResult):
     validation_id: str
     model_id: str
     snapshot_id: str

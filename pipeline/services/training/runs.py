@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from scoretrail.ledger.errors import BadInput, Conflict, ScoretrailError
 from scoretrail.ledger.formats.manifests import Model, Run
-from scoretrail.ledger.formats.maturity import TOO_YOUNG, WAYS_ON
+from scoretrail.ledger.formats.maturity import ADVICE_IF_TOO_YOUNG, TOO_YOUNG
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.store import outbox
@@ -68,7 +68,7 @@ def _run(home: Home, lease: Lease, progress: JobProgress) -> str:
             advice = (
                 " Give a shorter --window."
                 if maturity.window
-                else f" No vintage is mature. {WAYS_ON}"
+                else f" No vintage is mature. {ADVICE_IF_TOO_YOUNG}"
             )
         raise BadInput(f"There is no record to train on: {left_out}.{advice}")
     run = Run(

@@ -6,19 +6,19 @@ from collections.abc import Sequence
 import orjson
 
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.verify.snapshots import Revision
+from scoretrail.ledger.verify.snapshots import AmendedValues
 
 _FEWEST, _SHARE = 10, 0.05
 
 
-def changing_columns(schema: Schema, revisions: Sequence[Revision]) -> dict[str, str]:
+def changing_columns(schema: Schema, amendments: Sequence[AmendedValues]) -> dict[str, str]:
     """The features that several tapes changed, or one tape that also brought outcomes.
 
     One correction of a column, or filling it in for the first time, does not count.
     """
     amended, target = Counter[int](), schema.name("target") or ""
     changed: dict[str, Counter[int]] = defaultdict(Counter)
-    for number, earlier, later in revisions:
+    for number, earlier, later in amendments:
         before, after = orjson.loads(earlier), orjson.loads(later)
         amended[number] += 1
         for name in {*before, target}:

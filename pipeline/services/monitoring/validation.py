@@ -17,7 +17,11 @@ from scoretrail.ledger.verify.provenance import trained_on
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.statistics import delong_p
 from scoretrail.pipeline.services.monitoring import assessment
-from scoretrail.pipeline.services.monitoring.figures import BackTest, BackTestResult, ValidationView
+from scoretrail.pipeline.services.monitoring.figures import (
+    ModelValidation,
+    ValidationResult,
+    ValidationView,
+)
 from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.table import protected_columns, table_of
 
@@ -64,7 +68,7 @@ def validate(
         tested, scored = _back_test(each, table, bad, cutoff, table[list(protected)])
         results.append(tested)
         pds.append(scored)
-    result = BackTest(
+    result = ValidationResult(
         rows=len(bad),
         left_out=len(later) - len(bad),
         model=results[0],
@@ -88,7 +92,7 @@ def validate(
 def show(home: Home, typed: str) -> ValidationView:
     with home.database.reading() as db:
         entry = entries.get(db, Validation, typed)
-    result = BackTest.model_validate_json(home.artefacts.get(entry, "result"))
+    result = ValidationResult.model_validate_json(home.artefacts.get(entry, "result"))
     return ValidationView(
         **dict(result),
         validation_id=entry.id,
@@ -100,7 +104,7 @@ def show(home: Home, typed: str) -> ValidationView:
 
 def _back_test(
     predictor: Predictor, table: pd.DataFrame, bad: Ints, cutoff: float, protected: pd.DataFrame
-) -> tuple[BackTestResult, Floats]:
+) -> tuple[ModelValidation, Floats]:
     readings, drift = predictor.model.read(table), assessment.Drift(predictor)
     pds = predictor.model.pd(readings)
     result = assessment.performance_of(predictor, bad, pds, pds >= cutoff, protected)
@@ -112,6 +116,6 @@ def _back_test(
     drift.add(readings)
     score, features = drift.score(pds), drift.features()
     alerts = assessment.alerts([score, *features], result)
-    return BackTestResult(
+    return ModelValidation(
         model_id=predictor.id, performance=result, score=score, features=features, alerts=alerts
     ), pds
