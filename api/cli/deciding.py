@@ -43,6 +43,7 @@ def decide(
     if len(applicant) < len(value or ()):
         raise typer.BadParameter("--value gives the same column twice.")
 
+    from scoretrail.ledger.tapes.options import Expected
     from scoretrail.ledger.tapes.tape import tape_of
     from scoretrail.pipeline.services.deciding.decision_service import DecisionService
     from scoretrail.pipeline.services.deciding.decisions_file import write_decisions
@@ -56,7 +57,7 @@ def decide(
         _anchor(session)
         session.answer(made, show_decision)
     else:
-        tape = o.tape_at(session, file, reading, predictor.schema.names())
+        tape = o.tape_at(session, file, reading, Expected.of(predictor.schema))
         with session.create_text(out) as text:
             counts = write_decisions(
                 decision_service, portfolio, tape, session.user, idempotency_key, text

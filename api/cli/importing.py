@@ -57,7 +57,7 @@ def import_(
         skip_invalid=skip_invalid,
         dry_run=dry_run,
     )
-    expected = imports.expected_columns(session.home, portfolio, options)
+    expected = imports.expected(session.home, portfolio, options)
     tape = o.tape_at(session, file, reading, expected)
     rejects = (rejects or rejects_path(file)) if skip_invalid and not dry_run else None
     with session.output.bar() as bar:
@@ -99,6 +99,10 @@ def show_counts(output: "Output", summary: "Summary") -> None:
         )
     elif summary.no_outcome:
         output.say(f"{summary.no_outcome:,} have no outcome yet.")
+    for label, count in summary.new_labels.items():
+        output.say(f"{count:,} have the new label {label!r}, which counts as no outcome yet.")
+    if summary.new_labels:
+        output.say("If one of those is an outcome, list it with `scoretrail portfolios revise`.")
     for name, note in _NOTES.items():
         if count := getattr(summary, name):
             output.say(f"{count:,} {note}.")

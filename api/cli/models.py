@@ -55,10 +55,11 @@ def predict(
     reading: o.ReadingOptions,
 ) -> None:
     """Write each row's probability of default. Nothing is recorded."""
+    from scoretrail.ledger.tapes.options import Expected
     from scoretrail.pipeline.services.prediction import Predictor
 
     predictor = Predictor.open(session.home, model)
-    tape = o.tape_at(session, file, reading, predictor.schema.names())
+    tape = o.tape_at(session, file, reading, Expected.of(predictor.schema))
     with session.create_text(out) as text:
         rows = predictor.write(tape, text)
     session.answer(

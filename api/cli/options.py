@@ -1,6 +1,5 @@
 """Options that several commands take, and the values that they make."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -12,7 +11,7 @@ from scoretrail.api.cli.session import Session
 if TYPE_CHECKING:
     from scoretrail.ledger.formats.schema import Schema
     from scoretrail.ledger.records.period import Period
-    from scoretrail.ledger.tapes.options import Reading, Roles
+    from scoretrail.ledger.tapes.options import Expected, Reading, Roles
     from scoretrail.ledger.tapes.tape import Tape
 
 
@@ -25,7 +24,7 @@ def flag(name: str, help: str) -> Any:
 
 
 Texts = list[str] | None
-File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, Excel, Parquet or JSON Lines.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, Excel, Parquet, SAS or JSON.")]
 Portfolio = Annotated[str, typer.Argument(metavar="PORTFOLIO")]
 InPortfolio = Annotated[str | None, option("NAME", "Only this portfolio.", "--portfolio")]
 ModelId = Annotated[str, typer.Argument(metavar="MODEL", help="Its ID, or a unique prefix.")]
@@ -52,6 +51,7 @@ def _roles(
     exclude: Annotated[Texts, option("COLUMN", "Keep it, but as no feature. Repeatable.")] = None,
     protected: Annotated[Texts, option("COLUMN", "No feature; shown by group. Repeatable.")] = None,
     feature: Annotated[Texts, option("COLUMN", "Use it although left out. Repeatable.")] = None,
+    missing: Annotated[Texts, option("[COLUMN=]WORD", "Means no value. Repeatable.")] = None,
 ) -> "Roles":
     given = {name: value for name, value in locals().items() if value is not None}
     from scoretrail.ledger.tapes.options import Roles
@@ -66,12 +66,28 @@ def _reading(
     decimal: Annotated[Literal[".", ","] | None, option("MARK", "The decimal mark.")] = None,
     encoding: Annotated[str | None, option("NAME", "The text encoding, such as cp1252.")] = None,
     sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None,
+    columns: Annotated[Path | None, option("FILE", "With no header: one name a line.")] = None,
     rename: Annotated[Texts, option("HEADER=COLUMN", "Rename a header. Repeatable.")] = None,
 ) -> "Reading":
     given = dict(locals())
     from scoretrail.ledger.tapes.options import Reading, renames
 
-    return Reading.model_validate(given | {"rename": renames(rename or ())})
+    return Reading.model_validate(
+        given | {"rename": renames(rename or ()), "columns": _names_in(columns) if columns else ()}
+    )
+
+
+def _names_in(path: Path) -> list[str]:
+    from scoretrail.ledger.errors import BadInput
+
+    try:
+        with path.open("rb") as file:
+            text = file.read(2 << 20).decode("utf-8-sig", errors="replace")
+    except OSError as error:
+        raise BadInput(f"{path} cannot be read: {error.strerror}.") from error
+    if "\ufffd" in text or not text.strip():
+        raise BadInput(f"{path} must be UTF-8 text with one column's name on each line.")
+    return [line.strip() for line in text.splitlines() if line.strip()]
 
 
 def _period(
@@ -113,7 +129,7 @@ def toml_of(session: Session, path: Path) -> dict[str, Any]:
         raise BadInput(f"{path} is not valid TOML: {error}.") from None
 
 
-def tape_at(session: Session, path: Path, reading: "Reading", expected: Sequence[str]) -> "Tape":
+def tape_at(session: Session, path: Path, reading: "Reading", expected: "Expected") -> "Tape":
     from scoretrail.ledger.tapes.tape import open_tape
 
     return open_tape(session.open(path), path.name, reading, expected)

@@ -54,7 +54,7 @@ def upload(request: Request, home: CurrentHome, user: Caller, fields: Fields) ->
     form, name = parsed(ImportForm, fields), str(fields.get("portfolio", "")).strip()
     access.require_portfolio(home, user, name)
     options = form.options().model_copy(update={"dry_run": "confirm" not in fields})
-    tape = form.tape(imports.expected_columns(home, name, options))
+    tape = form.tape(imports.expected(home, name, options))
     summary = imports.import_tape(home, name, tape, options, user.name)
     id = None if summary.dry_run else portfolios.show(home, name).portfolio_id
     return page(request, "upload", given=fields, summary=summary, portfolio_id=id)

@@ -13,6 +13,7 @@ from scoretrail.api.web.routing import Caller, CurrentHome, Page, paged
 from scoretrail.api.web.uploads import Upload
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.tapes.options import Expected
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 from scoretrail.pipeline.services.deciding.decisions_file import write_decisions
@@ -60,7 +61,7 @@ def decide_file(
 ) -> StreamingResponse:
     """Decide a file of applicants, and answer with a CSV in its order."""
     decision_service: DecisionService = request.app.state.decision_service
-    tape = form.tape(decision_service.scorer(portfolio, retry=True).predictor.schema.names())
+    tape = form.tape(Expected.of(decision_service.scorer(portfolio, retry=True).predictor.schema))
     return csv_response(
         "decisions.csv",
         partial(write_decisions, decision_service, portfolio, tape, user.name, idempotency_key),

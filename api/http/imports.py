@@ -81,7 +81,7 @@ def register_records(
     The portfolio must exist, unless the body has `roles` or a `definition` to open it with.
     """
     outcomes, tape = _RecordResults(rejected_only=False), tape_of(body.records, body.reading)
-    if body.definition is None and not body.roles.columns:
+    if body.definition is None and not body.roles.named:
         known = portfolios.named(home, portfolio)
         plain = all(getattr(body, name) == value for name, value in ImportOptions())
         if (
@@ -108,7 +108,7 @@ def upload_file(
 ) -> Response:
     """Register a file's records, with the options of `scoretrail import`."""
     options, outcomes = form.options(), _RecordResults(rejected_only=True)
-    tape = form.tape(imports.expected_columns(home, portfolio, options))
+    tape = form.tape(imports.expected(home, portfolio, options))
     return _answer(
         imports.import_tape(home, portfolio, tape, options, user.name, outcomes), outcomes
     )

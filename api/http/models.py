@@ -12,7 +12,7 @@ from scoretrail.api.web.downloads import CSV, csv_response
 from scoretrail.api.web.routing import Caller, CurrentHome, Page, paged
 from scoretrail.api.web.uploads import Upload
 from scoretrail.ledger.frozen import Frozen
-from scoretrail.ledger.tapes.options import Reading
+from scoretrail.ledger.tapes.options import Expected, Reading
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.services import catalogue
@@ -80,5 +80,5 @@ def predict_file(
     from scoretrail.pipeline.services.prediction import Predictor
 
     predictor = Predictor.open(home, id)
-    tape = form.tape(predictor.schema.names())
+    tape = form.tape(Expected.of(predictor.schema))
     return csv_response("pds.csv", partial(predictor.write, tape), model_id=predictor.id)

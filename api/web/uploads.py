@@ -1,7 +1,5 @@
 """The forms that bring a tape."""
 
-from collections.abc import Sequence
-
 from fastapi import UploadFile
 from pydantic import Field
 
@@ -10,7 +8,7 @@ from scoretrail.ledger.records.imports import (
     ImportFlags,
     ImportOptions,
 )
-from scoretrail.ledger.tapes.options import Reading, Roles, renames
+from scoretrail.ledger.tapes.options import Expected, Reading, Roles, renames
 from scoretrail.ledger.tapes.tape import Tape, open_tape
 
 
@@ -20,7 +18,7 @@ class Upload(Reading):
     file: UploadFile
     rename: list[str] = Field(default_factory=list, description="HEADER=COLUMN pairs.")  # type: ignore[assignment]
 
-    def tape(self, expected: Sequence[str]) -> Tape:
+    def tape(self, expected: Expected) -> Tape:
         given = self.model_dump(include=set(Reading.model_fields)) | {
             "rename": renames(self.rename)
         }

@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, ValidationError, model_validator
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats import exact_json
@@ -123,6 +123,8 @@ class Schema(Frozen):
     """Labels known to mean "no outcome yet". Listing one fixes its spelling."""
     open_outcomes: bool = False
     """Whether the target may hold other values, which then mean "no outcome yet"."""
+    encoding: str | None = Field(None, exclude_if=lambda name: name is None)
+    """Of the portfolio's text files that are not Unicode."""
 
     @classmethod
     def parse(cls, text: str) -> Self:

@@ -41,7 +41,7 @@ def is_numeral(text: str) -> bool:
 
 def spell_moment(moment: datetime) -> str:
     """ISO 8601, in UTC if the zone is known. Midnight is the day alone, as spreadsheets have it."""
-    if moment.tzinfo is not None:
+    if moment.tzinfo is not None and moment.time() != time.min:  # Local midnight names that day.
         moment = moment.astimezone(UTC).replace(tzinfo=None)
     return moment.date().isoformat() if moment.time() == time.min else moment.isoformat()
 

@@ -20,7 +20,7 @@ from scoretrail.ledger.records.row_classifier import RowClassifier, RowResult
 from scoretrail.ledger.records.summary import Summary, Tally
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.tapes.inference import infer_schema, revise_schema
-from scoretrail.ledger.tapes.options import Roles
+from scoretrail.ledger.tapes.options import Expected, Roles
 from scoretrail.ledger.tapes.rows import Rows
 from scoretrail.ledger.tapes.tape import Tape
 from scoretrail.ledger.verify.history import unpacked
@@ -67,12 +67,12 @@ class RegistrationRequest(NamedTuple):
     watcher: Watcher
 
 
-def expected_columns(home: Home, name: str, options: ImportOptions) -> tuple[str, ...]:
-    """The names by which a tape's header can be told from the lines above it."""
+def expected(home: Home, name: str, options: ImportOptions) -> Expected:
     with home.database.reading() as db:
         portfolio = portfolios.find(db, name)
-    schema = options.definition or (portfolio.schema if portfolio else None)
-    return (*options.roles.columns, *(schema.names() if schema else ()))
+    return Expected.of(
+        options.definition or (portfolio.schema if portfolio else None), options.roles
+    )
 
 
 def import_tape(
@@ -102,7 +102,7 @@ def import_tape(
                 "registered": stack.enter_context(Batcher(home, portfolio, size)),
                 "amended": stack.enter_context(Batcher(home, portfolio, size, options.reason)),
             }
-            tally, rows = Tally(portfolio), Rows(tape, schema)
+            tally, rows = Tally(portfolio, current), Rows(tape, schema)
             classifier = RowClassifier(
                 home, db, portfolio, rows, elsewhere, amend=options.amend, reopen=options.reopen
             )
@@ -140,7 +140,7 @@ def import_together(
         Batcher(home, portfolio := portfolios.get(db, name), size) as batcher,
     ):
         for tape, by, watcher in requests:
-            tally = Tally(portfolio)
+            tally = Tally(portfolio, portfolio)
             try:
                 rows = Rows(tape, portfolio.schema)
                 classifier = RowClassifier(home, db, portfolio, rows, elsewhere, staged=staged)

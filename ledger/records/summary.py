@@ -35,6 +35,8 @@ class Summary(Frozen):
     bad: int
     good: int
     no_outcome: int
+    new_labels: dict[str, int]
+    """Rows with no outcome, by each label of the target that the portfolio did not list before."""
     problems: tuple[Problem, ...]
     skipped: tuple[Skipped, ...]
     schema_version: int
@@ -43,10 +45,12 @@ class Summary(Frozen):
 
 
 class Tally:
-    def __init__(self, portfolio: Portfolio) -> None:
+    def __init__(self, portfolio: Portfolio, before: Portfolio | None) -> None:
+        self._known, self._labels = before.schema.labels if before else (), Counter[str]()
         self._portfolio, self._schema = portfolio, portfolio.schema
         self._counts: Counter[object] = Counter()
         self._problems: list[Problem] = []
+        self._target = self._schema.name("target") or ""
 
     def add(self, result: RowResult) -> None:
         self._counts[result.status] += 1
@@ -55,7 +59,10 @@ class Tally:
         if result.problems:
             self._problems += result.problems[: MAX_PROBLEMS - len(self._problems)]
         elif result.status != "erased":
-            self._counts[self._schema.is_bad(result.row.values)] += 1
+            self._counts[is_bad := self._schema.is_bad(result.row.values)] += 1
+            label = result.row.values.get(self._target) if is_bad is None else None
+            if label and label not in self._known:
+                self._labels[label[:100]] += 1
 
     def check(self, *, skip_invalid: bool) -> None:
         if not self._counts:
@@ -90,6 +97,7 @@ class Tally:
             bad=counts[True],
             good=counts[False],
             no_outcome=counts[None],
+            new_labels=dict(self._labels.most_common(MAX_PROBLEMS)),
             problems=tuple(self._problems),
             skipped=tuple(tape.skipped),
             schema_version=len(self._portfolio.versions),

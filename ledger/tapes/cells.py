@@ -19,9 +19,10 @@ from scoretrail.ledger.tapes import limits
 
 @dataclass(frozen=True)
 class Unreadable:
-    """Stands in for a list, an object or raw bytes, which no column can hold."""
+    """Stands in for what no column can hold, such as a list."""
 
     what: str
+    fault: str = "is not a single value"
 
     def __str__(self) -> str:
         return f"<{self.what}>"
@@ -46,7 +47,9 @@ _INVISIBLE = str.maketrans("\r\N{NO-BREAK SPACE}", "\n ", "\ufeff\N{ZERO WIDTH S
 _PADDING = re.compile(r"^[\s\0]+|(?<![\s\0])[\s\0]+$")
 _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
 _SHORTENED = re.compile(r"[0-9]([.,][0-9]+)?[eE]\+[0-9]+")
-_SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!|#{3,})")
+_SPREADSHEET_ERROR = re.compile(
+    r"#[¡¿]?[^\W\da-z][^\sa-z#]{1,14}[!?]|#{4,}|#GETTING_DATA|Err:5\d\d"
+)
 
 
 class _Omitted(str):
@@ -88,7 +91,7 @@ def trim(text: str) -> str:
 
 def read_text(cell: Cell) -> str:
     if isinstance(cell, Unreadable):
-        raise ValueError("is not a single value")
+        raise ValueError(cell.fault)
     if not isinstance(cell, str):
         return spell_number(Decimal(str(cell)))
     text = trim(cell)
@@ -108,8 +111,6 @@ def read_key(cell: Cell) -> str:
     text = read_text(cell)
     if _SHORTENED.fullmatch(text) or (isinstance(cell, float) and abs(cell) >= 1e15):
         raise ValueError("may have lost digits as a floating-point number; save it as text")
-    if _SPREADSHEET_ERROR.fullmatch(text):
-        raise ValueError("is a spreadsheet error")
     return text
 
 
@@ -122,3 +123,10 @@ def read_boolean(cell: Cell) -> str:
 
 def is_among(cell: Cell, words: frozenset[str]) -> bool:
     return isinstance(cell, str) and trim(cell).casefold() in words
+
+
+def fault_of(cell: Cell) -> str | None:
+    """Why the cell holds no value of any type, if so."""
+    if isinstance(cell, str):
+        return "is a spreadsheet error" if _SPREADSHEET_ERROR.fullmatch(cell.strip()) else None
+    return cell.fault if isinstance(cell, Unreadable) else None

@@ -8,7 +8,7 @@ from itertools import islice
 from operator import length_hint
 
 from scoretrail.ledger.formats.schema import Type
-from scoretrail.ledger.tapes.cells import MISSING, NO_QUANTITY, Cell, trim
+from scoretrail.ledger.tapes.cells import MISSING, NO_QUANTITY, Cell, fault_of, trim
 from scoretrail.ledger.tapes.dates import parse_date
 from scoretrail.ledger.tapes.numbers import PERIODS, PLAIN, parse_number
 
@@ -17,6 +17,9 @@ _CHUNK_CELLS = 100_000
 _CHUNK_CHARACTERS = 1 << 24
 _WHOLE_LINES = re.compile(r"(?:(?:0|-?[1-9][0-9]{0,14})\n)*+")
 _BAND = re.compile(r"[<>≤≥]=? ?\d|\d ?\+|\d ?(-|to) ?\d|\d.* or (more|less)|(than|over|under) \d")
+_NUMBER = re.compile(r"[-+]?[0-9]+(?:[.,' ][0-9]+)*")
+_LABEL = re.compile(r"(.*[a-zA-Z#_]|.*[a-zA-Z].*[-_/:.])0.*|.*[@/].*[.].*|0x+")
+"""With 0 for its number: how a serial number, an address or a masked postcode looks."""
 
 
 @dataclass
@@ -26,6 +29,8 @@ class ColumnProfile:
     words: int = 0
     dashes: int = 0
     """Cells such as `-` and `none`: values among words, gaps among numbers."""
+    faults: int = 0
+    """Cells such as `#REF!`, which have no say in the type."""
     large: int = 0
     """Numbers above 2, which are seldom fractions."""
     zeros: int = 0
@@ -59,6 +64,8 @@ class ColumnProfile:
                 self._add_number(cell, count)
             elif isinstance(cell, str) and (word := trim(cell).casefold()) in NO_QUANTITY:
                 self.dashes += 0 if word in MISSING else count
+            elif fault_of(cell):
+                self.faults += count
             elif number := parse_number(cell):
                 self._add_number(float(min(number.readings.values())), count)
                 self._vote(number.readings, count)
@@ -87,7 +94,7 @@ class ColumnProfile:
         values: Counter[str] = Counter()
         for cell, count in self.sample.items():
             text = trim(str(cell))
-            if text.casefold() not in NO_QUANTITY:
+            if text.casefold() not in NO_QUANTITY and not fault_of(cell):
                 values[text.removesuffix(".0")] += count
         return values
 
@@ -100,16 +107,16 @@ class ColumnProfile:
         """The type of most cells, if the others look like slips and not like categories."""
         filled = self.numbers + self.dates + self.words
         if not filled:
-            return "unknown"
+            return "text" if self.faults else "unknown"
         values = self.values
         if self.dates > self.words and 2 * self.dates >= self.numbers:
             return "date"
         if self.numbers == filled:
             several_periods = len(self.units.keys() & PERIODS.keys()) > 1
             return "text" if several_periods and len(values) <= 30 else "number"
-        if 2 * self.numbers > filled:
-            others = [value for value in values if not parse_number(value)]
-            varied = len(values) - len(others) > 30
+        others = [value for value in values if not parse_number(value)]
+        varied = len(values) - len(others) > 30
+        if 2 * self.numbers > filled or (varied and len(others) <= 5):
             if not varied and any(_BAND.search(value.lower()) for value in others):
                 return "text"
             strays = filled - self.numbers
@@ -118,6 +125,16 @@ class ColumnProfile:
         words = {value.casefold() for value in values}
         boolean = words <= {"true", "false"} or words == {"yes", "no"}
         return "boolean" if boolean and not self.dashes else "text"
+
+    @property
+    def holds_amounts(self) -> bool:
+        """Whether nearly all the values differ only in one number, as `1.5k` and `12k` do."""
+        values = self.values
+        shapes = Counter(_NUMBER.sub("0", value) for value in values)
+        common = [(s, count) for s, count in shapes.most_common(4) if not _LABEL.fullmatch(s)]
+        amounts = sum(count for shape, count in common if shape.count("0") == 1 and len(shape) < 8)
+        is_varied = len(values) >= max(8, 0.7 * values.total()) or len(values) > 200
+        return is_varied and amounts >= 0.9 * len(values) and not any(map(_BAND.search, values))
 
 
 def _all_whole(cells: Collection[Cell]) -> bool:

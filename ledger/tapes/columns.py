@@ -1,5 +1,6 @@
 """One column of one tape, read into canonical values."""
 
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
@@ -10,18 +11,23 @@ from scoretrail.ledger.tapes.cells import (
     MISSING,
     NO_QUANTITY,
     Cell,
+    Unreadable,
+    fault_of,
     is_among,
     read_boolean,
     read_key,
     read_text,
+    trim,
 )
 from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.dates import ORDERS, date_of_number, parse_date
 from scoretrail.ledger.tapes.headers import listing, match_columns
 from scoretrail.ledger.tapes.numbers import PLAIN, parse_number
+from scoretrail.ledger.tapes.outcomes import lookalike
 from scoretrail.ledger.tapes.tape import Tape
 
 _OPTIONS = dict.fromkeys(ORDERS, "--date-order") | dict.fromkeys(".,", "--decimal")
+_UNREAD = ("protected", "excluded", "after-outcome")
 _WAYS = {"dmy": "day first", "mdy": "month first", ".": "a decimal point", ",": "a decimal comma"}
 
 
@@ -70,12 +76,24 @@ class ColumnReader(dict[Cell, str]):
 
     def _read(self, cell: Cell) -> str:
         column = self.column
+        if isinstance(cell, Unreadable):
+            raise ValueError(cell.fault)
+        if (fault := fault_of(cell)) and column.role in _UNREAD:  # There it can do no harm.
+            return read_text(cell) if column.type == "text" else ""
+        if fault and not is_among(cell, self._gaps):
+            option = shlex.quote(f"{column.name}={cell}")
+            raise ValueError(f"{fault}. Mend it" + f", or give --missing {option}" * self._enforce)
         if column.role == "target" and (label := self._schema.label(read_text(cell))):
             if column.type == "text":
                 return label
         elif is_among(cell, self._gaps) or (column.missing and read_text(cell) in self._gaps):
             return ""
         elif column.role == "target":
+            if self._enforce and (known := lookalike(read_text(cell), self._schema.labels)):
+                raise ValueError(
+                    f"differs from the outcome {known!r} only in punctuation. Mend it, or list "
+                    "it too with --bad or --good"
+                )
             if self._enforce and not self._schema.open_outcomes:
                 raise ValueError(
                     f"is none of the outcomes {listing(self._schema.labels)}. Add it with --bad "
@@ -96,7 +114,7 @@ class ColumnReader(dict[Cell, str]):
     def _number(self, cell: Cell) -> str:
         number = parse_number(cell)
         if number is None:
-            raise ValueError("is not a number")
+            raise ValueError(f"is not a number{self._advice(cell)}")
         value = self._choose(cell, number.readings, ".,", self._tape.reading.decimal)
         if number.unit == "%" and self.column.percent is False:
             raise Ambiguous("is a percentage, but the portfolio has this column as plain numbers")
@@ -117,9 +135,21 @@ class ColumnReader(dict[Cell, str]):
     def _date(self, cell: Cell) -> str:
         if readings := parse_date(cell):
             return self._choose(cell, readings, ORDERS, self._tape.reading.date_order)
-        if day := date_of_number(cell):
+        if day := date_of_number(cell, from_sas=self._tape.from_sas):
             return day
-        raise ValueError("is not a date")
+        raise ValueError(f"is not a date{self._advice(cell)}")
+
+    def _advice(self, cell: Cell) -> str:
+        text = trim(str(cell))
+        if not (self._enforce and isinstance(cell, str)) or len(text) > 40:
+            return ""
+        if not any(map(str.isdecimal, text)):
+            return f". If it means no value, give --missing {shlex.quote(text)}"
+        if self._profile.holds_amounts and self._profile.type == "text":
+            return (
+                " in a known spelling. Mend it, or in a first import keep it as text with --exclude"
+            )
+        return ""
 
     def _choose(
         self, cell: Cell, readings: dict[str, str], ways: Sequence[str], stated: str | None

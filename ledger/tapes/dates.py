@@ -69,12 +69,15 @@ def _time(clock: re.Match[str] | None) -> str:
     return f"T{hours:02}:{minute}{second}{'Z' if zone in ('z', 'utc') else zone}"
 
 
-def date_of_number(cell: Cell) -> str | None:
+def date_of_number(cell: Cell, *, from_sas: bool = False) -> str | None:
     """The date that a number stands for in a column of dates. The forms' ranges do not overlap."""
     if isinstance(cell, Unreadable) or not is_numeral(text := trim(str(cell))):
         return None
     number = float(text)
     with suppress(ValueError, OverflowError):
+        if from_sas and (abs(number) < 110_000 or 3e8 < number < 1e10):  # Days, or else seconds
+            since = timedelta(seconds=round(number * 86_400 if number < 110_000 else number))
+            return spell_moment(datetime(1960, 1, 1, tzinfo=UTC) + since)
         if 3_000 <= number < 110_000:  # A spreadsheet's serial number
             since = timedelta(seconds=round(number * 86_400))
             return spell_moment(datetime(1899, 12, 30, tzinfo=UTC) + since)

@@ -18,6 +18,8 @@ def default_column(name: str, profile: ColumnProfile) -> Column:
         role, reason = "protected", f"named for {ground}"
     elif vocabulary.is_servicing(name):
         role, reason = "after-outcome", vocabulary.SERVICING
+    elif kind == "text" and profile.holds_amounts and not _names_a_label(name):
+        kind = "number"  # Each row then says that its spelling is unknown.
     elif reason := _label_reason(name, kind, profile):
         role, kind = "excluded", "text"
     if kind != "number":
@@ -51,7 +53,7 @@ def typed_for(role: Role, column: Column, profile: ColumnProfile, in_composite: 
         kind: Type = "date"
     elif role in ("key", "borrower", "target") or (role == "excluded" and untidy):
         kind = "text"
-    elif role == "feature" and column.role == "excluded":
+    elif role == "feature" and (column.role == "excluded" or profile.type == "text"):
         kind = profile.type
     else:
         return column
@@ -69,6 +71,11 @@ def _type(name: str, profile: ColumnProfile) -> Type:
         if days and all(day and "1930" < day < "2070" for day in days):
             return "date"
     return "number"
+
+
+def _names_a_label(name: str) -> bool:
+    tests = (vocabulary.is_identifier, vocabulary.is_code, vocabulary.hints_at_label)
+    return any(test(name) for test in (*tests, vocabulary.hints_at_phone))
 
 
 def _label_reason(name: str, kind: Type, profile: ColumnProfile) -> str:

@@ -1,6 +1,6 @@
 """A schema from a first tape, and its next version from later tapes and flags."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from pydantic import ValidationError
 
@@ -30,7 +30,8 @@ def infer_schema(tape: Tape, roles: Roles) -> Schema:
         columns[name] = _with_role(column, role)
     target = next((name for name, role in chosen if role == "target"), None)
     profile = tape.profile(target) if target else ColumnProfile()
-    return _schema(columns.values(), first_outcomes(target, profile, roles))
+    outcomes = first_outcomes(target, profile, roles)
+    return _schema(_with_missing(columns, roles), outcomes, tape.code_page)
 
 
 def revise_schema(
@@ -66,13 +67,30 @@ def revise_schema(
             columns[name] = typed_for(role, columns[name], profile(name), in_composite=False)
         columns[name] = _with_role(columns[name], role)
     target = next((name for name, column in columns.items() if column.role == "target"), None)
+    revised = _with_missing(columns, roles)
+    encoding = (tape.code_page if tape else None) or schema.encoding
     if schema.name("target") is None:
-        return _schema(columns.values(), first_outcomes(target, profile(target), roles))
+        return _schema(revised, first_outcomes(target, profile(target), roles), encoding)
     if not (schema.good or roles.good or schema.open_outcomes) and target in headers:
         # A person's schema may list only the bad value, as --bad alone does.
         found_good = first_outcomes(target, profile(target), Roles(bad=schema.bad)).good
         schema = schema.model_copy(update={"good": found_good})
-    return _schema(columns.values(), revised_outcomes(schema, roles))
+    return _schema(revised, revised_outcomes(schema, roles), encoding)
+
+
+def _with_missing(columns: Mapping[str, Column], roles: Roles) -> list[Column]:
+    """The columns, with the words that --missing gives them."""
+    found = dict(columns)
+    for given in roles.missing:
+        name, _, word = given.partition("=")
+        if word and (named := match_columns([name], list(columns.values())).get(name)):
+            names = [named.name]
+        else:
+            names, word = [c.name for c in columns.values() if c.type in ("number", "date")], given
+        for name in names:
+            words = dict.fromkeys((*found[name].missing, word.strip()))
+            found[name] = found[name].changed(missing=tuple(words))
+    return list(found.values())
 
 
 def _chosen(columns: Sequence[Column], roles: Roles) -> list[tuple[str, Role]]:
@@ -135,8 +153,8 @@ def _respelled_target(schema: Schema, roles: Roles, tape: Tape) -> Column | None
     return column.changed(aliases=(*column.aliases, header.name))
 
 
-def _schema(columns: Iterable[Column], outcomes: Outcomes) -> Schema:
+def _schema(columns: Iterable[Column], outcomes: Outcomes, encoding: str | None) -> Schema:
     try:
-        return Schema(columns=tuple(columns), **outcomes._asdict())
+        return Schema(columns=tuple(columns), encoding=encoding, **outcomes._asdict())
     except ValidationError as error:
         raise refusal(error) from None

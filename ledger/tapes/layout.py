@@ -13,9 +13,18 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.values import fold_name
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.tapes import limits
-from scoretrail.ledger.tapes.cells import MISSING, NO_QUANTITY, Cell, Lines, is_among, trim
+from scoretrail.ledger.tapes.cells import (
+    MISSING,
+    NO_QUANTITY,
+    Cell,
+    Lines,
+    fault_of,
+    is_among,
+    trim,
+)
 from scoretrail.ledger.tapes.dates import parse_date
 from scoretrail.ledger.tapes.numbers import is_unit, parse_number
+from scoretrail.ledger.tapes.sums import is_row_of_sums
 
 _HEAD = 100
 _TOTALS = r"(?:grand |sub[- ]?)?(?:totals?|totale|totaal|sum|summe|gesamt|average|合计|总计|итого)"
@@ -44,14 +53,18 @@ def _names(row: dict[int, Cell]) -> set[str]:
 
 
 class Layout:
-    def __init__(self, lines: Lines, expected: Sequence[str]) -> None:
-        self._lines = lines
+    def __init__(self, lines: Lines, expected: Sequence[str], names: Sequence[str] = ()) -> None:
+        """`names` stand in for a header that the table lacks."""
+        self._lines, self._ends_in_sums = lines, dict[int, bool]()
         head = list(islice(((n, row) for n, cells in lines() if (row := _narrow(cells))), _HEAD))
         if not head:
             raise BadInput("The file is empty.")
+        if names:
+            _check_width(len(names), [len(cells) for _, cells in islice(lines(), _HEAD) if cells])
+            head.insert(0, (0, dict(enumerate(names))))
         rows = [row for _, row in head]
-        wanted = {fold_name(name) for name in expected}
-        chosen, body = _find_header(rows, wanted)
+        wanted = {fold_name(name) for name in (*expected, *names)}
+        chosen, body = (0, 1) if names else _find_header(rows, wanted)
         self._header, self._body = rows[chosen], rows[body:]
         self._start = head[body - 1][0]
         self._check_header(head[chosen][0], head[:chosen], wanted)
@@ -74,9 +87,16 @@ class Layout:
         if not wanted & _names(self._header):
             below = self._body[0] if self._body else self._header
             quantities = [n for n, cell in below.items() if _is_quantity(cell)]
-            same = sum(_is_quantity(self._header.get(n, "")) for n in quantities)
-            if same and same == len(quantities):
-                raise BadInput(f"Row {number} holds values. Add a header row of column names.")
+            cells = [self._header.get(n, "") for n in quantities]
+            if (
+                any(map(_is_quantity, cells))
+                and all(_is_quantity(cell) or is_among(cell, NO_QUANTITY) for cell in cells)
+                and 2 * sum(map(_is_quantity, cells)) > len(cells)
+            ):
+                raise BadInput(
+                    f"Row {number} holds values. Add a header row of column names, or give "
+                    "--columns with a file that has one name on each line."
+                )
         for earlier, row in above:
             wide = len(row) > max(2, 0.7 * len(self._header))
             if wide and sum(map(_is_quantity, row.values())) > 1 and not _is_total(row):
@@ -86,6 +106,29 @@ class Layout:
 
     def rows(self) -> Iterator[tuple[int, Sequence[Cell], str | None]]:
         """The rows that may be loans: number, one cell for each header, and a fault of shape."""
+        first, count = list[Sequence[Cell]](), 0
+        entries = self._entries()
+        if (held := next(entries, None)) is None:
+            return
+        for entry in entries:
+            if count < _HEAD:
+                first.append(held[1])
+            yield held
+            held, count = entry, count + 1
+        number, last, _ = held
+        if number not in self._ends_in_sums:
+            self._ends_in_sums[number] = is_row_of_sums(
+                last,
+                first,
+                count,
+                lambda: (cells for _, cells, _ in islice(self._entries(), count)),
+            )
+        if self._ends_in_sums[number]:
+            self.skipped[number] = "sums of the rows above it"
+        else:
+            yield held
+
+    def _entries(self) -> Iterator[tuple[int, Sequence[Cell], str | None]]:
         places, width = self._places, self._places[-1] + 1
         whole = len(places) == width
         for number, cells in self._lines():
@@ -147,6 +190,12 @@ class Layout:
         return gaps > 0 and not any(" " in cell for cell in neighbours)
 
 
+def _check_width(named: int, widths: Sequence[int]) -> None:
+    [(usual, _)] = Counter(widths).most_common(1)
+    if usual != named:
+        raise BadInput(f"--columns gives {named} names, but most rows have {usual} cells.")
+
+
 def _narrow(cells: Sequence[Cell]) -> dict[int, Cell]:
     row = _filled(cells)
     limits.check(max(row, default=0) + 1, limits.MAX_COLUMNS, "columns")
@@ -156,7 +205,7 @@ def _narrow(cells: Sequence[Cell]) -> dict[int, Cell]:
 def _is_total(row: dict[int, Cell]) -> bool:
     label, *others = row.values()
     return _TOTAL_OF.search(trim(str(label))) is not None and all(
-        parse_number(cell) or is_among(cell, NO_QUANTITY) for cell in others
+        parse_number(cell) or is_among(cell, NO_QUANTITY) or fault_of(cell) for cell in others
     )
 
 

@@ -14,6 +14,7 @@ MAX_DOCUMENT = 32 << 20
 """Characters of one JSON document, which unlike JSON Lines is held whole."""
 MAX_DOCUMENT_VALUES = 3_000_000
 MAX_WORKBOOK = 128 << 20
+MAX_SAS = 2 << 30
 MAX_SKIPPED = 10_000
 MAX_RATIO = 200
 FREE_UNPACKED = 32 << 20

@@ -36,7 +36,7 @@ PLAIN = re.compile(
 """Beyond doubt, with the canonical value as its last group. Most cells need no more work."""
 
 _SHAPE = re.compile(
-    r"(?P<sign>[-+(]?) ?(?P<before>[^-+()0-9., ]{0,3})(?:(?<=rs)\.)? ?(?P<inner>[-(]?)"
+    r"(?P<sign>[-+(]?) ?(?P<before>[^-+()0-9., ]{0,3})(?:(?<=rs)\.)? ?(?P<inner>[-+(]?)"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?[.]?)(?P<exponent>e[-+]?[0-9]{1,3})?"
     r" ?(?P<after>[^-+()0-9., ]{0,7})\.? ?(?P<end>[-)]?)"
 )

@@ -1,9 +1,10 @@
 """What a user can say about a tape: how to read it, and what its columns are for."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
 
 
@@ -14,6 +15,8 @@ class Reading(Frozen):
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     sheet: str | None = None
+    columns: tuple[str, ...] = ()
+    """The names, in order, for a file that has no header."""
     rename: dict[str, str] = {}
     """From the file's header to the schema's column."""
 
@@ -27,14 +30,30 @@ class Roles(Frozen):
     protected: tuple[str, ...] = ()
     feature: tuple[str, ...] = ()
     """Columns to use although a default or the leak screen would leave them out."""
+    missing: tuple[str, ...] = ()
+    """Words that mean "no value": WORD in every column of numbers or dates, or COLUMN=WORD."""
     date: str | None = None
     borrower: str | None = None
 
     @property
-    def columns(self) -> tuple[str, ...]:
+    def named(self) -> tuple[str, ...]:
         """Every column that is named here."""
         single = (name for name in (self.target, self.date, self.borrower) if name is not None)
         return (*single, *self.key, *self.exclude, *self.protected, *self.feature)
+
+
+class Expected(NamedTuple):
+    """What a portfolio knows about its next tape."""
+
+    columns: tuple[str, ...] = ()
+    """The names by which the header can be told from the lines above it."""
+    encoding: str | None = None
+
+    @classmethod
+    def of(cls, schema: Schema | None, roles: Roles = Roles()) -> Self:
+        if schema is None:
+            return cls(roles.named)
+        return cls((*roles.named, *schema.names()), schema.encoding)
 
 
 def renames(pairs: Iterable[str]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import difflib
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -50,6 +51,12 @@ def first_outcomes(target: str | None, profile: ColumnProfile, roles: Roles) -> 
         if evident is None or evident in good:
             raise BadInput(f"{holds} Say which are bad with --bad, and which are good with --good.")
         bad = {evident: rest.pop(evident, evident)}
+    for label in rest.values():
+        if known := lookalike(label, [*bad.values(), *good.values()]):
+            raise BadInput(
+                f"{holds} {label!r} differs from {known!r} only in punctuation. Mend it, or list "
+                "it too with --bad or --good."
+            )
     if roles.good:
         return Outcomes(tuple(bad.values()), tuple(good.values()), tuple(rest.values()), True)
     if not rest and len(bad) == 1:
@@ -78,6 +85,16 @@ def revised_outcomes(schema: Schema, roles: Roles) -> Outcomes:
             "To swap them, give both --bad and --good."
         )
     return outcomes
+
+
+def lookalike(label: str, known: Sequence[str]) -> str | None:
+    """The known label that has the same letters and digits. A number's marks are its meaning."""
+
+    def bare(text: str) -> str:
+        return "".join(filter(str.isalnum, plain_label(text)))
+
+    has_words = sum(map(str.isalpha, label)) > 2
+    return next((each for each in known if has_words and bare(each) == bare(label)), None)
 
 
 def _spell(value: str) -> str:

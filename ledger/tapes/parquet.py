@@ -1,22 +1,29 @@
 """Parquet files, read a batch at a time."""
 
 import io
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.tapes import limits
-from scoretrail.ledger.tapes.cells import Cell, Line, Lines, cell_of
+from scoretrail.ledger.tapes.cells import Cell, Line, Lines, Unreadable, cell_of
 from scoretrail.ledger.tapes.packing import Cursor, refusing_damage
 
 _BATCH_CELLS = 100_000
 _DELTA_ROWS = 64
 _DELTAS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
+_UNNAMED = "__index_level_"
+_MONTHS_IN = {"M": 1, "Q": 3, "Y": 12, "A": 12}
+_ENDINGS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
 
 
-def read_parquet(file: BinaryIO) -> tuple[list[str], Lines]:
+def read_parquet(file: BinaryIO, encoding: str | None) -> tuple[list[str], Lines]:
     packed = Cursor(file).size
     with refusing_damage(pa.ArrowException):
         first = pq.ParquetFile(io.BufferedReader(Cursor(file)))
@@ -27,16 +34,17 @@ def read_parquet(file: BinaryIO) -> tuple[list[str], Lines]:
         chunks = [group.column(n) for group in groups for n in range(group.num_columns)]
         stored = sum(chunk.total_uncompressed_size for chunk in chunks)
         limits.check_unpacked(max(stored, facts.num_rows * facts.num_columns), packed)
-        # A data frame's row labels are no column of the tape.
-        fields = [f for f in first.schema_arrow if not f.name.startswith("__index_level_")]
-        names = [field.name for field in fields]
+        counters, unnamed = _row_labels(first.schema_arrow)
+        fields = {f.name: f for f in first.schema_arrow if f.name not in unnamed}
+        names = [*counters, *fields]
         # Nested columns are never unpacked: one row of them can be of any size.
-        flat = [field.name for field in fields if not pa.types.is_nested(field.type)]
+        flat = [name for name, field in fields.items() if not pa.types.is_nested(field.type)]
         # Arrow cannot read these as a dictionary, so few rows of them are unpacked at a time.
         deltas = {c.path_in_schema for c in chunks if not _DELTAS.isdisjoint(c.encodings)}
 
     def lines() -> Iterator[Line]:
         number = size = 0
+        readers = {name: _ColumnCells(fields[name], encoding) for name in flat}
         with refusing_damage(pa.ArrowException):
             # As a dictionary, a long text that many rows repeat is held once.
             source = pq.ParquetFile(
@@ -45,11 +53,15 @@ def read_parquet(file: BinaryIO) -> tuple[list[str], Lines]:
                 buffer_size=1 << 16,
                 pre_buffer=False,
                 page_checksum_verification=True,
+                coerce_int96_timestamp_unit="us",  # Nanoseconds wrap round after the year 2262.
             )
             rows = _DELTA_ROWS if deltas else _BATCH_CELLS // len(names)
             for batch in source.iter_batches(rows, columns=flat, use_threads=False):
                 nested = [cell_of([])] * batch.num_rows
-                columns = [_cells(batch[name]) if name in flat else nested for name in names]
+                columns: list[Sequence[Cell]] = [
+                    *(each[number : number + batch.num_rows] for each in counters.values()),
+                    *(readers[n].read(batch[n]) if n in readers else nested for n in fields),
+                ]
                 size += sum(len(c) for column in columns for c in column if isinstance(c, str))
                 limits.check_unpacked(size, packed)
                 for cells in zip(*columns, strict=True):
@@ -59,16 +71,72 @@ def read_parquet(file: BinaryIO) -> tuple[list[str], Lines]:
     return names, lines
 
 
-def _cells(array: Any) -> list[Cell]:
-    if pa.types.is_dictionary(array.type):
-        used = array.indices.unique()
-        words = dict(zip(used.to_pylist(), _cells(array.dictionary.take(used)), strict=True))
-        return [words[index] for index in array.indices.to_pylist()]
-    if pa.types.is_float32(array.type):
-        # Through its shortest spelling, so that 0.1 does not become 0.10000000149.
-        array = array.cast(pa.string()).cast(pa.float64())
-    elif pa.types.is_timestamp(array.type):
-        array = array.cast(pa.timestamp("us"), safe=False)  # Zoned times are stored in UTC.
-    elif pa.types.is_binary(array.type):
-        array = array.cast(pa.string())  # Older writers do not mark their text.
-    return [cell_of(value) for value in array.to_pylist()]
+def _row_labels(schema: Any) -> tuple[dict[str, range], set[str]]:
+    """A data frame's index: the named ones that pandas keeps as a range, and mere row numbers."""
+    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    ranges = {
+        str(each["name"]): range(each["start"], each["stop"], each["step"])
+        for each in indexes
+        if isinstance(each, dict) and each["name"] is not None
+    }
+    numbers = {f.name for f in schema if _UNNAMED in f.name and pa.types.is_integer(f.type)}
+    return {name: each for name, each in ranges.items() if name not in schema.names}, numbers
+
+
+class _ColumnCells:
+    def __init__(self, field: Any, encoding: str | None) -> None:
+        self._name, self._encoding = field.name, encoding
+        self._is_text: bool | None = None
+        # The type is known to Arrow if pandas has been loaded, and is otherwise only described.
+        marks = field.metadata or {}
+        is_period = marks.get(b"ARROW:extension:name") == b"pandas.period"
+        described = json.loads(marks[b"ARROW:extension:metadata"])["freq"] if is_period else None
+        self._frequency: str = getattr(field.type, "freq", described) or ""
+
+    def read(self, array: Any) -> list[Cell]:
+        kind = array.type
+        if pa.types.is_dictionary(kind):
+            used = array.indices.unique()
+            words = dict(zip(used.to_pylist(), self.read(array.dictionary.take(used)), strict=True))
+            return [words[index] for index in array.indices.to_pylist()]
+        if self._frequency:
+            ordinals = getattr(array, "storage", array).to_pylist()
+            return ["" if each is None else self._first_day(each) for each in ordinals]
+        if pa.types.is_float32(kind):
+            # Through its shortest spelling, so that 0.1 does not become 0.10000000149.
+            array = array.cast(pa.string()).cast(pa.float64())
+        elif pa.types.is_timestamp(kind):
+            array = array.cast(pa.timestamp("us", kind.tz), safe=False)
+        values = array.to_pylist()
+        if self._is_text is None and (raw := [v for v in values if isinstance(v, bytes)]):
+            # Older writers do not mark their text. Hashes and the like are no text.
+            self._is_text = 2 * sum(map(_looks_like_text, raw)) > len(raw)
+        return [self._text(v) if isinstance(v, bytes) else cell_of(v) for v in values]
+
+    def _text(self, value: bytes) -> Cell:
+        try:
+            return cell_of(
+                value.decode(self._encoding or "utf-8") if self._is_text else value.hex()
+            )
+        except (UnicodeError, LookupError):
+            return Unreadable("bytes", "is text in another encoding. Name it with --encoding")
+
+    def _first_day(self, ordinal: int) -> str:
+        """pandas numbers its periods from 1970, and names a year by the month that ends it."""
+        unit, _, end = self._frequency.partition("-")
+        if unit == "D":
+            return str(date(1970, 1, 1) + timedelta(days=ordinal))
+        if unit == "W":
+            return str(
+                date(1969, 12, 23)
+                + timedelta(days=7 * ordinal + (_WEEKDAYS.index(end) + 1) % 7 - 1)
+            )
+        if unit not in _MONTHS_IN:
+            raise BadInput(f"{self._name!r} holds periods of {unit!r}. Save it as timestamps.")
+        year, month = divmod(ordinal * _MONTHS_IN[unit] + _ENDINGS.index(end or "DEC") - 11, 12)
+        return str(date(1970 + year, month + 1, 1))
+
+
+def _looks_like_text(value: bytes) -> bool:
+    text = value.decode(errors="replace")
+    return "".join(text.split()).isprintable() and 3 * text.count("\ufffd") <= len(text)

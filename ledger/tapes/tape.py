@@ -11,8 +11,9 @@ from scoretrail.ledger.tapes.cells import Cell, Lines, read_text
 from scoretrail.ledger.tapes.column_profile import ColumnProfile, profile_columns
 from scoretrail.ledger.tapes.documents import json_records, tabulate
 from scoretrail.ledger.tapes.layout import Layout, Skipped
-from scoretrail.ledger.tapes.options import Reading
+from scoretrail.ledger.tapes.options import Expected, Reading
 from scoretrail.ledger.tapes.packing import Cursor, open_archive, refusing_damage, unpacked
+from scoretrail.ledger.tapes.sas import SAS_SIGNATURES, read_sas
 from scoretrail.ledger.tapes.text import Text
 from scoretrail.ledger.tapes.workbook import read_workbook
 
@@ -43,6 +44,10 @@ class Tape:
         self.omissions: Literal["none", "missing", "absent"] = "none"
         """What a field is that a new record leaves out. Programs write JSON files without their
         nulls, but in a request each record must stand on its own."""
+        self.code_page: str | None = None
+        """The encoding that the user gave, if the portfolio should remember it."""
+        self.from_sas = False
+        """SAS counts days from 1960, and spreadsheets from 1900."""
         self._entries = entries
         self._skipped = skipped
         self._passed = False
@@ -69,10 +74,10 @@ class Tape:
         return dict(zip(self.headers, profile_columns(len(self.headers), rows), strict=True))
 
 
-def open_tape(file: BinaryIO, name: str, reading: Reading, expected: Sequence[str] = ()) -> Tape:
+def open_tape(file: BinaryIO, name: str, reading: Reading, expected: Expected = Expected()) -> Tape:
     """Open a seekable file. Its content tells its form; `name` is mainly for messages."""
     try:
-        return _open(file, name, reading, [*expected, *reading.rename])
+        return _open(file, name, reading, [*expected.columns, *reading.rename], expected.encoding)
     except BadInput as error:
         raise type(error)(f"{name}: {error}") from error
 
@@ -84,9 +89,12 @@ def tape_of(records: Sequence[Mapping[str, object]], reading: Reading = Reading(
     return tape
 
 
-def _open(file: BinaryIO, name: str, reading: Reading, expected: Sequence[str]) -> Tape:
+def _open(
+    file: BinaryIO, name: str, reading: Reading, expected: Sequence[str], remembered: str | None
+) -> Tape:
     with refusing_damage():
-        start = Cursor(file).read(4)
+        signature = Cursor(file).read(32)
+        start = signature[:4]
         workbook = start == _XLS or (
             start == _ZIP and not _WORKBOOK_PARTS.isdisjoint(open_archive(Cursor(file)).namelist())
         )
@@ -95,30 +103,42 @@ def _open(file: BinaryIO, name: str, reading: Reading, expected: Sequence[str]) 
     if start == _PARQUET:
         from scoretrail.ledger.tapes.parquet import read_parquet
 
-        return _named(*read_parquet(file), reading)
+        return _named(*read_parquet(file, reading.encoding), reading)
+    if signature.startswith(SAS_SIGNATURES):
+        tape = _named(*read_sas(file, reading.encoding), reading)
+        tape.from_sas = True
+        return tape
     with refusing_damage(), unpacked(Cursor(file)) as stream:
         content = stream.read(512)
-    if content.startswith((_PARQUET, _ZIP, _XLS, b"\x1f\x8b")) or content[257:262] == b"ustar":
+    if (
+        content.startswith((_PARQUET, _ZIP, _XLS, b"\x1f\x8b", *SAS_SIGNATURES))
+        or content[257:262] == b"ustar"
+    ):
         raise BadInput("Only a file of text can be read from inside an archive. Unpack it first.")
     if content.lstrip().lower().startswith((b"%pdf", b"<?xml", b"<!doctype", b"<html", b"<table")):
         raise BadInput("This is a PDF, HTML or XML file. Save the table as CSV or xlsx.")
-    text = Text(file, reading.encoding)
+    text = Text(file, reading.encoding, remembered)
     if records := json_records(text, named_so=name.lower().endswith((".json", ".jsonl"))):
         tape = _named(*tabulate(records), reading)
         tape.omissions = "missing"
-        return tape
-    separator = text.separator()
-    # Where the comma is the decimal mark, programs separate cells with something else.
-    marks = ".," if separator == "," else ""
-    return _laid_out(partial(text.rows, separator), reading, expected, marks)
+    else:
+        separator = text.separator()
+        # Where the comma is the decimal mark, programs separate cells with something else.
+        marks = ".," if separator == "," else ""
+        tape = _laid_out(partial(text.rows, separator), reading, expected, marks)
+    if reading.encoding and not text.encoding.startswith(("utf", "ascii")):
+        tape.code_page = text.encoding
+    return tape
 
 
 def _laid_out(lines: Lines, reading: Reading, expected: Sequence[str], marks: str) -> Tape:
-    layout = Layout(lines, expected)
+    layout = Layout(lines, expected, reading.columns)
     return Tape(layout.headers, layout.rows, reading, layout.skipped, marks)
 
 
-def _named(headers: Sequence[str], lines: Lines, reading: Reading) -> Tape:
+def _named(headers: Sequence[Cell], lines: Lines, reading: Reading) -> Tape:
+    if reading.columns:
+        raise BadInput("--columns is for a table with no header, and this one names its columns.")
     return Tape(headers, lambda: ((n, cells, None) for n, cells in lines()), reading, {}, ".")
 
 
@@ -135,6 +155,9 @@ def _name_columns(cells: Sequence[Cell], rename: Mapping[str, str]) -> tuple[str
         limits.check(len(name), limits.MAX_NAME, "characters in a column's name")
         name = renamed.get(fold_name(name), "").strip() or name
         if fold_name(name) in names:
-            raise BadInput(f"Two columns are named {name!r}. Rename or remove one in the file.")
+            raise BadInput(
+                f"Two columns are named {name!r}. Rename or remove one. If the file has no "
+                "header, name its columns with --columns."
+            )
         names[fold_name(name)] = name
     return tuple(names.values())

@@ -1,60 +1,35 @@
 """Workbooks: xlsx, xlsb, xls and ods.
 
 Calamine holds a sheet as a full grid and aborts the process if it cannot have the memory, which
-two distant cells are enough to ask for. So it runs in a child process under a memory
-limit, and hands back the rows as compressed JSON Lines.
+two distant cells are enough to ask for. So it runs in a child process.
 """
 
-import gzip
 import io
-import json
-import subprocess
-import sys
+import re
+import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import BinaryIO
+from itertools import chain, repeat
+from typing import Any, BinaryIO
+from xml.etree import ElementTree
 
-from scoretrail.ledger.errors import BadInput, TooLarge
+from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.tapes import limits
-from scoretrail.ledger.tapes.cells import Line, Lines, cell_of
-from scoretrail.ledger.tapes.packing import Cursor
+from scoretrail.ledger.tapes.cells import Cell, Lines, Unreadable, cell_of
+from scoretrail.ledger.tapes.child import read_in_child, serve
 
-_REFUSED, _TOO_LARGE = 2, 3
-_OUT_OF_ROOM = ("memory allocation", "MemoryError", "Cell limit exceeded")
+_BOOK = "xl/workbook.xml"
+_NO_VALUE = "is a formula with no stored value. Open the workbook in a spreadsheet and save it"
 
 
 def read_workbook(file: BinaryIO, sheet: str | None) -> Lines:
-    cursor = Cursor(file)
-    limits.check(cursor.size, limits.MAX_WORKBOOK, "bytes in a workbook (CSV may be larger)")
-    # -P: the working folder may hold files named like the modules that the child imports.
-    command = [sys.executable, "-P", "-m", __name__, str(cursor.size), json.dumps(sheet)]
-    child = subprocess.run(command, input=cursor.readall(), capture_output=True, check=False)
-    message = child.stderr.decode(errors="replace").strip()
-    if child.returncode in (_REFUSED, _TOO_LARGE):
-        refusal = BadInput if child.returncode == _REFUSED else TooLarge
-        raise refusal(json.loads(message.splitlines()[-1]))
-    if any(sign in message for sign in _OUT_OF_ROOM):
-        raise TooLarge("The sheet is past the limit of memory for a workbook. Save it as CSV.")
-    if child.returncode:
-        reason = message.rpartition("\n")[2]
-        raise BadInput(f"The workbook is damaged, locked or cannot be read: {reason}")
-
-    def lines() -> Iterator[Line]:
-        with gzip.open(io.BytesIO(child.stdout)) as stream:
-            yield from enumerate(map(json.loads, stream), 1)
-
-    return lines
+    return read_in_child(__name__, "workbook", file, limits.MAX_WORKBOOK, sheet)
 
 
-def _convert(size: int, wanted: str | None) -> None:
+def _rows(content: bytes, wanted: str | None) -> Iterator[list[Cell]]:
     from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
-    with suppress(ImportError, ValueError, OSError):  # Not every system has this limit.
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_DATA, (min((256 << 20) + 100 * size, 4 << 30),) * 2)
-    book = CalamineWorkbook.from_filelike(io.BytesIO(sys.stdin.buffer.read()))
+    book = CalamineWorkbook.from_filelike(io.BytesIO(content))
     sheets = [s for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
     if wanted is None:
         names = [s.name for s in sheets if s.visible == SheetVisibleEnum.Visible]
@@ -67,20 +42,57 @@ def _convert(size: int, wanted: str | None) -> None:
         listed = ", ".join(repr(sheet.name) for sheet in sheets)
         found = f"{len(tables) or 'no'} sheets with data" + (f" named {wanted!r}" if wanted else "")
         raise BadInput(f"The workbook has {found}. Choose one with --sheet: {listed}.")
-    limits.check(tables[0].width, limits.MAX_COLUMNS, "columns")
-    written = 0
-    with gzip.open(sys.stdout.buffer, "wb", compresslevel=1) as out:
-        for row in tables[0].iter_rows(preserve_errors=True):
-            cells = [cell.value if isinstance(cell, CellError) else cell_of(cell) for cell in row]
-            line = json.dumps(cells, separators=(",", ":"), ensure_ascii=False)
-            limits.check(len(line), limits.MAX_ROW, "characters in a row")
-            written += out.write(line.encode() + b"\n")
-            limits.check_unpacked(written, size)
+    [table] = tables
+    limits.check(table.width, limits.MAX_COLUMNS, "columns")
+    formulas, (_, left) = _uncalculated(content, table.name), table.start or (0, 0)
+    lacking = max(formulas, default=0) - (table.end or (0, 0))[0] - 1
+    rows: Iterator[Any] = chain(
+        table.iter_rows(preserve_errors=True), repeat([""] * table.width, lacking)
+    )
+    for number, row in enumerate(rows, 1):
+        cells = [cell.value if isinstance(cell, CellError) else cell_of(cell) for cell in row]
+        for column, formula in formulas.get(number, ()):
+            if 0 <= column - left < len(cells):
+                cells[column - left] = Unreadable(f"={formula[:100]}", _NO_VALUE)
+        yield cells
+
+
+def _uncalculated(content: bytes, sheet: str) -> dict[int, list[tuple[int, str]]]:
+    """By row, the column and text of each formula in an xlsx sheet that no program has worked out.
+
+    Calamine reads those as empty, or as the 0 that some writers leave in their place.
+    """
+    found: dict[int, list[tuple[int, str]]] = defaultdict(list)
+    if not content.startswith(b"PK") or _BOOK not in (
+        (archive := zipfile.ZipFile(io.BytesIO(content))).namelist()
+    ):
+        return found
+    book = ElementTree.fromstring(archive.read(_BOOK))
+    [link] = (
+        value
+        for each in book.iterfind(".//{*}sheet")
+        for name, value in each.items()
+        if each.get("name") == sheet and name.endswith("}id")
+    )
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    [target] = (each.attrib["Target"] for each in links if each.get("Id") == link)
+    path = target[1:] if target.startswith("/") else f"xl/{target}"
+    if not re.search(rb"[<:]f[ >/]", archive.read(path)):  # Most sheets are spared the parsing.
+        return found
+    is_stale = any(e.get("fullCalcOnLoad") in ("1", "true") for e in book.iterfind("{*}calcPr"))
+    for _, element in ElementTree.iterparse(archive.open(path)):
+        if element.tag.endswith("}row"):
+            for cell in element.iterfind("{*}c[{*}f]"):
+                value = cell.findtext("{*}v")
+                place = re.fullmatch(r"([A-Z]+)([0-9]+)", cell.get("r", ""))
+                is_text = value is not None and cell.get("t") == "str"
+                if place and not is_text and (not value or (is_stale and value == "0")):
+                    column = sum((ord(c) - 64) * 26**n for n, c in enumerate(place[1][::-1]))
+                    limits.check(int(place[2]), limits.MAX_ROWS, "rows")
+                    found[int(place[2])].append((column - 1, cell.findtext("{*}f", "")))
+            element.clear()
+    return found
 
 
 if __name__ == "__main__":
-    try:
-        _convert(int(sys.argv[1]), json.loads(sys.argv[2]))
-    except BadInput as error:
-        print(json.dumps(str(error)), file=sys.stderr)
-        sys.exit(_TOO_LARGE if isinstance(error, TooLarge) else _REFUSED)
+    serve(_rows)

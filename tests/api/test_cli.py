@@ -176,3 +176,20 @@ def test_a_workbook_of_the_same_loans_is_all_duplicates(home, cli):
     assert (first["registered"], first["bad"]) == (30_000, 6636)
     second = cli(home, "import", real_data("taiwan.xlsx"), *flags, "default payment next month")
     assert second["duplicates"] == 30_000
+
+
+def test_a_portfolio_remembers_its_encoding_and_names_new_labels(home, cli, tmp_path):
+    def imported(text, encoding, *options, code=0):
+        (tmp_path / "tape.csv").write_bytes(f"loan_id;town;status\n{text}".encode(encoding))
+        return cli(home, "import", "tape.csv", "--portfolio", "loans", *options, code=code)
+
+    first = "1;Łódź;default\n2;Gdańsk;repaid\n"
+    assert "--encoding cp1250" in imported(first, "cp1250", *book.FLAGS, code=2)["error"]
+    imported(first, "cp1250", *book.FLAGS, "--encoding", "windows-1250")
+    later = first + "3;Łódź;Late\n4;Łódź;late\n"
+    assert imported(later, "cp1250")["new_labels"] == {"late": 2}
+    assert imported(later, "utf-8")["duplicates"] == 4
+    (tmp_path / "names.txt").write_text("loan_id\ntown\nstatus\n")
+    (tmp_path / "bare.txt").write_bytes(later.encode("cp1250"))
+    options = ("--portfolio", "loans", "--columns", "names.txt")
+    assert cli(home, "import", "bare.txt", *options)["duplicates"] == 4

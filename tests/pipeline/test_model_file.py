@@ -97,7 +97,8 @@ def test_the_reference_scorer_runs_alone_and_gives_the_specifications_vectors(tm
     alone = json.loads(subprocess.check_output(command, cwd=tmp_path))
     model = model_file.loads(document.encode())
     types = [
-        Column(name=c.name, type=c.kind if c.kind in ("number", "date") else "text") for c in model.columns.values()
+        Column(name=c.name, type=c.kind if c.kind in ("number", "date") else "text")
+        for c in model.columns.values()
     ]
     assert len(expected) >= 4
     assert alone == pytest.approx(expected, abs=1e-12)

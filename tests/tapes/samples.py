@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from scoretrail.ledger.tapes.inference import infer_schema
-from scoretrail.ledger.tapes.options import Reading, Roles
+from scoretrail.ledger.tapes.options import Expected, Reading, Roles
 from scoretrail.ledger.tapes.rows import Rows
 from scoretrail.ledger.tapes.tape import open_tape
 
@@ -40,11 +40,11 @@ REAL = {
 
 def tape(content, expected=(), name="loans", **reading):
     data = content.encode() if isinstance(content, str) else content
-    return open_tape(io.BytesIO(data), name, Reading(**reading), expected)
+    return open_tape(io.BytesIO(data), name, Reading(**reading), Expected(tuple(expected)))
 
 
 def schema_of(content, **roles):
-    return infer_schema(tape(content, Roles(**roles).columns), Roles(**roles))
+    return infer_schema(tape(content, Roles(**roles).named), Roles(**roles))
 
 
 def rows_of(content, schema=None, **reading):

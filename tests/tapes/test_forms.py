@@ -117,7 +117,10 @@ def test_parquet_types():
 
 def test_workbook_rows_are_numbered_as_shown_and_errors_reported():
     file = workbook(Data=[[], [], ["id", "x"], [1, 5], [2, "#DIV/0!"], [3, 7]])
-    assert problems(file) == ["row 5, column 'x', value '#DIV/0!': is not a number"]
+    assert problems(file) == [
+        "row 5, column 'x', value '#DIV/0!': is a spreadsheet error. Mend it, or give --missing "
+        "'x=#DIV/0!'"
+    ]
 
 
 def test_only_the_user_chooses_between_tables():
@@ -129,13 +132,18 @@ def test_only_the_user_chooses_between_tables():
         tape(zipped({"a.csv": CSV, "b.csv": CSV}))
 
 
-def test_encodings():
+def test_a_code_page_is_taken_only_where_it_reads_as_windows_1252():
     plain = "id,city\n" + "1,Bern\n" * 12_000
-    assert values((plain + "2,Genève\n").encode("cp1252"))[-1]["city"] == "Genève"
-    russian = "id,city\n1,Москва\n2,Казань\n3,Самара\n".encode("cp1251")
-    assert values(russian, encoding="cp1251")[0]["city"] == "Москва"
-    with pytest.raises(BadInput, match="--encoding"):
-        values(russian)
+    assert values((plain + "2,Köln\n").encode("cp1252"))[-1]["city"] == "Köln"
+    for city, encoding in (
+        ("Москва", "cp1251"),
+        ("Łódź", "cp1250"),
+        ("České Budějovice", "cp1250"),
+    ):
+        content = f"id,city\n1,Bern\n2,{city}\n".encode(encoding)
+        assert values(content, encoding=encoding)[1]["city"] == city
+        with pytest.raises(BadInput, match=f"--encoding {encoding}"):
+            values(content)
     with pytest.raises(BadInput, match="--encoding"):
         values(("id,city\n1,Zürich\n" + plain[8:]).encode() + "2,Genève\n".encode("cp1252"))
     with pytest.raises(BadInput, match="no known encoding"):

@@ -52,7 +52,10 @@ def test_type(cells, type):
 
 def test_a_stray_word_is_an_invalid_row_on_the_first_import():
     file = "id,x\n" + "1,5\n" * 60_000 + "2,five\n"
-    assert problems(file) == ["row 60002, column 'x', value 'five': is not a number"]
+    assert problems(file) == [
+        "row 60002, column 'x', value 'five': is not a number. If it means no value, "
+        "give --missing five"
+    ]
 
 
 def test_numbers_are_dates_or_codes_only_under_such_a_name():

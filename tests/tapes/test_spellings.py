@@ -68,7 +68,7 @@ def test_number(cell, value):
      "#DIV/0!", True, [1], float("inf"), Decimal("1e999999"), pytest.param(10**5000, id="huge")],
 )  # fmt: skip
 def test_no_number(cell):
-    with pytest.raises(ValueError, match="is not a number"):
+    with pytest.raises(ValueError, match=r"is not a (number|single value)|is a spreadsheet error"):
         read(cell, "number")
 
 
