@@ -67,6 +67,8 @@ def develop(
         executor.heading = ""
         configuration = cache.configuration(protocol.choose)
         training = cache.training(np.arange(len(groups)))
+        features = training.uncontradicted(configuration.features, settings)
+        configuration = replace(configuration, features=features)
         executor.stage("Refit on all rows", configuration.steps)
         shipped = configuration.fit(training, plan.seed, executor)
         evaluation = assemble_evaluation(

@@ -12,8 +12,8 @@ from scoretrail.ledger.frozen import Frozen
 NO_OUTCOME, TOO_YOUNG = "no outcome yet", "too young to have had time to default"
 UNDATED = "undated, or a default with no date"
 ADVICE_IF_TOO_YOUNG = (
-    "To count defaults within a fixed time, give --window MONTHS. If the open loans are not open "
-    "because they are young, give --all-vintages."
+    "To count defaults within a fixed time, give --window MONTHS. If these loans are not too "
+    "young after all, give --all-vintages."
 )
 MAX_WINDOW = 600
 

@@ -7,6 +7,7 @@ has the wrong PDs, so the whole vintage is left out until nearly all of it has r
 import datetime
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import accumulate
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.maturity import Maturity, Window, months_after
@@ -16,6 +17,7 @@ from scoretrail.ledger.tapes import vocabulary
 
 MAX_OPEN = 0.1
 """The share of a mature vintage that may still be open."""
+_FEWEST_DEFAULTS = 30
 Loans = Iterable[Mapping[str, str]]
 
 
@@ -30,16 +32,21 @@ class LoanAges:
         self._months: Counter[tuple[str, bool]] = Counter()
         self._latest: dict[str | None, str] = {}
         self._dated_defaults: Counter[str | None] = Counter()
+        self._defaults: Counter[str] = Counter()
+        self._lives: Counter[tuple[str, str, int]] = Counter()
+        """Defaults by the column that may date them, their vintage, and their months on book."""
         today = str(now().date())
         for values in loans if self.origination else ():
             if day := values.get(self.origination or "", "")[:10]:
                 is_bad = schema.is_bad(values)
                 self._months[day[:7], is_bad is None] += 1
                 self._dated_defaults[None] += bool(is_bad)
+                self._defaults[day[:7]] += bool(is_bad)
                 self._latest[None] = max(self._latest.get(None, ""), day)
                 for name in self._others:
                     if day <= (other := values.get(name, "")[:10]) <= today and is_bad:
                         self._dated_defaults[name] += 1
+                        self._lives[name, day[:7], month_of(other) - month_of(day)] += 1
                         self._latest[name] = max(self._latest.get(name, ""), other)
 
     def outcome_date(self) -> str | None:
@@ -62,9 +69,10 @@ class LoanAges:
             )
         if (name := outcome_date or self.outcome_date()) not in self._others or name is None:
             given = f"{name!r} is no column of dates" if name else "none is named like one"
+            advice = f"Give --outcome-date with one of: {', '.join(self._others)}."
             raise BadInput(
-                f"A window needs the date of each default, but {given}. Give --outcome-date with "
-                f"one of: {', '.join(self._others) or 'the portfolio has no other dates'}."
+                f"A window needs the date of each default, but {given}. "
+                + (advice if self._others else "Import such a column with --add-columns --amend.")
             )
         until = months_after(self.observed_until(name), -months)
         return Maturity(
@@ -75,17 +83,61 @@ class LoanAges:
 
     def run_off(self) -> Maturity | None:
         """The vintages that have run their course. None if all have, or the loans have no dates."""
-        # Adjacent months are pooled until the share that is open only rises with the date.
-        pools: list[tuple[str, int, int]] = []
-        for month in sorted({month for month, _ in self._months}):
-            first, open = month, self._months[month, True]
-            loans = open + self._months[month, False]
-            while pools and pools[-1][1] * loans >= open * pools[-1][2]:
-                first, more_open, more = pools.pop()
-                open, loans = open + more_open, loans + more
-            pools.append((first, open, loans))
-        young = next((first for first, open, loans in pools if open > MAX_OPEN * loans), None)
+        young, _ = self.first_young_vintage()
         if young is None or self.origination is None:
             return None
         start = max(datetime.date.fromisoformat(f"{young}-01"), datetime.date(1, 1, 2))
         return Maturity(origination=self.origination, until=start - datetime.timedelta(days=1))
+
+    def first_young_vintage(self) -> tuple[str | None, str]:
+        """Its month, and what shows it. A tape may leave open loans out, or call them good."""
+        loans = Counter[str]()
+        for (month, _), count in self._months.items():
+            loans[month] += count
+        open = _rising({month: self._months[month, True] for month in loans}, loans)
+        if young := next((month for month, share in open if share > MAX_OPEN), None):
+            return young, f"over {MAX_OPEN:.0%} of each later vintage is still open"
+
+        months = sorted(loans)
+        totals = accumulate(loans[month] for month in months)
+        oldest = {
+            m for m, n in zip(months, totals, strict=True) if n - loans[m] < loans.total() / 3
+        }
+        defaults = sum(self._defaults[month] for month in oldest)
+        if defaults < _FEWEST_DEFAULTS:
+            return None, ""
+        if dated := self.outcome_date():
+            lives = Counter[int]()
+            for (name, month, life), count in self._lives.items():
+                lives[life] += count * (name == dated and month in oldest)
+            ordered = sorted(lives.elements()) or [0]
+            needed = ordered[int((1 - MAX_OPEN) * (len(ordered) - 1))]
+            last = month_of(self.observed_until(dated)) - needed
+            young = next((month for month in months if month_of(month) > last), None)
+            return young, f"one default in ten comes after {needed} months on the book"
+        usual = defaults / sum(loans[month] for month in oldest)
+        good = _rising({month: loans[month] - self._defaults[month] for month in loans}, loans)
+        scarce = next((month for month, share in good if 1 - share < usual / 3), "9999")
+        if (
+            usual * sum(count for month, count in loans.items() if month >= scarce)
+            < _FEWEST_DEFAULTS
+        ):
+            return None, ""
+        young = next(month for month, share in good if 1 - share < (1 - MAX_OPEN) * usual)
+        return young, "defaults dwindle in the later vintages, as they do while loans still run"
+
+
+def month_of(day: str) -> int:
+    return int(day[:4]) * 12 + int(day[5:7]) - 1
+
+
+def _rising(some: Mapping[str, int], loans: Mapping[str, int]) -> list[tuple[str, float]]:
+    """Each pool's first month and share. Adjacent months are pooled until the share only rises."""
+    pools: list[tuple[str, int, int]] = []
+    for month in sorted(loans):
+        first, count, total = month, some[month], loans[month]
+        while pools and pools[-1][1] * total >= count * pools[-1][2]:
+            first, more, more_loans = pools.pop()
+            count, total = count + more, total + more_loans
+        pools.append((first, count, total))
+    return [(first, count / total) for first, count, total in pools]

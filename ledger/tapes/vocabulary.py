@@ -21,15 +21,30 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile(rf"\b(?:{'|'.join(patterns).replace(' ', ' ?')})\b")
 
 
+def _flag_for(words: str) -> str:
+    """A word that has other uses counts only as the whole name, as in `is_black`."""
+    return rf"^((is|applicant|borrower|customer|client|non) )?({words})( (flag|ind|dummy|yn))?$"
+
+
 _PROTECTED = {
-    "sex": _any_of(r"sex[eo]?|\w*gender|genero|geschlecht|geslacht|sesso|(fe)?male|sexual|性别"),
-    "race": _any_of(
-        r"race|racial|ra[cz]a|ethni\w+|etnia|caste|hispanic|minority|skin colou?r|民族"
+    "sex": _any_of(
+        r"sex[eo]?|\w*gender|genero|geschlecht|geslacht|sesso|(fe)?male|sexual|性别|wom[ae]n|lgbt\w*",
+        _flag_for("m[ae]n|fem|gay"),
     ),
-    "religion": _any_of(r"religi\w+|creed|konfession|宗教"),
+    "race": _any_of(
+        r"race|racial|ra[cz]a|ethni\w+|etnia|caste|hispan\w*|hisp|minority|skin colou?r|民族",
+        r"afam|afr(ican|o)( am(erican)?)?|asian|latin[oax]|caucasian|indigenous|trib(e|al)|roma",
+        r"native (american|hawaiian)|american indian|pacific islander|aboriginal|maori|bame|bipoc",
+        _flag_for("black|white|blk|colou?r"),
+    ),
+    "religion": _any_of(
+        r"religi\w+|creed|konfession|宗教|muslim|jewish|christian|catholic|protestant|hindu",
+        r"buddhist|sikh|church|faith group",
+    ),
     "nationality": _any_of(
         r"nationalit\w+|nacionalidade?|staatsangehorigkeit|citizen(ship)?|immigra\w+|国籍",
         r"foreign (worker|national|born)|foreigner|(national|country of) origin",
+        r"visa (status|holder)|(migrant|refugee|residency) status|migrant|refugee|expat",
     ),
     "birthplace": _any_of(
         r"(country|place|state|city|town|region|province|county) (of )?birth|born in|naturalidade",
@@ -39,15 +54,21 @@ _PROTECTED = {
     "age": _any_of(
         r"birth\w*|dob|yob|born|years old|senior citizen|elderly|geburts\w+|年龄",
         r"nascimento|nacimiento|naissance|edad|idade|^alter$|leeftijd",
+        r"^(cust|app|appl|borr|cli)age$|^over 6[0-9]$",
+        r"^age(cat|grp|group|band|bin|range|yrs|years)$",
+        _flag_for("senior|old|young"),
     ),
     "title": re.compile(
         r"^((applicant|customer|client|borrower|name) )?(title|prefix)$|salutation|honorific|anrede"
     ),
-    "language": _any_of(r"languages?|lang|mother tongue|idioma|langue|sprache"),
-    "disability": _any_of(r"disabilit\w+|disabled|handicap\w*|behinderung|discapacidad"),
+    "language": _any_of(r"languages?|lang|(mother|native) tongue|idioma|langue|sprache"),
+    "disability": _any_of(
+        r"disabilit\w+|handicap\w*|behinderung|discapacidad|ssdi|wheelchair",
+        r"^((is|registered|applicant|borrower|customer|client) )?disabled",
+    ),
     "pregnancy": _any_of(r"pregnan\w+|maternity|parental leave|childbearing"),
     "public assistance": _any_of(
-        r"public (assistance|aid)|welfare|food stamps|snap|tanf|ssi|medicaid|universal credit",
+        r"public (assist(ance)?|aid)|welfare|food stamps|snap|tanf|ssi|medicaid|universal credit",
         r"(social|state|government|housing|unemployment) (benefits?|assistance)",
     ),
     "fine geography": _any_of(
@@ -58,7 +79,8 @@ _PROTECTED = {
     "marital status": _any_of(
         r"marital\w*|marriage|married|divorced|widowed|婚姻\w*",
         r"(civil|family|personal|relationship) status",
-        r"(estado|etat) civil|familienstand|stato civile",
+        r"(estado|etat) civil|familienstand|stato civile|unmarried|widow(er)?",
+        _flag_for("single|separated|spouse"),
     ),
 }
 _AGE = _any_of("age|ages")
@@ -68,10 +90,12 @@ _A_PERSONS_AGE = _any_of(
 )
 _NOT_A_PERSON = _any_of(
     r"accounts?|acct|vehicle|car|auto|loan|credit|trades?|trade lines?|tl|file|lines?|cards?|cr",
-    r"property|building|house|business|company|firm|asset|collateral|device|e mail|phone|debt",
+    r"property|building|house|home|business|company|firm|asset|collateral|device|e mail|phone|debt",
     r"oldest|newest|history|address|relationship|job|employment|id|document|invoice|bureau|mortgage",
 )
-_NO_PLACE = _any_of(r"not|same|match(es)?|flag|months|years|time|court|judge?ments?|size|type")
+_NO_PLACE = _any_of(
+    r"not|same|match(es)?|flag|months|years|time|court|judge?ments?|size|type|verified|valid"
+)
 _SPELLINGS = (
     *("nationality", "citizenship", "ethnicity", "religion", "gender", "marital", "marriage"),
     *("language", "pregnant", "pregnancy", "disability", "assistance", "postcode", "zipcode"),
@@ -82,7 +106,7 @@ SERVICING = "named like a figure from servicing the loan"
 
 _PAYMENT = r"(re)?(payments?|pymnts?|pmts?|pay)"
 _SERVICING = _any_of(
-    r"recover(y|ies|ed)|hardship|forbearance|deferral|(debt )?settlement(?! (type|size))",
+    r"recover(y|ies|ed)|hardship|forbearance|deferral|(debt )?settlement(?! (type|size|account))",
     r"charged? offs?|chg off|writ(e|ten) offs?|repossess\w+|foreclosure (date|costs?)|workout",
     rf"(last|next|final|latest) {_PAYMENT}|{_PAYMENT} plan|last (fico|credit pull)",
     r"total (pymnt|rec|received|collected|(re)?paid)|late fees?",
@@ -93,6 +117,9 @@ _SERVICING = _any_of(
     r"(days|months|time) to default|(at|given|post|after) default|(net|realised|realized) loss",
     r"(collection|agency|servic(e|ing)) (fees?|costs?)|(paid|received|interest|fees) (to date|ltd)",
     r"payments made|(gross|principal) loss|loss (amount|amt)|lgd|ead|zero balance (code|date)",
+    r"reminders|dunning|restructur\w+|re ?schedul(ed|ing)|(worse|worst|active) late|debt occurr?ed",
+    r"collections? (calls?|letters?|visits?|stage|status|actions?)|promises? to pay|stage active",
+    r"(current|max(imum)?|worst) (dpd|days (past due|overdue|late)|debt days|arrears)$",
 )
 _HISTORY = _any_of(
     r"prior|previous(ly)?|prev|past(?! due)|hist|history|historical|ever|within|since|before",

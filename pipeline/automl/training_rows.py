@@ -138,6 +138,19 @@ class TrainingRows:
             found += derived_features(plain, columns, readings, bad, admit, margins)
         return tuple(found)
 
+    def uncontradicted(
+        self, features: Sequence[Feature], settings: Settings
+    ) -> tuple[Feature, ...]:
+        """Without the columns whose direction, chosen on fewer rows, these clearly contradict."""
+        chosen, wrong = self._directions(settings), set()
+        for name, sign in monotone.column_signs(features).items():
+            if name in self.columns and name not in chosen:
+                values = self.columns[name].quantities(self.readings)
+                trend = trend_of(values, self.bad, turns=True)
+                if trend.is_clear and trend.turn is None and trend.direction != sign:
+                    wrong.add(name)
+        return tuple(f for f in features if wrong.isdisjoint(f.sources)) or tuple(features)
+
     def _all_directed(self, found: list[Feature], chosen: Mapping[str, Direction]) -> list[Feature]:
         """Without the features whose direction would be a guess. A wrong one rewards a fault."""
         sure = [f for f in found if f.direction or f.of[0] in chosen]

@@ -133,7 +133,7 @@ def _why_dropped(column: str, configuration: LockedConfiguration, shipped: Fit) 
     if not made and own.kind == "date" and own.origin is None:
         return "calendar time is no feature, and there is no other date to count from"
     if not made:
-        return "the rows that chose the configuration show no direction of risk for it"
+        return "the data shows no steady direction of risk for it"
     if made[0] in configuration.unselected:
         return configuration.unselected[made[0]]
     if any(member.learner.k_best for member in configuration.members):

@@ -89,8 +89,9 @@ def _blank_share(bins: Bins, values: Floats) -> float:
 
 
 def _score_bins(model: ScoringModel, readings: Readings, evaluation: Evaluation) -> Bins:
-    """From the tested rows, since a model's PDs on its own training rows are spread too widely.
+    """Midway between the PDs of the tested rows, and the shipped model's on its training rows.
 
+    The first come from another fit on few rows, and the second are spread too widely.
     A model with few different PDs is the exception: a refit moves whole groups across an edge.
     """
     step = len(next(iter(readings.values()))) // _SCORED_ROWS + 1
@@ -103,7 +104,8 @@ def _score_bins(model: ScoringModel, readings: Readings, evaluation: Evaluation)
         return Bins(edges=edges, shares=(found / len(pds)).tolist())
     cuts = evaluation.cutoffs[:-1]
     shares = (0, *np.diff([0, *(cut.approval_rate for cut in cuts), 1]).tolist())
-    return Bins(edges=[cut.pd for cut in cuts], shares=shares)
+    tested = Bins(edges=[cut.pd for cut in cuts], shares=shares)
+    return Bins(edges=tested.edges, shares=((tested.counts(pds) / len(pds) + shares) / 2).tolist())
 
 
 def relative(model: ScoringModel, origin: str | None, readings: Readings) -> Readings:

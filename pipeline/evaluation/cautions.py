@@ -6,7 +6,7 @@ from scoretrail.pipeline.core.statistics import jeffreys_interval
 from scoretrail.pipeline.evaluation.figures import Effect, Grade, Group, Metrics, Proxy
 
 ENOUGH = 100  # of the rarer outcome; with fewer, an AUC's interval is wider than about ±0.05
-SUSPICIOUS_AUC = 0.97
+SUSPICIOUS_AUC = 0.93
 FOUR_FIFTHS = 0.8
 PROXY_AUC = 0.8
 
@@ -36,7 +36,7 @@ def cautions(
         yield (
             f"The mean PD on the test rows is {metrics.mean_pd:.1%} but {metrics.bad_rate:.1%} "
             "defaulted, a gap beyond chance. The bad rate may be shifting, or the newest loans "
-            "may not have had time to default."
+            "may not have had time to default, which --window or --until would mend."
         )
     if understated := [grade.name for grade in grades if grade.understated]:
         noun = "grades" if len(understated) > 1 else "grade"

@@ -20,11 +20,16 @@ _RATES = {"declined": selection_rate, "goods": false_positive_rate, "bads": fals
 
 
 def in_years(protected: pd.DataFrame, days: pd.Series | None) -> pd.DataFrame:
-    """With each date of birth as the age on those days, if there are any."""
-    born = [name for name in protected.select_dtypes("datetime") if protected_ground(name) == "age"]
+    """With each date or year of birth as the age on those days, if there are any."""
     if days is None:
         return protected
-    return protected.assign(**{n: (days.to_numpy() - protected[n]).dt.days // 365.25 for n in born})
+    ages, dates = {}, pd.Series(days.to_numpy(), protected.index)
+    for name, cells in protected.items():
+        if protected_ground(str(name)) == "age" and cells.dtype.kind == "M":
+            ages[name] = (dates - cells).dt.days // 365.25
+        elif protected_ground(str(name)) == "age" and cells.dtype.kind == "f":
+            ages[name] = dates.dt.year - cells if cells.median() > 1850 else cells
+    return protected.assign(**ages)
 
 
 def labels_of(cells: pd.Series) -> pd.Series:

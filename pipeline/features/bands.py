@@ -7,11 +7,12 @@ from scoretrail.ledger.tapes import vocabulary
 from scoretrail.pipeline.features.column import InputColumn
 
 _NUMBER = re.compile(r"(?<![a-z\d.])(-?\d+(?:,\d{3})*(?:\.\d+)?) ?(k\b|[a-z]*)")
-_BELOW = re.compile(r"^\D*(<|≤|less|under|below|up ?to|fewer)|or (less|under|fewer)")
-_ABOVE = re.compile(r">|≥|\+|more|over|above|plus|greater")
+_BELOW = re.compile(r"^\D*(<|≤|less|under|below|up ?to|fewer|\bl[te]\b)|or (less|under|fewer)")
+_ABOVE = re.compile(r">|≥|\+|more|over|above|plus|greater|\bg[te]\b")
+_RUN_TOGETHER = re.compile(r"(upto|than|under|over|below|above|\b[lg][te])(?=\d)")
 _RANGE = re.compile(r"\d\D{0,9}(-|\N{EN DASH}|to|<)\D{0,12}\d")
 _GRADE = re.compile(r"([a-z])\1{0,2}(\d{0,2})([+-]?)")
-_MONTHS = {"day": 1 / 30, "week": 7 / 30, "mo": 1, "mth": 1, "year": 12, "yr": 12}
+_MONTHS = {"day": 1 / 30, "week": 7 / 30, r"mo(nth|s?\b)": 1, "mth": 1, "year": 12, "yr": 12}
 _WORDS = (
     (
         "very low",
@@ -31,7 +32,7 @@ _WORDS = (
 
 def as_bands(name: str, levels: Sequence[str]) -> InputColumn | None:
     """The column with its levels in order, if they have one. Any others are special codes."""
-    texts = {level: " ".join(level.casefold().split()) for level in levels}
+    texts = {level: " ".join(level.casefold().replace("_", " ").split()) for level in levels}
     for places in (
         _by_number(texts),
         _by_grade(name, texts),
@@ -48,6 +49,7 @@ def as_bands(name: str, levels: Sequence[str]) -> InputColumn | None:
 def _by_number(texts: dict[str, str]) -> dict[str, tuple[float, ...]]:
     places, is_measure = {}, False
     for level, text in texts.items():
+        text = _RUN_TOGETHER.sub(r"\1 ", text)
         if found := _NUMBER.search(text):
             unit = next(
                 (n for word, n in _MONTHS.items() if re.search(rf"(\b|\d){word}", text)), None

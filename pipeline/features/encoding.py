@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER
-from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.features.table import Table
 
 Style = Literal["native", "imputed", "ordinal"]
@@ -16,6 +16,7 @@ ordinal: a category becomes its position (unknown is -1), and gaps the median or
 """
 
 PRIOR_ROWS = 20  # a level's bad rate is pulled toward the portfolio's by this many rows
+FEWEST_EXPECTED = 5  # defaults, for a level to count as safer than the portfolio
 MANY_LEVELS = 16
 TAIL = 0.002
 
@@ -72,7 +73,14 @@ def _positions(codes: Ints, size: int) -> Floats:
 def bad_rates(codes: Ints, bad: Ints, size: int) -> Floats:
     """Each level's bad rate, as a distance from the portfolio's. An unseen level has none."""
     excess = np.bincount(codes, bad - bad.mean(), size)
-    return (excess / (np.bincount(codes, minlength=size) + PRIOR_ROWS)).astype(np.float32)
+    rates = excess / (np.bincount(codes, minlength=size) + PRIOR_ROWS)
+    return np.where(unproven(codes, bad, size), 0, rates).astype(np.float32)
+
+
+def unproven(codes: Ints, bad: Ints, size: int) -> Flags:
+    """The levels that look better than the portfolio, on too few rows to have shown that."""
+    expected = np.bincount(codes, minlength=size) * bad.mean()
+    return np.asarray((np.bincount(codes, bad, size) < expected) & (expected < FEWEST_EXPECTED))
 
 
 def _out_of_fold_rates(table: Table, place: int) -> Floats:

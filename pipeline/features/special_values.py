@@ -38,12 +38,16 @@ def _codes_at_top(distinct: Floats, counts: Ints, sign: int) -> int:
         span = max(2 * (rest[-1] - middle), rest[-1] - rest[max(0, len(rest) - 10)])
         gap, is_varied = codes[0] - rest[-1], len(rest) >= 8
         spelled = all(_LOOKS_LIKE_A_CODE.fullmatch(f"{sign * code:.15g}") for code in codes)
+        # Among prices such as 499 and 1999, one of 9999 is no code.
+        spelled &= np.mean(abs(rest) % 100 == 99) < 0.5
         frequent = repeats.min() >= 5 and repeats.sum() < 0.95 * counts.sum()
-        below_zero = sign < 0 and rest[-1] == 0 and len(rest) > 20 and not (codes % 1).any()
+        # Small negative numbers under a quantity, unless they merely continue a short scale.
+        below_zero = sign < 0 and rest[-1] <= 0 < codes[0] and not (codes % 1).any()
+        apart = len(rest) > 20 or (is_varied and codes[0] > 2)
         if (
             (spelled and gap > span * (0.5 if frequent else 3))
             or (frequent and is_varied and gap > 3 * span)
-            or (frequent and below_zero and size <= 5 and (codes[-1] < 10 or spelled))
+            or (frequent and below_zero and apart and size <= 5 and (codes[-1] < 10 or spelled))
             or (len(rest) >= 50 and gap > 1000 * span)
         ):
             return size
@@ -72,9 +76,9 @@ def with_evidence(column: InputColumn, readings: Readings, *, find_codes: bool) 
     if not len(known):
         return column
     low = -rounded_up(_reach(-known))
-    return replace(
-        column, low=max(low, 0) if known.min() >= 0 else low, high=rounded_up(_reach(known))
-    )
+    if (least := known.min()) >= 0:  # An amount that was never near nothing cannot be nothing.
+        low = max(low, -rounded_up(-least / 10))
+    return replace(column, low=low, high=rounded_up(_reach(known)))
 
 
 def has_evidence(rows: float, total: int) -> bool:
@@ -84,9 +88,23 @@ def has_evidence(rows: float, total: int) -> bool:
 def _reach(values: Floats) -> float:
     """The largest value that is still believable. Amounts and counts have long tails."""
     top, middle = float(values.max()), float(np.median(values))
+    if top > 0 and np.mean(values < 0) > 0.05:  # A median near zero says nothing of the scale.
+        middle = max(middle, float(np.median(abs(values))) * 3)
     if top > 0 and top > 1.5 * middle:
         return top * (min(max((top / middle) ** 2, 3), 100) if middle > 0 else 30)
     return top + float(np.ptp(values)) / 2
+
+
+def is_far_outside(values: Floats, low: float, high: float) -> Flags:
+    """Whether a value outside the training range is too far out, or too like a code, to trust."""
+    outside, reach = (values < low) | (values > high), (high - low) / 2
+    like_a_code = [
+        bool(out and _LOOKS_LIKE_A_CODE.fullmatch(f"{value:.15g}"))
+        for value, out in zip(values, outside, strict=True)
+    ]
+    return np.asarray(
+        (values < low - reach) | (values > high + reach) | np.array(like_a_code, bool)
+    )
 
 
 def rounded_up(value: float) -> float:

@@ -12,7 +12,7 @@ from scipy.optimize import nnls
 from scipy.special import expit, logit
 
 from scoretrail.pipeline.core.arrays import Floats, Ints
-from scoretrail.pipeline.features.encoding import bad_rates
+from scoretrail.pipeline.features.encoding import bad_rates, unproven
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.scoring.additive import Additive, Term
 
@@ -69,10 +69,12 @@ class Basis:
 
 def _levels(values: Floats, bad: Ints, size: int, direction: int) -> Basis:
     counts = np.bincount(values.astype(int), minlength=size)
+    counts[unproven(values.astype(int), bad, size)] = 0
     used = [code for code in np.argsort(-counts, stable=True)[:MAX_LEVELS] if counts[code]]
     worst = int(np.argmax(bad_rates(values.astype(int), bad, size)))
-    used += [worst] * bool(direction and worst not in used)
+    used += [worst] * bool((direction or not used) and worst not in used)
     shapes = np.eye(size + 1, dtype=np.float32)[:, used]
+    shapes[used] -= counts[used] / max(1, counts[used].sum())  # The others get the mean effect.
     term = Term("levels", np.empty(0), np.empty(0))
     return Basis(term, shapes, [LEVEL] * len(used), direction, worst)
 

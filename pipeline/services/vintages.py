@@ -5,7 +5,7 @@ from itertools import accumulate
 
 import orjson
 
-from scoretrail.ledger.records.maturity import MAX_OPEN, LoanAges
+from scoretrail.ledger.records.maturity import LoanAges, month_of
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.maturity import MaturityReport, VintageCounts
 
@@ -19,10 +19,10 @@ def vintages_of(snapshot: VerifiedSnapshot, ages: LoanAges) -> MaturityReport:
     for used, records in ((True, snapshot.records), (False, snapshot.context.immature)):
         for values in (orjson.loads(record.content or b"{}") for record in records):
             if day := values.get(ages.origination):
-                counts, is_bad = months[_month(day)], schema.is_bad(values)
+                counts, is_bad = months[month_of(day)], schema.is_bad(values)
                 counts.update(loans=1, bad=bool(is_bad), open=is_bad is None, used=used)
                 if is_bad and dated in values:
-                    counts[max(0, _month(values[dated]) - _month(day))] += 1
+                    counts[max(0, month_of(values[dated]) - month_of(day))] += 1
     width = next(
         w for w in (1, 3, 12, 24, 60, 120_000) if len({m // w for m in months}) <= MAX_PERIODS
     )
@@ -31,17 +31,13 @@ def vintages_of(snapshot: VerifiedSnapshot, ages: LoanAges) -> MaturityReport:
         own = [month for month in months if first <= month < first + width]
         counts = sum((months[month] for month in own), Counter())
         # A curve ends where its youngest loans were last seen.
-        age = min(MAX_MONTHS, _month(ages.observed_until(dated)) - max(own)) if dated else -1
+        age = min(MAX_MONTHS, month_of(ages.observed_until(dated)) - max(own)) if dated else -1
         curve = [
             round(n / counts["loans"], 4) for n in accumulate(counts[m] for m in range(age + 1))
         ]
         totals = {name: counts[name] for name in ("loans", "bad", "open", "used")}
         periods.append(VintageCounts(label=_label(first, width), curve=curve, **totals))
     return MaturityReport(horizon=_horizon(snapshot, ages), periods=periods)
-
-
-def _month(day: str) -> int:
-    return int(day[:4]) * 12 + int(day[5:7]) - 1
 
 
 def _label(first: int, width: int) -> str:
@@ -63,8 +59,8 @@ def _horizon(snapshot: VerifiedSnapshot, ages: LoanAges) -> str:
         )
     if maturity:
         return (
-            f"{whole_life} Only loans made up to {maturity.until} count, since over "
-            f"{MAX_OPEN:.0%} of each later vintage is still open."
+            f"{whole_life} Only loans made up to {maturity.until} count, since "
+            f"{ages.first_young_vintage()[1] or 'the later ones are too young'}."
         )
     if ages.run_off():
         return f"{whole_life} Young vintages were kept on request, with only their early outcomes."

@@ -130,3 +130,15 @@ def test_a_blank_that_only_old_loans_had_wins_no_approval(home):
     risky, blank = service.decide(home, [rows[0] | {"debt_ratio": v} for v in ("0.98", "")])
     assert (risky.decision, blank.decision) == ("decline", "refer")
     assert blank.reasons[0].text == "debt_ratio is missing"
+
+
+@pytest.mark.parametrize("tape", ["open are good", "open are good, undated", "open are left out"])
+def test_young_vintages_are_found_in_a_tape_that_shows_nothing_open(home, tape):
+    rows, pds = running_book(4000, oldest=96)
+    if tape == "open are left out":
+        rows = [row for row in rows if row["status"] != "current"]
+    rows = [row | {"status": row["status"].replace("current", "repaid")} for row in rows]
+    if tape.endswith("undated"):
+        rows = [row | {"default_date": ""} for row in rows]
+    book.register(home, rows, roles=ROLES)
+    assert mean_pd(home, book.train(home), rows) == pytest.approx(pds.mean(), rel=0.1)

@@ -171,7 +171,9 @@ def test_a_scorecard_keeps_no_characteristic_that_says_nothing(coded):
 
 def test_a_column_whose_direction_would_be_a_guess_is_left_out(coded):
     dropped = coded("auto").evaluation.dropped
-    assert sum("no direction" in why for name, why in dropped.items() if "noise" in name) >= 2
+    assert (
+        sum("no steady direction" in why for name, why in dropped.items() if "noise" in name) >= 2
+    )
 
 
 def test_the_reference_scorer_reads_bands_codes_and_odd_values_alike(coded, recipe):
@@ -184,6 +186,13 @@ def test_the_reference_scorer_reads_bands_codes_and_odd_values_alike(coded, reci
     rows = rows.replace({np.nan: None})
     slow = [probability_of_default(document, row) for row in rows.to_dict("records")]
     assert slow == pytest.approx(model.predict_pd(frame), abs=1e-9, rel=0)
+
+
+def test_a_few_good_loans_earn_a_category_nothing(train, recipe):
+    data = coded_book(2500)
+    data.features.loc[np.flatnonzero(data.bad == 0)[20:28], "channel"] = "post"
+    pds = pds_with(train(data, recipe).model, data.features[:100], "channel", ["post", "web"])
+    assert pds[0].mean() >= pds[1].mean() - 0.01
 
 
 def test_the_user_sets_a_direction_or_lifts_them_all(train):
@@ -231,6 +240,9 @@ def test_an_age_that_is_put_back_never_costs_an_older_applicant(loans, train, re
         (lambda rng: rng.normal(650, 60, 3000).round(), (-9999, -8888)),
         (lambda rng: -rng.integers(0, 15000, 3000), (365243,)),
         (lambda rng: rng.integers(0, 120, 3000), (-9, -8, -7)),
+        (lambda rng: rng.integers(0, 14, 3000), (-9, -8, -7)),
+        (lambda rng: rng.integers(33, 95, 3000), (-9,)),
+        (lambda rng: rng.choice([499, 999, 1999, 4999, 9999], 3000), ()),
         (lambda rng: rng.poisson(0.5, 3000), (96, 98)),
         (lambda rng: rng.lognormal(8, 2, 3000).round(), ()),
         (lambda rng: rng.choice([12, 36, 60, 360], 3000), ()),
@@ -244,7 +256,14 @@ def test_special_codes_are_told_from_long_tails(quantities, codes):
 
 @pytest.mark.parametrize(
     "levels",
-    [JOBS, ["under 100", "100-499", "500-999", "1,000 or more"], ["low", "medium", "high"]],
+    [
+        JOBS,
+        ["under 100", "100-499", "500-999", "1,000 or more"],
+        ["under 6 months", "1 to 2 years", "more than 2 years"],
+        ["low", "medium", "high"],
+        ["emp_lt_1", "emp_1", "emp_2", "emp_ge_10"],
+        ["upto1year", "upto2years", "upto5years", "morethan5years"],
+    ],
 )
 def test_bands_are_put_in_order(levels):
     assert as_bands("band", tuple(sorted(levels))).levels == tuple(levels)

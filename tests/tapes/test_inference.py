@@ -259,6 +259,7 @@ def test_a_column_is_surveyed_alike_whether_or_not_all_of_it_is_whole_numbers(ce
         *("STATE_OF_BIRTH", "NACIONALITY", "title", "preferred_language", "is_disabled"),
         *("pregnant", "public_assistance", "zip_code", "RESIDENCIAL_ZIP_3", "postcode"),
         *("census_tract", "RESIDENCIAL_BOROUGH", "gendr", "marrital_status", "Ethnicty"),
+        *("afam", "black", "is_white", "hispan", "single", "custage", "is_woman", "ssdi_income"),
     ],
 )
 def test_a_protected_ground_is_known_by_its_name(name):
@@ -267,7 +268,18 @@ def test_a_protected_ground_is_known_by_its_name(name):
 
 @pytest.mark.parametrize(
     "name",
-    ["account_age_months", "vehicle_age", "mortgage", "average", "addr_state", "county_court"],
+    [
+        "account_age_months",
+        "vehicle_age",
+        "mortgage",
+        "average",
+        "addr_state",
+        "county_court",
+        "black_list",
+        "white_collar",
+        "single_family",
+        "autopay_disabled",
+    ],
 )
 def test_a_name_that_only_resembles_a_protected_ground_is_a_feature(name):
     assert schema_of(f"{name},x\n1,2\n3,4\n1,5\n").column(name).role == "feature"

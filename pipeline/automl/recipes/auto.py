@@ -90,7 +90,7 @@ def design(context: SearchContext) -> LockedConfiguration:
 
 
 RECIPE = Recipe(
-    "a calibrated blend of searched boosted trees, a tuned forest and a spline regression",
+    "a calibrated blend of searched tree ensembles and a spline regression",
     design,
     settings={
         "derive": True,

@@ -17,7 +17,7 @@ from scoretrail.ledger.verify.provenance import Manifests, provenance_of
 from scoretrail.pipeline.core.arrays import Flags, Floats
 from scoretrail.pipeline.evaluation.baseline import relative
 from scoretrail.pipeline.features.column import Readings
-from scoretrail.pipeline.features.special_values import has_evidence
+from scoretrail.pipeline.features.special_values import has_evidence, is_far_outside
 from scoretrail.pipeline.services.deciding.profile import as_readings
 from scoretrail.pipeline.services.deciding.reasons import principal_reasons, referral_reasons
 from scoretrail.pipeline.services.deciding.shortfalls import shortfalls
@@ -100,13 +100,15 @@ class PolicyScorer:
             unusual = np.column_stack(
                 [self._is_unusual(n, readings, m) for n, m in zip(names, marks.T, strict=True)]
             )
-            outdated = (marks == 1) & [self._is_blank_outdated(name) for name in names]
-            marks *= unusual | outdated | (marks == 3)
+            doubtful = np.column_stack(
+                [self._is_doubtful(n, values[n], m) for n, m in zip(names, marks.T, strict=True)]
+            )
+            marks *= unusual | doubtful | (marks == 3)
             # Where the model scores an unusual value as the worst, its approval holds for any.
             unguarded = {name for f in model.features if f.worst is None for name in f.sources}
             refers = (marks > 0) & (
                 unusual & np.isin(names, list(unguarded))
-                | outdated
+                | doubtful & ~unusual
                 | ((marks > 0).mean(axis=1) > 0.5)[:, None]
             )
         return [
@@ -117,10 +119,14 @@ class PolicyScorer:
             for row, refer in zip(marks, refers, strict=True)
         ]
 
-    def _is_blank_outdated(self, name: str) -> bool:
-        """Whether the model learned the blank's effect from loans unlike today's."""
-        is_usual = "missing" in self.predictor.model.columns[name].usual
-        return is_usual and self.predictor.baseline.columns[name].filled_lately
+    def _is_doubtful(self, name: str, values: Floats, marks: np.ndarray) -> Flags:
+        """Values that are scored as ordinary, although training says little about them."""
+        bins = self.predictor.baseline.columns[name]
+        doubtful: Flags = (marks == 1) & bins.filled_lately
+        if bins.low is None or bins.high is None:
+            return doubtful
+        doubtful |= (marks == 3) & is_far_outside(values, bins.low, bins.high)
+        return doubtful
 
     def _is_unusual(self, name: str, readings: Readings, marks: np.ndarray) -> Flags:
         """Whether training gives no evidence for each value."""

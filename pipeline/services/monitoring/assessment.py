@@ -154,7 +154,8 @@ def alerts(stabilities: Iterable[Stability], result: Performance | None) -> tupl
         for each in stabilities
         if each.level == "shifted"
     ]
-    if result and result.auc_p < _SIGNIFICANT:
+    # Under a cut-off the initial AUC is itself an approximation, so more evidence is asked for.
+    if result and result.auc_p < _SIGNIFICANT / (5 if result.below else 1):
         among = f" among PDs under {result.below:.1%}" if result.below else ""
         found.append(
             f"The AUC has fallen from {result.initial_auc:.3f} to {result.auc:.3f}{among}."
