@@ -67,6 +67,12 @@ class Chain(Protocol):
     def gas_limit(self) -> int:
         """The most that one transaction may ask for."""
 
+    def estimate_gas(self, sender: str | None, code: bytes) -> int:
+        """What deploying this code takes."""
+
+    def gas_per_record(self) -> int:
+        """Enough to send, store and log one more UID, at the chain's prices of today."""
+
     def send(self, signed: bytes) -> None:
         """Offer a transaction. It is no error if the chain already has it."""
 

@@ -9,10 +9,11 @@ from scoretrail.ledger.chain.connection import Chain
 from scoretrail.ledger.chain.signing import signed_transaction
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.blocks import Deployment, Registry
-from scoretrail.ledger.formats.ethereum import contract_address
+from scoretrail.ledger.formats.ethereum import contract_address, logs_of
 from scoretrail.ledger.formats.signatures import address_of
 
-_GAS = 4_000_000
+_SEARCH = 100_000
+"""How many blocks back an interrupted deployment is looked for."""
 
 
 def deploy(chain: Chain, key: bytes, *, embedded: bool, wait_seconds: float) -> Registry:
@@ -20,11 +21,12 @@ def deploy(chain: Chain, key: bytes, *, embedded: bool, wait_seconds: float) -> 
     admin = address_of(key)
     require_funds(chain, admin)
     done = chain.nonce(admin)
+    resumed = 0 if embedded or not done else _before_deployment(chain, admin)
     registry = Registry(
         embedded=embedded,
         chain_id=chain.chain_id,
         genesis=chain.block_hash(0).hex(),
-        first_block=0 if done else chain.head()[0],
+        first_block=resumed if done else chain.head()[0],
         admin=admin,
         account=admin,
         contracts={
@@ -36,7 +38,9 @@ def deploy(chain: Chain, key: bytes, *, embedded: bool, wait_seconds: float) -> 
         },
     )
     for nonce, name in list(enumerate(NAMES))[done:]:
-        code, gas = registry.creation_code(name), min(_GAS, chain.gas_limit())
+        code = registry.creation_code(name)
+        needed = chain.estimate_gas(admin, code)
+        gas = max(needed, min(needed * 5 // 4, chain.gas_limit()))
         signed = signed_transaction(key, chain.chain_id, nonce, chain.fees(), gas, b"", code)
         chain.send(signed)
         sent, deadline = keccak(signed), time.monotonic() + wait_seconds
@@ -47,6 +51,19 @@ def deploy(chain: Chain, key: bytes, *, embedded: bool, wait_seconds: float) -> 
         if not receipt.succeeded:
             raise Unavailable(f"The {name} did not deploy. The chain must run Cancun or later.")
     return registry
+
+
+def _before_deployment(chain: Chain, admin: str) -> int:
+    """The block before an interrupted deployment. Older ones may have been pruned."""
+    first, (head, _) = contract_address(admin, 0), chain.head()
+    for number in range(head, max(0, head - _SEARCH), -1):
+        [block] = chain.blocks(number, number, [first])
+        if any(log.address == first for each in block.receipts or () for log in logs_of(each)):
+            return number - 1
+    raise Unavailable(
+        f"The account 0x{admin} has sent a transaction, but no recent block has its first "
+        "contract. Deploy again once that is confirmed, or else from a new home."
+    )
 
 
 def require_funds(chain: Chain, address: str) -> None:

@@ -55,6 +55,12 @@ class EmbeddedChain(Storage):
     def gas_limit(self) -> int:
         return EMBEDDED_GAS
 
+    def estimate_gas(self, sender: str | None, code: bytes) -> int:
+        return 4_000_000  # Gas is free here, its prices never change, and py-evm estimates slowly.
+
+    def gas_per_record(self) -> int:
+        return 26_000
+
     def send(self, signed: bytes) -> None:
         self.machine.web3.eth.send_raw_transaction(signed)
 

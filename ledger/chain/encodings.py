@@ -17,9 +17,9 @@ HEADER = (
     *("parentHash", "sha3Uncles", "miner", "stateRoot", "transactionsRoot", "receiptsRoot"),
     *("logsBloom", "difficulty", "number", "gasLimit", "gasUsed", "timestamp", "extraData"),
     *("mixHash", "nonce", "baseFeePerGas", "withdrawalsRoot", "blobGasUsed", "excessBlobGas"),
-    *("parentBeaconBlockRoot", "requestsHash"),
+    *("parentBeaconBlockRoot", "requestsHash", "blockAccessListHash", "slotNumber"),
 )
-HEADER_NUMBERS = {*HEADER[7:12], "baseFeePerGas", "blobGasUsed", "excessBlobGas"}
+HEADER_NUMBERS = {*HEADER[7:12], "baseFeePerGas", "blobGasUsed", "excessBlobGas", "slotNumber"}
 _CALL = ("gas", "to", "value", "input")
 _DYNAMIC = ("chainId", "nonce", "maxPriorityFeePerGas", "maxFeePerGas", *_CALL, "accessList")
 TRANSACTIONS = {
@@ -51,6 +51,7 @@ def unhex(text: str | None) -> bytes:
 
 
 def header_of(block: Json) -> bytes:
+    block = {"blockAccessListHash": block.get("balHash")} | block  # Besu's name for it
     fields = {
         name: int(block[name], 16) if name in HEADER_NUMBERS else unhex(block[name])
         for name in HEADER

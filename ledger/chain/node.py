@@ -1,7 +1,9 @@
 """An external chain, over JSON-RPC. It needs only the standard `eth_` methods."""
 
+import re
 import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -13,7 +15,7 @@ from web3.exceptions import Web3Exception
 from web3.types import RPCEndpoint
 
 from scoretrail.ledger.chain.connection import Fees, NoAnswer, Receipt
-from scoretrail.ledger.chain.encodings import header_of, receipt_of, transaction_of, unhex
+from scoretrail.ledger.chain.encodings import Json, header_of, receipt_of, transaction_of, unhex
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.ethereum import may_hold
@@ -29,6 +31,16 @@ _CONNECTIONS = 128
 """More than a server has threads."""
 _MAX_GAS = 2**24
 """EIP-7825's limit on one transaction."""
+_PROBE_SLOTS = 32
+_PROBE = bytes.fromhex(
+    "".join(f"600160{slot:02x}55" for slot in range(_PROBE_SLOTS))
+    + f"61{32 * _PROBE_SLOTS:04x}6000a000"
+) + b"\xff" * (32 * _PROBE_SLOTS)
+"""Creation code that, like a batch, fills new slots and carries and logs a word for each."""
+_KNOWN = re.compile(r"already.?(known|imported|exists|in )|known transaction", re.IGNORECASE)
+"""How clients say that a transaction is in their pool."""
+_INDEXING = "transaction indexing is in progress"
+"""geth's error, in place of null, for a transaction that it has not indexed."""
 
 
 class Refusal(Unavailable):
@@ -48,6 +60,8 @@ class Node:
             )
             for wait in (_QUICK_SECONDS, _SLOW_SECONDS)
         )
+        self._receipts_by = ["hash", "number"]
+        """The ways to ask for all of a block's receipts that the node has not refused."""
         self._is_silent, self._probing, self._chain_id = False, threading.Lock(), 0
 
     @property
@@ -107,16 +121,28 @@ class Node:
             if not may_hold(unhex(block["logsBloom"]), addresses):
                 yield RawBlock(header_of(block), None, None)
                 continue
-            full, receipts = self._batch(
-                [
-                    ("eth_getBlockByHash", (block["hash"], True)),
-                    ("eth_getBlockReceipts", (block["hash"],)),
-                ]
-            )
-            if full is None or receipts is None:
+            full, receipts = self._body(block)
+            if full is None or receipts is None or None in receipts:
                 raise Unavailable("The node lacks a block's receipts. It may be pruned.")
+            if any(receipt["blockHash"] != block["hash"] for receipt in receipts):
+                raise Unavailable("The node is reorganising.")
             transactions = tuple(map(transaction_of, full["transactions"]))
             yield RawBlock(header_of(block), transactions, tuple(map(receipt_of, receipts)))
+
+    def _body(self, block: Json) -> tuple[Any, Any]:
+        """The block with its transactions, and its receipts, in a way that the node knows."""
+        whole = "eth_getBlockByHash", (block["hash"], True)
+        ways = self._receipts_by
+        for place, way in enumerate(ways):
+            with suppress(Refusal):
+                full, receipts = self._batch([whole, ("eth_getBlockReceipts", (block[way],))])
+                if receipts is not None:
+                    self._receipts_by = ways[place:]
+                    return full, receipts
+        receipts = list(self._each("eth_getTransactionReceipt", zip(block["transactions"])))
+        if None not in receipts:
+            self._receipts_by = []
+        return self._batch([whole])[0], receipts
 
     def nonce(self, address: str) -> int:
         return int(self.call("eth_getTransactionCount", f"0x{address}", "latest"), 16)
@@ -133,12 +159,20 @@ class Node:
         # A little under the block's, which each block may lower.
         return min(_MAX_GAS, int(self._block("latest")["gasLimit"], 16) * 95 // 100)
 
+    def estimate_gas(self, sender: str | None, code: bytes) -> int:
+        call = {"data": f"0x{code.hex()}"} | ({"from": f"0x{sender}"} if sender else {})
+        return int(self.call("eth_estimateGas", call), 16)
+
+    def gas_per_record(self) -> int:
+        return self.estimate_gas(None, _PROBE) * 105 // 100 // _PROBE_SLOTS
+
     def send(self, signed: bytes) -> None:
         try:
             self.call("eth_sendRawTransaction", f"0x{signed.hex()}")
-        except Refusal:
-            # Nodes word "already known" in many ways, so ask instead.
-            if self.call("eth_getTransactionByHash", f"0x{keccak(signed).hex()}") is None:
+        except Refusal as refusal:
+            # Not every wording is known, and not every node shows its pool by hash.
+            asked = "eth_getTransactionByHash", f"0x{keccak(signed).hex()}"
+            if not _KNOWN.search(str(refusal)) and self.call(*asked) is None:
                 raise
 
     def receipts(self, transaction_hashes: Collection[bytes]) -> dict[bytes, Receipt]:
@@ -172,7 +206,8 @@ class Node:
                 "latest",
             )
         except Refusal as refusal:
-            return unhex(refusal.data) if isinstance(refusal.data, str) else b""
+            found = refusal.data.get("data") if isinstance(refusal.data, dict) else refusal.data
+            return unhex(found) if re.fullmatch("0x([0-9a-f]{2})*", str(found)) else b""
         return None
 
     def _block(self, name: str) -> Any:
@@ -212,6 +247,6 @@ class Node:
             if is_probe:
                 self._probing.release()
         for answer in answers:
-            if answer.get("error"):
+            if answer.get("error") and _INDEXING not in str(answer["error"]):
                 raise Refusal(answer["error"])
         return [answer.get("result") for answer in answers]

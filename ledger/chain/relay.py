@@ -27,6 +27,7 @@ from scoretrail.ledger.store.outbox import Call
 _IN_FLIGHT = 16
 _RESEND_SECONDS = 5
 """A node may drop a transaction from its pool, and says nothing of it."""
+_UNREPEATED, _OUT_OF_GAS = "a refusal that it would not repeat now", "out of gas"
 
 
 class Relay:
@@ -54,7 +55,7 @@ class Relay:
 
     def batch_size(self) -> int:
         """The most records that fit one transaction."""
-        return signing.records_within(self._chain.gas_limit())
+        return signing.records_within(self._chain)
 
     def address(self, db: Connection) -> str:
         """Of the key that signs now."""
@@ -137,6 +138,8 @@ class Relay:
                 self._news.notify_all()
 
     def _failure(self, refused: dict[str, str]) -> Exception:
+        if _OUT_OF_GAS in refused.values():
+            return Unavailable("The chain raised its prices of gas meanwhile. Run this again.")
         if all(why.startswith("Expired") for why in refused.values()):
             return Conflict(
                 "The contract refused the approval, because by the chain's clock it has expired. "
@@ -193,7 +196,7 @@ class Relay:
             final.append((call, receipt))
         # Settled on top of an undone call, these would hide it.
         if final and not self._reopen_undone():
-            self._settle(final, address)
+            self._settle(final, address, is_alone=len(calls) == 1)
         return bool(final)
 
     def _receipts(self, calls: Sequence[Call]) -> list[Receipt | None]:
@@ -214,7 +217,8 @@ class Relay:
             return calls
         if any(call.signed is None for call in calls):
             self.check()
-        terms = self._registry, self._key_of(address), self._chain.fees(), self._chain.gas_limit()
+        terms = self._registry, self._key_of(address), self._chain.fees()
+        limit, price = self._chain.gas_limit(), self._chain.gas_per_record()
         signed = []
         with self._database.writing() as db:
             if outbox.oldest(db, len(calls)) != calls:
@@ -223,7 +227,7 @@ class Relay:
                 if call.signed is None:
                     call = replace(call, nonce=self._next_nonce(db, address))
                 if call.number in due:
-                    call = signing.sign(call, *terms)
+                    call = signing.sign(call, *terms, min(limit, signing.gas_for(call, price)))
                     outbox.keep_signed(db, call, address)
                 signed.append(call)
         return signed
@@ -242,15 +246,18 @@ class Relay:
                         outbox.keep_signed(db, known, address)
             offered[call.attempts[-1]] = time.monotonic() + _RESEND_SECONDS
 
-    def _settle(self, final: Sequence[tuple[Call, Receipt]], address: str) -> None:
-        refusals = {
-            call.number: self._refusal(call, address) or "a refusal that it would not repeat now"
-            for call, receipt in final
-            if not (receipt.succeeded or call.acknowledged)
-        }
+    def _settle(self, final: Sequence[tuple[Call, Receipt]], address: str, is_alone: bool) -> None:
+        failed = [call for call, receipt in final if not (receipt.succeeded or call.acknowledged)]
+        refusals = {call.number: self._why_failed(call, address) for call in failed}
+        # With others behind it, a second try could change the order of the calls.
+        again = (
+            is_alone
+            and _OUT_OF_GAS in refusals.values()
+            and signing.gas_of(failed[0].signed or b"") < self._chain.gas_limit() / 1.1
+        )
         with self._database.writing() as db:
             for call, (transaction, succeeded, block, block_hash, moment, _) in final:
-                if not succeeded and call.acknowledged:
+                if not succeeded and (call.acknowledged or again):
                     outbox.requeue(db, call)
                     continue
                 if not self._registry.embedded:
@@ -259,6 +266,14 @@ class Relay:
                     outbox.confirm(db, call, transaction.hex(), block, moment)
                 else:
                     outbox.withdraw(db, call, refusals[call.number])
+
+    def _why_failed(self, call: Call, address: str) -> str:
+        """A fork may have raised the price of storage since the call was signed."""
+        refusal = self._refusal(call, address)
+        needed = signing.gas_for(call, self._chain.gas_per_record())
+        is_dearer = call.signed and needed > 1.1 * signing.gas_of(call.signed)
+        has_no_reason = refusal is None or refusal.endswith(" 0x")
+        return _OUT_OF_GAS if is_dearer and has_no_reason else refusal or _UNREPEATED
 
     def _refusal(self, call: Call, address: str) -> str | None:
         data = self._chain.revert_data(address, self._registry.addresses[call.contract], call.data)

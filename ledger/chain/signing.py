@@ -3,20 +3,31 @@
 import time
 from dataclasses import replace
 
+import rlp
 from eth_hash.auto import keccak
 
-from scoretrail.ledger.chain.connection import Fees
+from scoretrail.ledger.chain.connection import Chain, Fees
 from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.store.outbox import Call
 
-# Gas is a bound and not an estimate: estimates are slow, and wrong behind a pending transaction.
-_CALL_GAS, _GAS_PER_RECORD = 600_000, 26_000
+# A call is given gas by its size, at a price that the node has estimated. An estimate of the call
+# itself would be wrong behind a pending transaction.
+_CALL_WORDS = 23
+"""What any call may need besides its records, counted in records."""
 _MAX_RECORDS = 1000
 """With their versions they take 64 KB, which is half of what geth allows a transaction."""
 
 
-def records_within(gas_limit: int) -> int:
-    return max(1, min(_MAX_RECORDS, (gas_limit - _CALL_GAS) // _GAS_PER_RECORD))
+def records_within(chain: Chain) -> int:
+    return max(1, min(_MAX_RECORDS, chain.gas_limit() // chain.gas_per_record() - _CALL_WORDS))
+
+
+def gas_for(call: Call, per_record: int) -> int:
+    return per_record * (_CALL_WORDS + min(_MAX_RECORDS, len(call.data) // 32))
+
+
+def gas_of(signed: bytes) -> int:
+    return int.from_bytes(rlp.decode(signed[1:])[4])
 
 
 def signed_transaction(
@@ -30,7 +41,7 @@ def signed_transaction(
     return bytes(Account.sign_transaction(fields, key).raw_transaction)
 
 
-def sign(call: Call, registry: Registry, key: bytes, going: Fees, gas_limit: int) -> Call:
+def sign(call: Call, registry: Registry, key: bytes, going: Fees, gas: int) -> Call:
     """The call with one more attempt. If it was signed before, this one offers more."""
     most, tip = going
     if call.attempts:  # Nodes take a replacement for a tenth more; fees never rise past tenfold.
@@ -40,7 +51,6 @@ def sign(call: Call, registry: Registry, key: bytes, going: Fees, gas_limit: int
         tip = max(tip, higher - (most - tip), call.tip * 5 // 4 + 1)
         most = max(most, higher)
     tip = min(tip, most)
-    gas = min(gas_limit, _CALL_GAS + _GAS_PER_RECORD * min(_MAX_RECORDS, len(call.data) // 32))
     to = bytes.fromhex(registry.addresses[call.contract])
     signed = signed_transaction(
         key, registry.chain_id, call.nonce, Fees(most, tip), gas, to, call.data

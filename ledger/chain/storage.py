@@ -6,7 +6,7 @@ Blocks are read straight from it, so that an audit neither waits for py-evm nor 
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import rlp
@@ -15,6 +15,7 @@ from eth_hash.auto import keccak
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.ethereum import read_header
+from scoretrail.ledger.store.writer_lock import WriterLock
 
 HEAD = b"v1:canonical_head_hash"
 _EMPTY_TRIE = keccak(b"\x80")
@@ -23,7 +24,7 @@ _WAIT_SECONDS = 600
 
 class Storage:
     def __init__(self, path: Path) -> None:
-        self._lock = threading.RLock()
+        self._lock, self._writer = threading.RLock(), WriterLock(path)
         with _available():
             self._connection = sqlite3.connect(
                 path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
@@ -41,8 +42,7 @@ class Storage:
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[None]:
-        """Threads take turns by the lock, and processes that write by SQLite's."""
-        with self._lock, _available(), self._connection:
+        with self._lock, self._writer if write else nullcontext(), _available(), self._connection:
             self.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield
 

@@ -49,6 +49,15 @@ class Signed(Frozen):
     statement: Statement
     signature: Signature
 
+    @field_validator("signature", mode="before")
+    @classmethod
+    def _as_wallets_write_it(cls, given: object) -> object:
+        """With `0x`, in either case, and from some hardware with a `v` of 0 or 1."""
+        if not isinstance(given, str):
+            return given
+        digits = given.strip().lower().removeprefix("0x")
+        return digits[:128] + {"00": "1b", "01": "1c"}.get(digits[128:], digits[128:])
+
 
 class Draft(Frozen):
     statement: Statement

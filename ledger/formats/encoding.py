@@ -76,9 +76,12 @@ class Pseudonyms:
         """Stands for what was known at application about a loan that has no key."""
         return self._of("application", [portfolio_id, values])
 
-    def retry(self, portfolio_id: str, key: str, index: int) -> str:
-        """Marks the `index`th applicant of the request that has this idempotency key."""
-        return self._of("retry", [portfolio_id, key, index])
+    def retry(self, portfolio_id: str, key: str, index: int, by: str | None) -> str:
+        """Marks the `index`th applicant of a user's request that has this idempotency key.
+
+        The decisions of format 1 were marked without their user.
+        """
+        return self._of("retry", [portfolio_id, key, index, *([by] if by else [])])
 
     def _of(self, kind: str, value: object) -> str:
         return hmac.digest(self._secret, tag(kind) + canonical(value), "sha256").hex()

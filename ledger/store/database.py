@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from sqlalchemy import Connection, delete, insert, inspect, select, text
-from sqlalchemy.exc import DatabaseError, IntegrityError
+from sqlalchemy.exc import IntegrityError, StatementError
 
 from scoretrail.contracts.builds import Build, ContractName
 from scoretrail.ledger.errors import Unavailable
@@ -30,7 +30,7 @@ class Database:
     def __init__(self, engine: Sqlite | Postgres, writer: Writer | None = None) -> None:
         self._engine, self._writer = engine, writer
         self._records = threading.Lock()
-        with self.reading() as db:
+        with self._connection(()) as db:
             current = _revision(db)
         if current != REVISION:
             with self.writing() as db:
@@ -146,10 +146,10 @@ def writer_of(db: Connection) -> Writer:
 def _available() -> Iterator[None]:
     try:
         yield
-    except IntegrityError:
-        raise
-    except DatabaseError as error:
+    except StatementError as error:
         cause = str(error.orig).partition("\n")[0]  # PostgreSQL's further lines may quote a row.
+        if isinstance(error, IntegrityError):
+            raise IntegrityError(None, None, Exception(cause)) from None
         raise Unavailable(f"The database cannot be used: {cause}.") from None
 
 

@@ -18,17 +18,17 @@ from sqlalchemy import (
     create_engine,
     event,
     func,
-    make_url,
     select,
     text,
 )
-from sqlalchemy.exc import ArgumentError, DatabaseError
+from sqlalchemy.exc import DatabaseError
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 from scoretrail.ledger.errors import BadInput, Unavailable
 from scoretrail.ledger.store.tables import metadata
+from scoretrail.ledger.store.writer_lock import WriterLock
 
 WriteScope = Literal["all", "import", "no-manifest"]
 """A writer excludes all others, except that on PostgreSQL the last two kinds may overlap.
@@ -88,8 +88,7 @@ class Sqlite:
         self.engine = create_engine(url, connect_args={"timeout": WAIT_SECONDS}, **_OPTIONS)
         event.listen(self.engine, "connect", self._configure)
         self._locks = path.parent / "locks"
-        # SQLite's own wait is by sleeping, which starves threads.
-        self.turns = dict.fromkeys(get_args(WriteScope), threading.Lock())
+        self.turns = dict.fromkeys(get_args(WriteScope), WriterLock(path))
 
     @staticmethod
     def _configure(connection: Any, _: object) -> None:
@@ -122,16 +121,24 @@ class Sqlite:
         with self.turns["all"]:
             db.exec_driver_sql("VACUUM")
         db.exec_driver_sql("PRAGMA busy_timeout=50").close()
+
+        def checkpointed() -> bool:
+            with self.turns["all"]:
+                return not db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+
         try:
-            _outwait(
-                lambda: not db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0], patience
-            )
+            _outwait(checkpointed, patience)
         finally:
             db.exec_driver_sql(f"PRAGMA busy_timeout={1000 * WAIT_SECONDS}").close()
 
 
 class Postgres:
-    to_read = ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY", "SELECT 1")
+    # A rewritten table looks empty to an older snapshot, so a reader locks before it takes one.
+    to_read = (
+        "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY",
+        "LOCK TABLE records, decisions IN ACCESS SHARE MODE",
+        "SELECT 1",
+    )
     _IMPORT, _NO_MANIFEST = (
         "SELECT pg_advisory_xact_lock(7301)",
         "SELECT pg_advisory_xact_lock(7302)",
@@ -158,15 +165,22 @@ class Postgres:
     """The erasable columns of which the statistics quote values."""
 
     def __init__(self, url: str) -> None:
+        from psycopg import ProgrammingError
+        from psycopg.conninfo import conninfo_to_dict
+
+        scheme, _, rest = url.partition("://")
         try:
-            parsed = make_url(url)
-            if parsed.get_backend_name() not in ("postgresql", "postgres"):
-                raise ArgumentError
-        except (ArgumentError, ValueError):
+            if scheme.partition("+")[0] not in ("postgresql", "postgres"):
+                raise ProgrammingError
+            given = conninfo_to_dict(f"postgresql://{rest}")
+        except (ProgrammingError, ValueError):
             raise BadInput("SCORETRAIL_DATABASE_URL must be postgresql://USER@HOST/NAME.") from None
-        url_with_defaults = parsed.update_query_dict({**_PATIENCE, **parsed.query})
+        primary = {"target_session_attrs": "read-write"} if "," in str(given.get("host")) else {}
         self.engine = create_engine(
-            url_with_defaults.set(drivername="postgresql+psycopg"), pool_pre_ping=True, **_OPTIONS
+            "postgresql+psycopg://",
+            connect_args={**_PATIENCE, **primary, **given, "client_encoding": "UTF8"},
+            pool_pre_ping=True,
+            **_OPTIONS,
         )
         event.listen(self.engine, "connect", self._configure)
         # Threads queue here, and so hold no connection while they wait.
@@ -174,7 +188,13 @@ class Postgres:
 
     @staticmethod
     def _configure(connection: Any, _: object) -> None:
-        """By default, a machine that vanishes would keep its jobs and the relay for two hours."""
+        if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+            connection.close()
+            raise Unavailable(
+                f"The database's encoding is {encoding}, which cannot hold every name. Use one "
+                "that was made with `createdb --encoding UTF8 --template template0`."
+            )
+        # By default, a machine that vanishes would keep its jobs and the relay for two hours.
         connection.execute(
             "SET tcp_keepalives_idle = 20; SET tcp_keepalives_interval = 5;"
             "SET tcp_keepalives_count = 4"
@@ -198,11 +218,10 @@ class Postgres:
                         db.execute(select(func.pg_advisory_unlock(key)))
 
     def require_scrubbable(self, db: Connection) -> None:
-        """To a role that may not rewrite a table, VACUUM gives only a warning."""
         role, owns_database, owns_tables = db.execute(text(self._RIGHTS)).one()
         if db.scalar(text(self._QUOTED)) and not (owns_database and owns_tables):
             lack = "the database and its tables, and so cannot clear PostgreSQL's statistics"
-        elif not (owns_database or owns_tables):
+        elif not owns_tables:
             lack = "the tables, and so cannot rewrite them"
         else:
             return
@@ -217,14 +236,20 @@ class Postgres:
         db.exec_driver_sql("SET lock_timeout = 200")
         try:
             # Giving a column its own type again drops its statistics, and rewrites nothing.
-            for table, column in db.execute(text(self._QUOTED)).all():
+            for table, column in (quoted := db.execute(text(self._QUOTED)).all()):
                 type = metadata.tables[table].c[column].type.compile(db.dialect)
                 change = f"ALTER {column} SET STATISTICS 0, ALTER {column} TYPE {type}"
                 _outwait(partial(self._tried, db, f"ALTER TABLE {table} {change}"), patience)
-            self._outwait_readers(db, patience)
+            # VACUUM FULL would keep the old rows while any database of the server has an older
+            # transaction. A change of type copies only the current ones.
+            for table, column in (("records", "content"), ("decisions", "sealed")):
+                type = metadata.tables[table].c[column].type.compile(db.dialect)
+                change = f"ALTER {column} TYPE {type} USING substr({column}, 1)"
+                _outwait(partial(self._tried, db, f"ALTER TABLE {table} {change}"), patience)
+            if quoted:
+                self._outwait_readers(db, patience)
             # The statistics' own old rows are rewritten only for the database's owner.
-            for table in ("records", "decisions", "pg_statistic"):
-                _outwait(partial(self._tried, db, f"VACUUM FULL {table}"), patience)
+            _outwait(partial(self._tried, db, "VACUUM FULL pg_statistic"), patience)
         finally:
             db.exec_driver_sql("RESET lock_timeout")
 

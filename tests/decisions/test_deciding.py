@@ -11,6 +11,7 @@ from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.queries.lineage import lineage
 from scoretrail.ledger.records import erasure
+from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.ledger.verify.bundle import verify
 from scoretrail.pipeline.services import prediction
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
@@ -194,3 +195,14 @@ def test_requests_that_arrive_together_share_a_transaction_and_keep_their_own_an
     assert [(m.pd, m.reasons) for m in made[:8]] == [(m.pd, m.reasons) for m in alone]
     assert made[8] == made[0]
     assert sorted(m.number for m in made[:8]) == list(range(50, 58))
+
+
+def test_two_users_idempotency_keys_do_not_collide(live):
+    def decided(by, seed):
+        tape = tape_of(book.loans(2, seed=seed))
+        return [made.decision_id for _, made in service.decide("loans", tape, by, "1")]
+
+    service = DecisionService(live.home)
+    first, second, same = decided("ann", 1), decided("bob", 2), decided("cy", 1)
+    assert len({*first, *second, *same}) == 6
+    assert (decided("ann", 1), decided("bob", 2)) == (first, second)

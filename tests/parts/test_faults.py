@@ -14,22 +14,38 @@ import pytest
 from scoretrail.ledger.admin import backups
 from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.backends import Backends
+from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.home import Home
-from support import book, service
+from support import book, parts, service
 from support.book import counts, loans, register
 from support.server import start
 from support.tools import ROOT
 
 
-def test_a_kill_after_any_step_of_any_operation_loses_and_doubles_nothing(live):
-    command = [sys.executable, "-m", "support.crashing", str(live.home.path), live.model_id]
+@pytest.mark.parametrize("on_real_parts", [False, True])
+def test_a_kill_after_any_step_of_any_operation_loses_and_doubles_nothing(
+    live, open_home, request, on_real_parts
+):
+    home, model_id = live.home, live.model_id
+    if on_real_parts:
+        # Gas is free, so that a new key needs no funds.
+        node = parts.Anvil("--base-fee", "0", "--gas-price", "0", "--disable-min-priority-fee")
+        request.addfinalizer(node.__enter__().__exit__)
+        home = open_home(postgres=True, node=node)
+        book.register(home, live.loans)
+        service.enrol(home)
+        service.approve(home, model_id := book.train(home))
+        service.decide(home, book.loans(40, seed=7, start=5000))
+        anchor(home)
+        home.database.close()
+    command = [sys.executable, "-m", "support.crashing", str(home.path), model_id]
     done = subprocess.run(
         command,
         cwd=ROOT / "tests",
         capture_output=True,
         text=True,
-        env=os.environ | {"OMP_NUM_THREADS": "1"},
+        env=os.environ | parts.environment(home) | {"OMP_NUM_THREADS": "1"},
     )
     assert done.returncode == 0, done.stderr
     kills = json.loads(done.stdout)

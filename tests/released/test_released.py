@@ -39,6 +39,9 @@ def test_a_released_home_and_its_evidence_are_whole(fixture, cli, tmp_path):
             scored = Predictor.open(home, model_id).score(tape_of(expected["applicants"]))
             # The last bits of exp() depend on the processor.
             assert [pd for _, pd in scored] == pytest.approx(pds, abs=1e-12)
+        assert {each.number for each in service.decide(home, expected["applicants"], "retry")} == {
+            *range(1, 13)
+        }
         made = service.decide(home, expected["applicants"])
         assert [
             each.model_dump(mode="json", include={"decision", "score", "reasons"}) for each in made

@@ -12,13 +12,18 @@ import shutil
 import signal
 import sys
 import traceback
+from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
+import psycopg
 from sqlalchemy import Connection
 
 from scoretrail.ledger.admin.rotation import rotate
 from scoretrail.ledger.audit.audits import audit
+from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.chain.embedded import EmbeddedChain
+from scoretrail.ledger.chain.node import Node
 from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.home import Home
@@ -79,16 +84,41 @@ def die_after(step):
 
         return run
 
-    for owner, name in ((Connection, "commit"), (EmbeddedChain, "send"), (Path, "replace")):
+    durable = (Connection, "commit"), (EmbeddedChain, "send"), (Node, "send"), (Path, "replace")
+    for owner, name in durable:
         setattr(owner, name, counted(getattr(owner, name)))
     job_progress.JobProgress._save = lambda _: None  # Progress is no step that anything depends on.
 
 
-def forked(path, action):
+@contextmanager
+def copied(template):
+    """A copy of the home, with a copy of its database. A node is wound back afterwards."""
+
+    def node(method, *params):
+        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        return httpx.post(node_url, json=request).json()["result"]
+
+    path = shutil.copytree(template, template.with_name("crashed"))
+    url, node_url = (os.environ.get(f"SCORETRAIL_{name}_URL") for name in ("DATABASE", "NODE"))
+    if url is None:
+        yield path, Backends()
+    else:
+        server, _, name = url.rpartition("/")
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as admin:
+            admin.execute(f"CREATE DATABASE {name}_copy TEMPLATE {name}")
+        moment = node("evm_snapshot")
+        yield path, Backends(database_url=f"{url}_copy", node_url=node_url)
+        assert node("evm_revert", moment)
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as admin:
+            admin.execute(f"DROP DATABASE {name}_copy WITH (FORCE)")
+    shutil.rmtree(path)
+
+
+def forked(copy, action):
     if pid := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
     try:
-        with Home(path) as home:
+        with Home(*copy) as home:
             home.relay.batch_size = lambda: 2
             action(home)
     except BaseException:
@@ -105,17 +135,16 @@ def try_once(template, operation, holds, step):
         assert holds(home)
         assert audit(home).findings == ()
 
-    path = shutil.copytree(template, template.with_name("crashed"))
-    code = forked(path, lambda home: (die_after(step), operation(home)))
-    assert code in (0, -signal.SIGKILL)
-    assert forked(path, recover) == 0, f"after step {step}"
-    shutil.rmtree(path)
+    with copied(template) as copy:
+        code = forked(copy, lambda home: (die_after(step), operation(home)))
+        assert code in (0, -signal.SIGKILL)
+        assert forked(copy, recover) == 0, f"after step {step}"
     return code != 0
 
 
 if __name__ == "__main__":
     kills = {}
-    with Home(shutil.copytree(sys.argv[1], Path(f"{sys.argv[1]}-warm"))) as warm:
+    with copied(Path(sys.argv[1])) as copy, Home(*copy) as warm:
         for operation, _ in operations(sys.argv[2]).values():
             operation(warm)  # So that no fork has anything to import.
     gc.freeze()

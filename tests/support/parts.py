@@ -62,10 +62,10 @@ class Postgres(AbstractContextManager):
         self._process.send_signal(signal.SIGQUIT)
         self._process.wait()
 
-    def new_database(self):
+    def new_database(self, options=""):
         name = f"home{next(self._names)}"
         with psycopg.connect(self._url("postgres"), autocommit=True) as admin:
-            admin.execute(f"CREATE DATABASE {name}")
+            admin.execute(f"CREATE DATABASE {name} {options}")
         return self._url(name)
 
     def _url(self, name):
@@ -76,14 +76,15 @@ class Postgres(AbstractContextManager):
             return True
 
 
-class Anvil(AbstractContextManager):
-    def __init__(self, *options):
-        self._options, self._port = options, free_port()
+class Peer(AbstractContextManager):
+    """A node in a process of its own."""
+
+    def __init__(self):
+        self._port = free_port()
         self.url = f"http://127.0.0.1:{self._port}"
 
     def __enter__(self):
-        command = [foundry("anvil"), "--host", "127.0.0.1", "--port", str(self._port), "--silent"]
-        self._process = subprocess.Popen([*command, *self._options])
+        self._process = self._start()
         self._client = httpx.Client(timeout=120)
         until(self._answers)
         return self
@@ -93,15 +94,26 @@ class Anvil(AbstractContextManager):
         self._process.terminate()
         self._process.wait()
 
-    def __call__(self, method, *params):
+    def __call__(self, method, *params, url=None):
         request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-        answer = self._client.post(self.url, json=request).json()
+        answer = self._client.post(url or self.url, json=request).json()
         assert "error" not in answer, answer
         return answer["result"]
 
-    def fund(self, address):
-        self("anvil_setBalance", address, hex(10**22))
-
     def _answers(self):
+        assert self._process.poll() is None, "the node did not start"
         with suppress(httpx.TransportError):
             return self("eth_chainId")
+
+
+class Anvil(Peer):
+    def __init__(self, *options):
+        super().__init__()
+        self._options = options
+
+    def _start(self):
+        command = [foundry("anvil"), "--host", "127.0.0.1", "--port", str(self._port), "--silent"]
+        return subprocess.Popen([*command, *self._options])
+
+    def fund(self, address):
+        self("anvil_setBalance", address, hex(10**22))

@@ -69,8 +69,13 @@ class DecisionService:
         total = len(first) + sum(map(len, chunks))  # Reads to the end, so a bad row stops all.
         for chunk in [first] if total == len(first) else predictor.chunks(tape, also):
             places = (*range(done, done + len(chunk)), total)
-            keys = [mark(predictor.portfolio_id, retry_key, n) for n in places] if retry_key else []
-            views = state.record(Application(chunk, by, keys))
+            keys, former = (
+                [mark(predictor.portfolio_id, retry_key, n, user) for n in places]
+                if retry_key
+                else []
+                for user in (by, None)
+            )
+            views = state.record(Application(chunk, by, keys, former))
             if views is None and not done:
                 yield from self.decide(portfolio, tape, by, retry_key)
                 return

@@ -38,6 +38,8 @@ class Application(NamedTuple):
     by: str
     retry_keys: Sequence[str]
     """Empty, or one for each row and one for an applicant past the request's end."""
+    format_1_keys: Sequence[str]
+    """The same, as they were stored when all users shared them."""
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,13 @@ class ServingState:
         """A conflict is raised before anything is written."""
         if keys := application.retry_keys:
             # Only another request can have had an applicant past the end.
-            earlier, keys = decisions.retried(db, keys), keys[:-1]
+            own = dict(zip((*keys, *application.format_1_keys), (*keys, *keys), strict=True))
+            earlier = {
+                own[key]: row
+                for key, row in decisions.retried(db, own.keys()).items()
+                if row.parse()[0].by == application.by
+            }
+            keys = keys[:-1]
             if earlier and earlier.keys() != set(keys):
                 raise Conflict("The idempotency key was already used for other applicants.")
             pairs = zip(pending_decisions, keys, strict=True)
