@@ -151,6 +151,8 @@ def show_review(output: "Output", review: "ReviewView") -> None:
             "Note": review.note,
         }
     )
+    if policy and review.is_unproven:
+        output.say("Caution: The model is not shown to rank loans better than chance.", "yellow")
 
 
 def _show_live(output: "Output", live: "Live") -> None:

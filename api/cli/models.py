@@ -99,6 +99,8 @@ def show_figures(output: "Output", model: "ModelDetail") -> None:
             "Accuracy": figures["accuracy"],
             "Specificity": figures["specificity"],
             "Test": model.protocol,
+            "Horizon": model.horizon,
+            "Loans left out": "; ".join(f"{n:,} {why}" for why, n in model.left_out.items() if n),
         }
     )
     output.say()

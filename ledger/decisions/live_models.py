@@ -43,6 +43,8 @@ class ReviewView(Frozen):
     """The inputs that the lender itself sets, such as a rate. They make poor reasons."""
     unworded: tuple[str, ...] = ()
     """The inputs whose reason is only the column's name."""
+    is_unproven: bool = False
+    """The model's test does not show that it ranks loans better than chance."""
 
 
 class ApprovalHistoryItem(Frozen):
@@ -132,6 +134,7 @@ def standing(
 def review_view(db: Connection, entry: Entry[Review]) -> ReviewView:
     review = entry.manifest
     inputs, wording = (review.policy.profile, review.policy.wording) if review.policy else ({}, {})
+    least_auc = entries.linked(db, Model, review.model_id).manifest.metrics.get("auc_low")
     return ReviewView(
         review_id=entry.id,
         model_id=review.model_id,
@@ -145,6 +148,7 @@ def review_view(db: Connection, entry: Entry[Review]) -> ReviewView:
         note=review.note,
         set_by_lender=tuple(filter(is_set_by_lender, inputs)),
         unworded=tuple(name for name in inputs if name not in wording),
+        is_unproven=isinstance(least_auc, float) and least_auc <= 0.5,
         anchor=entry.anchor,
     )
 

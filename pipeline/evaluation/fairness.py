@@ -15,7 +15,7 @@ MIN_ROWS = 30  # a smaller group is listed, but not compared
 
 OLDER = "62 and over"
 """The applicants whom Regulation B calls elderly."""
-_AGES = {25: "under 25", 40: "25 to 39", 62: "40 to 61", 200: OLDER}
+_AGES = {25: "24 and under", 40: "25 to 39", 62: "40 to 61", 200: OLDER}
 _RATES = {"declined": selection_rate, "goods": false_positive_rate, "bads": false_negative_rate}
 
 

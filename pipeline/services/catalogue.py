@@ -56,6 +56,9 @@ class ModelView(Origin):
 
 class ModelDetail(ModelView):
     protocol: str
+    horizon: str | None
+    """What the PD is the probability of. A model of format 1 does not say."""
+    left_out: dict[str, int]
     cautions: tuple[str, ...]
     excluded: dict[str, str]
     dropped: dict[str, str]
@@ -118,6 +121,7 @@ def model(home: Home, typed: str) -> ModelDetail:
         entry = entries.get(db, Model, typed)
         view = _model_view(db, entry)
     evaluation = orjson.loads(home.artefacts.get(entry, "evaluation"))
+    evaluation["horizon"] = (evaluation.get("maturity") or {}).get("horizon")
     more = ModelDetail.model_fields.keys() - ModelView.model_fields.keys()
     return ModelDetail(**dict(view), **{name: evaluation[name] for name in more})
 

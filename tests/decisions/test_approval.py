@@ -170,3 +170,11 @@ def test_a_first_approval_needs_a_cut_off_and_a_renewal_keeps_the_policy(trained
     assert policy() == ("0.254", "0.2")
     assert policy("--cutoff", "0.3") == ("0.3", "0.2")
     assert policy("--refer-from", "none") == ("0.3", None)
+
+
+def test_approving_a_model_that_is_no_better_than_chance_says_so(home, cli):
+    pairs = zip(book.loans(300), book.loans(300, seed=1), strict=True)
+    book.register(home, [row | {"status": other["status"]} for row, other in pairs])
+    cli(home, "users", "add", "validator", "--role", "validator", "--key-file", "v.key")
+    options = "--key-file", "v.key", "--cutoff", "0.9"
+    assert "better than chance" in cli(home, "approve", book.train(home), *options, text=True)

@@ -67,6 +67,7 @@ def test_the_mean_pd_is_true_although_young_loans_are_open(home, cli):
     assert sum(period.used for period in report.maturity.periods) == report.rows
     assert report.maturity.periods[0].curve[-1] == pytest.approx(pds.mean(), abs=0.05)
     assert "within 18 months" in evaluation_of(home, windowed).maturity.horizon
+    assert TOO_YOUNG in cli(home, "models", "show", mature, text=True)
     assert audit(home, deep=True).verdict == "verified"
     assert cli(home, "reproduce", windowed)["outcome"] == "reproduced"
 
