@@ -52,6 +52,10 @@ _SPREADSHEET_ERROR = re.compile(
 )
 
 
+class Single(float):
+    """A number that was stored in single precision, which keeps seven digits."""
+
+
 class _Omitted(str):
     pass
 
@@ -109,7 +113,8 @@ def read_text(cell: Cell) -> str:
 def read_key(cell: Cell) -> str:
     """Text that identifies something, and so must have lost nothing on its way."""
     text = read_text(cell)
-    if _SHORTENED.fullmatch(text) or (isinstance(cell, float) and abs(cell) >= 1e15):
+    exact_below = 2**24 if isinstance(cell, Single) else 1e15
+    if _SHORTENED.fullmatch(text) or (isinstance(cell, float) and abs(cell) >= exact_below):
         raise ValueError("may have lost digits as a floating-point number; save it as text")
     return text
 

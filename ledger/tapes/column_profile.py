@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from operator import length_hint
+from typing import Self
 
 from scoretrail.ledger.formats.schema import Type
 from scoretrail.ledger.tapes.cells import MISSING, NO_QUANTITY, Cell, fault_of, trim
@@ -18,7 +19,7 @@ _CHUNK_CHARACTERS = 1 << 24
 _WHOLE_LINES = re.compile(r"(?:(?:0|-?[1-9][0-9]{0,14})\n)*+")
 _BAND = re.compile(r"[<>≤≥]=? ?\d|\d ?\+|\d ?(-|to) ?\d|\d.* or (more|less)|(than|over|under) \d")
 _NUMBER = re.compile(r"[-+]?[0-9]+(?:[.,' ][0-9]+)*")
-_LABEL = re.compile(r"(.*[a-zA-Z#_]|.*[a-zA-Z].*[-_/:.])0.*|.*[@/].*[.].*|0x+")
+_LABEL = re.compile(r"(.*[a-zA-Z#_]|.*[a-zA-Z].*[-_/:.])0.*|.*[@/].*[.].*|0xx+")
 """With 0 for its number: how a serial number, an address or a masked postcode looks."""
 
 
@@ -98,6 +99,19 @@ class ColumnProfile:
                 values[text.removesuffix(".0")] += count
         return values
 
+    def without(self, words: Collection[str]) -> Self:
+        """The profile if these words, in lower case, mean no value."""
+        gone = Counter({c: n for c, n in self.sample.items() if trim(str(c)).casefold() in words})
+        rest = replace(self, sample=self.sample - gone)
+        others = [value for value in rest.values if not (parse_number(value) or parse_date(value))]
+        return replace(rest, words=self.words - gone.total() if others else 0) if gone else self
+
+    @property
+    def has_codes(self) -> bool:
+        """Whether all that is no number still has a digit, as `2A` among postal districts does."""
+        others = [value for value in self.values if not parse_number(value)]
+        return bool(others) and all(any(map(str.isdecimal, value)) for value in others)
+
     @property
     def mostly_large(self) -> bool:
         return 2 * self.large > self.numbers - self.zeros
@@ -133,7 +147,7 @@ class ColumnProfile:
         shapes = Counter(_NUMBER.sub("0", value) for value in values)
         common = [(s, count) for s, count in shapes.most_common(4) if not _LABEL.fullmatch(s)]
         amounts = sum(count for shape, count in common if shape.count("0") == 1 and len(shape) < 8)
-        is_varied = len(values) >= max(8, 0.7 * values.total()) or len(values) > 200
+        is_varied = len(values) >= max(8, 0.7 * values.total()) or len(values) > 30
         return is_varied and amounts >= 0.9 * len(values) and not any(map(_BAND.search, values))
 
 

@@ -145,10 +145,9 @@ class ColumnReader(dict[Cell, str]):
             return ""
         if not any(map(str.isdecimal, text)):
             return f". If it means no value, give --missing {shlex.quote(text)}"
-        if self._profile.holds_amounts and self._profile.type == "text":
-            return (
-                " in a known spelling. Mend it, or in a first import keep it as text with --exclude"
-            )
+        if self.column.type == "number" and self._profile.has_codes:
+            option = f"--feature {shlex.quote(self._header)}"
+            return f" in a known spelling. If the column is text, give {option} in its first import"
         return ""
 
     def _choose(

@@ -75,7 +75,8 @@ def date_of_number(cell: Cell, *, from_sas: bool = False) -> str | None:
         return None
     number = float(text)
     with suppress(ValueError, OverflowError):
-        if from_sas and (abs(number) < 110_000 or 3e8 < number < 1e10):  # Days, or else seconds
+        is_year = 1950 < number < 2100
+        if from_sas and not is_year and (abs(number) < 110_000 or 3e8 < number < 1e10):
             since = timedelta(seconds=round(number * 86_400 if number < 110_000 else number))
             return spell_moment(datetime(1960, 1, 1, tzinfo=UTC) + since)
         if 3_000 <= number < 110_000:  # A spreadsheet's serial number

@@ -55,6 +55,8 @@ def typed_for(role: Role, column: Column, profile: ColumnProfile, in_composite: 
         kind = "text"
     elif role == "feature" and (column.role == "excluded" or profile.type == "text"):
         kind = profile.type
+    elif role == "feature" and column.type == "number" and profile.has_codes:
+        kind = "text"
     else:
         return column
     return column.changed(type=kind, unit=None, percent=None)

@@ -24,12 +24,13 @@ def infer_schema(tape: Tape, roles: Roles) -> Schema:
     chosen = _chosen([Column(name=header) for header in tape.headers], roles)
     if next(iter(tape), None) is None:
         raise BadInput("The file has a header but no rows.")
-    columns = {name: default_column(name, tape.profile(name)) for name in tape.headers}
+    profiles = {name: _profile(tape, name, roles) for name in tape.headers}
+    columns = {name: default_column(name, profile) for name, profile in profiles.items()}
     for name, role in chosen:
-        column = typed_for(role, columns[name], tape.profile(name), in_composite=len(roles.key) > 1)
+        column = typed_for(role, columns[name], profiles[name], in_composite=len(roles.key) > 1)
         columns[name] = _with_role(column, role)
     target = next((name for name, role in chosen if role == "target"), None)
-    profile = tape.profile(target) if target else ColumnProfile()
+    profile = profiles[target] if target else ColumnProfile()
     outcomes = first_outcomes(target, profile, roles)
     return _schema(_with_missing(columns, roles), outcomes, tape.code_page)
 
@@ -42,7 +43,7 @@ def revise_schema(
     headers: dict[str, str] = {}
 
     def profile(name: str | None) -> ColumnProfile:
-        return tape.profile(headers[name]) if tape and name in headers else ColumnProfile()
+        return _profile(tape, headers[name], roles) if tape and name in headers else ColumnProfile()
 
     if tape is not None:
         if respelled := _respelled_target(schema, roles, tape):
@@ -50,7 +51,7 @@ def revise_schema(
         found = match_columns(tape.headers, list(columns.values()))
         for header in tape.headers:
             if header in found or (add_columns and header != REJECTED_BECAUSE):
-                column = found.get(header) or default_column(header, tape.profile(header))
+                column = found.get(header) or default_column(header, _profile(tape, header, roles))
                 columns[column.name], headers[column.name] = column, header
     for name, column in columns.items():
         columns[name] = completed(
@@ -78,19 +79,38 @@ def revise_schema(
     return _schema(revised, revised_outcomes(schema, roles), encoding)
 
 
-def _with_missing(columns: Mapping[str, Column], roles: Roles) -> list[Column]:
-    """The columns, with the words that --missing gives them."""
-    found = dict(columns)
+def _missing_words(roles: Roles, column: Column, is_quantity: bool) -> list[str]:
+    """Those that --missing gives this column, by its name or as one of numbers or dates."""
+    found = []
     for given in roles.missing:
         name, _, word = given.partition("=")
-        if word and (named := match_columns([name], list(columns.values())).get(name)):
-            names = [named.name]
-        else:
-            names, word = [c.name for c in columns.values() if c.type in ("number", "date")], given
-        for name in names:
-            words = dict.fromkeys((*found[name].missing, word.strip()))
-            found[name] = found[name].changed(missing=tuple(words))
-    return list(found.values())
+        if word and match_columns([name], [column]):
+            found.append(word.strip())
+        elif is_quantity and not word:
+            found.append(given.strip())
+    return found
+
+
+def _profile(tape: Tape, header: str, roles: Roles) -> ColumnProfile:
+    """What the column holds once the words for no value are gone."""
+    whole, column = tape.profile(header), Column(name=header)
+    as_quantity, as_text = (
+        whole.without({word.casefold() for word in _missing_words(roles, column, is_quantity)})
+        for is_quantity in (True, False)
+    )
+    return as_quantity if as_quantity.type in ("number", "date") else as_text
+
+
+def _with_missing(columns: Mapping[str, Column], roles: Roles) -> list[Column]:
+    for name, _, word in (given.partition("=") for given in roles.missing):
+        if word and not match_columns([name], list(columns.values())):
+            hint = suggestion(name, list(columns))
+            raise BadInput(f"--missing names {name!r}, but there is no such column. {hint}")
+    return [
+        column.changed(missing=tuple(dict.fromkeys((*column.missing, *words)))) if words else column
+        for column in columns.values()
+        for words in [_missing_words(roles, column, column.type in ("number", "date"))]
+    ]
 
 
 def _chosen(columns: Sequence[Column], roles: Roles) -> list[tuple[str, Role]]:

@@ -5,9 +5,9 @@ or reported.
 """
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.values import fold_name
@@ -24,7 +24,10 @@ from scoretrail.ledger.tapes.cells import (
 )
 from scoretrail.ledger.tapes.dates import parse_date
 from scoretrail.ledger.tapes.numbers import is_unit, parse_number
-from scoretrail.ledger.tapes.sums import is_row_of_sums
+from scoretrail.ledger.tapes.sums import Cells, Summary, is_outsize, summary_in
+
+Entry = tuple[int, Sequence[Cell], str | None]
+"""A row's number, one cell for each header, and what is wrong with its shape."""
 
 _HEAD = 100
 _TOTALS = r"(?:grand |sub[- ]?)?(?:totals?|totale|totaal|sum|summe|gesamt|average|合计|总计|итого)"
@@ -55,7 +58,7 @@ def _names(row: dict[int, Cell]) -> set[str]:
 class Layout:
     def __init__(self, lines: Lines, expected: Sequence[str], names: Sequence[str] = ()) -> None:
         """`names` stand in for a header that the table lacks."""
-        self._lines, self._ends_in_sums = lines, dict[int, bool]()
+        self._lines, self._summaries = lines, dict[int, Summary | None]()
         head = list(islice(((n, row) for n, cells in lines() if (row := _narrow(cells))), _HEAD))
         if not head:
             raise BadInput("The file is empty.")
@@ -104,31 +107,52 @@ class Layout:
                     f"Row {earlier} may be a loan, but is above the header (row {number})."
                 )
 
-    def rows(self) -> Iterator[tuple[int, Sequence[Cell], str | None]]:
+    def rows(self) -> Iterator[Entry]:
         """The rows that may be loans: number, one cell for each header, and a fault of shape."""
-        first, count = list[Sequence[Cell]](), 0
         entries = self._entries()
-        if (held := next(entries, None)) is None:
-            return
-        for entry in entries:
-            if count < _HEAD:
-                first.append(held[1])
-            yield held
-            held, count = entry, count + 1
-        number, last, _ = held
-        if number not in self._ends_in_sums:
-            self._ends_in_sums[number] = is_row_of_sums(
-                last,
-                first,
-                count,
-                lambda: (cells for _, cells, _ in islice(self._entries(), count)),
-            )
-        if self._ends_in_sums[number]:
-            self.skipped[number] = "sums of the rows above it"
-        else:
-            yield held
+        head = list(islice(entries, _HEAD))
+        sample = [cells for _, cells, _ in head[1:]]
+        start = int(bool(head) and self._adds_up(head[0], sample, len(sample), slice(1, None)))
+        held, count = deque[Entry](), 0
+        for entry in chain(head[start:], entries):
+            held.append(entry)
+            if len(held) > 2:
+                count += 1
+                yield held.popleft()
+        # The sums may be the last row, or be followed by the averages.
+        for place, entry in enumerate(held):
+            above = slice(start, start + count + place)
+            sample = [cells for _, cells, _ in head[above]]
+            if self._adds_up(entry, sample, count + place, above):
+                for number, cells, fault in list(held)[place + 1 :]:
+                    if self._summary((number, cells, fault), sample, above) == "averages":
+                        self.skipped[number] = "averages of the loans"
+                    else:
+                        yield number, cells, fault
+                return
+            yield entry
 
-    def _entries(self) -> Iterator[tuple[int, Sequence[Cell], str | None]]:
+    def _adds_up(self, entry: Entry, sample: list[Cells], count: int, others: slice) -> bool:
+        number, cells, _ = entry
+        summary = self._summary(entry, sample, others) if is_outsize(cells, sample, count) else None
+        if summary == "sums of subtotals":
+            raise BadInput(
+                f"Row {number} adds up the loans, and rows of subtotals with no label stand among "
+                'them. Remove those rows, or write "Total" in their first cell.'
+            )
+        if summary == "sums":
+            self.skipped[number] = "sums of the loans"
+        return summary == "sums"
+
+    def _summary(self, entry: Entry, sample: list[Cells], others: slice) -> Summary | None:
+        def rows() -> Iterator[Cells]:
+            return (cells for _, cells, _ in islice(self._entries(), others.start, others.stop))
+
+        if entry[0] not in self._summaries:
+            self._summaries[entry[0]] = summary_in(entry[1], sample, rows)
+        return self._summaries[entry[0]]
+
+    def _entries(self) -> Iterator[Entry]:
         places, width = self._places, self._places[-1] + 1
         whole = len(places) == width
         for number, cells in self._lines():

@@ -48,6 +48,7 @@ _DIGITS = {
     )
     for mark, group in (".,", ",.")
 }
+_ACCOUNTING_ZERO = re.compile(r"^(?=.*[$€£¥])([$€£¥]?) *- *([$€£¥]?)$")
 _SIGNS = str.maketrans("\u2212\u2013\u2019", "--'")
 
 
@@ -73,6 +74,7 @@ def _parse(text: str) -> Number | None:
         return None
     if not text.isascii() and "No" in map(unicodedata.category, text):
         return None  # Folding would turn the superscript of 10² into a digit.
+    text = _ACCOUNTING_ZERO.sub(r"\g<1>0\2", text)
     shape = _SHAPE.fullmatch(unicodedata.normalize("NFKC", text).translate(_SIGNS).lower())
     if shape is None:
         return None

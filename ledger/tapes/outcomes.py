@@ -10,7 +10,7 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.values import fold_label, is_numeral, plain_label
 from scoretrail.ledger.tapes import vocabulary
-from scoretrail.ledger.tapes.cells import MISSING, read_text
+from scoretrail.ledger.tapes.cells import MISSING, fault_of, read_text
 from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.headers import listing
 from scoretrail.ledger.tapes.options import Roles
@@ -106,7 +106,7 @@ def _labels(profile: ColumnProfile) -> dict[str, str]:
     counts: Counter[str] = Counter()
     for cell, count in profile.sample.items():
         with suppress(ValueError):  # Reading the rows reports such a cell.
-            if (text := read_text(cell)).casefold() not in MISSING:
+            if (text := read_text(cell)).casefold() not in MISSING and not fault_of(cell):
                 counts[_spell(text)] += count
     labels: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):

@@ -7,11 +7,12 @@ from datetime import date, timedelta
 from typing import Any, BinaryIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.tapes import limits
-from scoretrail.ledger.tapes.cells import Cell, Line, Lines, Unreadable, cell_of
+from scoretrail.ledger.tapes.cells import Cell, Line, Lines, Single, Unreadable, cell_of
 from scoretrail.ledger.tapes.packing import Cursor, refusing_damage
 
 _BATCH_CELLS = 100_000
@@ -86,7 +87,7 @@ def _row_labels(schema: Any) -> tuple[dict[str, range], set[str]]:
 class _ColumnCells:
     def __init__(self, field: Any, encoding: str | None) -> None:
         self._name, self._encoding = field.name, encoding
-        self._is_text: bool | None = None
+        self._is_text = False if pa.types.is_fixed_size_binary(field.type) else None
         # The type is known to Arrow if pandas has been loaded, and is otherwise only described.
         marks = field.metadata or {}
         is_period = marks.get(b"ARROW:extension:name") == b"pandas.period"
@@ -104,9 +105,12 @@ class _ColumnCells:
             return ["" if each is None else self._first_day(each) for each in ordinals]
         if pa.types.is_float32(kind):
             # Through its shortest spelling, so that 0.1 does not become 0.10000000149.
-            array = array.cast(pa.string()).cast(pa.float64())
-        elif pa.types.is_timestamp(kind):
+            numbers = array.cast(pa.string()).cast(pa.float64()).to_pylist()
+            return ["" if each is None else cell_of(Single(each)) for each in numbers]
+        if pa.types.is_timestamp(kind):
             array = array.cast(pa.timestamp("us", kind.tz), safe=False)
+            local, utc = pc.local_timestamp(array), array.cast(pa.timestamp("us"))
+            array = pc.if_else(pc.equal(pc.floor_temporal(local, unit="day"), local), local, utc)
         values = array.to_pylist()
         if self._is_text is None and (raw := [v for v in values if isinstance(v, bytes)]):
             # Older writers do not mark their text. Hashes and the like are no text.

@@ -1,42 +1,74 @@
-"""A last row that adds up the others, although no label says so."""
+"""Rows that add up the loans, although no label says so."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
 from statistics import median
+from typing import Literal
 
 from scoretrail.ledger.tapes.cells import Cell
 from scoretrail.ledger.tapes.numbers import parse_number
 
 Cells = Sequence[Cell]
+Summary = Literal["sums", "averages", "sums of subtotals"]
 _FEWEST = 3
 
 
-def is_row_of_sums(
-    last: Cells, first: Sequence[Cells], count: int, above: Callable[[], Iterable[Cells]]
-) -> bool:
-    """`above` reads the `count` rows over it again, which their `first` few can mostly spare."""
-    totals = {place: each for place, cell in enumerate(last) if (each := _readings(cell))}
-    gaps = any(cell == "" and all(row[n] != "" for row in first) for n, cell in enumerate(last))
+def is_outsize(row: Cells, sample: Sequence[Cells], count: int) -> bool:
+    """Whether it could be a sum of `count` rows like these. That spares most files a pass."""
+    for place, cell in enumerate(row):
+        if own := _size(cell):
+            sizes = [size for other in sample if (size := _size(other[place]))]
+            if sizes and own > max(*sizes, 0.2 * count * len(sizes) / len(sample) * median(sizes)):
+                return len(sample) >= _FEWEST
+    return False
 
-    def is_large(place: int) -> bool:
-        sizes = [size for row in first if (size := max(map(abs, _readings(row[place])), default=0))]
-        least = 0.2 * count * len(sizes) / len(first) * median(sizes) if sizes else math.inf
-        return max(map(abs, totals[place])) > max(least, max(sizes, default=0))
 
-    if count < _FEWEST or not any(map(is_large, totals)):
-        return False
-    sums, terms = {place: [0.0, 0.0] for place in totals}, dict.fromkeys(totals, 0)
-    for row in above():
+def summary_in(
+    row: Cells, sample: Sequence[Cells], others: Callable[[], Iterable[Cells]]
+) -> Summary | None:
+    """What the row says about the others, unless it may be a loan."""
+    given = {place: each for place, cell in enumerate(row) if (each := _readings(cell))}
+    gaps = any(cell == "" and all(r[n] != "" for r in sample) for n, cell in enumerate(row))
+    words = [place for place, cell in enumerate(row) if cell != "" and place not in given]
+    # One word may be a label, unless it looks like a key.
+    is_label = len(words) == 1 and not any(map(str.isdecimal, str(row[words[0]])))
+    if not given or (words and not (is_label and words[0] < min(given))):
+        return None
+    sums = {place: [0.0, 0.0] for place in given}  # Under either decimal mark
+    filled, terms = dict.fromkeys(given, 0), dict.fromkeys(given, 0)
+    for other in others():
         for place, both in sums.items():
-            if values := _readings(row[place]):
+            if values := _readings(other[place]):
                 both[0], both[1] = both[0] + values[0], both[1] + values[-1]
-                terms[place] += values[0] != 0
-    matches = sum(
-        terms[place] >= 2
-        and any(math.isclose(a, b, rel_tol=1e-4) for a in totals[place] for b in sums[place])
-        for place in totals
-    )
-    return matches >= 3 or (2 * matches > len(totals) and matches + gaps >= 2)
+                filled[place], terms[place] = filled[place] + 1, terms[place] + (values[0] != 0)
+
+    def matching(divisor: Callable[[int], float], tolerance: float) -> set[int]:
+        return {
+            place
+            for place in given
+            if terms[place] >= _FEWEST
+            for total in sums[place]
+            for value in given[place]
+            if math.isclose(value, total / divisor(place), rel_tol=tolerance)
+        }
+
+    means = matching(filled.__getitem__, 1e-2)
+    kinds: dict[Summary, set[int]] = {
+        "sums": matching(lambda _: 1, 1e-3),
+        "sums of subtotals": matching(lambda _: 2, 1e-3),
+        "averages": means,
+    }
+    for kind, places in kinds.items():
+        # A loan has a key or an outcome that is no summary, where such a row has a gap.
+        rest = {n for n in given.keys() - places - means if filled[n] not in given[n]}
+        allowed = gaps and min(given) not in rest and len(rest) < len(places)
+        if len(places) + gaps >= 2 and (allowed or not rest):
+            return kind
+    return None
+
+
+def _size(cell: Cell) -> float:
+    return max(map(abs, _readings(cell)), default=0)
 
 
 def _readings(cell: Cell) -> list[float]:

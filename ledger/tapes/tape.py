@@ -10,7 +10,7 @@ from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.tapes.cells import Cell, Lines, read_text
 from scoretrail.ledger.tapes.column_profile import ColumnProfile, profile_columns
 from scoretrail.ledger.tapes.documents import json_records, tabulate
-from scoretrail.ledger.tapes.layout import Layout, Skipped
+from scoretrail.ledger.tapes.layout import Entry, Layout, Skipped
 from scoretrail.ledger.tapes.options import Expected, Reading
 from scoretrail.ledger.tapes.packing import Cursor, open_archive, refusing_damage, unpacked
 from scoretrail.ledger.tapes.sas import SAS_SIGNATURES, read_sas
@@ -18,9 +18,6 @@ from scoretrail.ledger.tapes.text import Text
 from scoretrail.ledger.tapes.workbook import read_workbook
 
 __all__ = ["Skipped", "Tape", "open_tape", "tape_of"]
-
-Entry = tuple[int, Sequence[Cell], str | None]
-"""A row's number, one cell for each header, and what is wrong with its shape."""
 
 _PARQUET, _ZIP, _XLS = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}

@@ -3,10 +3,11 @@
 import codecs
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import TYPE_CHECKING, BinaryIO
 
 import chardet
@@ -21,56 +22,72 @@ if TYPE_CHECKING:
 
 _ADVICE = "Save it as UTF-8, or name its encoding with --encoding, such as cp1250 or gb18030."
 _SEPARATORS = ",;\t|"
-_SAMPLE, _ASCII = 4 << 20, bytes(range(128))
+_SAMPLE, _ASCII = 2000, bytes(range(128))
+_CELL = re.compile(rb'[^\r\n,;\t"]+')
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *(f"cp{number}" for number in (850, 866, 932, 949, *range(1250, 1259))),
+    *("mac-roman", "iso8859-2", "koi8-r", "gb18030", "big5"),
+)
 
 
-def _detected(sample: bytes, high_bytes: bytes, remembered: str | None) -> str:
+def _encoding_of(
+    start: bytes, cells: list[bytes], given: str | None, remembered: str | None
+) -> str:
     """chardet's answer for Unicode and Windows-1252. About other code pages it is often wrong."""
-    guess = chardet.detect(sample, max_bytes=_SAMPLE, compat_names=False)["encoding"] or "utf-8"
-    if guess.startswith("utf") or not high_bytes:
-        return guess if guess.startswith("utf-") and guess != "utf-7" else "utf-8"
-    if remembered:
-        return remembered
-    if guess in ("cp1252", "iso8859-1") or (
-        high_bytes.decode(guess, "replace") == high_bytes.decode("cp1252", "replace")
-    ):
-        return "cp1252"
-    raise BadInput(
-        f"The text is not Unicode, and looks most like {guess}. Give --encoding {guess} if that is "
-        "right, or else the right one, such as cp1252 for Western Europe. A portfolio remembers it."
-    )
+    plain = filter(bytes.isascii, start[:2000].splitlines())  # They tell the language.
+    sample = start if b"\0" in start or not cells else b"\n".join((*cells, *plain))
+    guess = chardet.detect(sample, compat_names=False, include_encodings=_ENCODINGS)["encoding"]
+    if cells and str(guess).startswith("utf-8"):  # Whatever a monthly script says of last month's.
+        return "utf-8"
+    if given or str(guess).startswith("utf") or not cells:
+        return given or (str(guess) if b"\0" in start else "utf-8")
+    if remembered or guess is None:
+        return remembered or "cp1252"
+    for cell in cells:
+        if cell.decode(errors="ignore").encode() == cell:
+            raise BadInput(f"Only a part of the file is UTF-8. {_ADVICE}")
+        guessed, western = (cell[:60].decode(each, "replace") for each in (guess, "cp1252"))
+        if cell.decode(guess, "replace") != cell.decode("cp1252", "replace"):
+            raise BadInput(
+                f"The text is not Unicode, and looks most like {guess}. Give --encoding {guess} to "
+                f"read {guessed!r}, --encoding cp1252 to read {western!r}, or another encoding. "
+                "A portfolio remembers it."
+            )
+    return "cp1252"
 
 
 class Text:
     def __init__(self, file: BinaryIO, given: str | None, remembered: str | None) -> None:
         self._file = file
-        sample, high_bytes = self._measure()
-        name = given or _detected(sample, high_bytes, remembered)
+        start, cells = self._measure()
         try:
-            self.encoding = codecs.lookup(name).name
+            given, remembered = (name and codecs.lookup(name).name for name in (given, remembered))
         except (LookupError, ValueError):
-            raise BadInput(f"--encoding {name!r} is no known encoding.") from None
+            raise BadInput(f"--encoding {given or remembered!r} is no known encoding.") from None
+        self.encoding = _encoding_of(start, cells, given, remembered)
 
-    def _measure(self) -> tuple[bytes, bytes]:
+    def _measure(self) -> tuple[bytes, list[bytes]]:
         """Check the limits before anything is parsed.
 
-        Returns a sample from where the file stops being ASCII, and its bytes that are not ASCII.
+        Returns the file's start, and cells that between them have every byte that is not ASCII.
         """
         cursor, size, feeds, returns = Cursor(self._file), 0, 0, 0
-        sample, high = b"", set[int]()
+        start, cells, seen = b"", dict[bytes, bool](), _ASCII
         with refusing_damage(), unpacked(cursor) as stream:
-            while block := stream.read(1 << 16):
-                if not high:
-                    sample = block if size == 0 or not block.isascii() else sample
-                elif len(sample) <= _SAMPLE:
-                    sample += block
-                high.update(block.translate(None, _ASCII))
+            while block := stream.read(1 << 16) + stream.readline(limits.MAX_ROW):
+                start = start or block[: 1 << 16]
+                if block.translate(None, seen if len(cells) >= _SAMPLE else _ASCII):
+                    for cell in filterfalse(bytes.isascii, _CELL.findall(block)):
+                        if (new := cell.translate(None, seen)) or len(cells) < _SAMPLE:
+                            cells.setdefault(cell, not new)
+                            seen += bytes({*new})
                 size += len(block)
                 feeds += block.count(b"\n")
                 returns += block.count(b"\r")
                 limits.check_unpacked(size, cursor.tell())
                 limits.check(max(feeds, returns) - 1, limits.MAX_ROWS, "rows")
-        return sample, bytes(high)
+        return start, sorted(cells, key=cells.__getitem__)
 
     def lines(self, longest: int = limits.MAX_ROW) -> Iterator[str]:
         with refusing_damage(), unpacked(Cursor(self._file)) as content:

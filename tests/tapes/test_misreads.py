@@ -83,15 +83,15 @@ def test_a_formula_is_read_by_its_stored_value_unless_that_is_a_placeholder(stor
 
 
 def test_a_sign_may_follow_a_currency():
-    found = values(column("amount", ["$+1501", "$-20", "+$3"]))
-    assert [row["amount"] for row in found] == ["1501", "-20", "3"]
+    found = values(column("amount", ["$+1501", "$-20", "+$3", " $ -  "]))
+    assert [row["amount"] for row in found] == ["1501", "-20", "3", "0"]
 
 
-@pytest.mark.parametrize("spelling", ["{}k", "Fr. {}", "{} sqm", "≈{}", "{}.5 CR"])
+@pytest.mark.parametrize("spelling", ["{}k", "Fr. {}", "{} sqm", "≈{}", "{}.5 CR", "{}.5x", "{}万"])
 def test_numbers_in_an_unknown_spelling_do_not_become_text(spelling):
     file = column("amount", [spelling.format(n * 37) for n in range(1, 13)])
     assert "not a number in a known spelling" in problems(file)[0]
-    assert values(file, schema_of(file, exclude=("amount",)))[0]["amount"] == spelling.format(37)
+    assert values(file, schema_of(file, feature=("amount",)))[0]["amount"] == spelling.format(37)
 
 
 @pytest.mark.parametrize("spelling", ["L{}", "INV-{}", "{}xx", "u{}@mail.example", "{0}-{0} km"])
@@ -159,8 +159,14 @@ def test_sas_counts_its_days_from_1960(tmp_path):
         {"x": "1.1", "town": "Köln"} | dates,
         dates,
     ]
-    with pytest.raises(BadInput, match="SAS file is damaged"):
-        tape(file[:300])
+    faults = {
+        "SAS file is damaged": file[:300],
+        "cut short": file[:-30],
+        "2 data": file + file[240:],
+    }
+    for said, damaged in faults.items():
+        with pytest.raises(BadInput, match=said):
+            tape(damaged)
 
 
 def test_a_sas_data_set_is_read():
@@ -177,3 +183,35 @@ def test_a_label_that_differs_only_in_punctuation_is_refused():
     assert "'Charged Off' only in punctuation" in refusal
     with pytest.raises(BadInput, match="only in punctuation"):
         schema_of(odd, **roles)
+
+
+def test_sums_are_found_first_or_before_averages_and_subtotals_are_refused():
+    half = "".join(f"{100 * n},{900 + 7 * n},{n % 2}\n" for n in range(1, 7))
+    head, loans, sums = "amount,income,bad\n", half + half, "4201,11094,\n"
+    assert len(values(head + sums + loans)) == len(values(f"{head}{loans}{sums}350,925,\n")) == 12
+    with pytest.raises(BadInput, match="subtotals"):
+        values(head + f"{half}2100,5547,\n" * 2 + sums)
+
+
+def test_a_loan_that_happens_to_equal_the_sums_is_kept():
+    rows = [f"L{n},2024-01-0{n},{a},{a},1" for n, a in enumerate((5, 5, 10, 20), 1)]
+    assert len(values("\n".join(["id,opened,amount,funded,bad", *rows]))) == 4
+    assert len(values("id,a,b,c,bad\n1,5,5,5,0\n2,5,5,5,1\n3,9,9,9,0\n4,19,19,19,\n")) == 4
+
+
+def test_a_key_in_single_precision_may_have_lost_digits():
+    file = parquet(pa.table({"id": pa.array([7, 20_000_001.0], pa.float32())}))
+    [problem] = problems(file, schema_of(file, key=("id",)))
+    assert "lost digits" in problem
+
+
+def test_a_declared_word_has_no_say_in_a_columns_type():
+    file = column("term", ["36", "60", "Exempt"] * 50)
+    assert schema_of(file, missing=("Exempt",)).column("term").type == "number"
+
+
+def test_a_code_page_is_judged_by_the_whole_file_and_utf_8_stays_utf_8():
+    towns = ["Düzce", "Çorum", "Kütahya"] * 8000 + ["Muğla", "Şişli", "İzmir"]
+    with pytest.raises(BadInput, match="--encoding cp1254"):
+        tape(column("town", towns).encode("cp1254"))
+    assert values(column("town", ["Gdańsk"]), encoding="cp1250")[0]["town"] == "Gdańsk"
