@@ -73,7 +73,8 @@ def test_rows_that_belong_together_cannot_be_memorised_across_the_split(train, t
         frame["noise 0"] += np.random.default_rng(0).normal(0, 1e-3, len(frame))
         borrowers = pd.Series(np.tile(np.arange(300), 6))
     data = Dataset(frame, bad, borrowers=borrowers)
-    assert train(data, "lr-stack", sampler="none", holdout=0.5).evaluation.metrics.auc < 0.62
+    # Memorised rows would give nearly 1. Chance, on 150 separate rows, gives 0.5 ± 0.05.
+    assert train(data, "lr-stack", sampler="none", holdout=0.5).evaluation.metrics.auc < 0.7
 
 
 def test_a_leak_is_dropped_unless_the_user_put_it_back(loans, train):

@@ -144,6 +144,7 @@ def test_a_changed_file_is_refused_or_scored_alike_by_both_scorers(data):
     cells = {
         "number": [3.0, np.nan],
         "category": ["rent", None],
+        "band": ["1 year", "retired"],
         "date": pd.to_datetime(["2020-01-01", None]),
     }
     frame = pd.DataFrame({name: cells[column.kind] for name, column in model.columns.items()})

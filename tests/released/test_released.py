@@ -8,8 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 from scoretrail.ledger.backends import Backends
+from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.tapes.tape import tape_of
+from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 from scoretrail.pipeline.services.prediction import Predictor
 from support import book, service
 
@@ -39,9 +41,10 @@ def test_a_released_home_and_its_evidence_are_whole(fixture, cli, tmp_path):
             scored = Predictor.open(home, model_id).score(tape_of(expected["applicants"]))
             # The last bits of exp() depend on the processor.
             assert [pd for _, pd in scored] == pytest.approx(pds, abs=1e-12)
-        assert {each.number for each in service.decide(home, expected["applicants"], "retry")} == {
-            *range(1, 13)
-        }
+        with pytest.raises(Conflict, match="this idempotency key has been erased"):
+            service.decide(home, expected["applicants"], "retry")
+        again = DecisionService(home).decide("loans", tape_of(expected["applicants"]), "b", "retry")
+        assert min(made.number for _, made in again) == 14
         made = service.decide(home, expected["applicants"])
         assert [
             each.model_dump(mode="json", include={"decision", "score", "reasons"}) for each in made
