@@ -35,7 +35,7 @@ def deciding(scratch, options):
     run(home, "import", file, *FLAGS)
     model = run(home, "train", "p").answer["model_id"]
     run(home, "users", "add", "validator", "--role", "validator", "--key-file", scratch / "key")
-    run(home, "approve", model, "--key-file", scratch / "key")
+    run(home, "approve", model, "--cutoff", "0.25", "--key-file", scratch / "key")
     if options.peers:
         peer = subprocess.run(
             [options.peers, "-c", _PEER, file, scratch / "peer"], capture_output=True, check=True

@@ -43,7 +43,7 @@ def _go_live(home, scratch, count):
     model = run(home, "train", "p", "--recipe", "scorecard", "--as-of", "block:14").answer
     key, later = scratch / f"key{count}", tape(scratch / "t.csv", loans(1000, start=2 * count))
     run(home, "users", "add", "validator", "--role", "validator", "--key-file", key)
-    run(home, "approve", model["model_id"], "--key-file", key)
+    run(home, "approve", model["model_id"], "--cutoff", "0.25", "--key-file", key)
     run(home, "decide", "p", later, "--out", scratch / "decisions.csv")
     run(home, "import", later, *FLAGS)
 
