@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 from pydantic import StringConstraints
+from pydantic_core import to_jsonable_python
 from sqlalchemy import Connection
 
 from scoretrail.ledger.decisions import suspension
@@ -19,6 +20,8 @@ from scoretrail.ledger.formats.decisions import (
     Sealed,
     StoredDecision,
     decision_id,
+    notice_of,
+    notice_salt,
 )
 from scoretrail.ledger.formats.encoding import SALT_BYTES, canonical, commitment
 from scoretrail.ledger.formats.moments import now
@@ -77,7 +80,7 @@ class DecisionDetail(DecisionView):
 def view(id: str, decision: Decision, sealed: Sealed | None) -> DecisionView:
     return DecisionView(
         decision_id=id,
-        **{name: value for name, value in decision if name not in ("portfolio_id", "sealed")},
+        **{name: value for name, value in decision if name in DecisionView.model_fields},
         reasons=sealed.reasons if sealed else (),
         flags=sealed.flags if sealed else {},
         note=sealed.note if sealed else None,
@@ -93,12 +96,15 @@ def append(
     time: datetime.datetime | None = None,
 ) -> list[DecisionView]:
     first, time = decisions.issue(db, portfolio_id, len(pending_decisions)), time or now()
-    rows, views = [], []
+    rows, views, spelled = [], [], to_jsonable_python(time)
     for number, pending in enumerate(pending_decisions, first):
         fields = pending._asdict()
         del fields["retry_key"]
         salt, sealed = secrets.token_bytes(SALT_BYTES), canonical(pending.sealed.model_dump())
         fields["sealed"] = commitment(salt, sealed).hex()
+        told = pending.review_id, spelled, pending.decision, pending.overrides
+        notice = notice_of(*told, pending.sealed.reasons)
+        fields["notice"] = commitment(notice_salt(salt), notice).hex()
         decision = Decision(portfolio_id=portfolio_id, number=number, time=time, by=by, **fields)
         body = canonical(decision.model_dump(mode="json"))
         id, uid = decision_id(body), pending.sealed.uid

@@ -1,12 +1,16 @@
 """Decisions. The outcome is kept for good; what is about the applicant is sealed and erasable."""
 
+import re
+from collections.abc import Iterable
+from hashlib import sha256
 from typing import Annotated, Literal, NamedTuple
 
+import orjson
 from pydantic import AwareDatetime, Field
 
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import exact_json, merkle
-from scoretrail.ledger.formats.encoding import SALT_BYTES, commitment, manifest_id, tag
+from scoretrail.ledger.formats.encoding import SALT_BYTES, canonical, commitment, manifest_id, tag
 from scoretrail.ledger.formats.manifests import NOTHING, Hash, Manifest, UserManifest
 from scoretrail.ledger.formats.moments import EPOCH
 from scoretrail.ledger.frozen import Frozen
@@ -14,6 +18,8 @@ from scoretrail.ledger.frozen import Frozen
 MAX_REASONS = 4
 Outcome = Literal["approve", "refer", "decline"]
 Flag = Literal["missing", "unseen", "out-of-range"]
+_NOTICE = re.compile(rb'[{,]"notice":"([0-9a-f]{64})"')
+_DECISION_2, _NOTICE_SALT = tag("decision", 2), tag("notice-salt")
 
 
 class Reason(Frozen):
@@ -49,6 +55,8 @@ class Decision(Frozen):
     overrides: Hash | None
     """The decision that this one replaces, if a person made it."""
     sealed: Hash
+    notice: Hash | None = Field(None, exclude_if=lambda notice: notice is None)
+    """A commitment to what the applicant is told. A decision of format 1 has none."""
 
     def follows(self, original: "Decision") -> bool:
         """Whether this override repeats all of an earlier decision but its outcome."""
@@ -83,8 +91,30 @@ class DecisionErasure(UserManifest):
     reason: str
 
 
+def notice_of(
+    review_id: str, time: str, outcome: Outcome, overrides: str | None, reasons: Iterable[Reason]
+) -> bytes:
+    """The part of a decision that its applicant may see. `time` is spelled as in the body."""
+    told = [{"text": reason.text, "value": reason.value} for reason in reasons]
+    about = {"review_id": review_id, "time": time, "decision": outcome, "overrides": overrides}
+    return canonical(about | {"reasons": told})
+
+
+def notice_salt(salt: bytes) -> bytes:
+    """It does not give away the salt of the sealed part, and is destroyed with that."""
+    return sha256(_NOTICE_SALT + salt).digest()
+
+
 def decision_id(body: bytes) -> str:
+    # A quotation mark within a string is escaped, so this finds the field and nothing else.
+    if notice := _NOTICE.search(body):
+        return noticed_id(sha256(body).digest(), bytes.fromhex(notice[1].decode()))
     return manifest_id("decision", body)
+
+
+def noticed_id(body_hash: bytes, notice: bytes) -> str:
+    """A receipt opens the notice, and gives only the hash of all the rest."""
+    return sha256(_DECISION_2 + body_hash + notice).hexdigest()
 
 
 def leaf_hash(id: str) -> bytes:
@@ -97,6 +127,8 @@ def open_decision(
     """A decision's two parts, each read by its own type. The second is None if it is gone."""
     try:
         decision = exact_json.parse(Decision, body)
+        if bool(decision.notice) != bool(_NOTICE.search(body)):
+            raise ValueError("the notice is not spelled in its one way")
         if salt is None or content is None:
             return decision, None
         observed = commitment(salt, content).hex()
@@ -113,7 +145,17 @@ def open_decision(
     if not decision.overrides and sealed.note is not None:
         message = "The decision has the note of an override, but is none."
         raise IntegrityFailure.of("decision-altered", id, message)
+    if decision.notice and decision.notice != commitment(*opened_notice(body, sealed, salt)).hex():
+        message = "The applicant's notice does not say what the decision does."
+        raise IntegrityFailure.of("decision-altered", id, message)
     return decision, sealed
+
+
+def opened_notice(body: bytes, sealed: Sealed, salt: bytes) -> tuple[bytes, bytes]:
+    """The salt and the content of a decision's notice."""
+    made = orjson.loads(body)
+    about = made["review_id"], made["time"], made["decision"], made["overrides"]
+    return notice_salt(salt), notice_of(*about, sealed.reasons)
 
 
 class StoredDecision(NamedTuple):

@@ -18,8 +18,8 @@ LOCAL = "local:"
 """Starts the name of whoever uses the command line, so no user's name may."""
 
 
-def tag(kind: str) -> bytes:
-    return f"scoretrail/{kind}/1\n".encode()
+def tag(kind: str, version: int = 1) -> bytes:
+    return f"scoretrail/{kind}/{version}\n".encode()
 
 
 _CONTENT, _LEAF = tag("content"), tag("leaf")

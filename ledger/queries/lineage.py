@@ -90,7 +90,7 @@ class _Graph:
     def add_decision(self, row: StoredDecision, fields: set[str] | None) -> None:
         decision, _ = row.parse()
         batch = None if row.batch is None else entries.linked(self.db, DecisionBatch, row.batch)
-        facts = decision.model_dump(mode="json", include=fields)
+        facts = decision.model_dump(mode="json", include=fields, exclude={"notice"})
         pd = "" if decision.overrides else f"PD {decision.pd:.4f}, "
         node = LineageStep(
             id=row.id,

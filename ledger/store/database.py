@@ -14,7 +14,7 @@ from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.store.engines import WAIT_SECONDS, Postgres, Sqlite, WriteScope
 from scoretrail.ledger.store.tables import unscrubbed
 
-REVISION = "2"
+REVISION = "3"
 _BRIEF_SECONDS = 5
 
 

@@ -29,12 +29,24 @@ manifests = Table(
     Column("id", Text, nullable=False, unique=True),
     Column("kind", Text, nullable=False),
     Column("portfolio_id", Text, nullable=False),
-    Column("parent_id", Text, index=True),
+    Column("parent_id", Text),
     Column("body", Text, nullable=False),
     Column("transaction_hash", Text, index=True),
     Column("block", BigInteger),
     Column("time", BigInteger, index=True),
-    Index("ix_manifests_kind", "kind", "portfolio_id"),
+    Index("ix_manifests_kind", "kind", "portfolio_id", "number"),
+    Index("ix_manifests_parent_id", "parent_id", "kind", "number"),
+)
+
+# How many batches follow from each schema or approval, and how many rows those hold.
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("portfolio_id", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("parent_id", Text, primary_key=True),
+    Column("batches", BigInteger, nullable=False),
+    Column("size", BigInteger, nullable=False),
 )
 
 # One row for each version of a record. Erasure empties salt and content, and sets `erasure`.
@@ -207,4 +219,78 @@ trials = Table(
     Column("number", Integer, primary_key=True),
     Column("run_id", Text, nullable=False, index=True),
     Column("body", Text, nullable=False),
+)
+
+# The transparency log: a leaf for each manifest on the chain, and the subtrees that it completes.
+# `first` is the number of a decision batch's first decision, and 0 for other kinds.
+leaves = Table(
+    "leaves",
+    metadata,
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("manifest_id", Text, nullable=False, index=True),
+    Column("kind", Text, nullable=False),
+    Column("portfolio_id", Text, nullable=False),
+    Column("first", BigInteger, nullable=False),
+    Column("block", BigInteger, nullable=False),
+    Column("block_hash", LargeBinary, nullable=False),
+    Column("undone", Boolean, nullable=False),
+    Column("nodes", LargeBinary, nullable=False),
+    Index("ix_leaves_kind", "kind", "portfolio_id", "first"),
+)
+
+# The leaves whose entries name a record or a decision, by the first bytes of its ID.
+mentions = Table(
+    "mentions",
+    metadata,
+    Column("key", BigInteger, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+# One row, which says how far the transparency log has followed the chain.
+log_state = Table(
+    "log_state",
+    metadata,
+    Column("body", Text, nullable=False),
+    Column("voucher", Text),
+)
+
+# The witnesses that this installation asks, and how each last answered.
+witnesses = Table(
+    "witnesses",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("url", Text, nullable=False),
+    Column("voucher", Text),
+    Column("size", BigInteger, nullable=False),
+    Column("cosigned", Double),
+    Column("fault", Text),
+    Column("refused", Boolean, nullable=False),
+)
+
+# The first cosignature that each witness gave for each size of the log.
+cosignatures = Table(
+    "cosignatures",
+    metadata,
+    Column("witness", Text, primary_key=True),
+    Column("size", BigInteger, primary_key=True),
+    Column("note", Text, nullable=False),
+)
+
+# As a witness: the last checkpoint that it cosigned for each log, and those that it refused.
+witnessed = Table(
+    "witnessed",
+    metadata,
+    Column("origin", Text, primary_key=True),
+    Column("note", Text, nullable=False),
+    Column("time", Double, nullable=False),
+)
+refusals = Table(
+    "refusals",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("origin", Text, nullable=False, index=True),
+    Column("time", Double, nullable=False),
+    Column("kept", Text, nullable=False),
+    Column("request", Text, nullable=False),
 )

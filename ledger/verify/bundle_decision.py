@@ -37,7 +37,7 @@ class _Opened(NamedTuple):
         sealed = self.sealed.model_dump(mode="json") if self.sealed else {"erased": True}
         return {
             "decision_id": self.id,
-            **self.decision.model_dump(mode="json", exclude={"sealed"}),
+            **self.decision.model_dump(mode="json", exclude={"sealed", "notice"}),
             **sealed,
             "anchored": self.anchor.model_dump(mode="json", exclude={"transaction"}),
         }
