@@ -1,5 +1,7 @@
 """Another installation's HTTP API, as an auditor's or a validator's machine calls it."""
 
+from collections.abc import Iterable
+from scoretrail.ledger.formats.transparency import Link
 from typing import Self
 
 import httpx
@@ -34,9 +36,16 @@ class Remote:
         self._client.close()
 
     def checkpoint(self) -> Checkpoint:
-        made = read_document(Checkpoint, "checkpoint", self.call("/checkpoint"), MAX_BYTES)
+        made = read_document(Checkpoint, "checkpoint", self.call("/checkpoint"), MAX_BYTES, 2)
         made.require_signed()
         return made
+
+    def consistency(self, sizes: Iterable[int]) -> Link:
+        query = "&".join(f"size={size}" for size in sorted({*sizes}))
+        try:
+            return Link.read(self.call(f"/log/consistency?{query}"))
+        except BadInput as refusal:
+            raise Unavailable(f"The server gave no proof between checkpoints. {refusal}") from None
 
     def headers(self, first: int, last: int) -> list[bytes]:
         try:

@@ -1,5 +1,11 @@
 """An audit of someone else's server. It downloads evidence, and asks for no verdict."""
 
+from dataclasses import replace
+from typing import TYPE_CHECKING
+from urllib.parse import urlencode
+from scoretrail.ledger.formats import ids
+from scoretrail.ledger.verify.evidence import Evidence, Wanted
+from scoretrail.ledger.verify.history import History
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any, TypeVar, cast
@@ -19,15 +25,22 @@ from scoretrail.ledger.verify.evidence import Index, Matches, Strays
 from scoretrail.ledger.verify.verdict import Audit
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 
+if TYPE_CHECKING:
+    from scoretrail.pipeline.core.progress import Progress
+    from scoretrail.pipeline.services.training.job import Reproduction
+
 T = TypeVar("T")
 
 
 class RemoteSource:
-    def __init__(self, server: Remote) -> None:
+    def __init__(self, server: Remote, wanted: Wanted) -> None:
         self._server = server
+        self._strays: Strays | None = None
         # Asked before the index, which then has every batch and decision that these name.
-        self._strays = self._get(Strays, "strays")
-        self.index = self._get(Index, "index")
+        if not wanted.excerpt and wanted.resume is None:
+            self.strays()
+        query = urlencode(wanted.model_dump(exclude_defaults=True), doseq=True)
+        self.index = self._get(Index, f"index?{query}")
 
     def blocks(self, first: int, last: int) -> Iterator[RawBlock]:
         while first <= last and (
@@ -45,6 +58,7 @@ class RemoteSource:
         )
 
     def strays(self) -> Strays:
+        self._strays = self._strays or self._get(Strays, "strays")
         return self._strays
 
     def matches(self, prefix: str) -> Matches:
@@ -69,19 +83,13 @@ class RemoteSource:
         return found[0]
 
 
-def audit_remote(
-    server: Remote,
-    subject: str | None = None,
-    checkpoints: Sequence[Checkpoint] = (),
-    *,
-    deep: bool = False,
-) -> Audit:
+def audit_remote(server: Remote, options: AuditOptions) -> Audit:
     """A server cannot hold still, so an audit that failed while it erased is made again."""
-    options, sources = AuditOptions(subject, checkpoints, deep, Rescorer()), list[RemoteSource]()
+    options, sources = replace(options, rescore=Rescorer()), list[tuple[RemoteSource, Wanted]]()
 
-    def opening() -> Any:
-        sources.append(RemoteSource(server))
-        return nullcontext((sources[-1].index, sources[-1]))
+    def opening(wanted: Wanted) -> Any:
+        sources.append((source := RemoteSource(server, wanted), wanted))
+        return nullcontext((source.index, source))
 
     def erasures(source: RemoteSource) -> int:
         return sum(row.kind.endswith("erasure") for row in source.index.manifests)
@@ -89,6 +97,17 @@ def audit_remote(
     for _ in range(3):
         result = audit_source(opening, options)
         emptied = any(finding.code.endswith("-destroyed") for finding in result.findings)
-        if not emptied or erasures(RemoteSource(server)) == erasures(sources[-1]):
+        if not emptied or erasures(RemoteSource(server, sources[-1][1])) == erasures(sources[-1][0]):
             break
     return result
+
+
+def reproduce_remote(server: Remote, typed: str, progress: "Progress") -> "Reproduction":
+    """Train again on this machine, from records that are checked against the server's blocks."""
+    from scoretrail.pipeline.services.training.reproduction import reproduce_from
+
+    source = RemoteSource(server, Wanted())
+    history = History(source.index.registry).extended(source.blocks, source.index.head, gaps=False)
+    evidence = Evidence(source.index, source, history)
+    models = [each.id for each in history.of("model") if each.id.startswith(ids.prefix(typed))]
+    return reproduce_from(evidence, ids.only(models, typed, "model"), progress)

@@ -1,5 +1,8 @@
 """Background work: anchoring decisions, and running each job in a subprocess of its own."""
 
+from scoretrail.ledger.audit import witnesses
+from scoretrail.ledger.decisions.anchoring import Schedule
+from scoretrail.ledger.transparency.following import keep_up
 import logging
 import subprocess
 import sys
@@ -31,7 +34,8 @@ def background(home: Home, *regular: Callable[[], None], with_jobs: bool) -> Ite
     """While the block runs, anchor decisions and, `with_jobs`, run those one at a time."""
     stop = threading.Event()
     duties: list[tuple[Callable[[], None], float]] = [
-        (partial(anchor, home, _until(stop)), _ANCHOR_SECONDS),
+        (partial(Schedule(home, home.backends.anchor_seconds).tick, _until(stop)), _ANCHOR_SECONDS),
+        (partial(_publish, home, {}), _ANCHOR_SECONDS),
         (partial(_maintain, home, {}), _MAINTENANCE_SECONDS),
         *((duty, _MAINTENANCE_SECONDS) for duty in regular),
     ]
@@ -73,6 +77,17 @@ def _until(stop: threading.Event) -> Callable[[int], None]:
     return check
 
 
+def _publish(home: Home, sent: dict[str, float]) -> None:
+    """Send the witnesses a checkpoint when one is due, and log those that give no cosignature."""
+    if time.monotonic() >= sent.get("due", 0) and witnesses.listing(home):
+        sent["due"] = time.monotonic() + home.backends.witness_seconds
+        witnesses.publish(home)
+        for each in witnesses.listing(home):
+            if each.fault:
+                fields = {"witness": each.name, "fault": each.fault}
+                _log.warning(f"A witness is {each.state}.", extra={"fields": fields})
+
+
 def _maintain(home: Home, warned: dict[tuple[str, str], float]) -> None:
     """Finish an interrupted erasure, log each warning once a day, and note what is confirmed."""
     home.database.finish_scrubbing()
@@ -82,6 +97,7 @@ def _maintain(home: Home, warned: dict[tuple[str, str], float]) -> None:
             _log.warning(" ".join(live.warnings), extra={"fields": {"portfolio_id": id}})
     with suppress(Unavailable):  # Anchoring logs an outage already.
         confirmations.refresh(home)
+    keep_up(home)
 
 
 def _next_job(home: Home, stop: threading.Event) -> None:

@@ -1,5 +1,12 @@
 """One consistent view of a home's database and chain, taken while others go on writing."""
 
+from scoretrail.ledger.transparency.excerpts import END
+from collections.abc import Mapping
+from contextlib import suppress
+from scoretrail.ledger.store import leaves
+from scoretrail.ledger.transparency import excerpts
+from scoretrail.ledger.transparency.excerpts import Extent
+from scoretrail.ledger.transparency.following import keep_up
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,6 +26,7 @@ from scoretrail.ledger.verify.evidence import Evidence, Index, Matches, Strays
 from scoretrail.ledger.verify.inspection import Inspection, require_same_figures
 from scoretrail.ledger.verify.provenance import Provenance, provenance_of
 
+ANCHOR_WANTED = "locks/anchor-wanted"
 _IDLE_SECONDS = 3
 
 
@@ -56,12 +64,16 @@ def open_source(home: Home) -> Iterator[HomeSource]:
 
 
 @contextmanager
-def load_index(home: Home, *, wait: bool) -> Iterator[tuple[Index, HomeSource]]:
-    """With `wait`, what another process is about to send gets the time to arrive."""
+def open_view(home: Home, *, wait: bool) -> Iterator[tuple[Index, Connection]]:
+    """The store at one moment, and an index that still lacks its manifests.
+
+    With `wait`, what another process is about to send gets the time to arrive.
+    """
     with home.database.reading() as db:
         due = decisions.issued(db)
     if wait:
-        _await(home, lambda db: sum(max(0, n - batched(db, id)) for id, n in due.items()))
+        _await(home, lambda db: _unbatched(home, db, due))
+    keep_up(home)
     # A row is stored before it is sent. So the view holds all that the earlier head does, and the
     # later head holds all that the view calls confirmed.
     settled, _ = home.chain.head()
@@ -69,16 +81,26 @@ def load_index(home: Home, *, wait: bool) -> Iterator[tuple[Index, HomeSource]]:
         if wait:
             _await(home, partial(outbox.waiting, last=outbox.newest(db)))
         pending, issued = outbox.pending_ids(db), decisions.issued(db)
-        index = Index(
-            home.registry, settled, home.chain.head(), entries.stored(db), pending, issued, due
-        )
-        yield index, HomeSource(home, db)
+        yield Index(home.registry, settled, home.chain.head(), [], pending, issued, due), db
 
 
 @contextmanager
-def load_evidence(home: Home, *, wait: bool = False) -> Iterator[Evidence]:
-    with load_index(home, wait=wait) as (index, source):
-        yield Evidence(index, source, home.history(index.head))
+def load_evidence(
+    home: Home, extent: Extent = Extent(), *, wait: bool = False
+) -> Iterator[Evidence]:
+    """For a check by the home itself, which believes its own log on where the entries are."""
+    with open_view(home, wait=wait) as (index, db):
+        history = excerpts.history(home, db, extent, index.head)
+        stored = excerpts.manifests_of(db, extent, history.events, leaves.state(db).size)
+        yield Evidence(index._replace(manifests=stored), HomeSource(home, db), history)
+
+
+def _unbatched(home: Home, db: Connection, due: Mapping[str, int]) -> int:
+    """A busy server puts off its next batch, unless it is asked for one."""
+    if left := sum(max(0, count - batched(db, id)) for id, count in due.items()):
+        with suppress(OSError):
+            (home.path / ANCHOR_WANTED).touch()
+    return left
 
 
 def _await(home: Home, outstanding: Callable[[Connection], int]) -> None:
@@ -105,3 +127,9 @@ def verified_provenance(home: Home, typed: str) -> Provenance:
     evaluation = home.artefacts.get(provenance.model, "evaluation")
     require_same_figures(provenance.model, provenance.snapshot, evaluation)
     return provenance
+
+
+def of_snapshot(provenance: Provenance) -> Extent:
+    """The batches from which a model's snapshot was selected. Its run came after them all."""
+    anchor = provenance.model.anchor
+    return Extent(records={provenance.snapshot.portfolio_id: anchor.block if anchor else END})

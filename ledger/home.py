@@ -32,7 +32,9 @@ from scoretrail.ledger.store.keys import Keys
 
 if TYPE_CHECKING:
     from scoretrail.ledger.chain.relay import Relay
+    from scoretrail.ledger.formats.notes import Signer
     from scoretrail.ledger.verify.history import History
+    from scoretrail.ledger.verify.transparency import LogState
 
 T = TypeVar("T", bound=BaseModel)
 KEYS, REGISTRY, CHAIN, STORE = "keys.json", "registry.json", "chain.sqlite", "store.sqlite"
@@ -42,7 +44,8 @@ ON_POSTGRES, RESTORING = "store.postgresql", "restoring"
 class Home:
     def __init__(self, path: Path, backends: Backends = Backends()) -> None:
         self.path, self.backends = path.expanduser().resolve(), backends
-        self._history: History | None = None
+        self.read_blocks: dict[bytes, History] = {}
+        """The events of blocks that were read lately, by the block's hash."""
         self._opening = threading.RLock()
         self._chain: Chain | None = None
         self._relay: Relay | None = None
@@ -97,6 +100,13 @@ class Home:
     @cached_property
     def pseudonyms(self) -> Pseudonyms:
         return Pseudonyms(bytes.fromhex(self.keys.uid_secret))
+
+    @cached_property
+    def signer(self) -> "Signer":
+        """Signs as a log and as a witness. It is derived, so every backup of the home has it."""
+        from scoretrail.ledger.formats.notes import Signer
+
+        return Signer(hmac.digest(self._mac_secret, b"\xff note key", "sha256"))
 
     @cached_property
     def registry(self) -> Registry:
@@ -157,26 +167,36 @@ class Home:
     def blocks(self, first: int, last: int) -> Iterator[RawBlock]:
         return self.chain.blocks(first, last, self.registry.addresses.values())
 
-    def history(self, head: tuple[int, bytes] | None = None) -> "History":
-        """The registry's events as the home's own chain gives them. Only new blocks are read.
+    def history(
+        self, start: "History | None" = None, head: tuple[int, bytes] | None = None
+    ) -> "History":
+        """The registry's events as the home's own chain gives them, by default from its start.
 
         A node is asked which blocks hold events. An audit trusts no such answer, and reads all.
         """
         from scoretrail.ledger.verify.history import History
 
-        head, known = head or self.chain.head(), self._history
-        if known and (known.head, known.hashes[known.head]) == head:
-            return known
-        if not known or not self.chain.holds(known.head, known.hashes[known.head]):
-            known = History(self.registry)
-        elif known.head > head[0]:
-            return known
         blocks = partial(self.chain.eventful, addresses=self.registry.addresses.values())
-        self._history = longer = known.extended(blocks, head, gaps=not self.registry.embedded)
-        return longer
+        return (start or History(self.registry)).extended(
+            blocks, head or self.chain.head(), gaps=not self.registry.embedded
+        )
+
+    def log_state(self, db: Connection) -> "LogState":
+        """How far the transparency log has come, or its empty state if the chain disowns that."""
+        from scoretrail.ledger.store import leaves
+
+        state = leaves.state(db)
+        holds = state.head and self.chain.holds(state.head.block, bytes.fromhex(state.head.hash))
+        return state if holds else type(state)()
 
     def _committed_by(self, manifest_id: str) -> bytes | None:
-        event = self.history().events.get(manifest_id)
+        from scoretrail.ledger.store import leaves
+
+        with self.database.reading() as db:
+            start = self.log_state(db).history(self.registry)
+            for leaf in leaves.of_manifests(db, [manifest_id]) if start.hashes else ():
+                start.hashes = {leaf.block - 1: self.chain.block_hash(leaf.block - 1)}
+        event = self.history(start).events.get(manifest_id)
         return bytes.fromhex(event.anchor.transaction) if event else None
 
     def _open_database(self) -> Database:

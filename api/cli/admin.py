@@ -41,7 +41,7 @@ def restore(session: Session, file: File) -> None:
 
 
 def _show_restored(output: "Output", result: "Restored") -> None:
-    from scoretrail.api.cli.auditing import show_audit
+    from scoretrail.api.cli.verdicts import show_audit
     from scoretrail.api.cli.users import show_users
 
     output.facts({"Backup of": result.backup_time, "Its last entry": result.last_entry_time})
@@ -107,6 +107,16 @@ def rotate_key(session: Session) -> None:
 
     done = rotate(session.ledger, session.user)
     session.answer(done, lambda output, _: output.say(f"{done.key} now signs. Make a new backup."))
+
+
+@command(_chain, "reindex")
+def reindex(session: Session) -> None:
+    """Build the transparency log again from the chain."""
+    from scoretrail.ledger.transparency.following import rebuild
+
+    size, root = rebuild(session.ledger).tree_head
+    said = f"The log has {size:,} entries."
+    session.answer({"size": size, "root": root.hex()}, lambda output, _: output.say(said))
 
 
 def _show_status(output: "Output", status: "ChainStatus") -> None:

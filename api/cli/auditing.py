@@ -1,5 +1,10 @@
 """An auditor's commands: `audit`, `lineage` and `reproduce`."""
 
+from scoretrail.api.cli.verifying import Checkpoints, LogKey, ResultFile, WitnessKeys, kept, keys_of
+from scoretrail.api.cli.verdicts import show_findings
+from scoretrail.api.cli.verdicts import show_audit
+from scoretrail.api.cli.verdicts import show_limits
+from scoretrail.api.cli.verdicts import STYLES
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
@@ -12,6 +17,7 @@ from scoretrail.api.cli.commands import command, group
 from scoretrail.api.cli.session import Session
 
 if TYPE_CHECKING:
+    from scoretrail.ledger.verify.verdict import Resumption
     from scoretrail.api.cli.output import Output
     from scoretrail.ledger.errors import Finding
     from scoretrail.ledger.formats.checkpoint import Checkpoint
@@ -20,7 +26,6 @@ if TYPE_CHECKING:
     from scoretrail.pipeline.services.training.job import Reproduction
 
 app = group()
-_STYLES = {"verified": "bold green", "failed": "bold red", "incomplete": "bold yellow"}
 
 
 @command(app, "audit")
@@ -30,9 +35,13 @@ def audit(
         str | None,
         typer.Argument(metavar="[ID]", help="Any ID or portfolio; by default the whole ledger."),
     ] = None,
-    checkpoint: Annotated[
-        list[Path] | None, o.option("FILE", "Prove that the chain extends it. Repeatable.")
+    checkpoint: Checkpoints = None,
+    log: LogKey = None,
+    witness: WitnessKeys = None,
+    resume: Annotated[
+        Path | None, o.option("FILE", "Your last result: check only what is newer.")
     ] = None,
+    out: ResultFile = None,
     deep: Annotated[
         bool, o.flag("--deep", "Execute the chain and score each decision again.")
     ] = False,
@@ -41,35 +50,41 @@ def audit(
 ) -> None:
     """Check the stored data and models against the chain."""
     from scoretrail.ledger.errors import Unavailable
+    from scoretrail.ledger.verify.audit import AuditOptions
     from scoretrail.ledger.verify.verdict import Audit
 
-    checkpoints = [read_checkpoint(session, path) for path in checkpoint or ()]
+    options = AuditOptions(
+        subject,
+        kept(session, checkpoint),
+        deep,
+        keys=keys_of(log, witness),
+        resume=_resumption(resume) if resume else None,
+    )
+    if out:
+        session.require_writable(out)
     try:
         if url:
             from scoretrail.api.remote import Remote
             from scoretrail.api.remote_audit import audit_remote
 
-            server = session.enter_context(Remote(url, token))
-            result = audit_remote(server, subject, checkpoints, deep=deep)
+            result = audit_remote(session.enter_context(Remote(url, token)), options)
         else:
             from scoretrail.pipeline.services import auditing
 
-            past = auditing.audit(session.ledger, session.user, subject, checkpoints, deep=deep)
-            result = past.audit
+            result = auditing.audit(session.ledger, session.user, options).audit
     except Unavailable as outage:  # The home itself did not open.
         result = Audit.unavailable(outage)
-    session.answer(result, show_audit)
+    if out and resume and not result.resume and out.exists() and out.samefile(resume):
+        out = out.with_stem(f"{out.stem}.{result.verdict}")
+        typer.echo(f"{resume} is unchanged, and this result is in {out}.", err=True)
+    session.answer(result, show_audit, out)
 
 
-def read_checkpoint(session: Session, path: Path) -> "Checkpoint":
-    from scoretrail.ledger.errors import BadInput
-    from scoretrail.ledger.formats.checkpoint import MAX_BYTES, Checkpoint
+def _resumption(path: Path) -> "Resumption":
+    from scoretrail.ledger.verify.verdict import Resumption
 
-    data = session.read(path, MAX_BYTES)
-    try:
-        return Checkpoint.read(data)
-    except BadInput as refusal:
-        raise BadInput(f"{path}: {refusal}") from None
+    with Session(None, as_json=False) as reader:  # The result may replace this input.
+        return reader.parse(path, 64 << 20, Resumption.of_result)
 
 
 @command(app, "lineage")
@@ -81,45 +96,27 @@ def lineage(session: Session, id: Annotated[str, typer.Argument(metavar="ID")]) 
 
 
 @command(app, "reproduce")
-def reproduce(session: Session, model: o.ModelId) -> None:
+def reproduce(session: Session, model: o.ModelId, url: o.Url = None, token: o.Token = None) -> None:
     """Train a model again from its committed inputs, and compare."""
     from scoretrail.api.cli.watchers import StageWatcher
     from scoretrail.pipeline.services.training.reproduction import reproduce
 
     with session.output.bar() as bar:
-        result = reproduce(session.home, model, StageWatcher(bar))
+        if url:
+            from scoretrail.api.remote import Remote
+            from scoretrail.api.remote_audit import reproduce_remote
+
+            server = session.enter_context(Remote(url, token))
+            result = reproduce_remote(server, model, StageWatcher(bar))
+        else:
+            result = reproduce(session.home, model, StageWatcher(bar))
     session.answer(result, _show_reproduction)
 
 
-def show_findings(output: "Output", findings: Sequence["Finding"], count: int) -> None:
-    for finding in findings[:20]:
-        output.say(f"{finding.code}  {finding.subject}", "bold")
-        output.say(f"  {finding.message}")
-        if finding.expected or finding.observed:
-            output.say(f"  expected {finding.expected}\n  observed {finding.observed}")
-    if count > 20:
-        output.say(f"... and {count - 20:,} more findings; --json lists the first thousand.")
 
 
-def show_audit(output: "Output", audit: "Audit") -> None:
-    show_findings(output, audit.findings, audit.finding_count)
-    subject = f"{audit.subject} {audit.subject_id or ''}".strip()
-    output.say(f"{audit.verdict.upper()}: {subject}", _STYLES[audit.verdict])
-    if audit.head:
-        counts = ", ".join(f"{kind} {count:,}" for kind, count in audit.checked.items())
-        output.facts({"Checked": counts, "Head": f"block {audit.head.block}, {audit.head.hash}"})
-    if newer := audit.newer:
-        output.say(
-            f"The chain extends the checkpoint at block {newer.checkpoint.block} by "
-            f"{newer.blocks:,} blocks."
-        )
-    _show_limits(output, audit.limits)
 
 
-def _show_limits(output: "Output", limits: Sequence[str]) -> None:
-    output.say("Limits of this verdict:", "bold")
-    for limit in limits:
-        output.say(f"- {limit}", "yellow")
 
 
 def show_lineage(output: "Output", lineage: "Lineage") -> None:
@@ -143,11 +140,11 @@ def _blocks(nodes: Sequence["LineageStep"]) -> str:
 
 def _show_reproduction(output: "Output", result: "Reproduction") -> None:
     show_findings(output, result.findings, len(result.findings))
-    output.say(f"{result.outcome.upper()}: model {result.model_id}", _STYLES[result.verdict])
+    output.say(f"{result.outcome.upper()}: model {result.model_id}", STYLES[result.verdict])
     if (difference := result.largest_difference) is not None:
         output.say(f"Over {result.rows:,} records, PDs differ by at most {difference:.2g}.")
     output.table(
         ["Library", "Committed", "Installed"],
         [(name, *versions) for name, versions in result.libraries.items()],
     )
-    _show_limits(output, result.limits)
+    show_limits(output, result.limits)

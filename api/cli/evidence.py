@@ -1,4 +1,4 @@
-"""Evidence that an auditor takes away: `checkpoint`, `bundle` and `verify`."""
+"""Evidence that an auditor takes away: `checkpoint`, `bundle`, `link` and `receipt`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scoretrail.api.cli import options as o
-from scoretrail.api.cli.auditing import read_checkpoint, show_audit
+from scoretrail.api.cli.witnesses import witnesses_of
+from scoretrail.api.cli.verdicts import show_audit
 from scoretrail.api.cli.commands import command, group
 from scoretrail.api.cli.session import Out, Session
 
 if TYPE_CHECKING:
+    from scoretrail.ledger.audit.links import Lender
     from scoretrail.api.cli.output import Output
     from scoretrail.ledger.formats.checkpoint import Checkpoint
     from scoretrail.ledger.verify.verdict import Audit
@@ -23,23 +25,14 @@ app = group()
 @command(app, "checkpoint")
 def checkpoint(session: Session, out: Out, url: o.Url = None, token: o.Token = None) -> None:
     """Write a signed checkpoint of the chain's head. It must extend one that is already at FILE."""
-    if url:
-        from scoretrail.api.remote import Remote
-
-        server = session.enter_context(Remote(url, token))
-        made, headers = server.checkpoint(), server.headers
-    else:
-        from scoretrail.ledger.audit import checkpoints
-
-        made, headers = (
-            checkpoints.checkpoint(session.ledger),
-            partial(checkpoints.headers, session.ledger),
-        )
-    if (earlier := _earlier(session, out)) and earlier != made:
-        _keep_earlier(session, out, earlier, made, headers)
+    lender = _lender(session, url, token)
+    made = lender.checkpoint()
+    if (earlier := _earlier(session, out)) and (earlier.head, earlier.tail) != (made.head, made.tail):
+        _keep_earlier(session, out, earlier, made, lender)
     _write(session, out, made)
+    asked = [] if url else witnesses_of(session)
     session.answer(
-        {**dict(made.head), "signer": f"0x{made.signer}", "file": out},
+        {**dict(made.head), "signer": f"0x{made.signer}", "file": out, "witnesses": asked},
         lambda output, _: output.say(
             f"Wrote {out}: block {made.head.block}, {made.head.hash}.\n"
             "Keep it where the operator cannot reach it."
@@ -54,6 +47,9 @@ def bundle(
     out: Out,
     sample: Annotated[int, typer.Option(help="Add so many of a model's records.")] = 0,
     seed: Annotated[int, typer.Option(help="Picks the sample. The auditor should choose it.")] = 0,
+    without_model: Annotated[
+        bool, o.flag("--without-model", "Of a decision. It then cannot be replayed.")
+    ] = False,
     url: o.Url = None,
     token: o.Token = None,
 ) -> None:
@@ -67,14 +63,15 @@ def bundle(
         from scoretrail.api.remote import Remote
 
         server = session.enter_context(Remote(url, token))
-        packed = Bundle.read(server.call(f"/bundles/{prefix(id)}?sample={sample}&seed={seed}"))
+        query = f"sample={sample}&seed={seed}&without_model={without_model}"
+        packed = Bundle.read(server.call(f"/bundles/{prefix(id)}?{query}"))
         if not packed.subject_id.startswith(prefix(id)) or packed.sample != wanted:
             message = "The server sent a bundle of another subject or sample than was asked for."
             raise IntegrityFailure.of("bundle-altered", id, message)
     else:
         from scoretrail.ledger.audit.bundles import pack
 
-        packed = pack(session.home, id, wanted)
+        packed = pack(session.home, id, wanted, with_model=not without_model)
     with session.create(out) as file:
         size = file.write(packed.encode())
     session.answer(
@@ -86,29 +83,77 @@ def bundle(
     )
 
 
-@command(app, "verify")
-def verify(
+@command(app, "link")
+def link(
     session: Session,
-    bundle: Annotated[Path, typer.Argument(metavar="BUNDLE")],
-    checkpoint: Annotated[list[Path], o.option("FILE", "Your own checkpoint. Repeatable.")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Bundles, checkpoints.")],
+    out: Out,
+    url: o.Url = None,
+    token: o.Token = None,
 ) -> None:
-    """Check a bundle offline, against your checkpoint."""
-    from scoretrail.ledger.formats.bundle import MAX_BYTES, Bundle
-    from scoretrail.ledger.verify.bundle import verify
+    """Write the proof that bundles, receipts and checkpoints belong to one history."""
+    from scoretrail.ledger.audit import links
+    from scoretrail.ledger.formats.bundle import MAX_BYTES, Anchoring
 
-    trusted = [read_checkpoint(session, path) for path in checkpoint]
-    session.answer(verify(Bundle.read(session.read(bundle, MAX_BYTES)), *trusted), _show_proved)
+    read = [session.parse(path, MAX_BYTES, links.read_linkable) for path in files]
+    kept = [each for each in read if not isinstance(each, Anchoring)]
+    packed = [each for each in read if isinstance(each, Anchoring)]
+    made = links.link(_lender(session, url, token), kept, packed)
+    with session.create_text(out) as file:
+        print(made.model_dump_json(), file=file)
+    said = f"Wrote {out}. Add it to `scoretrail verify` as --link {out}"
+    session.answer({"file": out, "size": made.size}, lambda output, _: output.say(said))
+
+
+@command(app, "receipt")
+def receipt(
+    session: Session,
+    id: Annotated[str, typer.Argument(metavar="DECISION")],
+    out: Out,
+    url: o.Url = None,
+    token: o.Token = None,
+) -> None:
+    """Write an applicant's notice, with the proof that the decision was recorded."""
+    from scoretrail.ledger.formats.ids import prefix
+    from scoretrail.ledger.formats.receipt import Receipt
+
+    if url:
+        from scoretrail.api.remote import Remote
+
+        server = session.enter_context(Remote(url, token))
+        made, _ = Receipt.read(server.call(f"/decisions/{prefix(id)}/receipt"))
+    else:
+        from scoretrail.ledger.audit.receipts import pack_receipt
+
+        made = pack_receipt(session.ledger, id)
+    with session.create(out) as file:
+        file.write(made.encode())
+    session.answer(
+        {"decision_id": made.notices[0].decision_id, "file": out},
+        lambda output, _: output.say(f"Wrote {out}, which says:\n\n{made.text()}"),
+    )
+
+
+def _lender(session: Session, url: str | None, token: str | None) -> "Lender":
+    if url:
+        from scoretrail.api.remote import Remote
+
+        return session.enter_context(Remote(url, token))
+    from scoretrail.ledger.audit.checkpoints import HomeLender
+
+    return HomeLender(session.ledger)
 
 
 def _earlier(session: Session, path: Path) -> "Checkpoint | None":
     from scoretrail.ledger.errors import BadInput
+    from scoretrail.ledger.formats.checkpoint import MAX_BYTES, Checkpoint
 
     session.require_writable(path)
     if not path.exists() or not path.stat().st_size:
         return None
     try:
         with Session(None, as_json=False) as reader:  # The output may replace this input.
-            return read_checkpoint(reader, path)
+            return reader.parse(path, MAX_BYTES, Checkpoint.read)
     except BadInput as refusal:
         raise BadInput(
             f"{refusal} It was not replaced: move it away, or use another name."
@@ -120,9 +165,10 @@ def _keep_earlier(
     path: Path,
     earlier: "Checkpoint",
     made: "Checkpoint",
-    headers: Callable[[int, int], list[bytes]],
+    lender: "Lender",
 ) -> None:
     """Either may be the only proof of a rewrite, so both are kept, whatever they say."""
+    from scoretrail.ledger.audit.links import require_extended
     from scoretrail.ledger.errors import ScoretrailError
 
     def beside(each: "Checkpoint") -> Path:
@@ -131,7 +177,7 @@ def _keep_earlier(
         return kept
 
     try:
-        earlier.require_extended(made, headers)
+        require_extended(lender, earlier, made)
     except ScoretrailError:
         typer.echo(
             f"The new checkpoint is not shown to extend {path}, which is unchanged. "
@@ -147,9 +193,3 @@ def _write(session: Session, path: Path, checkpoint: "Checkpoint") -> None:
         print(checkpoint.model_dump_json(indent=1), file=file)
 
 
-def _show_proved(output: "Output", result: "Audit") -> None:
-    import json
-
-    if result.proved:
-        output.say(json.dumps(result.proved, indent=2, ensure_ascii=False))
-    show_audit(output, result)

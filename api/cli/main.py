@@ -1,5 +1,6 @@
 """The `scoretrail` command: its subcommands, and the exit code for each family of error."""
 
+from scoretrail.api.cli import verifying, witnesses
 import gc
 import json
 import signal
@@ -32,16 +33,15 @@ from scoretrail.api.cli.session import HomeOption, JsonOption, plain
 app = group("Credit scoring whose data and models an auditor can verify. Try `scoretrail demo`.")
 for module in (
     *(demo, importing, portfolios, records, training, models),
-    *(approving, deciding, monitoring, auditing, evidence, serving, users, admin),
+    *(approving, deciding, monitoring, auditing, evidence, verifying, witnesses),
+    *(serving, users, admin),
 ):
     app.add_typer(module.app)
 
 
 def _version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"scoretrail {version('scoretrail')}")
+        print(f"scoretrail {verifying.version()}")
         raise typer.Exit
 
 
@@ -92,6 +92,12 @@ def _explain(error: Exception) -> tuple[int, dict[str, object]]:
     # Python would exit with 1, which here means that tampering was found.
     traceback.print_exception(error)
     return 3, {"error": f"scoretrail met a fault of its own: {error!r}"}
+
+
+def verify_alone() -> None:
+    """`scoretrail-verify`, which is `scoretrail verify`."""
+    given = sys.argv[1:] or ["--help"]
+    sys.exit(run(given if given == ["--version"] else ["verify", *given]))
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """The `monitor` and `validate` commands."""
 
+import typer
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -26,12 +27,13 @@ def monitor(
     model: Annotated[str | None, o.option("MODEL", "[default: the live one]")] = None,
     since: Annotated[str | None, o.option("TIME", "The first decision to take (UTC).")] = None,
     until: Annotated[str | None, o.option("TIME", "The last decision to take (UTC).")] = None,
+    last: Annotated[int | None, typer.Option(min=1, help="Only so many newest decisions.")] = None,
     out: Annotated[Path | None, o.option("FILE", "Also write an HTML report.")] = None,
 ) -> None:
     """Check a model's decisions for drift, bias and performance."""
     from scoretrail.pipeline.services.monitoring import monitor, page
 
-    result = monitor.monitor(session.home, portfolio, model, since, until)
+    result = monitor.monitor(session.home, portfolio, model, since, until, last=last)
     if out:
         with session.create_text(out) as file:
             file.write(page.render(result))

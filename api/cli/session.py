@@ -74,8 +74,14 @@ class Session(ExitStack):
         except (KeyError, OSError):  # A container's user may have no name.
             return LOCAL + "unnamed"
 
-    def answer(self, result: R, show: Callable[["Output", R], None]) -> None:
-        """Print a result for a person or for a program, and exit by its verdict if it has one."""
+    def answer(self, result: R, show: Callable[["Output", R], None], out: Path | None = None) -> None:
+        """Print a result for a person or for a program, and exit by its verdict if it has one.
+
+        With `out`, it is also saved there.
+        """
+        if out:
+            with self.create_text(out) as file:
+                print(json.dumps(plain(result), indent=1), file=file)
         if self.as_json:
             print(json.dumps(plain(result)), flush=True)
         else:
@@ -110,6 +116,16 @@ class Session(ExitStack):
         if path.stat().st_size > limit:
             raise TooLarge(f"{path} is past the limit of {limit:,} bytes.")
         return file.read(path.stat().st_size)
+
+    def parse(self, path: Path, limit: int, reader: Callable[[bytes], R]) -> R:
+        """For one of several files, so that a refusal says which."""
+        from scoretrail.ledger.errors import BadInput
+
+        data = self.read(path, limit)
+        try:
+            return reader(data)
+        except BadInput as refusal:
+            raise BadInput(f"{path}: {refusal}") from None
 
     def require_writable(self, path: Path) -> None:
         from scoretrail.ledger.errors import BadInput

@@ -10,7 +10,8 @@ from importlib.resources import as_file, files
 from pathlib import Path
 
 from scoretrail.api.cli.approving import show_review
-from scoretrail.api.cli.auditing import show_audit, show_lineage
+from scoretrail.api.cli.verdicts import show_audit
+from scoretrail.api.cli.auditing import show_lineage
 from scoretrail.api.cli.deciding import show_decision
 from scoretrail.api.cli.importing import show_counts
 from scoretrail.api.cli.keys import create_key

@@ -1,5 +1,9 @@
 """Audits, and the evidence that an auditor takes away."""
 
+from scoretrail.ledger.audit.receipts import pack_receipt
+from scoretrail.ledger.audit.witnesses import overview
+from scoretrail.ledger.formats.checkpoint import read_kept
+from scoretrail.ledger.verify.audit import AuditOptions
 from contextlib import suppress
 from functools import cache, partial
 
@@ -48,7 +52,7 @@ def audits(request: Request, home: CurrentHome, user: Caller, of: str | None = N
     """Every role may take a checkpoint here."""
     past, failures = visible_audits(home, user)
     shown = next((each for each in past if of in (None, each.subject)), None)
-    return page(request, "audit", shown=shown, audits=past, failures=failures)
+    return page(request, "audit", shown=shown, audits=past, failures=failures, log=overview(home))
 
 
 @routes.post("/audit", **needs("examine", narrows=True))
@@ -56,12 +60,13 @@ def audit(request: Request, home: CurrentHome, user: Caller, fields: Fields) -> 
     subject = str(fields.get("subject", "")).strip() or None
     access.require_subject(home, user, subject)
     files = [f for f in fields.getlist("checkpoint") if isinstance(f, UploadFile) and f.filename]
-    kept = [Checkpoint.read(each.file.read(MAX_BYTES + 1)) for each in files]
-    shown = auditing.audit(home, user.name, subject, kept, deep="deep" in fields)
+    kept = [read_kept(each.file.read(MAX_BYTES + 1)) for each in files]
+    shown = auditing.audit(home, user.name, AuditOptions(subject, kept, "deep" in fields))
     past, failures = list[past_audits.PastAudit](), list[past_audits.StandingFailure]()
+    log = None
     with suppress(Unavailable):  # The verdict may be about that very outage.
-        past, failures = visible_audits(home, user)
-    return page(request, "audit", shown=shown, audits=past, failures=failures)
+        (past, failures), log = visible_audits(home, user), overview(home)
+    return page(request, "audit", shown=shown, audits=past, failures=failures, log=log)
 
 
 @routes.post("/checkpoint", **needs("browse", "writes", narrows=True))
@@ -77,3 +82,8 @@ def bundle(home: CurrentHome, user: Caller, fields: Fields) -> Response:
     access.require_subject(home, user, wanted.id)
     sample = Sample(size=wanted.sample, seed=wanted.seed) if wanted.sample else None
     return download("bundle.json", pack(home, wanted.id, sample).encode())
+
+
+@routes.post("/decisions/{id}/receipt", **needs("read-decisions", "writes"))
+def receipt(home: CurrentHome, id: str) -> Response:
+    return download("receipt.txt", pack_receipt(home, id).encode(), "text/plain; charset=utf-8")

@@ -116,7 +116,7 @@ def _box(lineage: VerifiedLineage, steps: list[VerifiedStep], user: User) -> Box
         size = sum(int(str(step.facts["size"])) for step in steps)
         detail = f"{size:,} {'decision' if decisions else 'record'}{'s' * (size != 1)}"
     if len(steps) > 1 or first.kind == MANY:
-        count = first.facts.get("count", len(steps))
+        count = sum(int(str(step.facts.get("count", 1))) for step in steps)
         title = "Batches" if first.kind == "batch" else title
         note, href = (
             f"{count:,} batch{'es' * (count != 1)}",

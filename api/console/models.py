@@ -17,6 +17,8 @@ from scoretrail.pipeline.services import catalogue
 
 routes = router()
 MAX_COMPARED = 6
+LATEST = 1000
+"""The decisions that the monitoring page reads, unless it is asked for all."""
 
 
 def about(home: Home, id: str) -> dict[str, Any]:
@@ -71,10 +73,12 @@ def report(home: CurrentHome, id: str) -> Response:
 
 
 @routes.get("/models/{id}/monitoring", **needs("examine"))
-def monitor(request: Request, home: CurrentHome, user: Caller, id: str) -> Response:
-    values = about(home, id)
-    figures = reports.monitoring(home, user, values["portfolio"].portfolio_id, id)
-    return page(request, "monitoring", figures=figures, **values)
+def monitor(
+    request: Request, home: CurrentHome, user: Caller, id: str, whole: bool = False
+) -> Response:
+    values, last = about(home, id), None if whole else LATEST
+    figures = reports.monitoring(home, user, values["portfolio"].portfolio_id, id, last=last)
+    return page(request, "monitoring", figures=figures, last=last, **values)
 
 
 @routes.get("/models/{id}/monitoring.html", **needs("examine"))

@@ -1,5 +1,6 @@
 """The overview, the search and the chain."""
 
+from scoretrail.ledger.audit import witnesses
 from contextlib import suppress
 from functools import partial
 
@@ -34,6 +35,7 @@ def overview(request: Request, home: CurrentHome, user: Caller) -> Response:
         head=head,
         audits=audits,
         failures=failures,
+        witnesses=witnesses.listing(home),
     )
 
 

@@ -81,9 +81,9 @@ def redirect(path: str) -> Response:
     return RedirectResponse(path, 303)
 
 
-def download(name: str, content: bytes) -> Response:
+def download(name: str, content: bytes, type: str = "application/json") -> Response:
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Response(content, headers=headers, media_type="application/json")
+    return Response(content, headers=headers, media_type=type)
 
 
 async def _fields(request: Request) -> FormData:

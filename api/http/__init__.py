@@ -15,4 +15,5 @@ __all__ = [
     "portfolios",
     "records",
     "training",
+    "witness",
 ]

@@ -1,5 +1,12 @@
 """Routes for lineage, audit, checkpoints and bundles."""
 
+from fastapi.responses import PlainTextResponse
+from scoretrail.ledger.audit import witnesses
+from scoretrail.ledger.audit.receipts import pack_receipt
+from scoretrail.ledger.formats.blocks import Count
+from scoretrail.ledger.formats.transparency import Link
+from scoretrail.ledger.verify.audit import AuditOptions
+from scoretrail.ledger.verify.witnesses import TrustedKeys
 from typing import Annotated
 
 from fastapi import Query, Response
@@ -24,6 +31,10 @@ class AuditRequest(Frozen):
     subject: str | None = None
     checkpoints: tuple[Checkpoint, ...] = ()
     deep: bool = False
+    log: str | None = None
+    """The log's public key."""
+    witnesses: tuple[str, ...] = ()
+    """The public keys of those that must have cosigned."""
 
 
 @routes.get("/lineage/{id}", **needs("browse"))
@@ -48,7 +59,9 @@ def audit_subject(home: CurrentHome, user: Caller, id: Id) -> Audit:
 def audit_against(home: CurrentHome, user: Caller, body: AuditRequest) -> Audit:
     """An audit against checkpoints, or a deep one."""
     access.require_subject(home, user, body.subject)
-    return auditing.audit(home, user.name, body.subject, body.checkpoints, deep=body.deep).audit
+    keys = TrustedKeys.parse(body.log, body.witnesses)
+    options = AuditOptions(body.subject, body.checkpoints, body.deep, keys=keys)
+    return auditing.audit(home, user.name, options).audit
 
 
 @routes.get("/checkpoint", **needs("browse", "writes", narrows=True))
@@ -57,14 +70,38 @@ def checkpoint(home: CurrentHome) -> Checkpoint:
     return checkpoints.checkpoint(home)
 
 
+@routes.get("/log/consistency", **needs("browse", "writes", narrows=True))
+def log_consistency(
+    home: CurrentHome, size: Annotated[tuple[Count, ...], Query(max_length=1000)] = ()
+) -> Link:
+    """The proofs that the transparency log extends what it was at each of these sizes."""
+    return checkpoints.HomeLender(home).consistency(size)
+
+
+@routes.get("/witnesses", **needs("browse", narrows=True))
+def list_witnesses(home: CurrentHome) -> witnesses.Witnesses:
+    """The log's public key, and how each of its witnesses last answered."""
+    return witnesses.overview(home)
+
+
+@routes.get(
+    "/decisions/{id}/receipt",
+    response_class=PlainTextResponse,
+    **needs("read-decisions", "writes"),
+)
+def receipt(home: CurrentHome, id: Id) -> Response:
+    """The applicant's notice, with the proof that the decision was recorded."""
+    return PlainTextResponse(pack_receipt(home, id).encode())
+
+
 @routes.get("/chain/headers", **needs("browse", narrows=True))
 def chain_headers(
     home: CurrentHome,
     first: Annotated[int, Query(ge=0, lt=2**53)],
     last: Annotated[int, Query(ge=0, lt=2**53)],
 ) -> list[str]:
-    """Up to a thousand headers as hexadecimal RLP. They show that a checkpoint extends another."""
-    return [header.hex() for header in checkpoints.headers(home, first, last)]
+    """Up to a thousand headers as hexadecimal RLP. They link checkpoints of format 1."""
+    return [header.hex() for header in checkpoints.HomeLender(home).headers(first, last)]
 
 
 @routes.get("/bundles/{id}", response_model=Bundle, **needs("evidence", "writes"))
@@ -73,9 +110,11 @@ def bundle(
     id: Id,
     sample: Annotated[int, Query(ge=0, le=MAX_SAMPLE, description="Records, for a model.")] = 0,
     seed: Annotated[int, Query(ge=0, lt=2**53)] = 0,
+    without_model: Annotated[bool, Query(description="For a decision.")] = False,
 ) -> Response:
     """What proves a record, model or decision offline. Save the body byte for byte."""
-    packed = bundles.pack(home, id, Sample(size=sample, seed=seed) if sample else None)
+    wanted = Sample(size=sample, seed=seed) if sample else None
+    packed = bundles.pack(home, id, wanted, with_model=not without_model)
     return Response(packed.encode(), media_type="application/json")
 
 

@@ -1,5 +1,7 @@
 """Raw evidence for `scoretrail audit --url`, which checks it on the auditor's own machine."""
 
+from scoretrail.ledger.audit.indexes import load_index
+from scoretrail.ledger.verify.evidence import Wanted
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any
@@ -10,7 +12,7 @@ from scoretrail.api.http.routing import Id, needs, router
 from scoretrail.api.web.routing import CurrentHome
 from scoretrail.api.wire import adapter
 from scoretrail.ledger.errors import IntegrityFailure, NotFound
-from scoretrail.ledger.evidence import HomeSource, load_index, open_source
+from scoretrail.ledger.evidence import HomeSource, open_source
 from scoretrail.ledger.formats.artefacts import FILE_NAME
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.decisions import StoredDecision
@@ -36,9 +38,9 @@ def _ask(home: Home, type: Any, question: Callable[[HomeSource], object]) -> Res
 
 
 @routes.get("/evidence/index", **needs("evidence"))
-def evidence_index(home: CurrentHome) -> Response:
-    """The registry, the chain's head and every manifest."""
-    with load_index(home, wait=True) as (index, _):
+def evidence_index(home: CurrentHome, wanted: Annotated[Wanted, Query()]) -> Response:
+    """The registry, the chain's head, and every manifest or those of an excerpt."""
+    with load_index(home, wanted) as (index, _):
         return _json(Index, index)
 
 

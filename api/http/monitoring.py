@@ -1,5 +1,7 @@
 """Routes for monitoring and validation."""
 
+from typing import Annotated
+from fastapi import Query
 from fastapi.responses import HTMLResponse
 
 from scoretrail.api.http.routing import Id, PortfolioName, needs, router
@@ -9,6 +11,9 @@ from scoretrail.ledger.records.period import Period
 from scoretrail.pipeline.services.monitoring.figures import Monitoring, ValidationView
 
 routes = router("Monitoring")
+
+
+Last = Annotated[int | None, Query(ge=1, lt=2**31, description="Only so many newest decisions.")]
 
 
 class ValidationRequest(Period):
@@ -24,9 +29,10 @@ def monitoring(
     model: str | None = None,
     since: str | None = None,
     until: str | None = None,
+    last: Last = None,
 ) -> Monitoring:
     """Stability, rates, groups and performance of the live model's decisions, or of `model`'s."""
-    return reports.monitoring(home, user, portfolio, model, since, until)
+    return reports.monitoring(home, user, portfolio, model, since, until, last)
 
 
 @routes.get(
@@ -39,9 +45,10 @@ def monitoring_report(
     model: str | None = None,
     since: str | None = None,
     until: str | None = None,
+    last: Last = None,
 ) -> HTMLResponse:
     """The same, as a page."""
-    return reports.monitoring_report(monitoring(home, user, portfolio, model, since, until))
+    return reports.monitoring_report(monitoring(home, user, portfolio, model, since, until, last))
 
 
 @routes.post("/models/{id}/validations", status_code=201, **needs("validate"))

@@ -7,6 +7,7 @@ __all__ = [
     "access",
     "authentication",
     "downloads",
+    "listening",
     "problems",
     "queues",
     "reports",

@@ -23,13 +23,14 @@ def monitoring(
     model: str | None,
     since: str | None = None,
     until: str | None = None,
+    last: int | None = None,
 ) -> Monitoring:
     from scoretrail.pipeline.services.monitoring import monitor
 
     if model:
         access.require_subject(home, user, model)
     fewest = 0 if user.may("read-decisions") else monitor.FEWEST
-    return monitor.monitor(home, portfolio, model, since, until, fewest=fewest)
+    return monitor.monitor(home, portfolio, model, since, until, last=last, fewest=fewest)
 
 
 def monitoring_report(figures: Monitoring) -> HTMLResponse:

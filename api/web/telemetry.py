@@ -1,5 +1,6 @@
 """A log line and metrics for each request. Both name the route, and never what was sent to it."""
 
+from scoretrail.ledger.audit import witnesses
 import logging
 from collections.abc import Collection
 from functools import partial
@@ -40,6 +41,14 @@ class Telemetry:
             if live.approval and live.approval.expires:
                 expiry.labels(id).set((live.approval.expires - live.at).total_seconds())
                 deciding.labels(id).set(live.state == "live")
+        gauge = partial(Gauge, labelnames=["witness"], namespace="scoretrail", registry=own)
+        up = gauge("witness_up", "Whether it cosigned the last checkpoint that it was sent")
+        refusing = gauge("witness_refusing", "Whether it has seen another history")
+        cosigned = gauge("witness_cosigned_timestamp_seconds", "When it last cosigned")
+        for each in witnesses.listing(self._home):
+            up.labels(each.name).set(each.state == "cosigning")
+            refusing.labels(each.name).set(each.state == "refusing")
+            cosigned.labels(each.name).set(each.cosigned.timestamp() if each.cosigned else 0)
         return generate_latest(self._registry) + generate_latest(own)
 
 

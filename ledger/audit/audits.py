@@ -6,7 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from scoretrail.ledger.errors import Unavailable
-from scoretrail.ledger.evidence import load_index
+from scoretrail.ledger.audit.indexes import load_index
+from scoretrail.ledger.verify.audit import Opening
+from typing import Any
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.home import CHAIN, REGISTRY, Home
 from scoretrail.ledger.verify.audit import AuditOptions, run_audit
@@ -17,25 +19,16 @@ from scoretrail.ledger.verify.verdict import Audit
 
 
 def audit(
-    home: Home,
-    subject: str | None = None,
-    rescore: Rescore | None = None,
-    *,
-    checkpoints: Sequence[Checkpoint] = (),
-    deep: bool = False,
+    home: Home, subject: str | None = None, rescore: Rescore | None = None, **options: Any
 ) -> Audit:
-    """Audit a home: the whole ledger, or what `subject` names."""
+    """Audit a home: the whole ledger, or what `subject` names. See AuditOptions for the rest."""
     if not (home.path / REGISTRY).exists():
         return Audit.unavailable(Unavailable(f"There is no ledger in {home.path} to audit."))
-    options = AuditOptions(subject, checkpoints, deep, rescore)
-    return run_audit(
-        partial(load_index, home, wait=True), options, partial(_execute, home.path / CHAIN)
-    )
+    wanted = AuditOptions(subject, rescore=rescore, **options)
+    return run_audit(partial(load_index, home), wanted, partial(_execute, home.path / CHAIN))
 
 
-def audit_source(
-    opening: Callable[[], AbstractContextManager[tuple[Index, Source]]], options: AuditOptions
-) -> Audit:
+def audit_source(opening: Opening, options: AuditOptions) -> Audit:
     """Audit evidence that comes from elsewhere, such as another installation's server."""
     return run_audit(opening, options, partial(_execute, None))
 

@@ -1,5 +1,8 @@
 """Packs what proves one record, model or decision, and nothing about anyone else."""
 
+from scoretrail.ledger.audit.proofs import anchoring_of, family, fitting, in_batch
+from scoretrail.ledger.formats.transparency import hexes
+from scoretrail.ledger.verify.trust import Trust
 from collections import defaultdict
 
 from eth_hash.auto import keccak
@@ -75,52 +78,18 @@ class _Packer:
 
     def decision(self, row: decisions.StoredDecision) -> ProvedDecision:
         decision, _ = row.parse()
-        if row.batch is None:
-            raise Unavailable("The decision is not yet on chain. Try again.")
-        batch = self.take(decisions.DecisionBatch, row.batch)
+        batch, path = in_batch(self._db, row)
+        self.take(Manifest, batch.id)
         self.take(Manifest, decision.review_id)
         if row.erasure is not None:
             self.take(Manifest, row.erasure)
-        first, size = batch.manifest.first, batch.manifest.size
-        ids = stored_decisions.ids_numbered(self._db, row.portfolio_id, first, size)
-        leaves = [decisions.leaf_hash(ids.get(n, NOTHING)) for n in range(first, first + size)]
         return ProvedDecision(
             body=row.body.decode(),
             salt=row.salt.hex() if row.salt else None,
             sealed=row.sealed.decode() if row.sealed else None,
             batch_id=batch.id,
-            path=_hexes(merkle.inclusion_path(leaves, row.number - first)),
+            path=path,
         )
-
-    def proofs(self, head: int) -> tuple[tuple[str, ...], tuple[ProvedManifest, ...]]:
-        """The headers from the oldest manifest's block to `head`, and each manifest's receipt."""
-        by_block = defaultdict(list)
-        for entry in sorted(self.entries.values(), key=lambda entry: entry.id):
-            if entry.anchor is None or entry.anchor.block > head:
-                raise Unavailable(f"A {entry.manifest.kind} is not yet on chain. Try again.")
-            by_block[entry.anchor.block].append((entry, entry.anchor.transaction))
-        headers, proved, first = [], [], min(by_block)
-        for number, block in enumerate(self._home.blocks(first, head), first):
-            headers.append(block.header.hex())
-            if (head + 1 - first) * len(headers[0]) > MAX_BYTES:
-                raise TooLarge(
-                    f"The headers of the {head + 1 - first:,} blocks since block {first} would put "
-                    f"the bundle past the limit of {MAX_BYTES:,} bytes. Use `audit ID --url`."
-                )
-            for entry, transaction in by_block.get(number, ()):
-                index = [keccak(each).hex() for each in block.transactions or ()].index(transaction)
-                [row] = entries.stored(self._db, manifests.c.id == entry.id)
-                proof = _hexes(ethereum.receipt_proof(block.receipts or (), index))
-                proved.append(
-                    ProvedManifest(
-                        kind=row.kind,
-                        body=row.body.decode(),
-                        block=number,
-                        index=index,
-                        receipt_proof=proof,
-                    )
-                )
-        return tuple(headers), tuple(proved)
 
     def _record(
         self, batch_id: str, row: StoredRecord, path: list[bytes], in_snapshot: list[bytes] | None
@@ -130,44 +99,53 @@ class _Packer:
         return ProvedRecord(
             batch_id=batch_id,
             index=row.position,
-            path=_hexes(path),
+            path=hexes(path),
             commitment=row.commitment.hex(),
             salt=row.salt.hex() if row.salt else None,
             content=row.content.decode() if row.content else None,
-            snapshot_path=None if in_snapshot is None else _hexes(in_snapshot),
+            snapshot_path=None if in_snapshot is None else hexes(in_snapshot),
         )
 
 
-def pack(home: Home, typed: str, sample: Sample | None = None) -> Bundle:
-    """Evidence that would fail its check is an integrity failure, and is not packed."""
+def pack(
+    home: Home, typed: str, sample: Sample | None = None, *, with_model: bool = True
+) -> Bundle:
+    """Evidence that would fail its check is an integrity failure, and is not packed.
+
+    A decision's bundle is `with_model` unless the auditor is not to have that.
+    """
     signed = checkpoint(home)
     with home.database.reading() as db:
         id = resolve(db, typed)
-        try:
-            bundle = _pack(home, db, id, signed, sample)
-        except BadInput:
-            raise
-        except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
-            message = "The stored rows do not fit together. `scoretrail audit` says how."
-            raise IntegrityFailure.of("batch-altered", id, message) from error
-    if (result := verify(bundle, signed)).verdict == "failed":
+        with fitting(id):
+            bundle = _pack(home, db, id, signed, sample, with_model)
+    # Replaying is left to the auditor. It needs no help to find a false PD, and takes a second.
+    bare = bundle.model_copy(update={"artefacts": {}}).with_digest() if bundle.decisions else bundle
+    if (result := verify(bare, Trust([signed]))).verdict == "failed":
         raise IntegrityFailure(result.findings)
     return bundle
 
 
-def _pack(home: Home, db: Connection, id: str, signed: Checkpoint, sample: Sample | None) -> Bundle:
-    packer, records, decided, files = _Packer(home, db), [], [], {}
+def _pack(
+    home: Home,
+    db: Connection,
+    id: str,
+    signed: Checkpoint,
+    sample: Sample | None,
+    with_model: bool = True,
+) -> Bundle:
+    packer, records, decided, model, fields = _Packer(home, db), [], [], None, list[str]()
     if history := versions.of_uids(db, [id]).get(id):
         subject = "record"
         for placed in history:
             records += packer.records(placed.batch, {placed.record.position: None})
-    elif rows := stored_decisions.with_ids(db, [id]):
-        subject, original = "decision", [rows[0].overrides or id]
-        rows = stored_decisions.with_ids(db, original) + stored_decisions.overriding(db, original)
-        decided = list(map(packer.decision, rows))
+    elif rows := family(db, id):
+        subject, decided = "decision", list(map(packer.decision, rows))
+        model = packer.take(Model, rows[0].parse()[0].model_id)
+        fields = list(artefacts.REPLAYING) if with_model and rows[0].sealed else []
     elif isinstance(entries.linked(db, Manifest, id).manifest, Model):
         subject, model = "model", packer.take(Model, id)
-        files = {f: home.artefacts.get(model, f).hex() for f in artefacts.fields_of(model.manifest)}
+        fields = artefacts.fields_of(model.manifest)
         if sample:
             run = packer.take(Run, model.manifest.run_id)
             records = packer.sample(packer.take(Snapshot, run.manifest.snapshot_id), sample)
@@ -177,21 +155,23 @@ def _pack(home: Home, db: Connection, id: str, signed: Checkpoint, sample: Sampl
         )
     if sample and subject != "model":
         raise BadInput("Only a model's bundle takes a sample.")
-    headers, proved = packer.proofs(signed.head.block)
+    if not with_model and subject != "decision":
+        raise BadInput("Only a decision's bundle can leave out its model.")
+    anchoring, events = anchoring_of(home, db, signed, packer.entries.values())
+    bodies = entries.stored(db, manifests.c.id.in_(events))
+    proved = [
+        ProvedManifest(kind=row.kind, body=row.body.decode(), **dict(events[row.id]))
+        for row in sorted(bodies, key=lambda row: (events[row.id].block, row.id))
+    ]
     return Bundle(
-        format="scoretrail/bundle/1",
+        format="scoretrail/bundle/2",
         subject=subject,
         subject_id=id,
-        checkpoint=signed,
-        headers=headers,
-        manifests=proved,
+        **dict(anchoring),
+        manifests=tuple(proved),
         records=tuple(records),
         decisions=tuple(decided),
-        artefacts=files,
+        artefacts={f: home.artefacts.get(model, f).hex() for f in fields if model},
         sample=sample,
         digest=NOTHING,
     ).with_digest()
-
-
-def _hexes(parts: list[bytes]) -> tuple[str, ...]:
-    return tuple(part.hex() for part in parts)

@@ -25,7 +25,7 @@ from scoretrail.ledger.verify.verdict import INCOMPLETE_CODES, Audit
 LEDGER = ""
 _KEPT = 100
 _PATIENCE_SECONDS = 5
-_OF_THE_CHAIN = ("chain-", "checkpoint-", "contract-", "execution-", "state-")
+_OF_THE_CHAIN = ("chain-", "checkpoint-", "contract-", "execution-", "log-", "state-")
 _UNREPRODUCED = "reproduction-mismatch"
 
 
@@ -52,7 +52,9 @@ class Pass(NamedTuple):
 def remember(home: Home, audit: Audit, by: str, typed: str | None = None) -> PastAudit:
     subject = audit.subject_id or typed or LEDGER
     past = PastAudit(subject=subject, time=now(), by=by, audit=audit)
-    _write(home, partial(_keep, past), vital=audit.verdict == "failed")
+    # A pass over only the newest entries says nothing of how the older ones are stored now.
+    if audit.verdict == "failed" or not audit.coverage.is_resumed:
+        _write(home, partial(_keep, past), vital=audit.verdict == "failed")
     return past
 
 
@@ -153,16 +155,14 @@ def _passes_over(past: PastAudit, failure: StandingFailure) -> bool:
     if finding.code in ("execution-differs", "state-altered"):
         return coverage.deep
     if finding.code in ("checkpoint-fork", "checkpoint-rollback"):
-        return any(
-            finding.subject == f"block {head.block}"
-            and finding.expected in (head.hash, str(head.block))
-            for head in coverage.checkpoints
-        )
+        return (finding.subject, finding.expected) in coverage.extended
     if (
         finding.code in ("chain-replaced", "contract-substituted")
         and finding.subject in Registry.model_fields
     ):
-        return bool(coverage.checkpoints)  # A checkpoint showed this.
+        return bool(coverage.extended)  # A checkpoint showed this.
+    if finding.code == "checkpoint-refused":
+        return any(each.witness == finding.subject for each in past.audit.witnessed)
     covered = {finding.subject, failure.entry} & coverage.covered
     return past.subject in (LEDGER, finding.subject) or bool(covered)
 

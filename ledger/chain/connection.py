@@ -1,5 +1,6 @@
 """What the ledger needs of a chain. The embedded one and a node both give it."""
 
+from collections.abc import Sequence
 from collections.abc import Collection, Iterator
 from typing import NamedTuple, Protocol
 
@@ -57,6 +58,12 @@ class Chain(Protocol):
 
     def blocks(self, first: int, last: int, addresses: Collection[str]) -> Iterator[RawBlock]:
         """A block may come without its body if its header rules out logs of these contracts."""
+
+    def numbered(self, numbers: Sequence[int], addresses: Collection[str]) -> Iterator[RawBlock]:
+        """Like `blocks`, for any choice of them."""
+
+    def number_of(self, hash: bytes) -> int | None:
+        """Of the block that has this hash, or holds the transaction that has it."""
 
     def nonce(self, address: str) -> int: ...
 

@@ -1,5 +1,8 @@
 """The embedded chain, which any number of processes share through its file."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from rlp.exceptions import RLPException
 import time
 from collections.abc import Collection, Iterator
 from functools import cached_property
@@ -35,6 +38,16 @@ class EmbeddedChain(Storage):
         return map(self.raw_block, range(first, last + 1))
 
     eventful = blocks
+
+    def numbered(self, numbers: Sequence[int], addresses: Collection[str]) -> Iterator[RawBlock]:
+        return map(self.raw_block, numbers)
+
+    def number_of(self, hash: bytes) -> int | None:
+        with suppress(LookupError, TypeError, ValueError, RLPException), self.transaction():
+            number = read_header(self.get(hash)).number  # Trie nodes are kept by hash too.
+            if self._hash_of(number) == hash:
+                return number
+        return self.block_of(hash)
 
     def time(self) -> int:
         first, parent = (read_header(self.raw_block(n).header).time for n in (0, self.head()[0]))

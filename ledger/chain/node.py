@@ -91,12 +91,12 @@ class Node:
         return block is not None and unhex(block["hash"]) == block_hash
 
     def blocks(self, first: int, last: int, addresses: Collection[str]) -> Iterator[RawBlock]:
-        return self._blocks(range(first, last + 1), addresses)
+        return self.numbered(range(first, last + 1), addresses)
 
     def eventful(self, first: int, last: int, addresses: Collection[str]) -> Iterator[RawBlock]:
         # The newest go by their headers: that is one request too, and an index of logs may lag.
         newest = range(max(first, last + 1 - _PAGE), last + 1)
-        return self._blocks([*self._logged(first, newest.start - 1, addresses), *newest], addresses)
+        return self.numbered([*self._logged(first, newest.start - 1, addresses), *newest], addresses)
 
     def _logged(self, first: int, last: int, addresses: Collection[str]) -> Iterator[int]:
         size, listed = _LOG_PAGE, [f"0x{address}" for address in addresses]
@@ -114,7 +114,7 @@ class Node:
             # The limit may have been met only because that stretch was crowded.
             first, size = end + 1, min(_LOG_PAGE, size + size // 8 + 1)
 
-    def _blocks(self, numbers: Sequence[int], addresses: Collection[str]) -> Iterator[RawBlock]:
+    def numbered(self, numbers: Sequence[int], addresses: Collection[str]) -> Iterator[RawBlock]:
         for block in self._each("eth_getBlockByNumber", ((hex(n), False) for n in numbers)):
             if block is None:
                 raise Unavailable("The node lacks a block. It may be reorganising, or pruned.")
@@ -128,6 +128,12 @@ class Node:
                 raise Unavailable("The node is reorganising.")
             transactions = tuple(map(transaction_of, full["transactions"]))
             yield RawBlock(header_of(block), transactions, tuple(map(receipt_of, receipts)))
+
+    def number_of(self, hash: bytes) -> int | None:
+        block = self.call("eth_getBlockByHash", f"0x{hash.hex()}", False)
+        if block and self.holds(number := int(block["number"], 16), hash):
+            return number
+        return next((receipt.block for receipt in self.receipts([hash]).values()), None)
 
     def _body(self, block: Json) -> tuple[Any, Any]:
         """The block with its transactions, and its receipts, in a way that the node knows."""

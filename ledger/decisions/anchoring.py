@@ -1,11 +1,17 @@
 """Brings decisions to the chain. Deciding never waits for it."""
 
+from time import monotonic
+from scoretrail.ledger.evidence import ANCHOR_WANTED
+from scoretrail.ledger.transparency.following import keep_up
 import math
 from collections.abc import Callable
 
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import outbox
 from scoretrail.ledger.store.decision_batches import batch_decisions, unbatched
+
+_BURST = 3
+"""How many batches may follow each other closely after a quiet spell."""
 
 
 def anchor(
@@ -19,3 +25,29 @@ def anchor(
         with home.database.writing() as db, outbox.added(db) as own:
             batch_decisions(db)
     home.relay.flush(own, waiting, patience)
+    if due:
+        keep_up(home)
+
+
+class Schedule:
+    """A server's anchoring: at once while it is quiet, and once an interval while it is busy.
+
+    Each batch takes a block, so one for every second would be most of what a busy year stores.
+    """
+
+    def __init__(self, home: Home, interval: float) -> None:
+        self._home, self._interval = home, interval
+        self._due = monotonic() - _BURST * interval
+
+    def tick(self, waiting: Callable[[int], None]) -> None:
+        """Call it about once a second. Whatever else waits in the outbox is always sent."""
+        asked = self._home.path / ANCHOR_WANTED
+        with self._home.database.reading() as db:
+            has_decisions = bool(unbatched(db))
+        if has_decisions and (monotonic() >= self._due or asked.exists()):
+            asked.unlink(missing_ok=True)
+            earliest = monotonic() - _BURST * self._interval
+            self._due = min(max(self._due, earliest), monotonic()) + self._interval
+            anchor(self._home, waiting)
+        else:
+            self._home.relay.flush((), waiting)

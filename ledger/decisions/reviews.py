@@ -1,5 +1,8 @@
 """Putting a model into service and taking it out. The contract checks each rule again."""
 
+from scoretrail.ledger.evidence import load_evidence
+from scoretrail.ledger.formats.ethereum import read_header
+from scoretrail.ledger.verify.history import time_of
 from contextlib import suppress
 
 from sqlalchemy import Connection
@@ -135,21 +138,19 @@ def live(home: Home, name: str, moment: str | None = None) -> Live:
     at = parse_moment_or_block(moment) if moment else None
     portfolio = portfolios.named(home, name)
     changes = confirmations.confirm(home, portfolio.id)
-    with home.database.reading() as db:
-        if at is None:
+    if at is None:
+        with home.database.reading() as db:
             in_force = confirmations.in_force(db, portfolio.id, [change.id for change in changes])
             known = {change.id: change for change in changes}
             return present(db, portfolio, [known.get(c.id, c) for c in in_force or changes])
-        history = home.history()
-        end = history.block_at(at)
+    with load_evidence(home) as evidence, home.database.reading() as db:
+        end = evidence.history.block_at(at)
         if isinstance(at, int):
-            times = (
-                e.anchor.time for e in reversed(history.events.values()) if e.anchor.block <= at
-            )
-            at = next(times, EPOCH)
-        return standing(
-            db, portfolio, [c for c in changes if c.anchor and c.anchor.block <= end], at
-        )
+            number = min(at, evidence.history.head)
+            is_known = number >= home.registry.first_block
+            at = time_of(read_header(next(home.blocks(number, number)).header)) if is_known else EPOCH
+        before = [change for change in changes if change.anchor and change.anchor.block <= end]
+        return standing(db, portfolio, before, at)
 
 
 def _require_unexpired(home: Home, expiry: int) -> None:

@@ -17,7 +17,10 @@ __all__ = [
     "exact_json",
     "ids",
     "moments",
+    "notes",
+    "receipt",
     "schema",
     "signatures",
     "stored",
+    "transparency",
 ]

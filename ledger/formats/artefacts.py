@@ -17,6 +17,8 @@ ENDINGS = {
     "report": ".html",
     "file": ".json",
 }
+REPLAYING = ("file", "baseline")
+"""Those of a model by which a decision is replayed."""
 FILE_NAME = r"[0-9a-f]{64}\.(?:json|html|skops)"
 
 

@@ -1,5 +1,7 @@
 """An evidence bundle: one canonical JSON document, with no file names and no compression."""
 
+from pydantic import model_validator
+from scoretrail.ledger.formats.transparency import Hex, Path, ClockSetback
 from hashlib import sha256
 from itertools import count
 from typing import Annotated, Literal, Self
@@ -16,18 +18,53 @@ from scoretrail.ledger.frozen import Frozen
 
 MAX_BYTES = 1 << 30
 MAX_SAMPLE = 10_000
-Hex = Annotated[str, StringConstraints(pattern="^(?:[0-9a-f]{2})*$")]
-Path = Annotated[tuple[Hash, ...], Field(max_length=64)]
 
 
-class ProvedManifest(Frozen):
-    kind: str
-    body: str
+def _absent(value: object) -> bool:
+    return value is None
+
+
+class Place(Frozen):
+    """Of a manifest in the transparency log."""
+
+    position: Count
+    general: Count
+    records: Count
+    path: Path
+
+
+class ProvedEvent(Frozen):
     block: Count
     index: Count
     """Of its transaction in the block."""
     receipt_proof: Annotated[tuple[Hex, ...], Field(max_length=64)]
     """The nodes of the receipts trie, from the root to the leaf that holds the receipt."""
+    leaf: Place | None = Field(None, exclude_if=_absent)
+
+
+class ProvedManifest(ProvedEvent):
+    kind: str
+    body: str
+
+
+class Cosigned(Frozen):
+    """An earlier checkpoint of the log, and the proof that a later one extends it."""
+
+    note: str
+    proof: Path
+
+
+class Anchoring(Frozen):
+    """What ties some events to the transparency log. Format 1 links headers instead."""
+
+    checkpoint: Checkpoint
+    """The operator's. A verifier's trust comes from its own, or from keys."""
+    headers: Annotated[tuple[Hex, ...], Field(min_length=1)]
+    setbacks: tuple[ClockSetback, ...] | None = Field(None, exclude_if=_absent)
+    cosigned: Annotated[tuple[Cosigned, ...], Field(max_length=100)] | None = Field(
+        None, exclude_if=_absent
+    )
+    """From each witness, the first checkpoint that covers the events."""
 
 
 class ProvedRecord(Frozen):
@@ -64,22 +101,26 @@ class Sample(Frozen):
         return sorted(chosen)
 
 
-class Bundle(Frozen):
-    format: Literal["scoretrail/bundle/1"]
+class Bundle(Anchoring):
+    format: Literal["scoretrail/bundle/1", "scoretrail/bundle/2"]
     subject: Literal["record", "model", "decision"]
     subject_id: Hash
-    checkpoint: Checkpoint
-    """The operator's, for the last header. A verifier's trust comes from its own."""
-    headers: Annotated[tuple[Hex, ...], Field(min_length=1)]
     manifests: Annotated[tuple[ProvedManifest, ...], Field(min_length=1)]
     records: tuple[ProvedRecord, ...]
     decisions: tuple[ProvedDecision, ...]
     """A decision, and then its overrides."""
     artefacts: dict[str, Hex]
-    """A model's files, by the field that names each."""
+    """A model's files, or those that replay a decision, by the field that names each."""
     sample: Sample | None
     digest: Hash
     """Of all the rest. It shows damage even to a part that another value would serve as well."""
+
+    @model_validator(mode="after")
+    def _check_format(self) -> Self:
+        parts = self.checkpoint.note, self.setbacks, self.cosigned, *(m.leaf for m in self.manifests)
+        if set(map(_absent, parts)) != {self.format.endswith("/1")}:
+            raise ValueError("it mixes the fields of formats 1 and 2")
+        return self
 
     def with_digest(self) -> Self:
         body = canonical(self.model_dump(mode="json", exclude={"digest"}))
@@ -90,7 +131,7 @@ class Bundle(Frozen):
 
     @classmethod
     def read(cls, data: bytes) -> Self:
-        bundle = read_document(cls, "bundle", data, MAX_BYTES)
+        bundle = read_document(cls, "bundle", data, MAX_BYTES, newest=2)
         if bundle.encode() != data:
             raise BadInput(
                 "The bundle has been saved again in another form. Use it as it was made."

@@ -1,8 +1,12 @@
-"""A checkpoint: the operator's signed statement of a registry and its chain's head.
+"""A checkpoint: the operator's signed statement of a registry, its chain's head and its log.
 
 It protects whoever keeps it. The signature only lets them prove that the operator gave it out.
 """
 
+from contextlib import suppress
+from pydantic import model_validator
+from scoretrail.ledger.formats.notes import Note, TreeHead
+from scoretrail.ledger.formats.transparency import Tail
 from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
@@ -31,25 +35,57 @@ class Head(Frozen):
     block: Count
     hash: Hash
 
+    def rollback(self, head: int) -> Finding:
+        message = "The chain ends before the checkpoint: history was rolled back."
+        return Finding.of("checkpoint-rollback", f"block {self.block}", message, self.block, head)
+
+    def fork(self, observed: bytes) -> Finding:
+        message = "The chain has another block than the checkpoint: history was rewritten."
+        return Finding.of("checkpoint-fork", f"block {self.block}", message, self.hash, observed)
+
 
 class Checkpoint(Frozen):
-    format: Literal["scoretrail/checkpoint/1"]
+    format: Literal["scoretrail/checkpoint/1", "scoretrail/checkpoint/2"]
     registry: Registry
     successors: Annotated[tuple[Successor, ...], Field(max_length=1000)]
     """The keys that followed the account's first, in order."""
     head: Head
+    note: str | None = Field(None, exclude_if=lambda note: note is None)
+    """The transparency log's checkpoint, with any cosignatures. Format 1 has no log."""
+    tail: Tail | None = Field(None, exclude_if=lambda tail: tail is None)
     signer: Address
     signature: Signature
 
+    @model_validator(mode="after")
+    def _check_log(self) -> Self:
+        if {self.note is None, self.tail is None} != {self.format.endswith("/1")}:
+            raise ValueError("format 2 has a note and a tail, and format 1 has neither")
+        tree = self.tail and self.tail.tree()
+        if tree and self.log_head != (tree.size, tree.root()):
+            raise ValueError("the tail does not give the note's root")
+        return self
+
+    @property
+    def log_head(self) -> TreeHead | None:
+        return None if self.note is None else Note.parse(self.note).head
+
     @classmethod
     def make(
-        cls, registry: Registry, successors: tuple[Successor, ...], head: Head, key: bytes
+        cls,
+        registry: Registry,
+        successors: tuple[Successor, ...],
+        head: Head,
+        note: Note,
+        tail: Tail,
+        key: bytes,
     ) -> Self:
         unsigned = cls(
-            format="scoretrail/checkpoint/1",
+            format="scoretrail/checkpoint/2",
             registry=registry,
             successors=successors,
             head=head,
+            note=str(note),
+            tail=tail,
             signer=address_of(key),
             signature="0" * 130,
         )
@@ -58,7 +94,7 @@ class Checkpoint(Frozen):
     @classmethod
     def read(cls, data: bytes) -> Self:
         """White space and line ends do not matter, so it may travel by mail or on paper."""
-        checkpoint = read_document(cls, "checkpoint", data, MAX_BYTES)
+        checkpoint = read_document(cls, "checkpoint", data, MAX_BYTES, newest=2)
         checkpoint.require_whole()
         return checkpoint
 
@@ -90,61 +126,37 @@ class Checkpoint(Frozen):
 
     def require_agreement(self, other: "Checkpoint") -> None:
         """Refuse two checkpoints that cannot both be true, as far as that shows with no blocks."""
-        self.require_registry(other.registry)
+        require_same_registry(self.registry, other.registry)
         if any(a != b for a, b in zip(self.successors, other.successors, strict=False)):
             message = "Two checkpoints have signers of whom neither followed the other."
             raise IntegrityFailure.of("checkpoint-fork", f"block {self.head.block}", message)
         if self.head.block == other.head.block and self.head != other.head:
-            raise IntegrityFailure([self.fork(bytes.fromhex(other.head.hash))])
+            raise IntegrityFailure([self.head.fork(bytes.fromhex(other.head.hash))])
 
-    def require_extended(
-        self, later: "Checkpoint", headers: Callable[[int, int], list[bytes]]
-    ) -> None:
-        """Refuse a later checkpoint unless its chain holds this one's block.
 
-        `headers` gives some of those from one block to another, starting with the first.
-        """
-        self.require_agreement(later)
-        if later.head.block < self.head.block:
-            raise IntegrityFailure([self.rollback(later.head.block)])
-        number, hash, forked = self.head.block, bytes.fromhex(self.head.hash), None
-        while number < later.head.block and (page := headers(number + 1, later.head.block)):
-            for header in map(read_header, page):
-                if header.parent != hash and number > self.head.block:
-                    raise Unavailable("The chain's headers do not link up. Try again.")
-                if header.parent != hash:
-                    forked = header.parent
-                number, hash = number + 1, header.hash
-        if Head(block=number, hash=hash.hex()) != later.head:
-            raise Unavailable("The chain's headers do not lead to the new checkpoint. Try again.")
-        if forked:
-            raise IntegrityFailure([self.fork(forked)])
+def log_head_of(kept: Checkpoint | Note) -> TreeHead | None:
+    return kept.head if isinstance(kept, Note) else kept.log_head
 
-    def rollback(self, head: int) -> Finding:
-        message = "The chain ends before the checkpoint: history was rolled back."
-        subject = f"block {self.head.block}"
-        return Finding.of("checkpoint-rollback", subject, message, self.head.block, head)
 
-    def require_registry(self, registry: Registry) -> None:
-        """Refuse evidence that speaks of another chain, contract or account than this one pins."""
-        for name, expected in self.registry:
-            if (observed := getattr(registry, name)) != expected:
-                raise IntegrityFailure.of(
-                    "contract-substituted" if name == "contracts" else "chain-replaced",
-                    name,
-                    f"The evidence has another {name.replace('_', ' ')} than the checkpoint.",
-                    expected,
-                    observed,
-                )
+def read_kept(data: bytes) -> Checkpoint | Note:
+    """An auditor's own checkpoint, or the note in which a witness keeps one."""
+    if not data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+        with suppress(ValueError):
+            return Note.parse(data.decode("utf-8-sig").replace("\r\n", "\n").strip() + "\n")
+    return Checkpoint.read(data)
 
-    def fork(self, observed: bytes) -> Finding:
-        return Finding(
-            code="checkpoint-fork",
-            subject=f"block {self.head.block}",
-            message="The chain has another block than the checkpoint: history was rewritten.",
-            expected=self.head.hash,
-            observed=observed.hex(),
-        )
+
+def require_same_registry(pinned: Registry, registry: Registry) -> None:
+    """Refuse evidence that speaks of another chain, contract or account than the auditor's."""
+    for name, expected in pinned:
+        if (observed := getattr(registry, name)) != expected:
+            raise IntegrityFailure.of(
+                "contract-substituted" if name == "contracts" else "chain-replaced",
+                name,
+                f"The evidence has another {name.replace('_', ' ')} than the checkpoint.",
+                expected,
+                observed,
+            )
 
 
 def endorsement_digest(registry: Registry, key: str) -> bytes:
@@ -154,3 +166,13 @@ def endorsement_digest(registry: Registry, key: str) -> bytes:
 def _personal(message: bytes) -> bytes:
     """EIP-191, so that any Ethereum wallet can check the signature."""
     return keccak(b"\x19Ethereum Signed Message:\n%d%b" % (len(message), message))
+
+
+def log_fork(kept: TreeHead, observed: bytes | None = None) -> Finding:
+    message = "The log has other entries than the checkpoint: history was rewritten."
+    return Finding.of("checkpoint-fork", f"log size {kept.size}", message, kept.root, observed)
+
+
+def log_rollback(kept: TreeHead, size: int) -> Finding:
+    message = "The log ends before the checkpoint: history was rolled back."
+    return Finding.of("checkpoint-rollback", f"log size {kept.size}", message, kept.root, size)

@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
+from typing import Self
+
+Span = tuple[int, int]
+"""The leaves from one index up to, and without, another."""
 
 
 def leaf_hash(data: bytes) -> bytes:
@@ -17,25 +21,83 @@ class Tree:
 
     def __init__(self, leaf_hashes: Iterable[bytes] = ()) -> None:
         self.size = 0
-        self._peaks: list[bytes] = []
+        self.peaks: list[bytes] = []
         for node in leaf_hashes:
             self.append(node)
 
-    def append(self, node: bytes) -> None:
-        carry = self.size
+    @classmethod
+    def resumed(cls, size: int, peaks: Sequence[bytes]) -> Self:
+        if len(peaks) != size.bit_count():
+            raise ValueError("a tree has one peak for each bit of its size")
+        tree = cls()
+        tree.size, tree.peaks = size, list(peaks)
+        return tree
+
+    def append(self, node: bytes) -> list[bytes]:
+        """Returns the roots of the full subtrees that end with this leaf, from itself upward."""
+        carry, completed = self.size, [node]
         while carry & 1:
-            node = _parent(self._peaks.pop(), node)
+            completed.append(node := _parent(self.peaks.pop(), node))
             carry >>= 1
-        self._peaks.append(node)
+        self.peaks.append(node)
         self.size += 1
+        return completed
 
     def root(self) -> bytes:
-        if not self._peaks:
-            return sha256().digest()
-        node = self._peaks[-1]
-        for peak in reversed(self._peaks[:-1]):
-            node = _parent(peak, node)
-        return node
+        return joined(self.peaks)
+
+
+def joined(peaks: Sequence[bytes]) -> bytes:
+    """The root over full subtrees, given from the left."""
+    if not peaks:
+        return sha256().digest()
+    node = peaks[-1]
+    for peak in reversed(peaks[:-1]):
+        node = _parent(peak, node)
+    return node
+
+
+def full_subtrees(span: Span) -> list[Span]:
+    """Those that make up a node of a tree, from the left."""
+    (start, end), spans = span, []
+    while start < end:
+        spans.append((start, start := start + (1 << (end - start).bit_length() - 1)))
+    return spans
+
+
+def inclusion_spans(index: int, size: int) -> list[Span]:
+    """The nodes of an inclusion proof."""
+    start, end, spans = 0, size, []
+    while end - start > 1:
+        middle = start + (1 << (end - start - 1).bit_length() - 1)
+        spans.append((middle, end) if index < middle else (start, middle))
+        start, end = (start, middle) if index < middle else (middle, end)
+    return spans[::-1]
+
+
+def consistency_spans(old: int, new: int) -> list[Span]:
+    """The nodes of a consistency proof: the old tree's last peak, and that peak's path."""
+    if old in (0, new):
+        return []
+    peak = full_subtrees((0, old))[-1]
+    path = [span for span in inclusion_spans(old - 1, new) if not peak[0] <= span[0] < old]
+    return [peak] * bool(peak[0]) + path
+
+
+def extends(old: int, old_root: bytes, new: int, new_root: bytes, proof: Sequence[bytes]) -> bool:
+    """Whether `proof` shows that the tree of `new` leaves starts with that of `old`."""
+    if old > new or len(proof) != len(spans := consistency_spans(old, new)):
+        return False
+    if not spans:
+        return old_root == (new_root if old == new else joined([]))
+    nodes = list(zip(spans, proof, strict=True))
+    earlier = later = nodes.pop(0)[1] if old.bit_count() > 1 else old_root
+    for (start, _), node in nodes:
+        if start < old:
+            earlier, later = _parent(node, earlier), _parent(node, later)
+        else:
+            later = _parent(later, node)
+    return all(len(node) == 32 for node in proof) and (earlier, later) == (old_root, new_root)
 
 
 def _above(level: Sequence[bytes]) -> list[bytes]:

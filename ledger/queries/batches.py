@@ -10,10 +10,7 @@ from scoretrail.ledger.store import entries, versions
 def listing(home: Home, name: str, limit: int, offset: int = 0) -> list[Entry[Batch]]:
     """Newest first."""
     with home.database.reading() as db:
-        id = portfolios.get(db, name).id
-        end = max(0, entries.count(db, Batch, id) - offset)
-        start = max(0, end - limit)
-        return entries.find(db, Batch, portfolio_id=id, limit=end - start, offset=start)[::-1]
+        return entries.newest(db, Batch, limit, offset, portfolio_id=portfolios.get(db, name).id)
 
 
 def uids(home: Home, typed: str, limit: int, offset: int = 0) -> list[str]:

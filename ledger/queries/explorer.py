@@ -15,7 +15,6 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.verify.history import time_of
 
-_DEPLOYMENT_BLOCKS = 20
 
 
 class EventView(Frozen):
@@ -53,15 +52,9 @@ def show(home: Home, number: int) -> BlockView:
 
 
 def holding(home: Home, hash: str) -> set[int]:
-    """The block with this hash, or with this transaction of the registry."""
-    history, first = home.history(), home.registry.first_block
-    found = {number for number, own in history.hashes.items() if own.hex() == hash}
-    anchors = (event.anchor for event in (history.events | history.foreign).values())
-    found |= {anchor.block for anchor in anchors if anchor.transaction == hash}
-    # Deploying commits no manifest, so the history has no event for it.
-    for block in _read(home, first, min(history.head, first + _DEPLOYMENT_BLOCKS)):
-        found |= {block.number for event in block.events if event.transaction == hash}
-    return found
+    """The block with this hash, or with the transaction that has it."""
+    number = home.chain.number_of(bytes.fromhex(hash))
+    return {number} if number in range(home.registry.first_block, head(home).block + 1) else set()
 
 
 def answer_rpc(home: Home, body: object) -> object:

@@ -84,6 +84,12 @@ class States:
         self._known[node.id] = self._settled(node.id, own, sources)
         return self._known[node.id]
 
+    def of_unread(self, node: LineageStep, portfolio_id: str) -> Verification:
+        """Of many batches up to the step's block. Only an audit of them all verifies them."""
+        block = node.anchor.block if node.anchor else self._evidence.history.head
+        own = self._audited(portfolio_id, block, node.id)
+        return self._settled(node.id, own, map(self.of_entry, node.sources))
+
     def of_entry(self, id: str) -> Verification:
         if id not in self._known:
             self._known[id] = self._check_entry(id)

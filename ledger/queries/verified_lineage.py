@@ -1,5 +1,11 @@
 """A lineage with each step's state of verification."""
 
+from scoretrail.ledger.audit import past_audits
+from scoretrail.ledger.formats.transparency import ROW_KINDS
+from scoretrail.ledger.store import decisions, tallies
+from scoretrail.ledger.store.tables import manifests
+from scoretrail.ledger.transparency import excerpts
+from scoretrail.ledger.transparency.excerpts import Extent
 import datetime
 from collections.abc import Sequence
 
@@ -20,6 +26,7 @@ from scoretrail.ledger.verify.evidence import Evidence
 MANY = "batches"
 """The kind of a step that stands for many batches."""
 MAX_APART = 3
+_NEWEST = 10
 _ROWS = ("record", "decision", "override")
 
 
@@ -46,13 +53,18 @@ def verified_lineage(home: Home, line: Lineage, *, passes: bool = True) -> Verif
     owners = (str(node.facts.get("portfolio_id", NOTHING)) for node in line.nodes)
     portfolio_id = next((id for id in owners if id != NOTHING), NOTHING)
     steps: dict[str, VerifiedStep] = {}
-    with load_evidence(home) as evidence, home.database.reading() as db:
-        states, nodes = States(home, db, evidence, passes=passes), list(line.nodes)
+    with home.database.reading() as db:
+        nodes, older = list(line.nodes), list[LineageStep]()
+        for node in line.nodes if line.kind not in ("decision", "override") else ():
+            if node.kind == "approval":
+                nodes += (shown := _decision_batches(db, node.id))
+                older += _older_batches(db, node.id, shown)
+        extent = _extent(db, nodes)
+    with load_evidence(home, extent) as evidence, home.database.reading() as db:
+        states = States(home, db, evidence, passes=passes)
         for node in nodes:
             if node.kind in _ROWS:
                 states.check_row(node, portfolio_id)
-        if line.kind not in ("decision", "override"):
-            nodes += _decision_batches(db, line.nodes)
         for node in nodes:
             if node.kind == "snapshot" and line.kind not in (
                 "schema",
@@ -67,6 +79,7 @@ def verified_lineage(home: Home, line: Lineage, *, passes: bool = True) -> Verif
             is_row = node.kind in _ROWS
             status = states.of_row(node, portfolio_id) if is_row else states.of_entry(node.id)
             steps[node.id] = VerifiedStep.of(node, status)
+        steps |= {n.id: VerifiedStep.of(n, states.of_unread(n, portfolio_id)) for n in older}
     return VerifiedLineage(
         subject=steps[line.id],
         portfolio=line.portfolio,
@@ -96,16 +109,39 @@ def _batches(
     return steps
 
 
-def _decision_batches(db: Connection, nodes: Sequence[LineageStep]) -> list[LineageStep]:
+def _extent(db: Connection, nodes: Sequence[LineageStep]) -> Extent:
+    rows = [node.id for node in nodes if node.kind in _ROWS]
+    ids = [node.id for node in nodes if node.kind not in _ROWS]
+    ids += [str(node.facts["batch_id"]) for node in nodes if node.facts.get("batch_id")]
+    spans = [(row.portfolio_id, row.number - 1, row.number) for row in decisions.with_ids(db, rows)]
+    general = (node.id for node in nodes if node.kind not in (*_ROWS, *ROW_KINDS))
+    return Extent(ids, rows, spans, excerpts.snapshots_behind(db, general))
+
+
+def _decision_batches(db: Connection, review_id: str) -> list[LineageStep]:
+    """An approval's newest, and those in which an audit has found a fault."""
+    found = {each.id: each for each in entries.newest(db, DecisionBatch, _NEWEST, parent_id=review_id)}
+    blamed = list({each.entry for each in past_audits.standing(db)})
+    for row in entries.stored(db, manifests.c.id.in_(blamed), manifests.c.parent_id == review_id):
+        if isinstance((entry := row.parse()).manifest, DecisionBatch):
+            found[entry.id] = entry.of(entry.manifest)
     return [
         LineageStep(
             id=batch.id,
             kind=DecisionBatch.kind,
-            sources=(node.id,),
+            sources=(review_id,),
             facts=batch.manifest.model_dump(mode="json", exclude={"overridden"}),
             anchor=batch.anchor,
         )
-        for node in nodes
-        if node.kind == "approval"
-        for batch in entries.find(db, DecisionBatch, parent_id=node.id)
+        for batch in sorted(found.values(), key=lambda batch: batch.number)
     ]
+
+
+def _older_batches(db: Connection, review_id: str, shown: list[LineageStep]) -> list[LineageStep]:
+    """One step for all the rest, if there are any."""
+    tally = tallies.of_approval(db, review_id)
+    if not shown or tally.batches <= len(shown):
+        return []
+    size = tally.size - sum(int(str(each.facts["size"])) for each in shown)
+    facts = {"size": size, "count": tally.batches - len(shown)}
+    return [shown[-_NEWEST:][0].model_copy(update={"id": f"decisions of {review_id}", "facts": facts})]

@@ -53,8 +53,9 @@ class _Count:
     """Of one portfolio, under one schema and set of erasures."""
 
     state: object
-    batches: list[str] = field(default_factory=list)
-    """The IDs of those that have been read, amendments included."""
+    last: tuple[int, str] | None = None
+    """The number and ID of the last batch that has been read."""
+    series: Series | None = None
     months: dict[int, Tallies] = field(default_factory=dict)
     """By the number of the batch in which the records were first registered."""
 
@@ -69,18 +70,20 @@ class Vintages:
         with self._counting, self._home.database.reading() as db:
             portfolio = portfolios.get(db, name)
             state = portfolio.schema_id, entries.newest_number(db, Erasure, portfolio.id)
-            batches = entries.listed(db, Batch, portfolio.id)
-            ids, count = [id for _, id, _ in batches], self._known.get(portfolio.id)
-            if not count or (count.state, count.batches) != (state, ids[: len(count.batches)]):
+            count = self._known.get(portfolio.id)
+            if not (count and count.state == state and count.last and entries.exists(db, count.last[1])):
                 count = self._known[portfolio.id] = _Count(state)
-            new = batches[len(count.batches) :]
+            new = entries.listed(db, Batch, portfolio.id, count.last[0] if count.last else 0)
             amendments = (number for number, _, kind in new if kind != Batch.kind)
             amended = {first for each in amendments for first in versions.first_batches(db, each)}
             for number in sorted(amended.union(n for n, _, kind in new if kind == Batch.kind)):
                 contents = versions.current_of_batch(db, number, amended=number in amended)
                 count.months[number] = _tallies(contents, portfolio.schema)
-            count.batches = ids
-            return _series(list(count.months.values()), bool(portfolio.schema.name("date")))
+            if new or count.series is None:
+                count.last = (new[-1][0], new[-1][1]) if new else None
+                dated = bool(portfolio.schema.name("date"))
+                count.series = _series(list(count.months.values()), dated)
+            return count.series
 
 
 def _tallies(contents: dict[str, bytes], schema: Schema) -> Tallies:

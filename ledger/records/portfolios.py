@@ -1,5 +1,6 @@
 """Portfolios. A portfolio is the series of its schema's versions."""
 
+from scoretrail.ledger.store import tallies
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -142,11 +143,14 @@ def listing(
 
 
 def _view(db: Connection, portfolio: Portfolio) -> PortfolioView:
+    tally = tallies.of_portfolio(db, portfolio.id)
     return PortfolioView(
         name=portfolio.name,
         portfolio_id=portfolio.id,
-        **versions.count(db, portfolio.id)._asdict(),
-        batches=entries.count(db, Batch, portfolio.id),
+        records=tally["batch"].size - tally["erasure"].size,
+        amendments=tally["amendment"].size,
+        erased=tally["erasure"].size,
+        batches=tally["batch"].batches + tally["amendment"].batches,
         pending=versions.count_pending(db, portfolio.id),
         schema_id=portfolio.schema_id,
         schema_version=len(portfolio.versions),

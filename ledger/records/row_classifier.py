@@ -1,5 +1,7 @@
 """Decides what each row of a tape is: new, a duplicate, an amendment, or to be rejected."""
 
+from scoretrail.ledger.transparency import excerpts
+from scoretrail.ledger.transparency.excerpts import Extent
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b
@@ -140,7 +142,9 @@ class RowClassifier:
         """Or an amendment would commit an edit of the stored row as the lender's own."""
         if number not in self._proved:
             batch = entries.linked(self._db, Batch, number)
-            known = batch.id in self._home.history().events or outbox.holds(self._db, batch.id)
+            extent, head = Extent([batch.id]), self._home.chain.head()
+            history = excerpts.history(self._home, self._db, extent, head)
+            known = batch.id in history.events or outbox.holds(self._db, batch.id)
             if not known or root_of(versions.in_batch(self._db, number)) != batch.manifest.root:
                 message = "The stored records are not the ones that were committed."
                 raise IntegrityFailure.of("batch-altered", batch.id, message)

@@ -1,5 +1,6 @@
 """Taking a snapshot: verify the portfolio against the chain, select, and commit the selection."""
 
+from scoretrail.ledger.transparency.excerpts import END, Extent
 from collections.abc import Callable
 
 from sqlalchemy import Connection
@@ -37,7 +38,7 @@ def verified(
             "A date range needs a date column. Name one with "
             "`scoretrail portfolios revise PORTFOLIO --date COLUMN`."
         )
-    with load_evidence(home, wait=True) as evidence:
+    with load_evidence(home, Extent(records={None: END}), wait=True) as evidence:
         rule = period.rule(needs_outcome=needs_outcome)
         choose = (lambda schema, loans: mature(LoanAges(schema, loans))) if mature else None
         return snapshots.select(

@@ -50,10 +50,11 @@ def find(
     return [cast(Entry[M], _parse(row)) for row in rows]
 
 
-def listed(db: Connection, cls: type[M], portfolio_id: str) -> list[Row[int, str, str]]:
-    """The number, ID and kind of each entry, oldest first, without reading its body."""
+def listed(db: Connection, cls: type[M], portfolio_id: str, after: int = 0) -> list[Row[int, str, str]]:
+    """The number, ID and kind of each entry past a number, oldest first, without its body."""
     query = select(manifests.c.number, manifests.c.id, manifests.c.kind).order_by("number")
-    return list(db.execute(query.where(_is(cls), manifests.c.portfolio_id == portfolio_id)))
+    own = _is(cls), manifests.c.portfolio_id == portfolio_id, manifests.c.number > after
+    return list(db.execute(query.where(*own)))
 
 
 def newest_number(
@@ -64,11 +65,28 @@ def newest_number(
     return number
 
 
-def count(db: Connection, cls: type[M], portfolio_id: str) -> int:
-    return (
-        db.scalar(select(func.count()).where(_is(cls), manifests.c.portfolio_id == portfolio_id))
-        or 0
-    )
+def newest(db: Connection, cls: type[M], limit: int, offset: int = 0, **own: str) -> list[Entry[M]]:
+    """Newest first, of a `portfolio_id` or a `parent_id`. Each kind is one look into an index."""
+    numbers: list[int] = []
+    for kind in kinds_of(cls):
+        query = select(manifests.c.number).filter_by(kind=kind, **own)
+        numbers += db.scalars(query.order_by(manifests.c.number.desc()).limit(offset + limit))
+    rows = stored(db, manifests.c.number.in_(sorted(numbers, reverse=True)[offset:][:limit]))
+    return [cast(Entry[M], _parse(row)) for row in reversed(rows)]
+
+
+def first_dated(db: Connection, time: float) -> int | None:
+    """The lowest number of an entry whose block is dated from `time` on."""
+    # The sum keeps the database to the index of times.
+    query = select(func.min(manifests.c.number + 0)).where(manifests.c.time >= int(time))
+    number: int | None = db.scalar(query)
+    return number
+
+
+def last_before(db: Connection, cls: type[M], portfolio_id: str, number: int) -> Entry[M] | None:
+    own = _is(cls), manifests.c.portfolio_id == portfolio_id, manifests.c.number < number
+    found = db.scalar(select(func.max(manifests.c.number)).where(*own))
+    return None if found is None else linked(db, cls, found)
 
 
 def exists(db: Connection, id: str) -> bool:

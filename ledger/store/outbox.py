@@ -1,5 +1,8 @@
 """The outbox: a manifest and the call that commits it are stored in one database transaction."""
 
+from contextlib import suppress
+from scoretrail.ledger.errors import IntegrityFailure
+from scoretrail.ledger.store import entries, tallies
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -72,6 +75,7 @@ def enqueue(
         body=manifest.body().decode(),
     )
     db.execute(row)
+    tallies.count(db, manifest)
     more = {"id": id, "uids": uids, "versions": versions}
     data = encode_call(
         writer_of(db).build(manifest.contract),
@@ -170,6 +174,8 @@ def confirm(db: Connection, call: Call, transaction: str, block: int, time: int)
 
 def withdraw(db: Connection, call: Call, refusal: str) -> None:
     """Take back what a contract refused. It was never acknowledged."""
+    with suppress(IntegrityFailure):
+        tallies.count(db, entries.linked(db, Manifest, call.number).manifest, -1)
     db.execute(delete(records).where(records.c.batch == call.number))
     db.execute(update(decisions).where(decisions.c.batch == call.number).values(batch=None))
     db.execute(delete(manifests).where(manifests.c.number == call.number))

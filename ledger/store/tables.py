@@ -222,7 +222,8 @@ trials = Table(
 )
 
 # The transparency log: a leaf for each manifest on the chain, and the subtrees that it completes.
-# `first` is the number of a decision batch's first decision, and 0 for other kinds.
+# `kind` is "undone" after a reorganisation. `first` is the number of a decision batch's first
+# decision, and for other kinds the block.
 leaves = Table(
     "leaves",
     metadata,
@@ -233,7 +234,8 @@ leaves = Table(
     Column("first", BigInteger, nullable=False),
     Column("block", BigInteger, nullable=False),
     Column("block_hash", LargeBinary, nullable=False),
-    Column("undone", Boolean, nullable=False),
+    Column("general", Integer, nullable=False),
+    Column("records", Integer, nullable=False),
     Column("nodes", LargeBinary, nullable=False),
     Index("ix_leaves_kind", "kind", "portfolio_id", "first"),
 )
@@ -262,8 +264,7 @@ witnesses = Table(
     Column("key", Text, primary_key=True),
     Column("url", Text, nullable=False),
     Column("voucher", Text),
-    Column("size", BigInteger, nullable=False),
-    Column("cosigned", Double),
+    Column("note", Text),
     Column("fault", Text),
     Column("refused", Boolean, nullable=False),
 )
@@ -292,5 +293,5 @@ refusals = Table(
     Column("origin", Text, nullable=False, index=True),
     Column("time", Double, nullable=False),
     Column("kept", Text, nullable=False),
-    Column("request", Text, nullable=False),
+    Column("offered", Text, nullable=False),
 )

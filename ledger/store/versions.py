@@ -43,12 +43,6 @@ class Placed(NamedTuple):
         return Place(self.batch, *self.record[:3], self.record.erasure is not None)
 
 
-class Counts(NamedTuple):
-    records: int
-    amendments: int
-    erased: int
-
-
 def in_batch(db: Connection, batch: int) -> list[StoredRecord]:
     query = select(*_COLUMNS).where(records.c.batch == batch).order_by(records.c.position)
     with db.execute(query) as result:  # Straight from the driver: an audit reads every row.
@@ -85,18 +79,6 @@ def uids_starting(db: Connection, typed: str) -> set[str]:
 
 def batch_numbers(db: Connection) -> set[int]:
     return set(db.scalars(select(records.c.batch).distinct()))
-
-
-def count(db: Connection, portfolio_id: str) -> Counts:
-    """By one look into the index for each batch, whose positions run from 0 without a gap."""
-    size = select(func.max(records.c.position) + 1).where(records.c.batch == manifests.c.number)
-    query = select(func.sum(size.scalar_subquery())).where(manifests.c.portfolio_id == portfolio_id)
-    registered, amendments = (
-        db.scalar(query.select_from(manifests).where(manifests.c.kind == kind)) or 0
-        for kind in (Batch.kind, Amendment.kind)
-    )
-    erased = sum(entry.manifest.size for entry in find(db, Erasure, portfolio_id=portfolio_id))
-    return Counts(registered - erased, amendments, erased)
 
 
 def uids_in_batch(db: Connection, batch: int, limit: int, offset: int) -> list[str]:

@@ -7,7 +7,8 @@ prints only what was computed, and names what it did not check.
 
 To read an audit, start at `audit`. It builds a `history` from the blocks, and `scope` then has an
 `inspection` check manifests, `records`, `snapshots`, `approvals` and `decisions`. To read the check
-of a bundle, start at `bundle`. Both judge a decision by `policy` and `timing`.
+of a bundle or a receipt, start at `files`. Both judge a decision by `policy` and `timing`, and tie
+their blocks to the log of `transparency`.
 """
 
-__all__ = ["audit", "bundle", "evidence", "verdict"]
+__all__ = ["audit", "bundle", "evidence", "files", "history", "trust", "verdict", "witnesses"]

@@ -1,8 +1,12 @@
-"""Checks a bundle against the auditor's own checkpoints. It does no I/O and opens no model.
+"""Checks a bundle against the auditor's own checkpoints or keys. It does no I/O.
 
 Each fact that it gives is a named field of a part that was proved, and read by its own type.
 """
 
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from scoretrail.ledger.verify.trust import Trust
 from eth_abi.exceptions import DecodingError
 from pydantic import JsonValue
 from rlp.exceptions import RLPException
@@ -33,15 +37,18 @@ _LIMITS = {
         "those that were committed. `scoretrail reproduce` shows that its records give them.",
     ),
     "decision": (
-        "The decision was not replayed through its model, so nothing here shows that the model "
-        "gave this PD, these reasons and these flags. An audit of the decision does.",
         "A bundle cannot show that it holds every override, whether the model has been retired or "
         "replaced since, or whether one of its inputs had been marked protected. An audit and "
         "`scoretrail live` can.",
-        "The model's file and records were not checked, nor whose key signed the approval. "
+        "The model's records were not checked, nor whose key signed the approval. "
         "Compare its address with the one that the validator gives you.",
     ),
 }
+_PERSONAL = {"content", "uid", "values", "reasons", "flags", "note", "by", "approved_by"}
+NOT_ON_CHAIN = (
+    "Its blocks are those that the lender's log names. Only an audit shows that the log holds the "
+    "whole chain and nothing else."
+)
 _UNNAMED = (
     "Without the UID secret, nothing ties a UID to a loan's key, or a portfolio's ID to its "
     "name. An audit shows whether two portfolios share a name."
@@ -52,30 +59,24 @@ _NOT_EXECUTED = (
 )
 
 
-def verify(bundle: Bundle, *trusted: Checkpoint) -> Audit:
-    """Every one of the checkpoints must agree with the bundle."""
-    remarks, undecided = Remarks(), list[Finding]()
+def verify(
+    bundle: Bundle, trust: Trust, *, personal: bool = False, needs_model: bool = True
+) -> Audit:
+    """With `personal`, the facts include what is about borrowers and staff.
+
+    Without `needs_model`, a decision may pass although its bundle has no model to replay it by.
+    """
+    return judged(
+        bundle.subject, bundle.subject_id, partial(_verified, bundle, trust, personal, needs_model)
+    )
+
+
+def judged(subject: str, id: str, check: Callable[[], Audit]) -> Audit:
+    """Whatever goes wrong in reading hostile evidence is a finding."""
     try:
-        anchored = Anchored(bundle, trusted)
-        if bundle.subject == "decision" and not (
-            bundle.artefacts or bundle.records or bundle.sample
-        ):
-            proved = proved_decision(anchored, bundle, remarks, undecided)
-        elif bundle.subject == "record" and not (
-            bundle.artefacts or bundle.decisions or bundle.sample
-        ):
-            proved = _history(anchored, bundle)
-        elif bundle.subject == "model" and not bundle.decisions:
-            proved = _model(anchored, bundle)
-        else:
-            refuse(
-                "bundle-surplus", bundle.subject_id, "The bundle's parts do not fit its subject."
-            )
-        anchored.require_all_used()
-        if bundle.with_digest().digest != bundle.digest:
-            refuse("bundle-altered", bundle.subject_id, "The bundle is not as it was made.")
+        return check()
     except IntegrityFailure as failure:
-        return Audit.stopped(failure.findings, bundle.subject)
+        return Audit.stopped(failure.findings, subject)
     except (
         ValueError,
         LookupError,
@@ -85,38 +86,69 @@ def verify(bundle: Bundle, *trusted: Checkpoint) -> Audit:
         RLPException,
         DecodingError,
     ):
-        message = "A proof or manifest in the bundle does not hold, or cannot be read."
-        finding = Finding(code="bundle-altered", subject=bundle.subject_id, message=message)
-        return Audit.stopped([finding], bundle.subject)
-    if undecided := anchored.unlinked + undecided:
+        message = "A proof or manifest in the evidence does not hold, or cannot be read."
+        return Audit.stopped([Finding(code="bundle-altered", subject=id, message=message)], subject)
+
+
+def _verified(bundle: Bundle, trust: Trust, personal: bool, needs_model: bool) -> Audit:
+    remarks, undecided, counts = Remarks(), list[Finding](), Counter[str]()
+    for each in trust.checkpoints:  # This says more than that the bundle's own proofs fail.
+        if isinstance(each, Checkpoint):
+            each.require_agreement(bundle.checkpoint)
+    anchored = Anchored(bundle)
+    vouching = anchored.vouching(bundle, trust)
+    if bundle.subject == "decision" and not (bundle.records or bundle.sample):
+        proved, is_replayed = proved_decision(anchored, bundle, remarks, undecided, needs_model)
+        counts.update(decision=len(bundle.decisions), rescored=is_replayed)
+    elif bundle.subject == "record" and not (bundle.artefacts or bundle.decisions or bundle.sample):
+        proved = _history(anchored, bundle)
+    elif bundle.subject == "model" and not bundle.decisions:
+        proved = _model(anchored, bundle)
+    else:
+        refuse("bundle-surplus", bundle.subject_id, "The bundle's parts do not fit its subject.")
+    anchored.require_all_used()
+    if bundle.with_digest().digest != bundle.digest:
+        refuse("bundle-altered", bundle.subject_id, "The bundle is not as it was made.")
+    if undecided := vouching.open + undecided:
         return Audit.stopped(undecided, bundle.subject)
-    counts = {
-        "block": anchored.blocks,
-        "manifest": len(anchored.events),
-        "record": len(bundle.records),
-    }
+    counts.update(manifest=len(anchored.events), record=len(bundle.records))
+    kept = [each.head for each in trust.checkpoints if isinstance(each, Checkpoint)]
     return Audit(
         verdict="verified",
         findings=(),
         finding_count=0,
         subject=bundle.subject,
         subject_id=bundle.subject_id,
-        checked={kind: count for kind, count in counts.items() if count},
-        head=anchored.head,
+        checked={"block": len(anchored.headers), **+counts},
+        head=max(kept, key=lambda head: head.block, default=None),
+        witnessed=tuple(vouching.witnessed),
         limits=(
+            *vouching.limits,
             *_LIMITS[bundle.subject],
             _UNNAMED,
-            *[_NOT_EXECUTED] * anchored.registry.embedded,
+            *([_NOT_EXECUTED] if anchored.registry.embedded else []),
+            *([NOT_ON_CHAIN] if anchored.leaves else []),
             *anchored.times.remarks(),
             *remarks,
         ),
-        proved=proved,
+        proved=proved if personal else _impersonal(proved),
     )
+
+
+def _impersonal(facts: Facts) -> Facts:
+    """What stays is pseudonymous, and is what an erasure leaves too."""
+    kept: Facts = {}
+    for name, value in facts.items():
+        if name in ("versions", "sample", "overridden_by") and isinstance(value, list):
+            kept[name] = [_impersonal(each) for each in value if isinstance(each, dict)]
+        elif name not in _PERSONAL:
+            kept[name] = value
+    return kept
 
 
 def _record(anchored: Anchored, record: ProvedRecord) -> tuple[Facts, bytes]:
     """What one version says, and its leaf hash. Its UID and number are the chain's own."""
-    batch, event = anchored.take(record.batch_id, Batch).manifest, anchored.events[record.batch_id]
+    batch, event = anchored.require(record.batch_id, Batch).manifest, anchored.events[record.batch_id]
     uid, committed = event.uids[record.index], bytes.fromhex(record.commitment)
     version = event.versions[record.index] if event.versions else 1
     node = merkle.leaf_hash(leaf(uid, version, committed))
@@ -140,6 +172,7 @@ def _record(anchored: Anchored, record: ProvedRecord) -> tuple[Facts, bytes]:
         "uid": uid.hex(),
         "version": version,
         "time": str(event.anchor.time),
+        "erased": content is None,
         "content": content,
     }, node
 
@@ -165,10 +198,10 @@ def _history(anchored: Anchored, bundle: Bundle) -> Facts:
 
 
 def _model(anchored: Anchored, bundle: Bundle) -> Facts:
-    model = anchored.take(bundle.subject_id, Model)
-    run = anchored.take(model.manifest.run_id, Run).manifest
-    snapshot = anchored.take(run.snapshot_id, Snapshot).manifest
-    schema = anchored.take(snapshot.schema_id, SchemaVersion).manifest
+    model = anchored.require(bundle.subject_id, Model)
+    run = anchored.require(model.manifest.run_id, Run).manifest
+    snapshot = anchored.require(run.snapshot_id, Snapshot).manifest
+    schema = anchored.require(snapshot.schema_id, SchemaVersion).manifest
     if bundle.artefacts.keys() != set(artefacts.fields_of(model.manifest)):
         refuse("artefact-missing", model.id, "The bundle does not hold exactly the model's files.")
     for field, data in bundle.artefacts.items():
@@ -180,7 +213,7 @@ def _model(anchored: Anchored, bundle: Bundle) -> Facts:
     places = bundle.sample.places(snapshot.root, snapshot.rows) if bundle.sample else []
     for place, record in zip(places, bundle.records, strict=True):
         facts, node = _record(anchored, record)
-        foreign = anchored.take(record.batch_id, Batch).manifest.portfolio_id != schema.portfolio_id
+        foreign = anchored.require(record.batch_id, Batch).manifest.portfolio_id != schema.portfolio_id
         if (
             foreign
             or record.snapshot_path is None

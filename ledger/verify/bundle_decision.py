@@ -1,5 +1,8 @@
 """Checks a bundle's decision, its overrides and its approval."""
 
+from scoretrail.ledger.formats.artefacts import file_name, REPLAYING
+from scoretrail.ledger.verify.provenance import Provenance, provenance_of
+from scoretrail.ledger.verify.replay import Replayer
 from typing import NamedTuple
 
 from pydantic import JsonValue
@@ -25,6 +28,11 @@ from scoretrail.ledger.verify.remarks import Remarks
 from scoretrail.ledger.verify.timing import BlockSpan, Previous
 from scoretrail.ledger.verify.verdict import INCOMPLETE_CODES
 
+_NOT_REPLAYED = (
+    "The decision was not replayed, so nothing here shows that the model gave this PD, these "
+    "reasons and these flags."
+)
+
 
 class _Opened(NamedTuple):
     id: str
@@ -44,9 +52,12 @@ class _Opened(NamedTuple):
 
 
 def proved_decision(
-    anchored: Anchored, bundle: Bundle, remarks: Remarks, undecided: list[Finding]
-) -> dict[str, JsonValue]:
-    """Raises IntegrityFailure for a fault, and adds to `undecided` what cannot be settled."""
+    anchored: Anchored, bundle: Bundle, remarks: Remarks, undecided: list[Finding], needs_model: bool
+) -> tuple[dict[str, JsonValue], bool]:
+    """Its facts, and whether it was replayed.
+
+    Raises IntegrityFailure for a fault, and adds to `undecided` what cannot be settled.
+    """
     original, *overrides = opened = [_open(anchored, proved) for proved in bundle.decisions]
     decision, numbers = original.decision, [each.decision.number for each in overrides]
     own = all(
@@ -63,11 +74,10 @@ def proved_decision(
     if original.id in original.batch.overridden and not overrides:
         refuse("decision-missing", original.id, "Its batch lists an override that is withheld.")
 
-    review = anchored.take(decision.review_id, Review)
-    model = anchored.take(review.manifest.model_id, Model).manifest
-    run = anchored.take(model.run_id, Run).manifest
-    schema_id = anchored.take(run.snapshot_id, Snapshot).manifest.schema_id
-    enrolment = anchored.take(review.manifest.enrolment_id, Enrolment).manifest
+    review = anchored.require(decision.review_id, Review)
+    provenance = provenance_of(anchored, review.manifest.model_id)
+    model, run = provenance.model.manifest, provenance.run
+    enrolment = anchored.require(review.manifest.enrolment_id, Enrolment).manifest
     if fault := fault_in_signature(review.manifest, model, run, enrolment, anchored.registry):
         refuse("approval-invalid", review.id, fault)
     remark_on(review.manifest, run, enrolment, remarks)
@@ -83,12 +93,39 @@ def proved_decision(
             raise IntegrityFailure(findings)
         undecided += findings
         previous = Previous(each.decision.time, each.anchor)
+    if is_replayed := bool(bundle.artefacts):
+        _replay(bundle, original, review.manifest, provenance)
+    elif original.sealed is None:
+        remarks.add(f"{_NOT_REPLAYED} Its inputs are erased.")
+    # A release that knew only format 1 packed no model, but had no model of a later format either.
+    elif needs_model and (anchored.leaves or model.file_format > 1):
+        message = (
+            "The bundle has no model, so its PD and reasons cannot be checked. Ask for one with "
+            "the model, or accept that with --without-model."
+        )
+        undecided.append(Finding.of("not-replayed", original.id, message))
+    else:
+        remarks.add(f"{_NOT_REPLAYED} The bundle has no model.")
     return original.facts() | {
-        "portfolio": anchored.take(schema_id, SchemaVersion).manifest.name,
+        "portfolio": anchored.require(provenance.snapshot.schema_id, SchemaVersion).manifest.name,
+        "validator": f"0x{enrolment.validator}",
         "approved_by": f"{enrolment.name} (0x{enrolment.validator})",
         "snapshot_id": run.snapshot_id,
         "overridden_by": [each.facts() for each in overrides],
+    }, is_replayed
+
+
+def _replay(bundle: Bundle, made: _Opened, review: Review, provenance: Provenance) -> None:
+    if bundle.artefacts.keys() != {*REPLAYING} or made.sealed is None or review.policy is None:
+        refuse("bundle-surplus", made.id, "The bundle holds other files than replay its decision.")
+    files = {
+        file_name(provenance.model.manifest, field): bytes.fromhex(data)
+        for field, data in bundle.artefacts.items()
     }
+    replayer = Replayer(review.policy, provenance, files.get)
+    if parts := replayer.departures(made.decision, made.sealed):
+        message = f"For its inputs, the model does not give the decision's {', '.join(parts)}."
+        refuse("decision-mismatch", made.id, message)
 
 
 def _open(anchored: Anchored, proved: ProvedDecision) -> _Opened:
@@ -96,7 +133,7 @@ def _open(anchored: Anchored, proved: ProvedDecision) -> _Opened:
     id, erased = decision_id(body), proved.salt is None and proved.sealed is None
     salt, content = bytes.fromhex(proved.salt or ""), (proved.sealed or "").encode()
     decision, sealed = open_decision(id, body, None if erased else salt, content)
-    batch = anchored.take(proved.batch_id, DecisionBatch).manifest
+    batch = anchored.require(proved.batch_id, DecisionBatch).manifest
     index = decision.number - batch.first
     included = includes(batch.root, batch.size, index, leaf_hash(id), proved.path)
     if decision.portfolio_id != batch.portfolio_id or not included:

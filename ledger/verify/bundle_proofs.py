@@ -1,5 +1,10 @@
-"""Ties a bundle's manifests to the auditor's checkpoints: header to header, receipt to header."""
+"""Ties a bundle's manifests to what its verifier trusts: receipt to header, and header to log."""
 
+from scoretrail.ledger.formats.bundle import Anchoring, ProvedEvent
+from scoretrail.ledger.formats.checkpoint import Head, log_fork
+from scoretrail.ledger.formats.notes import Note, TreeHead
+from scoretrail.ledger.formats.transparency import ProvedLeaf, leaf_prefix, unhexed
+from scoretrail.ledger.verify.trust import Trust, Vouching, linked_headers
 from collections.abc import Sequence
 from functools import reduce
 from itertools import combinations
@@ -22,44 +27,81 @@ def refuse(code: str, subject: object, message: str) -> NoReturn:
     raise IntegrityFailure.of(code, subject, message)
 
 
-class Anchored:
-    """The manifests of a bundle, each proved to be in a block that the checkpoint covers."""
+class ProvedBlocks:
+    """The blocks of a bundle or a receipt, and the events that are proved to be in them."""
 
-    def __init__(self, bundle: Bundle, trusted: Sequence[Checkpoint]) -> None:
-        self.registry = trusted[0].registry
-        self.events: dict[str, Event] = {}
-        self.unlinked: list[Finding] = []
-        """Why a checkpoint cannot vouch for the bundle, although it does not contradict it."""
-        self._manifests: dict[str, Manifest] = {}
+    def __init__(self, evidence: Anchoring, proofs: Sequence[tuple[str, str, ProvedEvent]]) -> None:
+        """Each proof comes after the ID and the kind of the manifest that its event commits."""
+        own = evidence.checkpoint
+        own.require_signed()
+        self.registry, self.leaves = own.registry, list[ProvedLeaf]()
+        if (head := own.log_head) is None or evidence.setbacks is None:
+            self.headers = linked_headers(evidence.headers)
+            last = self.headers[max(self.headers)]
+            if Head(block=last.number, hash=last.hash.hex()) != own.head:
+                refuse("chain-broken", f"block {last.number}", "The headers lead elsewhere.")
+            self.times = reduce(BlockTimes.extended, self.headers.values(), BlockTimes())
+            is_spare = min(self.headers) != min(proved.block for _, _, proved in proofs)
+        else:
+            read = [ethereum.read_header(header) for header in unhexed(evidence.headers)]
+            self.headers = {header.number: header for header in read}
+            self._place(evidence, head, proofs)
+            self.times = BlockTimes(read[0].time, read[-1].time, evidence.setbacks)
+            is_spare = [each.number for each in read] != sorted({x.block for x in self.leaves})
+            is_spare |= any(each.block > read[-1].number for each in evidence.setbacks)
+        if is_spare:
+            refuse("bundle-surplus", "headers", "A block is given twice, out of order or unused.")
+        self.events = {id: self._event(id, kind, proved) for id, kind, proved in proofs}
+
+    def _place(
+        self, evidence: Anchoring, head: TreeHead, proofs: Sequence[tuple[str, str, ProvedEvent]]
+    ) -> None:
+        prefix = leaf_prefix(self.registry)
+        for id, kind, proved in proofs:
+            about = {"manifest_id": id, "block_hash": self.headers[proved.block].hash.hex()}
+            leaf = ProvedLeaf(block=proved.block, **about, **dict(proved.leaf or ()))
+            if not leaf.is_in(head, prefix, evidence.setbacks or ()):
+                refuse("manifest-altered", id, f"The lender's log does not hold this {kind}.")
+            self.leaves.append(leaf)
+        for each in evidence.cosigned or ():
+            if not merkle.extends(*(kept := Note.parse(each.note).head), *head, unhexed(each.proof)):
+                raise IntegrityFailure([log_fork(kept)])
+
+    def _event(self, id: str, kind: str, proved: ProvedEvent) -> Event:
+        contract, header = KINDS[kind].contract, self.headers[proved.block]
+        proof = unhexed(proved.receipt_proof)
+        receipt = ethereum.proved_receipt(header.receipts_root, proved.index, proof)
+        anchor = Anchor(transaction="", block=header.number, time=time_of(header))
+        for log in ethereum.logs_of(receipt):
+            if log.address == self.registry.addresses[contract]:
+                event = event_of(self.registry, contract, log, anchor)
+                if event and (event.id, event.kind) == (id, kind):
+                    return event
+        message = f"The registry did not commit this {kind} in block {proved.block}."
+        refuse("manifest-altered", id, message)
+
+    def vouching(self, evidence: Anchoring, trust: Trust) -> Vouching:
+        found = Vouching(trust, evidence, self.headers, self.leaves)
+        found.require_covered(max(event.anchor.block for event in self.events.values()))
+        return found
+
+
+class Anchored(ProvedBlocks):
+    """The manifests of a bundle."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        ids = [manifest_id(each.kind, each.body.encode()) for each in bundle.manifests]
+        pairs = list(zip(ids, bundle.manifests, strict=True))
+        super().__init__(bundle, [(id, each.kind, each) for id, each in pairs])
+        order = [(each.block, id) for id, each in pairs]
+        if len(self.events) != len(order) or order != sorted(order):
+            refuse("bundle-surplus", bundle.subject_id, "A manifest is twice or out of order.")
+        self._manifests = {id: parse_manifest(each.kind, each.body.encode()) for id, each in pairs}
         self._used: set[str] = set()
-        self._headers = _linked_headers(bundle)
-        self.blocks = len(self._headers)
-        self.times = reduce(BlockTimes.extended, reversed(self._headers.values()), BlockTimes())
-        for one, other in combinations([*trusted, bundle.checkpoint], 2):
-            one.require_agreement(other)
-        for checkpoint in trusted:
-            self._compare(checkpoint)
-        for proved in bundle.manifests:
-            self._add(proved)
-        order = [(event.anchor.block, id) for id, event in self.events.items()]
-        if (
-            len(order) != len(bundle.manifests)
-            or order != sorted(order)
-            or order[0][0] != min(self._headers)
-        ):
-            refuse(
-                "bundle-surplus",
-                bundle.subject_id,
-                "The bundle has a part twice, out of order or unused.",
-            )
-        self.head = max((checkpoint.head for checkpoint in trusted), key=lambda head: head.block)
-        if order[-1][0] > self.head.block and not self.unlinked:
-            message = (
-                f"The evidence goes up to block {order[-1][0]}, which is newer than the checkpoint."
-            )
-            self._note_unlinked("checkpoint-too-old", self.head.block, message)
+        for id, manifest in self._manifests.items():
+            require_agreement(manifest, self.events[id])
 
-    def take(self, id: str, cls: type[M]) -> Entry[M]:
+    def require(self, id: str, cls: type[M]) -> Entry[M]:
         """A manifest that the subject needs, as it needs all that this one follows from."""
         manifest = self._manifests.get(id)
         if not isinstance(manifest, cls):
@@ -67,7 +109,7 @@ class Anchored:
         if id not in self._used:
             self._used.add(id)
             for link in manifest.links:
-                if self.take(link, Manifest).manifest.portfolio_id not in (
+                if self.require(link, Manifest).manifest.portfolio_id not in (
                     manifest.portfolio_id,
                     NOTHING,
                 ):
@@ -78,7 +120,7 @@ class Anchored:
         for id, event in self.events.items():
             own = event.arguments.get("portfolio_id") == batch.portfolio_id
             if event.kind == cls.kind and own and erased in event.uids:
-                self.take(id, cls)
+                self.require(id, cls)
                 return
         refuse(code, erased.hex(), "Its content is withheld, but the bundle shows no erasure.")
 
@@ -89,71 +131,6 @@ class Anchored:
                 id,
                 "The bundle holds a manifest that proves nothing about its subject.",
             )
-
-    def _compare(self, checkpoint: Checkpoint) -> None:
-        block, first = checkpoint.head.block, min(self._headers)
-        if block > max(self._headers):
-            message = (
-                "The checkpoint is newer than the bundle. Use an earlier one, or ask for the "
-                "bundle again."
-            )
-            self._note_unlinked("checkpoint-too-new", block, message)
-        elif block < first - 1:
-            message = (
-                f"The bundle starts at block {first}, after the checkpoint, so the two cannot be "
-                "compared. Leave that checkpoint out, and give it to an audit."
-            )
-            self._note_unlinked("checkpoint-too-old", block, message)
-        else:
-            hash = self._headers[first].parent if block < first else self._headers[block].hash
-            if hash.hex() != checkpoint.head.hash:
-                raise IntegrityFailure([checkpoint.fork(hash)])
-
-    def _note_unlinked(self, code: str, block: int, message: str) -> None:
-        self.unlinked.append(Finding.of(code, f"block {block}", message))
-
-    def _add(self, proved: ProvedManifest) -> None:
-        body = proved.body.encode()
-        id, cls, header = (
-            manifest_id(proved.kind, body),
-            KINDS[proved.kind],
-            self._headers[proved.block],
-        )
-        proof = [bytes.fromhex(node) for node in proved.receipt_proof]
-        receipt = ethereum.proved_receipt(header.receipts_root, proved.index, proof)
-        anchor = Anchor(transaction="", block=header.number, time=time_of(header))
-        logs = [
-            log
-            for log in ethereum.logs_of(receipt)
-            if log.address == self.registry.addresses[cls.contract]
-        ]
-        events = (event_of(self.registry, cls.contract, log, anchor) for log in logs)
-        event = next((event for event in events if event and event.id == id), None)
-        if event is None:
-            refuse(
-                "manifest-altered",
-                id,
-                f"The registry did not commit this {proved.kind} in block {proved.block}.",
-            )
-        self.events[id], self._manifests[id] = event, parse_manifest(proved.kind, body)
-        require_agreement(self._manifests[id], event)
-
-
-def _linked_headers(bundle: Bundle) -> dict[int, ethereum.Header]:
-    """Newest first."""
-    own = bundle.checkpoint
-    own.require_signed()
-    headers, expected = {}, bytes.fromhex(own.head.hash)
-    for back, encoded in enumerate(reversed(bundle.headers)):
-        header = ethereum.read_header(bytes.fromhex(encoded))
-        if (header.hash, header.number) != (expected, own.head.block - back):
-            refuse(
-                "chain-broken",
-                f"block {own.head.block - back}",
-                "The bundle's headers do not link up.",
-            )
-        headers[header.number], expected = header, header.parent
-    return headers
 
 
 def includes(root: str, size: int, index: int, node: bytes, path: Sequence[str]) -> bool:

@@ -42,10 +42,11 @@ class DecisionVerifier:
         self._inputs_barred: dict[tuple[str, str], str | None] = {}
         self._firsts = [batch.arguments["first"] for batch in self.batches]
 
-    def check_numbers(self) -> None:
-        """Check that the batches leave no gap, and hold every decision that is due."""
-        inspection, last = self._inspection, 0
-        for batch in self.batches:
+    def check_numbers(self, start: int = 1) -> None:
+        """Check that the batches leave no gap from a number on, and hold all that is due."""
+        inspection, batches = self._inspection, self.batches_from(start)
+        last = min(start, batches[0].arguments["first"]) - 1 if batches else 0
+        for batch in batches:
             if (first := batch.arguments["first"]) != last + 1:
                 message = "The batch does not start where the one before it ended."
                 inspection.note("decision-gap", batch.id, message, last + 1, first)
@@ -61,6 +62,10 @@ class DecisionVerifier:
         if (issued := inspection.evidence.issued.get(self._portfolio_id, 0)) < last:
             message = "The database counts fewer decisions than the chain holds."
             inspection.note("decision-gap", self._portfolio_id, message, last, issued)
+
+    def batches_from(self, number: int) -> list[Event]:
+        """From the last one that starts at or before this number."""
+        return self.batches[max(0, bisect_right(self._firsts, number) - 1) :]
 
     def check_erasures(self, among: Container[str]) -> None:
         """Check the decisions that these erasures list, unless their batches were verified."""
@@ -84,7 +89,7 @@ class DecisionVerifier:
         """With `only`, the others count just as far as the proof of that one needs them."""
         self._inspection.covered.add(only or batch.id)
         if entry := self._inspection.entry(batch.id, DecisionBatch):
-            with self._inspection.within(batch.id):
+            with self._inspection.within(batch.id, only):
                 self._verify(batch, entry, only)
 
     def _verify(self, batch: Event, entry: Entry[DecisionBatch], only: str | None) -> None:
@@ -224,11 +229,14 @@ class DecisionVerifier:
         return bool(missing)
 
 
-def require_whole_log(inspection: Inspection, portfolio_id: str) -> None:
-    """Raise IntegrityFailure if a decision was changed or dropped. Those not yet anchored pass."""
+def require_unchanged(inspection: Inspection, portfolio_id: str, start: int) -> None:
+    """Raise IntegrityFailure if a decision from this number on was changed or dropped.
+
+    Those that are not yet anchored pass.
+    """
     verifier = DecisionVerifier(inspection, portfolio_id, None)
-    verifier.check_numbers()
-    for batch in verifier.batches:
+    verifier.check_numbers(start)
+    for batch in verifier.batches_from(start):
         verifier.verify(batch)
     if inspection.failed:
         inspection.require_sound()

@@ -3,6 +3,12 @@
 It may come from a home or from someone else's server. The checks trust neither.
 """
 
+from typing import Annotated
+from collections.abc import Sequence
+from pydantic import Field
+from scoretrail.ledger.formats.blocks import Count
+from scoretrail.ledger.formats.transparency import Consistency, Leaf, ProvedLeaf
+from scoretrail.ledger.verify.transparency import LogState
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple, Protocol
@@ -12,6 +18,34 @@ from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.kinds import StoredManifest
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.verify.history import History
+
+
+class Wanted(Frozen):
+    """What an auditor asks a store's index for."""
+
+    subject: str | None = None
+    excerpt: bool = False
+    """Only the entries that the subject needs, if the store can tell which those are."""
+    resume: Count | None = None
+    """Only what is newer than this size of the log, with the entries that it needs."""
+    sizes: Annotated[tuple[Count, ...], Field(max_length=1000)] = ()
+    """Of the auditor's checkpoints, for the proofs that the log extends them."""
+    notes: bool = False
+
+
+class LogEvidence(NamedTuple):
+    """What a store claims about its transparency log."""
+
+    state: LogState = LogState()
+    undone: Sequence[Leaf] = ()
+    leaves: Sequence[ProvedLeaf] | None = None
+    """Those of an excerpt. None if the index is of the whole ledger."""
+    earlier: Sequence[Consistency] = ()
+    """For an excerpt, the roots at the sizes of checkpoints and notes."""
+    notes: Sequence[str] = ()
+    """The log's own checkpoint, and some that witnesses cosigned."""
+    refusals: Sequence[str] = ()
+    """The names of the witnesses that refused its last checkpoint."""
 
 
 class Index(NamedTuple):
@@ -28,6 +62,7 @@ class Index(NamedTuple):
     """How many decisions each portfolio has numbered."""
     due: dict[str, int]
     """How many decisions each portfolio had as the audit began. Later ones are out of its scope."""
+    log: LogEvidence = LogEvidence()
 
 
 class Strays(NamedTuple):
@@ -70,6 +105,8 @@ class Evidence:
         """
         self.registry, self.source = index.registry, source
         self.pending, self.issued, self.due = index.pending, index.issued, index.due
+        self.leaves: dict[str, Leaf] | None = None
+        """By their manifests' IDs, where the history is an excerpt that must be shown complete."""
         self.manifests = {row.id: row for row in index.manifests}
         lacking = (e.anchor.block for id, e in history.events.items() if id not in self.manifests)
         end = next((n for n in lacking if n > max(index.settled, covered)), history.head + 1)

@@ -4,6 +4,8 @@ No contract is called and no state is read: whoever holds the chain's storage ca
 leave the head's hash as it was.
 """
 
+from itertools import count
+from collections.abc import Iterable
 import datetime
 import struct
 from collections.abc import Callable, Collection, Iterator
@@ -39,7 +41,7 @@ class Event:
     versions: tuple[int, ...]
     anchor: Anchor
     order: int = 0
-    """Its place among the registry's events."""
+    """It rises along the chain, whichever blocks were read."""
 
     @property
     def uids(self) -> tuple[bytes, ...]:
@@ -59,7 +61,8 @@ class History:
     """Those of other installations on the same registry."""
     hashes: dict[int, bytes] = field(default_factory=dict)
     """In order: of the head, and of each block that was opened, precedes one or was asked for."""
-    deployed: frozenset[ContractName] = frozenset()
+    deployed: dict[ContractName, int] = field(default_factory=dict)
+    """The block of each contract's deployment."""
     keys: tuple[str, ...] = ()
     """Those that followed the account's first."""
     times: BlockTimes = field(default_factory=BlockTimes)
@@ -126,6 +129,14 @@ class History:
                 )
         return longer
 
+    def with_blocks(self, blocks: Iterator[RawBlock], numbers: Iterable[int]) -> Self:
+        """Add these later blocks in place. Nothing links them, so something else must vouch."""
+        for number in numbers:
+            self._add(blocks, gaps=True)
+            if self.head != number:
+                raise self._broken(number, "another block stands in its place")
+        return self
+
     def _add(self, following: Iterator[RawBlock], gaps: bool) -> bool:
         """Take the next block. Whether it came with its body."""
         number, registry = self.head + 1, self.registry
@@ -146,10 +157,11 @@ class History:
             due = registry.embedded or ethereum.may_hold(header.bloom, registry.addresses.values())
             if due and block.receipts is None:
                 raise ValueError("its body is withheld")
+            orders = count(number << 24)
             for transaction, receipt in zip(
                 block.transactions or (), block.receipts or (), strict=True
             ):
-                self._add_logs(header, transaction, ethereum.logs_of(receipt))
+                self._add_logs(header, transaction, ethereum.logs_of(receipt), orders)
         except (Unavailable, IntegrityFailure):
             raise
         except Exception as error:  # Edited bytes can fail in any of several decoders, in any way.
@@ -163,7 +175,7 @@ class History:
         return block.receipts is not None
 
     def _add_logs(
-        self, header: ethereum.Header, transaction: bytes, logs: list[ethereum.Log]
+        self, header: ethereum.Header, transaction: bytes, logs: list[ethereum.Log], orders: Iterator[int]
     ) -> None:
         registry = self.registry
         contracts = {address: name for name, address in registry.addresses.items()}
@@ -176,13 +188,13 @@ class History:
             ours |= sent is not None and sent.sender in (registry.account, *self.keys)
             name = contracts.get(sent.created or "") if sent else None
             if sent and name and sent.data == registry.creation_code(name):
-                self.deployed |= {name}
+                self.deployed = self.deployed | {name: header.number}
         anchor = Anchor(
             transaction=keccak(transaction).hex(), block=header.number, time=time_of(header)
         )
         for log in logs:
             if event := event_of(
-                registry, contracts[log.address], log, anchor, len(self.events) + len(self.foreign)
+                registry, contracts[log.address], log, anchor, next(orders)
             ):
                 if (self.events if ours else self.foreign).setdefault(
                     event.id, event

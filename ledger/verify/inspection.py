@@ -33,6 +33,8 @@ class Inspection:
         """For the subject and code of each failure, the entry that it lies in, or itself."""
         self.covered: set[str] = set()
         """The IDs of all that was checked as a whole."""
+        self.holders: set[str] = set()
+        """The batches that hold the single records and decisions that were checked."""
         self.remarks = Remarks()
         self._within: str | None = None
         self._entries: dict[str, Entry[Manifest] | None] = {}
@@ -69,8 +71,9 @@ class Inspection:
                 self.add(finding)
 
     @contextmanager
-    def within(self, batch_id: str) -> Iterator[None]:
-        """What is found meanwhile about records or decisions lies in this batch."""
+    def within(self, batch_id: str, only: str | None = None) -> Iterator[None]:
+        """What is found meanwhile lies in this batch. `only` names the one row that is checked."""
+        self.holders.update([batch_id] * bool(only))
         outer, self._within = self._within, batch_id
         try:
             yield

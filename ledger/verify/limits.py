@@ -1,5 +1,7 @@
 """What an audit did not check, in words. Every verdict carries them."""
 
+from typing import NamedTuple
+from scoretrail.ledger.verify.verdict import Resumption
 from collections.abc import Iterator
 
 from scoretrail.ledger.verify.inspection import Inspection
@@ -19,11 +21,28 @@ _BEYOND = {
 }
 
 
-def limits(inspection: Inspection, kind: str, newer: Newer | None, *, deep: bool) -> Iterator[str]:
-    """`kind` is that of the audit's subject."""
-    history, checked = inspection.history, inspection.checked
+class Reach(NamedTuple):
+    """How far an audit set out to go."""
+
+    kind: str
+    """That of its subject."""
+    deep: bool
+    is_excerpt: bool
+    resumed: Resumption | None
+
+
+def limits(
+    inspection: Inspection, reach: Reach, newer: Newer | None, *, has_keys: bool
+) -> Iterator[str]:
+    history, checked, (kind, deep, _, resumed) = inspection.history, inspection.checked, reach
+    if resumed and resumed.state.head:
+        yield (
+            f"Up to block {resumed.state.head.block:,} the chain is the one that your earlier "
+            "result covers, with that result's limits. The rows and files stored by then were not "
+            "read again, and rows that no entry lists were not looked for."
+        )
     if newer is None:
-        yield _NO_CHECKPOINT
+        yield from [_NO_CHECKPOINT] * (not has_keys and not resumed)
     elif newer.entries:
         yield (
             f"{newer.entries:,} entries, with {newer.records:,} record versions and "
@@ -32,14 +51,19 @@ def limits(inspection: Inspection, kind: str, newer: Newer | None, *, deep: bool
         )
     if kind != "ledger":
         yield _BEYOND.get(kind, f"Only this {kind} and what it was made from were checked.")
-    if history.foreign:
+    if reach.is_excerpt:
+        yield (
+            "Only the blocks that concern it were read. The lender's index chose those that "
+            "amend, override or erase it, and could hide one. `--deep` reads every block."
+        )
+    if history.foreign and not reach.is_excerpt:
         yield f"The other installations' entries ({len(history.foreign):,}) were not checked."
     if not history.registry.embedded:
         yield "The blocks were not executed again: on an external chain, its nodes do that."
-    elif not deep:
+    elif not deep or resumed:
         yield (
             "The blocks were not executed again, so the operator could have written one that the "
-            "contracts would refuse. `--deep` executes them."
+            f"contracts would refuse. `--deep`{' with no `--resume`' * bool(resumed)} executes them."
         )
     yield from _unreplayed(inspection, deep=deep or kind == "decision")
     if checked["erased"] and checked["snapshot"]:

@@ -33,13 +33,16 @@ def provenance_of(manifests: Manifests, model_id: str) -> Provenance:
 
 
 def trained_on(inspection: Inspection, model_id: str, among: Set[bytes]) -> set[bytes]:
-    """Those of these UIDs that a model was trained on, whatever has become of them since."""
+    """Those of these UIDs that a model was trained on, whatever has become of them since.
+
+    The history need have only the batches that hold them.
+    """
     snapshot = inspection.require(provenance_of(inspection, model_id).run.snapshot_id, Snapshot)
     listed = artefacts.checked(snapshot, "members", inspection.evidence.source.artefact)
     members = Members.decode(listed)
     return {
         uid
-        for batch_id in members.counts()
+        for batch_id in members.counts().keys() & inspection.history.events.keys()
         if not among.isdisjoint(uids := inspection.history.events[batch_id].uids)
         for position, uid in enumerate(uids)
         if uid in among and members.holds(batch_id, position)

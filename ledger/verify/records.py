@@ -60,7 +60,7 @@ class RecordVerifier:
 
         With `only`, the other records count just as far as the proof of that one needs them.
         """
-        with self._inspection.within(batch.id):
+        with self._inspection.within(batch.id, only.hex() if only else None):
             return self._verify(batch, only)
 
     def _verify(self, batch: Event, only: bytes | None) -> list[Version] | None:

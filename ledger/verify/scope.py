@@ -3,6 +3,7 @@
 A subject is looked for on the chain as well as in the store, so that a deleted one is found.
 """
 
+from scoretrail.ledger.verify.log_check import ALTERED
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -28,13 +29,27 @@ class AuditScope:
         """A decision that is the subject is scored again; with `deep`, every decision is."""
         self._inspection, self._evidence = inspection, inspection.evidence
         self._rescore, self._deep = rescore, deep
+        self._settled: set[str] = set()
         schemas = inspection.history.of(SchemaVersion.kind)
         self._portfolios = dict.fromkeys(event.arguments["portfolio_id"] for event in schemas)
 
-    def check_ledger(self) -> None:
-        self._check_manifests({**self._inspection.history.events, **self._evidence.manifests})
-        check_strays(self._inspection)
-        self._check_decision_numbers(self._portfolios)
+    def check_ledger(self, after: int | None = None) -> None:
+        """With `after`, the entries up to that block count as checked."""
+        inspection, events = self._inspection, self._inspection.history.events
+        if after is not None:
+            self._settled = {id for id, event in events.items() if event.anchor.block <= after}
+        stored = self._evidence.manifests.values()
+        # The store's older rows are not all in the excerpt, and were checked with their entries.
+        others = (row.id for row in stored if after is None or not row.block or row.block > after)
+        self._check_manifests(id for id in dict.fromkeys([*events, *others]) if id not in self._settled)
+        if after is None:
+            check_strays(inspection)
+            self._check_decision_numbers(self._portfolios)
+            return
+        for id in self._portfolios:
+            verifier = DecisionVerifier(inspection, id, None)
+            old = [each.arguments["first"] for each in verifier.batches if each.id in self._settled]
+            verifier.check_numbers(max(old, default=1))
 
     def check_subject(self, typed: str) -> tuple[str, str]:
         """Check the portfolio with this name, or whatever has this ID. Returns its kind and ID."""
@@ -46,11 +61,12 @@ class AuditScope:
         if id in events or id in stored:
             ends = inspection.history.of("model", "failure", run_id=id)
             self._check_manifests([id, *(end.id for end in ends)])
-            if inspection.checked["snapshot"]:
+            if inspection.checked["snapshot"] and self._evidence.leaves is None:
                 check_strays(inspection)
             return (events.get(id) or stored[id]).kind, id
         own = [row.id for row in stored.values() if row.portfolio_id == id]
         if own or id in self._portfolios:
+            self._require_whole_chain()
             self._check_manifests(self._chain_family(id) + own)
             check_strays(inspection)
             self._check_decision_numbers([id])
@@ -74,12 +90,26 @@ class AuditScope:
             matches = {id for id in known if str(id).startswith(digits)}
             return ids.only(matches, typed, "record, decision or entry")
         except NotFound:
+            self._require_whole_chain()
             # The chain holds only the roots over decisions, so a deleted one shows as a hole.
             self._check_manifests(event.id for event in evidence.history.of("decision-batch"))
             self._check_decision_numbers(self._portfolios)
             if self._inspection.failed:
                 return None
             raise
+
+    def _require_whole_chain(self) -> None:
+        if self._evidence.leaves is not None:
+            raise IntegrityFailure.of(ALTERED, "log", "An excerpt cannot settle this subject.")
+
+    def _require_earlier_batches(self, snapshot_id: str, verifier: RecordVerifier) -> None:
+        """An excerpt could leave out the very batch that a snapshot did."""
+        if (leaves := self._evidence.leaves) is not None:
+            order = self._inspection.history.events[snapshot_id].order
+            shown = sum(event.order < order for event in (*verifier.batches, *verifier.erasures))
+            if shown != (due := leaves[snapshot_id].records):
+                message = "A batch or an erasure from before the snapshot is withheld."
+                self._inspection.note(ALTERED, snapshot_id, message, due, shown)
 
     @cached_property
     def _names(self) -> set[tuple[str, str]]:
@@ -144,7 +174,7 @@ class AuditScope:
             if parent.manifest.portfolio_id not in (portfolio_id, NOTHING):
                 message = f"This {entry.manifest.kind} follows from another portfolio's {id}."
                 self._inspection.note("link-broken", entry.id, message)
-            if id not in by_portfolio[parent.manifest.portfolio_id]:
+            if id not in by_portfolio[parent.manifest.portfolio_id] and id not in self._settled:
                 self._climb(parent, by_portfolio)
 
     def _check_records(self, portfolio_id: str, found: Entries) -> None:
@@ -152,6 +182,7 @@ class AuditScope:
         replays, cutoff, erased = [], -1, set[bytes]()
         for entry in found.values():
             if isinstance(entry.manifest, Snapshot):
+                self._require_earlier_batches(entry.id, verifier)
                 replays.append(Replay(inspection, verifier, entry.of(entry.manifest)))
                 cutoff = max(cutoff, replays[-1].cutoff)
             elif isinstance(entry.manifest, Erasure):

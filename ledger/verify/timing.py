@@ -19,21 +19,6 @@ from scoretrail.ledger.formats.stored import Anchor
 MISDATED, UNPROVED = "decision-misdated", "time-unproved"
 
 
-class ClockSetback(NamedTuple):
-    """A block that is dated before its parent. Only the embedded chain can have one."""
-
-    block: int
-    time: int
-    parent_time: int
-
-    def __str__(self) -> str:
-        return (
-            f"The operator's clock went back at block {self.block:,}, from "
-            f"{spelled(self.parent_time)} to {spelled(self.time)}. It was wrong on one side of "
-            "that block, and nothing here shows on which."
-        )
-
-
 @dataclass(frozen=True)
 class BlockTimes:
     """What the headers that were read say about the chain's clock."""

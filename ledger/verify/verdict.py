@@ -1,5 +1,10 @@
 """What an audit, or the check of a bundle, concludes."""
 
+import codecs
+from scoretrail.ledger.errors import BadInput
+import datetime
+from scoretrail.ledger.formats.blocks import Registry
+from scoretrail.ledger.verify.transparency import LogState
 from collections.abc import Collection, Sequence
 from typing import Literal, Self
 
@@ -17,12 +22,14 @@ INCOMPLETE_CODES = {
     "checkpoint-too-old",
     "checkpoint-too-new",
     "time-unproved",
+    "not-witnessed",
+    "not-replayed",
 }
 """The codes of findings that say what could not be checked, and nothing about tampering."""
 
 
 class Newer(Frozen):
-    """How much the chain has grown since the newest checkpoint."""
+    """How much the chain has grown since the newest checkpoint, counting the entries read."""
 
     checkpoint: Head
     blocks: int
@@ -31,11 +38,43 @@ class Newer(Frozen):
     decisions: int
 
 
+class Witnessed(Frozen):
+    witness: str
+    time: datetime.datetime
+    entries: int
+    """How many the log had by then."""
+
+
+class Resumption(Frozen):
+    """Where an audit of the whole ledger ended, as the auditor computed it."""
+
+    registry: Registry
+    state: LogState
+    deep: bool
+    """Whether every audit up to here replayed its decisions."""
+
+    @classmethod
+    def of_result(cls, data: bytes) -> "Resumption":
+        """From the JSON of an audit's result."""
+        try:
+            earlier = Audit.model_validate_json(data.removeprefix(codecs.BOM_UTF8))
+        except ValueError:
+            raise BadInput("This is not a whole result of `scoretrail audit --out`.") from None
+        if earlier.resume is None or earlier.verdict != "verified":
+            raise BadInput(
+                f"An audit resumes from one that verified the whole ledger, but this "
+                f"{earlier.subject}'s verdict is {earlier.verdict}."
+            )
+        return earlier.resume
+
+
 class Coverage(Frozen):
     """How far an audit went, for the home's note of what has passed and failed."""
 
     deep: bool = False
-    checkpoints: tuple[Head, ...] = ()
+    extended: frozenset[tuple[str, str]] = frozenset()
+    """The subject and expected value of each fork or rollback that it ruled out."""
+    is_resumed: bool = False
     covered: frozenset[str] = frozenset()
     blamed: dict[tuple[str, str], str] = {}
     """For the subject and code of each failure, the entry that it lies in, or itself."""
@@ -56,10 +95,14 @@ class Audit(Frozen):
     """How many of each kind were checked; "erased" counts records erased on chain."""
     head: Head | None = None
     newer: Newer | None = None
+    witnessed: tuple[Witnessed, ...] = ()
+    """From each witness: its first cosignature of the subject, or of a ledger its last."""
     limits: tuple[str, ...] = ()
     """What was not checked, and so is not part of the verdict."""
     proved: dict[str, JsonValue] = {}
     """What a bundle shows."""
+    resume: Resumption | None = None
+    """Of a whole ledger that verified: what `audit --resume` goes on from."""
     coverage: SkipJsonSchema[Coverage] = Field(Coverage(), exclude=True)
 
     @classmethod

@@ -1,5 +1,6 @@
 """An audit of a home as every way in runs it: decisions are replayed, and the result is kept."""
 
+from scoretrail.ledger.verify.audit import AuditOptions
 from collections.abc import Sequence
 
 from scoretrail.ledger.audit import audits, past_audits
@@ -9,16 +10,9 @@ from scoretrail.ledger.home import Home
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 
 
-def audit(
-    home: Home,
-    by: str,
-    subject: str | None = None,
-    checkpoints: Sequence[Checkpoint] = (),
-    *,
-    deep: bool = False,
-) -> PastAudit:
-    """`subject` is a portfolio's name or any ID; None for the whole ledger."""
-    for checkpoint in checkpoints:
-        checkpoint.require_whole()
-    result = audits.audit(home, subject, Rescorer(), checkpoints=checkpoints, deep=deep)
-    return past_audits.remember(home, result, by, subject)
+def audit(home: Home, by: str, options: AuditOptions = AuditOptions()) -> PastAudit:
+    for checkpoint in options.checkpoints:
+        if isinstance(checkpoint, Checkpoint):
+            checkpoint.require_whole()
+    result = audits.audit(home, **vars(options) | {"rescore": Rescorer()})
+    return past_audits.remember(home, result, by, options.subject)

@@ -1,5 +1,6 @@
 """The statement that a validator is asked to sign."""
 
+from scoretrail.ledger.evidence import of_snapshot
 import secrets
 
 from scoretrail.ledger.decisions import suspension
@@ -79,7 +80,7 @@ def _policy(home: Home, provenance: Provenance, rules: Rules) -> Policy:
         raise Conflict(f"{objections[0]} Train again.")
     if unknown := [name for name in rules.wording if name not in schema.names()]:
         raise BadInput(f"The wording names {unknown[0]!r}, but the portfolio has no such column.")
-    with load_evidence(home) as evidence:
+    with load_evidence(home, of_snapshot(provenance)) as evidence:
         snapshot = snapshots.rebuild(Inspection(evidence), provenance.run.snapshot_id)
     table, _ = table_of(snapshot, [schema.column(name) for name in model.inputs])
     readings, limit = model.read(table), float(rules.refer_from or rules.cutoff or 1)

@@ -1,5 +1,7 @@
 """Monitoring: a model's decisions against its baseline and, as they arrive, against outcomes."""
 
+from scoretrail.ledger.decisions.periods import first_number
+from scoretrail.ledger.transparency.excerpts import END, Extent
 import datetime
 import math
 from collections import Counter, deque
@@ -20,7 +22,7 @@ from scoretrail.ledger.formats.moments import parse_moment
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import decisions, entries
-from scoretrail.ledger.verify.decisions import require_whole_log
+from scoretrail.ledger.verify.decisions import require_unchanged
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, in_years, labels_of
 from scoretrail.pipeline.services.monitoring import assessment
@@ -39,7 +41,7 @@ FEWEST = 20
 """Decisions that count together or not at all, for a reader who may not see single ones."""
 LATEST_DAYS, LATEST_COUNT = 30, 240
 """Stability is judged on the decisions of so many last days, and on so many of the newest."""
-_MOST_READ, _STRETCHES, _CHUNK = 20_000, 24, 5000
+_MOST_READ, _STRETCHES, _CHUNK = 20_000, 24, 1000
 _LEVELS = ("too-few", "stable", "moderate", "shifted")
 Made = tuple[str, Decision, Sealed | None]
 
@@ -51,10 +53,12 @@ def monitor(
     since: str | None = None,
     until: str | None = None,
     *,
+    last: int | None = None,
     fewest: int = 0,
 ) -> Monitoring:
     """Over the decisions of one model, by default the live one or the last that was.
 
+    With `last`, only among so many of the newest that the portfolio made while it was live.
     With `fewest`, decisions count only in fixed runs of that many. Two answers then never differ by
     fewer, so that subtracting one from the other shows no single decision.
     """
@@ -71,22 +75,25 @@ def monitor(
     if predictor.portfolio_id != portfolio.id:
         raise BadInput(f"The model is not one of {portfolio.name!r}.")
 
-    with load_evidence(home) as evidence:
-        require_whole_log(Inspection(evidence), portfolio.id)
-
+    its = [each.id for each in approvals if each.manifest.model_id == predictor.id]
+    first = first_number(home, portfolio.id, start, its, last)
+    first -= (first - 1) % _CHUNK if fewest else 0
+    with load_evidence(home, Extent(decisions=[(portfolio.id, first, END)])) as evidence:
+        require_unchanged(Inspection(evidence), portfolio.id, first)
     drift, flags, overrides = assessment.Drift(predictor), Counter[str](), dict[str, str]()
     newest = deque[Sealed | None](maxlen=_MOST_READ)
     columns = [portfolio.schema.column(each) for each in protected_columns(portfolio.schema)]
     facts, groups = [], [frame_of(columns, [])]
-    run, waiting, seen = fewest or 1, list[Made](), False
-    for chunk in _made(home, portfolio.id, predictor.id):
+    run, seen = fewest or 1, False
+    # Runs start anew in each chunk, so that they are the same wherever the reading starts.
+    for chunk in _made(home, portfolio.id, predictor.id, first):
         overrides |= {d.overrides: d.decision for _, d, _ in chunk if d.overrides}
-        waiting += [(id, d, s) for id, d, s in chunk if not d.overrides]
+        waiting = [(id, d, s) for id, d, s in chunk if not d.overrides]
         seen |= any(start <= d.time <= end for _, d, _ in chunk)
         whole = len(waiting) - len(waiting) % run
         # Each is dated as the last of its run, which is itself if runs have one decision.
         dated = [(waiting[n - n % run + run - 1][1].time, waiting[n]) for n in range(whole)]
-        own, waiting = [made for time, made in dated if start <= time <= end], waiting[whole:]
+        own = [made for time, made in dated if start <= time <= end]
         facts += [
             (id, time, d.pd, d.decision, s and s.uid, s is None)
             for time, (id, d, s) in dated
@@ -203,9 +210,9 @@ def _approval_alerts(home: Home, portfolio: portfolios.Portfolio, model_id: str)
         return objections(portfolio.schema, entries.linked(db, Model, model_id).manifest)
 
 
-def _made(home: Home, portfolio_id: str, model_id: str) -> Iterator[Sequence[Made]]:
+def _made(home: Home, portfolio_id: str, model_id: str, start: int) -> Iterator[Sequence[Made]]:
     with home.database.reading() as db:
-        for first in range(1, decisions.issued(db).get(portfolio_id, 0) + 1, _CHUNK):
+        for first in range(start, decisions.issued(db).get(portfolio_id, 0) + 1, _CHUNK):
             rows = (
                 (row.id, *row.parse())
                 for row in decisions.numbered(db, portfolio_id, first, _CHUNK)

@@ -1,5 +1,6 @@
 """The outcomes of decided loans, as far as those are old enough to judge a model by."""
 
+from scoretrail.ledger.transparency.excerpts import Extent
 from typing import NamedTuple
 
 import numpy as np
@@ -73,7 +74,7 @@ def _mature_outcomes(
 
     Loans that the model was trained on have no outcome here.
     """
-    with load_evidence(home) as evidence:
+    with load_evidence(home, Extent(rows=[uid.hex() for uid in days])) as evidence:
         inspection = Inspection(evidence)
         newest = evidence.history.of("schema", portfolio_id=predictor.portfolio_id)[-1]
         schema = inspection.require(newest.id, SchemaVersion).manifest.definition

@@ -1,5 +1,6 @@
 """Validation: a model, and the live one beside it, on records that neither was trained on."""
 
+from scoretrail.ledger.transparency.excerpts import END, Extent
 import numpy as np
 import pandas as pd
 
@@ -45,7 +46,7 @@ def validate(
         mature=None if all_vintages else model.maturity,
     )
     uids = {record.uid for record in snapshot.records}
-    with load_evidence(home) as evidence:
+    with load_evidence(home, Extent(records={model.portfolio_id: END})) as evidence:
         seen = set().union(*(trained_on(Inspection(evidence), each.id, uids) for each in models))
     protected = protected_columns(snapshot.schema)
     wanted = {*protected, *(name for each in models for name in each.model.inputs)}

@@ -20,7 +20,8 @@ def baseline_of(development: Development, data: Dataset) -> Baseline:
 
 
 def report_of(
-    home: Home,
+    portfolio: str,
+    genesis: str,
     evaluation: Evaluation,
     snapshot: Snapshot,
     run: Run,
@@ -28,16 +29,15 @@ def report_of(
     seconds: tuple[float, float] = (1, 1),
 ) -> str:
     """`seconds` are those of the ledger's two stages."""
-    portfolio = portfolios.named(home, run.portfolio_id)
     lineage = {
-        "Portfolio": portfolio.name,
+        "Portfolio": portfolio,
         "Schema": snapshot.schema_id,
         "Snapshot": run.snapshot_id,
         "Root of its records": snapshot.root,
         "Its last batch": snapshot.last_batch_id,
         "Run": run_id,
         "Started by": run.by,
-        "Genesis block": home.registry.genesis,
+        "Genesis block": genesis,
         "Libraries": ", ".join(f"{name} {run.libraries[name]}" for name in sorted(run.libraries)),
     }
     return render(evaluation, lineage, dict(zip(_LEDGER_STAGES, seconds, strict=True)))

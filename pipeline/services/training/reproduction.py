@@ -1,5 +1,13 @@
 """Reproducing a model: rebuild its snapshot, train again, and compare all but the timings."""
 
+from typing import NamedTuple, Self
+from scoretrail.ledger.evidence import of_snapshot
+from scoretrail.ledger.formats import artefacts
+from scoretrail.ledger.formats.manifests import SchemaVersion
+from scoretrail.ledger.verify.evidence import Evidence
+from scoretrail.ledger.verify.inspection import require_same_figures
+from scoretrail.ledger.verify.provenance import provenance_of
+from scoretrail.ledger.verify.remarks import Remarks
 from contextlib import suppress
 
 import numpy as np
@@ -53,13 +61,50 @@ class _Recorder(Progress):
         self._progress.pulse()
 
 
+class _Committed(NamedTuple):
+    """All that a reproduction reads, once it is checked against the chain."""
+
+    provenance: Provenance
+    snapshot: VerifiedSnapshot
+    files: dict[str, bytes]
+    """The model's artefacts, by field."""
+    portfolio: str
+    genesis: str
+    remarks: Remarks
+
+    @classmethod
+    def of(cls, evidence: Evidence, model_id: str) -> Self:
+        inspection = Inspection(evidence)
+        model = (provenance := provenance_of(inspection, model_id)).model
+        read, fields = evidence.source.artefact, artefacts.fields_of(model.manifest)
+        files = {field: artefacts.checked(model, field, read) for field in fields}
+        require_same_figures(model, provenance.snapshot, files["evaluation"])
+        snapshot = snapshots.rebuild(inspection, provenance.run.snapshot_id)
+        first = evidence.history.of("schema", portfolio_id=model.manifest.portfolio_id)[0]
+        name = inspection.require(first.id, SchemaVersion).manifest.name
+        return cls(provenance, snapshot, files, name, evidence.registry.genesis, inspection.remarks)
+
+
 def reproduce(home: Home, typed: str, progress: Progress) -> Reproduction:
     provenance = verified_provenance(home, typed)
+    with load_evidence(home, of_snapshot(provenance)) as evidence:
+        committed = _Committed.of(evidence, provenance.model.id)
+    result = _reproduced(committed, progress)
+    if result.outcome in ("reproduced", "mismatch"):
+        past_audits.remember_reproduction(home, result.model_id, result.findings)
+    return result
+
+
+def reproduce_from(evidence: Evidence, model_id: str, progress: Progress) -> Reproduction:
+    """From evidence that may come from someone else's server."""
+    return _reproduced(_Committed.of(evidence, model_id), progress)
+
+
+def _reproduced(committed: _Committed, progress: Progress) -> Reproduction:
+    provenance, snapshot = committed.provenance, committed.snapshot
     run, id = provenance.run, provenance.model.id
-    with load_evidence(home) as evidence:
-        snapshot = snapshots.rebuild(inspection := Inspection(evidence), run.snapshot_id)
-    differs, difference = _train_again(home, provenance, snapshot, _Recorder(progress))
-    false_report = not _report_follows(home, provenance, snapshot)
+    differs, difference = _train_again(committed, _Recorder(progress))
+    false_report = not _report_follows(committed)
     differs += ["report"] * false_report
 
     installed = library_versions()
@@ -82,8 +127,6 @@ def reproduce(home: Home, typed: str, progress: Progress) -> Reproduction:
         outcome, cause = "mismatch", "Its records, settings and libraries are the same"
     message = f"Training again does not give the committed {', '.join(differs)}. {cause}."
     findings = (Finding.of(f"reproduction-{outcome}", id, message),) if differs else ()
-    if outcome in ("reproduced", "mismatch"):
-        past_audits.remember_reproduction(home, id, findings)
     return Reproduction(
         model_id=id,
         verdict="verified" if not differs else "failed" if outcome == "mismatch" else "incomplete",
@@ -94,15 +137,17 @@ def reproduce(home: Home, typed: str, progress: Progress) -> Reproduction:
         erased=erased,
         largest_difference=difference,
         libraries=libraries,
-        limits=(*_LIMITS, *inspection.remarks),
+        limits=(*_LIMITS, *committed.remarks),
     )
 
 
 def _train_again(
-    home: Home, provenance: Provenance, snapshot: VerifiedSnapshot, recorder: _Recorder
+    given: _Committed, recorder: _Recorder
 ) -> tuple[list[str], float | None]:
     """The names of the parts that differ, and the largest difference in a record's PD."""
-    entry, committed = provenance.model, Predictor.of(provenance, home.artefacts.read)
+    provenance, snapshot, entry = given.provenance, given.snapshot, given.provenance.model
+    named = {artefacts.file_name(entry.manifest, f): data for f, data in given.files.items()}
+    committed = Predictor.of(provenance, named.get)
     try:
         plan = Plan.model_validate(provenance.run.model_dump(include=set(Plan.model_fields)))
         again = develop(data := dataset_of(snapshot), plan, recorder)
@@ -118,24 +163,24 @@ def _train_again(
         "features": list(entry.manifest.features) == evaluation.features,
         "headline figures": same(entry.manifest.metrics, evaluation.metrics.model_dump()),
         "baseline": same(committed.baseline, baseline_of(again, data)),
-        "trials": same(*map(_untimed_trials, (home.artefacts.get(entry, "trials"), trials))),
+        "trials": same(*map(_untimed_trials, (given.files["trials"], trials))),
     }
     stored, fresh = map(
         _untimed_figures,
-        (home.artefacts.get(entry, "evaluation"), evaluation.model_dump_json().encode()),
+        (given.files["evaluation"], evaluation.model_dump_json().encode()),
     )
     for name in stored | fresh:
         agrees[f"evaluation.{name}"] = same(stored.get(name), fresh.get(name))
     return [name for name, agreed in agrees.items() if not agreed], difference
 
 
-def _report_follows(home: Home, provenance: Provenance, snapshot: VerifiedSnapshot) -> bool:
+def _report_follows(committed: _Committed) -> bool:
     """The page is what a validator signs, so it must show the evaluation and nothing else."""
-    entry = provenance.model
-    page, figures = (home.artefacts.get(entry, field) for field in ("report", "evaluation"))
+    provenance, page = committed.provenance, committed.files["report"]
     with suppress(ValueError, LookupError, ArithmeticError):
-        evaluation, run_id = exact_json.parse(Evaluation, figures), entry.manifest.run_id
-        again = report_of(home, evaluation, snapshot.manifest, provenance.run, run_id)
+        evaluation = exact_json.parse(Evaluation, committed.files["evaluation"])
+        about = committed.snapshot.manifest, provenance.run, provenance.model.manifest.run_id
+        again = report_of(committed.portfolio, committed.genesis, evaluation, *about)
         return without_timings(page.decode()) == without_timings(again)
     return False
 

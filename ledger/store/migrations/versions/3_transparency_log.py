@@ -39,7 +39,8 @@ def upgrade() -> None:
         sa.Column("first", sa.BigInteger(), nullable=False),
         sa.Column("block", sa.BigInteger(), nullable=False),
         sa.Column("block_hash", sa.LargeBinary(), nullable=False),
-        sa.Column("undone", sa.Boolean(), nullable=False),
+        sa.Column("general", sa.Integer(), nullable=False),
+        sa.Column("records", sa.Integer(), nullable=False),
         sa.Column("nodes", sa.LargeBinary(), nullable=False),
         sa.Index("ix_leaves_kind", "kind", "portfolio_id", "first"),
     )
@@ -57,8 +58,7 @@ def upgrade() -> None:
         sa.Column("key", sa.Text(), primary_key=True),
         sa.Column("url", sa.Text(), nullable=False),
         sa.Column("voucher", sa.Text()),
-        sa.Column("size", sa.BigInteger(), nullable=False),
-        sa.Column("cosigned", sa.Double()),
+        sa.Column("note", sa.Text()),
         sa.Column("fault", sa.Text()),
         sa.Column("refused", sa.Boolean(), nullable=False),
     )
@@ -80,7 +80,7 @@ def upgrade() -> None:
         sa.Column("origin", sa.Text(), nullable=False, index=True),
         sa.Column("time", sa.Double(), nullable=False),
         sa.Column("kept", sa.Text(), nullable=False),
-        sa.Column("request", sa.Text(), nullable=False),
+        sa.Column("offered", sa.Text(), nullable=False),
     )
 
 

@@ -1,0 +1,57 @@
+"""Verdicts and findings, as a person reads them."""
+
+from collections.abc import Mapping
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+import typer
+from scoretrail.api.cli import options as o
+from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.session import Session
+
+
+if TYPE_CHECKING:
+    from scoretrail.api.cli.output import Output
+    from scoretrail.ledger.errors import Finding
+    from scoretrail.ledger.verify.verdict import Audit
+
+STYLES = {"verified": "bold green", "failed": "bold red", "incomplete": "bold yellow"}
+
+
+def show_findings(output: "Output", findings: Sequence["Finding"], count: int) -> None:
+    for finding in findings[:20]:
+        output.say(f"{finding.code}  {finding.subject}", "bold")
+        output.say(f"  {finding.message}")
+        if finding.expected or finding.observed:
+            output.say(f"  expected {finding.expected}\n  observed {finding.observed}")
+    if count > 20:
+        output.say(f"... and {count - 20:,} more findings; --json lists the first thousand.")
+
+
+def show_audit(output: "Output", audit: "Audit", more: Mapping[str, object] = {}) -> None:
+    show_findings(output, audit.findings, audit.finding_count)
+    subject = f"{audit.subject} {audit.subject_id or ''}".strip()
+    output.say(f"{audit.verdict.upper()}: {subject}", STYLES[audit.verdict])
+    counts = ", ".join(f"{kind} {count:,}" for kind, count in audit.checked.items())
+    head = audit.head and f"block {audit.head.block}, {audit.head.hash}"
+    output.facts({"Checked": counts, "Head": head, **more})
+    for each in audit.witnessed:
+        output.say(
+            f"Witnessed by {each.witness} at {each.time:%Y-%m-%d %H:%M:%S}Z, "
+            f"when the log had {each.entries:,} entries."
+        )
+    if newer := audit.newer:
+        output.say(
+            f"The chain extends the checkpoint at block {newer.checkpoint.block} by "
+            f"{newer.blocks:,} blocks."
+        )
+    show_limits(output, audit.limits)
+
+
+def show_limits(output: "Output", limits: Sequence[str]) -> None:
+    output.say("Limits of this verdict:", "bold")
+    for limit in limits:
+        output.say(f"- {limit}", "yellow")
+
+

@@ -1,0 +1,134 @@
+"""The `witness` commands: a lender adds witnesses, and an auditor runs one."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from scoretrail.api.cli import options as o
+from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.session import Session
+
+if TYPE_CHECKING:
+    from scoretrail.api.cli.output import Output
+    from scoretrail.ledger.audit.cosigning import WitnessedLog
+    from scoretrail.ledger.audit.witnesses import WitnessView
+
+app, _witness = group(), group("Have others cosign this ledger's checkpoints, or cosign theirs.")
+app.add_typer(_witness, name="witness")
+
+
+@command(_witness, "key")
+def key(session: Session) -> None:
+    """Show this home's public key, as a lender's log and as a witness."""
+    public = session.home.signer.public
+    session.answer(
+        {"key": str(public), "name": public.name, "cosigning_key": public.as_witness},
+        lambda output, _: output.say(str(public)),
+    )
+
+
+@command(_witness, "add")
+def add(
+    session: Session,
+    url: Annotated[str, typer.Argument(metavar="URL", help="Its submission prefix.")],
+    key: Annotated[str, o.option("KEY", "The witness's public key.", "--key")],
+) -> None:
+    """Send this home's checkpoints to a witness, starting now."""
+    from scoretrail.ledger.audit import witnesses
+
+    added = witnesses.add(session.home, url, key)
+    session.answer(added, lambda output, _: _show(output, [added]))
+
+
+@command(_witness, "remove")
+def remove(
+    session: Session,
+    witness: Annotated[str, typer.Argument(metavar="WITNESS", help="Its name, address or key.")],
+) -> None:
+    """Stop sending checkpoints to a witness. What it has cosigned stays."""
+    from scoretrail.ledger.audit import witnesses
+
+    removed = witnesses.remove(session.home, witness)
+    session.answer(removed, lambda output, _: output.say(f"Removed {removed.name}."))
+
+
+@command(_witness, "list")
+def listing(session: Session) -> None:
+    """List this home's witnesses, and how each last answered."""
+    from scoretrail.ledger.audit import witnesses
+
+    found = witnesses.listing(session.home)
+    session.answer({"items": found}, lambda output, _: _show(output, found))
+
+
+@command(_witness, "serve")
+def serve(
+    session: Session,
+    log: Annotated[list[str], o.option("KEY", "A lender's public key. Repeatable.")],
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8001,
+) -> None:
+    """Be a witness: cosign each checkpoint that extends the last, and keep those that do not."""
+    from scoretrail.api.http.witness import serve
+    from scoretrail.ledger.formats.notes import PublicKey
+
+    logs, own = list(map(PublicKey.parse, log)), session.home.signer.public
+
+    def ready(url: str) -> None:
+        said = f"Witnessing at {url}. A lender runs:\n  scoretrail witness add {url} --key {own}"
+        session.answer({"url": url, "key": str(own)}, lambda output, _: output.say(said))
+
+    serve(session.home, logs, host, port, ready)
+
+
+@command(_witness, "logs")
+def logs(
+    session: Session,
+    out: Annotated[Path | None, o.option("DIR", "Save the checkpoints there.", "--out")] = None,
+) -> None:
+    """As a witness: show each log's last checkpoint, and those that were refused."""
+    from scoretrail.ledger.audit import cosigning
+
+    found = cosigning.logs(session.home)
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+        for name, note in (pair for each in found for pair in each.files().items()):
+            with session.create_text(out / name) as file:
+                file.write(note)
+    session.answer({"items": found}, lambda output, _: _show_logs(output, found, out))
+
+
+def witnesses_of(session: Session) -> "list[WitnessView]":
+    """Also says on standard error how each has just answered."""
+    from scoretrail.api.cli.output import printable
+    from scoretrail.ledger.audit import witnesses
+
+    for each in (found := witnesses.listing(session.home)):
+        said = f"Warning: the witness {each.name} is {each.state}. {each.fault}"
+        typer.echo(printable(said if each.fault else f"{each.name} has cosigned."), err=True)
+    return found
+
+
+def _show(output: "Output", found: "list[WitnessView]") -> None:
+    output.table(
+        ["Witness", "Address", "State", "Last cosigned", "Entries"],
+        [(each.name, each.url, each.state, each.cosigned, each.entries) for each in found],
+        empty="There is no witness. `scoretrail witness add` adds one.",
+    )
+    for each in found:
+        if each.fault:
+            output.say(f"{each.name}: {each.fault}", "yellow")
+
+
+def _show_logs(output: "Output", found: "list[WitnessedLog]", out: Path | None) -> None:
+    output.table(
+        ["Log", "Entries", "Last cosigned", "Refused"],
+        [(each.origin, each.entries, each.cosigned, len(each.conflicts)) for each in found],
+        empty="This home has cosigned nothing. `scoretrail witness serve` starts that.",
+    )
+    for log in found:
+        for each in log.conflicts[:5]:
+            output.say(f"{each.time:%Y-%m-%d %H:%M:%S}Z, {log.origin}: {each.summary}", "bold red")
+    if out and found:
+        output.say(f"Saved in {out}. Each file serves as a --checkpoint.")

@@ -1,0 +1,135 @@
+"""A witness's side of c2sp.org/tlog-witness. It cosigns only what extends its last checkpoint.
+
+It sees sizes and hashes, and nothing of what the log holds.
+"""
+
+from collections.abc import Sequence
+import re
+import datetime
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, insert, select
+
+from scoretrail.ledger.formats import merkle
+from scoretrail.ledger.formats.moments import now
+from scoretrail.ledger.formats.notes import AddCheckpoint, Note, PublicKey, TreeHead
+from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.store.tables import refusals, witnessed
+
+
+class Answer(NamedTuple):
+    status: int
+    text: str
+    conflict: str | None = None
+    """What the witness's own operator must be told."""
+
+
+class Conflict(Frozen):
+    """Two checkpoints that the log signed, of which it did not show one to extend the other."""
+
+    time: datetime.datetime
+    kept: str
+    offered: str
+    summary: str
+
+
+class WitnessedLog(Frozen):
+    origin: str
+    entries: int
+    cosigned: datetime.datetime
+    checkpoint: str
+    conflicts: tuple[Conflict, ...]
+
+    def files(self) -> dict[str, str]:
+        """The last checkpoint, and both sides of each conflict, by a name for each."""
+        stem = re.sub(r"[^A-Za-z0-9.]+", "-", self.origin)[-100:].strip(".-")
+        found = {f"{stem}.txt": self.checkpoint}
+        for number, each in enumerate(self.conflicts, 1):
+            found[f"{stem}.conflict-{number}.kept.txt"] = each.kept
+            found[f"{stem}.conflict-{number}.offered.txt"] = each.offered
+        return found
+
+
+def add_checkpoint(home: Home, logs: Sequence[PublicKey], body: bytes) -> Answer:
+    """`logs` are the keys that it trusts, each named as its origin. What it cosigns is durable first."""
+    try:
+        request = AddCheckpoint.parse(body.decode())
+    except ValueError as error:
+        return Answer(400, f"This is no request to add a checkpoint: {error}.\n")
+    if not (named := [key for key in logs if key.name == request.note.origin]):
+        return Answer(404, "This witness does not know the log.\n")
+    if (key := next((key for key in named if key.signed(request.note)), None)) is None:
+        return Answer(403, "The log's key has not signed this checkpoint.\n")
+    note = key.own_part(request.note)
+    with home.database.writing("no-manifest") as db:
+        own = witnessed.c.origin == note.origin
+        kept = db.scalar(select(witnessed.c.note).where(own))
+        last = Note.parse(kept).head if kept else TreeHead(0, merkle.joined([]))
+        if refusal := _refusal(request, last):
+            is_at_odds = last.size in (request.old, note.head.size) and note.head != last
+            if not (kept and is_at_odds):
+                return refusal
+            _keep_conflict(db, Note.parse(kept), note)
+            return refusal._replace(conflict=f"{note.origin}: {_summary(last.size, note.head.size)}")
+        cosigned = home.signer.cosign(note, int(time := now().timestamp()))
+        whole = note._replace(signatures=note.signatures + cosigned.signatures)
+        db.execute(delete(witnessed).where(own))
+        db.execute(insert(witnessed).values(origin=note.origin, note=str(whole), time=time))
+    return Answer(200, cosigned.lines)
+
+
+def logs(home: Home) -> list[WitnessedLog]:
+    with home.database.reading() as db:
+        return [
+            WitnessedLog(
+                origin=row.origin,
+                entries=Note.parse(row.note).head.size,
+                cosigned=row.time,
+                checkpoint=row.note,
+                conflicts=tuple(_conflicts(db, row.origin)),
+            )
+            for row in db.execute(select(witnessed).order_by(witnessed.c.origin)).all()
+        ]
+
+
+def _refusal(request: AddCheckpoint, last: TreeHead) -> Answer | None:
+    head = request.note.head
+    if request.old > head.size:
+        return Answer(400, "The old size is past the checkpoint's.\n")
+    if request.old != last.size or (head.size == last.size and head != last):
+        return Answer(409, f"{last.size}\n")
+    if not merkle.extends(*last, *head, request.proof):
+        return Answer(422, "The proof does not lead from the last checkpoint to this one.\n")
+    return None
+
+
+def _keep_conflict(db: Connection, kept: Note, offered: Note) -> None:
+    id = sha256(offered.text.encode()).hexdigest()
+    if not db.scalar(select(refusals.c.id).where(refusals.c.id == id)):
+        row = {"origin": offered.origin, "kept": str(kept), "offered": str(offered)}
+        db.execute(insert(refusals).values(id=id, time=now().timestamp(), **row))
+
+
+def _conflicts(db: Connection, origin: str) -> list[Conflict]:
+    rows = db.execute(select(refusals).where(refusals.c.origin == origin).order_by(refusals.c.time))
+    return [
+        Conflict(
+            time=row.time,
+            kept=row.kept,
+            offered=row.offered,
+            summary=_summary(Note.parse(row.kept).head.size, Note.parse(row.offered).head.size),
+        )
+        for row in rows
+    ]
+
+
+def _summary(kept: int, offered: int) -> str:
+    if kept == offered:
+        return f"It signed two different histories of {kept:,} entries. The two notes prove a fork."
+    return (
+        f"It offered {offered:,} entries after {kept:,}, with no proof that one history holds both. "
+        "That is a fork or a rollback, unless `scoretrail link` can link the two notes."
+    )

@@ -1,0 +1,33 @@
+"""Where a recent period starts among a portfolio's decisions, found without reading them."""
+
+import datetime
+from collections.abc import Collection
+
+from scoretrail.ledger.formats.decisions import DecisionBatch
+from scoretrail.ledger.formats.moments import SKEW_SECONDS
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.store import decisions, entries, outbox
+from scoretrail.ledger.store.decision_batches import batched
+
+
+def first_number(
+    home: Home,
+    portfolio_id: str,
+    since: datetime.datetime,
+    review_ids: Collection[str],
+    last: int | None = None,
+) -> int:
+    """No earlier decision is dated from `since` on, or is among the `last` under these approvals."""
+    with home.database.reading() as db:
+        # An audit holds that no decision is dated later than its block, or one before that.
+        number = entries.first_dated(db, since.timestamp() - SKEW_SECONDS)
+        number = min(number or outbox.next_number(db), *outbox.pending(db), outbox.next_number(db))
+        before = entries.last_before(db, DecisionBatch, portfolio_id, number)
+        first = before.manifest.first + before.manifest.size if before else 1
+        if last is None:
+            return first
+        found = (b for id in review_ids for b in entries.newest(db, DecisionBatch, 1, parent_id=id))
+        end = max((each.manifest.first + each.manifest.size - 1 for each in found), default=0)
+        if end == batched(db, portfolio_id):  # Those that are in no batch yet may be its own.
+            end = decisions.issued(db).get(portfolio_id, 0)
+        return max(first, end - last + 1)

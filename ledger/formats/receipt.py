@@ -1,0 +1,124 @@
+"""An applicant's receipt: a notice in plain text, followed by the proof of what it says.
+
+The text follows from the proof, so its wording is part of the format.
+"""
+
+import re
+import textwrap
+from base64 import b64decode, b64encode
+from hashlib import sha256
+from typing import Annotated, Literal, Self
+
+from pydantic import AwareDatetime, Field, model_validator
+
+from scoretrail.ledger.errors import BadInput, TooLarge
+from scoretrail.ledger.formats import exact_json
+from scoretrail.ledger.formats.blocks import Count
+from scoretrail.ledger.formats.bundle import Anchoring, ProvedEvent
+from scoretrail.ledger.formats.decisions import MAX_REASONS, Outcome, noticed_id
+from scoretrail.ledger.formats.documents import read_document
+from scoretrail.ledger.formats.encoding import canonical, commitment
+from scoretrail.ledger.formats.manifests import Hash
+from scoretrail.ledger.formats.moments import spelled
+from scoretrail.ledger.formats.transparency import Path
+from scoretrail.ledger.frozen import Frozen
+
+MAX_BYTES = 16 << 20
+_BEGIN, _END = "-----BEGIN SCORETRAIL PROOF-----", "-----END SCORETRAIL PROOF-----"
+_OUTCOMES = {"approve": "approved", "refer": "referred to a person", "decline": "declined"}
+
+
+class ToldReason(Frozen):
+    text: str
+    value: str | None
+
+    def __str__(self) -> str:
+        given = f" (your application said: {self.value})" if self.value else ""
+        return "".join(c if c.isprintable() else " " for c in self.text + given)
+
+
+class Notice(Frozen):
+    review_id: Hash
+    time: AwareDatetime
+    decision: Outcome
+    overrides: Hash | None
+    reasons: Annotated[tuple[ToldReason, ...], Field(max_length=MAX_REASONS)]
+
+
+class ProvedNotice(ProvedEvent):
+    content: str
+    salt: Hash
+    body_hash: Hash
+    """Of the decision's body, which holds all that the applicant is not told."""
+    place: Count
+    """In its batch."""
+    path: Path
+    batch_id: Hash
+
+    @property
+    def notice(self) -> Notice:
+        return exact_json.parse(Notice, self.content.encode())
+
+    @property
+    def decision_id(self) -> str:
+        committed = commitment(bytes.fromhex(self.salt), self.content.encode())
+        return noticed_id(bytes.fromhex(self.body_hash), committed)
+
+
+class Receipt(Anchoring):
+    format: Literal["scoretrail/receipt/1"]
+    notices: Annotated[tuple[ProvedNotice, ...], Field(min_length=1, max_length=1000)]
+    """Of a decision, and then of its overrides."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if None in (self.checkpoint.note, self.setbacks, *(each.leaf for each in self.notices)):
+            raise ValueError("it lacks its place in the transparency log")
+        self.text()
+        return self
+
+    def text(self) -> str:
+        first, *later = (each.notice for each in self.notices)
+        lines = [
+            "NOTICE OF A CREDIT DECISION",
+            "",
+            f"Reference: {self.notices[0].decision_id}",
+            f"On {spelled(first.time.timestamp())} your application was "
+            f"{_OUTCOMES[first.decision]}, by an automated decision.",
+        ]
+        if first.reasons:
+            lines += ["", "The principal reasons, with the most important first:"]
+            lines += [f"{n}. {reason}" for n, reason in enumerate(first.reasons, 1)]
+        for each in later:
+            when = spelled(each.time.timestamp())
+            lines += ["", f"On {when} a person reviewed it, and it was {_OUTCOMES[each.decision]}."]
+        return "\n".join(
+            [
+                *lines,
+                "",
+                "Keep this file. The lines below prove that the decision was recorded under an",
+                "approved model. Anyone can check them with the lender's public key:",
+                "    scoretrail-verify THIS_FILE --log KEY",
+            ]
+        )
+
+    def encode(self) -> bytes:
+        proof = textwrap.fill(b64encode(canonical(self.model_dump(mode="json"))).decode(), 76)
+        return f"{self.text()}\n\n{_BEGIN}\n{proof}\n{_END}\n".encode()
+
+    @classmethod
+    def read(cls, data: bytes) -> tuple[Self, str]:
+        """The proof, and all that a person would read around it. White space does not matter."""
+        if len(data) > MAX_BYTES:
+            raise TooLarge(f"The receipt is past the limit of {MAX_BYTES:,} bytes.")
+        before, _, rest = data.decode("utf-8-sig", errors="replace").partition(_BEGIN)
+        proof, end, after = rest.partition(_END)
+        try:
+            document = b64decode("".join(proof.split()) if end else "-", validate=True)
+        except ValueError:
+            raise BadInput("This is not a whole scoretrail receipt: its proof is cut.") from None
+        return read_document(cls, "receipt", document, MAX_BYTES), before + after
+
+
+def is_receipt(data: bytes) -> bool:
+    return not data.lstrip().startswith(b"{") and _BEGIN.encode() in data[:MAX_BYTES]

@@ -1,0 +1,119 @@
+"""Appends the chain's new events to the transparency log."""
+
+from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+
+import orjson
+from sqlalchemy import Connection
+
+from scoretrail.ledger.errors import IntegrityFailure, Unavailable
+from scoretrail.ledger.formats.checkpoint import Head
+from scoretrail.ledger.formats.encoding import manifest_id
+from scoretrail.ledger.formats.transparency import RECORD_KINDS, ROW_KINDS
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.store import entries, leaves
+from scoretrail.ledger.store.tables import manifests
+from scoretrail.ledger.verify.history import History
+from scoretrail.ledger.verify.transparency import Appended, LogBuilder, LogState
+
+MAX_LAG = 32
+"""The blocks by which the log may trail the chain. Whoever reads the log also reads those."""
+_STEP = 200
+"""The blocks of the embedded chain that are appended in one transaction."""
+
+
+def follow(home: Home) -> LogState:
+    """Bring the log up to the chain's head."""
+    with home.database.reading() as db:
+        state = leaves.state(db)
+    end = home.chain.head()[0]
+    while True:
+        if not _is_on_chain(home, state):
+            state = _rewind(home, state)
+        elif state.head and state.head.block >= end:
+            return state
+        else:
+            start = state.head.block if state.head else home.registry.first_block
+            last = min(end, start + _STEP * (1 if home.registry.embedded else 10))
+            state = _append(home, state, (last, home.chain.block_hash(last)))
+
+
+def keep_up(home: Home) -> None:
+    """Follow once the log trails. If it cannot be written now, its readers read more blocks."""
+    with suppress(Unavailable, IntegrityFailure):
+        with home.database.reading() as db:
+            state = leaves.state(db)
+        start = state.head.block if state.head else home.registry.first_block
+        if home.chain.head()[0] - start > MAX_LAG or not _is_on_chain(home, state):
+            follow(home)
+
+
+def rebuild(home: Home) -> LogState:
+    """Read the whole chain again. An honest log comes out with the same root."""
+    with home.database.writing("no-manifest") as db:
+        leaves.keep_state(db, LogState())
+    return follow(home)
+
+
+def _is_on_chain(home: Home, state: LogState) -> bool:
+    return not state.head or home.chain.holds(state.head.block, bytes.fromhex(state.head.hash))
+
+
+def _append(home: Home, state: LogState, head: tuple[int, bytes]) -> LogState:
+    history = home.history(state.history(home.registry), head)
+    with home.database.writing("no-manifest") as db:
+        if (current := leaves.state(db)) != state:
+            return current  # Another process was first.
+        builder = LogBuilder(home.registry, state)
+        leaves.cut(db, state.size)
+        undone = [] if home.registry.embedded else leaves.undone(db, state.size)
+        new = list(builder.follow(history, undone))
+        leaves.append(db, new, _named(db, new))
+        leaves.keep_state(db, builder.state)
+    return builder.state
+
+
+def _named(db: Connection, new: Sequence[Appended]) -> Iterator[tuple[bytes, int]]:
+    """Each record and decision that these entries list or override, with the entry's position."""
+    batches = {}
+    for leaf, event, _ in new:
+        if event:
+            yield from ((uid, leaf.position) for uid in event.uids)
+            if event.kind == "decision-batch":
+                batches[event.id] = leaf.position
+    for page in leaves.in_pages(batches):
+        for row in entries.stored(db, manifests.c.id.in_(page)):
+            if manifest_id(row.kind, row.body) == row.id:
+                with suppress(ValueError, LookupError, TypeError):
+                    for id in orjson.loads(row.body)["overridden"]:
+                        yield bytes.fromhex(id), batches[row.id]
+
+
+def _rewind(home: Home, state: LogState) -> LogState:
+    """After a reorganisation. The undone leaves stay, since witnesses may have seen them."""
+    if home.registry.embedded:
+        message = "The chain lacks a block that the transparency log holds. Restore a newer chain."
+        raise IntegrityFailure.of("chain-behind", f"block {state.head and state.head.block}", message)
+    with home.database.reading() as db:
+        start, general, records, keys = state.size, state.general, Counter(state.records), state.keys
+        block = max(state.deployed.values())
+        for leaf, kind, portfolio_id in leaves.newest_first(db, state.size):
+            if home.chain.holds(leaf.block, bytes.fromhex(leaf.block_hash)):
+                block = leaf.block
+                break
+            start, general = leaf.position, general - (kind not in ROW_KINDS)
+            records[portfolio_id] -= kind in RECORD_KINDS
+            keys = keys[:-1] if kind == "rotation" else keys
+    head = Head(block=block, hash=home.chain.block_hash(block).hex())
+    counts = {"general": general, "records": dict(+records), "keys": keys}
+    times = replace(state.times, last=0)
+    earlier = state.model_copy(update=counts | {"head": head, "times": times})
+    with home.database.writing("no-manifest") as db:
+        if (current := leaves.state(db)) != state:
+            return current
+        leaves.mark_undone(db, start)
+        leaves.keep_state(db, earlier)
+    return earlier

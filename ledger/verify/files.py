@@ -1,0 +1,45 @@
+"""The check of a bundle's or a receipt's bytes, with a result that can go in an audit file."""
+
+import datetime
+from hashlib import sha256
+
+from scoretrail.ledger.formats.blocks import Registry
+from scoretrail.ledger.formats.bundle import Bundle
+from scoretrail.ledger.formats.moments import now
+from scoretrail.ledger.formats.receipt import Receipt, is_receipt
+from scoretrail.ledger.verify.bundle import verify
+from scoretrail.ledger.verify.receipt import verify_receipt
+from scoretrail.ledger.verify.trust import Trust
+from scoretrail.ledger.verify.verdict import Audit
+
+
+class Verification(Audit):
+    sha256: str
+    """Of the file that was checked."""
+    registry: Registry
+    """As the file gives it. Unless the verdict is `verified`, it is only a claim."""
+    trusted: tuple[str, ...]
+    """What the verifier took on trust."""
+    version: str
+    time: datetime.datetime
+
+
+def verify_file(
+    data: bytes, trust: Trust, version: str, *, personal: bool = False, needs_model: bool = True
+) -> Verification:
+    """`version` is the verifier's own."""
+    evidence: Bundle | Receipt
+    if is_receipt(data):
+        evidence, text = Receipt.read(data)
+        result = verify_receipt(evidence, text, trust, personal=personal)
+    else:
+        evidence = Bundle.read(data)
+        result = verify(evidence, trust, personal=personal, needs_model=needs_model)
+    return Verification(
+        **dict(result),
+        sha256=sha256(data).hexdigest(),
+        registry=evidence.checkpoint.registry,
+        trusted=tuple(trust.described()),
+        version=version,
+        time=now(),
+    )

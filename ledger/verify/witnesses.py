@@ -1,0 +1,77 @@
+"""Trust by keys: the log signs a checkpoint, and witnesses cosign it with the time they saw it."""
+
+from typing import Self
+from scoretrail.ledger.errors import BadInput
+import datetime
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.formats.moments import EPOCH, spelled
+from scoretrail.ledger.formats.notes import Note, PublicKey
+from scoretrail.ledger.verify.verdict import Witnessed
+
+UNWITNESSED = "not-witnessed"
+
+
+class TrustedKeys(NamedTuple):
+    log: PublicKey
+    witnesses: Sequence[PublicKey] = ()
+    """Every one of them must have cosigned."""
+
+    @classmethod
+    def parse(cls, log: str | None, witnesses: Sequence[str]) -> Self | None:
+        if log is None and witnesses:
+            raise BadInput("A witness may cosign any log. Give the lender's key too, as --log.")
+        if log is None:
+            return None
+        keys = cls(PublicKey.parse(log), list(dict.fromkeys(map(PublicKey.parse, witnesses))))
+        if keys.log.key in (each.key for each in keys.witnesses):
+            raise BadInput("A log cannot be its own witness, but one key is given as both.")
+        return keys
+
+    def signed(self, notes: Sequence[Note]) -> list[Note]:
+        """Those that are the log's. Raises IntegrityFailure if none is."""
+        if own := [note for note in notes if self.log.signed(note)]:
+            return own
+        message = "The evidence is not signed by the log's key, so it may be of another ledger."
+        others = ", ".join(sorted({note.origin[:100] for note in notes})[:3])
+        raise IntegrityFailure.of("log-replaced", "log", message, self.log.name, others or None)
+
+    def cosignatures(self, notes: Sequence[Note], size: int) -> Iterator[list[Witnessed]]:
+        """For each witness, those over at least `size` leaves, oldest first."""
+        for key in self.witnesses:
+            times = ((key.cosigned(note), note.head.size) for note in notes)
+            yield [
+                Witnessed(
+                    witness=key.name, time=EPOCH + datetime.timedelta(seconds=time), entries=count
+                )
+                for time, count in sorted((t, n) for t, n in times if t is not None and n >= size)
+            ]
+
+    def earliest(self, notes: Sequence[Note], size: int) -> tuple[list[Witnessed], list[Finding]]:
+        """When each witness first saw the first `size` leaves, and which of them never did."""
+        found = list(self.cosignatures(notes, size))
+        message = (
+            "This witness has not cosigned a checkpoint that covers the evidence. The lender's "
+            "`scoretrail checkpoint` asks it to, and says why if it refuses."
+        )
+        lacking = (key for key, own in zip(self.witnesses, found, strict=True) if not own)
+        return [own[0] for own in found if own], [
+            Finding.of(UNWITNESSED, key.name, message) for key in lacking
+        ]
+
+
+def remarks(keys: TrustedKeys | None, witnessed: Sequence[Witnessed], kept: bool) -> Iterator[str]:
+    """`kept` says whether the auditor also has a checkpoint of their own."""
+    if witnessed:
+        first = min(witnessed, key=lambda each: each.time)
+        yield (
+            f"A witness had seen this by {spelled(first.time.timestamp())}, so it was not written "
+            "or changed later. Any earlier date in it is the lender's own word."
+        )
+    elif keys and not kept:
+        yield (
+            "Only the lender's own key vouches for this history, so it could have been rewritten. "
+            "Give a witness's key, or a checkpoint that you kept."
+        )
