@@ -13,10 +13,10 @@ from sklearn.ensemble import (
     RandomForestClassifier,
 )
 
+from scoretrail.ledger.formats import lightgbm_text
 from scoretrail.ledger.formats.model_file import Tree
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.learners import export
-from scoretrail.pipeline.scoring import lightgbm_text
 from scoretrail.pipeline.scoring.trees import vote_margin
 
 LIGHTGBM: dict[str, Any] = {

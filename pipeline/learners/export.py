@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from scoretrail.ledger.formats.lightgbm_text import LARGEST_THRESHOLD
 from scoretrail.ledger.formats.model_file import Tree
 from scoretrail.pipeline.core.arrays import Floats, Ints
-from scoretrail.pipeline.scoring.lightgbm_text import LARGEST_THRESHOLD
 
 
 class Nodes(NamedTuple):

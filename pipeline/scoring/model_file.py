@@ -1,19 +1,16 @@
 """A model as its file, and back. The file's format is in `ledger.formats.model_file`."""
 
 import math
-import zipfile
-import zlib
 from dataclasses import asdict
 
 import numpy as np
 
-from scoretrail.ledger.errors import BadInput, TooLarge
 from scoretrail.ledger.formats.model_file import AdditiveSpec, ModelSpec, TreesSpec
+from scoretrail.ledger.formats.model_reader import read_model
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.features.column import InputColumn
 from scoretrail.pipeline.features.encoding import Encoding
 from scoretrail.pipeline.features.feature import Feature
-from scoretrail.pipeline.scoring import format_1
 from scoretrail.pipeline.scoring.additive import Additive, Term
 from scoretrail.pipeline.scoring.model import Member, ScoringModel
 from scoretrail.pipeline.scoring.stack import Stack
@@ -26,19 +23,7 @@ def dumps(model: ScoringModel) -> bytes:
 
 def loads(data: bytes) -> ScoringModel:
     """Open a model file of any format. The caller checks its hash against the chain first."""
-    try:
-        spec = specify(format_1.read(data)) if data.startswith(b"PK") else ModelSpec.read(data)
-    except TooLarge:
-        raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-    ) as error:
-        raise BadInput(f"This is not a model file that can be opened. {str(error)[:400]}") from None
+    spec = read_model(data)
     meta = spec.stack.meta
     return ScoringModel(
         {column.name: InputColumn(**dict(column)) for column in spec.columns},
