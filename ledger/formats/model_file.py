@@ -73,7 +73,9 @@ class FeatureSpec(_Part):
         _require((self.kind == "category") == (column.kind == "category"), "a kind does not fit")
         named = {"category": column.levels, "code": column.special}.get(self.kind)
         count = 0 if named is None else FIRST_LEVEL + len(named)
-        is_code = (self.low, self.high) == (None, None) and (self.worst or 0) in range(count)
+        # `in range` would compare a float with every code, for each feature of a hostile file.
+        code, fraction = divmod(self.worst or 0, 1)
+        is_code = (self.low, self.high, fraction) == (None, None, 0) and 0 <= code < count
         _require(is_code or not count, "a feature's bounds or worst value do not fit its codes")
         return count
 

@@ -22,8 +22,17 @@ LARGEST, SMALLEST, MIN_PD = 1e30, 1e-35, 1e-6
 
 def probability_of_default(model: Json, values: Mapping[str, str | None]) -> float:
     """`values` are spelled as in a record. One that is absent, empty or None is missing."""
+    return score(model, read(model, values))
+
+
+def read(model: Json, values: Mapping[str, str | None]) -> dict[str, float]:
+    """Each column's reading, in the model's order."""
+    return {each["name"]: _read(each, values.get(each["name"])) for each in model["columns"]}
+
+
+def score(model: Json, readings: Mapping[str, float]) -> float:
+    """The PD for these readings."""
     columns = {column["name"]: column for column in model["columns"]}
-    readings = {name: _read(column, values.get(name)) for name, column in columns.items()}
     features = {f["name"]: _guarded(f, columns, readings) for f in model["features"]}
     margins = [
         _margin(member["scorer"], [features[name] for name in member["features"]])
