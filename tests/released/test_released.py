@@ -7,11 +7,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
+from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from scoretrail.pipeline.services.prediction import Predictor
 from support import book, service
 
@@ -37,6 +39,12 @@ def test_a_released_home_and_its_evidence_are_whole(fixture, cli, tmp_path):
     ]
 
     with Home(place.path) as home:
+        unerased = "SELECT id FROM decisions WHERE sealed IS NOT NULL AND overrides IS NULL"
+        # The audit of one decision takes the reference scorer, and the deep audit the fast path.
+        alone = [audit(home, id, Rescorer()) for [id] in book.sql(home, unerased)]
+        assert [(each.verdict, each.checked["rescored"]) for each in alone] == [
+            ("verified", 1)
+        ] * 11
         for model_id, pds in expected["pds"].items():
             scored = Predictor.open(home, model_id).score(tape_of(expected["applicants"]))
             # The last bits of exp() depend on the processor.
