@@ -133,7 +133,7 @@ def specified():
             "income": rng.choice([str(rng.randrange(1000, 90_000))] * 9 + ["-9"]),
             "debt": str(rng.randrange(200, 40_000)) if number > 100 else None,
             "housing": rng.choice(["own", "rent", "rent", None]),
-            "job": rng.choice(["< 1 year", "1 year", "2+ years", None]),
+            "job": rng.choice(["< 1 year", "1 year", "2+ years", *[None] * 4]),
             "opened": str(start - datetime.timedelta(rng.randrange(900))),
             "issued": str(start + datetime.timedelta(number // 10)),
         }
