@@ -1,7 +1,6 @@
 """Another installation's HTTP API, as an auditor's or a validator's machine calls it."""
 
 from collections.abc import Iterable
-from scoretrail.ledger.formats.transparency import Link
 from typing import Self
 
 import httpx
@@ -12,6 +11,7 @@ from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure, NotFou
 from scoretrail.ledger.formats.checkpoint import MAX_BYTES, Checkpoint
 from scoretrail.ledger.formats.documents import read_document
 from scoretrail.ledger.formats.ethereum import read_header
+from scoretrail.ledger.formats.transparency import Link
 
 MAX_RESPONSE = 1 << 30
 _HEADERS = TypeAdapter(list[str])

@@ -1,14 +1,10 @@
 """An audit of someone else's server. It downloads evidence, and asks for no verdict."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
-from urllib.parse import urlencode
-from scoretrail.ledger.formats import ids
-from scoretrail.ledger.verify.evidence import Evidence, Wanted
-from scoretrail.ledger.verify.history import History
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import Any, TypeVar, cast
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+from urllib.parse import urlencode
 
 from pydantic import ValidationError
 
@@ -16,12 +12,13 @@ from scoretrail.api.remote import Remote
 from scoretrail.api.wire import adapter
 from scoretrail.ledger.audit.audits import audit_source
 from scoretrail.ledger.errors import IntegrityFailure, NotFound, explained
+from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.blocks import RawBlock
-from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.verify.audit import AuditOptions
-from scoretrail.ledger.verify.evidence import Index, Matches, Strays
+from scoretrail.ledger.verify.evidence import Evidence, Index, Matches, Strays, Wanted
+from scoretrail.ledger.verify.history import History
 from scoretrail.ledger.verify.verdict import Audit
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 
@@ -97,7 +94,9 @@ def audit_remote(server: Remote, options: AuditOptions) -> Audit:
     for _ in range(3):
         result = audit_source(opening, options)
         emptied = any(finding.code.endswith("-destroyed") for finding in result.findings)
-        if not emptied or erasures(RemoteSource(server, sources[-1][1])) == erasures(sources[-1][0]):
+        if not emptied or erasures(RemoteSource(server, sources[-1][1])) == erasures(
+            sources[-1][0]
+        ):
             break
     return result
 

@@ -1,8 +1,5 @@
 """Background work: anchoring decisions, and running each job in a subprocess of its own."""
 
-from scoretrail.ledger.audit import witnesses
-from scoretrail.ledger.decisions.anchoring import Schedule
-from scoretrail.ledger.transparency.following import keep_up
 import logging
 import subprocess
 import sys
@@ -15,11 +12,13 @@ from pathlib import Path
 
 from scoretrail.api.logs import start_logging
 from scoretrail.api.settings import Settings
+from scoretrail.ledger.audit import witnesses
 from scoretrail.ledger.decisions import confirmations
-from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.decisions.anchoring import Schedule, anchor
 from scoretrail.ledger.decisions.live_models import by_portfolio
 from scoretrail.ledger.errors import ScoretrailError, Unavailable
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.transparency.following import keep_up
 from scoretrail.pipeline.services.training import jobs, runs
 from scoretrail.pipeline.services.training.jobs import Lease
 

@@ -1,7 +1,6 @@
 """Which database, chain and cluster a home uses. By default it needs none of them set up."""
 
-from pydantic import Field
-from pydantic import BaseModel, PositiveFloat, PositiveInt, SecretStr
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, SecretStr
 
 
 class Backends(BaseModel):

@@ -1,15 +1,8 @@
 """One consistent view of a home's database and chain, taken while others go on writing."""
 
-from scoretrail.ledger.transparency.excerpts import END
-from collections.abc import Mapping
-from contextlib import suppress
-from scoretrail.ledger.store import leaves
-from scoretrail.ledger.transparency import excerpts
-from scoretrail.ledger.transparency.excerpts import Extent
-from scoretrail.ledger.transparency.following import keep_up
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from sqlalchemy import Connection
@@ -20,8 +13,11 @@ from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.manifests import Model
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.store import decisions, entries, outbox, versions
+from scoretrail.ledger.store import decisions, entries, leaves, outbox, versions
 from scoretrail.ledger.store.decision_batches import batched
+from scoretrail.ledger.transparency import excerpts
+from scoretrail.ledger.transparency.excerpts import END, Extent
+from scoretrail.ledger.transparency.following import keep_up
 from scoretrail.ledger.verify.evidence import Evidence, Index, Matches, Strays
 from scoretrail.ledger.verify.inspection import Inspection, require_same_figures
 from scoretrail.ledger.verify.provenance import Provenance, provenance_of

@@ -41,8 +41,8 @@ def restore(session: Session, file: File) -> None:
 
 
 def _show_restored(output: "Output", result: "Restored") -> None:
-    from scoretrail.api.cli.verdicts import show_audit
     from scoretrail.api.cli.users import show_users
+    from scoretrail.api.cli.verdicts import show_audit
 
     output.facts({"Backup of": result.backup_time, "Its last entry": result.last_entry_time})
     output.say("\nThese users' tokens and keys work again:" if result.users else "")

@@ -1,10 +1,5 @@
 """An auditor's commands: `audit`, `lineage` and `reproduce`."""
 
-from scoretrail.api.cli.verifying import Checkpoints, LogKey, ResultFile, WitnessKeys, kept, keys_of
-from scoretrail.api.cli.verdicts import show_findings
-from scoretrail.api.cli.verdicts import show_audit
-from scoretrail.api.cli.verdicts import show_limits
-from scoretrail.api.cli.verdicts import STYLES
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
@@ -15,14 +10,13 @@ import typer
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import command, group
 from scoretrail.api.cli.session import Session
+from scoretrail.api.cli.verdicts import STYLES, show_audit, show_findings, show_limits
+from scoretrail.api.cli.verifying import Checkpoints, LogKey, ResultFile, WitnessKeys, kept, keys_of
 
 if TYPE_CHECKING:
-    from scoretrail.ledger.verify.verdict import Resumption
     from scoretrail.api.cli.output import Output
-    from scoretrail.ledger.errors import Finding
-    from scoretrail.ledger.formats.checkpoint import Checkpoint
     from scoretrail.ledger.queries.lineage import Lineage, LineageStep
-    from scoretrail.ledger.verify.verdict import Audit
+    from scoretrail.ledger.verify.verdict import Resumption
     from scoretrail.pipeline.services.training.job import Reproduction
 
 app = group()
@@ -111,12 +105,6 @@ def reproduce(session: Session, model: o.ModelId, url: o.Url = None, token: o.To
         else:
             result = reproduce(session.home, model, StageWatcher(bar))
     session.answer(result, _show_reproduction)
-
-
-
-
-
-
 
 
 def show_lineage(output: "Output", lineage: "Lineage") -> None:

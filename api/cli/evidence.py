@@ -1,23 +1,18 @@
 """Evidence that an auditor takes away: `checkpoint`, `bundle`, `link` and `receipt`."""
 
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from scoretrail.api.cli import options as o
-from scoretrail.api.cli.witnesses import witnesses_of
-from scoretrail.api.cli.verdicts import show_audit
 from scoretrail.api.cli.commands import command, group
 from scoretrail.api.cli.session import Out, Session
+from scoretrail.api.cli.witnesses import witnesses_of
 
 if TYPE_CHECKING:
     from scoretrail.ledger.audit.links import Lender
-    from scoretrail.api.cli.output import Output
     from scoretrail.ledger.formats.checkpoint import Checkpoint
-    from scoretrail.ledger.verify.verdict import Audit
 
 app = group()
 
@@ -27,7 +22,10 @@ def checkpoint(session: Session, out: Out, url: o.Url = None, token: o.Token = N
     """Write a signed checkpoint of the chain's head. It must extend one that is already at FILE."""
     lender = _lender(session, url, token)
     made = lender.checkpoint()
-    if (earlier := _earlier(session, out)) and (earlier.head, earlier.tail) != (made.head, made.tail):
+    if (earlier := _earlier(session, out)) and (earlier.head, earlier.tail) != (
+        made.head,
+        made.tail,
+    ):
         _keep_earlier(session, out, earlier, made, lender)
     _write(session, out, made)
     asked = [] if url else witnesses_of(session)
@@ -191,5 +189,3 @@ def _keep_earlier(
 def _write(session: Session, path: Path, checkpoint: "Checkpoint") -> None:
     with session.create_text(path) as file:
         print(checkpoint.model_dump_json(indent=1), file=file)
-
-

@@ -1,6 +1,5 @@
 """The `scoretrail` command: its subcommands, and the exit code for each family of error."""
 
-from scoretrail.api.cli import verifying, witnesses
 import gc
 import json
 import signal
@@ -26,6 +25,8 @@ from scoretrail.api.cli import (
     serving,
     training,
     users,
+    verifying,
+    witnesses,
 )
 from scoretrail.api.cli.commands import group
 from scoretrail.api.cli.session import HomeOption, JsonOption, plain

@@ -1,9 +1,10 @@
 """The `monitor` and `validate` commands."""
 
-import typer
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import command, group

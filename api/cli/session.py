@@ -74,7 +74,9 @@ class Session(ExitStack):
         except (KeyError, OSError):  # A container's user may have no name.
             return LOCAL + "unnamed"
 
-    def answer(self, result: R, show: Callable[["Output", R], None], out: Path | None = None) -> None:
+    def answer(
+        self, result: R, show: Callable[["Output", R], None], out: Path | None = None
+    ) -> None:
         """Print a result for a person or for a program, and exit by its verdict if it has one.
 
         With `out`, it is also saved there.

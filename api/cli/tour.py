@@ -10,7 +10,6 @@ from importlib.resources import as_file, files
 from pathlib import Path
 
 from scoretrail.api.cli.approving import show_review
-from scoretrail.api.cli.verdicts import show_audit
 from scoretrail.api.cli.auditing import show_lineage
 from scoretrail.api.cli.deciding import show_decision
 from scoretrail.api.cli.importing import show_counts
@@ -18,6 +17,7 @@ from scoretrail.api.cli.keys import create_key
 from scoretrail.api.cli.models import show_figures
 from scoretrail.api.cli.session import Session
 from scoretrail.api.cli.training import train_here
+from scoretrail.api.cli.verdicts import show_audit
 from scoretrail.api.cli.watchers import ImportWatcher
 from scoretrail.ledger.admin import users
 from scoretrail.ledger.decisions import reviews

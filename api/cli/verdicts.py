@@ -1,15 +1,7 @@
 """Verdicts and findings, as a person reads them."""
 
-from collections.abc import Mapping
-from collections.abc import Sequence
-from itertools import groupby
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-import typer
-from scoretrail.api.cli import options as o
-from scoretrail.api.cli.commands import command, group
-from scoretrail.api.cli.session import Session
-
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from scoretrail.api.cli.output import Output
@@ -53,5 +45,3 @@ def show_limits(output: "Output", limits: Sequence[str]) -> None:
     output.say("Limits of this verdict:", "bold")
     for limit in limits:
         output.say(f"- {limit}", "yellow")
-
-

@@ -1,7 +1,7 @@
 """The `witness` commands: a lender adds witnesses, and an auditor runs one."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 

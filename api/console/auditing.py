@@ -1,9 +1,5 @@
 """Audits, and the evidence that an auditor takes away."""
 
-from scoretrail.ledger.audit.receipts import pack_receipt
-from scoretrail.ledger.audit.witnesses import overview
-from scoretrail.ledger.formats.checkpoint import read_kept
-from scoretrail.ledger.verify.audit import AuditOptions
 from contextlib import suppress
 from functools import cache, partial
 
@@ -18,11 +14,14 @@ from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.ledger.admin.users import User
 from scoretrail.ledger.audit import checkpoints, past_audits
 from scoretrail.ledger.audit.bundles import pack
+from scoretrail.ledger.audit.receipts import pack_receipt
+from scoretrail.ledger.audit.witnesses import overview
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.bundle import MAX_SAMPLE, Sample
-from scoretrail.ledger.formats.checkpoint import MAX_BYTES, Checkpoint
+from scoretrail.ledger.formats.checkpoint import MAX_BYTES, read_kept
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.verify.audit import AuditOptions
 from scoretrail.pipeline.services import auditing
 
 routes = router()

@@ -1,6 +1,5 @@
 """The overview, the search and the chain."""
 
-from scoretrail.ledger.audit import witnesses
 from contextlib import suppress
 from functools import partial
 
@@ -11,6 +10,7 @@ from scoretrail.api.console.pages import address, page
 from scoretrail.api.console.routing import Fields, Paging, needs, redirect, router
 from scoretrail.api.web import access
 from scoretrail.api.web.routing import Caller, CurrentHome, paged
+from scoretrail.ledger.audit import witnesses
 from scoretrail.ledger.decisions.live_models import by_portfolio
 from scoretrail.ledger.errors import BadInput, Unavailable
 from scoretrail.ledger.queries import explorer

@@ -1,25 +1,24 @@
 """Routes for lineage, audit, checkpoints and bundles."""
 
-from fastapi.responses import PlainTextResponse
-from scoretrail.ledger.audit import witnesses
-from scoretrail.ledger.audit.receipts import pack_receipt
-from scoretrail.ledger.formats.blocks import Count
-from scoretrail.ledger.formats.transparency import Link
-from scoretrail.ledger.verify.audit import AuditOptions
-from scoretrail.ledger.verify.witnesses import TrustedKeys
 from typing import Annotated
 
 from fastapi import Query, Response
+from fastapi.responses import PlainTextResponse
 
 from scoretrail.api.http.routing import Id, needs, router
 from scoretrail.api.web import access
 from scoretrail.api.web.routing import Caller, CurrentHome
-from scoretrail.ledger.audit import bundles, checkpoints
+from scoretrail.ledger.audit import bundles, checkpoints, witnesses
+from scoretrail.ledger.audit.receipts import pack_receipt
+from scoretrail.ledger.formats.blocks import Count
 from scoretrail.ledger.formats.bundle import MAX_SAMPLE, Bundle, Sample
 from scoretrail.ledger.formats.checkpoint import Checkpoint
+from scoretrail.ledger.formats.transparency import Link
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.queries import lineage
+from scoretrail.ledger.verify.audit import AuditOptions
 from scoretrail.ledger.verify.verdict import Audit
+from scoretrail.ledger.verify.witnesses import TrustedKeys
 from scoretrail.pipeline.services import auditing
 from scoretrail.pipeline.services.training import jobs
 from scoretrail.pipeline.services.training.job import Job

@@ -1,7 +1,5 @@
 """Raw evidence for `scoretrail audit --url`, which checks it on the auditor's own machine."""
 
-from scoretrail.ledger.audit.indexes import load_index
-from scoretrail.ledger.verify.evidence import Wanted
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any
@@ -11,6 +9,7 @@ from fastapi import Path, Query, Response
 from scoretrail.api.http.routing import Id, needs, router
 from scoretrail.api.web.routing import CurrentHome
 from scoretrail.api.wire import adapter
+from scoretrail.ledger.audit.indexes import load_index
 from scoretrail.ledger.errors import IntegrityFailure, NotFound
 from scoretrail.ledger.evidence import HomeSource, open_source
 from scoretrail.ledger.formats.artefacts import FILE_NAME
@@ -18,7 +17,7 @@ from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.verify.evidence import Index, Matches, Strays
+from scoretrail.ledger.verify.evidence import Index, Matches, Strays, Wanted
 
 routes = router("Evidence")
 MAX_BLOCKS, MAX_DECISIONS = 100, 10_000

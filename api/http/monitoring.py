@@ -1,6 +1,7 @@
 """Routes for monitoring and validation."""
 
 from typing import Annotated
+
 from fastapi import Query
 from fastapi.responses import HTMLResponse
 

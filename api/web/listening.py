@@ -1,8 +1,8 @@
 """Serves an application on a socket until the process is interrupted."""
 
-from collections.abc import Callable
 import signal
 import socket
+from collections.abc import Callable
 
 import uvicorn
 from starlette.types import ASGIApp

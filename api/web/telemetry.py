@@ -1,6 +1,5 @@
 """A log line and metrics for each request. Both name the route, and never what was sent to it."""
 
-from scoretrail.ledger.audit import witnesses
 import logging
 from collections.abc import Collection
 from functools import partial
@@ -11,6 +10,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from scoretrail.ledger.admin.health import backlog
+from scoretrail.ledger.audit import witnesses
 from scoretrail.ledger.decisions.live_models import by_portfolio
 from scoretrail.ledger.home import Home
 from scoretrail.pipeline.services.training import jobs

@@ -3,4 +3,14 @@
 No check is defined here. The note of past audits is the operator's reminder, and is no evidence.
 """
 
-__all__ = ["audits", "bundles", "checkpoints", "cosigning", "indexes", "past_audits", "receipts", "links", "witnesses"]
+__all__ = [
+    "audits",
+    "bundles",
+    "checkpoints",
+    "cosigning",
+    "indexes",
+    "links",
+    "past_audits",
+    "receipts",
+    "witnesses",
+]

@@ -1,18 +1,14 @@
 """Packs what proves one record, model or decision, and nothing about anyone else."""
 
-from scoretrail.ledger.audit.proofs import anchoring_of, family, fitting, in_batch
-from scoretrail.ledger.formats.transparency import hexes
-from scoretrail.ledger.verify.trust import Trust
 from collections import defaultdict
 
-from eth_hash.auto import keccak
 from sqlalchemy import Connection
 
 from scoretrail.ledger.audit.checkpoints import checkpoint
-from scoretrail.ledger.errors import BadInput, IntegrityFailure, TooLarge, Unavailable
-from scoretrail.ledger.formats import artefacts, decisions, ethereum, merkle
+from scoretrail.ledger.audit.proofs import anchoring_of, family, fitting, in_batch
+from scoretrail.ledger.errors import BadInput, IntegrityFailure
+from scoretrail.ledger.formats import artefacts, decisions, merkle
 from scoretrail.ledger.formats.bundle import (
-    MAX_BYTES,
     Bundle,
     ProvedDecision,
     ProvedManifest,
@@ -23,13 +19,14 @@ from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.formats.manifests import NOTHING, Batch, Manifest, Model, Run, Snapshot
 from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.formats.stored import Entry, M, StoredRecord
+from scoretrail.ledger.formats.transparency import hexes
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.batching import leaf_hash
-from scoretrail.ledger.store import decisions as stored_decisions
 from scoretrail.ledger.store import entries, versions
 from scoretrail.ledger.store.subjects import resolve
 from scoretrail.ledger.store.tables import manifests
 from scoretrail.ledger.verify.bundle import verify
+from scoretrail.ledger.verify.trust import Trust
 
 
 class _Packer:

@@ -1,11 +1,10 @@
 """Making a checkpoint, and the proofs that it extends earlier ones."""
 
-from typing import NamedTuple
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from scoretrail.ledger.audit import witnesses
 from scoretrail.ledger.decisions.anchoring import anchor
-from scoretrail.ledger.errors import TooLarge
 from scoretrail.ledger.formats.checkpoint import Checkpoint, Successor
 from scoretrail.ledger.formats.membership import Rotation
 from scoretrail.ledger.formats.transparency import Link

@@ -3,10 +3,9 @@
 It sees sizes and hashes, and nothing of what the log holds.
 """
 
-from collections.abc import Sequence
-import re
 import datetime
-from collections.abc import Mapping
+import re
+from collections.abc import Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -54,7 +53,7 @@ class WitnessedLog(Frozen):
 
 
 def add_checkpoint(home: Home, logs: Sequence[PublicKey], body: bytes) -> Answer:
-    """`logs` are the keys that it trusts, each named as its origin. What it cosigns is durable first."""
+    """Each of the trusted `logs` is named as its origin. What it cosigns is stored first."""
     try:
         request = AddCheckpoint.parse(body.decode())
     except ValueError as error:
@@ -73,7 +72,9 @@ def add_checkpoint(home: Home, logs: Sequence[PublicKey], body: bytes) -> Answer
             if not (kept and is_at_odds):
                 return refusal
             _keep_conflict(db, Note.parse(kept), note)
-            return refusal._replace(conflict=f"{note.origin}: {_summary(last.size, note.head.size)}")
+            return refusal._replace(
+                conflict=f"{note.origin}: {_summary(last.size, note.head.size)}"
+            )
         cosigned = home.signer.cosign(note, int(time := now().timestamp()))
         whole = note._replace(signatures=note.signatures + cosigned.signatures)
         db.execute(delete(witnessed).where(own))
@@ -130,6 +131,6 @@ def _summary(kept: int, offered: int) -> str:
     if kept == offered:
         return f"It signed two different histories of {kept:,} entries. The two notes prove a fork."
     return (
-        f"It offered {offered:,} entries after {kept:,}, with no proof that one history holds both. "
+        f"It offered {offered:,} entries after {kept:,}, with no proof that one history has both. "
         "That is a fork or a rollback, unless `scoretrail link` can link the two notes."
     )

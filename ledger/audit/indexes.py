@@ -1,15 +1,13 @@
 """The index that a home gives an audit: of the whole ledger, or of the excerpt that it needs."""
 
-from scoretrail.ledger.audit.proofs import family
-from dataclasses import replace
-from scoretrail.ledger.errors import Unavailable
-from scoretrail.ledger.transparency.following import follow
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from scoretrail.ledger.errors import BadInput, IntegrityFailure
+from scoretrail.ledger.audit.proofs import family
+from scoretrail.ledger.errors import BadInput, IntegrityFailure, Unavailable
 from scoretrail.ledger.evidence import HomeSource, open_view
 from scoretrail.ledger.formats.decisions import DecisionBatch
 from scoretrail.ledger.formats.manifests import Batch, Manifest, Snapshot
@@ -21,6 +19,7 @@ from scoretrail.ledger.store import cosignatures, decisions, entries, leaves, ve
 from scoretrail.ledger.store.subjects import resolve
 from scoretrail.ledger.transparency import excerpts
 from scoretrail.ledger.transparency.excerpts import END, Extent
+from scoretrail.ledger.transparency.following import follow
 from scoretrail.ledger.verify.evidence import Index, LogEvidence, Wanted
 
 _ERASURES = ("erasure", "decision-erasure")
@@ -101,7 +100,9 @@ def _of_entries(home: Home, db: Connection, found: list[Entry[Manifest]], index:
         events = excerpts.history(home, db, Extent(erasures), index.head).events
         erased = [uid.hex() for id in erasures if id in events for uid in events[id].uids]
     for page in leaves.in_pages(erased):
-        spans += [(row.portfolio_id, row.number - 1, row.number) for row in decisions.with_ids(db, page)]
+        spans += [
+            (row.portfolio_id, row.number - 1, row.number) for row in decisions.with_ids(db, page)
+        ]
     owners = {entry.manifest.portfolio_id for entry in found}
     taken = [entry.id for entry in found if isinstance(entry.manifest, Snapshot)]
     return Extent(ids, erased, spans, excerpts.snapshots_behind(db, taken), owners)
@@ -112,7 +113,9 @@ def _notes(home: Home, db: Connection, extent: Extent | None) -> list[str]:
     own = [] if extent is None else leaves.of_manifests(db, list(extent.manifests)[:1])
     if extent is not None:
         own += leaves.naming(db, list(extent.rows)[:100])
-        own += [x for id, _, n in list(extent.decisions)[:100] for x in leaves.deciding(db, id, n, n)]
+        own += [
+            x for id, _, n in list(extent.decisions)[:100] for x in leaves.deciding(db, id, n, n)
+        ]
     first = [note for leaf in own for note in cosignatures.first_covering(db, leaf.position + 1)]
     signed = home.signer.checkpoint(leaves.state(db).tree_head)
     return list(map(str, dict.fromkeys([signed, *cosignatures.latest(db), *first])))

@@ -1,16 +1,21 @@
 """Makes the link between checkpoints and bundles, from a home or from its server."""
 
-from scoretrail.ledger.formats.bundle import Bundle
-from scoretrail.ledger.formats.checkpoint import read_kept
-from scoretrail.ledger.formats.receipt import Receipt, is_receipt
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from scoretrail.ledger.errors import IntegrityFailure, TooLarge, Unavailable
-from scoretrail.ledger.formats.bundle import Anchoring
-from scoretrail.ledger.formats.checkpoint import Checkpoint, Head, log_fork, log_head_of, log_rollback
+from scoretrail.ledger.formats.bundle import Anchoring, Bundle
+from scoretrail.ledger.formats.checkpoint import (
+    Checkpoint,
+    Head,
+    log_fork,
+    log_head_of,
+    log_rollback,
+    read_kept,
+)
 from scoretrail.ledger.formats.ethereum import read_header
 from scoretrail.ledger.formats.notes import Note
+from scoretrail.ledger.formats.receipt import Receipt, is_receipt
 from scoretrail.ledger.formats.transparency import MAX_LINK_BYTES, Link, hexes, unhexed
 
 
@@ -30,7 +35,9 @@ def read_linkable(data: bytes) -> Checkpoint | Note | Anchoring:
     return Bundle.read(data) if b'"scoretrail/bundle/' in data else read_kept(data)
 
 
-def link(lender: Lender, kept: Sequence[Checkpoint | Note], packed: Sequence[Anchoring] = ()) -> Link:
+def link(
+    lender: Lender, kept: Sequence[Checkpoint | Note], packed: Sequence[Anchoring] = ()
+) -> Link:
     """Raises IntegrityFailure unless the lender's history extends every one of them."""
     everything = [*kept, *(each.checkpoint for each in packed)]
     heads = [head for each in everything if (head := log_head_of(each))]
@@ -48,7 +55,9 @@ def link(lender: Lender, kept: Sequence[Checkpoint | Note], packed: Sequence[Anc
     # and from a bundle of that format to every checkpoint.
     has_old = any(each.setbacks is None for each in packed)
     ends = [c.head for c in everything if isinstance(c, Checkpoint) and (has_old or not c.log_head)]
-    starts = [read_header(unhexed(e.headers[:1])[0]).number for e in packed if e.setbacks is not None]
+    starts = [
+        read_header(unhexed(e.headers[:1])[0]).number for e in packed if e.setbacks is not None
+    ]
     first, last = min(*starts, *(end.block for end in ends), 2**53), max(end.block for end in ends)
     return found.model_copy(update={"headers": hexes(_headers(lender, first, last, ends))})
 
@@ -61,7 +70,9 @@ def require_extended(lender: Lender, earlier: Checkpoint, later: Checkpoint) -> 
     if earlier.log_head:
         link(lender, [earlier, later])
     else:
-        _headers(lender, earlier.head.block, later.head.block, [earlier.head, later.head], keep=False)
+        _headers(
+            lender, earlier.head.block, later.head.block, [earlier.head, later.head], keep=False
+        )
 
 
 def _headers(
@@ -77,7 +88,11 @@ def _headers(
         for header in map(read_header, page[: last + 1 - number]):
             if header.number != number or parent not in (None, header.parent):
                 raise Unavailable("The chain's headers do not link up. Try again.")
-            forks += [e.fork(header.hash) for e in ends if e.block == number and e.hash != header.hash.hex()]
+            forks += [
+                e.fork(header.hash)
+                for e in ends
+                if e.block == number and e.hash != header.hash.hex()
+            ]
             number, parent = number + 1, header.hash
         headers += page * keep
     forks += [end.rollback(number - 1) for end in ends if end.block >= number]

@@ -27,7 +27,10 @@ def pack_receipt(home: Home, typed: str) -> Receipt:
                     "The decision was made by release 0.1.0, which did not record a notice apart "
                     "from the rest. Only its bundle can prove it."
                 )
-            (batch, path), (salt, content) = in_batch(db, row), opened_notice(row.body, sealed, row.salt)
+            (batch, path), (salt, content) = (
+                in_batch(db, row),
+                opened_notice(row.body, sealed, row.salt),
+            )
             batches.append(batch)
             told.append(
                 {

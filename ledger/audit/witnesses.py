@@ -3,10 +3,10 @@
 Nothing that writes to the ledger waits for this.
 """
 
-import re
-from contextlib import suppress
 import datetime
+import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from time import monotonic
 from typing import Literal
@@ -68,7 +68,12 @@ def remove(home: Home, typed: str) -> WitnessView:
     """By its name, address or key."""
     for each in listing(home):
         key = PublicKey.parse(each.key)
-        if typed.strip().rstrip("/") in (each.name, each.url, each.key.rstrip("/"), key.as_witness.rstrip("/")):
+        if typed.strip().rstrip("/") in (
+            each.name,
+            each.url,
+            each.key.rstrip("/"),
+            key.as_witness.rstrip("/"),
+        ):
             with home.database.writing("no-manifest") as db:
                 cosignatures.remove(db, key)
             return each
@@ -85,7 +90,7 @@ def overview(home: Home) -> Witnesses:
 
 
 def publish(home: Home) -> tuple[LogState, Note]:
-    """Sign the log as it is now. The note also has the cosignature of each witness that gave one."""
+    """Sign the log as it is now. The note also has each cosignature that was given."""
     with home.database.reading() as db:
         has_witnesses = bool(cosignatures.listing(db))
     # One sender at a time, or a witness would take the slower one's checkpoint for a rollback.
@@ -143,7 +148,9 @@ def _post(url: str, request: AddCheckpoint) -> tuple[int, str]:
     content, deadline = b"", monotonic() + _SECONDS
     try:
         body = str(request).encode()
-        with httpx.stream("POST", f"{url}/add-checkpoint", content=body, timeout=_SECONDS) as answer:
+        with httpx.stream(
+            "POST", f"{url}/add-checkpoint", content=body, timeout=_SECONDS
+        ) as answer:
             for chunk in answer.iter_raw():
                 if len(content := content + chunk) > MAX_BYTES or monotonic() > deadline:
                     raise Unavailable("Its answer is too long or too slow.")

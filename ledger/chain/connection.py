@@ -1,7 +1,6 @@
 """What the ledger needs of a chain. The embedded one and a node both give it."""
 
-from collections.abc import Sequence
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from scoretrail.ledger.errors import Unavailable

@@ -1,13 +1,13 @@
 """The embedded chain, which any number of processes share through its file."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from rlp.exceptions import RLPException
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from rlp.exceptions import RLPException
 
 from scoretrail.ledger.chain.connection import EMBEDDED_GAS, Fees, Receipt, block_time
 from scoretrail.ledger.chain.storage import Storage

@@ -96,7 +96,9 @@ class Node:
     def eventful(self, first: int, last: int, addresses: Collection[str]) -> Iterator[RawBlock]:
         # The newest go by their headers: that is one request too, and an index of logs may lag.
         newest = range(max(first, last + 1 - _PAGE), last + 1)
-        return self.numbered([*self._logged(first, newest.start - 1, addresses), *newest], addresses)
+        return self.numbered(
+            [*self._logged(first, newest.start - 1, addresses), *newest], addresses
+        )
 
     def _logged(self, first: int, last: int, addresses: Collection[str]) -> Iterator[int]:
         size, listed = _LOG_PAGE, [f"0x{address}" for address in addresses]

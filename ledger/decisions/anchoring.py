@@ -1,14 +1,14 @@
 """Brings decisions to the chain. Deciding never waits for it."""
 
-from time import monotonic
-from scoretrail.ledger.evidence import ANCHOR_WANTED
-from scoretrail.ledger.transparency.following import keep_up
 import math
 from collections.abc import Callable
+from time import monotonic
 
+from scoretrail.ledger.evidence import ANCHOR_WANTED
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import outbox
 from scoretrail.ledger.store.decision_batches import batch_decisions, unbatched
+from scoretrail.ledger.transparency.following import keep_up
 
 _BURST = 3
 """How many batches may follow each other closely after a quiet spell."""

@@ -17,7 +17,7 @@ def first_number(
     review_ids: Collection[str],
     last: int | None = None,
 ) -> int:
-    """No earlier decision is dated from `since` on, or is among the `last` under these approvals."""
+    """No earlier decision is dated from `since` on, or is among the `last` of these approvals."""
     with home.database.reading() as db:
         # An audit holds that no decision is dated later than its block, or one before that.
         number = entries.first_dated(db, since.timestamp() - SKEW_SECONDS)

@@ -1,8 +1,5 @@
 """Putting a model into service and taking it out. The contract checks each rule again."""
 
-from scoretrail.ledger.evidence import load_evidence
-from scoretrail.ledger.formats.ethereum import read_header
-from scoretrail.ledger.verify.history import time_of
 from contextlib import suppress
 
 from sqlalchemy import Connection
@@ -18,6 +15,7 @@ from scoretrail.ledger.decisions.live_models import (
 )
 from scoretrail.ledger.decisions.proposal import Signed
 from scoretrail.ledger.errors import BadInput, Conflict, IntegrityFailure, Unavailable
+from scoretrail.ledger.evidence import load_evidence
 from scoretrail.ledger.formats.approvals import (
     ApprovalEvent,
     ApprovalState,
@@ -25,6 +23,7 @@ from scoretrail.ledger.formats.approvals import (
     Review,
     Rollback,
 )
+from scoretrail.ledger.formats.ethereum import read_header
 from scoretrail.ledger.formats.manifests import Model, Run
 from scoretrail.ledger.formats.moments import (
     EPOCH,
@@ -38,6 +37,7 @@ from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.store.decision_batches import batch_decisions
 from scoretrail.ledger.verify.approvals import by_namesake, fault_in, own_review
+from scoretrail.ledger.verify.history import time_of
 
 _RETIREMENT_SECONDS = 10
 
@@ -148,7 +148,11 @@ def live(home: Home, name: str, moment: str | None = None) -> Live:
         if isinstance(at, int):
             number = min(at, evidence.history.head)
             is_known = number >= home.registry.first_block
-            at = time_of(read_header(next(home.blocks(number, number)).header)) if is_known else EPOCH
+            at = (
+                time_of(read_header(next(home.blocks(number, number)).header))
+                if is_known
+                else EPOCH
+            )
         before = [change for change in changes if change.anchor and change.anchor.block <= end]
         return standing(db, portfolio, before, at)
 

@@ -1,12 +1,10 @@
 """An evidence bundle: one canonical JSON document, with no file names and no compression."""
 
-from pydantic import model_validator
-from scoretrail.ledger.formats.transparency import Hex, Path, ClockSetback
 from hashlib import sha256
 from itertools import count
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, model_validator
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.blocks import Count
@@ -14,6 +12,7 @@ from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.formats.documents import read_document
 from scoretrail.ledger.formats.encoding import canonical, tag
 from scoretrail.ledger.formats.manifests import Hash
+from scoretrail.ledger.formats.transparency import ClockSetback, Hex, Path
 from scoretrail.ledger.frozen import Frozen
 
 MAX_BYTES = 1 << 30
@@ -117,7 +116,12 @@ class Bundle(Anchoring):
 
     @model_validator(mode="after")
     def _check_format(self) -> Self:
-        parts = self.checkpoint.note, self.setbacks, self.cosigned, *(m.leaf for m in self.manifests)
+        parts = (
+            self.checkpoint.note,
+            self.setbacks,
+            self.cosigned,
+            *(m.leaf for m in self.manifests),
+        )
         if set(map(_absent, parts)) != {self.format.endswith("/1")}:
             raise ValueError("it mixes the fields of formats 1 and 2")
         return self

@@ -4,22 +4,19 @@ It protects whoever keeps it. The signature only lets them prove that the operat
 """
 
 from contextlib import suppress
-from pydantic import model_validator
-from scoretrail.ledger.formats.notes import Note, TreeHead
-from scoretrail.ledger.formats.transparency import Tail
-from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
 from eth_hash.auto import keccak
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure, Unavailable
+from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure
 from scoretrail.ledger.formats.blocks import Address, Count, Registry, Signature
 from scoretrail.ledger.formats.documents import read_document
 from scoretrail.ledger.formats.encoding import canonical, tag
-from scoretrail.ledger.formats.ethereum import read_header
 from scoretrail.ledger.formats.manifests import Hash
+from scoretrail.ledger.formats.notes import Note, TreeHead
 from scoretrail.ledger.formats.signatures import address_of, sign, signer_of
+from scoretrail.ledger.formats.transparency import Tail
 from scoretrail.ledger.frozen import Frozen
 
 MAX_BYTES = 1 << 20

@@ -134,7 +134,9 @@ class PublicKey(NamedTuple):
 
     def _signatures(self, note: Note, type: bytes) -> list[bytes]:
         own = self.name, self.id(type)
-        return [each[4:] for name, each in dict.fromkeys(note.signatures) if (name, each[:4]) == own]
+        return [
+            each[4:] for name, each in dict.fromkeys(note.signatures) if (name, each[:4]) == own
+        ]
 
     def _verifies(self, message: str, signature: bytes) -> bool:
         from Crypto.Signature import eddsa  # Slow to import, and most commands check no note.

@@ -3,10 +3,8 @@
 The text follows from the proof, so its wording is part of the format.
 """
 
-import re
 import textwrap
 from base64 import b64decode, b64encode
-from hashlib import sha256
 from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, Field, model_validator

@@ -4,7 +4,6 @@ Its root stands for the whole ledger, and a path of about twenty hashes ties one
 """
 
 from collections.abc import Sequence
-from functools import cache
 from hashlib import sha256
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -46,7 +45,7 @@ class ClockSetback(NamedTuple):
 
 
 class Leaf(Frozen):
-    """The counts and the setbacks let a reader of a few leaves see that no earlier one is hidden."""
+    """By its counts, a reader of a few leaves can see that no earlier one is withheld."""
 
     position: Count
     manifest_id: Hash
@@ -132,7 +131,8 @@ class Link(Frozen):
         return link
 
     def roots(self) -> dict[int, bytes]:
-        return {each.size: bytes.fromhex(each.root) for each in (*self.earlier, self)}
+        own = {self.size: bytes.fromhex(self.root)}
+        return {each.size: bytes.fromhex(each.root) for each in self.earlier} | own
 
 
 def unhexed(hashes: Sequence[str]) -> list[bytes]:

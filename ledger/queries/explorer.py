@@ -16,7 +16,6 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.verify.history import time_of
 
 
-
 class EventView(Frozen):
     transaction: str
     contract: str
@@ -54,7 +53,8 @@ def show(home: Home, number: int) -> BlockView:
 def holding(home: Home, hash: str) -> set[int]:
     """The block with this hash, or with the transaction that has it."""
     number = home.chain.number_of(bytes.fromhex(hash))
-    return {number} if number in range(home.registry.first_block, head(home).block + 1) else set()
+    span = range(home.registry.first_block, head(home).block + 1)
+    return {number} if number is not None and number in span else set()
 
 
 def answer_rpc(home: Home, body: object) -> object:

@@ -1,26 +1,25 @@
 """A lineage with each step's state of verification."""
 
-from scoretrail.ledger.audit import past_audits
-from scoretrail.ledger.formats.transparency import ROW_KINDS
-from scoretrail.ledger.store import decisions, tallies
-from scoretrail.ledger.store.tables import manifests
-from scoretrail.ledger.transparency import excerpts
-from scoretrail.ledger.transparency.excerpts import Extent
 import datetime
 from collections.abc import Sequence
 
 from pydantic import JsonValue
 from sqlalchemy import Connection
 
+from scoretrail.ledger.audit import past_audits
 from scoretrail.ledger.evidence import load_evidence
 from scoretrail.ledger.formats.decisions import DecisionBatch
 from scoretrail.ledger.formats.manifests import NOTHING, Snapshot
 from scoretrail.ledger.formats.members import Members
+from scoretrail.ledger.formats.transparency import ROW_KINDS
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries.lineage import Lineage, LineageStep
 from scoretrail.ledger.queries.states import States, StepState, Verification, worst
-from scoretrail.ledger.store import entries
+from scoretrail.ledger.store import decisions, entries, tallies
+from scoretrail.ledger.store.tables import manifests
+from scoretrail.ledger.transparency import excerpts
+from scoretrail.ledger.transparency.excerpts import Extent
 from scoretrail.ledger.verify.evidence import Evidence
 
 MANY = "batches"
@@ -120,7 +119,9 @@ def _extent(db: Connection, nodes: Sequence[LineageStep]) -> Extent:
 
 def _decision_batches(db: Connection, review_id: str) -> list[LineageStep]:
     """An approval's newest, and those in which an audit has found a fault."""
-    found = {each.id: each for each in entries.newest(db, DecisionBatch, _NEWEST, parent_id=review_id)}
+    found = {
+        each.id: each for each in entries.newest(db, DecisionBatch, _NEWEST, parent_id=review_id)
+    }
     blamed = list({each.entry for each in past_audits.standing(db)})
     for row in entries.stored(db, manifests.c.id.in_(blamed), manifests.c.parent_id == review_id):
         if isinstance((entry := row.parse()).manifest, DecisionBatch):
@@ -144,4 +145,6 @@ def _older_batches(db: Connection, review_id: str, shown: list[LineageStep]) -> 
         return []
     size = tally.size - sum(int(str(each.facts["size"])) for each in shown)
     facts = {"size": size, "count": tally.batches - len(shown)}
-    return [shown[-_NEWEST:][0].model_copy(update={"id": f"decisions of {review_id}", "facts": facts})]
+    return [
+        shown[-_NEWEST:][0].model_copy(update={"id": f"decisions of {review_id}", "facts": facts})
+    ]

@@ -71,7 +71,9 @@ class Vintages:
             portfolio = portfolios.get(db, name)
             state = portfolio.schema_id, entries.newest_number(db, Erasure, portfolio.id)
             count = self._known.get(portfolio.id)
-            if not (count and count.state == state and count.last and entries.exists(db, count.last[1])):
+            if not (
+                count and count.state == state and count.last and entries.exists(db, count.last[1])
+            ):
                 count = self._known[portfolio.id] = _Count(state)
             new = entries.listed(db, Batch, portfolio.id, count.last[0] if count.last else 0)
             amendments = (number for number, _, kind in new if kind != Batch.kind)

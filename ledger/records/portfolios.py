@@ -1,6 +1,5 @@
 """Portfolios. A portfolio is the series of its schema's versions."""
 
-from scoretrail.ledger.store import tallies
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -8,12 +7,12 @@ from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import BadInput, Conflict, NotFound
 from scoretrail.ledger.formats.encoding import folded
-from scoretrail.ledger.formats.manifests import Batch, SchemaVersion
+from scoretrail.ledger.formats.manifests import SchemaVersion
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.stored import Anchor, Entry
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.store import entries, outbox, versions
+from scoretrail.ledger.store import entries, outbox, tallies, versions
 from scoretrail.ledger.tapes.inference import revise_schema
 from scoretrail.ledger.tapes.options import Roles
 

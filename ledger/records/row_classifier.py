@@ -1,7 +1,5 @@
 """Decides what each row of a tape is: new, a duplicate, an amendment, or to be rejected."""
 
-from scoretrail.ledger.transparency import excerpts
-from scoretrail.ledger.transparency.excerpts import Extent
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b
@@ -22,6 +20,8 @@ from scoretrail.ledger.store import entries, outbox, versions
 from scoretrail.ledger.store.versions import Placed
 from scoretrail.ledger.tapes.headers import listing
 from scoretrail.ledger.tapes.rows import Row, Rows
+from scoretrail.ledger.transparency import excerpts
+from scoretrail.ledger.transparency.excerpts import Extent
 
 RowStatus = Literal["registered", "duplicate", "amended", "erased", "invalid", "conflict"]
 _LOOKUP_SIZE = 1000

@@ -1,6 +1,5 @@
 """Taking a snapshot: verify the portfolio against the chain, select, and commit the selection."""
 
-from scoretrail.ledger.transparency.excerpts import END, Extent
 from collections.abc import Callable
 
 from sqlalchemy import Connection
@@ -14,6 +13,7 @@ from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import entries, outbox
+from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.verify import snapshots
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot

@@ -50,7 +50,9 @@ def find(
     return [cast(Entry[M], _parse(row)) for row in rows]
 
 
-def listed(db: Connection, cls: type[M], portfolio_id: str, after: int = 0) -> list[Row[int, str, str]]:
+def listed(
+    db: Connection, cls: type[M], portfolio_id: str, after: int = 0
+) -> list[Row[int, str, str]]:
     """The number, ID and kind of each entry past a number, oldest first, without its body."""
     query = select(manifests.c.number, manifests.c.id, manifests.c.kind).order_by("number")
     own = _is(cls), manifests.c.portfolio_id == portfolio_id, manifests.c.number > after

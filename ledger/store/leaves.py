@@ -12,7 +12,6 @@ from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.kinds import KINDS
 from scoretrail.ledger.formats.transparency import (
     RECENT,
-    RECORD_KINDS,
     ROW_KINDS,
     Consistency,
     Leaf,
@@ -58,9 +57,10 @@ def keep_state(db: Connection, new: LogState) -> None:
 
 
 def append(db: Connection, new: Sequence[Appended], named: Iterable[tuple[bytes, int]]) -> None:
-    """`named` pairs the ID of a record or a decision with the position of an entry that names it."""
+    """`named` pairs the ID of a record or a decision with a position that names it."""
     for page in in_pages(new):
-        db.execute(delete(leaves).where(_C.position.between(*(page[n].leaf.position for n in (0, -1)))))
+        first, last = page[0].leaf.position, page[-1].leaf.position
+        db.execute(delete(leaves).where(_C.position.between(first, last)))
         insert_many(db, leaves, list(map(_row, page)))
     for pairs in in_pages(sorted({(_key(id), position) for id, position in named})):
         insert_many(db, mentions, pairs)
@@ -125,7 +125,9 @@ def deciding(db: Connection, portfolio_id: str, first: int, last: int) -> list[L
 def last_deciding(db: Connection, portfolio_id: str, size: int) -> str | None:
     """The ID of a portfolio's last decision batch among the first `size` leaves."""
     own = _C.kind == "decision-batch", _C.portfolio_id == portfolio_id, _C.position + 0 < size
-    id: str | None = db.scalar(select(_C.manifest_id).where(*own).order_by(_C.first.desc()).limit(1))
+    id: str | None = db.scalar(
+        select(_C.manifest_id).where(*own).order_by(_C.first.desc()).limit(1)
+    )
     return id
 
 
@@ -154,17 +156,19 @@ def tail(db: Connection, current: LogState) -> Tail:
     parts = merkle.full_subtrees((0, start)), [(n, n + 1) for n in range(start, current.size)]
     nodes = _nodes(db, [*parts[0], *parts[1]])
     peaks, newest = (hexes([nodes[span] for span in spans]) for spans in parts)
-    if (found := Tail(start=start, peaks=peaks, leaves=newest)).tree().peaks != current.tree().peaks:
+    if (
+        found := Tail(start=start, peaks=peaks, leaves=newest)
+    ).tree().peaks != current.tree().peaks:
         raise altered("does not give its own root")
     return found
 
 
 def _nodes(db: Connection, spans: Collection[merkle.Span]) -> dict[merkle.Span, bytes]:
     parts = {span: merkle.full_subtrees(span) for span in spans}
-    ends, stored = {end - 1 for each in parts.values() for _, end in each}, {}
+    ends, stored = {end - 1 for each in parts.values() for _, end in each}, dict[int, object]()
     for page in in_pages(ends):
         query = select(_C.position, _C.nodes).where(_C.position.in_(page))
-        stored |= {position: nodes for position, nodes in db.execute(query)}
+        stored |= {row.position: row.nodes for row in db.execute(query)}
 
     def full(start: int, end: int) -> bytes:
         height, nodes = (end - start).bit_length() - 1, stored.get(end - 1)

@@ -1,10 +1,7 @@
 """The outbox: a manifest and the call that commits it are stored in one database transaction."""
 
-from contextlib import suppress
-from scoretrail.ledger.errors import IntegrityFailure
-from scoretrail.ledger.store import entries, tallies
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, TypeVar
@@ -12,10 +9,12 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, Row, delete, func, insert, select, update
 
 from scoretrail.contracts.builds import ContractName
+from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.abi import encode_call
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.manifests import Manifest
 from scoretrail.ledger.formats.stored import Entry
+from scoretrail.ledger.store import entries, tallies
 from scoretrail.ledger.store.database import row_mac, writer_of
 from scoretrail.ledger.store.tables import accounts, decisions, manifests, outbox, records
 

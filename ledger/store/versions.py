@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, exists, func, select, update
 
-from scoretrail.ledger.formats.manifests import Amendment, Batch, Erasure
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.store.engines import as_bytes, insert_many
-from scoretrail.ledger.store.entries import find, starting
+from scoretrail.ledger.store.entries import starting
 from scoretrail.ledger.store.tables import manifests, outbox, records
 
 _COLUMNS = (

@@ -1,17 +1,16 @@
 """An excerpt of the ledger: every general entry, and only the batches that one check needs."""
 
-from contextlib import suppress
-from scoretrail.ledger.errors import IntegrityFailure
-from scoretrail.ledger.formats.manifests import Manifest, Snapshot
-from collections.abc import Iterable
-from itertools import islice
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 
 from sqlalchemy import Connection, func, select
 
+from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.kinds import StoredManifest
+from scoretrail.ledger.formats.manifests import Manifest, Snapshot
 from scoretrail.ledger.formats.transparency import RECORD_KINDS, ROW_KINDS, Leaf
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import entries, leaves, outbox
@@ -46,7 +45,10 @@ def snapshots_behind(db: Connection, ids: Iterable[str]) -> dict[str | None, int
             entry = entries.linked(db, Manifest, id)
             queue += [link for link in entry.manifest.links if link not in queue]
             if isinstance(entry.manifest, Snapshot):
-                own, block = entry.manifest.portfolio_id, entry.anchor.block if entry.anchor else END
+                own, block = (
+                    entry.manifest.portfolio_id,
+                    entry.anchor.block if entry.anchor else END,
+                )
                 blocks[own] = max(block, blocks.get(own, 0))
     return blocks
 
@@ -94,7 +96,7 @@ def history(home: Home, db: Connection, extent: Extent, head: tuple[int, bytes])
     # Whether a moment is in doubt shows only at the blocks where the clock went back.
     for block in (n for each in state.times.setbacks for n in (each.block - 1, each.block)):
         blocks.setdefault(block, home.chain.block_hash(block))
-    hashes = {}
+    hashes: dict[int, bytes] = {}
     for read in _read(home, state, blocks):
         found.events |= {
             id: event for id, event in read.events.items() if id in wanted or home.registry.embedded

@@ -1,10 +1,9 @@
 """Appends the chain's new events to the transparency log."""
 
-from dataclasses import replace
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
 
 import orjson
 from sqlalchemy import Connection
@@ -16,7 +15,6 @@ from scoretrail.ledger.formats.transparency import RECORD_KINDS, ROW_KINDS
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import entries, leaves
 from scoretrail.ledger.store.tables import manifests
-from scoretrail.ledger.verify.history import History
 from scoretrail.ledger.verify.transparency import Appended, LogBuilder, LogState
 
 MAX_LAG = 32
@@ -96,9 +94,16 @@ def _rewind(home: Home, state: LogState) -> LogState:
     """After a reorganisation. The undone leaves stay, since witnesses may have seen them."""
     if home.registry.embedded:
         message = "The chain lacks a block that the transparency log holds. Restore a newer chain."
-        raise IntegrityFailure.of("chain-behind", f"block {state.head and state.head.block}", message)
+        raise IntegrityFailure.of(
+            "chain-behind", f"block {state.head and state.head.block}", message
+        )
     with home.database.reading() as db:
-        start, general, records, keys = state.size, state.general, Counter(state.records), state.keys
+        start, general, records, keys = (
+            state.size,
+            state.general,
+            Counter(state.records),
+            state.keys,
+        )
         block = max(state.deployed.values())
         for leaf, kind, portfolio_id in leaves.newest_first(db, state.size):
             if home.chain.holds(leaf.block, bytes.fromhex(leaf.block_hash)):

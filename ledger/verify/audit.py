@@ -1,31 +1,36 @@
 """The audit: it compares a store with its chain and with checkpoints."""
 
-from collections.abc import Iterator
-from scoretrail.ledger.errors import BadInput, Finding
-from scoretrail.ledger.formats.checkpoint import log_head_of, require_same_registry
-from scoretrail.ledger.formats.moments import now, spelled
-from scoretrail.ledger.formats.notes import Note
-from scoretrail.ledger.verify import witnesses
-from scoretrail.ledger.verify.evidence import Wanted
-from scoretrail.ledger.verify.limits import Reach
-from scoretrail.ledger.verify.log_check import ALTERED, ComputedLog, excerpt_of
-from scoretrail.ledger.verify.transparency import LogState
-from scoretrail.ledger.verify.verdict import Resumption, Witnessed
-from scoretrail.ledger.verify.witnesses import TrustedKeys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from scoretrail.ledger.errors import IntegrityFailure, Unavailable
-from scoretrail.ledger.formats.checkpoint import Checkpoint, Head
+from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure, Unavailable
+from scoretrail.ledger.formats.checkpoint import (
+    Checkpoint,
+    Head,
+    log_head_of,
+    require_same_registry,
+)
+from scoretrail.ledger.formats.moments import now, spelled
+from scoretrail.ledger.formats.notes import Note
+from scoretrail.ledger.verify import witnesses
 from scoretrail.ledger.verify.decisions import Rescore
-from scoretrail.ledger.verify.evidence import Evidence, Index, Source
+from scoretrail.ledger.verify.evidence import Evidence, Index, Source, Wanted
 from scoretrail.ledger.verify.history import History
 from scoretrail.ledger.verify.inspection import Inspection
-from scoretrail.ledger.verify.limits import limits
+from scoretrail.ledger.verify.limits import Reach, limits
+from scoretrail.ledger.verify.log_check import ALTERED, ComputedLog, excerpt_of
 from scoretrail.ledger.verify.scope import AuditScope
-from scoretrail.ledger.verify.verdict import Audit, Coverage, Newer, verdict_of
-
+from scoretrail.ledger.verify.transparency import LogState
+from scoretrail.ledger.verify.verdict import (
+    Audit,
+    Coverage,
+    Newer,
+    Resumption,
+    Witnessed,
+    verdict_of,
+)
+from scoretrail.ledger.verify.witnesses import TrustedKeys
 
 FRESH_SECONDS = 900
 """How old a witness's last word on a whole ledger may be. An older one would miss a rollback."""
@@ -85,7 +90,9 @@ class _Examination:
         for checkpoint in self._kept:
             require_same_registry(checkpoint.registry, index.registry)
         self._notes = options.keys.signed(_parsed(index.log.notes)) if options.keys else []
-        self._heads = [h for each in (*options.checkpoints, *self._notes) if (h := log_head_of(each))]
+        self._heads = [
+            h for each in (*options.checkpoints, *self._notes) if (h := log_head_of(each))
+        ]
         self._is_excerpt = wanted.excerpt and index.log.leaves is not None
         base = index.log.state if self._is_excerpt else LogState()
         if options.resume:
@@ -93,7 +100,7 @@ class _Examination:
         start = excerpt_of(index, source, base) if base.head else History(index.registry)
         if self._is_excerpt and not base.head:
             raise IntegrityFailure.of(ALTERED, "log", "The excerpt is of no log.")
-        pinned = {each.head.block for each in (*self._kept, index.log.state) if each.head}
+        pinned = {h.block for h in (*(each.head for each in self._kept), index.log.state.head) if h}
         history = start.extended(source.blocks, index.head, pinned, gaps=False)
         self._log = ComputedLog(index, history, base, [head.size for head in self._heads])
         size = max((head.size for head in self._heads), default=0)

@@ -6,7 +6,7 @@ Each fact that it gives is a named field of a part that was proved, and read by 
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from scoretrail.ledger.verify.trust import Trust
+
 from eth_abi.exceptions import DecodingError
 from pydantic import JsonValue
 from rlp.exceptions import RLPException
@@ -22,6 +22,7 @@ from scoretrail.ledger.verify.bundle_decision import proved_decision
 from scoretrail.ledger.verify.bundle_proofs import Anchored, includes, refuse
 from scoretrail.ledger.verify.inspection import require_same_figures
 from scoretrail.ledger.verify.remarks import Remarks
+from scoretrail.ledger.verify.trust import Trust
 from scoretrail.ledger.verify.verdict import Audit
 
 Facts = dict[str, JsonValue]
@@ -148,7 +149,10 @@ def _impersonal(facts: Facts) -> Facts:
 
 def _record(anchored: Anchored, record: ProvedRecord) -> tuple[Facts, bytes]:
     """What one version says, and its leaf hash. Its UID and number are the chain's own."""
-    batch, event = anchored.require(record.batch_id, Batch).manifest, anchored.events[record.batch_id]
+    batch, event = (
+        anchored.require(record.batch_id, Batch).manifest,
+        anchored.events[record.batch_id],
+    )
     uid, committed = event.uids[record.index], bytes.fromhex(record.commitment)
     version = event.versions[record.index] if event.versions else 1
     node = merkle.leaf_hash(leaf(uid, version, committed))
@@ -213,7 +217,9 @@ def _model(anchored: Anchored, bundle: Bundle) -> Facts:
     places = bundle.sample.places(snapshot.root, snapshot.rows) if bundle.sample else []
     for place, record in zip(places, bundle.records, strict=True):
         facts, node = _record(anchored, record)
-        foreign = anchored.require(record.batch_id, Batch).manifest.portfolio_id != schema.portfolio_id
+        foreign = (
+            anchored.require(record.batch_id, Batch).manifest.portfolio_id != schema.portfolio_id
+        )
         if (
             foreign
             or record.snapshot_path is None

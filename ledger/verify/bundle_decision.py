@@ -1,14 +1,12 @@
 """Checks a bundle's decision, its overrides and its approval."""
 
-from scoretrail.ledger.formats.artefacts import file_name, REPLAYING
-from scoretrail.ledger.verify.provenance import Provenance, provenance_of
-from scoretrail.ledger.verify.replay import Replayer
 from typing import NamedTuple
 
 from pydantic import JsonValue
 
 from scoretrail.ledger.errors import Finding, IntegrityFailure
 from scoretrail.ledger.formats.approvals import Enrolment, Review
+from scoretrail.ledger.formats.artefacts import REPLAYING, file_name
 from scoretrail.ledger.formats.bundle import Bundle, ProvedDecision
 from scoretrail.ledger.formats.decisions import (
     Decision,
@@ -19,12 +17,14 @@ from scoretrail.ledger.formats.decisions import (
     leaf_hash,
     open_decision,
 )
-from scoretrail.ledger.formats.manifests import Model, Run, SchemaVersion, Snapshot
+from scoretrail.ledger.formats.manifests import SchemaVersion
 from scoretrail.ledger.formats.stored import Anchor
 from scoretrail.ledger.verify.approvals import fault_in_signature, remark_on
 from scoretrail.ledger.verify.bundle_proofs import Anchored, includes, refuse
 from scoretrail.ledger.verify.policy import DecisionCheck
+from scoretrail.ledger.verify.provenance import Provenance, provenance_of
 from scoretrail.ledger.verify.remarks import Remarks
+from scoretrail.ledger.verify.replay import Replayer
 from scoretrail.ledger.verify.timing import BlockSpan, Previous
 from scoretrail.ledger.verify.verdict import INCOMPLETE_CODES
 
@@ -52,7 +52,11 @@ class _Opened(NamedTuple):
 
 
 def proved_decision(
-    anchored: Anchored, bundle: Bundle, remarks: Remarks, undecided: list[Finding], needs_model: bool
+    anchored: Anchored,
+    bundle: Bundle,
+    remarks: Remarks,
+    undecided: list[Finding],
+    needs_model: bool,
 ) -> tuple[dict[str, JsonValue], bool]:
     """Its facts, and whether it was replayed.
 

@@ -1,26 +1,23 @@
 """Ties a bundle's manifests to what its verifier trusts: receipt to header, and header to log."""
 
-from scoretrail.ledger.formats.bundle import Anchoring, ProvedEvent
-from scoretrail.ledger.formats.checkpoint import Head, log_fork
-from scoretrail.ledger.formats.notes import Note, TreeHead
-from scoretrail.ledger.formats.transparency import ProvedLeaf, leaf_prefix, unhexed
-from scoretrail.ledger.verify.trust import Trust, Vouching, linked_headers
 from collections.abc import Sequence
 from functools import reduce
-from itertools import combinations
 from typing import NoReturn
 
-from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import ethereum, merkle
-from scoretrail.ledger.formats.bundle import Bundle, ProvedManifest
-from scoretrail.ledger.formats.checkpoint import Checkpoint
+from scoretrail.ledger.formats.bundle import Anchoring, Bundle, ProvedEvent
+from scoretrail.ledger.formats.checkpoint import Head, log_fork
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.kinds import KINDS, parse_manifest
 from scoretrail.ledger.formats.manifests import NOTHING, Manifest
+from scoretrail.ledger.formats.notes import Note, TreeHead
 from scoretrail.ledger.formats.stored import Anchor, Entry, M
+from scoretrail.ledger.formats.transparency import ProvedLeaf, leaf_prefix, unhexed
 from scoretrail.ledger.verify.history import Event, event_of, time_of
 from scoretrail.ledger.verify.inspection import require_agreement
 from scoretrail.ledger.verify.timing import BlockTimes
+from scoretrail.ledger.verify.trust import Trust, Vouching, linked_headers
 
 
 def refuse(code: str, subject: object, message: str) -> NoReturn:
@@ -64,7 +61,9 @@ class ProvedBlocks:
                 refuse("manifest-altered", id, f"The lender's log does not hold this {kind}.")
             self.leaves.append(leaf)
         for each in evidence.cosigned or ():
-            if not merkle.extends(*(kept := Note.parse(each.note).head), *head, unhexed(each.proof)):
+            if not merkle.extends(
+                *(kept := Note.parse(each.note).head), *head, unhexed(each.proof)
+            ):
                 raise IntegrityFailure([log_fork(kept)])
 
     def _event(self, id: str, kind: str, proved: ProvedEvent) -> Event:

@@ -3,21 +3,20 @@
 It may come from a home or from someone else's server. The checks trust neither.
 """
 
-from typing import Annotated
-from collections.abc import Sequence
-from pydantic import Field
-from scoretrail.ledger.formats.blocks import Count
-from scoretrail.ledger.formats.transparency import Consistency, Leaf, ProvedLeaf
-from scoretrail.ledger.verify.transparency import LogState
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import Annotated, NamedTuple, Protocol
 
-from scoretrail.ledger.formats.blocks import RawBlock, Registry
+from pydantic import Field
+
+from scoretrail.ledger.formats.blocks import Count, RawBlock, Registry
 from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.kinds import StoredManifest
 from scoretrail.ledger.formats.stored import StoredRecord
+from scoretrail.ledger.formats.transparency import Consistency, Leaf, ProvedLeaf
+from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.verify.history import History
+from scoretrail.ledger.verify.transparency import LogState
 
 
 class Wanted(Frozen):

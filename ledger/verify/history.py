@@ -4,12 +4,11 @@ No contract is called and no state is read: whoever holds the chain's storage ca
 leave the head's hash as it was.
 """
 
-from itertools import count
-from collections.abc import Iterable
 import datetime
 import struct
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any, Self
 
 from eth_hash.auto import keccak
@@ -175,7 +174,11 @@ class History:
         return block.receipts is not None
 
     def _add_logs(
-        self, header: ethereum.Header, transaction: bytes, logs: list[ethereum.Log], orders: Iterator[int]
+        self,
+        header: ethereum.Header,
+        transaction: bytes,
+        logs: list[ethereum.Log],
+        orders: Iterator[int],
     ) -> None:
         registry = self.registry
         contracts = {address: name for name, address in registry.addresses.items()}
@@ -193,9 +196,7 @@ class History:
             transaction=keccak(transaction).hex(), block=header.number, time=time_of(header)
         )
         for log in logs:
-            if event := event_of(
-                registry, contracts[log.address], log, anchor, next(orders)
-            ):
+            if event := event_of(registry, contracts[log.address], log, anchor, next(orders)):
                 if (self.events if ours else self.foreign).setdefault(
                     event.id, event
                 ) is not event and ours:

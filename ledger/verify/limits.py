@@ -1,12 +1,11 @@
 """What an audit did not check, in words. Every verdict carries them."""
 
-from typing import NamedTuple
-from scoretrail.ledger.verify.verdict import Resumption
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.remarks import counted
-from scoretrail.ledger.verify.verdict import Newer
+from scoretrail.ledger.verify.verdict import Newer, Resumption
 
 _NO_CHECKPOINT = (
     "With no checkpoint, this cannot rule out that whoever runs the chain rewrote it, or rolled it "
@@ -61,9 +60,10 @@ def limits(
     if not history.registry.embedded:
         yield "The blocks were not executed again: on an external chain, its nodes do that."
     elif not deep or resumed:
+        way = "`--deep` with no `--resume`" if resumed else "`--deep`"
         yield (
             "The blocks were not executed again, so the operator could have written one that the "
-            f"contracts would refuse. `--deep`{' with no `--resume`' * bool(resumed)} executes them."
+            f"contracts would refuse. {way} executes them."
         )
     yield from _unreplayed(inspection, deep=deep or kind == "decision")
     if checked["erased"] and checked["snapshot"]:

@@ -1,13 +1,12 @@
 """An audit's view of the transparency log: computed from the blocks, or proved for an excerpt."""
 
-from scoretrail.ledger.formats.checkpoint import log_rollback
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
 from scoretrail.ledger.errors import Finding, IntegrityFailure
 from scoretrail.ledger.formats.blocks import RawBlock
-from scoretrail.ledger.formats.checkpoint import log_fork
+from scoretrail.ledger.formats.checkpoint import log_fork, log_rollback
 from scoretrail.ledger.formats.notes import TreeHead
 from scoretrail.ledger.formats.transparency import ROW_KINDS, Leaf, ProvedLeaf, leaf_prefix
 from scoretrail.ledger.verify.evidence import Index, Source
@@ -90,8 +89,8 @@ class ComputedLog:
         """About the stored log, which bundles are proved by and witnesses are shown."""
         stored, history = self._index.log.state, self._history
         # A log that a node's reorganisation has overtaken is put right when it next follows.
-        is_current = stored.head and history.hashes.get(stored.head.block)
-        is_current = is_current and stored.head and is_current.hex() == stored.head.hash
+        head = stored.head
+        is_current = head and history.hashes.get(head.block) == bytes.fromhex(head.hash)
         due = stored.size >= self.base.size and (is_current or history.registry.embedded)
         if due and self.departure(stored.tree_head):
             yield Finding.of(ALTERED, "log", "The stored log has other entries than the chain.")

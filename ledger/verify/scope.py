@@ -3,7 +3,6 @@
 A subject is looked for on the chain as well as in the store, so that a deleted one is found.
 """
 
-from scoretrail.ledger.verify.log_check import ALTERED
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,6 +17,7 @@ from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.approvals import check_approvals
 from scoretrail.ledger.verify.decisions import DecisionVerifier, Rescore
 from scoretrail.ledger.verify.inspection import PENDING, Inspection
+from scoretrail.ledger.verify.log_check import ALTERED
 from scoretrail.ledger.verify.records import RecordVerifier, check_record, check_strays
 from scoretrail.ledger.verify.snapshots import Replay
 
@@ -41,7 +41,9 @@ class AuditScope:
         stored = self._evidence.manifests.values()
         # The store's older rows are not all in the excerpt, and were checked with their entries.
         others = (row.id for row in stored if after is None or not row.block or row.block > after)
-        self._check_manifests(id for id in dict.fromkeys([*events, *others]) if id not in self._settled)
+        self._check_manifests(
+            id for id in dict.fromkeys([*events, *others]) if id not in self._settled
+        )
         if after is None:
             check_strays(inspection)
             self._check_decision_numbers(self._portfolios)

@@ -15,6 +15,7 @@ from scoretrail.ledger.formats.decisions import Decision
 from scoretrail.ledger.formats.ethereum import Header
 from scoretrail.ledger.formats.moments import SKEW_SECONDS, spelled
 from scoretrail.ledger.formats.stored import Anchor
+from scoretrail.ledger.formats.transparency import ClockSetback
 
 MISDATED, UNPROVED = "decision-misdated", "time-unproved"
 

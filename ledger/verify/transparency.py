@@ -1,9 +1,10 @@
 """Computes the transparency log from a chain's events, for its operator and its auditor alike."""
 
-from pydantic import model_validator
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple, Self
+
+from pydantic import model_validator
 
 from scoretrail.contracts.builds import ContractName
 from scoretrail.ledger.formats import merkle

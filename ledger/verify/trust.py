@@ -1,16 +1,18 @@
 """Whether the verifier's own checkpoints, or its keys, vouch for a bundle's or receipt's blocks."""
 
-from itertools import pairwise
-from scoretrail.ledger.errors import BadInput, Unavailable
-from scoretrail.ledger.formats.checkpoint import log_rollback
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 
-from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure
 from scoretrail.ledger.formats import ethereum, merkle
 from scoretrail.ledger.formats.bundle import Anchoring
-from scoretrail.ledger.formats.checkpoint import Checkpoint, Head, log_fork, log_head_of
+from scoretrail.ledger.formats.checkpoint import (
+    Checkpoint,
+    Head,
+    log_fork,
+    log_head_of,
+)
 from scoretrail.ledger.formats.notes import Note, TreeHead
 from scoretrail.ledger.formats.transparency import Link, ProvedLeaf, leaf_prefix, unhexed
 from scoretrail.ledger.verify import witnesses
@@ -35,7 +37,9 @@ class Trust:
 
     def __post_init__(self) -> None:
         if not (self.checkpoints or self.keys):
-            raise BadInput("Give a checkpoint of your own (--checkpoint), or the log's key (--log).")
+            raise BadInput(
+                "Give a checkpoint of your own (--checkpoint), or the log's key (--log)."
+            )
 
     def described(self) -> Iterator[str]:
         for each in self.checkpoints:
@@ -94,7 +98,11 @@ class Vouching:
             self._leave_open(witnesses.UNWITNESSED, keys.log.name, message)
             return
         notes = keys.signed([Note.parse(self._evidence.checkpoint.note or "")])
-        notes += [n for each in self._evidence.cosigned or () if keys.log.signed(n := Note.parse(each.note))]
+        notes += [
+            n
+            for each in self._evidence.cosigned or ()
+            if keys.log.signed(n := Note.parse(each.note))
+        ]
         size = max(leaf.position for leaf in self._leaves) + 1
         self.witnessed, lacking = keys.earliest(notes, size)
         self.open += lacking
@@ -102,7 +110,8 @@ class Vouching:
     def _by_log(self, own: TreeHead, heads: Sequence[TreeHead]) -> None:
         """Each must be shown to be an earlier state of a larger one, up to the largest."""
         tails = (each.tail for each in (*self._kept, self._evidence.checkpoint))
-        views = [each.roots() for each in (*filter(None, tails), *self._trust.links)]
+        views = [each.roots() for each in tails if each]
+        views += [each.roots() for each in self._trust.links]
         ordered = sorted({own, *heads})
         linked = {one for one, later in combinations(ordered, 2) if _extends(views, one, later)}
         for head in ordered[:-1]:
@@ -130,12 +139,14 @@ class Vouching:
             for (start, end), peak in peaks.items():
                 path = unhexed(leaf.path)[: (end - start).bit_length() - 1]
                 place = leaf.position - start
-                if 0 <= place < end - start and not merkle.includes(peak, end - start, place, node, path):
+                if 0 <= place < end - start and not merkle.includes(
+                    peak, end - start, place, node, path
+                ):
                     raise IntegrityFailure([log_fork(head)])
         return True
 
     def _by_headers(self, kept: Head) -> None:
-        """Where one side has format 1, the headers must lead from the evidence to the checkpoint."""
+        """Where one side has format 1, headers must lead from the evidence to the checkpoint."""
         own = self._headers
         needed = [max(own)] if self._own is None else [n for n in own if n <= kept.block]
         for chain in [own] * (self._own is None) + self._chains:

@@ -1,19 +1,18 @@
 """What an audit, or the check of a bundle, concludes."""
 
 import codecs
-from scoretrail.ledger.errors import BadInput
 import datetime
-from scoretrail.ledger.formats.blocks import Registry
-from scoretrail.ledger.verify.transparency import LogState
 from collections.abc import Collection, Sequence
 from typing import Literal, Self
 
 from pydantic import Field, JsonValue
 from pydantic.json_schema import SkipJsonSchema
 
-from scoretrail.ledger.errors import Finding
+from scoretrail.ledger.errors import BadInput, Finding
+from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.formats.checkpoint import Head
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.verify.transparency import LogState
 
 Verdict = Literal["verified", "failed", "incomplete"]
 INCOMPLETE_CODES = {

@@ -1,12 +1,10 @@
 """Trust by keys: the log signs a checkpoint, and witnesses cosign it with the time they saw it."""
 
-from typing import Self
-from scoretrail.ledger.errors import BadInput
 import datetime
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure
 from scoretrail.ledger.formats.moments import EPOCH, spelled
 from scoretrail.ledger.formats.notes import Note, PublicKey
 from scoretrail.ledger.verify.verdict import Witnessed

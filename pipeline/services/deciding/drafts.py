@@ -1,12 +1,11 @@
 """The statement that a validator is asked to sign."""
 
-from scoretrail.ledger.evidence import of_snapshot
 import secrets
 
 from scoretrail.ledger.decisions import suspension
 from scoretrail.ledger.decisions.proposal import Draft, Proposal
 from scoretrail.ledger.errors import BadInput, Conflict
-from scoretrail.ledger.evidence import load_evidence, verified_provenance
+from scoretrail.ledger.evidence import load_evidence, of_snapshot, verified_provenance
 from scoretrail.ledger.formats.approvals import Policy, Review, Rules, Statement
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import Home

@@ -1,7 +1,5 @@
 """Monitoring: a model's decisions against its baseline and, as they arrive, against outcomes."""
 
-from scoretrail.ledger.decisions.periods import first_number
-from scoretrail.ledger.transparency.excerpts import END, Extent
 import datetime
 import math
 from collections import Counter, deque
@@ -10,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from scoretrail.ledger.decisions.live_models import by_portfolio
+from scoretrail.ledger.decisions.periods import first_number
 from scoretrail.ledger.decisions.reviews import approval_state
 from scoretrail.ledger.decisions.suspension import objections
 from scoretrail.ledger.errors import BadInput, Conflict
@@ -22,6 +21,7 @@ from scoretrail.ledger.formats.moments import parse_moment
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import decisions, entries
+from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.verify.decisions import require_unchanged
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, in_years, labels_of

@@ -1,6 +1,5 @@
 """The outcomes of decided loans, as far as those are old enough to judge a model by."""
 
-from scoretrail.ledger.transparency.excerpts import Extent
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from scoretrail.ledger.formats.maturity import TOO_YOUNG
 from scoretrail.ledger.formats.schema import Column
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.maturity import LoanAges
+from scoretrail.ledger.transparency.excerpts import Extent
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import trained_on
 from scoretrail.ledger.verify.records import RecordVerifier

@@ -1,6 +1,5 @@
 """Validation: a model, and the live one beside it, on records that neither was trained on."""
 
-from scoretrail.ledger.transparency.excerpts import END, Extent
 import numpy as np
 import pandas as pd
 
@@ -13,6 +12,7 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import entries, outbox
+from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import trained_on
 from scoretrail.pipeline.core.arrays import Floats, Ints

@@ -1,8 +1,6 @@
 """What a run makes from its development. Training commits these, and reproducing compares them."""
 
 from scoretrail.ledger.formats.manifests import Run, Snapshot
-from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import portfolios
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.development import Development
 from scoretrail.pipeline.evaluation.baseline import Baseline

@@ -1,14 +1,7 @@
 """Reproducing a model: rebuild its snapshot, train again, and compare all but the timings."""
 
-from typing import NamedTuple, Self
-from scoretrail.ledger.evidence import of_snapshot
-from scoretrail.ledger.formats import artefacts
-from scoretrail.ledger.formats.manifests import SchemaVersion
-from scoretrail.ledger.verify.evidence import Evidence
-from scoretrail.ledger.verify.inspection import require_same_figures
-from scoretrail.ledger.verify.provenance import provenance_of
-from scoretrail.ledger.verify.remarks import Remarks
 from contextlib import suppress
+from typing import NamedTuple, Self
 
 import numpy as np
 import orjson
@@ -16,12 +9,15 @@ from pydantic import TypeAdapter
 
 from scoretrail.ledger.audit import past_audits
 from scoretrail.ledger.errors import Finding
-from scoretrail.ledger.evidence import load_evidence, verified_provenance
-from scoretrail.ledger.formats import exact_json
+from scoretrail.ledger.evidence import load_evidence, of_snapshot, verified_provenance
+from scoretrail.ledger.formats import artefacts, exact_json
+from scoretrail.ledger.formats.manifests import SchemaVersion
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.verify import snapshots
-from scoretrail.ledger.verify.inspection import Inspection
-from scoretrail.ledger.verify.provenance import Provenance
+from scoretrail.ledger.verify.evidence import Evidence
+from scoretrail.ledger.verify.inspection import Inspection, require_same_figures
+from scoretrail.ledger.verify.provenance import Provenance, provenance_of
+from scoretrail.ledger.verify.remarks import Remarks
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.automl.plan import Plan
 from scoretrail.pipeline.core.progress import Progress, Trial
@@ -141,9 +137,7 @@ def _reproduced(committed: _Committed, progress: Progress) -> Reproduction:
     )
 
 
-def _train_again(
-    given: _Committed, recorder: _Recorder
-) -> tuple[list[str], float | None]:
+def _train_again(given: _Committed, recorder: _Recorder) -> tuple[list[str], float | None]:
     """The names of the parts that differ, and the largest difference in a record's PD."""
     provenance, snapshot, entry = given.provenance, given.snapshot, given.provenance.model
     named = {artefacts.file_name(entry.manifest, f): data for f, data in given.files.items()}

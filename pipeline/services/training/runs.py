@@ -96,7 +96,8 @@ def _run(home: Home, lease: Lease, progress: JobProgress) -> str:
     development = develop(data, plan, progress, home.backends.dask_address)
     progress.stage("Committing the model")
     evaluation = development.evaluation
-    report = report_of(home, evaluation, snapshot.manifest, run, run_id, seconds)
+    place = portfolios.named(home, run.portfolio_id).name, home.registry.genesis
+    report = report_of(*place, evaluation, snapshot.manifest, run, run_id, seconds)
     files = {
         "baseline": baseline_of(development, data).model_dump_json().encode(),
         "file": model_file.dumps(development.model),
