@@ -111,21 +111,46 @@ def array(words, place):
     return words[start + 1 : start + 1 + int.from_bytes(words[start])]
 
 
+def canonical(value):
+    return json.dumps(value, separators=(",", ":"), sort_keys=True).encode()
+
+
+def peaks(tail):
+    """The size and the hash of each full subtree of a checkpoint's log, from the left."""
+    sizes = [1 << bit for bit in range(64, -1, -1) if tail["start"] >> bit & 1]
+    found = list(zip(sizes, map(bytes.fromhex, tail["peaks"]), strict=True))
+    for leaf in tail["leaves"]:
+        found.append((1, bytes.fromhex(leaf)))
+        while found[1:] and found[-2][0] == found[-1][0]:
+            (size, left), (_, right) = found[-2:]
+            found[-2:] = [(2 * size, sha256(b"\1" + left + right).digest())]
+    return found
+
+
+def require_logged(manifest, id, header, bundle, checkpoint):
+    """A leaf's path leads through the peak that holds it in any earlier checkpoint."""
+    place = manifest["leaf"]
+    setbacks = [each for each in bundle["setbacks"] if each[0] <= manifest["block"]]
+    about = [id.hex(), keccak(header).hex(), place["general"], place["records"], setbacks]
+    leaf = tagged("log-leaf", sha256(canonical(checkpoint["registry"])).digest() + canonical(about))
+    index = place["position"]
+    for size, peak in peaks(checkpoint["tail"]):
+        if index < size:
+            path = place["path"][: size.bit_length() - 1]
+            return need(merkle_root(leaf, index, size, path) == peak, "the log lacks a manifest")
+        index -= size
+    return need(False, "the checkpoint is older than the evidence")
+
+
 def events(bundle, checkpoint):
     """Each manifest's kind and the words of its event, by its ID."""
-    headers = [bytes.fromhex(header) for header in bundle["headers"]]
-    expected, roots = bytes.fromhex(checkpoint["head"]["hash"]), {}
-    for header in reversed(headers):
-        fields, _ = rlp(header)
-        if int.from_bytes(fields[8]) <= checkpoint["head"]["block"]:
-            need(keccak(header) == expected, "the headers do not lead to the checkpoint")
-            expected, roots[int.from_bytes(fields[8])] = fields[0], fields[5]
+    headers = {int.from_bytes(rlp(h)[0][8]): h for h in map(bytes.fromhex, bundle["headers"])}
     address = bytes.fromhex(checkpoint["registry"]["contracts"]["RecordRegistry"]["address"])
     found = {}
     for each in bundle["manifests"]:
-        need(each["block"] in roots, "the checkpoint is older than the evidence")
         id = sha256(tagged(each["kind"], each["body"].encode())).digest()
-        status, _, _, logs = receipt(roots[each["block"]], each["index"], each["receipt_proof"])
+        require_logged(each, id, header := headers[each["block"]], bundle, checkpoint)
+        status, _, _, logs = receipt(rlp(header)[0][5], each["index"], each["receipt_proof"])
         wanted = [keccak(EVENTS[each["kind"]].encode()), id]
         data = [log[2] for log in logs if log[0] == address and log[1][:2] == wanted]
         need(status == b"\1" and data, f"the registry did not commit a {each['kind']}")
@@ -136,6 +161,11 @@ def events(bundle, checkpoint):
 def main():
     bundle, checkpoint = (json.loads(Path(name).read_bytes()) for name in sys.argv[1:])
     need(bundle["subject"] == "record" and bundle["records"], "this is not a record's bundle")
+    need("tail" in checkpoint and "setbacks" in bundle, "this reads format 2 only")
+    need(
+        checkpoint["head"]["block"] <= bundle["checkpoint"]["head"]["block"],
+        "take the checkpoint first",
+    )
     found, uid = events(bundle, checkpoint), bytes.fromhex(bundle["subject_id"])
     erased = any(kind == "erasure" and uid in array(words, 0) for kind, words in found.values())
     for version, record in enumerate(bundle["records"], 1):

@@ -16,10 +16,12 @@ from scoretrail.api.cli.importing import show_counts
 from scoretrail.api.cli.keys import create_key
 from scoretrail.api.cli.models import show_figures
 from scoretrail.api.cli.session import Session
+from scoretrail.api.cli.tour_witness import show_witnessing
 from scoretrail.api.cli.training import train_here
 from scoretrail.api.cli.verdicts import show_audit
 from scoretrail.api.cli.watchers import ImportWatcher
 from scoretrail.ledger.admin import users
+from scoretrail.ledger.admin.backups import back_up
 from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.decisions.live_models import ReviewView
@@ -33,6 +35,7 @@ from scoretrail.ledger.records.imports import ImportOptions, import_tape
 from scoretrail.ledger.records.summary import Summary
 from scoretrail.ledger.tapes.options import Reading, Roles
 from scoretrail.ledger.tapes.tape import open_tape, tape_of
+from scoretrail.ledger.verify.audit import AuditOptions
 from scoretrail.ledger.verify.verdict import Audit
 from scoretrail.pipeline.services.auditing import audit
 from scoretrail.pipeline.services.deciding import drafts
@@ -85,6 +88,9 @@ def tour(session: Session) -> dict[str, object]:
         show_review(output, _approve(session, home, model.model_id, folder / "validator.key"))
 
         output.say("\n5. An applicant is declined, with reasons", "bold cyan")
+        before = folder / "before.zip"
+        with before.open("wb") as file:
+            back_up(home, file)
         [(_, decision)] = DecisionService(home).decide(
             PORTFOLIO, tape_of([APPLICANT]), session.user
         )
@@ -95,13 +101,15 @@ def tour(session: Session) -> dict[str, object]:
         show_lineage(output, lineage(home, decision.decision_id))
 
         output.say("\n7. Audit it, down to the records, and replay the score", "bold cyan")
-        honest = audit(home, session.user, decision.decision_id).audit
+        honest = audit(home, session.user, AuditOptions(decision.decision_id)).audit
         show_audit(output, honest)
         if honest.verdict != "verified":
             raise IntegrityFailure(honest.findings)
+        refused = show_witnessing(session, home, before, PORTFOLIO, APPLICANT)
+        before.unlink()
         token = users.add(home, "demo", "admin").token
 
-    output.say("\n8. In a copy of the database, turn one default into a repaid loan", "bold cyan")
+    output.say("\n10. In a copy of the database, turn one default into a repaid loan", "bold cyan")
     tampered = _audit_tampered_copy(home.path, model.model_id)
     show_audit(output, tampered)
     if tampered.verdict != "failed":
@@ -128,6 +136,7 @@ def tour(session: Session) -> dict[str, object]:
         "metrics": model.metrics,
         "decision": decision,
         "audit": honest,
+        "witness": refused,
         "tampered_audit": tampered,
     }
 
@@ -169,4 +178,4 @@ def _audit_tampered_copy(original: Path, model_id: str) -> Audit:
                 {"bad": '"creditability":"bad"', "good": '"creditability":"good"'},
             )
         with Home(copy) as home:
-            return audit(home, "demo", model_id).audit
+            return audit(home, "demo", AuditOptions(model_id)).audit

@@ -38,7 +38,7 @@ def add(
     from scoretrail.ledger.audit import witnesses
 
     added = witnesses.add(session.home, url, key)
-    session.answer(added, lambda output, _: _show(output, [added]))
+    session.answer(added, lambda output, _: show_witnesses(output, [added]))
 
 
 @command(_witness, "remove")
@@ -59,7 +59,7 @@ def listing(session: Session) -> None:
     from scoretrail.ledger.audit import witnesses
 
     found = witnesses.listing(session.home)
-    session.answer({"items": found}, lambda output, _: _show(output, found))
+    session.answer({"items": found}, lambda output, _: show_witnesses(output, found))
 
 
 @command(_witness, "serve")
@@ -96,7 +96,7 @@ def logs(
         for name, note in (pair for each in found for pair in each.files().items()):
             with session.create_text(out / name) as file:
                 file.write(note)
-    session.answer({"items": found}, lambda output, _: _show_logs(output, found, out))
+    session.answer({"items": found}, lambda output, _: show_logs(output, found, out))
 
 
 def witnesses_of(session: Session) -> "list[WitnessView]":
@@ -110,7 +110,7 @@ def witnesses_of(session: Session) -> "list[WitnessView]":
     return found
 
 
-def _show(output: "Output", found: "list[WitnessView]") -> None:
+def show_witnesses(output: "Output", found: "list[WitnessView]") -> None:
     output.table(
         ["Witness", "Address", "State", "Last cosigned", "Entries"],
         [(each.name, each.url, each.state, each.cosigned, each.entries) for each in found],
@@ -121,7 +121,7 @@ def _show(output: "Output", found: "list[WitnessView]") -> None:
             output.say(f"{each.name}: {each.fault}", "yellow")
 
 
-def _show_logs(output: "Output", found: "list[WitnessedLog]", out: Path | None) -> None:
+def show_logs(output: "Output", found: "list[WitnessedLog]", out: Path | None = None) -> None:
     output.table(
         ["Log", "Entries", "Last cosigned", "Refused"],
         [(each.origin, each.entries, each.cosigned, len(each.conflicts)) for each in found],

@@ -2,18 +2,16 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from scoretrail.ledger.audit.indexes import load_index
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.home import CHAIN, REGISTRY, Home
 from scoretrail.ledger.verify.audit import AuditOptions, Opening, run_audit
-from scoretrail.ledger.verify.decisions import Rescore
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.verdict import Audit
 
 
-def audit_home(home: Home, options: AuditOptions) -> Audit:
+def audit(home: Home, options: AuditOptions) -> Audit:
     if not (home.path / REGISTRY).exists():
         return Audit.unavailable(Unavailable(f"There is no ledger in {home.path} to audit."))
     return run_audit(partial(load_index, home), options, partial(_execute, home.path / CHAIN))

@@ -1,6 +1,7 @@
 """An audit of a home as every way in runs it: decisions are replayed, and the result is kept."""
 
 from dataclasses import replace
+
 from scoretrail.ledger.audit import audits, past_audits
 from scoretrail.ledger.audit.past_audits import PastAudit
 from scoretrail.ledger.formats.checkpoint import Checkpoint
@@ -13,5 +14,5 @@ def audit(home: Home, by: str, options: AuditOptions = AuditOptions()) -> PastAu
     for checkpoint in options.checkpoints:
         if isinstance(checkpoint, Checkpoint):
             checkpoint.require_whole()
-    result = audits.audit_home(home, replace(options, rescore=Rescorer()))
+    result = audits.audit(home, replace(options, rescore=Rescorer()))
     return past_audits.remember(home, result, by, options.subject)

@@ -126,6 +126,7 @@ def _read_and_hash(home):
 def in_process(path):
     """The CPU seconds of a verified snapshot and of an audit, without starting Python."""
     from scoretrail.ledger.audit.audits import audit
+    from scoretrail.ledger.verify.audit import AuditOptions
 
     with Home(path) as home:
         home.relay.check()
@@ -136,7 +137,7 @@ def in_process(path):
             snapshots.commit(home, db, taken)
         del taken
         started = time.process_time()
-        assert audit(home).verdict == "verified"
+        assert audit(home, AuditOptions()).verdict == "verified"
         return snapshot, time.process_time() - started
 
 

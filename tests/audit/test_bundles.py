@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from scoretrail.ledger.admin.rotation import rotate
 from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
-from scoretrail.ledger.errors import BadInput, IntegrityFailure, TooLarge
+from scoretrail.ledger.errors import BadInput, IntegrityFailure
 from scoretrail.ledger.formats import ethereum
 from scoretrail.ledger.formats.bundle import Bundle, Sample
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.records import erasure
-from scoretrail.ledger.verify.bundle import verify
 from support import book
+from support.checks import verify
 from support.tools import ROOT
 
 SUBJECTS = ["record", "erased", "model", "decision"]
@@ -166,7 +166,7 @@ def test_hostile_files_get_a_clean_refusal(packed, home, cli, tmp_path):
         (b"", 2, "not a whole scoretrail bundle"),
         (model.encode()[:-1], 2, "not a whole scoretrail bundle"),
         (model.encode() + b"\n", 2, "saved again"),
-        (model.encode().replace(b"bundle/1", b"bundle/7"), 2, "format 7"),
+        (model.encode().replace(b"bundle/2", b"bundle/7"), 2, "format 7"),
         (escaping.with_digest().encode(), 1, "exactly the model's files"),
         (None, 2, "past the limit"),
     ]:
@@ -228,9 +228,3 @@ def test_a_second_verifier_that_imports_nothing_of_ours_agrees(
         code,
         ["verified", "failed:"][code],
     )
-
-
-def test_a_bundle_that_no_verifier_would_take_is_not_packed(trained, monkeypatch):
-    monkeypatch.setattr("scoretrail.ledger.audit.bundles.MAX_BYTES", 4000)
-    with pytest.raises(TooLarge, match="headers of the 6 blocks since block 4"):
-        pack(trained.home, trained.model_id)

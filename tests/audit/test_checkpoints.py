@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 from scoretrail.ledger.admin import users
 from scoretrail.ledger.admin.rotation import rotate
-from scoretrail.ledger.audit.audits import audit, audit_source
+from scoretrail.ledger.audit.audits import audit_source
 from scoretrail.ledger.audit.checkpoints import checkpoint
+from scoretrail.ledger.audit.indexes import load_index
 from scoretrail.ledger.chain.vm import EmbeddedVM
 from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.errors import BadInput, IntegrityFailure
-from scoretrail.ledger.evidence import load_index
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries import lookup
@@ -24,6 +24,7 @@ from scoretrail.ledger.verify.audit import AuditOptions
 from scoretrail.ledger.verify.evidence import Strays
 from support import book, service
 from support.book import found, loans, register, sql
+from support.checks import audit
 from support.server import serving
 
 
@@ -163,8 +164,8 @@ def saved(empty_template):
 def test_a_checkpoint_survives_other_white_space_but_a_newer_format_is_refused(saved):
     text = json.dumps(saved.model_dump(mode="json"), indent=8).replace("\n", "\r\n")
     assert Checkpoint.read(text.encode("utf-8-sig")) == saved
-    with pytest.raises(BadInput, match="format 2"):
-        Checkpoint.read(text.replace("checkpoint/1", "checkpoint/2").encode())
+    with pytest.raises(BadInput, match="format 3"):
+        Checkpoint.read(text.replace("checkpoint/2", "checkpoint/3").encode())
 
 
 @settings(max_examples=400)
@@ -216,8 +217,8 @@ def test_a_server_that_withholds_all_and_calls_it_newer(live):
     kept = checkpoint(live.home)
 
     @contextmanager
-    def lying():
-        with load_index(live.home, wait=False) as (index, source):
+    def lying(wanted):
+        with load_index(live.home, wanted) as (index, source):
             source.strays = lambda: Strays(set(), [])
             yield index._replace(settled=0, manifests=[], issued={}, due={}), source
 

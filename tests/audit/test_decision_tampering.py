@@ -2,7 +2,6 @@
 
 import pytest
 
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.decisions.anchoring import anchor
@@ -14,6 +13,7 @@ from scoretrail.pipeline.services.deciding.decision_service import DecisionServi
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from scoretrail.pipeline.services.monitoring.monitor import monitor
 from support.book import found, sql
+from support.checks import audit
 from support.forgery import forge
 from support.service import decide
 

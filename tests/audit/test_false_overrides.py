@@ -4,7 +4,6 @@ import datetime
 
 import pytest
 
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.formats.decisions import DecisionErasure, Sealed
@@ -13,6 +12,7 @@ from scoretrail.ledger.store import decisions, outbox
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from support import book, service
 from support.book import found
+from support.checks import audit
 from support.forgery import RISKY, SAFE, every_check, forge, judged
 
 

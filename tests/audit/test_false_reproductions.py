@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.pipeline import development
 from scoretrail.pipeline.core.progress import Progress, Trial
 from scoretrail.pipeline.services.training import artefacts, jobs, runs
 from scoretrail.pipeline.services.training.reproduction import reproduce
 from support import book
 from support.book import found
+from support.checks import audit
 from support.forgery import verified
 
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.errors import Conflict, IntegrityFailure
 from scoretrail.ledger.formats.manifests import SchemaVersion
 from scoretrail.ledger.records import erasure, portfolios, snapshots
@@ -14,6 +13,7 @@ from scoretrail.pipeline.core.progress import Progress
 from scoretrail.pipeline.services.training.reproduction import reproduce
 from support import book
 from support.book import found
+from support.checks import audit
 from support.forgery import verified
 
 

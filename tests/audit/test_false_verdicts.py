@@ -7,7 +7,6 @@ import shutil
 import pytest
 
 from scoretrail.ledger.admin import users
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.decisions import log, reviews
@@ -20,11 +19,11 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.records import erasure, portfolios
 from scoretrail.ledger.records.batching import Batcher
-from scoretrail.ledger.verify.bundle import verify
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from scoretrail.pipeline.services.training import runs
 from support import book, service
 from support.book import found
+from support.checks import audit, verify
 from support.forgery import RISKY, SAFE, every_check, forge, judged, verified
 from support.server import serving
 

@@ -2,7 +2,6 @@
 
 import re
 
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.chain.signing import signed_transaction
@@ -10,8 +9,8 @@ from scoretrail.ledger.formats.abi import encode_call
 from scoretrail.ledger.formats.manifests import NOTHING, Batch, Export, Snapshot
 from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.store import entries, outbox
-from scoretrail.ledger.verify.bundle import verify
 from support import book
+from support.checks import audit, verify
 from support.tools import ROOT
 
 

@@ -8,7 +8,6 @@ from typing import get_args
 import pytest
 
 from scoretrail.ledger.admin.rotation import rotate
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.decisions import log, reviews
@@ -17,10 +16,10 @@ from scoretrail.ledger.formats.decisions import Outcome
 from scoretrail.ledger.records import erasure, exports, portfolios
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.tapes.options import Roles
-from scoretrail.ledger.verify.bundle import verify
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from support import book, service
+from support.checks import audit, verify
 
 
 @pytest.mark.parametrize("seed", range(4))

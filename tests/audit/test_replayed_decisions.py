@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.pipeline.services.deciding.policy_scorer import PolicyScorer
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from support.book import found, sql
+from support.checks import audit
 from support.forgery import RISKY, forge, judged
 
 

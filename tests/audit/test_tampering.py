@@ -4,7 +4,6 @@ import shutil
 
 import pytest
 
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.encoding import commitment
 from scoretrail.ledger.formats.manifests import Batch, Model
@@ -18,6 +17,7 @@ from scoretrail.ledger.verify import selection
 from scoretrail.pipeline.services.prediction import Predictor
 from support import book
 from support.book import found, sql
+from support.checks import audit
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 import re
 
 from scoretrail.ledger.audit import past_audits
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.decisions.anchoring import anchor
@@ -19,6 +18,7 @@ from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from scoretrail.pipeline.services.monitoring.validation import validate
 from support import book, service
+from support.checks import audit
 from support.forgery import RISKY, SAFE, forge, judged
 
 

@@ -10,12 +10,11 @@ from pathlib import Path
 import pytest
 
 from scoretrail.contracts import builds
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.verify.bundle import verify
 from support import book, service
+from support.checks import audit, verify
 from support.tools import ROOT, solc
 
 

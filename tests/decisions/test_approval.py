@@ -5,7 +5,6 @@ import httpx
 import pytest
 
 from scoretrail.ledger.admin import users
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.decisions.proposal import Proposal
@@ -18,6 +17,7 @@ from scoretrail.pipeline.services.deciding import drafts
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 from scoretrail.pipeline.services.monitoring.monitor import monitor
 from support import book
+from support.checks import audit
 from support.server import serving
 from support.service import approve, decide, enrol, key_of, signed
 from support.tools import until

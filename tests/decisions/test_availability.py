@@ -12,7 +12,6 @@ from web3 import HTTPProvider
 from scoretrail.api.server import create_app
 from scoretrail.api.settings import Settings
 from scoretrail.ledger.admin import users
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import Conflict, IntegrityFailure, Unavailable
@@ -22,6 +21,7 @@ from scoretrail.ledger.tapes.options import Roles
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 from scoretrail.pipeline.services.monitoring.monitor import monitor
 from support import book
+from support.checks import audit
 from support.forgery import SAFE, forge, judged
 from support.parts import Anvil, impatient
 from support.server import serving

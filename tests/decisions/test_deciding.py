@@ -3,7 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.decisions import log, reviews
@@ -12,12 +11,12 @@ from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.queries.lineage import lineage
 from scoretrail.ledger.records import erasure
 from scoretrail.ledger.tapes.tape import tape_of
-from scoretrail.ledger.verify.bundle import verify
 from scoretrail.pipeline.services import prediction
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 from scoretrail.pipeline.services.deciding.policy_scorer import PolicyScorer
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from support import book
+from support.checks import audit, verify
 from support.service import approve, decide
 from support.tools import until
 

@@ -7,13 +7,13 @@ import random
 import numpy as np
 import pytest
 
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.maturity import TOO_YOUNG, months_after
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.services.monitoring.monitor import monitor
 from scoretrail.pipeline.services.prediction import Predictor
 from support import book, service
+from support.checks import audit
 
 ROLES = book.ROLES.model_copy(update={"date": "opened"})
 TERM = 36

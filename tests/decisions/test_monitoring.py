@@ -4,7 +4,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.errors import BadInput, IntegrityFailure
 from scoretrail.ledger.records import erasure
@@ -16,6 +15,7 @@ from scoretrail.pipeline.services.monitoring.assessment import Drift
 from scoretrail.pipeline.services.monitoring.monitor import monitor
 from scoretrail.pipeline.services.monitoring.validation import validate
 from support import book
+from support.checks import audit
 from support.service import decide
 
 LATER = book.loans(1500, seed=21, start=10_000)

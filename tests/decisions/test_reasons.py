@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy.special import logit
 
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.pipeline.automl.plan import RECIPES, make_plan
@@ -15,6 +14,7 @@ from scoretrail.pipeline.services.deciding.profile import as_readings, profile_a
 from scoretrail.pipeline.services.deciding.shortfalls import shortfalls
 from scoretrail.pipeline.services.table import dataset_of
 from support import book
+from support.checks import audit
 from support.service import approve, decide, enrol
 
 

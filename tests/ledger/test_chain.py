@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from trie import HexaryTrie
 
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.chain.storage_trie import StorageTrie
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store.tables import metadata
 from support import book
+from support.checks import audit
 
 # Keys that share long stretches make extensions and inlined nodes, which random ones never do.
 KEYS = st.tuples(*[st.sampled_from([b"\x00", b"\x01", b"\x10"])] * 4).map(

@@ -4,7 +4,6 @@ import datetime
 
 import pytest
 
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.chain import machine
 from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.decisions.anchoring import anchor
@@ -15,6 +14,7 @@ from scoretrail.ledger.records import exports
 from scoretrail.ledger.records.period import Period
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from support import book, service
+from support.checks import audit
 from support.forgery import SAFE, every_check, forge, judged
 
 

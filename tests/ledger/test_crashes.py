@@ -3,12 +3,12 @@
 import json
 from types import SimpleNamespace
 
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.home import Home
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.training import jobs
 from support import book
+from support.checks import audit
 from support.server import start
 from support.tools import until
 

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import orjson
 import pytest
 
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.errors import BadInput, NotFound
 from scoretrail.ledger.queries import impact, lookup
 from scoretrail.ledger.queries.lineage import lineage
@@ -18,6 +17,7 @@ from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.training.reproduction import reproduce
 from support import book
 from support.book import counts, loans, register, snapshot
+from support.checks import audit
 from support.tools import until
 
 

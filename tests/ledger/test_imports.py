@@ -3,7 +3,6 @@ import json
 
 import pytest
 
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.errors import BadInput, Conflict, IntegrityFailure
 from scoretrail.ledger.formats.encoding import commitment
 from scoretrail.ledger.formats.schema import Schema
@@ -14,6 +13,7 @@ from scoretrail.ledger.tapes.options import Reading, Roles
 from scoretrail.ledger.tapes.tape import open_tape
 from support import book
 from support.book import counts, loans, register
+from support.checks import audit
 
 KEYLESS = Roles(target="status", bad=("default",), good=("repaid",))
 

@@ -10,7 +10,6 @@ import psycopg
 import pytest
 
 from scoretrail.ledger.admin import users
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.errors import Unavailable
@@ -20,6 +19,7 @@ from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.tapes.options import Roles
 from support import book
 from support.book import counts, loans, register, sql
+from support.checks import audit
 
 KEYLESS = Roles(target="status", bad=("default",), good=("repaid",))
 # A command that signals itself as it is about to call a function.

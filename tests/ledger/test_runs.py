@@ -2,7 +2,6 @@
 
 import pytest
 
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.core.progress import Progress
@@ -11,6 +10,7 @@ from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.training import jobs, reproduction, runs
 from scoretrail.pipeline.services.training.job import TrainingRequest
 from support import book
+from support.checks import audit
 
 QUICK = TrainingRequest(recipe="scorecard", effort="quick")
 

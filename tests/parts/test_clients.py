@@ -10,7 +10,6 @@ from fastapi.testclient import TestClient
 from scoretrail.api.server import create_app
 from scoretrail.api.settings import Settings
 from scoretrail.ledger.admin import consortium
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.backends import Backends
@@ -18,9 +17,9 @@ from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.signatures import address_of
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.verify.bundle import verify
 from support import book, service
 from support.book import loans, register
+from support.checks import audit, verify
 from support.clients import EthereumJs, Hardhat, Proxy
 from support.tools import foundry
 

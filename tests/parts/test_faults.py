@@ -12,13 +12,13 @@ import zipfile
 import pytest
 
 from scoretrail.ledger.admin import backups
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.home import Home
 from support import book, parts, service
 from support.book import counts, loans, register
+from support.checks import audit
 from support.server import start
 from support.tools import ROOT
 

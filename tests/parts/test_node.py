@@ -10,7 +10,6 @@ from eth_hash.auto import keccak
 
 from scoretrail.ledger.admin import consortium
 from scoretrail.ledger.admin.rotation import rotate
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.chain import signing
@@ -24,11 +23,11 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.records import imports, portfolios
 from scoretrail.ledger.store import outbox
-from scoretrail.ledger.verify.bundle import verify
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from support import book, service
 from support.book import counts, found, loans, register
+from support.checks import audit, verify
 from support.parts import Anvil, impatient
 
 

@@ -12,7 +12,6 @@ import pytest
 from sqlalchemy import text
 
 from scoretrail.ledger.admin import users
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.records.imports import ImportOptions, Watcher, import_tape
@@ -22,6 +21,7 @@ from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.training import jobs
 from scoretrail.pipeline.services.training.job import TrainingRequest
 from support import book, service
+from support.checks import audit
 from support.server import serving, start
 from support.tools import until
 

@@ -6,7 +6,6 @@ import pytest
 
 from scoretrail.ledger.admin import consortium
 from scoretrail.ledger.admin.rotation import rotate
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import Conflict, Unavailable
 from scoretrail.ledger.home import Home
@@ -14,6 +13,7 @@ from scoretrail.ledger.records import erasure, portfolios
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from support import book, service
 from support.book import counts, loans, register
+from support.checks import audit
 from support.parts import impatient
 
 

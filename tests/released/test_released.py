@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.home import Home
@@ -16,6 +15,7 @@ from scoretrail.pipeline.services.deciding.decision_service import DecisionServi
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from scoretrail.pipeline.services.prediction import Predictor
 from support import book, service
+from support.checks import audit
 
 
 @pytest.mark.parametrize("fixture", ["format-1.zip"])

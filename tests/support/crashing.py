@@ -20,7 +20,6 @@ import psycopg
 from sqlalchemy import Connection
 
 from scoretrail.ledger.admin.rotation import rotate
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.chain.embedded import EmbeddedChain
 from scoretrail.ledger.chain.node import Node
@@ -31,6 +30,7 @@ from scoretrail.ledger.records import erasure, portfolios
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.training import job_progress
 from support import book, service
+from support.checks import audit
 
 NEW = book.loans(4, seed=3, start=9000)
 CHANGED = [{"loan_id": f"L00000{n}", "income": "5"} for n in range(4)]

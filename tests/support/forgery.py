@@ -3,14 +3,14 @@
 from unittest.mock import patch
 
 from scoretrail.ledger.audit import bundles
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.formats.decisions import Decision, StoredDecision
 from scoretrail.ledger.formats.encoding import canonical
-from scoretrail.ledger.verify.bundle import verify
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
+from support.checks import audit, verify
 
 SAFE = {"income": "90000", "debt_ratio": "0.05", "housing": "own", "accounts": "3"}
 RISKY = {"income": "15000", "debt_ratio": "0.97", "housing": "rent", "accounts": "3"}
@@ -38,14 +38,14 @@ def verified(home, id):
     kept = checkpoint(home)
     with (
         home.database.reading() as db,
-        patch.object(bundles.decisions.StoredDecision, "parse", _unchecked),
+        patch.object(StoredDecision, "parse", _unchecked),
     ):
         bundle = bundles._pack(home, db, id, kept, None)
     return verify(bundle, kept)
 
 
 def _unchecked(row):
-    return bundles.decisions.Decision.model_validate_json(row.body), None
+    return Decision.model_validate_json(row.body), None
 
 
 def every_check(home, id):

@@ -7,7 +7,7 @@ from scoretrail.ledger.errors import BadInput, Conflict, ScoretrailError
 from scoretrail.ledger.formats.manifests import Model, Run
 from scoretrail.ledger.formats.maturity import ADVICE_IF_TOO_YOUNG, TOO_YOUNG
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import snapshots
+from scoretrail.ledger.records import portfolios, snapshots
 from scoretrail.ledger.store import outbox
 from scoretrail.pipeline.core.versions import library_versions
 from scoretrail.pipeline.services.training import jobs
