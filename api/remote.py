@@ -41,7 +41,7 @@ class Remote:
         return made
 
     def consistency(self, sizes: Iterable[int]) -> Link:
-        query = "&".join(f"size={size}" for size in sorted({*sizes}))
+        query = "sizes=" + ",".join(map(str, sorted({*sizes})))
         try:
             return Link.read(self.call(f"/log/consistency?{query}"))
         except BadInput as refusal:

@@ -36,7 +36,9 @@ class RemoteSource:
         # Asked before the index, which then has every batch and decision that these name.
         if not wanted.excerpt and wanted.resume is None:
             self.strays()
-        query = urlencode(wanted.model_dump(exclude_defaults=True), doseq=True)
+        query = urlencode(
+            wanted.model_dump(exclude_none=True) | {"sizes": ",".join(map(str, wanted.sizes))}
+        )
         self.index = self._get(Index, f"index?{query}")
 
     def blocks(self, first: int, last: int) -> Iterator[RawBlock]:

@@ -99,6 +99,16 @@ def logs(
     session.answer({"items": found}, lambda output, _: show_logs(output, found, out))
 
 
+@command(_witness, "reset")
+def reset(session: Session, log: Annotated[str, typer.Argument(metavar="LOG")]) -> None:
+    """As a witness: accept a log's break in history, such as a restore, and cosign it again."""
+    from scoretrail.ledger.audit import cosigning
+
+    found = cosigning.reset(session.home, log)
+    said = f"The next checkpoint of {found.origin} is taken on trust. Its conflicts are kept."
+    session.answer(found, lambda output, _: output.say(said))
+
+
 def witnesses_of(session: Session) -> "list[WitnessView]":
     """Also says on standard error how each has just answered."""
     from scoretrail.api.cli.output import printable

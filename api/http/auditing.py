@@ -5,12 +5,11 @@ from typing import Annotated
 from fastapi import Query, Response
 from fastapi.responses import PlainTextResponse
 
-from scoretrail.api.http.routing import Id, needs, router
+from scoretrail.api.http.routing import Id, LogSizes, needs, router
 from scoretrail.api.web import access
 from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.ledger.audit import bundles, checkpoints, witnesses
 from scoretrail.ledger.audit.receipts import pack_receipt
-from scoretrail.ledger.formats.blocks import Count
 from scoretrail.ledger.formats.bundle import MAX_SAMPLE, Bundle, Sample
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.formats.transparency import Link
@@ -70,11 +69,9 @@ def checkpoint(home: CurrentHome) -> Checkpoint:
 
 
 @routes.get("/log/consistency", **needs("browse", "writes", narrows=True))
-def log_consistency(
-    home: CurrentHome, size: Annotated[tuple[Count, ...], Query(max_length=1000)] = ()
-) -> Link:
+def log_consistency(home: CurrentHome, sizes: LogSizes) -> Link:
     """The proofs that the transparency log extends what it was at each of these sizes."""
-    return checkpoints.HomeLender(home).consistency(size)
+    return checkpoints.HomeLender(home).consistency(sizes)
 
 
 @routes.get("/witnesses", **needs("browse", narrows=True))

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import Path, Query, Response
 
-from scoretrail.api.http.routing import Id, needs, router
+from scoretrail.api.http.routing import Id, LogSizes, needs, router
 from scoretrail.api.web.routing import CurrentHome
 from scoretrail.api.wire import adapter
 from scoretrail.ledger.audit.indexes import load_index
@@ -37,8 +37,16 @@ def _ask(home: Home, type: Any, question: Callable[[HomeSource], object]) -> Res
 
 
 @routes.get("/evidence/index", **needs("evidence"))
-def evidence_index(home: CurrentHome, wanted: Annotated[Wanted, Query()]) -> Response:
+def evidence_index(
+    home: CurrentHome,
+    sizes: LogSizes,
+    subject: Annotated[str | None, Query(max_length=200)] = None,
+    excerpt: bool = False,
+    resume: Annotated[int | None, Query(ge=0, lt=2**31)] = None,
+    notes: bool = False,
+) -> Response:
     """The registry, the chain's head, and every manifest or those of an excerpt."""
+    wanted = Wanted(subject=subject, excerpt=excerpt, resume=resume, sizes=sizes, notes=notes)
     with load_index(home, wanted) as (index, _):
         return _json(Index, index)
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Path
+from fastapi import APIRouter, Depends, Path, Query
 from fastapi.security import HTTPBearer
 from pydantic import Field
 
@@ -48,3 +48,15 @@ Paging = Annotated[Window, Depends()]
 
 def router(tag: str) -> APIRouter:
     return APIRouter(prefix="/v1", tags=[tag], route_class=ExactRoute, responses=problems.RESPONSES)
+
+
+async def _sizes(
+    sizes: Annotated[
+        str,
+        Query(pattern="^([0-9]{1,15}(,[0-9]{1,15}){0,999})?$", description="With commas between."),
+    ] = "",
+) -> tuple[int, ...]:
+    return tuple(int(size) for size in sizes.split(",") if size)
+
+
+LogSizes = Annotated[tuple[int, ...], Depends(_sizes)]

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, insert, select, update
 
+from scoretrail.ledger.errors import NotFound
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.formats.notes import AddCheckpoint, Note, PublicKey, TreeHead
@@ -65,7 +66,7 @@ def add_checkpoint(home: Home, logs: Sequence[PublicKey], body: bytes) -> Answer
     note = key.own_part(request.note)
     with home.database.writing("no-manifest") as db:
         own = witnessed.c.origin == note.origin
-        kept = db.scalar(select(witnessed.c.note).where(own))
+        kept = db.scalar(select(witnessed.c.note).where(own, ~witnessed.c.is_reset))
         last = Note.parse(kept).head if kept else TreeHead(0, merkle.joined([]))
         if refusal := _refusal(request, last):
             is_at_odds = last.size in (request.old, note.head.size) and note.head != last
@@ -78,8 +79,21 @@ def add_checkpoint(home: Home, logs: Sequence[PublicKey], body: bytes) -> Answer
         cosigned = home.signer.cosign(note, int(time := now().timestamp()))
         whole = note._replace(signatures=note.signatures + cosigned.signatures)
         db.execute(delete(witnessed).where(own))
-        db.execute(insert(witnessed).values(origin=note.origin, note=str(whole), time=time))
+        row = {"origin": note.origin, "note": str(whole), "time": time, "is_reset": False}
+        db.execute(insert(witnessed).values(row))
     return Answer(200, cosigned.lines)
+
+
+def reset(home: Home, origin: str) -> WitnessedLog:
+    """Accept whatever history the log shows next. The conflicts that it has caused stay."""
+    found = next((each for each in logs(home) if each.origin == origin.strip()), None)
+    if found is None or not found.conflicts:
+        raise NotFound(f"No log {origin[:120]!r} has been refused. `witness logs` lists them.")
+    with home.database.writing("no-manifest") as db:
+        db.execute(
+            update(witnessed).where(witnessed.c.origin == found.origin).values(is_reset=True)
+        )
+    return found
 
 
 def logs(home: Home) -> list[WitnessedLog]:

@@ -285,6 +285,7 @@ witnessed = Table(
     Column("origin", Text, primary_key=True),
     Column("note", Text, nullable=False),
     Column("time", Double, nullable=False),
+    Column("is_reset", Boolean, nullable=False),
 )
 refusals = Table(
     "refusals",

@@ -10,6 +10,7 @@ import platform
 import tempfile
 from pathlib import Path
 
+import ageing
 import deciding
 import recording
 import scaling
@@ -20,6 +21,7 @@ PARTS = {
     "audit": recording.auditing,
     "decide": deciding.deciding,
     "scale": scaling.scaling,
+    "age": ageing.ageing,
     "train": recording.training,
 }
 
@@ -30,6 +32,9 @@ parser.add_argument(
 parser.add_argument("--taiwan", type=Path, help="UCI's Taiwan data as CSV; else generated loans")
 parser.add_argument("--anvil", default="anvil", help="the program")
 parser.add_argument("--peers", type=Path, help="a Python that has AutoGluon")
+parser.add_argument(
+    "--aged", type=Path, help="a folder that keeps the homes of `age` for next time"
+)
 options = parser.parse_args()
 cpus = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc/cpuinfo").exists() else []
 name = next((line.partition(": ")[2] for line in cpus if "model name" in line), platform.machine())

@@ -19,7 +19,8 @@ ALLOWED = {
     (P, M, V, D, A): """
         GET /portfolios, GET /portfolios/_, GET /impact, GET /jobs, GET /jobs/_, GET /runs,
         GET /runs/_, GET /models, GET /models/_, GET /portfolios/_/live, GET /lineage/_,
-        GET /checkpoint, GET /metrics, GET /chain, GET /chain/headers, POST /rpc""",
+        GET /checkpoint, GET /metrics, GET /chain, GET /chain/headers, POST /rpc,
+        GET /log/consistency, GET /witnesses""",
     (P,): (
         "POST /portfolios, POST /portfolios/_/records, POST /portfolios/_/imports, POST "
         "/portfolios/_/erasures"
@@ -40,7 +41,7 @@ ALLOWED = {
         "POST /portfolios/_/decisions, POST /portfolios/_/decisions/file, POST "
         "/decisions/_/overrides"
     ),
-    (D, A): "GET /portfolios/_/decisions, GET /decisions/_",
+    (D, A): "GET /portfolios/_/decisions, GET /decisions/_, GET /decisions/_/receipt",
     (A,): """
         GET /bundles/_, GET /evidence/index, GET /evidence/blocks, GET /evidence/records,
         GET /evidence/decisions, GET /evidence/strays, GET /evidence/matches/_,

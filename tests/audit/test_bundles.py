@@ -102,11 +102,11 @@ def test_trust_comes_from_the_auditors_checkpoint_and_not_from_the_bundle(home, 
         (forked, kept, ("failed", "checkpoint-fork")),
         (foreign, kept, ("failed", "chain-replaced")),
         (honest, before, ("incomplete", "checkpoint-too-old")),
-        (honest, checkpoint(home), ("incomplete", "checkpoint-too-new")),
     ]:
         result = verify(bundle, trusted)
         assert (result.verdict, result.findings[0].code) == expected
     assert verify(pack(home, honest.subject_id), kept).verdict == "verified"
+    assert verify(honest, checkpoint(home)).verdict == "verified"
 
 
 def leaves(value, path=()):

@@ -170,9 +170,10 @@ def test_anchoring_that_an_outage_delayed_is_reported_and_is_no_failure(live, cl
 def test_every_verdict_names_what_it_did_not_check(live):
     home, decision = live.home, log.listing(live.home, "loans", 1)[0].decision_id
     assert "No decision was replayed" in limits(audit(home, None, Rescorer()))
-    assert "not replayed" in limits(verified(home, decision))
+    assert "replay" not in limits(verified(home, decision))
     assert "replay" not in limits(audit(home, decision, Rescorer()))
     erasure.erase(home, "loans", erasure.ErasureRequest(decisions=[decision]), "lender")
+    assert "not replayed" in limits(verified(home, decision))
     assert "1 decision could not be replayed" in limits(audit(home, None, Rescorer(), deep=True))
     reviews.retire(home, live.model_id, "", "validator")
     for result in (verified(home, live.model_id), audit(home, live.model_id)):
@@ -251,7 +252,8 @@ def test_verify_holds_a_bundle_to_every_checkpoint(home, fork, cli):
     assert check("first", "own", code=0) == check("own", "first", code=0) == []
     book.register(home, book.loans(1, start=4))
     cli(home, "checkpoint", "--out", "later.json")
-    assert check("later", "own", code=3) == ["checkpoint-too-new"]
+    assert check("later", "own", code=0) == []
+    assert check("later", "fork", code=1) == ["checkpoint-fork"]
 
 
 @pytest.mark.parametrize(

@@ -48,10 +48,12 @@ def test_an_entry_that_follows_from_another_portfolios(trained):
 def test_a_bundle_with_a_part_too_many_a_wrong_digest_or_an_unsigned_checkpoint(trained):
     kept = checkpoint(trained.home)
     bundle = pack(trained.home, lookup.locate(trained.home, "loans", ["L000007"]))
-    unused = pack(trained.home, trained.model_id).manifests[-1]
+    other = pack(trained.home, trained.model_id)
+    unused, headers = other.manifests[-1], (*bundle.headers, other.headers[-1])
     unsigned = kept.model_copy(update={"signature": "11" * 64 + "1b"})
     for change, code in [
-        ({"manifests": (*bundle.manifests, unused)}, "bundle-surplus"),
+        ({"manifests": (*bundle.manifests, unused), "headers": headers}, "bundle-surplus"),
+        ({"headers": headers}, "bundle-surplus"),
         ({"manifests": (*bundle.manifests, bundle.manifests[-1])}, "bundle-surplus"),
         ({"artefacts": {"report": "00"}}, "bundle-surplus"),
         ({"checkpoint": unsigned}, "checkpoint-invalid"),

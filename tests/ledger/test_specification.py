@@ -15,7 +15,9 @@ from scoretrail.ledger.formats.bundle import Sample
 from scoretrail.ledger.formats.checkpoint import Checkpoint, Head
 from scoretrail.ledger.formats.encoding import canonical, commitment
 from scoretrail.ledger.formats.kinds import KINDS
+from scoretrail.ledger.formats.notes import Signer, TreeHead
 from scoretrail.ledger.formats.signatures import address_of, sign
+from scoretrail.ledger.formats.transparency import Leaf, Tail, leaf_prefix
 from support.tools import ROOT
 
 TEXT = (ROOT / "docs" / "formats.md").read_text("utf-8")
@@ -51,7 +53,15 @@ def vectors():
         sealed=commitment(SALT, content).hex(),
     )
     body = canonical(decision.model_dump(mode="json"))
-    checkpoint = Checkpoint.make(REGISTRY, (), Head(block=7, hash="66" * 32), KEY)
+    salt, notice = decisions.opened_notice(body, sealed, SALT)
+    noticed = decision.model_copy(update={"notice": commitment(salt, notice).hex()})
+    leaf = Leaf(
+        position=0, manifest_id="44" * 32, block=7, block_hash="66" * 32, general=0, records=0
+    )
+    node = leaf.hash(leaf_prefix(REGISTRY), ())
+    note = Signer(KEY).checkpoint(TreeHead(1, node))
+    tail = Tail(start=0, peaks=(), leaves=(node.hex(),))
+    checkpoint = Checkpoint.make(REGISTRY, (), Head(block=7, hash="66" * 32), note, tail, KEY)
     return {
         "Policy": canonical(policy.model_dump(mode="json")).decode(),
         "Policy hash": statement.policy_hash,
@@ -62,6 +72,13 @@ def vectors():
         "Decision body": body.decode(),
         "Decision ID": decisions.decision_id(body),
         "Decision leaf hash": decisions.leaf_hash(decisions.decision_id(body)).hex(),
+        "Notice": notice.decode(),
+        "Notice commitment": noticed.notice,
+        "Decision ID with that notice": decisions.decision_id(
+            canonical(noticed.model_dump(mode="json"))
+        ),
+        "Log leaf hash": node.hex(),
+        "Log key": Signer(KEY).public,
         "Checkpoint, as signed": canonical(
             checkpoint.model_dump(mode="json", exclude={"signature"})
         ).decode(),

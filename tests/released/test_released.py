@@ -10,6 +10,7 @@ import pytest
 from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
@@ -60,3 +61,26 @@ def test_a_released_home_and_its_evidence_are_whole(fixture, cli, tmp_path):
         assert book.counts(book.register(home, book.loans(401), amend=True)) == (1, 398, 1, 1)
         assert cli(home, "relay")["sent"] == 1
         assert cli(home, "audit", *trust)["newer"]["records"] == 2
+
+
+def test_a_released_home_gains_a_log_that_links_its_old_evidence(cli, tmp_path):
+    with zipfile.ZipFile(Path(__file__).with_name("format-1.zip")) as archive:
+        archive.extractall(tmp_path)
+    place = SimpleNamespace(path=tmp_path / "home", backends=Backends())
+    cli(place, "restore", "backup.zip")
+    old = json.loads((tmp_path / "decision.bundle").read_text())["subject_id"]
+    with Home(place.path) as home:
+        [(id,)] = book.sql(home, "SELECT id FROM decisions WHERE sealed LIKE '%points%' LIMIT 1")
+        assert portfolios.show(home, "loans").records == 399
+        book.register(home, book.loans(1, start=9000))
+    cli(place, "checkpoint", "--out", "new.json")
+    cli(place, "bundle", id, "--out", "new.bundle")
+    assert (
+        cli(place, "verify", "new.bundle", "--checkpoint", "new.json")["checked"]["rescored"] == 1
+    )
+    for bundle, kept in (("new.bundle", "checkpoint.json"), ("decision.bundle", "new.json")):
+        cli(place, "verify", bundle, "--checkpoint", kept, code=3)
+        cli(place, "link", bundle, kept, "--out", "link.json")
+        cli(place, "verify", bundle, "--checkpoint", kept, "--link", "link.json")
+    assert "release 0.1.0" in cli(place, "receipt", old, "--out", "r", code=2)["error"]
+    cli(place, "checkpoint", "--out", "checkpoint.json")

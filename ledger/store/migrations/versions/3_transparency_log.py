@@ -73,6 +73,7 @@ def upgrade() -> None:
         sa.Column("origin", sa.Text(), primary_key=True),
         sa.Column("note", sa.Text(), nullable=False),
         sa.Column("time", sa.Double(), nullable=False),
+        sa.Column("is_reset", sa.Boolean(), nullable=False),
     )
     op.create_table(
         "refusals",
