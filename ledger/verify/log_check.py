@@ -63,7 +63,9 @@ class ComputedLog:
     ) -> None:
         claimed, head = index.log, base.tree_head
         self._index, self._history, self.base = index, history, base
-        self.leaves: dict[str, Leaf] = {leaf.manifest_id: leaf for leaf in claimed.leaves or ()}
+        self.leaves: dict[str, Leaf] = {}
+        if base.head:  # Only then have they been proved.
+            self.leaves |= {leaf.manifest_id: leaf for leaf in claimed.leaves or ()}
         self.roots = {e.size: bytes.fromhex(e.root) for e in claimed.earlier if e.leads_to(head)}
         self.roots[base.size] = head.root
         self._undone: list[Leaf] = []

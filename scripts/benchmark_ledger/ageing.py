@@ -136,7 +136,8 @@ def _console(home, stack, subjects):
 
 
 def _pages(client, subjects):
-    paths = """/ /chain /audit /models /runs /portfolios/{portfolio} /portfolios/{portfolio}/bad-rate
+    paths = """/ /chain /audit /models /runs /portfolios/{portfolio}
+        /portfolios/{portfolio}/bad-rate
         /portfolios/{portfolio}/decisions /records/{record} /decisions/{decision} /models/{model}
         /models/{model}/monitoring /lineage/{record} /lineage/{decision} /lineage/{model}"""
     return {

@@ -158,11 +158,11 @@ def test_a_result_for_an_audit_file_has_no_personal_data_unless_asked(live, cli,
         )
 
 
-def test_a_resumed_audit_checks_what_is_new_and_only_that(live, home, cli, tmp_path):
+def test_a_resumed_audit_checks_what_is_new_and_only_that(live, live_template, home, cli, tmp_path):
     own, token = live.home, users.add(live.home, "auditor", "auditor").token
     resume = ["audit", "--resume", "last.json", "--out", "last.json"]
     assert cli(own, "audit", "--out", "last.json")["checked"]["record"] == 600
-    earlier = shutil.copytree(own.path, tmp_path / "earlier")
+    earlier = shutil.copytree(live_template, tmp_path / "earlier")
     age(own, 4)
     log.override(own, decision(own, 5), log.Override(decision="refer", reason="Doubt"), "clerk")
     anchoring.anchor(own)
@@ -187,7 +187,7 @@ def test_a_resumed_audit_checks_what_is_new_and_only_that(live, home, cli, tmp_p
 
 
 @pytest.mark.parametrize("kind", ["retirement", "batch"])
-def test_an_excerpt_cannot_withhold_an_earlier_entry(live, kind):
+def test_an_excerpt_that_withholds_an_earlier_entry_gives_way_to_the_whole_chain(live, kind):
     home, asked = live.home, []
     reviews.retire(home, live.model_id, "", "validator")
     book.register(home, [row | {"status": "open"} for row in book.loans(2, start=900)])
@@ -207,7 +207,7 @@ def test_an_excerpt_cannot_withhold_an_earlier_entry(live, kind):
             yield index._replace(log=index.log._replace(leaves=shown)), source
 
     result = audit_source(lying, AuditOptions(model_id, [kept]))
-    assert (asked, result.verdict) == ([True, False], "failed")
+    assert (asked, result.checked["block"]) == ([True, False], kept.head.block + 1)
 
 
 def test_whoever_has_only_the_database_cannot_hide_a_retirement_in_the_log(live, cli):
