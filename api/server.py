@@ -15,6 +15,7 @@ from fastapi import FastAPI
 
 from scoretrail.api.console import site
 from scoretrail.api.http import (
+    activity,
     approving,
     auditing,
     deciding,
@@ -49,6 +50,7 @@ _ROUTES = (
     monitoring,
     auditing,
     evidence,
+    activity,
     operations,
 )
 

@@ -26,6 +26,7 @@ def backup(session: Session, out: Out) -> None:
 
     with session.create(out) as file:
         back_up(session.ledger, file)
+        session.note("backup")
     session.answer({"file": out}, lambda output, _: output.say(f"Wrote {out}. It holds the keys."))
 
 
@@ -36,7 +37,8 @@ def restore(session: Session, file: File) -> None:
     from scoretrail.pipeline.services.auditing import audit
 
     settings = session.settings
-    result = restore(session.open(file), settings.home, settings, partial(audit, by=session.user))
+    backup, by = session.open(file), session.user
+    result = restore(backup, settings.home, settings, by, partial(audit, by=by))
     session.answer(result, _show_restored)
 
 

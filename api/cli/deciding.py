@@ -87,6 +87,7 @@ def list_(
     from scoretrail.ledger.decisions import log
 
     found = log.listing(session.home, portfolio, limit, offset)
+    session.note("read-decision", portfolio=portfolio, decisions=[d.number for d in found])
     session.answer(
         {"decisions": found},
         lambda output, _: output.table(
@@ -105,7 +106,9 @@ def show(session: Session, decision: DecisionId) -> None:
     """Show a decision with its inputs and overrides."""
     from scoretrail.ledger.decisions import log
 
-    session.answer(log.show(session.home, decision), _show_detail)
+    found = log.show(session.home, decision)
+    session.note("read-decision", found.decision_id)
+    session.answer(found, _show_detail)
 
 
 @command(_decisions, "override")

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from scoretrail.api.cli import (
+    activity,
     admin,
     approving,
     auditing,
@@ -32,7 +33,7 @@ from scoretrail.api.cli.session import HomeOption, JsonOption, plain
 app = group("Credit scoring whose data and models an auditor can verify. Try `scoretrail demo`.")
 for module in (
     *(demo, importing, portfolios, records, training, models),
-    *(approving, deciding, monitoring, auditing, evidence, serving, users, admin),
+    *(approving, deciding, monitoring, auditing, evidence, activity, serving, users, admin),
 ):
     app.add_typer(module.app)
 

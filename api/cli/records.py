@@ -27,8 +27,9 @@ def record(
     """Show a record's versions and their proofs."""
     from scoretrail.ledger.queries import lookup
 
-    uid = lookup.locate(session.home, name, key) if key else name
-    session.answer(lookup.show(session.home, uid), _show_record)
+    found = lookup.show(session.home, _locate(session, name, key) if key else name)
+    session.note("read-record", found.uid)
+    session.answer(found, _show_record)
 
 
 @command(app, "export")
@@ -83,13 +84,21 @@ def impact(
     key: Key = None,
 ) -> None:
     """List what used a record that was later amended or erased."""
-    from scoretrail.ledger.queries import impact, lookup
+    from scoretrail.ledger.queries import impact
 
     if subject and key:
-        subject = lookup.locate(session.home, subject, key)
+        subject = _locate(session, subject, key)
     elif key:
         raise typer.BadParameter("--key needs the portfolio.")
     session.answer(impact.impact(session.home, subject), _show_impact)
+
+
+def _locate(session: Session, portfolio: str, key: list[str]) -> str:
+    """A key that finds nothing is logged too, since that tells who is no customer."""
+    from scoretrail.ledger.queries import lookup
+
+    session.note("look-up-key", portfolio=portfolio)
+    return lookup.locate(session.home, portfolio, key)
 
 
 def _show_record(output: "Output", record: "RecordView") -> None:

@@ -16,6 +16,7 @@ import typer
 if TYPE_CHECKING:
     from scoretrail.api.cli.output import Output
     from scoretrail.api.settings import Settings
+    from scoretrail.ledger.activity.items import LoggedAction
     from scoretrail.ledger.home import Home
 
 R = TypeVar("R")
@@ -82,6 +83,12 @@ class Session(ExitStack):
             show(self.output, result)
         if code := EXIT_CODES[getattr(result, "verdict", "verified")]:
             raise typer.Exit(code)
+
+    def note(self, action: "LoggedAction", subject: str | None = None, **more: Any) -> None:
+        """Add an `Event` to the activity log. Call it before any data is shown or saved."""
+        from scoretrail.ledger.activity import log
+
+        log.note(self.home, self.user, log.Event(action, subject, **more))
 
     def warn_of_approval(self, name: str) -> None:
         """Say on standard error if the portfolio's model has stopped deciding, or soon will."""

@@ -98,7 +98,7 @@ def tour(session: Session) -> dict[str, object]:
         show_audit(output, honest)
         if honest.verdict != "verified":
             raise IntegrityFailure(honest.findings)
-        token = users.add(home, "demo", "admin").token
+        token = users.add(home, "demo", "admin", by=session.user).token
 
     output.say("\n8. In a copy of the database, turn one default into a repaid loan", "bold cyan")
     tampered = _audit_tampered_copy(home.path, model.model_id)

@@ -10,7 +10,9 @@ from starlette.datastructures import FormData
 from scoretrail.api.console.models import about
 from scoretrail.api.console.pages import page
 from scoretrail.api.console.routing import Fields, Paging, needs, redirect, router
+from scoretrail.api.web.activity import Events
 from scoretrail.api.web.routing import Caller, CurrentHome, paged
+from scoretrail.ledger.activity.log import Event
 from scoretrail.ledger.admin.users import User
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.formats.schema import Role
@@ -26,8 +28,12 @@ _FIELD = "column:"
 
 
 @routes.get("/portfolios/{id}/decisions", **needs("read-decisions"))
-def list_decisions(request: Request, home: CurrentHome, id: str, window: Paging) -> Response:
+def list_decisions(
+    request: Request, home: CurrentHome, id: str, window: Paging, events: Events
+) -> Response:
     decisions, owner = paged(window, partial(log.listing, home, id)), portfolios.show(home, id)
+    numbers = [decision.number for decision in decisions.items]
+    events.append(Event("read-decision", portfolio=id, decisions=numbers))
     return page(request, "decisions", decisions=decisions, window=window, portfolio=owner)
 
 

@@ -9,7 +9,9 @@ from scoretrail.api.console.auditing import visible_audits
 from scoretrail.api.console.pages import address, page
 from scoretrail.api.console.routing import Fields, Paging, needs, redirect, router
 from scoretrail.api.web import access
+from scoretrail.api.web.activity import Events
 from scoretrail.api.web.routing import Caller, CurrentHome, paged
+from scoretrail.ledger.activity.log import Event
 from scoretrail.ledger.decisions.live_models import by_portfolio
 from scoretrail.ledger.errors import BadInput, Unavailable
 from scoretrail.ledger.queries import explorer
@@ -38,9 +40,12 @@ def overview(request: Request, home: CurrentHome, user: Caller) -> Response:
 
 
 @routes.post("/search", **needs("browse", narrows=True))
-def find(request: Request, home: CurrentHome, user: Caller, fields: Fields) -> Response:
+def find(
+    request: Request, home: CurrentHome, user: Caller, fields: Fields, events: Events
+) -> Response:
     """By POST, because what is pasted may be a loan's key, which no log or history should hold."""
     text = str(fields.get("text", ""))[:1000]
+    events.append(Event("search"))
     hits = search(
         home, text, record_keys=user.may("read-records"), decision_keys=user.may("read-decisions")
     )

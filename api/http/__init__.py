@@ -4,6 +4,7 @@ A request can be read in one way only, and every error is a problem details obje
 """
 
 __all__ = [
+    "activity",
     "approving",
     "auditing",
     "deciding",

@@ -8,9 +8,11 @@ from fastapi.responses import StreamingResponse
 
 from scoretrail.api.http.models import Applicants
 from scoretrail.api.http.routing import Id, Paging, PortfolioName, needs, router
+from scoretrail.api.web.activity import Events
 from scoretrail.api.web.downloads import CSV, csv_response
 from scoretrail.api.web.routing import Caller, CurrentHome, Page, paged
 from scoretrail.api.web.uploads import Upload
+from scoretrail.ledger.activity.log import Event
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.tapes.options import Expected
@@ -70,10 +72,13 @@ def decide_file(
 
 @routes.get("/portfolios/{portfolio}/decisions", **needs("read-decisions"))
 def list_decisions(
-    home: CurrentHome, portfolio: PortfolioName, window: Paging
+    home: CurrentHome, portfolio: PortfolioName, window: Paging, events: Events
 ) -> Page[log.DecisionView]:
     """Newest first."""
-    return paged(window, partial(log.listing, home, portfolio))
+    page = paged(window, partial(log.listing, home, portfolio))
+    numbers = [decision.number for decision in page.items]
+    events.append(Event("read-decision", portfolio=portfolio, decisions=numbers))
+    return page
 
 
 @routes.get("/decisions/{id}", **needs("read-decisions"))

@@ -4,8 +4,10 @@ from fastapi.responses import StreamingResponse
 
 from scoretrail.api.http.routing import Id, PortfolioName, needs, router
 from scoretrail.api.web import access
+from scoretrail.api.web.activity import Events
 from scoretrail.api.web.downloads import CSV, csv_response
 from scoretrail.api.web.routing import Caller, CurrentHome
+from scoretrail.ledger.activity.log import Event
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.queries import impact, lookup
 from scoretrail.ledger.records import erasure, exports
@@ -30,9 +32,14 @@ def show_record(home: CurrentHome, id: Id) -> lookup.RecordView:
 
 
 @routes.post("/portfolios/{portfolio}/lookups", **needs("read-records"))
-def find_record(home: CurrentHome, portfolio: PortfolioName, body: Key) -> lookup.RecordView:
+def find_record(
+    home: CurrentHome, portfolio: PortfolioName, body: Key, events: Events
+) -> lookup.RecordView:
     """A record by its key, which goes in the body so that no access log holds it."""
-    return lookup.show(home, lookup.locate(home, portfolio, body.key))
+    events.append(Event("look-up-key", portfolio=portfolio))
+    found = lookup.show(home, lookup.locate(home, portfolio, body.key))
+    events.append(Event("read-record", found.uid))
+    return found
 
 
 @routes.post(

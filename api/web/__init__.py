@@ -5,6 +5,7 @@ A route is closed until it names its permission. No log line or metric holds wha
 
 __all__ = [
     "access",
+    "activity",
     "authentication",
     "downloads",
     "problems",

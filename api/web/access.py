@@ -10,6 +10,7 @@ from contextlib import suppress
 from fastapi import HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 
+from scoretrail.api.web.activity import logged
 from scoretrail.api.web.queues import Queue, admitted
 from scoretrail.ledger.admin.users import PERMISSIONS, Permission, User
 from scoretrail.ledger.errors import NotFound
@@ -23,7 +24,7 @@ _WRITES: set[Permission] = {"provide", "revise", "train", "export", "validate", 
 def guard(
     permission: Permission, queue: Queue | None, *, narrows: bool
 ) -> Callable[[Request], AsyncIterator[None]]:
-    """A dependency that checks the caller, and then holds their place in the route's queue."""
+    """A dependency that checks the caller, holds their place in a queue, and logs their read."""
     usual: Queue = "writes" if permission in _WRITES else "reads"
     own = queue or ("decisions" if permission == "decide" else usual)
 
@@ -32,7 +33,7 @@ def guard(
         require(user, permission)
         if user.portfolio_ids is not None:
             await run_in_threadpool(_require_path, request, narrows=narrows)
-        async with admitted(own, state.settings.max_queue_seconds):
+        async with admitted(own, state.settings.max_queue_seconds), logged(request, permission):
             yield
 
     return check

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from scoretrail.ledger.activity import log
 from scoretrail.ledger.admin import backups, users
 from scoretrail.ledger.audit.past_audits import PastAudit
 from scoretrail.ledger.backends import Backends
@@ -13,6 +14,7 @@ from scoretrail.ledger.decisions import confirmations
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.decisions.live_models import by_portfolio
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
+from scoretrail.ledger.formats.moments import spelled
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import entries
@@ -36,10 +38,11 @@ class Restored(Audit):
 
 
 def restore(
-    backup: BinaryIO, path: Path, backends: Backends, audit: Callable[[Home], PastAudit]
+    backup: BinaryIO, path: Path, backends: Backends, by: str, audit: Callable[[Home], PastAudit]
 ) -> Restored:
     made = backups.restore(backup, path, backends)
     with Home(path, backends) as home:
+        log.note(home, by, log.Event("restore", detail=f"backup of {spelled(made.timestamp())}"))
         with home.database.reading() as db:
             last = entries.latest_time(db)
         live = []

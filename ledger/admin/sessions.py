@@ -6,6 +6,7 @@ import time
 
 from sqlalchemy import Connection, delete, insert, select
 
+from scoretrail.ledger.activity import log
 from scoretrail.ledger.admin import users
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store.database import row_mac
@@ -17,7 +18,7 @@ LIFETIME_SECONDS = 8 * 3600
 
 def start(home: Home, token: str) -> str | None:
     """The new session's cookie, or None if the token is nobody's."""
-    if users.authenticate(home, token) is None:
+    if (user := users.authenticate(home, token)) is None:
         return None
     cookie, now = secrets.token_urlsafe(32), time.time()
     hashes = {"cookie_hash": users.digest(cookie), "token_hash": users.digest(token)}
@@ -25,6 +26,7 @@ def start(home: Home, token: str) -> str | None:
         db.execute(delete(sessions).where(sessions.c.expires <= now))
         row = insert(sessions).values(**hashes, expires=now + LIFETIME_SECONDS)
         db.execute(row.values(voucher=_mac(db, **hashes)))
+        log.add(db, user.name, log.Event("sign-in"))
     return cookie
 
 

@@ -9,6 +9,7 @@ import orjson
 from pydantic import Field
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
+from scoretrail.ledger.activity import log
 from scoretrail.ledger.decisions import validators
 from scoretrail.ledger.errors import BadInput, Conflict, NotFound
 from scoretrail.ledger.formats.encoding import LOCAL, canonical, folded
@@ -34,6 +35,7 @@ Permission = Literal[
     "decide",
     "read-decisions",
     "evidence",
+    "read-activity",
 ]
 # An admin has every permission.
 PERMISSIONS: dict[Permission, tuple[UserRole, ...]] = {
@@ -49,6 +51,7 @@ PERMISSIONS: dict[Permission, tuple[UserRole, ...]] = {
     "decide": ("decider",),
     "read-decisions": ("decider", "auditor"),
     "evidence": ("auditor",),
+    "read-activity": ("auditor",),
 }
 
 
@@ -116,6 +119,8 @@ def add(
         }
         added = insert(users).values(**row, revoked=False, voucher=_mac(db, **row))
         user = User.of(db.execute(added.returning(users)).one())
+        limits = f", limited to {', '.join(named.values())}" if named else ""
+        log.add(db, by, log.Event("add-user", detail=f"{name} as {role}{limits}"))
         if address:
             validators.enrol(home, db, name, address, by)
     return NewUser(**dict(user), token=token, address=address and f"0x{address}")
@@ -126,6 +131,8 @@ def revoke(home: Home, name: str, by: str) -> User:
     change = update(users).where(users.c.name == folded(name)).values(revoked=True, voucher=None)
     with home.database.writing() as db:
         row = db.execute(change.returning(users)).first()
+        if row:
+            log.add(db, by, log.Event("revoke-user", detail=row.name))
         signed = validators.dismiss(db, folded(name), by)
     if signed:
         home.relay.flush()

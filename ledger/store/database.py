@@ -14,7 +14,7 @@ from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.store.engines import WAIT_SECONDS, Postgres, Sqlite, WriteScope
 from scoretrail.ledger.store.tables import unscrubbed
 
-REVISION = "3"
+REVISION = "5"
 _BRIEF_SECONDS = 5
 
 

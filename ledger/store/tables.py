@@ -294,3 +294,22 @@ refusals = Table(
     Column("kept", Text, nullable=False),
     Column("request", Text, nullable=False),
 )
+
+# The activity log: the reads, and whatever else users do that leaves no manifest and no decision.
+# `time` counts microseconds. `numbers` are those of a list of decisions, such as "1-40,45".
+activity = Table(
+    "activity",
+    metadata,
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("time", BigInteger, nullable=False),
+    Column("by", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("portfolio_id", Text),
+    Column("subject", Text),
+    Column("numbers", Text),
+    Column("detail", Text, nullable=False),
+    Column("voucher", Text),
+    Index("ix_activity_time", "time", "number"),
+    Index("ix_activity_by", "by", "time", "number"),
+    Index("ix_activity_subject", "subject"),
+)

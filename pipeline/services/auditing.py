@@ -1,9 +1,12 @@
 """An audit of a home as every way in runs it: decisions are replayed, and the result is kept."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
+from scoretrail.ledger.activity import log
 from scoretrail.ledger.audit import audits, past_audits
 from scoretrail.ledger.audit.past_audits import PastAudit
+from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.home import Home
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
@@ -21,4 +24,7 @@ def audit(
     for checkpoint in checkpoints:
         checkpoint.require_whole()
     result = audits.audit(home, subject, Rescorer(), checkpoints=checkpoints, deep=deep)
+    id, detail = result.subject_id, f"{result.subject}, {result.verdict}"
+    with suppress(Unavailable):  # The verdict may be about that very outage.
+        log.note(home, by, log.Event("audit", id, detail, portfolio=id))
     return past_audits.remember(home, result, by, subject)

@@ -44,7 +44,7 @@ ALLOWED = {
     (A,): """
         GET /bundles/_, GET /evidence/index, GET /evidence/blocks, GET /evidence/records,
         GET /evidence/decisions, GET /evidence/strays, GET /evidence/matches/_,
-        GET /evidence/artefacts/_""",
+        GET /evidence/artefacts/_, GET /activity, GET /activity/file""",
 }
 ROUTES = {route.strip(): roles for roles, routes in ALLOWED.items() for route in routes.split(",")}
 

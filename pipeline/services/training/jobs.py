@@ -14,6 +14,7 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
+from scoretrail.ledger.activity import log
 from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.manifests import Failure, Model
@@ -85,12 +86,22 @@ def reap(home: Home) -> None:
                 end(home, Lease(job.job_id, job.attempt), state, "The process that ran it stopped.")
 
 
-def end(home: Home, lease: Lease, state: JobState, error: str, last: Sequence[Trial] = ()) -> None:
+def end(
+    home: Home,
+    lease: Lease,
+    state: JobState,
+    error: str,
+    last: Sequence[Trial] = (),
+    *,
+    cancelled_by: str | None = None,
+) -> None:
     """End an attempt without a model, and say so on chain. Does nothing if it has ended."""
     try:
         with home.writing() as db:
             job = lease.write(db, error=error)
             lease.write(db, state=state, run_id=None if state == "queued" else job.run_id)
+            if cancelled_by:
+                log.add(db, cancelled_by, log.Event("cancel-job", job.job_id))
             if job.run_id and entries.exists(db, job.run_id):
                 kept = close_trials(home, db, job.run_id, last)
                 failure = Failure(
@@ -108,7 +119,7 @@ def cancel(home: Home, typed: str, by: str) -> Job:
     while job.is_open:
         if job.state == "running" or _take(home, job):
             attempt = job.attempt + (job.state == "queued")
-            end(home, Lease(job.job_id, attempt), "cancelled", error)
+            end(home, Lease(job.job_id, attempt), "cancelled", error, cancelled_by=by)
         job = show(home, job.job_id)
     return job
 
@@ -171,7 +182,11 @@ def _insert(home: Home, name: str, request: TrainingRequest, by: str, **values: 
 def _add(db: Connection, portfolio_id: str, by: str, **values: object) -> Job:
     new = {"id": secrets.token_hex(32), "state": "queued", "attempt": 0, "created": time.time()}
     row = insert(jobs).values(portfolio_id=portfolio_id, by=by, **new | values)
-    return _job(db.execute(row.returning(jobs)).one())
+    job = _job(db.execute(row.returning(jobs)).one())
+    if job.state == "queued":
+        task = job.request.recipe if job.request else f"reproduction of {job.model_id}"
+        log.add(db, by, log.Event("queue-job", job.job_id, task))
+    return job
 
 
 def _take(home: Home, job: Job) -> bool:

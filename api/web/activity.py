@@ -1,0 +1,88 @@
+"""What a request leaves in the activity log. `access.guard` writes it before the answer leaves.
+
+A route whose permission opens applicants' data is logged as a read of the ID that it was given,
+unless it takes `Events` and says more exactly what it handed over.
+"""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Annotated
+
+from fastapi import Depends, Request
+from pydantic import TypeAdapter
+from starlette.concurrency import run_in_threadpool
+
+from scoretrail.ledger.activity import log
+from scoretrail.ledger.activity.items import LoggedAction
+from scoretrail.ledger.activity.log import Event
+from scoretrail.ledger.admin.users import Permission
+
+READS: dict[Permission, LoggedAction] = {
+    "read-records": "read-record",
+    "read-decisions": "read-decision",
+    "evidence": "read-evidence",
+    "export": "export",
+}
+_ON_CHAIN = "/v1/portfolios/{portfolio}/exports"
+"""Its manifest says who took which records."""
+_number = TypeAdapter(int).validate_python
+
+
+async def _events(request: Request) -> list[Event]:
+    events: list[Event] = []
+    request.state.events = events
+    return events
+
+
+Events = Annotated[list[Event], Depends(_events)]
+"""What a route adds to this is logged, also if the route then fails."""
+
+
+@asynccontextmanager
+async def logged(request: Request, permission: Permission) -> AsyncIterator[None]:
+    try:
+        yield
+        if not getattr(request.state, "events", None):
+            request.state.events = await _read_by(request, permission)
+    finally:
+        if events := getattr(request.state, "events", None):
+            route = f"{request.method} {request.scope['route'].path}"
+            detailed = (e._replace(detail=f"{e.detail}, {route}".lstrip(", ")) for e in events)
+            home, user = request.app.state.home, request.state.user
+            await run_in_threadpool(log.note, home, user.name, *detailed)
+
+
+async def _read_by(request: Request, permission: Permission) -> list[Event]:
+    """For a request that succeeded, and whose parameters are therefore valid."""
+    path = request.scope["route"].path
+    if path.endswith("/lineage/{id}") and request.state.user.may("read-decisions"):
+        # Of all that has a lineage, only a decision shows anything about an applicant there.
+        home, id = request.app.state.home, request.path_params["id"]
+        found = await run_in_threadpool(log.is_decision, home, id)
+        return [Event("read-decision", id)] if found else []
+    if permission not in READS or path == _ON_CHAIN:
+        return []
+    given = await _parameters(request)
+    id, portfolio = given.get("id"), given.get("portfolio") or given.get("portfolio_id")
+    if "/bundle" in path:
+        sample, seed = (_number(given.get(name) or 0) for name in ("sample", "seed"))
+        return [Event("read-bundle", id, f"sample {sample}, seed {seed}" if sample else "")]
+    if "batch" in given:
+        return [Event(READS[permission], _number(given["batch"]))]
+    if portfolio and "first" in given and "size" in given:
+        first, size = _number(given["first"]), _number(given["size"])
+        return [Event(READS[permission], portfolio=portfolio, decisions=range(first, first + size))]
+    if "/portfolios/{id}" in path:
+        id, portfolio = None, id
+    return [Event(READS[permission], id, portfolio=portfolio)]
+
+
+async def _parameters(request: Request) -> Mapping[str, str]:
+    """Only those that the route reads, so that a caller cannot add one to mislead the log."""
+    route, query = request.scope["route"], request.query_params
+    declared = (field.alias for field in route.dependant.query_params)
+    given = {name: query[name] for name in declared if name in query}
+    if request.method == "POST" and not route.path.startswith("/v1/") and not request.path_params:
+        form = await request.form()
+        given |= {name: str(form[name]) for name in ("id", "sample", "seed") if name in form}
+    return given | request.path_params

@@ -1,0 +1,87 @@
+"""An item of activity, the actions that it can name, and the filter that asks for it."""
+
+import datetime
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal, get_args
+
+from scoretrail.ledger.frozen import Frozen
+
+LoggedAction = Literal[
+    "read-record",
+    "read-decision",
+    "read-bundle",
+    "read-evidence",
+    "export",
+    "look-up-key",
+    "search",
+    "audit",
+    "add-user",
+    "revoke-user",
+    "sign-in",
+    "backup",
+    "restore",
+    "queue-job",
+    "cancel-job",
+]
+COMMITTED = {
+    "schema": "commit-schema",
+    "batch": "import",
+    "amendment": "amend",
+    "erasure": "erase",
+    "decision-erasure": "erase-decisions",
+    "export": "export",
+    "run": "train",
+    "model": "finish-run",
+    "failure": "fail-run",
+    "validation": "validate",
+    "approval": "approve",
+    "rejection": "reject",
+    "retirement": "retire",
+    "rollback": "rollback",
+    "enrolment": "enrol-validator",
+    "dismissal": "dismiss-validator",
+    "rotation": "rotate-key",
+    "provider-admission": "admit-provider",
+    "modeller-admission": "admit-modeller",
+}
+"""The action of each manifest that is someone's doing, by its label."""
+ACTIONS = sorted({*get_args(LoggedAction), *COMMITTED.values(), "decide", "override"})
+
+
+class Item(Frozen):
+    time: datetime.datetime | None
+    """When it ended. Null for an entry that still waits for the chain."""
+    user: str | None
+    """Null if the row is too damaged to say."""
+    action: str
+    portfolio: str | None = None
+    portfolio_id: str | None = None
+    subject: str | None = None
+    """The ID of the record, decision, model, job or entry that it was about."""
+    count: int = 1
+    """How many records, decisions or requests the item stands for."""
+    detail: str = ""
+    genuine: bool = True
+    """False if someone without the home's keys edited, added or deleted the row."""
+
+
+@dataclass(frozen=True)
+class Filter:
+    """As a user typed it."""
+
+    since: str | None = None
+    until: str | None = None
+    user: str | None = None
+    portfolio: str | None = None
+    action: str | None = None
+    subject: str | None = None
+
+
+def merged(keyed: Iterable[tuple[object, Item]]) -> Iterator[Item]:
+    """Neighbours that have the same key become one item, unless that key is None."""
+    for _, pairs in groupby(keyed, lambda pair: pair[0] or object()):
+        newest, *more = (item for _, item in pairs)
+        count = newest.count + sum(item.count for item in more)
+        yield newest.model_copy(update={"count": count, "subject": None}) if more else newest

@@ -1,0 +1,108 @@
+"""What a user asks for, and the rows that it stands for."""
+
+import datetime
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection
+
+from scoretrail.ledger.activity import log
+from scoretrail.ledger.activity.items import ACTIONS, Filter, Item
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats import ids
+from scoretrail.ledger.formats.approvals import Retirement, Review, Rollback
+from scoretrail.ledger.formats.encoding import folded
+from scoretrail.ledger.formats.manifests import Batch, Export, RunEnd, Validation
+from scoretrail.ledger.formats.moments import EPOCH, parse_moment
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.queries.impact import snapshots_holding
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.store import decisions, entries, versions
+from scoretrail.ledger.store.tables import manifests
+
+END = EPOCH.replace(year=9999)
+STRIDE = 1000
+"""A source also gives one row in this many, although it is not wanted.
+
+The merge then learns how far back the source has come, and need not wait for its next match.
+"""
+STREAMED: dict[str, Any] = {"stream_results": True, "max_row_buffer": 200}
+"""The buffer starts with one row, so a short answer fetches little more than it shows."""
+
+
+class Subject(NamedTuple):
+    portfolio_id: str
+    ids: list[str]
+    """Its own, and those of whatever gives it away when read."""
+    entries: dict[int, int | None]
+    """The numbers of the manifests about it. For a record's batches, also its position there."""
+    decisions: list[int]
+
+
+@dataclass(frozen=True)
+class Selection:
+    since: datetime.datetime
+    until: datetime.datetime
+    users: Collection[str] | None
+    actions: Collection[str]
+    portfolio_ids: Collection[str] | None
+    subject: Subject | None
+
+    def admits(self, item: Item) -> bool:
+        """A row that is not genuine may have been anyone's, and of any action."""
+        within = self.portfolio_ids is None or item.portfolio_id in self.portfolio_ids
+        wanted = item.action in self.actions and (self.users is None or item.user in self.users)
+        return within and (wanted or not item.genuine)
+
+
+def selection_of(
+    home: Home, db: Connection, wanted: Filter, among: Collection[str] | None
+) -> Selection:
+    since = EPOCH if wanted.since is None else parse_moment(wanted.since, start_of_day=True)
+    until = END if wanted.until is None else parse_moment(wanted.until)
+    if wanted.since and wanted.until and until < since:
+        raise BadInput(f"The period ends at {wanted.until}, before it starts at {wanted.since}.")
+    if wanted.portfolio is not None:
+        id = portfolios.get(db, wanted.portfolio).id
+        among = [id] if among is None or id in among else []
+    name = None if wanted.user is None else portfolios.checked_name(wanted.user, "user")
+    return Selection(
+        since=max(since, EPOCH),
+        until=min(until, END),
+        users=None if name is None else {name, folded(name)},
+        actions=ACTIONS if wanted.action is None else _actions(wanted.action),
+        portfolio_ids=among,
+        subject=None if wanted.subject is None else _subject(home, db, wanted.subject),
+    )
+
+
+def _actions(typed: str) -> list[str]:
+    """A first word, such as "read", stands for each action that starts with it."""
+    if found := [each for each in ACTIONS if folded(typed) in (each, each.partition("-")[0])]:
+        return found
+    raise BadInput(f"There is no action {typed[:40]!r}. There are: {', '.join(ACTIONS)}.")
+
+
+def _subject(home: Home, db: Connection, typed: str) -> Subject:
+    owners = dict(log.named(db, ids.prefix(typed)))
+    id = ids.only(owners, typed, "record, decision, entry or job")
+    if history := versions.of_uids(db, [id]).get(id):
+        places = [placed.place for placed in history]
+        about: dict[int, int | None] = {place.batch: place.position for place in places}
+        batches = [entries.linked(db, Batch, number).id for number in about]
+        for snapshot, _ in snapshots_holding(home, db, owners[id], places):
+            about |= {each.number: None for each in entries.find(db, Export, parent_id=snapshot.id)}
+        if (erasure := history[-1].record.erasure) is not None:
+            about[erasure] = None
+        return Subject(owners[id], [id, *batches], about, [])
+    if found := decisions.with_ids(db, [id]):
+        original = [found[0].overrides or id]
+        rows = decisions.with_ids(db, original) + decisions.overriding(db, original)
+        about = {row.erasure: None for row in rows if row.erasure is not None}
+        return Subject(owners[id], [row.id for row in rows], about, [row.number for row in rows])
+    later = entries.find(db, (RunEnd, Validation, Review, Retirement, Export), parent_id=id)
+    reviews = [id, *(each.id for each in later if isinstance(each.manifest, Review))]
+    later += [each for review in reviews for each in entries.find(db, Rollback, parent_id=review)]
+    numbers = [each.number for each in entries.stored(db, manifests.c.id == id)]
+    return Subject(owners[id], [id], dict.fromkeys(numbers + [each.number for each in later]), [])
