@@ -31,8 +31,9 @@ def items(db: Connection, selection: Selection) -> Generator[Item]:
 
 def _conditions(selection: Selection) -> Iterator[ColumnElement[bool]]:
     since, until = ((end - EPOCH) // log.MICROSECOND for end in (selection.since, selection.until))
-    # With no filter, a row is shown whatever its action was changed to.
-    wanted = true() if selection.actions == ACTIONS else _C.action.in_(selection.actions)
+    wanted: ColumnElement[bool] = true()  # With no filter, also an action that is none of ours.
+    if selection.actions != ACTIONS:
+        wanted &= _C.action.in_(selection.actions)
     if selection.portfolio_ids is not None:
         wanted &= _C.portfolio_id.in_(selection.portfolio_ids)
     yield _C.time.between(since, until)

@@ -140,6 +140,17 @@ def test_a_new_route_is_logged_by_its_permission_and_gives_nothing_if_it_cannot_
     assert (answer.status_code, "secret" in answer.text) == (503, False)
 
 
+def test_repeated_requests_for_evidence_are_one_item_and_a_waiting_entry_comes_first(home, clock):
+    book.register(home, book.loans(1))
+    book.sql(home, "UPDATE manifests SET time = NULL, block = NULL WHERE kind = 'batch'")
+    clock(seconds=61 - now().second)  # The requests must fall within one minute.
+    note(home, "ann", *[Event("read-evidence", detail="blocks")] * 3, Event("read-evidence"))
+    assert told(home, "action", "count") == [
+        *(("commit-schema", 1), ("read-evidence", 3), ("read-evidence", 1), ("import", 1))
+    ]
+    assert told(home, "time", action="import") == [(None,)]
+
+
 def test_commands_log_their_reads_and_a_list_says_which_decisions(live, cli):
     home, since = live.home, now().isoformat()
     uid = cli(home, "record", "loans", "--key", "L000001")["uid"]
