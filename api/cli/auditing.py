@@ -86,7 +86,10 @@ def lineage(session: Session, id: Annotated[str, typer.Argument(metavar="ID")]) 
     """Show what a record or model came from, and what used it."""
     from scoretrail.ledger.queries.lineage import lineage
 
-    session.answer(lineage(session.home, id), show_lineage)
+    found = lineage(session.home, id)
+    if found.kind in ("decision", "override"):
+        session.note("read-decision", found.id)
+    session.answer(found, show_lineage)
 
 
 @command(app, "reproduce")

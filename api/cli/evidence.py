@@ -70,6 +70,8 @@ def bundle(
         from scoretrail.ledger.audit.bundles import pack
 
         packed = pack(session.home, id, wanted, with_model=not without_model)
+        detail = f"sample {sample}, seed {seed}" if sample else ""
+        session.note("read-bundle", packed.subject_id, detail=detail)
     with session.create(out) as file:
         size = file.write(packed.encode())
     session.answer(
@@ -124,6 +126,7 @@ def receipt(
         from scoretrail.ledger.audit.receipts import pack_receipt
 
         made = pack_receipt(session.ledger, id)
+        session.note("read-decision", made.notices[0].decision_id, detail="receipt")
     with session.create(out) as file:
         file.write(made.encode())
     session.answer(

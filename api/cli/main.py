@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from scoretrail.api.cli import (
+    activity,
     admin,
     approving,
     auditing,
@@ -35,7 +36,7 @@ app = group("Credit scoring whose data and models an auditor can verify. Try `sc
 for module in (
     *(demo, importing, portfolios, records, training, models),
     *(approving, deciding, monitoring, auditing, evidence, verifying, witnesses),
-    *(serving, users, admin),
+    *(activity, serving, users, admin),
 ):
     app.add_typer(module.app)
 

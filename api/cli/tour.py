@@ -107,7 +107,7 @@ def tour(session: Session) -> dict[str, object]:
             raise IntegrityFailure(honest.findings)
         refused = show_witnessing(session, home, before, PORTFOLIO, APPLICANT)
         before.unlink()
-        token = users.add(home, "demo", "admin").token
+        token = users.add(home, "demo", "admin", by=session.user).token
 
     output.say("\n10. In a copy of the database, turn one default into a repaid loan", "bold cyan")
     tampered = _audit_tampered_copy(home.path, model.model_id)

@@ -38,6 +38,7 @@ def add(
     from scoretrail.ledger.audit import witnesses
 
     added = witnesses.add(session.home, url, key)
+    session.note("add-witness", detail=f"{added.name} at {added.url}")
     session.answer(added, lambda output, _: show_witnesses(output, [added]))
 
 
@@ -50,6 +51,7 @@ def remove(
     from scoretrail.ledger.audit import witnesses
 
     removed = witnesses.remove(session.home, witness)
+    session.note("remove-witness", detail=removed.name)
     session.answer(removed, lambda output, _: output.say(f"Removed {removed.name}."))
 
 
@@ -105,6 +107,7 @@ def reset(session: Session, log: Annotated[str, typer.Argument(metavar="LOG")]) 
     from scoretrail.ledger.audit import cosigning
 
     found = cosigning.reset(session.home, log)
+    session.note("reset-witness", detail=found.origin)
     said = f"The next checkpoint of {found.origin} is taken on trust. Its conflicts are kept."
     session.answer(found, lambda output, _: output.say(said))
 
