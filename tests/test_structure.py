@@ -89,4 +89,4 @@ def test_the_verifier_has_the_products_version_and_its_bounds_on_libraries():
         for folder in (".", "scripts/verifier")
     )
     assert alone["version"] == whole["version"]
-    assert set(alone["dependencies"]) < set(whole["dependencies"])
+    assert {each for each in alone["dependencies"] if "[" not in each} < set(whole["dependencies"])

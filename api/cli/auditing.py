@@ -11,7 +11,8 @@ from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import command, group
 from scoretrail.api.cli.session import Session
 from scoretrail.api.cli.verdicts import STYLES, show_audit, show_findings, show_limits
-from scoretrail.api.cli.verifying import Checkpoints, LogKey, ResultFile, WitnessKeys, kept, keys_of
+from scoretrail.api.cli.verifier import kept, keys_of
+from scoretrail.api.cli.verifying import Checkpoints, LogKey, ResultFile, WitnessKeys
 
 if TYPE_CHECKING:
     from scoretrail.api.cli.output import Output

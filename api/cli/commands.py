@@ -5,12 +5,23 @@ import re
 from collections.abc import Callable, Mapping
 from functools import wraps
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Annotated, Any, NamedTuple, get_args
 
 import typer
 from typer.core import TyperCommand
 
-from scoretrail.api.cli.session import HomeOption, JsonOption, Session
+from scoretrail.api.cli.session import Session
+
+HomeOption = Annotated[
+    Path | None,
+    typer.Option("--home", metavar="DIR", help="The data folder. [env: SCORETRAIL_HOME]"),
+]
+
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+Out = Annotated[Path, typer.Option("--out", metavar="FILE", help="The file to write.")]
 
 
 class _Command(TyperCommand):

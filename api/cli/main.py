@@ -1,10 +1,8 @@
 """The `scoretrail` command: its subcommands, and the exit code for each family of error."""
 
 import gc
-import json
 import signal
 import sys
-import traceback
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -29,8 +27,9 @@ from scoretrail.api.cli import (
     verifying,
     witnesses,
 )
-from scoretrail.api.cli.commands import group
-from scoretrail.api.cli.session import HomeOption, JsonOption, plain
+from scoretrail.api.cli.commands import HomeOption, JsonOption, group
+from scoretrail.api.cli.exits import Misuse, exit_code
+from scoretrail.api.cli.verifier import version
 
 app = group("Credit scoring whose data and models an auditor can verify. Try `scoretrail demo`.")
 for module in (
@@ -43,7 +42,7 @@ for module in (
 
 def _version(wanted: bool) -> None:
     if wanted:
-        print(f"scoretrail {verifying.version()}")
+        print(f"scoretrail {version()}")
         raise typer.Exit
 
 
@@ -51,7 +50,7 @@ def _version(wanted: bool) -> None:
 def _options(
     home: HomeOption = None,
     as_json: JsonOption = False,
-    version: Annotated[
+    _: Annotated[
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
@@ -59,47 +58,17 @@ def _options(
 
 
 def run(arguments: Sequence[str]) -> int:
-    try:
-        command = typer.main.get_command(app)
-        code = command.main(list(arguments) or ["--help"], "scoretrail", standalone_mode=False)
-        return int(code or 0)
-    except typer.Abort:
-        return 130
-    except Exception as error:
-        code, answer = _explain(error)
-    from scoretrail.api.cli.output import printable
+    def invoke() -> int:
+        try:
+            command = typer.main.get_command(app)
+            words = list(arguments) or ["--help"]
+            return int(command.main(words, "scoretrail", standalone_mode=False) or 0)
+        except typer.Abort:
+            return 130
+        except typer.TyperException as misuse:
+            raise Misuse(misuse.format_message()) from None
 
-    print(f"Error: {printable(str(answer['error']))}", file=sys.stderr)
-    if "--json" in arguments:
-        print(json.dumps(plain(answer)))
-    return code
-
-
-def _explain(error: Exception) -> tuple[int, dict[str, object]]:
-    from pydantic import ValidationError
-
-    from scoretrail.ledger.errors import BadInput, IntegrityFailure, Unavailable, explained
-
-    match error:
-        case IntegrityFailure():
-            return 1, {"error": str(error), "verdict": "failed", "findings": error.findings}
-        case BadInput():
-            return 2, {"error": str(error), "problems": error.problems}
-        case ValidationError():
-            return 2, {"error": explained(error.errors())}
-        case typer.TyperException():
-            return 2, {"error": f"{error.format_message()}\nAdd --help to see how it is used."}
-        case Unavailable() | OSError():
-            return 3, {"error": str(error)}
-    # Python would exit with 1, which here means that tampering was found.
-    traceback.print_exception(error)
-    return 3, {"error": f"scoretrail met a fault of its own: {error!r}"}
-
-
-def verify_alone() -> None:
-    """`scoretrail-verify`, which is `scoretrail verify`."""
-    given = sys.argv[1:] or ["--help"]
-    sys.exit(run(given if given == ["--version"] else ["verify", *given]))
+    return exit_code(invoke, as_json="--json" in arguments)
 
 
 def main() -> None:

@@ -1,17 +1,17 @@
 """Output for people. Users' text is printed as text: no markup, and no control characters."""
 
 import datetime
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from rich import box
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.table import Table
-
 if TYPE_CHECKING:
+    from scoretrail.api.cli.drawing import Bar
     from scoretrail.ledger.formats.stored import Anchor
+
+_STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 
 
 def printable(text: str) -> str:
@@ -42,37 +42,18 @@ def _cell(value: object) -> str:
             return printable(str(value))
 
 
-def _console(*, stderr: bool = False, quiet: bool = False) -> Console:
-    console = Console(stderr=stderr, quiet=quiet, markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = 200  # A log or a pipe has no edge to wrap at.
-    return console
-
-
-class Bar:
-    """Progress on standard error: a bar on a terminal, and otherwise a line for each stage."""
-
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
-        self._task = progress.add_task("", total=None, note="")
-        self._stage = ""
-
-    def show(self, stage: str, done: int = 0, total: int | None = None, note: str = "") -> None:
-        if stage != self._stage:
-            self._stage = stage
-            self._progress.remove_task(self._task)
-            self._task = self._progress.add_task(printable(stage), total=total, note=note)
-            if not self._progress.console.is_terminal:
-                self._progress.console.print(printable(stage))
-        self._progress.update(self._task, completed=done, total=total, note=note)
-
-
 class Output:
     def __init__(self, *, quiet: bool = False) -> None:
-        self._out = _console(quiet=quiet)
+        self._quiet = quiet
 
-    def say(self, text: str = "", style: str | None = None) -> None:
-        self._out.print(printable(text), style=style, soft_wrap=True)
+    def say(self, text: str = "", style: str = "") -> None:
+        codes = ";".join(_STYLES[word] for word in style.split())
+        is_styled = codes and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+        if not self._quiet:
+            print(
+                f"\033[{codes}m{printable(text)}\033[0m" if is_styled else printable(text),
+                flush=True,
+            )
 
     def facts(self, facts: Mapping[str, object]) -> None:
         shown = {name: _cell(value) for name, value in facts.items() if value not in (None, "")}
@@ -88,27 +69,14 @@ class Output:
             if empty:
                 self.say(empty)
             return
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for index, header in enumerate(headers):
-            numeric = any(type(row[index]) in (int, float) for row in rows)
-            table.add_column(
-                printable(header), justify="right" if numeric else "left", overflow="fold"
-            )
-        for row in rows:
-            table.add_row(*map(_cell, row))
-        self._out.print(table)
+        from scoretrail.api.cli.drawing import print_table
 
-    @contextmanager
-    def bar(self) -> Iterator[Bar]:
-        console = _console(stderr=True)
-        columns = (
-            TextColumn("{task.description}", markup=False),
-            BarColumn(bar_width=24),
-            MofNCompleteColumn(),
-            TimeElapsedColumn(),
-            TextColumn("{task.fields[note]}", markup=False),
-        )
-        with Progress(
-            *columns, console=console, transient=True, disable=not console.is_terminal
-        ) as progress:
-            yield Bar(progress)
+        numeric = [any(type(row[n]) in (int, float) for row in rows) for n in range(len(headers))]
+        if not self._quiet:
+            cells = [list(map(_cell, row)) for row in rows]
+            print_table(list(map(printable, headers)), numeric, cells)
+
+    def bar(self) -> "AbstractContextManager[Bar]":
+        from scoretrail.api.cli.drawing import progress_bar
+
+        return progress_bar()

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scoretrail.api.cli import options as o
-from scoretrail.api.cli.commands import command, group
-from scoretrail.api.cli.session import Out, Session
+from scoretrail.api.cli.commands import Out, command, group
+from scoretrail.api.cli.session import Session
 
 if TYPE_CHECKING:
     from scoretrail.api.cli.output import Output

@@ -1,17 +1,17 @@
 """What every command shares: `--home`, `--json`, its files, and its way of answering.
 
-Commands import what they need inside their bodies, so that `--help` answers at once.
+Commands import what they need inside their bodies, so that `--help` answers at once. The
+verifier alone has no typer, so this module must not import it.
 """
 
 import io
 import json
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, TextIO, TypeVar
-
-import typer
+from typing import TYPE_CHECKING, Any, BinaryIO, TextIO, TypeVar
 
 if TYPE_CHECKING:
     from scoretrail.api.cli.output import Output
@@ -22,12 +22,9 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 EXIT_CODES = {"verified": 0, "failed": 1, "incomplete": 3}
 
-HomeOption = Annotated[
-    Path | None,
-    typer.Option("--home", metavar="DIR", help="The data folder. [env: SCORETRAIL_HOME]"),
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Out = Annotated[Path, typer.Option("--out", metavar="FILE", help="The file to write.")]
+
+class VerdictExit(Exception):
+    """Ends a command that has printed its verdict, with the exit code as its argument."""
 
 
 class Session(ExitStack):
@@ -90,7 +87,7 @@ class Session(ExitStack):
         else:
             show(self.output, result)
         if code := EXIT_CODES[getattr(result, "verdict", "verified")]:
-            raise typer.Exit(code)
+            raise VerdictExit(code)
 
     def note(self, action: "LoggedAction", subject: str | None = None, **more: Any) -> None:
         """Add an `Event` to the activity log. Call it before any data is shown or saved."""
@@ -104,7 +101,7 @@ class Session(ExitStack):
         from scoretrail.ledger.decisions.live_models import warnings
 
         for warning in warnings(self.home, name):
-            typer.echo(f"Warning: {printable(warning)}", err=True)
+            print(f"Warning: {printable(warning)}", file=sys.stderr)
 
     def open(self, path: Path) -> BinaryIO:
         from scoretrail.ledger.errors import BadInput

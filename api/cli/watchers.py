@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
-from scoretrail.api.cli.output import Bar
+from scoretrail.api.cli.drawing import Bar
 from scoretrail.api.cli.session import Session
 from scoretrail.ledger.records.imports import Watcher
 from scoretrail.ledger.records.row_classifier import RowResult

@@ -9,6 +9,9 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple, Self
 
+from nacl.exceptions import CryptoError
+from nacl.signing import SigningKey, VerifyKey
+
 from scoretrail.ledger.errors import BadInput
 
 MAX_BYTES = 1 << 17
@@ -139,11 +142,8 @@ class PublicKey(NamedTuple):
         ]
 
     def _verifies(self, message: str, signature: bytes) -> bool:
-        from Crypto.Signature import eddsa  # Slow to import, and most commands check no note.
-
-        with suppress(ValueError):
-            key = eddsa.import_public_key(self.key)
-            eddsa.new(key, "rfc8032").verify(message.encode(), signature)
+        with suppress(ValueError, CryptoError):
+            VerifyKey(self.key).verify(message.encode(), signature)
             return True
         return False
 
@@ -152,21 +152,21 @@ class Signer:
     """A key that is named after itself, so that a home has its name before it has a registry."""
 
     def __init__(self, seed: bytes) -> None:
-        from Crypto.Signature import eddsa
-
-        private = eddsa.import_private_key(seed)
-        public = private.public_key().export_key(format="raw")
+        self._key = SigningKey(seed)
+        public = bytes(self._key.verify_key)
         self.public = PublicKey(f"scoretrail/{sha256(public).hexdigest()[:20]}", public)
-        self._sign = eddsa.new(private, "rfc8032").sign
 
     def checkpoint(self, head: TreeHead) -> Note:
         note = Note.of(self.public.name, head)
-        return self._with(note, self.public.id(_LOG) + self._sign(note.text.encode()))
+        return self._with(note, self.public.id(_LOG) + self._sign(note.text))
 
     def cosign(self, note: Note, time: int) -> Note:
         """The same text, with the cosignature alone."""
-        signature = self._sign(_cosigned(note, time).encode())
+        signature = self._sign(_cosigned(note, time))
         return self._with(note, self.public.id(_WITNESS) + time.to_bytes(8) + signature)
+
+    def _sign(self, message: str) -> bytes:
+        return self._key.sign(message.encode()).signature
 
     def _with(self, note: Note, signature: bytes) -> Note:
         return Note(note.text, ((self.public.name, signature),))

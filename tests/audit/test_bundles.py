@@ -198,15 +198,18 @@ def test_verifying_needs_no_home_database_chain_or_machine_learning(packed, tmp_
     (tmp_path / "c").write_text(kept.model_dump_json())
     (tmp_path / "b").write_bytes(bundles["decision"].encode())
     script = (
-        "import sys; from scoretrail.api.cli.main import run;"
-        "code = run(['verify', 'b', '--checkpoint', 'c', '--home', 'none']);"
-        "print(code, {'numpy', 'sklearn', 'sqlalchemy', 'web3', 'eth', 'httpx'} & set(sys.modules))"
+        "import atexit, sys; from scoretrail.api.cli.verifier import main;"
+        "heavy = {'numpy', 'sqlalchemy', 'web3', 'eth', 'httpx', 'typer', 'rich'};"
+        "atexit.register(lambda: print(heavy & set(sys.modules))); main()"
     )
     done = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+        [sys.executable, "-c", script, "b", "--checkpoint", "c"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
     )
-    assert done.stdout.splitlines()[-1] == "0 set()"
-    assert not (tmp_path / "none").exists()
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "set()")
+    assert "rescored 1" in done.stdout
 
 
 @pytest.mark.parametrize(
