@@ -66,7 +66,7 @@ def run(arguments: Sequence[str]) -> int:
         except typer.Abort:
             return 130
         except typer.TyperException as misuse:
-            raise Misuse(misuse.format_message()) from None
+            raise Misuse(" ".join(misuse.format_message().split())) from None
 
     return exit_code(invoke, as_json="--json" in arguments)
 

@@ -123,8 +123,10 @@ def _decision_batches(db: Connection, review_id: str) -> list[LineageStep]:
         each.id: each for each in entries.newest(db, DecisionBatch, _NEWEST, parent_id=review_id)
     }
     blamed = list({each.entry for each in past_audits.standing(db)})
-    for row in entries.stored(db, manifests.c.id.in_(blamed), manifests.c.parent_id == review_id):
-        if isinstance((entry := row.parse()).manifest, DecisionBatch):
+    for row in entries.stored(db, manifests.c.id.in_(blamed)):
+        if row.parent_id == review_id and isinstance(
+            (entry := row.parse()).manifest, DecisionBatch
+        ):
             found[entry.id] = entry.of(entry.manifest)
     return [
         LineageStep(

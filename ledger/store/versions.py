@@ -86,8 +86,9 @@ def uids_in_batch(db: Connection, batch: int, limit: int, offset: int) -> list[s
 
 
 def count_pending(db: Connection, portfolio_id: str) -> int:
-    waiting = select(outbox.c.number).join(manifests, manifests.c.number == outbox.c.number)
-    batches = waiting.where(manifests.c.portfolio_id == portfolio_id)
+    # Written as a join, this would go through every manifest of the portfolio.
+    owner = select(manifests.c.portfolio_id).where(manifests.c.number == outbox.c.number)
+    batches = select(outbox.c.number).where(owner.scalar_subquery() == portfolio_id)
     return db.scalar(select(func.count()).where(records.c.batch.in_(batches))) or 0
 
 

@@ -62,11 +62,11 @@ def _build(folder):
 
 def _subjects(home, scratch):
     run(home, "checkpoint", "--out", scratch / f"{home.name}.json")
-    newest = run(home, "decisions", "list", "p", "--limit", "500").answer["items"]
+    newest = run(home, "decisions", "list", "p", "--limit", "500").answer["decisions"]
     return {
         "decision": next(each["decision_id"] for each in newest if each["reasons"]),
         "record": run(home, "record", "p", "--key", "7").answer["uid"],
-        "model": run(home, "models", "list").answer["items"][0]["model_id"],
+        "model": run(home, "models", "list").answer["models"][0]["model_id"],
         "portfolio": run(home, "portfolios", "show", "p").answer["portfolio_id"],
         "token": run(home, "users", "add", "admin", "--role", "admin").answer["token"],
     }

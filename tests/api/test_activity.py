@@ -229,7 +229,7 @@ def test_an_import_is_one_item_and_a_shared_batch_names_each_sender(home):
                 batcher.add(uids.pop(), 1, b"{}", by)
             batcher.store(db)
     with home.database.reading() as db:
-        assert entries.count(db, Batch, portfolio.id) == 5
+        assert len(entries.listed(db, Batch, portfolio.id)) == 5
     assert sorted(told(home, "user", "count", action="import")) == [
         *(("ann", 5), ("bob", 2), ("cy", 1), ("lender", 1))
     ]

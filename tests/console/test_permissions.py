@@ -32,6 +32,7 @@ ROUTES = {
     "GET /models/{id}/what-if": ("/models/{model}/what-if", EXAMINERS),
     "POST /models/{id}/what-if": ("/models/{model}/what-if", EXAMINERS),
     "GET /portfolios/{id}/decisions": ("/portfolios/loans/decisions", ("decider", "auditor")),
+    "POST /decisions/{id}/receipt": ("/decisions/{decision}/receipt", ("decider", "auditor")),
     "GET /decisions/{id}": ("/decisions/{decision}", ("decider", "auditor")),
     "GET /portfolios/{id}/applicant": ("/portfolios/loans/applicant", ("decider",)),
     "POST /portfolios/{id}/applicant": ("/portfolios/loans/applicant", ("decider",)),

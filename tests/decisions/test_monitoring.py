@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from scoretrail.ledger.decisions import log
+from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import BadInput, IntegrityFailure
 from scoretrail.ledger.records import erasure
 from scoretrail.ledger.records.period import Period
@@ -14,7 +15,7 @@ from scoretrail.pipeline.services.monitoring import page
 from scoretrail.pipeline.services.monitoring.assessment import Drift
 from scoretrail.pipeline.services.monitoring.monitor import monitor
 from scoretrail.pipeline.services.monitoring.validation import validate
-from support import book
+from support import book, service
 from support.checks import audit
 from support.service import decide
 
@@ -128,3 +129,15 @@ def test_a_cut_off_is_not_blamed_for_the_auc_and_a_low_pd_shows_in_the_whole_boo
     worse = monitor(live.home, "loans")
     assert worse.performance.book_p < 0.001 < honest.performance.book_p
     assert any("whole book" in alert for alert in worse.alerts)
+
+
+def test_a_recent_period_reads_no_older_decision_and_misses_none_of_its_own(live, clock):
+    clock(days=10)
+    start = service.decide(live.home, book.loans(7, seed=1, start=7000))[0].time
+    anchor(live.home)
+    service.decide(live.home, book.loans(2, seed=2, start=8000))
+    book.sql(live.home, "UPDATE decisions SET body = '{}' WHERE number = 3")
+    assert monitor(live.home, "loans", since=start.isoformat()).decisions == 9
+    assert monitor(live.home, "loans", last=5).decisions == 5
+    with pytest.raises(IntegrityFailure, match="decision-altered"):
+        monitor(live.home, "loans")
