@@ -35,3 +35,5 @@ class Dataset:
     younger: pd.DataFrame | None = None
     """The features and dates of loans that are too young to train on. Only screens see them."""
     maturity: MaturityReport | None = None
+    weights: NDArray[np.floating] | None = None
+    """How many loans of the book each row stands for, if it is a sample. All are positive."""

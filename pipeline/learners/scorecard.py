@@ -47,7 +47,12 @@ def fit_scorecard(
         del kept[merit.argmin()]
     weights = np.maximum(weights, 0)
     scaled = tuple(
-        replace(terms[i], effects=terms[i].effects * w, missing=float(terms[i].missing * w))
+        replace(
+            terms[i],
+            effects=terms[i].effects * w,
+            missing=float(terms[i].missing * w),
+            coefficient=float(w),
+        )
         for i, w in zip(kept, weights, strict=True)
     )
     return tuple(table.names[i] for i in kept), Additive(scaled, float(regression.intercept_[0]))

@@ -15,6 +15,8 @@ class Term:
     knots: Floats
     effects: Floats
     missing: float = 0.0
+    coefficient: float | None = None
+    """What a scorecard multiplied its weights of evidence by. A model file does not keep it."""
 
     def effect(self, values: Floats) -> Floats:
         if self.shape == "levels":
