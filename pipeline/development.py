@@ -16,6 +16,7 @@ from scoretrail.pipeline.automl.model_selector import ModelSelector
 from scoretrail.pipeline.automl.plan import Plan
 from scoretrail.pipeline.automl.recipes.catalogue import CATALOGUE
 from scoretrail.pipeline.automl.search_context import SearchContext
+from scoretrail.pipeline.automl.steering import require_kept
 from scoretrail.pipeline.automl.training_rows import ColumnKinds, TrainingRows, inputs
 from scoretrail.pipeline.core.arrays import Ints
 from scoretrail.pipeline.core.dataset import Dataset
@@ -71,6 +72,7 @@ def develop(
         configuration = replace(configuration, features=features)
         executor.stage("Refit on all rows", configuration.steps)
         shipped = configuration.fit(training, plan.seed, executor)
+        require_kept(shipped.model, settings, training.dropped)
         evaluation = assemble_evaluation(
             data, plan, protocol, fold_results, configuration, shipped, executor
         )
@@ -88,6 +90,8 @@ class _FitCache:
         self._kinds = ColumnKinds.of(data.features, settings, as_published=self._recipe.published)
         self._training: tuple[Ints, TrainingRows] | None = None
         self._configuration: tuple[Ints, LockedConfiguration] | None = None
+        if settings.bins:
+            self._settings = self.training(np.arange(len(groups))).with_directions_of_bins(settings)
 
     def training(self, rows: Ints) -> TrainingRows:
         if self._training is None or not np.array_equal(self._training[0], rows):

@@ -1,6 +1,7 @@
 """Commands on trained models: `models`, `predict` and `report`."""
 
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import Out, command, group
@@ -43,6 +44,23 @@ def show(session: Session, model: o.ModelId) -> None:
     from scoretrail.pipeline.services import catalogue
 
     session.answer(catalogue.model(session.home, model), show_model)
+
+
+@command(_models, "settings")
+def settings(
+    session: Session,
+    model: o.ModelId,
+    bins: Annotated[bool, o.flag("--bins", "Add a scorecard's bins, to edit by hand.")] = False,
+    out: Annotated[Path | None, o.option("FILE", "Write them there.", "--out")] = None,
+) -> None:
+    """Print the run's choices as TOML, for `train --settings`."""
+    from scoretrail.pipeline.services.training.requests import as_toml, request_of
+
+    text = as_toml(request := request_of(session.home, model, with_bins=bins))
+    if out:
+        with session.create_text(out) as file:
+            file.write(text)
+    session.answer(request, lambda output, _: output.say(f"Wrote {out}." if out else text.rstrip()))
 
 
 @command(app, "predict")

@@ -96,10 +96,14 @@ def _period(
     ] = None,
     since: Annotated[str | None, option("YYYY-MM-DD", "The first origination date.")] = None,
     until: Annotated[str | None, option("YYYY-MM-DD", "The last origination date.")] = None,
+    where: Annotated[
+        Texts, option("COLUMN=V", "Only such loans; also != < > <= >=. Repeatable.")
+    ] = None,
 ) -> "Period":
+    given = dict(locals())
     from scoretrail.ledger.records.period import Period
 
-    return Period.model_validate({"as_of": as_of, "since": since, "until": until})
+    return Period.model_validate({name: value for name, value in given.items() if value})
 
 
 RoleOptions = Annotated["Roles", OptionGroup(_roles)]

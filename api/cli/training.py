@@ -31,11 +31,22 @@ def train(
     session: Session,
     portfolio: o.Portfolio,
     recipe: Annotated[
-        str, o.option("NAME", "auto (the default), bacs, tpot-stack, lr-stack, ft-ga or scorecard.")
-    ] = "auto",
-    effort: Annotated[Effort, typer.Option(help="The size of the searches.")] = "standard",
-    seed: Annotated[int, typer.Option(help="The same seed gives the same model.")] = 0,
-    settings: Annotated[Path | None, o.option("FILE", "Overrides of the recipe, as TOML.")] = None,
+        str | None, o.option("NAME", "auto (the default), scorecard, own, or a paper's.")
+    ] = None,
+    effort: Annotated[
+        Effort | None, o.option("SIZE", "quick, standard (the default) or paper.")
+    ] = None,
+    seed: Annotated[int | None, o.option("N", "The same seed gives the same model.")] = None,
+    settings: Annotated[Path | None, o.option("FILE", "As TOML. See `models settings`.")] = None,
+    exclude: Annotated[o.Texts, o.option("COLUMN", "Leave it out of this run. Repeatable.")] = None,
+    force: Annotated[o.Texts, o.option("COLUMN", "Keep it in the model. Repeatable.")] = None,
+    direction: Annotated[
+        o.Texts, o.option("COLUMN=WAY", "rising, falling or free. Repeatable.")
+    ] = None,
+    weight: Annotated[str | None, o.option("COLUMN", "The loans that each row stands for.")] = None,
+    learner: Annotated[
+        str | None, o.option("NAME", "Your own, such as lightgbm or xgboost.")
+    ] = None,
     window: Annotated[int | None, o.option("MONTHS", "Bad means: within this time.")] = None,
     outcome_date: Annotated[str | None, o.option("COLUMN", "Dates defaults, for --window.")] = None,
     all_vintages: o.AllVintages = False,
@@ -43,18 +54,15 @@ def train(
     period: o.PeriodOptions,
 ) -> None:
     """Train a model on verified records, and commit its provenance."""
-    from scoretrail.pipeline.services.training.job import TrainingRequest
+    from scoretrail.pipeline.services.training.requests import request_from
 
-    overrides = o.toml_of(session, settings) if settings else {}
-    request = TrainingRequest(
-        recipe=recipe,
-        effort=effort,
-        seed=seed,
-        settings=overrides,
-        window=window,
-        outcome_date=outcome_date,
-        all_vintages=all_vintages,
-        **dict(period),
+    ways = {name: way for name, _, way in (each.rpartition("=") for each in direction or ())}
+    request = request_from(
+        o.toml_of(session, settings) if settings else {},
+        {"recipe": recipe, "effort": effort, "seed": seed, "learner": learner, "weight": weight},
+        {"exclude": exclude, "force": force, "directions": ways or None},
+        {"window": window, "outcome_date": outcome_date, "all_vintages": all_vintages or None},
+        period.model_dump(exclude_unset=True),
     )
     session.answer(train_here(session, session.home, portfolio, request), show_model)
 

@@ -11,6 +11,7 @@ from scoretrail.api.web.routing import Caller, CurrentHome, Page, paged
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.training import jobs
 from scoretrail.pipeline.services.training.job import Job, JobState, TrainingRequest
+from scoretrail.pipeline.services.training.requests import request_of
 
 routes = router("Training")
 
@@ -27,6 +28,12 @@ def start_job(
     job = jobs.submit(home, portfolio, body or TrainingRequest(), user.name)
     response.headers["Location"] = f"/v1/jobs/{job.job_id}"
     return job
+
+
+@routes.get("/models/{id}/settings", **needs("examine"))
+def model_settings(home: CurrentHome, id: Id, bins: bool = False) -> TrainingRequest:
+    """The body that trains a model again. With `bins`, it sets a scorecard's bins by hand."""
+    return request_of(home, id, with_bins=bins)
 
 
 @routes.get("/jobs", **needs("browse", narrows=True))

@@ -30,6 +30,8 @@ class Proposal(Frozen):
         """A PD may be written as a percentage, and a referral band as "none"."""
         if not isinstance(rules, dict):
             return rules
+        if isinstance(grades := rules.get("grades"), dict):
+            rules = rules | {"grades": {name: _pd(start) for name, start in grades.items()}}
         return rules | {
             name: _pd(rules[name]) for name in ("cutoff", "refer_from") if name in rules
         }

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import cached_property
 from hashlib import sha256
 from typing import Annotated, Any, Literal, Self
 
@@ -14,11 +15,12 @@ from scoretrail.ledger.formats.blocks import Address, Registry, Signature
 from scoretrail.ledger.formats.decisions import Flag, Outcome
 from scoretrail.ledger.formats.encoding import canonical, tag
 from scoretrail.ledger.formats.manifests import NOTHING, Hash, Manifest, UserManifest
-from scoretrail.ledger.formats.scale import Scale
+from scoretrail.ledger.formats.scale import MasterScale, Scale
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.frozen import Frozen
 
 Wording = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
+GradeName = Annotated[str, StringConstraints(pattern=r"^\S( ?\S)*$", max_length=20)]
 Probability = Annotated[Decimal, Field(gt=0, le=1, decimal_places=20)]
 LAST_SECOND = 253_402_300_799
 
@@ -58,11 +60,18 @@ class Rules(Frozen):
     """The points that double the odds."""
     wording: dict[str, Wording] = Field(default_factory=dict)
     """The reason that is given for each column. By default, its name."""
+    grades: dict[GradeName, Annotated[Decimal, Field(ge=0, lt=1, decimal_places=20)]] = Field(
+        default_factory=dict, max_length=100, exclude_if=lambda grades: not grades
+    )
+    """A master scale: the PD from which each grade begins. By default, A to J."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
         if self.refer_from and self.cutoff and self.refer_from >= self.cutoff:
             raise ValueError(f"the referral band must start below the cut-off, {self.cutoff}")
+        starts = set(self.grades.values())
+        if self.grades and (min(starts) != 0 or len(starts) != len(self.grades)):
+            raise ValueError("give each grade the PD from which it begins: one 0, and no two alike")
         return self
 
 
@@ -78,6 +87,12 @@ class Policy(Rules):
     @property
     def scale(self) -> Scale:
         return Scale(float(self.points), float(self.odds), float(self.doubling))
+
+    @cached_property
+    def master_scale(self) -> MasterScale:
+        starts = sorted((float(start), name) for name, start in self.grades.items())
+        edges, names = zip(*starts, strict=True) if starts else ((), ())
+        return MasterScale(names, edges[1:]) if starts else MasterScale()
 
     def score(self, pd: float) -> float:
         return self.scale.score(math.log(pd / (1 - pd)))

@@ -15,6 +15,7 @@ from pydantic import Field, JsonValue, StringConstraints
 from scoretrail.contracts.builds import ContractName
 from scoretrail.ledger.formats.encoding import canonical
 from scoretrail.ledger.formats.maturity import Maturity
+from scoretrail.ledger.formats.population import Condition
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
 
@@ -117,6 +118,8 @@ class Rule(Frozen):
     until: datetime.date | None = None
     """The last day that is included."""
     maturity: Maturity | None = Field(None, exclude_if=lambda given: given is None)
+    where: tuple[Condition, ...] = Field((), exclude_if=lambda given: not given)
+    """A record must meet them all."""
 
     def is_bad(self, schema: Schema, values: Mapping[str, str]) -> bool:
         """The outcome of a record that the rule selects."""
@@ -166,6 +169,12 @@ class Run(UserManifest):
     seed: int
     settings: dict[str, JsonValue]
     libraries: dict[str, str]
+    parent_model_id: Hash | None = Field(None, exclude_if=lambda given: given is None)
+    """The model that this run recalibrates. It trains none."""
+
+    @property
+    def links(self) -> tuple[str, ...]:
+        return (self.snapshot_id, *filter(None, [self.parent_model_id]))
 
 
 class RunEnd(Manifest):

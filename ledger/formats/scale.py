@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 GRADES = "ABCDEFGHIJ"
@@ -9,8 +10,13 @@ GRADE_EDGES = (0.005, 0.01, 0.02, 0.04, 0.07, 0.12, 0.2, 0.32, 0.5)
 """The PD at which each grade after the first begins."""
 
 
-def grade_of(pd: float) -> str:
-    return GRADES[bisect_right(GRADE_EDGES, pd)]
+@dataclass(frozen=True)
+class MasterScale:
+    names: Sequence[str] = GRADES
+    edges: Sequence[float] = GRADE_EDGES
+
+    def grade(self, pd: float) -> str:
+        return self.names[bisect_right(self.edges, pd)]
 
 
 @dataclass(frozen=True)

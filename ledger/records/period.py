@@ -7,7 +7,9 @@ from pydantic import Field, model_validator
 
 from scoretrail.ledger.formats.manifests import Rule
 from scoretrail.ledger.formats.moments import parse_moment_or_block
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.records.population import conditions_of
 
 
 class Period(Frozen):
@@ -18,6 +20,11 @@ class Period(Frozen):
     )
     since: datetime.date | None = Field(None, description="The first origination date to take.")
     until: datetime.date | None = Field(None, description="The last origination date to take.")
+    where: tuple[str, ...] = Field(
+        (),
+        max_length=1000,
+        description="Conditions that limit the population, such as term=36 or income>=20000.",
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -26,8 +33,9 @@ class Period(Frozen):
             raise ValueError(f"the range ends on {self.until}, before it starts on {self.since}")
         return self
 
-    def rule(self, *, needs_outcome: bool) -> Rule:
-        return Rule(needs_outcome=needs_outcome, since=self.since, until=self.until)
+    def rule(self, schema: Schema, *, needs_outcome: bool) -> Rule:
+        where = conditions_of(schema, self.where)
+        return Rule(needs_outcome=needs_outcome, since=self.since, until=self.until, where=where)
 
     def cutoff(self) -> datetime.datetime | int | None:
         return None if self.as_of is None else parse_moment_or_block(self.as_of)

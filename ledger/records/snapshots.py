@@ -12,6 +12,7 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.records.population import require_met
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.verify import snapshots
@@ -39,11 +40,13 @@ def verified(
             "`scoretrail portfolios revise PORTFOLIO --date COLUMN`."
         )
     with load_evidence(home, Extent(records={None: END}), wait=True) as evidence:
-        rule = period.rule(needs_outcome=needs_outcome)
+        rule = period.rule(portfolio.schema, needs_outcome=needs_outcome)
         choose = (lambda schema, loans: mature(LoanAges(schema, loans))) if mature else None
-        return snapshots.select(
+        taken = snapshots.select(
             Inspection(evidence), portfolio.schema_id, rule, period.cutoff(), choose
         )
+    require_met(rule.where, (*taken.records, *taken.context.immature))
+    return taken
 
 
 def commit(home: Home, db: Connection, snapshot: VerifiedSnapshot) -> None:

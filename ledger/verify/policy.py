@@ -10,7 +10,6 @@ from typing import NamedTuple
 from scoretrail.ledger.errors import Finding
 from scoretrail.ledger.formats.approvals import Policy, Review
 from scoretrail.ledger.formats.decisions import MAX_REASONS, Decision, Flag, Sealed
-from scoretrail.ledger.formats.scale import grade_of
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.remarks import Remarks
 from scoretrail.ledger.verify.timing import BlockSpan, Previous
@@ -57,7 +56,7 @@ def _departures(policy: Policy, decision: Decision, sealed: Sealed | None) -> li
     agrees = {
         "outcome": _outcome_follows(policy, decision, sealed),
         "score": abs(decision.score - policy.score(decision.pd)) <= _ROUNDING,
-        "grade": decision.grade == grade_of(decision.pd),
+        "grade": decision.grade == policy.master_scale.grade(decision.pd),
         "flags": sealed is None
         or all(_fits(f, sealed.values.get(c)) for c, f in sealed.flags.items()),
         "reasons": sealed is None or _reasons_follow(policy, decision, sealed),

@@ -18,6 +18,18 @@ class Provenance:
     run: Run
     schema: Schema
     snapshot: Snapshot
+    parent: "Provenance | None" = None
+    """Of the model that this one recalibrates."""
+
+    @property
+    def line(self) -> list["Provenance"]:
+        """Itself, and then each model that it follows from."""
+        return [self, *(self.parent.line if self.parent else ())]
+
+    @property
+    def trained(self) -> "Provenance":
+        """Of the model whose ranking this one has."""
+        return self.line[-1]
 
 
 class Manifests(Protocol):
@@ -29,15 +41,21 @@ def provenance_of(manifests: Manifests, model_id: str) -> Provenance:
     run = manifests.require(model.manifest.run_id, Run).manifest
     snapshot = manifests.require(run.snapshot_id, Snapshot).manifest
     schema = manifests.require(snapshot.schema_id, SchemaVersion).manifest
-    return Provenance(model, run, schema.definition, snapshot)
+    parent = provenance_of(manifests, run.parent_model_id) if run.parent_model_id else None
+    return Provenance(model, run, schema.definition, snapshot, parent)
 
 
 def trained_on(inspection: Inspection, model_id: str, among: Set[bytes]) -> set[bytes]:
-    """Those of these UIDs that a model was trained on, whatever has become of them since.
+    """Those of these UIDs that a model was trained or recalibrated on, erased or not.
 
     The history need have only the batches that hold them.
     """
-    snapshot = inspection.require(provenance_of(inspection, model_id).run.snapshot_id, Snapshot)
+    line = provenance_of(inspection, model_id).line
+    return {uid for each in line for uid in _held(inspection, each.run.snapshot_id, among)}
+
+
+def _held(inspection: Inspection, snapshot_id: str, among: Set[bytes]) -> set[bytes]:
+    snapshot = inspection.require(snapshot_id, Snapshot)
     listed = artefacts.checked(snapshot, "members", inspection.evidence.source.artefact)
     members = Members.decode(listed)
     return {

@@ -8,11 +8,13 @@ from scoretrail.ledger.formats.exact_json import values_in
 from scoretrail.ledger.formats.manifests import Rule
 from scoretrail.ledger.formats.maturity import NO_OUTCOME
 from scoretrail.ledger.formats.members import Members
+from scoretrail.ledger.formats.population import OUTSIDE
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.records import RecordVerifier, Version
 
 ERASED, OUT_OF_RANGE = "erased", "outside the date range"
+_BEYOND = OUT_OF_RANGE, OUTSIDE
 
 
 class Selection:
@@ -50,7 +52,7 @@ class Selection:
                 reason = self._reason(values_in(version.content, version.uid))
             if reason:
                 self.left_out[reason] += 1
-                if self.immature is not None and version.content and reason != OUT_OF_RANGE:
+                if self.immature is not None and version.content and reason not in _BEYOND:
                     self.immature.append(version)
             else:
                 self.members.add(batch.id, position)
@@ -79,6 +81,8 @@ class Selection:
     def _reason(self, values: Mapping[str, str]) -> str | None:
         if self._date and not self._days[0] <= values.get(self._date, "")[:10] <= self._days[1]:
             return OUT_OF_RANGE
+        if not all(condition.holds(self._schema, values) for condition in self._rule.where):
+            return OUTSIDE
         if self._rule.maturity:
             return self._rule.maturity.reason_to_leave_out(self._schema, values)
         if self._rule.needs_outcome and self._schema.is_bad(values) is None:

@@ -39,7 +39,13 @@ def side_by_side(table: Table, margins: Mapping[str, Floats | None]) -> Table:
     """The table's rows with members' log-odds for features."""
     values = np.column_stack([np.asarray(each, np.float32) for each in margins.values()])
     return replace(
-        table, names=tuple(margins), sizes=(0,) * len(margins), values=values, directions={}
+        table,
+        names=tuple(margins),
+        sizes=(0,) * len(margins),
+        values=values,
+        directions={},
+        forced=frozenset(),
+        bins={},
     )
 
 

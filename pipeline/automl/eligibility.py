@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import pandas as pd
 
-from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.tapes import vocabulary
-from scoretrail.ledger.tapes.headers import suggestion
+from scoretrail.pipeline.automl.steering import steered
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.leaks.lifetime import lifetime_leaks
@@ -14,7 +13,7 @@ from scoretrail.pipeline.leaks.lifetime import lifetime_leaks
 
 def eligible(data: Dataset, settings: Settings) -> Dataset:
     """Without the columns that are protected or follow a loan's age, unless they are confirmed."""
-    _check_names(data, settings)
+    data = steered(data, settings)
     frame = data.features.reset_index(drop=True)
     open_to_screens = [name for name in frame if name not in data.confirmed]
     grounds = {
@@ -37,14 +36,3 @@ def eligible(data: Dataset, settings: Settings) -> Dataset:
         excluded={**data.excluded, **{n: f"named for {g}" for n, g in grounds.items()}, **leaks},
         leaks=data.leaks | {name for name in leaks if "grows" in leaks[name]},
     )
-
-
-def _check_names(data: Dataset, settings: Settings) -> None:
-    known = [*data.features.columns, *data.excluded]
-    for setting in ("categories", "directions"):
-        for name in getattr(settings, setting):
-            if name not in known:
-                hint = suggestion(name, known)
-                raise BadInput(
-                    f"Setting {setting} names {name!r}, but there is no such column. {hint}"
-                )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import expit, logit
 
 from scoretrail.pipeline.automl.configuration import Candidate, LockedConfiguration, side_by_side
 from scoretrail.pipeline.automl.stacking import Stacking, best_threshold
@@ -33,6 +34,9 @@ class ModelSelector:
 
     def note(self, stage: str, outcome: str) -> None:
         self._choices.append(Choice(stage=stage, outcome=outcome))
+
+    def caution(self, sentence: str) -> None:
+        self._cautions.append(sentence)
 
     def note_selection(self, selector: str, kept: tuple[str, ...]) -> None:
         names = self.table.names
@@ -108,6 +112,7 @@ class ModelSelector:
         pds = stack.pd(margins.values)
         if stack.meta is not None:  # trees would flatter the rows that they were fitted on
             pds = self.executor.run(lambda: method.out_of_fold(margins, self.seed))
+            pds = expit(logit(pds) + margins.shift) if margins.shift else pds
         # The yardsticks get the lender's own columns, as they would from a modeller.
         own = tuple(
             f.name for f in self.features if f.kind in ("value", "category", "code", "days")
@@ -121,7 +126,9 @@ class ModelSelector:
             stacking=method,
             margins=margins,
             stack=stack,
-            threshold=best_threshold(pds, margins.bad, self.settings.threshold_rule),
+            threshold=best_threshold(
+                pds, margins.bad, self.settings.threshold_rule, margins.book_weights
+            ),
             stack_folds=stack_folds,
             guarded=self.settings.monotone,
             choices=tuple(self._choices),

@@ -6,11 +6,13 @@ Imports no machine learning library, because the server checks requests with it.
 from collections.abc import Mapping
 
 from pydantic import JsonValue, ValidationError
+from pydantic_core import ErrorDetails
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.pipeline.automl.recipes.catalogue import CATALOGUE
 from scoretrail.pipeline.core.settings import BUDGETS, COMMON, Effort, Settings
+from scoretrail.pipeline.learners.own import own_learner
 
 RECIPES = tuple(CATALOGUE)
 DEFAULT_RECIPE = "auto"
@@ -42,7 +44,23 @@ def make_plan(recipe: str, effort: Effort, seed: int, overrides: Mapping[str, ob
     try:
         settings = Settings.model_validate({**BUDGETS[effort], **own, **overrides})
     except ValidationError as error:
-        faults = [f"Setting {fault['loc'][0]}: {fault['msg']}." for fault in error.errors()]
-        raise BadInput(" ".join(faults[:5])) from None
+        faults = dict.fromkeys(map(_explained, error.errors()))
+        raise BadInput(" ".join(list(faults)[:5])) from None
+    if "learner" in known:
+        own_learner(settings.learner, settings.params)
+    if settings.weight and settings.sampler not in ("none", "weights"):
+        raise BadInput(
+            f"The sampler {settings.sampler} makes or drops rows, and so takes no weight."
+        )
     resolved = settings.model_dump(mode="json", include=known)
     return Plan(recipe=recipe, effort=effort, seed=seed, settings=resolved)
+
+
+def _explained(fault: ErrorDetails) -> str:
+    name, *within = fault["loc"]
+    if name == "bins" and within:
+        return (
+            f"The bins of {within[0]!r} must be edges, such as [20, 35.5], or two or more groups, "
+            'such as [["rent"], ["own", "mortgage"]].'
+        )
+    return f"Setting {name}: {fault['msg']}."

@@ -58,8 +58,14 @@ class SearchContext:
             return self
         tables = [*(self.table.take(fit) for fit, _ in self.splits), self.table]
         found = selection.select(tables, self.settings, self.seed, self.executor)
+        names, forced = self.table.names, self.table.forced
+        found = (
+            [kept and tuple(n for n in names if n in kept or n in forced) for kept in found]
+            if forced
+            else found
+        )
         self.selector.note_selection(selection.TITLES[self.settings.selector], found[-1])
-        return replace(self, selections=[names or self.table.names for names in found])
+        return replace(self, selections=[kept or names for kept in found])
 
     def divide(self, share: float, count: int) -> tuple[Self, Self]:
         """A context to search on with `count` folds, and one to validate its winners on."""

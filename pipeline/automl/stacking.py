@@ -39,10 +39,16 @@ class Stacking:
 
     def fit(self, margins: Table, seed: int) -> Stack:
         """`margins` has a column of out-of-fold log-odds for each member."""
+        stack = self._fit_to_rows(margins, seed)
+        return replace(stack, intercept=stack.intercept + margins.shift)
+
+    def _fit_to_rows(self, margins: Table, seed: int) -> Stack:
         if self.stacker == "blend" or len(margins.names) == 1:
-            return _blend(margins.values.astype(float), margins.bad)
+            return _blend(margins.values.astype(float), margins)
         if self.stacker == "logistic":
-            fitted = LogisticRegression().fit(margins.values.astype(float), margins.bad)
+            fitted = LogisticRegression().fit(
+                margins.values.astype(float), margins.bad, margins.weights
+            )
             return Stack(tuple(fitted.coef_[0].tolist()), float(fitted.intercept_[0]))
         # More risk from a member never lowers the PD, or an applicant's reasons could be noise.
         learner, rising = META[self.stacker], [1] * len(margins.names)
@@ -52,29 +58,29 @@ class Stacking:
         if not self.sigmoid:
             return Stack((1.0,), 0.0, meta)
         raw = logit(self.raw().out_of_fold(margins, seed))
-        return replace(_blend(raw[:, None], margins.bad), meta=meta)
+        return replace(_blend(raw[:, None], margins), meta=meta)
 
     def raw(self) -> Self:
         return replace(self, sigmoid=False)
 
     def out_of_fold(self, margins: Table, seed: int) -> Floats:
-        """Each row's PD from a stack that was fitted without it."""
+        """Each row's PD from a stack that was fitted without it, at the rows' own bad rate."""
         pds = np.empty(len(margins))
         for fit, test in folds(margins.bad, margins.groups, 3, seed + 1):
-            pds[test] = self.fit(margins.take(fit), seed).pd(margins.values[test])
+            pds[test] = self._fit_to_rows(margins.take(fit), seed).pd(margins.values[test])
         return pds
 
 
-def _blend(margins: Floats, bad: Ints) -> Stack:
+def _blend(margins: Floats, table: Table) -> Stack:
     """Non-negative weights on log-odds, by likelihood. A negligible member gets exactly none."""
     count, centre = margins.shape[1], margins.mean(axis=0)
-    margins = margins - centre
+    margins, bad, each = margins - centre, table.bad, 1 if table.weights is None else table.weights
 
     def loss(point: Floats) -> tuple[float, Floats]:
         weights, total = point[1:], margins @ point[1:] + point[0]
         uneven, steep = weights - weights.mean(), weights.sum() - 1
-        errors = expit(total) - bad
-        value = np.sum(np.logaddexp(0, total) - bad * total)
+        errors = each * (expit(total) - bad)
+        value = np.sum(each * (np.logaddexp(0, total) - bad * total))
         value += (EQUAL_PULL * uneven @ uneven + SLOPE_PULL * steep**2) / 2
         slopes = errors @ margins + EQUAL_PULL * uneven + SLOPE_PULL * steep
         return value, np.append(errors.sum(), slopes)
@@ -93,12 +99,13 @@ def _blend(margins: Floats, bad: Ints) -> Stack:
     return Stack(tuple(weights.tolist()), float(point[0] - weights @ centre))
 
 
-def best_threshold(pds: Floats, bad: Ints, rule: str) -> float:
+def best_threshold(pds: Floats, bad: Ints, rule: str, weights: Floats | None = None) -> float:
     """The PD from which to class a loan as bad, so as to maximise F1, accuracy or KS."""
-    false_rate, true_rate, thresholds = roc_curve(bad, pds, drop_intermediate=False)
-    caught, refused = true_rate * bad.sum(), false_rate * (len(bad) - bad.sum())
+    curve = roc_curve(bad, pds, sample_weight=weights, drop_intermediate=False)
+    (false_rate, true_rate, thresholds), (goods, bads) = curve, np.bincount(bad, weights)
+    caught, refused = true_rate * bads, false_rate * goods
     merit = {
-        "f1": caught / (caught + refused + bad.sum()),
+        "f1": caught / (caught + refused + bads),
         "accuracy": caught - refused,
         "ks": true_rate - false_rate,
     }[rule]

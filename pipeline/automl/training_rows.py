@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,8 @@ from scipy.special import logit
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.tapes import vocabulary
+from scoretrail.pipeline.automl import steering
+from scoretrail.pipeline.automl.hand_bins import BLANK, REST, HandBins
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Direction, Settings
@@ -25,7 +27,7 @@ from scoretrail.pipeline.features.derivation import (
 from scoretrail.pipeline.features.directions import direction_beside, trend_of
 from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.features.special_values import with_evidence
-from scoretrail.pipeline.features.table import Table
+from scoretrail.pipeline.features.table import Table, by_outcome
 from scoretrail.pipeline.leaks.screen import screen
 from scoretrail.pipeline.learners.learner import Learner
 from scoretrail.pipeline.learners.training import train
@@ -42,6 +44,8 @@ class ColumnKinds:
     categories: frozenset[str] = frozenset()
     """Numbers that name something."""
     bands: Mapping[str, InputColumn] = field(default_factory=dict)
+    bins: Mapping[str, HandBins] = field(default_factory=dict)
+    forced: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, frame: pd.DataFrame, settings: Settings, *, as_published: bool) -> Self:
@@ -51,13 +55,22 @@ class ColumnKinds:
             cells, is_age = frame[name], vocabulary.protected_ground(name) == "age"
             if cells.dtype.kind == "f":
                 is_code = vocabulary.hints_at_category(name) and not (cells % 1).any()
-                if is_code and not as_published and name not in settings.directions:
+                is_ordered = name in settings.directions or name in settings.bins
+                if is_code and not as_published and not is_ordered:
                     categories |= {name} if cells.nunique() <= _MAX_CODES else set()
             elif cells.dtype.kind != "M" and (is_age or not as_published):
                 bands |= {name: found} if (found := as_bands(name, common_levels(cells))) else {}
-        return cls(not as_published, frozenset(categories), bands)
+        bins = {
+            n: HandBins.of(n, given, frame[n], bands.get(n)) for n, given in settings.bins.items()
+        }
+        for name in (name for name in categories if name in bins and bins[name].edges):
+            bins[name].refuse("it is listed under `categories`, so give groups and not edges")
+        kept = frozenset(steering.forced(settings))
+        return cls(not as_published, frozenset(categories), bands, bins, kept)
 
     def profile(self, name: str, cells: pd.Series, special: tuple[float, ...]) -> InputColumn:
+        if name in self.bins and self.bins[name].groups:
+            return InputColumn(name, "category", self.bins[name].levels)
         if name in self.categories:
             return InputColumn(name, "category", common_levels(cells))
         return self.bands.get(name) or profile(name, cells, special)
@@ -79,7 +92,9 @@ class TrainingRows:
     def __init__(
         self, data: Dataset, groups: Ints, rows: Ints, kinds: ColumnKinds = ColumnKinds()
     ) -> None:
-        self.bad, self.groups = data.bad[rows], groups[rows]
+        self.bad, self.groups, self._kinds = data.bad[rows], groups[rows], kinds
+        given = None if data.weights is None else data.weights[rows]
+        self.weights, self._shift = by_outcome(given, self.bad)
         frame, origin = inputs(data, rows), origin_name(data)
         dates = None if origin is None else frame[origin]
         features = frame[data.features.columns]
@@ -104,6 +119,11 @@ class TrainingRows:
         if column.kind == "date" and column.name != origin:
             column = replace(column, origin=origin)
         column = with_evidence(column, self.readings, find_codes=find_codes)
+        if own := self._kinds.bins.get(column.name):  # Its group speaks for what it lists.
+            listed = {value for group in own.groups for value in group}
+            marks: dict[Literal["missing", "other"], str] = {"missing": BLANK, "other": REST}
+            usual = (kind for kind, mark in marks.items() if mark in listed or kind in column.usual)
+            column = replace(column, usual=tuple(usual))
         if column.kind == "number" and self._for_older(column) == "falling" and column.high:
             column = replace(column, high=max(column.high, _OLDEST))
         self.readings[column.name][column.is_impossible(self.readings)] = np.nan
@@ -115,7 +135,11 @@ class TrainingRows:
         chosen = self._directions(settings)
         if not settings.monotone:
             chosen = {name: chosen.get(name, "free") for name in columns}
-        found = list(monotone.directed(plain, columns, readings, bad, chosen, turns=turns))
+        found = list(
+            monotone.directed(
+                plain, columns, readings, bad, chosen, turns=turns, weights=self.weights
+            )
+        )
         if settings.monotone:
             found = self._all_directed(found, chosen)
             kept = {(f.kind, f.of) for f in found}
@@ -130,7 +154,7 @@ class TrainingRows:
                 return derived
             if derived.kind == "missing":
                 return None  # The column's code says the same.
-            trend = trend_of(compute([derived], columns, readings)[:, 0], bad)
+            trend = trend_of(compute([derived], columns, readings)[:, 0], bad, weights=self.weights)
             return replace(derived, direction=trend.direction)
 
         if settings.derive and plain:
@@ -144,12 +168,24 @@ class TrainingRows:
         """Without the columns whose direction, chosen on fewer rows, these clearly contradict."""
         chosen, wrong = self._directions(settings), set()
         for name, sign in monotone.column_signs(features).items():
-            if name in self.columns and name not in chosen:
+            if name in self.columns and name not in (*chosen, *self._kinds.forced):
                 values = self.columns[name].quantities(self.readings)
-                trend = trend_of(values, self.bad, turns=True)
+                trend = trend_of(values, self.bad, turns=True, weights=self.weights)
                 if trend.is_clear and trend.turn is None and trend.direction != sign:
                     wrong.add(name)
         return tuple(f for f in features if wrong.isdisjoint(f.sources)) or tuple(features)
+
+    def with_directions_of_bins(self, settings: Settings) -> Settings:
+        """Raises BadInput for hand-set bins that these rows cannot honour."""
+        chosen, found = self._directions(settings), dict(settings.directions)
+        for name, own in self._kinds.bins.items():
+            if name not in self.columns:
+                own.refuse(f"the column is {self.dropped[name]}")
+            wanted = chosen.get(name) or (None if settings.monotone else "free")
+            values = self.columns[name].quantities(self.readings)
+            if way := own.direction(self.columns[name], values, self.bad, self.weights, wanted):
+                found[name] = way
+        return settings.model_copy(update={"directions": found})
 
     def _all_directed(self, found: list[Feature], chosen: Mapping[str, Direction]) -> list[Feature]:
         """Without the features whose direction would be a guess. A wrong one rewards a fault."""
@@ -162,6 +198,9 @@ class TrainingRows:
                 kept.append(feature)
             elif direction := direction_beside(margins, values, self.bad):
                 kept.append(replace(feature, direction=direction))
+            elif feature.of[0] in self._kinds.forced:
+                trend = trend_of(values, self.bad, weights=self.weights)
+                kept.append(replace(feature, direction=trend.direction))
         return kept or [replace(feature, direction=1) for feature in found]
 
     def _additive_margins(self, features: Sequence[Feature]) -> Floats:
@@ -211,6 +250,7 @@ class TrainingRows:
                 + (reasons or "A date is used only as its distance from another date")
                 + "."
             )
+        own = [f for f in features if f.kind in ("value", "category", "days")]
         return Table(
             tuple(feature.name for feature in features),
             tuple(len(feature.labels(self.columns)) for feature in features),
@@ -218,4 +258,12 @@ class TrainingRows:
             self.bad,
             self.groups,
             {feature.name: feature.direction for feature in features if feature.direction},
+            self.weights,
+            self._shift,
+            frozenset(f.name for f in own if f.of[0] in self._kinds.forced),
+            {
+                f.name: self._kinds.bins[f.of[0]].lookup()
+                for f in own
+                if f.of[0] in self._kinds.bins
+            },
         )

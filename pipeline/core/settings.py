@@ -14,6 +14,11 @@ Selector = Literal[
 ]
 Stacker = Literal["blend", "logistic", "catboost", "lightgbm"]
 Direction = Literal["rising", "falling", "free"]
+OwnLearner = Literal[
+    "lightgbm", "xgboost", "catboost", "random_forest", "extra_trees", "logistic_regression"
+]
+Edges = Annotated[list[float], Field(min_length=1, max_length=100)]
+Groups = Annotated[list[Annotated[list[str | int], Field(min_length=1)]], Field(min_length=2)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -33,6 +38,9 @@ class Settings(Frozen):
     # Features
     derive: bool = False
     categories: list[str] = []
+    exclude: list[str] = []
+    force: list[str] = []
+    weight: str | None = None
     selector: Selector = "none"
     search_rows: int = Field(default=8000, ge=200, le=10_000_000)
     keep_share: float = Field(default=0.5, gt=0, le=1)
@@ -61,6 +69,9 @@ class Settings(Frozen):
     booster_trials: int = Field(default=10, ge=2, le=500)
     max_bins: int = Field(default=8, ge=2, le=20)
     min_bin_share: float = Field(default=0.05, ge=0.005, le=0.5)
+    bins: dict[str, Edges | Groups] = {}
+    learner: OwnLearner = "lightgbm"
+    params: dict[str, bool | int | float | str | None] = {}
 
 
 _NAMES = list(Settings.model_fields)

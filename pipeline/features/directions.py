@@ -44,7 +44,12 @@ def deciles(values: Floats) -> Ints:
 
 
 def trend_of(
-    values: Floats, bad: Ints, expected: Literal[-1, 0, 1] = 0, *, turns: bool = False
+    values: Floats,
+    bad: Ints,
+    expected: Literal[-1, 0, 1] = 0,
+    *,
+    turns: bool = False,
+    weights: Floats | None = None,
 ) -> Trend:
     """`expected` is what the column's name suggests."""
     known = ~np.isnan(values)
@@ -53,14 +58,17 @@ def trend_of(
         return Trend(expected or 1, is_clear=False)
     bins = deciles(values)
     rows = np.bincount(bins)
-    rates, weights = np.bincount(bins, bad) / rows, rows / (bad.mean() * (1 - bad.mean()))
+    rates = np.bincount(bins, bad) / rows
+    if weights is not None:
+        rates = np.bincount(bins, bad * weights[known]) / np.bincount(bins, weights[known])
+    precision = rows / (bad.mean() * (1 - bad.mean()))
 
     def misfit(direction: int, part: slice = slice(None)) -> float:
-        fitted = isotonic_regression(rates[part], weights=weights[part], increasing=direction > 0)
-        return float(weights[part] @ (rates[part] - fitted.x) ** 2)
+        fitted = isotonic_regression(rates[part], weights=precision[part], increasing=direction > 0)
+        return float(precision[part] @ (rates[part] - fitted.x) ** 2)
 
     ways: tuple[Literal[-1, 1], ...] = (1, -1)
-    direction, total = min(ways, key=misfit), float(weights @ (rates - bad.mean()) ** 2)
+    direction, total = min(ways, key=misfit), float(precision @ (rates - bad.mean()) ** 2)
     off = misfit(direction)
     if turns and off > max(TURN, TURN_SHARE * total) and len(rows) > 2:
         left, above, turn = min(

@@ -45,7 +45,9 @@ def encode(table: Table, style: Style) -> tuple[Encoding, Floats]:
         if size:
             codes = values.astype(int)
             lookups[place] = (
-                _positions(codes, size) if style == "ordinal" else bad_rates(codes, table.bad, size)
+                _positions(codes, size)
+                if style == "ordinal"
+                else bad_rates(codes, table.bad, size, table.weights)
             )
         elif style != "native" or table.directions.get(table.names[place]):
             # A filled gap lies between the best and the worst value, as `Feature.worst` needs.
@@ -70,10 +72,10 @@ def _positions(codes: Ints, size: int) -> Floats:
     return positions
 
 
-def bad_rates(codes: Ints, bad: Ints, size: int) -> Floats:
+def bad_rates(codes: Ints, bad: Ints, size: int, weights: Floats | None = None) -> Floats:
     """Each level's bad rate, as a distance from the portfolio's. An unseen level has none."""
-    excess = np.bincount(codes, bad - bad.mean(), size)
-    rates = excess / (np.bincount(codes, minlength=size) + PRIOR_ROWS)
+    excess = np.bincount(codes, (bad - bad.mean()) * (1 if weights is None else weights), size)
+    rates = excess / (np.bincount(codes, weights, size) + PRIOR_ROWS)
     return np.where(unproven(codes, bad, size), 0, rates).astype(np.float32)
 
 
@@ -89,5 +91,7 @@ def _out_of_fold_rates(table: Table, place: int) -> Floats:
     parts = np.random.default_rng(place).integers(5, size=table.groups.max() + 1)[table.groups]
     for part in np.unique(parts):
         held = parts == part
-        rates[held] = bad_rates(codes[~held], table.bad[~held], table.sizes[place])[codes[held]]
+        weights = None if table.weights is None else table.weights[~held]
+        others = bad_rates(codes[~held], table.bad[~held], table.sizes[place], weights)
+        rates[held] = others[codes[held]]
     return rates

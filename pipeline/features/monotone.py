@@ -11,11 +11,12 @@ from typing import Literal
 import numpy as np
 
 from scoretrail.ledger.tapes import vocabulary
-from scoretrail.pipeline.core.arrays import Ints
+from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.settings import Direction
 from scoretrail.pipeline.features.column import InputColumn, Readings
 from scoretrail.pipeline.features.directions import Trend, trend_of
 from scoretrail.pipeline.features.encoding import bad_rates
+from scoretrail.pipeline.features.evidence_weights import group_weights
 from scoretrail.pipeline.features.feature import LARGEST, Feature, compute
 from scoretrail.pipeline.features.table import Table
 
@@ -31,6 +32,7 @@ def directed(
     chosen: Mapping[str, Direction],
     *,
     turns: bool,
+    weights: Floats | None = None,
 ) -> Iterator[Feature]:
     """The plain features with their directions. One whose risk turns comes as its two sides.
 
@@ -45,7 +47,7 @@ def directed(
         else:
             is_number = columns[name].kind == "number"
             expected = vocabulary.risk_direction(name) if is_number else 0
-            trend = trend_of(values, bad, expected, turns=turns and not expected)
+            trend = trend_of(values, bad, expected, turns=turns and not expected, weights=weights)
             known = trend.is_clear or expected
             yield from _sides(feature, columns[name], trend) if known else [feature]
 
@@ -86,7 +88,11 @@ def with_worst(features: Sequence[Feature], table: Table) -> tuple[Feature, ...]
     for name, size, values in zip(table.names, table.sizes, table.values.T, strict=True):
         feature, worst = by_name[name], None
         if feature.direction and size:
-            worst = float(np.argmax(bad_rates(values.astype(int), table.bad, size)))
+            codes = values.astype(int)
+            risks = bad_rates(codes, table.bad, size, table.weights)
+            if name in table.bins:
+                risks = group_weights(codes, table.bins[name], table.bad, table.weights)
+            worst = float(np.argmax(risks))
         elif feature.direction:
             worst = feature.direction * LARGEST
         found.append(replace(feature, worst=worst))

@@ -20,6 +20,17 @@ class Table:
     """Rows with one number here stay on one side of every split."""
     directions: Mapping[str, int] = field(default_factory=dict)
     """The features in which the PD may only rise (1), or only fall (-1)."""
+    weights: Floats | None = None
+    """Of each row among those of its outcome, with a mean of 1 in each. None if all are equal.
+
+    Learning so keeps all that a sample knows about its defaults, and `shift` then does the rest.
+    """
+    shift: float = 0.0
+    """From the log-odds of default in these rows to those in the book that they stand for."""
+    forced: frozenset[str] = frozenset()
+    """The features that no selection may drop."""
+    bins: Mapping[str, Floats] = field(default_factory=dict)
+    """Set by hand: a quantity's edges, or the group of each of a category's codes."""
 
     @property
     def constraints(self) -> list[int]:
@@ -29,7 +40,22 @@ class Table:
         return len(self.bad)
 
     def take(self, rows: Ints) -> Self:
-        return replace(self, values=self.values[rows], bad=self.bad[rows], groups=self.groups[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(
+            self,
+            values=self.values[rows],
+            bad=self.bad[rows],
+            groups=self.groups[rows],
+            weights=weights,
+        )
+
+    @property
+    def book_weights(self) -> Floats | None:
+        """In proportion to the loans that each row stands for."""
+        if self.weights is None and not self.shift:
+            return None
+        odds: Floats = np.exp(self.shift * self.bad)
+        return odds if self.weights is None else odds * self.weights
 
     def keep(self, names: Collection[str]) -> Self:
         """The table with those of the named features that it has, in its own order."""
@@ -61,7 +87,8 @@ class Table:
             evidence(values, self.bad, categorical=size > 0)
             for values, size in zip(self.values.T, self.sizes, strict=True)
         ]
-        return self.keep({self.names[place] for place in np.argsort(scores, stable=True)[-count:]})
+        best = {self.names[place] for place in np.argsort(scores, stable=True)[-count:]}
+        return self.keep(best | self.forced)
 
 
 def decile_bins(values: Floats) -> Ints:
@@ -82,3 +109,12 @@ def evidence(values: Floats, bad: Ints, categorical: bool = False) -> float:
     used = rows > 0
     excess = (bads[used] - rate * rows[used]) ** 2 / (rows[used] * rate * (1 - rate))
     return float(excess.sum() - (used.sum() - 1))
+
+
+def by_outcome(weights: Floats | None, bad: Ints) -> tuple[Floats | None, float]:
+    """A table's `weights` and `shift`, from the loans that each row stands for."""
+    if weights is None:
+        return None, 0.0
+    means = np.bincount(bad, weights, 2) / np.bincount(bad, minlength=2)
+    within = weights / means[bad]
+    return None if np.allclose(within, 1) else within, float(np.log(means[1] / means[0]))

@@ -5,7 +5,10 @@ from typing import Any, Literal
 
 from scoretrail.pipeline.core.settings import Family, Sampler
 
-Method = Family | Literal["extra_trees", "xgboost", "splines", "logistic", "scorecard"]
+Method = (
+    Family
+    | Literal["extra_trees", "xgboost", "splines", "logistic", "scorecard", "logistic_regression"]
+)
 FAMILIES: dict[Family, str] = {
     "random_forest": "Random forest",
     "catboost": "CatBoost",

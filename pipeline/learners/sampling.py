@@ -18,7 +18,8 @@ def balance(data: TrainingData, sampler: Sampler) -> TrainingData:
         return data
     rare = int(np.bincount(data.bad).min())
     if sampler == "weights" or rare <= NEIGHBOURS:
-        return replace(data, weights=compute_sample_weight("balanced", data.bad))
+        weights = compute_sample_weight("balanced", data.bad)
+        return replace(data, weights=weights if data.weights is None else weights * data.weights)
 
     from imblearn.combine import SMOTEENN
     from imblearn.over_sampling import SMOTE

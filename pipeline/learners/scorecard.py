@@ -9,12 +9,14 @@ from scoretrail.pipeline.core import libraries
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.features.directions import trend_of
 from scoretrail.pipeline.features.encoding import bad_rates
+from scoretrail.pipeline.features.evidence_weights import bin_weights, group_weights
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.scoring.additive import Additive, Term
 
 MAX_FEATURES = 60
 MIN_INFORMATION = 0.01
-PRIOR_ROWS = 5  # keeps the weight of a small or pure bin finite
+ALIKE = 0.1
+"""The correlation from which one feature can turn another's coefficient round."""
 DEFAULTS_EACH, FEWEST = 15, 5
 """A scorecard has a characteristic for so many of the rarer outcome, but may always have a few."""
 RARE_BIN = 10.0
@@ -25,23 +27,26 @@ def fit_scorecard(
     table: Table, max_bins: int = 8, min_bin_share: float = 0.05
 ) -> tuple[tuple[str, ...], Additive]:
     table = table.strongest(MAX_FEATURES)
-    terms = [
-        _bin(values, table.bad, size, direction, max_bins, min_bin_share)
-        for values, size, direction in zip(
-            table.values.T, table.sizes, table.constraints, strict=True
-        )
-    ]
+    terms = [_term(table, place, max_bins, min_bin_share) for place in range(len(table.names))]
     woe = np.column_stack([t.effect(v) for t, v in zip(terms, table.values.T, strict=True)])
     information = woe[table.bad == 1].mean(axis=0) - woe[table.bad == 0].mean(axis=0)
-    kept = list(np.flatnonzero(information >= min(MIN_INFORMATION, information.max())))
-    most = max(FEWEST, np.bincount(table.bad).min() // DEFAULTS_EACH)
+    forced = np.isin(table.names, list(table.forced))
+    kept = list(np.flatnonzero(forced | (information >= min(MIN_INFORMATION, information.max()))))
+    most = max(FEWEST, np.bincount(table.bad).min() // DEFAULTS_EACH, forced.sum())
     # The weights of evidence were fitted to these rows too, so each bin must earn its place.
     cost = np.array([len(np.unique(term.effects)) + 1 for term in terms])
     while True:
-        regression = LogisticRegression(solver="newton-cholesky").fit(woe[:, kept], table.bad)
-        weights = regression.coef_[0]
+        regression = LogisticRegression(solver="newton-cholesky")
+        weights = regression.fit(woe[:, kept], table.bad, table.weights).coef_[0]
         # A negative weight would give more points to a bin that defaults more often.
         merit = np.sign(weights) * _wald(woe[:, kept], regression) - cost[kept]
+        if (crowded := forced[kept] & (weights < 0)).any() and merit[~forced[kept]].min(
+            initial=0
+        ) >= 0:
+            # What most resembles a forced feature makes way for it.
+            likeness = np.corrcoef(woe[:, kept].T).reshape(len(kept), -1)[crowded.argmax()]
+            merit = np.where(likeness > ALIKE, -likeness, 1)
+        merit[forced[kept]] = np.inf
         if (merit.min() > 0 and len(kept) <= most) or len(kept) == 1:
             break
         del kept[merit.argmin()]
@@ -65,35 +70,63 @@ def _wald(woe: Floats, regression: LogisticRegression) -> Floats:
     return np.asarray(regression.coef_[0] ** 2 / np.linalg.inv(hessian).diagonal()[:-1])
 
 
+def _term(table: Table, place: int, max_bins: int, min_share: float) -> Term:
+    name, values, direction = table.names[place], table.values[:, place], table.constraints[place]
+    if name not in table.bins:
+        return _bin(values, table, table.sizes[place], direction, max_bins, min_share)
+    if table.sizes[place]:
+        effects = group_weights(values.astype(int), table.bins[name], table.bad, table.weights)
+        return Term("levels", np.empty(0), effects)
+    return _steps(values, table, table.bins[name], direction, direction)
+
+
 def _bin(
-    values: Floats, bad: Ints, size: int, direction: int, max_bins: int, min_share: float
+    values: Floats, table: Table, size: int, direction: int, max_bins: int, min_share: float
 ) -> Term:
     """Bins with their weights of evidence. An unseen level weighs nothing.
 
     Gaps have a bin, unless the feature has a direction: then its column's code speaks for them.
     """
+    bad, weights = table.bad, table.weights
     if size:
         codes = values.astype(int)
-        risk = bad_rates(codes, bad, size)
-        knots = _splits(risk[codes], bad, 1, max_bins, min_share)
+        risk = bad_rates(codes, bad, size, weights)
+        knots = _splits(risk[codes], bad, weights, 1, max_bins, min_share)
         bins = np.searchsorted(knots, risk, side="right")
-        effects = np.maximum.accumulate(_weights(bins[codes], bad, len(knots) + 1))[bins]
+        effects = np.maximum.accumulate(bin_weights(bins[codes], bad, len(knots) + 1, weights))[
+            bins
+        ]
         seen = np.bincount(codes, minlength=size) > 0
         return Term("levels", np.empty(0), np.where(seen, effects, min(0, effects.max())))
+
     known = ~np.isnan(values)
-    way = direction or trend_of(values, bad).direction
-    knots = _splits(values[known], bad[known], way, max_bins, min_share)
+    way = direction or trend_of(values, bad, weights=weights).direction
+    among = None if weights is None else weights[known]
+    knots = _splits(values[known], bad[known], among, way, max_bins, min_share)
+    return _steps(values, table, knots, way, direction)
+
+
+def _steps(values: Floats, table: Table, knots: Floats, way: int, direction: int) -> Term:
+    """The effects keep to `way`, unless that is 0."""
+    known = ~np.isnan(values)
     bins = np.where(known, np.searchsorted(knots, values, side="right"), len(knots) + 1)
-    weights = _weights(bins, bad, len(knots) + 2)
+    found = bin_weights(bins, table.bad, len(knots) + 2, table.weights)
     # Smoothing can swap two neighbouring bins of different sizes.
-    effects = way * np.maximum.accumulate(way * weights[:-1])
+    effects = way * np.maximum.accumulate(way * found[:-1]) if way else found[:-1]
     if direction:
         centre = effects[bins[known]].mean() if known.any() else 0
         return Term("steps", knots, effects - centre, 0.0)
-    return Term("steps", knots, effects, float(weights[-1]))
+    return Term("steps", knots, effects, float(found[-1]))
 
 
-def _splits(values: Floats, bad: Ints, direction: int, max_bins: int, min_share: float) -> Floats:
+def _splits(
+    values: Floats,
+    bad: Ints,
+    weights: Floats | None,
+    direction: int,
+    max_bins: int,
+    min_share: float,
+) -> Floats:
     distinct = np.unique(values).astype(float)
     if len(distinct) < 2 or bad.min() == bad.max():
         return np.empty(0)
@@ -113,7 +146,7 @@ def _splits(values: Floats, bad: Ints, direction: int, max_bins: int, min_share:
             max_n_bins=max_bins,
             min_prebin_size=min_share,
         )
-        .fit(*lent)
+        .fit(*lent, None if weights is None else np.append(weights, np.ones(len(lacking))))
     )
     below = np.floor(binning.splits).astype(int)
     if len(below) + 1 < max_bins:
@@ -138,11 +171,3 @@ def _rare_end(ranks: Ints, bad: Ints, below: Ints, direction: int, min_share: fl
         return below[:0]
     last = int(chi_square.argmax())
     return np.array([ranks.max() - 1 - last if direction > 0 else last])
-
-
-def _weights(bins: Ints, bad: Ints, count: int) -> Floats:
-    rate = bad.mean()
-    bads = np.bincount(bins, bad, count) / rate + PRIOR_ROWS
-    goods = np.bincount(bins, 1 - bad, count) / (1 - rate) + PRIOR_ROWS
-    weights: Floats = np.log(bads / goods)
-    return weights

@@ -67,11 +67,12 @@ class Basis:
         return replace(self.term, effects=effects, missing=missing)
 
 
-def _levels(values: Floats, bad: Ints, size: int, direction: int) -> Basis:
+def _levels(values: Floats, table: Table, size: int, direction: int) -> Basis:
+    bad = table.bad
     counts = np.bincount(values.astype(int), minlength=size)
     counts[unproven(values.astype(int), bad, size)] = 0
     used = [code for code in np.argsort(-counts, stable=True)[:MAX_LEVELS] if counts[code]]
-    worst = int(np.argmax(bad_rates(values.astype(int), bad, size)))
+    worst = int(np.argmax(bad_rates(values.astype(int), bad, size, table.weights)))
     used += [worst] * bool((direction or not used) and worst not in used)
     shapes = np.eye(size + 1, dtype=np.float32)[:, used]
     shapes[used] -= counts[used] / max(1, counts[used].sum())  # The others get the mean effect.
@@ -107,7 +108,7 @@ def fit_splines(table: Table, seed: int, pieces: int) -> tuple[tuple[str, ...], 
     """With one piece this is a plain ridge logistic regression on bounded values."""
     table = table.strongest(MAX_FEATURES)
     bases = [
-        _levels(values, table.bad, size, way) if size else _line(values, pieces, way)
+        _levels(values, table, size, way) if size else _line(values, pieces, way)
         for values, size, way in zip(table.values.T, table.sizes, table.constraints, strict=True)
     ]
     widths = [len(basis.kinds) for basis in bases]
@@ -118,17 +119,21 @@ def fit_splines(table: Table, seed: int, pieces: int) -> tuple[tuple[str, ...], 
     design = np.hstack([np.ones((len(table), 1), np.float32), *blocks])
     kinds = np.concatenate([basis.kinds for basis in bases])
     limits = block_diag(np.empty((0, 1)), *(basis.inequalities() for basis in bases))
-    solution = _solve(design, table.bad, kinds, np.repeat(np.arange(len(bases)), widths), limits)
+    solution = _solve(design, table, kinds, np.repeat(np.arange(len(bases)), widths), limits)
     parts = np.split(solution[1:], np.cumsum(widths)[:-1])
     terms = tuple(basis.fitted(part) for basis, part in zip(bases, parts, strict=True))
     return table.names, Additive(terms, float(solution[0]))
 
 
-def _solve(design: Floats, bad: Ints, kinds: Ints, owners: Ints, limits: Floats) -> Floats:
+def _solve(design: Floats, table: Table, kinds: Ints, owners: Ints, limits: Floats) -> Floats:
     """Alternate Newton steps on the coefficients with updates of their prior variances.
 
     Two more steps then bring them to where `limits` times the coefficients is nowhere negative.
     """
+    bad = table.bad
+    each = (
+        np.ones(len(bad), np.float32) if table.weights is None else table.weights.astype(np.float32)
+    )
     blocks = owners * len(START_VARIANCE) + kinds
     variance = START_VARIANCE[kinds]
     beta: Floats = np.zeros(design.shape[1])
@@ -140,17 +145,17 @@ def _solve(design: Floats, bad: Ints, kinds: Ints, owners: Ints, limits: Floats)
         hessian = np.diag(penalty)
         for start in range(0, len(bad), 4096):
             rows = slice(start, start + 4096)
-            weighted = design[rows] * np.sqrt(pds[rows] * (1 - pds[rows]))[:, None]
+            weighted = design[rows] * np.sqrt(each[rows] * pds[rows] * (1 - pds[rows]))[:, None]
             hessian += weighted.T @ weighted
         covariance = np.linalg.inv(hessian)
-        step = covariance @ ((bad - pds).astype(np.float32) @ design - penalty * beta)
+        step = covariance @ ((each * (bad - pds)).astype(np.float32) @ design - penalty * beta)
         if number >= ROUNDS:
             beta = _nearest_within(limits, beta + step, covariance)
             continue
         shift = design @ step.astype(np.float32)
         for size in 0.5 ** np.arange(8):  # a full step overshoots where defaults are rare
-            if _loss(margin + size * shift, bad, beta + size * step, penalty) <= _loss(
-                margin, bad, beta, penalty
+            if _loss(margin + size * shift, bad, each, beta + size * step, penalty) <= _loss(
+                margin, bad, each, beta, penalty
             ):
                 beta += size * step
                 break
@@ -174,5 +179,5 @@ def _nearest_within(limits: Floats, beta: Floats, covariance: Floats) -> Floats:
     return np.asarray(beta + moves @ nnls(root, target, maxiter=30 * len(gram))[0])
 
 
-def _loss(margin: Floats, bad: Ints, beta: Floats, penalty: Floats) -> float:
-    return float(np.sum(np.logaddexp(0, margin) - bad * margin) + penalty @ beta**2 / 2)
+def _loss(margin: Floats, bad: Ints, each: Floats, beta: Floats, penalty: Floats) -> float:
+    return float(np.sum(each * (np.logaddexp(0, margin) - bad * margin)) + penalty @ beta**2 / 2)

@@ -11,6 +11,7 @@ from scoretrail.pipeline.features.encoding import encode
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.learners.ensembles import TrainingData, fit_ensemble
 from scoretrail.pipeline.learners.learner import Learner
+from scoretrail.pipeline.learners.regression import fit_regression
 from scoretrail.pipeline.learners.sampling import balance
 from scoretrail.pipeline.learners.scorecard import fit_scorecard
 from scoretrail.pipeline.learners.splines import fit_splines
@@ -39,19 +40,26 @@ def train(learner: Learner, table: Table, seed: int, watched: Table | None = Non
         )
         return Trained(names, additive.margin, lambda: additive)
 
+    if learner.method == "logistic_regression":
+        fitted = fit_regression(learner, table, seed)
+        return Trained(table.names, fitted.margin, lambda: fitted)
+
     style = learner.encoding
     if style == "native" and (learner.sampler not in ("none", "weights")):
         style = "imputed"
     if learner.k_best and learner.k_best < len(table.names):
         _, matrix = encode(table, "ordinal" if style == "ordinal" else "imputed")
         best = SelectKBest(f_classif, k=learner.k_best).fit(matrix.astype(float), table.bad)
-        table = table.keep(set(np.array(table.names, dtype=object)[best.get_support()]))
+        table = table.keep(
+            set(np.array(table.names, dtype=object)[best.get_support()]) | table.forced
+        )
     encoding, matrix = encode(table, style)
     held = None
     if watched is not None and learner.early_stopping:
         held = encoding.apply(watched.keep(table.names).values), watched.bad
     data = balance(
-        TrainingData(matrix, table.bad, None, seed, held, table.constraints), learner.sampler
+        TrainingData(matrix, table.bad, table.weights, seed, held, table.constraints),
+        learner.sampler,
     )
     ensemble = fit_ensemble(learner.method, data, learner.params)
     return Trained(

@@ -11,7 +11,9 @@ from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.tapes import vocabulary
 from scoretrail.ledger.verify.records import Version
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
+from scoretrail.pipeline.automl.steering import forced, steered
 from scoretrail.pipeline.core.dataset import Dataset
+from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.services.changing_columns import changing_columns
 from scoretrail.pipeline.services.vintages import vintages_of
 
@@ -58,23 +60,39 @@ def _values(records: Sequence[Version]) -> list[dict[str, str]]:
     return [orjson.loads(record.content or b"{}") for record in records]
 
 
-def dataset_of(snapshot: VerifiedSnapshot) -> Dataset:
+def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> Dataset:
+    """`given` are a run's settings."""
+    settings = Settings.model_validate(given)
     schema, context, maturity = snapshot.schema, snapshot.context, snapshot.manifest.rule.maturity
     ages = LoanAges(
         schema, (orjson.loads(r.content or b"{}") for r in (*snapshot.records, *context.immature))
     )
     date, borrower, protected = ages.origination, schema.name("borrower"), schema.names("protected")
-    later = changing_columns(schema, context.amendments)
+    kept = forced(settings)
+    later = {
+        n: why for n, why in changing_columns(schema, context.amendments).items() if n not in kept
+    }
     if maturity and maturity.window:
         later[maturity.window.outcome_date] = "it dates the outcome"
-    usable = (c for c in schema.columns if c.role == "feature" and c.type != "unknown")
-    features = [c for c in usable if c.name not in (date, *later)]
+    usable = (
+        c
+        for c in schema.columns
+        if c.role == "feature" or (c.role == "excluded" and c.name in kept)
+    )
+    features = [c for c in usable if c.type != "unknown" and c.name not in (date, *later)]
+    features += [
+        c
+        for c in schema.columns
+        if c.name == settings.weight
+        and c not in features
+        and c.role not in ("target", "date", "borrower", "protected")
+    ]
     others = [c for c in schema.columns if c.name in (date, borrower, *protected)]
     table, bad = table_of(snapshot, features + others)
     # Sorted by content, so that any home takes the same sample.
     younger = sorted(context.immature, key=lambda record: record.content or b"")
     younger = younger[:: len(younger) // _CHUNK + 1]
-    return Dataset(
+    data = Dataset(
         features=table[[column.name for column in features]],
         bad=np.array(bad, dtype=np.int64),
         dates=table[date] if date else None,
@@ -100,6 +118,7 @@ def dataset_of(snapshot: VerifiedSnapshot) -> Dataset:
         else None,
         maturity=vintages_of(snapshot, ages),
     )
+    return steered(data, settings)
 
 
 def protected_columns(schema: Schema) -> list[str]:

@@ -1,6 +1,14 @@
 """The recipes, by name."""
 
-from scoretrail.pipeline.automl.recipes import auto, bacs, ft_ga, lr_stack, scorecard, tpot_stack
+from scoretrail.pipeline.automl.recipes import (
+    auto,
+    bacs,
+    ft_ga,
+    lr_stack,
+    own,
+    scorecard,
+    tpot_stack,
+)
 
 CATALOGUE = {
     "auto": auto.RECIPE,
@@ -9,4 +17,5 @@ CATALOGUE = {
     "lr-stack": lr_stack.RECIPE,
     "ft-ga": ft_ga.RECIPE,
     "scorecard": scorecard.RECIPE,
+    "own": own.RECIPE,
 }

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 
 def design(context: SearchContext) -> LockedConfiguration:
     bins = context.settings.model_dump(include={"max_bins", "min_bin_share"})
+    if context.settings.bins:
+        context.selector.caution(
+            "Bins were set by hand, perhaps with the test rows in view. Later loans can test them."
+        )
     return context.selector.lock(
         context.select().candidates({"Scorecard": Learner("scorecard", bins)})
     )
@@ -22,7 +26,7 @@ def design(context: SearchContext) -> LockedConfiguration:
 RECIPE = Recipe(
     "a scorecard of monotone weight-of-evidence bins under a logistic regression",
     design,
-    settings={"max_bins": 8, "min_bin_share": 0.05, "monotone": True, "directions": {}},
+    settings={"max_bins": 8, "min_bin_share": 0.05, "monotone": True, "directions": {}, "bins": {}},
     budgets={"paper": {"outer_folds": 10, "inner_folds": 5}},
     published=False,
 )

@@ -11,7 +11,6 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.approvals import Policy, Review
 from scoretrail.ledger.formats.decisions import Flag, Sealed
 from scoretrail.ledger.formats.model_file import MISSING, OTHER
-from scoretrail.ledger.formats.scale import grade_of
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.provenance import Manifests, provenance_of
 from scoretrail.pipeline.core.arrays import Flags, Floats
@@ -62,7 +61,7 @@ class PolicyScorer:
                     model_id=self.predictor.id,
                     pd=pd,
                     score=round(self.policy.score(pd), 2),
-                    grade=grade_of(pd),
+                    grade=self.policy.master_scale.grade(pd),
                     decision=outcome,
                     sealed=Sealed(
                         uid=uids[place],

@@ -176,6 +176,7 @@ def _insert(home: Home, name: str, request: TrainingRequest, by: str, **values: 
                 f"The portfolio {portfolio.name!r} has no target. Name it with "
                 "`scoretrail portfolios revise PORTFOLIO --target COLUMN --bad VALUE --good VALUE`."
             )
+        request.rule(portfolio.schema, needs_outcome=True)  # A slip is told now, and starts no job.
         return _add(db, portfolio.id, by, request=request.model_dump_json(), **values)
 
 

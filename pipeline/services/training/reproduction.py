@@ -144,7 +144,7 @@ def _train_again(given: _Committed, recorder: _Recorder) -> tuple[list[str], flo
     committed = Predictor.of(provenance, named.get)
     try:
         plan = Plan.model_validate(provenance.run.model_dump(include=set(Plan.model_fields)))
-        again = develop(data := dataset_of(snapshot), plan, recorder)
+        again = develop(data := dataset_of(snapshot, plan.settings), plan, recorder)
         table, _ = table_of(snapshot, snapshot.schema.columns)
         gaps = committed.model.predict_pd(table) - again.model.predict_pd(table)
     except (ValueError, LookupError):  # Settings of another release, or too few records left.

@@ -92,7 +92,7 @@ def _run(home: Home, lease: Lease, progress: JobProgress) -> str:
     from scoretrail.pipeline.services.table import dataset_of
     from scoretrail.pipeline.services.training.artefacts import baseline_of, report_of
 
-    data = dataset_of(snapshot)
+    data = dataset_of(snapshot, plan.settings)
     development = develop(data, plan, progress, home.backends.dask_address)
     progress.stage("Committing the model")
     evaluation = development.evaluation

@@ -1,0 +1,41 @@
+"""The conditions that limit a snapshot to a part of a portfolio."""
+
+import operator
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.formats.values import is_numeral
+from scoretrail.ledger.frozen import Frozen
+
+OUTSIDE = "outside the population"
+Operator = Literal["=", "!=", "<", "<=", ">", ">="]
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def folded_value(value: str) -> str:
+    return " ".join(value.casefold().split())
+
+
+class Condition(Frozen):
+    column: str
+    operator: Operator
+    values: Annotated[tuple[str, ...], Field(min_length=1)]
+    """As a record spells them, but folded. An empty one is a blank. An order has just one."""
+
+    def holds(self, schema: Schema, record: Mapping[str, str]) -> bool:
+        value = folded_value(record.get(self.column, ""))
+        if self.operator in ("=", "!="):
+            return (value in self.values) == (self.operator == "=")
+        compare, bound = _ORDERS[self.operator], self.values[0]
+        if is_numeral(value) and is_numeral(bound):
+            is_code = any(c.name == self.column and value in c.special for c in schema.columns)
+            return not is_code and bool(compare(Decimal(value), Decimal(bound)))
+        return bool(value and compare(value[: len(bound)], bound))
+
+    def spelled(self) -> list[str]:
+        """As a user types it."""
+        return [f"{self.column}{self.operator}{value}" for value in self.values]

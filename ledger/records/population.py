@@ -1,0 +1,75 @@
+"""Reads the conditions that a user types, such as `term=36 months` or `income>=20,000`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import cast
+
+import orjson
+
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.population import Condition, Operator, folded_value
+from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.formats.values import fold_name
+from scoretrail.ledger.tapes.headers import suggestion
+from scoretrail.ledger.tapes.rows import Rows
+from scoretrail.ledger.tapes.tape import tape_of
+from scoretrail.ledger.verify.records import Version
+
+_REFUSED = {
+    "key": "names single loans, and a snapshot's rule cannot be erased",
+    "borrower": "names single borrowers, and a snapshot's rule cannot be erased",
+    "target": "is the outcome, so choosing by it would bias every PD",
+    "after-outcome": "is written after the decision, so choosing by it would bias every PD",
+}
+
+
+def conditions_of(schema: Schema, typed: Sequence[str]) -> tuple[Condition, ...]:
+    """Several values of one column with `=` are alternatives. All else must hold together."""
+    found: dict[tuple[str, str, str], set[str]] = defaultdict(set)
+    for text in typed:
+        column, operator, given = _split(schema, text)
+        if why := _REFUSED.get(column.role):
+            raise BadInput(f"A population cannot be limited by {column.name!r}, which {why}.")
+        value, is_order = _read(schema, column, given), operator not in ("=", "!=")
+        if is_order and (column.type not in ("number", "date") or not value):
+            raise BadInput(f"In {text!r}, {operator} needs a number or a date. Use = or !=.")
+        found[column.name, operator, value * is_order].add(value)
+    return tuple(
+        Condition(column=name, operator=cast(Operator, operator), values=tuple(sorted(values)))
+        for (name, operator, _), values in sorted(found.items())
+    )
+
+
+def require_met(conditions: Sequence[Condition], records: Iterable[Version]) -> None:
+    """A value that no record has is a slip, and would quietly narrow the population."""
+    unmet = {(c.column, value) for c in conditions if c.operator == "=" for value in c.values}
+    for record in records:
+        if not unmet:
+            return
+        values = orjson.loads(record.content or b"{}")
+        unmet = {(n, v) for n, v in unmet if folded_value(values.get(n, "")) != v}
+    for name, value in sorted(unmet):
+        raise BadInput(f"No record that meets the other conditions has {value!r} as its {name!r}.")
+
+
+def _split(schema: Schema, text: str) -> tuple[Column, str, str]:
+    """At the first operator after a column's name, since a name may hold one too."""
+    splits = [(text[: m.start()], m[0], text[m.end() :]) for m in re.finditer("[!<>=]?=|<|>", text)]
+    if not splits:
+        raise BadInput(f"Write the condition {text[:80]!r} as COLUMN=VALUE, or with != < <= > >=.")
+    known = {fold_name(column.name): column for column in schema.columns}
+    for name, operator, value in splits:
+        if column := known.get(fold_name(name)):
+            return column, operator.replace("==", "="), value.strip()
+    name = splits[0][0].strip()
+    raise BadInput(f"The portfolio has no column {name[:80]!r}. {suggestion(name, schema.names())}")
+
+
+def _read(schema: Schema, column: Column, given: str) -> str:
+    if not given:
+        return ""
+    [row] = Rows(tape_of([{column.name: given}]), schema, only=[column.name])
+    for problem in row.problems:
+        raise BadInput(f"The condition's {given!r} for {column.name!r} {problem.message}.")
+    return folded_value(row.values.get(column.name, ""))

@@ -1,0 +1,92 @@
+"""What a run's settings say about columns: which to leave out, which to keep, and the weights."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.tapes import vocabulary
+from scoretrail.ledger.tapes.headers import suggestion
+from scoretrail.pipeline.core.dataset import Dataset
+from scoretrail.pipeline.core.settings import Settings
+from scoretrail.pipeline.scoring.additive import Additive
+from scoretrail.pipeline.scoring.model import ScoringModel
+
+_NAMING = ("categories", "directions", "exclude", "force", "bins")
+_WEIGHS = "it weights the rows"
+MAX_WEIGHT_RATIO = 1e6
+
+
+def forced(settings: Settings) -> list[str]:
+    """Bins that were left out of the model would not have been honoured."""
+    return list(dict.fromkeys((*settings.force, *settings.bins)))
+
+
+def steered(data: Dataset, settings: Settings) -> Dataset:
+    """Doing this twice changes nothing more."""
+    _check_names(data, settings)
+    weights, left = data.weights, dict.fromkeys(settings.exclude, "it is excluded from this run")
+    if settings.weight and weights is None:
+        weights, left[settings.weight] = _weights(data, settings.weight), _WEIGHS
+    dropped = {name: why for name, why in left.items() if name in data.features}
+    return replace(
+        data,
+        features=data.features.drop(columns=list(dropped)),
+        excluded={**data.excluded, **dropped},
+        confirmed=data.confirmed | {*forced(settings)},
+        weights=weights,
+    )
+
+
+def _check_names(data: Dataset, settings: Settings) -> None:
+    known = [*data.features.columns, *data.excluded]
+    named = [(setting, name) for setting in _NAMING for name in getattr(settings, setting)]
+    for setting, name in named + ([("weight", settings.weight)] if settings.weight else []):
+        if name not in known:
+            hint = suggestion(name, known)
+            raise BadInput(f"Setting {setting} names {name!r}, but there is no such column. {hint}")
+    for name in forced(settings):
+        if name in (*settings.exclude, settings.weight):
+            raise BadInput(f"{name!r} is to be kept or binned, but is also excluded or the weight.")
+        ground = name not in data.confirmed and vocabulary.protected_ground(name)
+        if name not in data.features or ground:
+            why = f"it is named for {ground}" if ground else data.excluded[name]
+            raise BadInput(
+                f"One run cannot force {name!r} in: {why}. A protected or after-outcome column "
+                "becomes a feature only by `portfolios revise PORTFOLIO --feature COLUMN`."
+            )
+
+
+def _weights(data: Dataset, name: str) -> np.ndarray:
+    if name not in data.features or data.features[name].dtype.kind != "f":
+        raise BadInput(f"The weight {name!r} must be a column of numbers.")
+    weights: np.ndarray = data.features[name].to_numpy(float)
+    if wrong := int((~(np.isfinite(weights) & (weights > 0))).sum()):
+        raise BadInput(
+            f"The weight {name!r} is blank, zero or negative in {wrong:,} rows. Leave those out "
+            f"with --where '{name}>0'."
+        )
+    if len(weights) and weights.max() > MAX_WEIGHT_RATIO * weights.min():
+        raise BadInput(f"The largest weight in {name!r} is over a million times the smallest.")
+    return weights
+
+
+def require_kept(model: ScoringModel, settings: Settings, dropped: Mapping[str, str]) -> None:
+    """Raises BadInput if the shipped model does not use a column that it was to keep."""
+    flat = {
+        name
+        for member in model.members
+        if isinstance(member.scorer, Additive) and len(model.members) == 1
+        for name, term in zip(member.features, member.scorer.terms, strict=True)
+        if not np.ptp(term.effects)
+    }
+    for name in forced(settings):
+        if not any(name in f.sources and f.name not in flat for f in model.features):
+            why = dropped.get(
+                name, "beside the others, it has no effect in the direction of its risk"
+            )
+            raise BadInput(
+                f"The model cannot keep {name!r}: {why}. Take it out of `force` and `bins`, or "
+                "change its bins, its direction or the other forced columns."
+            )

@@ -1,0 +1,137 @@
+"""A run's request as a file that a modeller prints, edits and passes back."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any
+
+import tomli_w
+from pydantic import JsonValue
+
+from scoretrail.ledger.errors import BadInput, NotFound
+from scoretrail.ledger.evidence import verified_provenance
+from scoretrail.ledger.formats.model_file import (
+    FIRST_LEVEL,
+    MISSING,
+    OTHER,
+    AdditiveSpec,
+    ColumnSpec,
+    ModelSpec,
+    TermSpec,
+)
+from scoretrail.ledger.formats.model_reader import read_model
+from scoretrail.ledger.home import Home
+from scoretrail.pipeline.automl.plan import make_plan
+from scoretrail.pipeline.services.training import jobs
+from scoretrail.pipeline.services.training.job import TrainingRequest
+
+_OWN = TrainingRequest.model_fields.keys() - {"settings"}
+_ADDING = {"where", "exclude", "force", "directions"}
+
+
+def request_from(*layers: Mapping[str, Any]) -> TrainingRequest:
+    """Each layer has a request's fields and settings side by side. A later one takes precedence.
+
+    Conditions, exclusions, forced columns and directions add up instead.
+    """
+    given: dict[str, Any] = {}
+    for name, value in (pair for layer in layers for pair in layer.items() if pair[1] is not None):
+        earlier = given.get(name) if name in _ADDING else None
+        if isinstance(earlier, dict) and isinstance(value, dict):
+            value = earlier | value
+        elif isinstance(earlier, list | tuple) and isinstance(value, list | tuple):
+            value = [*earlier, *value]
+        given[name] = value
+    if "learner" in given:
+        given.setdefault("recipe", "own")
+    own = {name: given.pop(name) for name in _OWN & given.keys()}
+    return TrainingRequest.model_validate(own | {"settings": given})
+
+
+def request_of(home: Home, typed: str, *, with_bins: bool = False) -> TrainingRequest:
+    """What trains a model again. `with_bins`, a scorecard's own bins are set as if by hand."""
+    provenance = verified_provenance(home, typed).trained
+    run, rule = provenance.run, provenance.snapshot.rule
+    settings, window = dict(run.settings), rule.maturity.window if rule.maturity else None
+    if with_bins:
+        if run.recipe != "scorecard":
+            raise BadInput(f"Only a scorecard has bins, and this model's recipe is {run.recipe}.")
+        settings |= _as_by_hand(read_model(home.artefacts.get(provenance.model, "file")), settings)
+    all_vintages = False
+    with suppress(NotFound):  # A rule with no maturity does not say whether that was asked for.
+        asked = jobs.show(home, provenance.model.manifest.run_id).request
+        all_vintages = bool(asked and asked.all_vintages)
+    return TrainingRequest(
+        **run.model_dump(include={"recipe", "effort", "seed"}),
+        since=rule.since,
+        until=rule.until,
+        where=tuple(text for condition in rule.where for text in condition.spelled()),
+        window=window and window.months,
+        outcome_date=window and window.outcome_date,
+        all_vintages=all_vintages,
+        settings=settings,
+    )
+
+
+def as_toml(request: TrainingRequest) -> str:
+    """The settings that are as the recipe has them are comments, so they follow a new effort."""
+    usual = make_plan(request.recipe, request.effort, request.seed, {}).settings
+    own = request.model_dump(mode="json", include=_OWN, exclude_none=True)
+    chosen = {n: v for n, v in request.settings.items() if v != usual.get(n) or n == "learner"}
+    plain = {name: value for name, value in chosen.items() if not isinstance(value, dict)}
+    lines = [_line(name, value) for name, value in (own | plain).items()]
+    lines += ["", "# These are the recipe's own. To change one, take away its #."]
+    lines += [
+        f"# {_line(n, v)}" for n, v in usual.items() if n not in chosen and v not in (None, {})
+    ]
+    for name, table in chosen.items():
+        if isinstance(table, dict):
+            lines += [
+                "",
+                f"[{name}]",
+                *(_line(key, value) for key, value in table.items() if value is not None),
+            ]
+    return "\n".join(lines) + "\n"
+
+
+def _line(name: str, value: object) -> str:
+    """On one line, where tomli-w would give each item of a list its own."""
+    if isinstance(value, list | tuple):
+        items = (_line("item", each).removeprefix("item = ") for each in value)
+        return _line(name, 0).removesuffix("0") + f"[{', '.join(items)}]"
+    return tomli_w.dumps({name: value}).rstrip("\n")
+
+
+def _as_by_hand(model: ModelSpec, settings: Mapping[str, Any]) -> dict[str, JsonValue]:
+    [member], columns = model.members, {column.name: column for column in model.columns}
+    features, bins = {feature.name: feature for feature in model.features}, dict[str, Any]()
+    assert isinstance(member.scorer, AdditiveSpec)
+    for name, term in zip(member.features, member.scorer.terms, strict=True):
+        feature = features[name]
+        if feature.kind in ("value", "category", "days") and len(set(term.effects)) > 1:
+            found = list(_bins(columns[feature.of[0]], term))
+            if len(found) > (term.shape == "levels"):
+                bins[feature.of[0]] = found
+    return {"bins": bins | settings.get("bins", {})}
+
+
+def _bins(column: ColumnSpec, term: TermSpec) -> Iterator[float | list[str]]:
+    if term.shape == "levels":
+        groups: dict[float, list[str]] = defaultdict(list)
+        for level, effect in zip(column.levels, term.effects[FIRST_LEVEL:], strict=True):
+            groups[effect].append(level)
+        if "other" in column.usual and term.effects[OTHER] in groups:
+            groups[term.effects[OTHER]].append("*")
+        if "missing" in column.usual and term.effects[MISSING] in groups:
+            groups[term.effects[MISSING]].append("")
+        yield from (groups[effect] for effect in sorted(groups))
+        return
+    steps = zip(term.knots, term.effects, term.effects[1:], strict=False)
+    edges = [knot for knot, below, above in steps if below != above]
+    if column.kind == "band":
+        starts = [0, *map(math.ceil, edges), len(column.levels)]
+        yield from (list(column.levels[start:end]) for start, end in pairwise(starts))
+    else:
+        yield from (float(f"{edge:.7g}") for edge in edges)

@@ -1,0 +1,84 @@
+"""A run's choices are committed with it, so that its model audits and reproduces."""
+
+import json
+import tomllib
+
+import pytest
+
+from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.tapes.options import Roles
+from support import book, forgery, service
+from support.checks import audit
+
+
+def test_a_population_is_part_of_the_snapshots_rule(trained, cli):
+    where = ["--where", "Housing=RENT", "--where", "housing=own", "--where", "income>=20,000.00"]
+    model = cli(
+        trained.home, "train", "loans", "--recipe", "scorecard", "--effort", "quick", *where
+    )
+    within = [r for r in trained.loans if r["housing"] != "mortgage" and int(r["income"]) >= 20000]
+    assert (model["rows"], model["left_out"]) == (
+        len(within),
+        {"outside the population": 600 - len(within)},
+    )
+    assert audit(trained.home).verdict == "verified"
+    asked = cli(trained.home, "models", "settings", model["model_id"])
+    assert asked["where"] == ["housing=own", "housing=rent", "income>=20000"]
+
+
+@pytest.mark.parametrize(
+    ("condition", "cause"),
+    [
+        ("housing", "as COLUMN=VALUE"),
+        ("housng=rent", "Did you mean 'housing'"),
+        ("housing=rnet", "has 'rnet' as its 'housing'"),
+        ("housing>rent", "needs a number or a date"),
+        ("income>much", "is not a number"),
+        ("status=repaid", "is the outcome"),
+        ("loan_id=L000001", "cannot be erased"),
+    ],
+)
+def test_a_condition_that_is_a_slip_or_picks_outcomes_is_refused(trained, condition, cause):
+    with pytest.raises(BadInput, match=cause):
+        book.train(trained.home, where=[condition])
+
+
+def test_settings_and_bins_are_printed_edited_and_passed_back(trained, cli, tmp_path):
+    home = trained.home
+    portfolios.revise(home, "loans", None, Roles(exclude=("accounts",)), "lender")
+    cli(home, "models", "settings", trained.model_id, "--bins", "--out", "run.toml")
+    text = (tmp_path / "run.toml").read_text()
+    printed = tomllib.loads(text)
+    same = cli(home, "train", "loans", "--settings", "run.toml")
+    assert (same["recipe"], same["effort"]) == ("scorecard", "quick")
+    assert cli(home, "models", "settings", same["model_id"])["settings"]["bins"] == printed["bins"]
+
+    line = next(line for line in text.splitlines() if line.startswith("debt_ratio"))
+    (tmp_path / "run.toml").write_text(
+        text.replace(line, "debt_ratio = [0.4, 0.8]\naccounts = [6]")
+    )
+    edited = cli(home, "train", "loans", "--settings", "run.toml", "--seed", 3)
+    file = json.loads((home.path / edited["file"]).read_text())
+    [member] = file["members"]
+    knots = {
+        n: t["knots"] for n, t in zip(member["features"], member["scorer"]["terms"], strict=True)
+    }
+    assert (knots["debt_ratio"], knots["accounts"]) == (pytest.approx([0.4, 0.8]), [6])
+    assert cli(home, "reproduce", edited["model_id"])["outcome"] == "reproduced"
+
+
+def test_a_policy_brings_its_own_master_scale(trained):
+    home, grades = trained.home, {"Prime": "0", "Watch": "0.5", "Near prime": "0.1"}
+    service.enrol(home)
+    service.approve(home, trained.model_id, grades=grades)
+    made = service.decide(home, trained.loans[:60])
+    anchor(home)
+    expected = ["Prime" if d.pd < 0.1 else "Near prime" if d.pd < 0.5 else "Watch" for d in made]
+    assert ([each.grade for each in made], set(expected)) == (expected, set(grades))
+    assert audit(home).verdict == "verified"
+    id = forgery.forge(home, forgery.judged(home, forgery.RISKY)._replace(grade="J"))
+    assert forgery.every_check(home, id) == ("failed", "decision-mismatch")
+    with pytest.raises(ValueError, match="one 0, and no two alike"):
+        service.approve(home, trained.model_id, grades={"A": "0.01", "B": "0.1"})
