@@ -16,6 +16,7 @@ from scoretrail.api.cli import (
     deciding,
     demo,
     evidence,
+    exploring,
     importing,
     models,
     monitoring,
@@ -33,7 +34,7 @@ from scoretrail.api.cli.verifier import version
 
 app = group("Credit scoring whose data and models an auditor can verify. Try `scoretrail demo`.")
 for module in (
-    *(demo, importing, portfolios, records, training, models),
+    *(demo, importing, portfolios, records, exploring, training, models),
     *(approving, deciding, monitoring, auditing, evidence, verifying, witnesses),
     *(activity, serving, users, admin),
 ):

@@ -9,6 +9,7 @@ __all__ = [
     "auditing",
     "deciding",
     "evidence",
+    "exploring",
     "imports",
     "models",
     "monitoring",

@@ -5,6 +5,7 @@ from fastapi.responses import HTMLResponse
 from scoretrail.api.web import access
 from scoretrail.ledger.admin.users import User
 from scoretrail.ledger.home import Home
+from scoretrail.pipeline.exploration.figures import DataProfile
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.monitoring.figures import Monitoring
 
@@ -37,3 +38,9 @@ def monitoring_report(figures: Monitoring) -> HTMLResponse:
     from scoretrail.pipeline.services.monitoring import page
 
     return HTMLResponse(page.render(figures), headers=_HEADERS)
+
+
+def profile_report(profile: DataProfile) -> HTMLResponse:
+    from scoretrail.pipeline.exploration import page
+
+    return HTMLResponse(page.render(profile), headers=_HEADERS)

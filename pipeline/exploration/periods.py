@@ -1,0 +1,69 @@
+"""The periods that stability is measured over."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from scoretrail.pipeline.core.arrays import Ints
+from scoretrail.pipeline.core.maturity import MaturityReport, VintageCounts
+from scoretrail.pipeline.exploration.edges import pooled
+from scoretrail.pipeline.exploration.figures import FEWEST
+
+_MOST, _PARTS, _FEWEST_LOANS = 12, 5, 50
+_MONTHS = (1, 3, 12, 24, 60, 120, 12_000)
+
+
+class Periods(NamedTuple):
+    labels: list[str]
+    places: Ints
+    """Each row's period, or -1 if it has no date."""
+
+
+def by_date(dates: pd.Series) -> Periods:
+    """Months, quarters or years. One with few loans is joined to its neighbour."""
+    known = dates.notna().to_numpy()
+    months = dates.to_numpy()[known].astype("datetime64[M]").astype(np.int64) + 1970 * 12
+    width = next(width for width in _MONTHS if len(np.unique(months // width)) <= _MOST)
+    firsts, own, counts = np.unique(
+        months // width * width, return_inverse=True, return_counts=True
+    )
+    runs, places = pooled(counts, _FEWEST_LOANS), np.full(len(dates), -1)
+    places[known] = np.searchsorted([run[0] for run in runs], own, "right") - 1
+    ends = ((firsts[run[0]], firsts[run[-1]] + width - 1) for run in runs)
+    return Periods(
+        [_span(_label(first, width), _label(last, width)) for first, last in ends], places
+    )
+
+
+def by_order(rows: int) -> Periods:
+    parts = max(1, min(_PARTS, rows // _FEWEST_LOANS))
+    places = np.arange(rows) * parts // rows
+    starts = np.searchsorted(places, np.arange(parts + 1))
+    return Periods([f"{starts[n] + 1:,} to {starts[n + 1]:,}" for n in range(parts)], places)
+
+
+def without_small_vintages(maturity: MaturityReport) -> MaturityReport:
+    runs = pooled((vintage.loans for vintage in maturity.periods), FEWEST)
+    joined = (_joined([maturity.periods[place] for place in run]) for run in runs)
+    return maturity.model_copy(update={"periods": [v for v in joined if v.loans >= FEWEST]})
+
+
+def _joined(vintages: Sequence[VintageCounts]) -> VintageCounts:
+    loans = [vintage.loans for vintage in vintages]
+    months = zip(*(vintage.curve for vintage in vintages), strict=False)
+    return VintageCounts(
+        label=_span(vintages[0].label, vintages[-1].label),
+        curve=[round(float(np.average(shares, weights=loans)), 4) for shares in months],
+        **{n: sum(getattr(v, n) for v in vintages) for n in ("loans", "bad", "open", "used")},
+    )
+
+
+def _label(month: int, width: int) -> str:
+    year, month = divmod(month, 12)
+    return {1: f"{year}-{month + 1:02}", 3: f"{year} Q{month // 3 + 1}"}.get(width, str(year))
+
+
+def _span(first: str, last: str) -> str:
+    return first if first == last else f"{first.split(' to ')[0]} to {last.split(' to ')[-1]}"

@@ -1,0 +1,85 @@
+"""A data profile of the verified records that training would take. It commits nothing."""
+
+from dataclasses import replace
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.maturity import ADVICE_IF_TOO_YOUNG, MAX_WINDOW, TOO_YOUNG
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios, snapshots
+from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
+from scoretrail.pipeline.exploration.figures import FEWEST, DataProfile
+from scoretrail.pipeline.services.training.job import TrainingRequest
+
+
+class ProfileRequest(Period):
+    """Those fields of a `TrainingRequest` that choose the records."""
+
+    window: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_WINDOW,
+        description="A loan is bad only if it defaulted within so many months.",
+    )
+    outcome_date: str | None = Field(None, description="The column that dates a default.")
+    all_vintages: bool = Field(False, description="Also take the outcomes of young vintages.")
+
+    @model_validator(mode="after")
+    def _as_for_training(self) -> Self:
+        self.training()
+        return self
+
+    def training(self) -> TrainingRequest:
+        return TrainingRequest(**dict(self))
+
+
+def profile(home: Home, name: str, request: ProfileRequest = ProfileRequest()) -> DataProfile:
+    """With too few outcomes to train on, it describes all the period's loans, and no outcome."""
+    snapshot = _snapshot(home, name, request, needs_outcome=True)
+
+    # These are slow to import, which a refused request should not wait for.
+    from scoretrail.pipeline.exploration.assembly import FEWEST_OF_EACH, has_enough, profile_of
+    from scoretrail.pipeline.services.table import dataset_of, table_of
+
+    data, cautions = dataset_of(snapshot), []
+    if not has_enough(data.bad):
+        bads, young = int(data.bad.sum()), data.left_out.get(TOO_YOUNG)
+        cautions.append(
+            f"Bad rates and information values need {FEWEST_OF_EACH} defaults and "
+            f"{FEWEST_OF_EACH} good loans, and training would find {bads:,} and "
+            f"{len(data.bad) - bads:,}. So all loans are described, without their outcomes."
+        )
+        if young:
+            cautions.append(f"{young:,} loans are {TOO_YOUNG}. {ADVICE_IF_TOO_YOUNG}")
+        if snapshot.context.immature:
+            snapshot = _snapshot(home, name, request, needs_outcome=False)
+            data = dataset_of(snapshot)
+        data = replace(data, bad=data.bad * 0)
+    if len(data.bad) < FEWEST:
+        left_out = "".join(f" {n:,} are {why}." for why, n in data.left_out.items())
+        raise BadInput(
+            f"A data profile needs {FEWEST} records, and found {len(data.bad)}.{left_out}"
+        )
+
+    columns = [c for c in snapshot.schema.columns if c.role not in ("key", "borrower", "target")]
+    others = [column for column in columns if column.name not in data.features]
+    table = data.features.join(table_of(snapshot, others)[0]) if others else data.features
+    special = {c.name: tuple(map(float, c.special)) for c in others if c.type == "number"}
+    return profile_of(
+        replace(data, special={**special, **data.special}),
+        table[[column.name for column in columns]],
+        portfolios.named(home, name).name,
+        {key: str(value) for key, value in request.model_dump(exclude_defaults=True).items()},
+        tuple(cautions),
+    )
+
+
+def _snapshot(
+    home: Home, name: str, request: ProfileRequest, *, needs_outcome: bool
+) -> VerifiedSnapshot:
+    training = request.training()
+    mature = training.maturity if needs_outcome else None
+    return snapshots.verified(home, name, training, needs_outcome=needs_outcome, mature=mature)
