@@ -58,7 +58,7 @@ def profile_of(
         periods_by="origination" if loans.is_dated else "import order",
         periods=tuple(
             Period(label=label, rows=len(rows), bad_rate=loans.bad_rate(rows))
-            for label, rows, _ in loans.periods
+            for label, rows in loans.periods
         ),
         columns=tuple(sorted(profiles, key=lambda column: -(column.iv or 0))),
         correlation_rows=sampled,
@@ -78,11 +78,7 @@ class _Loans:
         labels, places = (
             periods.by_date(data.dates) if self.is_dated else periods.by_order(len(weights))
         )
-        self.periods = [
-            (label, np.flatnonzero(places == n), np.flatnonzero((places != n) & (places >= 0)))
-            for n, label in enumerate(labels)
-        ]
-        """Each with its own rows, and those of the other periods."""
+        self.periods = [(label, np.flatnonzero(places == n)) for n, label in enumerate(labels)]
         self._date = data.dates.name if data.dates is not None else None
 
     def bad_rate(self, rows: Ints) -> float | None:
@@ -95,6 +91,7 @@ class _Loans:
         is_amount = column.kind in ("number", "days") and len(values) >= FEWEST
         bins = tuple(self._bins(binning))
         stability = tuple(self._stability(column, binning)) if name != self._date else ()
+        worst = max(stability, key=lambda each: (LEVELS.index(each.level), each.psi), default=None)
         sides = (self.weights[self.bad == outcome] for outcome in (0, 1))
         expected = vocabulary.risk_direction(name) if column.kind == "number" else 0
         return ColumnProfile(
@@ -111,8 +108,8 @@ class _Loans:
             chance_iv=statistics.chance_of(len(bins), *sides) if self.has_outcomes else None,
             direction=self._direction(column, binning),
             expected_direction=(None, "rising", "falling")[expected],
-            psi=max((each.psi for each in stability), default=None),
-            stability=max((each.level for each in stability), key=LEVELS.index, default=None),
+            psi=worst.psi if worst else None,
+            stability=worst.level if worst else None,
             bins=bins,
             periods=stability,
         )
@@ -139,8 +136,8 @@ class _Loans:
             )
 
     def _stability(self, column: ReadColumn, binning: Binning) -> Iterator[ColumnPeriod]:
-        for label, rows, others in self.periods if self.periods[1:] else ():
-            psi, level = statistics.psi(binning.places, rows, others, self.weights)
+        for label, rows in self.periods if self.periods[1:] else ():
+            psi, level = statistics.psi(binning.places, rows, self.periods[-1][1], self.weights)
             bad, weights, iv = self.bad[rows], self.weights[rows], None
             if has_enough(bad):
                 iv = float(statistics.evidence(binning.places[rows], bad, weights)[1].sum())

@@ -53,7 +53,7 @@ class Period(Frozen):
 class ColumnPeriod(Frozen):
     label: str
     psi: float
-    """Against the loans of all other periods."""
+    """Against the latest period, whose own is 0."""
     level: Level
     """From a PSI of 0.1 and of 0.25, unless chance could explain it."""
     missing_rate: float
@@ -82,7 +82,7 @@ class ColumnProfile(Frozen):
     """What its name suggests to training."""
     psi: float | None
     stability: Level | None
-    """The largest PSI of any period, and the worst level."""
+    """Both are of the period with the worst level, and among those the largest PSI."""
     bins: tuple[Bin, ...]
     periods: tuple[ColumnPeriod, ...]
 

@@ -12,7 +12,9 @@ from scoretrail.pipeline.exploration.edges import pooled
 from scoretrail.pipeline.exploration.figures import FEWEST
 
 _MOST, _PARTS, _FEWEST_LOANS = 12, 5, 50
-_MONTHS = (1, 3, 12, 24, 60, 120, 12_000)
+_LATEST_SHARE = 0.05
+"""The least for the latest period, which all the others are compared with."""
+_MONTHS = (1, 3, 12, 24, 60, 120, 1200, 12_000)
 
 
 class Periods(NamedTuple):
@@ -26,15 +28,13 @@ def by_date(dates: pd.Series) -> Periods:
     known = dates.notna().to_numpy()
     months = dates.to_numpy()[known].astype("datetime64[M]").astype(np.int64) + 1970 * 12
     width = next(width for width in _MONTHS if len(np.unique(months // width)) <= _MOST)
-    firsts, own, counts = np.unique(
-        months // width * width, return_inverse=True, return_counts=True
-    )
+    _, own, counts = np.unique(months // width, return_inverse=True, return_counts=True)
     runs, places = pooled(counts, _FEWEST_LOANS), np.full(len(dates), -1)
+    while runs[1:] and counts[runs[-1]].sum() < _LATEST_SHARE * len(months):
+        runs[-2:] = [runs[-2] + runs[-1]]
     places[known] = np.searchsorted([run[0] for run in runs], own, "right") - 1
-    ends = ((firsts[run[0]], firsts[run[-1]] + width - 1) for run in runs)
-    return Periods(
-        [_span(_label(first, width), _label(last, width)) for first, last in ends], places
-    )
+    spans = (months[places[known] == place] for place in range(len(runs)))
+    return Periods([_span(_label(m.min(), width), _label(m.max(), width)) for m in spans], places)
 
 
 def by_order(rows: int) -> Periods:
@@ -45,7 +45,7 @@ def by_order(rows: int) -> Periods:
 
 
 def without_small_vintages(maturity: MaturityReport) -> MaturityReport:
-    runs = pooled((vintage.loans for vintage in maturity.periods), FEWEST)
+    runs = pooled((vintage.loans for vintage in maturity.periods), _FEWEST_LOANS)
     joined = (_joined([maturity.periods[place] for place in run]) for run in runs)
     return maturity.model_copy(update={"periods": [v for v in joined if v.loans >= FEWEST]})
 
