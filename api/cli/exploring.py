@@ -52,9 +52,12 @@ def _show(output: "Output", result: "DataProfile") -> None:
     )
     output.say()
     output.table(
-        ["Column", "Read as", "Missing", "IV", "Direction", "PSI", "Left out as"],
+        ["Column", "Read as", "Missing", "IV", "Direction", "PSI", "Stability", "Left out as"],
         [
-            (c.name, c.kind, c.missing_rate, c.iv, c.direction, c.psi, c.reason and c.use)
+            (
+                *(c.name, c.kind, c.missing_rate, c.iv, c.direction),
+                *(c.psi, c.stability, c.reason and c.use),
+            )
             for c in result.columns
             if c.kind != "empty"
         ],
