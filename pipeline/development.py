@@ -23,10 +23,13 @@ from scoretrail.pipeline.core.executor import FitExecutor, open_executor
 from scoretrail.pipeline.core.progress import Progress
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.core.splits import folds, independent, link
+from scoretrail.pipeline.core.statistics import among
 from scoretrail.pipeline.evaluation.assembly import assemble_evaluation
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.evaluation.fold_result import evaluate_fold
+from scoretrail.pipeline.evaluation.held_out import HeldOutRows
 from scoretrail.pipeline.evaluation.protocol import choose_protocol
+from scoretrail.pipeline.evaluation.segments import named_columns
 from scoretrail.pipeline.scoring.model import ScoringModel
 
 MIN_OF_EACH = 20
@@ -37,6 +40,7 @@ IMPORTANCE_ROWS = {"quick": 25_000, "standard": 100_000, "paper": 300_000}
 class Development:
     model: ScoringModel
     evaluation: Evaluation
+    held_out: HeldOutRows
 
 
 def develop(
@@ -61,8 +65,9 @@ def develop(
             fit = configuration.fit(training, plan.seed, executor)
             frame, bad = inputs(data, each.test), data.bad[each.test]
             budget = IMPORTANCE_ROWS[plan.effort] // len(rounds)
+            weights = among(data.weights, each.test), among(data.weights, each.fit)
             fold_results.append(
-                evaluate_fold(configuration, fit, frame, bad, plan.seed, executor, budget)
+                evaluate_fold(configuration, fit, frame, bad, plan.seed, executor, budget, *weights)
             )
         executor.heading = ""
         configuration = cache.configuration(protocol.choose)
@@ -71,10 +76,10 @@ def develop(
         configuration = replace(configuration, features=features)
         executor.stage("Refit on all rows", configuration.steps)
         shipped = configuration.fit(training, plan.seed, executor)
-        evaluation = assemble_evaluation(
+        evaluation, held_out = assemble_evaluation(
             data, plan, protocol, fold_results, configuration, shipped, executor
         )
-    return Development(shipped.model, evaluation)
+    return Development(shipped.model, evaluation, held_out)
 
 
 class _FitCache:
@@ -118,14 +123,15 @@ class _FitCache:
 def _checked(data: Dataset, settings: Settings) -> tuple[Dataset, Ints]:
     """The data set with its eligible columns and plain integer outcomes, and its rows' groups."""
     bad, names = np.asarray(data.bad), data.features.columns
-    parts = (data.features, data.dates, data.borrowers, data.protected)
+    parts = (data.features, data.dates, data.borrowers, data.protected, data.weights)
     if bad.ndim != 1 or any(part is not None and len(part) != len(bad) for part in parts):
         raise BadInput("The features, outcomes, dates and groups differ in their number of rows.")
     if not np.isin(bad, (0, 1)).all():
         raise BadInput("Every outcome must be 0 (good) or 1 (bad).")
     if not names.is_unique or not all(isinstance(name, str) for name in names):
         raise BadInput("Every column needs a name of its own, as text.")
-    data = eligible(data, settings)
+    named = named_columns(data, settings.segments)  # Before a screen can take one out.
+    data = replace(eligible(data, settings), segments=named)
     if data.features.columns.empty:
         raise BadInput("No column can be used as a feature: all are keys, protected or excluded.")
     bad = bad.astype(np.int64)

@@ -13,6 +13,7 @@ ENDINGS = {
     "trials": ".json",
     "evaluation": ".json",
     "baseline": ".json",
+    "test_rows": ".json",
     "result": ".json",
     "report": ".html",
     "file": ".json",
@@ -23,7 +24,7 @@ FILE_NAME = r"[0-9a-f]{64}\.(?:json|html|skops)"
 
 
 def fields_of(manifest: Manifest) -> list[str]:
-    return [field for field in ENDINGS if field in type(manifest).model_fields]
+    return [field for field in ENDINGS if getattr(manifest, field, None)]
 
 
 def file_name(manifest: Manifest, field: str) -> str:

@@ -198,6 +198,7 @@ class Model(RunEnd):
     report: Hash
     evaluation: Hash
     baseline: Hash
+    test_rows: Hash | None = Field(None, exclude_if=lambda given: given is None)
 
 
 class Validation(UserManifest):

@@ -34,6 +34,8 @@ class Dataset:
     """Those of the excluded columns that were written after the decision."""
     younger: pd.DataFrame | None = None
     """The features and dates of loans that are too young to train on. Only screens see them."""
+    segments: pd.DataFrame | None = None
+    """Columns that only divide the report's results."""
     maturity: MaturityReport | None = None
     weights: NDArray[np.floating] | None = None
     """How many loans of the book each row stands for, if it is a sample. All are positive."""

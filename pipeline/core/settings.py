@@ -29,6 +29,7 @@ class Settings(Frozen):
     outer_folds: int = Field(default=5, ge=2, le=20)
     inner_folds: int = Field(default=3, ge=2, le=20)
     threshold_rule: Literal["f1", "accuracy", "ks"] = "f1"
+    segments: list[str] = []
 
     # Features
     derive: bool = False

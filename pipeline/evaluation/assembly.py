@@ -10,16 +10,27 @@ from scoretrail.ledger.tapes import vocabulary
 from scoretrail.pipeline.automl.configuration import Fit, LockedConfiguration
 from scoretrail.pipeline.automl.plan import Plan
 from scoretrail.pipeline.automl.recipes.catalogue import CATALOGUE
-from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.executor import FitExecutor
-from scoretrail.pipeline.evaluation import comparison, performance
-from scoretrail.pipeline.evaluation.cautions import cautions
+from scoretrail.pipeline.core.settings import Settings
+from scoretrail.pipeline.core.statistics import among, mean
+from scoretrail.pipeline.evaluation import comparison, segments
+from scoretrail.pipeline.evaluation.cautions import input_cautions
 from scoretrail.pipeline.evaluation.effects import effect_of
-from scoretrail.pipeline.evaluation.figures import EnsembleMember, Evaluation, Group, Proxy
+from scoretrail.pipeline.evaluation.fairness import in_years, labels_of
+from scoretrail.pipeline.evaluation.figures import (
+    EnsembleMember,
+    Evaluation,
+    InformationValue,
+    Proxy,
+)
 from scoretrail.pipeline.evaluation.fold_result import FoldResult
+from scoretrail.pipeline.evaluation.held_out import HeldOutRows
+from scoretrail.pipeline.evaluation.information import information_value
 from scoretrail.pipeline.evaluation.points import points_table
 from scoretrail.pipeline.evaluation.protocol import EvaluationProtocol
+from scoretrail.pipeline.evaluation.proxies import proxy_of
+from scoretrail.pipeline.evaluation.results import results_of
 
 
 def assemble_evaluation(
@@ -30,37 +41,38 @@ def assemble_evaluation(
     configuration: LockedConfiguration,
     shipped: Fit,
     executor: FitExecutor,
-) -> Evaluation:
-    model = shipped.model
-    tested = np.concatenate([each.test for each in protocol.rounds])
-    outcomes = [data.bad[each.test] for each in protocol.rounds]
-    bad, pds = data.bad[tested], np.concatenate([fold_result.pds for fold_result in fold_results])
-    declined = np.concatenate([fold_result.declined for fold_result in fold_results])
-    metrics, grades = performance.metrics(bad, pds, declined), performance.grades(bad, pds)
+) -> tuple[Evaluation, HeldOutRows]:
+    model, training = shipped.model, shipped.training
     features = [name for name in model.inputs if name in data.features.columns]
     counted_from = {column.origin for column in model.columns.values()}
     plotted = [name for name in features if name not in counted_from]
     executor.stage("Effects and protected groups", len(plotted))
-    effects = executor.steps(partial(effect_of, model, shipped.training), plotted)
-    groups, proxies = _protected_groups(data, shipped, tested, pds, declined, plan.seed, executor)
-    notes = [
-        *cautions(metrics, grades, groups, effects, proxies),
-        *protocol.cautions,
-        *configuration.cautions,
-    ]
+    effects = executor.steps(partial(effect_of, model, training, data.weights), plotted)
+    proxies = _proxies(data, shipped, plan.seed, executor)
+    information = _information(data, shipped, executor)
+    named = Settings.model_validate(plan.settings).segments
+    rows = _held_out(
+        data,
+        protocol,
+        fold_results,
+        named or segments.few_valued(data, training.columns, information),
+    )
+    results = results_of(rows, plan.recipe, [member.name for member in model.members])
+    notes = [*input_cautions(effects, proxies), *protocol.cautions, *configuration.cautions]
     if late := sorted({n for s in fold_results for n in s.column_effects} & shipped.training.leaks):
         notes.append(
             f"{', '.join(late)} showed as a leak only on all rows. The shipped model leaves it "
             "out, but the tested one used it, so these figures may be too high."
         )
-    members = [member.name for member in model.members]
-    return Evaluation(
+    evaluation = Evaluation(
         **plan.model_dump(),
+        **dict(results) | {"cautions": [*results.cautions, *notes]},
         description=CATALOGUE[plan.recipe].summary,
         protocol=protocol.sentence,
-        cautions=notes,
+        run_cautions=notes,
         rows=len(data.bad),
         bads=int(data.bad.sum()),
+        bad_rate=mean(data.bad, data.weights),
         left_out=dict(data.left_out),
         excluded=dict(data.excluded),
         features=features,
@@ -73,56 +85,62 @@ def assemble_evaluation(
         choices=list(configuration.choices),
         members=_members(configuration, shipped),
         threshold=model.threshold,
-        metrics=metrics,
-        fold_aucs=comparison.fold_aucs(outcomes, [fold_result.pds for fold_result in fold_results]),
-        leaderboard=comparison.leaderboard(plan.recipe, members, fold_results, outcomes),
-        roc=performance.roc(bad, pds),
-        precision_recall=performance.precision_recall(bad, pds),
-        calibration=performance.bands(bad, pds),
-        cutoffs=performance.cutoffs(bad, pds),
-        grades=grades,
-        groups=groups,
+        training=comparison.training_fit(fold_results),
+        information=information,
         importance=comparison.importance(fold_results, features),
-        ablation=comparison.ablation(fold_results, bad),
+        ablation=comparison.ablation(fold_results, rows.bad, rows.weights),
         scorecard=fold_results[0].scorecard
-        or points_table(model.members[0], model.stack, shipped, model.features),
+        or points_table(model.members[0], model.stack, shipped, model.features, data.weights),
         maturity=data.maturity,
         effects=effects,
         proxies=proxies,
         set_by_lender=[name for name in features if vocabulary.is_set_by_lender(name)],
         stage_seconds=executor.seconds(),
     )
+    return evaluation, rows
 
 
-def _protected_groups(
+def _held_out(
     data: Dataset,
-    shipped: Fit,
-    tested: Ints,
-    pds: Floats,
-    declined: Flags,
-    seed: int,
-    executor: FitExecutor,
-) -> tuple[list[Group], list[Proxy]]:
-    """A protected column that the user made a feature is still reported by group."""
+    protocol: EvaluationProtocol,
+    fold_results: Sequence[FoldResult],
+    segment_names: Sequence[str],
+) -> HeldOutRows:
+    places = np.concatenate([each.test for each in protocol.rounds])
+    # A protected column that the user made a feature is still reported by group.
     used = [name for name in data.features if vocabulary.protected_ground(name)]
-    protected = pd.concat([data.protected, data.features[used]], axis=1)
-    if protected.columns.empty:
-        return [], []
-    # fairlearn is slow to load.
-    from scoretrail.pipeline.evaluation.fairness import by_group, in_years, labels_of
-    from scoretrail.pipeline.evaluation.proxies import proxy_of
+    return HeldOutRows(
+        places=places,
+        bad=data.bad[places],
+        pds=np.concatenate([fold_result.pds for fold_result in fold_results]),
+        folds=np.repeat(np.arange(len(fold_results)), [len(s.pds) for s in fold_results]),
+        thresholds=tuple(fold_result.threshold for fold_result in fold_results),
+        challengers=comparison.challengers_of(fold_results),
+        weights=among(data.weights, places),
+        dates=None if data.dates is None else data.dates.iloc[places],
+        segments=segments.named_columns(data, segment_names).reindex(places),
+        protected=pd.concat([data.protected, data.features[used]], axis=1).iloc[places],
+    )
 
-    protected, table = (
-        in_years(protected, data.dates),
-        shipped.table.keep([f.name for f in shipped.model.features]),
-    )
-    unused = [name for name in protected if name not in used]
+
+def _information(data: Dataset, shipped: Fit, executor: FitExecutor) -> list[InformationValue]:
+    """The highest first. A date that others count from is no input of its own."""
+    training = shipped.training
+    names = [name for name, c in training.columns.items() if c.kind != "date" or c.origin]
+    found = executor.each(lambda name: information_value(training, name, data.weights), names)
+    return sorted(found, key=lambda row: -row.value)
+
+
+def _proxies(data: Dataset, shipped: Fit, seed: int, executor: FitExecutor) -> list[Proxy]:
+    if data.protected is None:
+        return []
+    protected = in_years(data.protected, data.dates)
+    table = shipped.table.keep([feature.name for feature in shipped.model.features])
     found = executor.each(
-        lambda name: proxy_of(name, labels_of(protected[name]), table, seed), unused
+        lambda name: proxy_of(name, labels_of(protected[name]), table, seed),
+        list(protected.columns),
     )
-    return by_group(protected.iloc[tested], data.bad[tested], pds, declined), [
-        p for p in found if p
-    ]
+    return [proxy for proxy in found if proxy]
 
 
 def _why_dropped(column: str, configuration: LockedConfiguration, shipped: Fit) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
+from scoretrail.pipeline.core.statistics import among
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.features.special_values import EVIDENCE_SHARE, rounded_up
@@ -31,13 +32,20 @@ class Bins(Frozen):
     """Older loans often lack the value and the newest do not, so a blank says only "long ago"."""
 
     def counts(self, values: Floats) -> Ints:
+        return np.bincount(self._places(values), minlength=len(self.shares))
+
+    def shares_of(self, values: Floats, weights: Floats | None = None) -> Floats:
+        totals = np.bincount(self._places(values), weights, len(self.shares))
+        return np.asarray(totals / (totals.sum() or 1))
+
+    def _places(self, values: Floats) -> Ints:
         if self.edges is None:
             places = values.astype(np.int64)
         else:
             places = np.where(np.isnan(values), MISSING, 1 + np.searchsorted(self.edges, values))
             for place, code in enumerate(self.special, len(self.edges) + 2):
                 places[values == code] = place
-        return np.bincount(places, minlength=len(self.shares))
+        return places
 
     def psi(self, counts: Ints) -> float:
         """Half a row is added to every bin on both sides, so that an empty one stays finite."""
@@ -57,7 +65,12 @@ class Baseline(Frozen):
 
     @classmethod
     def of(
-        cls, model: ScoringModel, readings: Readings, evaluation: Evaluation, newest: Flags | None
+        cls,
+        model: ScoringModel,
+        readings: Readings,
+        evaluation: Evaluation,
+        newest: Flags | None,
+        weights: Floats | None = None,
     ) -> Self:
         """`newest` marks the latest loans, if they have dates."""
         origin = next((f.against[0] for f in model.features if f.kind == "days"), None)
@@ -77,18 +90,22 @@ class Baseline(Frozen):
                     low=-rounded_up(-known.min()),
                     high=rounded_up(known.max()),
                 )
-            shares = tuple((bins.counts(values) / len(values)).tolist())
-            lately = shares[MISSING] if newest is None else _blank_share(bins, values[newest])
-            filled = lately < min(EVIDENCE_SHARE, shares[MISSING] / 4)
+            shares = tuple(bins.shares_of(values, weights).tolist())
+            lately = (
+                shares[MISSING]
+                if newest is None
+                else bins.shares_of(values[newest], among(weights, newest))[MISSING]
+            )
+            filled = bool(lately < min(EVIDENCE_SHARE, shares[MISSING] / 4))
             columns[name] = bins.model_copy(update={"shares": shares, "filled_lately": filled})
-        return cls(origin=origin, columns=columns, score=_score_bins(model, readings, evaluation))
+        return cls(
+            origin=origin, columns=columns, score=_score_bins(model, readings, evaluation, weights)
+        )
 
 
-def _blank_share(bins: Bins, values: Floats) -> float:
-    return float(bins.counts(values)[MISSING] / max(1, len(values)))
-
-
-def _score_bins(model: ScoringModel, readings: Readings, evaluation: Evaluation) -> Bins:
+def _score_bins(
+    model: ScoringModel, readings: Readings, evaluation: Evaluation, weights: Floats | None
+) -> Bins:
     """Midway between the PDs of the tested rows, and the shipped model's on its training rows.
 
     The first come from another fit on few rows, and the second are spread too widely.
@@ -96,16 +113,17 @@ def _score_bins(model: ScoringModel, readings: Readings, evaluation: Evaluation)
     """
     step = len(next(iter(readings.values()))) // _SCORED_ROWS + 1
     pds = model.pd({name: values[::step] for name, values in readings.items()})
+    weights = None if weights is None else weights[::step]
     levels, counts = np.unique(pds, return_counts=True)
     if counts.max() > max(2, 0.02 * len(pds)):
         above = np.unique(np.searchsorted(levels, np.quantile(pds, _DECILES), side="right"))
         edges = [(levels[place - 1] + levels[place]) / 2 for place in above[above < len(levels)]]
-        found = Bins(edges=edges, shares=(0,) * (len(edges) + 2)).counts(pds)
-        return Bins(edges=edges, shares=(found / len(pds)).tolist())
+        found = Bins(edges=edges, shares=(0,) * (len(edges) + 2)).shares_of(pds, weights)
+        return Bins(edges=edges, shares=found.tolist())
     cuts = evaluation.cutoffs[:-1]
     shares = (0, *np.diff([0, *(cut.approval_rate for cut in cuts), 1]).tolist())
     tested = Bins(edges=[cut.pd for cut in cuts], shares=shares)
-    return Bins(edges=tested.edges, shares=((tested.counts(pds) / len(pds) + shares) / 2).tolist())
+    return Bins(edges=tested.edges, shares=((tested.shares_of(pds, weights) + shares) / 2).tolist())
 
 
 def relative(model: ScoringModel, origin: str | None, readings: Readings) -> Readings:

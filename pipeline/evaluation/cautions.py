@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from scoretrail.pipeline.core.statistics import jeffreys_interval
-from scoretrail.pipeline.evaluation.figures import Effect, Grade, Group, Metrics, Proxy
+from scoretrail.pipeline.evaluation.figures import Effect, Grade, Group, Metrics, Proxy, Segment
 
 ENOUGH = 100  # of the rarer outcome; with fewer, an AUC's interval is wider than about ±0.05
 SUSPICIOUS_AUC = 0.93
@@ -15,9 +15,11 @@ def cautions(
     metrics: Metrics,
     grades: Sequence[Grade],
     groups: Sequence[Group],
-    effects: Sequence[Effect] = (),
-    proxies: Sequence[Proxy] = (),
+    segments: Sequence[Segment] = (),
+    *,
+    effective: tuple[float, float] | None = None,
 ) -> Iterator[str]:
+    """About the test rows. If they are weighted, `effective` gives their effective counts."""
     rarer, kind = min((metrics.bads, "defaults"), (metrics.rows - metrics.bads, "good loans"))
     if rarer < ENOUGH:
         yield (
@@ -31,7 +33,8 @@ def cautions(
             f"An AUC of {metrics.auc:.3f} is rare in credit scoring. Check that the most "
             "important columns were known when the loan was decided."
         )
-    low, high = jeffreys_interval(metrics.rows, metrics.bads, 0.99)
+    rows, bads = effective or (metrics.rows, metrics.bads)
+    low, high = jeffreys_interval(rows, bads, 0.99)
     if not low <= metrics.mean_pd <= high:
         yield (
             f"The mean PD on the test rows is {metrics.mean_pd:.1%} but {metrics.bad_rate:.1%} "
@@ -41,6 +44,11 @@ def cautions(
     if understated := [grade.name for grade in grades if grade.understated]:
         noun = "grades" if len(understated) > 1 else "grade"
         yield f"The Jeffreys test finds the PD too low in {noun} {', '.join(understated)}."
+    # Where the whole book's PD is too low, so is most segments', and that has been said.
+    if metrics.mean_pd >= low and (
+        parts := [f"{s.column} is {s.value}" for s in segments if s.finding == "too low"]
+    ):
+        yield f"The Jeffreys test finds the PD too low where {'; '.join(parts)}."
     low_ratios = [
         g for g in groups if g.approval_ratio is not None and g.approval_ratio < FOUR_FIFTHS
     ]
@@ -52,6 +60,9 @@ def cautions(
             f"Applicants whose {column} is {lowest.value} are approved at "
             f"{lowest.approval_ratio:.0%} of the rate of the most approved group."
         ) + (f" Also under four fifths: {', '.join(g.value for g in more)}." if more else "")
+
+
+def input_cautions(effects: Sequence[Effect], proxies: Sequence[Proxy]) -> Iterator[str]:
     if against := [
         f"{effect.column} ({effect.against:.0%})" for effect in effects if effect.against
     ]:

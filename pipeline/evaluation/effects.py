@@ -6,6 +6,7 @@ import numpy as np
 
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING
 from scoretrail.pipeline.automl.training_rows import TrainingRows
+from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Flags, Floats
 from scoretrail.pipeline.evaluation.figures import Effect, EffectPoint
 from scoretrail.pipeline.features.column import MIN_LEVEL_ROWS, InputColumn
@@ -18,7 +19,9 @@ Setting = tuple[str, float, Flags]
 """A value's label, its reading, and the training rows that it stands for."""
 
 
-def effect_of(model: ScoringModel, training: TrainingRows, name: str) -> Effect:
+def effect_of(
+    model: ScoringModel, training: TrainingRows, weights: Floats | None, name: str
+) -> Effect:
     column, readings, bad = model.columns[name], training.readings, training.bad
     ordered, others = _settings(column, training)
     values = np.array([value for _, value, _ in ordered + others])
@@ -28,14 +31,17 @@ def effect_of(model: ScoringModel, training: TrainingRows, name: str) -> Effect:
     if column.origin:
         varied[name] = varied[column.origin] - varied[name]
     pds = model.pd(varied).reshape(len(values), len(rows))
+    means = np.average(pds, axis=1, weights=statistics.among(weights, rows))
     points = [
         EffectPoint(
             label=label,
             rows=int(among.sum()),
-            bad_rate=bad[among].mean() if among.sum() >= MIN_LEVEL_ROWS else None,
+            bad_rate=statistics.mean(bad[among], statistics.among(weights, among))
+            if among.sum() >= MIN_LEVEL_ROWS
+            else None,
             pd=pd,
         )
-        for (label, _, among), pd in zip(ordered + others, pds.mean(axis=1), strict=True)
+        for (label, _, among), pd in zip(ordered + others, means, strict=True)
     ]
     against = 0.0
     if column.kind != "category":

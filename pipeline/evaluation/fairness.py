@@ -2,11 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from fairlearn.metrics import MetricFrame, false_negative_rate, false_positive_rate, selection_rate
 
 from scoretrail.ledger.tapes.vocabulary import protected_ground
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
-from scoretrail.pipeline.core.statistics import auc
+from scoretrail.pipeline.core.statistics import among, auc, mean
 from scoretrail.pipeline.evaluation.figures import Group
 
 MAX_GROUPS = 12
@@ -16,7 +15,6 @@ MIN_ROWS = 30  # a smaller group is listed, but not compared
 OLDER = "62 and over"
 """The applicants whom Regulation B calls elderly."""
 _AGES = {25: "24 and under", 40: "25 to 39", 62: "40 to 61", 200: OLDER}
-_RATES = {"declined": selection_rate, "goods": false_positive_rate, "bads": false_negative_rate}
 
 
 def in_years(protected: pd.DataFrame, days: pd.Series | None) -> pd.DataFrame:
@@ -54,12 +52,28 @@ def labels_of(cells: pd.Series) -> pd.Series:
     return labels.where(labels.isin(sizes[sizes >= MIN_SHOWN].index[:MAX_GROUPS]), "(others)")
 
 
-def by_group(protected: pd.DataFrame, bad: Ints, pds: Floats, declined: Flags) -> list[Group]:
+def by_group(
+    protected: pd.DataFrame, bad: Ints, pds: Floats, declined: Flags, weights: Floats | None = None
+) -> list[Group]:
+    if protected.columns.empty:
+        return []
+    from fairlearn import metrics  # It is slow to load.
+
+    measures = {
+        "declined": metrics.selection_rate,
+        "goods": metrics.false_positive_rate,
+        "bads": metrics.false_negative_rate,
+    }
+    weighted = None if weights is None else {name: {"sample_weight": weights} for name in measures}
     found = []
     for column in protected.columns:
         labels = labels_of(protected[column].reset_index(drop=True)).to_numpy(dtype=str)
-        rates = MetricFrame(
-            metrics=_RATES, y_true=bad, y_pred=declined.astype(int), sensitive_features=labels
+        rates = metrics.MetricFrame(
+            metrics=measures,
+            y_true=bad,
+            y_pred=declined.astype(int),
+            sensitive_features=labels,
+            sample_params=weighted,
         ).by_group
         sizes = pd.Series(labels).value_counts()
         highest = 1 - rates["declined"][sizes[sizes >= MIN_ROWS].index].min()
@@ -68,7 +82,7 @@ def by_group(protected: pd.DataFrame, bad: Ints, pds: Floats, declined: Flags) -
             count, bads = int(rows.sum()), int(np.sum(bad[rows]))
             if count < MIN_SHOWN:
                 continue
-            compared = count >= MIN_ROWS and highest > 0
+            compared, own = count >= MIN_ROWS and highest > 0, among(weights, rows)
             found.append(
                 Group(
                     column=str(column),
@@ -79,9 +93,9 @@ def by_group(protected: pd.DataFrame, bad: Ints, pds: Floats, declined: Flags) -
                     approval_ratio=(1 - rate["declined"]) / highest if compared else None,
                     goods_declined=rate["goods"] if bads < count else None,
                     bads_approved=rate["bads"] if bads else None,
-                    mean_pd=pds[rows].mean(),
-                    bad_rate=bads / count,
-                    auc=auc(bad[rows], pds[rows]) if min(bads, count - bads) >= 5 else None,
+                    mean_pd=mean(pds[rows], own),
+                    bad_rate=mean(bad[rows], own),
+                    auc=auc(bad[rows], pds[rows], own) if min(bads, count - bads) >= 5 else None,
                 )
             )
     return found

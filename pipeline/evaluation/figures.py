@@ -4,10 +4,13 @@ from typing import Literal
 
 from pydantic import ConfigDict, JsonValue
 
+from scoretrail.ledger.formats.model_file import FeatureKind
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.pipeline.core.maturity import MaturityReport
 from scoretrail.pipeline.core.progress import Choice
 from scoretrail.pipeline.core.settings import Effort
+
+BinKind = Literal["range", "levels", "missing", "other", "unusual"]
 
 
 class Figures(Frozen):
@@ -94,6 +97,8 @@ class Cutoff(Figures):
     bad_rate: float
     bads_declined: float
     goods_declined: float
+    score: float | None = None
+    """On the default scale."""
 
 
 class Grade(Figures):
@@ -127,11 +132,99 @@ class Group(Figures):
     auc: float | None
 
 
-class PointsBin(Figures):
+class Segment(Figures):
+    """The test rows of one vintage, or with one value of a column. Intervals are at 95%."""
+
+    column: str
+    value: str
+    rows: int
+    bads: int
+    share: float
+    mean_pd: float
+    bad_rate: float
+    bad_rate_low: float
+    bad_rate_high: float
+    auc: float | None
+    auc_low: float | None
+    auc_high: float | None
+    jeffreys_p: float
+    """Two-sided. Small when the PD is too low or too high."""
+    finding: Literal["too low", "too high"] | None = None
+    """What the PD is, if that is significant at 5% after Holm's correction."""
+
+
+class Weighting(Figures):
+    """Of the test rows, when each stands for several loans."""
+
+    loans: float
+    effective_rows: float
+    """The size of an unweighted sample whose bad rate would be as precise."""
+
+
+class TrainingFit(Figures):
+    """The tested model on its own training rows. Under cross-validation, the folds' means."""
+
+    rows: int
+    bad_rate: float
+    mean_pd: float
+    auc: float
+    gini: float
+    ks: float
+    brier: float
+    log_loss: float
+
+
+class InformationValue(Figures):
+    """Of one of the lender's columns on its own, on all rows."""
+
+    column: str
+    value: float
+    bins: int
+
+
+class BinRule(Figures):
+    """The values that a bin takes. An early evaluation has only the label."""
+
     label: str
+    kind: BinKind | None = None
+    low: float | None = None
+    high: float | None = None
+    """A range includes its low end and not its high end. None is no end."""
+    levels: list[str] = []
+    """Categories, bands or special codes."""
+    blank: bool = False
+    unlisted: bool = False
+    """Whether it is the catch-all, for values that no bin lists."""
+
+
+class PointsBin(BinRule):
+    """A bin of under five rows shows nothing about their outcomes."""
+
     rows: int
     bad_rate: float | None
     points: float
+    share: float | None = None
+    goods: int | None = None
+    bads: int | None = None
+    woe: float | None = None
+    """ln(share of goods / share of bads), so a positive weight marks a safer bin."""
+    information_value: float | None = None
+    fitted_woe: float | None = None
+    """The weight that the regression took: smoothed, put in order, and perhaps centred."""
+
+
+class Characteristic(Figures):
+    kind: FeatureKind
+    of: tuple[str, ...]
+    against: tuple[str, ...]
+    """How it is made from the lender's columns, as for a feature of a model file."""
+    possible: dict[str, tuple[float, float]]
+    """For each column, the least and the most that is not scored as unusual."""
+    information_value: float
+    coefficient: float | None
+    """Of the fitted weight of evidence, in the log-odds of a good loan."""
+    standard_error: float | None
+    p_value: float | None
 
 
 class PointsTable(Figures):
@@ -139,6 +232,9 @@ class PointsTable(Figures):
     """Whether this is the model itself, and not the scorecard that it was compared with."""
     base_points: float
     characteristics: dict[str, list[PointsBin]]
+    summaries: dict[str, Characteristic] = {}
+    points_per_unit: float | None = None
+    """A bin's points are this, times the coefficient, times its fitted weight of evidence."""
 
 
 class EffectPoint(Figures):
@@ -171,14 +267,31 @@ class Proxy(Figures):
     strongest: str
 
 
-class Evaluation(Figures):
+class Results(Figures):
+    """What follows from the test rows alone. Counts are of rows, and rates honour their weights."""
+
+    cautions: list[str]
+    metrics: Metrics
+    fold_aucs: list[float]
+    leaderboard: list[LeaderboardRow]
+    roc: list[tuple[float, float]]
+    precision_recall: list[tuple[float, float]]
+    calibration: list[Band]
+    cutoffs: list[Cutoff]
+    grades: list[Grade]
+    groups: list[Group]
+    vintages: list[Segment] = []
+    segments: list[Segment] = []
+    weighting: Weighting | None = None
+
+
+class Evaluation(Results):
     recipe: str
     effort: Effort
     seed: int
     settings: dict[str, JsonValue]
     description: str
     protocol: str
-    cautions: list[str]
 
     rows: int
     bads: int
@@ -193,15 +306,6 @@ class Evaluation(Figures):
     members: list[EnsembleMember]
     threshold: float
 
-    metrics: Metrics
-    fold_aucs: list[float]
-    leaderboard: list[LeaderboardRow]
-    roc: list[tuple[float, float]]
-    precision_recall: list[tuple[float, float]]
-    calibration: list[Band]
-    cutoffs: list[Cutoff]
-    grades: list[Grade]
-    groups: list[Group]
     importance: list[Importance]
     ablation: list[Ablation]
     scorecard: PointsTable
@@ -210,3 +314,9 @@ class Evaluation(Figures):
     effects: list[Effect] = []
     proxies: list[Proxy] = []
     set_by_lender: list[str] = []
+    bad_rate: float | None = None
+    """Of all rows."""
+    training: TrainingFit | None = None
+    information: list[InformationValue] = []
+    run_cautions: list[str] = []
+    """Those of the cautions that do not follow from the test rows."""

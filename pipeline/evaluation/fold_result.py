@@ -13,10 +13,11 @@ from scoretrail.pipeline.automl.configuration import (
 )
 from scoretrail.pipeline.automl.model_selector import SCORECARD
 from scoretrail.pipeline.automl.stacking import Stacking
-from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
+from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.executor import FitExecutor
-from scoretrail.pipeline.core.statistics import auc
-from scoretrail.pipeline.evaluation.figures import PointsTable
+from scoretrail.pipeline.core.statistics import among, auc
+from scoretrail.pipeline.evaluation.figures import PointsTable, TrainingFit
+from scoretrail.pipeline.evaluation.performance import fit_of
 from scoretrail.pipeline.evaluation.points import points_table
 from scoretrail.pipeline.features.column import Readings, read
 from scoretrail.pipeline.features.feature import compute
@@ -25,13 +26,16 @@ from scoretrail.pipeline.scoring.model import Member, ScoringModel
 from scoretrail.pipeline.scoring.stack import Stack
 
 MEMBER_SHUFFLES, MAX_COLUMN_SHUFFLES = 10, 3
+MAX_TRAINING_ROWS = 20_000
+"""The most training rows that are scored, to set beside the test."""
 AS_IT_IS = Stack((1.0,), 0.0)
 
 
 @dataclass(frozen=True, eq=False)
 class FoldResult:
     pds: Floats
-    declined: Flags
+    threshold: float
+    training: TrainingFit
     challengers: dict[str, Floats]
     """The PDs of each challenger, and of each member alone."""
     without: dict[str, Floats]
@@ -50,6 +54,8 @@ def evaluate_fold(
     seed: int,
     executor: FitExecutor,
     budget: int,
+    weights: Floats | None = None,
+    training_weights: Floats | None = None,
 ) -> FoldResult:
     """`budget` is about how many rows to score in measuring the columns' importance."""
     model, rng = fit.model, np.random.default_rng(seed)
@@ -66,11 +72,13 @@ def evaluate_fold(
         shuffled, scores = margins.copy(), []
         for _ in range(MEMBER_SHUFFLES):
             shuffled[:, place] = rng.permutation(margins[:, place])
-            scores.append(auc(bad, model.stack.pd(shuffled)))
-        losses[name] = auc(bad, pds) - float(np.mean(scores))
+            scores.append(auc(bad, model.stack.pd(shuffled), weights))
+        losses[name] = auc(bad, pds, weights) - float(np.mean(scores))
 
     results = executor.steps(
-        lambda challenger: _challenger(challenger, configuration, fit, readings, seed),
+        lambda challenger: _challenger(
+            challenger, configuration, fit, readings, seed, training_weights
+        ),
         configuration.challengers,
     )
     challengers = {
@@ -79,13 +87,23 @@ def evaluate_fold(
     }
     return FoldResult(
         pds=pds,
-        declined=pds >= model.threshold,
+        threshold=model.threshold,
+        training=executor.run(lambda: _on_training_rows(fit, training_weights, seed)),
         challengers=alone | challengers,
         without=without,
         member_losses=losses,
-        column_effects=_column_effects(model, readings, bad, pds, rng, executor, budget),
+        column_effects=_column_effects(model, readings, bad, pds, weights, rng, executor, budget),
         scorecard=next((found for _, found in results if found), None),
     )
+
+
+def _on_training_rows(fit: Fit, weights: Floats | None, seed: int) -> TrainingFit:
+    bad = fit.training.bad
+    shuffled = np.random.default_rng(seed).permutation(len(bad))
+    # Every so many of each outcome, so that the sample keeps the bad rate.
+    rows = shuffled[np.argsort(-bad[shuffled], stable=True)][:: -(-len(bad) // MAX_TRAINING_ROWS)]
+    pds = fit.model.pd({name: fit.training.readings[name][rows] for name in fit.model.inputs})
+    return fit_of(bad[rows], pds, among(weights, rows))
 
 
 def _stack_without(configuration: LockedConfiguration, fit: Fit, name: str, seed: int) -> Stack:
@@ -98,6 +116,7 @@ def _challenger(
     fit: Fit,
     readings: Readings,
     seed: int,
+    weights: Floats | None,
 ) -> tuple[Floats, PointsTable | None]:
     trained, calibration = challenger.train(fit.table, seed), AS_IT_IS
     if challenger.margins is not None:
@@ -109,7 +128,7 @@ def _challenger(
     points = None
     if challenger.name == SCORECARD:
         member = Member(challenger.name, trained.features, trained.export())
-        points = points_table(member, calibration, fit, features)
+        points = points_table(member, calibration, fit, used, weights)
     return calibration.pd(margin[:, None]), points
 
 
@@ -118,6 +137,7 @@ def _column_effects(
     readings: Readings,
     bad: Ints,
     pds: Floats,
+    weights: Floats | None,
     rng: np.random.Generator,
     executor: FitExecutor,
     budget: int,
@@ -129,13 +149,18 @@ def _column_effects(
         np.resize(rng.permutation(c), min(each, MAX_COLUMN_SHUFFLES * len(c))) for c in classes
     ]
     rows = np.concatenate(drawn)
-    weights = np.array([len(c) / len(d) for c, d in zip(classes, drawn, strict=True)])[bad[rows]]
-    donors = rng.integers(len(bad), size=len(rows))
+    scaled = np.array([len(c) / len(d) for c, d in zip(classes, drawn, strict=True)])[bad[rows]]
+    if weights is None:
+        donors = rng.integers(len(bad), size=len(rows))
+    else:
+        donors = rng.choice(len(bad), len(rows), p=weights / weights.sum())
+        scaled *= weights[rows]
+    own = among(weights, rows)
     base = {name: readings[name][rows] for name in model.inputs}
 
     def effect(name: str) -> tuple[float, float]:
         shuffled = model.pd(base | {name: readings[name][donors]})
-        shift = np.average(np.abs(shuffled - pds[rows]), weights=weights)
-        return auc(bad[rows], pds[rows]) - auc(bad[rows], shuffled), float(shift)
+        shift = np.average(np.abs(shuffled - pds[rows]), weights=scaled)
+        return auc(bad[rows], pds[rows], own) - auc(bad[rows], shuffled, own), float(shift)
 
     return dict(zip(model.inputs, executor.each(effect, model.inputs), strict=True))

@@ -38,7 +38,7 @@ class Plot:
 
 def plots(evaluation: Evaluation) -> list[Plot]:
     metrics, bands = evaluation.metrics, evaluation.calibration
-    highest = max(max(band.high, band.mean_pd) for band in bands)
+    highest = max((max(band.high, band.mean_pd) for band in bands), default=1)
     step = 0.05 if highest <= 0.25 else 0.25
     limit = math.ceil(highest / step) * step
     return [

@@ -1,106 +1,103 @@
 """A scorecard as a table of points, which add up to the score of its PD."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
+from scipy.special import expit
 
-from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING
 from scoretrail.ledger.formats.scale import Scale
 from scoretrail.pipeline.automl.configuration import Fit
-from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
-from scoretrail.pipeline.evaluation.figures import PointsBin, PointsTable
-from scoretrail.pipeline.features.column import InputColumn
+from scoretrail.pipeline.core import statistics
+from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.evaluation.bins import bins_of
+from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
+from scoretrail.pipeline.evaluation.figures import Characteristic, PointsBin, PointsTable
+from scoretrail.pipeline.evaluation.information import evidence
 from scoretrail.pipeline.features.feature import Feature
-from scoretrail.pipeline.features.monotone import with_worst
-from scoretrail.pipeline.scoring.additive import Additive, Term
+from scoretrail.pipeline.scoring.additive import Additive
 from scoretrail.pipeline.scoring.model import Member
 from scoretrail.pipeline.scoring.stack import Stack
 
-_NO_VALUE = "missing or a code"
-
 
 def points_table(
-    member: Member, calibration: Stack, fit: Fit, features: Sequence[Feature]
+    member: Member,
+    calibration: Stack,
+    fit: Fit,
+    features: Sequence[Feature],
+    weights: Floats | None = None,
 ) -> PointsTable:
-    """`fit` holds the rows that the scorecard was trained on."""
+    """`fit` holds the scorecard's training rows, and `features` are those that it scores."""
     scorer, scale, (slope,) = member.scorer, Scale(), calibration.weights
     assert isinstance(scorer, Additive)
-    table = fit.table.keep(member.features)
-    by_name = {feature.name: feature for feature in with_worst(features, table)}
-    points, characteristics = -scale.factor * slope, dict[str, list[PointsBin]]()
-    for name, term, values in zip(table.names, scorer.terms, table.values.T, strict=True):
-        feature, column = by_name[name], fit.training.columns[by_name[name].of[0]]
-        found = _bins(term, values, feature.labels(fit.training.columns), column, fit.is_guarded)
-        if fit.is_guarded and feature.worst is not None:
-            unusual = column.is_unusual(fit.training.readings)
-            found = [
-                (label, rows & ~unusual, effect)
-                for label, rows, effect in found
-                if (rows & ~unusual).any()
-                or (label not in (_NO_VALUE, "missing") and term.shape == "steps")
-            ]
-            worst = term.effect(np.array([feature.worst]))[0]
-            found.append(("anything else", unusual, worst))
+    table, columns = fit.table.keep(member.features), fit.training.columns
+    by_name = {feature.name: feature for feature in features}
+    errors = _standard_errors(scorer, table.values, table.bad, weights)
+    characteristics, summaries = {}, {}
+    for name, term, values, error in zip(
+        table.names, scorer.terms, table.values.T, errors, strict=True
+    ):
+        feature, coefficient = by_name[name], term.coefficient
+        places, bins = bins_of(feature, term, values, fit.training)
+        woe, parts = evidence(places, len(bins), table.bad, weights)
         characteristics[name] = [
-            _bin(label, table.bad[rows], 0.0 + points * effect) for label, rows, effect in found
+            PointsBin(
+                **dict(rule),
+                **_counts(places, place, table.bad, weights, woe[place], parts[place]),
+                fitted_woe=0.0 - effect / coefficient if coefficient else None,
+                points=0.0 - scale.factor * slope * effect,
+            )
+            for place, (rule, effect) in enumerate(bins)
+            if rule.label
         ]
+        sources = [columns[source] for source in feature.sources]
+        summaries[name] = Characteristic(
+            kind=feature.kind,
+            of=feature.of,
+            against=feature.against,
+            possible={
+                c.name: (c.low, c.high)
+                for c in sources
+                if c.kind != "band" and None not in (feature.worst, c.low, c.high)
+            },
+            information_value=parts.sum(),
+            coefficient=coefficient,
+            standard_error=error if coefficient else None,
+            p_value=statistics.Estimate(coefficient, error).p if coefficient else None,
+        )
     return PointsTable(
         shipped=member in fit.model.members,
         base_points=scale.score(calibration.intercept + slope * scorer.intercept),
         characteristics=characteristics,
+        summaries=summaries,
+        points_per_unit=scale.factor * slope,
     )
 
 
-def _bin(label: str, bad: Ints, points: float) -> PointsBin:
-    return PointsBin(
-        label=label, rows=len(bad), bad_rate=bad.mean() if len(bad) else None, points=points
-    )
+def _counts(
+    places: Ints, place: int, bad: Ints, weights: Floats | None, woe: float, information: float
+) -> dict[str, float | None]:
+    within = places == place
+    rows, bads = int(within.sum()), int(bad[within].sum())
+    if rows < MIN_SHOWN:
+        return {"rows": rows, "bad_rate": None}
+    return {
+        "rows": rows,
+        "share": statistics.mean(within, weights),
+        "goods": rows - bads,
+        "bads": bads,
+        "bad_rate": statistics.mean(bad[within], statistics.among(weights, within)),
+        "woe": woe,
+        "information_value": information,
+    }
 
 
-def _bins(
-    term: Term, values: Floats, labels: tuple[str, ...], column: InputColumn, is_guarded: bool
-) -> list[tuple[str, Flags, float]]:
-    if term.shape == "levels":
-        codes = [np.flatnonzero(term.effects == effect) for effect in np.unique(term.effects)]
-        codes.sort(key=lambda each: not np.isin(values, each).any())  # empty bins last
-        usual = np.arange(len(labels)) >= FIRST_LEVEL
-        usual[:FIRST_LEVEL] = [
-            name in column.usual or column.kind != "category" for name in ("missing", "other")
-        ]
-        usual[MISSING] = "missing" in column.usual
-        return [
-            (
-                ", ".join(labels[c] for c in each if usual[c] or not is_guarded),
-                np.isin(values, each),
-                term.effects[each[0]],
-            )
-            for each in codes
-        ]
-    ranges = pairwise([-np.inf, *term.knots, np.inf])
-    found = [
-        (
-            _range(low, high, column),
-            (values >= np.float64(low)) & (values < np.float64(high)),
-            effect,
-        )
-        for (low, high), effect in zip(ranges, term.effects, strict=True)
-    ]
-    return [*found, (_NO_VALUE if column.special else "missing", np.isnan(values), term.missing)]
-
-
-def _range(low: float, high: float, column: InputColumn) -> str:
-    if column.kind == "band":
-        bands = [
-            level
-            for n, level in enumerate(column.levels)
-            if low <= n < high and n not in column.special
-        ]
-        return (
-            ", ".join(bands)
-            if len(bands) < 4
-            else f"{bands[0]} \N{HORIZONTAL ELLIPSIS} {bands[-1]}"
-        )
-    if np.isinf(low):
-        return "any value" if np.isinf(high) else f"under {high:,.7g}"
-    return f"{low:,.7g} or more" if np.isinf(high) else f"{low:,.7g} to under {high:,.7g}"
+def _standard_errors(scorer: Additive, values: Floats, bad: Ints, weights: Floats | None) -> Floats:
+    """Wald's, given the bins. With weights they are the sandwich estimate's."""
+    woe = [t.effect(v) / (t.coefficient or 1) for t, v in zip(scorer.terms, values.T, strict=True)]
+    design, pds = np.column_stack([*woe, np.ones(len(bad))]), expit(scorer.margin(values))
+    spread = pds * (1 - pds) * (1 if weights is None else weights)
+    covariance = np.linalg.pinv(design.T @ (design * spread[:, None]), hermitian=True)
+    if weights is not None:
+        scores = design * (weights * (bad - pds))[:, None]
+        covariance = covariance @ (scores.T @ scores) @ covariance
+    return np.asarray(np.sqrt(np.maximum(covariance.diagonal()[:-1], 0)))

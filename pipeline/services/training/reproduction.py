@@ -27,8 +27,9 @@ from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.evaluation.report import without_timings
 from scoretrail.pipeline.scoring import model_file
 from scoretrail.pipeline.services.prediction import Predictor
+from scoretrail.pipeline.services.segments import with_segments
 from scoretrail.pipeline.services.table import dataset_of, table_of
-from scoretrail.pipeline.services.training.artefacts import baseline_of, report_of
+from scoretrail.pipeline.services.training.artefacts import baseline_of, held_out_pds, report_of
 from scoretrail.pipeline.services.training.comparison import TOLERANCE, same
 from scoretrail.pipeline.services.training.job import Reproduction, ReproductionOutcome
 
@@ -144,7 +145,8 @@ def _train_again(given: _Committed, recorder: _Recorder) -> tuple[list[str], flo
     committed = Predictor.of(provenance, named.get)
     try:
         plan = Plan.model_validate(provenance.run.model_dump(include=set(Plan.model_fields)))
-        again = develop(data := dataset_of(snapshot), plan, recorder)
+        data = with_segments(dataset_of(snapshot), snapshot, plan.settings)
+        again = develop(data, plan, recorder)
         table, _ = table_of(snapshot, snapshot.schema.columns)
         gaps = committed.model.predict_pd(table) - again.model.predict_pd(table)
     except (ValueError, LookupError):  # Settings of another release, or too few records left.
@@ -159,6 +161,9 @@ def _train_again(given: _Committed, recorder: _Recorder) -> tuple[list[str], flo
         "baseline": same(committed.baseline, baseline_of(again, data)),
         "trials": same(*map(_untimed_trials, (given.files["trials"], trials))),
     }
+    if "test_rows" in given.files:
+        pds = held_out_pds(again.held_out, snapshot).model_dump()
+        agrees["test rows"] = same(_parsed(given.files["test_rows"]), pds)
     stored, fresh = map(
         _untimed_figures,
         (given.files["evaluation"], evaluation.model_dump_json().encode()),
@@ -177,6 +182,12 @@ def _report_follows(committed: _Committed) -> bool:
         again = report_of(committed.portfolio, committed.genesis, evaluation, *about)
         return without_timings(page.decode()) == without_timings(again)
     return False
+
+
+def _parsed(data: bytes) -> object:
+    with suppress(ValueError):
+        return orjson.loads(data)
+    return None
 
 
 def _untimed_figures(data: bytes) -> dict[str, object]:

@@ -89,10 +89,11 @@ def _run(home: Home, lease: Lease, progress: JobProgress) -> str:
     # The learners take seconds to import, which a refused request should not wait for.
     from scoretrail.pipeline.development import develop
     from scoretrail.pipeline.scoring import model_file
+    from scoretrail.pipeline.services.segments import with_segments
     from scoretrail.pipeline.services.table import dataset_of
-    from scoretrail.pipeline.services.training.artefacts import baseline_of, report_of
+    from scoretrail.pipeline.services.training.artefacts import baseline_of, held_out_pds, report_of
 
-    data = dataset_of(snapshot)
+    data = with_segments(dataset_of(snapshot), snapshot, plan.settings)
     development = develop(data, plan, progress, home.backends.dask_address)
     progress.stage("Committing the model")
     evaluation = development.evaluation
@@ -101,6 +102,7 @@ def _run(home: Home, lease: Lease, progress: JobProgress) -> str:
     files = {
         "baseline": baseline_of(development, data).model_dump_json().encode(),
         "file": model_file.dumps(development.model),
+        "test_rows": held_out_pds(development.held_out, snapshot).model_dump_json().encode(),
         "report": report.encode(),
         "evaluation": evaluation.model_dump_json().encode(),
     }

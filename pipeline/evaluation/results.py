@@ -1,0 +1,57 @@
+"""Every figure of an evaluation that follows from its test rows alone."""
+
+from collections.abc import Collection, Sequence
+
+from scoretrail.pipeline.core import statistics
+from scoretrail.pipeline.evaluation import comparison, performance, segments
+from scoretrail.pipeline.evaluation.cautions import cautions
+from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, by_group, in_years
+from scoretrail.pipeline.evaluation.figures import Cutoff, Evaluation, Results, Weighting
+from scoretrail.pipeline.evaluation.held_out import HeldOutRows
+
+
+def results_of(rows: HeldOutRows, recipe: str, members: Collection[str] = ()) -> Results:
+    """`recipe` names the model on the leaderboard, and `members` are the parts of its blend."""
+    bad, pds, declined, weights = rows.bad, rows.pds, rows.declined, rows.weights
+    metrics = performance.metrics(bad, pds, declined, weights)
+    grades = [grade for grade in performance.grades(bad, pds, weights) if grade.rows >= MIN_SHOWN]
+    groups = by_group(in_years(rows.protected, rows.dates), bad, pds, declined, weights)
+    effective = statistics.effective_counts(bad, weights)
+    by_vintage, by_segment = segments.by_vintage(rows), segments.by_segment(rows)
+    return Results(
+        cautions=list(
+            cautions(metrics, grades, groups, [*by_vintage, *by_segment], effective=effective)
+        ),
+        weighting=None
+        if weights is None
+        else Weighting(loans=weights.sum(), effective_rows=effective[0]),
+        metrics=metrics,
+        fold_aucs=comparison.fold_aucs(rows, pds),
+        leaderboard=comparison.leaderboard(recipe, members, rows),
+        roc=performance.roc(bad, pds, weights),
+        precision_recall=performance.precision_recall(bad, pds, weights),
+        calibration=performance.bands(bad, pds, weights, MIN_SHOWN),
+        cutoffs=_spaced(performance.cutoffs(bad, pds, weights), rows),
+        grades=grades,
+        groups=groups,
+        vintages=by_vintage,
+        segments=by_segment,
+    )
+
+
+def with_results(evaluation: Evaluation, rows: HeldOutRows) -> Evaluation:
+    """The evaluation with the figures and cautions of these rows in place of its own."""
+    results = results_of(rows, evaluation.recipe, [member.name for member in evaluation.members])
+    notes = [*results.cautions, *evaluation.run_cautions]
+    return evaluation.model_copy(update=dict(results) | {"cautions": notes})
+
+
+def _spaced(cutoffs: Sequence[Cutoff], rows: HeldOutRows) -> list[Cutoff]:
+    """Without those that are so close that their difference would tell of single loans."""
+    kept, before = [], 0
+    for cutoff in cutoffs[:-1]:
+        approved = int((rows.pds <= cutoff.pd).sum())
+        if min(approved - before, len(rows.pds) - approved) >= MIN_SHOWN:
+            kept.append(cutoff)
+            before = approved
+    return [*kept, cutoffs[-1]]
