@@ -13,6 +13,7 @@ from scoretrail.api.cli import (
     admin,
     approving,
     auditing,
+    committee,
     deciding,
     demo,
     evidence,
@@ -33,7 +34,7 @@ from scoretrail.api.cli.verifier import version
 
 app = group("Credit scoring whose data and models an auditor can verify. Try `scoretrail demo`.")
 for module in (
-    *(demo, importing, portfolios, records, training, models),
+    *(demo, importing, portfolios, records, training, models, committee),
     *(approving, deciding, monitoring, auditing, evidence, verifying, witnesses),
     *(activity, serving, users, admin),
 ):

@@ -45,6 +45,21 @@ def show(session: Session, model: o.ModelId) -> None:
     session.answer(catalogue.model(session.home, model), show_model)
 
 
+@command(_models, "test-rows")
+def export_test_rows(session: Session, model: o.ModelId, out: Out) -> None:
+    """Write the test rows' PDs and outcomes as CSV, and note that on the chain."""
+    from scoretrail.pipeline.services.committee import exports
+
+    with session.create_text(out) as file:
+        exported = exports.export(session.home, model, session.user)
+        exported.write(file)
+    made = exported.summary
+    said = f"Wrote {made.rows:,} test rows to {out} as export {made.export_id}."
+    if made.erased:
+        said += f" The report also counts {made.erased:,} that have been erased since."
+    session.answer(dict(made) | {"file": out}, lambda output, _: output.say(said))
+
+
 @command(app, "predict")
 def predict(
     session: Session,

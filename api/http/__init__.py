@@ -7,6 +7,7 @@ __all__ = [
     "activity",
     "approving",
     "auditing",
+    "committee",
     "deciding",
     "evidence",
     "imports",

@@ -31,14 +31,14 @@ class Proposal(Frozen):
         if not isinstance(rules, dict):
             return rules
         return rules | {
-            name: _pd(rules[name]) for name in ("cutoff", "refer_from") if name in rules
+            name: typed_share(rules[name]) for name in ("cutoff", "refer_from") if name in rules
         }
 
     def expiry(self) -> datetime.datetime:
         return parse_moment(self.expires) if self.expires else now() + DEFAULT_TERM
 
 
-def _pd(given: object) -> object:
+def typed_share(given: object) -> object:
     text = str(given).strip().lower()
     if percent := re.fullmatch(r"([0-9]{1,3}(\.[0-9]{1,18})?) ?%", text):
         return Decimal(percent[1]) / 100

@@ -1,0 +1,126 @@
+"""Commands for a credit committee: `cutoffs` and `compare`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scoretrail.api.cli import options as o
+from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.session import Session
+
+if TYPE_CHECKING:
+    from scoretrail.api.cli.output import Output
+    from scoretrail.pipeline.services.committee.figures import Comparison, CutoffRow, CutoffTable
+
+app = group()
+_WEIGHTED = "Rates and sums are weighted, and counts are of rows."
+
+
+@command(app, "cutoffs")
+def cutoffs(
+    session: Session,
+    model: o.ModelId,
+    exposure: Annotated[str | None, o.option("COLUMN", "Each loan's amount.")] = None,
+    lgd: Annotated[str | None, o.option("SHARE", "What a default loses: 0.6 or 60%.")] = None,
+    margin: Annotated[str | None, o.option("SHARE", "What a good loan earns in all.")] = None,
+) -> None:
+    """Show what each cut-off would have approved, lost and earned."""
+    from scoretrail.pipeline.services.committee.figures import CutoffRequest
+
+    request = CutoffRequest.model_validate({"exposure": exposure, "lgd": lgd, "margin": margin})
+    from scoretrail.pipeline.services.committee.cutoffs import cutoffs
+
+    session.answer(cutoffs(session.home, model, request), _show_cutoffs)
+
+
+@command(app, "compare")
+def compare(
+    session: Session,
+    first: o.ModelId,
+    second: Annotated[str, typer.Argument(metavar="OTHER", help="The model to compare it with.")],
+    approval_rate: Annotated[
+        str | None, o.option("SHARE", "Of both, for the swap set. [default: by their policies]")
+    ] = None,
+) -> None:
+    """Test two models on rows that neither trained on."""
+    from scoretrail.pipeline.services.committee.figures import ComparisonRequest
+
+    request = ComparisonRequest.model_validate({"approval_rate": approval_rate})
+    from scoretrail.pipeline.services.committee.comparison import compare
+
+    session.answer(compare(session.home, first, second, request), _show_comparison)
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
+
+
+def _show_cutoffs(output: "Output", table: "CutoffTable") -> None:
+    def cells(row: "CutoffRow") -> list[object]:
+        score = None if row.score is None else round(row.score)
+        shown = [str(row.cutoff), score, _percent(row.approval_rate), _percent(row.bad_rate)]
+        if not (money := row.money):
+            return [*shown]
+        sums = map(round, (money.expected_loss, money.realised_loss, money.profit))
+        return [*shown, *sums, "best" if row.best else "near" if money.near_best else ""]
+
+    output.say(f"Approving the {table.rows:,} test rows whose PD is below each cut-off:\n")
+    sums = ["Expected loss", "Realised loss", "Profit", ""] if table.finding else []
+    output.table(["Cut-off", "Score", "Approved", "Bad rate", *sums], map(cells, table.cutoffs))
+    output.say()
+    notes = {
+        table.finding or "To see money, give --exposure COLUMN --lgd 60% --margin 10%.": True,
+        'A "near" cut-off earned no less than the best, but for chance.': table.best,
+        f"The sums leave out {table.without_exposure:,} rows whose {table.request.exposure} is "
+        "blank, negative or a code.": table.without_exposure,
+        f"{table.erased:,} test rows have been erased, and are left out.": table.erased,
+        _WEIGHTED: table.weighted,
+    }
+    for note in filter(notes.get, notes):
+        output.say(note)
+
+
+def _show_comparison(output: "Output", result: "Comparison") -> None:
+    from scoretrail.api.cli.output import short
+
+    first, second = result.first, result.second
+    output.facts(
+        {
+            "First": f"{short(first.model_id)} ({first.recipe})",
+            "Second": f"{short(second.model_id)} ({second.recipe})",
+            "Rows": f"{result.rows:,}, of which {result.bads:,} defaulted",
+        }
+    )
+    output.say(f"\n{result.basis} {_WEIGHTED * result.weighted}".rstrip() + "\n")
+    output.table(
+        ["Figure", "First", "Second", "Difference", "95% interval", "p"],
+        [
+            (name, one, other, gap.value, f"{gap.low:+.4f} to {gap.high:+.4f}", gap.p)
+            for name, one, other, gap in (
+                ("AUC", first.auc, second.auc, result.auc),
+                ("Brier score", first.brier, second.brier, result.brier),
+            )
+        ],
+    )
+    output.say(f"\n{result.finding}", "bold")
+    output.say(f"\n{result.swap_basis}\n")
+    output.table(
+        ["Model", "Cut-off", "Approved", "Bad rate"],
+        [
+            (name, each.cutoff, _percent(each.approval_rate), _percent(each.bad_rate))
+            for name, each in (("First", first), ("Second", second))
+        ],
+    )
+    output.say()
+    names = {"first": "the first only (swapped out)", "second": "the second only (swapped in)"}
+    output.table(
+        ["Approved by", "Rows", "Share", "Bad rate", "95% interval"],
+        [
+            (
+                *(names.get(each.approved_by, each.approved_by), each.rows),
+                *map(_percent, (each.share, each.bad_rate)),
+                "" if each.low is None else f"{_percent(each.low)} to {_percent(each.high)}",
+            )
+            for each in result.swap_set
+        ],
+    )

@@ -1,0 +1,134 @@
+"""Two models on rows that neither trained on: paired tests, and the swap set."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from scoretrail.ledger.decisions.reviews import approval_state
+from scoretrail.ledger.evidence import verified_provenance
+from scoretrail.ledger.formats.approvals import Policy
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.verify.provenance import Provenance
+from scoretrail.pipeline.core import statistics
+from scoretrail.pipeline.core.arrays import Flags, Floats
+from scoretrail.pipeline.core.statistics import Estimate, among, mean
+from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
+from scoretrail.pipeline.services.committee.figures import (
+    ComparedModel,
+    Comparison,
+    ComparisonRequest,
+    Difference,
+    SwapGroup,
+)
+from scoretrail.pipeline.services.committee.shared_rows import SharedRows, shared_rows
+
+DEFAULT_APPROVAL_RATE = 0.8
+
+
+def compare(
+    home: Home, first: str, second: str, request: ComparisonRequest = ComparisonRequest()
+) -> Comparison:
+    """Nothing is recorded. Raises BadInput, with the reason, if they cannot be compared."""
+    models = [verified_provenance(home, typed) for typed in (first, second)]
+    rows = shared_rows(home, *models)
+    with home.database.reading() as db:
+        standing = approval_state(db).standing
+    reviews = (standing.get(each.model.id) for each in models)
+    policies = [review.manifest.policy if review else None for review in reviews]
+    limits, swap_basis = _cutoffs(rows, policies, request)
+    bad, (one, other), weights = rows.bad, rows.pds, rows.weights
+    auc = statistics.auc_gain(bad, one, other, weights)
+    brier = statistics.mean_estimate((other - bad) ** 2 - (one - bad) ** 2, weights)
+    by_first, by_second = one < limits[0], other < limits[1]
+    groups = {
+        "both": by_first & by_second,
+        "first": by_first & ~by_second,
+        "second": ~by_first & by_second,
+        "neither": ~by_first & ~by_second,
+    }
+    return Comparison(
+        source=rows.source,
+        basis=rows.basis,
+        rows=len(bad),
+        bads=int(bad.sum()),
+        bad_rate=mean(bad, weights),
+        weighted=weights is not None,
+        first=_compared(models[0], one, limits[0], rows),
+        second=_compared(models[1], other, limits[1], rows),
+        auc=_difference(auc),
+        brier=_difference(brier),
+        finding=_finding(auc, brier),
+        swap_basis=swap_basis,
+        swap_set=[_swap_group(name, within, rows) for name, within in groups.items()],
+    )
+
+
+def _cutoffs(
+    rows: SharedRows, policies: Sequence[Policy | None], request: ComparisonRequest
+) -> tuple[list[float], str]:
+    signed = {place: float(policy.cutoff) for place, policy in enumerate(policies) if policy}
+    if request.approval_rate or not signed:
+        rate, signed = float(request.approval_rate or DEFAULT_APPROVAL_RATE), {}
+        basis = f"Each model approves as near to {100 * rate:g}% of the loans as its PDs allow."
+    else:
+        place, limit = next(iter(signed.items()))
+        rate = mean(rows.pds[place] < limit, rows.weights)
+        basis = (
+            "Each model takes the cut-off of its own policy."
+            if len(signed) == 2
+            else f"The {('first', 'second')[place]} model takes the cut-off of its policy, and the "
+            "other approves as near to the same share as its PDs allow."
+        )
+    limits = [
+        signed.get(n) or _approving(rate, pds, rows.weights) for n, pds in enumerate(rows.pds)
+    ]
+    return limits, basis
+
+
+def _approving(rate: float, pds: Floats, weights: Floats | None) -> float:
+    """The cut-off that comes nearest to this approval rate. Equal PDs stay on one side."""
+    levels, places = np.unique(pds, return_inverse=True)
+    below = np.append(0, np.cumsum(np.bincount(places, weights)))
+    between = np.concatenate([[0], (levels[:-1] + levels[1:]) / 2, [1]])
+    return float(between[np.abs(below / below[-1] - rate).argmin()])
+
+
+def _compared(model: Provenance, pds: Floats, limit: float, rows: SharedRows) -> ComparedModel:
+    auc, low, high = statistics.auc_interval(rows.bad, pds, rows.weights)
+    approved = _swap_group("both", pds < limit, rows)
+    return ComparedModel(
+        model_id=model.model.id,
+        recipe=model.run.recipe,
+        auc=auc,
+        auc_low=low,
+        auc_high=high,
+        brier=statistics.brier(rows.bad, pds, rows.weights),
+        mean_pd=mean(pds, rows.weights),
+        cutoff=limit,
+        approval_rate=approved.share,
+        bad_rate=approved.bad_rate,
+    )
+
+
+def _swap_group(name: str, within: Flags, rows: SharedRows) -> SwapGroup:
+    bad, weights, outcomes = rows.bad[within], among(rows.weights, within), {}
+    if len(bad) >= MIN_SHOWN:
+        low, high = statistics.jeffreys_interval(*statistics.effective_counts(bad, weights))
+        outcomes = {"bad_rate": mean(bad, weights), "low": low, "high": high}
+    return SwapGroup(approved_by=name, rows=len(bad), share=mean(within, rows.weights), **outcomes)
+
+
+def _difference(estimate: Estimate) -> Difference:
+    low, high = estimate.interval
+    return Difference(value=estimate.value, low=low, high=high, p=estimate.p)
+
+
+def _finding(auc: Estimate, brier: Estimate) -> str:
+    ranks = f"The {'second' if auc.value > 0 else 'first'} model ranks better by more than chance."
+    errs = f"The {'second' if brier.value < 0 else 'first'} model's PDs are nearer to the outcomes."
+    return " ".join(
+        [
+            ranks if auc.p < 0.05 else "The difference in AUC could be chance.",
+            errs if brier.p < 0.05 else "The difference in Brier score could be chance.",
+        ]
+    )

@@ -1,0 +1,67 @@
+"""A model's test rows as CSV. They leave only after the chain holds who took them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TextIO
+
+import orjson
+
+from scoretrail.ledger.evidence import verified_provenance
+from scoretrail.ledger.formats.manifests import Export
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.store import outbox
+from scoretrail.ledger.tapes.writer import write_csv
+from scoretrail.pipeline.evaluation.fairness import in_years, labels_of
+from scoretrail.pipeline.evaluation.segments import vintage_labels
+from scoretrail.pipeline.services.committee.figures import RowsExport
+from scoretrail.pipeline.services.committee.held_out import ModelTest
+
+
+@dataclass(frozen=True)
+class Exported:
+    summary: RowsExport
+    test: ModelTest
+
+    def write(self, out: TextIO) -> None:
+        rows, records = self.test.rows, self.test.records
+        columns: dict[str, Sequence[object]] = {"uid": [record.uid.hex() for record in records]}
+        values = [orjson.loads(record.content or b"{}") for record in records]
+        for name in self.test.snapshot.schema.names("key"):
+            columns[f"key:{name}"] = [each.get(name) for each in values]
+        columns |= {
+            "bad": rows.bad.tolist(),
+            "pd": rows.pds.tolist(),
+            "weight": [1] * len(records) if rows.weights is None else rows.weights.tolist(),
+            "fold": rows.folds.tolist(),
+            "threshold": [rows.thresholds[fold] for fold in rows.folds],
+        }
+        if rows.dates is not None:
+            columns["originated"] = rows.dates.dt.strftime("%Y-%m-%d").fillna("").tolist()
+            columns["vintage"] = vintage_labels(rows.dates).tolist()
+        protected = in_years(rows.protected, rows.dates)
+        for prefix, table in (("segment", rows.segments), ("group", protected)):
+            columns |= {f"{prefix}:{n}": labels_of(cells).tolist() for n, cells in table.items()}
+        columns |= {f"pd:{name}": pds.tolist() for name, pds in rows.challengers.items()}
+        write_csv(out, list(columns), zip(*columns.values(), strict=True))
+
+
+def export(home: Home, typed: str, by: str) -> Exported:
+    """On chain, it is an export of the model's snapshot."""
+    provenance = verified_provenance(home, typed)
+    test = ModelTest.of(home, provenance)
+    manifest = Export(
+        portfolio_id=provenance.snapshot.portfolio_id,
+        snapshot_id=provenance.run.snapshot_id,
+        by=by,
+        actor=home.pseudonyms.actor(by),
+    )
+    with home.writing() as db:
+        export_id = outbox.enqueue(db, manifest).id
+    summary = RowsExport(
+        export_id=export_id,
+        model_id=provenance.model.id,
+        snapshot_id=manifest.snapshot_id,
+        rows=len(test.rows.bad),
+        erased=test.erased,
+    )
+    return Exported(summary, test)

@@ -1,0 +1,139 @@
+"""What a committee asks for, and its answers. Counts are of rows, and rates honour weights."""
+
+from decimal import Decimal
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from scoretrail.ledger.decisions.proposal import typed_share
+from scoretrail.ledger.frozen import Frozen
+from scoretrail.pipeline.evaluation.figures import Figures
+
+Share = Annotated[Decimal, Field(gt=0, le=1, decimal_places=20), BeforeValidator(typed_share)]
+"""Written as 0.6 or as 60%."""
+
+
+class RowsExport(Figures):
+    export_id: str
+    model_id: str
+    snapshot_id: str
+    rows: int
+    erased: int
+    """Test rows that have been erased since, and that the report's figures still count."""
+
+
+class CutoffRequest(Frozen):
+    exposure: str | None = None
+    """The column that holds each loan's amount."""
+    lgd: Share | None = None
+    """The share of the exposure that a default loses, as 0.6 or 60%."""
+    margin: Share | None = None
+    """The share of the exposure that a good loan earns over its life, as 0.1 or 10%."""
+
+    @model_validator(mode="after")
+    def _all_or_none(self) -> Self:
+        if 0 < len(absent := [name for name, value in self if value is None]) < 3:
+            raise ValueError(
+                f"a profit needs exposure, lgd and margin, so give {' and '.join(absent)} too"
+            )
+        return self
+
+
+class Money(Figures):
+    """Sums over the approved loans, in the exposure's own unit."""
+
+    exposure: float
+    expected_loss: float
+    realised_loss: float
+    expected_profit: float
+    profit: float
+    near_best: bool
+    """Whether its profit is under the best cut-off's by no more than chance, at 5%."""
+
+
+class CutoffRow(Figures):
+    cutoff: Decimal
+    """A loan is approved if its PD is below this."""
+    score: float | None
+    rows: int
+    approval_rate: float
+    bad_rate: float
+    money: Money | None
+    best: bool
+
+
+class CutoffTable(Figures):
+    model_id: str
+    request: CutoffRequest
+    rows: int
+    erased: int
+    weighted: bool
+    scale: dict[str, float]
+    """The `points`, `odds` and `doubling` of the scores."""
+    cutoffs: tuple[CutoffRow, ...]
+    without_exposure: int = 0
+    """Rows whose exposure is blank, negative or a code. They are in the rates but in no sum."""
+    break_even: float | None = None
+    """The PD at which a loan's expected profit is zero."""
+    best: Decimal | None = None
+    """None without money, or if no cut-off is expected to earn any."""
+    recalibrated: bool = False
+    """Whether the outcomes contradicted the PDs, so that `best` rests on corrected ones."""
+    finding: str | None = None
+
+
+class ComparisonRequest(Frozen):
+    approval_rate: Share | None = None
+    """Of both models, as 0.8 or 80%. By default each takes the cut-off of its own policy."""
+
+
+class Difference(Figures):
+    """The second model's figure less the first's, with its 95% interval and paired p-value."""
+
+    value: float
+    low: float
+    high: float
+    p: float
+
+
+class ComparedModel(Figures):
+    model_id: str
+    recipe: str
+    auc: float
+    auc_low: float
+    auc_high: float
+    brier: float
+    mean_pd: float
+    cutoff: float
+    approval_rate: float
+    bad_rate: float | None
+    """Of the loans that it approves."""
+
+
+class SwapGroup(Figures):
+    """A group of under five rows shows nothing about their outcomes."""
+
+    approved_by: Literal["both", "first", "second", "neither"]
+    rows: int
+    share: float
+    bad_rate: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+class Comparison(Figures):
+    source: Literal["other-records", "test-rows"]
+    basis: str
+    """Which rows were used, and which fits scored them."""
+    rows: int
+    bads: int
+    bad_rate: float
+    weighted: bool
+    first: ComparedModel
+    second: ComparedModel
+    auc: Difference
+    brier: Difference
+    finding: str
+    swap_basis: str
+    """Where the two cut-offs come from."""
+    swap_set: tuple[SwapGroup, ...]

@@ -1,0 +1,127 @@
+"""Rows that neither of two models trained on, with the PDs of both."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.evidence import load_evidence
+from scoretrail.ledger.formats.maturity import TOO_YOUNG
+from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import snapshots
+from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.transparency.excerpts import END, Extent
+from scoretrail.ledger.verify.inspection import Inspection
+from scoretrail.ledger.verify.provenance import Provenance, trained_on
+from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.core.statistics import among
+from scoretrail.pipeline.services.committee.held_out import ModelTest
+from scoretrail.pipeline.services.prediction import Predictor
+from scoretrail.pipeline.services.table import dataset_of, table_of
+
+FEWEST_OF_EACH = 30  # With fewer, the normal approximation of a paired test is poor.
+
+
+class SharedRows(NamedTuple):
+    source: Literal["other-records", "test-rows"]
+    basis: str
+    bad: Ints
+    pds: Sequence[Floats]
+    weights: Floats | None
+
+
+def shared_rows(home: Home, first: Provenance, second: Provenance) -> SharedRows:
+    """Raises BadInput, with the reasons, if there are too few."""
+    _require_comparable(first, second)
+    if isinstance(others := _other_records(home, (first, second)), SharedRows):
+        return others
+    if isinstance(tested := _test_rows(home, (first, second)), SharedRows):
+        return tested._replace(basis=f"{tested.basis} {others}")
+    raise BadInput(
+        f"The models cannot be compared: a paired test needs {FEWEST_OF_EACH} defaults and "
+        f"{FEWEST_OF_EACH} good loans that neither trained on. {others} {tested} Import later "
+        "outcomes, or train both on the same records with the same seed."
+    )
+
+
+def _require_comparable(first: Provenance, second: Provenance) -> None:
+    if first.model.id == second.model.id:
+        raise BadInput(f"Both IDs name model {first.model.id[:12]}. Give two different models.")
+    if first.snapshot.portfolio_id != second.snapshot.portfolio_id:
+        raise BadInput("The models cannot be compared: they belong to different portfolios.")
+    for describe in (_horizon, lambda each: _default(each.schema)):
+        if (one := describe(first)) != (other := describe(second)):
+            raise BadInput(
+                f"The models cannot be compared: the first predicts {one}, and the second {other}."
+            )
+
+
+def _horizon(provenance: Provenance) -> str:
+    maturity = provenance.snapshot.rule.maturity
+    if maturity and (window := maturity.window):
+        return f"a default within {window.months} months by {window.outcome_date}"
+    return "a default at any time"
+
+
+def _default(schema: Schema) -> str:
+    return f"that {schema.name('target')} is {' or '.join(map(repr, sorted(schema.bad)))}"
+
+
+def _is_enough(bad: Ints) -> bool:
+    return bool(np.bincount(bad, minlength=2).min() >= FEWEST_OF_EACH)
+
+
+def _counted(bad: Ints) -> str:
+    return f"{len(bad):,}, of which {bad.sum():,} defaulted" if len(bad) else "none"
+
+
+def _other_records(home: Home, models: Sequence[Provenance]) -> SharedRows | str:
+    predictors = [Predictor.of(each, home.artefacts.read) for each in models]
+    portfolio_id, mature = predictors[0].portfolio_id, predictors[0].maturity
+    snapshot = snapshots.verified(home, portfolio_id, Period(), needs_outcome=True, mature=mature)
+    if _default(snapshot.schema) != _default(models[0].schema):
+        return "The portfolio now defines a default otherwise, so its later records cannot serve."
+    uids = {record.uid for record in snapshot.records}
+    with load_evidence(home, Extent(records={portfolio_id: END})) as evidence:
+        seen = set().union(*(trained_on(Inspection(evidence), p.id, uids) for p in predictors))
+    places = np.flatnonzero([record.uid not in seen for record in snapshot.records])
+    data = dataset_of(snapshot) if len(places) else None
+    bad = data.bad[places] if data else places
+    if data is None or not _is_enough(bad):
+        young = snapshot.manifest.left_out.get(TOO_YOUNG)
+        return f"Mature records outside both snapshots number {_counted(bad)}" + (
+            f", while {young:,} are {TOO_YOUNG}." if young else "."
+        )
+    inputs = {name for each in predictors for name in each.model.inputs}
+    table = table_of(snapshot, [c for c in snapshot.schema.columns if c.name in inputs])[0]
+    return SharedRows(
+        "other-records",
+        f"The shipped models scored the {len(bad):,} mature records outside both snapshots.",
+        bad,
+        [each.model.predict_pd(table.iloc[places]) for each in predictors],
+        among(data.weights, places),
+    )
+
+
+def _test_rows(home: Home, models: Sequence[Provenance]) -> SharedRows | str:
+    if earlier := [each.model.id for each in models if each.model.manifest.test_rows is None]:
+        return f"Model {earlier[0][:12]} was trained by a release that kept no test rows."
+    first, second = (ModelTest.of(home, each) for each in models)
+    places = {record.uid: place for place, record in enumerate(second.records)}
+    others = np.array([places.get(record.uid, -1) for record in first.records])
+    # A record whose outcome was amended between the runs has no one outcome to judge both by.
+    own = np.flatnonzero((others >= 0) & (first.rows.bad == second.rows.bad[others]))
+    if not _is_enough(bad := first.rows.bad[own]):
+        return f"Test rows that both runs held out number {_counted(bad)}."
+    return SharedRows(
+        "test-rows",
+        f"Both runs held out these {len(bad):,} test rows. Their PDs are from the fits that did "
+        "not train on them, so this compares the methods and not the shipped models.",
+        bad,
+        [first.rows.pds[own], second.rows.pds[others[own]]],
+        among(second.rows.weights, others[own])
+        if first.rows.weights is None
+        else first.rows.weights[own],
+    )
