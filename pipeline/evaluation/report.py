@@ -8,6 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from scoretrail.ledger.formats.scale import Scale
 from scoretrail.pipeline.evaluation.charts import effect_charts, vintage_charts
+from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.evaluation.plots import plots
 
@@ -55,6 +56,7 @@ def environment(*folders: Path) -> Environment:
     templates.filters.update(
         figure=_figure,
         whole=lambda value: _figure(value, ","),
+        loans=lambda rows: f"under {MIN_SHOWN}" if 0 < rows < MIN_SHOWN else f"{rows:,}",
         percent=lambda value: _figure(value, ".1%"),
         score=lambda value: _figure(value, "z.4f"),
         p_value=_p_value,

@@ -28,6 +28,7 @@ def test_the_page_is_self_contained_and_shows_the_evaluation(trained, recipe):
     assert {value for name, value in page.attributes if name == "id"} == {
         *("summary", "data", "features", "leaderboard", "performance", "cutoffs", "grades"),
         *("groups", "importance", "members", "scorecard", "times", "lineage", "effects"),
+        *("training", "segments", "information"),
     }
     shown = [f"{evaluation.metrics.brier:.4f}", evaluation.protocol, *evaluation.cautions]
     shown += [f"{row.auc:.4f}" for row in evaluation.leaderboard]
