@@ -52,7 +52,7 @@ def compare(
 
 
 def _percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.1%}"
+    return "" if share is None else f"{share:8.1%}"
 
 
 def _show_cutoffs(output: "Output", table: "CutoffTable") -> None:
@@ -119,7 +119,7 @@ def _show_comparison(output: "Output", result: "Comparison") -> None:
             (
                 *(names.get(each.approved_by, each.approved_by), each.rows),
                 *map(_percent, (each.share, each.bad_rate)),
-                "" if each.low is None else f"{_percent(each.low)} to {_percent(each.high)}",
+                "" if each.low is None else f"{each.low:.1%} to {each.high:.1%}",
             )
             for each in result.swap_set
         ],

@@ -75,7 +75,7 @@ def _listing(
     is_number = column.kind not in ("category", "band")
     words += ["(blank)"] * blank
     words += ["(any ordinary value)" if is_number else "(any unlisted value)"] * unlisted
-    words += ["(impossible value)"] * (is_worst and is_number)
+    words += [_impossible(column)] * (is_worst and is_number)
     kind: BinKind = "levels" if levels else "other" if unlisted else "missing"
     return BinRule(
         label=", ".join(words),
@@ -88,20 +88,26 @@ def _listing(
 
 def _ranges(feature: Feature, term: Term, sources: Sequence[InputColumn]) -> list[BinRule]:
     edges = pairwise([None, *term.knots.tolist(), None])
-    rules = [BinRule(label=_span(*ends), kind="range", low=ends[0], high=ends[1]) for ends in edges]
+    rules = [BinRule(label=span(*ends), kind="range", low=ends[0], high=ends[1]) for ends in edges]
     is_plain, own = feature.kind in ("value", "days"), sources[0]
     codes = [own.spell(code) for code in own.special] if is_plain else []
-    is_rare = [feature.worst is not None and "missing" not in c.usual for c in sources]
-    blank = not (is_plain and is_rare[0])
+    blank = not is_plain or feature.worst is None or "missing" in own.usual
     words = [*(f"code {code}" for code in codes), *["(blank)"] * blank]
     rules.append(BinRule(label=", ".join(words), kind="missing", levels=codes, blank=blank))
     if feature.worst is not None:
-        label = "(blank), (impossible value)" if all(is_rare) or not blank else "(impossible value)"
+        words = ["(blank)"] * (not blank) + [_impossible(own)]
+        label = ", ".join(words) if is_plain else "(an unusual value in one of its columns)"
         rules.append(BinRule(label=label, kind="unusual", blank=not blank))
     return rules
 
 
-def _span(low: float | None, high: float | None) -> str:
+def _impossible(column: InputColumn) -> str:
+    if column.low is None or column.high is None:
+        return "(impossible value)"
+    return f"(outside {column.low:z,.10g} to {column.high:z,.10g})"
+
+
+def span(low: float | None, high: float | None) -> str:
     if low is None:
         return "any value" if high is None else f"under {high:,.7g}"
     return f"{low:,.7g} or more" if high is None else f"{low:,.7g} to under {high:,.7g}"

@@ -220,6 +220,8 @@ class Characteristic(Figures):
     """How it is made from the lender's columns, as for a feature of a model file."""
     possible: dict[str, tuple[float, float]]
     """For each column, the least and the most that is not scored as unusual."""
+    required: tuple[str, ...]
+    """The columns in which a blank is scored as unusual."""
     information_value: float
     coefficient: float | None
     """Of the fitted weight of evidence, in the log-odds of a good loan."""

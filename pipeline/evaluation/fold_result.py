@@ -26,7 +26,7 @@ from scoretrail.pipeline.scoring.model import Member, ScoringModel
 from scoretrail.pipeline.scoring.stack import Stack
 
 MEMBER_SHUFFLES, MAX_COLUMN_SHUFFLES = 10, 3
-MAX_TRAINING_ROWS = 20_000
+MAX_TRAINING_ROWS = 50_000
 """The most training rows that are scored, to set beside the test."""
 AS_IT_IS = Stack((1.0,), 0.0)
 

@@ -49,16 +49,17 @@ def points_table(
             for place, (rule, effect) in enumerate(bins)
             if rule.label
         ]
-        sources = [columns[source] for source in feature.sources]
+        guarded = [columns[source] for source in feature.sources if feature.worst is not None]
         summaries[name] = Characteristic(
             kind=feature.kind,
             of=feature.of,
             against=feature.against,
             possible={
                 c.name: (c.low, c.high)
-                for c in sources
-                if c.kind != "band" and None not in (feature.worst, c.low, c.high)
+                for c in guarded
+                if c.kind != "band" and None not in (c.low, c.high)
             },
+            required=[c.name for c in guarded if "missing" not in c.usual],
             information_value=parts.sum(),
             coefficient=coefficient,
             standard_error=error if coefficient else None,

@@ -1,6 +1,7 @@
 """Results on the test rows by vintage, and by the values of a few columns."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,15 @@ from scoretrail.ledger.tapes.headers import suggestion
 from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Flags
 from scoretrail.pipeline.core.dataset import Dataset
+from scoretrail.pipeline.evaluation.bins import span
 from scoretrail.pipeline.evaluation.fairness import MAX_GROUPS, MIN_SHOWN, labels_of
 from scoretrail.pipeline.evaluation.figures import InformationValue, Segment
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
+from scoretrail.pipeline.features.bands import as_bands
 from scoretrail.pipeline.features.column import InputColumn
 
 MAX_COLUMNS, MAX_PERIODS = 6, 12
+_LAST = ("(others)", "(missing)")
 FEW_NUMBERS = 3  # so a term of 36 or 60 months is a segment, and a count is not
 
 
@@ -59,13 +63,31 @@ def by_vintage(rows: HeldOutRows) -> list[Segment]:
     return _tested([_segment("vintage", v, labels == v, rows) for v in sorted(set(labels))])
 
 
+def segment_labels(cells: pd.Series) -> pd.Series:
+    """As a categorical, in the values' own order. A quantity with many is cut into quarters."""
+    cells = cells.reset_index(drop=True)
+    if cells.dtype.kind in "fi" and cells.nunique() > MAX_GROUPS:
+        # Rounded, so that the report shows nobody's own value.
+        quartiles = cells[np.isfinite(cells)].quantile([0.25, 0.5, 0.75])
+        edges = sorted({float(f"{edge:.2g}") for edge in quartiles})
+        order = [span(*ends) for ends in pairwise([None, *edges, None])]
+        labels = pd.cut(cells, [-np.inf, *edges, np.inf], right=False, labels=order).astype(object)
+    else:
+        labels = labels_of(cells)
+        order = sorted({*labels} - {*_LAST})
+        if cells.dtype.kind in "fi":
+            order.sort(key=lambda label: cells[labels == label].min())
+        elif bands := as_bands(str(cells.name), tuple(order)):
+            order = [*bands.levels, *(label for label in order if label not in bands.levels)]
+    return labels.fillna(_LAST[-1]).astype(pd.CategoricalDtype([*order, *_LAST]))
+
+
 def by_segment(rows: HeldOutRows) -> list[Segment]:
-    """A column's values come in the order of their mean PDs."""
     found = []
     for name, cells in rows.segments.items():
-        codes, values = pd.factorize(labels_of(cells.reset_index(drop=True)), sort=True)
-        own = (_segment(str(name), str(v), codes == code, rows) for code, v in enumerate(values))
-        found += sorted(filter(None, own), key=lambda segment: segment.mean_pd)
+        labels = segment_labels(cells)
+        for value in labels.cat.categories:
+            found.append(_segment(str(name), value, (labels == value).to_numpy(), rows))
     return _tested(found)
 
 

@@ -18,8 +18,8 @@ from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.statistics import among, mean
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
 from scoretrail.pipeline.services.committee.figures import CutoffRequest, CutoffRow, CutoffTable
-from scoretrail.pipeline.services.committee.held_out import ModelTest
 from scoretrail.pipeline.services.committee.money import Book
+from scoretrail.pipeline.services.held_out import ModelTest
 
 _THOUSANDTHS = (1, 2, 3, 5, 10, 15, 20, 25, *range(30, 100, 10), *range(100, 200, 20))
 ROUND = [Decimal(n) / 1000 for n in (*_THOUSANDTHS, *range(200, 500, 50), *range(500, 1001, 100))]
@@ -56,8 +56,7 @@ def cutoffs(home: Home, typed: str, request: CutoffRequest = CutoffRequest()) ->
         raise BadInput(f"Fewer than {MIN_SHOWN} of the model's test rows have not been erased.")
     approvals, best = [rows.pds < float(limit) for limit in limits], None
     if book:
-        corrects = book.is_miscalibrated()
-        best = book.best(approvals, book.recalibrated() if corrects else rows.pds)
+        best, corrects = book.best(approvals)
         chosen = None if best is None else limits[best]
         about |= {"best": chosen, "recalibrated": corrects}
         about["finding"] = _finding(chosen, break_even, corrects)

@@ -12,9 +12,9 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import outbox
 from scoretrail.ledger.tapes.writer import write_csv
 from scoretrail.pipeline.evaluation.fairness import in_years, labels_of
-from scoretrail.pipeline.evaluation.segments import vintage_labels
+from scoretrail.pipeline.evaluation.segments import segment_labels, vintage_labels
 from scoretrail.pipeline.services.committee.figures import RowsExport
-from scoretrail.pipeline.services.committee.held_out import ModelTest
+from scoretrail.pipeline.services.held_out import ModelTest
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,10 @@ class Exported:
         if rows.dates is not None:
             columns["originated"] = rows.dates.dt.strftime("%Y-%m-%d").fillna("").tolist()
             columns["vintage"] = vintage_labels(rows.dates).tolist()
-        protected = in_years(rows.protected, rows.dates)
-        for prefix, table in (("segment", rows.segments), ("group", protected)):
-            columns |= {f"{prefix}:{n}": labels_of(cells).tolist() for n, cells in table.items()}
+        for column, cells in rows.segments.items():
+            columns[f"segment:{column}"] = segment_labels(cells).tolist()
+        for column, cells in in_years(rows.protected, rows.dates).items():
+            columns[f"group:{column}"] = labels_of(cells).tolist()
         columns |= {f"pd:{name}": pds.tolist() for name, pds in rows.challengers.items()}
         write_csv(out, list(columns), zip(*columns.values(), strict=True))
 

@@ -28,24 +28,28 @@ class Book:
         """Each loan's, given its outcome or its probability of default."""
         return self.exposures * ((1 - defaults) * self.margin - defaults * self.lgd)
 
-    def is_miscalibrated(self) -> bool:
+    def _is_miscalibrated(self) -> bool:
         """A score test, at 5%, of the level and the slope of the log-odds, weighted by exposure."""
         design = np.column_stack([np.ones(len(self.pds)), logit(self.pds)])
         scores = design * (self.exposures * (self.bad - self.pds))[:, None]
         total = scores.sum(axis=0)
         return bool(stats.chi2.sf(total @ np.linalg.pinv(scores.T @ scores) @ total, 2) < 0.05)
 
-    def recalibrated(self) -> Floats:
+    def _recalibrated(self) -> Floats:
         """The PDs with the level and slope that these outcomes show."""
         margins, weights = logit(self.pds)[:, None], self.exposures / self.exposures.mean()
         regression = LogisticRegression(C=_ALMOST_NO_PENALTY).fit(margins, self.bad, weights)
         return np.asarray(regression.predict_proba(margins)[:, 1])
 
-    def best(self, approvals: Sequence[Flags], pds: Floats) -> int | None:
-        """By expected profit, since the peak of the realised profit moves with a few defaults."""
-        profits = self.profits(pds)
+    def best(self, approvals: Sequence[Flags]) -> tuple[int | None, bool]:
+        """The place of the one to choose, and whether the PDs had to be corrected for that.
+
+        It goes by expected profit, since the peak of the realised profit moves with a few defaults.
+        """
+        corrects = self._is_miscalibrated()
+        profits = self.profits(self._recalibrated() if corrects else self.pds)
         totals = [profits[approved].sum() for approved in approvals]
-        return int(np.argmax(totals)) if max(totals) > 0 else None
+        return int(np.argmax(totals)) if max(totals) > 0 else None, corrects
 
     def money(self, approved: Flags, best: Flags | None) -> Money:
         profits, losses = self.profits(self.bad), self.exposures * self.lgd

@@ -17,7 +17,7 @@ from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import Provenance, trained_on
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.statistics import among
-from scoretrail.pipeline.services.committee.held_out import ModelTest
+from scoretrail.pipeline.services.held_out import ModelTest
 from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.table import dataset_of, table_of
 
