@@ -55,6 +55,10 @@ def _percent(share: float | None) -> str:
     return "" if share is None else f"{share:8.1%}"
 
 
+def _p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
 def _show_cutoffs(output: "Output", table: "CutoffTable") -> None:
     def cells(row: "CutoffRow") -> list[object]:
         score = None if row.score is None else round(row.score)
@@ -95,7 +99,7 @@ def _show_comparison(output: "Output", result: "Comparison") -> None:
     output.table(
         ["Figure", "First", "Second", "Difference", "95% interval", "p"],
         [
-            (name, one, other, gap.value, f"{gap.low:+.4f} to {gap.high:+.4f}", gap.p)
+            (name, one, other, gap.value, f"{gap.low:+.4f} to {gap.high:+.4f}", _p_value(gap.p))
             for name, one, other, gap in (
                 ("AUC", first.auc, second.auc, result.auc),
                 ("Brier score", first.brier, second.brier, result.brier),

@@ -220,7 +220,7 @@ class Characteristic(Figures):
     """How it is made from the lender's columns, as for a feature of a model file."""
     possible: dict[str, tuple[float, float]]
     """For each column, the least and the most that is not scored as unusual."""
-    required: tuple[str, ...]
+    required: tuple[str, ...] = ()
     """The columns in which a blank is scored as unusual."""
     information_value: float
     coefficient: float | None
