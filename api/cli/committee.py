@@ -52,7 +52,11 @@ def compare(
 
 
 def _percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.1%}"
+    return "" if share is None else f"{share:8.1%}"
+
+
+def _p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def _show_cutoffs(output: "Output", table: "CutoffTable") -> None:
@@ -95,7 +99,7 @@ def _show_comparison(output: "Output", result: "Comparison") -> None:
     output.table(
         ["Figure", "First", "Second", "Difference", "95% interval", "p"],
         [
-            (name, one, other, gap.value, f"{gap.low:+.4f} to {gap.high:+.4f}", gap.p)
+            (name, one, other, gap.value, f"{gap.low:+.4f} to {gap.high:+.4f}", _p_value(gap.p))
             for name, one, other, gap in (
                 ("AUC", first.auc, second.auc, result.auc),
                 ("Brier score", first.brier, second.brier, result.brier),
@@ -119,7 +123,7 @@ def _show_comparison(output: "Output", result: "Comparison") -> None:
             (
                 *(names.get(each.approved_by, each.approved_by), each.rows),
                 *map(_percent, (each.share, each.bad_rate)),
-                "" if each.low is None else f"{_percent(each.low)} to {_percent(each.high)}",
+                "" if each.low is None else f"{each.low:.1%} to {each.high:.1%}",
             )
             for each in result.swap_set
         ],
