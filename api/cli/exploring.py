@@ -21,6 +21,7 @@ def profile(
     out: Annotated[Path | None, o.option("FILE", "Also write an HTML page, with the bins.")] = None,
     window: Annotated[int | None, o.option("MONTHS", "Bad means: within this time.")] = None,
     outcome_date: Annotated[str | None, o.option("COLUMN", "Dates defaults, for --window.")] = None,
+    weight: Annotated[str | None, o.option("COLUMN", "The loans that each row stands for.")] = None,
     all_vintages: o.AllVintages = False,
     *,
     period: o.PeriodOptions,
@@ -30,7 +31,11 @@ def profile(
     from scoretrail.pipeline.services import exploring
 
     request = exploring.ProfileRequest(
-        window=window, outcome_date=outcome_date, all_vintages=all_vintages, **dict(period)
+        window=window,
+        outcome_date=outcome_date,
+        all_vintages=all_vintages,
+        weight=weight,
+        **dict(period),
     )
     if out:
         session.require_writable(out)

@@ -1,5 +1,6 @@
 """Commands on trained models: `models`, `predict` and `report`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +10,7 @@ from scoretrail.api.cli.session import Session
 
 if TYPE_CHECKING:
     from scoretrail.api.cli.output import Output
+    from scoretrail.pipeline.evaluation.figures import Recalibration
     from scoretrail.pipeline.services.catalogue import ModelDetail
 
 app, _models = group(), group("List and show models.")
@@ -61,6 +63,8 @@ def settings(
         with session.create_text(out) as file:
             file.write(text)
     session.answer(request, lambda output, _: output.say(f"Wrote {out}." if out else text.rstrip()))
+
+
 @command(_models, "test-rows")
 def export_test_rows(session: Session, model: o.ModelId, out: Out) -> None:
     """Write the test rows' PDs and outcomes as CSV, and note that on the chain."""
@@ -118,13 +122,24 @@ def report(session: Session, model: o.ModelId, out: Out) -> None:
     )
 
 
+def _correction(made: "Recalibration", figures: Mapping[str, object]) -> str:
+    return (
+        f"The log-odds are {made.intercept:+.3f} + {made.slope:.3f} times the parent's. The test "
+        f"rows' mean PD goes from {made.parent_mean_pd:.1%} to {figures['mean_pd']:.1%}, and "
+        f"{figures['bad_rate']:.1%} of them defaulted."
+    )
+
+
 def show_figures(output: "Output", model: "ModelDetail") -> None:
     figures = model.metrics
     output.facts(
         {
             "Model": model.model_id,
             "Snapshot": f"{model.snapshot_id[:12]} ({model.rows:,} records of {model.portfolio})",
+            "Population": ", ".join(model.population),
             "Recipe": f"{model.recipe}, {model.effort} effort, seed {model.seed}",
+            "Parent": model.parent_model_id,
+            "Correction": model.recalibration and _correction(model.recalibration, figures),
             "AUC": "{auc:.4f} (95% interval {auc_low:.4f} to {auc_high:.4f})".format_map(figures),
             "Brier score": figures["brier"],
             "Accuracy": figures["accuracy"],

@@ -1,4 +1,4 @@
-"""The `train` command, and those on `runs` and `jobs`."""
+"""The `train` and `recalibrate` commands, and those on `runs` and `jobs`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -80,6 +80,28 @@ def train_here(
             bar.show(job.stage or "", job.done or 0, job.total, best)
 
         return catalogue.model(home, runs.train(home, portfolio, request, session.user, watch))
+
+
+@command(app, "recalibrate")
+def recalibrate(
+    session: Session,
+    model: o.ModelId,
+    rate: Annotated[
+        str | None, o.option("SHARE", "A long-run default rate: 0.04 or 4%.", "--rate")
+    ] = None,
+    all_vintages: o.AllVintages = False,
+    *,
+    period: o.PeriodOptions,
+) -> None:
+    """Make a model with the same ranking, whose PDs fit later outcomes or a stated rate."""
+    from scoretrail.pipeline.services import catalogue
+    from scoretrail.pipeline.services.training import recalibrating
+
+    request = recalibrating.RecalibrationRequest.model_validate(
+        {"rate": rate, "all_vintages": all_vintages, **dict(period)}
+    )
+    made = recalibrating.recalibrate(session.home, model, request, session.user)
+    session.answer(catalogue.model(session.home, made), show_model)
 
 
 @command(_runs, "list")

@@ -11,6 +11,7 @@ from scoretrail.api.web.routing import Caller, CurrentHome, Page, paged
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.training import jobs
 from scoretrail.pipeline.services.training.job import Job, JobState, TrainingRequest
+from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest, recalibrate
 from scoretrail.pipeline.services.training.requests import request_of
 
 routes = router("Training")
@@ -34,6 +35,14 @@ def start_job(
 def model_settings(home: CurrentHome, id: Id, bins: bool = False) -> TrainingRequest:
     """The body that trains a model again. With `bins`, it sets a scorecard's bins by hand."""
     return request_of(home, id, with_bins=bins)
+
+
+@routes.post("/models/{id}/recalibrations", status_code=201, **needs("train"))
+def recalibrate_model(
+    home: CurrentHome, user: Caller, id: Id, body: RecalibrationRequest = RecalibrationRequest()
+) -> catalogue.ModelDetail:
+    """Make a model with the same ranking, whose PDs fit later outcomes or a stated rate."""
+    return catalogue.model(home, recalibrate(home, id, body, user.name))
 
 
 @routes.get("/jobs", **needs("browse", narrows=True))

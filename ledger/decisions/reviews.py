@@ -1,5 +1,6 @@
 """Putting a model into service and taking it out. The contract checks each rule again."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 from sqlalchemy import Connection
@@ -70,8 +71,9 @@ def submit(home: Home, signed: Signed, holder: str | None = None) -> ReviewView:
             signature=signed.signature,
         )
         run = entries.linked(db, Run, model.run_id).manifest
-        if by_namesake(run, enrolment.manifest):
-            raise Conflict(own_review(run))
+        for each in _line_of(db, run):
+            if by_namesake(each, enrolment.manifest):
+                raise Conflict(own_review(each))
         if fault := fault_in(review, model, run, approvals, home.registry, now()):
             raise Conflict(fault)
         schema = portfolios.get(db, model.portfolio_id).schema
@@ -83,6 +85,14 @@ def submit(home: Home, signed: Signed, holder: str | None = None) -> ReviewView:
         confirmations.confirm(home, review.portfolio_id)
     with home.database.reading() as db:
         return review_view(db, entries.linked(db, Review, id))
+
+
+def _line_of(db: Connection, run: Run) -> Iterator[Run]:
+    """The run, and those of the models that it recalibrates."""
+    yield run
+    if run.parent_model_id:
+        parent = entries.linked(db, Model, run.parent_model_id).manifest
+        yield from _line_of(db, entries.linked(db, Run, parent.run_id).manifest)
 
 
 def retire(home: Home, typed: str, reason: str, by: str) -> Live:

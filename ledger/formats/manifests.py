@@ -121,6 +121,11 @@ class Rule(Frozen):
     where: tuple[Condition, ...] = Field((), exclude_if=lambda given: not given)
     """A record must meet them all."""
 
+    @property
+    def population(self) -> tuple[str, ...]:
+        """Its conditions as a user types them."""
+        return tuple(text for condition in self.where for text in condition.spelled())
+
     def is_bad(self, schema: Schema, values: Mapping[str, str]) -> bool:
         """The outcome of a record that the rule selects."""
         return (

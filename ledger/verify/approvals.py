@@ -18,6 +18,7 @@ from scoretrail.ledger.formats.moments import spelled
 from scoretrail.ledger.formats.signatures import signer_of
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.inspection import Inspection
+from scoretrail.ledger.verify.provenance import Provenance, provenance_of
 from scoretrail.ledger.verify.remarks import Remarks
 
 
@@ -36,6 +37,13 @@ def fault_in_signature(
     allowed = run.by.startswith(LOCAL) and run.libraries.get("scoretrail") == "0.1.0"
     allowed &= model.file_format == 1
     return own_review(run) if same or (by_namesake(run, enrolment) and not allowed) else None
+
+
+def fault_in_line(provenance: Provenance, enrolment: Enrolment) -> str | None:
+    """A recalibration by someone else does not make a model's trainer independent of it."""
+    runs = (each.run for each in provenance.line[1:])
+    own = (run for run in runs if run.actor == enrolment.actor or by_namesake(run, enrolment))
+    return next(map(own_review, own), None)
 
 
 def by_namesake(run: Run, enrolment: Enrolment) -> bool:
@@ -118,4 +126,7 @@ def _fault(
                 return fault
             enrolment = approvals.validators[change.validator].manifest
             remark_on(change, run.manifest, enrolment, inspection.remarks)
+            if run.manifest.parent_model_id:
+                with inspection.noting():
+                    return fault_in_line(provenance_of(inspection, model.id), enrolment)
     return None

@@ -233,7 +233,10 @@ def _model(anchored: Anchored, bundle: Bundle) -> Facts:
         "portfolio": schema.name,
         "portfolio_id": schema.portfolio_id,
         "rule": snapshot.rule.model_dump(mode="json"),
-        **run.model_dump(mode="json", include={"snapshot_id", "recipe", "effort", "seed", "by"}),
+        **run.model_dump(
+            mode="json",
+            include={"snapshot_id", "recipe", "effort", "seed", "by", "parent_model_id"},
+        ),
         "rows": snapshot.rows,
         **model.manifest.model_dump(mode="json", include={"features", "metrics", "file", "report"}),
         **({"sample_seed": bundle.sample.seed, "sample": sampled} if bundle.sample else {}),

@@ -19,7 +19,7 @@ from scoretrail.ledger.formats.decisions import (
 )
 from scoretrail.ledger.formats.manifests import SchemaVersion
 from scoretrail.ledger.formats.stored import Anchor
-from scoretrail.ledger.verify.approvals import fault_in_signature, remark_on
+from scoretrail.ledger.verify.approvals import fault_in_line, fault_in_signature, remark_on
 from scoretrail.ledger.verify.bundle_proofs import Anchored, includes, refuse
 from scoretrail.ledger.verify.policy import DecisionCheck
 from scoretrail.ledger.verify.provenance import Provenance, provenance_of
@@ -82,7 +82,8 @@ def proved_decision(
     provenance = provenance_of(anchored, review.manifest.model_id)
     model, run = provenance.model.manifest, provenance.run
     enrolment = anchored.require(review.manifest.enrolment_id, Enrolment).manifest
-    if fault := fault_in_signature(review.manifest, model, run, enrolment, anchored.registry):
+    fault = fault_in_signature(review.manifest, model, run, enrolment, anchored.registry)
+    if fault := fault or fault_in_line(provenance, enrolment):
         refuse("approval-invalid", review.id, fault)
     remark_on(review.manifest, run, enrolment, remarks)
     approval, previous = anchored.events[review.id].anchor, None

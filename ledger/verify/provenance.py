@@ -4,12 +4,15 @@ from collections.abc import Set
 from dataclasses import dataclass
 from typing import Protocol
 
+from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import artefacts
 from scoretrail.ledger.formats.manifests import Model, Run, SchemaVersion, Snapshot
 from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.verify.inspection import Inspection
+
+MAX_LINE = 100
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,18 @@ class Manifests(Protocol):
     def require(self, id: str, cls: type[M]) -> Entry[M]: ...
 
 
-def provenance_of(manifests: Manifests, model_id: str) -> Provenance:
+def provenance_of(manifests: Manifests, model_id: str, place: int = 1) -> Provenance:
+    """`place` is the model's in the line of one that follows from it."""
+    if place > MAX_LINE:
+        message = f"The model is one of a line of over {MAX_LINE} recalibrations."
+        raise IntegrityFailure.of("link-broken", model_id, message)
     model = manifests.require(model_id, Model)
     run = manifests.require(model.manifest.run_id, Run).manifest
     snapshot = manifests.require(run.snapshot_id, Snapshot).manifest
     schema = manifests.require(snapshot.schema_id, SchemaVersion).manifest
-    parent = provenance_of(manifests, run.parent_model_id) if run.parent_model_id else None
+    parent = (
+        provenance_of(manifests, run.parent_model_id, place + 1) if run.parent_model_id else None
+    )
     return Provenance(model, run, schema.definition, snapshot, parent)
 
 

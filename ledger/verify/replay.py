@@ -67,7 +67,7 @@ class Replayer:
         self._document = self._model.model_dump()
         self._steps = steps_to_replay(self._model)
         self._flag_rules = FlagRules(
-            policy.version, self._model, self._baseline, provenance.snapshot.rows
+            policy.version, self._model, self._baseline, provenance.trained.snapshot.rows
         )
 
     def departures(self, decision: Decision, sealed: Sealed) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.tapes import vocabulary
@@ -28,7 +29,7 @@ def steered(data: Dataset, settings: Settings) -> Dataset:
     _check_names(data, settings)
     weights, left = data.weights, dict.fromkeys(settings.exclude, "it is excluded from this run")
     if settings.weight and weights is None:
-        weights, left[settings.weight] = _weights(data, settings.weight), _WEIGHS
+        weights, left[settings.weight] = weights_in(data.features, settings.weight), _WEIGHS
     dropped = {name: why for name, why in left.items() if name in data.features}
     return replace(
         data,
@@ -58,10 +59,10 @@ def _check_names(data: Dataset, settings: Settings) -> None:
             )
 
 
-def _weights(data: Dataset, name: str) -> np.ndarray:
-    if name not in data.features or data.features[name].dtype.kind != "f":
+def weights_in(table: pd.DataFrame, name: str) -> np.ndarray:
+    if name not in table or table[name].dtype.kind != "f":
         raise BadInput(f"The weight {name!r} must be a column of numbers.")
-    weights: np.ndarray = data.features[name].to_numpy(float)
+    weights: np.ndarray = table[name].to_numpy(float)
     if wrong := int((~(np.isfinite(weights) & (weights > 0))).sum()):
         raise BadInput(
             f"The weight {name!r} is blank, zero or negative in {wrong:,} rows. Leave those out "

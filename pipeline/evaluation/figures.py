@@ -269,6 +269,19 @@ class Proxy(Figures):
     strongest: str
 
 
+class Recalibration(Figures):
+    """The new log-odds are `intercept` + `slope` * the parent's."""
+
+    parent_model_id: str
+    rate: float | None
+    """The long-run default rate that was stated. None if later outcomes were fitted."""
+    intercept: float
+    slope: float
+    parent_mean_pd: float
+    parent_brier: float
+    """Both on this evaluation's test rows."""
+
+
 class Results(Figures):
     """What follows from the test rows alone. Counts are of rows, and rates honour their weights."""
 
@@ -322,3 +335,4 @@ class Evaluation(Results):
     information: list[InformationValue] = []
     run_cautions: list[str] = []
     """Those of the cautions that do not follow from the test rows."""
+    recalibration: Recalibration | None = None

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import logit
 from sklearn import metrics as sk
 
-from scoretrail.ledger.formats.scale import GRADE_EDGES, GRADES, Scale
+from scoretrail.ledger.formats.scale import MasterScale, Scale
 from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.core.statistics import among, effective_counts, mean
@@ -97,8 +97,10 @@ def cutoffs(bad: Ints, pds: Floats, weights: Floats | None = None) -> list[Cutof
     ]
 
 
-def grades(bad: Ints, pds: Floats, weights: Floats | None = None) -> list[Grade]:
-    places, edges = np.searchsorted(GRADE_EDGES, pds, side="right"), (0.0, *GRADE_EDGES, 1.0)
+def grades(
+    bad: Ints, pds: Floats, weights: Floats | None = None, scale: MasterScale = MasterScale()
+) -> list[Grade]:
+    places, edges = np.searchsorted(scale.edges, pds, side="right"), (0.0, *scale.edges, 1.0)
     members = {int(place): places == place for place in np.unique(places)}
     means = [mean(pds[rows], among(weights, rows)) for rows in members.values()]
     p_values = [
@@ -107,7 +109,7 @@ def grades(bad: Ints, pds: Floats, weights: Floats | None = None) -> list[Grade]
     ]
     return [
         Grade(
-            name=GRADES[place],
+            name=scale.names[place],
             pd_from=edges[place],
             pd_to=edges[place + 1],
             rows=int(rows.sum()),

@@ -16,6 +16,7 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries
 from scoretrail.pipeline.core.progress import Trial
+from scoretrail.pipeline.evaluation.figures import Recalibration
 from scoretrail.pipeline.services.training import jobs
 
 
@@ -28,6 +29,10 @@ class Origin(Frozen):
     effort: str
     seed: int
     by: str
+    parent_model_id: str | None = None
+    """The model that it recalibrates."""
+    population: tuple[str, ...]
+    """The conditions that its loans meet."""
 
 
 class RunView(Origin):
@@ -63,6 +68,7 @@ class ModelDetail(ModelView):
     excluded: dict[str, str]
     dropped: dict[str, str]
     leaderboard: tuple[dict[str, JsonValue], ...]
+    recalibration: Recalibration | None
 
 
 class Report(NamedTuple):
@@ -122,6 +128,7 @@ def model(home: Home, typed: str) -> ModelDetail:
         view = _model_view(db, entry)
     evaluation = orjson.loads(home.artefacts.get(entry, "evaluation"))
     evaluation["horizon"] = (evaluation.get("maturity") or {}).get("horizon")
+    evaluation.setdefault("recalibration")
     more = ModelDetail.model_fields.keys() - ModelView.model_fields.keys()
     return ModelDetail(**dict(view), **{name: evaluation[name] for name in more})
 
@@ -132,11 +139,15 @@ def _end(db: Connection, run: Entry[Run]) -> Entry[RunEnd] | None:
 
 def _origin(db: Connection, entry: Entry[Run]) -> Origin:
     run = entry.manifest
+    snapshot = entries.linked(db, Snapshot, run.snapshot_id).manifest
     return Origin(
         run_id=entry.id,
         portfolio=portfolios.get(db, run.portfolio_id).name,
-        rows=entries.linked(db, Snapshot, run.snapshot_id).manifest.rows,
-        **run.model_dump(include={"snapshot_id", "recipe", "effort", "seed", "by"}),
+        rows=snapshot.rows,
+        population=snapshot.rule.population,
+        **run.model_dump(
+            include={"snapshot_id", "recipe", "effort", "seed", "by", "parent_model_id"}
+        ),
     )
 
 

@@ -26,6 +26,7 @@ class ProfileRequest(Period):
     )
     outcome_date: str | None = Field(None, description="The column that dates a default.")
     all_vintages: bool = Field(False, description="Also take the outcomes of young vintages.")
+    weight: str | None = Field(None, description="The column that weights the rows.")
 
     @model_validator(mode="after")
     def _as_for_training(self) -> Self:
@@ -33,7 +34,8 @@ class ProfileRequest(Period):
         return self
 
     def training(self) -> TrainingRequest:
-        return TrainingRequest(**dict(self))
+        given = dict(self)
+        return TrainingRequest(settings={"weight": given.pop("weight")}, **given)
 
 
 def profile(home: Home, name: str, request: ProfileRequest = ProfileRequest()) -> DataProfile:
@@ -44,7 +46,7 @@ def profile(home: Home, name: str, request: ProfileRequest = ProfileRequest()) -
     from scoretrail.pipeline.exploration.assembly import FEWEST_OF_EACH, has_enough, profile_of
     from scoretrail.pipeline.services.table import dataset_of, table_of
 
-    data, cautions = dataset_of(snapshot), []
+    data, cautions = dataset_of(snapshot, request.training().settings), []
     if not has_enough(data.bad):
         bads, young = int(data.bad.sum()), data.left_out.get(TOO_YOUNG)
         cautions.append(
@@ -56,7 +58,7 @@ def profile(home: Home, name: str, request: ProfileRequest = ProfileRequest()) -
             cautions.append(f"{young:,} loans are {TOO_YOUNG}. {ADVICE_IF_TOO_YOUNG}")
         if snapshot.context.immature:
             snapshot = _snapshot(home, name, request, needs_outcome=False)
-            data = dataset_of(snapshot)
+            data = dataset_of(snapshot, request.training().settings)
         data = replace(data, bad=data.bad * 0)
     if len(data.bad) < FEWEST:
         left_out = "".join(f" {n:,} are {why}." for why, n in data.left_out.items())
@@ -72,7 +74,10 @@ def profile(home: Home, name: str, request: ProfileRequest = ProfileRequest()) -
         replace(data, special={**special, **data.special}),
         table[[column.name for column in columns]],
         portfolios.named(home, name).name,
-        {key: str(value) for key, value in request.model_dump(exclude_defaults=True).items()},
+        {
+            key: ", ".join(value) if key == "where" else str(value)
+            for key, value in request.model_dump(exclude_defaults=True).items()
+        },
         tuple(cautions),
     )
 

@@ -1,7 +1,6 @@
 """A model's committed test rows, joined with its verified snapshot."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 
 from scoretrail.ledger.errors import BadInput, IntegrityFailure
 from scoretrail.ledger.evidence import load_evidence, of_snapshot
+from scoretrail.ledger.formats.artefacts import checked
 from scoretrail.ledger.formats.held_out import HeldOutPds, row_key
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.verify import snapshots
@@ -16,10 +16,10 @@ from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.ledger.verify.records import Version
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
-from scoretrail.pipeline.core.statistics import among
+from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
-from scoretrail.pipeline.services.table import dataset_of, table_of
+from scoretrail.pipeline.services.table import columns_of, dataset_of, weights_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,20 +32,24 @@ class ModelTest:
 
     @classmethod
     def of(cls, home: Home, provenance: Provenance) -> Self:
-        model = provenance.model
+        with load_evidence(home, of_snapshot(provenance)) as evidence:
+            return cls.within(Inspection(evidence), provenance)
+
+    @classmethod
+    def within(cls, inspection: Inspection, provenance: Provenance) -> Self:
+        model, read = provenance.model, inspection.evidence.source.artefact
         if model.manifest.test_rows is None:
             raise BadInput(
                 f"Model {model.id[:12]} was trained by a release that kept no test rows. "
                 "Train it again."
             )
-        evaluation = Evaluation.model_validate_json(home.artefacts.get(model, "evaluation"))
+        evaluation = Evaluation.model_validate_json(checked(model, "evaluation", read))
         try:
-            stored = HeldOutPds.model_validate_json(home.artefacts.get(model, "test_rows"))
+            stored = HeldOutPds.model_validate_json(checked(model, "test_rows", read))
         except ValueError:
             message = "The model's test rows cannot be read."
             raise IntegrityFailure.of("artefact-malformed", model.id, message) from None
-        with load_evidence(home, of_snapshot(provenance)) as evidence:
-            snapshot = snapshots.rebuild(Inspection(evidence), provenance.run.snapshot_id)
+        snapshot = snapshots.rebuild(inspection, provenance.run.snapshot_id)
         found = pd.Index(stored.keys).get_indexer(
             pd.Index([row_key(record.salt or b"") for record in snapshot.records])
         )
@@ -56,21 +60,11 @@ class ModelTest:
             raise IntegrityFailure.of("manifest-contradicted", model.id, message)
         if not len(places):
             raise BadInput(f"Every test row of model {model.id[:12]} has been erased.")
-        data = dataset_of(snapshot)
-        segments = dict.fromkeys(segment.column for segment in evaluation.segments)
-        protected = dict.fromkeys(group.column for group in evaluation.groups)
-        table = _columns(snapshot, {*segments, *protected}).iloc[places]
-        rows = HeldOutRows(
-            places=places,
-            bad=data.bad[places],
-            pds=np.array(stored.pds)[own],
+        rows = replace(
+            rows_of(snapshot, places, evaluation, np.array(stored.pds)[own]),
             folds=np.array(stored.folds)[own],
             thresholds=tuple(stored.thresholds),
             challengers={name: np.array(pds)[own] for name, pds in stored.challengers.items()},
-            weights=among(data.weights, places),
-            dates=None if data.dates is None else data.dates.iloc[places],
-            segments=table[list(segments)],
-            protected=table[list(protected)],
         )
         return cls(evaluation, snapshot, rows, erased)
 
@@ -79,8 +73,25 @@ class ModelTest:
         return [self.snapshot.records[place] for place in self.rows.places]
 
     def column(self, name: str) -> pd.Series:
-        return _columns(self.snapshot, [name])[name].iloc[self.rows.places]
+        return columns_of(self.snapshot, [name])[name].iloc[self.rows.places]
 
 
-def _columns(snapshot: VerifiedSnapshot, names: Collection[str]) -> pd.DataFrame:
-    return table_of(snapshot, [c for c in snapshot.schema.columns if c.name in names])[0]
+def rows_of(
+    snapshot: VerifiedSnapshot, places: Ints, evaluation: Evaluation, pds: Floats
+) -> HeldOutRows:
+    """These records as one fold, with the weights, segments and groups that the evaluation has."""
+    data, weight = dataset_of(snapshot), evaluation.settings.get("weight")
+    segments = dict.fromkeys(segment.column for segment in evaluation.segments)
+    protected = dict.fromkeys(group.column for group in evaluation.groups)
+    table = columns_of(snapshot, {*segments, *protected, str(weight)}).iloc[places]
+    return HeldOutRows(
+        places=places,
+        bad=data.bad[places],
+        pds=pds,
+        folds=np.zeros(len(places), np.int64),
+        thresholds=(evaluation.threshold,),
+        weights=weights_of(table, weight),
+        dates=None if data.dates is None else data.dates.iloc[places],
+        segments=table[list(segments)],
+        protected=table[list(protected)],
+    )

@@ -9,6 +9,7 @@ from scoretrail.ledger.errors import BadInput, Problem
 from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.artefacts import checked
 from scoretrail.ledger.formats.maturity import Maturity, Window
+from scoretrail.ledger.formats.population import Condition
 from scoretrail.ledger.formats.schema import Role, Schema
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.maturity import LoanAges
@@ -38,6 +39,9 @@ class Predictor:
     metrics: Metrics
     training_rows: int
     window: Window | None
+    population: tuple[Condition, ...]
+    weight: str | None
+    """The column that weighted its rows."""
     evaluation: Callable[[], Evaluation]
 
     @classmethod
@@ -54,8 +58,12 @@ class Predictor:
             model_file.loads(checked(entry, "file", read)),
             Baseline.model_validate_json(checked(entry, "baseline", read)),
             Metrics.model_validate(entry.manifest.metrics),
-            provenance.snapshot.rows,
+            provenance.trained.snapshot.rows,
             maturity.window if (maturity := provenance.snapshot.rule.maturity) else None,
+            provenance.snapshot.rule.where,
+            weight
+            if isinstance(weight := provenance.trained.run.settings.get("weight"), str)
+            else None,
             lambda: Evaluation.model_validate_json(checked(entry, "evaluation", read)),
         )
 

@@ -1,6 +1,6 @@
 """Canonical records as the data frames that the learners take."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 import orjson
@@ -11,13 +11,15 @@ from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.tapes import vocabulary
 from scoretrail.ledger.verify.records import Version
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
-from scoretrail.pipeline.automl.steering import forced, steered
+from scoretrail.pipeline.automl.steering import forced, steered, weights_in
+from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.services.changing_columns import changing_columns
 from scoretrail.pipeline.services.vintages import vintages_of
 
 _CHUNK = 20_000
+_NAMING = ("key", "borrower", "target")  # A report outlives erasure, so these are no segments.
 _WHY_NO_FEATURE = {
     "key": "it is the key",
     "borrower": "it identifies the borrower",
@@ -56,6 +58,16 @@ def table_of(
     return pd.concat(parts, ignore_index=True), bad
 
 
+def columns_of(snapshot: VerifiedSnapshot, names: Collection[str | None]) -> pd.DataFrame:
+    return table_of(snapshot, [c for c in snapshot.schema.columns if c.name in names])[0]
+
+
+def weights_of(table: pd.DataFrame, name: object) -> Floats | None:
+    """Later loans that all lack a weight are no sample, and count once each."""
+    is_given = isinstance(name, str) and name in table and table[name].notna().any()
+    return weights_in(table, str(name)) if is_given else None
+
+
 def _values(records: Sequence[Version]) -> list[dict[str, str]]:
     return [orjson.loads(record.content or b"{}") for record in records]
 
@@ -89,6 +101,7 @@ def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> 
     ]
     others = [c for c in schema.columns if c.name in (date, borrower, *protected)]
     table, bad = table_of(snapshot, features + others)
+    segments = [c for c in schema.columns if c.name in settings.segments and c.role not in _NAMING]
     # Sorted by content, so that any home takes the same sample.
     younger = sorted(context.immature, key=lambda record: record.content or b"")
     younger = younger[:: len(younger) // _CHUNK + 1]
@@ -116,6 +129,7 @@ def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> 
         younger=frame_of([*features, schema.column(date)], _values(younger))
         if date and younger
         else None,
+        segments=table_of(snapshot, segments)[0] if segments else None,
         maturity=vintages_of(snapshot, ages),
     )
     return steered(data, settings)

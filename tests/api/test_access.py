@@ -27,7 +27,7 @@ ALLOWED = {
     ),
     (P, M): "PUT /portfolios/_/schema",
     (P, A): "GET /records/_, POST /portfolios/_/lookups",
-    (M,): "POST /portfolios/_/jobs, POST /jobs/_/cancel",
+    (M,): "POST /portfolios/_/jobs, POST /jobs/_/cancel, POST /models/_/recalibrations",
     (M, V): "POST /models/_/validations",
     (M, V, A): """
         POST /portfolios/_/exports, GET /models/_/report, GET /models/_/evaluation,

@@ -115,7 +115,9 @@ def test_a_sampled_book_gives_true_pds_in_each_segment(recipe, settings):
     sample = frame[kept].assign(stands_for=1 / share[kept])
     model = fitted(recipe, sample, bad[kept], weight="stands_for", **settings)
     assert "stands_for" not in model.model_.inputs
-    means = pd.DataFrame({"pd": model.predict_pd(frame), "true": truth}).groupby(frame.channel).mean()
+    means = (
+        pd.DataFrame({"pd": model.predict_pd(frame), "true": truth}).groupby(frame.channel).mean()
+    )
     assert abs(logit(means.pd) - logit(means.true)).max() < 0.2
 
 

@@ -23,6 +23,13 @@ from scoretrail.pipeline.services.held_out import ModelTest
 
 _THOUSANDTHS = (1, 2, 3, 5, 10, 15, 20, 25, *range(30, 100, 10), *range(100, 200, 20))
 ROUND = [Decimal(n) / 1000 for n in (*_THOUSANDTHS, *range(200, 500, 50), *range(500, 1001, 100))]
+_BASES = {
+    False: "The test rows' losses agree with these PDs.",
+    True: "The test rows' losses differ from these PDs by more than chance, so the PDs were "
+    "corrected to them before choosing.",
+    "stated": "The PDs follow a stated long-run rate, so the choice rests on that and not on the "
+    "test rows' losses.",
+}
 
 
 def cutoffs(home: Home, typed: str, request: CutoffRequest = CutoffRequest()) -> CutoffTable:
@@ -56,10 +63,11 @@ def cutoffs(home: Home, typed: str, request: CutoffRequest = CutoffRequest()) ->
         raise BadInput(f"Fewer than {MIN_SHOWN} of the model's test rows have not been erased.")
     approvals, best = [rows.pds < float(limit) for limit in limits], None
     if book:
-        best, corrects = book.best(approvals)
+        is_stated = bool((made := test.evaluation.recalibration) and made.rate)
+        best, corrects = book.best(approvals, may_correct=not is_stated)
         chosen = None if best is None else limits[best]
         about |= {"best": chosen, "recalibrated": corrects}
-        about["finding"] = _finding(chosen, break_even, corrects)
+        about["finding"] = _finding(chosen, break_even, _BASES["stated" if is_stated else corrects])
     return CutoffTable(
         model_id=provenance.model.id,
         request=request,
@@ -107,14 +115,11 @@ def _spaced(wanted: Iterable[Decimal], pds: Floats) -> Sequence[Decimal]:
     return kept
 
 
-def _finding(best: Decimal | None, break_even: float, recalibrated: bool) -> str:
+def _finding(best: Decimal | None, break_even: float, basis: str) -> str:
     return " ".join(
         [
             f"A loan breaks even at a PD of {break_even:.1%}.",
-            "The test rows' losses differ from these PDs by more than chance, so the PDs were "
-            "corrected to them before choosing."
-            if recalibrated
-            else "The test rows' losses agree with these PDs.",
+            basis,
             "No cut-off is expected to earn a profit."
             if best is None
             else f"The cut-off {best} is expected to earn the most.",

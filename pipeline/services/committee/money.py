@@ -41,12 +41,14 @@ class Book:
         regression = LogisticRegression(C=_ALMOST_NO_PENALTY).fit(margins, self.bad, weights)
         return np.asarray(regression.predict_proba(margins)[:, 1])
 
-    def best(self, approvals: Sequence[Flags]) -> tuple[int | None, bool]:
+    def best(
+        self, approvals: Sequence[Flags], *, may_correct: bool = True
+    ) -> tuple[int | None, bool]:
         """The place of the one to choose, and whether the PDs had to be corrected for that.
 
         It goes by expected profit, since the peak of the realised profit moves with a few defaults.
         """
-        corrects = self._is_miscalibrated()
+        corrects = may_correct and self._is_miscalibrated()
         profits = self.profits(self._recalibrated() if corrects else self.pds)
         totals = [profits[approved].sum() for approved in approvals]
         return int(np.argmax(totals)) if max(totals) > 0 else None, corrects

@@ -4,22 +4,18 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+import orjson
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.evidence import load_evidence
-from scoretrail.ledger.formats.maturity import TOO_YOUNG
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.records.period import Period
-from scoretrail.ledger.transparency.excerpts import END, Extent
-from scoretrail.ledger.verify.inspection import Inspection
-from scoretrail.ledger.verify.provenance import Provenance, trained_on
+from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.statistics import among
 from scoretrail.pipeline.services.held_out import ModelTest
+from scoretrail.pipeline.services.later import later_records
 from scoretrail.pipeline.services.prediction import Predictor
-from scoretrail.pipeline.services.table import dataset_of, table_of
 
 FEWEST_OF_EACH = 30  # With fewer, the normal approximation of a paired test is poor.
 
@@ -79,29 +75,22 @@ def _counted(bad: Ints) -> str:
 
 def _other_records(home: Home, models: Sequence[Provenance]) -> SharedRows | str:
     predictors = [Predictor.of(each, home.artefacts.read) for each in models]
-    portfolio_id, mature = predictors[0].portfolio_id, predictors[0].maturity
-    snapshot = snapshots.verified(home, portfolio_id, Period(), needs_outcome=True, mature=mature)
-    if _default(snapshot.schema) != _default(models[0].schema):
+    later = later_records(home, predictors, Period())
+    schema, records = later.snapshot.schema, later.snapshot.records
+    if _default(schema) != _default(models[0].schema):
         return "The portfolio now defines a default otherwise, so its later records cannot serve."
-    uids = {record.uid for record in snapshot.records}
-    with load_evidence(home, Extent(records={portfolio_id: END})) as evidence:
-        seen = set().union(*(trained_on(Inspection(evidence), p.id, uids) for p in predictors))
-    places = np.flatnonzero([record.uid not in seen for record in snapshot.records])
-    data = dataset_of(snapshot) if len(places) else None
-    bad = data.bad[places] if data else places
-    if data is None or not _is_enough(bad):
-        young = snapshot.manifest.left_out.get(TOO_YOUNG)
-        return f"Mature records outside both snapshots number {_counted(bad)}" + (
-            f", while {young:,} are {TOO_YOUNG}." if young else "."
-        )
-    inputs = {name for each in predictors for name in each.model.inputs}
-    table = table_of(snapshot, [c for c in snapshot.schema.columns if c.name in inputs])[0]
+    values = (orjson.loads(records[place].content or b"{}") for place in later.places)
+    both = np.flatnonzero(
+        [all(c.holds(schema, v) for c in predictors[1].population) for v in values]
+    )
+    if not _is_enough(bad := later.bad[both]):
+        return f"Mature records outside both snapshots number {_counted(bad)}.{later.others()}"
     return SharedRows(
         "other-records",
         f"The shipped models scored the {len(bad):,} mature records outside both snapshots.",
         bad,
-        [each.model.predict_pd(table.iloc[places]) for each in predictors],
-        among(data.weights, places),
+        [later.pds(each)[both] for each in predictors],
+        among(later.weights, both),
     )
 
 

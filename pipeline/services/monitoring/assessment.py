@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from scoretrail.ledger.formats.approvals import Policy
+from scoretrail.ledger.formats.scale import MasterScale
 from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.evaluation import performance
@@ -96,11 +98,13 @@ def _stability(
 
 def performance_of(
     predictor: Predictor,
+    policy: Policy | None,
     bad: Ints,
     pds: Floats,
     declined: Flags,
     protected: pd.DataFrame,
     below: float | None = None,
+    weights: Floats | None = None,
 ) -> Performance | None:
     """None while there are too few outcomes of either kind.
 
@@ -110,8 +114,10 @@ def performance_of(
     compared = pds < (below or 1)
     if min(bad[compared].sum(), (1 - bad[compared]).sum()) < FEWEST_OF_EACH:
         return None
-    metrics = performance.metrics(bad, pds, declined)
-    auc, low, high = statistics.auc_interval(bad[compared], pds[compared])
+    metrics = performance.metrics(bad, pds, declined, weights)
+    auc, low, high = statistics.auc_interval(
+        bad[compared], pds[compared], statistics.among(weights, compared)
+    )
     initial, initial_reach = _initial_auc(predictor, below)
     # Both AUCs are estimates. The wider half of an interval is the one not cut off at 0 or 1.
     reach = math.hypot(max(auc - low, high - auc), initial_reach)
@@ -124,9 +130,11 @@ def performance_of(
         auc_p=stats.norm.cdf((auc - initial) * stats.norm.ppf(0.975) / reach)
         if reach
         else float(auc >= initial),
-        book_p=statistics.jeffreys_p(metrics.rows, metrics.bads, metrics.mean_pd),
-        grades=performance.grades(bad, pds),
-        groups=by_group(protected, bad, pds, declined),
+        book_p=statistics.jeffreys_p(*statistics.effective_counts(bad, weights), metrics.mean_pd),
+        grades=performance.grades(
+            bad, pds, weights, policy.master_scale if policy else MasterScale()
+        ),
+        groups=by_group(protected, bad, pds, declined, weights),
     )
 
 

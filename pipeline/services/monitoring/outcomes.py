@@ -52,7 +52,7 @@ def outcomes_of(
         _cut_at(policy, keyed["pd"], keyed["uid"].isin(booked)),
     )
     result = assessment.performance_of(
-        predictor, bad, pds, declined, protected.loc[rows.index], below
+        predictor, policy, bad, pds, declined, protected.loc[rows.index], below
     )
     return LoanOutcomes(len(rows), too_young, result)
 

@@ -1,22 +1,19 @@
 """Validation: a model, and the live one beside it, on records that neither was trained on."""
 
-import numpy as np
 import pandas as pd
 
 from scoretrail.ledger.decisions.reviews import approval_state
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.evidence import load_evidence
+from scoretrail.ledger.formats.approvals import Policy
 from scoretrail.ledger.formats.manifests import Validation
 from scoretrail.ledger.formats.maturity import TOO_YOUNG
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import entries, outbox
-from scoretrail.ledger.transparency.excerpts import END, Extent
-from scoretrail.ledger.verify.inspection import Inspection
-from scoretrail.ledger.verify.provenance import trained_on
-from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.statistics import delong_p
+from scoretrail.pipeline.services.later import LaterRecords, later_records
 from scoretrail.pipeline.services.monitoring import assessment
 from scoretrail.pipeline.services.monitoring.figures import (
     ModelValidation,
@@ -24,7 +21,7 @@ from scoretrail.pipeline.services.monitoring.figures import (
     ValidationView,
 )
 from scoretrail.pipeline.services.prediction import Predictor
-from scoretrail.pipeline.services.table import protected_columns, table_of
+from scoretrail.pipeline.services.table import columns_of, protected_columns
 
 
 def validate(
@@ -38,25 +35,13 @@ def validate(
     if review and review.manifest.model_id != model.id:
         live = Predictor.open(home, review.manifest.model_id)
         models += [live] * (live.window == model.window)  # Or they predict different things.
-    snapshot = snapshots.verified(
-        home,
-        model.portfolio_id,
-        period,
-        needs_outcome=True,
-        mature=None if all_vintages else model.maturity,
-    )
-    uids = {record.uid for record in snapshot.records}
-    with load_evidence(home, Extent(records={model.portfolio_id: END})) as evidence:
-        seen = set().union(*(trained_on(Inspection(evidence), each.id, uids) for each in models))
-    protected = protected_columns(snapshot.schema)
+    later = later_records(home, models, period, all_vintages=all_vintages)
+    snapshot, bad, protected = later.snapshot, later.bad, protected_columns(later.snapshot.schema)
     wanted = {*protected, *(name for each in models for name in each.model.inputs)}
-    table, outcomes = table_of(snapshot, [c for c in snapshot.schema.columns if c.name in wanted])
-    later = np.array([record.uid not in seen for record in snapshot.records], dtype=bool)
-    table, bad = table[later], np.array(outcomes, dtype=np.int64)[later]
+    table = columns_of(snapshot, wanted).iloc[later.places]
 
-    if (young := snapshot.manifest.left_out.get(TOO_YOUNG)) and min(
-        bad.sum(), len(bad) - bad.sum()
-    ) < assessment.FEWEST_OF_EACH:
+    is_enough = min(bad.sum(), len(bad) - bad.sum()) >= assessment.FEWEST_OF_EACH
+    if not is_enough and (young := snapshot.manifest.left_out.get(TOO_YOUNG)):
         raise BadInput(
             f"Too few of the later records are mature: {young:,} are {TOO_YOUNG}. If the open "
             "loans are not open because they are young, give --all-vintages."
@@ -66,15 +51,15 @@ def validate(
         approval = approvals.standing.get(each.id)
         policy = approval.manifest.policy if approval else None
         cutoff = float(policy.cutoff) if policy else each.model.threshold
-        tested, scored = _back_test(each, table, bad, cutoff, table[list(protected)])
+        tested, scored = _back_test(each, later, table, cutoff, policy)
         results.append(tested)
         pds.append(scored)
     result = ValidationResult(
         rows=len(bad),
-        left_out=len(later) - len(bad),
+        left_out=len(snapshot.records) - len(bad),
         model=results[0],
         live=results[1] if results[1:] else None,
-        delong_p=delong_p(bad, pds[0], pds[1]) if pds[1:] else None,
+        delong_p=delong_p(bad, pds[0], pds[1], later.weights) if pds[1:] else None,
         cautions=assessment.cautions(results[0].performance),
     )
     manifest = Validation(
@@ -104,15 +89,23 @@ def show(home: Home, typed: str) -> ValidationView:
 
 
 def _back_test(
-    predictor: Predictor, table: pd.DataFrame, bad: Ints, cutoff: float, protected: pd.DataFrame
+    predictor: Predictor,
+    later: LaterRecords,
+    table: pd.DataFrame,
+    cutoff: float,
+    policy: Policy | None,
 ) -> tuple[ModelValidation, Floats]:
     readings, drift = predictor.model.read(table), assessment.Drift(predictor)
-    pds = predictor.model.pd(readings)
-    result = assessment.performance_of(predictor, bad, pds, pds >= cutoff, protected)
+    bad, pds = later.bad, predictor.model.pd(readings)
+    protected = table[protected_columns(later.snapshot.schema)]
+    result = assessment.performance_of(
+        predictor, policy, bad, pds, pds >= cutoff, protected, weights=later.weights
+    )
     if result is None:
         raise BadInput(
             f"There are {len(bad):,} records with an outcome, {bad.sum():,} of them bad, besides "
-            f"those that were trained on. {assessment.cautions(None)[0]} Import later ones."
+            f"those that were trained on.{later.others()} {assessment.cautions(None)[0]} Import "
+            "later ones."
         )
     drift.add(readings)
     score, features = drift.score(pds), drift.features()

@@ -1,9 +1,16 @@
 """What a run makes from its development. Training commits these, and reproducing compares them."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from scoretrail.ledger.formats.held_out import HeldOutPds, row_key
-from scoretrail.ledger.formats.manifests import Run, Snapshot
+from scoretrail.ledger.formats.manifests import Model, Run, Snapshot
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.store import outbox
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.development import Development
@@ -11,15 +18,53 @@ from scoretrail.pipeline.evaluation.baseline import Baseline
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
 from scoretrail.pipeline.evaluation.report import render
+from scoretrail.pipeline.scoring import model_file
+from scoretrail.pipeline.scoring.model import ScoringModel
 
 _LEDGER_STAGES = ("Verifying the snapshot", "Committing the run")
 
 
-def baseline_of(development: Development, data: Dataset) -> Baseline:
-    table = data.features if data.dates is None else data.features.join(data.dates)
-    newest = None if data.dates is None else (data.dates >= data.dates.quantile(0.8)).to_numpy()
-    model = development.model
-    return Baseline.of(model, model.read(table), development.evaluation, newest, data.weights)
+class RunResult(NamedTuple):
+    model: ScoringModel
+    evaluation: Evaluation
+    held_out: HeldOutRows
+    baseline: Baseline
+
+    @classmethod
+    def of(cls, development: Development, data: Dataset) -> Self:
+        table = data.features if data.dates is None else data.features.join(data.dates)
+        newest = None if data.dates is None else (data.dates >= data.dates.quantile(0.8)).to_numpy()
+        model, evaluation = development.model, development.evaluation
+        baseline = Baseline.of(model, model.read(table), evaluation, newest, data.weights)
+        return cls(model, evaluation, development.held_out, baseline)
+
+
+def store_files(
+    home: Home,
+    run: Run,
+    snapshot: VerifiedSnapshot,
+    made: RunResult,
+    seconds: tuple[float, float] = (0, 0),
+) -> Callable[..., Model]:
+    """Returns what makes the model's manifest, given the hash of its `trials`."""
+    evaluation, run_id = made.evaluation, outbox.id_of(run)
+    place = portfolios.named(home, run.portfolio_id).name, home.registry.genesis
+    files = {
+        "baseline": made.baseline.model_dump_json().encode(),
+        "file": model_file.dumps(made.model),
+        "test_rows": held_out_pds(made.held_out, snapshot).model_dump_json().encode(),
+        "report": report_of(*place, evaluation, snapshot.manifest, run, run_id, seconds).encode(),
+        "evaluation": evaluation.model_dump_json().encode(),
+    }
+    return partial(
+        Model,
+        portfolio_id=run.portfolio_id,
+        run_id=run_id,
+        features=tuple(evaluation.features),
+        metrics=evaluation.metrics.model_dump(mode="json"),
+        file_format=2,
+        **{field: home.artefacts.put(field, data) for field, data in files.items()},
+    )
 
 
 def held_out_pds(rows: HeldOutRows, snapshot: VerifiedSnapshot) -> HeldOutPds:
@@ -46,6 +91,8 @@ def report_of(
     """`seconds` are those of the ledger's two stages."""
     lineage = {
         "Portfolio": portfolio,
+        **({"Population": ", ".join(snapshot.rule.population)} if snapshot.rule.where else {}),
+        **({"Parent model": run.parent_model_id} if run.parent_model_id else {}),
         "Schema": snapshot.schema_id,
         "Snapshot": run.snapshot_id,
         "Root of its records": snapshot.root,

@@ -8,7 +8,7 @@ import orjson
 from pydantic import TypeAdapter
 
 from scoretrail.ledger.audit import past_audits
-from scoretrail.ledger.errors import Finding
+from scoretrail.ledger.errors import BadInput, Finding
 from scoretrail.ledger.evidence import load_evidence, of_snapshot, verified_provenance
 from scoretrail.ledger.formats import artefacts, exact_json
 from scoretrail.ledger.formats.manifests import SchemaVersion
@@ -27,11 +27,11 @@ from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.evaluation.report import without_timings
 from scoretrail.pipeline.scoring import model_file
 from scoretrail.pipeline.services.prediction import Predictor
-from scoretrail.pipeline.services.segments import with_segments
 from scoretrail.pipeline.services.table import dataset_of, table_of
-from scoretrail.pipeline.services.training.artefacts import baseline_of, held_out_pds, report_of
+from scoretrail.pipeline.services.training.artefacts import RunResult, held_out_pds, report_of
 from scoretrail.pipeline.services.training.comparison import TOLERANCE, same
 from scoretrail.pipeline.services.training.job import Reproduction, ReproductionOutcome
+from scoretrail.pipeline.services.training.recalibrated import recalibrated
 
 _LIMITS = (
     "Timings were not compared. Neither were the model's approvals, decisions or validations.",
@@ -68,6 +68,8 @@ class _Committed(NamedTuple):
     portfolio: str
     genesis: str
     remarks: Remarks
+    recalibration: RunResult | None
+    """What correcting its parent gives now, if it has a parent and that can still be done."""
 
     @classmethod
     def of(cls, evidence: Evidence, model_id: str) -> Self:
@@ -79,7 +81,15 @@ class _Committed(NamedTuple):
         snapshot = snapshots.rebuild(inspection, provenance.run.snapshot_id)
         first = evidence.history.of("schema", portfolio_id=model.manifest.portfolio_id)[0]
         name = inspection.require(first.id, SchemaVersion).manifest.name
-        return cls(provenance, snapshot, files, name, evidence.registry.genesis, inspection.remarks)
+        made, later = None, None if "rate" in provenance.run.settings else snapshot
+        if provenance.parent:
+            with suppress(BadInput, ValueError):
+                made, _ = recalibrated(inspection, provenance.parent, provenance.run, later)
+            inspection.remarks.add(
+                f"Its parent was taken as it is. Reproduce {provenance.parent.model.id[:12]} too."
+            )
+        genesis = evidence.registry.genesis
+        return cls(provenance, snapshot, files, name, genesis, inspection.remarks, made)
 
 
 def reproduce(home: Home, typed: str, progress: Progress) -> Reproduction:
@@ -144,8 +154,13 @@ def _train_again(given: _Committed, recorder: _Recorder) -> tuple[list[str], flo
     named = {artefacts.file_name(entry.manifest, f): data for f, data in given.files.items()}
     committed = Predictor.of(provenance, named.get)
     try:
-        plan = Plan.model_validate(provenance.run.model_dump(include=set(Plan.model_fields)))
-        again = develop(data := dataset_of(snapshot, plan.settings), plan, recorder)
+        again = given.recalibration
+        if provenance.parent is None:
+            plan = Plan.model_validate(provenance.run.model_dump(include=set(Plan.model_fields)))
+            data = dataset_of(snapshot, plan.settings)
+            again = RunResult.of(develop(data, plan, recorder), data)
+        if again is None:
+            raise LookupError
         table, _ = table_of(snapshot, snapshot.schema.columns)
         gaps = committed.model.predict_pd(table) - again.model.predict_pd(table)
     except (ValueError, LookupError):  # Settings of another release, or too few records left.
@@ -157,7 +172,7 @@ def _train_again(given: _Committed, recorder: _Recorder) -> tuple[list[str], flo
         "model file": same(*map(model_file.specify, (committed.model, again.model))),
         "features": list(entry.manifest.features) == evaluation.features,
         "headline figures": same(entry.manifest.metrics, evaluation.metrics.model_dump()),
-        "baseline": same(committed.baseline, baseline_of(again, data)),
+        "baseline": same(committed.baseline, again.baseline),
         "trials": same(*map(_untimed_trials, (given.files["trials"], trials))),
     }
     if "test_rows" in given.files:

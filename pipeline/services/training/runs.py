@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 
 from scoretrail.ledger.errors import BadInput, Conflict, ScoretrailError
-from scoretrail.ledger.formats.manifests import Model, Run
+from scoretrail.ledger.formats.manifests import Run
 from scoretrail.ledger.formats.maturity import ADVICE_IF_TOO_YOUNG, TOO_YOUNG
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import portfolios, snapshots
+from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.store import outbox
 from scoretrail.pipeline.core.versions import library_versions
 from scoretrail.pipeline.services.training import jobs
@@ -88,35 +88,15 @@ def _run(home: Home, lease: Lease, progress: JobProgress) -> str:
 
     # The learners take seconds to import, which a refused request should not wait for.
     from scoretrail.pipeline.development import develop
-    from scoretrail.pipeline.scoring import model_file
-    from scoretrail.pipeline.services.segments import with_segments
     from scoretrail.pipeline.services.table import dataset_of
-    from scoretrail.pipeline.services.training.artefacts import baseline_of, held_out_pds, report_of
+    from scoretrail.pipeline.services.training.artefacts import RunResult, store_files
 
     data = dataset_of(snapshot, plan.settings)
     development = develop(data, plan, progress, home.backends.dask_address)
     progress.stage("Committing the model")
-    evaluation = development.evaluation
-    place = portfolios.named(home, run.portfolio_id).name, home.registry.genesis
-    report = report_of(*place, evaluation, snapshot.manifest, run, run_id, seconds)
-    files = {
-        "baseline": baseline_of(development, data).model_dump_json().encode(),
-        "file": model_file.dumps(development.model),
-        "test_rows": held_out_pds(development.held_out, snapshot).model_dump_json().encode(),
-        "report": report.encode(),
-        "evaluation": evaluation.model_dump_json().encode(),
-    }
-    hashes = {field: home.artefacts.put(field, data) for field, data in files.items()}
+    manifest = store_files(home, run, snapshot, RunResult.of(development, data), seconds)
     with home.writing() as db:
-        model = Model(
-            portfolio_id=job.portfolio_id,
-            run_id=run_id,
-            trials=jobs.close_trials(home, db, run_id, progress.unsaved),
-            features=tuple(evaluation.features),
-            metrics=evaluation.metrics.model_dump(mode="json"),
-            file_format=2,
-            **hashes,
-        )
+        model = manifest(trials=jobs.close_trials(home, db, run_id, progress.unsaved))
         model_id = outbox.enqueue(db, model).id
         lease.write(db, state="finished", model_id=model_id, stage=None, done=None, total=None)
     return model_id

@@ -1,0 +1,72 @@
+"""A portfolio's records that some models never trained on, within the first one's population."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from scoretrail.ledger.evidence import load_evidence
+from scoretrail.ledger.formats.maturity import TOO_YOUNG
+from scoretrail.ledger.formats.population import OUTSIDE
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios, snapshots
+from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.transparency.excerpts import END, Extent
+from scoretrail.ledger.verify.inspection import Inspection
+from scoretrail.ledger.verify.provenance import trained_on
+from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
+from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.services.prediction import Predictor
+from scoretrail.pipeline.services.table import columns_of, table_of, weights_of
+
+
+class LaterRecords(NamedTuple):
+    snapshot: VerifiedSnapshot
+    places: Ints
+    """Of those in the snapshot that no model trained on."""
+    bad: Ints
+    weights: Floats | None
+
+    @classmethod
+    def among(
+        cls, snapshot: VerifiedSnapshot, inspection: Inspection, models: Sequence[Predictor]
+    ) -> Self:
+        uids = {record.uid for record in snapshot.records}
+        seen = set().union(*(trained_on(inspection, each.id, uids) for each in models))
+        places = np.flatnonzero([record.uid not in seen for record in snapshot.records])
+        name = next((each.weight for each in models if each.weight), None)
+        weights = weights_of(columns_of(snapshot, [name]).iloc[places], name)
+        return cls(snapshot, places, np.array(table_of(snapshot, [])[1], np.int64)[places], weights)
+
+    def pds(self, predictor: Predictor) -> Floats:
+        table = columns_of(self.snapshot, predictor.model.inputs)
+        return predictor.model.predict_pd(table.iloc[self.places])
+
+    def others(self) -> str:
+        """Sentences about the loans that are left out, for when too few remain."""
+        left_out, said = self.snapshot.manifest.left_out, ""
+        if young := left_out.get(TOO_YOUNG):
+            said += f" Another {young:,} are {TOO_YOUNG}."
+        if outside := left_out.get(OUTSIDE):
+            where = self.snapshot.manifest.rule.population
+            said += f" Another {outside:,} are {OUTSIDE} ({', '.join(where)})."
+        return said
+
+
+def later_records(
+    home: Home, models: Sequence[Predictor], period: Period, *, all_vintages: bool = False
+) -> LaterRecords:
+    """A condition of the period takes the place of the model's own on the same column."""
+    first = models[0]
+    given = period.rule(portfolios.named(home, first.portfolio_id).schema, needs_outcome=True).where
+    own = (each for each in first.population if each.column not in {c.column for c in given})
+    where = (*period.where, *(text for each in own for text in each.spelled()))
+    snapshot = snapshots.verified(
+        home,
+        first.portfolio_id,
+        period.model_copy(update={"where": where}),
+        needs_outcome=True,
+        mature=None if all_vintages else first.maturity,
+    )
+    with load_evidence(home, Extent(records={first.portfolio_id: END})) as evidence:
+        return LaterRecords.among(snapshot, Inspection(evidence), models)
