@@ -31,7 +31,7 @@ class Proposal(Frozen):
         if not isinstance(rules, dict):
             return rules
         if isinstance(grades := rules.get("grades"), dict):
-            rules = rules | {"grades": {name: _pd(start) for name, start in grades.items()}}
+            rules = rules | {"grades": {name: typed_share(start) for name, start in grades.items()}}
         return rules | {
             name: typed_share(rules[name]) for name in ("cutoff", "refer_from") if name in rules
         }
