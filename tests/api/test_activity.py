@@ -104,7 +104,7 @@ def test_every_route_that_shows_an_applicant_logs_who_read_it(live):
             continue
         for id in marks if "{id}" in route or method == "post" else [uid]:
             path = route.replace("portfolios/{id}", "portfolios/loans")
-            path = path.format(id=id[:10], portfolio="loans", number=1, name="none")
+            path = path.format(id=id[:10], other=id[:10], portfolio="loans", number=1, name="none")
             body = {"json": {"key": ["L000001"]} if "lookups" in path else {}}
             body = body if path.startswith("/v1") else {"data": client.form | {"id": id[:10]}}
             options = {"params": query} if method == "get" else body
