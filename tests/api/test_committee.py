@@ -17,6 +17,7 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.maturity import Maturity, Window
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.records import erasure
 from scoretrail.pipeline.core.progress import Progress
 from scoretrail.pipeline.services.committee.money import Book
@@ -236,7 +237,9 @@ def test_a_comparison_says_why_it_cannot_be_made(models, cli, connect):
             shared_rows(home, one, replace(other, **changes))
 
     token = users.add(home, "limited", "validator", limited_to=["loans"]).token
-    path, headers = f"/v1/models/{first}/comparison/abcd", {"Authorization": f"Bearer {token}"}
+    book.register(home, book.loans(2), "cards")
+    foreign = lookup.locate(home, "cards", ["L000001"])
+    path, headers = f"/v1/models/{first}/comparison/{foreign}", {"Authorization": f"Bearer {token}"}
     assert connect(home).get(path, headers=headers).status_code == 403
 
     defaults = exported(cli, home, second).query("bad == 1").uid[10:]
