@@ -67,11 +67,12 @@ def bundle(
             message = "The server sent a bundle of another subject or sample than was asked for."
             raise IntegrityFailure.of("bundle-altered", id, message)
     else:
+        from scoretrail.ledger.activity import log
+        from scoretrail.ledger.activity.bundles import reads_of
         from scoretrail.ledger.audit.bundles import pack
 
         packed = pack(session.home, id, wanted, with_model=not without_model)
-        detail = f"sample {sample}, seed {seed}" if sample else ""
-        session.note("read-bundle", packed.subject_id, detail=detail)
+        log.note(session.home, session.user, *reads_of(packed))
     with session.create(out) as file:
         size = file.write(packed.encode())
     session.answer(

@@ -33,11 +33,8 @@ def show_audit(output: "Output", audit: "Audit", more: Mapping[str, object] = {}
             f"Witnessed by {each.witness} at {each.time:%Y-%m-%d %H:%M:%S}Z, "
             f"when the log had {each.entries:,} entries."
         )
-    if newer := audit.newer:
-        output.say(
-            f"The chain extends the checkpoint at block {newer.checkpoint.block} by "
-            f"{newer.blocks:,} blocks."
-        )
+    if audit.newer and not audit.witnessed:
+        output.say(f"The history extends the checkpoint at block {audit.newer.checkpoint.block}.")
     show_limits(output, audit.limits)
 
 

@@ -141,7 +141,8 @@ def show_logs(output: "Output", found: "list[WitnessedLog]", out: Path | None = 
         empty="This home has cosigned nothing. `scoretrail witness serve` starts that.",
     )
     for log in found:
-        for each in log.conflicts[:5]:
-            output.say(f"{each.time:%Y-%m-%d %H:%M:%S}Z, {log.origin}: {each.summary}", "bold red")
+        for each in sorted(log.conflicts, key=lambda each: not each.is_proved)[:5]:
+            said = f"{each.time:%Y-%m-%d %H:%M:%S}Z, {log.origin}: {each.summary}"
+            output.say(said, "bold red" if each.is_proved else "yellow")
     if out and found:
         output.say(f"Saved in {out}. Each file serves as a --checkpoint.")

@@ -10,7 +10,9 @@ from starlette.datastructures import UploadFile
 from scoretrail.api.console.pages import page
 from scoretrail.api.console.routing import Fields, download, needs, parsed, router
 from scoretrail.api.web import access
+from scoretrail.api.web.activity import Events
 from scoretrail.api.web.routing import Caller, CurrentHome
+from scoretrail.ledger.activity.bundles import reads_of
 from scoretrail.ledger.admin.users import User
 from scoretrail.ledger.audit import checkpoints, past_audits
 from scoretrail.ledger.audit.bundles import pack
@@ -76,11 +78,12 @@ def checkpoint(home: CurrentHome) -> Response:
 
 
 @routes.post("/bundle", **needs("evidence", "writes", narrows=True))
-def bundle(home: CurrentHome, user: Caller, fields: Fields) -> Response:
+def bundle(home: CurrentHome, user: Caller, fields: Fields, events: Events) -> Response:
     wanted = parsed(_Wanted, fields)
     access.require_subject(home, user, wanted.id)
     sample = Sample(size=wanted.sample, seed=wanted.seed) if wanted.sample else None
-    return download("bundle.json", pack(home, wanted.id, sample).encode())
+    events += reads_of(packed := pack(home, wanted.id, sample))
+    return download("bundle.json", packed.encode())
 
 
 @routes.post("/decisions/{id}/receipt", **needs("read-decisions", "writes"))

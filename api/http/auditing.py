@@ -7,7 +7,9 @@ from fastapi.responses import PlainTextResponse
 
 from scoretrail.api.http.routing import Id, LogSizes, needs, router
 from scoretrail.api.web import access
+from scoretrail.api.web.activity import Events
 from scoretrail.api.web.routing import Caller, CurrentHome
+from scoretrail.ledger.activity.bundles import reads_of
 from scoretrail.ledger.audit import bundles, checkpoints, witnesses
 from scoretrail.ledger.audit.receipts import pack_receipt
 from scoretrail.ledger.formats.bundle import MAX_SAMPLE, Bundle, Sample
@@ -58,6 +60,8 @@ def audit_against(home: CurrentHome, user: Caller, body: AuditRequest) -> Audit:
     """An audit against checkpoints, or a deep one."""
     access.require_subject(home, user, body.subject)
     keys = TrustedKeys.parse(body.log, body.witnesses)
+    if keys and keys.witnesses:
+        checkpoints.ask_witnesses(home)
     options = AuditOptions(body.subject, body.checkpoints, body.deep, keys=keys)
     return auditing.audit(home, user.name, options).audit
 
@@ -104,6 +108,7 @@ def chain_headers(
 def bundle(
     home: CurrentHome,
     id: Id,
+    events: Events,
     sample: Annotated[int, Query(ge=0, le=MAX_SAMPLE, description="Records, for a model.")] = 0,
     seed: Annotated[int, Query(ge=0, lt=2**53)] = 0,
     without_model: Annotated[bool, Query(description="For a decision.")] = False,
@@ -111,6 +116,7 @@ def bundle(
     """What proves a record, model or decision offline. Save the body byte for byte."""
     wanted = Sample(size=sample, seed=seed) if sample else None
     packed = bundles.pack(home, id, wanted, with_model=not without_model)
+    events += reads_of(packed)
     return Response(packed.encode(), media_type="application/json")
 
 

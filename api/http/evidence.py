@@ -9,6 +9,7 @@ from fastapi import Path, Query, Response
 from scoretrail.api.http.routing import Id, LogSizes, needs, router
 from scoretrail.api.web.routing import CurrentHome
 from scoretrail.api.wire import adapter
+from scoretrail.ledger.audit.checkpoints import ask_witnesses
 from scoretrail.ledger.audit.indexes import load_index
 from scoretrail.ledger.errors import IntegrityFailure, NotFound
 from scoretrail.ledger.evidence import HomeSource, open_source
@@ -47,6 +48,8 @@ def evidence_index(
 ) -> Response:
     """The registry, the chain's head, and every manifest or those of an excerpt."""
     wanted = Wanted(subject=subject, excerpt=excerpt, resume=resume, sizes=sizes, notes=notes)
+    if notes:
+        ask_witnesses(home)
     with load_index(home, wanted) as (index, _):
         return _json(Index, index)
 

@@ -62,11 +62,8 @@ async def _read_by(request: Request, permission: Permission) -> list[Event]:
         return [Event("read-decision", id)] if found else []
     if permission not in READS or path == _ON_CHAIN:
         return []
-    given = await _parameters(request)
+    given = _parameters(request)
     id, portfolio = given.get("id"), given.get("portfolio") or given.get("portfolio_id")
-    if "/bundle" in path:
-        sample, seed = (_number(given.get(name) or 0) for name in ("sample", "seed"))
-        return [Event("read-bundle", id, f"sample {sample}, seed {seed}" if sample else "")]
     if "batch" in given:
         return [Event(READS[permission], _number(given["batch"]))]
     if portfolio and "first" in given and "size" in given:
@@ -77,12 +74,9 @@ async def _read_by(request: Request, permission: Permission) -> list[Event]:
     return [Event(READS[permission], id, portfolio=portfolio)]
 
 
-async def _parameters(request: Request) -> Mapping[str, str]:
+def _parameters(request: Request) -> Mapping[str, str]:
     """Only those that the route reads, so that a caller cannot add one to mislead the log."""
     route, query = request.scope["route"], request.query_params
     declared = (field.alias for field in route.dependant.query_params)
     given = {name: query[name] for name in declared if name in query}
-    if request.method == "POST" and not route.path.startswith("/v1/") and not request.path_params:
-        form = await request.form()
-        given |= {name: str(form[name]) for name in ("id", "sample", "seed") if name in form}
     return given | request.path_params

@@ -4,4 +4,4 @@ The log holds only what the other two do not, and nothing that a user typed abou
 read is in the log before its data is handed over. A row that fails its hash or MAC is marked.
 """
 
-__all__ = ["items", "listing", "log"]
+__all__ = ["bundles", "items", "listing", "log"]

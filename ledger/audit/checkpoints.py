@@ -1,10 +1,12 @@
 """Making a checkpoint, and the proofs that it extends earlier ones."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from scoretrail.ledger.audit import witnesses
 from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.checkpoint import Checkpoint, Successor
 from scoretrail.ledger.formats.membership import Rotation
 from scoretrail.ledger.formats.transparency import Link
@@ -25,6 +27,13 @@ def checkpoint(home: Home) -> Checkpoint:
         key, tail = home.key_of(home.relay.address(db)), leaves.tail(db, state)
     successors = tuple(Successor(key=each.key, endorsement=each.endorsement) for each in rotations)
     return Checkpoint.make(home.registry, successors, state.head, note, tail, key)
+
+
+def ask_witnesses(home: Home) -> None:
+    """Before a server is audited by keys, so that the cosignatures cover what it has just done."""
+    with suppress(Unavailable, IntegrityFailure):  # The audit says what is wrong.
+        if witnesses.listing(home):
+            checkpoint(home)
 
 
 class HomeLender(NamedTuple):

@@ -33,6 +33,8 @@ class Conflict(Frozen):
     time: datetime.datetime
     kept: str
     offered: str
+    is_proved: bool
+    """Otherwise anyone who holds a checkpoint of an honest log could have caused it."""
     summary: str
 
 
@@ -135,9 +137,11 @@ def _conflicts(db: Connection, origin: str) -> list[Conflict]:
             time=row.time,
             kept=row.kept,
             offered=row.offered,
-            summary=_summary(Note.parse(row.kept).head.size, Note.parse(row.offered).head.size),
+            is_proved=kept == offered,
+            summary=_summary(kept, offered),
         )
         for row in rows
+        for kept, offered in [(Note.parse(row.kept).head.size, Note.parse(row.offered).head.size)]
     ]
 
 
@@ -145,6 +149,7 @@ def _summary(kept: int, offered: int) -> str:
     if kept == offered:
         return f"It signed two different histories of {kept:,} entries. The two notes prove a fork."
     return (
-        f"It offered {offered:,} entries after {kept:,}, with no proof that one history has both. "
-        "That is a fork or a rollback, unless `scoretrail link` can link the two notes."
+        f"Someone offered {offered:,} entries after {kept:,}, with no proof that one history has "
+        "both. A fork or a rollback does that, but so can anyone who holds a checkpoint. To tell "
+        "which, run `scoretrail link KEPT OFFERED --url LENDER`, which fails unless it is honest."
     )

@@ -3,12 +3,12 @@
 Nothing that writes to the ledger waits for this.
 """
 
+import asyncio
 import datetime
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from time import monotonic
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -123,7 +123,7 @@ def _cosigned(home: Home, note: Note, witness: StoredWitness) -> Note:
     for _ in range(3):
         with home.database.reading() as db:
             proof = unhexed(leaves.consistency(db, old, size).proof) if old < size else []
-        status, text = _post(witness.url, AddCheckpoint(old, tuple(proof), note))
+        status, text = asyncio.run(_post(witness.url, AddCheckpoint(old, tuple(proof), note)))
         told = int(text) if status == 409 and re.fullmatch("[0-9]{1,15}\n", text) else None
         if told is None or told == old:
             break
@@ -137,23 +137,27 @@ def _cosigned(home: Home, note: Note, witness: StoredWitness) -> Note:
         raise Unavailable("It answers, but with no cosignature by the key that was added.")
     if old > size:
         raise _Refusal(f"It has cosigned {old:,} entries, and this log has only {size:,}.")
-    if status == 422 or (status == 409 and told in (None, old)):
+    if old and (status == 422 or (status == 409 and told in (None, old))):
         raise _Refusal(f"This log does not extend the {old:,} entries that it has cosigned.")
     raise Unavailable(_FAULTS.get(status, f"It answered with the status {status}."))
 
 
-def _post(url: str, request: AddCheckpoint) -> tuple[int, str]:
+async def _post(url: str, request: AddCheckpoint) -> tuple[int, str]:
+    """Asynchronous, since only so does one deadline cover a witness that answers byte by byte."""
     import httpx  # Slow to import, and a home with no witness needs none of it.
 
-    content, deadline = b"", monotonic() + _SECONDS
+    content, body = b"", str(request).encode()
     try:
-        body = str(request).encode()
-        with httpx.stream(
-            "POST", f"{url}/add-checkpoint", content=body, timeout=_SECONDS
-        ) as answer:
-            for chunk in answer.iter_raw():
-                if len(content := content + chunk) > MAX_BYTES or monotonic() > deadline:
-                    raise Unavailable("Its answer is too long or too slow.")
+        async with (
+            httpx.AsyncClient(timeout=None) as client,
+            asyncio.timeout(_SECONDS),
+            client.stream("POST", f"{url}/add-checkpoint", content=body) as answer,
+        ):
+            async for chunk in answer.aiter_raw():
+                if len(content := content + chunk) > MAX_BYTES:
+                    raise Unavailable("Its answer is too long.")
+    except TimeoutError:
+        raise Unavailable(f"It did not answer within {_SECONDS} seconds.") from None
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise Unavailable(f"It cannot be reached ({type(error).__name__}).") from None
     return answer.status_code, content.decode(errors="replace")

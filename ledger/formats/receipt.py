@@ -89,14 +89,18 @@ class Receipt(Anchoring):
             lines += [f"{n}. {reason}" for n, reason in enumerate(first.reasons, 1)]
         for each in later:
             when = spelled(each.time.timestamp())
-            lines += ["", f"On {when} a person reviewed it, and it was {_OUTCOMES[each.decision]}."]
+            outcome = "referred onwards" if each.decision == "refer" else _OUTCOMES[each.decision]
+            lines += ["", f"On {when} a person reviewed it, and it was {outcome}."]
+            if each.decision == "decline":
+                lines += ["That person's reason is recorded, and you can ask the lender for it."]
         return "\n".join(
             [
                 *lines,
                 "",
                 "Keep this file. The lines below prove that the decision was recorded under an",
-                "approved model. Anyone can check them with the lender's public key:",
-                "    scoretrail-verify THIS_FILE --log KEY",
+                "approved model. Anyone can check them with the program scoretrail-verify,",
+                "and the public keys that the lender and its witnesses publish:",
+                "    scoretrail-verify THIS_FILE --log LENDER_KEY --witness WITNESS_KEY",
             ]
         )
 

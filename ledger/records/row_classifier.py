@@ -158,16 +158,14 @@ class RowClassifier:
             if sent_before:
                 return RowResult(row, uid, "duplicate", len(past), note="superseded")
             column = next(name for name in given if merged.get(name) != current.get(name))
-            message = (
-                f"conflicts with the registered record, which has {current.get(column, '')!r}. "
-                "To register the change, use --amend"
-            )
+            # What is stored is not quoted, since that would be a read that no log has.
+            message = "conflicts with the registered record. To register the change, use --amend"
             return self._refuse(row, uid, "conflict", message, column)
         target = self._schema.name("target")
         undone = self._schema.is_bad(merged) is None and self._schema.is_bad(current) is not None
         if undone and target and not self._reopen:
             message = (
-                f"would take away the record's outcome, {current[target]!r}, as an old tape does. "
+                "would take away the record's outcome, as an old tape does. "
                 "If the loan really is open again, use --reopen"
             )
             return self._refuse(row, uid, "conflict", message, target)

@@ -63,7 +63,7 @@ def latest(db: Connection) -> list[Note]:
 
 
 def refusing(db: Connection) -> list[str]:
-    return [each.key.name for each in listing(db) if each.refused]
+    return [str(each.key) for each in listing(db) if each.refused]
 
 
 def first_covering(db: Connection, size: int) -> list[Note]:

@@ -4,21 +4,20 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure, Unavailable
+from scoretrail.ledger.errors import BadInput, IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.checkpoint import (
     Checkpoint,
     Head,
     log_head_of,
     require_same_registry,
 )
-from scoretrail.ledger.formats.moments import now, spelled
 from scoretrail.ledger.formats.notes import Note
 from scoretrail.ledger.verify import witnesses
 from scoretrail.ledger.verify.decisions import Rescore
 from scoretrail.ledger.verify.evidence import Evidence, Index, Source, Wanted
 from scoretrail.ledger.verify.history import History
 from scoretrail.ledger.verify.inspection import Inspection
-from scoretrail.ledger.verify.limits import Reach, limits
+from scoretrail.ledger.verify.limits import Reach, limits_of_entries, limits_of_reach
 from scoretrail.ledger.verify.log_check import ALTERED, ComputedLog, excerpt_of
 from scoretrail.ledger.verify.scope import AuditScope
 from scoretrail.ledger.verify.transparency import LogState
@@ -32,8 +31,6 @@ from scoretrail.ledger.verify.verdict import (
 )
 from scoretrail.ledger.verify.witnesses import TrustedKeys
 
-FRESH_SECONDS = 900
-"""How old a witness's last word on a whole ledger may be. An older one would miss a rollback."""
 Opening = Callable[[Wanted], AbstractContextManager[tuple[Index, Source]]]
 
 
@@ -126,13 +123,15 @@ class _Examination:
             execute(inspection)
         for finding in () if inspection.failed else self._log.findings():
             inspection.add(finding)
-        witnessed = self._witnessed(kind, id)
+        witnessed, last_seen = self._witnessed(kind, id)
         newer, verdict = self._newer(witnessed), verdict_of(inspection.codes)
         first = base.head.block + 1 if base.head else index.registry.first_block
         blocks = history.head + 1 - first
         if self._is_excerpt:
             blocks += len({leaf.block for leaf in index.log.leaves or ()})
         reach = Reach(kind, options.deep, self._is_excerpt, options.resume)
+        own = list(limits_of_entries(inspection, reach))
+        earlier = [x for x in (options.resume.limits if options.resume else ()) if x not in own]
         return Audit(
             verdict=verdict,
             findings=tuple(inspection.findings),
@@ -144,11 +143,16 @@ class _Examination:
             newer=newer,
             witnessed=tuple(witnessed),
             limits=(
-                *limits(inspection, reach, newer, has_keys=options.keys is not None),
+                *limits_of_reach(inspection, reach, newer, has_keys=options.keys is not None),
+                *own,
+                *(f"From an earlier audit: {limit}" for limit in earlier),
                 *witnesses.remarks(options.keys, witnessed, bool(options.checkpoints)),
+                *witnesses.unseen_rollback(last_seen),
                 *self._log.remarks(),
             ),
-            resume=self._resumption() if (kind, verdict) == ("ledger", "verified") else None,
+            resume=self._resumption([*earlier, *own])
+            if (kind, verdict) == ("ledger", "verified")
+            else None,
             coverage=Coverage(
                 deep=options.deep and not options.resume,
                 extended=frozenset(self._ruled_out()),
@@ -175,30 +179,24 @@ class _Examination:
         if not inspection.failed:
             for finding in filter(None, map(self._log.departure, dict.fromkeys(self._heads))):
                 inspection.add(finding)
-        for name in self._index.log.refusals if self._options.keys else ():
-            message = "This witness refused the log's last checkpoint: it has seen another history."
-            inspection.note("checkpoint-refused", name[:200], message)
+        for key in self._options.keys.witnesses if self._options.keys else ():
+            if str(key) in self._index.log.refusals:
+                message = "This witness refused the log's last checkpoint: it saw another history."
+                inspection.note("checkpoint-refused", key.name, message)
 
-    def _witnessed(self, kind: str, id: str | None) -> list[Witnessed]:
+    def _witnessed(self, kind: str, id: str | None) -> tuple[list[Witnessed], list[Witnessed]]:
+        """When each witness saw the subject, and when it last saw the log."""
         inspection, keys = self._inspection, self._options.keys
         if keys is None:
-            return []
+            return [], []
         is_wide = kind in ("ledger", "portfolio")
         own = [self._log.leaves.get(each) for each in (id or "", *inspection.holders)]
         size = 0 if is_wide else max((leaf.position + 1 for leaf in own if leaf), default=0)
-        found, lacking = keys.earliest(self._notes, size)
-        if is_wide:
-            found = [each[-1] for each in keys.cosignatures(self._notes, 0) if each]
-            for each in found:
-                if (now() - each.time).total_seconds() > FRESH_SECONDS:
-                    message = (
-                        f"This witness last cosigned at {spelled(each.time.timestamp())}, and may "
-                        "have seen more since. The lender's `scoretrail checkpoint` asks it again."
-                    )
-                    lacking.append(Finding.of(witnesses.UNWITNESSED, each.witness, message))
-        for finding in lacking:
+        first, lacking = keys.earliest(self._notes, size)
+        last = [each[-1] for each in keys.cosignatures(self._notes, 0) if each]
+        for finding in lacking or witnesses.stale(last):
             inspection.add(finding)
-        return found
+        return last if is_wide else first, last
 
     def _newer(self, witnessed: Sequence[Witnessed]) -> Newer | None:
         """Than the newest of the auditor's checkpoints, or than what all the witnesses saw."""
@@ -229,13 +227,15 @@ class _Examination:
             decisions=rows("decision-batch"),
         )
 
-    def _resumption(self) -> Resumption:
+    def _resumption(self, limits: Sequence[str]) -> Resumption:
         """The history may have been cut to what the store held, so the log is computed again."""
         history, state, earlier = self._inspection.history, self._log.state, self._options.resume
         if state.head != history.tip:
             state = ComputedLog(self._index, history, self._log.base, ()).state
         deep = self._options.deep and (earlier is None or earlier.deep)
-        return Resumption(registry=self._index.registry, state=state, deep=deep)
+        return Resumption(
+            registry=self._index.registry, state=state, deep=deep, limits=tuple(limits)
+        )
 
     def _ruled_out(self) -> Iterator[tuple[str, str]]:
         resumed = self._options.resume.state if self._options.resume else LogState()

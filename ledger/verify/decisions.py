@@ -94,16 +94,12 @@ class DecisionVerifier:
 
     def _verify(self, batch: Event, entry: Entry[DecisionBatch], only: str | None) -> None:
         inspection, manifest = self._inspection, entry.manifest
-        before, numbers = inspection.failures, range(manifest.first, manifest.first + manifest.size)
+        before = inspection.failures
         found = inspection.evidence.source.decisions(
             self._portfolio_id, manifest.first - 1, manifest.size + 1
         )
         rows = [row for row in found if row.number != manifest.first - 1]
-        if not self._note_missing(numbers, rows, batch.id):
-            root = merkle.Tree(leaf_hash(str(row.id)) for row in rows).root().hex()
-            if root != manifest.root or [row.number for row in rows] != list(numbers):
-                message = "The batch's decisions do not hash to its root: one was replaced."
-                inspection.note("batch-altered", batch.id, message, manifest.root, root)
+        self._check_root(batch, rows)
         opened, overridden, previous = [], set(), None
         proved = inspection.failures == before
         for row, following in zip(found, [*found[1:], None], strict=False):
@@ -114,6 +110,11 @@ class DecisionVerifier:
             with inspection.noting():
                 decision, sealed = row.parse()
                 self._check_row(row, entry)
+                if previous is None and decision.number > 1:
+                    inspection.remarks.count(
+                        "came after one that is missing or altered, and so could not be checked "
+                        "for a date before that one's."
+                    )
                 if proved:
                     self._check_approval(row.id, decision, sealed, batch, previous)
                 previous = Previous(decision.time, batch.anchor)
@@ -134,6 +135,23 @@ class DecisionVerifier:
         elif self._rescore and opened and (review := inspection.entry(manifest.review_id, Review)):
             self._rescore(inspection, review, opened)
 
+    def check_last(self, batch: Event) -> None:
+        """Check just as much of an earlier batch as bounds the date of the next decision."""
+        first, size = batch.arguments["first"], batch.arguments["size"]
+        rows = self._inspection.evidence.source.decisions(self._portfolio_id, first, size)
+        with self._inspection.within(batch.id), self._inspection.noting():
+            self._check_root(batch, rows)
+            for row in rows[-1:]:
+                row.parse()
+
+    def _check_root(self, batch: Event, rows: Sequence[StoredDecision]) -> None:
+        first, size, committed = (batch.arguments[name] for name in ("first", "size", "root"))
+        if not self._note_missing(numbers := range(first, first + size), rows, batch.id):
+            root = merkle.Tree(leaf_hash(str(row.id)) for row in rows).root().hex()
+            if root != committed or [row.number for row in rows] != list(numbers):
+                message = "The batch's decisions do not hash to its root: one was replaced."
+                self._inspection.note("batch-altered", batch.id, message, committed, root)
+
     def _previous(self, row: StoredDecision) -> Previous | None:
         """One that cannot be read sets no bound. It has its finding when it is checked itself."""
         with suppress(IntegrityFailure):
@@ -150,6 +168,7 @@ class DecisionVerifier:
             inspection.note("decision-altered", row.id, "The decision is filed in another batch.")
         if row.id in self._erased:
             erasure = inspection.entry(self._erased[row.id].id, DecisionErasure)
+            inspection.holders.add(self._erased[row.id].id)
             kept = row.salt, row.sealed, row.uid, row.erasure
             if erasure and kept != (None, None, None, erasure.number):
                 message = "Its inputs are erased on chain, yet stored."

@@ -44,7 +44,7 @@ class LogEvidence(NamedTuple):
     notes: Sequence[str] = ()
     """The log's own checkpoint, and some that witnesses cosigned."""
     refusals: Sequence[str] = ()
-    """The names of the witnesses that refused its last checkpoint."""
+    """The keys of the witnesses that refused its last checkpoint."""
 
 
 class Index(NamedTuple):

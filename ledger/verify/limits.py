@@ -30,30 +30,34 @@ class Reach(NamedTuple):
     resumed: Resumption | None
 
 
-def limits(
+def limits_of_reach(
     inspection: Inspection, reach: Reach, newer: Newer | None, *, has_keys: bool
 ) -> Iterator[str]:
-    history, checked, (kind, deep, _, resumed) = inspection.history, inspection.checked, reach
+    history, (kind, deep, _, resumed) = inspection.history, reach
     if resumed and resumed.state.head:
         yield (
             f"Up to block {resumed.state.head.block:,} the chain is the one that your earlier "
-            "result covers, with that result's limits. The rows and files stored by then were not "
-            "read again, and rows that no entry lists were not looked for."
+            "result covers. The rows and files stored by then were not read again, and rows that "
+            "no entry lists were not looked for."
         )
+        if deep and not resumed.deep:
+            yield "`--deep` replayed only the newer decisions. Leave `--resume` out to replay all."
     if newer is None:
         yield from [_NO_CHECKPOINT] * (not has_keys and not resumed)
     elif newer.entries:
         yield (
-            f"{newer.entries:,} entries, with {newer.records:,} record versions and "
-            f"{newer.decisions:,} decisions, are newer than the checkpoint, and could "
-            "have been rewritten."
+            f"What is newer than the checkpoint could have been rewritten. That is "
+            f"{counted(newer.entries, 'entry')}, with {counted(newer.records, 'record version')} "
+            f"and {counted(newer.decisions, 'decision')}."
         )
     if kind != "ledger":
         yield _BEYOND.get(kind, f"Only this {kind} and what it was made from were checked.")
     if reach.is_excerpt:
         yield (
-            "Only the blocks that concern it were read. The lender's index chose those that "
-            "amend, override or erase it, and could hide one. `--deep` reads every block."
+            "Only the blocks that concern it were read. They are those that the lender's log "
+            "names, and nothing here shows that they lead to the chain's head. The lender's index "
+            "chose those that amend, override or erase it, and could hide one. `--deep` reads "
+            "every block."
         )
     if history.foreign and not reach.is_excerpt:
         yield f"The other installations' entries ({len(history.foreign):,}) were not checked."
@@ -65,7 +69,12 @@ def limits(
             "The blocks were not executed again, so the operator could have written one that the "
             f"contracts would refuse. {way} executes them."
         )
-    yield from _unreplayed(inspection, deep=deep or kind == "decision")
+
+
+def limits_of_entries(inspection: Inspection, reach: Reach) -> Iterator[str]:
+    """These still hold when a later audit resumes from this one."""
+    history, checked = inspection.history, inspection.checked
+    yield from _unreplayed(inspection, deep=reach.deep or reach.kind == "decision")
     if checked["erased"] and checked["snapshot"]:
         yield (
             "A snapshot's rule cannot be applied to an erased record, so its own word on whether "

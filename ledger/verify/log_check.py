@@ -20,7 +20,8 @@ ALTERED = "log-altered"
 def excerpt_of(index: Index, source: Source, base: LogState) -> History:
     """The history up to `base`, with only the entries that are proved to be leaves of its tree."""
     registry, leaves = index.registry, index.log.leaves or ()
-    numbers = sorted({registry.first_block, *base.deployed.values(), *(x.block for x in leaves)})
+    ends = registry.first_block, base.head.block if base.head else registry.first_block
+    numbers = sorted({*ends, *base.deployed.values(), *(leaf.block for leaf in leaves)})
     read = History(registry).with_blocks(_numbered(source, numbers), numbers)
     head, prefix, general, last = base.tree_head, leaf_prefix(registry), 0, -1
     for leaf in leaves:
@@ -33,14 +34,13 @@ def excerpt_of(index: Index, source: Source, base: LogState) -> History:
         if leaf.general != general:
             raise _altered(leaf, "An earlier approval, schema or other general entry is withheld.")
         general, last = general + (event.kind not in ROW_KINDS), leaf.position
-    if general != base.general or not base.head or read.head > base.head.block:
+    if general != base.general or read.tip != base.head:
         raise IntegrityFailure.of(ALTERED, "log", "The excerpt does not end where the log does.")
     proved = {leaf.manifest_id for leaf in leaves}
     return replace(
         read,
         events={id: event for id, event in read.events.items() if id in proved},
         foreign={id: event for id, event in read.foreign.items() if id in proved},
-        hashes=read.hashes | {base.head.block: bytes.fromhex(base.head.hash)},
         times=replace(base.times, first=read.times.first),
     )
 

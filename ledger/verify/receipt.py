@@ -8,13 +8,14 @@ from scoretrail.ledger.formats.moments import SKEW_SECONDS
 from scoretrail.ledger.formats.receipt import Receipt
 from scoretrail.ledger.verify.bundle import NOT_ON_CHAIN, Facts, judged
 from scoretrail.ledger.verify.bundle_proofs import ProvedBlocks, includes, refuse
+from scoretrail.ledger.verify.remarks import Remarks
 from scoretrail.ledger.verify.trust import Trust
 from scoretrail.ledger.verify.verdict import Audit
 
 _LIMITS = (
     "The registry took this decision under the approval that was then live. The approval, its "
-    "expiry and the model are not shown, and so nothing shows that the model gave this outcome "
-    "for these reasons. An auditor can check all that by the reference.",
+    "dates and the model are not shown. So nothing shows that the model gave this outcome for "
+    "these reasons, or on this date. An auditor can check all that by the reference.",
     "A receipt does not name its applicant, and cannot show that no later review followed.",
     NOT_ON_CHAIN,
 )
@@ -51,7 +52,10 @@ def _verified(receipt: Receipt, text: str, trust: Trust, personal: bool) -> Audi
         refuse("notice-altered", id, "The receipt's text is not the notice that was recorded.")
     if vouching.open:
         return Audit.stopped(vouching.open, "receipt")
-    last = receipt.notices[-1]
+    last, remarks = receipt.notices[-1], Remarks()
+    for each in receipt.notices:
+        delay = blocks.events[each.batch_id].anchor.time - each.notice.time
+        remarks.on_delay(delay.total_seconds())
     proved: Facts = {
         "time": first.time.isoformat(),
         "recorded": recorded.anchor.time.isoformat(),
@@ -66,6 +70,6 @@ def _verified(receipt: Receipt, text: str, trust: Trust, personal: bool) -> Audi
         subject_id=id,
         checked={"block": len(blocks.headers), "notice": len(receipt.notices)},
         witnessed=tuple(vouching.witnessed),
-        limits=(*vouching.limits, *_LIMITS, *blocks.times.remarks()),
+        limits=(*remarks, *vouching.limits, *_LIMITS, *blocks.times.remarks()),
         proved=proved | ({"reasons": [*map(str, first.reasons)]} if personal else {}),
     )

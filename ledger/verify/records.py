@@ -114,6 +114,7 @@ class RecordVerifier:
         note = self._inspection.note
         if uid in self.erased:
             erasure = self._inspection.entry(self.erased[uid].id, Erasure)
+            self._inspection.holders.add(self.erased[uid].id)
             if erasure and (row.salt, row.content, row.erasure) != (None, None, erasure.number):
                 note("erasure-unfulfilled", row.uid, "The record is erased on chain, yet stored.")
             self._inspection.checked["erased"] += row.version == 1

@@ -22,15 +22,19 @@ class Remarks:
         """One more decision of which this sentence holds. It starts after their number."""
         self._counts[sentence] += 1
 
-    def on_decision(
-        self, decision: Decision, sealed: Sealed | None, policy: Policy, span: BlockSpan
-    ) -> None:
-        if (delay := span.delay(decision)) > SKEW_SECONDS:
-            self._longest = max(self._longest, delay)
+    def on_delay(self, seconds: float) -> None:
+        """From a decision's date to its block's."""
+        if seconds > SKEW_SECONDS:
+            self._longest = max(self._longest, seconds)
             self.count(
                 "reached the chain late, up to {longest} after the date given. An outage delays "
                 "anchoring like that, and the chain cannot confirm the earlier date."
             )
+
+    def on_decision(
+        self, decision: Decision, sealed: Sealed | None, policy: Policy, span: BlockSpan
+    ) -> None:
+        self.on_delay(span.delay(decision))
         if 0 <= span.past_expiry(decision) <= SKEW_SECONDS:
             self.count("reached the chain in the first minutes after the approval expired.")
         referred = (policy.outcome(decision.pd), decision.decision) == ("approve", "refer")
@@ -53,4 +57,5 @@ class Remarks:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    plural = f"{noun[:-1]}ies" if noun.endswith("try") else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"

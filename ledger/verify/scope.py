@@ -50,8 +50,10 @@ class AuditScope:
             return
         for id in self._portfolios:
             verifier = DecisionVerifier(inspection, id, None)
-            old = [each.arguments["first"] for each in verifier.batches if each.id in self._settled]
-            verifier.check_numbers(max(old, default=1))
+            old = [each for each in verifier.batches if each.id in self._settled]
+            verifier.check_numbers(old[-1].arguments["first"] if old else 1)
+            if old and old[-1] is not verifier.batches[-1]:
+                verifier.check_last(old[-1])
 
     def check_subject(self, typed: str) -> tuple[str, str]:
         """Check the portfolio with this name, or whatever has this ID. Returns its kind and ID."""

@@ -51,6 +51,8 @@ class Resumption(Frozen):
     state: LogState
     deep: bool
     """Whether every audit up to here replayed its decisions."""
+    limits: tuple[str, ...] = ()
+    """What the audits up to here did not check about the entries that they read."""
 
     @classmethod
     def of_result(cls, data: bytes) -> "Resumption":

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure
-from scoretrail.ledger.formats.moments import EPOCH, spelled
+from scoretrail.ledger.formats.moments import EPOCH, now, spelled
 from scoretrail.ledger.formats.notes import Note, PublicKey
 from scoretrail.ledger.verify.verdict import Witnessed
 
 UNWITNESSED = "not-witnessed"
+FRESH_SECONDS = 900
+"""How old a witness's last cosignature may be in an audit. An older one would miss a rollback."""
 
 
 class TrustedKeys(NamedTuple):
@@ -65,11 +67,31 @@ def remarks(keys: TrustedKeys | None, witnessed: Sequence[Witnessed], kept: bool
     if witnessed:
         first = min(witnessed, key=lambda each: each.time)
         yield (
-            f"A witness had seen this by {spelled(first.time.timestamp())}, so it was not written "
-            "or changed later. Any earlier date in it is the lender's own word."
+            f"A witness had seen the log up to entry {first.entries:,} by "
+            f"{spelled(first.time.timestamp())}, so nothing up to there was written or changed "
+            "later. Any earlier date in it is the lender's own word."
         )
     elif keys and not kept:
         yield (
             "Only the lender's own key vouches for this history, so it could have been rewritten. "
             "Give a witness's key, or a checkpoint that you kept."
+        )
+
+
+def stale(last: Sequence[Witnessed]) -> Iterator[Finding]:
+    for each in last:
+        if (now() - each.time).total_seconds() > FRESH_SECONDS:
+            message = (
+                f"This witness last cosigned at {spelled(each.time.timestamp())}, and may have "
+                "seen more since. The lender's `scoretrail checkpoint` asks it again."
+            )
+            yield Finding.of(UNWITNESSED, each.witness, message)
+
+
+def unseen_rollback(last: Sequence[Witnessed]) -> Iterator[str]:
+    if last:
+        yield (
+            f"The lender shows cosignatures up to {spelled(max(x.time for x in last).timestamp())}"
+            ". It could have withheld later ones, and rolled back what they cover. To rule that "
+            "out, give the witness's own file from `scoretrail witness logs --out` as --checkpoint."
         )

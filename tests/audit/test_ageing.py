@@ -28,6 +28,7 @@ from scoretrail.pipeline.services.deciding.decision_service import DecisionServi
 from scoretrail.pipeline.services.monitoring.monitor import monitor
 from support import book, forgery, service
 from support.checks import audit, verify
+from support.forgery import SAFE, forge, judged
 from support.server import serving
 
 
@@ -166,7 +167,8 @@ def test_a_resumed_audit_checks_what_is_new_and_only_that(live, live_template, h
     age(own, 4)
     log.override(own, decision(own, 5), log.Override(decision="refer", reason="Doubt"), "clerk")
     anchoring.anchor(own)
-    checked = cli(own, *resume, "--deep")["checked"]
+    checked = (result := cli(own, *resume, "--deep"))["checked"]
+    assert "From an earlier audit: No decision was replayed" in str(result["limits"])
     assert [checked[kind] for kind in ("block", "record", "decision", "rescored")] == [5, 2, 3, 2]
 
     erasure.erase(own, "loans", erasure.ErasureRequest(keys=[["L000007"], ["L005004"]]), "lender")
@@ -176,7 +178,7 @@ def test_a_resumed_audit_checks_what_is_new_and_only_that(live, live_template, h
         checked = cli(home, *resume, *remote)["checked"]
         assert (checked["erased"], checked["erased-decision"], checked["snapshot"]) == (2, 2, 1)
         assert cli(home, "reproduce", model_id[:8], *remote)["outcome"] == "reproduced"
-    assert cli(own, *resume)["resume"] == cli(own, "audit")["resume"]
+    assert cli(own, *resume)["resume"]["state"] == cli(own, "audit")["resume"]["state"]
 
     age(own, 2, 30_000)
     book.sql(own, "UPDATE records SET content = '{}' WHERE content LIKE '%L030000%'")
@@ -184,6 +186,17 @@ def test_a_resumed_audit_checks_what_is_new_and_only_that(live, live_template, h
     with Home(earlier) as rolled_back:
         assert cli(rolled_back, *resume, code=1)["findings"][0]["code"] == "checkpoint-rollback"
     assert "verdict is failed" in cli(own, "audit", "--resume", "last.failed.json", code=2)["error"]
+
+
+def test_deleting_the_decision_before_a_new_one_does_not_hide_a_false_date(live, cli):
+    home = live.home
+    earlier = forge(home, judged(home, SAFE))
+    cli(home, "audit", "--out", "last.json")
+    later = forge(home, judged(home, SAFE))
+    book.sql(home, "DELETE FROM decisions WHERE id = ?", earlier)
+    [finding] = cli(home, "audit", "--resume", "last.json", code=1)["findings"]
+    assert finding["code"] == "decision-missing"
+    assert "came after one that is missing" in str(cli(home, "audit", later)["limits"])
 
 
 @pytest.mark.parametrize("kind", ["retirement", "batch"])
@@ -252,3 +265,13 @@ def test_a_busy_server_anchors_once_an_interval_unless_an_audit_waits(live, monk
     assert [blocks[n] for n in (0, 3, 14, 15, 39)] == [1, 4, 4, 5, 6]
     monkeypatch.setattr("time.sleep", lambda _: schedule.tick(lambda _: None))
     assert audit(home).verdict == "verified"
+
+
+def test_each_record_of_a_sample_counts_as_read(live, cli):
+    cli(live.home, "bundle", live.model_id, "--sample", "3", "--out", "b")
+    cli(live.home, "checkpoint", "--out", "c")
+    [first, *_] = cli(live.home, "verify", "b", "--checkpoint", "c", "--personal")["proved"][
+        "sample"
+    ]
+    items = cli(live.home, "activity", "--subject", first["uid"])["items"]
+    assert "read-record" in [item["action"] for item in items]

@@ -3,7 +3,9 @@
 import json
 import shutil
 import socket
-from contextlib import contextmanager
+import threading
+import time
+from contextlib import contextmanager, suppress
 
 import httpx
 import pytest
@@ -70,11 +72,15 @@ def test_keys_stand_in_for_a_checkpoint_and_give_the_first_witnessed_time(
             assert [each["code"] for each in result["findings"]] == ["not-witnessed"] * bool(code)
     whole = cli(home, "audit", *keys)
     assert (whole["witnessed"][0]["entries"], whole["newer"]["records"]) == (3, 1)
+    assert "could have withheld later ones" in whole["limits"][-1]
+    erased = cli(home, "erase", "loans", "--key", "L000001")["uids"]  # No witness has seen this.
+    assert cli(home, "audit", *erased, *keys, code=3)["witnessed"] == []
     assert "Only the lender's own key" in cli(home, "verify", "b", "--log", log, text=True)
     assert cli(home, "verify", "b", "--log", key, code=1)["findings"][0]["code"] == "log-replaced"
     assert "--log" in cli(home, "verify", "b", "--witness", key, code=2)["error"]
     clock(hours=1)  # The ledger could have been rolled back to that cosignature.
-    assert cli(home, "audit", *keys, code=3)["findings"][0]["code"] == "not-witnessed"
+    for subject in ([], [uid(home, 0)]):
+        assert cli(home, "audit", *subject, *keys, code=3)["findings"][0]["code"] == "not-witnessed"
 
 
 def test_a_witness_that_was_killed_still_refuses_each_kind_of_rewrite(home, witness, cli, tmp_path):
@@ -90,13 +96,10 @@ def test_a_witness_that_was_killed_still_refuses_each_kind_of_rewrite(home, witn
             assert "refusing" in cli(fork, "checkpoint", "--out", "c", text=True)
             book.register(fork, book.loans(1, start=number))
         [log] = cli(witness, "witness", "logs", "--out", "kept")["items"]
-        assert ["prove a fork" in each["summary"] for each in log["conflicts"]] == [
-            False,
-            True,
-            False,
-        ]
+        assert [each["is_proved"] for each in log["conflicts"]] == [False, True, False]
         assert codes(verify(pack(fork, uid(fork, 5)), keys=keys)) == ("incomplete", "not-witnessed")
         assert codes(audit(fork, keys=keys)) == ("failed", "checkpoint-refused")
+        assert audit(fork, keys=TrustedKeys(home.signer.public)).verdict == "verified"
         [last] = (path for path in (tmp_path / "kept").iterdir() if "conflict" not in path.name)
         assert (
             cli(fork, "audit", "--checkpoint", last, code=1)["findings"][0]["code"]
@@ -175,3 +178,22 @@ def test_a_row_that_someone_put_in_the_database_is_not_contacted(home, witness):
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()
+
+
+@pytest.mark.parametrize("answer", [b"200 OK\r\nSlow: ", b"422 No\r\nContent-Length: 0\r\n\r\n"])
+def test_a_witness_that_answers_slowly_or_refuses_everything_is_absent(
+    home, witness, monkeypatch, answer
+):
+    def serve():
+        with suppress(OSError), listener.accept()[0] as connection:
+            connection.recv(1 << 16)
+            connection.sendall(b"HTTP/1.1 " + answer)
+            while True:
+                time.sleep(0.05)
+                connection.sendall(b"a")
+
+    monkeypatch.setattr(witnesses, "_SECONDS", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        assert witnesses.add(home, url, str(witness.signer.public)).state == "absent"

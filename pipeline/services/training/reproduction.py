@@ -34,8 +34,7 @@ from scoretrail.pipeline.services.training.job import Reproduction, Reproduction
 
 _LIMITS = (
     "Timings were not compared. Neither were the model's approvals, decisions or validations.",
-    "With no checkpoint, this cannot rule out that the whole history was rewritten. An audit "
-    "against one does.",
+    "This cannot rule out that the whole history was rewritten. An audit with a checkpoint does.",
 )
 
 
