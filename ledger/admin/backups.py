@@ -76,7 +76,9 @@ def _nameless_database() -> Iterator[tuple[IO[bytes], sqlite3.Connection]]:
     descriptor, name = tempfile.mkstemp()
     with os.fdopen(descriptor, "rb") as file, closing(sqlite3.connect(name)) as database:
         try:
-            database.executescript("PRAGMA journal_mode=OFF; PRAGMA locking_mode=EXCLUSIVE")
+            database.executescript(
+                "PRAGMA journal_mode=OFF; PRAGMA locking_mode=EXCLUSIVE; PRAGMA secure_delete=ON"
+            )
         finally:
             Path(name).unlink()
         try:

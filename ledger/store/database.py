@@ -3,7 +3,7 @@
 import secrets
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Protocol
 
 from sqlalchemy import Connection, delete, insert, inspect, select, text
@@ -12,9 +12,10 @@ from sqlalchemy.exc import IntegrityError, StatementError
 from scoretrail.contracts.builds import Build, ContractName
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.store.engines import WAIT_SECONDS, Postgres, Sqlite, WriteScope
+from scoretrail.ledger.store.sqlite_layout import changing_schema
 from scoretrail.ledger.store.tables import unscrubbed
 
-REVISION = "3"
+REVISION = "4"
 _BRIEF_SECONDS = 5
 
 
@@ -119,7 +120,8 @@ def migrate(db: Connection) -> None:
     config.set_main_option("script_location", "scoretrail.ledger.store:migrations")
     config.attributes["connection"] = db
     try:
-        command.upgrade(config, REVISION)
+        with changing_schema(db) if db.dialect.name == "sqlite" else nullcontext():
+            command.upgrade(config, REVISION)
     except CommandError as error:
         raise Unavailable(
             f"The database has format {_revision(db)}, and this program knows formats up "

@@ -6,9 +6,9 @@ from sqlalchemy import ColumnElement, Connection, Integer, insert, select, updat
 
 from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.store.database import row_mac
-from scoretrail.ledger.store.engines import as_bytes
+from scoretrail.ledger.store.engines import as_bytes, decisions_about
 from scoretrail.ledger.store.entries import starting
-from scoretrail.ledger.store.tables import decision_counts, decisions
+from scoretrail.ledger.store.tables import decision_counts, decision_rows, decisions
 
 _C = decisions.c
 _COLUMNS = [
@@ -47,7 +47,7 @@ def overriding(db: Connection, ids: Collection[str]) -> list[StoredDecision]:
 
 
 def about(db: Connection, uids: Collection[str]) -> list[StoredDecision]:
-    return _rows(db, _C.uid.in_(uids))
+    return with_ids(db, decisions_about(db, uids))
 
 
 def retried(db: Connection, keys: Collection[str]) -> dict[str, StoredDecision]:
@@ -100,8 +100,9 @@ def add(db: Connection, rows: Sequence[StoredDecision], retry_keys: Sequence[str
 
 
 def place(db: Connection, portfolio_id: str, first: int, size: int, batch: int) -> None:
-    within = _C.portfolio_id == portfolio_id, _C.number.between(first, first + size - 1)
-    db.execute(update(decisions).where(*within).values(batch=batch))
+    own = decision_rows.c
+    within = own.portfolio_id == portfolio_id, own.number.between(first, first + size - 1)
+    db.execute(update(decision_rows).where(*within).values(batch=batch))
 
 
 def destroy(db: Connection, ids: Collection[str], erasure: int) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from hashlib import sha256
@@ -27,7 +27,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 from scoretrail.ledger.errors import BadInput, Unavailable
-from scoretrail.ledger.store.tables import metadata
+from scoretrail.ledger.store import postgres_layout, sqlite_layout
 from scoretrail.ledger.store.writer_lock import WriterLock
 
 WriteScope = Literal["all", "import", "no-manifest"]
@@ -36,6 +36,7 @@ WriteScope = Literal["all", "import", "no-manifest"]
 An "import" adds schemas and batches. A "no-manifest" writer touches no record and adds no manifest.
 """
 WAIT_SECONDS = 600
+_TRY_MILLISECONDS = 20
 # An error's text must not hold a record.
 _OPTIONS: dict[str, Any] = {"hide_parameters": True, "max_overflow": -1, "pool_size": 10}
 _PATIENCE = {"connect_timeout": "10", "keepalives_idle": "20", "keepalives_interval": "5"}
@@ -65,6 +66,12 @@ def insert_many(db: Connection, table: Table, rows: Sequence[tuple[object, ...]]
         arrays = ",".join(f"%b::{column.type.compile(db.dialect)}[]" for column in table.c)
         columns = tuple(map(list, zip(*rows, strict=True)))
         db.exec_driver_sql(f"INSERT INTO {table} SELECT * FROM unnest({arrays})", columns)
+
+
+def decisions_about(db: Connection, uids: Collection[str]) -> list[str]:
+    """Their IDs. An index of `decisions.uid` would keep copies of erased UIDs."""
+    layout = sqlite_layout if db.dialect.name == "sqlite" else postgres_layout
+    return layout.decisions_about(db, uids)
 
 
 def _outwait(done: Callable[[], bool], patience: float) -> None:
@@ -119,8 +126,8 @@ class Sqlite:
 
     def scrub(self, db: Connection, patience: float) -> None:
         with self.turns["all"]:
-            db.exec_driver_sql("VACUUM")
-        db.exec_driver_sql("PRAGMA busy_timeout=50").close()
+            sqlite_layout.rewrite_if_moved(db)
+        db.exec_driver_sql(f"PRAGMA busy_timeout={_TRY_MILLISECONDS}").close()
 
         def checkpointed() -> bool:
             with self.turns["all"]:
@@ -133,7 +140,7 @@ class Sqlite:
 
 
 class Postgres:
-    # A rewritten table looks empty to an older snapshot, so a reader locks before it takes one.
+    # Rewritten keys are missing from an older snapshot, so a reader locks before it takes one.
     to_read = (
         "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY",
         "LOCK TABLE records, decisions IN ACCESS SHARE MODE",
@@ -149,20 +156,12 @@ class Postgres:
         "no-manifest": (_NO_MANIFEST,),
     }
     _RIGHTS = """
-        SELECT current_user, pg_has_role(min(datdba), 'USAGE'),
-          bool_and(pg_has_role(relowner, 'USAGE'))
+        SELECT current_user, pg_has_role(datdba, 'USAGE'), pg_has_role(relowner, 'USAGE')
         FROM pg_database, pg_class
-        WHERE datname = current_database()
-          AND pg_class.oid IN ('records'::regclass, 'decisions'::regclass)
+        WHERE datname = current_database() AND pg_class.oid = 'row_keys'::regclass
     """
-    _QUOTED = """
-        SELECT tablename, attname FROM pg_stats
-        WHERE tablename IN ('records', 'decisions')
-          AND attname IN ('content', 'salt', 'sealed', 'uid')
-          AND (tablename, attname) <> ('records', 'uid')
-          AND to_regclass(format('%I.%I', schemaname, tablename)) = to_regclass(tablename)
-    """
-    """The erasable columns of which the statistics quote values."""
+    _QUOTED = "SELECT count(*) FROM unscrubbed WHERE id = 'statistics'"
+    """Whether the migration found that the statistics quoted erasable values."""
 
     def __init__(self, url: str) -> None:
         from psycopg import ProgrammingError
@@ -231,21 +230,17 @@ class Postgres:
         )
 
     def scrub(self, db: Connection, patience: float) -> None:
-        db.execution_options(isolation_level="AUTOCOMMIT")
         self.require_scrubbable(db)
-        db.exec_driver_sql("SET lock_timeout = 200")
+        quoted, due = db.scalar(text(self._QUOTED)), postgres_layout.due_keys(db)
+        db.commit()
+        for key in due:
+            db.exec_driver_sql(self._IMPORT)  # Whoever else updates these rows holds it.
+            postgres_layout.replace_key(db, *key)
+            db.commit()
+        db.execution_options(isolation_level="AUTOCOMMIT")
+        db.exec_driver_sql(f"SET lock_timeout = {_TRY_MILLISECONDS}")
         try:
-            # Giving a column its own type again drops its statistics, and rewrites nothing.
-            for table, column in (quoted := db.execute(text(self._QUOTED)).all()):
-                type = metadata.tables[table].c[column].type.compile(db.dialect)
-                change = f"ALTER {column} SET STATISTICS 0, ALTER {column} TYPE {type}"
-                _outwait(partial(self._tried, db, f"ALTER TABLE {table} {change}"), patience)
-            # VACUUM FULL would keep the old rows while any database of the server has an older
-            # transaction. A change of type copies only the current ones.
-            for table, column in (("records", "content"), ("decisions", "sealed")):
-                type = metadata.tables[table].c[column].type.compile(db.dialect)
-                change = f"ALTER {column} TYPE {type} USING substr({column}, 1)"
-                _outwait(partial(self._tried, db, f"ALTER TABLE {table} {change}"), patience)
+            _outwait(partial(self._tried, db, postgres_layout.REWRITE_KEYS), patience)
             if quoted:
                 self._outwait_readers(db, patience)
             # The statistics' own old rows are rewritten only for the database's owner.

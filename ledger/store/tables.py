@@ -1,6 +1,7 @@
 """The database's tables. Every change here needs a migration.
 
-A column named `voucher` holds its row's MAC: see `database.row_mac`.
+A column named `voucher` holds its row's MAC: see `database.row_mac`. `decisions` is a view,
+and on PostgreSQL so is `records`: see `sqlite_layout` and `postgres_layout`.
 """
 
 from typing import Any
@@ -17,6 +18,8 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    column,
+    table,
 )
 
 metadata = MetaData()
@@ -74,13 +77,16 @@ decisions = Table(
     Column("body", Text, nullable=False),
     Column("salt", LargeBinary),
     Column("sealed", Text),
-    Column("uid", Text, index=True),
+    Column("uid", Text),
     Column("overrides", Text, index=True),
     Column("batch", Integer),
     Column("erasure", Integer),
     Column("retry_key", Text, unique=True),
     Column("voucher", Text),
 )
+
+# The table behind that view, through which a batch is set without reading what is sealed.
+decision_rows = table("decision_rows", column("portfolio_id"), column("number"), column("batch"))
 
 # The last number given out in each portfolio, so that a deleted decision's is never used again.
 decision_counts = Table(

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, exists, func, select, update
 
 from scoretrail.ledger.formats.manifests import Amendment, Batch, Erasure
 from scoretrail.ledger.formats.stored import StoredRecord
+from scoretrail.ledger.store import postgres_layout
 from scoretrail.ledger.store.engines import as_bytes, insert_many
 from scoretrail.ledger.store.entries import find, starting
 from scoretrail.ledger.store.tables import manifests, outbox, records
@@ -128,8 +129,11 @@ def outdated(db: Connection, portfolio_id: str, uid: str | None = None) -> list[
 
 
 def add(db: Connection, batch: int, rows: Sequence[StoredRecord]) -> None:
-    values = [(batch, *row[:5], row[5] and row[5].decode(), row[6]) for row in rows]
-    insert_many(db, records, values)
+    if db.dialect.name == "sqlite":
+        values = [(batch, *row[:5], row[5] and row[5].decode(), row[6]) for row in rows]
+        insert_many(db, records, values)
+    else:
+        postgres_layout.add_records(db, [(batch, *row) for row in rows])
 
 
 def destroy(db: Connection, uids: Collection[str], erasure: int) -> None:
