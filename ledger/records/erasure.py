@@ -10,6 +10,7 @@ from scoretrail.ledger.formats.manifests import Batch, Erasure
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import keyless, portfolios
+from scoretrail.ledger.records.application_index import ApplicationIndex
 from scoretrail.ledger.records.batching import Batcher
 from scoretrail.ledger.records.imports import Reason
 from scoretrail.ledger.records.portfolios import Portfolio
@@ -44,6 +45,7 @@ def erase(home: Home, name: str, request: ErasureRequest, by: str) -> Erased:
     size = home.relay.batch_size()
     if not 0 < len(request.keys) + len(request.uids) + len(request.decisions) <= size:
         raise BadInput(f"Name 1 to {size:,} records to erase, by --key, --uid or --decision.")
+    ApplicationIndex(home, portfolios.named(home, name)).update()  # While decisions go on.
     with home.database.erasing(), home.writing(records=True) as db:
         portfolio = portfolios.get(db, name)
         uids = _uids(home, db, portfolio, request)

@@ -14,6 +14,7 @@ from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.records.application_index import ApplicationIndex
 from scoretrail.ledger.records.batching import Batcher
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.records.row_classifier import RowClassifier, RowResult
@@ -122,6 +123,7 @@ def import_tape(
                     batcher.store(db)
     if not options.dry_run:
         home.relay.flush(own | classifier.relied_on, watcher.waiting)
+        ApplicationIndex(home, portfolio).update()
     return tally.summary(tape, dry_run=options.dry_run, schema_changed=portfolio is not current)
 
 
@@ -159,6 +161,7 @@ def import_together(
             results.append(tally.summary(tape, dry_run=False, schema_changed=False))
         batcher.store(db)
     home.relay.flush(own | relied_on)
+    ApplicationIndex(home, portfolio).update()
     return results
 
 

@@ -5,21 +5,20 @@ arrives. An erased loan is therefore also known by what was known at application
 by its identity: that together with its excluded text, such as a name.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import orjson
 from sqlalchemy import Connection, insert, select
 
 from scoretrail.ledger.formats.encoding import canonical
-from scoretrail.ledger.formats.manifests import Batch, Erasure
+from scoretrail.ledger.formats.manifests import Erasure
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.records.application_index import ApplicationIndex, Values
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.store import entries, versions
 from scoretrail.ledger.store.tables import erased_applications
 from scoretrail.ledger.tapes.rows import Row
-
-Values = Mapping[str, str]
 
 
 def mark_erased(
@@ -35,7 +34,7 @@ def mark_erased(
     names = _known_at_application(portfolio)
     if not (erased and names):
         return []
-    others = sorted({*_same_loans(db, portfolio, erased)} - erased.keys())
+    others = sorted({*_same_loans(home, db, portfolio, erased)} - erased.keys())
     texts = _excluded_texts(portfolio)
     rows = [
         {
@@ -111,23 +110,14 @@ class ErasedLoans:
 
 
 def _same_loans(
-    db: Connection, portfolio: Portfolio, erased: Mapping[str, Values]
+    home: Home, db: Connection, portfolio: Portfolio, erased: Mapping[str, Values]
 ) -> Iterator[str]:
     """Rows alike but for what is written later, if they have an identity or one is open."""
-    schema, later = portfolio.schema, portfolio.schema.names("target", "after-outcome")
-    names = [n for n in portfolio.versions[0].manifest.definition.names() if n not in later]
-    wanted, texts = defaultdict(list), _excluded_texts(portfolio)
-    for values in erased.values():
-        wanted[canonical(_only(values, names))].append(values)
-    for number, _, kind in entries.listed(db, Batch, portfolio.id):
-        for uid, content in versions.current_of_batch(
-            db, number, amended=kind != Batch.kind
-        ).items():
-            values = orjson.loads(content)
-            for other in wanted.get(canonical(_only(values, names)), ()):
-                is_open = None in (schema.is_bad(other), schema.is_bad(values))
-                if other != values and (is_open or _only(values, texts)):
-                    yield uid
+    schema, texts = portfolio.schema, _excluded_texts(portfolio)
+    for other, uid, values in ApplicationIndex(home, portfolio).alike(db, erased.values()):
+        is_open = None in (schema.is_bad(other), schema.is_bad(values))
+        if other != values and (is_open or _only(values, texts)):
+            yield uid
 
 
 def _known_at_application(portfolio: Portfolio) -> list[str]:

@@ -28,12 +28,13 @@ _ADD = """
     SELECT batch, position, uid, version, commitment,
         encrypted(salt, secret), encrypted(content, secret), erasure, number
     FROM next_key('record', %s), unnest(
-        %b::int[], %b::int[], %b::text[], %b::int[], %b::bytea[], %b::bytea[], %b::bytea[], %b::int[]
+        %b::int[], %b::int[], %b::text[], %b::int[],
+        %b::bytea[], %b::bytea[], %b::bytea[], %b::int[]
     ) AS given (batch, position, uid, version, commitment, salt, content, erasure)
 """
 # VACUUM FULL would keep the old rows while any database of the server has an older transaction. A
-# change of type copies only the current ones.
-REWRITE_KEYS = "ALTER TABLE row_keys ALTER secret TYPE bytea USING substr(secret, 1)"
+# change of type copies only the current ones, and is allowed for a column that no view uses.
+REWRITE_KEYS = "ALTER TABLE row_keys ALTER due TYPE boolean USING due::integer::boolean"
 
 
 def add_records(db: Connection, rows: Sequence[tuple[object, ...]]) -> None:

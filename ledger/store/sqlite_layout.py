@@ -13,7 +13,7 @@ only appended, shortened, or overwritten at the same length. Three tables are ke
 
 The table `unmoved` says that this has held since the file was made or rewritten. Any other change
 to these rows, such as withdrawing a refused batch, deletes its one row. It holds the version of
-the schema, which another program's VACUUM changes. In both cases the next erasure rewrites the file.
+the schema, which another program's VACUUM changes. Either way, the next erasure rewrites the file.
 """
 
 from collections.abc import Collection, Iterator

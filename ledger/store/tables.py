@@ -195,6 +195,23 @@ erased_applications = Table(
     Column("identity", Text),
 )
 
+# For records with no key: a keyed hash of each application, and a batch that holds it.
+applications = Table(
+    "applications",
+    metadata,
+    Column("digest", BigInteger, primary_key=True),
+    Column("batch", Integer, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+# The last batch that `applications` covers, for each portfolio and choice of columns.
+application_scopes = Table(
+    "application_scopes",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    Column("batch", Integer, nullable=False),
+)
+
 # An erasure has a row here until the database's free space holds no copy of what it destroyed.
 unscrubbed = Table("unscrubbed", metadata, Column("id", Text, primary_key=True))
 

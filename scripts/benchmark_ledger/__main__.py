@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import deciding
+import erasing
 import recording
 import scaling
 
@@ -19,6 +20,7 @@ PARTS = {
     "node": recording.on_a_node,
     "audit": recording.auditing,
     "decide": deciding.deciding,
+    "erase": erasing.erasing,
     "scale": scaling.scaling,
     "train": recording.training,
 }

@@ -9,6 +9,7 @@ from eth_account import Account
 from eth_utils import ValidationError
 from hypothesis import given
 from hypothesis import strategies as st
+from sqlalchemy import inspect
 from trie import HexaryTrie
 
 from scoretrail.ledger.audit.audits import audit
@@ -105,7 +106,13 @@ def test_a_lost_chain_or_key_is_never_replaced_by_a_new_one(trained):
 @pytest.mark.real_parts
 def test_the_migrations_build_the_tables_that_the_code_uses(home):
     with home.database.reading() as db:
-        assert compare_metadata(MigrationContext.configure(db), metadata) == []
+        views = inspect(db).get_view_names()
+        tables = metadata.tables.keys() - views
+        own = {"include_object": lambda _, name, kind, *__: kind != "table" or name in tables}
+        assert compare_metadata(MigrationContext.configure(db, opts=own), metadata) == []
+        for view in views:
+            columns = [column["name"] for column in inspect(db).get_columns(view)]
+            assert columns == metadata.tables[view].c.keys()
 
 
 def test_a_database_of_a_newer_format_is_refused(home):

@@ -153,11 +153,8 @@ def test_on_postgresql_an_erasure_outwaits_an_older_reader_and_holds_up_no_write
     home = open_home(postgres=True)
     register(home, loans(2))
 
-    def stored():
-        book.sql(home, "CHECKPOINT")
-        return book.sql(home, "SELECT pg_read_binary_file(pg_relation_filepath('records'))")[0][0]
-
-    assert b"L000000" in stored()
+    [(key,)] = book.sql(home, "SELECT secret FROM row_keys")
+    assert key in book.database_files(home)
     with ThreadPoolExecutor() as pool:
         with home.database.reading():
             erasing = pool.submit(erase, home, "L000000")
@@ -166,4 +163,5 @@ def test_on_postgresql_an_erasure_outwaits_an_older_reader_and_holds_up_no_write
                 register(home, loans(1, start=number))
             assert not erasing.done()
         assert erasing.result().erased == 1
-    assert (b"L000000" in stored(), b"L000001" in stored()) == (False, True)
+    assert key not in book.database_files(home)
+    assert book.sql(home, "SELECT count(content) FROM records") == [(11,)]

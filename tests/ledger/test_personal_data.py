@@ -14,9 +14,11 @@ from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.errors import Unavailable
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import erasure, exports
+from scoretrail.ledger.records import erasure, exports, portfolios
 from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.store import versions
 from scoretrail.ledger.tapes.options import Roles
 from support import book
 from support.book import counts, loans, register, sql
@@ -43,19 +45,16 @@ def erase(home, **request):
     return erasure.erase(home, "loans", erasure.ErasureRequest(**request), "lender")
 
 
-@pytest.mark.parametrize("format_1", [False, True])
-def test_postgresqls_statistics_keep_no_erased_record(open_home, format_1):
+def test_postgresqls_statistics_keep_no_record_and_no_key(open_home):
     home = open_home(postgres=True)
-    register(home, loans(50))
-    if format_1:
-        sql(home, "ALTER TABLE records ALTER content SET STATISTICS -1")
+    register(home, loans(1100))
     sql(home, "ANALYZE")
-    quoted = "SELECT attname FROM pg_stats WHERE histogram_bounds::text LIKE '%%L000007%%'"
-    assert bool(sql(home, quoted)) == format_1
-    erase(home, keys=[["L000007"]])
-    assert sql(home, quoted) == []
-    sql(home, "ANALYZE")
-    assert sql(home, quoted.replace("L000007", "L0000")) == []
+    assert sql(home, "SELECT attname FROM pg_stats WHERE tablename = 'row_keys' ORDER BY 1") == [
+        ("due",),
+        ("kind",),
+        ("number",),
+    ]
+    assert b"L0000" not in book.database_files(home)
 
 
 def test_a_role_that_cannot_rewrite_the_tables_erases_nothing(open_home):
@@ -142,6 +141,33 @@ def test_erasing_a_keyless_loan_takes_its_open_record_too_but_no_twin(home):
     assert erase(home, uids=[uid_of(home, settled[3])]).erased == 1
     assert counts(register(home, [*settled, twin], roles=KEYLESS)) == (0, 19, 0, 2)
     assert audit(home).verdict == "verified"
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+def test_erasing_a_keyless_loan_reads_only_the_batches_that_hold_it(home, monkeypatch, indexed):
+    home.relay.batch_size = lambda: 4
+    settled = keyless(20)
+    register(home, settled[:10] + keyless(20, "current")[10:], roles=KEYLESS)
+    register(home, settled, roles=KEYLESS)
+    if not indexed:
+        for table in ("applications", "application_scopes"):
+            sql(home, f"DELETE FROM {table}")
+        assert erase(home, uids=[uid_of(home, settled[14])]).erased == 2
+    read, true = [], versions.current_of_batch
+    monkeypatch.setattr(
+        versions, "current_of_batch", lambda db, n, **how: read.append(n) or true(db, n, **how)
+    )
+    assert erase(home, uids=[uid_of(home, settled[15])]).erased == 2
+    assert len(read) == 2
+
+
+def test_a_keyless_loan_is_found_by_the_roles_that_its_columns_have_now(home):
+    rows = [row | {"fee": "0"} for row in keyless(20)]
+    register(home, [*rows, rows[5] | {"status": "current", "fee": "9"}], roles=KEYLESS)
+    schema = portfolios.named(home, "loans").schema.model_dump()
+    next(each for each in schema["columns"] if each["name"] == "fee")["role"] = "after-outcome"
+    register(home, rows, roles=Roles(), definition=Schema.model_validate(schema))
+    assert erase(home, uids=[uid_of(home, rows[5])]).erased == 2
 
 
 def test_restore_lists_the_users_live_models_and_date_that_it_brings_back(live, cli, tmp_path):

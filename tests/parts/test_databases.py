@@ -12,7 +12,7 @@ from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import erasure
-from support.book import loans, register, sql
+from support.book import database_files, loans, register, sql
 from support.parts import free_port
 
 FIRST = erasure.ErasureRequest(keys=[["L000001"]])
@@ -41,19 +41,15 @@ def test_an_error_of_the_database_quotes_no_value(open_home):
 def test_a_transaction_in_another_database_neither_delays_an_erasure_nor_keeps_its_rows(
     open_home, postgres, monkeypatch
 ):
-    def is_stored():
-        sql(home, "CHECKPOINT")
-        stored = "SELECT pg_read_binary_file(pg_relation_filepath('records'))"
-        return b"L000001" in sql(home, stored)[0][0]
-
     monkeypatch.setattr("scoretrail.ledger.store.database.WAIT_SECONDS", 5)
     home = open_home(postgres=True)
     register(home, loans(3))
     with psycopg.connect(postgres.new_database()) as other:
         other.execute("CREATE TABLE unfinished (n int)")
-        assert is_stored()
+        [(key,)] = sql(home, "SELECT secret FROM row_keys")
+        assert key in database_files(home)
         assert erasure.erase(home, "loans", FIRST, "lender").erased == 1
-        assert not is_stored()
+        assert key not in database_files(home)
 
 
 def test_a_reader_that_began_before_an_erasure_still_sees_its_rows(open_home, monkeypatch):
@@ -85,6 +81,7 @@ def test_sqlite_commits_and_checkpoints_only_under_the_lock_of_all_processes(hom
     engine = home.database._engine.engine
     event.listen(engine, "checkout", lambda raw, *_: raw.set_trace_callback(watch("store")))
     register(home, loans(3))
+    sql(home, "VACUUM")  # After another program has moved the rows, an erasure rewrites the file.
     erasure.erase(home, "loans", FIRST, "lender")
     assert unlocked == []
     assert locked == {("chain", "COMMIT"), *(("store", s) for s in ("COMMIT", "VACUUM", "PRAGMA"))}

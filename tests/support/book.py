@@ -5,6 +5,7 @@ import math
 import random
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import psycopg
 
@@ -89,6 +90,19 @@ def sql(home, statement, *values, file="store.sqlite"):
 def files_holding(home, text):
     files = (path for path in home.path.rglob("*") if path.is_file())
     return [path.name for path in files if text in path.read_bytes()]
+
+
+def database_files(home):
+    """Every byte of SQLite's files, or of PostgreSQL's tables, indexes and catalogues."""
+    if not home.backends.database_url:
+        return b"".join(path.read_bytes() for path in home.path.glob("store.sqlite*"))
+    sql(home, "CHECKPOINT")
+    [(folder,)] = sql(
+        home,
+        "SELECT current_setting('data_directory') || '/base/' || oid FROM pg_database "
+        "WHERE datname = current_database()",
+    )
+    return b"".join(path.read_bytes() for path in Path(folder).iterdir())
 
 
 def counts(summary):

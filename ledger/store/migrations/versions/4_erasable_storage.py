@@ -21,6 +21,17 @@ _ROWS_PER_KEY = 1024
 
 
 def upgrade() -> None:
+    op.create_table(
+        "applications",
+        sa.Column("digest", sa.BigInteger(), primary_key=True),
+        sa.Column("batch", sa.Integer(), primary_key=True),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "application_scopes",
+        sa.Column("scope", sa.Text(), primary_key=True),
+        sa.Column("batch", sa.Integer(), nullable=False),
+    )
     if op.get_bind().dialect.name == "sqlite":
         _on_sqlite()
     else:
@@ -103,7 +114,7 @@ def _on_sqlite() -> None:
         END""",
         "CREATE TABLE unmoved (schema_version INTEGER NOT NULL)",
         "INSERT INTO unmoved VALUES (0)",  # That is the version of a new file only.
-        f"""CREATE TRIGGER edit_decision INSTEAD OF UPDATE OF salt, sealed, uid ON decisions
+        """CREATE TRIGGER edit_decision INSTEAD OF UPDATE OF salt, sealed, uid ON decisions
             WHEN new.erasure IS NULL OR coalesce(new.salt, new.sealed, new.uid) IS NOT NULL
             BEGIN DELETE FROM unmoved; END""",
         """CREATE TRIGGER edit_record AFTER UPDATE ON records
@@ -113,7 +124,9 @@ def _on_sqlite() -> None:
         "CREATE TRIGGER delete_record AFTER DELETE ON records BEGIN DELETE FROM unmoved; END",
         "INSERT INTO decisions SELECT * FROM former",
         "DROP TABLE former",
-        "INSERT INTO unscrubbed SELECT 'format-4' FROM manifests LIMIT 1",
+        # The rows of an older file have moved, so it is rewritten as soon as the home is open.
+        """INSERT INTO unscrubbed SELECT 'format-4'
+            WHERE EXISTS (SELECT * FROM records) OR EXISTS (SELECT * FROM decisions)""",
     )
 
 

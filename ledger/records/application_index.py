@@ -1,0 +1,77 @@
+"""Finds the records of a portfolio with no key that are alike but for what is written later.
+
+Imports keep the index up to date. Nothing depends on that but speed: a search reads every batch
+that the index has not reached, as after an upgrade or a change of the columns' roles.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from hashlib import blake2b
+
+import orjson
+from sqlalchemy import Connection
+
+from scoretrail.ledger.formats.encoding import canonical
+from scoretrail.ledger.formats.manifests import Batch
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records.portfolios import Portfolio
+from scoretrail.ledger.store import applications, versions
+
+Values = Mapping[str, str]
+_ROWS_PER_WRITE = 2000
+
+
+class ApplicationIndex:
+    def __init__(self, home: Home, portfolio: Portfolio) -> None:
+        self._home, self._portfolio = home, portfolio
+        later = portfolio.schema.names("target", "after-outcome")
+        founding = portfolio.versions[0].manifest.definition.names()
+        self._names = [name for name in founding if name not in later]
+        self._scope = blake2b(canonical([portfolio.id, self._names]), digest_size=32).hexdigest()
+        self._key = bytes.fromhex(home.mac(f"applications {self._scope}"))
+
+    def update(self) -> None:
+        """In short transactions, so that other writers go on."""
+        if self._portfolio.schema.names("key"):
+            return
+        database, rows = self._home.database, set[tuple[int, int]]()
+        with database.reading() as db:
+            batches = applications.unindexed(db, self._portfolio.id, self._scope)
+        last = max(batches, default=0)
+        for number, kind in batches.items():
+            with database.reading() as db:
+                rows |= {(self._digest(values), number) for _, values in _read(db, number, kind)}
+            if len(rows) >= _ROWS_PER_WRITE or number == last:
+                with database.writing("import") as db:
+                    applications.add(db, self._scope, number, rows)
+                rows.clear()
+
+    def alike(
+        self, db: Connection, wanted: Iterable[Values]
+    ) -> Iterator[tuple[Values, str, Values]]:
+        """Each wanted row, with the UID and the values of each record that is like it."""
+        groups: dict[tuple[str | None, ...], list[Values]] = {}
+        for values in wanted:
+            groups.setdefault(self._application(values), []).append(values)
+        batches = applications.holding(db, [self._digest(group[0]) for group in groups.values()])
+        batches |= applications.unindexed(db, self._portfolio.id, self._scope)
+        for number, kind in batches.items():
+            for uid, values in _read(db, number, kind):
+                for other in groups.get(self._application(values), ()):
+                    yield other, uid, values
+
+    def _application(self, values: Values) -> tuple[str | None, ...]:
+        return tuple(map(values.get, self._names))
+
+    def _digest(self, values: Values) -> int:
+        application = orjson.dumps(self._application(values))
+        return int.from_bytes(blake2b(application, digest_size=6, key=self._key).digest())
+
+
+def _read(db: Connection, batch: int, kind: str) -> Iterator[tuple[str, Values]]:
+    for uid, content in versions.current_of_batch(db, batch, amended=kind != Batch.kind).items():
+        try:
+            values = orjson.loads(content)
+        except ValueError:
+            continue  # An audit reports a damaged row, and it must not stop an import.
+        if isinstance(values, dict):
+            yield uid, values
