@@ -70,8 +70,9 @@ def insert_many(db: Connection, table: Table, rows: Sequence[tuple[object, ...]]
 
 def decisions_about(db: Connection, uids: Collection[str]) -> list[str]:
     """Their IDs. An index of `decisions.uid` would keep copies of erased UIDs."""
-    layout = sqlite_layout if db.dialect.name == "sqlite" else postgres_layout
-    return layout.decisions_about(db, uids)
+    if db.dialect.name == "sqlite":
+        return sqlite_layout.decisions_about(db, uids)
+    return postgres_layout.decisions_about(db, uids)
 
 
 def _outwait(done: Callable[[], bool], patience: float) -> None:
