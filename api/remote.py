@@ -1,5 +1,6 @@
 """Another installation's HTTP API, as an auditor's or a validator's machine calls it."""
 
+from collections.abc import Iterable
 from typing import Self
 
 import httpx
@@ -10,6 +11,7 @@ from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure, NotFou
 from scoretrail.ledger.formats.checkpoint import MAX_BYTES, Checkpoint
 from scoretrail.ledger.formats.documents import read_document
 from scoretrail.ledger.formats.ethereum import read_header
+from scoretrail.ledger.formats.transparency import Link
 
 MAX_RESPONSE = 1 << 30
 _HEADERS = TypeAdapter(list[str])
@@ -34,9 +36,16 @@ class Remote:
         self._client.close()
 
     def checkpoint(self) -> Checkpoint:
-        made = read_document(Checkpoint, "checkpoint", self.call("/checkpoint"), MAX_BYTES)
+        made = read_document(Checkpoint, "checkpoint", self.call("/checkpoint"), MAX_BYTES, 2)
         made.require_signed()
         return made
+
+    def consistency(self, sizes: Iterable[int]) -> Link:
+        query = "sizes=" + ",".join(map(str, sorted({*sizes})))
+        try:
+            return Link.read(self.call(f"/log/consistency?{query}"))
+        except BadInput as refusal:
+            raise Unavailable(f"The server gave no proof between checkpoints. {refusal}") from None
 
     def headers(self, first: int, last: int) -> list[bytes]:
         try:

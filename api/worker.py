@@ -12,11 +12,13 @@ from pathlib import Path
 
 from scoretrail.api.logs import start_logging
 from scoretrail.api.settings import Settings
+from scoretrail.ledger.audit import witnesses
 from scoretrail.ledger.decisions import confirmations
-from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.decisions.anchoring import Schedule, anchor
 from scoretrail.ledger.decisions.live_models import by_portfolio
 from scoretrail.ledger.errors import ScoretrailError, Unavailable
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.transparency.following import keep_up
 from scoretrail.pipeline.services.training import jobs, runs
 from scoretrail.pipeline.services.training.jobs import Lease
 
@@ -31,7 +33,8 @@ def background(home: Home, *regular: Callable[[], None], with_jobs: bool) -> Ite
     """While the block runs, anchor decisions and, `with_jobs`, run those one at a time."""
     stop = threading.Event()
     duties: list[tuple[Callable[[], None], float]] = [
-        (partial(anchor, home, _until(stop)), _ANCHOR_SECONDS),
+        (partial(Schedule(home, home.backends.anchor_seconds).tick, _until(stop)), _ANCHOR_SECONDS),
+        (partial(_publish, home, {}), _ANCHOR_SECONDS),
         (partial(_maintain, home, {}), _MAINTENANCE_SECONDS),
         *((duty, _MAINTENANCE_SECONDS) for duty in regular),
     ]
@@ -73,6 +76,17 @@ def _until(stop: threading.Event) -> Callable[[int], None]:
     return check
 
 
+def _publish(home: Home, sent: dict[str, float]) -> None:
+    """Send the witnesses a checkpoint when one is due, and log those that give no cosignature."""
+    if time.monotonic() >= sent.get("due", 0) and witnesses.listing(home):
+        sent["due"] = time.monotonic() + home.backends.witness_seconds
+        witnesses.publish(home)
+        for each in witnesses.listing(home):
+            if each.fault:
+                fields = {"witness": each.name, "fault": each.fault}
+                _log.warning(f"A witness is {each.state}.", extra={"fields": fields})
+
+
 def _maintain(home: Home, warned: dict[tuple[str, str], float]) -> None:
     """Finish an interrupted erasure, log each warning once a day, and note what is confirmed."""
     home.database.finish_scrubbing()
@@ -82,6 +96,7 @@ def _maintain(home: Home, warned: dict[tuple[str, str], float]) -> None:
             _log.warning(" ".join(live.warnings), extra={"fields": {"portfolio_id": id}})
     with suppress(Unavailable):  # Anchoring logs an outage already.
         confirmations.refresh(home)
+    keep_up(home)
 
 
 def _next_job(home: Home, stop: threading.Event) -> None:

@@ -81,3 +81,12 @@ def test_every_library_that_is_imported_is_declared():
     used = {module for found in lines for module in found} & owners.keys() - sys.stdlib_module_names
     assert len(used) > 40
     assert {owners[module][0].lower().replace("_", "-") for module in used} - names == set()
+
+
+def test_the_verifier_has_the_products_version_and_its_bounds_on_libraries():
+    whole, alone = (
+        tomllib.loads((ROOT / folder / "pyproject.toml").read_text())["project"]
+        for folder in (".", "scripts/verifier")
+    )
+    assert alone["version"] == whole["version"]
+    assert {each for each in alone["dependencies"] if "[" not in each} < set(whole["dependencies"])

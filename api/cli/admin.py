@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scoretrail.api.cli.commands import command, group
-from scoretrail.api.cli.session import Out, Session
+from scoretrail.api.cli.commands import Out, command, group
+from scoretrail.api.cli.session import Session
 
 if TYPE_CHECKING:
     from scoretrail.api.cli.output import Output
@@ -26,6 +26,7 @@ def backup(session: Session, out: Out) -> None:
 
     with session.create(out) as file:
         back_up(session.ledger, file)
+        session.note("backup")
     session.answer({"file": out}, lambda output, _: output.say(f"Wrote {out}. It holds the keys."))
 
 
@@ -36,13 +37,14 @@ def restore(session: Session, file: File) -> None:
     from scoretrail.pipeline.services.auditing import audit
 
     settings = session.settings
-    result = restore(session.open(file), settings.home, settings, partial(audit, by=session.user))
+    backup, by = session.open(file), session.user
+    result = restore(backup, settings.home, settings, by, partial(audit, by=by))
     session.answer(result, _show_restored)
 
 
 def _show_restored(output: "Output", result: "Restored") -> None:
-    from scoretrail.api.cli.auditing import show_audit
     from scoretrail.api.cli.users import show_users
+    from scoretrail.api.cli.verdicts import show_audit
 
     output.facts({"Backup of": result.backup_time, "Its last entry": result.last_entry_time})
     output.say("\nThese users' tokens and keys work again:" if result.users else "")
@@ -107,6 +109,16 @@ def rotate_key(session: Session) -> None:
 
     done = rotate(session.ledger, session.user)
     session.answer(done, lambda output, _: output.say(f"{done.key} now signs. Make a new backup."))
+
+
+@command(_chain, "reindex")
+def reindex(session: Session) -> None:
+    """Build the transparency log again from the chain."""
+    from scoretrail.ledger.transparency.following import rebuild
+
+    size, root = rebuild(session.ledger).tree_head
+    said = f"The log has {size:,} entries."
+    session.answer({"size": size, "root": root.hex()}, lambda output, _: output.say(said))
 
 
 def _show_status(output: "Output", status: "ChainStatus") -> None:

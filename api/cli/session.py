@@ -1,32 +1,30 @@
 """What every command shares: `--home`, `--json`, its files, and its way of answering.
 
-Commands import what they need inside their bodies, so that `--help` answers at once.
+Commands import what they need inside their bodies, so that `--help` answers at once. The
+verifier alone has no typer, so this module must not import it.
 """
 
 import io
 import json
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, TextIO, TypeVar
-
-import typer
+from typing import TYPE_CHECKING, Any, BinaryIO, TextIO, TypeVar
 
 if TYPE_CHECKING:
     from scoretrail.api.cli.output import Output
     from scoretrail.api.settings import Settings
+    from scoretrail.ledger.activity.items import LoggedAction
     from scoretrail.ledger.home import Home
 
 R = TypeVar("R")
 EXIT_CODES = {"verified": 0, "failed": 1, "incomplete": 3}
 
-HomeOption = Annotated[
-    Path | None,
-    typer.Option("--home", metavar="DIR", help="The data folder. [env: SCORETRAIL_HOME]"),
-]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Out = Annotated[Path, typer.Option("--out", metavar="FILE", help="The file to write.")]
+
+class VerdictExit(Exception):
+    """Ends a command that has printed its verdict, with the exit code as its argument."""
 
 
 class Session(ExitStack):
@@ -74,14 +72,28 @@ class Session(ExitStack):
         except (KeyError, OSError):  # A container's user may have no name.
             return LOCAL + "unnamed"
 
-    def answer(self, result: R, show: Callable[["Output", R], None]) -> None:
-        """Print a result for a person or for a program, and exit by its verdict if it has one."""
+    def answer(
+        self, result: R, show: Callable[["Output", R], None], out: Path | None = None
+    ) -> None:
+        """Print a result for a person or for a program, and exit by its verdict if it has one.
+
+        With `out`, it is also saved there.
+        """
+        if out:
+            with self.create_text(out) as file:
+                print(json.dumps(plain(result), indent=1), file=file)
         if self.as_json:
             print(json.dumps(plain(result)), flush=True)
         else:
             show(self.output, result)
         if code := EXIT_CODES[getattr(result, "verdict", "verified")]:
-            raise typer.Exit(code)
+            raise VerdictExit(code)
+
+    def note(self, action: "LoggedAction", subject: str | None = None, **more: Any) -> None:
+        """Add an `Event` to the activity log. Call it before any data is shown or saved."""
+        from scoretrail.ledger.activity import log
+
+        log.note(self.home, self.user, log.Event(action, subject, **more))
 
     def warn_of_approval(self, name: str) -> None:
         """Say on standard error if the portfolio's model has stopped deciding, or soon will."""
@@ -89,7 +101,7 @@ class Session(ExitStack):
         from scoretrail.ledger.decisions.live_models import warnings
 
         for warning in warnings(self.home, name):
-            typer.echo(f"Warning: {printable(warning)}", err=True)
+            print(f"Warning: {printable(warning)}", file=sys.stderr)
 
     def open(self, path: Path) -> BinaryIO:
         from scoretrail.ledger.errors import BadInput
@@ -110,6 +122,16 @@ class Session(ExitStack):
         if path.stat().st_size > limit:
             raise TooLarge(f"{path} is past the limit of {limit:,} bytes.")
         return file.read(path.stat().st_size)
+
+    def parse(self, path: Path, limit: int, reader: Callable[[bytes], R]) -> R:
+        """For one of several files, so that a refusal says which."""
+        from scoretrail.ledger.errors import BadInput
+
+        data = self.read(path, limit)
+        try:
+            return reader(data)
+        except BadInput as refusal:
+            raise BadInput(f"{path}: {refusal}") from None
 
     def require_writable(self, path: Path) -> None:
         from scoretrail.ledger.errors import BadInput

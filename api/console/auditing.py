@@ -14,11 +14,14 @@ from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.ledger.admin.users import User
 from scoretrail.ledger.audit import checkpoints, past_audits
 from scoretrail.ledger.audit.bundles import pack
+from scoretrail.ledger.audit.receipts import pack_receipt
+from scoretrail.ledger.audit.witnesses import overview
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.bundle import MAX_SAMPLE, Sample
-from scoretrail.ledger.formats.checkpoint import MAX_BYTES, Checkpoint
+from scoretrail.ledger.formats.checkpoint import MAX_BYTES, read_kept
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.verify.audit import AuditOptions
 from scoretrail.pipeline.services import auditing
 
 routes = router()
@@ -48,7 +51,7 @@ def audits(request: Request, home: CurrentHome, user: Caller, of: str | None = N
     """Every role may take a checkpoint here."""
     past, failures = visible_audits(home, user)
     shown = next((each for each in past if of in (None, each.subject)), None)
-    return page(request, "audit", shown=shown, audits=past, failures=failures)
+    return page(request, "audit", shown=shown, audits=past, failures=failures, log=overview(home))
 
 
 @routes.post("/audit", **needs("examine", narrows=True))
@@ -56,12 +59,13 @@ def audit(request: Request, home: CurrentHome, user: Caller, fields: Fields) -> 
     subject = str(fields.get("subject", "")).strip() or None
     access.require_subject(home, user, subject)
     files = [f for f in fields.getlist("checkpoint") if isinstance(f, UploadFile) and f.filename]
-    kept = [Checkpoint.read(each.file.read(MAX_BYTES + 1)) for each in files]
-    shown = auditing.audit(home, user.name, subject, kept, deep="deep" in fields)
+    kept = [read_kept(each.file.read(MAX_BYTES + 1)) for each in files]
+    shown = auditing.audit(home, user.name, AuditOptions(subject, kept, "deep" in fields))
     past, failures = list[past_audits.PastAudit](), list[past_audits.StandingFailure]()
+    log = None
     with suppress(Unavailable):  # The verdict may be about that very outage.
-        past, failures = visible_audits(home, user)
-    return page(request, "audit", shown=shown, audits=past, failures=failures)
+        (past, failures), log = visible_audits(home, user), overview(home)
+    return page(request, "audit", shown=shown, audits=past, failures=failures, log=log)
 
 
 @routes.post("/checkpoint", **needs("browse", "writes", narrows=True))
@@ -77,3 +81,8 @@ def bundle(home: CurrentHome, user: Caller, fields: Fields) -> Response:
     access.require_subject(home, user, wanted.id)
     sample = Sample(size=wanted.sample, seed=wanted.seed) if wanted.sample else None
     return download("bundle.json", pack(home, wanted.id, sample).encode())
+
+
+@routes.post("/decisions/{id}/receipt", **needs("read-decisions", "writes"))
+def receipt(home: CurrentHome, id: str) -> Response:
+    return download("receipt.txt", pack_receipt(home, id).encode(), "text/plain; charset=utf-8")

@@ -6,17 +6,18 @@ from typing import Annotated, Any
 
 from fastapi import Path, Query, Response
 
-from scoretrail.api.http.routing import Id, needs, router
+from scoretrail.api.http.routing import Id, LogSizes, needs, router
 from scoretrail.api.web.routing import CurrentHome
 from scoretrail.api.wire import adapter
+from scoretrail.ledger.audit.indexes import load_index
 from scoretrail.ledger.errors import IntegrityFailure, NotFound
-from scoretrail.ledger.evidence import HomeSource, load_index, open_source
+from scoretrail.ledger.evidence import HomeSource, open_source
 from scoretrail.ledger.formats.artefacts import FILE_NAME
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.verify.evidence import Index, Matches, Strays
+from scoretrail.ledger.verify.evidence import Index, Matches, Strays, Wanted
 
 routes = router("Evidence")
 MAX_BLOCKS, MAX_DECISIONS = 100, 10_000
@@ -36,9 +37,17 @@ def _ask(home: Home, type: Any, question: Callable[[HomeSource], object]) -> Res
 
 
 @routes.get("/evidence/index", **needs("evidence"))
-def evidence_index(home: CurrentHome) -> Response:
-    """The registry, the chain's head and every manifest."""
-    with load_index(home, wait=True) as (index, _):
+def evidence_index(
+    home: CurrentHome,
+    sizes: LogSizes,
+    subject: Annotated[str | None, Query(max_length=200)] = None,
+    excerpt: bool = False,
+    resume: Annotated[int | None, Query(ge=0, lt=2**31)] = None,
+    notes: bool = False,
+) -> Response:
+    """The registry, the chain's head, and every manifest or those of an excerpt."""
+    wanted = Wanted(subject=subject, excerpt=excerpt, resume=resume, sizes=sizes, notes=notes)
+    with load_index(home, wanted) as (index, _):
         return _json(Index, index)
 
 

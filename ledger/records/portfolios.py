@@ -7,12 +7,12 @@ from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import BadInput, Conflict, NotFound
 from scoretrail.ledger.formats.encoding import folded
-from scoretrail.ledger.formats.manifests import Batch, SchemaVersion
+from scoretrail.ledger.formats.manifests import SchemaVersion
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.stored import Anchor, Entry
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.store import entries, outbox, versions
+from scoretrail.ledger.store import entries, outbox, tallies, versions
 from scoretrail.ledger.tapes.inference import revise_schema
 from scoretrail.ledger.tapes.options import Roles
 
@@ -142,11 +142,14 @@ def listing(
 
 
 def _view(db: Connection, portfolio: Portfolio) -> PortfolioView:
+    tally = tallies.of_portfolio(db, portfolio.id)
     return PortfolioView(
         name=portfolio.name,
         portfolio_id=portfolio.id,
-        **versions.count(db, portfolio.id)._asdict(),
-        batches=entries.count(db, Batch, portfolio.id),
+        records=tally["batch"].size - tally["erasure"].size,
+        amendments=tally["amendment"].size,
+        erased=tally["erasure"].size,
+        batches=tally["batch"].batches + tally["amendment"].batches,
         pending=versions.count_pending(db, portfolio.id),
         schema_id=portfolio.schema_id,
         schema_version=len(portfolio.versions),

@@ -20,6 +20,8 @@ from scoretrail.ledger.store import entries, outbox, versions
 from scoretrail.ledger.store.versions import Placed
 from scoretrail.ledger.tapes.headers import listing
 from scoretrail.ledger.tapes.rows import Row, Rows
+from scoretrail.ledger.transparency import excerpts
+from scoretrail.ledger.transparency.excerpts import Extent
 
 RowStatus = Literal["registered", "duplicate", "amended", "erased", "invalid", "conflict"]
 _LOOKUP_SIZE = 1000
@@ -140,7 +142,9 @@ class RowClassifier:
         """Or an amendment would commit an edit of the stored row as the lender's own."""
         if number not in self._proved:
             batch = entries.linked(self._db, Batch, number)
-            known = batch.id in self._home.history().events or outbox.holds(self._db, batch.id)
+            extent, head = Extent([batch.id]), self._home.chain.head()
+            history = excerpts.history(self._home, self._db, extent, head)
+            known = batch.id in history.events or outbox.holds(self._db, batch.id)
             if not known or root_of(versions.in_batch(self._db, number)) != batch.manifest.root:
                 message = "The stored records are not the ones that were committed."
                 raise IntegrityFailure.of("batch-altered", batch.id, message)

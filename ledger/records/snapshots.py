@@ -13,6 +13,7 @@ from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import entries, outbox
+from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.verify import snapshots
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
@@ -37,7 +38,7 @@ def verified(
             "A date range needs a date column. Name one with "
             "`scoretrail portfolios revise PORTFOLIO --date COLUMN`."
         )
-    with load_evidence(home, wait=True) as evidence:
+    with load_evidence(home, Extent(records={None: END}), wait=True) as evidence:
         rule = period.rule(needs_outcome=needs_outcome)
         choose = (lambda schema, loans: mature(LoanAges(schema, loans))) if mature else None
         return snapshots.select(

@@ -1,7 +1,7 @@
 """The outbox: a manifest and the call that commits it are stored in one database transaction."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, TypeVar
@@ -9,10 +9,12 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, Row, delete, func, insert, select, update
 
 from scoretrail.contracts.builds import ContractName
+from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.abi import encode_call
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.manifests import Manifest
 from scoretrail.ledger.formats.stored import Entry
+from scoretrail.ledger.store import entries, tallies
 from scoretrail.ledger.store.database import row_mac, writer_of
 from scoretrail.ledger.store.tables import accounts, decisions, manifests, outbox, records
 
@@ -72,6 +74,7 @@ def enqueue(
         body=manifest.body().decode(),
     )
     db.execute(row)
+    tallies.count(db, manifest)
     more = {"id": id, "uids": uids, "versions": versions}
     data = encode_call(
         writer_of(db).build(manifest.contract),
@@ -170,6 +173,8 @@ def confirm(db: Connection, call: Call, transaction: str, block: int, time: int)
 
 def withdraw(db: Connection, call: Call, refusal: str) -> None:
     """Take back what a contract refused. It was never acknowledged."""
+    with suppress(IntegrityFailure):
+        tallies.count(db, entries.linked(db, Manifest, call.number).manifest, -1)
     db.execute(delete(records).where(records.c.batch == call.number))
     db.execute(update(decisions).where(decisions.c.batch == call.number).values(batch=None))
     db.execute(delete(manifests).where(manifests.c.number == call.number))

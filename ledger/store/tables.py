@@ -245,7 +245,8 @@ trials = Table(
 )
 
 # The transparency log: a leaf for each manifest on the chain, and the subtrees that it completes.
-# `first` is the number of a decision batch's first decision, and 0 for other kinds.
+# `kind` is "undone" after a reorganisation. `first` is the number of a decision batch's first
+# decision, and for other kinds the block.
 leaves = Table(
     "leaves",
     metadata,
@@ -256,7 +257,8 @@ leaves = Table(
     Column("first", BigInteger, nullable=False),
     Column("block", BigInteger, nullable=False),
     Column("block_hash", LargeBinary, nullable=False),
-    Column("undone", Boolean, nullable=False),
+    Column("general", Integer, nullable=False),
+    Column("records", Integer, nullable=False),
     Column("nodes", LargeBinary, nullable=False),
     Index("ix_leaves_kind", "kind", "portfolio_id", "first"),
 )
@@ -285,8 +287,7 @@ witnesses = Table(
     Column("key", Text, primary_key=True),
     Column("url", Text, nullable=False),
     Column("voucher", Text),
-    Column("size", BigInteger, nullable=False),
-    Column("cosigned", Double),
+    Column("note", Text),
     Column("fault", Text),
     Column("refused", Boolean, nullable=False),
 )
@@ -307,6 +308,7 @@ witnessed = Table(
     Column("origin", Text, primary_key=True),
     Column("note", Text, nullable=False),
     Column("time", Double, nullable=False),
+    Column("is_reset", Boolean, nullable=False),
 )
 refusals = Table(
     "refusals",
@@ -315,5 +317,24 @@ refusals = Table(
     Column("origin", Text, nullable=False, index=True),
     Column("time", Double, nullable=False),
     Column("kept", Text, nullable=False),
-    Column("request", Text, nullable=False),
+    Column("offered", Text, nullable=False),
+)
+
+# The activity log: the reads, and whatever else users do that leaves no manifest and no decision.
+# `time` counts microseconds. `numbers` are those of a list of decisions, such as "1-40,45".
+activity = Table(
+    "activity",
+    metadata,
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("time", BigInteger, nullable=False),
+    Column("by", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("portfolio_id", Text),
+    Column("subject", Text),
+    Column("numbers", Text),
+    Column("detail", Text, nullable=False),
+    Column("voucher", Text),
+    Index("ix_activity_time", "time", "number"),
+    Index("ix_activity_by", "by", "time", "number"),
+    Index("ix_activity_subject", "subject"),
 )

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, exists, func, select, update
 
-from scoretrail.ledger.formats.manifests import Amendment, Batch, Erasure
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.store import postgres_layout
 from scoretrail.ledger.store.engines import as_bytes, insert_many
-from scoretrail.ledger.store.entries import find, starting
+from scoretrail.ledger.store.entries import starting
 from scoretrail.ledger.store.tables import manifests, outbox, records
 
 _COLUMNS = (
@@ -42,12 +41,6 @@ class Placed(NamedTuple):
     @property
     def place(self) -> Place:
         return Place(self.batch, *self.record[:3], self.record.erasure is not None)
-
-
-class Counts(NamedTuple):
-    records: int
-    amendments: int
-    erased: int
 
 
 def in_batch(db: Connection, batch: int) -> list[StoredRecord]:
@@ -88,26 +81,15 @@ def batch_numbers(db: Connection) -> set[int]:
     return set(db.scalars(select(records.c.batch).distinct()))
 
 
-def count(db: Connection, portfolio_id: str) -> Counts:
-    """By one look into the index for each batch, whose positions run from 0 without a gap."""
-    size = select(func.max(records.c.position) + 1).where(records.c.batch == manifests.c.number)
-    query = select(func.sum(size.scalar_subquery())).where(manifests.c.portfolio_id == portfolio_id)
-    registered, amendments = (
-        db.scalar(query.select_from(manifests).where(manifests.c.kind == kind)) or 0
-        for kind in (Batch.kind, Amendment.kind)
-    )
-    erased = sum(entry.manifest.size for entry in find(db, Erasure, portfolio_id=portfolio_id))
-    return Counts(registered - erased, amendments, erased)
-
-
 def uids_in_batch(db: Connection, batch: int, limit: int, offset: int) -> list[str]:
     query = select(records.c.uid).where(records.c.batch == batch, records.c.position >= offset)
     return list(db.scalars(query.order_by(records.c.position).limit(limit)))
 
 
 def count_pending(db: Connection, portfolio_id: str) -> int:
-    waiting = select(outbox.c.number).join(manifests, manifests.c.number == outbox.c.number)
-    batches = waiting.where(manifests.c.portfolio_id == portfolio_id)
+    # Written as a join, this would go through every manifest of the portfolio.
+    owner = select(manifests.c.portfolio_id).where(manifests.c.number == outbox.c.number)
+    batches = select(outbox.c.number).where(owner.scalar_subquery() == portfolio_id)
     return db.scalar(select(func.count()).where(records.c.batch.in_(batches))) or 0
 
 

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from scoretrail.ledger.admin.rotation import rotate
 from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
-from scoretrail.ledger.errors import BadInput, IntegrityFailure, TooLarge
+from scoretrail.ledger.errors import BadInput, IntegrityFailure
 from scoretrail.ledger.formats import ethereum
 from scoretrail.ledger.formats.bundle import Bundle, Sample
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.records import erasure
-from scoretrail.ledger.verify.bundle import verify
 from support import book
+from support.checks import verify
 from support.tools import ROOT
 
 SUBJECTS = ["record", "erased", "model", "decision"]
@@ -102,11 +102,11 @@ def test_trust_comes_from_the_auditors_checkpoint_and_not_from_the_bundle(home, 
         (forked, kept, ("failed", "checkpoint-fork")),
         (foreign, kept, ("failed", "chain-replaced")),
         (honest, before, ("incomplete", "checkpoint-too-old")),
-        (honest, checkpoint(home), ("incomplete", "checkpoint-too-new")),
     ]:
         result = verify(bundle, trusted)
         assert (result.verdict, result.findings[0].code) == expected
     assert verify(pack(home, honest.subject_id), kept).verdict == "verified"
+    assert verify(honest, checkpoint(home)).verdict == "verified"
 
 
 def leaves(value, path=()):
@@ -166,7 +166,7 @@ def test_hostile_files_get_a_clean_refusal(packed, home, cli, tmp_path):
         (b"", 2, "not a whole scoretrail bundle"),
         (model.encode()[:-1], 2, "not a whole scoretrail bundle"),
         (model.encode() + b"\n", 2, "saved again"),
-        (model.encode().replace(b"bundle/1", b"bundle/7"), 2, "format 7"),
+        (model.encode().replace(b"bundle/2", b"bundle/7"), 2, "format 7"),
         (escaping.with_digest().encode(), 1, "exactly the model's files"),
         (None, 2, "past the limit"),
     ]:
@@ -198,15 +198,18 @@ def test_verifying_needs_no_home_database_chain_or_machine_learning(packed, tmp_
     (tmp_path / "c").write_text(kept.model_dump_json())
     (tmp_path / "b").write_bytes(bundles["decision"].encode())
     script = (
-        "import sys; from scoretrail.api.cli.main import run;"
-        "code = run(['verify', 'b', '--checkpoint', 'c', '--home', 'none']);"
-        "print(code, {'numpy', 'sklearn', 'sqlalchemy', 'web3', 'eth', 'httpx'} & set(sys.modules))"
+        "import atexit, sys; from scoretrail.api.cli.verifier import main;"
+        "heavy = {'numpy', 'sqlalchemy', 'web3', 'eth', 'httpx', 'typer', 'rich'};"
+        "atexit.register(lambda: print(heavy & set(sys.modules))); main()"
     )
     done = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+        [sys.executable, "-c", script, "b", "--checkpoint", "c"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
     )
-    assert done.stdout.splitlines()[-1] == "0 set()"
-    assert not (tmp_path / "none").exists()
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "set()")
+    assert "rescored 1" in done.stdout
 
 
 @pytest.mark.parametrize(
@@ -228,9 +231,3 @@ def test_a_second_verifier_that_imports_nothing_of_ours_agrees(
         code,
         ["verified", "failed:"][code],
     )
-
-
-def test_a_bundle_that_no_verifier_would_take_is_not_packed(trained, monkeypatch):
-    monkeypatch.setattr("scoretrail.ledger.audit.bundles.MAX_BYTES", 4000)
-    with pytest.raises(TooLarge, match="headers of the 6 blocks since block 4"):
-        pack(trained.home, trained.model_id)

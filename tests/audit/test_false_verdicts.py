@@ -7,7 +7,6 @@ import shutil
 import pytest
 
 from scoretrail.ledger.admin import users
-from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.decisions import log, reviews
@@ -20,11 +19,11 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.records import erasure, portfolios
 from scoretrail.ledger.records.batching import Batcher
-from scoretrail.ledger.verify.bundle import verify
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from scoretrail.pipeline.services.training import runs
 from support import book, service
 from support.book import found
+from support.checks import audit, verify
 from support.forgery import RISKY, SAFE, every_check, forge, judged, verified
 from support.server import serving
 
@@ -171,9 +170,10 @@ def test_anchoring_that_an_outage_delayed_is_reported_and_is_no_failure(live, cl
 def test_every_verdict_names_what_it_did_not_check(live):
     home, decision = live.home, log.listing(live.home, "loans", 1)[0].decision_id
     assert "No decision was replayed" in limits(audit(home, None, Rescorer()))
-    assert "not replayed" in limits(verified(home, decision))
+    assert "replay" not in limits(verified(home, decision))
     assert "replay" not in limits(audit(home, decision, Rescorer()))
     erasure.erase(home, "loans", erasure.ErasureRequest(decisions=[decision]), "lender")
+    assert "not replayed" in limits(verified(home, decision))
     assert "1 decision could not be replayed" in limits(audit(home, None, Rescorer(), deep=True))
     reviews.retire(home, live.model_id, "", "validator")
     for result in (verified(home, live.model_id), audit(home, live.model_id)):
@@ -252,7 +252,8 @@ def test_verify_holds_a_bundle_to_every_checkpoint(home, fork, cli):
     assert check("first", "own", code=0) == check("own", "first", code=0) == []
     book.register(home, book.loans(1, start=4))
     cli(home, "checkpoint", "--out", "later.json")
-    assert check("later", "own", code=3) == ["checkpoint-too-new"]
+    assert check("later", "own", code=0) == []
+    assert check("later", "fork", code=1) == ["checkpoint-fork"]
 
 
 @pytest.mark.parametrize(

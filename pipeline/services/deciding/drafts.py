@@ -5,7 +5,7 @@ import secrets
 from scoretrail.ledger.decisions import suspension
 from scoretrail.ledger.decisions.proposal import Draft, Proposal
 from scoretrail.ledger.errors import BadInput, Conflict
-from scoretrail.ledger.evidence import load_evidence, verified_provenance
+from scoretrail.ledger.evidence import load_evidence, of_snapshot, verified_provenance
 from scoretrail.ledger.formats.approvals import Policy, Review, Rules, Statement
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import Home
@@ -79,7 +79,7 @@ def _policy(home: Home, provenance: Provenance, rules: Rules) -> Policy:
         raise Conflict(f"{objections[0]} Train again.")
     if unknown := [name for name in rules.wording if name not in schema.names()]:
         raise BadInput(f"The wording names {unknown[0]!r}, but the portfolio has no such column.")
-    with load_evidence(home) as evidence:
+    with load_evidence(home, of_snapshot(provenance)) as evidence:
         snapshot = snapshots.rebuild(Inspection(evidence), provenance.run.snapshot_id)
     table, _ = table_of(snapshot, [schema.column(name) for name in model.inputs])
     readings, limit = model.read(table), float(rules.refer_from or rules.cutoff or 1)

@@ -13,6 +13,7 @@ from scoretrail.ledger.formats.maturity import TOO_YOUNG
 from scoretrail.ledger.formats.schema import Column
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.maturity import LoanAges
+from scoretrail.ledger.transparency.excerpts import Extent
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import trained_on
 from scoretrail.ledger.verify.records import RecordVerifier
@@ -73,7 +74,7 @@ def _mature_outcomes(
 
     Loans that the model was trained on have no outcome here.
     """
-    with load_evidence(home) as evidence:
+    with load_evidence(home, Extent(rows=[uid.hex() for uid in days])) as evidence:
         inspection = Inspection(evidence)
         newest = evidence.history.of("schema", portfolio_id=predictor.portfolio_id)[-1]
         schema = inspection.require(newest.id, SchemaVersion).manifest.definition

@@ -12,6 +12,7 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import entries, outbox
+from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import trained_on
 from scoretrail.pipeline.core.arrays import Floats, Ints
@@ -45,7 +46,7 @@ def validate(
         mature=None if all_vintages else model.maturity,
     )
     uids = {record.uid for record in snapshot.records}
-    with load_evidence(home) as evidence:
+    with load_evidence(home, Extent(records={model.portfolio_id: END})) as evidence:
         seen = set().union(*(trained_on(Inspection(evidence), each.id, uids) for each in models))
     protected = protected_columns(snapshot.schema)
     wanted = {*protected, *(name for each in models for name in each.model.inputs)}
