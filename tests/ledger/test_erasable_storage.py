@@ -1,5 +1,6 @@
 """After an erasure no copy is left, whatever was written before, and other rows are untouched."""
 
+import io
 import random
 import re
 from collections import Counter
@@ -9,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 from sqlalchemy import insert, text
 
+from scoretrail.ledger.admin import backups
 from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.decisions import StoredDecision
@@ -226,6 +228,18 @@ def test_an_older_database_is_cleared_of_its_copies_when_it_is_upgraded(
         work.erase_some(100)
         work.check()
         assert layout(home) == before
+
+
+def test_a_restored_home_erases_without_being_rewritten(home, tmp_path):
+    work, saved = Workload(home, 8), io.BytesIO()
+    work.write(10)
+    backups.back_up(home, saved)
+    backups.restore(saved, tmp_path / "restored", Backends())
+    with Home(tmp_path / "restored") as work.home:
+        before = layout(work.home)
+        work.erase_some(100)
+        work.check()
+        assert layout(work.home) == before
 
 
 def add_plainly(db, batch, rows):
