@@ -12,6 +12,7 @@ from pathlib import Path
 
 import ageing
 import deciding
+import erasing
 import recording
 import scaling
 
@@ -20,6 +21,7 @@ PARTS = {
     "node": recording.on_a_node,
     "audit": recording.auditing,
     "decide": deciding.deciding,
+    "erase": erasing.erasing,
     "scale": scaling.scaling,
     "age": ageing.ageing,
     "train": recording.training,
