@@ -55,7 +55,8 @@ def specify(model: ScoringModel) -> ModelSpec:
 def _scorer_fields(scorer: Trees | Additive) -> dict[str, object]:
     if isinstance(scorer, Additive):
         terms = [
-            vars(term) | {"knots": term.knots.tolist(), "effects": term.effects.tolist()}
+            {"shape": term.shape, "missing": term.missing}
+            | {"knots": term.knots.tolist(), "effects": term.effects.tolist()}
             for term in scorer.terms
         ]
         return {"kind": "additive", "intercept": scorer.intercept, "terms": terms}
