@@ -1,8 +1,8 @@
 """From a verified table to a validated model, and from that to decisions.
 
-Each package may import only those before it: `core`, `features`, `scoring`, `leaks`, `learners`,
-`search`, `automl`, `evaluation`, then `development` and `estimator`, and last `services`. Only
-`services` knows a home. The same rows, settings and seed give the same model.
+Each package may import only those before it: `core`, `features`, `scoring`, `export`, `leaks`,
+`learners`, `search`, `automl`, `evaluation`, then `development` and `estimator`, and last
+`services`. Only `services` knows a home. The same rows, settings and seed give the same model.
 """
 
 __all__ = ["estimator"]

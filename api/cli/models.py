@@ -1,6 +1,6 @@
 """Commands on trained models: `models`, `predict` and `report`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import Out, command, group
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from scoretrail.api.cli.output import Output
     from scoretrail.pipeline.services.catalogue import ModelDetail
 
-app, _models = group(), group("List and show models.")
+app, _models = group(), group("List, show and export models.")
 app.add_typer(_models, name="models")
 
 
@@ -43,6 +43,29 @@ def show(session: Session, model: o.ModelId) -> None:
     from scoretrail.pipeline.services import catalogue
 
     session.answer(catalogue.model(session.home, model), show_model)
+
+
+@command(_models, "export")
+def export(
+    session: Session,
+    model: o.ModelId,
+    format: Annotated[
+        Literal["pmml", "sql", "python"],
+        o.option("FORMAT", "pmml, python, or sql for a scorecard."),
+    ],
+    out: Out,
+) -> None:
+    """Write a model for another system to score with, and note that on the chain."""
+    from scoretrail.pipeline.services.exports import export_model
+
+    with session.create(out) as file:
+        made = export_model(session.home, model, format, session.user)
+        file.write(made.content)
+    answer = {"export_id": made.id, "model_id": made.model_id, "format": format}
+    session.answer(
+        answer | {"sha256": made.sha256, "file": out},
+        lambda output, _: output.say(f"Wrote {out} as export {made.id}."),
+    )
 
 
 @command(app, "predict")

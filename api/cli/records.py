@@ -138,11 +138,20 @@ def _show_impact(output: "Output", impact: "Impact") -> None:
     from scoretrail.api.cli.output import short
 
     output.table(
-        ["Portfolio", "Snapshot", "Rows", "Amended", "Erased", "Models", "Exports"],
+        [
+            "Portfolio",
+            "Snapshot",
+            "Rows",
+            "Amended",
+            "Erased",
+            "Models",
+            "Exports",
+            "Model exports",
+        ],
         [
             (
                 *(s.portfolio, short(s.snapshot_id), s.rows, s.amended, s.erased),
-                *("\n".join(map(short, ids)) for ids in (s.models, s.exports)),
+                *("\n".join(map(short, ids)) for ids in (s.models, s.exports, s.model_exports)),
             )
             for s in impact.snapshots
         ],

@@ -22,6 +22,7 @@ _DETAILS = {
     "snapshot": "{rows:,} records",
     "run": "{recipe:.16}",
     "model": "AUC {metrics[auc]:.3f}",
+    "model-export": "{format}",
     "approval": "cut-off {policy[cutoff]:.6}",
     "enrolment": "{name:.16}",
     "decision": "{decision}, {pd:.1%}",

@@ -1,16 +1,17 @@
-"""Routes for models: their figures, their report and what-if predictions."""
+"""Routes for models: their figures, their report, what-if predictions and exports."""
 
 from functools import partial
 from typing import Annotated
 
 from fastapi import Form
-from fastapi.responses import HTMLResponse, StreamingResponse
+from fastapi.responses import HTMLResponse, Response, StreamingResponse
 
 from scoretrail.api.http.routing import Id, Paging, Records, needs, router
 from scoretrail.api.web import access, reports
 from scoretrail.api.web.downloads import CSV, csv_response
 from scoretrail.api.web.routing import Caller, CurrentHome, Page, paged
 from scoretrail.api.web.uploads import Upload
+from scoretrail.ledger.formats.manifests import ExportFormat
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.tapes.options import Expected, Reading
 from scoretrail.ledger.tapes.tape import tape_of
@@ -29,6 +30,10 @@ class Predictions(Frozen):
     model_id: str
     pd: list[float]
     """In the order of the records."""
+
+
+class ModelExportRequest(Frozen):
+    format: ExportFormat
 
 
 @routes.get("/models", **needs("browse", narrows=True))
@@ -82,3 +87,17 @@ def predict_file(
     predictor = Predictor.open(home, id)
     tape = form.tape(Expected.of(predictor.schema))
     return csv_response("pds.csv", partial(predictor.write, tape), model_id=predictor.id)
+
+
+@routes.post("/models/{id}/exports", response_class=Response, **needs("export"))
+def export(home: CurrentHome, user: Caller, id: Id, body: ModelExportRequest) -> Response:
+    """The model as PMML, SQL or Python. The chain holds the export before the file leaves."""
+    from scoretrail.pipeline.services.exports import export_model
+
+    made = export_model(home, id, body.format, user.name)
+    headers = {
+        "Content-Disposition": f'attachment; filename="{made.file_name}"',
+        "Scoretrail-Export-Id": made.id,
+        "Scoretrail-Model-Id": made.model_id,
+    }
+    return Response(made.content, media_type=made.media_type, headers=headers)

@@ -23,8 +23,8 @@ READS: dict[Permission, LoggedAction] = {
     "evidence": "read-evidence",
     "export": "export",
 }
-_ON_CHAIN = "/v1/portfolios/{portfolio}/exports"
-"""Its manifest says who took which records."""
+_ON_CHAIN = ("/v1/portfolios/{portfolio}/exports", "/v1/models/{id}/exports")
+"""Their manifests say who took what."""
 _number = TypeAdapter(int).validate_python
 
 
@@ -60,7 +60,7 @@ async def _read_by(request: Request, permission: Permission) -> list[Event]:
         home, id = request.app.state.home, request.path_params["id"]
         found = await run_in_threadpool(log.is_decision, home, id)
         return [Event("read-decision", id)] if found else []
-    if permission not in READS or path == _ON_CHAIN:
+    if permission not in READS or path in _ON_CHAIN:
         return []
     given = await _parameters(request)
     id, portfolio = given.get("id"), given.get("portfolio") or given.get("portfolio_id")

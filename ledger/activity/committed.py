@@ -46,7 +46,8 @@ def _wanted(selection: Selection) -> ColumnElement[bool]:
         return _C.number.in_(selection.subject.entries)
     labels = {label for label, action in COMMITTED.items() if action in selection.actions}
     reviews = [Review.kind] if labels & {"approval", "rejection"} else []
-    wanted: ColumnElement[bool] = _C.kind.in_([*labels, *reviews])
+    exports = [Export.kind] if "model-export" in labels else []
+    wanted: ColumnElement[bool] = _C.kind.in_([*labels, *reviews, *exports])
     if selection.portfolio_ids is not None:
         wanted &= _C.portfolio_id.in_(selection.portfolio_ids)
     return wanted | (_C.number % STRIDE == 0)
@@ -92,14 +93,14 @@ def _facts(db: Connection, manifest: Manifest) -> dict[str, object]:
             user = entries.linked(db, Enrolment, manifest.enrolment_id).manifest.name
         case RunEnd():
             user = entries.linked(db, Run, manifest.run_id).manifest.by
-        case Export():
+        case Export(model_id=None):
             count = entries.linked(db, Snapshot, manifest.snapshot_id).manifest.rows
     return {
         "user": user,
         "action": COMMITTED.get(manifest.label, "unknown"),
         "count": count,
         "detail": own.get("reason", "" if "size" in own else summary),
-    } | ({"subject": own["model_id"]} if "model_id" in own else {})
+    } | ({"subject": own["model_id"]} if own.get("model_id") else {})
 
 
 def _senders(batch: Batch) -> Counter[str]:

@@ -35,6 +35,7 @@ COMMITTED = {
     "erasure": "erase",
     "decision-erasure": "erase-decisions",
     "export": "export",
+    "model-export": "export-model",
     "run": "train",
     "model": "finish-run",
     "failure": "fail-run",

@@ -16,6 +16,7 @@ __all__ = [
     "ethereum",
     "exact_json",
     "ids",
+    "manifests",
     "moments",
     "notes",
     "receipt",

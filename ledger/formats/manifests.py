@@ -8,9 +8,9 @@ import datetime
 import secrets
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, JsonValue, StringConstraints
+from pydantic import Field, JsonValue, StringConstraints, model_validator
 
 from scoretrail.contracts.builds import ContractName
 from scoretrail.ledger.formats.encoding import canonical
@@ -20,6 +20,7 @@ from scoretrail.ledger.frozen import Frozen
 
 Hash = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
 NOTHING = "0" * 64
+ExportFormat = Literal["pmml", "sql", "python"]
 
 
 class Manifest(Frozen):
@@ -145,12 +146,35 @@ class Snapshot(Manifest):
 
 
 class Export(UserManifest):
+    """Of a snapshot's records, or of a model that was trained on them."""
+
     kind, contract = "export", "ModelRegistry"
     function, event = "recordExport", "ExportRecorded"
-    link_fields = ("snapshot_id",)
 
     snapshot_id: Hash
     actor: Hash
+    model_id: Hash | None = Field(None, exclude_if=lambda given: given is None)
+    format: ExportFormat | None = Field(None, exclude_if=lambda given: given is None)
+    sha256: Hash | None = Field(None, exclude_if=lambda given: given is None)
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if len({each is None for each in (self.model_id, self.format, self.sha256)}) > 1:
+            raise ValueError("a model's export needs the model, the format and the file's hash")
+        return self
+
+    @property
+    def links(self) -> tuple[str, ...]:
+        """A model's export is looked up by the model, since no record left with it."""
+        return (self.model_id, self.snapshot_id) if self.model_id else (self.snapshot_id,)
+
+    @property
+    def label(self) -> str:
+        return "model-export" if self.model_id else self.kind
+
+    def describe(self) -> str:
+        file = f"{self.format}, file {self.sha256:.12}, " if self.sha256 else ""
+        return file + super().describe()
 
 
 class Run(UserManifest):

@@ -36,6 +36,8 @@ class Affected(Frozen):
     """The first hundred."""
     models: tuple[str, ...]
     exports: tuple[str, ...]
+    """Of its records."""
+    model_exports: tuple[str, ...]
 
 
 class Impact(Frozen):
@@ -80,6 +82,7 @@ def _affected(
     db: Connection, portfolio: str, snapshot: Entry[Snapshot], held: Sequence[Place]
 ) -> Affected:
     runs = entries.find(db, Run, parent_id=snapshot.id)
+    models = tuple(m.id for run in runs for m in entries.find(db, Model, parent_id=run.id))
     erased = sum(place.erased for place in held)
     return Affected(
         portfolio=portfolio,
@@ -91,6 +94,7 @@ def _affected(
             ChangedRecord(uid=p.uid, version=p.version, change="erased" if p.erased else "amended")
             for p in held[:MAX_LISTED]
         ),
-        models=tuple(m.id for run in runs for m in entries.find(db, Model, parent_id=run.id)),
+        models=models,
         exports=tuple(export.id for export in entries.find(db, Export, parent_id=snapshot.id)),
+        model_exports=tuple(e.id for id in models for e in entries.find(db, Export, parent_id=id)),
     )

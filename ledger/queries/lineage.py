@@ -50,6 +50,8 @@ class Lineage(Frozen):
     snapshots: tuple[str, ...]
     models: tuple[str, ...]
     exports: tuple[str, ...]
+    """Of records."""
+    model_exports: tuple[str, ...]
 
 
 class _Graph:
@@ -168,4 +170,5 @@ def lineage(
         snapshots=tuple(node.id for node in nodes if node.kind == "snapshot"),
         models=tuple(node.id for node in nodes if node.kind == "model"),
         exports=tuple(node.id for node in nodes if node.kind == "export"),
+        model_exports=tuple(node.id for node in nodes if node.kind == "model-export"),
     )

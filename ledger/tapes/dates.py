@@ -14,7 +14,7 @@ PIVOT = 50
 
 # Not the calendar module's names, which follow the machine's locale.
 _NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:size]: n for n, name in enumerate(_NAMES.split(), 1) for size in (3, 4, 9)}
+MONTHS = {name[:size]: n for n, name in enumerate(_NAMES.split(), 1) for size in (3, 4, 9)}
 _CLOCK = re.compile(
     r"(?:t|,? |:(?=\d\d:\d\d:\d\d))(\d\d?):(\d\d)(:\d\d(?:[.,]\d{1,9})?)? ?([ap]m)?"
     r" ?(z|utc|[+-]\d\d(?::?\d\d)?)?$"
@@ -56,7 +56,7 @@ def parse_date(cell: Cell) -> dict[str, str]:
     readings = {}
     for order, (month, day) in parts.items():
         with suppress(ValueError, OverflowError):
-            iso = f"{year:04}-{_MONTHS.get(month) or int(month):02}-{int(day):02}{_time(clock)}"
+            iso = f"{year:04}-{MONTHS.get(month) or int(month):02}-{int(day):02}{_time(clock)}"
             readings[order] = spell_moment(datetime.fromisoformat(iso))
     return readings
 

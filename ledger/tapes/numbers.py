@@ -56,6 +56,10 @@ def is_unit(text: str) -> bool:
     return trim(text).strip("()[]").lower().removeprefix("in ") in _UNITS
 
 
+def spellings_of(unit: str) -> list[str]:
+    return [word for word, meant in _UNITS.items() if meant == unit]
+
+
 def parse_number(cell: Cell) -> Number | None:
     """Every way to read the cell as a number, or None if it is none."""
     if isinstance(cell, Unreadable):

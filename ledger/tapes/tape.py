@@ -17,7 +17,7 @@ from scoretrail.ledger.tapes.sas import SAS_SIGNATURES, read_sas
 from scoretrail.ledger.tapes.text import Text
 from scoretrail.ledger.tapes.workbook import read_workbook
 
-__all__ = ["Skipped", "Tape", "open_tape", "tape_of"]
+__all__ = ["Skipped", "Tape", "delimited", "open_tape", "tape_of"]
 
 _PARQUET, _ZIP, _XLS = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
@@ -119,13 +119,17 @@ def _open(
         tape = _named(*tabulate(records), reading)
         tape.omissions = "missing"
     else:
-        separator = text.separator()
-        # Where the comma is the decimal mark, programs separate cells with something else.
-        marks = ".," if separator == "," else ""
-        tape = _laid_out(partial(text.rows, separator), reading, expected, marks)
+        tape = delimited(text, reading, expected)
     if reading.encoding and not text.encoding.startswith(("utf", "ascii")):
         tape.code_page = text.encoding
     return tape
+
+
+def delimited(text: Text, reading: Reading, expected: Sequence[str]) -> Tape:
+    separator = text.separator()
+    # Where the comma is the decimal mark, programs separate cells with something else.
+    marks = ".," if separator == "," else ""
+    return _laid_out(partial(text.rows, separator), reading, expected, marks)
 
 
 def _laid_out(lines: Lines, reading: Reading, expected: Sequence[str], marks: str) -> Tape:

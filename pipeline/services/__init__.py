@@ -4,4 +4,4 @@ Training takes only a verified snapshot, and a model's file is hashed against th
 opened. The learners are slow to import, so they are loaded only when one is needed.
 """
 
-__all__ = ["auditing", "catalogue", "prediction"]
+__all__ = ["auditing", "catalogue", "exports", "prediction"]

@@ -33,7 +33,7 @@ ALLOWED = {
         POST /portfolios/_/exports, GET /models/_/report, GET /models/_/evaluation,
         POST /models/_/predictions, POST /models/_/predictions/file, POST /models/_/reproductions,
         GET /portfolios/_/monitoring, GET /portfolios/_/monitoring/report, GET /validations/_,
-        GET /audit, GET /audit/_, POST /audit""",
+        GET /audit, GET /audit/_, POST /audit, POST /models/_/exports""",
     (V,): """
         POST /models/_/review-drafts, POST /models/_/reviews, POST /models/_/retirement,
         POST /portfolios/_/rollback""",

@@ -1,0 +1,139 @@
+"""Formulas that read a date, from text in lower case, as days since 1970.
+
+They give none for any other text, nor for 01/02/2024, whose order only a whole file can settle.
+"""
+
+from collections.abc import Iterable
+from itertools import accumulate
+from string import ascii_lowercase, digits
+
+from scoretrail.ledger.tapes.dates import MONTHS, PIVOT
+from scoretrail.pipeline.export.expressions import (
+    Expression,
+    Variable,
+    Variables,
+    call,
+    case,
+    lookup,
+    missing,
+)
+from scoretrail.pipeline.export.numbers import numeral
+
+_LENGTHS = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
+_MONTHS = {f"{n:0{width}}": n for n in range(1, 13) for width in (1, 2)} | MONTHS
+_DAYS = {f"{n:0{width}}": float(n) for n in range(1, 32) for width in (1, 2)}
+_BEFORE_1970, _SERIAL_1970, _MILLISECONDS = 719_162.0, 25_569.0, 86_400_000.0
+
+
+def days(let: Variables, text: Variable) -> Variable:
+    number = numeral(let, text)
+    counted = call("/", number, _MILLISECONDS)
+    is_serial = call("and", call(">=", number, 3000.0), call("<", number, 110_000.0))
+    is_epoch = call(
+        "and",
+        call("=", counted, call("floor", counted)),
+        call("not", call("=", number, 0.0)),
+        call("<", call("abs", number), 7e12),
+    )
+    written = _written(let, text)
+    found = case(
+        (missing(number), written),
+        (is_serial, call("-", call("floor", number), _SERIAL_1970)),
+        (is_epoch, counted),
+        otherwise=written,
+    )
+    return let.number("days", found)
+
+
+def _written(let: Variables, text: Variable) -> Variable:
+    is_compact = call(
+        "and",
+        call("=", call("length", call("lead", text, digits)), 8),
+        call("in", call("ltrim", text, digits), "", ".0"),
+        call("in", call("first", text, 2), "19", "20", "21"),
+    )
+    spans = ((0, 4), (4, 2), (6, 2))
+    y, m, d = (call("first", call("after", text, start), size) for start, size in spans)
+    rest = let.text("text", case((is_compact, call("concat", y, "-", m, "-", d)), otherwise=text))
+    parts, gaps = [], []
+    for _ in range(2):
+        parts.append(let.text("part", call("lead", rest, digits + ascii_lowercase)))
+        tail = call("ltrim", rest, digits + ascii_lowercase)
+        gaps.append(let.text("gap", call("first", tail, 1)))
+        rest = let.text("rest", call("after", tail, 1))
+    first, second, third = *parts, let.text("part", call("lead", rest, digits))
+    clock = let.text("clock", call("ltrim", rest, digits))
+    year_leads = call("and", call("=", call("length", first), 4), _is_digits(first))
+    has_day = call("not", call("=", gaps[1], ""))
+    year = let.text("year", case((year_leads, first), (has_day, third), otherwise=second))
+    month = let.text("month", case((call("or", year_leads, has_day), second), otherwise=first))
+    day = let.text("day", case((call("not", has_day), "1"), (year_leads, third), otherwise=first))
+    is_long = call("=", call("length", year), 4)
+    fits = call(
+        "and",
+        call("in", gaps[0], *"-/. "),
+        call("in", gaps[1], "", *"-/. "),
+        _is_digits(year),
+        call("in", call("length", year), 2, 4),
+        call(
+            "or",
+            year_leads,
+            call("not", _is_digits(month)),
+            call("and", is_long, call("not", has_day)),
+        ),
+        call("or", call("not", _is_digits(month)), has_day, call("in", gaps[0], "-", "/")),
+        call("or", call("=", clock, ""), _keeps_the_day(clock)),
+    )
+    given = let.number("year", case((fits, call("number", year))))
+    century = case((is_long, 0.0), (call("<", given, PIVOT), 2000.0), otherwise=1900.0)
+    return _counted(
+        let,
+        let.number("year", case((missing(given), None), otherwise=call("+", given, century))),
+        let.number("month", lookup(month, {word: float(n) for word, n in _MONTHS.items()}, 0.0)),
+        let.number("day", lookup(day, _DAYS, 0.0)),
+    )
+
+
+def _is_digits(text: Variable) -> Expression:
+    return call("=", call("ltrim", text, digits), "")
+
+
+def _keeps_the_day(clock: Variable) -> Expression:
+    """A time in UTC or in no zone, or midnight in any zone."""
+    time = call("after", clock, 1)
+    return call(
+        "and",
+        call("in", call("first", clock, 1), "t", " "),
+        call("like", time, "__:__%"),
+        call(
+            "or",
+            call("in", call("ltrim", time, digits + ":."), "", "z", " utc", "+00", "+00:00"),
+            call("in", call("rtrim", call("ltrim", time, "0:."), digits + ":"), "+", "-"),
+        ),
+    )
+
+
+def _counted(let: Variables, year: Variable, month: Variable, day: Variable) -> Variable:
+    def leap_days(through: Expression) -> Variable:
+        every4, every100, every400 = (
+            call("floor", call("/", through, n)) for n in (4.0, 100.0, 400.0)
+        )
+        return let.number("leap_days", call("+", call("-", every4, every100), every400))
+
+    def by_month(values: Iterable[float]) -> Variable:
+        table = {float(n): float(value) for n, value in enumerate(values, 1)}
+        return let.number("days", lookup(month, table, 0.0))
+
+    past = call("-", year, 1.0)
+    before, through = leap_days(past), leap_days(year)
+    leap_day = case((call("=", month, 2.0), call("-", through, before)), otherwise=0.0)
+    total = call(
+        "+",
+        call("*", past, 365.0),
+        case((call(">", month, 2.0), through), otherwise=before),
+        by_month(accumulate(_LENGTHS[:-1], initial=0)),
+        call("-", day, 1 + _BEFORE_1970),
+    )
+    length = call("+", by_month(_LENGTHS), leap_day)
+    exists = call("and", call(">", year, 0.0), call(">", day, 0.0), call("<=", day, length))
+    return let.number("days", case((missing(year), None), (exists, total)))

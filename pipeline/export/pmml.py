@@ -1,0 +1,279 @@
+"""A model as PMML 4.4: a Scorecard if it is additive, and otherwise a chain of its members.
+
+Every input is a string. An engine may take a number that it cannot parse for a missing one, and
+that would be scored.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from xml.sax.saxutils import escape
+
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.model_file import AdditiveSpec, TermSpec, Tree, TreesSpec
+from scoretrail.ledger.formats.reference_scorer import MIN_PD
+from scoretrail.pipeline.export.exportable import Exportable
+from scoretrail.pipeline.export.expressions import (
+    Expression,
+    Type,
+    Variable,
+    Variables,
+    bounded,
+    call,
+    case,
+    missing,
+)
+from scoretrail.pipeline.export.features import Features, edge, effect, rounded, tree_input
+from scoretrail.pipeline.export.pmml_elements import TYPES, block, element, formula
+from scoretrail.pipeline.export.scorecard import Scorecard, unused
+
+_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_ALWAYS = element("True")
+
+
+def write(model: Exportable) -> str:
+    document = _Document(model)
+    card = Scorecard.of(model) if model.is_additive else None
+    body = document.scorecard(card) if card else document.chain()
+    notes = [
+        "The model needs these columns:",
+        *model.inputs(),
+        *(f"Give {name!r} as {to!r}." for name, to in document.inputs.items() if name != to),
+        *model.spellings(),
+        "The output pd is the probability of default.",
+        *(card.outputs() if card else ()),
+        f"If a value cannot be read, {document.unreadable} names its column, and the other outputs "
+        "are missing.",
+    ]
+    header = block(
+        "Header",
+        [
+            element("Application", name="scoretrail"),
+            block("Annotation", map(escape, notes)),
+        ],
+        description=f"scoretrail model {model.id}",
+    )
+    fields = [element("DataField", name=n, **TYPES["text"]) for n in document.inputs.values()]
+    dictionary = block("DataDictionary", fields, numberOfFields=len(fields))
+    root = block(
+        "PMML", [header, dictionary, body], xmlns="http://www.dmg.org/PMML-4_4", version="4.4"
+    )
+    if found := _NOT_XML.search(root):
+        raise BadInput(
+            f"A name or a label holds the character {found[0]!r}, which XML cannot. Export the "
+            "model as python."
+        )
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{root}\n'
+
+
+class _Document:
+    def __init__(self, model: Exportable) -> None:
+        taken = {name.casefold() for name in model.schema.names()}
+        self.inputs = {
+            column.name: unused("input_pd", taken) if column.name == "pd" else column.name
+            for column in model.spec.columns
+        }
+        self.unreadable = unused("unreadable", taken)
+        self._model, self._let, self._written = model, Variables(model.schema.names()), 0
+        self._features = Features(model, self._let)
+
+    def scorecard(self, card: Scorecard) -> str:
+        values = [self._features.value(each.feature) for each in card.characteristics]
+        readable, total = self._features.is_readable(), Variable(self._let.name("total"))
+        outputs = [
+            _output(total.name, "number", "predictedValue", isFinalResult="false"),
+            self._computed(card.score_output, "number", case((readable, card.score(total)))),
+            self._computed("pd", "number", card.pd(Variable(card.score_output))),
+            self._unreadable(),
+            *self._reasons(card.reason_outputs, readable),
+        ]
+        characteristics = []
+        for each, value in zip(card.characteristics, values, strict=True):
+            points = self._let.number("effect", effect(each.points, value))
+            outputs.append(self._computed(each.output, "number", case((readable, points))))
+            characteristics.append(
+                block(
+                    "Characteristic",
+                    _attributes(each.points, value, points),
+                    name=each.feature,
+                    reasonCode=each.reason,
+                    baselineScore=each.baseline,
+                )
+            )
+        parts = _schema(self.inputs.values()), block("Output", outputs), self._transformations()
+        return block(
+            "Scorecard",
+            [*parts, block("Characteristics", characteristics)],
+            modelName=self._model.id,
+            functionName="regression",
+            initialScore=card.base_points,
+            useReasonCodes="true",
+            reasonCodeAlgorithm="pointsBelow",
+            baselineMethod="other" if self._model.typical else "max",
+        )
+
+    def _reasons(self, names: Sequence[str], readable: Expression) -> Iterator[str]:
+        """An engine may repeat the last reason where there are too few."""
+        last: Variable | None = None
+        for rank, name in enumerate(names, 1):
+            code = Variable(self._let.name("ranked"))
+            yield _output(code.name, "text", "reasonCode", rank=rank, isFinalResult="false")
+            repeats = [(call("=", code, last), None)] if last else []
+            new = case((missing(code), None), *repeats, otherwise=code)
+            yield self._computed(name, "text", case((readable, new)))
+            last = code
+
+    def chain(self) -> str:
+        let, spec = self._let, self._model.spec
+        members = [
+            (
+                member.scorer,
+                self._prepared(member.scorer, map(self._features.value, member.features)),
+            )
+            for member in spec.members
+        ]
+        shared, segments, margins = self._transformations(), [], []
+        for scorer, inputs in members:
+            margins.append(Variable(let.name("margin")))
+            segments.append(self._member(scorer, inputs, inputs, margins[-1]))
+        if meta := spec.stack.meta:
+            inputs = self._prepared(meta, [rounded(let, margin) for margin in margins])
+            given, margins = margins, [Variable(let.name("margin"))]
+            segments.append(self._member(meta, given, inputs, margins[0]))
+        weighted = (call("*", *pair) for pair in zip(spec.stack.weights, margins, strict=True))
+        odds = call("exp", call("-", 0.0, call("+", spec.stack.intercept, *weighted)))
+        pd = bounded(
+            let.number("logistic", call("/", 1.0, call("+", 1.0, odds))), MIN_PD, 1 - MIN_PD
+        )
+        result = let.number("result", case((self._features.is_readable(), pd)))
+        flags = (each.unreadable for each in self._features.readings.values())
+        parts = [
+            _schema(each.name for each in (*margins, *flags)),
+            block("Output", [_output("pd", "number", "predictedValue"), self._unreadable()]),
+            self._transformations(),
+            _sum(0.0, [result]),
+        ]
+        segments.append(block("RegressionModel", parts, functionName="regression"))
+        return block(
+            "MiningModel",
+            [_schema(self.inputs.values()), shared, _segments(segments, "modelChain")],
+            modelName=self._model.id,
+            functionName="regression",
+        )
+
+    def _prepared(
+        self, scorer: AdditiveSpec | TreesSpec, values: Iterable[Variable]
+    ) -> list[Variable]:
+        let = self._let
+        if scorer.kind == "additive":
+            return [
+                let.number("effect", effect(*p)) for p in zip(scorer.terms, values, strict=True)
+            ]
+        return [tree_input(let, *pair) for pair in zip(scorer.inputs, values, strict=True)]
+
+    def _member(
+        self,
+        scorer: AdditiveSpec | TreesSpec,
+        given: Sequence[Variable],
+        inputs: Sequence[Variable],
+        margin: Variable,
+    ) -> str:
+        """A model of the fields `given`, whose output is its log-odds."""
+        schema = _schema([each.name for each in given] or self.inputs.values())
+        if scorer.kind == "additive":
+            parts = [schema, _predicted(margin.name), _sum(scorer.intercept, inputs)]
+            return block("RegressionModel", parts, functionName="regression")
+        output = _predicted(margin.name)
+        if scorer.votes:
+            votes = Variable(self._let.name("votes"))
+            share = call("+", 0.001, call("*", 0.998, votes))
+            log_odds = call("ln", call("/", share, call("-", 1.0, share)))
+            computed = self._computed(margin.name, "number", log_odds, isFinalResult="false")
+            output = _predicted(votes.name, computed)
+        trees = _segments((_tree(tree, inputs) for tree in scorer.trees), "sum")
+        parts = [schema, output, self._transformations(), trees]
+        return block("MiningModel", filter(None, parts), functionName="regression")
+
+    def _unreadable(self) -> str:
+        flags = ((call("=", r.unreadable, 1.0), n) for n, r in self._features.readings.items())
+        return self._computed(self.unreadable, "text", case(*flags))
+
+    def _computed(self, name: str, type: Type, value: Expression, **more: str) -> str:
+        return _output(name, type, "transformedValue", formula(value, self.inputs), **more)
+
+    def _transformations(self) -> str:
+        """The variables that were defined since the last call."""
+        new = islice(self._let.defined.items(), self._written, None)
+        fields = [
+            element("DerivedField", formula(value, self.inputs), name=variable.name, **TYPES[type])
+            for variable, (type, value) in new
+        ]
+        self._written += len(fields)
+        return block("LocalTransformations", fields) if fields else ""
+
+
+def _schema(names: Iterable[str]) -> str:
+    return element("MiningSchema", *(element("MiningField", name=n) for n in dict.fromkeys(names)))
+
+
+def _output(name: str, type: Type, feature: str, *children: str, **more: object) -> str:
+    return element("OutputField", *children, name=name, feature=feature, **TYPES[type], **more)
+
+
+def _predicted(name: str, *others: str) -> str:
+    own = _output(name, "number", "predictedValue", isFinalResult="false")
+    return element("Output", own, *others)
+
+
+def _sum(intercept: float, terms: Iterable[Variable]) -> str:
+    predictors = (element("NumericPredictor", name=each.name, coefficient=1) for each in terms)
+    return element("RegressionTable", *predictors, intercept=intercept)
+
+
+def _segments(models: Iterable[str], method: str) -> str:
+    segments = (element("Segment", _ALWAYS, each, id=n) for n, each in enumerate(models, 1))
+    return block("Segmentation", segments, multipleModelMethod=method)
+
+
+def _test(field: Variable, operator: str, **operand: float) -> str:
+    return element("SimplePredicate", field=field.name, operator=operator, **operand)
+
+
+def _attributes(points: TermSpec, value: Variable, computed: Variable) -> list[str]:
+    """The first that holds gives the points."""
+    if points.shape == "line":
+        score = element("ComplexPartialScore", formula(computed, {}))
+        return [element("Attribute", _ALWAYS, score)]
+    if points.shape == "levels":
+        tests = [_test(value, "equal", value=code) for code in range(len(points.effects))]
+        scores = points.effects
+    else:
+        below = (_test(value, "lessThan", value=edge(knot)) for knot in points.knots)
+        tests, scores = (
+            [_test(value, "isMissing"), *below, _ALWAYS],
+            (points.missing, *points.effects),
+        )
+    return [
+        element("Attribute", test, partialScore=n) for test, n in zip(tests, scores, strict=True)
+    ]
+
+
+def _tree(tree: Tree, inputs: Sequence[Variable]) -> str:
+    """A missing value fails every test, so the side that it takes comes second and has none."""
+    parts, pending = [], list[tuple[int, str] | None]([(0 if tree.feature else -1, _ALWAYS)])
+    while pending:
+        if (next := pending.pop()) is None:
+            parts.append("</Node>")
+            continue
+        node, test = next
+        if node < 0:
+            parts.append(f'<Node score="{tree.leaves[-node - 1]!r}">{test}</Node>')
+            continue
+        first, second, operator = tree.left[node], tree.right[node], "lessOrEqual"
+        if tree.missing_left[node]:
+            first, second, operator = second, first, "greaterThan"
+        parts.append(f"<Node>{test}")
+        test = _test(inputs[tree.feature[node]], operator, value=tree.threshold[node])
+        pending += [None, (second, _ALWAYS), (first, test)]
+    schema = _schema(inputs[place].name for place in sorted({*tree.feature} or {0}))
+    return element("TreeModel", schema, *parts, functionName="regression")

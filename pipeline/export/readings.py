@@ -1,0 +1,148 @@
+"""A column's reading, as formulas over its cell.
+
+They follow `ledger.tapes`, for the spellings that one cell settles without the rest of its file.
+Any other spelling is marked as unreadable, so that it can never pass for a blank or a rare value.
+"""
+
+import string
+import unicodedata
+from functools import cache
+from typing import NamedTuple
+
+from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER, ColumnSpec
+from scoretrail.ledger.formats.schema import Column
+from scoretrail.ledger.formats.values import is_numeral
+from scoretrail.ledger.tapes import cells
+from scoretrail.pipeline.export.dates import days
+from scoretrail.pipeline.export.expressions import (
+    Expression,
+    Variable,
+    Variables,
+    call,
+    case,
+    lookup,
+    missing,
+)
+from scoretrail.pipeline.export.numbers import quantity
+
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x20, 0x3001)))) + "\t\n\r"
+_INVISIBLE = "\ufeff\N{ZERO WIDTH SPACE}"
+_REPLACEMENTS_AT_ONCE = 8  # SQLite's parser has a small stack.
+
+
+class Reading(NamedTuple):
+    value: Variable
+    unreadable: Variable
+    """1 or 0."""
+
+
+def read(let: Variables, spec: ColumnSpec, column: Column) -> Reading:
+    cell = call("cell", column.name)
+    cell = call("rtrim", call("ltrim", cell, _SPACES + _INVISIBLE), _SPACES + _INVISIBLE)
+    words = {word.strip().casefold() for word in column.missing}
+    gaps = sorted(words | (cells.MISSING if column.type == "text" else cells.NO_QUANTITY))
+    if column.type == "text":
+        text = _folded(let, cell, [*spec.levels, *words])
+    else:
+        text = let.text("text", call("lower", cell))
+    if column.type == "boolean" or (
+        column.type == "text" and any(map(is_numeral, (*spec.levels, *words)))
+    ):
+        text = _without_fraction(let, text)
+    blank: Expression = call("in", text, *gaps)
+    if column.type == "date":
+        value = days(let, text)
+    elif column.type == "number":
+        value = quantity(let, text, column)
+        if codes := sorted(float(word) for word in words if is_numeral(word)):
+            is_code = lookup(_or_zero(let, value), dict.fromkeys(codes, 1.0), 0.0)
+            found = case((missing(value), 0.0), otherwise=let.number("is_blank", is_code))
+            blank = call("or", blank, call("=", found, 1.0))
+        if spec.kind in ("category", "band"):
+            table = {
+                float(level): code for level, code in _codes(spec).items() if is_numeral(level)
+            }
+            code = let.number("code", lookup(_or_zero(let, value), table, _other(spec)))
+            value = let.number("code", case((missing(value), None), otherwise=code))
+    elif column.type == "boolean":
+        known = {w: _codes(spec).get(means, _other(spec)) for w, means in cells.BOOLEANS.items()}
+        value = let.number("code", lookup(text, known))
+    else:
+        value = _category(let, text, spec)
+    none = float(MISSING) if spec.kind == "category" else None
+    # An unreadable row is scored as a blank one, and its result is then withheld.
+    return Reading(
+        let.number("reading", case((call("or", blank, missing(value)), none), otherwise=value)),
+        let.number("unreadable", case((blank, 0.0), (missing(value), 1.0), otherwise=0.0)),
+    )
+
+
+def _or_zero(let: Variables, value: Variable) -> Variable:
+    return let.number("key", case((missing(value), 0.0), otherwise=value))
+
+
+def _codes(spec: ColumnSpec) -> dict[str, float]:
+    first = FIRST_LEVEL if spec.kind == "category" else 0
+    return {level: float(code) for code, level in enumerate(spec.levels, first)}
+
+
+def _other(spec: ColumnSpec) -> float:
+    return float(OTHER if spec.kind == "category" else OTHER - FIRST_LEVEL)
+
+
+def _category(let: Variables, text: Variable, spec: ColumnSpec) -> Variable:
+    codes = _codes(spec)
+    codes |= {f"'{level}": code for level, code in codes.items() if cells.FORMULA.match(level)}
+    code = let.number("code", lookup(text, codes))
+    listed = "\n".join(spec.levels)
+    letters = "".join(sorted({*"".join(spec.levels), " "}))
+    variants = {*unicodedata.normalize("NFD", listed), *_SPACES, *_INVISIBLE}
+    variants |= {letter for letter, folded in _foldings().items() if folded in listed}
+    variants = {letter for letter in variants if not letter.isascii() or letter.isalpha()}
+    # It has only the levels' letters and other forms of them, so it may be a level after all.
+    disguised = call(
+        "and",
+        call("=", call("ltrim", text, "".join(sorted({*letters, *variants}))), ""),
+        call("not", call("=", call("ltrim", text, letters + string.ascii_lowercase), "")),
+    )
+    error = call("or", call("like", text, "#__%!"), call("like", text, "#__%?"))
+    unlisted = case((call("or", disguised, error), None), otherwise=_other(spec))
+    return let.number("code", case((missing(code), unlisted), otherwise=code))
+
+
+def _folded(let: Variables, cell: Expression, words: list[str]) -> Variable:
+    """Case-folded as far as these words need, since SQLite lowers only ASCII."""
+    listed = "\n".join(words)
+    changes = [
+        (letter, folded)
+        for letter, folded in _foldings().items()
+        if folded in listed and unicodedata.is_normalized("NFKC", letter)
+    ]
+    if " " in listed:
+        changes += [(space, " ") for space in "\t\n\r\N{NO-BREAK SPACE}"]
+        changes += [(" ", " \t"), ("\t ", ""), ("\t", "")]  # Leaves one space of each run.
+    for number, (old, new) in enumerate(changes, 1):
+        cell = call("replace", cell, old, new)
+        if number % _REPLACEMENTS_AT_ONCE == 0:
+            cell = let.text("text", cell)
+    return let.text("text", call("lower", cell))
+
+
+@cache
+def _foldings() -> dict[str, str]:
+    """The letters outside ASCII that case-folding changes."""
+    return {c: c.casefold() for c in map(chr, range(0x80, 0x20000)) if c.casefold() != c}
+
+
+def _without_fraction(let: Variables, text: Variable) -> Variable:
+    """12 for 12.0, as a column of floats spells a code."""
+    whole = let.text("whole", call("lead", text, "-" + string.digits))
+    fraction = call("ltrim", text, "-" + string.digits)
+    is_whole = call(
+        "and",
+        call("like", text, "_%.%0"),
+        call("=", call("rtrim", fraction, "0"), "."),
+        call("not", call("like", whole, "_%-%")),
+        call("not", call("=", whole, "-")),
+    )
+    return let.text("text", case((is_whole, whole), otherwise=text))

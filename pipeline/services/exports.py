@@ -1,0 +1,78 @@
+"""A model's export. The file leaves only after the chain holds who took it, and its hash."""
+
+from dataclasses import dataclass, replace
+from hashlib import sha256
+
+import numpy as np
+
+from scoretrail.ledger.decisions import reviews
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.evidence import verified_provenance
+from scoretrail.ledger.formats.manifests import Export, ExportFormat
+from scoretrail.ledger.formats.model_reader import read_model
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.store import outbox
+from scoretrail.ledger.verify.provenance import Provenance
+from scoretrail.pipeline.export import pmml, python, sql
+from scoretrail.pipeline.export.exportable import Exportable
+from scoretrail.pipeline.features.feature import compute
+from scoretrail.pipeline.services.deciding.profile import as_readings
+from scoretrail.pipeline.services.prediction import Predictor
+
+_FORMATS = {
+    "pmml": (pmml.write, "pmml", "application/xml"),
+    "sql": (sql.write, "sql", "application/sql"),
+    "python": (python.write, "py", "text/x-python"),
+}
+
+
+@dataclass(frozen=True)
+class ExportedModel:
+    id: str
+    model_id: str
+    format: ExportFormat
+    sha256: str
+    file_name: str
+    media_type: str
+    content: bytes
+
+
+def export_model(home: Home, typed: str, format: ExportFormat, by: str) -> ExportedModel:
+    if format not in _FORMATS:
+        raise BadInput(f"There is no format {format[:40]!r}. There are: {', '.join(_FORMATS)}.")
+    write, extension, media_type = _FORMATS[format]
+    provenance = verified_provenance(home, typed)
+    model = provenance.model
+    content = write(_exportable(home, provenance)).encode()
+    digest = sha256(content).hexdigest()
+    manifest = Export(
+        portfolio_id=model.manifest.portfolio_id,
+        snapshot_id=provenance.run.snapshot_id,
+        by=by,
+        actor=home.pseudonyms.actor(by),
+        model_id=model.id,
+        format=format,
+        sha256=digest,
+    )
+    with home.writing() as db:
+        id = outbox.enqueue(db, manifest).id
+    name = f"model-{model.id[:12]}.{extension}"
+    return ExportedModel(id, model.id, format, digest, name, media_type, content)
+
+
+def _exportable(home: Home, provenance: Provenance) -> Exportable:
+    """A scorecard whose approval is the one in force takes that policy's scale and wording."""
+    entry = provenance.model
+    model = Exportable(entry.id, read_model(home.artefacts.get(entry, "file")), provenance.schema)
+    if not model.is_additive:
+        return model
+    approval = reviews.live(home, portfolios.named(home, entry.manifest.portfolio_id).name).approval
+    if approval is None or approval.model_id != entry.id or (policy := approval.policy) is None:
+        return model
+    predictor = Predictor.of(provenance, home.artefacts.read)
+    scoring = predictor.model
+    profile = as_readings(scoring, predictor.baseline.origin, policy.profile, np.zeros(1))
+    [values] = compute(scoring.features, scoring.columns, profile).tolist()
+    typical = {feature.name: value for feature, value in zip(scoring.features, values, strict=True)}
+    return replace(model, scale=policy.scale, wording=policy.wording, typical=typical)

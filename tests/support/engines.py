@@ -1,0 +1,49 @@
+"""The engines that run a model's exports. Each takes rows, and gives a dictionary for each."""
+
+import csv
+import io
+import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import psycopg
+
+from support.tools import tool
+
+
+def python(program, file, *options):
+    """With no library but the standard one on its path."""
+    command = [sys.executable, "-I", "-S", program, file, *options]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8")
+    return list(csv.DictReader(io.StringIO(done.stdout))), done
+
+
+def pmml(document, rows):
+    tool("java")
+    from pypmml import Model, PMMLContext
+
+    PMMLContext.getOrCreate(java_opts=["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"])
+    return json.loads(Model.fromString(document).predict(json.dumps(rows)))
+
+
+def sqlite(query, rows, types=None):
+    with closing(sqlite3.connect(":memory:")) as database:
+        return _selected(database.cursor(), "?", query, rows, types or {})
+
+
+def postgresql(url, query, rows, types=None):
+    with closing(psycopg.connect(url)) as database:
+        return _selected(database.cursor(), "%s", query, rows, types or {})
+
+
+def _selected(cursor, mark, query, rows, types):
+    """A column is TEXT unless `types` says otherwise."""
+    columns = ('"' + name.replace('"', '""') + f'" {types.get(name, "TEXT")}' for name in rows[0])
+    cursor.execute(f"CREATE TABLE applicants ({', '.join(columns)})")
+    insert = f"INSERT INTO applicants VALUES ({', '.join([mark] * len(rows[0]))})"
+    cursor.executemany(insert, [[row[name] for name in rows[0]] for row in rows])
+    cursor.execute(query)
+    names = [each[0] for each in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
