@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import pairwise
 
@@ -59,7 +59,7 @@ def edge(knot: float) -> float:
 
 def effect(term: TermSpec, value: Variable) -> Expression:
     if term.shape == "levels":
-        return lookup(value, {float(code): each for code, each in enumerate(term.effects)})
+        return _by_code(value, term.effects)
     if term.shape == "steps":
         pieces: list[tuple[Expression, Expression]] = [
             (call("<", value, edge(knot)), each)
@@ -76,7 +76,7 @@ def effect(term: TermSpec, value: Variable) -> Expression:
 def tree_input(let: Variables, rule: TreeInput, value: Variable) -> Variable:
     fill, low, high = (n if n is None else single(n) for n in (rule.fill, rule.low, rule.high))
     if rule.lookup is not None:
-        value = let.number("input", lookup(value, dict(enumerate(map(single, rule.lookup)))))
+        value = let.number("input", _by_code(value, map(single, rule.lookup)))
     else:
         if fill is not None:
             value = let.number("input", case((missing(value), fill), otherwise=value))
@@ -119,7 +119,7 @@ class Features:
         column, value = self._columns[name], self._reading(name)
         blank, rare = (float(each not in column.usual) for each in ("missing", "other"))
         if column.kind == "category":
-            return self._let.number("unusual", lookup(value, {MISSING: blank, OTHER: rare}, 0.0))
+            return self._let.number("unusual", _by_code(value, (blank, rare), 0.0))
         branches: list[tuple[Expression, Expression]] = [(missing(value), blank)]
         if column.origin is not None:
             value = self._let.number("days", call("-", self._reading(column.origin), value))
@@ -185,6 +185,10 @@ class Features:
         total = call("+", *(case((missing(x), 0.0), otherwise=x) for x in given))
         count = call("+", *(case((missing(x), 0.0), otherwise=1.0) for x in given))
         return self._let.number("mean", _divided(total, self._let.number("count", count)))
+
+
+def _by_code(code: Variable, values: Iterable[float], default: float | None = None) -> Expression:
+    return lookup(code, {float(n): value for n, value in enumerate(values)}, default)
 
 
 def _divided(top: Expression, bottom: Variable) -> Expression:

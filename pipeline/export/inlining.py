@@ -8,6 +8,7 @@ import builtins
 import inspect
 import sys
 from collections import defaultdict
+from functools import cache
 from graphlib import TopologicalSorter
 from importlib import import_module
 
@@ -110,6 +111,7 @@ class _Inliner(ast.NodeTransformer):
         return self.generic_visit(node)
 
 
+@cache
 def inlined(module: str, function: str, stand_ins: str) -> str:
     """A name that the module `stand_ins` defines takes the place of any other of that name."""
     inliner = _Inliner(stand_ins)

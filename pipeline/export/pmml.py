@@ -149,7 +149,7 @@ class _Document:
         flags = (each.unreadable for each in self._features.readings.values())
         parts = [
             _schema(each.name for each in (*margins, *flags)),
-            block("Output", [_output("pd", "number", "predictedValue"), self._unreadable()]),
+            block("Output", [self._computed("pd", "number", result), self._unreadable()]),
             self._transformations(),
             _sum(0.0, [result]),
         ]

@@ -72,6 +72,9 @@ def formula(value: Expression, inputs: Mapping[str, str]) -> str:
             return formula(text, inputs)
         case "length", [text]:  # An integer is not equal to a double in every engine.
             return apply("*", call("stringLength", text), 1.0)
+        case "floor" | "sqrt" | "exp" as function, [number]:  # JPMML fails if that is missing.
+            given = formula(call("isNotMissing", number), inputs)
+            return element("Apply", given, apply(function, number), function="if")
         case "case", [test, then, *rest]:
             other = Call("case", tuple(rest)) if rest[1:] else rest[0]
             if then is None:

@@ -47,8 +47,9 @@ def write(model: Exportable) -> str:
         f"    -- {each.feature!r}\n{sql.points(model, each)} AS {_name(each.output)}"
         for each in card.characteristics
     ]
-    total = call("+", card.base_points, *(Variable(_name(c.output)) for c in card.characteristics))
-    score, carried = Variable(_name(card.score_output)), ["applicants.*"]
+    own = (Variable(f"scored.{_name(each.output)}") for each in card.characteristics)
+    total, score = sql.of(call("+", card.base_points, *own)), card.score(Variable("total"))
+    summed, carried = f"FROM (SELECT {total} AS total) AS summed", ["applicants.*"]
     if any(name.casefold() == "pd" for name in model.schema.names()):
         names = (*model.schema.names("key"), *(column.name for column in model.spec.columns))
         carried = [_cell(name) for name in names if name.casefold() != "pd"]
@@ -60,22 +61,22 @@ def write(model: Exportable) -> str:
         *model.inputs(),
         *model.spellings(),
         "",
-        "The result has the applicants' columns, and pd, the probability of default.",
+        "The result has pd, the probability of default, and ends with the applicants' columns.",
         *card.outputs(),
         "If a value cannot be read, its points are NULL, and so are pd, the score and the reasons.",
     ]
     lines = [
         *(f"-- {line}".rstrip() for line in header),
-        "SELECT scored.*,",
-        f"  {sql.of(card.pd(score))} AS pd,",
-        ",\n".join(_reasons(card, score)),
+        "SELECT",
+        f"  (SELECT {sql.of(card.pd(score))}\n    {summed}) AS pd,",
+        f"  (SELECT {sql.of(score)}\n    {summed}) AS {_name(card.score_output)},",
+        *_reasons(card),
+        "  scored.*",
         "FROM (",
-        f"  SELECT pointed.*, {sql.of(card.score(total))} AS {score.name}",
-        "  FROM (",
-        "    SELECT " + ",\n".join([*carried, *points]),
-        f"    FROM applicants, ({sql.constants()}) AS constants",
-        f"    {_ALL_ROWS}",
-        "  ) AS pointed",
+        "  SELECT",
+        # Where two columns have one name, SQLite takes the first.
+        ",\n".join([*points, f"    {', '.join(carried)}"]),
+        f"  FROM applicants, ({sql.constants()}) AS constants",
         f"  {_ALL_ROWS}",
         ") AS scored\n",
     ]
@@ -84,7 +85,7 @@ def write(model: Exportable) -> str:
     return text
 
 
-def _reasons(card: Scorecard, score: Variable) -> Iterator[str]:
+def _reasons(card: Scorecard) -> Iterator[str]:
     losses = defaultdict(list)
     for each in card.characteristics:
         losses[each.reason].append(f"({each.baseline!r} - scored.{_name(each.output)})")
@@ -95,8 +96,9 @@ def _reasons(card: Scorecard, score: Variable) -> Iterator[str]:
     for rank, output in enumerate(card.reason_outputs):
         yield (
             f"  (WITH losses (reason, lost, place) AS (VALUES\n{rows})\n"
-            f"    SELECT reason FROM losses WHERE lost > {_NEGLIGIBLE} AND scored.{score.name} "
-            f"IS NOT NULL\n    ORDER BY lost DESC, place LIMIT 1 OFFSET {rank}) AS {_name(output)}"
+            f"    SELECT reason FROM losses WHERE lost > {_NEGLIGIBLE}\n"
+            "      AND NOT EXISTS (SELECT 1 FROM losses WHERE lost IS NULL)\n"
+            f"    ORDER BY lost DESC, place LIMIT 1 OFFSET {rank}) AS {_name(output)},"
         )
 
 

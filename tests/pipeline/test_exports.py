@@ -28,7 +28,7 @@ from support.tools import ROOT
 
 ID = "ab" * 32
 ODD = "it's \"odd\" <b>&amp; ]]> */ -- %s {0} \\ ? '''; drop table applicants \N{HOUSE BUILDING}."
-LEVELS = ("rent", "own home", "12", "são joão", "strasse", "москва", "-x", ODD)
+LEVELS = ("rent", "own home", "12", "são joão", "strasse", "юг", "-x", ODD)
 # A column, its part of the model, the spellings that all engines read, and those that none may.
 COLUMNS = [
     (
@@ -59,7 +59,7 @@ COLUMNS = [
     (
         Column(name=ODD, type="text", missing=("not given",)),
         {"kind": "category", "levels": LEVELS, "usual": ["missing"]},
-        f"RENT| Own \t  Home |12.00|12.5|SÃO JOÃO|Straße|МОСКВА|-x|'-x|{ODD.upper()}|boat|日本|Açu"
+        f"RENT| Own \t  Home |12.00|12.5|SÃO JOÃO|Straße|ЮГ|-x|'-x|{ODD.upper()}|boat|日本|Açu"
         "|none|NA|Not Given|\ufeffrent",
         "#REF!|#DIV/0!",
     ),
@@ -92,7 +92,8 @@ COLUMNS = [
     (Column(name="issued", type="date"), {"kind": "date"}, "2012-06-15|", "2012-06-00"),
 ]
 PLAIN = {column.name: read.split("|")[0] for column, _, read, _ in COLUMNS}
-SCHEMA = Schema(columns=(Column(name="id", role="key"), *(each[0] for each in COLUMNS)))
+KEY = Column(name="id", role="key")
+SCHEMA = Schema(columns=(KEY, *(each[0] for each in COLUMNS)))
 # Singles, doubles between two singles, ties that round down and up, and the smallest sizes.
 KNOTS = [-2.5, 0, 1e-40, 0.1, float(np.float32(0.3)), 1200.5, 2**24, 2**24 + 1, 2**24 + 4]
 
@@ -233,7 +234,7 @@ def test_every_kind_of_derived_feature(engine):
             for k in kinds
         ],
         [term("line", [-40, -1, 0.5, 3, 60]) for _ in kinds],
-        Schema(columns=[Column(name=name, type="number") for name in ("a", "b", "pd")]),
+        Schema(columns=[KEY, *(Column(name=name, type="number") for name in ("a", "b", "pd"))]),
     )
     cells = ["", "-9", "0", "-3.3", "17.1"]
     rows = [{"a": a, "b": b, "pd": c} for a in cells for b in cells for c in cells]
@@ -243,22 +244,20 @@ def test_every_kind_of_derived_feature(engine):
 
 def test_points_add_up_on_the_policys_scale_and_reasons_take_its_wording(card, engine):
     wording = {"amount": ODD + "\nDROP TABLE applicants", "rate": "Terms", "term": "Terms"}
-    plain = card.spec.features
+    features = card.spec.features
     model = replace(card, scale=Scale(500, 20, 40), wording=wording)
     best = {
         feature.name: -0.9 * model.scale.factor * min(each.effects)
-        for feature, each in zip(plain, card.spec.members[0].scorer.terms, strict=True)
+        for feature, each in zip(features, card.spec.members[0].scorer.terms, strict=True)
     }
     results = engine(model, spelled(2)[::7])
     for result in results:
-        points = [value for name, value in result.items() if name.startswith("points_")]
-        if "unreadable" in result:  # The JSON that pypmml gives has no order.
-            points = [result[f"points_{feature.name}"[:50]] for feature in plain]
+        points = [result[f"points_{feature.name}"[:50]] for feature in features]
         margin = math.log(result["pd"] / (1 - result["pd"]))
         assert result["score_2"] == pytest.approx(model.scale.score(margin))
         assert result["score_2"] == pytest.approx(model.scale.score(0.1 - 0.63) + sum(points))
         lost = {}
-        for feature, own in zip(plain, points, strict=True):
+        for feature, own in zip(features, points, strict=True):
             reason = wording.get(feature.of[0], feature.of[0])
             lost[reason] = lost.get(reason, 0) + best[feature.name] - own
         given = [lost[result[f"reason_{n}"]] for n in (1, 2, 3, 4)]
@@ -283,6 +282,11 @@ def test_a_character_that_a_language_lacks_is_refused(card, write, character):
 def test_sql_without_a_column_fails_and_does_not_score_its_name(card):
     with pytest.raises(Exception, match=r"no such column: applicants\.job"):
         engines.sqlite(sql.write(card), [{n: v for n, v in PLAIN.items() if n != "job"}])
+
+
+def test_sql_is_not_misled_by_a_column_that_is_named_like_an_output(card):
+    [result] = engines.sqlite(sql.write(card), [PLAIN | {"score_2": "1", "points_rate 3": "1"}])
+    assert pds([result]) == predicted(card, tape_of([PLAIN]))
 
 
 def test_every_recipe(trained, recipe, loans, program):
@@ -357,7 +361,7 @@ def test_the_program_reads_a_file_as_predict_does(card, program, tmp_path, encod
         (";60;", ";5 years;", "utf-8", "row 5, column 'term', value '5 years': is in year"),
         (";Job;", ";Work;", "utf-8", "lacks the column 'job'"),
         (";no;;", ";no;", "utf-8", "row 5: has 9 cells"),
-        ("São João", "МОСКВА", "cp1251", "row 4, column .* Give its --encoding"),
+        ("São João", "ЮГ", "cp1251", "row 4, column .* Give its --encoding"),
     ],
 )
 def test_the_program_names_what_it_cannot_read(card, program, old, new, encoding, message):

@@ -14,8 +14,9 @@ from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
+from scoretrail.pipeline.services.exports import export_model
 from scoretrail.pipeline.services.prediction import Predictor
-from support import book, service
+from support import book, engines, service
 from support.checks import audit
 
 
@@ -50,6 +51,10 @@ def test_a_released_home_and_its_evidence_are_whole(fixture, cli, tmp_path):
             scored = Predictor.open(home, model_id).score(tape_of(expected["applicants"]))
             # The last bits of exp() depend on the processor.
             assert [pd for _, pd in scored] == pytest.approx(pds, abs=1e-12)
+            (tmp_path / "model.py").write_bytes(export_model(home, model_id, "python", "a").content)
+            file = book.write(tmp_path / "applicants.csv", expected["applicants"])
+            exported, _ = engines.python(tmp_path / "model.py", file)
+            assert [float(each["pd"]) for each in exported] == pytest.approx(pds, abs=1e-12)
         with pytest.raises(Conflict, match="this idempotency key has been erased"):
             service.decide(home, expected["applicants"], "retry")
         again = DecisionService(home).decide("loans", tape_of(expected["applicants"]), "b", "retry")

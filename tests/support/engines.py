@@ -39,11 +39,12 @@ def postgresql(url, query, rows, types=None):
 
 
 def _selected(cursor, mark, query, rows, types):
-    """A column is TEXT unless `types` says otherwise."""
+    """A column is TEXT unless `types` says otherwise. A table keeps no order, so `id` does."""
+    rows, types = [row | {"id": n} for n, row in enumerate(rows)], types | {"id": "INTEGER"}
     columns = ('"' + name.replace('"', '""') + f'" {types.get(name, "TEXT")}' for name in rows[0])
     cursor.execute(f"CREATE TABLE applicants ({', '.join(columns)})")
     insert = f"INSERT INTO applicants VALUES ({', '.join([mark] * len(rows[0]))})"
     cursor.executemany(insert, [[row[name] for name in rows[0]] for row in rows])
-    cursor.execute(query)
+    cursor.execute(f"SELECT * FROM ({query}) AS exported ORDER BY id")
     names = [each[0] for each in cursor.description]
     return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
