@@ -28,7 +28,12 @@ _DETAILS = {
     "decision": "{decision}, {pd:.1%}",
     "override": "{decision}",
 }
-_TITLES = {"enrolment": "Validator", "decision-batch": "Decisions", "failure": "Failed run"}
+_TITLES = {
+    "model-export": "Model export",
+    "enrolment": "Validator",
+    "decision-batch": "Decisions",
+    "failure": "Failed run",
+}
 
 
 @dataclass

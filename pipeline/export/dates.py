@@ -104,6 +104,7 @@ def _keeps_the_day(clock: Variable) -> Expression:
     return call(
         "and",
         call("in", call("first", clock, 1), "t", " "),
+        call("in", call("first", time, 2), *(f"{hour:02}" for hour in range(24))),
         call("like", time, "__:__%"),
         call(
             "or",

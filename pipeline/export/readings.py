@@ -45,25 +45,16 @@ def read(let: Variables, spec: ColumnSpec, column: Column) -> Reading:
         text = _folded(let, cell, [*spec.levels, *words])
     else:
         text = let.text("text", call("lower", cell))
-    if column.type == "boolean" or (
-        column.type == "text" and any(map(is_numeral, (*spec.levels, *words)))
-    ):
+    labels = spec.levels if column.type == "text" else ()
+    if column.type == "boolean" or any(map(is_numeral, (*labels, *words))):
         text = _without_fraction(let, text)
-    blank: Expression = call("in", text, *gaps)
+    blank = call("in", text, *gaps)
     if column.type == "date":
         value = days(let, text)
     elif column.type == "number":
         value = quantity(let, text, column)
-        if codes := sorted(float(word) for word in words if is_numeral(word)):
-            is_code = lookup(_or_zero(let, value), dict.fromkeys(codes, 1.0), 0.0)
-            found = case((missing(value), 0.0), otherwise=let.number("is_blank", is_code))
-            blank = call("or", blank, call("=", found, 1.0))
         if spec.kind in ("category", "band"):
-            table = {
-                float(level): code for level, code in _codes(spec).items() if is_numeral(level)
-            }
-            code = let.number("code", lookup(_or_zero(let, value), table, _other(spec)))
-            value = let.number("code", case((missing(value), None), otherwise=code))
+            value = _numeric_category(let, value, spec)
     elif column.type == "boolean":
         known = {w: _codes(spec).get(means, _other(spec)) for w, means in cells.BOOLEANS.items()}
         value = let.number("code", lookup(text, known))
@@ -77,8 +68,11 @@ def read(let: Variables, spec: ColumnSpec, column: Column) -> Reading:
     )
 
 
-def _or_zero(let: Variables, value: Variable) -> Variable:
-    return let.number("key", case((missing(value), 0.0), otherwise=value))
+def _numeric_category(let: Variables, number: Variable, spec: ColumnSpec) -> Variable:
+    table = {float(level): code for level, code in _codes(spec).items() if is_numeral(level)}
+    key = let.number("key", case((missing(number), 0.0), otherwise=number))
+    code = let.number("code", lookup(key, table, _other(spec)))
+    return let.number("code", case((missing(number), None), otherwise=code))
 
 
 def _codes(spec: ColumnSpec) -> dict[str, float]:
