@@ -22,12 +22,18 @@ _DETAILS = {
     "snapshot": "{rows:,} records",
     "run": "{recipe:.16}",
     "model": "AUC {metrics[auc]:.3f}",
+    "model-export": "{format}",
     "approval": "cut-off {policy[cutoff]:.6}",
     "enrolment": "{name:.16}",
     "decision": "{decision}, {pd:.1%}",
     "override": "{decision}",
 }
-_TITLES = {"enrolment": "Validator", "decision-batch": "Decisions", "failure": "Failed run"}
+_TITLES = {
+    "model-export": "Model export",
+    "enrolment": "Validator",
+    "decision-batch": "Decisions",
+    "failure": "Failed run",
+}
 
 
 @dataclass

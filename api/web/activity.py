@@ -23,8 +23,12 @@ READS: dict[Permission, LoggedAction] = {
     "evidence": "read-evidence",
     "export": "export",
 }
-_ON_CHAIN = ("/v1/portfolios/{portfolio}/exports", "/v1/models/{id}/test-rows")
-"""A manifest says who took which records."""
+_ON_CHAIN = (
+    "/v1/portfolios/{portfolio}/exports",
+    "/v1/models/{id}/test-rows",
+    "/v1/models/{id}/exports",
+)
+"""Their manifests say who took what."""
 _number = TypeAdapter(int).validate_python
 
 

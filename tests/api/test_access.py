@@ -35,7 +35,7 @@ ALLOWED = {
         GET /portfolios/_/monitoring, GET /portfolios/_/monitoring/report, GET /validations/_,
         GET /portfolios/_/profile, GET /portfolios/_/profile/report, GET /models/_/settings,
         GET /audit, GET /audit/_, POST /audit, POST /models/_/test-rows, GET /models/_/cutoffs,
-        GET /models/_/comparison/_""",
+        GET /models/_/comparison/_, POST /models/_/exports""",
     (V,): """
         POST /models/_/review-drafts, POST /models/_/reviews, POST /models/_/retirement,
         POST /portfolios/_/rollback""",
