@@ -36,6 +36,7 @@ from scoretrail.api.web import problems
 from scoretrail.api.web.authentication import Authentication
 from scoretrail.api.web.telemetry import Observer, Telemetry
 from scoretrail.api.worker import background
+from scoretrail.ledger.admin.users import User
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.request_batcher import RequestBatcher
@@ -59,7 +60,7 @@ _ROUTES = (
 )
 
 
-def create_app(home: Home, settings: Settings) -> FastAPI:
+def create_app(home: Home, settings: Settings, owner: User | None = None) -> FastAPI:
     app = FastAPI(
         title="scoretrail",
         summary="Credit scoring whose data and models an auditor can verify",
@@ -75,7 +76,7 @@ def create_app(home: Home, settings: Settings) -> FastAPI:
         defaultdict(partial(RequestBatcher, settings.max_queue_seconds)),
     )
     app.state.settings = settings
-    app.add_middleware(Authentication, home=home, settings=settings)
+    app.add_middleware(Authentication, home=home, settings=settings, owner=owner)
     app.add_middleware(Observer, telemetry=app.state.telemetry)
     problems.install(app)
     for module in _ROUTES:

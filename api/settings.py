@@ -1,5 +1,6 @@
 """Settings, each read from the environment variable SCORETRAIL_ plus its name."""
 
+import getpass
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -7,6 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from scoretrail.ledger.backends import Backends
+from scoretrail.ledger.formats.encoding import LOCAL
 
 
 class Settings(BaseSettings, Backends):
@@ -17,3 +19,11 @@ class Settings(BaseSettings, Backends):
     max_upload_bytes: PositiveInt = 4 << 30
     max_requests_per_second: PositiveInt = 2000
     max_queue_seconds: PositiveFloat = 30
+
+
+def local_user() -> str:
+    """The name under which this process's login acts on a home."""
+    try:
+        return LOCAL + getpass.getuser().encode(errors="replace").decode()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return LOCAL + "unnamed"

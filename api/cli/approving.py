@@ -73,8 +73,6 @@ def _review(
 
     from scoretrail.api.cli.keys import read_key
     from scoretrail.ledger.decisions import reviews
-    from scoretrail.ledger.decisions.proposal import Draft
-    from scoretrail.ledger.formats.ids import prefix
 
     key = read_key(session, key_file)
     read = sha256(session.open(report).read()).hexdigest() if report else None
@@ -87,14 +85,9 @@ def _review(
         )
 
     from scoretrail.api.remote import Remote
-    from scoretrail.ledger.decisions.live_models import ReviewView
 
     with Remote(url, token) as server:
-        path = f"/models/{prefix(model)}"
-        draft = Draft.model_validate_json(server.call(f"{path}/review-drafts", proposal))
-        read = read or sha256(server.call(f"{path}/report")).hexdigest()
-        signed = draft.signed(model, proposal, read, key)
-        return ReviewView.model_validate_json(server.call(f"{path}/reviews", signed))
+        return server.review(model, proposal, key, read)
 
 
 @command(app, "retire")

@@ -1,22 +1,15 @@
 """A validator's key file: one line, 0x and 64 hexadecimal digits."""
 
-import re
 import secrets
 from pathlib import Path
 
 from scoretrail.api.cli.session import Session
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.signatures import address_of
+from scoretrail.ledger.formats.signatures import private_key_in
 
 
 def read_key(session: Session, path: Path) -> bytes:
-    digits = session.open(path).read(200).strip().removeprefix(b"0x")
-    try:
-        key = bytes.fromhex(digits.decode()) if re.fullmatch(b"[0-9a-fA-F]{64}", digits) else b"\0"
-        address_of(key)
-    except ValueError:
-        raise BadInput(f"{path} is not a key file: that holds 64 hexadecimal digits.") from None
-    return key
+    return private_key_in(session.open(path).read(200), str(path))
 
 
 def read_or_create_key(session: Session, path: Path) -> tuple[bytes, bool]:

@@ -78,6 +78,8 @@ def export_test_rows(session: Session, model: o.ModelId, out: Out) -> None:
     if made.erased:
         said += f" The report also counts {made.erased:,} that have been erased since."
     session.answer(dict(made) | {"file": out}, lambda output, _: output.say(said))
+
+
 @command(_models, "export")
 def export(
     session: Session,

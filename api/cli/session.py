@@ -63,14 +63,9 @@ class Session(ExitStack):
 
     @cached_property
     def user(self) -> str:
-        import getpass
+        from scoretrail.api.settings import local_user
 
-        from scoretrail.ledger.formats.encoding import LOCAL
-
-        try:
-            return LOCAL + getpass.getuser().encode(errors="replace").decode()
-        except (KeyError, OSError):  # A container's user may have no name.
-            return LOCAL + "unnamed"
+        return local_user()
 
     def answer(
         self, result: R, show: Callable[["Output", R], None], out: Path | None = None

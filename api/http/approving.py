@@ -12,6 +12,7 @@ from scoretrail.ledger.decisions.live_models import Live, ReviewView
 from scoretrail.ledger.decisions.proposal import Draft, Proposal, Signed
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats import ids
+from scoretrail.ledger.formats.encoding import LOCAL
 from scoretrail.ledger.frozen import Frozen
 
 routes = router("Approval")
@@ -39,7 +40,7 @@ def submit_review(home: CurrentHome, user: Caller, id: Id, body: Signed) -> Revi
     """Record a statement that the caller's own key signed. An approval makes the model live."""
     if not body.statement.model_id.startswith(ids.prefix(id)):
         raise BadInput("The statement is about another model than the path names.")
-    return reviews.submit(home, body, user.name)
+    return reviews.submit(home, body, None if user.name.startswith(LOCAL) else user.name)
 
 
 @routes.post("/models/{id}/retirement", **needs("review", "withdrawals"))

@@ -22,7 +22,11 @@ _MAX_CALLERS = 10_000
 
 
 class Authentication:
-    def __init__(self, app: ASGIApp, home: Home, settings: Settings) -> None:
+    def __init__(
+        self, app: ASGIApp, home: Home, settings: Settings, owner: users.User | None
+    ) -> None:
+        """`owner` is the only caller of an application that no network can reach."""
+        self._owner = owner
         self._app, self._home, self._settings = app, home, settings
         self._second = 0
         self._requests: dict[str, int] = {}
@@ -32,7 +36,7 @@ class Authentication:
             return await self._app(scope, receive, send)
         request = Request(scope)
         try:
-            user = request.state.user = await self._identify(request)
+            user = request.state.user = self._owner or await self._identify(request)
             limit = self._limit(request) if user else _ANONYMOUS_BYTES
             self._count(user.name if user else f"@{request.client and request.client.host}")
             if user is None and scope["path"].startswith("/v1/"):

@@ -1,7 +1,11 @@
 """secp256k1 signatures, as Ethereum writes them: r, s and v."""
 
+import re
+
 from coincurve import PrivateKey, PublicKey
 from eth_hash.auto import keccak
+
+from scoretrail.ledger.errors import BadInput
 
 _HALF_ORDER = 0x7FFFFFFFFFFFFFFFFFFFFFFFFFFFFFFF5D576E7357A4501DDFE92F46681B20A0
 
@@ -29,3 +33,14 @@ def signer_of(digest: bytes, signature: bytes) -> str | None:
 
 def _address(key: PublicKey) -> str:
     return keccak(key.format(compressed=False)[1:])[12:].hex()
+
+
+def private_key_in(data: bytes, name: str) -> bytes:
+    """A key file has one line: 0x and 64 hexadecimal digits."""
+    digits = data.strip().removeprefix(b"0x")
+    try:
+        key = bytes.fromhex(digits.decode()) if re.fullmatch(b"[0-9a-fA-F]{64}", digits) else b"\0"
+        address_of(key)
+    except ValueError:
+        raise BadInput(f"{name} is not a key file: that holds 64 hexadecimal digits.") from None
+    return key

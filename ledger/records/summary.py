@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from pydantic import Field
+
 from scoretrail.ledger.errors import BadInput, Conflict, Problem
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
@@ -41,7 +43,7 @@ class Summary(Frozen):
     skipped: tuple[Skipped, ...]
     schema_version: int
     schema_changed: bool
-    definition: Schema
+    definition: Schema = Field(repr=False)
 
 
 class Tally:

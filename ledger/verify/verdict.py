@@ -102,9 +102,9 @@ class Audit(Frozen):
     """What was not checked, and so is not part of the verdict."""
     proved: dict[str, JsonValue] = {}
     """What a bundle shows."""
-    resume: Resumption | None = None
+    resume: Resumption | None = Field(None, repr=False)
     """Of a whole ledger that verified: what `audit --resume` goes on from."""
-    coverage: SkipJsonSchema[Coverage] = Field(Coverage(), exclude=True)
+    coverage: SkipJsonSchema[Coverage] = Field(Coverage(), exclude=True, repr=False)
 
     @classmethod
     def stopped(cls, findings: Sequence[Finding], subject: str = "ledger") -> Self:

@@ -87,7 +87,8 @@ def _listing(
 
 
 def _ranges(feature: Feature, term: Term, sources: Sequence[InputColumn]) -> list[BinRule]:
-    edges = pairwise([None, *term.knots.tolist(), None])
+    # The model compares in single precision, where 0.3 is 0.30000001. Its shortest spelling is 0.3.
+    edges = pairwise([None, *(float(str(np.float32(knot))) for knot in term.knots), None])
     rules = [BinRule(label=span(*ends), kind="range", low=ends[0], high=ends[1]) for ends in edges]
     is_plain, own = feature.kind in ("value", "days"), sources[0]
     codes = [own.spell(code) for code in own.special] if is_plain else []

@@ -9,6 +9,7 @@ from typing import Any
 
 import tomli_w
 from pydantic import JsonValue
+from pydantic_core import to_jsonable_python
 
 from scoretrail.ledger.errors import BadInput, NotFound
 from scoretrail.ledger.evidence import verified_provenance
@@ -28,6 +29,7 @@ from scoretrail.pipeline.services.training import jobs
 from scoretrail.pipeline.services.training.job import TrainingRequest
 
 _OWN = TrainingRequest.model_fields.keys() - {"settings"}
+_LISTS = {"where", "exclude", "force", "categories", "segments"}
 _ADDING = {"where", "exclude", "force", "directions"}
 
 
@@ -38,16 +40,28 @@ def request_from(*layers: Mapping[str, Any]) -> TrainingRequest:
     """
     given: dict[str, Any] = {}
     for name, value in (pair for layer in layers for pair in layer.items() if pair[1] is not None):
-        earlier = given.get(name) if name in _ADDING else None
+        earlier, value = given.get(name) if name in _ADDING else None, _plain(name, value)
         if isinstance(earlier, dict) and isinstance(value, dict):
             value = earlier | value
-        elif isinstance(earlier, list | tuple) and isinstance(value, list | tuple):
+        elif isinstance(earlier, list) and isinstance(value, list):
             value = [*earlier, *value]
         given[name] = value
     if "learner" in given:
         given.setdefault("recipe", "own")
     own = {name: given.pop(name) for name in _OWN & given.keys()}
     return TrainingRequest.model_validate(own | {"settings": given})
+
+
+def _plain(name: str, value: object) -> Any:
+    """As JSON has it, although Python may give a tuple, an array, or one name for a list."""
+
+    def listed(other: Any) -> object:
+        if not hasattr(other, "tolist"):
+            raise BadInput(f"Setting {name} cannot hold a {type(other).__name__}.")
+        return other.tolist()
+
+    is_one = isinstance(value, str) and name in _LISTS
+    return [value] if is_one else to_jsonable_python(value, fallback=listed)
 
 
 def request_of(home: Home, typed: str, *, with_bins: bool = False) -> TrainingRequest:
@@ -75,11 +89,17 @@ def request_of(home: Home, typed: str, *, with_bins: bool = False) -> TrainingRe
     )
 
 
+def chosen_settings(request: TrainingRequest) -> dict[str, JsonValue]:
+    """Those that are not as the recipe has them. The others are left to follow a new effort."""
+    usual = make_plan(request.recipe, request.effort, request.seed, {}).settings
+    return {n: v for n, v in request.settings.items() if v != usual.get(n) or n == "learner"}
+
+
 def as_toml(request: TrainingRequest) -> str:
-    """The settings that are as the recipe has them are comments, so they follow a new effort."""
+    """The settings that are as the recipe has them are comments."""
     usual = make_plan(request.recipe, request.effort, request.seed, {}).settings
     own = request.model_dump(mode="json", include=_OWN, exclude_none=True)
-    chosen = {n: v for n, v in request.settings.items() if v != usual.get(n) or n == "learner"}
+    chosen = chosen_settings(request)
     plain = {name: value for name, value in chosen.items() if not isinstance(value, dict)}
     lines = [_line(name, value) for name, value in (own | plain).items()]
     lines += ["", "# These are the recipe's own. To change one, take away its #."]

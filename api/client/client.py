@@ -1,0 +1,121 @@
+"""The Python client: from a data frame to a verified model, and on to decisions."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from scoretrail.api.client.connections import Connection, HomeConnection, path_of
+from scoretrail.api.client.frames import Loans, aligned, read_csv, table_of, upload
+from scoretrail.api.client.model import Model
+from scoretrail.api.client.pages import Profile
+from scoretrail.api.http.imports import Registered
+from scoretrail.api.web.routing import Page
+from scoretrail.ledger.formats.checkpoint import read_kept
+from scoretrail.ledger.verify.audit import AuditOptions
+from scoretrail.ledger.verify.verdict import Audit
+from scoretrail.ledger.verify.witnesses import TrustedKeys
+from scoretrail.pipeline.exploration.figures import DataProfile
+from scoretrail.pipeline.exploration.page import render
+from scoretrail.pipeline.services.catalogue import ModelView
+from scoretrail.pipeline.services.exploring import ProfileRequest
+from scoretrail.pipeline.services.training.requests import request_from
+
+
+class Client:
+    """Of a home's folder or a server's URL. By default, of the command line's home.
+
+    A server needs a `token`, which may also be in SCORETRAIL_TOKEN.
+    """
+
+    def __init__(
+        self, place: str | os.PathLike[str] | None = None, token: str | None = None
+    ) -> None:
+        self._connection: Connection
+        if isinstance(place, str) and "://" in place:
+            self._connection = Connection(place, token or os.environ.get("SCORETRAIL_TOKEN"))
+        else:
+            self._connection = HomeConnection(None if place is None else Path(place))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def register(self, portfolio: str, loans: Loans, **options: Any) -> Registered:
+        """Commit loans to the chain, with the options of `scoretrail import`."""
+        with upload(loans, options) as request:
+            answer = self._connection.send("POST", f"{path_of(portfolio)}/imports", **request)
+        return Registered.model_validate_json(answer, extra="ignore")
+
+    def profile(self, portfolio: str, **options: Any) -> Profile:
+        """Each column's figures, with the options of `scoretrail profile`."""
+        if isinstance(options.get("where"), str):
+            options["where"] = [options["where"]]
+        query = ProfileRequest.model_validate(options).model_dump(
+            mode="json", exclude_defaults=True
+        )
+        answer = self._connection.send("GET", f"{path_of(portfolio)}/profile", params=query)
+        figures = DataProfile.model_validate_json(answer)
+        return Profile(render(figures), figures)
+
+    def train(self, portfolio: str, settings: Mapping[str, Any] = {}, **options: Any) -> Model:
+        """Both take the options of `scoretrail train` and a recipe's settings.
+
+        `learner` may be an unfitted estimator, of which only the parameters are taken.
+        """
+        learner = options.get("learner")
+        if learner is not None and not isinstance(learner, str):
+            from scoretrail.pipeline.learners.unfitted import settings_of
+
+            own, seed = settings_of(learner)
+            options = {"seed": seed, **options, **own}
+        return self.model(self._connection.train(portfolio, request_from(settings, options)))
+
+    def model(self, id: str) -> Model:
+        """By its ID, or a unique prefix of that."""
+        return Model(self._connection, id)
+
+    def models(self, portfolio: str | None = None) -> pd.DataFrame:
+        """A row for each model, with its test's figures."""
+        found = list[ModelView]()
+        offset: int | None = 0
+        query = {"limit": 1000} | ({"portfolio": portfolio} if portfolio else {})
+        while offset is not None:
+            answer = self._connection.send("GET", "/models", params=query | {"offset": offset})
+            page = Page[ModelView].model_validate_json(answer)
+            found, offset = found + page.items, page.next_offset
+        shown = {"model_id", "portfolio", "recipe", "effort", "seed", "by", "parent_model_id"}
+        return table_of(each.model_dump(include=shown) | each.metrics for each in found)
+
+    def decide(
+        self, portfolio: str, applicants: Loans, idempotency_key: str | None = None, **reading: Any
+    ) -> pd.DataFrame:
+        """Decide with the live model, and record each decision. A row has its reasons."""
+        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
+        with upload(applicants, reading) as request:
+            path = f"{path_of(portfolio)}/decisions/file"
+            answer = self._connection.send("POST", path, headers=headers, **request)
+        self._connection.anchor()
+        return aligned(read_csv(answer, ("pd", "score")), applicants)
+
+    def audit(
+        self,
+        subject: Model | str | None = None,
+        *,
+        checkpoints: Sequence[str | os.PathLike[str]] = (),
+        log: str | None = None,
+        witnesses: Sequence[str] = (),
+        deep: bool = False,
+    ) -> Audit:
+        """Of a model, a portfolio or any ID, or by default of the whole ledger."""
+        kept = [read_kept(Path(path).read_bytes()) for path in checkpoints]
+        typed = subject.id if isinstance(subject, Model) else subject
+        keys = TrustedKeys.parse(log, witnesses)
+        return self._connection.audit(AuditOptions(typed, kept, deep, keys=keys))

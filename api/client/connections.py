@@ -1,0 +1,113 @@
+"""Where a client's calls go: to a server, or to a home that this process opens."""
+
+import time
+import warnings
+import weakref
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+import httpx
+from anyio.from_thread import start_blocking_portal
+from starlette.types import ASGIApp
+
+from scoretrail.api.http.auditing import AuditRequest
+from scoretrail.api.remote import Forbidden, Remote
+from scoretrail.api.remote_audit import audit_remote
+from scoretrail.api.server import create_app
+from scoretrail.api.settings import Settings, local_user
+from scoretrail.ledger.admin.users import User
+from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.errors import ScoretrailError, Unavailable
+from scoretrail.ledger.formats.checkpoint import Checkpoint
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.verify.audit import AuditOptions
+from scoretrail.ledger.verify.verdict import Audit
+from scoretrail.pipeline.services import auditing
+from scoretrail.pipeline.services.training import runs
+from scoretrail.pipeline.services.training.job import Job, TrainingRequest
+
+_POLL_SECONDS = 0.5
+_OWN_AUDIT = "This is the server's audit of itself. With an auditor's token, it is made here."
+
+
+class Connection(Remote):
+    def train(self, portfolio: str, request: TrainingRequest) -> str:
+        """Returns the model's ID. An interrupt cancels the job."""
+        job = Job.model_validate_json(self.call(f"{path_of(portfolio)}/jobs", request))
+        try:
+            while job.is_open:
+                time.sleep(_POLL_SECONDS)
+                job = Job.model_validate_json(self.call(f"/jobs/{job.job_id}"))
+        except KeyboardInterrupt:
+            self.send("POST", f"/jobs/{job.job_id}/cancel")
+            raise
+        if job.model_id is None:
+            raise ScoretrailError(f"The run was {job.state}. {job.error}")
+        return job.model_id
+
+    def audit(self, options: AuditOptions) -> Audit:
+        with suppress(Forbidden):
+            return audit_remote(self, options)
+        keys = options.keys
+        request = AuditRequest(
+            subject=options.subject,
+            checkpoints=tuple(c for c in options.checkpoints if isinstance(c, Checkpoint)),
+            deep=options.deep,
+            log=keys and str(keys.log),
+            witnesses=tuple(map(str, keys.witnesses if keys else ())),
+        )
+        if len(request.checkpoints) < len(options.checkpoints):
+            raise Forbidden("An audit against a witness's file needs an auditor's token.")
+        result = Audit.model_validate_json(self.call("/audit", request))
+        return result.model_copy(update={"limits": (_OWN_AUDIT, *result.limits)})
+
+    def anchor(self) -> None:
+        """A server anchors its decisions itself."""
+
+
+class HomeConnection(Connection):
+    def __init__(self, path: Path | None) -> None:
+        settings, self._user = Settings(home=path) if path else Settings(), local_user()
+        self._home = Home(settings.home, settings)
+        app = create_app(self._home, settings, User(name=self._user, role="admin"))
+        super().__init__("http://home", "none", _InProcess(app))
+        self._finalize = weakref.finalize(self, self._home.__exit__)
+
+    def close(self) -> None:
+        super().close()
+        self._finalize()
+
+    def train(self, portfolio: str, request: TrainingRequest) -> str:
+        return runs.train(self._home, portfolio, request, self._user)
+
+    def audit(self, options: AuditOptions) -> Audit:
+        return auditing.audit(self._home, self._user, options).audit
+
+    def anchor(self) -> None:
+        """The decisions stand either way, and an error would invite a retry that decides twice."""
+        try:
+            anchor(self._home, patience=30)
+        except Unavailable as outage:
+            warnings.warn(f"Stored, but not yet on chain: {outage}", stacklevel=3)
+
+    def _message(self, status: int, detail: str) -> str:
+        return detail
+
+
+class _InProcess(httpx.BaseTransport):
+    def __init__(self, app: ASGIApp) -> None:
+        self._transport = httpx.ASGITransport(app)
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        with start_blocking_portal() as portal:  # A notebook's own thread has an event loop.
+            return portal.call(self._answer, request)
+
+    async def _answer(self, request: httpx.Request) -> httpx.Response:
+        answer = await self._transport.handle_async_request(request)
+        content = await answer.aread()
+        return httpx.Response(answer.status_code, headers=answer.headers, content=content)
+
+
+def path_of(portfolio: str) -> str:
+    return f"/portfolios/{quote(portfolio, safe='')}"

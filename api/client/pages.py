@@ -1,0 +1,48 @@
+"""Reports that display in a notebook."""
+
+import os
+from dataclasses import dataclass, field
+from html import escape
+from pathlib import Path
+
+import pandas as pd
+
+from scoretrail.api.client.frames import table_of
+from scoretrail.ledger.errors import NotFound
+from scoretrail.ledger.files import replacing
+from scoretrail.ledger.tapes.headers import suggestion
+from scoretrail.pipeline.exploration.figures import DataProfile
+
+
+@dataclass(frozen=True)
+class Page:
+    html: str = field(repr=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        with replacing(Path(path).resolve()) as file:
+            file.write(self.html.encode())
+
+    def _repr_html_(self) -> str:
+        """In a frame, so that the page's styles and the notebook's do not mix."""
+        style = "width:100%;height:720px;border:0;background:#fff"
+        return (
+            f'<iframe sandbox title="Report" style="{style}" srcdoc="{escape(self.html)}"></iframe>'
+        )
+
+
+@dataclass(frozen=True)
+class Profile(Page):
+    figures: DataProfile = field(repr=False)
+
+    def columns(self) -> pd.DataFrame:
+        """A row for each column, by information value."""
+        return table_of(self.figures.columns).drop(columns=["bins", "periods"]).set_index("name")
+
+    def bins(self, column: str) -> pd.DataFrame:
+        known = {each.name: each for each in self.figures.columns}
+        if column not in known:
+            raise NotFound(f"There is no column {column!r}. {suggestion(column, list(known))}")
+        return table_of(known[column].bins)
+
+    def correlations(self) -> pd.DataFrame:
+        return table_of(self.figures.correlations)
