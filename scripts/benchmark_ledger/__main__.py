@@ -30,6 +30,9 @@ parser.add_argument(
 parser.add_argument("--taiwan", type=Path, help="UCI's Taiwan data as CSV; else generated loans")
 parser.add_argument("--anvil", default="anvil", help="the program")
 parser.add_argument("--peers", type=Path, help="a Python that has AutoGluon")
+parser.add_argument(
+    "--released", metavar="PROGRAM", help="an earlier release's scoretrail, to decide beside"
+)
 options = parser.parse_args()
 cpus = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc/cpuinfo").exists() else []
 name = next((line.partition(": ")[2] for line in cpus if "model name" in line), platform.machine())

@@ -62,20 +62,26 @@ print(status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 """
 
 
-def run(home, *arguments, **environment):
+def _environment(program):
+    """PYTHONPATH would make another release's program run this one's code."""
+    return os.environ | ({} if program == PROGRAM else {"PYTHONPATH": ""})
+
+
+def run(home, *arguments, program=PROGRAM, **environment):
     started = time.perf_counter()
     command = [
         sys.executable,
         "-S",
         "-c",
         _METER,
-        PROGRAM,
+        program,
         *map(str, arguments),
         "--json",
         "--home",
         str(home),
     ]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    environment = _environment(program) | environment
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
     answer, usage = done.stdout.splitlines()
     status, cpu, megabytes = map(float, usage.split())
     if status:
@@ -84,9 +90,11 @@ def run(home, *arguments, **environment):
 
 
 @contextmanager
-def serving(home):
-    command = [PROGRAM, "serve", "--port", "0", "--json", "--home", str(home)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+def serving(home, program=PROGRAM):
+    command = [program, "serve", "--port", "0", "--json", "--home", str(home)]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=_environment(program)
+    ) as process:
         try:
             yield json.loads(process.stdout.readline())["url"]
         finally:

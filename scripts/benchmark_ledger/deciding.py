@@ -2,17 +2,23 @@
 
 import csv
 import itertools
+import json
+import shutil
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from http.client import HTTPConnection
+from statistics import median
 
-import httpx
-from bench import FLAGS, latencies, loans, percentiles, run, say, serving, tape
+from bench import FLAGS, PROGRAM, latencies, loans, percentiles, run, say, serving, tape
 
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 
+_APPLICANTS, _REQUESTS, _TURNS = 100_000, 4000, 3
 _PEER = """
 import sys, time, pandas
 from autogluon.tabular import TabularPredictor
@@ -32,10 +38,12 @@ def deciding(scratch, options):
     home, file = scratch / "home", options.taiwan or tape(scratch / "t.csv", loans(30_000))
     with file.open(newline="") as text:
         rows = list(csv.DictReader(text))
-    run(home, "import", file, *FLAGS)
-    model = run(home, "train", "p").answer["model_id"]
-    run(home, "users", "add", "validator", "--role", "validator", "--key-file", scratch / "key")
-    run(home, "approve", model, "--cutoff", "0.25", "--key-file", scratch / "key")
+    many = tape(scratch / "many.csv", itertools.islice(itertools.cycle(rows), _APPLICANTS))
+    token = _go_live(PROGRAM, home, file)
+    if options.released:
+        earlier = scratch / "released"
+        released = options.released, earlier, _go_live(options.released, earlier, file)
+        _compare({"released": released, "this": (PROGRAM, home, token)}, many, rows)
     if options.peers:
         peer = subprocess.run(
             [options.peers, "-c", _PEER, file, scratch / "peer"], capture_output=True, check=True
@@ -46,8 +54,13 @@ def deciding(scratch, options):
             )
         )
     declined = _in_process(home, rows)
-    _over_http(home, rows)
-    many = tape(scratch / "many.csv", itertools.islice(itertools.cycle(rows), 100_000))
+    with serving(home) as url:
+        for clients in (1, 8):
+            say(
+                "over HTTP, {} at a time: {:.0f} a second, p50 {:.1f} ms, p99 {:.1f} ms".format(
+                    clients, *_over_http(url, token, rows, clients)
+                )
+            )
     run(home, "checkpoint", "--out", scratch / "checkpoint")
     run(home, "bundle", declined, "--out", scratch / "bundle")
     say(
@@ -55,7 +68,43 @@ def deciding(scratch, options):
         f"{run(home, 'verify', scratch / 'bundle', '--checkpoint', scratch / 'checkpoint')}"
     )
     cost = run(home, "decide", "p", many, "--out", scratch / "decisions.csv")
-    say(f"a file of 100,000, of which {cost.answer['decline']:,} declined: {cost}")
+    say(f"a file of {_APPLICANTS:,}, of which {cost.answer['decline']:,} declined: {cost}")
+
+
+def _go_live(program, home, file):
+    """Train and approve a model in a new home. Returns a decider's token."""
+    command, key = partial(run, home, program=program), home.with_suffix(".key")
+    command("import", file, *FLAGS)
+    model = command("train", "p").answer["model_id"]
+    command("users", "add", "validator", "--role", "validator", "--key-file", key)
+    command("approve", model, "--cutoff", "0.25", "--key-file", key)
+    return command("users", "add", "decider", "--role", "decider").answer["token"]
+
+
+def _compare(versions, many, rows):
+    """The versions take turns, each time in a new copy of their homes. Rates are on the clock."""
+    files, requests = ({name: [] for name in versions} for _ in range(2))
+    for _ in range(_TURNS):
+        for name, (program, home, token) in versions.items():
+            copy = shutil.copytree(home, home.with_name("copy"))
+            with serving(copy, program) as url:
+                rate, *times = _over_http(url, token, rows, 8)
+            cost = run(copy, "decide", "p", many, "--out", many.with_stem("out"), program=program)
+            shutil.rmtree(copy)
+            files[name].append(_APPLICANTS / cost.wall)
+            requests[name].append(rate)
+            say(f"{name}, a file, of which {cost.answer['decline']:,} declined: {cost}")
+            say(
+                "{}, over HTTP: {:.0f} a second, p50 {:.1f} ms, p99 {:.1f} ms".format(
+                    name, rate, *times
+                )
+            )
+    for way, rates in (("a file", files), ("over HTTP, 8 at a time", requests)):
+        this, released = median(rates["this"]), median(rates["released"])
+        say(
+            f"{way}, median of {_TURNS}: {this:,.0f} a second, {this / released:.2f} times the "
+            f"released {released:,.0f}"
+        )
 
 
 def _in_process(path, rows):
@@ -78,27 +127,29 @@ def _in_process(path, rows):
     return next(decision.decision_id for _, decision in made if decision.reasons)
 
 
-def _over_http(home, rows):
-    token = run(home, "users", "add", "decider", "--role", "decider").answer["token"]
-    with (
-        serving(home) as url,
-        httpx.Client(
-            base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=120
-        ) as client,
-    ):
+def _over_http(url, token, rows, clients):
+    """Decisions a second, and the median and the 99th percentile in milliseconds.
 
-        def decide(row):
-            started = time.perf_counter()
-            client.post("/v1/portfolios/p/decisions", json={"records": [row]}).raise_for_status()
-            return 1000 * (time.perf_counter() - started)
+    The clients share the server's cores, and httpx would take much of their time.
+    """
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    bodies = [json.dumps({"records": [row]}).encode() for row in rows[:_REQUESTS]]
 
-        decide(rows[0])
-        for clients in (1, 8):
-            started = time.perf_counter()
-            with ThreadPoolExecutor(clients) as pool:
-                median, slow = percentiles(pool.map(decide, rows[:1500]))
-            rate = 1500 / (time.perf_counter() - started)
-            say(
-                f"over HTTP, {clients} at a time: {rate:.0f} a second, p50 {median:.1f} "
-                f"ms, p99 {slow:.1f} ms"
-            )
+    def client(own):
+        times = []
+        with closing(HTTPConnection(url.removeprefix("http://"), timeout=120)) as connection:
+            for body in own:
+                started = time.perf_counter()
+                connection.request("POST", "/v1/portfolios/p/decisions", body, headers)
+                response = connection.getresponse()
+                answer = response.read()
+                if response.status != 201:
+                    raise RuntimeError(answer)
+                times.append(1000 * (time.perf_counter() - started))
+        return times
+
+    client(bodies[:20])
+    started, waiting = time.perf_counter(), iter(bodies)
+    with ThreadPoolExecutor(clients) as pool:
+        times = list(itertools.chain(*pool.map(client, [waiting] * clients)))
+    return len(times) / (time.perf_counter() - started), *percentiles(times)
