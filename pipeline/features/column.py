@@ -1,9 +1,9 @@
 """One of the lender's columns, and how its cells become numbers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,8 @@ MIN_LEVEL_ROWS = 5
 MAX_LEVELS = 1000
 
 Readings = dict[str, Floats]
+Cells: TypeAlias = pd.Series | np.ndarray
+Frame: TypeAlias = pd.DataFrame | Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class InputColumn:
         unusual: Flags = rare if "missing" in self.usual else rare | blank
         return unusual
 
-    def read(self, cells: pd.Series) -> Floats:
+    def read(self, cells: Cells) -> Floats:
         """Numbers as they are, dates as days, categories as codes and bands as their places.
 
         Infinity is missing, and a band that is not listed is -1.
@@ -82,26 +84,31 @@ class InputColumn:
             codes = [*(self.code_of(str(text)) for text in texts), self.code_of(None)]
             return np.asarray(np.take(codes, places), dtype=float)
         try:
-            numbers: Floats = (
-                _days(cells) if self.kind == "date" else cells.to_numpy(float, na_value=np.nan)
-            )
+            numbers = _days(cells) if self.kind == "date" else _numbers(cells)
         except (TypeError, ValueError) as error:
             raise BadInput(f"Column {self.name!r} must hold {self.kind}s: {error}") from None
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
-def _days(cells: pd.Series) -> Floats:
+def _numbers(cells: Cells) -> Floats:
+    if isinstance(cells, np.ndarray):
+        return cells.astype(float)
+    return np.asarray(cells.to_numpy(float, na_value=np.nan))
+
+
+def _days(cells: Cells) -> Floats:
     if not isinstance(cells.dtype, np.dtype) or cells.dtype.kind != "M":
-        cells = pd.to_datetime(cells, utc=True, format="ISO8601").dt.tz_localize(None)
-    days = cells.to_numpy().astype("datetime64[D]")
+        cells = pd.to_datetime(pd.Series(cells), utc=True, format="ISO8601").dt.tz_localize(None)
+    days = np.asarray(cells).astype("datetime64[D]")
     return np.where(np.isnat(days), np.nan, days.astype(float))
 
 
-def texts_of(cells: pd.Series) -> NDArray[np.object_]:
+def texts_of(cells: Cells) -> NDArray[np.object_]:
     """A numeric code is spelled as a record spells it."""
     if pd.api.types.is_float_dtype(cells):
-        cells = cells.map(partial(np.format_float_positional, trim="-"), na_action="ignore")
-    return np.asarray(cells.to_numpy(dtype=object))
+        spell = partial(np.format_float_positional, trim="-")
+        cells = pd.Series(cells).map(spell, na_action="ignore")
+    return np.asarray(cells, dtype=object)
 
 
 def common_levels(cells: pd.Series) -> tuple[str, ...]:
@@ -118,11 +125,11 @@ def profile(name: str, cells: pd.Series, special: tuple[float, ...] = ()) -> Inp
     return InputColumn(name, "category", levels=common_levels(cells))
 
 
-def read(columns: Iterable[InputColumn], frame: pd.DataFrame) -> Readings:
+def read(columns: Iterable[InputColumn], frame: Frame) -> Readings:
     """Read columns by name, wherever they stand in the frame."""
     columns = list(columns)
-    if absent := [column.name for column in columns if column.name not in frame.columns]:
+    if absent := [column.name for column in columns if column.name not in frame]:
         raise BadInput(f"The model needs columns that are absent: {', '.join(absent)}.")
-    if not frame.columns.is_unique:
+    if isinstance(frame, pd.DataFrame) and not frame.columns.is_unique:
         raise BadInput(f"Column {frame.columns[frame.columns.duplicated()][0]!r} occurs twice.")
     return {column.name: column.read(frame[column.name]) for column in columns}

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from scoretrail.pipeline.core.arrays import Floats
-from scoretrail.pipeline.features.column import InputColumn, Readings, read
+from scoretrail.pipeline.features.column import Frame, InputColumn, Readings, read
 from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.scoring.additive import Additive
 from scoretrail.pipeline.scoring.stack import Stack
@@ -38,7 +38,7 @@ class ScoringModel:
         """Each row's probability of default. Raises BadInput if an input is absent."""
         return self.pd(self.read(frame))
 
-    def read(self, frame: pd.DataFrame) -> Readings:
+    def read(self, frame: Frame) -> Readings:
         """The inputs as arrays, which can be varied and scored again without pandas."""
         return read(self.columns.values(), frame)
 

@@ -23,7 +23,7 @@ from scoretrail.pipeline.evaluation.figures import Evaluation, Metrics
 from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.scoring import model_file
 from scoretrail.pipeline.scoring.model import ScoringModel
-from scoretrail.pipeline.services.table import frame_of
+from scoretrail.pipeline.services.table import arrays_of
 
 _CHUNK = 2000
 
@@ -95,7 +95,7 @@ class Predictor:
 
     def readings(self, rows: Sequence[Mapping[str, str]]) -> Readings:
         columns = (column for column in self.schema.columns if column.name in self.model.columns)
-        return self.model.read(frame_of(columns, rows))
+        return self.model.read(arrays_of(columns, rows))
 
     def score(self, tape: Tape) -> Iterator[tuple[Row, float]]:
         for chunk in self.chunks(tape, self.present(tape, "key")):

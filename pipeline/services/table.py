@@ -28,18 +28,28 @@ _WHY_NO_FEATURE = {
 
 
 def frame_of(columns: Iterable[Column], rows: Sequence[Mapping[str, str]]) -> pd.DataFrame:
-    data = {c.name: _series(c, [row.get(c.name) for row in rows]) for c in columns}
+    data = {
+        name: pd.array(cells, dtype="str") if cells.dtype == object else cells
+        for name, cells in arrays_of(columns, rows).items()
+    }
     return pd.DataFrame(data, index=range(len(rows)))
 
 
-def _series(column: Column, values: list[str | None]) -> object:
+def arrays_of(
+    columns: Iterable[Column], rows: Sequence[Mapping[str, str]]
+) -> dict[str, np.ndarray]:
+    """For scoring, where a data frame would cost one applicant more than the model does."""
+    return {c.name: _array(c, [row.get(c.name) for row in rows]) for c in columns}
+
+
+def _array(column: Column, values: list[str | None]) -> np.ndarray:
     if column.type == "number":
         return np.array([value or "nan" for value in values], dtype=object).astype(np.float64)
     if column.type == "date":
         return np.array([value and value[:10] for value in values], dtype="datetime64[s]")
     if column.role != "borrower":  # "Rent" and "RENT" are one category, but IDs are exact.
         values = [value and " ".join(value.casefold().split()) for value in values]
-    return pd.array(values, dtype="str")
+    return np.array(values, dtype=object)
 
 
 def table_of(
