@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from scoretrail.ledger.formats.schema import Column
 from scoretrail.ledger.formats.values import fold_name
@@ -9,17 +10,20 @@ from scoretrail.ledger.formats.values import fold_name
 REJECTED_BECAUSE = "rejected_because"
 """The header that a file of rejected rows gains. Once mended, the file imports with it."""
 
+fold_header = lru_cache(maxsize=4096)(fold_name)
+"""Every request of a lender has the same few headers, and they are folded several times."""
+
 
 def match_columns(names: Sequence[str], columns: Sequence[Column]) -> dict[str, Column]:
     """The column for each name that has one, whatever its case and spacing."""
-    spellings = [(fold_name(name), c) for c in columns for name in (c.name, *c.aliases)]
+    spellings = [(fold_header(name), c) for c in columns for name in (c.name, *c.aliases)]
     exact = dict(spellings)
-    found = {name: exact[fold_name(name)] for name in names if fold_name(name) in exact}
+    found = {name: column for name in names if (column := exact.get(fold_header(name)))}
     taken = {column.name for column in found.values()}
     for name in names:
         if name not in found:
             # `LoanAmount` for `loan_amount`, where only one column is left that it can be
-            joined = _joined(fold_name(name))
+            joined = _joined(fold_header(name))
             near = {c for other, c in spellings if _joined(other) == joined and c.name not in taken}
             if len(near) == 1:
                 found[name] = near.pop()

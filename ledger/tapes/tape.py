@@ -10,6 +10,7 @@ from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.tapes.cells import Cell, Lines, read_text
 from scoretrail.ledger.tapes.column_profile import ColumnProfile, profile_columns
 from scoretrail.ledger.tapes.documents import json_records, tabulate
+from scoretrail.ledger.tapes.headers import fold_header
 from scoretrail.ledger.tapes.layout import Entry, Layout, Skipped
 from scoretrail.ledger.tapes.options import Expected, Reading
 from scoretrail.ledger.tapes.packing import Cursor, open_archive, refusing_damage, unpacked
@@ -150,11 +151,11 @@ def _name_columns(cells: Sequence[Cell], rename: Mapping[str, str]) -> tuple[str
         except ValueError as error:
             raise BadInput(f"The header of column {place} {error}.") from None
         limits.check(len(name), limits.MAX_NAME, "characters in a column's name")
-        name = renamed.get(fold_name(name), "").strip() or name
-        if fold_name(name) in names:
+        name = renamed.get(fold_header(name), "").strip() or name
+        if (folded := fold_header(name)) in names:
             raise BadInput(
                 f"Two columns are named {name!r}. Rename or remove one. If the file has no "
                 "header, name its columns with --columns."
             )
-        names[fold_name(name)] = name
+        names[folded] = name
     return tuple(names.values())

@@ -35,8 +35,10 @@ def _encoding_of(
     start: bytes, cells: list[bytes], given: str | None, remembered: str | None
 ) -> str:
     """chardet's answer for Unicode and Windows-1252. About other code pages it is often wrong."""
+    if not cells and b"\0" not in start:  # All is ASCII, and chardet is slow to load its models.
+        return given or "utf-8"
     plain = filter(bytes.isascii, start[:2000].splitlines())  # They tell the language.
-    sample = start if b"\0" in start or not cells else b"\n".join((*cells, *plain))
+    sample = start if b"\0" in start else b"\n".join((*cells, *plain))
     guess = chardet.detect(sample, compat_names=False, include_encodings=_ENCODINGS)["encoding"]
     if cells and str(guess).startswith("utf-8"):  # Whatever a monthly script says of last month's.
         return "utf-8"
