@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 import orjson
 from pydantic import Field
-from sqlalchemy import Connection, Row, delete, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, insert, select, update
 
 from scoretrail.ledger.decisions import validators
 from scoretrail.ledger.errors import BadInput, Conflict, NotFound
@@ -50,6 +50,8 @@ PERMISSIONS: dict[Permission, tuple[UserRole, ...]] = {
     "read-decisions": ("decider", "auditor"),
     "evidence": ("auditor",),
 }
+# Each request runs it, and building a statement takes longer than running it.
+_HOLDER = select(users).where(users.c.token_hash == bindparam("token_hash"))
 
 
 class User(Frozen):
@@ -145,7 +147,7 @@ def authenticate(home: Home, token: str) -> User | None:
 
 
 def holder(db: Connection, token_hash: str) -> User | None:
-    row = db.execute(select(users).where(users.c.token_hash == token_hash)).first()
+    row = db.execute(_HOLDER, {"token_hash": token_hash}).first()
     if row is None or row.revoked:
         return None
     ours = row.voucher == _mac(db, row.name, row.role, token_hash, row.portfolios)

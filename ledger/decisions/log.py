@@ -77,10 +77,13 @@ class DecisionDetail(DecisionView):
     anchor: Anchor | None
 
 
+_SHOWN = [name for name in DecisionView.model_fields if name in Decision.model_fields]
+
+
 def view(id: str, decision: Decision, sealed: Sealed | None) -> DecisionView:
     return DecisionView(
         decision_id=id,
-        **{name: value for name, value in decision if name in DecisionView.model_fields},
+        **{name: getattr(decision, name) for name in _SHOWN},
         reasons=sealed.reasons if sealed else (),
         flags=sealed.flags if sealed else {},
         note=sealed.note if sealed else None,

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import ColumnElement, Connection, Integer, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Integer, bindparam, insert, select, update
 
 from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.store.database import row_mac
-from scoretrail.ledger.store.engines import as_bytes
+from scoretrail.ledger.store.engines import as_bytes, insert_many
 from scoretrail.ledger.store.entries import starting
 from scoretrail.ledger.store.tables import decision_counts, decisions
 
@@ -15,6 +15,14 @@ _COLUMNS = [
     as_bytes(_C[name]) if name in ("body", "salt", "sealed") else _C[name]
     for name in StoredDecision._fields
 ]
+# Built once, because building a statement takes longer than running it.
+_ISSUE = (
+    update(decision_counts)
+    .where(decision_counts.c.portfolio_id == bindparam("portfolio"))
+    .values(issued=decision_counts.c.issued + bindparam("count"))
+    .returning(decision_counts.c.issued)
+)
+_RETRIED = select(_C.retry_key, *_COLUMNS).where(_C.retry_key.in_(bindparam("keys")))
 
 
 def _rows(db: Connection, *conditions: ColumnElement[bool]) -> list[StoredDecision]:
@@ -51,8 +59,8 @@ def about(db: Connection, uids: Collection[str]) -> list[StoredDecision]:
 
 
 def retried(db: Connection, keys: Collection[str]) -> dict[str, StoredDecision]:
-    query = select(_C.retry_key, *_COLUMNS).where(_C.retry_key.in_(keys))
-    return {key: StoredDecision._make(row) for key, *row in db.execute(query)}
+    rows = db.execute(_RETRIED, {"keys": list(keys)})
+    return {key: StoredDecision._make(row) for key, *row in rows}
 
 
 def ids_starting(db: Connection, typed: str) -> set[str]:
@@ -77,9 +85,7 @@ def issued(db: Connection) -> dict[str, int]:
 
 def issue(db: Connection, portfolio_id: str, count: int) -> int:
     """The first of `count` new numbers."""
-    counts = decision_counts.c
-    more = update(decision_counts).where(counts.portfolio_id == portfolio_id)
-    last: int | None = db.scalar(more.values(issued=counts.issued + count).returning(counts.issued))
+    last: int | None = db.scalar(_ISSUE, {"portfolio": portfolio_id, "count": count})
     if last is None:
         db.execute(insert(decision_counts).values(portfolio_id=portfolio_id, issued=count))
     return (last or count) - count + 1
@@ -87,16 +93,14 @@ def issue(db: Connection, portfolio_id: str, count: int) -> int:
 
 def add(db: Connection, rows: Sequence[StoredDecision], retry_keys: Sequence[str | None]) -> None:
     values = [
-        row._asdict()
-        | {
-            "body": row.body.decode(),
-            "sealed": row.sealed and row.sealed.decode(),
-            "retry_key": key,
-            "voucher": row_mac(db, row.id),
-        }
+        (
+            *(row.portfolio_id, row.number, row.id, row.body.decode(), row.salt),
+            *(row.sealed and row.sealed.decode(), row.uid, row.overrides, row.batch, row.erasure),
+            *(key, row_mac(db, row.id)),
+        )
         for row, key in zip(rows, retry_keys, strict=True)
     ]
-    db.execute(insert(decisions), values)
+    insert_many(db, decisions, values)
 
 
 def place(db: Connection, portfolio_id: str, first: int, size: int, batch: int) -> None:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import starmap
 from typing import NamedTuple, cast
 
-from sqlalchemy import ColumnElement, Connection, Row, func, select
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select
 
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import ids
@@ -17,6 +17,14 @@ from scoretrail.ledger.store.tables import manifests
 
 # Schemas and reviews are read for most requests. The key is the whole row, so an edit is a miss.
 _parse = lru_cache(maxsize=512)(StoredManifest.parse)
+# Each decision runs these, and building a statement takes longer than running it.
+_NEWEST = select(func.max(manifests.c.number)).where(
+    manifests.c.kind.in_(bindparam("kinds")), manifests.c.portfolio_id == bindparam("portfolio")
+)
+# The sum keeps SQLite to the index of times, in which few entries are that late.
+_LATEST = select(func.max(manifests.c.time)).where(
+    manifests.c.time >= bindparam("since"), manifests.c.number + 0 > bindparam("after")
+)
 
 
 def stored(
@@ -59,8 +67,7 @@ def listed(db: Connection, cls: type[M], portfolio_id: str) -> list[Row[int, str
 def newest_number(
     db: Connection, cls: type[Manifest] | tuple[type[Manifest], ...], portfolio_id: str
 ) -> int | None:
-    within = _is(cls), manifests.c.portfolio_id == portfolio_id
-    number: int | None = db.scalar(select(func.max(manifests.c.number)).where(*within))
+    number: int | None = db.scalar(_NEWEST, {"kinds": kinds_of(cls), "portfolio": portfolio_id})
     return number
 
 
@@ -95,9 +102,7 @@ class Linked(NamedTuple):
 
 def latest_time(db: Connection, after: int = 0, since: int = 0) -> int | None:
     """Of the blocks, dated from `since`, that hold an entry with a higher number than `after`."""
-    # The sum keeps SQLite to the index of times, in which few entries are that late.
-    within = manifests.c.time >= since, manifests.c.number + 0 > after
-    time: int | None = db.scalar(select(func.max(manifests.c.time)).where(*within))
+    time: int | None = db.scalar(_LATEST, {"since": since, "after": after})
     return time
 
 
