@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from scoretrail.ledger.decisions.log import PendingDecision
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.approvals import Policy, Review
-from scoretrail.ledger.formats.decisions import Flag, Sealed
+from scoretrail.ledger.formats.decisions import Flag, Reason, Sealed
 from scoretrail.ledger.formats.model_file import MISSING, OTHER
 from scoretrail.ledger.formats.scale import grade_of
 from scoretrail.ledger.formats.stored import Entry
@@ -19,7 +20,11 @@ from scoretrail.pipeline.evaluation.baseline import relative
 from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.features.special_values import has_evidence, is_far_outside
 from scoretrail.pipeline.services.deciding.profile import as_readings
-from scoretrail.pipeline.services.deciding.reasons import principal_reasons, referral_reasons
+from scoretrail.pipeline.services.deciding.reasons import (
+    principal_reasons,
+    reason_groups,
+    referral_reasons,
+)
 from scoretrail.pipeline.services.deciding.shortfalls import shortfalls
 from scoretrail.pipeline.services.prediction import Predictor
 
@@ -52,7 +57,9 @@ class PolicyScorer:
         pending_decisions = []
         for place, (flags, to_refer) in enumerate(self._flags(readings)):
             pd, outcome, values = pds[place], outcomes[place], rows[place]
-            reasons = principal_reasons(self.policy, costs[place], values) if place in costs else ()
+            reasons: tuple[Reason, ...] = ()
+            if place in costs:
+                reasons = principal_reasons(self.policy, self._groups, costs[place], values)
             if outcome == "approve" and to_refer:
                 outcome = "refer"
                 reasons = referral_reasons(self.policy, {n: flags[n] for n in to_refer}, values)
@@ -74,6 +81,16 @@ class PolicyScorer:
             )
         return pending_decisions
 
+    @cached_property
+    def _names(self) -> list[str]:
+        """The columns that can be a reason."""
+        origin = self.predictor.baseline.origin
+        return [name for name in self.predictor.model.inputs if name != origin]
+
+    @cached_property
+    def _groups(self) -> list[list[str]]:
+        return reason_groups(self.policy, self._names)
+
     def _costs(self, readings: Readings, rows: np.ndarray) -> list[dict[str, float]]:
         """For each of these rows, the points that each column loses against the profile."""
         if not len(rows):
@@ -81,10 +98,9 @@ class PolicyScorer:
         model, origin = self.predictor.model, self.predictor.baseline.origin
         applicants = {name: values[rows] for name, values in readings.items()}
         days = applicants[origin] if origin else np.zeros(len(rows))
-        names = [name for name in model.inputs if name != origin]
         profile = as_readings(model, origin, self.policy.profile, days)
-        points = self.policy.scale.factor * shortfalls(model, names, applicants, profile)
-        return [dict(zip(names, costs, strict=True)) for costs in points.tolist()]
+        points = self.policy.scale.factor * shortfalls(model, self._names, applicants, profile)
+        return [dict(zip(self._names, costs, strict=True)) for costs in points.tolist()]
 
     def _flags(self, readings: Readings) -> list[tuple[dict[str, Flag], list[str]]]:
         """Each applicant's flags, and those of them for which a person must look at an approval."""
@@ -92,6 +108,9 @@ class PolicyScorer:
         values = relative(model, baseline.origin, readings)
         names = list(values)
         marks = np.column_stack([self._marks(name, values[name]) for name in names])
+        found: list[tuple[dict[str, Flag], list[str]]] = [({}, []) for _ in marks]
+        if not marks.any():
+            return found
         if self.policy.version == 1:
             usually_missing = np.array([baseline.columns[n].shares[MISSING] > 0.5 for n in names])
             most = ((marks > 1) | ((marks == 1) & ~usually_missing)).mean(axis=1) > 0.5
@@ -111,13 +130,12 @@ class PolicyScorer:
                 | doubtful & ~unusual
                 | ((marks > 0).mean(axis=1) > 0.5)[:, None]
             )
-        return [
-            (
-                {names[p]: _FLAGS[row[p] - 1] for p in np.flatnonzero(row)},
-                [names[p] for p in np.flatnonzero(refer)],
-            )
-            for row, refer in zip(marks, refers, strict=True)
-        ]
+        for row, place in np.argwhere(marks).tolist():
+            flags, to_refer = found[row]
+            flags[names[place]] = _FLAGS[marks[row, place] - 1]
+            if refers[row, place]:
+                to_refer.append(names[place])
+        return found
 
     def _is_doubtful(self, name: str, values: Floats, marks: np.ndarray) -> Flags:
         """Values that are scored as ordinary, although training says little about them."""

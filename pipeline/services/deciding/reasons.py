@@ -18,10 +18,22 @@ ALIKE = 0.95
 _NEGLIGIBLE, _ROWS = 1e-9, 10_000
 
 
+def reason_groups(policy: Policy, names: Sequence[str]) -> list[list[str]]:
+    """The columns that count as one reason, because they are alike or share their wording."""
+    worded: dict[str, list[str]] = defaultdict(list)
+    for name in names:
+        worded[policy.reason_text(name).casefold()].append(name)
+    shared = _joined([*(same for same in worded.values() if same[1:]), *policy.alike])
+    return list(filter(None, ([name for name in names if name in group] for group in shared)))
+
+
 def principal_reasons(
-    policy: Policy, costs: Mapping[str, float], values: Mapping[str, str]
+    policy: Policy,
+    groups: Sequence[Sequence[str]],
+    costs: Mapping[str, float],
+    values: Mapping[str, str],
 ) -> tuple[Reason, ...]:
-    """`costs` are in points. Columns that are alike, or share their wording, count as one."""
+    """`costs` are in points."""
     if policy.version == 1:
         ranked = sorted(costs, key=lambda name: -costs[name])[:MAX_REASONS]
         return tuple(
@@ -29,12 +41,8 @@ def principal_reasons(
             for name in ranked
             if costs[name] > _NEGLIGIBLE
         )
-    worded: dict[str, list[str]] = defaultdict(list)
-    for name in costs:
-        worded[policy.reason_text(name).casefold()].append(name)
-    shared = _joined([*(names for names in worded.values() if names[1:]), *policy.alike])
     totals = dict(costs)
-    for names in filter(None, ([name for name in costs if name in group] for group in shared)):
+    for names in groups:
         total = sum(map(totals.pop, names))
         totals[max(names, key=costs.__getitem__)] = total
     ranked = sorted(totals, key=lambda name: -totals[name])[:MAX_REASONS]

@@ -43,7 +43,7 @@ def _walk(model: ScoringModel, order: Sequence[str], applicants: Floats, profile
     forward = np.where(places <= changed, applicants[rows], profile[rows])
     backward = np.where(places >= changed, applicants[rows], profile[rows])
     points = np.concatenate([profile, forward, backward])
-    margins = logit(model.pd(dict(zip(order, np.ascontiguousarray(points.T), strict=True))))
+    margins = _margins(model, order, points)
     start, ahead, behind = np.split(margins, [count, count + len(rows)])
 
     first = np.diff(rows, prepend=-1) != 0
@@ -53,3 +53,12 @@ def _walk(model: ScoringModel, order: Sequence[str], applicants: Floats, profile
     result = np.zeros((count, width))
     result[rows, columns] = gains / 2
     return result
+
+
+def _margins(model: ScoringModel, order: Sequence[str], points: Floats) -> Floats:
+    """Equal points are scored once. A fifth are repeats, such as the two ends of each walk."""
+    as_bytes = np.ascontiguousarray(points).view(f"V{points[0].nbytes}").ravel()
+    _, distinct, places = np.unique(as_bytes, return_index=True, return_inverse=True)
+    columns = np.ascontiguousarray(points[distinct].T)
+    margins: Floats = logit(model.pd(dict(zip(order, columns, strict=True))))[places]
+    return margins
