@@ -4,7 +4,7 @@ from functools import partial
 from typing import Annotated
 
 from fastapi import Form, Header, Request
-from fastapi.responses import StreamingResponse
+from fastapi.responses import Response, StreamingResponse
 
 from scoretrail.api.http.models import Applicants
 from scoretrail.api.http.routing import Id, Paging, PortfolioName, needs, router
@@ -30,20 +30,24 @@ class Decided(Frozen):
     """In the order of the records."""
 
 
-@routes.post("/portfolios/{portfolio}/decisions", status_code=201, **needs("decide"))
+@routes.post(
+    "/portfolios/{portfolio}/decisions", status_code=201, response_model=Decided, **needs("decide")
+)
 def decide(
     request: Request,
     user: Caller,
     portfolio: PortfolioName,
     body: Applicants,
     idempotency_key: RetryKey = None,
-) -> Decided:
+) -> Response:
     """Decide with the live model. Each decision is stored before the answer leaves."""
     decision_service: DecisionService = request.app.state.decision_service
     made = decision_service.decide(
         portfolio, tape_of(body.records, body.reading), user.name, idempotency_key
     )
-    return Decided(decisions=[decision for _, decision in made])
+    decided = Decided(decisions=[decision for _, decision in made])
+    # Given the model itself, FastAPI would go to another thread to validate it again.
+    return Response(decided.model_dump_json(), 201, media_type="application/json")
 
 
 @routes.post(

@@ -1,5 +1,6 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -67,6 +68,32 @@ def test_a_bad_row_late_in_a_file_stops_every_decision(live, monkeypatch):
     with pytest.raises(BadInput, match="row 61, column 'income'"):
         decide(live.home, [*ROWS, ROWS[0] | {"income": "plenty"}])
     assert [each.number for each in decide(live.home, ROWS)] == list(range(41, 101))
+
+
+def test_chunks_that_are_scored_ahead_keep_their_order_and_stop_with_the_model(live, monkeypatch):
+    whole = [(each.pd, each.reasons, each.flags) for each in decide(live.home, ROWS)]
+    monkeypatch.setattr(prediction, "_CHUNK", 7)
+    assert [(each.pd, each.reasons, each.flags) for each in decide(live.home, ROWS)] == whole
+    made = DecisionService(live.home).decide("loans", tape_of(ROWS), "decider")
+    before = next(made)[1].number - 1
+    reviews.retire(live.home, live.model_id, "", "validator")
+    with pytest.raises(Conflict, match="changed after 7 decisions"):
+        list(made)
+    assert log.listing(live.home, "loans", 1)[0].number == before + 7
+
+
+def test_a_running_service_follows_a_retirement_and_an_approval_at_once(live):
+    ask = partial(decide, live.home, decision_service=DecisionService(live.home))
+    [first] = ask(ROWS[:1])
+    reviews.retire(live.home, live.model_id, "", "validator")
+    with pytest.raises(Conflict, match="no live model"):
+        ask(ROWS[:1])
+    approve(live.home, live.model_id, cutoff="0.4")
+    [second] = ask(ROWS[:1])
+    assert (second.number, second.review_id != first.review_id) == (first.number + 1, True)
+    reviews.retire(live.home, live.model_id, "", "validator")
+    with pytest.raises(Conflict, match="no live model"):
+        ask([ROWS[0] | {"income": "plenty"}])
 
 
 def test_a_retry_gives_the_same_decisions_even_after_the_model_is_retired(live):

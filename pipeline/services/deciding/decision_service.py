@@ -7,16 +7,19 @@ schema change.
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from scoretrail.ledger.decisions import live_models
-from scoretrail.ledger.decisions.log import DecisionView
+from scoretrail.ledger.decisions.log import DecisionView, PendingDecision
 from scoretrail.ledger.errors import BadInput, Conflict, ScoretrailError, Unavailable
 from scoretrail.ledger.formats.approvals import ApprovalEvent, withdraws
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.request_batcher import MAX_RECORDS
 from scoretrail.ledger.store import entries
 from scoretrail.ledger.tapes.rows import Row
 from scoretrail.ledger.tapes.tape import Tape
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 
 MAX_RETRY_KEY = 255
 _APPROVAL_SECONDS = 2
+_SCORING_THREADS = 2
 
 
 class DecisionService:
@@ -59,30 +63,35 @@ class DecisionService:
         """Decide every row, or none if one cannot be read. Each is durable when it is yielded."""
         if retry_key is not None and not 0 < len(retry_key) <= MAX_RETRY_KEY:
             raise BadInput(f"An idempotency key needs 1 to {MAX_RETRY_KEY} characters.")
-        state = self._state(portfolio)
-        predictor, done = state.scorer(retry=retry_key is not None).predictor, 0
-        also, mark = predictor.present(tape, "key", "protected"), self._home.pseudonyms.retry
-        chunks = predictor.chunks(tape, also)
-        first = next(chunks, None)
-        if first is None:
-            raise BadInput("There is no applicant to decide.")
-        total = len(first) + sum(map(len, chunks))  # Reads to the end, so a bad row stops all.
-        for chunk in [first] if total == len(first) else predictor.chunks(tape, also):
+        # Storing checks that the state is current, so that is read apart only after a refusal.
+        state, done = self._last_state(portfolio), 0
+        try:
+            total, chunks = _read(state, tape, retry=retry_key is not None)
+        except BadInput:
+            if self._state(portfolio) is state:
+                raise
+            state = self._state(portfolio)
+            total, chunks = _read(state, tape, retry=retry_key is not None)
+        mark = self._home.pseudonyms.retry
+        for chunk, scored in chunks:
             places = (*range(done, done + len(chunk)), total)
             keys, former = (
-                [mark(predictor.portfolio_id, retry_key, n, user) for n in places]
-                if retry_key
-                else []
+                [mark(state.portfolio_id, retry_key, n, user) for n in places] if retry_key else []
                 for user in (by, None)
             )
-            views = state.record(Application(chunk, by, keys, former))
+            views = state.record(Application(chunk, by, keys, former), scored)
             if views is None and not done:
+                self._state(portfolio)  # Loads what has changed.
                 yield from self.decide(portfolio, tape, by, retry_key)
                 return
             if views is None:
                 raise Conflict(f"The live model changed after {done:,} decisions, which stand.")
             yield from zip(chunk, views, strict=True)
             done += len(chunk)
+
+    def _last_state(self, name: str) -> ServingState:
+        known = self._states.get(self._ids.get(name, ""))
+        return known if known and known.is_current(known.change) else self._state(name)
 
     def _state(self, name: str) -> ServingState:
         for _ in range(2):  # An approval may be confirmed between two of the steps below.
@@ -106,3 +115,37 @@ class DecisionService:
             "The live model is changing, and the chain has not yet confirmed that. Nothing was "
             "decided: try again."
         )
+
+
+def _read(
+    state: ServingState, tape: Tape, *, retry: bool
+) -> tuple[int, Iterable[tuple[list[Row], list[PendingDecision] | None]]]:
+    """The number of applicants, and their chunks. A few are left to be scored with others."""
+    predictor = state.scorer(retry=retry).predictor
+    also = predictor.present(tape, "key", "protected")
+    chunks = predictor.chunks(tape, also)
+    first = next(chunks, None)
+    if first is None:
+        raise BadInput("There is no applicant to decide.")
+    total = len(first) + sum(map(len, chunks))  # Reads to the end, so a bad row stops all.
+    if total > len(first):
+        return total, _scored_ahead(state, predictor.chunks(tape, also))
+    return total, [(first, state.score(first) if total > MAX_RECORDS else None)]
+
+
+def _scored_ahead(
+    state: ServingState, chunks: Iterable[list[Row]]
+) -> Iterator[tuple[list[Row], list[PendingDecision]]]:
+    """Each chunk with its decisions, in order. The next are scored while the caller stores it.
+
+    Over half of a file's time is spent in LightGBM's predictor, which releases the GIL.
+    """
+    started = deque[tuple[list[Row], Future[list[PendingDecision]]]]()
+    with ThreadPoolExecutor(_SCORING_THREADS) as pool:
+        for chunk in chunks:
+            started.append((chunk, pool.submit(state.score, chunk)))
+            if len(started) > _SCORING_THREADS:
+                oldest, scoring = started.popleft()
+                yield oldest, scoring.result()
+        for chunk, scoring in started:
+            yield chunk, scoring.result()

@@ -22,7 +22,7 @@ from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.request_batcher import MAX_RECORDS, RequestBatcher
+from scoretrail.ledger.request_batcher import RequestBatcher
 from scoretrail.ledger.store import decisions, entries
 from scoretrail.ledger.tapes.rows import Row
 
@@ -97,20 +97,37 @@ class ServingState:
             raise Conflict(expired)
         return self.latest
 
-    def record(self, application: Application) -> list[DecisionView] | None:
-        """Decide and store. None if the service has changed meanwhile."""
-        batcher = self._batcher if len(application.rows) <= MAX_RECORDS else RequestBatcher()
-        return batcher.ask(application, self._record_together)
+    def score(self, rows: Sequence[Row]) -> list[PendingDecision]:
+        scorer, values = self.scorer(retry=True), [row.values for row in rows]
+        names, uid = scorer.predictor.schema.names("key"), self.home.pseudonyms.keyed_record
+        keys = ([row.get(name, "") for name in names] for row in values)
+        uids = [uid(self.portfolio_id, key) if key and all(key) else None for key in keys]
+        return scorer.decide(values, uids)
+
+    def record(
+        self, application: Application, scored: Sequence[PendingDecision] | None
+    ) -> list[DecisionView] | None:
+        """Store the decisions. None if the service has changed meanwhile.
+
+        Applications that are not yet `scored` share one call of the model, and one transaction.
+        """
+        if scored is None:
+            return self._batcher.ask(application, self._record_together)
+        [result] = self._store_together([application], scored)
+        if isinstance(result, Conflict):
+            raise result
+        return result
 
     def _record_together(
         self, applications: Sequence[Application]
     ) -> list[list[DecisionView] | Conflict | None]:
-        scorer = self.scorer(retry=True)
-        rows = [row.values for each in applications for row in each.rows]
-        names, uid = scorer.predictor.schema.names("key"), self.home.pseudonyms.keyed_record
-        keys = ([row.get(name, "") for name in names] for row in rows)
-        uids = [uid(self.portfolio_id, key) if key and all(key) else None for key in keys]
-        pending_decisions = iter(scorer.decide(rows, uids))
+        rows = [row for each in applications for row in each.rows]
+        return self._store_together(applications, self.score(rows))
+
+    def _store_together(
+        self, applications: Sequence[Application], scored: Sequence[PendingDecision]
+    ) -> list[list[DecisionView] | Conflict | None]:
+        scorer, pending_decisions = self.scorer(retry=True), iter(scored)
         results: list[list[DecisionView] | Conflict | None] = []
         with self.home.database.writing("no-manifest") as db:
             if last_change(db, self.portfolio_id) != self.change:
