@@ -31,6 +31,7 @@ from scoretrail.api.logs import start_logging
 from scoretrail.api.settings import Settings
 from scoretrail.api.web import problems
 from scoretrail.api.web.authentication import Authentication
+from scoretrail.api.web.batching import Batches
 from scoretrail.api.web.telemetry import Observer, Telemetry
 from scoretrail.api.worker import background
 from scoretrail.ledger.errors import Unavailable
@@ -68,6 +69,7 @@ def create_app(home: Home, settings: Settings) -> FastAPI:
         DecisionService(home),
         defaultdict(partial(RequestBatcher, settings.max_queue_seconds)),
     )
+    app.state.decision_batches = Batches(app.state.decision_service.decide_together)
     app.state.settings = settings
     app.add_middleware(Authentication, home=home, settings=settings)
     app.add_middleware(Observer, telemetry=app.state.telemetry)

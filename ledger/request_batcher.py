@@ -17,43 +17,36 @@ MAX_RECORDS = 100
 class RequestBatcher(Generic[T, R]):
     def __init__(self, patience: float = threading.TIMEOUT_MAX) -> None:
         self._patience = patience
-        self._changed, self._serving = threading.Condition(), False
+        self._guard, self._turn = threading.Lock(), threading.Lock()
         self._queue: list[tuple[T, Future[R]]] = []
 
     def ask(self, request: T, serve: Callable[[list[T]], Sequence[R | Exception]]) -> R:
         """Whoever finds the batcher free serves all who have queued meanwhile.
 
-        One who has been served leaves at once, and does not wait for the next turn.
         A request that nobody has taken up within the batcher's patience is withdrawn.
         """
         own: Future[R] = Future()
-        with self._changed:
+        with self._guard:
             self._queue.append((request, own))
-            self._changed.wait_for(lambda: own.done() or not self._serving, self._patience)
-            if own.done() or own.running():
-                queue = []
-            elif self._serving:
-                self._queue = [each for each in self._queue if each[1] is not own]
+        if self._turn.acquire(timeout=self._patience):
+            try:
+                if not own.done():
+                    self._serve(serve)
+            finally:
+                self._turn.release()
+        else:
+            with self._guard:
+                if waiting := [each for each in self._queue if each[1] is own]:
+                    self._queue = [each for each in self._queue if each[1] is not own]
+            if waiting:
                 raise Unavailable(
                     "Earlier requests are still waiting. Nothing was stored: try again."
                 )
-            else:
-                queue, self._queue, self._serving = self._queue, [], True
-                for _, answer in queue:
-                    answer.set_running_or_notify_cancel()
-        if queue:
-            try:
-                self._serve(queue, serve)
-            finally:
-                with self._changed:
-                    self._serving = False
-                    self._changed.notify_all()
         return own.result()
 
-    @staticmethod
-    def _serve(
-        queue: list[tuple[T, Future[R]]], serve: Callable[[list[T]], Sequence[R | Exception]]
-    ) -> None:
+    def _serve(self, serve: Callable[[list[T]], Sequence[R | Exception]]) -> None:
+        with self._guard:
+            queue, self._queue = self._queue, []
         try:
             results = serve([each for each, _ in queue])
         except Exception as error:

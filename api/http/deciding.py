@@ -4,7 +4,8 @@ from functools import partial
 from typing import Annotated
 
 from fastapi import Form, Header, Request
-from fastapi.responses import Response, StreamingResponse
+from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
 
 from scoretrail.api.http.models import Applicants
 from scoretrail.api.http.routing import Id, Paging, PortfolioName, needs, router
@@ -13,9 +14,10 @@ from scoretrail.api.web.routing import Caller, CurrentHome, Page, paged
 from scoretrail.api.web.uploads import Upload
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.request_batcher import MAX_RECORDS
 from scoretrail.ledger.tapes.options import Expected
 from scoretrail.ledger.tapes.tape import tape_of
-from scoretrail.pipeline.services.deciding.decision_service import DecisionService
+from scoretrail.pipeline.services.deciding.decision_service import DecisionRequest, DecisionService
 from scoretrail.pipeline.services.deciding.decisions_file import write_decisions
 
 routes = router("Decisions")
@@ -30,24 +32,26 @@ class Decided(Frozen):
     """In the order of the records."""
 
 
-@routes.post(
-    "/portfolios/{portfolio}/decisions", status_code=201, response_model=Decided, **needs("decide")
-)
-def decide(
+@routes.post("/portfolios/{portfolio}/decisions", status_code=201, **needs("decide"))
+async def decide(
     request: Request,
     user: Caller,
     portfolio: PortfolioName,
     body: Applicants,
     idempotency_key: RetryKey = None,
-) -> Response:
+) -> Decided:
     """Decide with the live model. Each decision is stored before the answer leaves."""
-    decision_service: DecisionService = request.app.state.decision_service
-    made = decision_service.decide(
-        portfolio, tape_of(body.records, body.reading), user.name, idempotency_key
-    )
-    decided = Decided(decisions=[decision for _, decision in made])
-    # Given the model itself, FastAPI would go to another thread to validate it again.
-    return Response(decided.model_dump_json(), 201, media_type="application/json")
+    state = request.app.state
+    if len(body.records) <= MAX_RECORDS:
+        asked = DecisionRequest(tape_of(body.records, body.reading), user.name, idempotency_key)
+        return Decided(decisions=await state.decision_batches.ask(portfolio, asked))
+
+    def alone() -> Decided:
+        tape = tape_of(body.records, body.reading)
+        made = state.decision_service.decide(portfolio, tape, user.name, idempotency_key)
+        return Decided(decisions=[decision for _, decision in made])
+
+    return await run_in_threadpool(alone)
 
 
 @routes.post(

@@ -6,6 +6,7 @@ A route is closed until it names its permission. No log line or metric holds wha
 __all__ = [
     "access",
     "authentication",
+    "batching",
     "downloads",
     "problems",
     "queues",

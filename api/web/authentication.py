@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from scoretrail.api.settings import Settings
 from scoretrail.api.web import problems
+from scoretrail.api.web.batching import Batches
 from scoretrail.ledger.admin import sessions, users
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.home import Home
@@ -24,6 +25,7 @@ _MAX_CALLERS = 10_000
 class Authentication:
     def __init__(self, app: ASGIApp, home: Home, settings: Settings) -> None:
         self._app, self._home, self._settings = app, home, settings
+        self._holders = Batches(self._look_up)
         self._second = 0
         self._requests: dict[str, int] = {}
 
@@ -66,7 +68,10 @@ class Authentication:
                 return None
         elif scheme.lower() != "bearer":
             return None
-        return await run_in_threadpool(users.authenticate, self._home, token.strip())
+        return await self._holders.ask(token.strip(), None)
+
+    def _look_up(self, token: str, requests: list[None]) -> list[users.User | None]:
+        return [users.authenticate(self._home, token)] * len(requests)
 
     def _limit(self, request: Request) -> int:
         """A file goes to disk as it arrives. Any other body is held in memory."""

@@ -1,6 +1,4 @@
 import math
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import pytest
 
@@ -15,12 +13,10 @@ from scoretrail.ledger.records import erasure
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.ledger.verify.bundle import verify
 from scoretrail.pipeline.services import prediction
-from scoretrail.pipeline.services.deciding.decision_service import DecisionService
-from scoretrail.pipeline.services.deciding.policy_scorer import PolicyScorer
+from scoretrail.pipeline.services.deciding.decision_service import DecisionRequest, DecisionService
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from support import book
 from support.service import approve, decide
-from support.tools import until
 
 ROWS = book.loans(60, seed=11, start=7000)
 
@@ -83,17 +79,18 @@ def test_chunks_that_are_scored_ahead_keep_their_order_and_stop_with_the_model(l
 
 
 def test_a_running_service_follows_a_retirement_and_an_approval_at_once(live):
-    ask = partial(decide, live.home, decision_service=DecisionService(live.home))
-    [first] = ask(ROWS[:1])
+    def ask(row):
+        return service.decide_together("loans", [DecisionRequest(tape_of([row]), "ann", None)])[0]
+
+    service = DecisionService(live.home)
+    [first] = ask(ROWS[0])
     reviews.retire(live.home, live.model_id, "", "validator")
-    with pytest.raises(Conflict, match="no live model"):
-        ask(ROWS[:1])
+    assert "no live model" in str(ask(ROWS[0]))
     approve(live.home, live.model_id, cutoff="0.4")
-    [second] = ask(ROWS[:1])
+    [second] = ask(ROWS[0])
     assert (second.number, second.review_id != first.review_id) == (first.number + 1, True)
     reviews.retire(live.home, live.model_id, "", "validator")
-    with pytest.raises(Conflict, match="no live model"):
-        ask([ROWS[0] | {"income": "plenty"}])
+    assert "no live model" in str(ask(ROWS[0] | {"income": "plenty"}))
 
 
 def test_a_retry_gives_the_same_decisions_even_after_the_model_is_retired(live):
@@ -194,34 +191,23 @@ def test_the_command_line_decides_a_file_and_one_applicant(live, cli, tmp_path):
         assert expected in cli(live.home, *arguments, text=True)
 
 
-def test_requests_that_arrive_together_share_a_transaction_and_keep_their_own_answers(
-    live, monkeypatch
-):
-    home, rows, decision_service = (
-        live.home,
-        book.loans(8, seed=3, start=7000),
-        DecisionService(live.home),
-    )
-    alone = decide(home, rows, decision_service=decision_service)
-    decide(home, rows[:1], "taken", decision_service)
-    honest, sizes = PolicyScorer.decide, []
-    queue = lambda: decision_service._state("loans")._batcher._queue  # noqa: E731
-
-    def slow(scorer, values, uids):
-        sizes.append(len(values))
-        until(lambda: len(sizes) > 1 or len(values) + len(queue()) == 10)
-        return honest(scorer, values, uids)
-
-    monkeypatch.setattr(PolicyScorer, "decide", slow)
-    requests = [*((row, f"key{n}") for n, row in enumerate(rows)), (rows[0], "key0")]
-    with ThreadPoolExecutor(10) as pool:
-        refused = pool.submit(decide, home, rows[1:2], "taken", decision_service)
-        made = list(pool.map(lambda r: decide(home, [r[0]], r[1], decision_service)[0], requests))
-    assert (sum(sizes), len(sizes) <= 2) == (10, True)
-    assert isinstance(refused.exception(), Conflict)
+def test_requests_that_arrive_together_share_a_transaction_and_keep_their_own_answers(live):
+    home, rows = live.home, book.loans(8, seed=3, start=7000)
+    alone = decide(home, rows)
+    decide(home, rows[:1], "taken")
+    asked = [
+        (rows[1], "taken"),
+        (rows[0] | {"income": "plenty"}, None),
+        *((row, f"key{n}") for n, row in enumerate(rows)),
+        (rows[0], "key0"),
+    ]
+    requests = [DecisionRequest(tape_of([row]), "decider", key) for row, key in asked]
+    refused, unread, *answers = DecisionService(home).decide_together("loans", requests)
+    made = [each for [each] in answers]
+    assert (type(refused), type(unread)) == (Conflict, BadInput)
     assert [(m.pd, m.reasons) for m in made[:8]] == [(m.pd, m.reasons) for m in alone]
     assert made[8] == made[0]
-    assert sorted(m.number for m in made[:8]) == list(range(50, 58))
+    assert [(m.number, m.time) for m in made[:8]] == [(n, made[0].time) for n in range(50, 58)]
 
 
 def test_two_users_idempotency_keys_do_not_collide(live):

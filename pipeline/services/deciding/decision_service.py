@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from scoretrail.ledger.decisions import live_models
@@ -19,7 +20,6 @@ from scoretrail.ledger.errors import BadInput, Conflict, ScoretrailError, Unavai
 from scoretrail.ledger.formats.approvals import ApprovalEvent, withdraws
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.request_batcher import MAX_RECORDS
 from scoretrail.ledger.store import entries
 from scoretrail.ledger.tapes.rows import Row
 from scoretrail.ledger.tapes.tape import Tape
@@ -35,6 +35,17 @@ if TYPE_CHECKING:
 MAX_RETRY_KEY = 255
 _APPROVAL_SECONDS = 2
 _SCORING_THREADS = 2
+
+
+@dataclass(frozen=True)
+class DecisionRequest:
+    tape: Tape
+    by: str
+    retry_key: str | None
+
+    def __post_init__(self) -> None:
+        if self.retry_key is not None and not 0 < len(self.retry_key) <= MAX_RETRY_KEY:
+            raise BadInput(f"An idempotency key needs 1 to {MAX_RETRY_KEY} characters.")
 
 
 class DecisionService:
@@ -61,33 +72,43 @@ class DecisionService:
         self, portfolio: str, tape: Tape, by: str, retry_key: str | None = None
     ) -> Iterator[tuple[Row, DecisionView]]:
         """Decide every row, or none if one cannot be read. Each is durable when it is yielded."""
-        if retry_key is not None and not 0 < len(retry_key) <= MAX_RETRY_KEY:
-            raise BadInput(f"An idempotency key needs 1 to {MAX_RETRY_KEY} characters.")
-        # Storing checks that the state is current, so that is read apart only after a refusal.
-        state, done = self._last_state(portfolio), 0
-        try:
-            total, chunks = _read(state, tape, retry=retry_key is not None)
-        except BadInput:
-            if self._state(portfolio) is state:
-                raise
-            state = self._state(portfolio)
-            total, chunks = _read(state, tape, retry=retry_key is not None)
-        mark = self._home.pseudonyms.retry
-        for chunk, scored in chunks:
-            places = (*range(done, done + len(chunk)), total)
-            keys, former = (
-                [mark(state.portfolio_id, retry_key, n, user) for n in places] if retry_key else []
-                for user in (by, None)
-            )
-            views = state.record(Application(chunk, by, keys, former), scored)
-            if views is None and not done:
-                self._state(portfolio)  # Loads what has changed.
+        request, done = DecisionRequest(tape, by, retry_key), 0
+        state = self._state(portfolio)
+        for application, scored in _scored_ahead(state, _applications(state, request)):
+            results = state.record([application], scored)
+            if results is None and not done:
                 yield from self.decide(portfolio, tape, by, retry_key)
                 return
-            if views is None:
+            if results is None:
                 raise Conflict(f"The live model changed after {done:,} decisions, which stand.")
-            yield from zip(chunk, views, strict=True)
-            done += len(chunk)
+            if isinstance(views := results[0], Conflict):
+                raise views
+            yield from zip(application.rows, views, strict=True)
+            done += len(views)
+
+    def decide_together(
+        self, portfolio: str, requests: Sequence[DecisionRequest]
+    ) -> list[list[DecisionView] | Exception]:
+        """Small requests share one call of the model and one transaction, but each fails alone."""
+        # Storing checks that the state is current, so only a refusal needs a read of its own.
+        state = self._last_state(portfolio)
+        applications: dict[int, Application] = {}
+        answers: dict[int, list[DecisionView] | Exception] = {}
+        for place, request in enumerate(requests):
+            try:
+                [applications[place]] = _applications(state, request)
+            except Exception as error:
+                answers[place] = error
+        if answers and self._state(portfolio) is not state:
+            return self.decide_together(portfolio, requests)
+        if applications:
+            scored = state.score([row for each in applications.values() for row in each.rows])
+            results = state.record(list(applications.values()), scored)
+            if results is None:
+                self._state(portfolio)  # Loads what has changed.
+                return self.decide_together(portfolio, requests)
+            answers.update(zip(applications, results, strict=True))
+        return [answers[place] for place in range(len(requests))]
 
     def _last_state(self, name: str) -> ServingState:
         known = self._states.get(self._ids.get(name, ""))
@@ -117,35 +138,39 @@ class DecisionService:
         )
 
 
-def _read(
-    state: ServingState, tape: Tape, *, retry: bool
-) -> tuple[int, Iterable[tuple[list[Row], list[PendingDecision] | None]]]:
-    """The number of applicants, and their chunks. A few are left to be scored with others."""
-    predictor = state.scorer(retry=retry).predictor
+def _applications(state: ServingState, request: DecisionRequest) -> Iterator[Application]:
+    """The request in chunks. There is none until all its rows have been read."""
+    tape, key, mark = request.tape, request.retry_key, state.home.pseudonyms.retry
+    predictor, done = state.scorer(retry=key is not None).predictor, 0
     also = predictor.present(tape, "key", "protected")
     chunks = predictor.chunks(tape, also)
     first = next(chunks, None)
     if first is None:
         raise BadInput("There is no applicant to decide.")
-    total = len(first) + sum(map(len, chunks))  # Reads to the end, so a bad row stops all.
-    if total > len(first):
-        return total, _scored_ahead(state, predictor.chunks(tape, also))
-    return total, [(first, state.score(first) if total > MAX_RECORDS else None)]
+    total = len(first) + sum(map(len, chunks))
+    for chunk in [first] if total == len(first) else predictor.chunks(tape, also):
+        places = (*range(done, done + len(chunk)), total)
+        keys, former = (
+            [mark(predictor.portfolio_id, key, n, user) for n in places] if key else []
+            for user in (request.by, None)
+        )
+        yield Application(chunk, request.by, keys, former)
+        done += len(chunk)
 
 
 def _scored_ahead(
-    state: ServingState, chunks: Iterable[list[Row]]
-) -> Iterator[tuple[list[Row], list[PendingDecision]]]:
-    """Each chunk with its decisions, in order. The next are scored while the caller stores it.
+    state: ServingState, applications: Iterable[Application]
+) -> Iterator[tuple[Application, list[PendingDecision]]]:
+    """Each with its decisions, in order. The next are scored while the caller stores it.
 
     Over half of a file's time is spent in LightGBM's predictor, which releases the GIL.
     """
-    started = deque[tuple[list[Row], Future[list[PendingDecision]]]]()
+    started = deque[tuple[Application, Future[list[PendingDecision]]]]()
     with ThreadPoolExecutor(_SCORING_THREADS) as pool:
-        for chunk in chunks:
-            started.append((chunk, pool.submit(state.score, chunk)))
+        for application in applications:
+            started.append((application, pool.submit(state.score, application.rows)))
             if len(started) > _SCORING_THREADS:
                 oldest, scoring = started.popleft()
                 yield oldest, scoring.result()
-        for chunk, scoring in started:
-            yield chunk, scoring.result()
+        for application, scoring in started:
+            yield application, scoring.result()

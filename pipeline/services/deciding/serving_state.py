@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -22,7 +22,6 @@ from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.request_batcher import RequestBatcher
 from scoretrail.ledger.store import decisions, entries
 from scoretrail.ledger.tapes.rows import Row
 
@@ -55,9 +54,6 @@ class ServingState:
     """Why no model decides."""
     confirmation: Future[list[str]]
     """The check against the chain. While the node is down or slow, deciding starts without it."""
-    _batcher: RequestBatcher[Application, list[DecisionView] | None] = field(
-        default_factory=RequestBatcher
-    )
 
     @classmethod
     def load(cls, home: Home, portfolio_id: str) -> Self | None:
@@ -105,33 +101,14 @@ class ServingState:
         return scorer.decide(values, uids)
 
     def record(
-        self, application: Application, scored: Sequence[PendingDecision] | None
-    ) -> list[DecisionView] | None:
-        """Store the decisions. None if the service has changed meanwhile.
-
-        Applications that are not yet `scored` share one call of the model, and one transaction.
-        """
-        if scored is None:
-            return self._batcher.ask(application, self._record_together)
-        [result] = self._store_together([application], scored)
-        if isinstance(result, Conflict):
-            raise result
-        return result
-
-    def _record_together(
-        self, applications: Sequence[Application]
-    ) -> list[list[DecisionView] | Conflict | None]:
-        rows = [row for each in applications for row in each.rows]
-        return self._store_together(applications, self.score(rows))
-
-    def _store_together(
         self, applications: Sequence[Application], scored: Sequence[PendingDecision]
-    ) -> list[list[DecisionView] | Conflict | None]:
+    ) -> list[list[DecisionView] | Conflict] | None:
+        """Store the decisions in one transaction. None if the service has changed meanwhile."""
         scorer, pending_decisions = self.scorer(retry=True), iter(scored)
-        results: list[list[DecisionView] | Conflict | None] = []
+        results: list[list[DecisionView] | Conflict] = []
         with self.home.database.writing("no-manifest") as db:
             if last_change(db, self.portfolio_id) != self.change:
-                return [None] * len(applications)
+                return None
             refusal = self._refusal_at(db, scorer.review, time := now())
             for each in applications:
                 own = list(islice(pending_decisions, len(each.rows)))

@@ -1,0 +1,52 @@
+"""Lets requests that arrive together be served by one call, in one thread.
+
+They wait on the event loop. With a thread each, they would spend much of their time in handing
+the GIL to one another.
+"""
+
+import asyncio
+from collections.abc import Callable, Hashable, Sequence
+from typing import Generic, TypeVar
+
+from starlette.concurrency import run_in_threadpool
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Batches(Generic[K, T, R]):
+    """`serve` takes a key and its requests, and gives each of them a result or an error."""
+
+    def __init__(self, serve: Callable[[K, list[T]], Sequence[R | Exception]]) -> None:
+        self._serve = serve
+        self._waiting: dict[Hashable, list[tuple[T, asyncio.Future[R]]]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()  # The loop would not keep them alive.
+
+    async def ask(self, key: K, request: T) -> R:
+        """The request never joins a call that has begun, so its answer is not older than it is."""
+        loop = asyncio.get_running_loop()
+        if (loop, key) not in self._waiting:
+            self._waiting[loop, key] = []
+            self._tasks.add(task := loop.create_task(self._drain(key)))
+            task.add_done_callback(self._tasks.remove)
+        answer: asyncio.Future[R] = loop.create_future()
+        self._waiting[loop, key].append((request, answer))
+        return await answer
+
+    async def _drain(self, key: K) -> None:
+        place = asyncio.get_running_loop(), key
+        while batch := self._waiting[place]:
+            self._waiting[place] = []
+            try:
+                results = await run_in_threadpool(self._serve, key, [each for each, _ in batch])
+            except Exception as error:
+                results = [error] * len(batch)
+            for (_, answer), result in zip(batch, results, strict=True):
+                if answer.cancelled():
+                    continue
+                if isinstance(result, Exception):
+                    answer.set_exception(result)
+                else:
+                    answer.set_result(result)
+        del self._waiting[place]
