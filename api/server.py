@@ -40,13 +40,13 @@ from scoretrail.ledger.request_batcher import RequestBatcher
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 
 _ROUTES = (
+    deciding,  # Routes are tried in this order, and these are asked for most.
     portfolios,
     imports,
     records,
     training,
     models,
     approving,
-    deciding,
     monitoring,
     auditing,
     evidence,
