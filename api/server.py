@@ -52,6 +52,9 @@ _ROUTES = (
     evidence,
     operations,
 )
+_LINGER_SECONDS = 0.012
+"""A batch of decisions costs much the same at any size. Without this wait, 8 clients settle into
+two batches of 4 that compete for the GIL, and a decision takes half as much CPU again."""
 
 
 def create_app(home: Home, settings: Settings) -> FastAPI:
@@ -69,7 +72,9 @@ def create_app(home: Home, settings: Settings) -> FastAPI:
         DecisionService(home),
         defaultdict(partial(RequestBatcher, settings.max_queue_seconds)),
     )
-    app.state.decision_batches = Batches(app.state.decision_service.decide_together)
+    app.state.decision_batches = Batches(
+        app.state.decision_service.decide_together, _LINGER_SECONDS
+    )
     app.state.settings = settings
     app.add_middleware(Authentication, home=home, settings=settings)
     app.add_middleware(Observer, telemetry=app.state.telemetry)

@@ -13,13 +13,20 @@ from starlette.concurrency import run_in_threadpool
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 R = TypeVar("R")
+_POLL_SECONDS = 0.001
 
 
 class Batches(Generic[K, T, R]):
-    """`serve` takes a key and its requests, and gives each of them a result or an error."""
+    """`serve` takes a key and its requests, and gives each of them a result or an error.
 
-    def __init__(self, serve: Callable[[K, list[T]], Sequence[R | Exception]]) -> None:
-        self._serve = serve
+    After a call during which several requests were present, the next waits up to `linger` seconds
+    for as many. A client that is alone does not wait.
+    """
+
+    def __init__(
+        self, serve: Callable[[K, list[T]], Sequence[R | Exception]], linger: float = 0
+    ) -> None:
+        self._serve, self._linger = serve, linger
         self._waiting: dict[Hashable, list[tuple[T, asyncio.Future[R]]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()  # The loop would not keep them alive.
 
@@ -35,7 +42,8 @@ class Batches(Generic[K, T, R]):
         return await answer
 
     async def _drain(self, key: K) -> None:
-        place = asyncio.get_running_loop(), key
+        loop = asyncio.get_running_loop()
+        place = loop, key
         while batch := self._waiting[place]:
             self._waiting[place] = []
             try:
@@ -49,4 +57,7 @@ class Batches(Generic[K, T, R]):
                     answer.set_exception(result)
                 else:
                     answer.set_result(result)
+            present, until = len(batch) + len(self._waiting[place]), loop.time() + self._linger
+            while present > max(1, len(self._waiting[place])) and loop.time() < until:
+                await asyncio.sleep(_POLL_SECONDS)
         del self._waiting[place]

@@ -32,3 +32,19 @@ def test_requests_join_the_next_call_of_their_key_and_keep_their_own_answers():
 
     assert asyncio.run(run()) == ["A", ValueError, "B", OSError, OSError]
     assert calls == [("k", ["a"]), ("down", ["x", "y"]), ("k", ["gone", "bad", "b"])]
+
+
+def test_a_call_waits_for_as_many_as_were_present_but_a_lone_request_does_not_wait():
+    calls = []
+
+    async def run():
+        batches = Batches(lambda _, requests: calls.append(requests) or requests, linger=60)
+        await batches.ask("k", 1)
+        assert not batches._waiting
+        await asyncio.gather(batches.ask("k", 2), batches.ask("k", 3))
+        early = asyncio.create_task(batches.ask("k", 4))
+        await asyncio.sleep(0.02)
+        return await asyncio.gather(early, batches.ask("k", 5))
+
+    assert asyncio.run(run()) == [4, 5]
+    assert calls == [[1], [2, 3], [4, 5]]
