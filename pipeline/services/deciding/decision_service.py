@@ -34,7 +34,8 @@ if TYPE_CHECKING:
 
 MAX_RETRY_KEY = 255
 _APPROVAL_SECONDS = 2
-_SCORING_THREADS = 2
+_SCORING_THREADS = 4
+"""More than two cores need, because each thread also waits for the GIL between calls."""
 
 
 @dataclass(frozen=True)
