@@ -15,6 +15,9 @@ from scoretrail.ledger.formats.model_file import Tree
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.features.encoding import Encoding
 from scoretrail.pipeline.scoring import lightgbm_text
+from scoretrail.pipeline.scoring.symmetric import SymmetricTrees
+
+_MANY_ROWS = 2000
 
 
 def vote_margin(votes: Floats) -> Floats:
@@ -34,8 +37,15 @@ class Trees:
     def booster(self) -> lightgbm.Booster:
         return lightgbm.Booster(model_str=lightgbm_text.write(self.trees, len(self.encoding.fill)))
 
+    @cached_property
+    def _symmetric(self) -> SymmetricTrees | None:
+        return SymmetricTrees.of(self.trees)
+
     def margin(self, values: Floats) -> Floats:
         """Log-odds of default."""
         matrix = self.encoding.apply(values)
-        total = np.asarray(self.booster.predict(matrix, raw_score=True, num_threads=1))
+        if len(matrix) >= _MANY_ROWS and self._symmetric:
+            total = self._symmetric.total(matrix)
+        else:
+            total = np.asarray(self.booster.predict(matrix, raw_score=True, num_threads=1))
         return vote_margin(total) if self.votes else total

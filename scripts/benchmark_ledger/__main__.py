@@ -37,6 +37,9 @@ parser.add_argument("--peers", type=Path, help="a Python that has AutoGluon")
 parser.add_argument(
     "--aged", type=Path, help="a folder that keeps the homes of `age` for next time"
 )
+parser.add_argument(
+    "--released", metavar="PROGRAM", help="an earlier release's scoretrail, to decide beside"
+)
 options = parser.parse_args()
 cpus = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc/cpuinfo").exists() else []
 name = next((line.partition(": ")[2] for line in cpus if "model name" in line), platform.machine())

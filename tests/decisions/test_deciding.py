@@ -1,5 +1,4 @@
 import math
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -12,13 +11,11 @@ from scoretrail.ledger.queries.lineage import lineage
 from scoretrail.ledger.records import erasure
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.services import prediction
-from scoretrail.pipeline.services.deciding.decision_service import DecisionService
-from scoretrail.pipeline.services.deciding.policy_scorer import PolicyScorer
+from scoretrail.pipeline.services.deciding.decision_service import DecisionRequest, DecisionService
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from support import book
 from support.checks import audit, verify
 from support.service import approve, decide
-from support.tools import until
 
 ROWS = book.loans(60, seed=11, start=7000)
 
@@ -66,6 +63,33 @@ def test_a_bad_row_late_in_a_file_stops_every_decision(live, monkeypatch):
     with pytest.raises(BadInput, match="row 61, column 'income'"):
         decide(live.home, [*ROWS, ROWS[0] | {"income": "plenty"}])
     assert [each.number for each in decide(live.home, ROWS)] == list(range(41, 101))
+
+
+def test_chunks_that_are_scored_ahead_keep_their_order_and_stop_with_the_model(live, monkeypatch):
+    whole = [(each.pd, each.reasons, each.flags) for each in decide(live.home, ROWS)]
+    monkeypatch.setattr(prediction, "_CHUNK", 7)
+    assert [(each.pd, each.reasons, each.flags) for each in decide(live.home, ROWS)] == whole
+    made = DecisionService(live.home).decide("loans", tape_of(ROWS), "decider")
+    before = next(made)[1].number - 1
+    reviews.retire(live.home, live.model_id, "", "validator")
+    with pytest.raises(Conflict, match="changed after 7 decisions"):
+        list(made)
+    assert log.listing(live.home, "loans", 1)[0].number == before + 7
+
+
+def test_a_running_service_follows_a_retirement_and_an_approval_at_once(live):
+    def ask(row):
+        return service.decide_together("loans", [DecisionRequest(tape_of([row]), "ann", None)])[0]
+
+    service = DecisionService(live.home)
+    [first] = ask(ROWS[0])
+    reviews.retire(live.home, live.model_id, "", "validator")
+    assert "no live model" in str(ask(ROWS[0]))
+    approve(live.home, live.model_id, cutoff="0.4")
+    [second] = ask(ROWS[0])
+    assert (second.number, second.review_id != first.review_id) == (first.number + 1, True)
+    reviews.retire(live.home, live.model_id, "", "validator")
+    assert "no live model" in str(ask(ROWS[0] | {"income": "plenty"}))
 
 
 def test_a_retry_gives_the_same_decisions_even_after_the_model_is_retired(live):
@@ -166,34 +190,23 @@ def test_the_command_line_decides_a_file_and_one_applicant(live, cli, tmp_path):
         assert expected in cli(live.home, *arguments, text=True)
 
 
-def test_requests_that_arrive_together_share_a_transaction_and_keep_their_own_answers(
-    live, monkeypatch
-):
-    home, rows, decision_service = (
-        live.home,
-        book.loans(8, seed=3, start=7000),
-        DecisionService(live.home),
-    )
-    alone = decide(home, rows, decision_service=decision_service)
-    decide(home, rows[:1], "taken", decision_service)
-    honest, sizes = PolicyScorer.decide, []
-    queue = lambda: decision_service._state("loans")._batcher._queue  # noqa: E731
-
-    def slow(scorer, values, uids):
-        sizes.append(len(values))
-        until(lambda: len(sizes) > 1 or len(values) + len(queue()) == 10)
-        return honest(scorer, values, uids)
-
-    monkeypatch.setattr(PolicyScorer, "decide", slow)
-    requests = [*((row, f"key{n}") for n, row in enumerate(rows)), (rows[0], "key0")]
-    with ThreadPoolExecutor(10) as pool:
-        refused = pool.submit(decide, home, rows[1:2], "taken", decision_service)
-        made = list(pool.map(lambda r: decide(home, [r[0]], r[1], decision_service)[0], requests))
-    assert (sum(sizes), len(sizes) <= 2) == (10, True)
-    assert isinstance(refused.exception(), Conflict)
+def test_requests_that_arrive_together_share_a_transaction_and_keep_their_own_answers(live):
+    home, rows = live.home, book.loans(8, seed=3, start=7000)
+    alone = decide(home, rows)
+    decide(home, rows[:1], "taken")
+    asked = [
+        (rows[1], "taken"),
+        (rows[0] | {"income": "plenty"}, None),
+        *((row, f"key{n}") for n, row in enumerate(rows)),
+        (rows[0], "key0"),
+    ]
+    requests = [DecisionRequest(tape_of([row]), "decider", key) for row, key in asked]
+    refused, unread, *answers = DecisionService(home).decide_together("loans", requests)
+    made = [each for [each] in answers]
+    assert (type(refused), type(unread)) == (Conflict, BadInput)
     assert [(m.pd, m.reasons) for m in made[:8]] == [(m.pd, m.reasons) for m in alone]
     assert made[8] == made[0]
-    assert sorted(m.number for m in made[:8]) == list(range(50, 58))
+    assert [(m.number, m.time) for m in made[:8]] == [(n, made[0].time) for n in range(50, 58)]
 
 
 def test_two_users_idempotency_keys_do_not_collide(live):

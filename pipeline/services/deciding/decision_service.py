@@ -7,12 +7,15 @@ schema change.
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from scoretrail.ledger.decisions import live_models
-from scoretrail.ledger.decisions.log import DecisionView
+from scoretrail.ledger.decisions.log import DecisionView, PendingDecision
 from scoretrail.ledger.errors import BadInput, Conflict, ScoretrailError, Unavailable
 from scoretrail.ledger.formats.approvals import ApprovalEvent, withdraws
 from scoretrail.ledger.home import Home
@@ -31,6 +34,19 @@ if TYPE_CHECKING:
 
 MAX_RETRY_KEY = 255
 _APPROVAL_SECONDS = 2
+_SCORING_THREADS = 4
+"""More than two cores need, because each thread also waits for the GIL between calls."""
+
+
+@dataclass(frozen=True)
+class DecisionRequest:
+    tape: Tape
+    by: str
+    retry_key: str | None
+
+    def __post_init__(self) -> None:
+        if self.retry_key is not None and not 0 < len(self.retry_key) <= MAX_RETRY_KEY:
+            raise BadInput(f"An idempotency key needs 1 to {MAX_RETRY_KEY} characters.")
 
 
 class DecisionService:
@@ -57,32 +73,47 @@ class DecisionService:
         self, portfolio: str, tape: Tape, by: str, retry_key: str | None = None
     ) -> Iterator[tuple[Row, DecisionView]]:
         """Decide every row, or none if one cannot be read. Each is durable when it is yielded."""
-        if retry_key is not None and not 0 < len(retry_key) <= MAX_RETRY_KEY:
-            raise BadInput(f"An idempotency key needs 1 to {MAX_RETRY_KEY} characters.")
+        request, done = DecisionRequest(tape, by, retry_key), 0
         state = self._state(portfolio)
-        predictor, done = state.scorer(retry=retry_key is not None).predictor, 0
-        also, mark = predictor.present(tape, "key", "protected"), self._home.pseudonyms.retry
-        chunks = predictor.chunks(tape, also)
-        first = next(chunks, None)
-        if first is None:
-            raise BadInput("There is no applicant to decide.")
-        total = len(first) + sum(map(len, chunks))  # Reads to the end, so a bad row stops all.
-        for chunk in [first] if total == len(first) else predictor.chunks(tape, also):
-            places = (*range(done, done + len(chunk)), total)
-            keys, former = (
-                [mark(predictor.portfolio_id, retry_key, n, user) for n in places]
-                if retry_key
-                else []
-                for user in (by, None)
-            )
-            views = state.record(Application(chunk, by, keys, former))
-            if views is None and not done:
+        for application, scored in _scored_ahead(state, _applications(state, request)):
+            results = state.record([application], scored)
+            if results is None and not done:
                 yield from self.decide(portfolio, tape, by, retry_key)
                 return
-            if views is None:
+            if results is None:
                 raise Conflict(f"The live model changed after {done:,} decisions, which stand.")
-            yield from zip(chunk, views, strict=True)
-            done += len(chunk)
+            if isinstance(views := results[0], Conflict):
+                raise views
+            yield from zip(application.rows, views, strict=True)
+            done += len(views)
+
+    def decide_together(
+        self, portfolio: str, requests: Sequence[DecisionRequest]
+    ) -> list[list[DecisionView] | Exception]:
+        """Small requests share one call of the model and one transaction, but each fails alone."""
+        # Storing checks that the state is current, so only a refusal needs a read of its own.
+        state = self._last_state(portfolio)
+        applications: dict[int, Application] = {}
+        answers: dict[int, list[DecisionView] | Exception] = {}
+        for place, request in enumerate(requests):
+            try:
+                [applications[place]] = _applications(state, request)
+            except Exception as error:
+                answers[place] = error
+        if answers and self._state(portfolio) is not state:
+            return self.decide_together(portfolio, requests)
+        if applications:
+            scored = state.score([row for each in applications.values() for row in each.rows])
+            results = state.record(list(applications.values()), scored)
+            if results is None:
+                self._state(portfolio)  # Loads what has changed.
+                return self.decide_together(portfolio, requests)
+            answers.update(zip(applications, results, strict=True))
+        return [answers[place] for place in range(len(requests))]
+
+    def _last_state(self, name: str) -> ServingState:
+        known = self._states.get(self._ids.get(name, ""))
+        return known if known and known.is_current(known.change) else self._state(name)
 
     def _state(self, name: str) -> ServingState:
         for _ in range(2):  # An approval may be confirmed between two of the steps below.
@@ -106,3 +137,41 @@ class DecisionService:
             "The live model is changing, and the chain has not yet confirmed that. Nothing was "
             "decided: try again."
         )
+
+
+def _applications(state: ServingState, request: DecisionRequest) -> Iterator[Application]:
+    """The request in chunks. There is none until all its rows have been read."""
+    tape, key, mark = request.tape, request.retry_key, state.home.pseudonyms.retry
+    predictor, done = state.scorer(retry=key is not None).predictor, 0
+    also = predictor.present(tape, "key", "protected")
+    chunks = predictor.chunks(tape, also)
+    first = next(chunks, None)
+    if first is None:
+        raise BadInput("There is no applicant to decide.")
+    total = len(first) + sum(map(len, chunks))
+    for chunk in [first] if total == len(first) else predictor.chunks(tape, also):
+        places = (*range(done, done + len(chunk)), total)
+        keys, former = (
+            [mark(predictor.portfolio_id, key, n, user) for n in places] if key else []
+            for user in (request.by, None)
+        )
+        yield Application(chunk, request.by, keys, former)
+        done += len(chunk)
+
+
+def _scored_ahead(
+    state: ServingState, applications: Iterable[Application]
+) -> Iterator[tuple[Application, list[PendingDecision]]]:
+    """Each with its decisions, in order. The next are scored while the caller stores it.
+
+    Over half of a file's time is spent in LightGBM's predictor, which releases the GIL.
+    """
+    started = deque[tuple[Application, Future[list[PendingDecision]]]]()
+    with ThreadPoolExecutor(_SCORING_THREADS) as pool:
+        for application in applications:
+            started.append((application, pool.submit(state.score, application.rows)))
+            if len(started) > _SCORING_THREADS:
+                oldest, scoring = started.popleft()
+                yield oldest, scoring.result()
+        for application, scoring in started:
+            yield application, scoring.result()
