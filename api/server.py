@@ -3,14 +3,11 @@
 Routes import the learners inside their bodies, so that a server starts without them.
 """
 
-import signal
-import socket
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 
-import uvicorn
 from fastapi import FastAPI
 
 from scoretrail.api.console import site
@@ -34,15 +31,17 @@ from scoretrail.api.logs import start_logging
 from scoretrail.api.settings import Settings
 from scoretrail.api.web import problems
 from scoretrail.api.web.authentication import Authentication
+from scoretrail.api.web.batching import Batches
+from scoretrail.api.web.listening import Listener
 from scoretrail.api.web.telemetry import Observer, Telemetry
 from scoretrail.api.worker import background
 from scoretrail.ledger.admin.users import User
-from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.request_batcher import RequestBatcher
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 
 _ROUTES = (
+    deciding,  # Routes are tried in this order, and these are asked for most.
     portfolios,
     imports,
     records,
@@ -51,13 +50,15 @@ _ROUTES = (
     models,
     committee,
     approving,
-    deciding,
     monitoring,
     auditing,
     evidence,
     activity,
     operations,
 )
+_LINGER_SECONDS = 0.012
+"""A batch of decisions costs much the same at any size. Without this wait, 8 clients settle into
+two batches of 4 that compete for the GIL, and a decision takes half as much CPU again."""
 
 
 def create_app(home: Home, settings: Settings, owner: User | None = None) -> FastAPI:
@@ -74,6 +75,9 @@ def create_app(home: Home, settings: Settings, owner: User | None = None) -> Fas
     app.state.decision_service, app.state.batchers = (
         DecisionService(home),
         defaultdict(partial(RequestBatcher, settings.max_queue_seconds)),
+    )
+    app.state.decision_batches = Batches(
+        app.state.decision_service.decide_together, _LINGER_SECONDS
     )
     app.state.settings = settings
     app.add_middleware(Authentication, home=home, settings=settings, owner=owner)
@@ -96,21 +100,10 @@ def serve(
     with_worker: bool,
 ) -> None:
     """Serve until interrupted. `ready` hears the address once connections are taken."""
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        raise Unavailable(f"Cannot listen on {host} port {port}: {error.strerror}.") from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener = Listener(host, port)
     start_logging()
     home.registry  # noqa: B018 (starts the embedded chain before the first request)
     app = create_app(home, settings)
     app.state.decision_service.load_live_models()
-    config = uvicorn.Config(app, log_config=None, access_log=False, server_header=False)
-    server = uvicorn.Server(config)
-    # uvicorn raises the signal again as it returns, which would end us before the worker.
-    for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, server.handle_exit)
     with background(home, app.state.decision_service.load_live_models, with_jobs=with_worker):
-        ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-        server.run([listener])
+        listener.serve(app, ready)

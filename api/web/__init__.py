@@ -7,6 +7,7 @@ __all__ = [
     "access",
     "activity",
     "authentication",
+    "batching",
     "downloads",
     "listening",
     "problems",

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from scoretrail.api.settings import Settings
 from scoretrail.api.web import problems
+from scoretrail.api.web.batching import Batches
 from scoretrail.ledger.admin import sessions, users
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.home import Home
@@ -28,6 +29,7 @@ class Authentication:
         """`owner` is the only caller of an application that no network can reach."""
         self._owner = owner
         self._app, self._home, self._settings = app, home, settings
+        self._holders = Batches(self._look_up)
         self._second = 0
         self._requests: dict[str, int] = {}
 
@@ -70,7 +72,10 @@ class Authentication:
                 return None
         elif scheme.lower() != "bearer":
             return None
-        return await run_in_threadpool(users.authenticate, self._home, token.strip())
+        return await self._holders.ask(token.strip(), None)
+
+    def _look_up(self, token: str, requests: list[None]) -> list[users.User | None]:
+        return [users.authenticate(self._home, token)] * len(requests)
 
     def _limit(self, request: Request) -> int:
         """A file goes to disk as it arrives. Any other body is held in memory."""

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from fractions import Fraction
 from typing import get_args
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,12 +18,13 @@ from hypothesis import strategies as st
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats import reference_scorer
-from scoretrail.ledger.formats.model_file import FeatureKind
+from scoretrail.ledger.formats.model_file import FeatureKind, Tree
 from scoretrail.ledger.formats.reference_scorer import probability_of_default
 from scoretrail.ledger.formats.schema import Column
 from scoretrail.pipeline.features.column import InputColumn, read
 from scoretrail.pipeline.features.feature import Feature, compute
-from scoretrail.pipeline.scoring import model_file
+from scoretrail.pipeline.scoring import lightgbm_text, model_file
+from scoretrail.pipeline.scoring.symmetric import SymmetricTrees
 from scoretrail.pipeline.services.table import frame_of
 from support.tools import ROOT
 
@@ -174,3 +176,30 @@ def test_an_absent_or_mistyped_column_is_named(trained, applicants):
         model.predict_pd(applicants.drop(columns="debt"))
     with pytest.raises(BadInput, match="'debt' must hold numbers"):
         model.predict_pd(applicants.assign(debt=pd.Series(["much"] * 40)))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_symmetric_trees_give_lightgbms_bits(seed):
+    random, edges, trees = np.random.default_rng(seed), [-1.5, 0, 0.1, 2], []
+    for depth in random.integers(0, 5, 40):
+        count = 2**depth - 1
+        level = np.log2(np.arange(count) + 1).astype(int)
+        children = np.arange(1, 2 * count + 1)
+        children = np.where(children < count, children, ~(children - count))
+        trees.append(
+            Tree(
+                feature=random.integers(0, 3, depth)[level].tolist(),
+                threshold=random.choice(edges, depth)[level].tolist(),
+                missing_left=(random.random(depth) < 0.5)[level].tolist(),
+                left=children[::2].tolist(),
+                right=children[1::2].tolist(),
+                leaves=random.normal(size=count + 1).tolist(),
+            )
+        )
+    matrix = random.choice([*edges, np.nan, 1e-40, 7], (500, 3)).astype(np.float32)
+    booster = lightgbm.Booster(model_str=lightgbm_text.write(trees, 3))
+    expected = booster.predict(matrix, raw_score=True)
+    assert SymmetricTrees.of(trees).total(matrix).tolist() == expected.tolist()
+    deep = next(tree for tree in trees if len(tree.feature) > 1)
+    uneven = deep.model_copy(update={"threshold": [*deep.threshold[:-1], 9]})
+    assert SymmetricTrees.of([*trees, uneven]) is None

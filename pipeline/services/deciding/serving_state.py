@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -22,7 +22,6 @@ from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.request_batcher import MAX_RECORDS, RequestBatcher
 from scoretrail.ledger.store import decisions, entries
 from scoretrail.ledger.tapes.rows import Row
 
@@ -55,9 +54,6 @@ class ServingState:
     """Why no model decides."""
     confirmation: Future[list[str]]
     """The check against the chain. While the node is down or slow, deciding starts without it."""
-    _batcher: RequestBatcher[Application, list[DecisionView] | None] = field(
-        default_factory=RequestBatcher
-    )
 
     @classmethod
     def load(cls, home: Home, portfolio_id: str) -> Self | None:
@@ -97,24 +93,22 @@ class ServingState:
             raise Conflict(expired)
         return self.latest
 
-    def record(self, application: Application) -> list[DecisionView] | None:
-        """Decide and store. None if the service has changed meanwhile."""
-        batcher = self._batcher if len(application.rows) <= MAX_RECORDS else RequestBatcher()
-        return batcher.ask(application, self._record_together)
-
-    def _record_together(
-        self, applications: Sequence[Application]
-    ) -> list[list[DecisionView] | Conflict | None]:
-        scorer = self.scorer(retry=True)
-        rows = [row.values for each in applications for row in each.rows]
+    def score(self, rows: Sequence[Row]) -> list[PendingDecision]:
+        scorer, values = self.scorer(retry=True), [row.values for row in rows]
         names, uid = scorer.predictor.schema.names("key"), self.home.pseudonyms.keyed_record
-        keys = ([row.get(name, "") for name in names] for row in rows)
+        keys = ([row.get(name, "") for name in names] for row in values)
         uids = [uid(self.portfolio_id, key) if key and all(key) else None for key in keys]
-        pending_decisions = iter(scorer.decide(rows, uids))
-        results: list[list[DecisionView] | Conflict | None] = []
+        return scorer.decide(values, uids)
+
+    def record(
+        self, applications: Sequence[Application], scored: Sequence[PendingDecision]
+    ) -> list[list[DecisionView] | Conflict] | None:
+        """Store the decisions in one transaction. None if the service has changed meanwhile."""
+        scorer, pending_decisions = self.scorer(retry=True), iter(scored)
+        results: list[list[DecisionView] | Conflict] = []
         with self.home.database.writing("no-manifest") as db:
             if last_change(db, self.portfolio_id) != self.change:
-                return [None] * len(applications)
+                return None
             refusal = self._refusal_at(db, scorer.review, time := now())
             for each in applications:
                 own = list(islice(pending_decisions, len(each.rows)))
