@@ -139,6 +139,9 @@ def show_review(output: "Output", review: "ReviewView") -> None:
             "Refers": policy and policy.refer_from and f"from a PD of {policy.refer_from}",
             "Scale": policy
             and f"{policy.points} points at odds of {policy.odds}, {policy.doubling} to double",
+            "Also refers": policy
+            and ", ".join(f"unless {' or '.join(each.spelled())}" for each in policy.population),
+            "Grades": policy and ", ".join(f"{n} from {pd}" for n, pd in policy.grades.items()),
             "Set by the lender": ", ".join(review.set_by_lender),
             "With no wording": ", ".join(review.unworded),
             "Note": review.note,

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from functools import cached_property
 from hashlib import sha256
@@ -15,7 +15,9 @@ from scoretrail.ledger.formats.blocks import Address, Registry, Signature
 from scoretrail.ledger.formats.decisions import Flag, Outcome
 from scoretrail.ledger.formats.encoding import canonical, tag
 from scoretrail.ledger.formats.manifests import NOTHING, Hash, Manifest, UserManifest
+from scoretrail.ledger.formats.population import Condition
 from scoretrail.ledger.formats.scale import MasterScale, Scale
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.frozen import Frozen
 
@@ -83,6 +85,8 @@ class Policy(Rules):
     """Of the rules for flags, referrals and reasons. A policy keeps those it was signed under."""
     alike: tuple[tuple[str, ...], ...] = Field((), exclude_if=lambda groups: not groups)
     """Groups of columns that say the same thing, and so give one reason between them."""
+    population: tuple[Condition, ...] = Field((), exclude_if=lambda conditions: not conditions)
+    """What the model's loans all met. An applicant who does not is referred and not approved."""
 
     @property
     def scale(self) -> Scale:
@@ -101,6 +105,11 @@ class Policy(Rules):
         """With a flag, the reason for referring an applicant whom the PD would approve."""
         text = self.wording.get(column, column)
         return f"{text} {_FLAGGED[flag]}" if flag else text
+
+    def outside(self, schema: Schema, values: Mapping[str, str]) -> dict[str, Flag]:
+        """A flag for each value that is given, and that lies outside the model's population."""
+        unmet = (c for c in self.population if c.column in values and not c.holds(schema, values))
+        return {condition.column: "unseen" for condition in unmet}
 
     def outcome(self, pd: float) -> Outcome:
         """By the PD alone. An approval may become a referral if inputs are flagged."""

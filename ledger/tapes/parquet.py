@@ -67,7 +67,8 @@ def read_parquet(file: BinaryIO, encoding: str | None) -> tuple[list[str], Lines
                 limits.check_unpacked(size, packed)
                 for cells in zip(*columns, strict=True):
                     number += 1
-                    yield number, cells
+                    if any(cell not in (None, "") for cell in cells[len(counters) :]):
+                        yield number, cells
 
     return names, lines
 

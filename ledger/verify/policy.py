@@ -89,10 +89,11 @@ def _reasons_follow(policy: Policy, decision: Decision, sealed: Sealed) -> bool:
     values = [
         None if policy.version == 1 else sealed.values.get(r.column, "") for r in sealed.reasons
     ]
+    columns = {*policy.profile, *(condition.column for condition in policy.population)}
     points = [reason.points for reason in sealed.reasons]
     return (
         len({reason.column for reason in sealed.reasons}) == len(points) <= most
         and points == sorted(map(abs, points), reverse=True)
-        and {*sealed.flags, *(reason.column for reason in sealed.reasons)} <= policy.profile.keys()
+        and {*sealed.flags, *(reason.column for reason in sealed.reasons)} <= columns
         and [(r.text, r.value) for r in sealed.reasons] == list(zip(texts, values, strict=True))
     )

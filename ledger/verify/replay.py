@@ -90,7 +90,8 @@ class Replayer:
         policy, values = self._policy, sealed.values
         readings = self._readings(values)
         pd = self._pd(readings)
-        flags, referred = self._flag_rules.apply(readings)
+        outside = policy.outside(self._schema, values)
+        flags, referred = (each | outside for each in self._flag_rules.apply(readings))
         # Two PDs that agree may yet lie on either side of a cut-off. The decision's own counts.
         outcome = policy.outcome(decision.pd if abs(decision.pd - pd) <= TOLERANCE else pd)
         if outcome != "approve":

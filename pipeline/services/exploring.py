@@ -44,7 +44,7 @@ def profile(home: Home, name: str, request: ProfileRequest = ProfileRequest()) -
 
     # These are slow to import, which a refused request should not wait for.
     from scoretrail.pipeline.exploration.assembly import FEWEST_OF_EACH, has_enough, profile_of
-    from scoretrail.pipeline.services.table import dataset_of, table_of
+    from scoretrail.pipeline.services.loans.table import dataset_of, table_of
 
     data, cautions = dataset_of(snapshot, request.training().settings), []
     if not has_enough(data.bad):

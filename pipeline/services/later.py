@@ -16,8 +16,8 @@ from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import trained_on
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.services.loans.table import columns_of, table_of, weights_of
 from scoretrail.pipeline.services.prediction import Predictor
-from scoretrail.pipeline.services.table import columns_of, table_of, weights_of
 
 
 class LaterRecords(NamedTuple):

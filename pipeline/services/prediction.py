@@ -10,7 +10,7 @@ from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.artefacts import checked
 from scoretrail.ledger.formats.maturity import Maturity, Window
 from scoretrail.ledger.formats.population import Condition
-from scoretrail.ledger.formats.schema import Role, Schema
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.records.summary import MAX_PROBLEMS
@@ -24,7 +24,7 @@ from scoretrail.pipeline.evaluation.figures import Evaluation, Metrics
 from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.scoring import model_file
 from scoretrail.pipeline.scoring.model import ScoringModel
-from scoretrail.pipeline.services.table import arrays_of
+from scoretrail.pipeline.services.loans.table import arrays_of
 
 _CHUNK = 2000
 
@@ -75,12 +75,14 @@ class Predictor:
             else ages.run_off()
         )
 
-    def present(self, tape: Tape, *roles: Role) -> tuple[str, ...]:
-        """The columns with these roles that the tape has."""
+    def present(self, tape: Tape, names: Sequence[str] | None = None) -> tuple[str, ...]:
+        """Those of these columns, or by default of the key's, that the tape has."""
         found = {
             column.name for column in match_columns(tape.headers, self.schema.columns).values()
         }
-        return tuple(name for name in self.schema.names(*roles) if name in found)
+        return tuple(
+            name for name in (self.schema.names("key") if names is None else names) if name in found
+        )
 
     def chunks(self, tape: Tape, also: Sequence[str] = ()) -> Iterator[list[Row]]:
         """The tape's rows, a few thousand at a time. One that cannot be read stops it."""
@@ -106,13 +108,13 @@ class Predictor:
         return self.model.read(arrays_of(columns, rows))
 
     def score(self, tape: Tape) -> Iterator[tuple[Row, float]]:
-        for chunk in self.chunks(tape, self.present(tape, "key")):
+        for chunk in self.chunks(tape, self.present(tape)):
             pds = self.model.pd(self.readings([row.values for row in chunk]))
             yield from zip(chunk, pds.tolist(), strict=True)
 
     def write(self, tape: Tape, out: TextIO) -> int:
         """A CSV of each row's number in the tape, its key and its PD. Returns how many rows."""
-        keys, counter = self.present(tape, "key"), count()
+        keys, counter = self.present(tape), count()
         scored = zip(self.score(tape), counter, strict=False)
         lines = ([row.number, *map(row.values.get, keys), pd] for (row, pd), _ in scored)
         write_csv(out, ["row", *keys, "pd"], lines)

@@ -12,7 +12,7 @@ from scoretrail.pipeline.development import develop
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 from scoretrail.pipeline.services.deciding.profile import as_readings, profile_at
 from scoretrail.pipeline.services.deciding.shortfalls import shortfalls
-from scoretrail.pipeline.services.table import dataset_of
+from scoretrail.pipeline.services.loans.table import dataset_of
 from support import book
 from support.checks import audit
 from support.service import approve, decide, enrol

@@ -27,6 +27,23 @@ def test_a_population_is_part_of_the_snapshots_rule(trained, cli):
     asked = cli(trained.home, "models", "settings", model["model_id"])
     assert asked["where"] == ["housing=own", "housing=rent", "income>=20000"]
 
+    book.register(trained.home, book.loans(300, start=1000))
+    later = [r for r in book.loans(300, start=1000) if r["housing"] != "mortgage"]
+    later = [row for row in later if int(row["income"]) >= 20000]
+    assert cli(trained.home, "validate", model["model_id"])["rows"] == len(later)
+
+
+def test_an_applicant_outside_the_population_is_referred_and_that_replays(trained):
+    home = trained.home
+    service.enrol(home)
+    service.approve(home, book.train(home, where=["housing=own"]))
+    inside, outside = service.decide(home, [forgery.SAFE, forgery.SAFE | {"housing": "rent"}])
+    assert (inside.decision, outside.decision, outside.pd) == ("approve", "refer", inside.pd)
+    assert (outside.flags, outside.reasons[0].column) == ({"housing": "unseen"}, "housing")
+    anchor(home)
+    assert forgery.verified(home, outside.decision_id).verdict == "verified"
+    assert audit(home, deep=True).verdict == "verified"
+
 
 @pytest.mark.parametrize(
     ("condition", "cause"),

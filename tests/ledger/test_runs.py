@@ -91,7 +91,7 @@ def test_a_model_that_its_run_did_not_produce_is_not_reproduced(
 ):
     from dataclasses import replace
 
-    from scoretrail.pipeline.services import table
+    from scoretrail.pipeline.services.loans import table
 
     honest, installed = table.dataset_of, runs.library_versions()
     with monkeypatch.context() as patch:

@@ -22,7 +22,7 @@ from scoretrail.ledger.tapes.tape import open_tape, tape_of
 from scoretrail.pipeline.export import pmml, python, sql
 from scoretrail.pipeline.export.exportable import Exportable
 from scoretrail.pipeline.scoring import model_file
-from scoretrail.pipeline.services.table import frame_of
+from scoretrail.pipeline.services.loans.table import frame_of
 from support import book, engines
 from support.tools import ROOT
 

@@ -25,7 +25,7 @@ from scoretrail.pipeline.features.column import InputColumn, read
 from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.scoring import lightgbm_text, model_file
 from scoretrail.pipeline.scoring.symmetric import SymmetricTrees
-from scoretrail.pipeline.services.table import frame_of
+from scoretrail.pipeline.services.loans.table import frame_of
 from support.tools import ROOT
 
 

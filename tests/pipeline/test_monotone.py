@@ -17,7 +17,7 @@ from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.features.bands import as_bands
 from scoretrail.pipeline.features.special_values import special_codes
 from scoretrail.pipeline.scoring import model_file
-from scoretrail.pipeline.services.table import frame_of
+from scoretrail.pipeline.services.loans.table import frame_of
 
 JOBS = ["< 1 year", "1 year", "2 years", "5 years", "10+ years"]
 ROUNDING = 1e-12

@@ -30,8 +30,8 @@ from scoretrail.pipeline.evaluation.baseline import Baseline
 from scoretrail.pipeline.scoring import model_file
 from scoretrail.pipeline.services.deciding.policy_scorer import PolicyScorer
 from scoretrail.pipeline.services.deciding.profile import profile_at
+from scoretrail.pipeline.services.loans.table import frame_of
 from scoretrail.pipeline.services.prediction import Predictor
-from scoretrail.pipeline.services.table import frame_of
 from support.tools import ROOT
 
 ODD = {

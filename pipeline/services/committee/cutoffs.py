@@ -19,7 +19,7 @@ from scoretrail.pipeline.core.statistics import among, mean
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
 from scoretrail.pipeline.services.committee.figures import CutoffRequest, CutoffRow, CutoffTable
 from scoretrail.pipeline.services.committee.money import Book
-from scoretrail.pipeline.services.held_out import ModelTest
+from scoretrail.pipeline.services.loans.held_out import ModelTest
 
 _THOUSANDTHS = (1, 2, 3, 5, 10, 15, 20, 25, *range(30, 100, 10), *range(100, 200, 20))
 ROUND = [Decimal(n) / 1000 for n in (*_THOUSANDTHS, *range(200, 500, 50), *range(500, 1001, 100))]

@@ -14,7 +14,7 @@ from scoretrail.ledger.tapes.writer import write_csv
 from scoretrail.pipeline.evaluation.fairness import in_years, labels_of
 from scoretrail.pipeline.evaluation.segments import segment_labels, vintage_labels
 from scoretrail.pipeline.services.committee.figures import RowsExport
-from scoretrail.pipeline.services.held_out import ModelTest
+from scoretrail.pipeline.services.loans.held_out import ModelTest
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.statistics import among
-from scoretrail.pipeline.services.held_out import ModelTest
 from scoretrail.pipeline.services.later import later_records
+from scoretrail.pipeline.services.loans.held_out import ModelTest
 from scoretrail.pipeline.services.prediction import Predictor
 
 FEWEST_OF_EACH = 30  # With fewer, the normal approximation of a paired test is poor.

@@ -142,8 +142,8 @@ class DecisionService:
 def _applications(state: ServingState, request: DecisionRequest) -> Iterator[Application]:
     """The request in chunks. There is none until all its rows have been read."""
     tape, key, mark = request.tape, request.retry_key, state.home.pseudonyms.retry
-    predictor, done = state.scorer(retry=key is not None).predictor, 0
-    also = predictor.present(tape, "key", "protected")
+    predictor, done = (scorer := state.scorer(retry=key is not None)).predictor, 0
+    also = predictor.present(tape, scorer.other_columns())
     chunks = predictor.chunks(tape, also)
     first = next(chunks, None)
     if first is None:

@@ -19,7 +19,7 @@ def write_decisions(
     out: TextIO,
 ) -> Counter[str]:
     """Decide the tape's rows and write them. Returns how many had each outcome, and flags."""
-    keys = decision_service.scorer(portfolio, retry=True).predictor.present(tape, "key")
+    keys = decision_service.scorer(portfolio, retry=True).predictor.present(tape)
     counts = Counter({"approve": 0, "refer": 0, "decline": 0, "flagged": 0})
 
     def lines() -> Iterator[list[object]]:

@@ -16,8 +16,8 @@ from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.pipeline.services.deciding.profile import profile_at
 from scoretrail.pipeline.services.deciding.reasons import alike_columns
+from scoretrail.pipeline.services.loans.table import table_of
 from scoretrail.pipeline.services.prediction import Predictor
-from scoretrail.pipeline.services.table import table_of
 
 
 def draft(home: Home, typed: str, proposal: Proposal) -> Draft:
@@ -84,4 +84,8 @@ def _policy(home: Home, provenance: Provenance, rules: Rules) -> Policy:
     table, _ = table_of(snapshot, [schema.column(name) for name in model.inputs])
     readings, limit = model.read(table), float(rules.refer_from or rules.cutoff or 1)
     profile = profile_at(model, predictor.baseline.origin, readings, limit)
-    return Policy(**dict(rules), profile=profile, version=2, alike=alike_columns(model, readings))
+    alike = alike_columns(model, readings)
+    # A limit on dates, or on a column that only marks a sample, says nothing about applicants.
+    columns = [c.name for c in schema.columns if c.role == "feature" and c.type != "date"]
+    population = tuple(each for each in predictor.population if each.column in columns)
+    return Policy(**dict(rules), profile=profile, version=2, alike=alike, population=population)

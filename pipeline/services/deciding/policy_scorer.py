@@ -56,6 +56,8 @@ class PolicyScorer:
         pending_decisions = []
         for place, (flags, to_refer) in enumerate(self._flags(readings)):
             pd, outcome, values = pds[place], outcomes[place], rows[place]
+            if outside := self.policy.outside(self.predictor.schema, values):
+                flags, to_refer = flags | outside, [*to_refer, *outside]
             reasons: tuple[Reason, ...] = ()
             if place in costs:
                 reasons = principal_reasons(self.policy, self._groups, costs[place], values)
@@ -79,6 +81,12 @@ class PolicyScorer:
                 )
             )
         return pending_decisions
+
+    def other_columns(self) -> list[str]:
+        """Besides the model's inputs, those that a decision keeps if they are sent."""
+        limited = [condition.column for condition in self.policy.population]
+        others = (*self.predictor.schema.names("key", "protected"), *limited)
+        return [name for name in dict.fromkeys(others) if name not in self.predictor.model.columns]
 
     @cached_property
     def _names(self) -> list[str]:

@@ -25,6 +25,7 @@ from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.verify.decisions import require_unchanged
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, in_years, labels_of
+from scoretrail.pipeline.services.loans.table import frame_of, protected_columns
 from scoretrail.pipeline.services.monitoring import assessment
 from scoretrail.pipeline.services.monitoring.figures import (
     GroupRates,
@@ -35,7 +36,6 @@ from scoretrail.pipeline.services.monitoring.figures import (
 )
 from scoretrail.pipeline.services.monitoring.outcomes import LoanOutcomes, outcomes_of
 from scoretrail.pipeline.services.prediction import Predictor
-from scoretrail.pipeline.services.table import frame_of, protected_columns
 
 FEWEST = 20
 """Decisions that count together or not at all, for a reader who may not see single ones."""

@@ -14,6 +14,7 @@ from scoretrail.ledger.store import entries, outbox
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.statistics import delong_p
 from scoretrail.pipeline.services.later import LaterRecords, later_records
+from scoretrail.pipeline.services.loans.table import columns_of, protected_columns
 from scoretrail.pipeline.services.monitoring import assessment
 from scoretrail.pipeline.services.monitoring.figures import (
     ModelValidation,
@@ -21,7 +22,6 @@ from scoretrail.pipeline.services.monitoring.figures import (
     ValidationView,
 )
 from scoretrail.pipeline.services.prediction import Predictor
-from scoretrail.pipeline.services.table import columns_of, protected_columns
 
 
 def validate(

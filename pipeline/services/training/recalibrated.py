@@ -16,10 +16,10 @@ from scoretrail.pipeline.evaluation.figures import Evaluation, Recalibration
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
 from scoretrail.pipeline.evaluation.results import with_results
 from scoretrail.pipeline.recalibration import FOLDS, Correction, cross_fitted
-from scoretrail.pipeline.services.held_out import ModelTest, rows_of
 from scoretrail.pipeline.services.later import LaterRecords
+from scoretrail.pipeline.services.loans.held_out import ModelTest, rows_of
+from scoretrail.pipeline.services.loans.table import columns_of, dataset_of, table_of, weights_of
 from scoretrail.pipeline.services.prediction import Predictor
-from scoretrail.pipeline.services.table import columns_of, dataset_of, table_of, weights_of
 from scoretrail.pipeline.services.training.artefacts import RunResult
 
 FEWEST_OF_EACH = 20

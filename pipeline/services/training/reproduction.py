@@ -26,8 +26,8 @@ from scoretrail.pipeline.development import develop
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.evaluation.report import without_timings
 from scoretrail.pipeline.scoring import model_file
+from scoretrail.pipeline.services.loans.table import dataset_of, table_of
 from scoretrail.pipeline.services.prediction import Predictor
-from scoretrail.pipeline.services.table import dataset_of, table_of
 from scoretrail.pipeline.services.training.artefacts import RunResult, held_out_pds, report_of
 from scoretrail.pipeline.services.training.comparison import TOLERANCE, same
 from scoretrail.pipeline.services.training.job import Reproduction, ReproductionOutcome

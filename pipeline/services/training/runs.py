@@ -88,7 +88,7 @@ def _run(home: Home, lease: Lease, progress: JobProgress) -> str:
 
     # The learners take seconds to import, which a refused request should not wait for.
     from scoretrail.pipeline.development import develop
-    from scoretrail.pipeline.services.table import dataset_of
+    from scoretrail.pipeline.services.loans.table import dataset_of
     from scoretrail.pipeline.services.training.artefacts import RunResult, store_files
 
     data = dataset_of(snapshot, plan.settings)

@@ -15,8 +15,8 @@ from scoretrail.pipeline.automl.steering import forced, steered, weights_in
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
-from scoretrail.pipeline.services.changing_columns import changing_columns
-from scoretrail.pipeline.services.vintages import vintages_of
+from scoretrail.pipeline.services.loans.changing_columns import changing_columns
+from scoretrail.pipeline.services.loans.vintages import vintages_of
 
 _CHUNK = 20_000
 _NAMING = ("key", "borrower", "target")  # A report outlives erasure, so these are no segments.

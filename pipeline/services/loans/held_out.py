@@ -19,7 +19,7 @@ from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
-from scoretrail.pipeline.services.table import columns_of, dataset_of, weights_of
+from scoretrail.pipeline.services.loans.table import columns_of, dataset_of, weights_of
 
 
 @dataclass(frozen=True, eq=False)
