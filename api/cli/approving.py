@@ -27,6 +27,7 @@ def approve(
     key_file: KeyFile,
     cutoff: Annotated[str | None, o.option("PD", "Decline from here: 0.25 or 25%.")] = None,
     refer_from: Annotated[str | None, o.option("PD", "Refer from here on; or none.")] = None,
+    wording: Annotated[o.Texts, o.option("COLUMN=TEXT", "A reason's words. Repeatable.")] = None,
     policy: Annotated[Path | None, o.option("FILE", "Cut-off, scale and wording, as TOML.")] = None,
     expires: Annotated[str | None, o.option("DAY", "[default: in a year]")] = None,
     note: Note = "",
@@ -39,6 +40,11 @@ def approve(
 
     rules = o.toml_of(session, policy) if policy else {}
     rules |= {name: pd for name, pd in {"cutoff": cutoff, "refer_from": refer_from}.items() if pd}
+    if wording:
+        if any("=" not in pair for pair in wording):
+            raise typer.BadParameter("Write --wording as COLUMN=TEXT.")
+        pairs = (pair.split("=", 1) for pair in wording)
+        rules["wording"] = {name: text for name, text in pairs if text}
     proposal = Proposal.model_validate({"rules": rules, "expires": expires, "note": note})
     session.answer(_review(session, model, proposal, key_file, report, url, token), show_review)
 

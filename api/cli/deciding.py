@@ -79,24 +79,35 @@ def decide(
 def list_(
     session: Session,
     portfolio: o.Portfolio,
+    since: Annotated[str | None, o.option("TIME", "A moment (UTC), or a day's start.")] = None,
+    until: Annotated[str | None, o.option("TIME", "A moment (UTC), or a day's end.")] = None,
+    decision: Annotated[
+        Literal["approve", "refer", "decline"] | None,
+        o.option("OUTCOME", "In force now. refer gives the open referrals."),
+    ] = None,
+    model: Annotated[str | None, o.option("MODEL", "Only those of this model.", "--model")] = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000)] = 50,
     offset: Annotated[int, typer.Option(min=0, max=2**30)] = 0,
 ) -> None:
     """List a portfolio's decisions, newest first."""
     from scoretrail.api.cli.output import short
-    from scoretrail.ledger.decisions import log
+    from scoretrail.ledger.decisions.listing import DecisionFilter, listing
 
-    found = log.listing(session.home, portfolio, limit, offset)
+    wanted = DecisionFilter(since=since, until=until, decision=decision, model=model)
+    found = listing(session.home, portfolio, limit, offset, wanted)
     session.note("read-decision", portfolio=portfolio, decisions=[d.number for d in found])
     session.answer(
         {"decisions": found},
         lambda output, _: output.table(
-            ["Number", "Decision", "Time", "By", "PD", "Outcome", "Overrides"],
+            ["Number", "Decision", "Loan", "Time", "By", "Model", "PD", "Outcome now", "Overrides"],
             [
-                (d.number, short(d.decision_id), d.time, d.by, d.pd, d.decision, short(d.overrides))
+                (
+                    *(d.number, short(d.decision_id), ", ".join(d.key.values()), d.time, d.by),
+                    *(short(d.model_id), d.pd, _outcome(d), short(d.overrides)),
+                )
                 for d in found
             ],
-            empty="There is no decision yet.",
+            empty="There is no such decision.",
         ),
     )
 
@@ -140,11 +151,16 @@ def _anchor(session: Session) -> None:
         )
 
 
+def _outcome(made: "DecisionView") -> str:
+    current = getattr(made, "current", made.decision)
+    return current if current == made.decision else f"{current}, was {made.decision}"
+
+
 def show_decision(output: "Output", made: "DecisionView") -> None:
     output.facts(
         {
             "Decision": made.decision_id,
-            "Outcome": made.decision,
+            "Outcome": _outcome(made),
             "PD": made.pd,
             "Score": f"{made.score:.0f} points, grade {made.grade}",
             **{

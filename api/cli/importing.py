@@ -85,7 +85,11 @@ def show_summary(output: "Output", summary: "Summary") -> None:
         output.say(f"Skipped {len(summary.skipped) - 20:,} more rows; --json lists them.")
     for problem in summary.problems:
         output.say(f"Rejected {problem}")
+    if others := summary.rejected - summary.erased - len({each.row for each in summary.problems}):
+        output.say(f"Rejected {others:,} more rows.")
     show_counts(output, summary)
+    if changed := [f"{name} ({count:,})" for name, count in summary.changed_columns.items()]:
+        output.say(f"The amendments change: {', '.join(changed)}")
 
 
 def show_counts(output: "Output", summary: "Summary") -> None:

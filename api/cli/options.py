@@ -123,14 +123,9 @@ def text_of(session: Session, path: Path) -> str:
 
 
 def toml_of(session: Session, path: Path) -> dict[str, Any]:
-    import tomllib
+    from scoretrail.pipeline.services.training.requests import from_toml
 
-    from scoretrail.ledger.errors import BadInput
-
-    try:
-        return tomllib.loads(text_of(session, path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BadInput(f"{path} is not valid TOML: {error}.") from None
+    return from_toml(text_of(session, path), str(path))
 
 
 def tape_at(session: Session, path: Path, reading: "Reading", expected: "Expected") -> "Tape":

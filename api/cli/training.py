@@ -117,7 +117,7 @@ def list_runs(session: Session, portfolio: o.InPortfolio = None) -> None:
             ["Run", "Portfolio", "Recipe", "Effort", "By", "State", "Model or error"],
             [
                 (
-                    *(short(r.run_id), r.portfolio, r.recipe, r.effort, r.by, r.state),
+                    *(short(r.run_id), r.portfolio, r.recipe, r.effort, r.by, r.shown_state),
                     r.error or short(r.model_id),
                 )
                 for r in runs
@@ -173,7 +173,7 @@ def _show_run(output: "Output", run: "RunDetail") -> None:
     output.facts(
         {
             "Run": run.run_id,
-            "State": run.state,
+            "State": run.shown_state,
             "Error": run.error,
             "Model": run.model_id,
             "Snapshot": f"{run.snapshot_id} ({run.rows:,} records of {run.portfolio})",

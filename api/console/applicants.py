@@ -1,22 +1,21 @@
-"""Decisions, and the form that tries an applicant: as a what-if, or for a recorded decision."""
+"""The form that tries an applicant: as a what-if, or for a recorded decision."""
 
 import secrets
-from functools import partial
+from collections.abc import Sequence
+from hashlib import sha256
 from typing import TYPE_CHECKING
 
 from fastapi import Request, Response
 from starlette.datastructures import FormData
 
 from scoretrail.api.console.models import about
-from scoretrail.api.console.pages import page
-from scoretrail.api.console.routing import Fields, Paging, needs, redirect, router
-from scoretrail.api.web.activity import Events
-from scoretrail.api.web.routing import Caller, CurrentHome, paged
-from scoretrail.ledger.activity.log import Event
-from scoretrail.ledger.admin.users import User
-from scoretrail.ledger.decisions import log
-from scoretrail.ledger.formats.schema import Role
+from scoretrail.api.console.pages import Attempt, is_percentage, page
+from scoretrail.api.console.routing import Fields, needs, redirect, router, text_of
+from scoretrail.api.web.routing import Caller, CurrentHome
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.schema import Column
 from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.tapes.numbers import parse_number
 from scoretrail.ledger.tapes.tape import Tape, tape_of
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 
@@ -27,70 +26,68 @@ routes = router()
 _FIELD = "column:"
 
 
-@routes.get("/portfolios/{id}/decisions", **needs("read-decisions"))
-def list_decisions(
-    request: Request, home: CurrentHome, id: str, window: Paging, events: Events
-) -> Response:
-    decisions, owner = paged(window, partial(log.listing, home, id)), portfolios.show(home, id)
-    numbers = [decision.number for decision in decisions.items]
-    events.append(Event("read-decision", portfolio=id, decisions=numbers))
-    return page(request, "decisions", decisions=decisions, window=window, portfolio=owner)
-
-
-@routes.get("/decisions/{id}", **needs("read-decisions"))
-def show_decision(request: Request, home: CurrentHome, id: str) -> Response:
-    decision = log.show(home, id)
-    owner = portfolios.show(home, decision.portfolio)
-    return page(request, "decision", decision=decision, portfolio=owner)
-
-
 @routes.api_route("/models/{id}/what-if", methods=["GET", "POST"], **needs("examine"))
-def what_if(request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields) -> Response:
+def what_if(request: Request, home: CurrentHome, id: str, fields: Fields) -> Response:
+    from scoretrail.pipeline.services.deciding.policy_scorer import PolicyScorer
     from scoretrail.pipeline.services.prediction import Predictor
 
-    predictor, pd = Predictor.open(home, id), None
-    if request.method == "POST":
-        [(_, pd)] = predictor.score(_applicant(fields))
-    inputs = _inputs(predictor, user)
-    return page(request, "what_if", inputs=inputs, given=fields, pd=pd, **about(home, id))
+    predictor, pd, trial = Predictor.open(home, id), None, None
+    scorer = PolicyScorer.standing(home, predictor)
+    columns = _columns(predictor, [c.column for c in scorer.policy.population] if scorer else ())
+    with Attempt() as attempt:
+        if request.method == "POST":
+            [(_, pd)] = predictor.score(tape := _applicant(fields, columns))
+            trial = scorer and scorer.trial(tape)
+    shown = {"pd": pd, "trial": trial, "policy": scorer and scorer.policy, **about(home, id)}
+    inputs = _inputs(predictor, columns)
+    return page(request, "what_if", attempt, inputs=inputs, given=fields, **shown)
 
 
-@routes.get("/portfolios/{id}/applicant", **needs("decide"))
-def decision_form(request: Request, home: CurrentHome, user: Caller, id: str) -> Response:
+@routes.api_route("/portfolios/{id}/applicant", methods=["GET", "POST"], **needs("decide"))
+def decide(request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields) -> Response:
+    """A confirmation counts only for the values and the approval that were shown.
+
+    The form carries a retry key, so that sending it twice records one decision.
+    """
     decision_service: DecisionService = request.app.state.decision_service
-    predictor = decision_service.scorer(id).predictor
-    return page(
-        request,
-        "applicant",
-        inputs=_inputs(predictor, user, "key", "protected"),
-        model_id=predictor.id,
-        portfolio=portfolios.show(home, id),
-        retry_key=secrets.token_hex(16),
-    )
+    scorer, shown = decision_service.scorer(id), dict[str, object]()
+    columns = _columns(scorer.predictor, scorer.other_columns())
+    key = text_of(fields, "retry_key") or secrets.token_hex(16)
+    with Attempt() as attempt:
+        if request.method == "POST":
+            sealed = scorer.trial(tape := _applicant(fields, columns)).sealed
+            digest = sha256(f"{scorer.review.id} {sealed.values!a}".encode()).hexdigest()
+            if fields.get("confirm") == digest:
+                [(_, made)] = decision_service.decide(id, tape, user.name, f"{key[:64]} {digest}")
+                return redirect(f"/decisions/{made.decision_id}")
+            shown = {"read": sealed.values, "flags": sealed.flags, "digest": digest}
+    shown |= {"inputs": _inputs(scorer.predictor, columns), "portfolio": portfolios.show(home, id)}
+    return page(request, "applicant", attempt, scorer=scorer, retry_key=key, given=fields, **shown)
 
 
-@routes.post("/portfolios/{id}/applicant", **needs("decide"))
-def decide(request: Request, user: Caller, id: str, fields: Fields) -> Response:
-    """The form carries a retry key, so that sending it twice records one decision."""
-    decision_service: DecisionService = request.app.state.decision_service
-    key = str(fields.get("retry_key", "")) or None
-    [(_, decision)] = decision_service.decide(id, _applicant(fields), user.name, key)
-    return redirect(f"/decisions/{decision.decision_id}")
+def _columns(predictor: "Predictor", others: Sequence[str]) -> list[Column]:
+    return [c for c in predictor.schema.columns if c.name in (*predictor.model.columns, *others)]
 
 
-def _applicant(fields: FormData) -> Tape:
-    named = {name: str(value) for name, value in fields.items() if name.startswith(_FIELD)}
-    return tape_of([{name.removeprefix(_FIELD): value for name, value in named.items()}])
+def _applicant(fields: FormData, columns: Sequence[Column]) -> Tape:
+    values = {column.name: _meant(column, text_of(fields, _FIELD + column.name)) for column in columns}
+    if not any(values[c.name] for c in columns if c.role != "key"):
+        raise BadInput("Every field is empty. Enter the applicant's values.")
+    return tape_of([values])
 
 
-def _inputs(predictor: "Predictor", user: User, *roles: Role) -> list[dict[str, object]]:
-    """The categories seen at training are offered only to those who may read the report."""
-    known, also = predictor.model.columns, predictor.schema.names(*roles) if roles else ()
+def _meant(column: Column, typed: str) -> str:
+    """In a field that is labelled "%", a bare number is a percentage, unless it is a code."""
+    is_code = typed in (*column.special, *column.missing)
+    number = parse_number(typed) if is_percentage(column) and not is_code else None
+    return f"{typed}%" if number and number.unit is None else typed
+
+
+def _inputs(predictor: "Predictor", columns: Sequence[Column]) -> list[dict[str, object]]:
     inputs: list[dict[str, object]] = []
-    for column in predictor.schema.columns:
-        used = known.get(column.name)
-        if used or column.name in also:
-            levels = used.levels if used and user.may("examine") else ()
-            choices = ("true", "false") if column.type == "boolean" else column.allowed or levels
-            inputs.append({"field": _FIELD + column.name, "column": column, "choices": choices})
+    for column in columns:
+        used = predictor.model.columns.get(column.name)
+        levels = column.allowed or (used.levels if used else ())
+        choices = ("true", "false") if column.type == "boolean" else levels
+        inputs.append({"field": _FIELD + column.name, "column": column, "choices": choices})
     return inputs

@@ -1,5 +1,9 @@
 """Audits, and the evidence that an auditor takes away."""
 
+from urllib.parse import urlencode
+from scoretrail.api.console.pages import Attempt
+from scoretrail.api.console.routing import lines_of, redirect, text_of
+from scoretrail.ledger.verify.witnesses import TrustedKeys
 from contextlib import suppress
 from functools import cache, partial
 
@@ -51,41 +55,61 @@ def visible_audits(
 @routes.get("/audit", **needs("browse", narrows=True))
 def audits(request: Request, home: CurrentHome, user: Caller, of: str | None = None) -> Response:
     """Every role may take a checkpoint here."""
-    past, failures = visible_audits(home, user)
-    shown = next((each for each in past if of in (None, each.subject)), None)
-    return page(request, "audit", shown=shown, audits=past, failures=failures, log=overview(home))
+    return _page(request, home, user, Attempt(), of=of)
 
 
 @routes.post("/audit", **needs("examine", narrows=True))
 def audit(request: Request, home: CurrentHome, user: Caller, fields: Fields) -> Response:
-    subject = str(fields.get("subject", "")).strip() or None
+    subject, made = text_of(fields, "subject") or None, None
     access.require_subject(home, user, subject)
-    files = [f for f in fields.getlist("checkpoint") if isinstance(f, UploadFile) and f.filename]
-    kept = [read_kept(each.file.read(MAX_BYTES + 1)) for each in files]
-    shown = auditing.audit(home, user.name, AuditOptions(subject, kept, "deep" in fields))
-    past, failures = list[past_audits.PastAudit](), list[past_audits.StandingFailure]()
-    log = None
-    with suppress(Unavailable):  # The verdict may be about that very outage.
-        (past, failures), log = visible_audits(home, user), overview(home)
-    return page(request, "audit", shown=shown, audits=past, failures=failures, log=log)
+    with Attempt("audit") as attempt:
+        files = (f for f in fields.getlist("checkpoint") if isinstance(f, UploadFile) and f.filename)
+        kept = [read_kept(each.file.read(MAX_BYTES + 1)) for each in files]
+        keys = TrustedKeys.parse(text_of(fields, "log") or None, lines_of(fields, "witnesses"))
+        if keys and keys.witnesses:
+            checkpoints.ask_witnesses(home)
+        options = AuditOptions(subject, kept, "deep" in fields, keys=keys)
+        made = auditing.audit(home, user.name, options)
+        with suppress(Unavailable):  # A verdict about an outage may be in no note.
+            if made.time in (each.time for each in visible_audits(home, user)[0]):
+                return redirect(f"/audit?{urlencode({'of': made.subject})}")
+    return _page(request, home, user, attempt, made=made, given=fields)
 
 
 @routes.post("/checkpoint", **needs("browse", "writes", narrows=True))
-def checkpoint(home: CurrentHome) -> Response:
-    return download(
-        "checkpoint.json", checkpoints.checkpoint(home).model_dump_json(indent=1).encode()
-    )
+def checkpoint(request: Request, home: CurrentHome, user: Caller) -> Response:
+    with Attempt("checkpoint") as attempt:
+        made = checkpoints.checkpoint(home)
+        return download("checkpoint.json", made.model_dump_json(indent=1).encode())
+    return _page(request, home, user, attempt)
 
 
 @routes.post("/bundle", **needs("evidence", "writes", narrows=True))
-def bundle(home: CurrentHome, user: Caller, fields: Fields, events: Events) -> Response:
-    wanted = parsed(_Wanted, fields)
-    access.require_subject(home, user, wanted.id)
-    sample = Sample(size=wanted.sample, seed=wanted.seed) if wanted.sample else None
-    events += reads_of(packed := pack(home, wanted.id, sample))
-    return download("bundle.json", packed.encode())
+def bundle(
+    request: Request, home: CurrentHome, user: Caller, fields: Fields, events: Events
+) -> Response:
+    with Attempt("bundle") as attempt:
+        wanted = parsed(_Wanted, fields)
+        access.require_subject(home, user, wanted.id)
+        sample = Sample(size=wanted.sample, seed=wanted.seed) if wanted.sample else None
+        events += reads_of(packed := pack(home, wanted.id, sample))
+        return download("bundle.json", packed.encode())
+    return _page(request, home, user, attempt, given=fields)
 
 
-@routes.post("/decisions/{id}/receipt", **needs("read-decisions", "writes"))
-def receipt(home: CurrentHome, id: str) -> Response:
-    return download("receipt.txt", pack_receipt(home, id).encode(), "text/plain; charset=utf-8")
+def _page(
+    request: Request,
+    home: Home,
+    user: User,
+    attempt: Attempt,
+    of: str | None = None,
+    made: past_audits.PastAudit | None = None,
+    **more: object,
+) -> Response:
+    past, failures = list[past_audits.PastAudit](), list[past_audits.StandingFailure]()
+    log = None
+    with suppress(Unavailable):  # The verdict or the refusal may be about that very outage.
+        (past, failures), log = visible_audits(home, user), overview(home)
+    if not attempt.problems:
+        made = made or next((each for each in past if of in (None, each.subject)), None)
+    return page(request, "audit", attempt, shown=made, audits=past, failures=failures, log=log, **more)

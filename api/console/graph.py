@@ -1,5 +1,6 @@
 """A lineage laid out from left to right or downwards, as coordinates for inline SVG."""
 
+from scoretrail.ledger.formats.manifests import is_cancellation
 import datetime
 from collections import Counter, defaultdict
 from contextlib import suppress
@@ -97,7 +98,8 @@ def draw(lineage: VerifiedLineage, user: User, *, down: bool) -> Graph:
 def _grouped(lineage: VerifiedLineage) -> dict[str, list[VerifiedStep]]:
     """Many batches share a box. One that failed keeps its own, so that it can be followed."""
     groups, seen = defaultdict(list), Counter[tuple[str, StepState]]()
-    counts = Counter(step.kind for step in lineage.steps)
+    taken = {id for step in lineage.steps if step.kind == "snapshot" for id in step.sources}
+    many = lineage.subject.kind == "record" and len(lineage.subject.sources) > MAX_APART
     for step in lineage.steps:
         seen[step.kind, step.state] += 1
         apart = step.state == "failed" and seen[step.kind, step.state] <= MAX_APART
@@ -105,33 +107,42 @@ def _grouped(lineage: VerifiedLineage) -> dict[str, list[VerifiedStep]]:
         if step.id != lineage.subject.id and not apart:
             if step.kind == "decision-batch":
                 key = f"decisions of {step.sources}"
-            elif step.kind in ("batch", "amendment") and counts[step.kind] > MAX_APART:
+            elif step.kind in ("batch", "amendment") and many and step.id not in taken:
                 key = step.kind
         groups[key].append(step)
     return groups
 
 
 def _box(lineage: VerifiedLineage, steps: list[VerifiedStep], user: User) -> Box:
-    first, portfolio = steps[0], f"/portfolios/{lineage.portfolio_id}"
-    decisions = first.kind.startswith("decision-")
+    first, facts = steps[0], steps[0].facts
     title, note = _TITLES.get(first.kind, first.kind.capitalize()), first.id[:10]
     detail, href = "", address(user, first.kind, first.id)
     with suppress(KeyError):  # What a decision says is left out for some roles.
-        detail = _DETAILS.get(first.kind, "").format_map(first.facts)
-    if "size" in first.facts:
+        detail = _DETAILS.get(first.kind, "").format_map(facts)
+    if facts.get("current") != facts.get("decision"):
+        detail, note = f"now {facts['current']}", f"was {facts['decision']}"
+    if first.kind == "failure" and is_cancellation(str(facts["error"])):
+        title = "Cancelled run"
+    if "size" in facts:
         size = sum(int(str(step.facts["size"])) for step in steps)
-        detail = f"{size:,} {'decision' if decisions else 'record'}{'s' * (size != 1)}"
-    if len(steps) > 1 or first.kind == MANY:
+        detail = f"{size:,} {'decision' if first.kind.startswith('decision-') else 'record'}{'s' * (size != 1)}"
+        href += "#parts"
+    if version := facts.get("record_version"):
+        detail = f"{'took' if first.kind == 'snapshot' else 'brought'} version {version}"
+    if len(steps) > 1 or "count" in facts:
         count = sum(int(str(step.facts.get("count", 1))) for step in steps)
-        title = "Batches" if first.kind == "batch" else title
-        note, href = (
-            f"{count:,} batch{'es' * (count != 1)}",
-            href if decisions else f"{portfolio}#batches",
-        )
-    if decisions and user.may("read-decisions"):
-        href = f"{portfolio}/decisions"
+        title, note = "Batches" if first.kind == "batch" else title, f"{count:,} batch{'es' * (count != 1)}"
+        detail = f"{count:,} versions" if version else detail
+        href = f"/lineage/{_holder(lineage, first)}#parts"
     status = worst(Verification(step.state, step.audited) for step in steps)
     return Box(title, detail, note, href, *status, first.id == lineage.subject.id)
+
+
+def _holder(lineage: VerifiedLineage, batches: VerifiedStep) -> str:
+    """The snapshot, approval or record whose page lists a group's batches."""
+    if batches.kind == MANY:
+        return next(step.id for step in lineage.steps if batches.id in step.sources)
+    return batches.sources[0] if batches.kind == "decision-batch" else lineage.subject.id
 
 
 def _edge(source: Box, target: Box, *, down: bool) -> str:

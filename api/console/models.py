@@ -1,5 +1,14 @@
-"""Models: their figures, approvals, reports and monitoring, and several side by side."""
+"""Models: their figures, reports, effects and monitoring."""
 
+from scoretrail.api.web.routing import Window
+import datetime
+from scoretrail.api.console.pages import Attempt
+from scoretrail.api.console.routing import text_of
+from scoretrail.ledger.admin.users import User
+from scoretrail.ledger.formats.moments import now
+from scoretrail.ledger.queries.verified_lineage import states_of
+from scoretrail.pipeline.evaluation.figures import Evaluation
+from scoretrail.pipeline.services.monitoring.figures import Monitoring
 from functools import partial
 from typing import Annotated, Any
 
@@ -16,9 +25,8 @@ from scoretrail.ledger.records import portfolios
 from scoretrail.pipeline.services import catalogue
 
 routes = router()
-MAX_COMPARED = 6
 LATEST = 1000
-"""The decisions that the monitoring page reads, unless it is asked for all."""
+"""The decisions that the monitoring page reads, unless it is asked for a period."""
 
 
 def about(home: Home, id: str) -> dict[str, Any]:
@@ -29,30 +37,20 @@ def about(home: Home, id: str) -> dict[str, Any]:
         "model": model,
         "portfolio": portfolio,
         "live": by_portfolio(home)[portfolio.portfolio_id],
+        "states": states_of(home, [model.model_id]),
     }
 
 
 @routes.get("/models", **needs("browse", narrows=True))
 def list_models(request: Request, home: CurrentHome, user: Caller, window: Paging) -> Response:
+    return models_page(request, home, user, window, Attempt())
+
+
+def models_page(request: Request, home: Home, user: User, window: Window, attempt: Attempt) -> Response:
     models = paged(window, partial(catalogue.models, home, None, among=user.portfolio_ids))
-    states = {
-        each.approval.model_id: each.state for each in by_portfolio(home).values() if each.approval
-    }
-    return page(request, "models", models=models, window=window, states=states)
-
-
-@routes.get("/comparison", **needs("browse", narrows=True))
-def compare(
-    request: Request,
-    home: CurrentHome,
-    user: Caller,
-    model: Annotated[tuple[str, ...], Query()] = (),
-) -> Response:
-    if not 2 <= len(model) <= MAX_COMPARED:
-        raise BadInput(f"Choose 2 to {MAX_COMPARED} models to compare.")
-    for id in model:
-        access.require_subject(home, user, id)
-    return page(request, "comparison", models=[catalogue.model(home, id) for id in model])
+    live = {each.portfolio: each for each in by_portfolio(home, user.portfolio_ids).values()}
+    states = states_of(home, [each.approval.model_id for each in live.values() if each.approval])
+    return page(request, "models", attempt, models=models, window=window, live=live, states=states)
 
 
 @routes.get("/models/{id}", **needs("browse"))
@@ -72,16 +70,29 @@ def report(home: CurrentHome, id: str) -> Response:
     return reports.model_report(home, id)
 
 
+@routes.get("/models/{id}/effects", **needs("examine"))
+def effects(request: Request, home: CurrentHome, id: str) -> Response:
+    evaluation = Evaluation.model_validate_json(catalogue.report(home, id).evaluation)
+    return page(request, "effects", e=evaluation, **about(home, id))
+
+
 @routes.get("/models/{id}/monitoring", **needs("examine"))
-def monitor(
-    request: Request, home: CurrentHome, user: Caller, id: str, whole: bool = False
-) -> Response:
-    values, last = about(home, id), None if whole else LATEST
-    figures = reports.monitoring(home, user, values["portfolio"].portfolio_id, id, last=last)
-    return page(request, "monitoring", figures=figures, last=last, **values)
+def monitor(request: Request, home: CurrentHome, user: Caller, id: str) -> Response:
+    values, figures = about(home, id), None
+    with Attempt() as attempt:
+        figures = _monitoring(request, home, user, values["model"])
+    starts = {days: (now() - datetime.timedelta(days)).date() for days in (7, 30, 90, 365)}
+    return page(request, "monitoring", attempt, figures=figures, last=LATEST, starts=starts, **values)
 
 
 @routes.get("/models/{id}/monitoring.html", **needs("examine"))
-def monitor_fully(home: CurrentHome, user: Caller, id: str) -> Response:
-    figures = reports.monitoring(home, user, catalogue.model(home, id).portfolio, id)
-    return reports.monitoring_report(figures)
+def monitor_fully(request: Request, home: CurrentHome, user: Caller, id: str) -> Response:
+    return reports.monitoring_report(_monitoring(request, home, user, catalogue.model(home, id)))
+
+
+def _monitoring(request: Request, home: Home, user: User, model: catalogue.ModelView) -> Monitoring:
+    """A period with neither end is all time, and no period is the latest decisions."""
+    given = request.query_params
+    since, until = (text_of(given, name) or None for name in ("since", "until"))
+    last = None if "since" in given or "until" in given else LATEST
+    return reports.monitoring(home, user, model.portfolio, model.model_id, since, until, last)

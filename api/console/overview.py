@@ -1,5 +1,7 @@
-"""The overview, the search and the chain."""
+"""The overview and the chain."""
 
+from scoretrail.ledger.decisions.listing import open_referrals
+from scoretrail.ledger.queries.verified_lineage import states_of
 from contextlib import suppress
 from functools import partial
 
@@ -28,36 +30,20 @@ def overview(request: Request, home: CurrentHome, user: Caller) -> Response:
     head, own, (audits, failures) = None, user.portfolio_ids, visible_audits(home, user)
     with suppress(Unavailable):
         head = explorer.head(home)
+    live_models = by_portfolio(home, own)
     return page(
         request,
         "overview",
+        states=states_of(home, [x.approval.model_id for x in live_models.values() if x.approval]),
+        referrals=open_referrals(home) if user.may("read-decisions") else {},
         portfolios=portfolios.listing(home, among=own),
-        live_models=by_portfolio(home, own),
+        live_models=live_models,
         jobs=jobs.listing(home, "running", among=own) + jobs.listing(home, "queued", among=own),
         head=head,
         audits=audits,
         failures=failures,
         witnesses=witnesses.listing(home),
     )
-
-
-@routes.post("/search", **needs("browse", narrows=True))
-def find(
-    request: Request, home: CurrentHome, user: Caller, fields: Fields, events: Events
-) -> Response:
-    """By POST, because what is pasted may be a loan's key, which no log or history should hold."""
-    text = str(fields.get("text", ""))[:1000]
-    events.append(Event("search"))
-    hits = search(
-        home, text, record_keys=user.may("read-records"), decision_keys=user.may("read-decisions")
-    )
-    with suppress(BadInput):
-        if (job := jobs.show(home, text)).run_id not in {hit.id for hit in hits}:
-            hits.append(Hit("job", job.job_id, "ID"))
-    hits = [hit for hit in hits if hit.kind == "block" or access.sees(home, user, hit.id)]
-    if len(hits) == 1:
-        return redirect(address(user, hits[0].kind, hits[0].id))
-    return page(request, "search", text=text, hits=hits)
 
 
 @routes.get("/chain", **needs("browse", narrows=True))
@@ -69,4 +55,4 @@ def chain(request: Request, home: CurrentHome, window: Paging) -> Response:
 @routes.get("/chain/{number}", **needs("browse", narrows=True))
 def block(request: Request, home: CurrentHome, number: int) -> Response:
     span = range(home.registry.first_block, explorer.head(home).block + 1)
-    return page(request, "block", block=explorer.show(home, number), span=span)
+    return page(request, "block", block=explorer.show(home, number), span=span, accounts=explorer.accounts(home))

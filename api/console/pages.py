@@ -1,5 +1,13 @@
 """Rendering. Every value is escaped, and a page may load only the console's own files."""
 
+from scoretrail.ledger.formats.moments import spelled
+from decimal import Decimal
+from typing import Self
+from pydantic import ValidationError
+from scoretrail.api.console.messages import worded
+from scoretrail.ledger.errors import BadInput, Unavailable, explained
+from scoretrail.ledger.formats.schema import Column
+from scoretrail.ledger.formats.values import is_numeral
 import datetime
 import re
 import shlex
@@ -35,10 +43,9 @@ _PAGES: dict[str, tuple[str, Permission]] = {
     "model": ("models", "browse"),
     "decision": ("decisions", "read-decisions"),
     "override": ("decisions", "read-decisions"),
+    "validation": ("validations", "examine"),
     "block": ("chain", "browse"),
 }
-_OPTION = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")|(?<![\w-])--([a-z]+(?:-[a-z]+)?)""")
-"""A quoted value, which stays as it is, or an option of the command line."""
 
 
 def address(user: User, kind: str, id: str) -> str:
@@ -49,6 +56,22 @@ def address(user: User, kind: str, id: str) -> str:
 
 def _figure(value: float | None, form: str = ",") -> str:
     return "\N{EN DASH}" if value is None else format(value, form)
+
+
+def _as_typed(value: str | None, column: Column) -> str:
+    """A percentage is stored as a fraction."""
+    if value and is_percentage(column) and is_numeral(value) and value not in column.special:
+        return f"{Decimal(value).scaleb(2):f}%"
+    return value or ""
+
+
+def is_percentage(column: Column) -> bool:
+    return column.type == "number" and bool(column.percent or column.unit == "%")
+
+
+def _share(value: Decimal | float) -> str:
+    """As a percentage with every digit, since a policy's cut-off is exact."""
+    return f"{Decimal(str(value)).scaleb(2).normalize():f}%"
 
 
 def _words(name: str) -> str:
@@ -77,20 +100,54 @@ _templates.filters.update(
     age=_age,
     breakable=lambda name: Markup("_<wbr>").join(name.split("_")),
     moment=lambda time: f"{time.astimezone(datetime.UTC):%Y-%m-%d %H:%M} UTC",
+    moment_of=lambda seconds: spelled(seconds) if seconds else "\N{EN DASH}",
     words=_words,
+    worded=worded,
+    zip=zip,
+    as_typed=_as_typed,
+    share=_share,
 )
-_templates.globals.update(address=address, Bars=plots.Bars)
+_templates.globals.update(address=address, is_percentage=is_percentage, Bars=plots.Bars)
 
 
-def page(request: Request, name: str, status: int = 200, /, **values: object) -> HTMLResponse:
+class Attempt:
+    """Around what a form asks for. A refusal is kept, so that it can be shown with that form."""
+
+    def __init__(self, form: str = "form") -> None:
+        self.form, self.status = form, 200
+        self.problems: dict[str, str] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        if isinstance(error, ValidationError):
+            error = BadInput(explained(error.errors()))
+        if isinstance(error, BadInput | Unavailable):
+            self.status, detail = status_and_detail(error)
+            self.problems[self.form] = worded(detail)
+        return isinstance(error, BadInput | Unavailable)
+
+
+def page(
+    request: Request, name: str, outcome: Attempt | int = 200, /, **values: object
+) -> HTMLResponse:
+    status = outcome if isinstance(outcome, int) else outcome.status
     common = {
         "request": request,
         "user": request.state.user,
-        "origin": shlex.quote(str(request.base_url).rstrip("/")),
+        "origin": origin_of(request),
         "csrf": sessions.form_token(request.cookies.get(sessions.COOKIE, "")),
+        "problems": {} if isinstance(outcome, int) else outcome.problems,
+        "given": request.query_params,
     }
     html = _templates.get_template(f"{name}.html").render(common | values)
     return HTMLResponse(html.encode(errors="replace"), status, HEADERS)
+
+
+def origin_of(request: Request) -> str:
+    """This server's address, as a word of a shell command."""
+    return shlex.quote(str(request.base_url).rstrip("/"))
 
 
 def failure(request: Request, error: Exception) -> HTMLResponse:
@@ -99,10 +156,6 @@ def failure(request: Request, error: Exception) -> HTMLResponse:
     title = "Integrity failure" if findings else HTTPStatus(status).phrase.capitalize()
     if status in (409, 422) and not findings:
         title = "That cannot be done as asked"
-    if request.url.path == "/imports":  # The form's labels start with the options' names.
-        detail = _OPTION.sub(
-            lambda found: f'"{_words(found[1])}"' if found[1] else found[0], detail
-        )
     if detail == "Not Found":
         detail = "There is no page at this address."
-    return page(request, "failure", status, title=title, detail=detail, findings=findings)
+    return page(request, "failure", status, title=title, detail=worded(detail), findings=findings)

@@ -1,5 +1,10 @@
-"""Portfolios, their records, and uploads."""
+"""Portfolios, their data profiles and their records."""
 
+from scoretrail.api.console.pages import Attempt
+from scoretrail.api.web import reports
+from scoretrail.pipeline.services import exploring
+from scoretrail.ledger.decisions.listing import open_referrals
+from scoretrail.ledger.queries.verified_lineage import states_of
 from functools import partial
 
 from fastapi import Request, Response
@@ -20,11 +25,14 @@ routes = router()
 @routes.get("/portfolios/{id}", **needs("browse"))
 def portfolio(request: Request, home: CurrentHome, id: str, window: Paging) -> Response:
     view = portfolios.show(home, id)
+    live = by_portfolio(home)[view.portfolio_id]
     return page(
         request,
         "portfolio",
         portfolio=view,
-        live=by_portfolio(home)[view.portfolio_id],
+        live=live,
+        states=states_of(home, [live.approval.model_id] if live.approval else []),
+        referrals=open_referrals(home).get(view.portfolio_id, 0),
         batches=paged(window, partial(batches.listing, home, id)),
         window=window,
     )
@@ -38,31 +46,24 @@ def bad_rate(request: Request, user: Caller, id: str) -> Response:
     return page(request, "bad_rate", series=request.app.state.vintages.of(id))
 
 
-@routes.get("/imports", **needs("provide", "reads", narrows=True))
-def upload_form(
-    request: Request, home: CurrentHome, user: Caller, portfolio: str | None = None
-) -> Response:
-    if portfolio:
-        access.require_portfolio(home, user, portfolio)
-    given = {"portfolio": portfolios.show(home, portfolio).name} if portfolio else {}
-    return page(request, "upload", given=given, summary=None)
+@routes.get("/portfolios/{id}/profile", **needs("examine"))
+def profile(request: Request, home: CurrentHome, id: str) -> Response:
+    owner, figures = portfolios.show(home, id), None
+    with Attempt() as attempt:
+        figures = exploring.profile(home, id, parsed(exploring.ProfileRequest, request.query_params))
+    return page(request, "profile", attempt, portfolio=owner, figures=figures)
 
 
-@routes.post("/imports", **needs("provide", narrows=True))
-def upload(request: Request, home: CurrentHome, user: Caller, fields: Fields) -> Response:
-    """The browser sends the file again to confirm, so the server keeps nothing of a preview."""
-    form, name = parsed(ImportForm, fields), str(fields.get("portfolio", "")).strip()
-    access.require_portfolio(home, user, name)
-    options = form.options().model_copy(update={"dry_run": "confirm" not in fields})
-    tape = form.tape(imports.expected(home, name, options))
-    summary = imports.import_tape(home, name, tape, options, user.name)
-    id = None if summary.dry_run else portfolios.show(home, name).portfolio_id
-    return page(request, "upload", given=fields, summary=summary, portfolio_id=id)
+@routes.get("/portfolios/{id}/profile.html", **needs("examine"))
+def profile_fully(request: Request, home: CurrentHome, id: str) -> Response:
+    wanted = parsed(exploring.ProfileRequest, request.query_params)
+    return reports.profile_report(exploring.profile(home, id, wanted))
 
 
 @routes.get("/records/{id}", **needs("read-records"))
 def record(request: Request, home: CurrentHome, id: str) -> Response:
     view = lookup.show(home, id)
-    models = [catalogue.model(home, each) for each in lineage.lineage(home, view.uid).models]
-    owner = portfolios.show(home, view.portfolio)
-    return page(request, "record", record=view, models=models, portfolio=owner)
+    line, owner = lineage.lineage(home, view.uid), portfolios.show(home, view.portfolio)
+    models = [catalogue.model(home, each) for each in line.models]
+    used = {node.id: node.facts.get("record_version") for node in line.nodes}
+    return page(request, "record", record=view, models=models, used=used, portfolio=owner)

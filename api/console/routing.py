@@ -11,7 +11,7 @@ from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import FormData
+from starlette.datastructures import FormData, ImmutableMultiDict
 from starlette.exceptions import HTTPException
 
 from scoretrail.api.console import pages
@@ -38,9 +38,8 @@ class _Route(APIRoute):
         async def guarded(request: Request) -> Response:
             if request.state.user is None and self.path != SIGN_IN:
                 wanted = request.url.path if request.method == "GET" else "/"
-                return redirect(
-                    SIGN_IN + (f"?{urlencode({'to': wanted})}" if wanted != "/" else "")
-                )
+                query = f"?{urlencode({'to': wanted})}" if wanted != "/" else ""
+                return _for_script(request, redirect(SIGN_IN + query))
             try:
                 if request.method == "POST":
                     cookie = VISITOR_COOKIE if self.path == SIGN_IN else sessions.COOKIE
@@ -55,9 +54,16 @@ class _Route(APIRoute):
                 await request.close()  # An upload lives no longer than its request.
             for name, value in pages.HEADERS.items():
                 response.headers.setdefault(name, value)
-            return response
+            return _for_script(request, response)
 
         return guarded
+
+
+def _for_script(request: Request, response: Response) -> Response:
+    """`fetch` would follow a redirect itself, and the page would be read, and logged, twice."""
+    if response.status_code == 303 and "scoretrail-script" in request.headers:
+        response.status_code = 204
+    return response
 
 
 async def _check_form(request: Request, cookie: str | None) -> None:
@@ -98,16 +104,25 @@ Fields = Annotated[FormData, Depends(_fields)]
 Paging = Annotated[Window, Depends(_window)]
 
 
-def parsed(cls: type[M], fields: FormData) -> M:
+def parsed(cls: type[M], fields: ImmutableMultiDict[str, Any], **more: object) -> M:
     """A browser sends every field, so an empty one is not given. A list has an item a line."""
     given: dict[str, object] = {}
     for name, field in cls.model_fields.items():
         value = fields.get(name) or None
         if isinstance(value, str) and get_origin(field.annotation) in (list, tuple):
-            given[name] = [line.strip() for line in value.splitlines() if line.strip()]
+            given[name] = lines_of(fields, name)
         elif value is not None:
             given[name] = value
     try:
-        return cls.model_validate(given)
+        return cls.model_validate(given | more)
     except ValidationError as error:
         raise BadInput(explained(error.errors())) from None
+
+
+def lines_of(fields: ImmutableMultiDict[str, Any], name: str) -> list[str]:
+    lines = (line.strip() for value in fields.getlist(name) for line in str(value).splitlines())
+    return list(filter(None, lines))
+
+
+def text_of(fields: ImmutableMultiDict[str, Any], name: str) -> str:
+    return str(fields.get(name, "")).strip()

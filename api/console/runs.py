@@ -1,5 +1,12 @@
 """Starting, watching and cancelling runs."""
 
+from scoretrail.api.console.pages import Attempt
+from scoretrail.api.console.routing import PAGE_SIZE, lines_of, text_of
+from scoretrail.api.web.routing import Window
+from scoretrail.ledger.admin.users import User
+from scoretrail.ledger.errors import Conflict
+from scoretrail.ledger.home import Home
+from scoretrail.pipeline.services.training.requests import as_toml, from_toml, request_from, request_of
 from contextlib import suppress
 from functools import partial
 
@@ -16,25 +23,51 @@ from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.training import job, jobs
 
 routes = router()
+_OWN_FIELDS = ("recipe", "effort", "seed")
 
 
 @routes.get("/runs", **needs("browse", narrows=True))
-def list_runs(request: Request, home: CurrentHome, user: Caller, window: Paging) -> Response:
+def list_runs(
+    request: Request, home: CurrentHome, user: Caller, window: Paging, like: str | None = None
+) -> Response:
+    """`like` names a model whose choices fill the form."""
+    given = dict(request.query_params)
+    with Attempt() as attempt:
+        if like and user.may("train"):
+            access.require_subject(home, user, like)
+            asked = request_of(home, like, with_bins="bins" in given)
+            given |= {name: str(getattr(asked, name)) for name in _OWN_FIELDS}
+            lines = as_toml(asked).splitlines()
+            own = lines[: lines.index("")]
+            kept = [line for line in own if line.partition(" ")[0] not in _OWN_FIELDS]
+            given["settings"] = "\n".join([*kept, *lines[len(own) :]])
+    return _runs(request, home, user, window, attempt, given)
+
+
+@routes.post("/runs", **needs("train", narrows=True))
+def start_run(request: Request, home: CurrentHome, user: Caller, fields: Fields) -> Response:
+    access.require_portfolio(home, user, name := text_of(fields, "portfolio"))
+    with Attempt() as attempt:
+        own = parsed(job.TrainingRequest, fields, settings={}).model_dump(exclude_unset=True, exclude={"settings"})
+        columns = {"exclude": lines_of(fields, "exclude") or None, "weight": text_of(fields, "weight") or None}
+        asked = request_from(own, columns, from_toml(text_of(fields, "settings"), "What is in the settings"))
+        return redirect(f"/runs/{jobs.submit(home, name, asked, user.name).job_id}")
+    return _runs(request, home, user, Window(PAGE_SIZE), attempt, fields)
+
+
+def _runs(
+    request: Request, home: Home, user: User, window: Window, attempt: Attempt, given: object
+) -> Response:
     return page(
         request,
         "runs",
+        attempt,
         jobs=paged(window, partial(jobs.listing, home, None, among=user.portfolio_ids)),
         window=window,
         portfolios=portfolios.listing(home, among=user.portfolio_ids),
         recipes=RECIPES,
+        given=given,
     )
-
-
-@routes.post("/runs", **needs("train", narrows=True))
-def start_run(home: CurrentHome, user: Caller, fields: Fields) -> Response:
-    access.require_portfolio(home, user, name := str(fields.get("portfolio", "")))
-    queued = jobs.submit(home, name, parsed(job.TrainingRequest, fields), user.name)
-    return redirect(f"/runs/{queued.job_id}")
 
 
 @routes.get("/runs/{id}", **needs("browse"))
@@ -54,4 +87,6 @@ def watch_run(request: Request, home: CurrentHome, id: str) -> Response:
 
 @routes.post("/runs/{id}/cancel", **needs("train"))
 def cancel_run(home: CurrentHome, user: Caller, id: str) -> Response:
-    return redirect(f"/runs/{jobs.cancel(home, id, user.name).job_id}")
+    with suppress(Conflict):  # It has just ended, which its page says.
+        jobs.cancel(home, id, user.name)
+    return redirect(f"/runs/{jobs.show(home, id).job_id}")

@@ -1,5 +1,6 @@
 """Signing in and out."""
 
+from scoretrail.api.console.routing import text_of
 import re
 import secrets
 
@@ -21,7 +22,7 @@ def sign_in_form(request: Request, to: str = "/") -> Response:
 @routes.post(SIGN_IN)
 def sign_in(request: Request, home: CurrentHome, fields: Fields) -> Response:
     to = str(fields.get("to", "/"))
-    cookie = sessions.start(home, str(fields.get("token", "")).strip())
+    cookie = sessions.start(home, text_of(fields, "token"), request.cookies.get(sessions.COOKIE, ""))
     if cookie is None:
         return _form(request, to, refused=True)
     response = redirect(to if re.fullmatch(r"(/[a-z0-9-]+)+", to) else "/")

@@ -1,5 +1,6 @@
 """Puts the console into the application."""
 
+from scoretrail.api.console import activity, approving, committee, decisions, erasing, searching, uploads
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
@@ -20,7 +21,10 @@ from scoretrail.api.web import problems
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries.vintages import Vintages
 
-MODULES = (sign_in, overview, portfolios, runs, models, applicants, lineage, auditing)
+MODULES = (
+    *(sign_in, overview, searching, portfolios, uploads, erasing, runs, models, committee),
+    *(approving, decisions, applicants, lineage, auditing, activity),
+)
 
 
 def install(app: FastAPI, home: Home) -> None:

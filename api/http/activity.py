@@ -17,10 +17,7 @@ routes = router("Activity")
 
 
 def _permitted(home: CurrentHome, caller: Caller, wanted: Annotated[Filter, Depends()]) -> Filter:
-    if wanted.portfolio is not None:
-        access.require_portfolio(home, caller, wanted.portfolio)
-    if wanted.subject is not None:
-        access.require_subject(home, caller, wanted.subject)
+    access.require_filter(home, caller, wanted)
     return wanted
 
 

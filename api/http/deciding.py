@@ -1,5 +1,7 @@
 """Routes for decisions."""
 
+from fastapi import Depends
+from scoretrail.ledger.decisions.listing import DecisionFilter, listing
 from functools import partial
 from typing import Annotated
 
@@ -80,10 +82,10 @@ def decide_file(
 
 @routes.get("/portfolios/{portfolio}/decisions", **needs("read-decisions"))
 def list_decisions(
-    home: CurrentHome, portfolio: PortfolioName, window: Paging, events: Events
-) -> Page[log.DecisionView]:
-    """Newest first."""
-    page = paged(window, partial(log.listing, home, portfolio))
+    home: CurrentHome, portfolio: PortfolioName, window: Paging, events: Events, wanted: Annotated[DecisionFilter, Depends()]
+) -> Page[log.ListedDecision]:
+    """Newest first. An override is an entry of its own."""
+    page = paged(window, partial(listing, home, portfolio, wanted=wanted))
     numbers = [decision.number for decision in page.items]
     events.append(Event("read-decision", portfolio=portfolio, decisions=numbers))
     return page

@@ -1,5 +1,7 @@
-"""Requests that can be read in one way only: JSON keeps every digit, and nothing is given twice."""
+"""Requests that can be read in one way only: every digit counts, and nothing is passed over."""
 
+from collections.abc import Iterator
+from fastapi.dependencies.models import Dependant
 from collections.abc import Callable, Coroutine, Iterable
 from decimal import Decimal
 from typing import Any, get_origin
@@ -54,9 +56,14 @@ class ExactRoute(APIRoute):
         types = {name: get_origin(field.annotation) for name, field in form.model_fields.items()}
         single = [name for name in types if types[name] not in (list, tuple)]
 
+        known = dict(_query_parameters(self.dependant))
+
         async def exactly(given: Request) -> Response:
             request = _ExactRequest(given.scope, given.receive)
-            _refuse_repeats(request.query_params, request.query_params)
+            for name in request.query_params.keys() - known.keys():
+                taken = ", ".join(known) or "none"
+                raise HTTPException(400, f"There is no parameter {name[:80]!r}. It takes: {taken}.")
+            _refuse_repeats(request.query_params, (name for name in known if not known[name]))
             try:
                 if single:
                     _refuse_repeats(await request.form(), single)
@@ -65,6 +72,16 @@ class ExactRoute(APIRoute):
                 await request.close()
 
         return exactly
+
+
+def _query_parameters(dependant: Dependant) -> Iterator[tuple[str, bool]]:
+    """Each one's name, and whether it is a list."""
+    for parameter in dependant.query_params:
+        own = {parameter.alias: parameter.field_info}
+        for name, field in getattr(parameter.field_info.annotation, "model_fields", own).items():
+            yield name, get_origin(field.annotation) in (list, tuple)
+    for each in dependant.dependencies:
+        yield from _query_parameters(each)
 
 
 def _refuse_repeats(fields: ImmutableMultiDict[str, Any], names: Iterable[str]) -> None:

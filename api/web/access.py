@@ -4,6 +4,7 @@ A limited token is refused by every route that names no portfolio or ID in its p
 route says that it `narrows` its answer itself. So a new route cannot leak by an oversight.
 """
 
+from scoretrail.ledger.activity.items import Filter
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
@@ -61,6 +62,13 @@ def require_subject(home: Home, user: User, typed: str | None) -> None:
         owners = owners_of(home, typed) if typed else None
         if owners is None or not all(map(user.sees, owners)):
             raise _refusal(user)
+
+
+def require_filter(home: Home, user: User, wanted: Filter) -> None:
+    if wanted.portfolio is not None:
+        require_portfolio(home, user, wanted.portfolio)
+    if wanted.subject is not None:
+        require_subject(home, user, wanted.subject)
 
 
 def sees(home: Home, user: User, id: str) -> bool:

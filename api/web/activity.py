@@ -23,11 +23,7 @@ READS: dict[Permission, LoggedAction] = {
     "evidence": "read-evidence",
     "export": "export",
 }
-_ON_CHAIN = (
-    "/v1/portfolios/{portfolio}/exports",
-    "/v1/models/{id}/test-rows",
-    "/v1/models/{id}/exports",
-)
+_ON_CHAIN = ("/portfolios/{portfolio}/exports", "/models/{id}/test-rows", "/models/{id}/exports")
 """Their manifests say who took what."""
 _number = TypeAdapter(int).validate_python
 
@@ -64,7 +60,7 @@ async def _read_by(request: Request, permission: Permission) -> list[Event]:
         home, id = request.app.state.home, request.path_params["id"]
         found = await run_in_threadpool(log.is_decision, home, id)
         return [Event("read-decision", id)] if found else []
-    if permission not in READS or path in _ON_CHAIN:
+    if permission not in READS or path.removeprefix("/v1") in _ON_CHAIN:
         return []
     given = _parameters(request)
     id, portfolio = given.get("id"), given.get("portfolio") or given.get("portfolio_id")

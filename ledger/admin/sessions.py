@@ -16,14 +16,18 @@ COOKIE = "scoretrail_session"
 LIFETIME_SECONDS = 8 * 3600
 
 
-def start(home: Home, token: str) -> str | None:
-    """The new session's cookie, or None if the token is nobody's."""
+def start(home: Home, token: str, former: str = "") -> str | None:
+    """The new session's cookie, or None if the token is nobody's.
+
+    It takes the place of the browser's `former` one, which could then never be signed out.
+    """
     if (user := users.authenticate(home, token)) is None:
         return None
     cookie, now = secrets.token_urlsafe(32), time.time()
     hashes = {"cookie_hash": users.digest(cookie), "token_hash": users.digest(token)}
     with home.database.writing("no-manifest") as db:
-        db.execute(delete(sessions).where(sessions.c.expires <= now))
+        replaced = sessions.c.cookie_hash == users.digest(former)
+        db.execute(delete(sessions).where(replaced | (sessions.c.expires <= now)))
         row = insert(sessions).values(**hashes, expires=now + LIFETIME_SECONDS)
         db.execute(row.values(voucher=_mac(db, **hashes)))
         log.add(db, user.name, log.Event("sign-in"))

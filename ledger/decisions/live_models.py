@@ -54,6 +54,14 @@ class ApprovalHistoryItem(Frozen):
     by: str
     note: str
     anchor: Anchor | None
+    policy: Policy | None = None
+    expires: datetime.datetime | None = None
+    """Both of the approval that this change made live."""
+    ended_by: str | None = None
+    """The later change that took that approval out of service."""
+
+
+Service = Literal["live", "expired", "suspended", "replaced", "rejected", "retired", "unreviewed"]
 
 
 class Live(Frozen):
@@ -67,6 +75,19 @@ class Live(Frozen):
     state: Literal["live", "expired", "suspended", "none"]
     warnings: tuple[str, ...] = ()
     """Why the approved model does not decide, or that it soon will not. Only for the present."""
+
+    def last_change(self, model_id: str) -> ApprovalHistoryItem | None:
+        return next((each for each in reversed(self.history) if each.model_id == model_id), None)
+
+    def service(self, model_id: str) -> Service:
+        """Of any model of the portfolio. One that was replaced can be rolled back to."""
+        if self.approval and self.approval.model_id == model_id and self.state != "none":
+            return self.state
+        if (last := self.last_change(model_id)) is None:
+            return "unreviewed"
+        if last.expires is None:
+            return "rejected" if last.action == "rejected" else "retired"
+        return "replaced" if self.at < last.expires else "expired"
 
 
 def by_portfolio(home: Home, among: Collection[str] | None = None) -> dict[str, Live]:
@@ -126,7 +147,7 @@ def standing(
         at=at,
         model_id=review.manifest.model_id if review and valid else None,
         approval=review and review_view(db, review),
-        history=tuple(step for change in changes if (step := _step(db, change))),
+        history=_history(db, changes),
         state="live" if valid else "expired" if review else "none",
     )
 
@@ -153,18 +174,31 @@ def review_view(db: Connection, entry: Entry[Review]) -> ReviewView:
     )
 
 
+def _history(
+    db: Connection, changes: list[Entry[ApprovalEvent]]
+) -> tuple[ApprovalHistoryItem, ...]:
+    steps, serving = list[ApprovalHistoryItem](), None
+    for step in filter(None, (_step(db, change) for change in changes)):
+        if serving is not None and (step.policy or step.model_id == steps[serving].model_id):
+            steps[serving], serving = steps[serving].model_copy(update={"ended_by": step.id}), None
+        serving = len(steps) if step.policy else serving
+        steps.append(step)
+    return tuple(steps)
+
+
 def _step(db: Connection, entry: Entry[ApprovalEvent]) -> ApprovalHistoryItem | None:
+    about = {"id": entry.id, "anchor": entry.anchor}
     match change := entry.manifest:
         case Review():
-            action, model_id = "approved" if change.approved else "rejected", change.model_id
-            by, note = review_view(db, entry.of(change)).validator, change.note
-        case Retirement():
-            action, model_id, by, note = "retired", change.model_id, change.by, change.reason
+            review = review_view(db, entry.of(change))
+            action, by, note = "approved" if change.approved else "rejected", review.validator, change.note
         case Rollback():
-            model_id = entries.linked(db, Review, change.review_id).manifest.model_id
+            review = review_view(db, entries.linked(db, Review, change.review_id))
             action, by, note = "rolled back to", change.by, change.reason
+        case Retirement():
+            own = {"model_id": change.model_id, "by": change.by, "note": change.reason}
+            return ApprovalHistoryItem(**about, **own, action="retired")
         case _:
             return None
-    return ApprovalHistoryItem(
-        id=entry.id, action=action, model_id=model_id, by=by, note=note, anchor=entry.anchor
-    )
+    made_live = {"model_id": review.model_id, "policy": review.policy, "expires": review.expires}
+    return ApprovalHistoryItem(**about, **made_live, action=action, by=by, note=note)

@@ -1,4 +1,4 @@
-"""The log of decisions: appending to it, reading it, and overriding an entry."""
+"""The log of decisions: appending to it, showing an entry, and overriding one."""
 
 import datetime
 import secrets
@@ -50,6 +50,8 @@ class PendingDecision(NamedTuple):
 class Override(Frozen):
     decision: Outcome
     reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+    was: Outcome | None = None
+    """The outcome that the person saw. If another is in force by now, nothing is recorded."""
 
 
 class DecisionView(Frozen):
@@ -70,7 +72,14 @@ class DecisionView(Frozen):
     erased: bool
 
 
-class DecisionDetail(DecisionView):
+class ListedDecision(DecisionView):
+    current: Outcome
+    """The outcome in force, after all overrides of the model's decision."""
+    key: dict[str, str]
+    """The loan's key, if it was sent and is not erased."""
+
+
+class DecisionDetail(ListedDecision):
     portfolio: str
     values: dict[str, str] | None
     overridden_by: tuple[DecisionView, ...]
@@ -118,6 +127,7 @@ def append(
         )
         views.append(view(id, decision, pending.sealed))
     decisions.add(db, rows, [pending.retry_key for pending in pending_decisions])
+    decisions.refer(db, portfolio_id, [each.number for each in views if each.decision == "refer"])
     return views
 
 
@@ -129,7 +139,10 @@ def override(home: Home, typed: str, request: Override, by: str) -> DecisionView
         original, sealed = row.parse()
         if sealed is None:
             raise Conflict("The decision has been erased, so nothing can be added to it.")
-        current, time = [row, *decisions.overriding(db, [row.id])][-1].parse()[0], now()
+        last = [row, *decisions.overriding(db, [row.id])][-1]
+        current, time = last.parse()[0], now()
+        if request.was not in (None, current.decision):
+            raise Conflict(f"{current.by} has changed the outcome to {current.decision!r} meanwhile.")
         if current.decision == request.decision:
             raise Conflict(f"The decision is already {current.decision!r}.")
         fault = suspension.behind(current, time) or suspension.behind(original, time)
@@ -143,28 +156,32 @@ def override(home: Home, typed: str, request: Override, by: str) -> DecisionView
             sealed=Sealed(uid=sealed.uid, values={}, reasons=(), flags={}, note=request.reason),
             overrides=row.id,
         )
+        decisions.settle(db, last)
         return append(db, original.portfolio_id, [pending], by, time)[0]
+
+
+def listed(row: StoredDecision, family: Sequence[StoredDecision], key: Sequence[str]) -> ListedDecision:
+    """`family` is the model's decision, and then its overrides. `key` names the key's columns."""
+    sealed = family[0].parse()[1]
+    values = sealed.values if sealed else {}
+    return ListedDecision(
+        **dict(view(row.id, *row.parse())),
+        current=family[-1].parse()[0].decision,
+        key={name: values[name] for name in key if name in values},
+    )
 
 
 def show(home: Home, typed: str) -> DecisionDetail:
     with home.database.reading() as db:
         row = get_decision(db, typed)
-        decision, sealed = row.parse()
-        return DecisionDetail(
-            **dict(view(row.id, decision, sealed)),
-            portfolio=portfolios.get(db, row.portfolio_id).name,
-            values=sealed.values if sealed else None,
-            overridden_by=tuple(view(o.id, *o.parse()) for o in decisions.overriding(db, [row.id])),
-            anchor=None
-            if row.batch is None
-            else entries.linked(db, DecisionBatch, row.batch).anchor,
-        )
-
-
-def listing(home: Home, name: str, limit: int, offset: int = 0) -> list[DecisionView]:
-    """Newest first."""
-    with home.database.reading() as db:
-        portfolio_id = portfolios.get(db, name).id
-        last = decisions.issued(db).get(portfolio_id, 0) - offset
-        rows = decisions.numbered(db, portfolio_id, last - limit + 1, limit)
-    return [view(row.id, *row.parse()) for row in reversed(rows)]
+        sealed, portfolio = row.parse()[1], portfolios.get(db, row.portfolio_id)
+        original = [row.overrides or row.id]
+        family = decisions.with_ids(db, original) + decisions.overriding(db, original)
+        batch = None if row.batch is None else entries.linked(db, DecisionBatch, row.batch)
+    return DecisionDetail(
+        **dict(listed(row, family, portfolio.schema.names("key"))),
+        portfolio=portfolio.name,
+        values=sealed.values if sealed else None,
+        overridden_by=tuple(view(o.id, *o.parse()) for o in family if o.overrides == row.id),
+        anchor=batch and batch.anchor,
+    )

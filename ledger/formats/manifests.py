@@ -222,6 +222,10 @@ class Failure(RunEnd):
     error: str
 
 
+def is_cancellation(error: str) -> bool:
+    return error.startswith(("Cancelled by ", "Interrupted."))
+
+
 class Model(RunEnd):
     """A model's provenance. Through its run it binds the snapshot, schema, recipe and seed."""
 

@@ -10,6 +10,7 @@ __all__ = [
     "lineage",
     "lookup",
     "ownership",
+    "parts",
     "search",
     "states",
     "verified_lineage",

@@ -1,4 +1,4 @@
-"""A portfolio's batches, and the records in one, a page at a time."""
+"""A portfolio's batches, a page at a time."""
 
 from scoretrail.ledger.formats.manifests import Batch
 from scoretrail.ledger.formats.stored import Entry
@@ -11,8 +11,3 @@ def listing(home: Home, name: str, limit: int, offset: int = 0) -> list[Entry[Ba
     """Newest first."""
     with home.database.reading() as db:
         return entries.newest(db, Batch, limit, offset, portfolio_id=portfolios.get(db, name).id)
-
-
-def uids(home: Home, typed: str, limit: int, offset: int = 0) -> list[str]:
-    with home.database.reading() as db:
-        return versions.uids_in_batch(db, entries.get(db, Batch, typed).number, limit, offset)

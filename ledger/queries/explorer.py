@@ -1,5 +1,13 @@
 """Blocks with the registry's events decoded, for people to read. An audit checks how they link."""
 
+from collections.abc import Mapping
+from contextlib import suppress
+from sqlalchemy import Connection
+from scoretrail.ledger.formats.approvals import Enrolment, Review
+from scoretrail.ledger.formats.manifests import NOTHING, Manifest, Run, RunEnd
+from scoretrail.ledger.formats.moments import spelled
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.store import entries
 import datetime
 from collections.abc import Iterator
 from typing import Any
@@ -15,6 +23,22 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.verify.history import time_of
 
+_ROLES = {NOTHING: "administrator"} | {
+    keccak(f"{name.upper()}_ROLE".encode()).hex(): name
+    for name in ("provider", "modeller", "operator", "validator")
+}
+_LAST_SECOND = 253_402_300_799  # Of the year 9999. Another installation may commit any number.
+
+
+class EntryView(Frozen):
+    """What the store says about the manifest that an event commits."""
+
+    id: str
+    kind: str
+    portfolio_id: str
+    portfolio: str | None
+    by: str | None
+
 
 class EventView(Frozen):
     transaction: str
@@ -22,6 +46,7 @@ class EventView(Frozen):
     name: str
     arguments: dict[str, Any]
     """A list is given by its length."""
+    entry: EntryView | None = None
 
 
 class BlockView(Frozen):
@@ -80,7 +105,43 @@ def _read(home: Home, first: int, last: int) -> list[BlockView]:
             raise IntegrityFailure.of("chain-broken", f"block {number}", message) from error
         hashes = {"hash": header.hash.hex(), "parent": header.parent.hex()}
         views.append(BlockView(number=number, **hashes, time=time_of(header), events=events))
-    return views
+    with home.database.reading() as db:
+        names = {each.id: each.name for each in portfolios.everything(db)}
+        return [
+            view.model_copy(update={"events": tuple(_with_entry(db, e, names) for e in view.events)})
+            for view in views
+        ]
+
+
+def _with_entry(db: Connection, event: EventView, names: Mapping[str, str]) -> EventView:
+    with suppress(IntegrityFailure):  # Another installation's, or one that its lineage tells of.
+        entry = entries.linked(db, Manifest, event.arguments.get("id", ""))
+        manifest = entry.manifest
+        own = EntryView(
+            id=entry.id,
+            kind=manifest.label,
+            portfolio_id=manifest.portfolio_id,
+            portfolio=names.get(manifest.portfolio_id),
+            by=_person(db, manifest),
+        )
+        return event.model_copy(update={"entry": own})
+    return event
+
+
+def _person(db: Connection, manifest: Manifest) -> str | None:
+    match manifest:
+        case Review():
+            return entries.linked(db, Enrolment, manifest.enrolment_id).manifest.name
+        case RunEnd():
+            return entries.linked(db, Run, manifest.run_id).manifest.by
+    return getattr(manifest, "by", None)
+
+
+def accounts(home: Home) -> dict[str, str]:
+    """Whose each known address is."""
+    with home.database.reading() as db:
+        enrolled = {each.manifest.validator: each.manifest.name for each in entries.find(db, Enrolment)}
+    return enrolled | {home.registry.account: "this installation"}
 
 
 def _events(home: Home, block: RawBlock) -> Iterator[EventView]:
@@ -93,11 +154,15 @@ def _events(home: Home, block: RawBlock) -> Iterator[EventView]:
                     transaction=keccak(transaction).hex(),
                     contract=contract,
                     name=name,
-                    arguments={key: _brief(value) for key, value in arguments.items()},
+                    arguments={key: _brief(key, value) for key, value in arguments.items()},
                 )
 
 
-def _brief(value: object) -> object:
+def _brief(name: str, value: object) -> object:
+    if name.lower().endswith("role"):
+        return _ROLES.get(str(value), value)
+    if name == "expiry" and isinstance(value, int):
+        return spelled(min(value, _LAST_SECOND)) if value else None
     if isinstance(value, bytes):
         return len(value) // 32
     return len(value) if isinstance(value, tuple) else value

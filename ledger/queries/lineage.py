@@ -59,9 +59,9 @@ class _Graph:
         self.home, self.db, self.with_batches = home, db, with_batches
         self.nodes: dict[str, tuple[float, LineageStep]] = {}
 
-    def add(self, entry: Entry[Manifest], *sources: str) -> None:
+    def add(self, entry: Entry[Manifest], *sources: str, **more: JsonValue) -> None:
         manifest = entry.manifest
-        facts = manifest.model_dump(mode="json", exclude=_UNSHOWN)
+        facts = manifest.model_dump(mode="json", exclude=_UNSHOWN) | more
         sources += manifest.links
         node = LineageStep(
             id=entry.id,
@@ -89,34 +89,39 @@ class _Graph:
             self.add(child)
             self.add_products(child.id)
 
-    def add_decision(self, row: StoredDecision, fields: set[str] | None) -> None:
-        decision, _ = row.parse()
+    def add_decision(self, row: StoredDecision, last: StoredDecision, fields: set[str] | None) -> None:
+        """`last` is the entry of its family that is in force."""
+        decision, current = row.parse()[0], None if fields else last.parse()[0].decision
         batch = None if row.batch is None else entries.linked(self.db, DecisionBatch, row.batch)
         facts = decision.model_dump(mode="json", include=fields, exclude={"notice"})
         pd = "" if decision.overrides else f"PD {decision.pd:.4f}, "
+        now = f"; now {current}" * (current != decision.decision)
         node = LineageStep(
             id=row.id,
             kind="override" if decision.overrides else "decision",
             summary=""
             if fields
-            else f"number {decision.number}: {decision.decision}, {pd}by {decision.by}",
+            else f"number {decision.number}: {decision.decision}, {pd}by {decision.by}{now}",
             sources=(decision.overrides or decision.review_id,),
-            facts=facts | {"batch_id": batch and batch.id},
+            facts=facts | {"batch_id": batch and batch.id} | ({"current": current} if current else {}),
             anchor=batch and batch.anchor,
         )
         self.nodes[row.id] = (_LAST + row.number, node)
         self.add_sources(entries.linked(self.db, Review, decision.review_id))
 
-    def add_uses(self, portfolio_id: str, places: list[versions.Place], source: str) -> None:
-        for snapshot, _ in snapshots_holding(self.home, self.db, portfolio_id, places):
-            self.add(snapshot, source)
+    def add_uses(self, portfolio_id: str, places: list[versions.Place], *, of_one: bool) -> None:
+        """A snapshot follows from the batch of the version that it took, and from no later one."""
+        for snapshot, [held, *_] in snapshots_holding(self.home, self.db, portfolio_id, places):
+            batch = entries.linked(self.db, Batch, held.batch)
+            self.add(snapshot, batch.id, **({"record_version": held.version} if of_one else {}))
             self.add_products(snapshot.id)
 
     def add_record(self, uid: str) -> str:
         """Returns the ID of the record's portfolio."""
         history = versions.of_uids(self.db, [uid])[uid]
         batches = [entries.linked(self.db, Batch, placed.batch) for placed in history]
-        for batch in batches:
+        for batch, placed in zip(batches, history, strict=True):
+            self.add(batch, record_version=placed.record.version)
             self.add_sources(batch)
         erasure = history[-1].record.erasure
         node = LineageStep(
@@ -131,7 +136,7 @@ class _Graph:
         if erasure is not None:
             self.add(entries.linked(self.db, Erasure, erasure), uid)
         portfolio_id = batches[0].manifest.portfolio_id
-        self.add_uses(portfolio_id, [placed.place for placed in history], uid)
+        self.add_uses(portfolio_id, [placed.place for placed in history], of_one=True)
         return portfolio_id
 
 
@@ -152,12 +157,13 @@ def lineage(
             if isinstance(entry.manifest, Batch):
                 rows = versions.in_batch(db, entry.number)
                 places = [versions.Placed(entry.number, row).place for row in rows]
-                graph.add_uses(portfolio_id, places, id)
+                graph.add_uses(portfolio_id, places, of_one=False)
         elif found := decisions.with_ids(db, [id]):
             portfolio_id, original = found[0].portfolio_id, found[0].overrides or id
-            for row in decisions.with_ids(db, [original]) + decisions.overriding(db, [original]):
+            family = decisions.with_ids(db, [original]) + decisions.overriding(db, [original])
+            for row in family:
                 if with_outcomes or row.id in (original, id):
-                    graph.add_decision(row, None if with_outcomes else _LINKS)
+                    graph.add_decision(row, family[-1], None if with_outcomes else _LINKS)
         else:
             portfolio_id = graph.add_record(id)
         portfolio = None if portfolio_id == NOTHING else portfolios.get(db, portfolio_id).name

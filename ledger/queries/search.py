@@ -19,6 +19,7 @@ from scoretrail.ledger.store.tables import manifests
 from scoretrail.ledger.tapes.rows import key_values
 
 MAX_HITS = 20
+_CERTAIN_DIGITS = 12
 
 
 class Hit(NamedTuple):
@@ -26,6 +27,8 @@ class Hit(NamedTuple):
     id: str
     match: str
     """What about it matched."""
+    is_certain: bool = True
+    """False if only the start of an ID did, and so few digits could be a loan's number too."""
 
 
 def search(home: Home, text: str, *, record_keys: bool, decision_keys: bool) -> list[Hit]:
@@ -37,8 +40,10 @@ def search(home: Home, text: str, *, record_keys: bool, decision_keys: bool) -> 
     digits = ids.prefix(text) if ids.is_prefix(text) else None
     with home.database.reading() as db:
         for portfolio in portfolios.everything(db):
-            if folded(text) == folded(portfolio.name) or portfolio.id.startswith(digits or "-"):
-                hits.append(Hit("portfolio", portfolio.id, portfolio.name))
+            if folded(text) == folded(portfolio.name):
+                hits.append(Hit("portfolio", portfolio.id, "Its name"))
+            elif digits and portfolio.id.startswith(digits):
+                hits.append(by_digits("portfolio", portfolio.id, digits))
             uids, match = _uids(home, portfolio, text), f"Key in {portfolio.name}"
             if record_keys:
                 hits += [Hit("record", uid, match) for uid in versions.of_uids(db, uids)]
@@ -51,10 +56,15 @@ def search(home: Home, text: str, *, record_keys: bool, decision_keys: bool) -> 
                 if decision_keys or hit.kind != "decision" or hit.id == digits
             ]
     if block := re.fullmatch(r"block[: ]*([0-9]{1,15})", text.lower()):
-        hits.append(Hit("block", block[1], "Number"))
+        hits.append(Hit("block", block[1], "Its number"))
     if not hits and digits and len(digits) == 64:
-        hits += [Hit("block", str(number), "Hash") for number in explorer.holding(home, digits)]
+        hits += [Hit("block", str(number), "Its hash, or that of a transaction in it") for number in explorer.holding(home, digits)]
     return hits[:MAX_HITS]
+
+
+def by_digits(kind: str, id: str, digits: str, what: str = "ID") -> Hit:
+    match = f"Its {what}" if len(digits) == 64 else f"Only the start of its {what}"
+    return Hit(kind, id, match, len(digits) >= _CERTAIN_DIGITS)
 
 
 def _uids(home: Home, portfolio: Portfolio, text: str) -> list[str]:
@@ -68,9 +78,9 @@ def _uids(home: Home, portfolio: Portfolio, text: str) -> list[str]:
 def _identified(db: Connection, digits: str) -> Iterator[Hit]:
     span = digits, digits.ljust(64, "f")
     for row in entries.stored(db, manifests.c.id.between(*span), limit=MAX_HITS):
-        yield Hit(row.kind, row.id, "ID")
+        yield by_digits(row.kind, row.id, digits)
     sent = manifests.c.transaction_hash.between(*span), manifests.c.block.is_not(None)
     for row in entries.stored(db, *sent, limit=MAX_HITS):
-        yield Hit("block", str(row.block), f"Transaction {row.transaction_hash}")
-    yield from (Hit("record", uid, "UID") for uid in versions.uids_starting(db, digits))
-    yield from (Hit("decision", id, "ID") for id in decisions.ids_starting(db, digits))
+        yield by_digits("block", str(row.block), digits, "transaction's hash")
+    yield from (by_digits("record", uid, digits, "UID") for uid in versions.uids_starting(db, digits))
+    yield from (by_digits("decision", id, digits) for id in decisions.ids_starting(db, digits))

@@ -1,5 +1,7 @@
 """A lineage with each step's state of verification."""
 
+from contextlib import suppress
+from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 import datetime
 from collections.abc import Sequence
 
@@ -85,6 +87,21 @@ def verified_lineage(home: Home, line: Lineage, *, passes: bool = True) -> Verif
         portfolio_id=portfolio_id,
         steps=tuple(steps.values()),
     )
+
+
+def states_of(home: Home, model_ids: Sequence[str]) -> dict[str, StepState]:
+    """As their lineages show them, but never `verified`. None while the chain does not answer."""
+    if model_ids:
+        with suppress(Unavailable):
+            with home.database.reading() as db:
+                extent = Extent(model_ids, records=excerpts.snapshots_behind(db, model_ids))
+            try:
+                with load_evidence(home, extent) as evidence, home.database.reading() as db:
+                    states = States(home, db, evidence, passes=False)
+                    return {id: states.of_entry(id).state for id in model_ids}
+            except IntegrityFailure:
+                return dict.fromkeys(model_ids, "tainted")
+    return {}
 
 
 def _batches(

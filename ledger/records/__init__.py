@@ -4,4 +4,4 @@ Each owns its database transaction, and returns once its manifests are on chain.
 whole or not at all.
 """
 
-__all__ = ["erasure", "exports", "imports", "period", "portfolios", "row_classifier", "summary"]
+__all__ = ["erasure", "exports", "imports", "period", "portfolios", "preview", "row_classifier", "summary"]

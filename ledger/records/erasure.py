@@ -42,9 +42,7 @@ class Erased(Frozen):
 
 def erase(home: Home, name: str, request: ErasureRequest, by: str) -> Erased:
     """Erase these records and the inputs of their decisions: all, or none if one is unknown."""
-    size = home.relay.batch_size()
-    if not 0 < len(request.keys) + len(request.uids) + len(request.decisions) <= size:
-        raise BadInput(f"Name 1 to {size:,} records to erase, by --key, --uid or --decision.")
+    size = _checked_size(home, request)
     ApplicationIndex(home, portfolios.named(home, name)).update()  # While decisions go on.
     with home.database.erasing(), home.writing(records=True) as db:
         portfolio = portfolios.get(db, name)
@@ -75,6 +73,30 @@ def erase(home: Home, name: str, request: ErasureRequest, by: str) -> Erased:
         decisions=len(decided),
         uids=tuple(found),
     )
+
+
+def preview(home: Home, name: str, request: ErasureRequest) -> Erased:
+    """What `erase` would destroy. With no key, it also takes other rows of the same loans."""
+    _checked_size(home, request)
+    with home.database.reading() as db:
+        portfolio = portfolios.get(db, name)
+        found = versions.of_uids(db, uids := _uids(home, db, portfolio, request))
+        decided = _decisions(db, portfolio, uids, request.decisions)
+    live = [history for history in found.values() if history[-1].record.erasure is None]
+    return Erased(
+        erased=len(live),
+        already_erased=len(found) - len(live),
+        versions=sum(map(len, live)),
+        decisions=len(decided),
+        uids=tuple(found),
+    )
+
+
+def _checked_size(home: Home, request: ErasureRequest) -> int:
+    size = home.relay.batch_size()
+    if not 0 < len(request.keys) + len(request.uids) + len(request.decisions) <= size:
+        raise BadInput(f"Name 1 to {size:,} records to erase, by --key, --uid or --decision.")
+    return size
 
 
 def _uids(home: Home, db: Connection, portfolio: Portfolio, request: ErasureRequest) -> list[str]:

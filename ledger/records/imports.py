@@ -50,6 +50,9 @@ class ImportOptions(ImportFlags):
 class Watcher:
     """Hears of an import's progress."""
 
+    def started(self, portfolio: Portfolio, tape: Tape) -> None:
+        """The portfolio as the import would leave it, before any row is looked at."""
+
     def classified(self, result: RowResult) -> None:
         """A row has been looked at. It stands only if the import returns."""
 
@@ -99,6 +102,7 @@ def import_tape(
             if (current and current.schema_id) != (seen and seen.schema_id):
                 schema = _schema_for(current, tape, options)
             portfolio = portfolios.with_schema(home, name, current, schema, by)
+            watcher.started(portfolio, tape)
             batchers = {
                 "registered": stack.enter_context(Batcher(home, portfolio, size)),
                 "amended": stack.enter_context(Batcher(home, portfolio, size, options.reason)),

@@ -27,6 +27,14 @@ RowStatus = Literal["registered", "duplicate", "amended", "erased", "invalid", "
 _LOOKUP_SIZE = 1000
 
 
+class Change(NamedTuple):
+    column: str
+    before: str | None
+    after: str | None
+    reverts: bool
+    """Whether an earlier version had the value that it would now get again."""
+
+
 class RowResult(NamedTuple):
     row: Row
     uid: str | None
@@ -36,6 +44,16 @@ class RowResult(NamedTuple):
     """What to store, for a new version."""
     problems: tuple[Problem, ...] = ()
     note: Literal["identical", "superseded", "reverted", "elsewhere"] | None = None
+    past: Sequence[Mapping[str, str]] = ()
+    """For an amendment, the values of each earlier version."""
+
+    def changes(self) -> list[Change]:
+        before, after = self.past[-1] if self.past else {}, self.row.values
+        differing = (n for n in after | before if self.past and before.get(n) != after.get(n))
+        return [
+            Change(n, before.get(n), after.get(n), any(v.get(n) == after.get(n) for v in self.past))
+            for n in differing
+        ]
 
 
 class RowClassifier:
@@ -170,7 +188,7 @@ class RowClassifier:
             )
             return self._refuse(row, uid, "conflict", message, target)
         note: Literal["reverted"] | None = "reverted" if sent_before else None
-        return RowResult(row, uid, "amended", len(past) + 1, canonical(merged), note=note)
+        return RowResult(row, uid, "amended", len(past) + 1, canonical(merged), (), note, past)
 
     def _repeat(self, row: Row, uid: str, content: bytes) -> RowResult | None:
         """The result for a key that this file has already given."""

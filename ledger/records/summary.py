@@ -39,6 +39,8 @@ class Summary(Frozen):
     no_outcome: int
     new_labels: dict[str, int]
     """Rows with no outcome, by each label of the target that the portfolio did not list before."""
+    changed_columns: dict[str, int]
+    """How many amendments change each."""
     problems: tuple[Problem, ...]
     skipped: tuple[Skipped, ...]
     schema_version: int
@@ -51,6 +53,7 @@ class Tally:
         self._known, self._labels = before.schema.labels if before else (), Counter[str]()
         self._portfolio, self._schema = portfolio, portfolio.schema
         self._counts: Counter[object] = Counter()
+        self._changed = Counter[str]()
         self._problems: list[Problem] = []
         self._target = self._schema.name("target") or ""
 
@@ -58,6 +61,8 @@ class Tally:
         self._counts[result.status] += 1
         if result.note:
             self._counts[result.note] += 1
+        if result.past:
+            self._changed.update(change.column for change in result.changes())
         if result.problems:
             self._problems += result.problems[: MAX_PROBLEMS - len(self._problems)]
         elif result.status != "erased":
@@ -100,6 +105,7 @@ class Tally:
             good=counts[False],
             no_outcome=counts[None],
             new_labels=dict(self._labels.most_common(MAX_PROBLEMS)),
+            changed_columns=dict(self._changed.most_common()),
             problems=tuple(self._problems),
             skipped=tuple(tape.skipped),
             schema_version=len(self._portfolio.versions),

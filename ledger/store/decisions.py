@@ -1,5 +1,7 @@
 """The stored decisions."""
 
+from sqlalchemy import delete, func, tuple_
+from scoretrail.ledger.store.tables import referrals
 from collections.abc import Collection, Sequence
 
 from sqlalchemy import ColumnElement, Connection, Integer, bindparam, insert, select, update
@@ -112,3 +114,35 @@ def place(db: Connection, portfolio_id: str, first: int, size: int, batch: int) 
 def destroy(db: Connection, ids: Collection[str], erasure: int) -> None:
     emptied = {"salt": None, "sealed": None, "uid": None, "erasure": erasure}
     db.execute(update(decisions).where(_C.id.in_(ids)).values(emptied))
+    erased = select(_C.portfolio_id, _C.number).where(_C.id.in_(ids))
+    db.execute(delete(referrals).where(tuple_(*referrals.c).in_(erased)))
+
+
+def refer(db: Connection, portfolio_id: str, numbers: Sequence[int]) -> None:
+    if numbers:
+        insert_many(db, referrals, [(portfolio_id, number) for number in numbers])
+
+
+def settle(db: Connection, row: StoredDecision) -> None:
+    db.execute(delete(referrals).filter_by(portfolio_id=row.portfolio_id, number=row.number))
+
+
+def count_referrals(db: Connection) -> dict[str, int]:
+    counts = select(referrals.c.portfolio_id, func.count()).group_by(referrals.c.portfolio_id)
+    return {id: count for id, count in db.execute(counts)}
+
+
+def newest(
+    db: Connection, portfolio_id: str, numbers: range, size: int, **fields: str | None
+) -> list[StoredDecision]:
+    """Up to `size` of these numbers whose bodies have these fields, from the highest down."""
+    given = {name: value for name, value in fields.items() if value}
+    number = referrals.c.number if given.get("decision") == "refer" else _C.number
+    query = select(*_COLUMNS).where(
+        number.table.c.portfolio_id == portfolio_id,
+        number.between(numbers.start, numbers.stop - 1),
+        *(_C.body.contains(f'"{name}":"{value}"') for name, value in given.items()),
+    )
+    if number is not _C.number:
+        query = query.where(_C.portfolio_id == portfolio_id, _C.number == number)
+    return list(map(StoredDecision._make, db.execute(query.order_by(number.desc()).limit(size))))

@@ -88,6 +88,14 @@ decisions = Table(
 # The table behind that view, through which a batch is set without reading what is sealed.
 decision_rows = table("decision_rows", column("portfolio_id"), column("number"), column("batch"))
 
+# The entries that refer an applicant to a person, and are neither overridden nor erased.
+referrals = Table(
+    "referrals",
+    metadata,
+    Column("portfolio_id", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+)
+
 # The last number given out in each portfolio, so that a deleted decision's is never used again.
 decision_counts = Table(
     "decision_counts",

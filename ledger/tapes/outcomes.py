@@ -34,7 +34,7 @@ def first_outcomes(target: str | None, profile: ColumnProfile, roles: Roles) -> 
         if roles.bad or roles.good:
             raise BadInput("--bad and --good are values of the target, so name it with --target.")
         return Outcomes()
-    seen = _labels(profile)
+    seen = labels_in(profile)
     if len(seen) > MAX_LABELS:
         raise BadInput(f"{target!r} has over {MAX_LABELS} different values, so it is no outcome.")
     holds = f"The target {target!r} holds {listing(seen.values(), MAX_LABELS) or 'no value yet'}."
@@ -101,7 +101,7 @@ def _spell(value: str) -> str:
     return plain_label(value) if is_numeral(value) else " ".join(value.split())
 
 
-def _labels(profile: ColumnProfile) -> dict[str, str]:
+def labels_in(profile: ColumnProfile) -> dict[str, str]:
     """The commonest spelling of each label, by its folded form."""
     counts: Counter[str] = Counter()
     for cell, count in profile.sample.items():

@@ -1,5 +1,6 @@
 """Runs and models as users list and look at them. Imports no machine learning library."""
 
+from scoretrail.ledger.formats.manifests import is_cancellation
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
@@ -43,6 +44,11 @@ class RunView(Origin):
     libraries: dict[str, str]
     started: Anchor | None
     ended: Anchor | None
+
+    @property
+    def shown_state(self) -> str:
+        """The chain has a cancelled run as failed."""
+        return "cancelled" if self.error and is_cancellation(self.error) else self.state
 
 
 class RunDetail(RunView):

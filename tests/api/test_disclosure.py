@@ -1,5 +1,6 @@
 """What each role, and a token that is limited to a portfolio, can read in any answer."""
 
+from scoretrail.ledger.decisions.listing import listing
 import re
 
 import pytest
@@ -134,7 +135,7 @@ def test_a_request_whose_only_record_was_erased_is_a_conflict(home, connect):
 def test_no_two_monitoring_periods_differ_by_a_single_decision(live, connect):
     for seed in range(3):
         service.decide(live.home, book.loans(7, seed, start=6000))
-    times = sorted({made.time.isoformat() for made in log.listing(live.home, "loans", 100)})
+    times = sorted({made.time.isoformat() for made in listing(live.home, "loans", 100)})
     modeller = connect(live.home, "modeller")
     answers = [
         modeller.get("/v1/portfolios/loans/monitoring", params={end: time}).json()

@@ -1,5 +1,6 @@
 """Overrides, erasures and flags that an operator writes through the product's own log."""
 
+from scoretrail.ledger.decisions.listing import listing
 import datetime
 
 import pytest
@@ -64,7 +65,7 @@ def test_an_honest_override_is_counted_once_and_its_neighbours_not_at_all(live):
 
 @pytest.mark.parametrize("lie", ["kept", "portfolio", "decision"])
 def test_an_erasure_of_decisions_that_erased_nothing(live, lie):
-    home, real = live.home, log.listing(live.home, "loans", 1)[0].decision_id
+    home, real = live.home, listing(live.home, "loans", 1)[0].decision_id
     portfolio_id = "11" * 32 if lie == "portfolio" else home.pseudonyms.portfolio("loans")
     with home.writing() as db:
         mark = DecisionErasure(portfolio_id=portfolio_id, by="x", size=1, reason="x")

@@ -1,5 +1,6 @@
 """An operator who holds the keys writes lies through the real log and the real contracts."""
 
+from scoretrail.ledger.decisions.listing import listing
 import datetime
 import json
 import shutil
@@ -36,7 +37,7 @@ def limits(result):
 
 
 def test_a_sealed_part_that_carries_another_decisions_facts(live):
-    old = log.listing(live.home, "loans", 1)[0]
+    old = listing(live.home, "loans", 1)[0]
     facts = json.dumps({"decision_id": old.decision_id, "pd": old.pd, "model_id": old.model_id})
     forged = forge(
         live.home, judged(live.home, SAFE), sealed=lambda text: f"{facts[:-1]},".encode() + text[1:]
@@ -168,7 +169,7 @@ def test_anchoring_that_an_outage_delayed_is_reported_and_is_no_failure(live, cl
 
 
 def test_every_verdict_names_what_it_did_not_check(live):
-    home, decision = live.home, log.listing(live.home, "loans", 1)[0].decision_id
+    home, decision = live.home, listing(live.home, "loans", 1)[0].decision_id
     assert "No decision was replayed" in limits(audit(home, None, Rescorer()))
     assert "replay" not in limits(verified(home, decision))
     assert "replay" not in limits(audit(home, decision, Rescorer()))

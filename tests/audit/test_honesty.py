@@ -1,5 +1,6 @@
 """Honest histories never fail."""
 
+from scoretrail.ledger.decisions.listing import listing
 import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -60,7 +61,7 @@ def test_any_honest_life_of_a_model_verifies(live, clock, seed):
     steps = ["train", "rotate", "retire", "reject", "roll back", "amend", "checkpoint", "erase"] * 2
     steps += ["approve", "override", "wait"] * 4 + ["decide"] * 8
     for number, step in enumerate(rng.sample(steps, len(steps))):
-        made = rng.choice(log.listing(home, "loans", 10))
+        made = rng.choice(listing(home, "loans", 10))
         with suppress(Conflict):  # Such as a decision while no model is live.
             match step:
                 case "train":
@@ -102,7 +103,7 @@ def test_any_honest_life_of_a_model_verifies(live, clock, seed):
     assert result.findings == ()
     assert min(result.checked[kind] for kind in ("override", "rotation", "erased-decision")) > 0
     assert (result.checked["model"], result.checked["rescored"] > 40) == (3, True)
-    for made in log.listing(home, "loans", 12):
+    for made in listing(home, "loans", 12):
         assert verify(pack(home, made.decision_id), *kept).findings == ()
 
 

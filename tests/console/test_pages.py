@@ -1,3 +1,4 @@
+from scoretrail.ledger.decisions.listing import listing
 import html
 import re
 
@@ -158,11 +159,11 @@ def test_a_what_if_records_nothing_and_a_decision_is_recorded_once(live, visit):
     fields = {f"column:{name}": value for name, value in applicant.items() if name != "status"}
     [(_, pd)] = Predictor.open(live.home, live.model_id).score(tape_of([applicant]))
     assert f"{pd:.2%}" in visitor.send_form(f"/models/{live.model_id}/what-if", fields).text
-    assert log.listing(live.home, "loans", 1)[0].number == 40
+    assert listing(live.home, "loans", 1)[0].number == 40
     path = "/portfolios/loans/applicant"
     fields["retry_key"] = re.search('"retry_key" value="(.*?)"', visitor.get(path).text)[1]
     places = {visitor.send_form(path, fields).headers["location"] for _ in range(2)}
-    [last] = log.listing(live.home, "loans", 1)
+    [last] = listing(live.home, "loans", 1)
     assert (last.number, last.pd, last.by) == (41, pd, "the admin")
     assert places == {f"/decisions/{last.decision_id}"}
     assert "&#39;lots&#39;" in visitor.send_form(path, fields | {"column:income": "lots"}).text

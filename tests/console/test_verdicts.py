@@ -1,3 +1,4 @@
+from scoretrail.ledger.decisions.listing import listing
 import re
 
 from scoretrail.ledger.audit import past_audits
@@ -134,7 +135,7 @@ def test_the_batch_model_and_decisions_of_a_deleted_record_fail(live):
     assert audited(home) == "verified"
     book.sql(home, "DELETE FROM records WHERE uid = ?", uid)
     assert audited(home, uid) == "failed"
-    found = states(home, log.listing(home, "loans", 1)[0].decision_id)
+    found = states(home, listing(home, "loans", 1)[0].decision_id)
     assert {("batch", "failed"), ("model", "tainted"), ("decision", "tainted")} <= set(found)
 
 

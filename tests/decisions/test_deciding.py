@@ -1,3 +1,4 @@
+from scoretrail.ledger.decisions.listing import listing
 import math
 
 import pytest
@@ -74,7 +75,7 @@ def test_chunks_that_are_scored_ahead_keep_their_order_and_stop_with_the_model(l
     reviews.retire(live.home, live.model_id, "", "validator")
     with pytest.raises(Conflict, match="changed after 7 decisions"):
         list(made)
-    assert log.listing(live.home, "loans", 1)[0].number == before + 7
+    assert listing(live.home, "loans", 1)[0].number == before + 7
 
 
 def test_a_running_service_follows_a_retirement_and_an_approval_at_once(live):
@@ -103,12 +104,12 @@ def test_a_retry_gives_the_same_decisions_even_after_the_model_is_retired(live):
     assert decide(live.home, ROWS[:3], "order-1") == first
     with pytest.raises(Conflict, match="no live model"):
         decide(live.home, ROWS[:3], "order-2")
-    assert log.listing(live.home, "loans", 1)[0].number == 43
+    assert listing(live.home, "loans", 1)[0].number == 43
 
 
 def test_an_override_is_an_event_of_its_own_and_lineage_reaches_the_records(live):
     home = live.home
-    declined = next(each for each in log.listing(home, "loans", 40) if each.decision == "decline")
+    declined = next(each for each in listing(home, "loans", 40) if each.decision == "decline")
     request = log.Override(decision="approve", reason="Known customer")
     reviews.retire(home, live.model_id, "", "validator")
     override = log.override(home, declined.decision_id[:10], request, "manager")

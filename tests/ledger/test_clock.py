@@ -1,5 +1,6 @@
 """A wrong clock gets the right answer, or a message that names the clock."""
 
+from scoretrail.ledger.decisions.listing import listing
 import datetime
 
 import pytest
@@ -92,7 +93,7 @@ def test_deciding_with_a_wrong_clock_is_refused_or_audits_well(live, clock, hour
     home = live.home
     clock(days=10, hours=hours)
     if hours < -240:
-        first = log.listing(home, "loans", 1)[0]
+        first = listing(home, "loans", 1)[0]
         other = log.Override(
             decision="refer" if first.decision != "refer" else "approve", reason="x"
         )

@@ -4,6 +4,7 @@ Each try runs in a fork, so that the libraries are imported once. After each kil
 what a user would, which is to run the operation again, and checks the outcome.
 """
 
+from scoretrail.ledger.decisions.listing import listing
 import gc
 import itertools
 import json
@@ -57,7 +58,7 @@ def operations(model_id):
         ),
         "decide": (
             lambda h: (service.decide(h, NEW, "retry"), anchor(h)),
-            lambda h: log.listing(h, "loans", 1)[0].number == 44,
+            lambda h: listing(h, "loans", 1)[0].number == 44,
         ),
         "erase": (
             lambda h: erasure.erase(

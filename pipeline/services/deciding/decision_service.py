@@ -5,6 +5,7 @@ schema change.
 """
 
 from __future__ import annotations
+from scoretrail.ledger.formats.decisions import Sealed
 
 import threading
 from collections import deque

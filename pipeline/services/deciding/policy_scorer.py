@@ -1,5 +1,8 @@
 """An approved model and its policy, applied to applicants. The same input gives the same answer."""
 
+from scoretrail.ledger.decisions.reviews import approval_state
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.tapes.tape import Tape
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -45,6 +48,14 @@ class PolicyScorer:
         provenance = provenance_of(manifests, review.manifest.model_id)
         return cls(review, review.manifest.policy, Predictor.of(provenance, read))
 
+    @classmethod
+    def standing(cls, home: Home, predictor: Predictor) -> Self | None:
+        """Under the model's approval, if it has one, and whether or not it is live."""
+        with home.database.reading() as db:
+            review = approval_state(db).standing.get(predictor.id)
+        policy = review.manifest.policy if review else None
+        return cls(review, policy, predictor) if review and policy else None
+
     def decide(
         self, rows: Sequence[Mapping[str, str]], uids: Sequence[str | None]
     ) -> list[PendingDecision]:
@@ -81,6 +92,11 @@ class PolicyScorer:
                 )
             )
         return pending_decisions
+
+    def trial(self, tape: Tape) -> PendingDecision:
+        """What one applicant would get. Nothing is recorded."""
+        [[row]] = self.predictor.chunks(tape, self.predictor.present(tape, self.other_columns()))
+        return self.decide([row.values], [None])[0]
 
     def other_columns(self) -> list[str]:
         """Besides the model's inputs, those that a decision keeps if they are sent."""

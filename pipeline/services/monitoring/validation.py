@@ -23,6 +23,8 @@ from scoretrail.pipeline.services.monitoring.figures import (
 )
 from scoretrail.pipeline.services.prediction import Predictor
 
+_LISTED = 25
+
 
 def validate(
     home: Home, typed: str, period: Period, by: str, *, all_vintages: bool = False
@@ -73,6 +75,13 @@ def validate(
         snapshots.commit(home, db, snapshot)
         id = outbox.enqueue(db, manifest).id
     return show(home, id)
+
+
+def of_model(home: Home, model_id: str) -> list[ValidationView]:
+    """Newest first."""
+    with home.database.reading() as db:
+        found = entries.newest(db, Validation, _LISTED, parent_id=model_id)
+    return [show(home, entry.id) for entry in found]
 
 
 def show(home: Home, typed: str) -> ValidationView:

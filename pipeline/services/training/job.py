@@ -87,5 +87,10 @@ class Job(Frozen):
     reproduction: Reproduction | None
 
     @property
+    def progress(self) -> str:
+        """Of a job that is open. One that is queued again still has its former stage."""
+        return "Waiting for a worker" if self.state == "queued" else self.stage or "Starting"
+
+    @property
     def is_open(self) -> bool:
         return self.state in ("queued", "running")

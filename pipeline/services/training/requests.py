@@ -1,5 +1,6 @@
 """A run's request as a file that a modeller prints, edits and passes back."""
 
+import tomllib
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -87,6 +88,13 @@ def request_of(home: Home, typed: str, *, with_bins: bool = False) -> TrainingRe
         all_vintages=all_vintages,
         settings=settings,
     )
+
+
+def from_toml(text: str, name: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise BadInput(f"{name} is not valid TOML: {error}.") from None
 
 
 def chosen_settings(request: TrainingRequest) -> dict[str, JsonValue]:

@@ -1,0 +1,89 @@
+"""A validator's pages: the policy to sign, and taking a model out of service or back into it."""
+
+import shlex
+from collections.abc import Sequence
+
+from fastapi import Request, Response
+from starlette.datastructures import FormData
+
+from scoretrail.api.console.models import about
+from scoretrail.api.console.pages import Attempt, origin_of, page
+from scoretrail.api.console.routing import Fields, needs, redirect, router, text_of
+from scoretrail.api.web.routing import Caller, CurrentHome
+from scoretrail.ledger.decisions import reviews
+from scoretrail.ledger.decisions.proposal import Proposal
+from scoretrail.ledger.errors import BadInput, Conflict
+
+routes = router()
+_WORDING = "wording:"
+_MAX_REASON = 2000
+
+
+@routes.api_route("/models/{id}/review", methods=["GET", "POST"], **needs("review", "reads"))
+def review(request: Request, home: CurrentHome, id: str, fields: Fields) -> Response:
+    """The key never reaches the server, so this checks a policy and gives the command to sign it."""
+    from scoretrail.pipeline.services.deciding import drafts
+
+    values, shown = about(home, id), dict[str, object]()
+    model = values["model"]
+    reviewed = (s for s in values["live"].history if s.model_id == model.model_id and s.action in ("approved", "rejected"))
+    earlier = [None, *(step.policy for step in reviewed)][-1]
+    with Attempt() as attempt:
+        if request.method == "POST":
+            wording = {name: text_of(fields, _WORDING + name) for name in model.features}
+            policy = drafts.draft(home, id, _proposal(fields, wording)).statement.policy
+            cleared = model.features[:1] if earlier and earlier.wording else ()
+            words = ["scoretrail", "approve", model.model_id, *_options(fields, wording, cleared)]
+            command = f"{shlex.join(words)} --key-file validator.key --url {origin_of(request)}"
+            shown = {"command": command, "policy": policy}
+    given = fields if request.method == "POST" else {}
+    return page(request, "review", attempt, earlier=earlier, given=given, **values, **shown)
+
+
+def _proposal(fields: FormData, wording: dict[str, str]) -> Proposal:
+    if not text_of(fields, "cutoff"):
+        raise BadInput("Choose the PD from which to decline, from the table of cut-offs.")
+    rules = {
+        "cutoff": text_of(fields, "cutoff"),
+        "refer_from": text_of(fields, "refer_from") or "none",
+        "wording": {name: text for name, text in wording.items() if text},
+    }
+    expires, note = text_of(fields, "expires") or None, text_of(fields, "note")
+    return Proposal.model_validate({"rules": rules, "expires": expires, "note": note})
+
+
+def _options(fields: FormData, wording: dict[str, str], cleared: Sequence[str]) -> list[str]:
+    """A renewal keeps what is not given, so an empty band and an empty wording are given too."""
+    options = [(name, text_of(fields, name)) for name in ("cutoff", "expires", "note")]
+    options.insert(1, ("refer-from", text_of(fields, "refer_from") or "none"))
+    worded = [name for name in wording if wording[name]] or cleared
+    options += [("wording", f"{name}={wording[name]}") for name in worded]
+    return [word for name, value in options if value for word in (f"--{name}", value)]
+
+
+@routes.api_route("/models/{id}/retirement", methods=["GET", "POST"], **needs("review", "withdrawals"))
+def retire(request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields) -> Response:
+    with Attempt() as attempt:
+        if request.method == "POST":
+            reviews.retire(home, id, _reason(fields), user.name)
+            return redirect(f"/models/{id}")
+    return page(request, "retirement", attempt, given=fields, **about(home, id))
+
+
+@routes.api_route("/models/{id}/rollback", methods=["GET", "POST"], **needs("review"))
+def roll_back(request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields) -> Response:
+    values = about(home, id)
+    with Attempt() as attempt:
+        if request.method == "POST":
+            reason, live = _reason(fields), values["live"].approval
+            if fields.get("replaces") != (live.review_id if live else ""):
+                raise Conflict("Another model has gone live meanwhile. Open this page again.")
+            reviews.roll_back(home, values["portfolio"].portfolio_id, id, reason, user.name)
+            return redirect(f"/models/{id}")
+    return page(request, "rollback", attempt, given=fields, **values)
+
+
+def _reason(fields: FormData) -> str:
+    if not 0 < len(reason := text_of(fields, "reason")) <= _MAX_REASON or "confirm" not in fields:
+        raise BadInput(f"Give a reason of up to {_MAX_REASON:,} characters, and tick the box.")
+    return reason

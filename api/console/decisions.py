@@ -1,0 +1,92 @@
+"""Decisions: their list, the queue of referrals, and one decision with its overrides."""
+
+from scoretrail.api.console.routing import download
+from scoretrail.ledger.audit.receipts import pack_receipt
+from functools import partial
+
+from fastapi import Request, Response
+
+from scoretrail.api.console.pages import Attempt, page
+from scoretrail.api.console.routing import Fields, Paging, needs, parsed, redirect, router
+from scoretrail.api.web.activity import Events
+from scoretrail.api.web.routing import Caller, CurrentHome, Page, Window, paged
+from scoretrail.ledger.activity.log import Event
+from scoretrail.ledger.audit import past_audits
+from scoretrail.ledger.decisions import listing, log
+from scoretrail.ledger.decisions.listing import Damaged, DecisionFilter
+from scoretrail.ledger.decisions.live_models import by_portfolio
+from scoretrail.ledger.errors import IntegrityFailure
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
+
+routes = router()
+
+
+@routes.get("/portfolios/{id}/decisions", **needs("read-decisions"))
+def list_decisions(
+    request: Request, home: CurrentHome, id: str, window: Paging, events: Events
+) -> Response:
+    owner, found = portfolios.show(home, id), None
+    with Attempt() as attempt:
+        found = _read(home, id, parsed(DecisionFilter, request.query_params), window, events)
+    history = by_portfolio(home)[owner.portfolio_id].history
+    models = dict.fromkeys(step.model_id for step in reversed(history) if step.policy)
+    return page(request, "decisions", attempt, decisions=found, window=window, portfolio=owner, models=models)
+
+
+@routes.get("/portfolios/{id}/referrals", **needs("read-decisions"))
+def list_referrals(
+    request: Request, home: CurrentHome, id: str, window: Paging, events: Events
+) -> Response:
+    owner = portfolios.show(home, id)
+    found = _read(home, id, DecisionFilter(decision="refer"), window, events)
+    count = listing.open_referrals(home).get(owner.portfolio_id, 0)
+    return page(request, "referrals", decisions=found, window=window, portfolio=owner, count=count)
+
+
+def _read(
+    home: Home, id: str, wanted: DecisionFilter, window: Window, events: list[Event]
+) -> Page[log.ListedDecision | Damaged]:
+    found = paged(window, partial(listing.with_damaged, home, id, wanted=wanted))
+    events.append(Event("read-decision", portfolio=id, decisions=[d.number for d in found.items]))
+    findings = [f for each in found.items if isinstance(each, Damaged) for f in each.findings]
+    past_audits.remember_failures(home, findings)
+    return found
+
+
+@routes.get("/decisions/{id}", **needs("read-decisions"))
+def show_decision(request: Request, home: CurrentHome, id: str) -> Response:
+    return _decision(request, home, id, Attempt())
+
+
+@routes.post("/decisions/{id}/overrides", **needs("decide"))
+def override(
+    request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields, events: Events
+) -> Response:
+    with Attempt(f"override-{id[:10]}") as attempt:
+        made = log.override(home, id, parsed(log.Override, fields), user.name)
+        if "in_queue" in fields:
+            owner = portfolios.show(home, log.show(home, id).portfolio)
+            return redirect(f"/portfolios/{owner.portfolio_id}/referrals?settled={made.overrides}")
+        return redirect(f"/decisions/{made.overrides}")
+    events.append(Event("read-decision", id))
+    return _decision(request, home, id, attempt, given=fields)
+
+
+@routes.post("/decisions/{id}/receipt", **needs("read-decisions", "writes"))
+def receipt(request: Request, home: CurrentHome, id: str) -> Response:
+    with Attempt("receipt") as attempt:
+        return download("receipt.txt", pack_receipt(home, id).encode(), "text/plain; charset=utf-8")
+    return _decision(request, home, id, attempt)
+
+
+def _decision(request: Request, home: Home, id: str, attempt: Attempt, **more: object) -> Response:
+    try:
+        decision = log.show(home, id)
+    except IntegrityFailure as failure:
+        past_audits.remember_failures(home, failure.findings)
+        found = listing.damaged(home, id, failure)
+        owner = portfolios.show(home, found.portfolio_id)
+        return page(request, "damaged_decision", 409, decision=found, portfolio=owner)
+    owner = portfolios.show(home, decision.portfolio)
+    return page(request, "decision", attempt, decision=decision, portfolio=owner, **more)

@@ -1,0 +1,39 @@
+"""Erasure, which first shows what it would destroy."""
+
+from hashlib import sha256
+
+from fastapi import Request, Response
+
+from scoretrail.api.console.pages import Attempt, page
+from scoretrail.api.console.routing import Fields, lines_of, needs, parsed, router
+from scoretrail.api.web.activity import Events
+from scoretrail.api.web.routing import Caller, CurrentHome
+from scoretrail.ledger.activity.log import Event
+from scoretrail.ledger.records import erasure, portfolios
+
+routes = router()
+
+
+@routes.get("/portfolios/{id}/erasure", **needs("provide", "reads"))
+def erasure_form(request: Request, home: CurrentHome, id: str) -> Response:
+    return page(request, "erasure", portfolio=portfolios.show(home, id))
+
+
+@routes.post("/portfolios/{id}/erasure", **needs("provide"))
+def erase(
+    request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields, events: Events
+) -> Response:
+    """A confirmation counts only for the request and the reach that were shown."""
+    owner, shown = portfolios.show(home, id), dict[str, object]()
+    with Attempt() as attempt:
+        is_composite = len(owner.definition.names("key")) > 1
+        keys = [line.split(",") if is_composite else [line] for line in lines_of(fields, "keys")]
+        wanted = parsed(erasure.ErasureRequest, fields, keys=keys)
+        events += [Event("look-up-key", portfolio=id)] * bool(keys)
+        reach = erasure.preview(home, id, wanted)
+        digest = sha256((wanted.model_dump_json() + reach.model_dump_json()).encode()).hexdigest()
+        if fields.get("confirm") == digest:
+            shown = {"done": erasure.erase(home, id, wanted, user.name)}
+        else:
+            shown = {"reach": reach, "digest": digest}
+    return page(request, "erasure", attempt, portfolio=owner, given=fields, **shown)

@@ -1,0 +1,41 @@
+"""Messages for the console. The use cases name the command line's options, and it has fields."""
+
+import re
+
+_OPTION = re.compile(
+    r"""(?<!\w)(?:'[^']*'|"[^"]*"|`[^`]*`)|(?<![\w-])--([a-z]+(?:-[a-z]+)*)(?: [A-Z=]{4,}\b)?"""
+)
+"""A quoted value or a whole command, which stay as they are, or an option."""
+_LABELS = {
+    "add-columns": "Add columns that the schema lacks",
+    "all-vintages": "Also take young vintages",
+    "amend": "Amend records whose content differs",
+    "bad": "Bad outcomes",
+    "columns": "Column names",
+    "cutoff": "Decline from",
+    "date": "Origination date",
+    "decimal": "Decimal mark",
+    "decision": "Decisions",
+    "exclude": "Excluded columns",
+    "feature": "Feature columns",
+    "good": "Good outcomes",
+    "missing": "Words for no value",
+    "protected": "Protected columns",
+    "rate": "Long-run default rate",
+    "reopen": "Reopen loans",
+    "since": "Originated from",
+    "skip-invalid": "Skip invalid rows",
+    "uid": "UIDs",
+    "until": "Originated until",
+    "where": "Conditions",
+}
+_COMMANDS = {"schema": "`scoretrail portfolios revise --schema FILE`"}
+
+
+def worded(message: object) -> str:
+    def label(found: re.Match[str]) -> str:
+        if (name := found[1]) is None:
+            return found[0]
+        return _COMMANDS.get(name) or f"“{_LABELS.get(name, name.replace('-', ' ').capitalize())}”"
+
+    return _OPTION.sub(label, str(message))

@@ -1,0 +1,84 @@
+"""What an import would do, row by row, and a digest by which it can be held to that."""
+
+from collections.abc import Callable
+from collections import Counter
+from hashlib import sha256
+from typing import NamedTuple, TextIO
+
+from scoretrail.ledger.errors import Conflict, Problem
+from scoretrail.ledger.formats.encoding import canonical
+from scoretrail.ledger.records.imports import Watcher
+from scoretrail.ledger.records.portfolios import Portfolio
+from scoretrail.ledger.records.row_classifier import Change, RowResult
+from scoretrail.ledger.tapes.headers import REJECTED_BECAUSE
+from scoretrail.ledger.tapes.tape import Tape
+from scoretrail.ledger.tapes.writer import write_csv
+
+SHOWN = 50
+_ERASED = "is a loan that was erased, and an erased loan is never registered again"
+
+
+class Outdated(Conflict):
+    """An import would no longer do what was previewed."""
+
+
+class Amended(NamedTuple):
+    uid: str
+    row: int
+    key: str
+    changes: list[Change]
+
+
+class Preview(Watcher):
+    def __init__(self, expected: str | None = None) -> None:
+        """With `expected`, an import is refused unless it has that digest."""
+        self._expected, self._digest = expected, sha256()
+        self._amended: dict[bool, list[Amended]] = {True: [], False: []}
+        self.rejected: list[tuple[list[object], tuple[Problem, ...]]] = []
+        """Each row's cells and problems. An erased loan's cells are left out."""
+        self.changed, self.reverted = Counter[str](), Counter[str]()
+        """By column."""
+        self.reverting = 0
+        """Records in which a column goes back to an earlier value."""
+
+    @property
+    def digest(self) -> str:
+        return self._digest.hexdigest()
+
+    @property
+    def amended(self) -> list[Amended]:
+        """The first few, and those that revert something before the others."""
+        return [*self._amended[True], *self._amended[False]][:SHOWN]
+
+    def started(self, portfolio: Portfolio, tape: Tape) -> None:
+        self._key, self._headers = portfolio.schema.names("key"), tape.headers
+        schema = portfolio.schema.model_dump(mode="json")
+        self._digest.update(canonical([portfolio.id, len(portfolio.versions), schema]))
+
+    def classified(self, result: RowResult) -> None:
+        row = result.row
+        if result.content:
+            self._digest.update(f"{result.uid} {result.version} ".encode() + result.content)
+        if result.status == "erased":
+            self.rejected.append(([""] * len(self._headers), (Problem(row=row.number, message=_ERASED),)))
+        elif result.problems:
+            self.rejected.append((list(row.cells), result.problems))
+        elif changes := result.changes():
+            self.changed.update(change.column for change in changes)
+            self.reverted.update(reverted := [change.column for change in changes if change.reverts])
+            self.reverting += bool(reverted)
+            if len(kept := self._amended[bool(reverted)]) < SHOWN:
+                key = ", ".join(row.values[name] for name in self._key)
+                kept.append(Amended(result.uid or "", row.number, key, changes))
+
+    def checked(self) -> None:
+        if self._expected not in (None, self.digest):
+            raise Outdated(
+                "Nothing was registered, because the file or the portfolio has changed since the "
+                "preview. This is what would happen now."
+            )
+
+    def write_rejected(self, out: TextIO, worded: Callable[[str], str] = str) -> None:
+        """As a tape that can be mended and imported again."""
+        lines = ([*cells, worded("; ".join(map(str, found)))] for cells, found in self.rejected)
+        write_csv(out, [*self._headers, REJECTED_BECAUSE], lines)
