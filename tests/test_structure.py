@@ -46,11 +46,12 @@ def test_the_ways_in_import_only_public_modules_and_touch_no_store():
             ), name
 
 
-def test_each_package_opens_with_its_rules_and_lists_modules_that_exist():
+def test_each_package_opens_with_its_rules_and_lists_names_that_exist():
     for name in (name.removesuffix(".__init__") for name in SOURCES if name.endswith("__init__")):
         package = importlib.import_module(name)
         assert "\n\n" in package.__doc__, name
-        assert {f"{name}.{module}" for module in package.__all__} <= SOURCES.keys()
+        absent = [each for each in package.__all__ if f"{name}.{each}" not in SOURCES]
+        assert all(hasattr(package, each) for each in absent), name
 
 
 @pytest.mark.parametrize("folder", FOLDERS)

@@ -4,4 +4,4 @@ It speaks the HTTP API: to a server over the network, and to a home within this 
 call has the same checks, limits and entries in the activity log as its route.
 """
 
-__all__: list[str] = []
+__all__ = ["client"]

@@ -87,8 +87,7 @@ def _listing(
 
 
 def _ranges(feature: Feature, term: Term, sources: Sequence[InputColumn]) -> list[BinRule]:
-    # The model compares in single precision, where 0.3 is 0.30000001. Its shortest spelling is 0.3.
-    edges = pairwise([None, *(float(str(np.float32(knot))) for knot in term.knots), None])
+    edges = pairwise([None, *map(_first_value, term.knots.tolist()), None])
     rules = [BinRule(label=span(*ends), kind="range", low=ends[0], high=ends[1]) for ends in edges]
     is_plain, own = feature.kind in ("value", "days"), sources[0]
     codes = [own.spell(code) for code in own.special] if is_plain else []
@@ -106,6 +105,12 @@ def _impossible(column: InputColumn) -> str:
     if column.low is None or column.high is None:
         return "(impossible value)"
     return f"(outside {column.low:z,.10g} to {column.high:z,.10g})"
+
+
+def _first_value(knot: float) -> float:
+    """The least value of single precision from the knot on, as 0.3 and not as 0.30000001."""
+    single = np.float32(knot)
+    return float(str(single if float(single) >= knot else np.nextafter(single, np.inf)))
 
 
 def span(low: float | None, high: float | None) -> str:

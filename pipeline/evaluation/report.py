@@ -29,7 +29,7 @@ def _setting(value: object) -> str:
         value = [f"{name} {each}" for name, each in value.items()]
     if isinstance(value, list):
         return ", ".join(map(str, value))
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+    return f"{value:.4g}" if isinstance(value, float) else "none" if value is None else str(value)
 
 
 def _against_scorecard(evaluation: Evaluation) -> str:

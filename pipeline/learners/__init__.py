@@ -3,4 +3,4 @@
 Encoding, selection and balancing see that table only. A seed fixes the result.
 """
 
-__all__: list[str] = []
+__all__ = ["unfitted"]

@@ -43,14 +43,14 @@ def test_a_frame_goes_to_a_verified_model_and_to_decisions_with_reasons(home, tm
         assert points["high"].tolist()[:2] == [0.3, 0.7]
         rows = card.test_rows()
         assert roc_auc_score(rows["bad"], rows["pd"]) == pytest.approx(card.metrics["auc"])
-        assert card.leaderboard()["auc"][0] == card.metrics["auc"]
+        assert card.leaderboard().set_index("role").loc["model", "auc"] == card.metrics["auc"]
         assert card.cutoffs("income", "60%", 0.2)["best"].sum() == 1
         assert html.escape(card.report().html) in card.report()._repr_html_()
         assert card.recalibrate(0.05).predict(loans).mean() == pytest.approx(0.05)
 
         rival = client.train("loans", learner=LogisticRegression(C=0.5), effort="quick")
         assert rival.settings()["params"] == {"C": 0.5}
-        assert card.compare(rival).rows == 400
+        assert card.compare(rival).rows == len(rows)
         assert len(client.models("loans")) == 4
 
         card.approve(key, cutoff=0.3)

@@ -37,7 +37,7 @@ class Caller:
         for method, route in self.routes:
             for subject in subjects if "{id}" in route or "{" not in route else subjects[:1]:
                 path = route.replace("{portfolio}", portfolio).replace("{number}", "5")
-                path = path.format(id=subject, name=f"{subject}.json")
+                path = path.format(id=subject, other=subject, name=f"{subject}.json")
                 fields = dict.fromkeys(("subject", "text", "id"), subject) | {
                     "portfolio": portfolio
                 }

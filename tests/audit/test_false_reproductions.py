@@ -6,6 +6,7 @@ import pytest
 
 from scoretrail.pipeline import development
 from scoretrail.pipeline.core.progress import Progress, Trial
+from scoretrail.pipeline.evaluation.baseline import Baseline
 from scoretrail.pipeline.services.training import artefacts, jobs, runs
 from scoretrail.pipeline.services.training.reproduction import reproduce
 from support import book
@@ -32,7 +33,7 @@ LIES = {
     "figures": (development, "develop", flattered),
     "model file": (development, "develop", with_a_back_door),
     "report": (artefacts, "report_of", lambda page: page.replace("<h2>Stage times", "<h2>Superb")),
-    "baseline": (artefacts, "baseline_of", lambda made: made.model_copy(update={"columns": {}})),
+    "baseline": (Baseline, "of", lambda made: made.model_copy(update={"columns": {}})),
 }
 
 
@@ -76,9 +77,9 @@ def test_an_honest_model_is_reproduced_whole(trained, recipe):
 
 
 def test_headline_figures_that_are_not_the_evaluations(trained, monkeypatch):
-    honest = runs.Model
+    honest = artefacts.Model
     monkeypatch.setattr(
-        runs, "Model", lambda metrics, **rest: honest(metrics=metrics | {"gini": 0.95}, **rest)
+        artefacts, "Model", lambda metrics, **rest: honest(metrics=metrics | {"gini": 0.95}, **rest)
     )
     model = book.train(trained.home)
     for result in (audit(trained.home), verified(trained.home, model)):

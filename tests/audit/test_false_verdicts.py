@@ -20,7 +20,7 @@ from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.records import erasure, portfolios
 from scoretrail.ledger.records.batching import Batcher
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
-from scoretrail.pipeline.services.training import runs
+from scoretrail.pipeline.services.training import artefacts, runs
 from support import book, service
 from support.book import found
 from support.checks import audit, verify
@@ -200,7 +200,7 @@ def test_a_run_whose_actor_hides_that_its_validator_started_it(trained, monkeypa
         version = {"scoretrail": "0.2.0" if release == "0.2.0" else "0.1.0"}
         patch.setattr(runs, "library_versions", lambda: installed | version)
         if release == "format 1":
-            patch.setattr(runs, "Model", lambda file_format, **rest: Model(**rest))
+            patch.setattr(artefacts, "Model", lambda file_format, **rest: Model(**rest))
             patch.setitem(ENDINGS, "file", ".skops")
         patch.setattr(home.pseudonyms, "actor", lambda _: "ab" * 32)
         model = book.train(home, by="local:ada")

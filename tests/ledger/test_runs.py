@@ -96,7 +96,7 @@ def test_a_model_that_its_run_did_not_produce_is_not_reproduced(
     honest, installed = table.dataset_of, runs.library_versions()
     with monkeypatch.context() as patch:
         patch.setattr(runs, "library_versions", lambda: installed | libraries)
-        patch.setattr(table, "dataset_of", lambda s: replace(honest(s), bad=1 - honest(s).bad))
+        patch.setattr(table, "dataset_of", lambda s, _: replace(honest(s), bad=1 - honest(s).bad))
         forged = book.train(trained.home)
     result = reproduction.reproduce(trained.home, forged, Progress())
     assert (result.outcome, result.verdict) == (outcome, verdict)

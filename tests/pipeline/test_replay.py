@@ -55,8 +55,10 @@ class Approved:
         self.read = lambda name: {hashes[f]: files[f] for f in files}.get(name[:64])
         manifest = Model.model_construct(portfolio_id="", metrics=metrics, **hashes)
         schema = Schema(columns=[Column(name=name, type=type) for name, type in types.items()])
-        snapshot = SimpleNamespace(rows=rows, rule=SimpleNamespace(maturity=None))
-        self.provenance = Provenance(Entry(1, "model", manifest, None), None, schema, snapshot)
+        snapshot = SimpleNamespace(rows=rows, rule=SimpleNamespace(maturity=None, where=()))
+        self.provenance = Provenance(
+            Entry(1, "model", manifest, None), SimpleNamespace(settings={}), schema, snapshot
+        )
 
     def decide(self, policy, rows):
         predictor = Predictor.of(self.provenance, self.read)

@@ -132,8 +132,8 @@ def bin_of(value, bins, summary):
         lambda each: each["kind"] == "unusual" and text is not value and not low <= value <= high,
         lambda each: (
             each["kind"] == "range"
-            and (each["low"] is None or each["low"] <= float(np.float32(value)))
-            and (each["high"] is None or float(np.float32(value)) < each["high"])
+            and (each["low"] is None or np.float32(each["low"]) <= np.float32(value))
+            and (each["high"] is None or np.float32(value) < np.float32(each["high"]))
         ),
         lambda each: each["unlisted"],
     )
