@@ -4,4 +4,4 @@ The same loans give the same rows in every form of file. What a file leaves open
 guessed. Each limit is checked before the memory that it guards is spent.
 """
 
-__all__ = ["headers", "inference", "options", "rows", "tape", "writer"]
+__all__ = ["cells", "headers", "inference", "options", "rows", "tape", "writer"]
