@@ -70,7 +70,9 @@ def _columns(predictor: "Predictor", others: Sequence[str]) -> list[Column]:
 
 
 def _applicant(fields: FormData, columns: Sequence[Column]) -> Tape:
-    values = {column.name: _meant(column, text_of(fields, _FIELD + column.name)) for column in columns}
+    values = {
+        column.name: _meant(column, text_of(fields, _FIELD + column.name)) for column in columns
+    }
     if not any(values[c.name] for c in columns if c.role != "key"):
         raise BadInput("Every field is empty. Enter the applicant's values.")
     return tape_of([values])

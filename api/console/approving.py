@@ -21,12 +21,16 @@ _MAX_REASON = 2000
 
 @routes.api_route("/models/{id}/review", methods=["GET", "POST"], **needs("review", "reads"))
 def review(request: Request, home: CurrentHome, id: str, fields: Fields) -> Response:
-    """The key never reaches the server, so this checks a policy and gives the command to sign it."""
+    """The key never reaches the server, so this checks a policy and gives the command."""
     from scoretrail.pipeline.services.deciding import drafts
 
     values, shown = about(home, id), dict[str, object]()
     model = values["model"]
-    reviewed = (s for s in values["live"].history if s.model_id == model.model_id and s.action in ("approved", "rejected"))
+    reviewed = (
+        s
+        for s in values["live"].history
+        if s.model_id == model.model_id and s.action in ("approved", "rejected")
+    )
     earlier = [None, *(step.policy for step in reviewed)][-1]
     with Attempt() as attempt:
         if request.method == "POST":
@@ -61,7 +65,9 @@ def _options(fields: FormData, wording: dict[str, str], cleared: Sequence[str]) 
     return [word for name, value in options if value for word in (f"--{name}", value)]
 
 
-@routes.api_route("/models/{id}/retirement", methods=["GET", "POST"], **needs("review", "withdrawals"))
+@routes.api_route(
+    "/models/{id}/retirement", methods=["GET", "POST"], **needs("review", "withdrawals")
+)
 def retire(request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields) -> Response:
     with Attempt() as attempt:
         if request.method == "POST":
@@ -71,7 +77,9 @@ def retire(request: Request, home: CurrentHome, user: Caller, id: str, fields: F
 
 
 @routes.api_route("/models/{id}/rollback", methods=["GET", "POST"], **needs("review"))
-def roll_back(request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields) -> Response:
+def roll_back(
+    request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields
+) -> Response:
     values = about(home, id)
     with Attempt() as attempt:
         if request.method == "POST":

@@ -1,18 +1,24 @@
 """Audits, and the evidence that an auditor takes away."""
 
-from urllib.parse import urlencode
-from scoretrail.api.console.pages import Attempt
-from scoretrail.api.console.routing import lines_of, redirect, text_of
-from scoretrail.ledger.verify.witnesses import TrustedKeys
 from contextlib import suppress
 from functools import cache, partial
+from urllib.parse import urlencode
 
 from fastapi import Request, Response
 from pydantic import Field
 from starlette.datastructures import UploadFile
 
-from scoretrail.api.console.pages import page
-from scoretrail.api.console.routing import Fields, download, needs, parsed, router
+from scoretrail.api.console.pages import Attempt, page
+from scoretrail.api.console.routing import (
+    Fields,
+    download,
+    lines_of,
+    needs,
+    parsed,
+    redirect,
+    router,
+    text_of,
+)
 from scoretrail.api.web import access
 from scoretrail.api.web.activity import Events
 from scoretrail.api.web.routing import Caller, CurrentHome
@@ -20,7 +26,6 @@ from scoretrail.ledger.activity.bundles import reads_of
 from scoretrail.ledger.admin.users import User
 from scoretrail.ledger.audit import checkpoints, past_audits
 from scoretrail.ledger.audit.bundles import pack
-from scoretrail.ledger.audit.receipts import pack_receipt
 from scoretrail.ledger.audit.witnesses import overview
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.bundle import MAX_SAMPLE, Sample
@@ -28,6 +33,7 @@ from scoretrail.ledger.formats.checkpoint import MAX_BYTES, read_kept
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.verify.audit import AuditOptions
+from scoretrail.ledger.verify.witnesses import TrustedKeys
 from scoretrail.pipeline.services import auditing
 
 routes = router()
@@ -63,7 +69,9 @@ def audit(request: Request, home: CurrentHome, user: Caller, fields: Fields) -> 
     subject, made = text_of(fields, "subject") or None, None
     access.require_subject(home, user, subject)
     with Attempt("audit") as attempt:
-        files = (f for f in fields.getlist("checkpoint") if isinstance(f, UploadFile) and f.filename)
+        files = (
+            f for f in fields.getlist("checkpoint") if isinstance(f, UploadFile) and f.filename
+        )
         kept = [read_kept(each.file.read(MAX_BYTES + 1)) for each in files]
         keys = TrustedKeys.parse(text_of(fields, "log") or None, lines_of(fields, "witnesses"))
         if keys and keys.witnesses:
@@ -112,4 +120,6 @@ def _page(
         (past, failures), log = visible_audits(home, user), overview(home)
     if not attempt.problems:
         made = made or next((each for each in past if of in (None, each.subject)), None)
-    return page(request, "audit", attempt, shown=made, audits=past, failures=failures, log=log, **more)
+    return page(
+        request, "audit", attempt, shown=made, audits=past, failures=failures, log=log, **more
+    )

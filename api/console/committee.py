@@ -1,24 +1,29 @@
 """Judging and handing over a model: comparisons, cut-offs, validations, recalibration, exports."""
 
-from scoretrail.api.console.models import models_page
-from scoretrail.api.console.routing import PAGE_SIZE
-from scoretrail.api.web.routing import Window
-from scoretrail.ledger.records import portfolios
 from typing import Annotated
 
 from fastapi import Query, Request, Response
 from starlette.datastructures import FormData
 
-from scoretrail.api.console.models import about
+from scoretrail.api.console.models import about, models_page
 from scoretrail.api.console.pages import Attempt, page
-from scoretrail.api.console.routing import Fields, download, needs, parsed, redirect, router
+from scoretrail.api.console.routing import (
+    PAGE_SIZE,
+    Fields,
+    download,
+    needs,
+    parsed,
+    redirect,
+    router,
+)
 from scoretrail.api.web import access
 from scoretrail.api.web.downloads import csv_response
-from scoretrail.api.web.routing import Caller, CurrentHome
+from scoretrail.api.web.routing import Caller, CurrentHome, Window
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.manifests import ExportFormat
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.period import Period
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.committee.figures import CutoffRequest
@@ -72,7 +77,9 @@ def list_validations(request: Request, home: CurrentHome, id: str) -> Response:
 
 
 @routes.post("/models/{id}/validations", **needs("validate"))
-def validate(request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields) -> Response:
+def validate(
+    request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields
+) -> Response:
     from scoretrail.pipeline.services.monitoring import validation
 
     with Attempt("validation") as attempt:

@@ -1,17 +1,16 @@
 """Decisions: their list, the queue of referrals, and one decision with its overrides."""
 
-from scoretrail.api.console.routing import download
-from scoretrail.ledger.audit.receipts import pack_receipt
 from functools import partial
 
 from fastapi import Request, Response
 
 from scoretrail.api.console.pages import Attempt, page
-from scoretrail.api.console.routing import Fields, Paging, needs, parsed, redirect, router
+from scoretrail.api.console.routing import Fields, Paging, download, needs, parsed, redirect, router
 from scoretrail.api.web.activity import Events
 from scoretrail.api.web.routing import Caller, CurrentHome, Page, Window, paged
 from scoretrail.ledger.activity.log import Event
 from scoretrail.ledger.audit import past_audits
+from scoretrail.ledger.audit.receipts import pack_receipt
 from scoretrail.ledger.decisions import listing, log
 from scoretrail.ledger.decisions.listing import Damaged, DecisionFilter
 from scoretrail.ledger.decisions.live_models import by_portfolio
@@ -31,7 +30,15 @@ def list_decisions(
         found = _read(home, id, parsed(DecisionFilter, request.query_params), window, events)
     history = by_portfolio(home)[owner.portfolio_id].history
     models = dict.fromkeys(step.model_id for step in reversed(history) if step.policy)
-    return page(request, "decisions", attempt, decisions=found, window=window, portfolio=owner, models=models)
+    return page(
+        request,
+        "decisions",
+        attempt,
+        decisions=found,
+        window=window,
+        portfolio=owner,
+        models=models,
+    )
 
 
 @routes.get("/portfolios/{id}/referrals", **needs("read-decisions"))

@@ -1,6 +1,5 @@
 """A lineage laid out from left to right or downwards, as coordinates for inline SVG."""
 
-from scoretrail.ledger.formats.manifests import is_cancellation
 import datetime
 from collections import Counter, defaultdict
 from contextlib import suppress
@@ -9,6 +8,7 @@ from graphlib import TopologicalSorter
 
 from scoretrail.api.console.pages import address
 from scoretrail.ledger.admin.users import User
+from scoretrail.ledger.formats.manifests import is_cancellation
 from scoretrail.ledger.queries.states import StepState, Verification, worst
 from scoretrail.ledger.queries.verified_lineage import (
     MANY,
@@ -125,13 +125,17 @@ def _box(lineage: VerifiedLineage, steps: list[VerifiedStep], user: User) -> Box
         title = "Cancelled run"
     if "size" in facts:
         size = sum(int(str(step.facts["size"])) for step in steps)
-        detail = f"{size:,} {'decision' if first.kind.startswith('decision-') else 'record'}{'s' * (size != 1)}"
+        noun = "decision" if first.kind.startswith("decision-") else "record"
+        detail = f"{size:,} {noun}{'s' * (size != 1)}"
         href += "#parts"
     if version := facts.get("record_version"):
         detail = f"{'took' if first.kind == 'snapshot' else 'brought'} version {version}"
     if len(steps) > 1 or "count" in facts:
         count = sum(int(str(step.facts.get("count", 1))) for step in steps)
-        title, note = "Batches" if first.kind == "batch" else title, f"{count:,} batch{'es' * (count != 1)}"
+        title, note = (
+            "Batches" if first.kind == "batch" else title,
+            f"{count:,} batch{'es' * (count != 1)}",
+        )
         detail = f"{count:,} versions" if version else detail
         href = f"/lineage/{_holder(lineage, first)}#parts"
     status = worst(Verification(step.state, step.audited) for step in steps)

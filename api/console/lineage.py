@@ -1,7 +1,5 @@
 """The lineage of anything that has an ID. Other pages fetch their graph from here."""
 
-from scoretrail.ledger.admin.users import Permission
-from scoretrail.ledger.queries import parts
 from functools import partial
 
 from fastapi import Request, Response
@@ -10,12 +8,17 @@ from scoretrail.api.console import graph
 from scoretrail.api.console.pages import page
 from scoretrail.api.console.routing import Paging, needs, router
 from scoretrail.api.web.routing import Caller, CurrentHome, paged
-from scoretrail.ledger.queries import batches
+from scoretrail.ledger.admin.users import Permission
+from scoretrail.ledger.queries import parts
 from scoretrail.ledger.queries.lineage import lineage as lineage_of
 from scoretrail.ledger.queries.verified_lineage import verified_lineage
 
 routes = router()
-_NEEDED: dict[parts.Kind, Permission] = {"record": "read-records", "decision": "read-decisions", "batch": "browse"}
+_NEEDED: dict[parts.Kind, Permission] = {
+    "record": "read-records",
+    "decision": "read-decisions",
+    "batch": "browse",
+}
 
 
 @routes.get("/lineage/{id}", **needs("browse"))
@@ -26,4 +29,6 @@ def lineage(request: Request, home: CurrentHome, user: Caller, id: str, window: 
     if kind and user.may(_NEEDED[kind]):
         listed = paged(window, partial(parts.parts_of, home, found.subject.id))
     drawn = {way: graph.draw(found, user, down=way == "down") for way in ("across", "down")}
-    return page(request, "lineage", lineage=found, graphs=drawn, kind=kind, parts=listed, window=window)
+    return page(
+        request, "lineage", lineage=found, graphs=drawn, kind=kind, parts=listed, window=window
+    )

@@ -1,28 +1,24 @@
 """Models: their figures, reports, effects and monitoring."""
 
-from scoretrail.api.web.routing import Window
 import datetime
-from scoretrail.api.console.pages import Attempt
-from scoretrail.api.console.routing import text_of
-from scoretrail.ledger.admin.users import User
-from scoretrail.ledger.formats.moments import now
-from scoretrail.ledger.queries.verified_lineage import states_of
-from scoretrail.pipeline.evaluation.figures import Evaluation
-from scoretrail.pipeline.services.monitoring.figures import Monitoring
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import Query, Request, Response
+from fastapi import Request, Response
 
-from scoretrail.api.console.pages import page
-from scoretrail.api.console.routing import Paging, needs, router
-from scoretrail.api.web import access, reports
-from scoretrail.api.web.routing import Caller, CurrentHome, paged
+from scoretrail.api.console.pages import Attempt, page
+from scoretrail.api.console.routing import Paging, needs, router, text_of
+from scoretrail.api.web import reports
+from scoretrail.api.web.routing import Caller, CurrentHome, Window, paged
+from scoretrail.ledger.admin.users import User
 from scoretrail.ledger.decisions.live_models import by_portfolio
-from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.queries.verified_lineage import states_of
 from scoretrail.ledger.records import portfolios
+from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.services import catalogue
+from scoretrail.pipeline.services.monitoring.figures import Monitoring
 
 routes = router()
 LATEST = 1000
@@ -46,7 +42,9 @@ def list_models(request: Request, home: CurrentHome, user: Caller, window: Pagin
     return models_page(request, home, user, window, Attempt())
 
 
-def models_page(request: Request, home: Home, user: User, window: Window, attempt: Attempt) -> Response:
+def models_page(
+    request: Request, home: Home, user: User, window: Window, attempt: Attempt
+) -> Response:
     models = paged(window, partial(catalogue.models, home, None, among=user.portfolio_ids))
     live = {each.portfolio: each for each in by_portfolio(home, user.portfolio_ids).values()}
     states = states_of(home, [each.approval.model_id for each in live.values() if each.approval])
@@ -82,7 +80,9 @@ def monitor(request: Request, home: CurrentHome, user: Caller, id: str) -> Respo
     with Attempt() as attempt:
         figures = _monitoring(request, home, user, values["model"])
     starts = {days: (now() - datetime.timedelta(days)).date() for days in (7, 30, 90, 365)}
-    return page(request, "monitoring", attempt, figures=figures, last=LATEST, starts=starts, **values)
+    return page(
+        request, "monitoring", attempt, figures=figures, last=LATEST, starts=starts, **values
+    )
 
 
 @routes.get("/models/{id}/monitoring.html", **needs("examine"))

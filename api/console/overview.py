@@ -1,24 +1,20 @@
 """The overview and the chain."""
 
-from scoretrail.ledger.decisions.listing import open_referrals
-from scoretrail.ledger.queries.verified_lineage import states_of
 from contextlib import suppress
 from functools import partial
 
 from fastapi import Request, Response
 
 from scoretrail.api.console.auditing import visible_audits
-from scoretrail.api.console.pages import address, page
-from scoretrail.api.console.routing import Fields, Paging, needs, redirect, router
-from scoretrail.api.web import access
-from scoretrail.api.web.activity import Events
+from scoretrail.api.console.pages import page
+from scoretrail.api.console.routing import Paging, needs, router
 from scoretrail.api.web.routing import Caller, CurrentHome, paged
-from scoretrail.ledger.activity.log import Event
 from scoretrail.ledger.audit import witnesses
+from scoretrail.ledger.decisions.listing import open_referrals
 from scoretrail.ledger.decisions.live_models import by_portfolio
-from scoretrail.ledger.errors import BadInput, Unavailable
+from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.queries import explorer
-from scoretrail.ledger.queries.search import Hit, search
+from scoretrail.ledger.queries.verified_lineage import states_of
 from scoretrail.ledger.records import portfolios
 from scoretrail.pipeline.services.training import jobs
 
@@ -55,4 +51,10 @@ def chain(request: Request, home: CurrentHome, window: Paging) -> Response:
 @routes.get("/chain/{number}", **needs("browse", narrows=True))
 def block(request: Request, home: CurrentHome, number: int) -> Response:
     span = range(home.registry.first_block, explorer.head(home).block + 1)
-    return page(request, "block", block=explorer.show(home, number), span=span, accounts=explorer.accounts(home))
+    return page(
+        request,
+        "block",
+        block=explorer.show(home, number),
+        span=span,
+        accounts=explorer.accounts(home),
+    )

@@ -1,29 +1,27 @@
 """Rendering. Every value is escaped, and a page may load only the console's own files."""
 
-from scoretrail.ledger.formats.moments import spelled
-from decimal import Decimal
-from typing import Self
-from pydantic import ValidationError
-from scoretrail.api.console.messages import worded
-from scoretrail.ledger.errors import BadInput, Unavailable, explained
-from scoretrail.ledger.formats.schema import Column
-from scoretrail.ledger.formats.values import is_numeral
 import datetime
-import re
 import shlex
+from decimal import Decimal
 from http import HTTPStatus
 from pathlib import Path
+from typing import Self
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
+from pydantic import ValidationError
 
 from scoretrail.api.console import plots
+from scoretrail.api.console.messages import worded
 from scoretrail.api.web.problems import status_and_detail
 from scoretrail.ledger.admin import sessions
 from scoretrail.ledger.admin.users import Permission, User
-from scoretrail.ledger.formats.moments import now
+from scoretrail.ledger.errors import BadInput, Unavailable, explained
+from scoretrail.ledger.formats.moments import now, spelled
+from scoretrail.ledger.formats.schema import Column
+from scoretrail.ledger.formats.values import is_numeral
 
 HEADERS = {
     "Content-Security-Policy": (

@@ -1,23 +1,19 @@
 """Portfolios, their data profiles and their records."""
 
-from scoretrail.api.console.pages import Attempt
-from scoretrail.api.web import reports
-from scoretrail.pipeline.services import exploring
-from scoretrail.ledger.decisions.listing import open_referrals
-from scoretrail.ledger.queries.verified_lineage import states_of
 from functools import partial
 
 from fastapi import Request, Response
 
-from scoretrail.api.console.pages import page
-from scoretrail.api.console.routing import Fields, Paging, needs, parsed, router
-from scoretrail.api.web import access
+from scoretrail.api.console.pages import Attempt, page
+from scoretrail.api.console.routing import Paging, needs, parsed, router
+from scoretrail.api.web import access, reports
 from scoretrail.api.web.routing import Caller, CurrentHome, paged
-from scoretrail.api.web.uploads import ImportForm
+from scoretrail.ledger.decisions.listing import open_referrals
 from scoretrail.ledger.decisions.live_models import by_portfolio
 from scoretrail.ledger.queries import batches, lineage, lookup
-from scoretrail.ledger.records import imports, portfolios
-from scoretrail.pipeline.services import catalogue
+from scoretrail.ledger.queries.verified_lineage import states_of
+from scoretrail.ledger.records import portfolios
+from scoretrail.pipeline.services import catalogue, exploring
 
 routes = router()
 
@@ -50,7 +46,9 @@ def bad_rate(request: Request, user: Caller, id: str) -> Response:
 def profile(request: Request, home: CurrentHome, id: str) -> Response:
     owner, figures = portfolios.show(home, id), None
     with Attempt() as attempt:
-        figures = exploring.profile(home, id, parsed(exploring.ProfileRequest, request.query_params))
+        figures = exploring.profile(
+            home, id, parsed(exploring.ProfileRequest, request.query_params)
+        )
     return page(request, "profile", attempt, portfolio=owner, figures=figures)
 
 

@@ -1,26 +1,37 @@
 """Starting, watching and cancelling runs."""
 
-from scoretrail.api.console.pages import Attempt
-from scoretrail.api.console.routing import PAGE_SIZE, lines_of, text_of
-from scoretrail.api.web.routing import Window
-from scoretrail.ledger.admin.users import User
-from scoretrail.ledger.errors import Conflict
-from scoretrail.ledger.home import Home
-from scoretrail.pipeline.services.training.requests import as_toml, from_toml, request_from, request_of
 from contextlib import suppress
 from functools import partial
 
 from fastapi import Request, Response
 
-from scoretrail.api.console.pages import page
-from scoretrail.api.console.routing import Fields, Paging, needs, parsed, redirect, router
+from scoretrail.api.console.pages import Attempt, page
+from scoretrail.api.console.routing import (
+    PAGE_SIZE,
+    Fields,
+    Paging,
+    lines_of,
+    needs,
+    parsed,
+    redirect,
+    router,
+    text_of,
+)
 from scoretrail.api.web import access
-from scoretrail.api.web.routing import Caller, CurrentHome, paged
-from scoretrail.ledger.errors import NotFound
+from scoretrail.api.web.routing import Caller, CurrentHome, Window, paged
+from scoretrail.ledger.admin.users import User
+from scoretrail.ledger.errors import Conflict, NotFound
+from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.pipeline.automl.plan import RECIPES
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.training import job, jobs
+from scoretrail.pipeline.services.training.requests import (
+    as_toml,
+    from_toml,
+    request_from,
+    request_of,
+)
 
 routes = router()
 _OWN_FIELDS = ("recipe", "effort", "seed")
@@ -48,9 +59,16 @@ def list_runs(
 def start_run(request: Request, home: CurrentHome, user: Caller, fields: Fields) -> Response:
     access.require_portfolio(home, user, name := text_of(fields, "portfolio"))
     with Attempt() as attempt:
-        own = parsed(job.TrainingRequest, fields, settings={}).model_dump(exclude_unset=True, exclude={"settings"})
-        columns = {"exclude": lines_of(fields, "exclude") or None, "weight": text_of(fields, "weight") or None}
-        asked = request_from(own, columns, from_toml(text_of(fields, "settings"), "What is in the settings"))
+        own = parsed(job.TrainingRequest, fields, settings={}).model_dump(
+            exclude_unset=True, exclude={"settings"}
+        )
+        columns = {
+            "exclude": lines_of(fields, "exclude") or None,
+            "weight": text_of(fields, "weight") or None,
+        }
+        asked = request_from(
+            own, columns, from_toml(text_of(fields, "settings"), "What is in the settings")
+        )
         return redirect(f"/runs/{jobs.submit(home, name, asked, user.name).job_id}")
     return _runs(request, home, user, Window(PAGE_SIZE), attempt, fields)
 

@@ -1,13 +1,19 @@
 """Signing in and out."""
 
-from scoretrail.api.console.routing import text_of
 import re
 import secrets
 
 from fastapi import Request, Response
 
 from scoretrail.api.console.pages import page
-from scoretrail.api.console.routing import SIGN_IN, VISITOR_COOKIE, Fields, redirect, router
+from scoretrail.api.console.routing import (
+    SIGN_IN,
+    VISITOR_COOKIE,
+    Fields,
+    redirect,
+    router,
+    text_of,
+)
 from scoretrail.api.web.routing import CurrentHome
 from scoretrail.ledger.admin import sessions
 
@@ -22,7 +28,9 @@ def sign_in_form(request: Request, to: str = "/") -> Response:
 @routes.post(SIGN_IN)
 def sign_in(request: Request, home: CurrentHome, fields: Fields) -> Response:
     to = str(fields.get("to", "/"))
-    cookie = sessions.start(home, text_of(fields, "token"), request.cookies.get(sessions.COOKIE, ""))
+    cookie = sessions.start(
+        home, text_of(fields, "token"), request.cookies.get(sessions.COOKIE, "")
+    )
     if cookie is None:
         return _form(request, to, refused=True)
     response = redirect(to if re.fullmatch(r"(/[a-z0-9-]+)+", to) else "/")

@@ -1,21 +1,27 @@
 """Puts the console into the application."""
 
-from scoretrail.api.console import activity, approving, committee, decisions, erasing, searching, uploads
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
 from fastapi.staticfiles import StaticFiles
 
 from scoretrail.api.console import (
+    activity,
     applicants,
+    approving,
     auditing,
+    committee,
+    decisions,
+    erasing,
     lineage,
     models,
     overview,
     pages,
     portfolios,
     runs,
+    searching,
     sign_in,
+    uploads,
 )
 from scoretrail.api.web import problems
 from scoretrail.ledger.home import Home

@@ -53,7 +53,9 @@ def upload(
         if "download" in fields:
             return _rejected(shown["preview"])
         if shown["summary"].dry_run:
-            events += [Event("read-record", each.uid, "preview") for each in shown["preview"].amended]
+            events += [
+                Event("read-record", each.uid, "preview") for each in shown["preview"].amended
+            ]
     return page(request, "upload", attempt, given=fields, **shown)
 
 
@@ -101,7 +103,9 @@ def _roles(others: Roles, fields: FormData, tape: Tape, shown: dict[str, Any]) -
         raise BadInput(f"{roles.target!r} has over {MAX_LABELS} values, so it is no outcome.")
     classes = dict.fromkeys(labels, "")
     if fields.get("labels_of") == roles.target:
-        classes |= {label: kind for kind, _, label in (x.partition(":") for x in lines_of(fields, "label"))}
+        classes |= {
+            label: kind for kind, _, label in (x.partition(":") for x in lines_of(fields, "label"))
+        }
     else:
         with suppress(BadInput):  # The labels are not evident.
             schema = infer_schema(tape, roles)

@@ -1,11 +1,9 @@
 """Routes for decisions."""
 
-from fastapi import Depends
-from scoretrail.ledger.decisions.listing import DecisionFilter, listing
 from functools import partial
 from typing import Annotated
 
-from fastapi import Form, Header, Request
+from fastapi import Depends, Form, Header, Request
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
@@ -17,6 +15,7 @@ from scoretrail.api.web.routing import Caller, CurrentHome, Page, paged
 from scoretrail.api.web.uploads import Upload
 from scoretrail.ledger.activity.log import Event
 from scoretrail.ledger.decisions import log
+from scoretrail.ledger.decisions.listing import DecisionFilter, listing
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.request_batcher import MAX_RECORDS
 from scoretrail.ledger.tapes.options import Expected
@@ -82,7 +81,11 @@ def decide_file(
 
 @routes.get("/portfolios/{portfolio}/decisions", **needs("read-decisions"))
 def list_decisions(
-    home: CurrentHome, portfolio: PortfolioName, window: Paging, events: Events, wanted: Annotated[DecisionFilter, Depends()]
+    home: CurrentHome,
+    portfolio: PortfolioName,
+    window: Paging,
+    events: Events,
+    wanted: Annotated[DecisionFilter, Depends()],
 ) -> Page[log.ListedDecision]:
     """Newest first. An override is an entry of its own."""
     page = paged(window, partial(listing, home, portfolio, wanted=wanted))

@@ -1,12 +1,11 @@
 """Requests that can be read in one way only: every digit counts, and nothing is passed over."""
 
-from collections.abc import Iterator
-from fastapi.dependencies.models import Dependant
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from decimal import Decimal
 from typing import Any, get_origin
 
 from fastapi import HTTPException, Request, Response
+from fastapi.dependencies.models import Dependant
 from fastapi.params import Form
 from fastapi.routing import APIRoute
 from pydantic import BaseModel

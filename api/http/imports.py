@@ -52,7 +52,7 @@ class _RecordResults(Watcher):
 
     def classified(self, result: RowResult) -> None:
         if not self._rejected_only or (result.problems and len(self.found) < 1000):
-            row, uid, status, version, _, faults, _ = result
+            row, uid, status, version, _, faults, *_ = result
             outcome = RecordResult(
                 row=row.number, uid=uid, status=status, version=version, problems=faults
             )

@@ -4,7 +4,6 @@ A limited token is refused by every route that names no portfolio or ID in its p
 route says that it `narrows` its answer itself. So a new route cannot leak by an oversight.
 """
 
-from scoretrail.ledger.activity.items import Filter
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
@@ -13,6 +12,7 @@ from starlette.concurrency import run_in_threadpool
 
 from scoretrail.api.web.activity import logged
 from scoretrail.api.web.queues import Queue, admitted
+from scoretrail.ledger.activity.items import Filter
 from scoretrail.ledger.admin.users import PERMISSIONS, Permission, User
 from scoretrail.ledger.errors import NotFound
 from scoretrail.ledger.home import Home

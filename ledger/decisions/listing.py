@@ -73,7 +73,9 @@ def with_damaged(
             model_id = model.id
         size = min(_CHUNK, offset + limit) if wanted.until is None else _CHUNK
         found = _read(db, portfolio, range(first, last + 1), size, wanted.decision, model_id)
-        within = (each for each in found if isinstance(each, Damaged) or since <= each.time <= until)
+        within = (
+            each for each in found if isinstance(each, Damaged) or since <= each.time <= until
+        )
         return list(islice(within, offset, offset + limit))
 
 
@@ -102,7 +104,9 @@ def _read(
 
 def _families(db: Connection, rows: Sequence[StoredDecision]) -> dict[str, list[StoredDecision]]:
     originals = [row for row in rows if not row.overrides]
-    originals += decisions.with_ids(db, {r.overrides for r in rows if r.overrides} - {r.id for r in rows})
+    originals += decisions.with_ids(
+        db, {r.overrides for r in rows if r.overrides} - {r.id for r in rows}
+    )
     families = defaultdict(list, {row.id: [row] for row in originals})
     for row in decisions.overriding(db, list(families)):
         families[row.overrides or ""].append(row)
@@ -114,7 +118,9 @@ def damaged(home: Home, typed: str, failure: IntegrityFailure) -> Damaged:
     with home.database.reading() as db:
         row = get_decision(db, typed)
         batch = None if row.batch is None else entries.linked(db, DecisionBatch, row.batch)
-    return Damaged(row.id, row.portfolio_id, row.number, failure.findings, batch.id if batch else None)
+    return Damaged(
+        row.id, row.portfolio_id, row.number, failure.findings, batch.id if batch else None
+    )
 
 
 def open_referrals(home: Home) -> dict[str, int]:

@@ -191,7 +191,11 @@ def _step(db: Connection, entry: Entry[ApprovalEvent]) -> ApprovalHistoryItem | 
     match change := entry.manifest:
         case Review():
             review = review_view(db, entry.of(change))
-            action, by, note = "approved" if change.approved else "rejected", review.validator, change.note
+            action, by, note = (
+                "approved" if change.approved else "rejected",
+                review.validator,
+                change.note,
+            )
         case Rollback():
             review = review_view(db, entries.linked(db, Review, change.review_id))
             action, by, note = "rolled back to", change.by, change.reason

@@ -142,7 +142,9 @@ def override(home: Home, typed: str, request: Override, by: str) -> DecisionView
         last = [row, *decisions.overriding(db, [row.id])][-1]
         current, time = last.parse()[0], now()
         if request.was not in (None, current.decision):
-            raise Conflict(f"{current.by} has changed the outcome to {current.decision!r} meanwhile.")
+            raise Conflict(
+                f"{current.by} has changed the outcome to {current.decision!r} meanwhile."
+            )
         if current.decision == request.decision:
             raise Conflict(f"The decision is already {current.decision!r}.")
         fault = suspension.behind(current, time) or suspension.behind(original, time)
@@ -160,7 +162,9 @@ def override(home: Home, typed: str, request: Override, by: str) -> DecisionView
         return append(db, original.portfolio_id, [pending], by, time)[0]
 
 
-def listed(row: StoredDecision, family: Sequence[StoredDecision], key: Sequence[str]) -> ListedDecision:
+def listed(
+    row: StoredDecision, family: Sequence[StoredDecision], key: Sequence[str]
+) -> ListedDecision:
     """`family` is the model's decision, and then its overrides. `key` names the key's columns."""
     sealed = family[0].parse()[1]
     values = sealed.values if sealed else {}

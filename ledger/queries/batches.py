@@ -4,7 +4,7 @@ from scoretrail.ledger.formats.manifests import Batch
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.store import entries, versions
+from scoretrail.ledger.store import entries
 
 
 def listing(home: Home, name: str, limit: int, offset: int = 0) -> list[Entry[Batch]]:

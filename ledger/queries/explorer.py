@@ -1,26 +1,25 @@
 """Blocks with the registry's events decoded, for people to read. An audit checks how they link."""
 
-from collections.abc import Mapping
-from contextlib import suppress
-from sqlalchemy import Connection
-from scoretrail.ledger.formats.approvals import Enrolment, Review
-from scoretrail.ledger.formats.manifests import NOTHING, Manifest, Run, RunEnd
-from scoretrail.ledger.formats.moments import spelled
-from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.store import entries
 import datetime
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from eth_hash.auto import keccak
+from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import IntegrityFailure, NotFound, Unavailable
 from scoretrail.ledger.formats import ethereum
 from scoretrail.ledger.formats.abi import decode_event
+from scoretrail.ledger.formats.approvals import Enrolment, Review
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.checkpoint import Head
+from scoretrail.ledger.formats.manifests import NOTHING, Manifest, Run, RunEnd
+from scoretrail.ledger.formats.moments import spelled
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.store import entries
 from scoretrail.ledger.verify.history import time_of
 
 _ROLES = {NOTHING: "administrator"} | {
@@ -108,7 +107,9 @@ def _read(home: Home, first: int, last: int) -> list[BlockView]:
     with home.database.reading() as db:
         names = {each.id: each.name for each in portfolios.everything(db)}
         return [
-            view.model_copy(update={"events": tuple(_with_entry(db, e, names) for e in view.events)})
+            view.model_copy(
+                update={"events": tuple(_with_entry(db, e, names) for e in view.events)}
+            )
             for view in views
         ]
 
@@ -140,7 +141,9 @@ def _person(db: Connection, manifest: Manifest) -> str | None:
 def accounts(home: Home) -> dict[str, str]:
     """Whose each known address is."""
     with home.database.reading() as db:
-        enrolled = {each.manifest.validator: each.manifest.name for each in entries.find(db, Enrolment)}
+        enrolled = {
+            each.manifest.validator: each.manifest.name for each in entries.find(db, Enrolment)
+        }
     return enrolled | {home.registry.account: "this installation"}
 
 

@@ -89,7 +89,9 @@ class _Graph:
             self.add(child)
             self.add_products(child.id)
 
-    def add_decision(self, row: StoredDecision, last: StoredDecision, fields: set[str] | None) -> None:
+    def add_decision(
+        self, row: StoredDecision, last: StoredDecision, fields: set[str] | None
+    ) -> None:
         """`last` is the entry of its family that is in force."""
         decision, current = row.parse()[0], None if fields else last.parse()[0].decision
         batch = None if row.batch is None else entries.linked(self.db, DecisionBatch, row.batch)
@@ -103,7 +105,9 @@ class _Graph:
             if fields
             else f"number {decision.number}: {decision.decision}, {pd}by {decision.by}{now}",
             sources=(decision.overrides or decision.review_id,),
-            facts=facts | {"batch_id": batch and batch.id} | ({"current": current} if current else {}),
+            facts=facts
+            | {"batch_id": batch and batch.id}
+            | ({"current": current} if current else {}),
             anchor=batch and batch.anchor,
         )
         self.nodes[row.id] = (_LAST + row.number, node)

@@ -1,6 +1,5 @@
 """What an entry holds or stands for, a page at a time: its records, decisions or batches."""
 
-from scoretrail.ledger.verify.remarks import counted
 from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection
@@ -14,6 +13,7 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import decisions, entries, versions
 from scoretrail.ledger.transparency import excerpts
 from scoretrail.ledger.transparency.excerpts import Extent
+from scoretrail.ledger.verify.remarks import counted
 
 Kind = Literal["record", "decision", "batch"]
 KINDS: dict[str, Kind] = {
@@ -51,11 +51,15 @@ def _of_entry(
             rows = decisions.numbered(db, manifest.portfolio_id, first, size)
             return [Part(row.id, f"number {row.number:,}") for row in rows]
         case Erasure() | DecisionErasure():  # Only the event lists what was erased.
-            event = excerpts.history(home, db, Extent([entry.id]), home.chain.head()).events.get(entry.id)
+            event = excerpts.history(home, db, Extent([entry.id]), home.chain.head()).events.get(
+                entry.id
+            )
             return [Part(uid.hex()) for uid in (event.uids if event else ())[offset:][:limit]]
         case Snapshot():
             sizes = Members.decode(home.artefacts.get(entry, "members")).counts()
-            return [Part(id, counted(n, "record")) for id, n in list(sizes.items())[offset:][:limit]]
+            return [
+                Part(id, counted(n, "record")) for id, n in list(sizes.items())[offset:][:limit]
+            ]
         case Review():
             found = entries.newest(db, DecisionBatch, limit, offset, parent_id=entry.id)
             return [Part(each.id, counted(each.manifest.size, "decision")) for each in found]

@@ -58,7 +58,10 @@ def search(home: Home, text: str, *, record_keys: bool, decision_keys: bool) -> 
     if block := re.fullmatch(r"block[: ]*([0-9]{1,15})", text.lower()):
         hits.append(Hit("block", block[1], "Its number"))
     if not hits and digits and len(digits) == 64:
-        hits += [Hit("block", str(number), "Its hash, or that of a transaction in it") for number in explorer.holding(home, digits)]
+        hits += [
+            Hit("block", str(number), "Its hash, or that of a transaction in it")
+            for number in explorer.holding(home, digits)
+        ]
     return hits[:MAX_HITS]
 
 
@@ -82,5 +85,7 @@ def _identified(db: Connection, digits: str) -> Iterator[Hit]:
     sent = manifests.c.transaction_hash.between(*span), manifests.c.block.is_not(None)
     for row in entries.stored(db, *sent, limit=MAX_HITS):
         yield by_digits("block", str(row.block), digits, "transaction's hash")
-    yield from (by_digits("record", uid, digits, "UID") for uid in versions.uids_starting(db, digits))
+    yield from (
+        by_digits("record", uid, digits, "UID") for uid in versions.uids_starting(db, digits)
+    )
     yield from (by_digits("decision", id, digits) for id in decisions.ids_starting(db, digits))

@@ -1,14 +1,14 @@
 """A lineage with each step's state of verification."""
 
-from contextlib import suppress
-from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 import datetime
 from collections.abc import Sequence
+from contextlib import suppress
 
 from pydantic import JsonValue
 from sqlalchemy import Connection
 
 from scoretrail.ledger.audit import past_audits
+from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.evidence import load_evidence
 from scoretrail.ledger.formats.decisions import DecisionBatch
 from scoretrail.ledger.formats.manifests import NOTHING, Snapshot

@@ -1,7 +1,7 @@
 """What an import would do, row by row, and a digest by which it can be held to that."""
 
-from collections.abc import Callable
 from collections import Counter
+from collections.abc import Callable
 from hashlib import sha256
 from typing import NamedTuple, TextIO
 
@@ -60,12 +60,16 @@ class Preview(Watcher):
         if result.content:
             self._digest.update(f"{result.uid} {result.version} ".encode() + result.content)
         if result.status == "erased":
-            self.rejected.append(([""] * len(self._headers), (Problem(row=row.number, message=_ERASED),)))
+            self.rejected.append(
+                ([""] * len(self._headers), (Problem(row=row.number, message=_ERASED),))
+            )
         elif result.problems:
             self.rejected.append((list(row.cells), result.problems))
         elif changes := result.changes():
             self.changed.update(change.column for change in changes)
-            self.reverted.update(reverted := [change.column for change in changes if change.reverts])
+            self.reverted.update(
+                reverted := [change.column for change in changes if change.reverts]
+            )
             self.reverting += bool(reverted)
             if len(kept := self._amended[bool(reverted)]) < SHOWN:
                 key = ", ".join(row.values[name] for name in self._key)

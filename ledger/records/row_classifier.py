@@ -49,7 +49,7 @@ class RowResult(NamedTuple):
 
     def changes(self) -> list[Change]:
         before, after = self.past[-1] if self.past else {}, self.row.values
-        differing = (n for n in after | before if self.past and before.get(n) != after.get(n))
+        differing = (n for n in {**after, **before} if self.past and before.get(n) != after.get(n))
         return [
             Change(n, before.get(n), after.get(n), any(v.get(n) == after.get(n) for v in self.past))
             for n in differing

@@ -1,16 +1,25 @@
 """The stored decisions."""
 
-from sqlalchemy import delete, func, tuple_
-from scoretrail.ledger.store.tables import referrals
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import ColumnElement, Connection, Integer, bindparam, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Integer,
+    bindparam,
+    delete,
+    func,
+    insert,
+    select,
+    tuple_,
+    update,
+)
 
 from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.store.database import row_mac
 from scoretrail.ledger.store.engines import as_bytes, decisions_about, insert_many
 from scoretrail.ledger.store.entries import starting
-from scoretrail.ledger.store.tables import decision_counts, decision_rows, decisions
+from scoretrail.ledger.store.tables import decision_counts, decision_rows, decisions, referrals
 
 _C = decisions.c
 _COLUMNS = [
@@ -129,7 +138,7 @@ def settle(db: Connection, row: StoredDecision) -> None:
 
 def count_referrals(db: Connection) -> dict[str, int]:
     counts = select(referrals.c.portfolio_id, func.count()).group_by(referrals.c.portfolio_id)
-    return {id: count for id, count in db.execute(counts)}
+    return dict(db.execute(counts).all())
 
 
 def newest(

@@ -1,6 +1,5 @@
 """Runs and models as users list and look at them. Imports no machine learning library."""
 
-from scoretrail.ledger.formats.manifests import is_cancellation
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
@@ -10,7 +9,14 @@ from sqlalchemy import Connection
 
 from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.artefacts import file_name
-from scoretrail.ledger.formats.manifests import Failure, Model, Run, RunEnd, Snapshot
+from scoretrail.ledger.formats.manifests import (
+    Failure,
+    Model,
+    Run,
+    RunEnd,
+    Snapshot,
+    is_cancellation,
+)
 from scoretrail.ledger.formats.stored import Anchor, Entry
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home

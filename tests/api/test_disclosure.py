@@ -1,6 +1,5 @@
 """What each role, and a token that is limited to a portfolio, can read in any answer."""
 
-from scoretrail.ledger.decisions.listing import listing
 import re
 
 import pytest
@@ -11,6 +10,7 @@ from scoretrail.api.server import create_app
 from scoretrail.api.settings import Settings
 from scoretrail.ledger.admin import sessions, users
 from scoretrail.ledger.decisions import log
+from scoretrail.ledger.decisions.listing import listing
 from scoretrail.ledger.errors import NotFound
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.queries import lookup
@@ -43,7 +43,9 @@ class Caller:
                     "portfolio": portfolio
                 }
                 if method == "GET":
-                    query = {"subject": subject, "of": subject} if "{" not in route else {}
+                    taken = route.endswith(("/activity", "/activity/file", "/evidence/index"))
+                    names = ("of", "like", "subject") if not path.startswith("/v1") else ["subject"] * taken
+                    query = dict.fromkeys(names if "{" not in route else (), subject)
                     options = {"params": query}
                 elif path.startswith("/v1"):
                     options = {"json": {"subject": subject} if route == "/v1/audit" else {}}

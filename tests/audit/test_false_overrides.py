@@ -1,12 +1,12 @@
 """Overrides, erasures and flags that an operator writes through the product's own log."""
 
-from scoretrail.ledger.decisions.listing import listing
 import datetime
 
 import pytest
 
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.decisions.listing import listing
 from scoretrail.ledger.formats.decisions import DecisionErasure, Sealed
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.store import decisions, outbox

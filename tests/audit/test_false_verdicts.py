@@ -1,6 +1,5 @@
 """An operator who holds the keys writes lies through the real log and the real contracts."""
 
-from scoretrail.ledger.decisions.listing import listing
 import datetime
 import json
 import shutil
@@ -10,7 +9,8 @@ import pytest
 from scoretrail.ledger.admin import users
 from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
-from scoretrail.ledger.decisions import log, reviews
+from scoretrail.ledger.decisions import reviews
+from scoretrail.ledger.decisions.listing import listing
 from scoretrail.ledger.errors import Conflict, IntegrityFailure
 from scoretrail.ledger.formats.artefacts import ENDINGS
 from scoretrail.ledger.formats.decisions import Reason, Sealed

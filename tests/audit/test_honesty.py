@@ -1,6 +1,5 @@
 """Honest histories never fail."""
 
-from scoretrail.ledger.decisions.listing import listing
 import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -12,6 +11,7 @@ from scoretrail.ledger.admin.rotation import rotate
 from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.decisions import log, reviews
+from scoretrail.ledger.decisions.listing import listing
 from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.formats.decisions import Outcome
 from scoretrail.ledger.records import erasure, exports, portfolios

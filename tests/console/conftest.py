@@ -21,6 +21,18 @@ class Visitor(TestClient):
     def send_form(self, path, fields=None, files=None):
         return self.post(path, data={"csrf": self.csrf(), **(fields or {})}, files=files)
 
+    def opened(self, answer):
+        """The page that a form's answer leads to."""
+        return self.get(answer.headers["location"]) if answer.status_code == 303 else answer
+
+    def search(self, text):
+        return self.opened(self.send_form("/search", {"text": text}))
+
+    def confirm(self, path, fields, files=None):
+        """Sends a form, and then presses the button that confirms its preview."""
+        digest = re.search('name="confirm" value="(.*?)"', self.send_form(path, fields, files).text)
+        return self.send_form(path, fields | {"confirm": digest[1]}, files)
+
 
 @pytest.fixture
 def visit():

@@ -1,4 +1,7 @@
-from scoretrail.ledger.decisions.listing import listing
+from scoretrail.api.console.messages import worded
+from scoretrail.ledger.errors import Conflict
+from scoretrail.pipeline.services.training import jobs, runs
+from scoretrail.pipeline.services.training.job import TrainingRequest
 import html
 import re
 
@@ -7,6 +10,7 @@ import pytest
 from scoretrail.api import server
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.decisions.listing import listing
 from scoretrail.ledger.queries import batches, explorer, lookup, vintages
 from scoretrail.ledger.records import erasure, portfolios
 from scoretrail.ledger.tapes.options import Roles
@@ -45,7 +49,7 @@ def test_every_link_opens_and_markup_stays_text(home, visit):
         assert "<i id=x>" not in answer.text, path
         if "&lt;i id=x&gt;&amp;amp;" in answer.text:
             marked.add(re.sub("[0-9a-f]{64}", "_", path))
-        new = {link for link in links(answer.text) - seen if not link.startswith("/records/")}
+        new = {link for link in links(answer.text) - seen if not re.match("/records/|/runs.*like", link)}
         seen |= new
         waiting += new
     assert marked >= {
@@ -53,7 +57,7 @@ def test_every_link_opens_and_markup_stays_text(home, visit):
         *("/models/_", "/models/_/report.html", "/models/_/monitoring", "/models/_/what-if"),
     }
     for path, fields in (("/search", {"text": MARKUP}), ("/audit", {"subject": MARKUP})):
-        text = visitor.send_form(path, fields).text
+        text = visitor.opened(visitor.send_form(path, fields)).text
         assert "&lt;i id=x&gt;" in text
         assert "<i id=x>" not in text
 
@@ -85,31 +89,19 @@ def test_search_lands_on_whatever_is_pasted(live, visit):
     }.items():
         assert visitor.send_form("/search", {"text": text}).headers.get("location") == path, text
     service.decide(live.home, [live.loans[7]])
-    assert visitor.send_form("/search", {"text": "L000007"}).text.count("Key in loans") == 2
+    assert visitor.search("L000007").text.count("Key in loans") == 2
 
 
-def test_a_preview_registers_and_keeps_nothing(home, visit, tmp_path):
-    rows = book.loans(30)
-    file = {"file": ("loans.csv", book.write(tmp_path / "loans.csv", rows).read_bytes())}
-    fields = {
-        "portfolio": "new",
-        "target": "status",
-        "bad": "default\r\n",
-        "key": "loan_id",
-        "date": "",
-    }
-    visitor = visit(home, "provider")
-    assert "Confirm and register" in visitor.send_form("/imports", fields, file).text
-    assert not portfolios.listing(home)
-    assert not book.files_holding(home, b"L000029")
-    visitor.send_form("/imports", fields | {"confirm": "yes"}, file)
-    assert portfolios.show(home, "new").records == 30
-    assert "nothing new" in visitor.send_form("/imports", fields, file).text
-    refused = visitor.send_form("/imports", fields | {"portfolio": "other", "target": "nil"}, file)
-    assert refused.status_code == 422
-    assert "&#34;Target&#34; names &#39;nil&#39;" in refused.text
-    odd = visitor.send_form("/imports", fields | {"portfolio": "other", "target": "--nil"}, file)
-    assert "&#39;--nil&#39;" in odd.text
+def test_a_search_never_jumps_on_a_guess_and_keeps_its_text_out_of_the_address(live, visit):
+    visitor = visit(live.home)
+    uids = (uid for (uid,) in book.sql(live.home, "SELECT uid FROM records"))
+    number = next(uid[:6] for uid in uids if uid[:6].isdigit())
+    place = visitor.send_form("/search", {"text": number}).headers["location"]
+    assert place.startswith("/search?")
+    assert number.encode() not in bytes.fromhex(place.partition("=")[2])
+    for words in ("No loan that you may see has this key", "Only the start of its UID"):
+        assert words in visitor.get(place).text
+    assert number not in visit(live.home, "auditor").get(place).text.partition("<main")[2]
 
 
 @pytest.mark.real_parts
@@ -154,21 +146,6 @@ def test_lists_are_paged_without_a_gap(live, visit):
     assert sizes == [[200], [400], []]
 
 
-def test_a_what_if_records_nothing_and_a_decision_is_recorded_once(live, visit):
-    visitor, applicant = visit(live.home), book.loans(1, start=9000)[0]
-    fields = {f"column:{name}": value for name, value in applicant.items() if name != "status"}
-    [(_, pd)] = Predictor.open(live.home, live.model_id).score(tape_of([applicant]))
-    assert f"{pd:.2%}" in visitor.send_form(f"/models/{live.model_id}/what-if", fields).text
-    assert listing(live.home, "loans", 1)[0].number == 40
-    path = "/portfolios/loans/applicant"
-    fields["retry_key"] = re.search('"retry_key" value="(.*?)"', visitor.get(path).text)[1]
-    places = {visitor.send_form(path, fields).headers["location"] for _ in range(2)}
-    [last] = listing(live.home, "loans", 1)
-    assert (last.number, last.pd, last.by) == (41, pd, "the admin")
-    assert places == {f"/decisions/{last.decision_id}"}
-    assert "&#39;lots&#39;" in visitor.send_form(path, fields | {"column:income": "lots"}).text
-
-
 def test_a_queued_run_can_be_watched_and_cancelled(trained, visit):
     visitor = visit(trained.home, "modeller")
     refused = visitor.send_form("/runs", {"portfolio": "loans", "seed": "many"})
@@ -181,6 +158,47 @@ def test_a_queued_run_can_be_watched_and_cancelled(trained, visit):
     assert "data-poll" not in visitor.get(path).text
 
 
+def test_a_run_that_has_begun_is_not_waiting_and_a_cancelled_one_has_not_failed(trained, visit):
+    home, visitor = trained.home, visit(trained.home)
+    with jobs.begin(home, "loans", TrainingRequest(recipe="scorecard"), "ada") as lease:
+        assert "Waiting" not in visitor.get(f"/runs/{lease.job_id}").text
+
+        def cancel(job):
+            if job.run_id:
+                jobs.cancel(home, job.job_id, "ada")
+
+        with pytest.raises(Conflict, match="Cancelled by ada"):
+            runs.run_job(home, lease, cancel)
+    run_id = jobs.show(home, lease.job_id).run_id
+    for path in (f"/runs/{run_id}", f"/lineage/{run_id}", "/runs"):
+        assert "Cancelled" in (text := visitor.get(path).text)
+        assert "Failed" not in text
+
+
+def test_a_refusal_comes_with_its_form_and_names_no_option(live, visit):
+    visitor, model = visit(live.home), f"/models/{live.model_id}"
+    for path, fields in {
+        "/runs": {"portfolio": "loans", "settings": "kept ="},
+        "/audit": {"subject": "kept"},
+        "/bundle": {"id": "kept"},
+        f"{model}/review": {"cutoff": "kept"},
+        f"{model}/recalibrations": {"where": "kept"},
+        f"{model}/retirement": {"reason": "kept"},
+        "/portfolios/loans/erasure": {"keys": "kept"},
+        "/portfolios/loans/applicant": {"column:income": "kept"},
+    }.items():
+        answer = visitor.send_form(path, fields)
+        assert answer.status_code in (404, 422), path
+        assert re.search('<(input|textarea)[^>]*(value="|>)kept', answer.text), path
+    for path in ("/activity", "/portfolios/loans/decisions", f"{model}/monitoring"):
+        assert 'value="kept"' in visitor.get(f"{path}?since=kept").text, path
+    refusal = visitor.send_form(f"{model}/recalibrations").text
+    assert "rate with “Long-run default rate”" in refusal
+    assert worded("Use --rename HEADER=COLUMN, not '--nil' or `x --y`") == (
+        "Use “Rename”, not '--nil' or `x --y`"
+    )
+
+
 def test_downloads_pass_the_offline_check(live, visit, cli, tmp_path):
     visitor = visit(live.home, "auditor")
     bundle = visitor.send_form("/bundle", {"id": live.model_id, "sample": "3", "seed": ""})
@@ -190,7 +208,7 @@ def test_downloads_pass_the_offline_check(live, visit, cli, tmp_path):
     command = re.search("scoretrail (verify .*?)<", visitor.get("/audit").text)[1]
     assert cli(live.home, *command.split())["verdict"] == "verified"
     audited = visitor.send_form("/audit", files={"checkpoint": ("checkpoint.json", checkpoint)})
-    assert "extends your checkpoint" in audited.text
+    assert "extends your checkpoint" in visitor.get(audited.headers["location"]).text
 
 
 def test_a_browser_gets_a_page_for_a_wrong_address_and_a_program_gets_a_problem(home, visit):

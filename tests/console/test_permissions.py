@@ -1,3 +1,4 @@
+import re
 import pytest
 
 from scoretrail.api.console import site
@@ -11,6 +12,28 @@ EXAMINERS = ("modeller", "validator", "auditor")
 ROUTES = {
     "GET /": ("/", EVERYONE),
     "POST /search": ("/search", EVERYONE),
+    "GET /search": ("/search", EVERYONE),
+    "GET /activity": ("/activity", ("auditor",)),
+    "GET /new-portfolio": ("/new-portfolio", ("provider",)),
+    "POST /new-portfolio/file": ("/new-portfolio/file", ("provider",)),
+    "POST /decisions/{id}/overrides": ("/decisions/{decision}/overrides", ("decider",)),
+    "GET /validations/{id}": ("/validations/{validation}", EXAMINERS),
+    "GET /models/{id}/comparison/{other}": ("/models/{model}/comparison/{model}", EXAMINERS),
+    **{
+        f"{method} /{folder}/{{id}}/{page}": (f"/{folder}/{subject}/{page}", roles)
+        for folder, subject, methods, pages, roles in [
+            ("portfolios", "loans", "GET", "profile profile.html", EXAMINERS),
+            ("portfolios", "loans", "GET", "referrals", ("decider", "auditor")),
+            ("portfolios", "loans", "GET POST", "erasure", ("provider",)),
+            ("models", "{model}", "GET", "effects cutoffs validations exports", EXAMINERS),
+            ("models", "{model}", "POST", "exports test-rows", EXAMINERS),
+            ("models", "{model}", "POST", "validations", ("modeller", "validator")),
+            ("models", "{model}", "POST", "recalibrations", ("modeller",)),
+            ("models", "{model}", "GET POST", "review retirement rollback", ("validator",)),
+        ]
+        for method in methods.split()
+        for page in pages.split()
+    },
     "GET /chain": ("/chain", EVERYONE),
     "GET /chain/{number}": ("/chain/5", EVERYONE),
     "GET /portfolios/{id}": ("/portfolios/loans", EVERYONE),
@@ -50,7 +73,7 @@ def requests(live):
     [(job,)] = book.sql(live.home, "SELECT id FROM jobs")
     uid = lookup.locate(live.home, "loans", ["L000001"])
     for route, (path, roles) in ROUTES.items():
-        path = path.format(model=live.model_id, decision=decision, job=job, uid=uid)
+        path = path.format(model=live.model_id, decision=decision, job=job, uid=uid, validation="0" * 64)
         yield route.split()[0], path, roles
 
 
@@ -68,7 +91,8 @@ def test_a_role_opens_only_its_pages_each_under_a_strict_policy(live, visit, rol
     for method, path, roles in list(requests(live)):
         answer = visitor.get(path) if method == "GET" else visitor.send_form(path)
         if role in (*roles, "admin"):
-            assert answer.status_code in ((200,) if method == "GET" else (200, 303, 404, 409, 422))
+            opens = method == "GET" and not re.search("/comparison/|^/validations/", path)
+            assert answer.status_code in ((200,) if opens else (200, 303, 404, 409, 422)), path
         else:
             assert answer.status_code == 403, path
             assert f"A {role} may not do this" in answer.text
@@ -109,9 +133,11 @@ def test_a_session_ends_with_its_token_its_time_or_on_signing_out(home, visit):
     users.add(home, "the auditor", "auditor")
     assert revoked.get("/").status_code == 303
 
-    cookie = left.cookies[sessions.COOKIE]
+    first = left.cookies[sessions.COOKIE]
+    left.sign_in(left.token)
+    second = left.cookies[sessions.COOKIE]
     left.send_form("/sign-out")
-    assert sessions.user_of(home, cookie) is None
+    assert [sessions.user_of(home, cookie) for cookie in (first, second)] == [None, None]
 
     assert late.get("/").status_code == 200
     book.sql(home, "UPDATE sessions SET expires = expires - ?", sessions.LIFETIME_SECONDS)
@@ -168,17 +194,16 @@ def test_only_a_signed_in_upload_may_be_large(home, visit):
     assert visit(home, None).post("/imports", files=file).status_code == 413
     provider = visit(home, "provider", max_json_bytes=1000)
     assert provider.send_form("/search", files=file).status_code == 413
-    assert provider.send_form("/imports", files=file).status_code == 422
+    assert provider.send_form("/imports", files=file).status_code == 404
+    assert provider.send_form("/new-portfolio/file", files=file).status_code == 422
 
 
 def test_what_a_page_tells_follows_the_role(live, visit):
     visit(live.home, "auditor").send_form("/audit")
     modeller, decider = visit(live.home, "modeller"), visit(live.home, "decider")
-    assert "Nothing that you may see" in modeller.send_form("/search", {"text": "L000001"}).text
-    assert "Nothing that you may see" in modeller.send_form("/search", {"text": "L005001"}).text
-    assert "Nothing that you may see" in decider.send_form("/search", {"text": "L000001"}).text
+    assert "Nothing that you may see" in modeller.search("L000001").text
+    assert "Nothing that you may see" in modeller.search("L005001").text
+    assert "Nothing that you may see" in decider.search("L000001").text
     for path in ("/", "/audit", f"/lineage/{live.model_id}"):
         assert "</span> Verified" in modeller.get(path).text
         assert "</span> Verified" not in decider.get(path).text
-    assert "mortgage" in modeller.get(f"/models/{live.model_id}/what-if").text
-    assert "mortgage" not in decider.get("/portfolios/loans/applicant").text

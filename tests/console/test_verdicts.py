@@ -1,10 +1,9 @@
-from scoretrail.ledger.decisions.listing import listing
 import re
 
 from scoretrail.ledger.audit import past_audits
 from scoretrail.ledger.audit.checkpoints import checkpoint
-from scoretrail.ledger.decisions import log
 from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.decisions.listing import listing
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import Home

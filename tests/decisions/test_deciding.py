@@ -1,4 +1,3 @@
-from scoretrail.ledger.decisions.listing import listing
 import math
 
 import pytest
@@ -7,6 +6,7 @@ from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.decisions.listing import listing
 from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.queries.lineage import lineage
 from scoretrail.ledger.records import erasure

@@ -1,6 +1,5 @@
 """A wrong clock gets the right answer, or a message that names the clock."""
 
-from scoretrail.ledger.decisions.listing import listing
 import datetime
 
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from scoretrail.ledger.chain import machine
 from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.decisions.listing import listing
 from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import Home

@@ -4,7 +4,6 @@ Each try runs in a fork, so that the libraries are imported once. After each kil
 what a user would, which is to run the operation again, and checks the outcome.
 """
 
-from scoretrail.ledger.decisions.listing import listing
 import gc
 import itertools
 import json
@@ -24,8 +23,9 @@ from scoretrail.ledger.admin.rotation import rotate
 from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.chain.embedded import EmbeddedChain
 from scoretrail.ledger.chain.node import Node
-from scoretrail.ledger.decisions import log, reviews
+from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.decisions.listing import listing
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import erasure, portfolios
 from scoretrail.pipeline.services import catalogue

@@ -1,8 +1,5 @@
 """An approved model and its policy, applied to applicants. The same input gives the same answer."""
 
-from scoretrail.ledger.decisions.reviews import approval_state
-from scoretrail.ledger.home import Home
-from scoretrail.ledger.tapes.tape import Tape
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,11 +8,14 @@ from typing import Self
 import numpy as np
 
 from scoretrail.ledger.decisions.log import PendingDecision
+from scoretrail.ledger.decisions.reviews import approval_state
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.approvals import Policy, Review
 from scoretrail.ledger.formats.decisions import Flag, Reason, Sealed
 from scoretrail.ledger.formats.model_file import MISSING, OTHER
 from scoretrail.ledger.formats.stored import Entry
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.tapes.tape import Tape
 from scoretrail.ledger.verify.provenance import Manifests, provenance_of
 from scoretrail.pipeline.core.arrays import Flags, Floats
 from scoretrail.pipeline.evaluation.baseline import relative

@@ -1,7 +1,7 @@
 """A run's request as a file that a modeller prints, edits and passes back."""
 
-import tomllib
 import math
+import tomllib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
