@@ -4,4 +4,14 @@ The same loans give the same rows in every form of file. What a file leaves open
 guessed. Each limit is checked before the memory that it guards is spent.
 """
 
-__all__ = ["cells", "headers", "inference", "numbers", "options", "outcomes", "rows", "tape", "writer"]
+__all__ = [
+    "cells",
+    "headers",
+    "inference",
+    "numbers",
+    "options",
+    "outcomes",
+    "rows",
+    "tape",
+    "writer",
+]

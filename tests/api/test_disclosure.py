@@ -44,7 +44,11 @@ class Caller:
                 }
                 if method == "GET":
                     taken = route.endswith(("/activity", "/activity/file", "/evidence/index"))
-                    names = ("of", "like", "subject") if not path.startswith("/v1") else ["subject"] * taken
+                    names = (
+                        ("of", "like", "subject")
+                        if not path.startswith("/v1")
+                        else ["subject"] * taken
+                    )
                     query = dict.fromkeys(names if "{" not in route else (), subject)
                     options = {"params": query}
                 elif path.startswith("/v1"):

@@ -1,22 +1,20 @@
-from scoretrail.api.console.messages import worded
-from scoretrail.ledger.errors import Conflict
-from scoretrail.pipeline.services.training import jobs, runs
-from scoretrail.pipeline.services.training.job import TrainingRequest
 import html
 import re
 
 import pytest
 
 from scoretrail.api import server
+from scoretrail.api.console.messages import worded
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.decisions.anchoring import anchor
-from scoretrail.ledger.decisions.listing import listing
+from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.queries import batches, explorer, lookup, vintages
 from scoretrail.ledger.records import erasure, portfolios
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
-from scoretrail.pipeline.services.prediction import Predictor
+from scoretrail.pipeline.services.training import jobs, runs
+from scoretrail.pipeline.services.training.job import TrainingRequest
 from support import book, service
 
 MARKUP = '"><i id=x>&amp;'
@@ -49,7 +47,11 @@ def test_every_link_opens_and_markup_stays_text(home, visit):
         assert "<i id=x>" not in answer.text, path
         if "&lt;i id=x&gt;&amp;amp;" in answer.text:
             marked.add(re.sub("[0-9a-f]{64}", "_", path))
-        new = {link for link in links(answer.text) - seen if not re.match("/records/|/runs.*like", link)}
+        new = {
+            link
+            for link in links(answer.text) - seen
+            if not re.match("/records/|/runs.*like", link)
+        }
         seen |= new
         waiting += new
     assert marked >= {

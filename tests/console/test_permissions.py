@@ -1,4 +1,5 @@
 import re
+
 import pytest
 
 from scoretrail.api.console import site
@@ -73,7 +74,9 @@ def requests(live):
     [(job,)] = book.sql(live.home, "SELECT id FROM jobs")
     uid = lookup.locate(live.home, "loans", ["L000001"])
     for route, (path, roles) in ROUTES.items():
-        path = path.format(model=live.model_id, decision=decision, job=job, uid=uid, validation="0" * 64)
+        path = path.format(
+            model=live.model_id, decision=decision, job=job, uid=uid, validation="0" * 64
+        )
         yield route.split()[0], path, roles
 
 
