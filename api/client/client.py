@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from scoretrail.api.client.connections import Connection, HomeConnection, path_of
+from scoretrail.api.client.connections import Connection, HomeConnection, checked, path_of
 from scoretrail.api.client.frames import Loans, aligned, read_csv, table_of, upload
 from scoretrail.api.client.model import Model
 from scoretrail.api.client.pages import Profile
@@ -56,11 +56,7 @@ class Client:
 
     def profile(self, portfolio: str, **options: Any) -> Profile:
         """Each column's figures, with the options of `scoretrail profile`."""
-        if isinstance(options.get("where"), str):
-            options["where"] = [options["where"]]
-        query = ProfileRequest.model_validate(options).model_dump(
-            mode="json", exclude_defaults=True
-        )
+        query = checked(ProfileRequest, options).model_dump(mode="json", exclude_defaults=True)
         answer = self._connection.send("GET", f"{path_of(portfolio)}/profile", params=query)
         figures = DataProfile.model_validate_json(answer)
         return Profile(render(figures), figures)

@@ -3,12 +3,15 @@
 import time
 import warnings
 import weakref
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote
 
 import httpx
 from anyio.from_thread import start_blocking_portal
+from pydantic import BaseModel, ValidationError
 from starlette.types import ASGIApp
 
 from scoretrail.api.http.auditing import AuditRequest
@@ -18,7 +21,7 @@ from scoretrail.api.server import create_app
 from scoretrail.api.settings import Settings, local_user
 from scoretrail.ledger.admin.users import User
 from scoretrail.ledger.decisions.anchoring import anchor
-from scoretrail.ledger.errors import ScoretrailError, Unavailable
+from scoretrail.ledger.errors import BadInput, Unavailable, explained
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.verify.audit import AuditOptions
@@ -27,6 +30,7 @@ from scoretrail.pipeline.services import auditing
 from scoretrail.pipeline.services.training import runs
 from scoretrail.pipeline.services.training.job import Job, TrainingRequest
 
+M = TypeVar("M", bound=BaseModel)
 _POLL_SECONDS = 0.5
 _OWN_AUDIT = "This is the server's audit of itself. With an auditor's token, it is made here."
 
@@ -43,7 +47,7 @@ class Connection(Remote):
             self.send("POST", f"/jobs/{job.job_id}/cancel")
             raise
         if job.model_id is None:
-            raise ScoretrailError(f"The run was {job.state}. {job.error}")
+            raise BadInput(f"The run made no model. {job.error}")
         return job.model_id
 
     def audit(self, options: AuditOptions) -> Audit:
@@ -107,6 +111,13 @@ class _InProcess(httpx.BaseTransport):
         answer = await self._transport.handle_async_request(request)
         content = await answer.aread()
         return httpx.Response(answer.status_code, headers=answer.headers, content=content)
+
+
+def checked(cls: type[M], given: Mapping[str, object]) -> M:
+    try:
+        return cls.model_validate(given)
+    except ValidationError as error:
+        raise BadInput(explained(error.errors())) from None
 
 
 def path_of(portfolio: str) -> str:

@@ -85,4 +85,7 @@ def aligned(answers: pd.DataFrame, loans: Loans) -> pd.DataFrame:
     if isinstance(loans, str | os.PathLike):
         return answers
     index = _frame(loans).index
+    answers = answers.drop(
+        columns=[name for name in index.names if name in answers and name != "pd"]
+    )
     return answers.reindex(range(1, len(index) + 1)).set_axis(index)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from scoretrail.api.client.connections import Connection
+from scoretrail.api.client.connections import Connection, checked
 from scoretrail.api.client.frames import Loans, aligned, read_csv, table_of, upload
 from scoretrail.api.client.pages import Page
 from scoretrail.ledger.decisions.live_models import ReviewView
@@ -131,7 +131,7 @@ class Model:
 
     def recalibrate(self, rate: Share | None = None, **period: Any) -> Self:
         """A new model with the same ranking, whose PDs fit later outcomes or a stated rate."""
-        request = RecalibrationRequest.model_validate({"rate": rate, **period})
+        request = checked(RecalibrationRequest, {"rate": rate, **period})
         answer = self._connection.call(f"{self._path}/recalibrations", request)
         return type(self)(self._connection, ModelDetail.model_validate_json(answer).model_id)
 
@@ -153,7 +153,7 @@ class Model:
         """Sign it with a validator's key, and make it live. `policy` needs a first `cutoff`."""
         with Path(key_file).open("rb") as file:
             key = private_key_in(file.read(200), str(key_file))
-        proposal = Proposal.model_validate({"rules": policy, "expires": expires, "note": note})
+        proposal = checked(Proposal, {"rules": policy, "expires": expires, "note": note})
         return self._connection.review(self.id, proposal, key)
 
     def _get(self, path: str, **query: object) -> bytes:

@@ -107,9 +107,9 @@ class Policy(Rules):
         return f"{text} {_FLAGGED[flag]}" if flag else text
 
     def outside(self, schema: Schema, values: Mapping[str, str]) -> dict[str, Flag]:
-        """A flag for each value that is given, and that lies outside the model's population."""
-        unmet = (c for c in self.population if c.column in values and not c.holds(schema, values))
-        return {condition.column: "unseen" for condition in unmet}
+        """A flag for each column by which the applicant is not shown to be in the population."""
+        unmet = (each.column for each in self.population if not each.holds(schema, values))
+        return {name: "unseen" if name in values else "missing" for name in unmet}
 
     def outcome(self, pd: float) -> Outcome:
         """By the PD alone. An approval may become a referral if inputs are flagged."""

@@ -3,7 +3,7 @@
 import datetime
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from scoretrail.ledger.formats.manifests import Rule
 from scoretrail.ledger.formats.moments import parse_moment_or_block
@@ -25,6 +25,11 @@ class Period(Frozen):
         max_length=1000,
         description="Conditions that limit the population, such as term=36 or income>=20000.",
     )
+
+    @field_validator("where", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: object) -> object:
+        return [given] if isinstance(given, str) else given
 
     @model_validator(mode="after")
     def _check(self) -> Self:

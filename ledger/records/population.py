@@ -2,10 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import cast
-
-import orjson
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.population import Condition, Operator, folded_value
@@ -14,8 +12,8 @@ from scoretrail.ledger.formats.values import fold_name
 from scoretrail.ledger.tapes.headers import suggestion
 from scoretrail.ledger.tapes.rows import Rows
 from scoretrail.ledger.tapes.tape import tape_of
-from scoretrail.ledger.verify.records import Version
 
+_FEWEST = 5
 _REFUSED = {
     "key": "names single loans, and a snapshot's rule cannot be erased",
     "borrower": "names single borrowers, and a snapshot's rule cannot be erased",
@@ -41,16 +39,16 @@ def conditions_of(schema: Schema, typed: Sequence[str]) -> tuple[Condition, ...]
     )
 
 
-def require_met(conditions: Sequence[Condition], records: Iterable[Version]) -> None:
-    """A value that no record has is a slip, and would quietly narrow the population."""
-    unmet = {(c.column, value) for c in conditions if c.operator == "=" for value in c.values}
-    for record in records:
-        if not unmet:
-            return
-        values = orjson.loads(record.content or b"{}")
-        unmet = {(n, v) for n, v in unmet if folded_value(values.get(n, "")) != v}
-    for name, value in sorted(unmet):
-        raise BadInput(f"No record that meets the other conditions has {value!r} as its {name!r}.")
+def require_common(conditions: Sequence[Condition], counts: Mapping[tuple[str, str], int]) -> None:
+    """A value that few records have is a slip, or else names a person in a rule that is kept."""
+    for each in conditions:
+        for value in each.values if each.operator in ("=", "!=") else ():
+            if counts.get((each.column, value), 0) < _FEWEST and (value or each.operator == "="):
+                raise BadInput(
+                    f"Fewer than {_FEWEST} records have {value[:80]!r} as their {each.column!r}. "
+                    "Check its spelling. A rare value cannot be a condition, since a snapshot's "
+                    "rule is never erased."
+                )
 
 
 def _split(schema: Schema, text: str) -> tuple[Column, str, str]:
@@ -69,7 +67,13 @@ def _split(schema: Schema, text: str) -> tuple[Column, str, str]:
 def _read(schema: Schema, column: Column, given: str) -> str:
     if not given:
         return ""
-    [row] = Rows(tape_of([{column.name: given}]), schema, only=[column.name])
+    try:
+        [row] = Rows(tape_of([{column.name: given}]), schema, only=[column.name])
+    except BadInput:
+        raise BadInput(
+            f"The condition's {given!r} for {column.name!r} can be read in two ways. Write a "
+            "number as 40000.5, and a date as 2024-01-31."
+        ) from None
     for problem in row.problems:
         raise BadInput(f"The condition's {given!r} for {column.name!r} {problem.message}.")
     return folded_value(row.values.get(column.name, ""))

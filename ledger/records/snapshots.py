@@ -1,6 +1,6 @@
 """Taking a snapshot: verify the portfolio against the chain, select, and commit the selection."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from sqlalchemy import Connection
 
@@ -8,11 +8,12 @@ from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.evidence import load_evidence
 from scoretrail.ledger.formats.manifests import Erasure
 from scoretrail.ledger.formats.maturity import Maturity
+from scoretrail.ledger.formats.population import Condition
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.records.period import Period
-from scoretrail.ledger.records.population import require_met
+from scoretrail.ledger.records.population import require_common
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.verify import snapshots
@@ -27,10 +28,12 @@ def verified(
     *,
     needs_outcome: bool,
     mature: Callable[[LoanAges], Maturity | None] | None = None,
+    inherited: Sequence[Condition] = (),
 ) -> VerifiedSnapshot:
     """Raises IntegrityFailure unless every record up to the cut-off matches the chain.
 
-    `mature` says which loans are old enough.
+    `mature` says which loans are old enough. The conditions of a model's population are
+    `inherited`, unless the period has its own for the same column.
     """
     home.relay.flush()  # An interrupted import is completed, and not taken in part.
     portfolio = portfolios.named(home, name)
@@ -41,11 +44,14 @@ def verified(
         )
     with load_evidence(home, Extent(records={None: END}), wait=True) as evidence:
         rule = period.rule(portfolio.schema, needs_outcome=needs_outcome)
+        given, columns = rule.where, {each.column for each in rule.where}
+        kept = tuple(each for each in inherited if each.column not in columns)
+        rule = rule.model_copy(update={"where": kept + given})
         choose = (lambda schema, loans: mature(LoanAges(schema, loans))) if mature else None
         taken = snapshots.select(
             Inspection(evidence), portfolio.schema_id, rule, period.cutoff(), choose
         )
-    require_met(rule.where, (*taken.records, *taken.context.immature))
+    require_common(given, taken.context.named)
     return taken
 
 

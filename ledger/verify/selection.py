@@ -8,7 +8,7 @@ from scoretrail.ledger.formats.exact_json import values_in
 from scoretrail.ledger.formats.manifests import Rule
 from scoretrail.ledger.formats.maturity import NO_OUTCOME
 from scoretrail.ledger.formats.members import Members
-from scoretrail.ledger.formats.population import OUTSIDE
+from scoretrail.ledger.formats.population import OUTSIDE, folded_value
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.records import RecordVerifier, Version
@@ -34,6 +34,8 @@ class Selection:
         self.members = Members()
         self.tree = merkle.Tree()
         self.left_out: Counter[str] = Counter()
+        self.named: Counter[tuple[str, str]] = Counter()
+        """How many records, selected or not, have each column's value that the rule names."""
         self.immature: list[Version] | None = None
         """If it is a list, it gains the records in the date range that are open or too young."""
 
@@ -49,7 +51,10 @@ class Selection:
             if version.content is None:
                 reason = None if self._claimed.holds(batch.id, position) else ERASED
             else:
-                reason = self._reason(values_in(version.content, version.uid))
+                reason = self._reason(values := values_in(version.content, version.uid))
+                for each in self._rule.where:
+                    if (value := folded_value(values.get(each.column, ""))) in each.values:
+                        self.named[each.column, value] += 1
             if reason:
                 self.left_out[reason] += 1
                 if self.immature is not None and version.content and reason not in _BEYOND:

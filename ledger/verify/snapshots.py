@@ -2,7 +2,7 @@
 
 import datetime
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import InitVar, dataclass
 from hashlib import sha256
 from typing import NamedTuple
@@ -47,6 +47,8 @@ class Context(NamedTuple):
     """The IDs of the portfolio's erasures that were on chain by then."""
     erased_since: int = 0
     """Of the records up to its cut-off, those that were erased after it was committed."""
+    named: Mapping[tuple[str, str], int] = {}
+    """When it is taken: how many of the portfolio's records have each value of its conditions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,7 +224,9 @@ def select(
         left_out=selection.left_out,
     )
     erasures = frozenset(event.id for event in verifier.erasures)
-    context = Context(selection.immature, _revisions(inspection, walked), erasures)
+    context = Context(
+        selection.immature, _revisions(inspection, walked), erasures, named=selection.named
+    )
     return VerifiedSnapshot(manifest, selection.members, definition, records, context, _VERIFIER)
 
 

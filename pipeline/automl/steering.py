@@ -61,7 +61,7 @@ def _check_names(data: Dataset, settings: Settings) -> None:
 
 def weights_in(table: pd.DataFrame, name: str) -> np.ndarray:
     if name not in table or table[name].dtype.kind != "f":
-        raise BadInput(f"The weight {name!r} must be a column of numbers.")
+        raise BadInput(f"The weight {name!r} must be a column of numbers that is not protected.")
     weights: np.ndarray = table[name].to_numpy(float)
     if wrong := int((~(np.isfinite(weights) & (weights > 0))).sum()):
         raise BadInput(

@@ -1,6 +1,6 @@
 """The table that a model is developed on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -36,6 +36,8 @@ class Dataset:
     """The features and dates of loans that are too young to train on. Only screens see them."""
     segments: pd.DataFrame | None = None
     """Columns that only divide the report's results."""
+    cautions: Sequence[str] = ()
+    """About the choice of these rows."""
     maturity: MaturityReport | None = None
     weights: NDArray[np.floating] | None = None
     """How many loans of the book each row stands for, if it is a sample. All are positive."""

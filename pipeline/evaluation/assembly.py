@@ -58,7 +58,12 @@ def assemble_evaluation(
         named or segments.few_valued(data, training.columns, information),
     )
     results = results_of(rows, plan.recipe, [member.name for member in model.members])
-    notes = [*input_cautions(effects, proxies), *protocol.cautions, *configuration.cautions]
+    notes = [
+        *data.cautions,
+        *input_cautions(effects, proxies),
+        *protocol.cautions,
+        *configuration.cautions,
+    ]
     if late := sorted({n for s in fold_results for n in s.column_effects} & shipped.training.leaks):
         notes.append(
             f"{', '.join(late)} showed as a leak only on all rows. The shipped model leaves it "

@@ -18,8 +18,12 @@ def cautions(
     segments: Sequence[Segment] = (),
     *,
     effective: tuple[float, float] | None = None,
+    is_stated: bool = False,
 ) -> Iterator[str]:
-    """About the test rows. If they are weighted, `effective` gives their effective counts."""
+    """About the test rows. If they are weighted, `effective` gives their effective counts.
+
+    `is_stated` if the level of the PDs was set to a long-run rate.
+    """
     rarer, kind = min((metrics.bads, "defaults"), (metrics.rows - metrics.bads, "good loans"))
     if rarer < ENOUGH:
         yield (
@@ -36,10 +40,15 @@ def cautions(
     rows, bads = effective or (metrics.rows, metrics.bads)
     low, high = jeffreys_interval(rows, bads, 0.99)
     if not low <= metrics.mean_pd <= high:
+        cause = (
+            "The stated long-run rate makes that gap, so judge its source."
+            if is_stated
+            else "The bad rate may be shifting, or the newest loans may not have had time to "
+            "default, which --window or --until would mend."
+        )
         yield (
             f"The mean PD on the test rows is {metrics.mean_pd:.1%} but {metrics.bad_rate:.1%} "
-            "defaulted, a gap beyond chance. The bad rate may be shifting, or the newest loans "
-            "may not have had time to default, which --window or --until would mend."
+            f"defaulted, a gap beyond chance. {cause}"
         )
     if understated := [grade.name for grade in grades if grade.understated]:
         noun = "grades" if len(understated) > 1 else "grade"

@@ -89,8 +89,8 @@ def vintage_charts(evaluation: Evaluation) -> Iterator[Chart]:
         "Shares of the loans made in each period:",
         [period.label for period in periods],
         [
-            Line([p.bad / p.loans for p in periods], len(periods), "defaulted so far"),
-            Line([p.open / p.loans for p in periods], len(periods), "still open", 1),
+            Line([p.bad_rate for p in periods], len(periods), "defaulted so far"),
+            Line([p.open_rate for p in periods], len(periods), "still open", 1),
         ],
     )
     if dated := [period for period in periods if period.curve[1:]]:

@@ -28,7 +28,6 @@ from scoretrail.pipeline.scoring.stack import Stack
 MEMBER_SHUFFLES, MAX_COLUMN_SHUFFLES = 10, 3
 MAX_TRAINING_ROWS = 50_000
 """The most training rows that are scored, to set beside the test."""
-AS_IT_IS = Stack((1.0,), 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +117,7 @@ def _challenger(
     seed: int,
     weights: Floats | None,
 ) -> tuple[Floats, PointsTable | None]:
-    trained, calibration = challenger.train(fit.table, seed), AS_IT_IS
+    trained, calibration = challenger.train(fit.table, seed), Stack((1.0,), fit.table.shift)
     if challenger.margins is not None:
         margins = side_by_side(configuration.margins, {challenger.name: challenger.margins})
         calibration = Stacking().fit(margins, seed)

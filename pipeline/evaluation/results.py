@@ -10,7 +10,9 @@ from scoretrail.pipeline.evaluation.figures import Cutoff, Evaluation, Results, 
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
 
 
-def results_of(rows: HeldOutRows, recipe: str, members: Collection[str] = ()) -> Results:
+def results_of(
+    rows: HeldOutRows, recipe: str, members: Collection[str] = (), *, is_stated: bool = False
+) -> Results:
     """`recipe` names the model on the leaderboard, and `members` are the parts of its blend."""
     bad, pds, declined, weights = rows.bad, rows.pds, rows.declined, rows.weights
     metrics = performance.metrics(bad, pds, declined, weights)
@@ -20,7 +22,14 @@ def results_of(rows: HeldOutRows, recipe: str, members: Collection[str] = ()) ->
     by_vintage, by_segment = segments.by_vintage(rows), segments.by_segment(rows)
     return Results(
         cautions=list(
-            cautions(metrics, grades, groups, [*by_vintage, *by_segment], effective=effective)
+            cautions(
+                metrics,
+                grades,
+                groups,
+                [*by_vintage, *by_segment],
+                effective=effective,
+                is_stated=is_stated,
+            )
         ),
         weighting=None
         if weights is None
@@ -41,7 +50,8 @@ def results_of(rows: HeldOutRows, recipe: str, members: Collection[str] = ()) ->
 
 def with_results(evaluation: Evaluation, rows: HeldOutRows) -> Evaluation:
     """The evaluation with the figures and cautions of these rows in place of its own."""
-    results = results_of(rows, evaluation.recipe, [member.name for member in evaluation.members])
+    members, made = [member.name for member in evaluation.members], evaluation.recalibration
+    results = results_of(rows, evaluation.recipe, members, is_stated=bool(made and made.rate))
     notes = [*results.cautions, *evaluation.run_cautions]
     return evaluation.model_copy(update=dict(results) | {"cautions": notes})
 

@@ -51,11 +51,12 @@ def without_small_vintages(maturity: MaturityReport) -> MaturityReport:
 
 
 def _joined(vintages: Sequence[VintageCounts]) -> VintageCounts:
-    loans = [vintage.loans for vintage in vintages]
+    loans = [vintage.totals[0] for vintage in vintages]
     months = zip(*(vintage.curve for vintage in vintages), strict=False)
     return VintageCounts(
         label=_span(vintages[0].label, vintages[-1].label),
         curve=[round(float(np.average(shares, weights=loans)), 4) for shares in months],
+        weights=np.sum([vintage.totals for vintage in vintages], axis=0).tolist(),
         **{n: sum(getattr(v, n) for v in vintages) for n in ("loans", "bad", "open", "used")},
     )
 

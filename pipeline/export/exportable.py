@@ -1,6 +1,6 @@
 """A model with all that its exports need, and the words that head them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from scoretrail.ledger.formats.model_file import ModelSpec
@@ -18,6 +18,7 @@ class Exportable:
     wording: Mapping[str, str] = field(default_factory=dict)
     typical: Mapping[str, float] | None = None
     """Each feature's value for the policy's profile, if there is a policy."""
+    population: Sequence[str] = ()
 
     @property
     def is_additive(self) -> bool:
@@ -35,6 +36,9 @@ class Exportable:
                 facts.append(f"in {column.unit!r}")
             facts += [f"{word!r} is a blank" for word in column.missing]
             yield "  " + ", ".join(facts)
+        if self.population:
+            yield "It is only for loans that meet these conditions, which it does not check:"
+            yield from (f"  {condition!r}" for condition in self.population)
 
     def spellings(self) -> list[str]:
         """What `readings.py` reads."""

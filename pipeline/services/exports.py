@@ -64,7 +64,11 @@ def export_model(home: Home, typed: str, format: ExportFormat, by: str) -> Expor
 def _exportable(home: Home, provenance: Provenance) -> Exportable:
     """A scorecard whose approval is the one in force takes that policy's scale and wording."""
     entry = provenance.model
-    model = Exportable(entry.id, read_model(home.artefacts.get(entry, "file")), provenance.schema)
+    spec, population = (
+        read_model(home.artefacts.get(entry, "file")),
+        provenance.snapshot.rule.population,
+    )
+    model = Exportable(entry.id, spec, provenance.schema, population=population)
     if not model.is_additive:
         return model
     approval = reviews.live(home, portfolios.named(home, entry.manifest.portfolio_id).name).approval

@@ -9,7 +9,7 @@ from scoretrail.ledger.evidence import load_evidence
 from scoretrail.ledger.formats.maturity import TOO_YOUNG
 from scoretrail.ledger.formats.population import OUTSIDE
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import portfolios, snapshots
+from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.verify.inspection import Inspection
@@ -58,15 +58,13 @@ def later_records(
 ) -> LaterRecords:
     """A condition of the period takes the place of the model's own on the same column."""
     first = models[0]
-    given = period.rule(portfolios.named(home, first.portfolio_id).schema, needs_outcome=True).where
-    own = (each for each in first.population if each.column not in {c.column for c in given})
-    where = (*period.where, *(text for each in own for text in each.spelled()))
     snapshot = snapshots.verified(
         home,
         first.portfolio_id,
-        period.model_copy(update={"where": where}),
+        period,
         needs_outcome=True,
         mature=None if all_vintages else first.maturity,
+        inherited=first.population,
     )
     with load_evidence(home, Extent(records={first.portfolio_id: END})) as evidence:
         return LaterRecords.among(snapshot, Inspection(evidence), models)

@@ -57,6 +57,7 @@ def test_a_frame_goes_to_a_verified_model_and_to_decisions_with_reasons(home, tm
         applicants = frame_of(book.loans(20, start=900)).drop(columns="status").iloc[::-1]
         decided = client.decide("loans", applicants)
         assert decided.index.equals(applicants.index)
+        assert list(decided.reset_index()).count("loan_id") == 1
         assert decided["pd"].tolist() == card.predict(applicants).tolist()
         assert decided["reason_1"].notna().tolist() == (decided["decision"] != "approve").tolist()
         assert client.audit(decided["decision_id"].iloc[0]).verdict == "verified"

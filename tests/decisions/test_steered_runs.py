@@ -3,12 +3,17 @@
 import json
 import tomllib
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.tapes.options import Roles
+from scoretrail.pipeline.services.exports import export_model
+from scoretrail.pipeline.services.prediction import Predictor
+from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest, recalibrate
 from support import book, forgery, service
 from support.checks import audit
 
@@ -38,6 +43,11 @@ def test_an_applicant_outside_the_population_is_referred_and_that_replays(traine
     service.enrol(home)
     service.approve(home, book.train(home, where=["housing=own"]))
     inside, outside = service.decide(home, [forgery.SAFE, forgery.SAFE | {"housing": "rent"}])
+    [silent] = service.decide(home, [{n: v for n, v in forgery.SAFE.items() if n != "housing"}])
+    assert (silent.decision, silent.flags) == ("refer", {"housing": "missing"})
+    assert "'housing=own'" in export_model(home, inside.model_id, "sql", "ada").content.decode()
+    with pytest.raises(BadInput, match="cannot change that"):
+        recalibrate(home, inside.model_id, RecalibrationRequest(where="housing=rent"), "ada")
     assert (inside.decision, outside.decision, outside.pd) == ("approve", "refer", inside.pd)
     assert (outside.flags, outside.reasons[0].column) == ({"housing": "unseen"}, "housing")
     anchor(home)
@@ -50,7 +60,9 @@ def test_an_applicant_outside_the_population_is_referred_and_that_replays(traine
     [
         ("housing", "as COLUMN=VALUE"),
         ("housng=rent", "Did you mean 'housing'"),
-        ("housing=rnet", "has 'rnet' as its 'housing'"),
+        ("housing=rnet", "have 'rnet' as their 'housing'"),
+        ("housing!=rnet", "have 'rnet' as their 'housing'"),
+        (f"income!={book.loans(1)[0]['income']}", "never erased"),
         ("housing>rent", "needs a number or a date"),
         ("income>much", "is not a number"),
         ("status=repaid", "is the outcome"),
@@ -99,3 +111,25 @@ def test_a_policy_brings_its_own_master_scale(trained):
     assert forgery.every_check(home, id) == ("failed", "decision-mismatch")
     with pytest.raises(ValueError, match="one 0, and no two alike"):
         service.approve(home, trained.model_id, grades={"A": "0.01", "B": "0.1"})
+
+
+def test_a_sampled_books_yardsticks_vintages_and_exports_follow_the_weights(home, cli, tmp_path):
+    rows = [
+        row | {"issued": f"2020-0{1 + n % 9}-15", "stands_for": 1 + 9 * (row["status"] == "repaid")}
+        for n, row in enumerate(book.loans(900))
+    ]
+    book.register(home, rows, roles=Roles(**book.ROLES.model_dump() | {"date": "issued"}))
+    weighted = book.train(home, settings={"weight": "stands_for"})
+    cli(home, "models", "test-rows", weighted, "--out", "rows.csv")
+    tested = pd.read_csv(tmp_path / "rows.csv")
+    rate = np.average(tested["bad"], weights=tested["weight"])
+    for name in (name for name in tested if name.startswith("pd")):
+        assert np.average(tested[name], weights=tested["weight"]) == pytest.approx(rate, rel=0.4)
+    first = [row for row in rows if row["issued"] == "2020-01-15"]
+    expected = np.average(
+        [r["stands_for"] == 1 for r in first], weights=[r["stands_for"] for r in first]
+    )
+    vintage = Predictor.open(home, weighted).evaluation().maturity.periods[0]
+    assert (vintage.loans, vintage.bad_rate) == (100, pytest.approx(expected))
+    other = book.train(home, settings={"weight": "income", "exclude": ["stands_for"]})
+    assert "for different books" in cli(home, "compare", weighted, other, code=2)["error"]

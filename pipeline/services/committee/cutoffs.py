@@ -95,7 +95,11 @@ def _require_amounts(schema: Schema, name: str) -> None:
     if name not in schema.names():
         hint = suggestion(name, schema.names())
         raise BadInput(f"The model's records have no column {name!r}. {hint}".strip())
-    if (column := schema.column(name)).type != "number" or column.role in ("key", "borrower"):
+    if (column := schema.column(name)).type != "number" or column.role in (
+        "key",
+        "borrower",
+        "protected",
+    ):
         raise BadInput(f"The exposure must be a column of amounts, and {name!r} is not one.")
     if column.role in ("after-outcome", "target"):
         raise BadInput(

@@ -31,6 +31,20 @@ class SharedRows(NamedTuple):
 def shared_rows(home: Home, first: Provenance, second: Provenance) -> SharedRows:
     """Raises BadInput, with the reasons, if there are too few."""
     _require_comparable(first, second)
+    weights = sorted(
+        {str(w) for x in (first, second) if (w := x.trained.run.settings.get("weight"))}
+    )
+    if weights[1:]:
+        raise BadInput(
+            f"The models cannot be compared: their rows are weighted by {weights[0]!r} and by "
+            f"{weights[1]!r}, so their PDs are for different books."
+        )
+    found = _shared_rows(home, first, second)
+    weighted = f" They are weighted by {weights[0]}." if found.weights is not None else ""
+    return found._replace(basis=found.basis + weighted)
+
+
+def _shared_rows(home: Home, first: Provenance, second: Provenance) -> SharedRows:
     if isinstance(others := _other_records(home, (first, second)), SharedRows):
         return others
     if isinstance(tested := _test_rows(home, (first, second)), SharedRows):

@@ -86,6 +86,8 @@ def _policy(home: Home, provenance: Provenance, rules: Rules) -> Policy:
     profile = profile_at(model, predictor.baseline.origin, readings, limit)
     alike = alike_columns(model, readings)
     # A limit on dates, or on a column that only marks a sample, says nothing about applicants.
-    columns = [c.name for c in schema.columns if c.role == "feature" and c.type != "date"]
+    excluded = provenance.trained.run.settings.get("exclude")
+    known = (c for c in schema.columns if c.role in ("feature", "protected") and c.type != "date")
+    columns = {c.name for c in known} - {*(excluded if isinstance(excluded, list) else ())}
     population = tuple(each for each in predictor.population if each.column in columns)
     return Policy(**dict(rules), profile=profile, version=2, alike=alike, population=population)

@@ -140,7 +140,13 @@ def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> 
         if date and younger
         else None,
         segments=table_of(snapshot, segments)[0] if segments else None,
-        maturity=vintages_of(snapshot, ages),
+        cautions=[
+            f"The population is limited by {name}, which is protected. A model for one protected "
+            "group, or one that leaves a group out, may be unlawful."
+            for name in dict.fromkeys(each.column for each in snapshot.manifest.rule.where)
+            if name in protected
+        ],
+        maturity=vintages_of(snapshot, ages, settings.weight),
     )
     return steered(data, settings)
 

@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from itertools import accumulate
+from typing import Any
 
 import orjson
 
+from scoretrail.ledger.formats.values import is_numeral
 from scoretrail.ledger.records.maturity import LoanAges, month_of
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.maturity import MaturityReport, VintageCounts
@@ -12,17 +14,21 @@ from scoretrail.pipeline.core.maturity import MaturityReport, VintageCounts
 MAX_PERIODS, MAX_MONTHS = 12, 120
 
 
-def vintages_of(snapshot: VerifiedSnapshot, ages: LoanAges) -> MaturityReport:
+def vintages_of(snapshot: VerifiedSnapshot, ages: LoanAges, weight: str | None) -> MaturityReport:
+    """A loan that has no positive number in the column `weight` counts once."""
     schema, maturity = snapshot.schema, snapshot.manifest.rule.maturity
     dated = maturity.window.outcome_date if maturity and maturity.window else ages.outcome_date()
-    months: dict[int, Counter[str | int]] = defaultdict(Counter)
+    months: dict[int, Counter[Any]] = defaultdict(Counter)
     for used, records in ((True, snapshot.records), (False, snapshot.context.immature)):
         for values in (orjson.loads(record.content or b"{}") for record in records):
             if day := values.get(ages.origination):
                 counts, is_bad = months[month_of(day)], schema.is_bad(values)
                 counts.update(loans=1, bad=bool(is_bad), open=is_bad is None, used=used)
+                given = values.get(weight, "")
+                size: Any = max(0, float(given)) or 1 if is_numeral(given) else 1
+                counts.update({"all": size, ("is", is_bad): size})
                 if is_bad and dated in values:
-                    counts[max(0, month_of(values[dated]) - month_of(day))] += 1
+                    counts[max(0, month_of(values[dated]) - month_of(day))] += size
     width = next(
         w for w in (1, 3, 12, 24, 60, 120_000) if len({m // w for m in months}) <= MAX_PERIODS
     )
@@ -32,11 +38,12 @@ def vintages_of(snapshot: VerifiedSnapshot, ages: LoanAges) -> MaturityReport:
         counts = sum((months[month] for month in own), Counter())
         # A curve ends where its youngest loans were last seen.
         age = min(MAX_MONTHS, month_of(ages.observed_until(dated)) - max(own)) if dated else -1
-        curve = [
-            round(n / counts["loans"], 4) for n in accumulate(counts[m] for m in range(age + 1))
-        ]
+        curve = [round(n / counts["all"], 4) for n in accumulate(counts[m] for m in range(age + 1))]
         totals = {name: counts[name] for name in ("loans", "bad", "open", "used")}
-        periods.append(VintageCounts(label=_label(first, width), curve=curve, **totals))
+        weights = counts["all"], counts["is", True], counts["is", None]
+        periods.append(
+            VintageCounts(label=_label(first, width), curve=curve, weights=weights, **totals)
+        )
     return MaturityReport(horizon=_horizon(snapshot, ages), periods=periods)
 
 

@@ -50,9 +50,16 @@ def recalibrate(home: Home, typed: str, request: RecalibrationRequest, by: str) 
         raise BadInput(f"A line has at most {MAX_LINE} models. Recalibrate the first one instead.")
     if request.rate is None:
         predictor = Predictor.of(parent, home.artefacts.read)
-        later = later_records(
-            home, [predictor], request, all_vintages=request.all_vintages
-        ).snapshot
+        limited = {each.column for each in predictor.population}
+        for each in request.rule(parent.schema, needs_outcome=True).where:
+            if each.column in limited:
+                raise BadInput(
+                    f"The model's population is already limited by {each.column!r}, and a "
+                    "recalibration cannot change that. Train a model for those loans."
+                )
+        # Loans from before the model's own period are unseen, but they are not later.
+        period = request.model_copy(update={"since": request.since or parent.snapshot.rule.since})
+        later = later_records(home, [predictor], period, all_vintages=request.all_vintages).snapshot
     run = Run(
         portfolio_id=parent.run.portfolio_id,
         snapshot_id=later.id if later else parent.run.snapshot_id,

@@ -8,10 +8,10 @@ from itertools import pairwise
 from typing import Any
 
 import tomli_w
-from pydantic import JsonValue
+from pydantic import JsonValue, ValidationError
 from pydantic_core import to_jsonable_python
 
-from scoretrail.ledger.errors import BadInput, NotFound
+from scoretrail.ledger.errors import BadInput, NotFound, explained
 from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.model_file import (
     FIRST_LEVEL,
@@ -49,7 +49,10 @@ def request_from(*layers: Mapping[str, Any]) -> TrainingRequest:
     if "learner" in given:
         given.setdefault("recipe", "own")
     own = {name: given.pop(name) for name in _OWN & given.keys()}
-    return TrainingRequest.model_validate(own | {"settings": given})
+    try:
+        return TrainingRequest.model_validate(own | {"settings": given})
+    except ValidationError as error:
+        raise BadInput(explained(error.errors())) from None
 
 
 def _plain(name: str, value: object) -> Any:
