@@ -99,7 +99,8 @@ def _grouped(lineage: VerifiedLineage) -> dict[str, list[VerifiedStep]]:
     """Many batches share a box. One that failed keeps its own, so that it can be followed."""
     groups, seen = defaultdict(list), Counter[tuple[str, StepState]]()
     taken = {id for step in lineage.steps if step.kind == "snapshot" for id in step.sources}
-    many = lineage.subject.kind == "record" and len(lineage.subject.sources) > MAX_APART
+    batches = sum(step.kind in ("batch", "amendment") for step in lineage.steps)
+    many = lineage.subject.kind in ("record", "schema") and batches > MAX_APART
     for step in lineage.steps:
         seen[step.kind, step.state] += 1
         apart = step.state == "failed" and seen[step.kind, step.state] <= MAX_APART
@@ -143,7 +144,7 @@ def _box(lineage: VerifiedLineage, steps: list[VerifiedStep], user: User) -> Box
 
 
 def _holder(lineage: VerifiedLineage, batches: VerifiedStep) -> str:
-    """The snapshot, approval or record whose page lists a group's batches."""
+    """The snapshot, approval, schema or record whose page lists a group's batches."""
     if batches.kind == MANY:
         return next(step.id for step in lineage.steps if batches.id in step.sources)
     return batches.sources[0] if batches.kind == "decision-batch" else lineage.subject.id

@@ -6,7 +6,7 @@ from sqlalchemy import Connection
 
 from scoretrail.ledger.formats.approvals import Review
 from scoretrail.ledger.formats.decisions import DecisionBatch, DecisionErasure
-from scoretrail.ledger.formats.manifests import Batch, Erasure, Manifest, Snapshot
+from scoretrail.ledger.formats.manifests import Batch, Erasure, Manifest, SchemaVersion, Snapshot
 from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.home import Home
@@ -19,7 +19,7 @@ Kind = Literal["record", "decision", "batch"]
 KINDS: dict[str, Kind] = {
     **dict.fromkeys(("batch", "amendment", "erasure"), "record"),
     **dict.fromkeys(("decision-batch", "decision-erasure"), "decision"),
-    **dict.fromkeys(("snapshot", "approval", "record"), "batch"),
+    **dict.fromkeys(("snapshot", "approval", "schema", "record"), "batch"),
 }
 """The kind of the parts of each kind of step in a lineage."""
 
@@ -60,6 +60,9 @@ def _of_entry(
             return [
                 Part(id, counted(n, "record")) for id, n in list(sizes.items())[offset:][:limit]
             ]
+        case SchemaVersion():
+            batches = entries.newest(db, Batch, limit, offset, parent_id=entry.id)
+            return [Part(each.id, counted(each.manifest.size, "record")) for each in batches]
         case Review():
             found = entries.newest(db, DecisionBatch, limit, offset, parent_id=entry.id)
             return [Part(each.id, counted(each.manifest.size, "decision")) for each in found]

@@ -81,6 +81,8 @@ def test_many_batches_share_a_box_and_those_that_fail_stand_apart(home, visit):
         return re.findall('aria-label="(Batch(?:es [0-9]+)?).*?: (.*?)"', page)
 
     assert boxes() == boxes(schema_id) == [("Batches 6", "On chain")]
+    listed = visitor.get(f"/lineage/{schema_id}").text.partition('id="parts"')[2]
+    assert listed.count("50 records") == 6
     [first, *others] = [batch.number for batch in batches.listing(home, "loans", 9)]
     book.sql(home, "UPDATE manifests SET body = body || ' ' WHERE number = ?", first)
     assert boxes() == [("Batch", "Failed"), ("Batches 5", "On chain")]
@@ -109,7 +111,7 @@ def test_the_audit_page_outlives_what_it_must_report(trained, visit):
     book.sql(trained.home, "UPDATE manifests SET body = '{}' WHERE kind = 'schema'")
     refused = visitor.get("/")
     assert (refused.status_code, 'An <a href="/audit">' in refused.text) == (409, True)
-    assert "manifest-altered" in visitor.send_form("/audit").text
+    assert "manifest-altered" in visitor.opened(visitor.send_form("/audit")).text
 
 
 def test_an_outage_of_the_chain_is_no_failure(trained, visit):
@@ -117,7 +119,7 @@ def test_an_outage_of_the_chain_is_no_failure(trained, visit):
     visitor = visit(trained.home)
     assert "The chain does not answer" in visitor.get("/").text
     assert visitor.get("/chain").status_code == 503
-    assert "</span> Incomplete" in visitor.send_form("/audit").text
+    assert "</span> Incomplete" in visitor.opened(visitor.send_form("/audit")).text
 
 
 def test_the_batch_of_an_edited_decision_fails(live):

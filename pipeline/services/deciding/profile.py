@@ -15,6 +15,7 @@ Profile = Mapping[str, str | None]
 """Numbers, categories, and dates as days before origination. None is missing, "" is rare."""
 
 _FEWEST = 20
+_REMEDY = "Raise the cut-off, or the PD from which to refer."
 _SHARE = 0.05
 
 
@@ -31,7 +32,8 @@ def profile_at(
     if len(nearest) < _FEWEST:
         raise BadInput(
             f"Only {len(nearest)} of the training records have a PD under {limit:g}, so there "
-            "is no typical approved applicant to measure reasons against. Raise the cut-off."
+            "is no typical approved applicant to measure reasons against. "
+            + _REMEDY
         )
     values, size = relative(model, origin, readings), max(_FEWEST, int(_SHARE * len(pds)))
     bands = [nearest[: size << step] for step in range(6)] + [nearest[-_FEWEST:]]
@@ -39,7 +41,7 @@ def profile_at(
         profile = {name: _typical(model.columns[name], values[name][band]) for name in values}
         if model.pd(as_readings(model, origin, profile, np.zeros(1)))[0] < limit:
             return profile
-    raise BadInput(f"No typical applicant has a PD under {limit:g}. Raise the cut-off.")
+    raise BadInput(f"No typical applicant has a PD under {limit:g}. {_REMEDY}")
 
 
 def _typical(column: InputColumn, values: Floats) -> str | None:
