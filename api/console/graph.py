@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
+from itertools import pairwise
 
 from scoretrail.api.console.pages import address
 from scoretrail.ledger.admin.users import User
@@ -37,7 +38,11 @@ _TITLES = {
 }
 
 
-@dataclass
+Cell = tuple[int, str]
+"""A column, and the box that stands in it or whose link crosses it."""
+
+
+@dataclass(frozen=True)
 class Box:
     title: str
     detail: str
@@ -46,8 +51,8 @@ class Box:
     state: StepState
     audited: datetime.datetime | None
     current: bool
-    x: int = 0
-    y: int = 0
+    x: int
+    y: int
 
 
 @dataclass(frozen=True)
@@ -76,23 +81,44 @@ def draw(lineage: VerifiedLineage, user: User, *, down: bool) -> Graph:
     for key in groups:  # What has no source stands just before its first use.
         if not sources[key]:
             columns[key] = min((columns[k] - 1 for k in groups if key in sources[k]), default=0)
-    boxes, rows = dict[str, Box](), Counter[int]()
-    for key in sorted(groups, key=lambda key: (columns[key], not sources[key])):
-        box = boxes[key] = _box(lineage, groups[key], user)
-        place = columns[key], rows[columns[key]]
-        x, y = reversed(place) if down else place
-        box.x, box.y = _MARGIN + _ACROSS * x, _MARGIN + _DOWN * y
-        rows[columns[key]] += 1
+    routes = [_route(source, key, columns) for key in groups for source in sorted(sources[key])]
+    cells = {
+        cell: (_MARGIN + _ACROSS * x, _MARGIN + _DOWN * y)
+        for cell, row in _rows([(columns[key], key) for key in groups], routes).items()
+        for x, y in [(row, cell[0]) if down else (cell[0], row)]
+    }
+    boxes = [_box(lineage, groups[key], user, *cells[columns[key], key]) for key in groups]
     return Graph(
-        list(boxes.values()),
-        [
-            _edge(boxes[source], boxes[key], down=down)
-            for key in boxes
-            for source in sorted(sources[key])
-        ],
-        max(box.x for box in boxes.values()) + WIDTH + _MARGIN,
-        max(box.y for box in boxes.values()) + HEIGHT + _MARGIN,
+        sorted(boxes, key=lambda box: (box.y, box.x) if down else (box.x, box.y)),
+        [_edge([cells[cell] for cell in route], down=down) for route in routes],
+        max(x for x, _ in cells.values()) + WIDTH + _MARGIN,
+        max(y for _, y in cells.values()) + HEIGHT + _MARGIN,
     )
+
+
+def _route(source: str, target: str, columns: dict[str, int]) -> list[Cell]:
+    """A link takes a cell in each column that it crosses, so that it never runs behind a box."""
+    crossed = [(column, source) for column in range(columns[source], columns[target])]
+    return [*crossed, (columns[target], target)]
+
+
+def _rows(boxes: list[Cell], routes: list[list[Cell]]) -> dict[Cell, int]:
+    """Each cell stands level with its first source, or as near below that as there is room."""
+    before: dict[Cell, list[Cell]] = {cell: [] for cell in boxes}
+    for route in routes:
+        for source, cell in pairwise(route):
+            before.setdefault(cell, []).append(source)
+    rows: dict[Cell, int] = {}
+    for column in sorted({column for column, _ in before}):
+        level = {
+            cell: min((rows[source] for source in sources), default=None)
+            for cell, sources in before.items()
+            if cell[0] == column
+        }
+        row = -1
+        for cell in sorted(level, key=lambda cell: (level[cell] is None, level[cell] or 0)):
+            row = rows[cell] = max(row + 1, level[cell] or 0)
+    return rows
 
 
 def _grouped(lineage: VerifiedLineage) -> dict[str, list[VerifiedStep]]:
@@ -114,7 +140,7 @@ def _grouped(lineage: VerifiedLineage) -> dict[str, list[VerifiedStep]]:
     return groups
 
 
-def _box(lineage: VerifiedLineage, steps: list[VerifiedStep], user: User) -> Box:
+def _box(lineage: VerifiedLineage, steps: list[VerifiedStep], user: User, x: int, y: int) -> Box:
     first, facts = steps[0], steps[0].facts
     title, note = _TITLES.get(first.kind, first.kind.capitalize()), first.id[:10]
     detail, href = "", address(user, first.kind, first.id)
@@ -140,7 +166,7 @@ def _box(lineage: VerifiedLineage, steps: list[VerifiedStep], user: User) -> Box
         detail = f"{count:,} versions" if version else detail
         href = f"/lineage/{_holder(lineage, first)}#parts"
     status = worst(Verification(step.state, step.audited) for step in steps)
-    return Box(title, detail, note, href, *status, first.id == lineage.subject.id)
+    return Box(title, detail, note, href, *status, first.id == lineage.subject.id, x, y)
 
 
 def _holder(lineage: VerifiedLineage, batches: VerifiedStep) -> str:
@@ -150,10 +176,14 @@ def _holder(lineage: VerifiedLineage, batches: VerifiedStep) -> str:
     return batches.sources[0] if batches.kind == "decision-batch" else lineage.subject.id
 
 
-def _edge(source: Box, target: Box, *, down: bool) -> str:
-    """Straight on, with its bend in the last gap. It ends where the arrow's head begins."""
-    if down:
-        x, to_x, end = source.x + WIDTH // 2, target.x + WIDTH // 2, target.y - 6
-        return f"M{x} {source.y + HEIGHT}V{end - 18}C{x} {end - 6} {to_x} {end - 14} {to_x} {end}"
-    y, to_y, end = source.y + HEIGHT // 2, target.y + HEIGHT // 2, target.x - 6
-    return f"M{source.x + WIDTH} {y}H{end - 18}C{end - 6} {y} {end - 14} {to_y} {end} {to_y}"
+def _edge(corners: list[tuple[int, int]], *, down: bool) -> str:
+    """Straight through each cell, and bent between them. It ends where the arrow's head begins."""
+
+    def point(along: int, side: int) -> str:
+        return f"{side + WIDTH // 2} {along}" if down else f"{along} {side + HEIGHT // 2}"
+
+    length, path = HEIGHT if down else WIDTH, ""
+    for (start, side), (end, to_side) in pairwise((y, x) if down else (x, y) for x, y in corners):
+        path += f"{'L' if path else 'M'}{point(start + length, side)}"
+        path += f"C{point(end - 12, side)} {point(end - 20, to_side)} {point(end - 6, to_side)}"
+    return path

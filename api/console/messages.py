@@ -6,6 +6,8 @@ _OPTION = re.compile(
     r"""(?<!\w)(?:'[^']*'|"[^"]*"|`[^`]*`)|(?<![\w-])--([a-z]+(?:-[a-z]+)*)(?: [A-Z=]{4,}\b)?"""
 )
 """A quoted value or a whole command, which stay as they are, or an option."""
+_GIVE = re.compile(r"\b([Gg])ive (--(?:missing|encoding|feature)) ('[^']*'|[^\s,;]+(?<!\.))")
+"""An option with the value to give it."""
 _LABELS = {
     "add-columns": "Add columns that the schema lacks",
     "all-vintages": "Also take young vintages",
@@ -38,4 +40,7 @@ def worded(message: object) -> str:
             return found[0]
         return _COMMANDS.get(name) or f"“{_LABELS.get(name, name.replace('-', ' ').capitalize())}”"
 
-    return _OPTION.sub(label, str(message))
+    def entered(found: re.Match[str]) -> str:
+        return f"{'E' if found[1] == 'G' else 'e'}nter {found[3]} under {found[2]}"
+
+    return _OPTION.sub(label, _GIVE.sub(entered, str(message)))

@@ -45,7 +45,8 @@ def list_models(request: Request, home: CurrentHome, user: Caller, window: Pagin
 def models_page(
     request: Request, home: Home, user: User, window: Window, attempt: Attempt
 ) -> Response:
-    models = paged(window, partial(catalogue.models, home, None, among=user.portfolio_ids))
+    newest_first = partial(catalogue.models, home, None, among=user.portfolio_ids, reverse=True)
+    models = paged(window, newest_first)
     live = {each.portfolio: each for each in by_portfolio(home, user.portfolio_ids).values()}
     states = states_of(home, [each.approval.model_id for each in live.values() if each.approval])
     return page(request, "models", attempt, models=models, window=window, live=live, states=states)

@@ -63,7 +63,12 @@ def _items(db: Connection, row: Row[*tuple[Any, ...]]) -> Iterator[Item]:
         subject=None if listed or row.subject is None else str(row.subject),
         count=sum(map(len, numbers.parse(str(row.numbers)))) if listed else 1,
         detail=", ".join(
-            map(str, filter(None, (row.numbers and f"numbers {row.numbers}", row.detail)))
+            map(
+                str,
+                filter(
+                    None, (row.numbers and f"numbers {row.numbers.replace(',', ', ')}", row.detail)
+                ),
+            )
         ),
         genuine=row.voucher == log.mac(db, row._mapping),
     )

@@ -28,10 +28,15 @@ _LATEST = select(func.max(manifests.c.time)).where(
 
 
 def stored(
-    db: Connection, *conditions: ColumnElement[bool], limit: int | None = None, offset: int = 0
+    db: Connection,
+    *conditions: ColumnElement[bool],
+    limit: int | None = None,
+    offset: int = 0,
+    reverse: bool = False,
 ) -> list[StoredManifest]:
     columns = [as_bytes(c) if c.name == "body" else c for c in manifests.c]
-    query = select(*columns).where(*conditions).order_by(manifests.c.number)
+    order = manifests.c.number.desc() if reverse else manifests.c.number.asc()
+    query = select(*columns).where(*conditions).order_by(order)
     with db.execute(query.limit(limit).offset(offset)) as result:  # Some pages read every row.
         return list(starmap(StoredManifest, result.cursor.fetchall()))
 
@@ -45,6 +50,7 @@ def find(
     among: Collection[str] | None = None,
     limit: int | None = None,
     offset: int = 0,
+    reverse: bool = False,
 ) -> list[Entry[M]]:
     """Entries of a class and its subclasses, oldest first. `among` are portfolios' IDs."""
     conditions = [_is(cls)]
@@ -54,7 +60,7 @@ def find(
         conditions.append(manifests.c.portfolio_id.in_(among))
     if parent_id is not None:
         conditions.append(manifests.c.parent_id == parent_id)
-    rows = stored(db, *conditions, limit=limit, offset=offset)
+    rows = stored(db, *conditions, limit=limit, offset=offset, reverse=reverse)
     return [cast(Entry[M], _parse(row)) for row in rows]
 
 

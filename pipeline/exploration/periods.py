@@ -12,8 +12,8 @@ from scoretrail.pipeline.exploration.edges import pooled
 from scoretrail.pipeline.exploration.figures import FEWEST
 
 _MOST, _PARTS, _FEWEST_LOANS = 12, 5, 50
-_LATEST_SHARE = 0.05
-"""The least for the latest period, which all the others are compared with."""
+_LEAST_SHARE = 0.05
+"""Of a period. A lender's first few loans would otherwise mark nearly every column as shifted."""
 _MONTHS = (1, 3, 12, 24, 60, 120, 1200, 12_000)
 
 
@@ -29,9 +29,8 @@ def by_date(dates: pd.Series) -> Periods:
     months = dates.to_numpy()[known].astype("datetime64[M]").astype(np.int64) + 1970 * 12
     width = next(width for width in _MONTHS if len(np.unique(months // width)) <= _MOST)
     _, own, counts = np.unique(months // width, return_inverse=True, return_counts=True)
-    runs, places = pooled(counts, _FEWEST_LOANS), np.full(len(dates), -1)
-    while runs[1:] and counts[runs[-1]].sum() < _LATEST_SHARE * len(months):
-        runs[-2:] = [runs[-2] + runs[-1]]
+    runs = pooled(counts, max(_FEWEST_LOANS, int(_LEAST_SHARE * len(months))))
+    places = np.full(len(dates), -1)
     places[known] = np.searchsorted([run[0] for run in runs], own, "right") - 1
     spans = (months[places[known] == place] for place in range(len(runs)))
     return Periods([_span(_label(m.min(), width), _label(m.max(), width)) for m in spans], places)

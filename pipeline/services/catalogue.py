@@ -127,10 +127,14 @@ def models(
     limit: int | None = None,
     offset: int = 0,
     among: Collection[str] | None = None,
+    *,
+    reverse: bool = False,
 ) -> list[ModelView]:
     with home.database.reading() as db:
         id = portfolios.get(db, portfolio).id if portfolio else None
-        found = entries.find(db, Model, portfolio_id=id, among=among, limit=limit, offset=offset)
+        found = entries.find(
+            db, Model, portfolio_id=id, among=among, limit=limit, offset=offset, reverse=reverse
+        )
         return [_model_view(db, entry) for entry in found]
 
 

@@ -94,7 +94,8 @@ def test_every_route_that_shows_an_applicant_logs_who_read_it(live):
         log.show(home, decision).pd,
     )
     marks = {uid: ["L000001", raw[0]], decision: [str(pd), f"{pd:.4f}", f"{pd:.1%}", raw[1]]}
-    routes = [(m, p) for p, methods in client.app.openapi()["paths"].items() for m in methods]
+    paths = client.app.openapi()["paths"]
+    routes = [(m, p) for p, methods in paths.items() for m in methods]
     pages = [route for module in site.MODULES for route in module.routes.routes]
     routes += [(m.lower(), route.path) for route in pages for m in route.methods]
     query = {"batch": batch, "portfolio_id": owner, "first": 36, "size": 5, "last": 1}
@@ -107,7 +108,13 @@ def test_every_route_that_shows_an_applicant_logs_who_read_it(live):
             path = path.format(id=id[:10], other=id[:10], portfolio="loans", number=1, name="none")
             body = {"json": {"key": ["L000001"]} if "lookups" in path else {}}
             body = body if path.startswith("/v1") else {"data": client.form | {"id": id[:10]}}
-            options = {"params": query} if method == "get" else body
+            taken = paths.get(route, {}).get(method, {}).get("parameters", ())
+            own = {
+                each["name"]: query[each["name"]]
+                for each in taken
+                if each["in"] == "query" and each["name"] in query
+            }
+            options = {"params": own} if method == "get" else body
             book.sql(home, "DELETE FROM activity")
             answer = client.request(method, path, **options)
             for subject, secrets in marks.items():
@@ -130,7 +137,8 @@ def test_a_new_route_is_logged_by_its_permission_and_gives_nothing_if_it_cannot_
     client, routes = signed_in(home, "reader"), router("New")
     routes.get("/new/{id}", **needs("read-records"))(lambda id: "secret")
     client.app.include_router(routes)
-    assert client.get(f"/v1/new/{first[:8]}", params={"id": second}).json() == "secret"
+    assert client.get(f"/v1/new/{first[:8]}", params={"id": second}).status_code == 400
+    assert client.get(f"/v1/new/{first[:8]}").json() == "secret"
     assert client.get("/v1/records/ffffffffff").status_code == 404
     assert told(home, "user", "action", "portfolio", "subject", "detail", action="read") == [
         ("reader", "read-record", "loans", first, "GET /v1/new/{id}")
@@ -182,7 +190,9 @@ def test_keys_and_searches_are_logged_but_never_stored(home):
         assert (
             client.post("/v1/portfolios/loans/lookups", json={"key": [key]}).status_code == status
         )
-        client.post("/search", data=client.form | {"text": key})
+        found = client.post("/search", data=client.form | {"text": key})
+        if found.headers["location"].startswith("/search"):
+            client.get(found.headers["location"])
     erasure.erase(home, "loans", erasure.ErasureRequest(keys=[["L000001"]]), "lender")
     assert [action for (action,) in told(home, "action", user="Clerk")] == [
         *("sign-in", "look-up-key", "read-record", "search", "look-up-key", "search")
@@ -259,7 +269,7 @@ def test_decisions_are_grouped_and_every_filter_narrows_the_list(home, monkeypat
     assert told(home, "user", "action", "detail", subject=made.decision_id, portfolio="loans") == [
         ("ann", "decide", "number 7"),
         ("cy", "override", f"number 14, in place of {ids[0][:12]}"),
-        ("dee", "read-decision", "numbers 7,9-10"),
+        ("dee", "read-decision", "numbers 7, 9-10"),
     ]
     assert told(home, "user", subject=ids[1]) == [("ann",)]
     everything = listing(home, Filter())

@@ -36,7 +36,7 @@ def test_an_applicant_is_recorded_only_as_it_was_shown_and_only_once(live, visit
     assert "Every field is empty" in visitor.send_form(FORM, {"column:loan_id": "N1"}).text
     fields = fields_of(SAFE | {"housing": "boat"}) | {"retry_key": "one"}
     shown = visitor.send_form(FORM, fields).text
-    assert "housing has a value that the model does not know" in shown
+    assert "<li>housing: unseen" in shown
     assert live.model_id in shown
     confirmed = fields | {"confirm": re.search('"confirm" value="(.*?)"', shown)[1]}
     assert (

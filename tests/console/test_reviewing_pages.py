@@ -4,6 +4,7 @@ import html
 import re
 import shlex
 
+from scoretrail.api.console import graph
 from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.queries import explorer, lookup
@@ -133,3 +134,15 @@ def test_a_group_opens_its_own_batches_and_a_record_shows_the_version_that_was_u
     assert f"income: {rows[0]['income']} → 123" in record
     nodes = {node.kind: node for node in lineage(home, uid).nodes}
     assert set(nodes["snapshot"].sources) == {nodes["batch"].id, nodes["schema"].id}
+
+
+def test_no_link_of_a_lineage_runs_behind_a_box(live, visit, cli):
+    book.register(live.home, [live.loans[0] | {"income": "1"}, *book.loans(90, 3, 900)], amend=True)
+    cli(live.home, "validate", live.model_id)
+    uid = lookup.locate(live.home, "loans", ["L000000"])
+    drawn = visit(live.home).get(f"/lineage/{uid}").text.split("</svg>")[0]
+    boxes = [tuple(map(int, each)) for each in re.findall(r"translate\((\d+) (\d+)\)", drawn)]
+    crossings = [(int(x), int(y)) for x, y in re.findall(r"L(\d+) (\d+)C", drawn)]
+    assert crossings
+    assert not set(crossings) & {(x + graph.WIDTH, y + graph.HEIGHT // 2) for x, y in boxes}
+    assert len(set(boxes)) == len(boxes)

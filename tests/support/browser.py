@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from support import tools
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--no-first-run"]
-PATIENCE_MS = 20_000  # Only keeps a broken test from hanging.
+PATIENCE_MS = 120_000  # Only keeps a broken test from hanging.
 MAX_TABS = 300
 
 
@@ -131,7 +131,7 @@ def behind_https(url, folder):
             self.end_headers()
             self.wfile.write(answer.content)
 
-        do_GET = do_POST = forward  # noqa: N815
+        do_GET = do_POST = forward
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)

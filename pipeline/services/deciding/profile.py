@@ -32,8 +32,7 @@ def profile_at(
     if len(nearest) < _FEWEST:
         raise BadInput(
             f"Only {len(nearest)} of the training records have a PD under {limit:g}, so there "
-            "is no typical approved applicant to measure reasons against. "
-            + _REMEDY
+            "is no typical approved applicant to measure reasons against. " + _REMEDY
         )
     values, size = relative(model, origin, readings), max(_FEWEST, int(_SHARE * len(pds)))
     bands = [nearest[: size << step] for step in range(6)] + [nearest[-_FEWEST:]]
