@@ -24,4 +24,5 @@ __all__ = [
     "signatures",
     "stored",
     "transparency",
+    "values",
 ]

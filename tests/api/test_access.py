@@ -94,7 +94,7 @@ def test_logs_and_metrics_hold_no_record_or_secret(live, capfd):
     lines = [json.loads(line) for line in logs.splitlines()]
     assert [(line["status"], line["user"]) for line in lines][:2] == [
         (422, "admin"),
-        (404, "admin"),
+        (400, "admin"),
     ]
     assert not any(secret in logs + metrics for secret in ("Zebulon", token))
 

@@ -97,7 +97,8 @@ def test_a_limited_token_reaches_nothing_of_another_portfolio(live):
     caller = Caller(home, "admin", ["CARDS"])
     public = ("/chain", "/v1/metrics")  # The chain shows every entry's ID to anyone.
     for request, answer in caller.answers("loans", [*foreign, "loans", "L000001"]):
-        path, asked = request.split()[1], str(answer.request.url) + str(answer.request.content)
+        sent = [*answer.history, answer][0].request
+        path, asked = request.split()[1], str(sent.url) + str(sent.content)
         if "loans" in path or any(id in path for id in foreign):
             assert answer.status_code == 403, request
         if not path.startswith(public):

@@ -1,11 +1,10 @@
 """A lender, a witness in a process of its own, and an auditor who has only their public keys."""
 
-import json
 import shutil
 import socket
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import httpx
 import pytest
@@ -22,19 +21,8 @@ from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.verify.witnesses import TrustedKeys
 from support import book
 from support.checks import audit, verify
-from support.server import serving, start
+from support.server import serving, witnessing
 from support.tools import until
-
-
-@contextmanager
-def witnessing(witness, lender, port=0):
-    with start(
-        witness, "witness", "serve", "--port", port, "--log", lender.signer.public
-    ) as process:
-        try:
-            yield json.loads(process.stdout.readline())["url"]
-        finally:
-            process.kill()
 
 
 @pytest.fixture

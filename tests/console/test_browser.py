@@ -107,11 +107,15 @@ def refer_and_settle(person):
     person.sees("A1", "tbody")
 
 
+def box(page, title):
+    return page.locator(f'.graph:visible [aria-label^="{title} "]').first
+
+
 def audit_and_find_tampering(person, home, model):
     page = person.page
     page.goto(model)
     for step in ("Snapshot", "Batch"):
-        person.use(page.locator(".graph:visible").get_by_label(step))
+        person.use(box(page, step))
         person.sees(step, "h1")
         person.sees("On chain", "h1")
     person.search("L000000")
@@ -125,7 +129,7 @@ def audit_and_find_tampering(person, home, model):
     person.press("Run the audit")
     person.sees("Verified", "#verdict h2")
     page.goto(model)
-    expect(page.locator(".graph:visible").get_by_label("Batch ")).to_contain_text("Verified")
+    expect(box(page, "Batch")).to_contain_text("Verified")
     book.sql(home, "UPDATE records SET content = replace(content, 'L0', 'X0') WHERE position = 9")
     person.press("Audit this")
     person.sees("Failed", "#verdict h2")
@@ -138,8 +142,8 @@ def audit_and_find_tampering(person, home, model):
     for path in ("/", "/audit", "/runs", "/chain", "/activity", model):
         page.goto(path)
         assert page.evaluate("() => document.documentElement.scrollWidth") <= PHONE["width"], path
-    expect(page.locator(".graph:visible").get_by_label("Batch ")).to_contain_text("Failed")
-    expect(page.locator(".graph:visible").get_by_label("Model ").first).to_contain_text("Source")
+    expect(box(page, "Batch")).to_contain_text("Failed")
+    expect(box(page, "Model")).to_contain_text("Source failed")
 
 
 @pytest.mark.real_parts
@@ -169,7 +173,7 @@ def test_each_role_finishes_its_work(home, cli, tmp_path, monkeypatch):
 def test_a_provider_amends_what_was_previewed_and_erases(home, tmp_path):
     book.register(home, rows := book.loans(30))
     tape, broken = tmp_path / "tape.csv", [row | {"income": "plenty"} for row in rows[5:]]
-    with serving(home) as url, browsing(url) as person:
+    with serving(home, "--no-worker") as url, browsing(url) as person:
         person.sign_in(token(home, "provider"))
         person.follow("Upload a file")
         person.attach(book.write(tape, rows[:5] + broken))
@@ -203,7 +207,7 @@ def test_a_provider_amends_what_was_previewed_and_erases(home, tmp_path):
 def test_a_validator_retires_a_model_behind_https(live, tmp_path):
     validator = token(live.home, "validator")
     with (
-        serving(live.home) as plain,
+        serving(live.home, "--no-worker") as plain,
         behind_https(plain, tmp_path) as url,
         browsing(url) as person,
     ):

@@ -10,10 +10,13 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+from scoretrail.ledger.activity.log import Event, note
 from scoretrail.ledger.admin.backups import back_up
 from scoretrail.ledger.admin.rotation import rotate
+from scoretrail.ledger.audit import witnesses
 from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
+from scoretrail.ledger.audit.receipts import pack_receipt
 from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.formats.bundle import Sample
 from scoretrail.ledger.home import Home
@@ -21,19 +24,40 @@ from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.records import erasure, exports
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.tapes.tape import tape_of
+from scoretrail.pipeline.services.exports import export_model
 from scoretrail.pipeline.services.monitoring.validation import validate
 from scoretrail.pipeline.services.prediction import Predictor
+from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest, recalibrate
 from support import book, service
+from support.server import start, witnessing
 
-with tempfile.TemporaryDirectory() as scratch, Home(Path(scratch)) as home:
+
+def backup_of(home):
+    back_up(home, backup := io.BytesIO())
+    return backup.getvalue()
+
+
+with (
+    tempfile.TemporaryDirectory() as scratch,
+    Home(Path(scratch, "lender")) as home,
+    Home(Path(scratch, "witness")) as witness,
+    witnessing(witness, home) as url,
+):
     loans, applicants = book.loans(400), book.loans(12, seed=1, start=1000)
     applicants[0] |= {"income": None, "housing": "tent"}
     book.register(home, loans[:300])
     models = [book.train(home, recipe=recipe) for recipe in ("scorecard", "tpot-stack", "auto")]
+    steered = {"where": ["income>=15000"], "settings": {"bins": {"debt_ratio": [0.3, 0.6]}}}
+    models += [
+        book.train(home, **steered),
+        book.train(home, recipe="own", settings={"learner": "lightgbm"}),
+        recalibrate(home, models[0], RecalibrationRequest(rate="0.1"), "modeller"),
+    ]
     book.register(home, [loans[0] | {"income": "777"}, *loans[300:]], amend=True)
     service.enrol(home)
+    policy = {"cutoff": "0.4", "refer_from": "0.3", "grades": {"Low": "0", "High": "0.2"}}
     for model in (models[2], models[0]):
-        service.approve(home, model, cutoff="0.4", refer_from="0.3", expires="2200-01-01")
+        service.approve(home, model, expires="2200-01-01", wording={"income": "Income"}, **policy)
     reviews.retire(home, models[0], "", "validator")
     reviews.roll_back(home, "loans", None, "", "validator")
     made = service.decide(home, applicants, "retry")
@@ -44,10 +68,15 @@ with tempfile.TemporaryDirectory() as scratch, Home(Path(scratch)) as home:
     erasure.erase(home, "loans", erasure.ErasureRequest(keys=[["L000001"], ["L001001"]]), "lender")
     validate(home, models[0], Period(), "validator")
     exports.export(home, "loans", Period(), "auditor")
+    export_model(home, models[0], "pmml", "auditor")
     rotate(home, "admin")
+    witnesses.add(home, url, witness.signer.public.as_witness)
+    note(home, "auditor", Event("read-decision", declined.decision_id))
 
     expected = {
         "applicants": applicants,
+        "keys": ["--log", str(home.signer.public), "--witness", str(witness.signer.public)],
+        "referrals": sum(each.decision == "refer" for each in made),
         "pds": {
             id: [pd for _, pd in Predictor.open(home, id).score(tape_of(applicants))]
             for id in models
@@ -56,10 +85,7 @@ with tempfile.TemporaryDirectory() as scratch, Home(Path(scratch)) as home:
             each.model_dump(mode="json", include={"decision", "score", "reasons"}) for each in made
         ],
     }
-    backup = io.BytesIO()
-    back_up(home, backup)
     with zipfile.ZipFile(sys.argv[1], "x", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("backup.zip", backup.getvalue())
         archive.writestr("expected.json", json.dumps(expected))
         archive.writestr("checkpoint.json", checkpoint(home).model_dump_json())
         archive.writestr(
@@ -67,3 +93,9 @@ with tempfile.TemporaryDirectory() as scratch, Home(Path(scratch)) as home:
         )
         archive.writestr("model.bundle", pack(home, models[0], Sample(size=3, seed=0)).encode())
         archive.writestr("decision.bundle", pack(home, declined.decision_id).encode())
+        archive.writestr("receipt.txt", pack_receipt(home, declined.decision_id).encode())
+        archive.writestr("backup.zip", backup_of(home))
+        archive.writestr("witness.zip", backup_of(witness))
+        audit = start(home, "audit", "--out", result := Path(scratch, "result.json"))
+        audit.communicate()
+        archive.write(result, result.name)

@@ -20,25 +20,25 @@ from support import book, engines, service
 from support.checks import audit
 
 
-@pytest.mark.parametrize("fixture", ["format-1.zip"])
-def test_a_released_home_and_its_evidence_are_whole(fixture, cli, tmp_path):
+def restored(fixture, cli, folder):
     with zipfile.ZipFile(Path(__file__).with_name(fixture)) as archive:
-        archive.extractall(tmp_path)
-    expected = json.loads((tmp_path / "expected.json").read_text())
-    place, trust = (
-        SimpleNamespace(path=tmp_path / "home", backends=Backends()),
-        ["--checkpoint", "checkpoint.json"],
-    )
+        archive.extractall(folder)
+    place = SimpleNamespace(path=folder / "home", backends=Backends())
+    cli(place, "restore", "backup.zip")
+    return place, json.loads((folder / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("fixture", ["format-1.zip", "format-2.zip"])
+def test_a_released_home_and_its_evidence_are_whole(fixture, cli, tmp_path):
+    place, expected = restored(fixture, cli, tmp_path)
+    trust = ["--checkpoint", "checkpoint.json"]
+    for each in cli(place, "witness", "list")["items"]:  # Its port may be anyone's by now.
+        cli(place, "witness", "remove", each["name"])
     for subject in ("record", "model", "decision"):
         assert cli(place, "verify", f"{subject}.bundle", *trust)["subject"] == subject
-    cli(place, "restore", "backup.zip")
     checked = cli(place, "audit", "--deep", *trust)["checked"]
-    assert [checked[kind] for kind in ("record", "model", "decision", "rescored")] == [
-        402,
-        3,
-        13,
-        11,
-    ]
+    counts = [checked[kind] for kind in ("record", "model", "decision", "rescored")]
+    assert counts == [402, len(expected["pds"]), 13, 11]
 
     with Home(place.path) as home:
         unerased = "SELECT id FROM decisions WHERE sealed IS NOT NULL AND overrides IS NULL"
@@ -69,10 +69,7 @@ def test_a_released_home_and_its_evidence_are_whole(fixture, cli, tmp_path):
 
 
 def test_a_released_home_gains_a_log_that_links_its_old_evidence(cli, tmp_path):
-    with zipfile.ZipFile(Path(__file__).with_name("format-1.zip")) as archive:
-        archive.extractall(tmp_path)
-    place = SimpleNamespace(path=tmp_path / "home", backends=Backends())
-    cli(place, "restore", "backup.zip")
+    place, _ = restored("format-1.zip", cli, tmp_path)
     old = json.loads((tmp_path / "decision.bundle").read_text())["subject_id"]
     with Home(place.path) as home:
         [(id,)] = book.sql(home, "SELECT id FROM decisions WHERE sealed LIKE '%points%' LIMIT 1")
@@ -89,3 +86,23 @@ def test_a_released_home_gains_a_log_that_links_its_old_evidence(cli, tmp_path):
         cli(place, "verify", bundle, "--checkpoint", kept, "--link", "link.json")
     assert "release 0.1.0" in cli(place, "receipt", old, "--out", "r", code=2)["error"]
     cli(place, "checkpoint", "--out", "checkpoint.json")
+
+
+def test_released_witnesses_receipts_results_and_activity_are_whole(cli, tmp_path):
+    place, expected = restored("format-2.zip", cli, tmp_path)
+    for file in ("receipt.txt", "decision.bundle"):
+        assert len(cli(place, "verify", file, *expected["keys"])["witnessed"]) == 1
+    witness = SimpleNamespace(path=tmp_path / "witness", backends=Backends())
+    cli(witness, "restore", "witness.zip")
+    assert cli(witness, "witness", "key")["key"] == expected["keys"][-1]
+    cli(witness, "witness", "logs", "--out", "kept")
+    [kept], [listed] = (tmp_path / "kept").iterdir(), cli(place, "witness", "list")["items"]
+    cli(place, "witness", "remove", listed["name"])
+    referred = cli(place, "decisions", "list", "loans", "--decision", "refer")["decisions"]
+    assert len(referred) == expected["referrals"] > 0
+    read = cli(place, "activity", "--user", "auditor", "--action", "read")["items"]
+    assert [each["action"] for each in read] == ["read-decision"]
+    with Home(place.path) as home:
+        book.register(home, book.loans(1, start=9000))
+    assert cli(place, "audit", "--checkpoint", kept)["newer"]["records"] == 1
+    assert cli(place, "audit", "--resume", "result.json")["checked"]["record"] == 1

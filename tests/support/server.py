@@ -27,3 +27,14 @@ def serving(home, *options):
         finally:
             process.terminate()
             process.wait(60)
+
+
+@contextmanager
+def witnessing(witness, lender, port=0):
+    with start(
+        witness, "witness", "serve", "--port", port, "--log", lender.signer.public
+    ) as process:
+        try:
+            yield json.loads(process.stdout.readline())["url"]
+        finally:
+            process.kill()
