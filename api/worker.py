@@ -1,5 +1,6 @@
 """Background work: anchoring decisions, and running each job in a subprocess of its own."""
 
+import faulthandler
 import logging
 import subprocess
 import sys
@@ -128,6 +129,7 @@ def _supervise(home: Home, lease: Lease, stop: threading.Event) -> None:
 
 
 def _main(path: str, job_id: str, attempt: str) -> None:
+    faulthandler.enable()  # If a learner crashes, the log then says which.
     start_logging()
     with Home(Path(path), Settings()) as home:
         try:

@@ -14,6 +14,7 @@ from scoretrail.api.console.routing import Fields, needs, redirect, router, text
 from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Column
+from scoretrail.ledger.queries.verified_lineage import states_of
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.tapes.numbers import parse_number
 from scoretrail.ledger.tapes.tape import Tape, tape_of
@@ -62,6 +63,7 @@ def decide(request: Request, home: CurrentHome, user: Caller, id: str, fields: F
                 return redirect(f"/decisions/{made.decision_id}")
             shown = {"read": sealed.values, "flags": sealed.flags, "digest": digest}
     shown |= {"inputs": _inputs(scorer.predictor, columns), "portfolio": portfolios.show(home, id)}
+    shown["states"] = states_of(home, [scorer.predictor.id])
     return page(request, "applicant", attempt, scorer=scorer, retry_key=key, given=fields, **shown)
 
 

@@ -11,6 +11,7 @@ from scoretrail.api.console.pages import Attempt, origin_of, page
 from scoretrail.api.console.routing import Fields, needs, redirect, router, text_of
 from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.ledger.decisions import reviews
+from scoretrail.ledger.decisions.live_models import Live
 from scoretrail.ledger.decisions.proposal import Proposal
 from scoretrail.ledger.errors import BadInput, Conflict
 
@@ -33,15 +34,22 @@ def review(request: Request, home: CurrentHome, id: str, fields: Fields) -> Resp
     )
     earlier = [None, *(step.policy for step in reviewed)][-1]
     with Attempt() as attempt:
-        if request.method == "POST":
+        if "reject" in fields:
+            note = ["--note", text_of(fields, "note")] * bool(text_of(fields, "note"))
+            shown = {"command": _command(request, "reject", model.model_id, *note)}
+        elif request.method == "POST":
             wording = {name: text_of(fields, _WORDING + name) for name in model.features}
             policy = drafts.draft(home, id, _proposal(fields, wording)).statement.policy
             cleared = model.features[:1] if earlier and earlier.wording else ()
-            words = ["scoretrail", "approve", model.model_id, *_options(fields, wording, cleared)]
-            command = f"{shlex.join(words)} --key-file validator.key --url {origin_of(request)}"
+            options = _options(fields, wording, cleared)
+            command = _command(request, "approve", model.model_id, *options)
             shown = {"command": command, "policy": policy}
     given = fields if request.method == "POST" else {}
     return page(request, "review", attempt, earlier=earlier, given=given, **values, **shown)
+
+
+def _command(request: Request, *words: str) -> str:
+    return f"scoretrail {shlex.join(words)} --key-file validator.key --url {origin_of(request)}"
 
 
 def _proposal(fields: FormData, wording: dict[str, str]) -> Proposal:
@@ -69,11 +77,12 @@ def _options(fields: FormData, wording: dict[str, str], cleared: Sequence[str]) 
     "/models/{id}/retirement", methods=["GET", "POST"], **needs("review", "withdrawals")
 )
 def retire(request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields) -> Response:
+    values = about(home, id)
     with Attempt() as attempt:
         if request.method == "POST":
-            reviews.retire(home, id, _reason(fields), user.name)
+            reviews.retire(home, id, _confirmed(fields, values["live"]), user.name)
             return redirect(f"/models/{id}")
-    return page(request, "retirement", attempt, given=fields, **about(home, id))
+    return page(request, "retirement", attempt, given=fields, **values)
 
 
 @routes.api_route("/models/{id}/rollback", methods=["GET", "POST"], **needs("review"))
@@ -83,15 +92,16 @@ def roll_back(
     values = about(home, id)
     with Attempt() as attempt:
         if request.method == "POST":
-            reason, live = _reason(fields), values["live"].approval
-            if fields.get("replaces") != (live.review_id if live else ""):
-                raise Conflict("Another model has gone live meanwhile. Open this page again.")
+            reason = _confirmed(fields, values["live"])
             reviews.roll_back(home, values["portfolio"].portfolio_id, id, reason, user.name)
             return redirect(f"/models/{id}")
     return page(request, "rollback", attempt, given=fields, **values)
 
 
-def _reason(fields: FormData) -> str:
+def _confirmed(fields: FormData, live: Live) -> str:
+    """The reason. A confirmation counts only while the approval that the page showed is live."""
     if not 0 < len(reason := text_of(fields, "reason")) <= _MAX_REASON or "confirm" not in fields:
         raise BadInput(f"Give a reason of up to {_MAX_REASON:,} characters, and tick the box.")
+    if fields.get("live") != (live.approval.review_id if live.approval else ""):
+        raise Conflict("The live model has changed meanwhile. Open this page again.")
     return reason

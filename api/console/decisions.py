@@ -5,9 +5,18 @@ from functools import partial
 from fastapi import Request, Response
 
 from scoretrail.api.console.pages import Attempt, page
-from scoretrail.api.console.routing import Fields, Paging, download, needs, parsed, redirect, router
+from scoretrail.api.console.routing import (
+    Fields,
+    Paging,
+    download,
+    is_script,
+    needs,
+    parsed,
+    redirect,
+    router,
+)
 from scoretrail.api.web.activity import Events
-from scoretrail.api.web.routing import Caller, CurrentHome, Page, Window, paged
+from scoretrail.api.web.routing import Caller, CurrentHome, Page, paged
 from scoretrail.ledger.activity.log import Event
 from scoretrail.ledger.audit import past_audits
 from scoretrail.ledger.audit.receipts import pack_receipt
@@ -27,7 +36,9 @@ def list_decisions(
 ) -> Response:
     owner, found = portfolios.show(home, id), None
     with Attempt() as attempt:
-        found = _read(home, id, parsed(DecisionFilter, request.query_params), window, events)
+        wanted = parsed(DecisionFilter, request.query_params)
+        found = paged(window, partial(listing.with_damaged, home, id, wanted=wanted))
+        _note(home, id, found, events)
     history = by_portfolio(home)[owner.portfolio_id].history
     models = dict.fromkeys(step.model_id for step in reversed(history) if step.policy)
     return page(
@@ -46,19 +57,18 @@ def list_referrals(
     request: Request, home: CurrentHome, id: str, window: Paging, events: Events
 ) -> Response:
     owner = portfolios.show(home, id)
-    found = _read(home, id, DecisionFilter(decision="refer"), window, events)
+    _note(home, id, found := paged(window, partial(listing.referrals, home, id)), events)
     count = listing.open_referrals(home).get(owner.portfolio_id, 0)
     return page(request, "referrals", decisions=found, window=window, portfolio=owner, count=count)
 
 
-def _read(
-    home: Home, id: str, wanted: DecisionFilter, window: Window, events: list[Event]
-) -> Page[log.ListedDecision | Damaged]:
-    found = paged(window, partial(listing.with_damaged, home, id, wanted=wanted))
+def _note(
+    home: Home, id: str, found: Page[log.ListedDecision | Damaged], events: list[Event]
+) -> None:
+    """Who read these, and which of them are damaged."""
     events.append(Event("read-decision", portfolio=id, decisions=[d.number for d in found.items]))
     findings = [f for each in found.items if isinstance(each, Damaged) for f in each.findings]
     past_audits.remember_failures(home, findings)
-    return found
 
 
 @routes.get("/decisions/{id}", **needs("read-decisions"))
@@ -72,6 +82,8 @@ def override(
 ) -> Response:
     with Attempt(f"override-{id[:10]}") as attempt:
         made = log.override(home, id, parsed(log.Override, fields), user.name)
+        if "in_queue" in fields and is_script(request):  # The other referrals' drafts stay.
+            return page(request, "settled", made=made)
         if "in_queue" in fields:
             owner = portfolios.show(home, log.show(home, id).portfolio)
             return redirect(f"/portfolios/{owner.portfolio_id}/referrals?settled={made.overrides}")

@@ -1,5 +1,6 @@
 """Erasure, which first shows what it would destroy."""
 
+from contextlib import suppress
 from hashlib import sha256
 
 from fastapi import Request, Response
@@ -9,9 +10,15 @@ from scoretrail.api.console.routing import Fields, lines_of, needs, parsed, rout
 from scoretrail.api.web.activity import Events
 from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.ledger.activity.log import Event
+from scoretrail.ledger.errors import IntegrityFailure
+from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.records import erasure, portfolios
 
 routes = router()
+_MOST = 100
+"""How many loans a preview names."""
 
 
 @routes.get("/portfolios/{id}/erasure", **needs("provide", "reads"))
@@ -35,5 +42,14 @@ def erase(
         if fields.get("confirm") == digest:
             shown = {"done": erasure.erase(home, id, wanted, user.name)}
         else:
-            shown = {"reach": reach, "digest": digest}
-    return page(request, "erasure", attempt, portfolio=owner, given=fields, **shown)
+            named = {uid: _key(home, uid, owner.definition) for uid in reach.uids[:_MOST]}
+            events += [Event("read-record", uid, "its key") for uid in named if named[uid]]
+            shown = {"reach": reach, "digest": digest, "keys": named}
+    return page(request, "erasure", attempt, portfolio=owner, given=fields, most=_MOST, **shown)
+
+
+def _key(home: Home, uid: str, schema: Schema) -> list[str]:
+    with suppress(IntegrityFailure):  # A damaged record can be erased too.
+        content = lookup.show(home, uid).versions[-1].content or {}
+        return [content[name] for name in schema.names("key") if name in content]
+    return []

@@ -33,7 +33,7 @@ _DETAILS = {
 _TITLES = {
     "model-export": "Model export",
     "enrolment": "Validator",
-    "decision-batch": "Decisions",
+    "decision-batch": "Decision log",
     "failure": "Failed run",
 }
 
@@ -152,8 +152,11 @@ def _box(lineage: VerifiedLineage, steps: list[VerifiedStep], user: User, x: int
         title = "Cancelled run"
     if "size" in facts:
         size = sum(int(str(step.facts["size"])) for step in steps)
-        noun = "decision" if first.kind.startswith("decision-") else "record"
-        detail = f"{size:,} {noun}{'s' * (size != 1)}"
+        # A batch also holds overrides, of any model's decisions.
+        nouns = (
+            ("entry", "entries") if first.kind.startswith("decision-") else ("record", "records")
+        )
+        detail = f"{size:,} {nouns[size != 1]}"
         href += "#parts"
     if version := facts.get("record_version"):
         detail = f"{'took' if first.kind == 'snapshot' else 'brought'} version {version}"

@@ -8,6 +8,8 @@ _OPTION = re.compile(
 """A quoted value or a whole command, which stay as they are, or an option."""
 _GIVE = re.compile(r"\b([Gg])ive (--(?:missing|encoding|feature)) ('[^']*'|[^\s,;]+(?<!\.))")
 """An option with the value to give it."""
+_FIELD = re.compile(r"(^|; )(?:rules\.)?([a-z_]+): (?=Input|String|Decimal|Field)")
+"""What comes before a fault that a request's type found."""
 _LABELS = {
     "add-columns": "Add columns that the schema lacks",
     "all-vintages": "Also take young vintages",
@@ -21,6 +23,7 @@ _LABELS = {
     "exclude": "Excluded columns",
     "feature": "Feature columns",
     "good": "Good outcomes",
+    "lgd": "Loss on default",
     "missing": "Words for no value",
     "protected": "Protected columns",
     "rate": "Long-run default rate",
@@ -43,4 +46,6 @@ def worded(message: object) -> str:
     def entered(found: re.Match[str]) -> str:
         return f"{'E' if found[1] == 'G' else 'e'}nter {found[3]} under {found[2]}"
 
-    return _OPTION.sub(label, _GIVE.sub(entered, str(message)))
+    text = _FIELD.sub(lambda found: f"{found[1]}--{found[2].replace('_', '-')}: ", str(message))
+    text = text.replace("String should have at least 1 character", "It must not be empty.")
+    return _OPTION.sub(label, _GIVE.sub(entered, text))

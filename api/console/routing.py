@@ -59,9 +59,13 @@ class _Route(APIRoute):
         return guarded
 
 
+def is_script(request: Request) -> bool:
+    return "scoretrail-script" in request.headers
+
+
 def _for_script(request: Request, response: Response) -> Response:
     """`fetch` would follow a redirect itself, and the page would be read, and logged, twice."""
-    if response.status_code == 303 and "scoretrail-script" in request.headers:
+    if response.status_code == 303 and is_script(request):
         response.status_code = 204
     return response
 

@@ -14,7 +14,7 @@ from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.approvals import Retirement, Review, Rollback
 from scoretrail.ledger.formats.encoding import folded
 from scoretrail.ledger.formats.manifests import Batch, Export, RunEnd, Validation
-from scoretrail.ledger.formats.moments import EPOCH, parse_moment
+from scoretrail.ledger.formats.moments import EPOCH, parse_period
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries.impact import snapshots_holding
 from scoretrail.ledger.records import portfolios
@@ -59,10 +59,7 @@ class Selection:
 def selection_of(
     home: Home, db: Connection, wanted: Filter, among: Collection[str] | None
 ) -> Selection:
-    since = EPOCH if wanted.since is None else parse_moment(wanted.since, start_of_day=True)
-    until = END if wanted.until is None else parse_moment(wanted.until)
-    if wanted.since and wanted.until and until < since:
-        raise BadInput(f"The period ends at {wanted.until}, before it starts at {wanted.since}.")
+    since, until = parse_period(wanted.since, wanted.until)
     if wanted.portfolio is not None:
         id = portfolios.get(db, wanted.portfolio).id
         among = [id] if among is None or id in among else []

@@ -3,7 +3,8 @@
 from hashlib import sha256
 
 from scoretrail.ledger.audit.checkpoints import checkpoint
-from scoretrail.ledger.audit.proofs import anchoring_of, family, fitting, in_batch
+from scoretrail.ledger.audit.proofs import anchoring_of, fitting, in_batch
+from scoretrail.ledger.decisions.families import family_of
 from scoretrail.ledger.errors import Conflict, IntegrityFailure
 from scoretrail.ledger.formats.decisions import opened_notice
 from scoretrail.ledger.formats.receipt import ProvedNotice, Receipt
@@ -16,9 +17,9 @@ from scoretrail.ledger.verify.trust import Trust
 def pack_receipt(home: Home, typed: str) -> Receipt:
     """Of a decision with its overrides, by the ID of any of them."""
     signed = checkpoint(home)
-    with home.database.reading() as db, fitting(id := get_decision(db, typed).id):
+    with home.database.reading() as db, fitting((asked := get_decision(db, typed)).id):
         told, batches = [], []
-        for row in family(db, id):
+        for row in family_of(db, asked):
             decision, sealed = row.parse()
             if sealed is None or row.salt is None:
                 raise Conflict("The decision has been erased, and its notice with it.")

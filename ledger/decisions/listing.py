@@ -1,6 +1,5 @@
 """A portfolio's decisions, newest first, by time, outcome and model."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -8,12 +7,13 @@ from typing import NamedTuple
 from pydantic import Field
 from sqlalchemy import Connection
 
+from scoretrail.ledger.decisions.families import Families
 from scoretrail.ledger.decisions.log import ListedDecision, listed
 from scoretrail.ledger.decisions.periods import first_number
 from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure
 from scoretrail.ledger.formats.decisions import DecisionBatch, Outcome, StoredDecision
 from scoretrail.ledger.formats.manifests import Model
-from scoretrail.ledger.formats.moments import parse_moment
+from scoretrail.ledger.formats.moments import parse_period
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
@@ -56,10 +56,7 @@ def listing(
 def with_damaged(
     home: Home, name: str, limit: int, offset: int = 0, wanted: DecisionFilter = DecisionFilter()
 ) -> list[ListedDecision | Damaged]:
-    since = parse_moment(wanted.since or "1970-01-01", start_of_day=True)
-    until = parse_moment(wanted.until or "9999-12-30")
-    if since > until:
-        raise BadInput(f"The period ends at {wanted.until}, before it starts at {wanted.since}.")
+    since, until = parse_period(wanted.since, wanted.until)
     portfolio = portfolios.named(home, name)
     first, model_id = first_number(home, portfolio.id, since, ()), None
     with home.database.reading() as db:
@@ -87,30 +84,31 @@ def _read(
     outcome: Outcome | None,
     model_id: str | None,
 ) -> Iterator[ListedDecision | Damaged]:
-    key = portfolio.schema.names("key")
     while rows := decisions.newest(
         db, portfolio.id, numbers, size, decision=outcome, model_id=model_id
     ):
-        families = _families(db, rows)
-        for row in rows:
-            family = families[row.overrides or row.id] or [row]
-            try:
-                if outcome is None or family[-1].id == row.id:
-                    yield listed(row, family, key)
-            except IntegrityFailure as failure:
-                yield Damaged(row.id, portfolio.id, row.number, failure.findings)
+        yield from _listed(db, portfolio, rows, in_force=outcome is not None)
         numbers, size = range(numbers.start, rows[-1].number), _CHUNK
 
 
-def _families(db: Connection, rows: Sequence[StoredDecision]) -> dict[str, list[StoredDecision]]:
-    originals = [row for row in rows if not row.overrides]
-    originals += decisions.with_ids(
-        db, {r.overrides for r in rows if r.overrides} - {r.id for r in rows}
-    )
-    families = defaultdict(list, {row.id: [row] for row in originals})
-    for row in decisions.overriding(db, list(families)):
-        families[row.overrides or ""].append(row)
-    return families
+def _listed(
+    db: Connection, portfolio: Portfolio, rows: Sequence[StoredDecision], *, in_force: bool
+) -> Iterator[ListedDecision | Damaged]:
+    families = Families(db, portfolio.id, {row.overrides or row.id for row in rows})
+    for row in rows:
+        try:
+            if (family := families.of(row))[-1].id == row.id or not in_force:
+                yield listed(row, family, portfolio.schema.names("key"))
+        except IntegrityFailure as failure:
+            yield Damaged(row.id, portfolio.id, row.number, failure.findings)
+
+
+def referrals(home: Home, name: str, limit: int, offset: int = 0) -> list[ListedDecision | Damaged]:
+    """Those that are open, the one that has waited longest first."""
+    with home.database.reading() as db:
+        portfolio = portfolios.get(db, name)
+        rows = decisions.referred(db, portfolio.id, limit, offset)
+        return list(_listed(db, portfolio, rows, in_force=True))
 
 
 def damaged(home: Home, typed: str, failure: IntegrityFailure) -> Damaged:

@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 from sqlalchemy import Connection
 
 from scoretrail.ledger.decisions import suspension
+from scoretrail.ledger.decisions.families import family_of
 from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.formats.decisions import (
     Decision,
@@ -139,7 +140,7 @@ def override(home: Home, typed: str, request: Override, by: str) -> DecisionView
         original, sealed = row.parse()
         if sealed is None:
             raise Conflict("The decision has been erased, so nothing can be added to it.")
-        last = [row, *decisions.overriding(db, [row.id])][-1]
+        last = family_of(db, row)[-1]
         current, time = last.parse()[0], now()
         if request.was not in (None, current.decision):
             raise Conflict(
@@ -179,8 +180,7 @@ def show(home: Home, typed: str) -> DecisionDetail:
     with home.database.reading() as db:
         row = get_decision(db, typed)
         sealed, portfolio = row.parse()[1], portfolios.get(db, row.portfolio_id)
-        original = [row.overrides or row.id]
-        family = decisions.with_ids(db, original) + decisions.overriding(db, original)
+        family = family_of(db, row)
         batch = None if row.batch is None else entries.linked(db, DecisionBatch, row.batch)
     return DecisionDetail(
         **dict(listed(row, family, portfolio.schema.names("key"))),

@@ -44,6 +44,8 @@ def typed_share(given: object) -> object:
     text = str(given).strip().lower()
     if percent := re.fullmatch(r"([0-9]{1,3}(\.[0-9]{1,18})?) ?%", text):
         return Decimal(percent[1]) / 100
+    if re.fullmatch(r"[0-9]{1,3}(\.[0-9]{1,18})?", text) and 1 < Decimal(text) <= 100:
+        raise BadInput(f"Write {text}% with its sign, or as the fraction {Decimal(text) / 100}.")
     return None if text == "none" else given
 
 

@@ -24,6 +24,17 @@ def parse_moment(text: str, *, start_of_day: bool = False) -> datetime.datetime:
         raise BadInput(f"Write the moment {text[:40]!r} like {forms}.") from None
 
 
+def parse_period(
+    since: str | None, until: str | None
+) -> tuple[datetime.datetime, datetime.datetime]:
+    """From the start of a first day to the end of a last one. Either end may be open."""
+    start = parse_moment(since or "1970-01-01", start_of_day=True)
+    end = parse_moment(until or "9999-12-30")
+    if since and until and start > end:
+        raise BadInput(f"The period ends at {until}, before it starts at {since}.")
+    return start, end
+
+
 def parse_moment_or_block(text: str) -> datetime.datetime | int:
     block = re.fullmatch(r"block:([0-9]{1,18})", text)
     return int(block[1]) if block else parse_moment(text)

@@ -14,7 +14,14 @@ from scoretrail.ledger.formats.abi import decode_event
 from scoretrail.ledger.formats.approvals import Enrolment, Review
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.checkpoint import Head
-from scoretrail.ledger.formats.manifests import NOTHING, Manifest, Run, RunEnd
+from scoretrail.ledger.formats.manifests import (
+    NOTHING,
+    Failure,
+    Manifest,
+    Run,
+    RunEnd,
+    is_cancellation,
+)
 from scoretrail.ledger.formats.moments import spelled
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
@@ -118,9 +125,10 @@ def _with_entry(db: Connection, event: EventView, names: Mapping[str, str]) -> E
     with suppress(IntegrityFailure):  # Another installation's, or one that its lineage tells of.
         entry = entries.linked(db, Manifest, event.arguments.get("id", ""))
         manifest = entry.manifest
+        is_cancelled = isinstance(manifest, Failure) and is_cancellation(manifest.error)
         own = EntryView(
             id=entry.id,
-            kind=manifest.label,
+            kind="cancellation" if is_cancelled else manifest.label,
             portfolio_id=manifest.portfolio_id,
             portfolio=names.get(manifest.portfolio_id),
             by=_person(db, manifest),

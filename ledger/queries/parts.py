@@ -49,7 +49,10 @@ def _of_entry(
         case DecisionBatch():
             first, size = manifest.first + offset, min(limit, manifest.size - offset)
             rows = decisions.numbered(db, manifest.portfolio_id, first, size)
-            return [Part(row.id, f"number {row.number:,}") for row in rows]
+            return [
+                Part(row.id, f"number {row.number:,}" + ", an override" * bool(row.overrides))
+                for row in rows
+            ]
         case Erasure() | DecisionErasure():  # Only the event lists what was erased.
             event = excerpts.history(home, db, Extent([entry.id]), home.chain.head()).events.get(
                 entry.id

@@ -136,6 +136,12 @@ def settle(db: Connection, row: StoredDecision) -> None:
     db.execute(delete(referrals).filter_by(portfolio_id=row.portfolio_id, number=row.number))
 
 
+def referred(db: Connection, portfolio_id: str, limit: int, offset: int) -> list[StoredDecision]:
+    waiting = select(referrals.c.number).filter_by(portfolio_id=portfolio_id)
+    numbers = db.scalars(waiting.order_by(referrals.c.number).limit(limit).offset(offset)).all()
+    return _rows(db, _C.portfolio_id == portfolio_id, _C.number.in_(numbers))
+
+
 def count_referrals(db: Connection) -> dict[str, int]:
     counts = select(referrals.c.portfolio_id, func.count()).group_by(referrals.c.portfolio_id)
     return dict(db.execute(counts).all())

@@ -47,7 +47,7 @@ class FlagRules:
             if unusual or doubtful or flag == "out-of-range":
                 flags[name] = flag
                 counted += 1
-            if name in unguarded if unusual else doubtful:
+            if doubtful or (unusual and name in unguarded):
                 referred[name] = flag
         return flags, flags if 2 * counted > len(columns) else referred
 
@@ -80,7 +80,7 @@ def _flag(column: ColumnSpec, bins: BinsSpec, value: float) -> Flag | None:
 
 
 def _is_doubtful(bins: BinsSpec, flag: Flag, value: float) -> bool:
-    """Whether the value is scored as ordinary, although training says little about it."""
+    """Whether the value is likely to be a slip, or training says little about it."""
     if flag != "out-of-range" or bins.low is None or bins.high is None:
         return flag == "missing" and bins.filled_lately
     reach = (bins.high - bins.low) / 2

@@ -3,13 +3,15 @@
 Imports no machine learning library, because the server checks requests with it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from pydantic import JsonValue, ValidationError
 from pydantic_core import ErrorDetails
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.tapes.headers import suggestion
 from scoretrail.pipeline.automl.recipes.catalogue import CATALOGUE
 from scoretrail.pipeline.core.settings import BUDGETS, COMMON, Effort, Settings
 from scoretrail.pipeline.learners.own import own_learner
@@ -17,6 +19,7 @@ from scoretrail.pipeline.learners.own import own_learner
 RECIPES = tuple(CATALOGUE)
 DEFAULT_RECIPE = "auto"
 MAX_SEED = 2**31 - 1
+_NAMING = ("categories", "directions", "exclude", "force", "bins")
 
 
 class Plan(Frozen):
@@ -64,3 +67,12 @@ def _explained(fault: ErrorDetails) -> str:
             'such as [["rent"], ["own", "mortgage"]].'
         )
     return f"Setting {name}: {fault['msg']}."
+
+
+def require_columns(settings: Mapping[str, Any], known: Sequence[str]) -> None:
+    """Raises BadInput if a setting names any other column."""
+    named = [(setting, name) for setting in _NAMING for name in settings.get(setting, ())]
+    for setting, name in [*named, ("weight", settings.get("weight"))]:
+        if name is not None and name not in known:
+            hint = suggestion(name, known)
+            raise BadInput(f"Setting {setting} names {name!r}, but there is no such column. {hint}")

@@ -8,13 +8,12 @@ import pandas as pd
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.tapes import vocabulary
-from scoretrail.ledger.tapes.headers import suggestion
+from scoretrail.pipeline.automl.plan import require_columns
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.scoring.additive import Additive
 from scoretrail.pipeline.scoring.model import ScoringModel
 
-_NAMING = ("categories", "directions", "exclude", "force", "bins")
 _WEIGHS = "it weights the rows"
 MAX_WEIGHT_RATIO = 1e6
 
@@ -41,12 +40,7 @@ def steered(data: Dataset, settings: Settings) -> Dataset:
 
 
 def _check_names(data: Dataset, settings: Settings) -> None:
-    known = [*data.features.columns, *data.excluded]
-    named = [(setting, name) for setting in _NAMING for name in getattr(settings, setting)]
-    for setting, name in named + ([("weight", settings.weight)] if settings.weight else []):
-        if name not in known:
-            hint = suggestion(name, known)
-            raise BadInput(f"Setting {setting} names {name!r}, but there is no such column. {hint}")
+    require_columns(dict(settings), [*data.features.columns, *data.excluded])
     for name in forced(settings):
         if name in (*settings.exclude, settings.weight):
             raise BadInput(f"{name!r} is to be kept or binned, but is also excluded or the weight.")

@@ -16,7 +16,7 @@ _CONNECT_SECONDS = 10
 
 
 def alone(fit: Callable[[], Result]) -> Result:
-    """On one thread, as every local fit is, so that it gives the same result to the bit."""
+    """With one thread for BLAS and OpenMP, as locally, so that the result is the same."""
     threadpool_limits(1)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

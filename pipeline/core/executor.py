@@ -1,7 +1,7 @@
 """The threads that a run fits on, and its stages.
 
-Every fit uses one thread and fits run side by side. So results do not depend on the number of
-cores, no port or child process is opened, and the calling thread is free to report and cancel.
+Fits run side by side, each on one thread, apart from CatBoost's. Results do not depend on the
+number of cores, no port or child process is opened, and the calling thread can report and cancel.
 """
 
 import os
@@ -89,7 +89,7 @@ class FitExecutor:
         return next(self.each(lambda _: task(), [None]))
 
 
-def _threads() -> int:
+def thread_count() -> int:
     stated = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, int(stated)) if stated.isdecimal() else min(joblib.cpu_count(), MAX_THREADS)
 
@@ -99,7 +99,7 @@ def open_executor(progress: Progress, cluster: str | None = None) -> Iterator[Fi
     libraries = ThreadpoolController()
     # OpenMP's limit belongs to a thread and BLAS's to the process.
     pool = ThreadPoolExecutor(
-        _threads(), initializer=partial(libraries.limit, limits=1, user_api="openmp")
+        thread_count(), initializer=partial(libraries.limit, limits=1, user_api="openmp")
     )
     # Warnings are recorded as well as ignored, because libraries reset the filters as they fit.
     with (

@@ -1,5 +1,6 @@
 """The tree learners, each on one thread and behind one signature."""
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +17,7 @@ from sklearn.ensemble import (
 from scoretrail.ledger.formats import lightgbm_text
 from scoretrail.ledger.formats.model_file import Tree
 from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.core.executor import thread_count
 from scoretrail.pipeline.learners import export
 from scoretrail.pipeline.scoring.trees import vote_margin
 
@@ -28,6 +30,9 @@ LIGHTGBM: dict[str, Any] = {
 }
 PATIENCE = 40
 ROWS_PER_TREE = 15_000
+_CATBOOST = threading.Lock()
+"""A CatBoost fit that ends clears a global interrupt handler, and one that is just calling that
+handler then crashes the process. So they take turns, each on all threads, with the same result."""
 
 
 @dataclass(frozen=True)
@@ -88,19 +93,20 @@ def _catboost(data: TrainingData, trees: int, **params: Any) -> Ensemble:
     booster = CatBoostClassifier(
         iterations=trees,
         random_seed=data.seed,
-        thread_count=1,
+        thread_count=thread_count(),
         logging_level="Silent",
         allow_writing_files=False,
         **{"border_count": 63, "boost_from_average": True, "leaf_estimation_iterations": 1}
         | params,
     )
-    booster.fit(
-        data.matrix,
-        data.bad,
-        sample_weight=data.weights,
-        eval_set=data.watched,
-        early_stopping_rounds=PATIENCE if data.watched else None,
-    )
+    with _CATBOOST:
+        booster.fit(
+            data.matrix,
+            data.bad,
+            sample_weight=data.weights,
+            eval_set=data.watched,
+            early_stopping_rounds=PATIENCE if data.watched else None,
+        )
     return Ensemble(
         partial(booster.predict, prediction_type="RawFormulaVal", thread_count=1),
         partial(export.catboost, booster),

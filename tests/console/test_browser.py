@@ -72,11 +72,11 @@ def choose_a_policy(person, model):
     person.press("Decline from 50%")
     expect(person.field("cutoff")).to_have_value("50%")
     person.type("refer_from", "60%")
-    person.press("Show the command")
+    person.press("Show the command to approve")
     person.sees("refer", "[role=alert]")
     person.type("refer_from", "10%")
     person.type("wording:debt_ratio", "Your debts are high")
-    person.press("Show the command")
+    person.press("Show the command to approve")
     person.sees("scoretrail approve", "#result-form")
     return shlex.split(person.page.locator("#result-form .command code").inner_text())
 
@@ -99,6 +99,8 @@ def refer_and_settle(person):
     person.tick("Approve")
     person.type("reason", "The payslips are in order")
     person.press("Record my decision")
+    person.sees("Your decision is recorded")
+    person.follow("Show those that still wait")
     person.sees("No referral is waiting")
     person.follow("Decisions")
     person.choose("decision", "Approve")
@@ -198,6 +200,7 @@ def test_a_provider_amends_what_was_previewed_and_erases(home, tmp_path):
         person.follow("Erase")
         person.press("Show what would be erased")
         person.sees("Versions2")
+        person.sees("Loan L000001")
         assert portfolios.show(home, "loans").erased == 0
         person.press("Erase these for good")
         person.sees("These are erased")
@@ -222,6 +225,7 @@ def test_a_validator_retires_a_model_behind_https(live, tmp_path):
         assert httpx.get(plain, cookies=first).status_code == 200
         person.page.goto(f"/models/{live.model_id}")
         person.follow("Review")
+        person.press("Show the command to reject")
         person.sees(f"--url {url}")
         person.follow("Summary")
         person.follow("Retire")

@@ -12,6 +12,8 @@ from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import erasure
+from scoretrail.ledger.transparency.following import MAX_LAG
+from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 from support import book, service
 from support.forgery import SAFE
 
@@ -77,7 +79,7 @@ def test_a_referral_is_settled_once_and_every_page_shows_the_outcome_in_force(li
     assert f"{len(others) + 1} open referral" in visitor.get("/").text
     settled = {"decision": "approve", "reason": "Payslip seen", "was": "refer", "in_queue": "true"}
     queue = visitor.opened(visitor.send_form(f"/decisions/{id}/overrides", settled)).text
-    assert re.findall("/decisions/(.{64})/overrides", queue) == others
+    assert re.findall("/decisions/(.{64})/overrides", queue) == others[::-1]
     late = visitor.send_form(f"/decisions/{id}/overrides", settled | {"decision": "decline"})
     assert "the decider has changed the outcome" in late.text
     first = listing(home, "loans", 1)[0].decision_id
@@ -169,3 +171,37 @@ def test_an_edited_decision_spoils_only_its_own_row_and_its_page_leads_on(live, 
     assert "Audit this" in own
     batch = re.search('Batch</dt>.*?href="(.*?)"', own, re.DOTALL)[1]
     assert "Failed" in visitor.get(batch).text.partition("</h1>")[0]
+
+
+@pytest.mark.parametrize(
+    ("edit", "later"),
+    [("UPDATE decision_rows SET overrides = NULL", 0), ("DELETE FROM decision_rows", 2 * MAX_LAG)],
+)
+def test_a_hidden_override_fails_the_decision_that_it_changed(live, visit, cli, edit, later):
+    home, visitor = live.home, visit(live.home)
+    id = waiting(home)[0]
+    override(home, id, "decline")
+    anchor(home)
+    deciding = DecisionService(home)
+    for applicant in book.loans(later, start=8000):
+        service.decide(home, [applicant], None, deciding)
+        anchor(home)
+    book.sql(home, f"{edit} WHERE overrides = ?", id)
+    shown = visitor.get(f"/decisions/{id}")
+    assert (shown.status_code, "lacks that override" in shown.text) == (409, True)
+    row = visitor.get(f"/portfolios/loans/decisions?offset={later}").text.partition(
+        f"/decisions/{id}"
+    )[2]
+    assert "Failed" in row.partition("</tr>")[0]
+    assert "Failed" in visitor.get(f"/lineage/{id}").text.partition("</h1>")[0]
+    cli(home, "receipt", id, "--out", "receipt.txt", code=1)
+    cli(home, "decisions", "override", id, "--to", "approve", "--reason", "Again", code=1)
+
+
+def test_a_decider_is_told_that_the_live_model_has_failed(live, visit):
+    visitor, path = visit(live.home, "decider"), "/portfolios/loans/applicant"
+    assert "would fail an audit" not in visitor.get(path).text
+    file = book.artefact(live.home, live.model_id)
+    file.write_bytes(file.read_bytes() + b" ")
+    assert "would fail an audit" in visitor.get(path).text
+    assert "would fail an audit" in visitor.send_form(path, {"column:income": "40000"}).text

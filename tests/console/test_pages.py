@@ -151,7 +151,7 @@ def test_lists_are_paged_without_a_gap(live, visit):
 def test_a_queued_run_can_be_watched_and_cancelled(trained, visit):
     visitor = visit(trained.home, "modeller")
     refused = visitor.send_form("/runs", {"portfolio": "loans", "seed": "many"})
-    assert "seed: Input should be a valid integer" in refused.text
+    assert "“Seed”: Input should be a valid integer" in refused.text
     path = visitor.send_form("/runs", {"portfolio": "loans", "since": ""}).headers["location"]
     assert "data-poll" in visitor.get(path).text
     assert path in links(visitor.get("/").text)

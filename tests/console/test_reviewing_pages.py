@@ -56,12 +56,15 @@ def test_each_way_out_of_service_is_told_apart_and_needs_a_confirmation(live, vi
     )
 
     replaced = reviews.live(home, "loans").approval.review_id
-    fields = {"reason": "Drift", "confirm": "true", "replaces": replaced}
-    for wrong in ({"confirm": None}, {"replaces": "0" * 64}):
+    fields = {"reason": "Drift", "confirm": "true", "live": replaced}
+    for wrong in ({"confirm": None}, {"live": "0" * 64}):
         sent = {name: value for name, value in (fields | wrong).items() if value}
         assert visitor.send_form(f"/models/{first}/rollback", sent).status_code in (409, 422)
     visitor.send_form(f"/models/{first}/rollback", fields)
     assert reviews.live(home, "loans").model_id == first
+    stale = visitor.send_form(f"/models/{first}/retirement", fields)  # From before the rollback.
+    assert "The live model has changed meanwhile" in stale.text
+    fields["live"] = re.search('name="live" value="(.*?)"', stale.text)[1]
     visitor.send_form(f"/models/{first}/retirement", fields)
     assert "Retired" in heading(visitor, first)
     service.approve(home, first, approve=False)
@@ -146,3 +149,19 @@ def test_no_link_of_a_lineage_runs_behind_a_box(live, visit, cli):
     assert crossings
     assert not set(crossings) & {(x + graph.WIDTH, y + graph.HEIGHT // 2) for x, y in boxes}
     assert len(set(boxes)) == len(boxes)
+
+
+def test_a_rejection_keeps_its_note_and_a_slip_is_told_in_the_forms_words(live, visit):
+    visitor, model = visit(live.home), f"/models/{live.model_id}"
+    shown = visitor.send_form(f"{model}/review", {"reject": "true", "note": "Unfair"}).text
+    assert f"reject {live.model_id} --note Unfair --key-file" in shown
+    assert "no model decides" in shown
+    shown = visitor.send_form(f"{model}/review", {"cutoff": "25"}).text
+    assert "Write 25% with its sign" in shown
+    assert "rules.cutoff" not in shown
+    assert "Write 60% with its sign" in visitor.get(f"{model}/cutoffs?lgd=60&margin=1%").text
+    period = "since=2020-02-01&until=2020-01-01"
+    assert "before it starts" in visitor.get(f"{model}/monitoring?{period}").text
+    shown = visitor.send_form("/runs", {"portfolio": "loans", "exclude": "incme"}).text
+    assert "there is no such column" in shown
+    assert len(book.sql(live.home, "SELECT id FROM jobs")) == 1

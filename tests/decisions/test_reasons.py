@@ -85,6 +85,9 @@ def test_a_number_far_beyond_training_or_like_a_code_is_referred(live):
     made = decide(live.home, [safe | {"income": f"{n:.0f}"} for n in (1.1 * top, 2 * top)])
     assert [each.decision for each in made] == ["approve", "refer"]
     assert made[1].reasons[0].text == "income is outside the range that the model knows"
+    rich = safe | {"debt_ratio": "0.01", "housing": "own", "income": "9" * 12}
+    [impossible] = decide(live.home, [rich])  # Even the worst income would be approved here.
+    assert (impossible.pd < 0.3, impossible.decision) == (True, "refer")
 
 
 def same(shown, given):

@@ -3,6 +3,12 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from catboost import CatBoost
+
+from scoretrail.pipeline.learners.ensembles import TrainingData, fit_ensemble
 
 # The hook refuses each attempt as well as noting it, so that a regression contacts nothing.
 SCRIPT = """
@@ -52,3 +58,27 @@ def test_training_is_silent_offline_and_tidy(tmp_path):
     )
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert list(room.iterdir()) == []
+
+
+def test_catboost_fits_take_turns_and_do_not_depend_on_the_threads(monkeypatch):
+    values, fit, inside = np.random.default_rng(0).normal(size=(30_000, 6)), CatBoost._train, []
+    bad, weights = (values.sum(1) > 1).astype(int), 1 + abs(values[:, 0])
+    data = TrainingData(
+        values[:, 1:], bad, weights, 0, (values[:900, 1:], bad[:900]), [1, 0, 0, 1, 0]
+    )
+
+    def alone(*arguments):
+        inside.append(None)
+        fit(*arguments)
+        assert len(inside) == 1
+        inside.pop()
+
+    def margins(_):
+        return fit_ensemble("catboost", data, {"trees": 20}).margin(data.matrix).tobytes()
+
+    monkeypatch.setattr(CatBoost, "_train", alone)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    first = margins(None)
+    monkeypatch.setenv("OMP_NUM_THREADS", "5")
+    with ThreadPoolExecutor(3) as pool:
+        assert set(pool.map(margins, range(3))) == {first}

@@ -111,6 +111,7 @@ document.addEventListener("submit", async (event) => {
   else await fill(result, action, { method: "POST", body });
   form.inert = false;
   form.removeAttribute("aria-busy");
+  if (result.querySelector("[data-final]")) form.replaceChildren(result);
   (changed ?? result.querySelector("[data-answer]") ?? (result.children.length ? result : event.submitter))?.focus();
 });
 

@@ -126,6 +126,6 @@ def _finding(best: Decimal | None, break_even: float, basis: str) -> str:
             basis,
             "No cut-off is expected to earn a profit."
             if best is None
-            else f"The cut-off {best} is expected to earn the most.",
+            else f"The cut-off {best}, or {best:%}, is expected to earn the most.",
         ]
     )

@@ -150,7 +150,7 @@ class PolicyScorer:
             unguarded = {name for f in model.features if f.worst is None for name in f.sources}
             refers = (marks > 0) & (
                 unusual & np.isin(names, list(unguarded))
-                | doubtful & ~unusual
+                | doubtful
                 | ((marks > 0).mean(axis=1) > 0.5)[:, None]
             )
         for row, place in np.argwhere(marks).tolist():
@@ -161,7 +161,7 @@ class PolicyScorer:
         return found
 
     def _is_doubtful(self, name: str, values: Floats, marks: np.ndarray) -> Flags:
-        """Values that are scored as ordinary, although training says little about them."""
+        """Values that are likely to be a slip, or that training says little about."""
         bins = self.predictor.baseline.columns[name]
         doubtful: Flags = (marks == 1) & bins.filled_lately
         if bins.low is None or bins.high is None:

@@ -17,7 +17,7 @@ from scoretrail.ledger.formats.approvals import Review
 from scoretrail.ledger.formats.decisions import Decision, Sealed
 from scoretrail.ledger.formats.manifests import Model
 from scoretrail.ledger.formats.maturity import TOO_YOUNG
-from scoretrail.ledger.formats.moments import parse_moment
+from scoretrail.ledger.formats.moments import parse_period
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import decisions, entries
@@ -62,8 +62,7 @@ def monitor(
     With `fewest`, decisions count only in fixed runs of that many. Two answers then never differ by
     fewer, so that subtracting one from the other shows no single decision.
     """
-    start = parse_moment(since or "1970-01-01", start_of_day=True)
-    end = parse_moment(until or "9999-12-30")
+    start, end = parse_period(since, until)
     with home.database.reading() as db:
         portfolio = portfolios.get(db, name)
         reviews = entries.find(db, Review, portfolio_id=portfolio.id)

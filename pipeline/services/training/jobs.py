@@ -22,6 +22,7 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.store.tables import jobs, trials
+from scoretrail.pipeline.automl.plan import require_columns
 from scoretrail.pipeline.core.progress import Trial
 from scoretrail.pipeline.services.training.job import Job, JobState, TrainingRequest
 
@@ -168,7 +169,7 @@ def close_trials(home: Home, db: Connection, run_id: str, last: Sequence[Trial])
 
 
 def _insert(home: Home, name: str, request: TrainingRequest, by: str, **values: object) -> Job:
-    request.plan()
+    settings = request.plan().settings
     with home.database.writing() as db:
         portfolio = portfolios.get(db, name)
         if portfolio.schema.name("target") is None:
@@ -177,6 +178,7 @@ def _insert(home: Home, name: str, request: TrainingRequest, by: str, **values: 
                 "`scoretrail portfolios revise PORTFOLIO --target COLUMN --bad VALUE --good VALUE`."
             )
         request.rule(portfolio.schema, needs_outcome=True)  # A slip is told now, and starts no job.
+        require_columns(settings, [column.name for column in portfolio.schema.columns])
         return _add(db, portfolio.id, by, request=request.model_dump_json(), **values)
 
 
