@@ -74,7 +74,7 @@ def _show_cutoffs(output: "Output", table: "CutoffTable") -> None:
     output.say()
     notes = {
         table.finding or "To see money, give --exposure COLUMN --lgd 60% --margin 10%.": True,
-        'A "near" cut-off earned no less than the best, but for chance.': table.best,
+        'A "near" cut-off is expected to earn at least 90% of the best one\'s profit.': table.best,
         f"The sums leave out {table.without_exposure:,} rows whose {table.request.exposure} is "
         "blank, negative or a code.": table.without_exposure,
         f"{table.erased:,} test rows have been erased, and are left out.": table.erased,

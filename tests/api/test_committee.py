@@ -179,12 +179,27 @@ def test_the_best_cutoff_ignores_noise_but_not_pds_that_are_wrong():
     def chosen(true):
         loans = Book((rng.random(2000) < true) * 1, pds, amounts, 0.6, 0.2)
         profits = [loans.money(approved, None).profit for approved in approvals]
-        return limits[loans.best(approvals)[0]], limits[np.argmax(profits)]
+        return limits[loans.best(approvals)], limits[np.argmax(profits)]
 
     marked, peaks = np.transpose([chosen(pds) for _ in range(60)])
     assert np.mean(marked == 0.25) > 0.9 > 0.7 > np.mean(peaks == 0.25)
     assert chosen(2 * pds / (1 + pds))[0] == 0.15  # At twice the odds, 1 in 7 breaks even.
-    assert Book(np.arange(2000) % 2, pds, amounts, 1, 0.01).best(approvals) == (None, True)
+    assert Book(np.arange(2000) % 2, pds, amounts, 1, 0.01).best(approvals) is None
+
+
+def test_a_few_huge_loans_do_not_bring_a_losing_cutoff_near_the_best():
+    rng, limits = np.random.default_rng(1), np.arange(5, 100, 5) / 100
+    pds = expit(rng.normal(-0.8, 1, 3000))
+    approvals, marked = [pds < limit for limit in limits], 0
+    for _ in range(20):
+        amounts = rng.pareto(1.1, 3000)
+        loans = Book((rng.random(3000) < pds) * 1, pds, amounts, 0.6, 0.2, may_correct=False)
+        best = approvals[loans.best(approvals)]
+        rows = [loans.money(approved, best) for approved in approvals]
+        near = [row.expected_profit for row in rows if row.near_best]
+        assert min(near) >= 0.9 * max(row.expected_profit for row in rows) > 0
+        marked += len(near)
+    assert marked > 20
 
 
 def test_a_comparison_takes_shared_test_rows_until_there_are_later_records(models, cli, connect):

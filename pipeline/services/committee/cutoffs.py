@@ -55,19 +55,22 @@ def cutoffs(home: Home, typed: str, request: CutoffRequest = CutoffRequest()) ->
                 f"{request.exposure!r} among the test rows, and one outcome has only {fewest}."
             )
         exposures = np.where(known, amounts, 0) * (1 if rows.weights is None else rows.weights)
-        book = Book(rows.bad, rows.pds, exposures, float(request.lgd), float(request.margin))
-        break_even = book.margin / (book.margin + book.lgd)
+        is_stated = bool((made := test.evaluation.recalibration) and made.rate)
+        lgd, margin = float(request.lgd), float(request.margin)
+        book = Book(rows.bad, rows.pds, exposures, lgd, margin, may_correct=not is_stated)
+        break_even = margin / (margin + lgd)
         wanted.add(Decimal(f"{break_even:.2g}"))
         about = {"without_exposure": int((~known).sum()), "break_even": break_even}
     if not (limits := _spaced(wanted, rows.pds[counted])):
         raise BadInput(f"Fewer than {MIN_SHOWN} of the model's test rows have not been erased.")
     approvals, best = [rows.pds < float(limit) for limit in limits], None
     if book:
-        is_stated = bool((made := test.evaluation.recalibration) and made.rate)
-        best, corrects = book.best(approvals, may_correct=not is_stated)
+        best, corrects = book.best(approvals), book.corrects
         chosen = None if best is None else limits[best]
         about |= {"best": chosen, "recalibrated": corrects}
-        about["finding"] = _finding(chosen, break_even, _BASES["stated" if is_stated else corrects])
+        about["finding"] = _finding(
+            chosen, break_even, _BASES[corrects if book.may_correct else "stated"]
+        )
     return CutoffTable(
         model_id=provenance.model.id,
         request=request,
