@@ -3,7 +3,8 @@
 import re
 
 _OPTION = re.compile(
-    r"""(?<!\w)(?:'[^']*'|"[^"]*"|`[^`]*`)|(?<![\w-])--([a-z]+(?:-[a-z]+)*)(?: [A-Z=]{4,}\b)?"""
+    r"""(?<!\w)(?:'[^']*'|"[^"]*"|`(?!--[a-z-]+`)[^`]*`)"""
+    r"|(?<![\w-])`?--([a-z]+(?:-[a-z]+)*)(?:`| [A-Z=]{4,}\b)?"
 )
 """A quoted value or a whole command, which stay as they are, or an option."""
 _GIVE = re.compile(r"\b([Gg])ive (--(?:missing|encoding|feature)) ('[^']*'|[^\s,;]+(?<!\.))")

@@ -39,20 +39,31 @@ _OWN_FIELDS = ("recipe", "effort", "seed")
 
 @routes.get("/runs", **needs("browse", narrows=True))
 def list_runs(
-    request: Request, home: CurrentHome, user: Caller, window: Paging, like: str | None = None
+    request: Request,
+    home: CurrentHome,
+    user: Caller,
+    window: Paging,
+    like: str | None = None,
+    again: str | None = None,
 ) -> Response:
-    """`like` names a model whose choices fill the form."""
+    """`like` names a model, and `again` a job, whose choices fill the form."""
     given = dict(request.query_params)
     with Attempt() as attempt:
-        if like and user.may("train"):
-            access.require_subject(home, user, like)
-            asked = request_of(home, like, with_bins="bins" in given)
-            given |= {name: str(getattr(asked, name)) for name in _OWN_FIELDS}
-            lines = as_toml(asked).splitlines()
-            own = lines[: lines.index("")]
-            kept = [line for line in own if line.partition(" ")[0] not in _OWN_FIELDS]
-            given["settings"] = "\n".join([*kept, *lines[len(own) :]])
+        if (source := like or again) and user.may("train"):
+            access.require_subject(home, user, source)
+            if like:
+                given |= _filled(request_of(home, like, with_bins="bins" in given))
+            elif asked := jobs.show(home, source).request:
+                given |= _filled(asked)
     return _runs(request, home, user, window, attempt, given)
+
+
+def _filled(asked: job.TrainingRequest) -> dict[str, str]:
+    lines = as_toml(asked).splitlines()
+    own = lines[: lines.index("")]
+    kept = [line for line in own if line.partition(" ")[0] not in _OWN_FIELDS]
+    fields = {name: str(getattr(asked, name)) for name in _OWN_FIELDS}
+    return fields | {"settings": "\n".join([*kept, *lines[len(own) :]])}
 
 
 @routes.post("/runs", **needs("train", narrows=True))

@@ -86,8 +86,9 @@ class Selection:
     def _reason(self, values: Mapping[str, str]) -> str | None:
         if self._date and not self._days[0] <= values.get(self._date, "")[:10] <= self._days[1]:
             return OUT_OF_RANGE
-        if not all(condition.holds(self._schema, values) for condition in self._rule.where):
-            return OUTSIDE
+        for condition in self._rule.where:
+            if not condition.holds(self._schema, values):
+                return OUTSIDE
         if self._rule.maturity:
             return self._rule.maturity.reason_to_leave_out(self._schema, values)
         if self._rule.needs_outcome and self._schema.is_bad(values) is None:

@@ -152,12 +152,15 @@ def test_a_queued_run_can_be_watched_and_cancelled(trained, visit):
     visitor = visit(trained.home, "modeller")
     refused = visitor.send_form("/runs", {"portfolio": "loans", "seed": "many"})
     assert "“Seed”: Input should be a valid integer" in refused.text
-    path = visitor.send_form("/runs", {"portfolio": "loans", "since": ""}).headers["location"]
+    asked = {"portfolio": "loans", "since": "", "seed": "17", "exclude": "income"}
+    path = visitor.send_form("/runs", asked).headers["location"]
     assert "data-poll" in visitor.get(path).text
     assert path in links(visitor.get("/").text)
     visitor.send_form(f"{path}/cancel")
     assert "Cancelled by the modeller" in visitor.get(path).text
     assert "data-poll" not in visitor.get(path).text
+    [again] = [link for link in links(visitor.get(path).text) if "again=" in link]
+    assert re.search(r'value="17".*exclude = \[&#34;income', visitor.get(again).text, re.DOTALL)
 
 
 def test_a_run_that_has_begun_is_not_waiting_and_a_cancelled_one_has_not_failed(trained, visit):
@@ -199,6 +202,8 @@ def test_a_refusal_comes_with_its_form_and_names_no_option(live, visit):
     assert worded("Use --rename HEADER=COLUMN, not '--nil' or `x --y`") == (
         "Use “Rename”, not '--nil' or `x --y`"
     )
+    verdict = visitor.get(visitor.send_form("/audit").headers["location"])
+    assert "“Deep” executes them" in verdict.text
 
 
 def test_downloads_pass_the_offline_check(live, visit, cli, tmp_path):
