@@ -94,11 +94,11 @@ def general(db: Connection) -> list[Leaf]:
 
 
 def of_kinds(
-    db: Connection, kinds: Collection[str], portfolio_id: str | None, until: int = 2**53
+    db: Connection, kinds: Collection[str], portfolio_id: str | None, blocks: tuple[int, int]
 ) -> list[Leaf]:
-    """Up to a block, in one portfolio or in all."""
+    """From one block to another, in one portfolio or in all."""
     own = [] if portfolio_id is None else [_C.portfolio_id == portfolio_id]
-    return _where(db, _C.kind.in_(kinds), *own, _C.first <= until)
+    return _where(db, _C.kind.in_(kinds), *own, _C.first.between(*blocks))
 
 
 def of_manifests(db: Connection, ids: Iterable[str]) -> list[Leaf]:

@@ -34,7 +34,9 @@ class Extent:
     records: Mapping[str | None, int] = field(default_factory=dict)
     """For a portfolio, or None for all: the block up to which every batch is needed."""
     erasures: Collection[str] = ()
-    """Portfolios, for all their erasures."""
+    """Portfolios, for every erasure that could have emptied a row of the excerpt's batches.
+
+    Those of `decisions` and `records` have theirs without this."""
 
 
 def snapshots_behind(db: Connection, ids: Iterable[str]) -> dict[str | None, int]:
@@ -55,17 +57,15 @@ def snapshots_behind(db: Connection, ids: Iterable[str]) -> dict[str | None, int
 
 def chosen(db: Connection, extent: Extent, size: int) -> list[Leaf]:
     """Among the first `size` leaves, in their order."""
-    found = [
-        *leaves.general(db),
-        *leaves.of_manifests(db, extent.manifests),
-        *leaves.naming(db, extent.rows),
-    ]
+    found = [*leaves.of_manifests(db, extent.manifests), *leaves.naming(db, extent.rows)]
     for span in extent.decisions:
         found += leaves.deciding(db, *span)
     for portfolio_id, block in extent.records.items():
-        found += leaves.of_kinds(db, RECORD_KINDS, portfolio_id, block)
-    for portfolio_id in {*extent.records, *extent.erasures}:
-        found += leaves.of_kinds(db, ("erasure", "decision-erasure"), portfolio_id)
+        found += leaves.of_kinds(db, RECORD_KINDS, portfolio_id, (0, block))
+    since = min((leaf.block for leaf in found), default=END)
+    for portfolio_id in {*extent.records, *extent.erasures, *(id for id, _, _ in extent.decisions)}:
+        found += leaves.of_kinds(db, ("erasure", "decision-erasure"), portfolio_id, (since, END))
+    found += leaves.general(db)
     by_position = {leaf.position: leaf for leaf in found if leaf.position < size}
     return [by_position[position] for position in sorted(by_position)]
 

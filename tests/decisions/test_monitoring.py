@@ -73,6 +73,19 @@ def test_outcomes_are_the_current_verified_ones_and_only_their_batches_are_read(
         monitor(home, "loans")
 
 
+@pytest.mark.parametrize("last", [None, 4])
+def test_an_erased_decision_or_a_loan_erased_beside_a_monitored_one_is_no_fault(live, last):
+    home, rows = live.home, LATER[:6]
+    decide(home, rows[:5])
+    anchor(home)
+    book.register(home, rows)
+    for row in (rows[4], rows[5]):
+        erasure.erase(home, "loans", erasure.ErasureRequest(keys=[[row["loan_id"]]]), "lender")
+    book.register(home, LATER[6:7])
+    result = monitor(home, "loans", last=last)
+    assert (result.erased, result.outcomes) == (1, 3 if last else 4)
+
+
 def test_a_shifted_population_and_a_broken_model_raise_alerts(live, cli, tmp_path):
     flipped = {"default": "repaid", "repaid": "default"}
     rows = [

@@ -74,7 +74,8 @@ def _mature_outcomes(
 
     Loans that the model was trained on have no outcome here.
     """
-    with load_evidence(home, Extent(rows=[uid.hex() for uid in days])) as evidence:
+    extent = Extent(rows=[uid.hex() for uid in days], erasures=[predictor.portfolio_id])
+    with load_evidence(home, extent) as evidence:
         inspection = Inspection(evidence)
         newest = evidence.history.of("schema", portfolio_id=predictor.portfolio_id)[-1]
         schema = inspection.require(newest.id, SchemaVersion).manifest.definition
