@@ -1,6 +1,7 @@
 """Decisions: their list, the queue of referrals, and one decision with its overrides."""
 
 from functools import partial
+from urllib.parse import urlencode
 
 from fastapi import Request, Response
 
@@ -16,7 +17,7 @@ from scoretrail.api.console.routing import (
     router,
 )
 from scoretrail.api.web.activity import Events
-from scoretrail.api.web.routing import Caller, CurrentHome, Page, paged
+from scoretrail.api.web.routing import Caller, CurrentHome, Page, Window, paged
 from scoretrail.ledger.activity.log import Event
 from scoretrail.ledger.audit import past_audits
 from scoretrail.ledger.audit.receipts import pack_receipt
@@ -57,8 +58,10 @@ def list_referrals(
     request: Request, home: CurrentHome, id: str, window: Paging, events: Events
 ) -> Response:
     owner = portfolios.show(home, id)
-    _note(home, id, found := paged(window, partial(listing.referrals, home, id)), events)
     count = listing.open_referrals(home).get(owner.portfolio_id, 0)
+    if window.offset >= count:  # The last page has been settled.
+        window = Window(window.limit)
+    _note(home, id, found := paged(window, partial(listing.referrals, home, id)), events)
     return page(request, "referrals", decisions=found, window=window, portfolio=owner, count=count)
 
 
@@ -82,11 +85,12 @@ def override(
 ) -> Response:
     with Attempt(f"override-{id[:10]}") as attempt:
         made = log.override(home, id, parsed(log.Override, fields), user.name)
-        if "in_queue" in fields and is_script(request):  # The other referrals' drafts stay.
+        if "queue_offset" in fields and is_script(request):  # The other referrals' drafts stay.
             return page(request, "settled", made=made)
-        if "in_queue" in fields:
+        if "queue_offset" in fields:
             owner = portfolios.show(home, log.show(home, id).portfolio)
-            return redirect(f"/portfolios/{owner.portfolio_id}/referrals?settled={made.overrides}")
+            query = urlencode({"offset": fields["queue_offset"], "settled": made.overrides})
+            return redirect(f"/portfolios/{owner.portfolio_id}/referrals?{query}")
         return redirect(f"/decisions/{made.overrides}")
     events.append(Event("read-decision", id))
     return _decision(request, home, id, attempt, given=fields)

@@ -136,7 +136,7 @@ def page(
         "user": request.state.user,
         "origin": origin_of(request),
         "csrf": sessions.form_token(request.cookies.get(sessions.COOKIE, "")),
-        "problems": {} if isinstance(outcome, int) else outcome.problems,
+        "problems": {} if isinstance(outcome, int) else dict(outcome.problems),
         "given": request.query_params,
     }
     html = _templates.get_template(f"{name}.html").render(common | values)

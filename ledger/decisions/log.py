@@ -85,6 +85,7 @@ class DecisionDetail(ListedDecision):
     values: dict[str, str] | None
     overridden_by: tuple[DecisionView, ...]
     anchor: Anchor | None
+    has_receipt: bool
 
 
 _SHOWN = [name for name in DecisionView.model_fields if name in Decision.model_fields]
@@ -169,8 +170,11 @@ def listed(
     """`family` is the model's decision, and then its overrides. `key` names the key's columns."""
     sealed = family[0].parse()[1]
     values = sealed.values if sealed else {}
+    shown = view(row.id, *row.parse())
+    # A reason of format 1 does not repeat the applicant's value.
+    reasons = [r.model_copy(update={"value": values.get(r.column, "")}) for r in shown.reasons]
     return ListedDecision(
-        **dict(view(row.id, *row.parse())),
+        **dict(shown) | {"reasons": reasons},
         current=family[-1].parse()[0].decision,
         key={name: values[name] for name in key if name in values},
     )
@@ -188,4 +192,5 @@ def show(home: Home, typed: str) -> DecisionDetail:
         values=sealed.values if sealed else None,
         overridden_by=tuple(view(o.id, *o.parse()) for o in family if o.overrides == row.id),
         anchor=batch and batch.anchor,
+        has_receipt=bool(sealed and family[0].parse()[0].notice),
     )

@@ -77,7 +77,7 @@ def test_a_referral_is_settled_once_and_every_page_shows_the_outcome_in_force(li
     home, visitor = live.home, visit(live.home, "decider")
     id, *others = waiting(home)
     assert f"{len(others) + 1} open referral" in visitor.get("/").text
-    settled = {"decision": "approve", "reason": "Payslip seen", "was": "refer", "in_queue": "true"}
+    settled = {"decision": "approve", "reason": "Payslip seen", "was": "refer", "queue_offset": 25}
     queue = visitor.opened(visitor.send_form(f"/decisions/{id}/overrides", settled)).text
     assert re.findall("/decisions/(.{64})/overrides", queue) == others[::-1]
     late = visitor.send_form(f"/decisions/{id}/overrides", settled | {"decision": "decline"})
@@ -93,6 +93,14 @@ def test_a_referral_is_settled_once_and_every_page_shows_the_outcome_in_force(li
         )
         assert "Decline" in row.partition(f"/decisions/{each}")[2].partition("</tr>")[0]
     assert visitor.get(f"/lineage/{id}").text.count("now decline") == 4  # Two steps, drawn twice.
+
+
+def test_a_refusal_is_shown_although_its_form_has_gone(live, visit):
+    visitor, [id, *_] = visit(live.home, "decider"), waiting(live.home)
+    erasure.erase(live.home, "loans", erasure.ErasureRequest(decisions=[id]), "lender")
+    answer = visitor.send_form(f"/decisions/{id}/overrides", {"decision": "approve", "reason": "x"})
+    assert re.search('<div id="result"><p[^>]*>The decision has been erased', answer.text)
+    assert "erased before anyone settled it" in answer.text
 
 
 @pytest.mark.real_parts

@@ -84,6 +84,9 @@ def test_a_released_home_gains_a_log_that_links_its_old_evidence(cli, tmp_path):
         cli(place, "verify", bundle, "--checkpoint", kept, code=3)
         cli(place, "link", bundle, kept, "--out", "link.json")
         cli(place, "verify", bundle, "--checkpoint", kept, "--link", "link.json")
+    shown = cli(place, "decisions", "show", id)
+    assert not shown["has_receipt"]
+    assert {shown["values"].get(r["column"], "") == r["value"] for r in shown["reasons"]} == {True}
     assert "release 0.1.0" in cli(place, "receipt", old, "--out", "r", code=2)["error"]
     cli(place, "checkpoint", "--out", "checkpoint.json")
 
