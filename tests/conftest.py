@@ -14,6 +14,7 @@ from scoretrail.ledger.admin import consortium
 from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.transparency import following
 from support import book, parts, service
 
 settings.register_profile(
@@ -24,6 +25,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def log_never_trails(monkeypatch):
+    """The blocks past the log are always read, and would hide what an excerpt wrongly lacks."""
+    monkeypatch.setattr(following, "MAX_LAG", 0)
 
 
 @pytest.fixture(scope="session")

@@ -34,6 +34,8 @@ class TrustedKeys(NamedTuple):
         """Those that are the log's. Raises IntegrityFailure if none is."""
         if own := [note for note in notes if self.log.signed(note)]:
             return own
+        if any(self.log.cosigned(note) is not None for note in notes):
+            raise BadInput("The key that is given as the log's is a witness's. Give the lender's.")
         message = "The evidence is not signed by the log's key, so it may be of another ledger."
         others = ", ".join(sorted({note.origin[:100] for note in notes})[:3])
         raise IntegrityFailure.of("log-replaced", "log", message, self.log.name, others or None)

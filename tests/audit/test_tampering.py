@@ -1,6 +1,7 @@
 """One test for each attack on the store or the chain, asserting its finding."""
 
 import shutil
+from contextlib import suppress
 
 import pytest
 
@@ -13,11 +14,17 @@ from scoretrail.ledger.records import erasure, exports, portfolios
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.tapes.options import Roles
+from scoretrail.ledger.transparency.following import follow
 from scoretrail.ledger.verify import selection
 from scoretrail.pipeline.services.prediction import Predictor
 from support import book
 from support.book import found, sql
 from support.checks import audit
+
+
+@pytest.fixture
+def log_never_trails():
+    """Here it may trail, so that a model is audited on the whole chain before on an excerpt."""
 
 
 @pytest.fixture
@@ -31,7 +38,12 @@ def id_of(home, kind):
 
 def caught(trained, code, subject):
     """Both the ledger's audit and the model's fail with this finding."""
-    for result in (audit(trained.home), audit(trained.home, trained.model_id)):
+    results = [audit(trained.home), audit(trained.home, trained.model_id)]
+    with suppress(IntegrityFailure):
+        follow(trained.home)
+    if code != "record-unregistered":  # An excerpt has no cause to read a row of no batch.
+        results.append(audit(trained.home, trained.model_id))
+    for result in results:
         assert result.verdict == "failed"
         assert (code, subject) in found(result)
 

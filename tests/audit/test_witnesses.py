@@ -65,6 +65,7 @@ def test_keys_stand_in_for_a_checkpoint_and_give_the_first_witnessed_time(
     assert cli(home, "audit", *erased, *keys, code=3)["witnessed"] == []
     assert "Only the lender's own key" in cli(home, "verify", "b", "--log", log, text=True)
     assert cli(home, "verify", "b", "--log", key, code=1)["findings"][0]["code"] == "log-replaced"
+    assert "is a witness's" in cli(home, "audit", "--log", key, code=2)["error"]
     assert "--log" in cli(home, "verify", "b", "--witness", key, code=2)["error"]
     clock(hours=1)  # The ledger could have been rolled back to that cosignature.
     for subject in ([], [uid(home, 0)]):

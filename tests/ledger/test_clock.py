@@ -68,9 +68,9 @@ def test_approval_on_a_node_whose_clock_is_ahead(open_home, anvil):
 def test_the_present_after_one_write_with_the_clock_a_day_ahead(live, clock):
     home = live.home
     write_with(clock, home, days=1)
-    for ask in (lambda at: exported(home, at), lambda at: reviews.live(home, "loans", at)):
-        with pytest.raises(Conflict, match="A clock is or was wrong"):
-            ask(now().isoformat())
+    with pytest.raises(Conflict, match="A clock is or was wrong"):
+        exported(home, now().isoformat())
+    assert reviews.live(home, "loans", now().isoformat()).model_id == live.model_id
     reviews.retire(home, live.model_id, "", "validator")
     assert reviews.live(home, "loans", now().isoformat()).model_id is None
     assert exported(home, now().isoformat()) == 601
