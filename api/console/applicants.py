@@ -16,6 +16,7 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Column
 from scoretrail.ledger.queries.verified_lineage import states_of
 from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.tapes.headers import listing
 from scoretrail.ledger.tapes.numbers import parse_number
 from scoretrail.ledger.tapes.tape import Tape, tape_of
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
@@ -56,12 +57,20 @@ def decide(request: Request, home: CurrentHome, user: Caller, id: str, fields: F
     key = text_of(fields, "retry_key") or secrets.token_hex(16)
     with Attempt() as attempt:
         if request.method == "POST":
-            sealed = scorer.trial(tape := _applicant(fields, columns)).sealed
+            tape = _applicant(fields, columns)
+            if added := [each.name for each in columns if _FIELD + each.name not in fields]:
+                shown = {"has_other_fields": True}
+                raise BadInput(
+                    "Nothing was recorded, because the live model has changed. It also asks for "
+                    f"{listing(added)}. Fill in the new fields, and check the applicant again."
+                )
+            sealed = scorer.trial(tape).sealed
             digest = sha256(f"{scorer.review.id} {sealed.values!a}".encode()).hexdigest()
             if fields.get("confirm") == digest:
                 [(_, made)] = decision_service.decide(id, tape, user.name, f"{key[:64]} {digest}")
                 return redirect(f"/decisions/{made.decision_id}")
-            shown = {"read": sealed.values, "flags": sealed.flags, "digest": digest}
+            read = {each.name: sealed.values.get(each.name) for each in columns}
+            shown = {"read": read, "flags": sealed.flags, "digest": digest}
     shown |= {"inputs": _inputs(scorer.predictor, columns), "portfolio": portfolios.show(home, id)}
     shown["states"] = states_of(home, [scorer.predictor.id])
     return page(request, "applicant", attempt, scorer=scorer, retry_key=key, given=fields, **shown)

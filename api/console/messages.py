@@ -48,5 +48,7 @@ def worded(message: object) -> str:
         return f"{'E' if found[1] == 'G' else 'e'}nter {found[3]} under {found[2]}"
 
     text = _FIELD.sub(lambda found: f"{found[1]}--{found[2].replace('_', '-')}: ", str(message))
-    text = text.replace("String should have at least 1 character", "It must not be empty.")
+    text = text.replace("rules: ", "").replace(
+        "String should have at least 1 character", "It must not be empty."
+    )
     return _OPTION.sub(label, _GIVE.sub(entered, text))

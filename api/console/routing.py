@@ -29,6 +29,7 @@ SIGN_IN = "/sign-in"
 VISITOR_COOKIE = "scoretrail_visitor"
 """Guards the form that signs in, which has no session yet."""
 PAGE_SIZE = 25
+ENDED = "Your session has ended, so the form was not taken."
 
 
 class _Route(APIRoute):
@@ -37,9 +38,7 @@ class _Route(APIRoute):
 
         async def guarded(request: Request) -> Response:
             if request.state.user is None and self.path != SIGN_IN:
-                wanted = request.url.path if request.method == "GET" else "/"
-                query = f"?{urlencode({'to': wanted})}" if wanted != "/" else ""
-                return _for_script(request, redirect(SIGN_IN + query))
+                return _signed_out(request)
             try:
                 if request.method == "POST":
                     cookie = VISITOR_COOKIE if self.path == SIGN_IN else sessions.COOKIE
@@ -57,6 +56,17 @@ class _Route(APIRoute):
             return _for_script(request, response)
 
         return guarded
+
+
+def _signed_out(request: Request) -> Response:
+    if request.method == "GET":
+        query = {"to": request.url.path} if request.url.path != "/" else {}
+    elif is_script(request):  # The form stays, with all that was typed.
+        advice = "Copy what you typed, and load this page again to sign in."
+        return pages.failure(request, HTTPException(403, f"{ENDED} {advice}"))
+    else:
+        query = {"ended": "true"}
+    return _for_script(request, redirect(f"{SIGN_IN}?{urlencode(query)}".removesuffix("?")))
 
 
 def is_script(request: Request) -> bool:

@@ -7,6 +7,7 @@ from fastapi import Request, Response
 
 from scoretrail.api.console.pages import page
 from scoretrail.api.console.routing import (
+    ENDED,
     SIGN_IN,
     VISITOR_COOKIE,
     Fields,
@@ -21,8 +22,8 @@ routes = router()
 
 
 @routes.get(SIGN_IN)
-def sign_in_form(request: Request, to: str = "/") -> Response:
-    return _form(request, to, refused=False)
+def sign_in_form(request: Request, to: str = "/", ended: bool = False) -> Response:
+    return _form(request, to, ENDED if ended else "")
 
 
 @routes.post(SIGN_IN)
@@ -32,7 +33,7 @@ def sign_in(request: Request, home: CurrentHome, fields: Fields) -> Response:
         home, text_of(fields, "token"), request.cookies.get(sessions.COOKIE, "")
     )
     if cookie is None:
-        return _form(request, to, refused=True)
+        return _form(request, to, "That token is not known here, or has been revoked.", 403)
     response = redirect(to if re.fullmatch(r"(/[a-z0-9-]+)+", to) else "/")
     return _with_cookie(request, response, sessions.COOKIE, cookie)
 
@@ -45,11 +46,11 @@ def sign_out(request: Request, home: CurrentHome) -> Response:
     return response
 
 
-def _form(request: Request, to: str, *, refused: bool) -> Response:
+def _form(request: Request, to: str, refusal: str, status: int = 200) -> Response:
     cookie = request.cookies.get(VISITOR_COOKIE, "")
     cookie = cookie if re.fullmatch("[0-9a-f]{64}", cookie) else secrets.token_hex(32)
-    values = {"user": None, "csrf": sessions.form_token(cookie), "to": to, "refused": refused}
-    response = page(request, "sign_in", 403 if refused else 200, **values)
+    values = {"user": None, "csrf": sessions.form_token(cookie), "to": to, "refusal": refusal}
+    response = page(request, "sign_in", status, **values)
     return _with_cookie(request, response, VISITOR_COOKIE, cookie)
 
 

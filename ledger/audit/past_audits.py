@@ -161,6 +161,8 @@ def _passes_over(past: PastAudit, failure: StandingFailure) -> bool:
         and finding.subject in Registry.model_fields
     ):
         return bool(coverage.extended)  # A checkpoint showed this.
+    if finding.code == "log-replaced":
+        return coverage.has_keys
     if finding.code == "checkpoint-refused":
         return any(each.witness == finding.subject for each in past.audit.witnessed)
     covered = {finding.subject, failure.entry} & coverage.covered

@@ -9,9 +9,9 @@ from pydantic import Field, field_validator
 
 from scoretrail.ledger.errors import BadInput, IntegrityFailure
 from scoretrail.ledger.formats import ids
-from scoretrail.ledger.formats.approvals import Rules, Statement
+from scoretrail.ledger.formats.approvals import LAST_SECOND, Rules, Statement
 from scoretrail.ledger.formats.blocks import Registry, Signature
-from scoretrail.ledger.formats.moments import now, parse_moment, spelled
+from scoretrail.ledger.formats.moments import EPOCH, now, parse_moment, spelled
 from scoretrail.ledger.frozen import Frozen
 
 DEFAULT_TERM = datetime.timedelta(days=365)
@@ -37,7 +37,8 @@ class Proposal(Frozen):
         }
 
     def expiry(self) -> datetime.datetime:
-        return parse_moment(self.expires) if self.expires else now() + DEFAULT_TERM
+        asked = parse_moment(self.expires) if self.expires else now() + DEFAULT_TERM
+        return min(asked, EPOCH + datetime.timedelta(seconds=LAST_SECOND))
 
 
 def typed_share(given: object) -> object:

@@ -155,6 +155,7 @@ class _Examination:
             else None,
             coverage=Coverage(
                 deep=options.deep and not options.resume,
+                has_keys=options.keys is not None,
                 extended=frozenset(self._ruled_out()),
                 is_resumed=options.resume is not None,
                 covered=frozenset(inspection.covered),

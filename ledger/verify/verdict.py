@@ -73,6 +73,7 @@ class Coverage(Frozen):
     """How far an audit went, for the home's note of what has passed and failed."""
 
     deep: bool = False
+    has_keys: bool = False
     extended: frozenset[tuple[str, str]] = frozenset()
     """The subject and expected value of each fork or rollback that it ruled out."""
     is_resumed: bool = False

@@ -207,6 +207,29 @@ def test_a_provider_amends_what_was_previewed_and_erases(home, tmp_path):
         assert portfolios.show(home, "loans").erased == 1
 
 
+def test_a_form_outlives_a_change_of_model_and_the_end_of_its_session(live):
+    home = live.home
+    narrow = book.train(home, settings={"exclude": ["income"]})
+    service.approve(home, narrow, expires="9999-12-31")
+    with serving(home, "--no-worker") as url, browsing(url) as person:
+        person.sign_in(token(home, "decider"))
+        person.page.goto("/portfolios/loans/applicant")
+        person.type("column:debt_ratio", "0.55")
+        person.press("Check the applicant")
+        person.sees("will decide")
+        service.approve(home, live.model_id)
+        person.press("Confirm and record")
+        person.sees("It also asks for 'income'", "[role=alert]")
+        person.type("column:income", "40000")
+        person.press("Check the applicant")
+        person.sees("40000", "#result-form")
+        users.revoke(home, "the decider", "admin")
+        person.press("Confirm and record")
+        person.sees("Your session has ended", "[role=alert]")
+        expect(person.field("column:debt_ratio")).to_have_value("0.55")
+    assert book.sql(home, "SELECT count(*) FROM decisions") == [(40,)]
+
+
 def test_a_validator_retires_a_model_behind_https(live, tmp_path):
     validator = token(live.home, "validator")
     with (

@@ -21,7 +21,9 @@ FORM = "/portfolios/loans/applicant"
 
 
 def fields_of(applicant):
-    return {f"column:{name}": value for name, value in applicant.items()}
+    """A browser also sends the fields that were left empty."""
+    whole = dict.fromkeys(book.loans(1)[0], "") | applicant
+    return {f"column:{name}": value for name, value in whole.items()}
 
 
 def waiting(home):

@@ -48,7 +48,7 @@ def test_a_preview_shows_what_reverts_and_is_kept_to(home, visit, tape, cli):
     file = tape([rows[0], rows[1] | {"housing": "boat"}, rows[2]])
     shown = visitor.send_form("/imports", fields, file).text
     first, second = re.findall("<tr><td><a.*?</tr>", shown)
-    assert all(each in first for each in ("L000000", ">123<", rows[0]["income"], "Reverts"))
+    assert all(each in first for each in ("L000000", ">123 ", rows[0]["income"], "Reverts"))
     assert ("boat" in second, "Reverts" in second) == (True, False)
     read = cli(home, "activity", "--subject", lookup.locate(home, "loans", ["L000000"]))["items"]
     assert read[0]["action"] == "read-record"
@@ -56,7 +56,7 @@ def test_a_preview_shows_what_reverts_and_is_kept_to(home, visit, tape, cli):
     book.register(home, [rows[2] | {"income": "456"}], amend=True)  # By someone else.
     digest = re.search('"confirm" value="(.*?)"', shown)[1]
     again = visitor.send_form("/imports", fields | {"confirm": digest}, file).text
-    assert ("Nothing was registered" in again, ">456<" in again) == (True, True)
+    assert ("Nothing was registered" in again, ">456 " in again) == (True, True)
     assert portfolios.show(home, "loans").amendments == 2
     visitor.confirm("/imports", fields, file)
     assert portfolios.show(home, "loans").amendments == 5

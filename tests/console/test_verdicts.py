@@ -14,6 +14,7 @@ from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.verify import inspection
 from scoretrail.ledger.verify.verdict import Audit
+from scoretrail.ledger.verify.witnesses import TrustedKeys
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from scoretrail.pipeline.services.monitoring.validation import validate
@@ -172,6 +173,10 @@ def test_a_failure_stands_until_an_audit_passes_over_its_subject(live, tmp_path,
     assert state(home, uid) == "anchored"  # What the checkpoint showed still stands.
     assert audited(home, checkpoints=[checkpoint(home)]) == "verified"
     assert [state(home, id) for id in (uid, live.model_id)] == ["verified", "verified"]
+    assert audited(home, keys=TrustedKeys(stranger.signer.public)) == "failed"
+    assert (audited(home), state(home, uid)) == ("verified", "anchored")
+    assert audited(home, keys=TrustedKeys(home.signer.public)) == "verified"
+    assert state(home, uid) == "verified"
 
 
 def test_a_failure_that_only_a_deeper_check_finds_outlives_a_shallow_pass(live, visit):

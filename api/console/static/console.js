@@ -32,7 +32,8 @@ async function part(url, id, options = {}) {
 async function fill(target, url, options) {
   try {
     const found = await part(url, target.id || "result", options);
-    if (found) target.replaceChildren(...found.childNodes);
+    if (found?.querySelector("[data-other-fields]")) target.closest("form").replaceChildren(...found.closest("form").childNodes);
+    else if (found) target.replaceChildren(...found.childNodes);
     else target.querySelector(":scope > [role=alert]")?.remove();
   } catch (error) {
     const cause = error instanceof TypeError ? "The server did not answer." : error.message;
@@ -112,7 +113,7 @@ document.addEventListener("submit", async (event) => {
   form.inert = false;
   form.removeAttribute("aria-busy");
   if (result.querySelector("[data-final]")) form.replaceChildren(result);
-  (changed ?? result.querySelector("[data-answer]") ?? (result.children.length ? result : event.submitter))?.focus();
+  (changed ?? form.querySelector(".result [data-answer]") ?? (result.children.length ? result : event.submitter))?.focus();
 });
 
 addEventListener("pageshow", () => {
