@@ -21,6 +21,8 @@ _BAND = re.compile(r"[<>≤≥]=? ?\d|\d ?\+|\d ?(-|to) ?\d|\d.* or (more|less)|
 _NUMBER = re.compile(r"[-+]?[0-9]+(?:[.,' ][0-9]+)*")
 _LABEL = re.compile(r"(.*[a-zA-Z#_]|.*[a-zA-Z].*[-_/:.])0.*|.*[@/].*[.].*|0xx+")
 """With 0 for its number: how a serial number, an address or a masked postcode looks."""
+_NUMBERED = re.compile(r"[^\W\d]{4,} ?0")
+"""As in `Bank 32`. A currency's code is shorter."""
 
 
 @dataclass
@@ -147,7 +149,10 @@ class ColumnProfile:
         shapes = Counter(_NUMBER.sub("0", value) for value in values)
         common = [(s, count) for s, count in shapes.most_common(4) if not _LABEL.fullmatch(s)]
         amounts = sum(count for shape, count in common if shape.count("0") == 1 and len(shape) < 8)
-        is_varied = len(values) >= max(8, 0.7 * values.total()) or len(values) > 30
+        is_numbered = any(_NUMBERED.fullmatch(shape) for shape, _ in common)
+        is_varied = len(values) >= max(8, 0.7 * values.total()) or (
+            len(values) > 30 and not is_numbered
+        )
         return is_varied and amounts >= 0.9 * len(values) and not any(map(_BAND.search, values))
 
 

@@ -66,7 +66,8 @@ _PROTECTED = {
         r"disabilit\w+|handicap\w*|behinderung|discapacidad|ssdi|wheelchair",
         r"^((is|registered|applicant|borrower|customer|client) )?disabled",
     ),
-    "pregnancy": _any_of(r"pregnan\w+|maternity|parental leave|childbearing"),
+    "pregnancy": _any_of(r"pregnan\w+|maternity|parental leave|leave pay|childbearing"),
+    "military status": _any_of(r"veterans?|military (status|service|flag)|service member"),
     "public assistance": _any_of(
         r"public (assist(ance)?|aid)|welfare|food stamps|snap|tanf|ssi|medicaid|universal credit",
         r"(social|state|government|housing|unemployment) (benefits?|assistance)",
@@ -74,7 +75,7 @@ _PROTECTED = {
     "fine geography": _any_of(
         r"zip( code)?|post(al)? code|plz|cep|pin code|census|tract|block group|area code|geohash",
         r"city|town|borough|neighbou?rhood|suburb|village|county|district|municipality|ward",
-        r"lat|lon|lng|latitude|longitude",
+        r"lat|lon|lng|latitude|longitude|msa|cbsa|metro(politan)? (statistical )?area",
     ),
     "marital status": _any_of(
         r"marital\w*|marriage|married|divorced|widowed|婚姻\w*",
@@ -120,6 +121,9 @@ _SERVICING = _any_of(
     r"reminders|dunning|restructur\w+|re ?schedul(ed|ing)|(worse|worst|active) late|debt occurr?ed",
     r"collections? (calls?|letters?|visits?|stage|status|actions?)|promises? to pay|stage active",
     r"(current|max(imum)?|worst) (dpd|days (past due|overdue|late)|debt days|arrears)$",
+    r"(loan )?modification|servicer|assistance (status|plan)",
+    r"remaining (months|term|tenor|payments|instal+ments)|(months|term|payments) remaining",
+    r"(current|updated|indexed|estimated|mtm) c?(ltv|loan to value)|eltv|current (actual )?upb",
 )
 _HISTORY = _any_of(
     r"prior|previous(ly)?|prev|past(?! due)|hist|history|historical|ever|within|since|before",
@@ -135,6 +139,7 @@ _HOLDER = r"(loan|member|customer|cust|client|borrower|applicant|application|acc
 contract|person|record|row|case|listing|agreement|card|passport|tax|national)"
 _IDENTIFIER = re.compile(
     rf"({_HOLDER} ?)?(id|uuid|guid|key|ref|reference)|{_HOLDER} ?(no|nr|num|number)|unnamed \d+"
+    r"|row ?names?|(serial|sr|sl) ?(no|nr|number)"
     r"|(tele)?phone (no|nr|number)|ssn|iban|url|e ?mail( address)?|index|surname"
     r"|((first|last|full|given|family|customer|client|borrower|applicant) ?)?name"
 )
@@ -143,6 +148,10 @@ _LABEL = _any_of(
     r"desc|description|title|notes?|comments?|remarks?|memo|text",
 )
 _CODE = re.compile(r"\b(id|zip|zip ?code|post(al)? ?code|plz)$")
+_CATEGORY = re.compile(
+    r"\b(code|cd|type|category|purpose|use of loan|(employment|housing|occupancy) status|occupation"
+    r"|industry|sector|naics|sic|mcc|nace|region|state|branch|channel)$"
+)
 _DATE = re.compile(r"\b(date|datum|fecha|dob|issued|opened|originated)\b|\b(d|dt|at|on)$")
 _ORIGINATION = _any_of(r"issued?|originat(ion|ed)|disburse\w+|funded|funding|booking|booked")
 
@@ -152,11 +161,13 @@ _CALENDAR = _any_of(
     r"(year|quarter|qtr|month) (of )?(originat(ion|ed)|issued?|booking|booked|disbursement)",
     r"(days|months|mths|years) since (loan )?(originat\w+|issued?|booking|disburse\w+|funding)",
     r"^vintage( year| quarter| month)?$|^loan age( months)?$|^months on books?$|^mob$|^seasoning$",
+    r"week day|day of (the )?week|hour (of )?(appr?|application|day)|(application|signed) hour",
 )
 _COMMON_FIRST_WORDS = _any_of(
     r"total|tot|sum|num|nb|no|n|cnt|avg|max|min|pct|amt|is|has|last|next|out|net|new|old|all|x|v|f",
     r"loan|months?|mths|mo|days?|date|credit|debt|current|cur|first|interest|int|principal|payment",
     r"pay|fee|amount|default|annual|monthly|tax|var|col|a|c|of|per|bal|due|end",
+    r"nr|nbr|qty|val|flg|ind|dt|yrs?|mth|remaining|estimated",
 )
 _RISKY = _any_of(
     r"bankrupt\w*|delinq\w*|derog\w*|inq|[ie]nquir\w+|dti|debt (to )?(income|ratio)|ltv|dpd",
@@ -229,7 +240,7 @@ def hints_at_grade(name: str) -> bool:
 
 def hints_at_category(name: str) -> bool:
     """Whether whole numbers in the column are likelier to be codes than counts."""
-    return re.search(r"\b(code|cd|type|category|purpose)$", words(name)) is not None
+    return _CATEGORY.search(words(name)) is not None and not risk_direction(name)
 
 
 def is_history(name: str) -> bool:

@@ -1,5 +1,6 @@
 """Takes out the columns that no model may use, whatever the outcomes say about them."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import pandas as pd
@@ -8,11 +9,12 @@ from scoretrail.ledger.tapes import vocabulary
 from scoretrail.pipeline.automl.steering import steered
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
+from scoretrail.pipeline.leaks.arithmetic import remainders, serial_numbers
 from scoretrail.pipeline.leaks.lifetime import lifetime_leaks
 
 
 def eligible(data: Dataset, settings: Settings) -> Dataset:
-    """Without the columns that are protected or follow a loan's age, unless they are confirmed."""
+    """Without the columns that are protected, label a loan or follow its age, unless confirmed."""
     data = steered(data, settings)
     frame = data.features.reset_index(drop=True)
     open_to_screens = [name for name in frame if name not in data.confirmed]
@@ -22,17 +24,30 @@ def eligible(data: Dataset, settings: Settings) -> Dataset:
     protected = frame[list(grounds)]
     if data.protected is not None:
         protected = pd.concat([data.protected.reset_index(drop=True), protected], axis=1)
-    leaks = {}
+    candidates = [name for name in open_to_screens if name not in grounds]
+    serials, leaks = dict(serial_numbers(frame[candidates])), {}
     if data.dates is not None:
         loans = pd.concat(
             [frame.assign(**{str(data.dates.name): data.dates.to_numpy()}), data.younger]
         )
-        candidates = [name for name in open_to_screens if name not in grounds]
         leaks = dict(lifetime_leaks(loans[candidates], loans[str(data.dates.name)]))
+    leaks |= (left := _remainders(data, frame[candidates], leaks))
+    dropped = {n: f"named for {ground}" for n, ground in grounds.items()} | leaks | serials
     return replace(
         data,
-        features=frame.drop(columns=[*grounds, *leaks]),
+        features=frame.drop(columns=list(dropped)),
         protected=protected if len(protected.columns) else None,
-        excluded={**data.excluded, **{n: f"named for {g}" for n, g in grounds.items()}, **leaks},
-        leaks=data.leaks | {name for name in leaks if "grows" in leaks[name]},
+        excluded={**data.excluded, **dropped},
+        leaks=data.leaks | {*left, *(name for name in leaks if "grows" in leaks[name])},
     )
+
+
+def _remainders(data: Dataset, features: pd.DataFrame, found: Collection[str]) -> dict[str, str]:
+    named = [
+        name
+        for name in features
+        if name in found or vocabulary.is_servicing(name) or vocabulary.is_calendar(name)
+    ]
+    known = None if data.later is None else data.later.reset_index(drop=True)
+    leaks = pd.concat([known, features[named]], axis=1)
+    return dict(remainders(features.drop(columns=named), leaks))

@@ -32,7 +32,6 @@ from scoretrail.pipeline.leaks.screen import screen
 from scoretrail.pipeline.learners.learner import Learner
 from scoretrail.pipeline.learners.training import train
 
-_MAX_CODES = 100
 _OLDEST = 125
 
 
@@ -57,7 +56,7 @@ class ColumnKinds:
                 is_code = vocabulary.hints_at_category(name) and not (cells % 1).any()
                 is_ordered = name in settings.directions or name in settings.bins
                 if is_code and not as_published and not is_ordered:
-                    categories |= {name} if cells.nunique() <= _MAX_CODES else set()
+                    categories.add(name)
             elif cells.dtype.kind != "M" and (is_age or not as_published):
                 bands |= {name: found} if (found := as_bands(name, common_levels(cells))) else {}
         bins = {

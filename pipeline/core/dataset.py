@@ -32,6 +32,8 @@ class Dataset:
     """Rows that are not in this table, by reason."""
     leaks: frozenset[str] = frozenset()
     """Those of the excluded columns that were written after the decision."""
+    later: pd.DataFrame | None = None
+    """Those of the leaks that are numbers. Only screens see them."""
     younger: pd.DataFrame | None = None
     """The features and dates of loans that are too young to train on. Only screens see them."""
     segments: pd.DataFrame | None = None

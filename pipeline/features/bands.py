@@ -11,6 +11,8 @@ _BELOW = re.compile(r"^\D*(<|≤|less|under|below|up ?to|fewer|\bl[te]\b)|or (le
 _ABOVE = re.compile(r">|≥|\+|more|over|above|plus|greater|\bg[te]\b")
 _RUN_TOGETHER = re.compile(r"(upto|than|under|over|below|above|\b[lg][te])(?=\d)")
 _RANGE = re.compile(r"\d\D{0,9}(-|\N{EN DASH}|to|<)\D{0,12}\d")
+_ON_PROBATION = re.compile(r"trial ?period|probation")
+"""Among lengths of employment, the shortest."""
 _GRADE = re.compile(r"([a-z])\1{0,2}(\d{0,2})([+-]?)")
 _MONTHS = {"day": 1 / 30, "week": 7 / 30, r"mo(nth|s?\b)": 1, "mth": 1, "year": 12, "yr": 12}
 _WORDS = (
@@ -50,7 +52,9 @@ def _by_number(texts: dict[str, str]) -> dict[str, tuple[float, ...]]:
     places, is_measure = {}, False
     for level, text in texts.items():
         text = _RUN_TOGETHER.sub(r"\1 ", text)
-        if found := _NUMBER.search(text):
+        if _ON_PROBATION.search(text):
+            places[level] = (0.0, -2.0)
+        elif found := _NUMBER.search(text):
             unit = next(
                 (n for word, n in _MONTHS.items() if re.search(rf"(\b|\d){word}", text)), None
             )

@@ -51,6 +51,7 @@ def screen(
         note(_later_dates(features, dates.reset_index(drop=True)))
     if min(bad.sum(), (~bad).sum()) >= FEWEST:
         note(_one_sided(features, bad))
+        note(_marking_values(features, bad))
         draw = np.random.default_rng(0).permutation
         rows = np.concatenate([draw(np.flatnonzero(side))[:_PER_CLASS] for side in (bad, ~bad)])
         sample, outcome = features.iloc[rows], bad[rows]
@@ -61,7 +62,11 @@ def screen(
         note(amounts.second_readings())
         note(amounts.parts_of(set(found)))
     note(_companions(features, list(found)))
-    note(_relatives(list(features), [*known, *(name for name in found if name not in confirmed)]))
+    note(
+        _relatives(
+            list(features), [*sorted(known), *(name for name in found if name not in confirmed)]
+        )
+    )
     note(
         (name, "named for the calendar")
         for name in features
@@ -101,6 +106,17 @@ def _one_sided(features: pd.DataFrame, bad: Flags) -> Leaks:
             # A safe segment with no default is commonplace, unless it is most of the good loans.
             elif _only_for(mark, ~bad, least=0.7 if what == "set" else 0.5):
                 yield name, f"{what} almost only for good loans"
+
+
+def _marking_values(features: pd.DataFrame, bad: Flags) -> Leaks:
+    """One value that only bad loans have. An honest scale would come close to that at the next."""
+    for name, column in features.items():
+        codes, values = pd.factorize(column)
+        if 2 < len(values) <= _LEVELS:
+            rows, bads = (np.bincount(codes + 1, weights)[1:] for weights in (None, bad))
+            *_, second, worst = np.argsort(rates := bads / (rows + 1))
+            if rates[second] < 0.6 and _only_for(codes == worst, bad, least=0.1):
+                yield name, "one of its values occurs almost only for bad loans"
 
 
 def _only_for(mark: Flags, side: Flags, least: float, odds: int = 100) -> bool:

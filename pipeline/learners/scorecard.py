@@ -34,7 +34,7 @@ def fit_scorecard(
     kept = list(np.flatnonzero(forced | (information >= min(MIN_INFORMATION, information.max()))))
     most = max(FEWEST, np.bincount(table.bad).min() // DEFAULTS_EACH, forced.sum())
     # The weights of evidence were fitted to these rows too, so each bin must earn its place.
-    cost = np.array([len(np.unique(term.effects)) + 1 for term in terms])
+    cost = np.array([_cost(t, v) for t, v in zip(terms, table.values.T, strict=True)])
     while True:
         regression = LogisticRegression(solver="newton-cholesky")
         weights = regression.fit(woe[:, kept], table.bad, table.weights).coef_[0]
@@ -61,6 +61,12 @@ def fit_scorecard(
         for i, w in zip(kept, weights, strict=True)
     )
     return tuple(table.names[i] for i in kept), Additive(scaled, float(regression.intercept_[0]))
+
+
+def _cost(term: Term, values: Floats) -> float:
+    """The chi-square to beat. Levels are grouped by their bad rates, so each can fit chance."""
+    freedom = len(np.unique(values)) - 1 if term.shape == "levels" else 0
+    return float(max(len(np.unique(term.effects)) + 1, freedom + np.sqrt(2 * freedom)))
 
 
 def _wald(woe: Floats, regression: LogisticRegression) -> Floats:

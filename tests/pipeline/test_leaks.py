@@ -8,6 +8,9 @@ import pytest
 from tapes.samples import REAL, real_schema, real_tape
 
 from scoretrail.ledger.tapes.rows import Rows
+from scoretrail.pipeline.automl.eligibility import eligible
+from scoretrail.pipeline.core.dataset import Dataset
+from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.leaks.screen import screen
 
 
@@ -53,6 +56,7 @@ def leaks(honest, bad, made):
         "non-zero for some bad loans": np.where(bad & (share < 0.1), amount * other, 0.0),
         "filled for some bad loans": np.where(bad & (share < 0.1), other, np.nan),
         "filled for good loans": np.where(~bad & (share < 0.7), other, np.nan),
+        "a value of its own": np.where(bad & (share < 0.25), 72.0, 12 * np.ceil(4 * other)),
         "a later date": made + pd.to_timedelta((900 * share).round(), "D"),
         "principal back": amount * np.where(bad, 0.9 * share, 1),
         "cash back": amount * np.where(bad, 1.05 * share, 1.02 + 0.3 * other),
@@ -81,6 +85,53 @@ def test_the_parts_of_a_leaked_total_go_with_it():
     interest = (honest["amount"] * np.random.default_rng(2).random(len(bad)) / 5).round(2)
     features = honest.assign(a=principal, b=interest, c=principal + interest)
     assert screen(features, bad, made, frozenset())["b"] == "is part of c, a leak"
+
+
+def left_out(features, bad, **more):
+    return dict(eligible(Dataset(features, bad.astype(int), **more), Settings()).excluded)
+
+
+def test_what_is_left_of_a_leak_goes_and_what_it_was_taken_from_stays():
+    honest, bad, _ = book()
+    chance = np.random.default_rng(3)
+    repaid = (honest["amount"] * chance.random(len(bad))).round(2)
+    age = chance.integers(0, 12, len(bad)).astype(float)
+    features = honest.drop(columns="born").assign(
+        a=honest["amount"] - repaid, b=honest["term"] - age, loan_age=age
+    )
+    assert left_out(features, bad, later=pd.DataFrame({"repaid": repaid})) == {
+        "a": "differs from amount by repaid, a leak",
+        "b": "differs from term by loan_age, a leak",
+    }
+    assert left_out(features, bad, confirmed=frozenset({"b"})) == {}
+
+
+def test_a_shuffled_serial_number_goes_and_an_amount_that_never_repeats_stays():
+    chance, (_, bad, _) = np.random.default_rng(4), book()
+    serial, cents = (chance.choice(top, len(bad), replace=False) for top in (20_000, 10**8))
+    features = pd.DataFrame({"a": serial + 70_000, "b": cents, "c": serial / 100}, dtype=float)
+    assert left_out(features, bad) == {"a": "an identifier"}
+
+
+def test_the_reason_does_not_depend_on_the_order_of_the_known_leaks():
+    honest, bad, made = book()
+    features, known = honest.assign(sv_fee=honest["term"]), ["sv_loss", "sv_paid"]
+    found = [screen(features, bad, made, frozenset(), each) for each in (known, known[::-1])]
+    assert found == [{"sv_fee": "belongs to the same family as sv_loss, a leak"}] * 2
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("Modification Flag", "Remaining Months to Legal Maturity", "Estimated LTV"),
+        *("Servicer Name", "WEEKDAY_APPR_PROCESS_START", "ApplicationSignedHour"),
+    ],
+)
+def test_a_name_from_servicing_or_the_calendar_goes_without_its_namesakes(name):
+    honest, bad, made = book(size=400)
+    others = dict.fromkeys(("Original LTV", "NrOfDependants", "hours_worked"), honest["term"])
+    features = honest.assign(**others, **{name: honest["term"]})
+    assert list(screen(features, bad, made, frozenset(), ["NrOfReminders"])) == [name]
 
 
 def test_a_fitting_name_lowers_the_bar():

@@ -9,6 +9,7 @@ from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.learners.ensembles import TrainingData
 from scoretrail.pipeline.learners.learner import Learner
 from scoretrail.pipeline.learners.sampling import balance
+from scoretrail.pipeline.learners.scorecard import fit_scorecard
 from scoretrail.pipeline.learners.training import train
 
 TREES = ["random_forest", "extra_trees", "lightgbm", "catboost", "xgboost", "hist_boosting"]
@@ -65,6 +66,22 @@ def test_splines_follow_a_bend_and_let_noise_fade():
     trained = train(Learner("splines"), rows, 0)
     assert np.abs(trained.margin(rows) - truth).mean() < 0.15
     assert max(np.ptp(term.effects) for term in trained.export().terms[1:]) < 0.4
+
+
+def test_the_scorecard_takes_many_levels_only_if_they_say_more_than_chance_would():
+    def is_kept(seed, spread):
+        chance = np.random.default_rng(seed)
+        score, bank = chance.normal(size=4000), chance.integers(2, 42, 4000)
+        risk = score - 1.5 + chance.normal(0, spread, 42)[bank]
+        bad = (chance.random(4000) < 1 / (1 + np.exp(-risk))).astype(int)
+        values = np.column_stack([score, bank]).astype(np.float32)
+        return (
+            "bank"
+            in fit_scorecard(Table(("score", "bank"), (0, 42), values, bad, np.arange(4000)))[0]
+        )
+
+    assert sum(is_kept(seed, 0) for seed in range(10)) <= 2
+    assert all(is_kept(seed, 0.5) for seed in range(3))
 
 
 def test_the_scorecard_keeps_a_bin_without_defaults():

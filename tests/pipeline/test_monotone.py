@@ -262,7 +262,7 @@ def test_special_codes_are_told_from_long_tails(quantities, codes):
         ["under 6 months", "1 to 2 years", "more than 2 years"],
         ["low", "medium", "high"],
         ["emp_lt_1", "emp_1", "emp_2", "emp_ge_10"],
-        ["upto1year", "upto2years", "upto5years", "morethan5years"],
+        ["trialperiod", "upto1year", "upto2years", "upto5years", "morethan5years"],
     ],
 )
 def test_bands_are_put_in_order(levels):

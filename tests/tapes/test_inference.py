@@ -260,6 +260,7 @@ def test_a_column_is_surveyed_alike_whether_or_not_all_of_it_is_whole_numbers(ce
         *("pregnant", "public_assistance", "zip_code", "RESIDENCIAL_ZIP_3", "postcode"),
         *("census_tract", "RESIDENCIAL_BOROUGH", "gendr", "marrital_status", "Ethnicty"),
         *("afam", "black", "is_white", "hispan", "single", "custage", "is_woman", "ssdi_income"),
+        *("VeteranStatus", "IncomeFromLeavePay", "MSA"),
     ],
 )
 def test_a_protected_ground_is_known_by_its_name(name):
@@ -283,3 +284,10 @@ def test_a_protected_ground_is_known_by_its_name(name):
 )
 def test_a_name_that_only_resembles_a_protected_ground_is_a_feature(name):
     assert schema_of(f"{name},x\n1,2\n3,4\n1,5\n").column(name).role == "feature"
+
+
+def test_numbered_names_are_text_but_amounts_with_an_unknown_unit_are_not():
+    rows = "".join(f"Branch {n % 40},1\n" for n in range(400))
+    assert schema_of(f"office,x\n{rows}").column("office").type == "text"
+    rows = "".join(f"{n % 40}.5k,1\n" for n in range(400))
+    assert schema_of(f"income,x\n{rows}").column("income").type == "number"

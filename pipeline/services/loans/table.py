@@ -110,7 +110,9 @@ def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> 
         and c.role not in ("target", "date", "borrower", "protected")
     ]
     others = [c for c in schema.columns if c.name in (date, borrower, *protected)]
-    table, bad = table_of(snapshot, features + others)
+    leaks = frozenset({*schema.names("after-outcome"), *later})
+    amounts = [c for c in schema.columns if c.name in leaks and c.type == "number"]
+    table, bad = table_of(snapshot, features + others + amounts)
     segments = [c for c in schema.columns if c.name in settings.segments and c.role not in _NAMING]
     # Sorted by content, so that any home takes the same sample.
     younger = sorted(context.immature, key=lambda record: record.content or b"")
@@ -135,7 +137,8 @@ def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> 
         },
         confirmed=frozenset(column.name for column in features if column.confirmed),
         left_out=snapshot.manifest.left_out,
-        leaks=frozenset({*schema.names("after-outcome"), *later}),
+        leaks=leaks,
+        later=table[[column.name for column in amounts]],
         younger=frame_of([*features, schema.column(date)], _values(younger))
         if date and younger
         else None,
