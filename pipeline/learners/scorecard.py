@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from scoretrail.pipeline.core import libraries
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.features.directions import trend_of
-from scoretrail.pipeline.features.encoding import bad_rates
+from scoretrail.pipeline.features.encoding import PRIOR_ROWS, bad_rates
 from scoretrail.pipeline.features.evidence_weights import bin_weights, group_weights
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.scoring.additive import Additive, Term
@@ -65,7 +65,8 @@ def fit_scorecard(
 
 def _cost(term: Term, values: Floats) -> float:
     """The chi-square to beat. Levels are grouped by their bad rates, so each can fit chance."""
-    freedom = len(np.unique(values)) - 1 if term.shape == "levels" else 0
+    rows = np.bincount(values.astype(int)) if term.shape == "levels" else np.zeros(0)
+    freedom = max(0, (rows / (rows + PRIOR_ROWS)).sum() - 1)
     return float(max(len(np.unique(term.effects)) + 1, freedom + np.sqrt(2 * freedom)))
 
 
