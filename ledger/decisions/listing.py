@@ -58,7 +58,7 @@ def with_damaged(
 ) -> list[ListedDecision | Damaged]:
     since, until = parse_period(wanted.since, wanted.until)
     portfolio = portfolios.named(home, name)
-    first, model_id = first_number(home, portfolio.id, since, ()), None
+    first, model_id = first_number(home, portfolio.id, since), None
     with home.database.reading() as db:
         last = decisions.issued(db).get(portfolio.id, 0)
         if wanted == DecisionFilter():  # Numbers have no gaps, so nothing need be passed over.

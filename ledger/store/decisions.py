@@ -147,6 +147,15 @@ def count_referrals(db: Connection) -> dict[str, int]:
     return dict(db.execute(counts).all())
 
 
+def nth_newest(db: Connection, portfolio_id: str, model_id: str, first: int, n: int) -> int | None:
+    """Its number, among those from `first` on that a model made itself."""
+    own = _C.body.contains(f'"model_id":"{model_id}"'), _C.body.contains('"overrides":null')
+    query = select(_C.number).where(_C.portfolio_id == portfolio_id, _C.number >= first, *own)
+    query = query.order_by(_C.number.desc()).offset(min(n, 2**53) - 1).limit(1)
+    number: int | None = db.scalar(query)
+    return number
+
+
 def newest(
     db: Connection, portfolio_id: str, numbers: range, size: int, **fields: str | None
 ) -> list[StoredDecision]:

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from scoretrail.ledger.decisions import log
+from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import BadInput, IntegrityFailure
 from scoretrail.ledger.records import erasure
@@ -84,6 +84,24 @@ def test_an_erased_decision_or_a_loan_erased_beside_a_monitored_one_is_no_fault(
     book.register(home, LATER[6:7])
     result = monitor(home, "loans", last=last)
     assert (result.erased, result.outcomes) == (1, 3 if last else 4)
+    assert {g.value: g.decisions for g in result.groups}["(erased)"] == 1
+
+
+@pytest.mark.real_parts
+def test_the_last_decisions_are_the_models_own_whatever_came_between(home):
+    book.register(home, book.loans(300))
+    service.enrol(home)
+    service.approve(home, first := book.train(home))
+    decide(home, LATER[100:140])
+    service.approve(home, book.train(home, seed=1))
+    decide(home, LATER[:9])
+    reviews.roll_back(home, "loans", first, "", "validator")
+    for made in decide(home, LATER[9:12]):
+        other = "refer" if made.decision != "refer" else "decline"
+        log.override(home, made.decision_id, log.Override(decision=other, reason="x"), "m")
+    found = [monitor(home, "loans", last=last) for last in (2, 10, 99)]
+    assert [each.decisions for each in found] == [2, 10, 43]
+    assert found[0].rates["override"] == 1
 
 
 def test_a_shifted_population_and_a_broken_model_raise_alerts(live, cli, tmp_path):

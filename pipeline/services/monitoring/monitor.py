@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from scoretrail.ledger.decisions.live_models import by_portfolio
-from scoretrail.ledger.decisions.periods import first_number
+from scoretrail.ledger.decisions.periods import first_number, first_of_last
 from scoretrail.ledger.decisions.reviews import approval_state
 from scoretrail.ledger.decisions.suspension import objections
 from scoretrail.ledger.errors import BadInput, Conflict
@@ -58,7 +58,7 @@ def monitor(
 ) -> Monitoring:
     """Over the decisions of one model, by default the live one or the last that was.
 
-    With `last`, only among so many of the newest that the portfolio made while it was live.
+    With `last`, only among so many of its newest.
     With `fewest`, decisions count only in fixed runs of that many. Two answers then never differ by
     fewer, so that subtracting one from the other shows no single decision.
     """
@@ -74,8 +74,10 @@ def monitor(
     if predictor.portfolio_id != portfolio.id:
         raise BadInput(f"The model is not one of {portfolio.name!r}.")
 
-    its = [each.id for each in approvals if each.manifest.model_id == predictor.id]
-    first = first_number(home, portfolio.id, start, its, last)
+    its = [each for each in approvals if each.manifest.model_id == predictor.id]
+    first = max(
+        first_number(home, portfolio.id, start), first_of_last(home, its, last) if last else 1
+    )
     first -= (first - 1) % _CHUNK if fewest else 0
     with load_evidence(home, Extent(decisions=[(portfolio.id, first, END)])) as evidence:
         require_unchanged(Inspection(evidence), portfolio.id, first)
@@ -112,9 +114,7 @@ def monitor(
     protected = in_years(protected, pd.to_datetime(made["time"], utc=True).dt.tz_localize(None))
 
     latest, score, features = _stability(predictor, made, list(newest))
-    policies = (
-        each.manifest.policy for each in approvals if each.manifest.model_id == predictor.id
-    )
+    policies = (each.manifest.policy for each in its)
     outcomes = outcomes_of(home, predictor, [None, *policies][-1], made, protected)
     result = outcomes.performance
     counts = {
@@ -226,7 +226,8 @@ def _months(made: pd.DataFrame, drift: assessment.Drift) -> Iterator[Month]:
 
 def _groups(made: pd.DataFrame, protected: pd.DataFrame) -> Iterator[GroupRates]:
     for column in protected.columns:
-        for value, rows in made.groupby(labels_of(protected[column])):
+        labels = labels_of(protected[column][~made["erased"]])
+        for value, rows in made.groupby(labels.reindex(made.index, fill_value="(erased)")):
             yield GroupRates(column=column, value=value, **_rates(rows))
 
 
