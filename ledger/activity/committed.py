@@ -93,6 +93,8 @@ def _facts(db: Connection, manifest: Manifest) -> dict[str, object]:
             user = entries.linked(db, Enrolment, manifest.enrolment_id).manifest.name
         case RunEnd():
             user = entries.linked(db, Run, manifest.run_id).manifest.by
+        case Export(rows=int(rows)):
+            count = rows
         case Export(model_id=None):
             count = entries.linked(db, Snapshot, manifest.snapshot_id).manifest.rows
     return {

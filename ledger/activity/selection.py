@@ -88,9 +88,11 @@ def _subject(home: Home, db: Connection, typed: str) -> Subject:
         places = [placed.place for placed in history]
         about: dict[int, int | None] = {place.batch: place.position for place in places}
         batches = [entries.linked(db, Batch, number).id for number in about]
+        erasure = history[-1].record.erasure
         for snapshot, _ in snapshots_holding(home, db, owners[id], places):
-            about |= {each.number: None for each in entries.find(db, Export, parent_id=snapshot.id)}
-        if (erasure := history[-1].record.erasure) is not None:
+            exports = entries.find(db, Export, parent_id=snapshot.id)
+            about |= {e.number: None for e in exports if erasure is None or e.number < erasure}
+        if erasure is not None:
             about[erasure] = None
         return Subject(owners[id], [id, *batches], about, [])
     if found := decisions.with_ids(db, [id]):

@@ -164,6 +164,8 @@ class Export(UserManifest):
     model_id: Hash | None = Field(None, exclude_if=lambda given: given is None)
     format: ExportFormat | None = Field(None, exclude_if=lambda given: given is None)
     sha256: Hash | None = Field(None, exclude_if=lambda given: given is None)
+    rows: int | None = Field(None, ge=0, exclude_if=lambda given: given is None)
+    """How many of the snapshot's records left, if only a model's test rows did."""
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -182,7 +184,8 @@ class Export(UserManifest):
 
     def describe(self) -> str:
         file = f"{self.format}, file {self.sha256:.12}, " if self.sha256 else ""
-        return file + super().describe()
+        rows = "" if self.rows is None else f"{self.rows:,} test rows, "
+        return file + rows + super().describe()
 
 
 class Run(UserManifest):

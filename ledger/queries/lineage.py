@@ -13,6 +13,7 @@ from scoretrail.ledger.formats.manifests import (
     NOTHING,
     Batch,
     Erasure,
+    Export,
     Manifest,
     Snapshot,
 )
@@ -141,6 +142,9 @@ class _Graph:
             self.add(entries.linked(self.db, Erasure, erasure), uid)
         portfolio_id = batches[0].manifest.portfolio_id
         self.add_uses(portfolio_id, [placed.place for placed in history], of_one=True)
+        for id, (number, step) in list(self.nodes.items()):
+            if step.kind == Export.kind and erasure is not None and number > erasure:
+                del self.nodes[id]  # The record was gone by then.
         return portfolio_id
 
 

@@ -48,8 +48,9 @@ def erase(home: Home, name: str, request: ErasureRequest, by: str) -> Erased:
         portfolio = portfolios.get(db, name)
         uids = _uids(home, db, portfolio, request)
         # An applicant with no record yet gets an empty one, or the next tape would bring them.
+        empty = set(uids) - versions.of_uids(db, uids).keys()
         with Batcher(home, portfolio, size) as batcher:
-            for uid in set(uids) - versions.of_uids(db, uids).keys():
+            for uid in empty:
                 batcher.add(uid, 1, b"{}", by)
             batcher.store(db)
         if not portfolio.schema.names("key"):
@@ -67,9 +68,9 @@ def erase(home: Home, name: str, request: ErasureRequest, by: str) -> Erased:
             decisions.destroy(db, ids, outbox.enqueue(db, mark, ids).number)
         note_erasure(db)
     return Erased(
-        erased=len(live),
+        erased=len(live) - len(empty),
         already_erased=len(found) - len(live),
-        versions=sum(len(found[uid]) for uid in live),
+        versions=sum(len(found[uid]) for uid in live) - len(empty),
         decisions=len(decided),
         uids=tuple(found),
     )

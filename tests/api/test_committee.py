@@ -120,6 +120,11 @@ def test_erasure_leaves_a_pd_that_belongs_to_nobody(models, cli):
     answer = cli(home, "models", "test-rows", model, "--out", "after.csv")
     assert (answer["rows"], answer["erased"]) == (len(stored["keys"]) - 1, 1)
     assert gone.uid not in set(pd.read_csv("after.csv").uid)
+    newest = cli(home, "activity", "--action", "export")["items"][0]
+    assert newest["count"] == answer["rows"]
+    assert newest not in cli(home, "activity", "--subject", gone.uid)["items"]
+    assert answer["export_id"] not in (before := cli(home, "lineage", gone.uid)["exports"])
+    assert before
     assert cli(home, "audit")["verdict"] == "verified"
 
 

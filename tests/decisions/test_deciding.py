@@ -155,7 +155,8 @@ def test_erasure_covers_an_applicant_who_never_became_a_record(live):
     other = "refer" if keyed.decision != "refer" else "decline"
     log.override(home, keyed.decision_id, log.Override(decision=other, reason="Met Zebulon"), "m")
     request = erasure.ErasureRequest(keys=[["L007000"]], decisions=[keyless.decision_id])
-    assert erasure.erase(home, "loans", request, "lender").decisions == 3
+    erased = erasure.erase(home, "loans", request, "lender")
+    assert (erased.erased, erased.versions, erased.decisions) == (0, 0, 3)
     for trace in (b"lighthouse", b"windmill", b"Zebulon", b"L007000"):
         assert not book.files_holding(home, trace)
     assert log.show(home, keyed.decision_id).values is None

@@ -24,6 +24,7 @@ from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.records import erasure, exports
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.tapes.tape import tape_of
+from scoretrail.pipeline.services.committee.exports import export as export_test_rows
 from scoretrail.pipeline.services.exports import export_model
 from scoretrail.pipeline.services.monitoring.validation import validate
 from scoretrail.pipeline.services.prediction import Predictor
@@ -69,6 +70,7 @@ with (
     validate(home, models[0], Period(), "validator")
     exports.export(home, "loans", Period(), "auditor")
     export_model(home, models[0], "pmml", "auditor")
+    export_test_rows(home, models[0], "auditor")
     rotate(home, "admin")
     witnesses.add(home, url, witness.signer.public.as_witness)
     note(home, "auditor", Event("read-decision", declined.decision_id))

@@ -53,6 +53,7 @@ def export(home: Home, typed: str, by: str) -> Exported:
     manifest = Export(
         portfolio_id=provenance.snapshot.portfolio_id,
         snapshot_id=provenance.run.snapshot_id,
+        rows=len(test.rows.bad),
         by=by,
         actor=home.pseudonyms.actor(by),
     )
