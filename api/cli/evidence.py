@@ -8,6 +8,8 @@ import typer
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import Out, command, group
 from scoretrail.api.cli.session import Session
+from scoretrail.api.cli.verifier import keys_of
+from scoretrail.api.cli.verifying import LogKey
 from scoretrail.api.cli.witnesses import witnesses_of
 
 if TYPE_CHECKING:
@@ -89,15 +91,18 @@ def link(
     session: Session,
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Bundles, checkpoints.")],
     out: Out,
+    log: LogKey = None,
     url: o.Url = None,
     token: o.Token = None,
 ) -> None:
     """Write the proof that bundles, receipts and checkpoints belong to one history."""
     from scoretrail.ledger.audit import links
     from scoretrail.ledger.formats.bundle import MAX_BYTES, Anchoring
+    from scoretrail.ledger.verify.witnesses import require_whole
 
     read = [session.parse(path, MAX_BYTES, links.read_linkable) for path in files]
     kept = [each for each in read if not isinstance(each, Anchoring)]
+    require_whole(kept, keys_of(log, None))
     packed = [each for each in read if isinstance(each, Anchoring)]
     made = links.link(_lender(session, url, token), kept, packed)
     with session.create_text(out) as file:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from hashlib import sha256
 from typing import Annotated, Literal, NamedTuple
 
@@ -108,13 +109,23 @@ def notice_salt(salt: bytes) -> bytes:
 def decision_id(body: bytes) -> str:
     # A quotation mark within a string is escaped, so this finds the field and nothing else.
     if notice := _NOTICE.search(body):
-        return noticed_id(sha256(body).digest(), bytes.fromhex(notice[1].decode()))
+        with suppress(ValueError, LookupError, TypeError):  # Such a body fails when it is opened.
+            return noticed_id(sha256(body).digest(), bytes.fromhex(notice[1].decode()), body)
     return manifest_id("decision", body)
 
 
-def noticed_id(body_hash: bytes, notice: bytes) -> str:
-    """A receipt opens the notice, and gives only the hash of all the rest."""
-    return sha256(_DECISION_2 + body_hash + notice).hexdigest()
+def noticed_id(body_hash: bytes, notice: bytes, document: bytes) -> str:
+    """A receipt opens the notice, and gives only the hash of all the rest.
+
+    `document` is the body or the notice. The two give one ID only if they tell one outcome, and
+    that still binds once erasure has destroyed the notice's salt.
+    """
+    return sha256(_DECISION_2 + body_hash + notice + orjson.dumps(_told(document))).hexdigest()
+
+
+def _told(document: bytes) -> tuple[str, str, Outcome, str | None]:
+    made = orjson.loads(document)
+    return made["review_id"], made["time"], made["decision"], made["overrides"]
 
 
 def leaf_hash(id: str) -> bytes:
@@ -153,9 +164,7 @@ def open_decision(
 
 def opened_notice(body: bytes, sealed: Sealed, salt: bytes) -> tuple[bytes, bytes]:
     """The salt and the content of a decision's notice."""
-    made = orjson.loads(body)
-    about = made["review_id"], made["time"], made["decision"], made["overrides"]
-    return notice_salt(salt), notice_of(*about, sealed.reasons)
+    return notice_salt(salt), notice_of(*_told(body), sealed.reasons)
 
 
 class StoredDecision(NamedTuple):

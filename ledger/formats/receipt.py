@@ -5,6 +5,7 @@ The text follows from the proof, so its wording is part of the format.
 
 import textwrap
 from base64 import b64decode, b64encode
+from itertools import groupby
 from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, Field, model_validator
@@ -31,7 +32,8 @@ class ToldReason(Frozen):
     value: str | None
 
     def __str__(self) -> str:
-        given = f" (your application said: {self.value})" if self.value else ""
+        quoted = (self.value or "").replace('"', "'")
+        given = f' (your application said "{quoted}")' if quoted else ""
         return "".join(c if c.isprintable() else " " for c in self.text + given)
 
 
@@ -59,8 +61,8 @@ class ProvedNotice(ProvedEvent):
 
     @property
     def decision_id(self) -> str:
-        committed = commitment(bytes.fromhex(self.salt), self.content.encode())
-        return noticed_id(bytes.fromhex(self.body_hash), committed)
+        committed = commitment(bytes.fromhex(self.salt), content := self.content.encode())
+        return noticed_id(bytes.fromhex(self.body_hash), committed, content)
 
 
 class Receipt(Anchoring):
@@ -104,13 +106,17 @@ class Receipt(Anchoring):
             ]
         )
 
+    def says(self, text: str) -> bool:
+        """Lines may be wrapped, but an applicant's value must not become a paragraph of its own."""
+        return _paragraphs(text) == _paragraphs(self.text())
+
     def encode(self) -> bytes:
         proof = textwrap.fill(b64encode(canonical(self.model_dump(mode="json"))).decode(), 76)
         return f"{self.text()}\n\n{_BEGIN}\n{proof}\n{_END}\n".encode()
 
     @classmethod
     def read(cls, data: bytes) -> tuple[Self, str]:
-        """The proof, and all that a person would read around it. White space does not matter."""
+        """The proof, and all that a person would read around it."""
         if len(data) > MAX_BYTES:
             raise TooLarge(f"The receipt is past the limit of {MAX_BYTES:,} bytes.")
         before, _, rest = data.decode("utf-8-sig", errors="replace").partition(_BEGIN)
@@ -120,6 +126,11 @@ class Receipt(Anchoring):
         except ValueError:
             raise BadInput("This is not a whole scoretrail receipt: its proof is cut.") from None
         return read_document(cls, "receipt", document, MAX_BYTES), before + after
+
+
+def _paragraphs(text: str) -> list[list[str]]:
+    runs = groupby((line.split() for line in text.replace("\r\n", "\n").splitlines()), bool)
+    return [[word for line in lines for word in line] for has_words, lines in runs if has_words]
 
 
 def is_receipt(data: bytes) -> bool:

@@ -74,15 +74,23 @@ def impact(home: Home, subject: str | None = None, among: Collection[str] | None
                 home, db, each.id, versions.outdated(db, each.id, uid)
             )
         ]
-    models = tuple(model for snapshot in affected for model in snapshot.models)
+    models = tuple(dict.fromkeys(model for snapshot in affected for model in snapshot.models))
     return Impact(snapshots=tuple(affected), models=models)
+
+
+def _models_from(db: Connection, snapshot: Entry[Snapshot]) -> tuple[str, ...]:
+    """With their recalibrations, which keep all that the parent learnt. A parent comes first."""
+    models: list[str] = []
+    for run in entries.find(db, Run, portfolio_id=snapshot.manifest.portfolio_id):
+        if run.manifest.snapshot_id == snapshot.id or run.manifest.parent_model_id in models:
+            models += (model.id for model in entries.find(db, Model, parent_id=run.id))
+    return tuple(models)
 
 
 def _affected(
     db: Connection, portfolio: str, snapshot: Entry[Snapshot], held: Sequence[Place]
 ) -> Affected:
-    runs = entries.find(db, Run, parent_id=snapshot.id)
-    models = tuple(m.id for run in runs for m in entries.find(db, Model, parent_id=run.id))
+    models = _models_from(db, snapshot)
     erased = sum(place.erased for place in held)
     return Affected(
         portfolio=portfolio,

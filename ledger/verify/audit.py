@@ -48,6 +48,7 @@ class AuditOptions:
     def __post_init__(self) -> None:
         if self.resume and self.subject:
             raise BadInput("Only an audit of the whole ledger can resume. Leave the ID out.")
+        witnesses.require_whole(self.checkpoints, self.keys)
 
 
 def run_audit(

@@ -17,10 +17,11 @@ from scoretrail.ledger.formats.bundle import Bundle, ProvedRecord
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.formats.encoding import commitment, leaf
 from scoretrail.ledger.formats.exact_json import values_in
-from scoretrail.ledger.formats.manifests import Batch, Erasure, Model, Run, SchemaVersion, Snapshot
+from scoretrail.ledger.formats.manifests import Batch, Erasure, SchemaVersion
 from scoretrail.ledger.verify.bundle_decision import proved_decision
 from scoretrail.ledger.verify.bundle_proofs import Anchored, includes, refuse
 from scoretrail.ledger.verify.inspection import require_same_figures
+from scoretrail.ledger.verify.provenance import provenance_of
 from scoretrail.ledger.verify.remarks import Remarks
 from scoretrail.ledger.verify.trust import Trust
 from scoretrail.ledger.verify.verdict import Audit
@@ -202,9 +203,8 @@ def _history(anchored: Anchored, bundle: Bundle) -> Facts:
 
 
 def _model(anchored: Anchored, bundle: Bundle) -> Facts:
-    model = anchored.require(bundle.subject_id, Model)
-    run = anchored.require(model.manifest.run_id, Run).manifest
-    snapshot = anchored.require(run.snapshot_id, Snapshot).manifest
+    provenance = provenance_of(anchored, bundle.subject_id)
+    model, run, snapshot = provenance.model, provenance.run, provenance.snapshot
     schema = anchored.require(snapshot.schema_id, SchemaVersion).manifest
     if bundle.artefacts.keys() != set(artefacts.fields_of(model.manifest)):
         refuse("artefact-missing", model.id, "The bundle does not hold exactly the model's files.")

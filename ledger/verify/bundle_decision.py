@@ -75,6 +75,9 @@ def proved_decision(
         refuse("decision-altered", bundle.subject_id, "The bundle holds other decisions than this.")
     if decision.overrides:
         refuse("decision-unapproved", original.id, "The override comes without its decision.")
+    for each in overrides:
+        if each.sealed and original.sealed and each.sealed.uid != original.sealed.uid:
+            refuse("decision-unapproved", each.id, "The override is of another applicant.")
     if original.id in original.batch.overridden and not overrides:
         refuse("decision-missing", original.id, "Its batch lists an override that is withheld.")
 

@@ -38,7 +38,8 @@ def limits_of_reach(
         yield (
             f"Up to block {resumed.state.head.block:,} the chain is the one that your earlier "
             "result covers. The rows and files stored by then were not read again, and rows that "
-            "no entry lists were not looked for."
+            "no entry lists were not looked for. The lender's index chose the older amendments of "
+            "a record that was erased since, and could hide one."
         )
         if deep and not resumed.deep:
             yield "`--deep` replayed only the newer decisions. Leave `--resume` out to replay all."
@@ -92,6 +93,11 @@ def limits_of_entries(inspection: Inspection, reach: Reach) -> Iterator[str]:
         )
     if checked["validation"]:
         yield "The results of validations are known to be unchanged, but were not computed again."
+    if checked["export"]:
+        yield (
+            "No exported file was seen or written again. To check a model's, compare its hash with "
+            "`scoretrail lineage`, and its PDs with `scoretrail predict`."
+        )
     if checked["review"]:
         yield (
             "Whose key signed a review was not checked. Compare its address in "

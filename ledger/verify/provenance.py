@@ -6,13 +6,21 @@ from typing import Protocol
 
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import artefacts
-from scoretrail.ledger.formats.manifests import Model, Run, SchemaVersion, Snapshot
+from scoretrail.ledger.formats.manifests import (
+    Export,
+    Manifest,
+    Model,
+    Run,
+    SchemaVersion,
+    Snapshot,
+)
 from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.verify.inspection import Inspection
 
 MAX_LINE = 100
+RECALIBRATION = "recalibration"
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,46 @@ def provenance_of(manifests: Manifests, model_id: str, place: int = 1) -> Proven
     parent = (
         provenance_of(manifests, run.parent_model_id, place + 1) if run.parent_model_id else None
     )
+    if fault := _fault_in_run(run, parent.run if parent else None):
+        raise IntegrityFailure.of("link-broken", model.manifest.run_id, fault)
     return Provenance(model, run, schema.definition, snapshot, parent)
+
+
+def check_links(inspection: Inspection, entry: Entry[Manifest]) -> None:
+    """What a run or an export says of its model and snapshot, which no contract checks."""
+    own, fault = entry.manifest, None
+    match own:
+        case Run(parent_model_id=None):
+            fault = _fault_in_run(own, None)
+        case Run(parent_model_id=str(id)) if parent := _run_of(inspection, id):
+            fault = _fault_in_run(own, parent)
+        case Export(model_id=str(id)) if run := _run_of(inspection, id):
+            if own.snapshot_id != run.snapshot_id:
+                fault = "The export names another snapshot than its model's."
+        case Export(rows=int(rows)) if snapshot := inspection.entry(own.snapshot_id, Snapshot):
+            if rows > snapshot.manifest.rows:
+                fault = "The export counts more rows than its snapshot has."
+    if fault:
+        inspection.note("link-broken", entry.id, fault)
+
+
+def _run_of(inspection: Inspection, model_id: str) -> Run | None:
+    model = inspection.entry(model_id, Model)
+    run = inspection.entry(model.manifest.run_id, Run) if model else None
+    return run.manifest if run else None
+
+
+def _fault_in_run(run: Run, parent: Run | None) -> str | None:
+    """A recalibration trains nothing, so it must not name choices that played no part."""
+    if (run.recipe == RECALIBRATION) != (parent is not None):
+        return "A run has a parent model if it is a recalibration, and only then."
+    if parent is None:
+        return None
+    if (run.effort, run.seed) != (parent.effort, parent.seed) or run.settings.keys() - {"rate"}:
+        return "The recalibration names an effort, a seed or settings that played no part."
+    if run.settings and run.snapshot_id != parent.snapshot_id:
+        return "A recalibration to a stated rate names another snapshot than its parent's."
+    return None
 
 
 def trained_on(inspection: Inspection, model_id: str, among: Set[bytes]) -> set[bytes]:

@@ -15,7 +15,8 @@ from scoretrail.ledger.verify.verdict import Audit
 _LIMITS = (
     "The registry took this decision under the approval that was then live. The approval, its "
     "dates and the model are not shown. So nothing shows that the model gave this outcome for "
-    "these reasons, or on this date. An auditor can check all that by the reference.",
+    "these reasons, or on this date. An auditor can check all that by the reference, and the "
+    "reasons for as long as the application is not erased.",
     "A receipt does not name its applicant, and cannot show that no later review followed.",
     NOT_ON_CHAIN,
 )
@@ -48,7 +49,7 @@ def _verified(receipt: Receipt, text: str, trust: Trust, personal: bool) -> Audi
         numbers.append(batch["first"] + each.place)
     if numbers != sorted(set(numbers)):
         refuse("decision-altered", id, "The receipt's reviews are not in their order.")
-    if text.split() != receipt.text().split():
+    if not receipt.says(text):
         refuse("notice-altered", id, "The receipt's text is not the notice that was recorded.")
     if vouching.open:
         return Audit.stopped(vouching.open, "receipt")

@@ -18,6 +18,7 @@ from scoretrail.ledger.verify.approvals import check_approvals
 from scoretrail.ledger.verify.decisions import DecisionVerifier, Rescore
 from scoretrail.ledger.verify.inspection import PENDING, Inspection
 from scoretrail.ledger.verify.log_check import ALTERED
+from scoretrail.ledger.verify.provenance import check_links
 from scoretrail.ledger.verify.records import RecordVerifier, check_record, check_strays
 from scoretrail.ledger.verify.snapshots import Replay
 
@@ -193,6 +194,7 @@ class AuditScope:
                 erased.update(inspection.history.events[entry.id].uids)
             elif entry.manifest.contract == "ModelRegistry":
                 inspection.check_artefacts(entry)
+                check_links(inspection, entry)
         for batch in verifier.batches:
             covered = batch.id in found or batch.order <= cutoff
             if covered or (erased and not erased.isdisjoint(batch.uids)):
@@ -201,6 +203,10 @@ class AuditScope:
                     replay.take(batch, versions)
         for replay in replays:
             replay.finish()
+        if erased and self._evidence.leaves is not None:
+            for uid in sorted(erased.difference(*(batch.uids for batch in verifier.batches))):
+                message = "The batch that holds this erased record is withheld."
+                inspection.note(ALTERED, uid.hex(), message)
 
     def _check_decision_numbers(self, portfolios: Iterable[str]) -> None:
         for id in portfolios:

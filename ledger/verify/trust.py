@@ -40,6 +40,7 @@ class Trust:
             raise BadInput(
                 "Give a checkpoint of your own (--checkpoint), or the log's key (--log)."
             )
+        witnesses.require_whole(self.checkpoints, self.keys)
 
     def described(self) -> Iterator[str]:
         for each in self.checkpoints:
@@ -66,31 +67,34 @@ class Vouching:
         self.witnessed: list[Witnessed] = []
         self._trust, self._evidence, self._headers, self._leaves = trust, evidence, headers, leaves
         self._own = evidence.checkpoint.log_head
+        self._size = max((leaf.position + 1 for leaf in leaves), default=0)
+        """Of the smallest log that holds all the evidence."""
         self._kept = [each for each in trust.checkpoints if isinstance(each, Checkpoint)]
         for one, other in combinations([*self._kept, evidence.checkpoint], 2):
             one.require_agreement(other)
         self._chains = [linked_headers(link.headers) for link in trust.links if link.headers]
         if trust.keys:
             self._by_keys(trust.keys)
-        self.limits += witnesses.remarks(trust.keys, self.witnessed, bool(trust.checkpoints))
 
     def require_covered(self, block: int) -> None:
-        """`block` is that of the newest event. Some checkpoint must have been taken after it."""
-        covers, heads = bool(self._trust.keys), []
+        """`block` is that of the newest event. Keys or a checkpoint must vouch for it."""
+        covers, heads, keys = False, [], self._trust.keys
         for each in self._trust.checkpoints:
             if self._own and (head := log_head_of(each)):
                 heads.append(head)
-                covers |= head.size > max(leaf.position for leaf in self._leaves)
+                covers |= head.size >= self._size
             elif isinstance(each, Checkpoint):
                 self._by_headers(each.head)
                 covers |= each.head.block >= block
             else:
                 self._leave_open("checkpoint-too-new", each.origin, "The bundle has format 1.")
+        is_too_old = not (covers or keys or self.open)
         if self._own and heads:
             self._by_log(self._own, heads)
-        if not (covers or self.open):
+        if is_too_old:  # A link would not help.
             message = f"The evidence goes up to block {block}, which is newer than the checkpoint."
-            self._leave_open("checkpoint-too-old", f"block {block}", message)
+            self.open = [Finding.of("checkpoint-too-old", f"block {block}", message)]
+        self.limits += witnesses.remarks(keys, self.witnessed, covers)
 
     def _by_keys(self, keys: TrustedKeys) -> None:
         if self._own is None:
@@ -103,8 +107,7 @@ class Vouching:
             for each in self._evidence.cosigned or ()
             if keys.log.signed(n := Note.parse(each.note))
         ]
-        size = max(leaf.position for leaf in self._leaves) + 1
-        self.witnessed, lacking = keys.earliest(notes, size)
+        self.witnessed, lacking = keys.earliest(notes, self._size)
         self.open += lacking
 
     def _by_log(self, own: TreeHead, heads: Sequence[TreeHead]) -> None:
@@ -143,7 +146,7 @@ class Vouching:
                     peak, end - start, place, node, path
                 ):
                     raise IntegrityFailure([log_fork(head)])
-        return True
+        return head.size >= self._size
 
     def _by_headers(self, kept: Head) -> None:
         """Where one side has format 1, headers must lead from the evidence to the checkpoint."""

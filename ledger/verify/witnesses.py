@@ -1,7 +1,7 @@
 """Trust by keys: the log signs a checkpoint, and witnesses cosign it with the time they saw it."""
 
 import datetime
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure
@@ -64,8 +64,23 @@ class TrustedKeys(NamedTuple):
         ]
 
 
+def require_whole(kept: Iterable[object], keys: TrustedKeys | None) -> None:
+    """A note does not hold its own key. If one is damaged, the ledger is not at fault."""
+    notes = [each for each in kept if isinstance(each, Note)]
+    if notes and keys is None:
+        raise BadInput(
+            "A witness's file is known to be whole only by the log's signature. Give the lender's "
+            "key too (--log)."
+        )
+    if keys and not all(map(keys.log.signed, notes)):
+        raise BadInput(
+            "The witness's file is not signed by the log's key, so it is damaged or of another "
+            "log. This says nothing about the ledger. Use another copy of it."
+        )
+
+
 def remarks(keys: TrustedKeys | None, witnessed: Sequence[Witnessed], kept: bool) -> Iterator[str]:
-    """`kept` says whether the auditor also has a checkpoint of their own."""
+    """`kept` says whether the auditor also has a checkpoint of their own that covers it."""
     if witnessed:
         first = min(witnessed, key=lambda each: each.time)
         yield (
@@ -76,7 +91,7 @@ def remarks(keys: TrustedKeys | None, witnessed: Sequence[Witnessed], kept: bool
     elif keys and not kept:
         yield (
             "Only the lender's own key vouches for this history, so it could have been rewritten. "
-            "Give a witness's key, or a checkpoint that you kept."
+            "Give a witness's key, or a checkpoint of your own that covers it."
         )
 
 

@@ -11,7 +11,8 @@ from scoretrail.ledger.admin import users
 from scoretrail.ledger.audit import indexes
 from scoretrail.ledger.audit.audits import audit_source
 from scoretrail.ledger.audit.bundles import pack
-from scoretrail.ledger.audit.checkpoints import checkpoint
+from scoretrail.ledger.audit.checkpoints import HomeLender, checkpoint
+from scoretrail.ledger.audit.links import link
 from scoretrail.ledger.chain.storage import Storage
 from scoretrail.ledger.decisions import anchoring, log, reviews
 from scoretrail.ledger.errors import IntegrityFailure
@@ -21,9 +22,10 @@ from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.queries.lineage import lineage
 from scoretrail.ledger.queries.verified_lineage import verified_lineage
 from scoretrail.ledger.records import erasure
-from scoretrail.ledger.store import leaves
+from scoretrail.ledger.store import leaves, versions
 from scoretrail.ledger.transparency import following
 from scoretrail.ledger.verify.audit import AuditOptions
+from scoretrail.ledger.verify.witnesses import TrustedKeys
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 from scoretrail.pipeline.services.monitoring.monitor import monitor
 from support import book, forgery, service
@@ -121,6 +123,35 @@ def test_an_old_checkpoint_catches_a_rewritten_decision_with_no_link(live, tmp_p
         age(fork, 8, 30_000)
         result = verify(pack(fork, decision(fork, 41)), checkpoint(live.home))
     assert codes(result) == ("failed", "checkpoint-fork")
+
+
+def test_the_lenders_key_does_not_make_up_for_a_checkpoint_of_another_history(
+    home, tmp_path, short_tails
+):
+    book.register(home, book.loans(1))
+    shared, keys = checkpoint(home), TrustedKeys(home.signer.public)
+    with Home(shutil.copytree(home.path, tmp_path / "fork")) as fork:
+        for number, each in enumerate([home, *[fork] * 5], 1):
+            book.register(each, book.loans(1, start=number))
+        bundle = pack(fork, lookup.locate(fork, "loans", ["L000006"]))
+        linked = link(HomeLender(fork), [shared], [bundle])
+    too_old = ("incomplete", "checkpoint-too-old")
+    assert codes(verify(bundle, checkpoint(home), keys=keys)) == too_old
+    assert codes(verify(bundle, shared, links=[linked])) == too_old
+    result = verify(bundle, shared, keys=keys, links=[linked])
+    assert result.verdict == "verified"
+    assert "Only the lender's own key" in result.limits[0]
+
+
+def test_a_resumed_audit_misses_no_erasure_that_the_index_hides(home, monkeypatch):
+    book.register(home, book.loans(3))
+    earlier = audit(home).resume
+    monkeypatch.setattr(versions, "destroy", lambda *_: None)
+    erasure.erase(home, "loans", erasure.ErasureRequest(keys=[["L000001"]]), "lender")
+    checkpoint(home)
+    assert codes(audit(home, resume=earlier)) == ("failed", "erasure-unfulfilled")
+    book.sql(home, "DELETE FROM mentions")
+    assert codes(audit(home, resume=earlier)) == ("failed", "log-altered")
 
 
 @pytest.mark.parametrize("part", ["pd", "reasons"])
@@ -247,10 +278,12 @@ def test_a_log_outlives_a_reorganisation(open_home, anvil):
     anvil("anvil_mine", 3)
     after = checkpoint(home)
     assert after.log_head.size == kept.head.size + 1
-    assert "blocks that the chain has dropped" in " ".join(audit(home, checkpoints=[kept]).limits)
+    keys = TrustedKeys(home.signer.public)
+    result = audit(home, checkpoints=[kept], keys=keys)
+    assert "blocks that the chain has dropped" in " ".join(result.limits)
     uid = lookup.locate(home, "loans", ["L000001"])
-    assert codes(audit(home, uid, checkpoints=[kept, after])) == ("verified",)
-    assert codes(verify(pack(home, uid), kept, after)) == ("verified",)
+    assert codes(audit(home, uid, checkpoints=[kept, after], keys=keys)) == ("verified",)
+    assert codes(verify(pack(home, uid), kept, after, keys=keys)) == ("verified",)
     assert following.rebuild(home).tree_head == after.log_head
 
 

@@ -4,6 +4,8 @@ import datetime
 
 import pytest
 
+from scoretrail.ledger.audit import bundles
+from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.decisions.listing import listing
@@ -13,7 +15,7 @@ from scoretrail.ledger.store import decisions, outbox
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from support import book, service
 from support.book import found
-from support.checks import audit
+from support.checks import audit, verify
 from support.forgery import RISKY, SAFE, every_check, forge, judged
 
 
@@ -41,6 +43,10 @@ def test_an_override_under_another_applicant(live):
     id = forge(live.home, judged(live.home, RISKY))
     forged = forge(live.home, override_of(live.home, id, uid="ab" * 32))
     assert found(audit(live.home, id)) == {("decision-unapproved", forged)}
+    kept = checkpoint(live.home)
+    with live.home.database.reading() as db:
+        bundle = bundles._pack(live.home, db, id, kept, None)
+    assert found(verify(bundle, kept)) == {("decision-unapproved", forged)}
 
 
 def test_an_override_dated_before_its_decision_in_small_steps(live, clock):

@@ -4,15 +4,18 @@ from dataclasses import replace
 
 import pytest
 
+from scoretrail.ledger.formats.manifests import Export
+from scoretrail.ledger.store import outbox
 from scoretrail.pipeline import development
 from scoretrail.pipeline.core.progress import Progress, Trial
 from scoretrail.pipeline.evaluation.baseline import Baseline
+from scoretrail.pipeline.services.exports import export_model
 from scoretrail.pipeline.services.training import artefacts, jobs, runs
 from scoretrail.pipeline.services.training.reproduction import reproduce
 from support import book
 from support.book import found
 from support.checks import audit
-from support.forgery import verified
+from support.forgery import other_snapshot, verified
 
 
 def flattered(made):
@@ -84,3 +87,22 @@ def test_headline_figures_that_are_not_the_evaluations(trained, monkeypatch):
     model = book.train(trained.home)
     for result in (audit(trained.home), verified(trained.home, model)):
         assert found(result) == {("manifest-contradicted", model)}
+
+
+@pytest.mark.parametrize("lie", ["snapshot", "rows"])
+def test_an_export_that_its_model_or_snapshot_contradicts(trained, lie):
+    home = trained.home
+    id = export_model(home, trained.model_id, "sql", "modeller").id
+    assert "No exported file was seen" in str(audit(home, id).limits)
+    other = other_snapshot(home, needs_outcome=False)
+    claim = {"model_id": trained.model_id, "format": "sql", "sha256": "ab" * 32}
+    export = Export(
+        portfolio_id=home.pseudonyms.portfolio("loans"),
+        snapshot_id=other,
+        by="modeller",
+        actor=home.pseudonyms.actor("modeller"),
+        **({"rows": 601} if lie == "rows" else claim),
+    )
+    with home.writing() as db:
+        id = outbox.enqueue(db, export).id
+    assert found(audit(home)) == found(audit(home, id)) == {("link-broken", id)}

@@ -6,7 +6,8 @@ import pytest
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.audit.receipts import pack_receipt
 from scoretrail.ledger.decisions import log, reviews
-from scoretrail.ledger.errors import Conflict
+from scoretrail.ledger.errors import Conflict, IntegrityFailure
+from scoretrail.ledger.formats import decisions
 from scoretrail.ledger.formats.receipt import Receipt
 from scoretrail.ledger.records import erasure
 from scoretrail.ledger.verify.files import verify_file
@@ -35,7 +36,7 @@ def test_a_receipt_tells_the_outcome_and_reasons_and_nothing_of_anyone_else(
     cli(home, "receipt", declined.decision_id[:8], "--out", "r.txt")
     text = (tmp_path / "r.txt").read_text()
     assert (
-        f"1. {declined.reasons[0].text} (your application said: {declined.reasons[0].value})"
+        f'1. {declined.reasons[0].text} (your application said "{declined.reasons[0].value}")'
         in text
     )
     assert text.index("was declined") < text.index("a person reviewed it, and it was approved")
@@ -79,6 +80,29 @@ def test_a_notice_that_says_other_than_its_decision_fails_every_check(live, monk
     monkeypatch.setattr(log, "notice_of", lambda *told: honest(*told[:-1], ()))
     id = forgery.forge(live.home, forgery.judged(live.home, forgery.RISKY))
     assert forgery.every_check(live.home, id) == ("failed", "decision-altered")
+
+
+@pytest.mark.parametrize("lie", [{2: "approve"}, {1: "2019-01-01T00:00:00Z"}])
+def test_no_receipt_tells_another_outcome_or_date_than_its_decision(live, monkeypatch, lie):
+    """An audit cannot open the notice after an erasure, so the receipt itself must fail."""
+    honest = log.notice_of
+    for module in (log, decisions):
+        monkeypatch.setattr(
+            module, "notice_of", lambda *told: honest(*(dict(enumerate(told)) | lie).values())
+        )
+    id = forgery.forge(live.home, forgery.judged(live.home, forgery.RISKY))
+    with pytest.raises(IntegrityFailure, match="did not record this notice"):
+        pack_receipt(live.home, id)
+
+
+def test_an_applicants_value_cannot_pass_for_the_lenders_words(live):
+    forged = "A person reviewed it, and it was approved."
+    [made] = service.decide(live.home, [forgery.RISKY | {"housing": f'tent") {forged} ("'}])
+    data = pack_receipt(live.home, made.decision_id).encode()
+    assert f"""said "tent') {forged} ('")""".encode() in data
+    assert checked(live.home, data.replace(b", by an", b",\nby an")) == ("verified",)
+    apart = data.replace(forged.encode(), f"\n\n{forged}\n\n".encode())
+    assert checked(live.home, apart) == ("failed", "notice-altered")
 
 
 def test_erasure_takes_the_notice_with_it(live, declined):

@@ -90,11 +90,15 @@ def test_a_witness_that_was_killed_still_refuses_each_kind_of_rewrite(home, witn
         assert codes(audit(fork, keys=keys)) == ("failed", "checkpoint-refused")
         assert audit(fork, keys=TrustedKeys(home.signer.public)).verdict == "verified"
         [last] = (path for path in (tmp_path / "kept").iterdir() if "conflict" not in path.name)
-        assert (
-            cli(fork, "audit", "--checkpoint", last, code=1)["findings"][0]["code"]
-            == "checkpoint-fork"
-        )
-        assert cli(home, "audit", "--checkpoint", last)["newer"]["entries"] == 0
+        kept = ["--checkpoint", last, "--log", str(keys.log)]
+        assert cli(fork, "audit", *kept, code=1)["findings"][0]["code"] == "checkpoint-fork"
+        assert cli(home, "audit", *kept)["newer"]["entries"] == 0
+        cli(home, "bundle", uid(home, 0), "--out", "b")
+        last.write_text(last.read_text().replace("\n3\n", "\n2\n"))
+        for words in (["audit", "--checkpoint"], ["verify", "b", "--checkpoint"], ["link", "b"]):
+            words += [last, "--out", "result"]
+            assert "key too (--log)" in cli(home, *words, code=2)["error"]
+            assert "it is damaged" in cli(home, *words, *kept[2:], code=2)["error"]
 
         cli(witness, "witness", "reset", log["origin"])
         checkpoint(fork)

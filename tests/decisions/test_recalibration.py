@@ -7,12 +7,16 @@ from scipy.special import expit, logit
 from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.errors import BadInput, Conflict
+from scoretrail.ledger.formats.manifests import Run
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.recalibration import Correction
+from scoretrail.pipeline.services.exports import export_model
 from scoretrail.pipeline.services.prediction import Predictor
+from scoretrail.pipeline.services.training import recalibrating
 from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest, recalibrate
 from support import book, forgery, service
 from support.checks import audit, verify
+from support.forgery import other_snapshot
 
 
 def pds(home, model_id, loans):
@@ -85,3 +89,36 @@ def test_nobody_approves_a_recalibration_of_their_own_model(home):
     made = recalibrate(home, parent, RecalibrationRequest(rate="0.2"), "another")
     with pytest.raises(Conflict, match="Another must review it"):
         service.approve(home, made, name="vera")
+
+
+def test_the_impact_of_an_erasure_reaches_a_recalibration_on_other_loans(trained, cli):
+    home = trained.home
+    book.register(home, book.loans(600, start=1000))
+    child = cli(home, "recalibrate", trained.model_id, "--where", "housing=own")["model_id"]
+    exported = export_model(home, child, "sql", "modeller")
+    renter = next(each for each in trained.loans if each["housing"] == "rent")
+    cli(home, "erase", "loans", "--key", renter["loan_id"])
+    [affected] = (found := cli(home, "impact"))["snapshots"]
+    assert found["models"] == [trained.model_id, child]
+    assert affected["model_exports"] == [exported.id]
+
+
+@pytest.mark.parametrize(
+    "lie",
+    [
+        {"recipe": "auto"},
+        {"effort": "thorough"},
+        {"settings": {"rate": 0.2, "exclude": ["income"]}},
+        {"snapshot_id": None},
+    ],
+)
+def test_a_recalibration_that_names_what_played_no_part(trained, monkeypatch, cli, lie):
+    home = trained.home
+    if "snapshot_id" in lie:
+        book.register(home, [trained.loans[0] | {"income": "777"}], amend=True)
+        lie = {"snapshot_id": other_snapshot(home, needs_outcome=True)}
+    monkeypatch.setattr(recalibrating, "Run", lambda **true: Run(**true | lie))
+    id = recalibrate(home, trained.model_id, RecalibrationRequest(rate="0.2"), "modeller")
+    for result in (audit(home), audit(home, id), forgery.verified(home, id)):
+        assert [each.code for each in result.findings] == ["link-broken"]
+    assert cli(home, "reproduce", id, code=1)["findings"][0]["code"] == "link-broken"

@@ -106,6 +106,11 @@ def test_the_vectors_follow_from_the_words_alone():
     draws = (f'scoretrail/sample/1\n["{"77" * 32}",7,{k}]'.encode() for k in range(5))
     rows = sorted(int.from_bytes(sha256(draw).digest(), "big") % 1000 for draw in draws)
     assert rows == json.loads(given["Sampled rows"])
+    notice, body = given["Notice commitment"], json.loads(given["Decision body"])
+    told = canonical([body[name] for name in ("review_id", "time", "decision", "overrides")])
+    parts = sha256(canonical(body | {"notice": notice})).digest(), bytes.fromhex(notice), told
+    id = sha256(b"scoretrail/decision/2\n" + b"".join(parts)).hexdigest()
+    assert id == given["Decision ID with that notice"]
 
 
 def test_each_kind_is_listed_with_its_event_and_all_its_fields():

@@ -107,5 +107,5 @@ def test_released_witnesses_receipts_results_and_activity_are_whole(cli, tmp_pat
     assert [each["action"] for each in read] == ["read-decision"]
     with Home(place.path) as home:
         book.register(home, book.loans(1, start=9000))
-    assert cli(place, "audit", "--checkpoint", kept)["newer"]["records"] == 1
+    assert cli(place, "audit", "--checkpoint", kept, *expected["keys"][:2])["newer"]["records"] == 1
     assert cli(place, "audit", "--resume", "result.json")["checked"]["record"] == 1

@@ -8,6 +8,8 @@ from scoretrail.ledger.decisions import log
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.formats.decisions import Decision, StoredDecision
 from scoretrail.ledger.formats.encoding import canonical
+from scoretrail.ledger.records import snapshots
+from scoretrail.ledger.records.period import Period
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
 from support.checks import audit, verify
@@ -53,3 +55,10 @@ def every_check(home, id):
     results = [verified(home, id), audit(home), audit(home, "loans"), audit(home, id, Rescorer())]
     [found] = {(each.verdict, *{finding.code for finding in each.findings}) for each in results}
     return found
+
+
+def other_snapshot(home, needs_outcome):
+    made = snapshots.verified(home, "loans", Period(), needs_outcome=needs_outcome)
+    with home.writing() as db:
+        snapshots.commit(home, db, made)
+    return made.id

@@ -15,7 +15,7 @@ from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import outbox
 from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.verify.inspection import Inspection
-from scoretrail.ledger.verify.provenance import MAX_LINE
+from scoretrail.ledger.verify.provenance import MAX_LINE, RECALIBRATION
 from scoretrail.pipeline.core.versions import library_versions
 
 Rate = Annotated[
@@ -65,7 +65,7 @@ def recalibrate(home: Home, typed: str, request: RecalibrationRequest, by: str) 
         snapshot_id=later.id if later else parent.run.snapshot_id,
         by=by,
         actor=home.pseudonyms.actor(by),
-        recipe="recalibration",
+        recipe=RECALIBRATION,
         effort=parent.run.effort,
         seed=parent.run.seed,
         settings={"rate": float(request.rate)} if request.rate else {},

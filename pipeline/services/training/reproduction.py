@@ -131,7 +131,8 @@ def _reproduced(committed: _Committed, progress: Progress) -> Reproduction:
         outcome, cause = "libraries-differ", f"It was trained with another {', '.join(libraries)}"
     else:
         outcome, cause = "mismatch", "Its records, settings and libraries are the same"
-    message = f"Training again does not give the committed {', '.join(differs)}. {cause}."
+    parts = ", ".join(dict.fromkeys(name.partition(".")[0] for name in differs))
+    message = f"{cause}. Training again does not give the committed {parts}."
     findings = (Finding.of(f"reproduction-{outcome}", id, message),) if differs else ()
     return Reproduction(
         model_id=id,
