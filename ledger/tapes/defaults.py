@@ -16,6 +16,8 @@ def default_column(name: str, profile: ColumnProfile) -> Column:
     ground = vocabulary.protected_ground(name)
     if ground and not (ground == "title" and _label_reason(name, kind, profile)):
         role, reason = "protected", f"named for {ground}"
+    elif kind == "text" and (ground := vocabulary.ground_in_values(profile.values)):
+        role, reason = "protected", f"its values tell {ground}"
     elif vocabulary.is_servicing(name):
         role, reason = "after-outcome", vocabulary.SERVICING
     elif kind == "text" and profile.holds_amounts and not _names_a_label(name):

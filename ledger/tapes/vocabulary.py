@@ -1,4 +1,4 @@
-"""What a column's name says about it.
+"""What a column's name, or the words in it, say about it.
 
 Names are compared as words, so `MaritalStatus`, `marital_status` and `MARITAL STATUS` agree,
 and `Essex` is not `sex`.
@@ -6,6 +6,8 @@ and `Essex` is not `sex`.
 
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Mapping
 from typing import Literal
 
 
@@ -81,9 +83,12 @@ _PROTECTED = {
         r"marital\w*|marriage|married|divorced|widowed|婚姻\w*",
         r"(civil|family|personal|relationship) status",
         r"(estado|etat) civil|familienstand|stato civile|unmarried|widow(er)?",
-        _flag_for("single|separated|spouse"),
+        r"spous(e|al)|husband|wife",
+        _flag_for("single|separated"),
     ),
 }
+_MOST_GROUPS = 50
+_INITIALS_OF_SEX = {"m", "f", "x", "u", "n", "unknown", ""}
 _AGE = _any_of("age|ages")
 _A_PERSONS_AGE = _any_of(
     r"(applicant|borrower|customer|client|person|holder|owner|spouse)( s)? age|^age (at|when)",
@@ -93,6 +98,7 @@ _NOT_A_PERSON = _any_of(
     r"accounts?|acct|vehicle|car|auto|loan|credit|trades?|trade lines?|tl|file|lines?|cards?|cr",
     r"property|building|house|home|business|company|firm|asset|collateral|device|e mail|phone|debt",
     r"oldest|newest|history|address|relationship|job|employment|id|document|invoice|bureau|mortgage",
+    r"equipment|machine(ry)?|truck|boat|roof",
 )
 _NO_PLACE = _any_of(
     r"not|same|match(es)?|flag|months|years|time|court|judge?ments?|size|type|verified|valid"
@@ -108,7 +114,11 @@ SERVICING = "named like a figure from servicing the loan"
 _PAYMENT = r"(re)?(payments?|pymnts?|pmts?|pay)"
 _SERVICING = _any_of(
     r"recover(y|ies|ed)|hardship|forbearance|deferral|(debt )?settlement(?! (type|size|account))",
-    r"charged? offs?|chg off|writ(e|ten) offs?|repossess\w+|foreclosure (date|costs?)|workout",
+    r"ifrs ?9|(impairment|credit|ecl) stage|ecl|(loss|impairment) (provision|allowance)|impairment",
+    r"provision (amount|amt)|npl|non performing|watch list|cured?",
+    r"fpd|(first|early) payment default",
+    r"^(dpd|days (past due|overdue|in arrears)|arrears( amount| amt| balance)?|amount in arrears)$",
+    r"charged? offs?|chg off|writ(e|ten) offs?|repossess(ed|ion)|foreclosure (date|costs?)|workout",
     rf"(last|next|final|latest) {_PAYMENT}|{_PAYMENT} plan|last (fico|credit pull)",
     r"total (pymnt|rec|received|collected|(re)?paid)|late fees?",
     r"out prncp|outstanding principal|principal outstanding",
@@ -124,6 +134,10 @@ _SERVICING = _any_of(
     r"(loan )?modification|servicer|assistance (status|plan)",
     r"remaining (months|term|tenor|payments|instal+ments)|(months|term|payments) remaining",
     r"(current|updated|indexed|estimated|mtm) c?(ltv|loan to value)|eltv|current (actual )?upb",
+)
+_NOT_THIS_LOAN = _any_of(r"lease|tenancy|down payment|deposit|trade in|sanctions?|aml|pep")
+_SINCE_ORIGINATION = _any_of(
+    r"(since|after|post) (loan )?(originat\w+|issued?|booking|disburse\w+|funding)"
 )
 _HISTORY = _any_of(
     r"prior|previous(ly)?|prev|past(?! due)|hist|history|historical|ever|within|since|before",
@@ -195,6 +209,22 @@ def protected_ground(name: str) -> str | None:
     return None if ground == "fine geography" and _NO_PLACE.search(spaced) else ground
 
 
+def ground_in_values(counts: Mapping[str, int]) -> str | None:
+    """The protected ground whose groups are most of a column's values, whatever its name."""
+    if len(counts) > _MOST_GROUPS:
+        return None
+    spaced = Counter[str]()
+    for value, count in counts.items():
+        spaced[words(value)] += count
+    for ground in ("sex", "race", "religion", "marital status"):
+        groups = {value for value in spaced if _PROTECTED[ground].search(value)}
+        if ground == "sex" and {"m", "f"} <= spaced.keys() <= _INITIALS_OF_SEX:
+            groups = {"m", "f"}
+        if len(groups) > 1 and 3 * sum(spaced[each] for each in groups) >= 2 * spaced.total():
+            return ground
+    return None
+
+
 def _respelled(word: str) -> str:
     """The protected word that this one misses by a letter, or by two that are swapped."""
     for known in _SPELLINGS:
@@ -250,7 +280,12 @@ def is_history(name: str) -> bool:
 
 def is_servicing(name: str) -> bool:
     """Whether the name alone shows that the column is written while the loan runs."""
-    return _SERVICING.search(words(name)) is not None and not is_history(name)
+    spaced = words(name)
+    if _SINCE_ORIGINATION.search(spaced):
+        return not is_calendar(name)
+    return bool(_SERVICING.search(spaced)) and not (
+        is_history(name) or _NOT_THIS_LOAN.search(spaced)
+    )
 
 
 def hints_at_servicing(name: str) -> bool:

@@ -59,6 +59,8 @@ class FlagRules:
             rows = round(bins.shares[MISSING if flag == "missing" else OTHER] * self.training_rows)
             if rows < max(_EVIDENCE_ROWS, _EVIDENCE_SHARE * self.training_rows):
                 return True
+            if ("missing" if flag == "missing" else "other") not in column.usual:
+                return True
         if column.low is None:  # A model of format 1 knows no range but that of its training rows.
             return flag == "out-of-range"
         value = readings[column.name]

@@ -9,6 +9,7 @@ from scoretrail.ledger.tapes import vocabulary
 from scoretrail.pipeline.automl.steering import steered
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
+from scoretrail.pipeline.features.protection import why_protected
 from scoretrail.pipeline.leaks.arithmetic import remainders, serial_numbers
 from scoretrail.pipeline.leaks.lifetime import lifetime_leaks
 
@@ -18,9 +19,7 @@ def eligible(data: Dataset, settings: Settings) -> Dataset:
     data = steered(data, settings)
     frame = data.features.reset_index(drop=True)
     open_to_screens = [name for name in frame if name not in data.confirmed]
-    grounds = {
-        name: ground for name in open_to_screens if (ground := vocabulary.protected_ground(name))
-    }
+    grounds = {name: why for name in open_to_screens if (why := why_protected(frame[name]))}
     protected = frame[list(grounds)]
     if data.protected is not None:
         protected = pd.concat([data.protected.reset_index(drop=True), protected], axis=1)
@@ -32,7 +31,7 @@ def eligible(data: Dataset, settings: Settings) -> Dataset:
         )
         leaks = dict(lifetime_leaks(loans[candidates], loans[str(data.dates.name)]))
     leaks |= (left := _remainders(data, frame[candidates], leaks))
-    dropped = {n: f"named for {ground}" for n, ground in grounds.items()} | leaks | serials
+    dropped = grounds | leaks | serials
     return replace(
         data,
         features=frame.drop(columns=list(dropped)),

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.tapes import vocabulary
 from scoretrail.pipeline.automl.plan import require_columns
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
+from scoretrail.pipeline.features.protection import why_protected
 from scoretrail.pipeline.scoring.additive import Additive
 from scoretrail.pipeline.scoring.model import ScoringModel
 
@@ -44,9 +44,11 @@ def _check_names(data: Dataset, settings: Settings) -> None:
     for name in forced(settings):
         if name in (*settings.exclude, settings.weight):
             raise BadInput(f"{name!r} is to be kept or binned, but is also excluded or the weight.")
-        ground = name not in data.confirmed and vocabulary.protected_ground(name)
-        if name not in data.features or ground:
-            why = f"it is named for {ground}" if ground else data.excluded[name]
+        if name not in data.features:
+            why: str | None = data.excluded[name]
+        else:
+            why = None if name in data.confirmed else why_protected(data.features[name])
+        if why:
             raise BadInput(
                 f"One run cannot force {name!r} in: {why}. A protected or after-outcome column "
                 "becomes a feature only by `portfolios revise PORTFOLIO --feature COLUMN`."

@@ -117,7 +117,7 @@ class TrainingRows:
     def _complete(self, column: InputColumn, origin: str | None, find_codes: bool) -> InputColumn:
         if column.kind == "date" and column.name != origin:
             column = replace(column, origin=origin)
-        column = with_evidence(column, self.readings, find_codes=find_codes)
+        column = with_evidence(column, self.readings, self.bad, find_codes=find_codes)
         if own := self._kinds.bins.get(column.name):  # Its group speaks for what it lists.
             listed = {value for group in own.groups for value in group}
             marks: dict[Literal["missing", "other"], str] = {"missing": BLANK, "other": REST}

@@ -31,6 +31,7 @@ from scoretrail.pipeline.evaluation.points import points_table
 from scoretrail.pipeline.evaluation.protocol import EvaluationProtocol
 from scoretrail.pipeline.evaluation.proxies import proxy_of
 from scoretrail.pipeline.evaluation.results import results_of
+from scoretrail.pipeline.features.protection import why_protected
 
 
 def assemble_evaluation(
@@ -113,7 +114,7 @@ def _held_out(
 ) -> HeldOutRows:
     places = np.concatenate([each.test for each in protocol.rounds])
     # A protected column that the user made a feature is still reported by group.
-    used = [name for name in data.features if vocabulary.protected_ground(name)]
+    used = [name for name in data.features if why_protected(data.features[name])]
     return HeldOutRows(
         places=places,
         bad=data.bad[places],

@@ -10,6 +10,7 @@ import numpy as np
 from scoretrail.ledger.formats.model_file import MISSING, OTHER
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.features.column import InputColumn, Readings
+from scoretrail.pipeline.features.encoding import FEWEST_EXPECTED
 
 # A blank or a rare category has an effect of its own only with this many rows, and this share.
 EVIDENCE_ROWS, EVIDENCE_SHARE = 50, 0.01
@@ -54,13 +55,19 @@ def _codes_at_top(distinct: Floats, counts: Ints, sign: int) -> int:
     return 0
 
 
-def with_evidence(column: InputColumn, readings: Readings, *, find_codes: bool) -> InputColumn:
+def with_evidence(
+    column: InputColumn, readings: Readings, bad: Ints | None = None, *, find_codes: bool
+) -> InputColumn:
     """The column with its special codes, its possible range, and which blanks are usual."""
     values = readings[column.name]
     marks: dict[Literal["missing", "other"], Flags] = {"missing": np.isnan(values)}
     if column.kind == "category":
         marks = {"missing": values == MISSING, "other": values == OTHER}
-    usual = tuple(name for name, rows in marks.items() if has_evidence(rows.sum(), len(values)))
+    usual = tuple(
+        name
+        for name, rows in marks.items()
+        if has_evidence(rows.sum(), len(values)) and _shows_its_risk(rows, bad)
+    )
     column = replace(column, usual=usual)
     if column.kind == "band":
         return replace(column, low=0, high=len(column.levels) - 1)
@@ -69,7 +76,11 @@ def with_evidence(column: InputColumn, readings: Readings, *, find_codes: bool) 
     known = column.quantities(readings)
     if find_codes and column.kind == "number":
         codes = special_codes(known)
-        frequent = [code for code in codes if (known == code).sum() >= CODE_ROWS]
+        frequent = [
+            code
+            for code in codes
+            if (rows := known == code).sum() >= CODE_ROWS and _shows_its_risk(rows, bad)
+        ]
         column = replace(column, special=(*column.special, *frequent))
         known = known[~np.isin(known, codes)]
     known = known[~np.isnan(known)]
@@ -83,6 +94,11 @@ def with_evidence(column: InputColumn, readings: Readings, *, find_codes: bool) 
 
 def has_evidence(rows: float, total: int) -> bool:
     return rows >= max(EVIDENCE_ROWS, EVIDENCE_SHARE * total)
+
+
+def _shows_its_risk(rows: Flags, bad: Ints | None) -> bool:
+    """Where defaults are rare, even many rows with none may be as risky as the others."""
+    return bad is None or max(bad[rows].sum(), rows.sum() * bad.mean()) >= FEWEST_EXPECTED
 
 
 def _reach(values: Floats) -> float:

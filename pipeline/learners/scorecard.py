@@ -156,9 +156,20 @@ def _splits(
         .fit(*lent, None if weights is None else np.append(weights, np.ones(len(lacking))))
     )
     below = np.floor(binning.splits).astype(int)
-    if len(below) + 1 < max_bins:
-        below = np.union1d(below, _rare_end(ranks, bad, below, direction, min_share))
+    if len(rare := _rare_end(ranks, bad, below, direction, min_share)):
+        if len(below) + 1 == max_bins:
+            below = _without_weakest(ranks, bad, below)
+        below = np.union1d(below, rare)
     return np.asarray((distinct[below] + distinct[below + 1]) / 2)
+
+
+def _without_weakest(ranks: Ints, bad: Ints, below: Ints) -> Ints:
+    """Makes room for a split, by joining the two neighbouring bins that differ least."""
+    bins = np.searchsorted(below, ranks)
+    rows, bads = (np.bincount(bins, weights) for weights in (None, bad))
+    pooled = (bads[1:] + bads[:-1] + 1) / (rows[1:] + rows[:-1] + 2)
+    spread = pooled * (1 - pooled) * (1 / rows[1:] + 1 / rows[:-1])
+    return np.delete(below, np.argmin(np.diff(bads / rows) ** 2 / spread))
 
 
 def _rare_end(ranks: Ints, bad: Ints, below: Ints, direction: int, min_share: float) -> Ints:

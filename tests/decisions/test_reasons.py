@@ -13,7 +13,7 @@ from scoretrail.pipeline.services.deciding.decision_service import DecisionServi
 from scoretrail.pipeline.services.deciding.profile import as_readings, profile_at
 from scoretrail.pipeline.services.deciding.shortfalls import shortfalls
 from scoretrail.pipeline.services.loans.table import dataset_of
-from support import book
+from support import book, forgery
 from support.checks import audit
 from support.service import approve, decide, enrol
 
@@ -111,3 +111,14 @@ def test_a_blank_wins_no_approval_and_a_referral_for_it_says_so(trained, recipe)
         assert bool(said) == (recipe == "ft-ga")
     anchor(home)
     assert audit(home, deep=True).verdict == "verified"
+
+
+def test_a_common_blank_in_a_book_of_few_defaults_is_flagged_and_replays(home):
+    loans = book.loans(3000)
+    loans = [each for n, each in enumerate(loans) if each["status"] == "repaid" or n % 15 == 0]
+    book.register(home, [each | {"debt_ratio": None} for each in loans[:55]] + loans[55:])
+    enrol(home)
+    approve(home, book.train(home))
+    pending = forgery.judged(home, {k: v for k, v in forgery.SAFE.items() if k != "debt_ratio"})
+    assert pending.sealed.flags == {"debt_ratio": "missing"}
+    assert forgery.every_check(home, forgery.forge(home, pending)) == ("verified",)

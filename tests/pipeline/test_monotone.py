@@ -195,6 +195,36 @@ def test_a_few_good_loans_earn_a_category_nothing(train, recipe):
     assert pds[0].mean() >= pds[1].mean() - 0.01
 
 
+def test_a_blank_or_a_code_with_few_defaults_expected_earns_nothing(train, recipe):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({name: rng.uniform(0, 100, 5000).round() for name in ("ltv", "dti")})
+    bad = (rng.random(5000) < expit(-8 + 0.04 * (frame.ltv + frame.dti))).to_numpy(int)
+    frame.loc[:54, "ltv"], frame.loc[100:135, "dti"] = np.nan, 999
+    model = train(Dataset(frame, bad), recipe).model
+    for name, odd in (("ltv", np.nan), ("dti", 999.0)):
+        pds = pds_with(model, frame[200:300], name, [odd, 100.0])
+        assert (pds[0] >= pds[1] - ROUNDING).all()
+
+
+def test_a_cliff_gets_a_bin_although_all_are_taken(train):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"dti": rng.uniform(0, 100, 4000).round(1)})
+    bad = (rng.random(4000) < np.where(frame.dti > 98.5, 0.97, frame.dti / 250)).astype(int)
+    model = train(Dataset(frame, bad), "scorecard", max_bins=4).model
+    pds = model.predict_pd(pd.DataFrame({"dti": np.arange(0, 100, 0.5)}))
+    assert len(set(pds)) == 4
+    assert pds[-1] > 0.8 > 0.5 > pds[-10]
+
+
+def test_a_run_leaves_out_a_column_whose_values_tell_sex(train):
+    data = coded_book(1000)
+    data.features["party"] = pd.array(np.where(data.bad, "Female", "Male"), dtype="str")
+    data.features.loc[::3, "party"] = "Female"
+    assert train(data, "scorecard").evaluation.excluded["party"] == "its values tell sex"
+    with pytest.raises(BadInput, match="cannot force 'party' in: its values tell sex"):
+        train(data, "scorecard", force=["party"])
+
+
 def test_the_user_sets_a_direction_or_lifts_them_all(train):
     data = coded_book(2500)
     chosen = train(data, "auto", directions={"term": "rising", "debt": "falling"})

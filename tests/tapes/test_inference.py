@@ -66,11 +66,15 @@ def test_numbers_are_dates_or_codes_only_under_such_a_name():
 
 
 NAMES = {
-    "protected": "SEX CODE_GENDER MaritalStatus applicant_race Religion foreign_worker Nationalité",
-    "after-outcome": "recoveries total_rec_int LastPaymentDate principal_paid WriteOffAmount",
+    "protected": "SEX CODE_GENDER MaritalStatus applicant_race Religion foreign_worker Nationalité "
+    "has_spouse husband_income",
+    "after-outcome": "recoveries total_rec_int LastPaymentDate principal_paid WriteOffAmount "
+    "ifrs9_stage arrears_amount times_late_since_origination provision_amount ecl_amount fpd30 "
+    "impairment_flag npl_flag watchlist_flag cure_flag first_payment_default days_past_due",
     "excluded": "member_id LoanNumber email full_name",
     "feature": "Essex trace_count foreign_spend chargeoff_within_12_mths prior_write_offs PAY_0 "
-    "PAY_AMT1 telephone paid num_accounts account_balance",
+    "PAY_AMT1 telephone paid num_accounts account_balance months_remaining_on_lease repossessions "
+    "down_payment_paid trade_in_settlement equipment_age_years bureau_arrears sanctions_watchlist",
 }
 
 
@@ -80,6 +84,23 @@ NAMES = {
 def test_role_from_the_name(name, role):
     found = column([1, 2], name)
     assert (found.role, bool(found.reason)) == (role, role != "feature")
+
+
+@pytest.mark.parametrize(
+    ("values", "reason"),
+    [
+        ("Male Female Company", "its values tell sex"),
+        ("M F", "its values tell sex"),
+        ("White Black Hispanic Other", "its values tell race"),
+        ("Married Single Widowed", "its values tell marital status"),
+        ("Single Joint", ""),
+        ("White Black Red Silver", ""),
+        ("A B F M", ""),
+    ],
+)
+def test_a_protected_ground_is_known_by_its_values(values, reason):
+    found = column(values.split() * 20)
+    assert (found.role, found.reason) == ("protected" if reason else "feature", reason)
 
 
 def test_role_from_the_values():

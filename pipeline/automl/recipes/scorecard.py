@@ -27,6 +27,7 @@ RECIPE = Recipe(
     "a scorecard of monotone weight-of-evidence bins under a logistic regression",
     design,
     settings={"max_bins": 8, "min_bin_share": 0.05, "monotone": True, "directions": {}, "bins": {}},
-    budgets={"paper": {"outer_folds": 10, "inner_folds": 5}},
+    # Scorecards of fewer rows are noisier, so few folds would flatten the calibrated PDs.
+    budgets={"standard": {"inner_folds": 10}, "paper": {"outer_folds": 10, "inner_folds": 10}},
     published=False,
 )

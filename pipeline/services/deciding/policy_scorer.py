@@ -176,8 +176,9 @@ class PolicyScorer:
             self.predictor.baseline.columns[name].shares,
         )
         rows, unusual = self.predictor.training_rows, np.zeros(len(marks), bool)
-        for mark, code in ((1, MISSING), (2, OTHER)):
-            unusual |= (marks == mark) & (not has_evidence(round(shares[code] * rows), rows))
+        for mark, code, kind in ((1, MISSING, "missing"), (2, OTHER, "other")):
+            is_usual = kind in column.usual and has_evidence(round(shares[code] * rows), rows)
+            unusual |= (marks == mark) & (not is_usual)
         # A model of format 1 knows no range but that of its training rows.
         return unusual | (marks == 3 if column.low is None else column.is_impossible(readings))
 
