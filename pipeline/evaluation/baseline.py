@@ -80,7 +80,8 @@ class Baseline(Frozen):
             if column.kind == "category":
                 bins = Bins(edges=None, shares=(0,) * (FIRST_LEVEL + len(column.levels)))
             else:
-                known = values[~np.isnan(values) & ~np.isin(values, column.special)]
+                is_code = np.isin(values, column.special) | column.is_impossible(readings)
+                known = values[~np.isnan(values) & ~is_code]
                 known = known if len(known) else np.zeros(1)
                 edges = np.unique(np.quantile(known, _DECILES, method="midpoint"))
                 bins = Bins(

@@ -122,3 +122,12 @@ def test_a_common_blank_in_a_book_of_few_defaults_is_flagged_and_replays(home):
     pending = forgery.judged(home, {k: v for k, v in forgery.SAFE.items() if k != "debt_ratio"})
     assert pending.sealed.flags == {"debt_ratio": "missing"}
     assert forgery.every_check(home, forgery.forge(home, pending)) == ("verified",)
+
+
+def test_a_rare_code_in_training_does_not_widen_the_known_range(home):
+    loans = book.loans(600)
+    book.register(home, [each | {"debt_ratio": "999"} for each in loans[:8]] + loans[8:])
+    enrol(home)
+    approve(home, book.train(home))
+    pending = forgery.judged(home, forgery.SAFE | {"debt_ratio": "999"})
+    assert pending.sealed.flags == {"debt_ratio": "out-of-range"}
