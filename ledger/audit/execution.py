@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from eth_utils.exceptions import ValidationError
+from rlp.exceptions import RLPException
 
 from scoretrail.ledger.chain.embedded import EmbeddedChain
 from scoretrail.ledger.formats.ethereum import read_header
@@ -25,15 +26,17 @@ def execute_again(inspection: Inspection, stored: Path | None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "replica.sqlite"
         with closing(EmbeddedChain(path, registry.chain_id)) as replica:
-            for number, block in enumerate(inspection.evidence.source.blocks(0, history.head)):
-                time = read_header(block.header).time
-                try:
+            blocks = inspection.evidence.source.blocks(0, history.head)
+            for number in range(history.head + 1):
+                try:  # A server need not give the same blocks as it did before, or any.
+                    block = next(blocks)
+                    time = read_header(block.header).time
                     if number:
                         replica.machine.mine(block.transactions or (), time)
                     else:
                         replica.machine.begin(registry.admin, time)
                     observed = replica.head()[1]
-                except ValidationError:
+                except (ValidationError, StopIteration, ValueError, LookupError, RLPException):
                     observed = None
                 if observed != history.hashes[number]:
                     message = "Executing the block's transactions does not give the block."

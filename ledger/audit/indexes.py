@@ -74,7 +74,7 @@ def _of_subject(home: Home, db: Connection, id: str, index: Index) -> Extent:
 
 def _after(home: Home, db: Connection, size: int, index: Index) -> Extent:
     """What the entries after `size` leaves need of the earlier ones."""
-    needy, state = (Snapshot.kind, *_ERASURES), leaves.state(db)
+    needy, state = (Snapshot.kind, DecisionBatch.kind, *_ERASURES), leaves.state(db)
     ids = {id for id, kind in leaves.following(db, size) if kind in needy}
     end = state.head.block if state.head else 0
     recent = excerpts.manifests_of(db, Extent(), (), state.size)
@@ -82,7 +82,9 @@ def _after(home: Home, db: Connection, size: int, index: Index) -> Extent:
     new = []
     for id in ids:
         with suppress(IntegrityFailure):  # The audit has its finding.
-            new.append(entries.linked(db, Manifest, id))
+            entry = entries.linked(db, Manifest, id)
+            if not isinstance(entry.manifest, DecisionBatch) or entry.manifest.overridden:
+                new.append(entry)
     extent = _of_entries(home, db, new, index)
     latest = [leaves.last_deciding(db, id, size) for id in index.issued]
     return replace(extent, manifests=[*extent.manifests, *filter(None, latest)])
@@ -90,16 +92,13 @@ def _after(home: Home, db: Connection, size: int, index: Index) -> Extent:
 
 def _of_entries(home: Home, db: Connection, found: list[Entry[Manifest]], index: Index) -> Extent:
     ids = [entry.id for entry in found]
-    spans = [
-        (each.portfolio_id, each.first - 1, each.first)
-        for entry in found
-        if isinstance(each := entry.manifest, DecisionBatch)
-    ]
+    batches = [each for entry in found if isinstance(each := entry.manifest, DecisionBatch)]
+    spans = [(each.portfolio_id, each.first - 1, each.first) for each in batches]
     erased: list[str] = []
     if erasures := [entry.id for entry in found if entry.manifest.kind in _ERASURES]:
         events = excerpts.history(home, db, Extent(erasures), index.head).events
         erased = [uid.hex() for id in erasures if id in events for uid in events[id].uids]
-    for page in leaves.in_pages(erased):
+    for page in leaves.in_pages([*erased, *(id for each in batches for id in each.overridden)]):
         spans += [
             (row.portfolio_id, row.number - 1, row.number) for row in decisions.with_ids(db, page)
         ]

@@ -55,11 +55,10 @@ def link(
     # and from a bundle of that format to every checkpoint.
     has_old = any(each.setbacks is None for each in packed)
     ends = [c.head for c in everything if isinstance(c, Checkpoint) and (has_old or not c.log_head)]
-    starts = [
-        read_header(unhexed(e.headers[:1])[0]).number for e in packed if e.setbacks is not None
-    ]
-    first, last = min(*starts, *(end.block for end in ends), 2**53), max(end.block for end in ends)
-    return found.model_copy(update={"headers": hexes(_headers(lender, first, last, ends))})
+    shown = (header for e in packed if e.setbacks is not None for header in unhexed(e.headers))
+    blocks = [*(read_header(header).number for header in shown), *(end.block for end in ends)]
+    headers = _headers(lender, min(blocks), max(blocks), ends)
+    return found.model_copy(update={"headers": hexes(headers)})
 
 
 def require_extended(lender: Lender, earlier: Checkpoint, later: Checkpoint) -> None:

@@ -104,6 +104,7 @@ class _Examination:
         size = max((head.size for head in self._heads), default=0)
         covered = [leaf.block for leaf in self._log.leaves.values() if leaf.position < size]
         covered += [each.head.block for each in self._kept]
+        covered += [base.head.block] if options.resume and base.head else []
         evidence = Evidence(index, source, history, max(covered, default=0))
         evidence.leaves = self._log.leaves if base.head else None
         self._inspection = Inspection(evidence)

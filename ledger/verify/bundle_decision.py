@@ -105,8 +105,8 @@ def proved_decision(
         _replay(bundle, original, review.manifest, provenance)
     elif original.sealed is None:
         remarks.add(f"{_NOT_REPLAYED} Its inputs are erased.")
-    # A release that knew only format 1 packed no model, but had no model of a later format either.
-    elif needs_model and (anchored.leaves or model.file_format > 1):
+    # A release that knew only format 1 packed no model, but had no later model or notice either.
+    elif needs_model and (anchored.leaves or model.file_format > 1 or decision.notice):
         message = (
             "The bundle has no model, so its PD and reasons cannot be checked. Ask for one with "
             "the model, or accept that with --without-model."

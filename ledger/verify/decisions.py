@@ -1,8 +1,10 @@
 """A portfolio's decisions as the chain numbers them, compared with the stored rows both ways."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
+from itertools import groupby
 
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import merkle
@@ -40,6 +42,10 @@ class DecisionVerifier:
         self._rollbacks = history.of(Rollback.kind, portfolio_id=portfolio_id)
         self._schemas = history.of(SchemaVersion.kind, portfolio_id=portfolio_id)
         self._inputs_barred: dict[tuple[str, str], str | None] = {}
+        self._originals: dict[int, set[tuple[str, str]]] = defaultdict(set)
+        """By an overridden decision's number: its ID, with that of each override."""
+        self._last: StoredDecision | None = None
+        """Of the batch that was verified last."""
         self._firsts = [batch.arguments["first"] for batch in self.batches]
 
     def check_numbers(self, start: int = 1) -> None:
@@ -71,12 +77,23 @@ class DecisionVerifier:
         """Check the decisions that these erasures list, unless their batches were verified."""
         for id, erasure in self._erased.items():
             if erasure.id in among and id not in self._met and not self._inspection.failed:
-                row = self._inspection.evidence.source.matches(id).decisions.get(id)
+                row = self._inspection.evidence.source.matches(id).decision(id)
                 if batch := row and self.batch_of(row.number):
                     self.verify(batch, only=id)
                 if id not in self._met:
                     message = f"It lists {id}, which is no decision of its portfolio."
                     self._inspection.note("link-broken", erasure.id, message)
+
+    def check_originals(self) -> None:
+        """Check that the chain holds each decision that the verified batches override."""
+        for batch, numbers in groupby(sorted(self._originals), self.batch_of):
+            if self._inspection.failed:
+                return
+            held = {row.id for row in self._proved(batch)} if batch else ()
+            for original, override in sorted(x for n in numbers for x in self._originals[n]):
+                if original not in held:
+                    message = "The decision that it overrides is not shown to be on chain."
+                    self._inspection.note("decision-unapproved", override, message)
 
     def batch_of(self, number: int) -> Event | None:
         place = bisect_right(self._firsts, number)
@@ -95,18 +112,15 @@ class DecisionVerifier:
     def _verify(self, batch: Event, entry: Entry[DecisionBatch], only: str | None) -> None:
         inspection, manifest = self._inspection, entry.manifest
         before = inspection.failures
-        found = inspection.evidence.source.decisions(
-            self._portfolio_id, manifest.first - 1, manifest.size + 1
-        )
-        rows = [row for row in found if row.number != manifest.first - 1]
+        rows = self._rows(batch)
         self._check_root(batch, rows)
         opened, overridden, previous = [], set(), None
         proved = inspection.failures == before
-        for row, following in zip(found, [*found[1:], None], strict=False):
-            if row.number == manifest.first - 1 or only not in (None, row.id):
-                if following and only in (None, following.id):
-                    previous = self._previous(row)
+        for place, row in enumerate(rows):
+            if only not in (None, row.id):
                 continue
+            if only or not place:
+                previous = self._previous(rows[place - 1] if place else self._before(batch))
             with inspection.noting():
                 decision, sealed = row.parse()
                 self._check_row(row, entry)
@@ -123,6 +137,7 @@ class DecisionVerifier:
                     self._check_override(row.id, decision, sealed)
                 elif sealed:
                     opened.append((row.id, decision, sealed))
+        self._last = rows[-1] if proved and rows else None
         if inspection.failures > before:
             return
         if only and only not in [row.id for row in rows]:
@@ -137,27 +152,42 @@ class DecisionVerifier:
 
     def check_last(self, batch: Event) -> None:
         """Check just as much of an earlier batch as bounds the date of the next decision."""
-        first, size = batch.arguments["first"], batch.arguments["size"]
-        rows = self._inspection.evidence.source.decisions(self._portfolio_id, first, size)
+        rows = self._rows(batch)
         with self._inspection.within(batch.id), self._inspection.noting():
             self._check_root(batch, rows)
             for row in rows[-1:]:
                 row.parse()
 
+    def _rows(self, batch: Event) -> list[StoredDecision]:
+        first, size = batch.arguments["first"], batch.arguments["size"]
+        return self._inspection.evidence.source.decisions(self._portfolio_id, first, size)
+
+    def _proved(self, batch: Event) -> list[StoredDecision]:
+        """No row unless all hash to its root. The batch has its finding when it is verified."""
+        rows = self._rows(batch)
+        return rows if _root(rows) == batch.arguments["root"] else []
+
+    def _before(self, batch: Event) -> StoredDecision | None:
+        """The last decision of the batch before, as that batch's root proves it."""
+        number = batch.arguments["first"] - 1
+        if self._last and self._last.number == number:
+            return self._last
+        earlier = self.batch_of(number)
+        return next(reversed(self._proved(earlier)), None) if earlier else None
+
     def _check_root(self, batch: Event, rows: Sequence[StoredDecision]) -> None:
         first, size, committed = (batch.arguments[name] for name in ("first", "size", "root"))
         if not self._note_missing(numbers := range(first, first + size), rows, batch.id):
-            root = merkle.Tree(leaf_hash(str(row.id)) for row in rows).root().hex()
+            root = _root(rows)
             if root != committed or [row.number for row in rows] != list(numbers):
                 message = "The batch's decisions do not hash to its root: one was replaced."
                 self._inspection.note("batch-altered", batch.id, message, committed, root)
 
-    def _previous(self, row: StoredDecision) -> Previous | None:
+    def _previous(self, row: StoredDecision | None) -> Previous | None:
         """One that cannot be read sets no bound. It has its finding when it is checked itself."""
         with suppress(IntegrityFailure):
-            decision, _ = row.parse()
-            if batch := self.batch_of(decision.number):
-                return Previous(decision.time, batch.anchor)
+            if row and (batch := self.batch_of(row.number)):
+                return Previous(row.parse()[0].time, batch.anchor)
         return None
 
     def _check_row(self, row: StoredDecision, batch: Entry[DecisionBatch]) -> None:
@@ -227,8 +257,10 @@ class DecisionVerifier:
 
     def _check_override(self, id: str, override: Decision, sealed: Sealed | None) -> None:
         inspection, original_id = self._inspection, override.overrides or ""
-        row = inspection.evidence.source.matches(original_id).decisions.get(original_id)
+        row = inspection.evidence.source.matches(original_id).decision(original_id)
         original, inputs = row.parse() if row else (None, None)
+        if original:
+            self._originals[original.number].add((original_id, id))
         same_applicant = not (sealed and inputs) or sealed.uid == inputs.uid
         if not (original and override.follows(original) and same_applicant):
             message = "The override does not repeat an earlier decision of the model."
@@ -246,6 +278,10 @@ class DecisionVerifier:
             message = f"Decision number {number} was made, but the database lacks it."
             self._inspection.note("decision-missing", subject, message)
         return bool(missing)
+
+
+def _root(rows: Sequence[StoredDecision]) -> str:
+    return merkle.Tree(leaf_hash(str(row.id)) for row in rows).root().hex()
 
 
 def require_unchanged(inspection: Inspection, portfolio_id: str, start: int) -> None:

@@ -80,6 +80,10 @@ class Matches(NamedTuple):
     overrides: tuple[StoredDecision, ...] = ()
     """Of those decisions."""
 
+    def decision(self, id: str) -> StoredDecision | None:
+        """A server could file any row under the ID that was asked for."""
+        return next((row for row in self.decisions.values() if row.id == id), None)
+
 
 class Source(Protocol):
     def blocks(self, first: int, last: int) -> Iterator[RawBlock]: ...

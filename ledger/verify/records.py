@@ -168,3 +168,5 @@ def check_record(inspection: Inspection, uid: str) -> None:
             for row in evidence.source.records(number):
                 if row.uid == uid:
                     note_unregistered(inspection, row)
+    if not (batches or inspection.findings):
+        inspection.note("record-unregistered", uid, "No batch on chain holds this record.")

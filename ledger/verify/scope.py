@@ -72,11 +72,15 @@ class AuditScope:
         own = [row.id for row in stored.values() if row.portfolio_id == id]
         if own or id in self._portfolios:
             self._require_whole_chain()
+            # Without every schema, another portfolio of the same name could be hidden.
+            for event in inspection.history.of(SchemaVersion.kind):
+                if event.id not in self._schemas:
+                    inspection.entry(event.id, SchemaVersion)
             self._check_manifests(self._chain_family(id) + own)
             check_strays(inspection)
             self._check_decision_numbers([id])
             return "portfolio", id
-        if row := self._evidence.source.matches(id).decisions.get(id):
+        if row := self._evidence.source.matches(id).decision(id):
             self._check_decision(row)
             return "decision", id
         check_record(inspection, id)
@@ -117,15 +121,20 @@ class AuditScope:
                 self._inspection.note(ALTERED, snapshot_id, message, due, shown)
 
     @cached_property
-    def _names(self) -> set[tuple[str, str]]:
-        """Each portfolio's ID, with every name that one of its schemas gives it."""
-        names = set()
+    def _schemas(self) -> dict[str, SchemaVersion]:
+        """Those that can be read. The others have their findings where they are checked."""
+        schemas = {}
         for row in self._evidence.manifests.values():
-            with suppress(IntegrityFailure):  # It has its finding where it is checked itself.
+            with suppress(IntegrityFailure):
                 schema = row.parse().manifest if row.kind == SchemaVersion.kind else None
                 if isinstance(schema, SchemaVersion):
-                    names.add((schema.portfolio_id, folded(schema.name)))
-        return names
+                    schemas[row.id] = schema
+        return schemas
+
+    @cached_property
+    def _names(self) -> set[tuple[str, str]]:
+        """Each portfolio's ID, with every name that one of its schemas gives it."""
+        return {(schema.portfolio_id, folded(schema.name)) for schema in self._schemas.values()}
 
     def _portfolio_named(self, name: str) -> str | None:
         return min((id for id, own in self._names if own == folded(name)), default=None)
@@ -167,6 +176,7 @@ class AuditScope:
                 for batch in verifier.batches:
                     if batch.id in found:
                         verifier.verify(batch)
+                verifier.check_originals()
                 verifier.check_erasures(found)
 
     def _climb(self, entry: Entry[Manifest], by_portfolio: dict[str, Entries]) -> None:
@@ -234,6 +244,9 @@ class AuditScope:
                     )
                 else:
                     self._note_unregistered(each.id)
+        if id not in family and not inspection.failed:
+            message = "The decision that it overrides is withheld."
+            inspection.note("decision-unapproved", row.id, message)
         numbers = [each.number for each in family.values() if each.overrides]
         if id in family and (first := verifier.batch_of(family[id].number)):
             for later in verifier.batches_overriding(id, first):

@@ -151,7 +151,7 @@ class Vouching:
     def _by_headers(self, kept: Head) -> None:
         """Where one side has format 1, headers must lead from the evidence to the checkpoint."""
         own = self._headers
-        needed = [max(own)] if self._own is None else [n for n in own if n <= kept.block]
+        needed = [max(own)] if self._own is None else list(own)
         for chain in [own] * (self._own is None) + self._chains:
             hashes = {min(chain) - 1: chain[min(chain)].parent}
             hashes |= {number: header.hash for number, header in chain.items()}
@@ -159,11 +159,10 @@ class Vouching:
                 continue
             differing = [hashes[n] for n in needed if hashes[n] != own[n].hash]
             if hashes[kept.block].hex() == kept.hash and not differing:
-                if needed:
-                    return
-            elif hashes[kept.block].hex() == kept.hash or (needed and not differing):
+                return
+            if hashes[kept.block].hex() == kept.hash or not differing:
                 raise IntegrityFailure([kept.fork((*differing, hashes[kept.block])[0])])
-        if kept.block < min(own) - (self._own is None):
+        if self._own is None and kept.block < min(own) - 1:
             message = (
                 f"The evidence starts at block {min(own)}, after the checkpoint, so the two cannot "
                 "be compared. Leave that checkpoint out, and give it to an audit."

@@ -91,6 +91,21 @@ def test_a_released_home_gains_a_log_that_links_its_old_evidence(cli, tmp_path):
     cli(place, "checkpoint", "--out", "checkpoint.json")
 
 
+def test_a_released_checkpoint_is_linked_to_every_block_of_later_evidence(cli, tmp_path):
+    place, expected = restored("format-1.zip", cli, tmp_path)
+    with Home(place.path) as home:
+        [made] = service.decide(home, expected["applicants"][1:2])
+    cli(place, "checkpoint", "--out", "new.json")
+    kept = ["--checkpoint", "checkpoint.json", "--checkpoint", "new.json", "--link", "link.json"]
+    for kind in ("receipt", "bundle"):
+        cli(place, kind, made.decision_id, "--out", kind)
+        cli(place, "link", kind, "checkpoint.json", "--out", "link.json")
+        cli(place, "verify", kind, *kept)
+        link = json.loads((tmp_path / "link.json").read_text())
+        (tmp_path / "link.json").write_text(json.dumps(link | {"headers": link["headers"][:-1]}))
+        assert cli(place, "verify", kind, *kept, code=3)["verdict"] == "incomplete"
+
+
 def test_released_witnesses_receipts_results_and_activity_are_whole(cli, tmp_path):
     place, expected = restored("format-2.zip", cli, tmp_path)
     for file in ("receipt.txt", "decision.bundle"):
