@@ -1,5 +1,4 @@
 import base64
-import json
 
 import pytest
 
@@ -31,7 +30,7 @@ def test_a_receipt_tells_the_outcome_and_reasons_and_nothing_of_anyone_else(
 ):
     home = live.home
     log.override(
-        home, declined.decision_id, log.Override(decision="approve", reason="Gut"), "clerk"
+        home, declined.decision_id, log.Override(decision="approve", reason="Guarantor"), "clerk"
     )
     cli(home, "receipt", declined.decision_id[:8], "--out", "r.txt")
     text = (tmp_path / "r.txt").read_text()
@@ -42,7 +41,7 @@ def test_a_receipt_tells_the_outcome_and_reasons_and_nothing_of_anyone_else(
     assert text.index("was declined") < text.index("a person reviewed it, and it was approved")
     result = cli(home, "verify", "r.txt", "--log", str(home.signer.public))
     assert (result["subject_id"], result["proved"]["outcome"]) == (declined.decision_id, "approve")
-    assert declined.reasons[0].value not in json.dumps(result["proved"])
+    assert result["proved"].keys() == {"time", "recorded", "decision", "outcome"}
 
     everything = text + base64.b64decode(text.split("-----")[2]).decode()
     approval = reviews.live(home, "loans").approval
@@ -52,7 +51,7 @@ def test_a_receipt_tells_the_outcome_and_reasons_and_nothing_of_anyone_else(
     secrets = [
         "decider",
         "clerk",
-        "Gut",
+        "Guarantor",
         "validator",
         approval.address[2:],
         live.model_id,
