@@ -67,30 +67,33 @@ def impact(home: Home, subject: str | None = None, among: Collection[str] | None
             uid = resolve_uid(db, subject)
         elif subject:
             chosen = [portfolios.get(db, subject)]
-        affected = [
-            _affected(db, each.name, snapshot, held)
-            for each in chosen
-            for snapshot, held in snapshots_holding(
-                home, db, each.id, versions.outdated(db, each.id, uid)
-            )
-        ]
+        affected: list[Affected] = []
+        for each in chosen:
+            outdated = versions.outdated(db, each.id, uid)
+            if holding := list(snapshots_holding(home, db, each.id, outdated)):
+                runs = entries.find(db, Run, portfolio_id=each.id)
+                affected += (_affected(db, each.name, runs, *found) for found in holding)
     models = tuple(dict.fromkeys(model for snapshot in affected for model in snapshot.models))
     return Impact(snapshots=tuple(affected), models=models)
 
 
-def _models_from(db: Connection, snapshot: Entry[Snapshot]) -> tuple[str, ...]:
+def _models_from(db: Connection, runs: Sequence[Entry[Run]], snapshot_id: str) -> tuple[str, ...]:
     """With their recalibrations, which keep all that the parent learnt. A parent comes first."""
     models: list[str] = []
-    for run in entries.find(db, Run, portfolio_id=snapshot.manifest.portfolio_id):
-        if run.manifest.snapshot_id == snapshot.id or run.manifest.parent_model_id in models:
+    for run in runs:
+        if run.manifest.snapshot_id == snapshot_id or run.manifest.parent_model_id in models:
             models += (model.id for model in entries.find(db, Model, parent_id=run.id))
     return tuple(models)
 
 
 def _affected(
-    db: Connection, portfolio: str, snapshot: Entry[Snapshot], held: Sequence[Place]
+    db: Connection,
+    portfolio: str,
+    runs: Sequence[Entry[Run]],
+    snapshot: Entry[Snapshot],
+    held: Sequence[Place],
 ) -> Affected:
-    models = _models_from(db, snapshot)
+    models = _models_from(db, runs, snapshot.id)
     erased = sum(place.erased for place in held)
     return Affected(
         portfolio=portfolio,
