@@ -56,10 +56,10 @@ class FlagRules:
     ) -> bool:
         """Whether training gives no evidence for the value."""
         if flag != "out-of-range":
-            rows = round(bins.shares[MISSING if flag == "missing" else OTHER] * self.training_rows)
-            if rows < max(_EVIDENCE_ROWS, _EVIDENCE_SHARE * self.training_rows):
-                return True
-            if ("missing" if flag == "missing" else "other") not in column.usual:
+            code, kind = (MISSING, "missing") if flag == "missing" else (OTHER, "other")
+            rows = round(bins.shares[code] * self.training_rows)
+            fewest = max(_EVIDENCE_ROWS, _EVIDENCE_SHARE * self.training_rows)
+            if rows < fewest or kind not in column.usual:
                 return True
         if column.low is None:  # A model of format 1 knows no range but that of its training rows.
             return flag == "out-of-range"
