@@ -29,7 +29,7 @@ from scoretrail.ledger.verify.witnesses import TrustedKeys
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 from scoretrail.pipeline.services.monitoring.monitor import monitor
 from support import book, forgery, service
-from support.checks import audit, verify
+from support.checks import audit, codes, verify
 from support.forgery import SAFE, forge, judged
 from support.server import serving
 
@@ -44,10 +44,6 @@ def age(home, blocks, start=20_000):
 
 def decision(home, number):
     return book.sql(home, "SELECT id FROM decisions WHERE number = ?", number)[0][0]
-
-
-def codes(result):
-    return result.verdict, *sorted({finding.code for finding in result.findings})
 
 
 def audited(home, id):

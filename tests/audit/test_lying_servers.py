@@ -16,7 +16,7 @@ from scoretrail.ledger.store.subjects import get_decision
 from scoretrail.ledger.verify.audit import AuditOptions
 from scoretrail.ledger.verify.evidence import Matches, Strays
 from support import book
-from support.checks import audit
+from support.checks import audit, codes
 from support.forgery import RISKY, SAFE, forge, judged
 
 INVENTED = "ab" * 32
@@ -34,10 +34,6 @@ def told(home, options=None, index=lambda index: index, **answers):
             yield index(honest), source
 
     return audit_source(opening, options or AuditOptions(checkpoints=[checkpoint(home)]))
-
-
-def codes(result):
-    return result.verdict, *{finding.code for finding in result.findings}
 
 
 def row_of(home, id):

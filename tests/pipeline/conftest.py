@@ -111,3 +111,8 @@ def recorder():
 @pytest.fixture(params=RECIPES)
 def recipe(request):
     return request.param
+
+
+@pytest.fixture(scope="module")
+def evaluation(trained):
+    return trained("scorecard")[0].evaluation

@@ -12,3 +12,7 @@ def audit(home, subject=None, rescore=None, **options):
 
 def verify(bundle, *checkpoints, keys=None, links=(), **options):
     return bundles.verify(bundle, Trust(checkpoints, keys, links), **{"personal": True} | options)
+
+
+def codes(result):
+    return result.verdict, *sorted({finding.code for finding in result.findings})

@@ -1,0 +1,116 @@
+"""Small models with their committed files, to decide with and to replay."""
+
+import datetime
+import json
+import random
+import re
+from functools import cache
+from hashlib import sha256
+from types import SimpleNamespace
+
+from scoretrail.ledger.formats.approvals import Policy
+from scoretrail.ledger.formats.manifests import Model
+from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.formats.stored import Entry
+from scoretrail.ledger.verify.provenance import Provenance
+from scoretrail.ledger.verify.replay import Replayer
+from scoretrail.pipeline.evaluation.baseline import Baseline
+from scoretrail.pipeline.scoring import model_file
+from scoretrail.pipeline.services.deciding.policy_scorer import PolicyScorer
+from scoretrail.pipeline.services.loans.table import frame_of
+from scoretrail.pipeline.services.prediction import Predictor
+from support.tools import ROOT
+
+ODD = {
+    "number": ["-9", "0", "-1", "4", "9", "99", "111", "120000", "99999999", "1" + "0" * 40],
+    "date": ["1900-01-01", "2019-12-31T10:00:00", "2040-01-01"],
+    "text": ["boat", "RENT", " 1  Year", " "],
+}
+
+
+class Approved:
+    """A model's files as the chain would name them, and both scorers of them."""
+
+    def __init__(self, file, baseline, types, metrics=None, rows=1200):
+        files = {"file": file, "baseline": baseline}
+        hashes = {field: sha256(data).hexdigest() for field, data in files.items()}
+        self.read = lambda name: {hashes[f]: files[f] for f in files}.get(name[:64])
+        manifest = Model.model_construct(portfolio_id="", metrics=metrics, **hashes)
+        schema = Schema(columns=[Column(name=name, type=type) for name, type in types.items()])
+        snapshot = SimpleNamespace(rows=rows, rule=SimpleNamespace(maturity=None, where=()))
+        self.provenance = Provenance(
+            Entry(1, "model", manifest, None), SimpleNamespace(settings={}), schema, snapshot
+        )
+
+    def decide(self, policy, rows):
+        predictor = Predictor.of(self.provenance, self.read)
+        scorer = PolicyScorer(Entry(2, "review", None, None), policy, predictor)
+        return scorer.decide(rows, [None] * len(rows))
+
+    def departures(self, policy, made):
+        replayer = Replayer(policy, self.provenance, self.read)
+        return [replayer.departures(each, each.sealed) for each in made]
+
+
+def approved(file, types, rows, evaluation, newest=None):
+    """With the baseline of these training rows."""
+    model = model_file.loads(file)
+    readings = model.read(frame_of([Column(name=n, type=t) for n, t in types.items()], rows))
+    baseline = Baseline.of(model, readings, evaluation, newest)
+    metrics = evaluation.metrics.model_dump(mode="json")
+    files = Approved(file, baseline.model_dump_json().encode(), types, metrics, len(rows))
+    return files, model, baseline.origin, readings
+
+
+def varied(rows, types):
+    """A few, or most, of each applicant's values are blank or odd."""
+    rng = random.Random(0)
+    for row in rows:
+        names = rng.sample(sorted(types), rng.choice([0, 1, 1, 2, len(types) - 1]))
+        odd = {name: rng.choice([None, rng.choice(ODD[types[name]])]) for name in names}
+        yield {name: value for name, value in (row | odd).items() if value}
+
+
+@cache
+def specified():
+    """The specification's model, which has every kind of column, and loans for it."""
+    text = (ROOT / "docs" / "formats.md").read_text("utf-8")
+    file = re.findall(r'```json\n(\{\s*"format": "scoretrail/model/2".*?)```', text, re.DOTALL)[0]
+    types = dict.fromkeys(("income", "debt"), "number") | dict.fromkeys(("housing", "job"), "text")
+    rng, start = random.Random(1), datetime.date(2020, 1, 1)
+    rows = [
+        {
+            "income": rng.choice([str(rng.randrange(1000, 90_000))] * 9 + ["-9"]),
+            "debt": str(rng.randrange(200, 40_000)) if number > 100 else None,
+            "housing": rng.choice(["own", "rent", "rent", None]),
+            "job": rng.choice(["< 1 year", "1 year", "2+ years", *[None] * 4]),
+            "opened": str(start - datetime.timedelta(rng.randrange(900))),
+            "issued": str(start + datetime.timedelta(number // 10)),
+        }
+        for number in reversed(range(600))
+    ]
+    rows = [{name: value for name, value in row.items() if value} for row in rows]
+    return file.encode(), types | dict.fromkeys(("opened", "issued"), "date"), rows
+
+
+def linear(evaluation, **most):
+    """As a column goes from 0 to 5, the log-odds rise by 5, or by its entry in `most`."""
+    names, line = "abcde", {"shape": "line", "knots": [0, 5], "missing": 0}
+    terms = [line | {"effects": [0, most.get(name, 5)]} for name in names]
+    scorer = {"kind": "additive", "intercept": -3, "terms": terms}
+    document = {
+        "format": "scoretrail/model/2",
+        "columns": [{"name": n, "kind": "number", "levels": [], "special": []} for n in names],
+        "features": [{"name": n, "kind": "value", "of": [n], "against": []} for n in names],
+        "members": [{"name": "Terms", "features": list(names), "scorer": scorer}],
+        "stack": {"weights": [1], "intercept": 0, "meta": None},
+        "threshold": 0.5,
+    }
+    rows = [dict.fromkeys(names, str(number % 6)) for number in range(60)]
+    types = dict.fromkeys(names, "number")
+    return approved(json.dumps(document).encode(), types, rows, evaluation)[0]
+
+
+def policy_of(version=2, **rules):
+    profile = dict.fromkeys("abcde", "0")
+    return Policy(**{"cutoff": "0.2", "profile": profile, "version": version} | rules)
