@@ -29,6 +29,7 @@ from scoretrail.pipeline.export.scorecard import Scorecard, unused
 
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _ALWAYS = element("True")
+_INVALID = element("Constant", "NaN", dataType="double")
 
 
 def write(model: Exportable) -> str:
@@ -42,8 +43,8 @@ def write(model: Exportable) -> str:
         *model.spellings(),
         "The output pd is the probability of default.",
         *(card.outputs() if card else ()),
-        f"If a value cannot be read, {document.unreadable} names its column, and the other outputs "
-        "are missing.",
+        f"If a value cannot be read, {document.unreadable} names its column. The predicted value "
+        "and the other outputs are then missing or NaN.",
     ]
     header = block(
         "Header",
@@ -87,14 +88,14 @@ class _Document:
             self._unreadable(),
             *self._reasons(card.reason_outputs, readable),
         ]
-        characteristics = []
+        characteristics, withheld = [], self._withheld(readable)
         for each, value in zip(card.characteristics, values, strict=True):
             points = self._let.number("effect", effect(each.points, value))
             outputs.append(self._computed(each.output, "number", case((readable, points))))
             characteristics.append(
                 block(
                     "Characteristic",
-                    _attributes(each.points, value, points),
+                    [withheld, *_attributes(each.points, value, points)],
                     name=each.feature,
                     reasonCode=each.reason,
                     baselineScore=each.baseline,
@@ -110,6 +111,18 @@ class _Document:
             useReasonCodes="true",
             reasonCodeAlgorithm="pointsBelow",
             baselineMethod="other" if self._model.typical else "max",
+        )
+
+    def _withheld(self, readable: Expression) -> str:
+        """The attribute of an unreadable row. Its points are NaN, which is PMML's invalid number.
+
+        So is then their total. Missing points, or no attribute that holds, make JPMML raise an
+        error. It ranks NaN as a loss, so the reason must not be one that an applicant could get.
+        """
+        flag = self._let.number("readable", case((readable, 1.0), otherwise=0.0))
+        no_points = element("ComplexPartialScore", _INVALID)
+        return element(
+            "Attribute", _test(flag, "equal", value=0), no_points, reasonCode="unreadable"
         )
 
     def _reasons(self, names: Sequence[str], readable: Expression) -> Iterator[str]:
