@@ -22,6 +22,7 @@ from scoretrail.pipeline.export.numbers import numeral
 _LENGTHS = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 _MONTHS = {f"{n:0{width}}": n for n in range(1, 13) for width in (1, 2)} | MONTHS
 _DAYS = {f"{n:0{width}}": float(n) for n in range(1, 32) for width in (1, 2)}
+_UTC = ("", "z", "utc")
 _BEFORE_1970, _SERIAL_1970, _MILLISECONDS = 719_162.0, 25_569.0, 86_400_000.0
 
 
@@ -69,6 +70,7 @@ def _written(let: Variables, text: Variable) -> Variable:
     month = let.text("month", case((call("or", year_leads, has_day), second), otherwise=first))
     day = let.text("day", case((call("not", has_day), "1"), (year_leads, third), otherwise=first))
     is_long = call("=", call("length", year), 4)
+    shift = _days_to_utc(let, clock)
     fits = call(
         "and",
         call("in", gaps[0], *"-/. "),
@@ -82,36 +84,68 @@ def _written(let: Variables, text: Variable) -> Variable:
             call("and", is_long, call("not", has_day)),
         ),
         call("or", call("not", _is_digits(month)), has_day, call("in", gaps[0], "-", "/")),
-        call("or", call("=", clock, ""), _keeps_the_day(clock)),
+        call("not", missing(shift)),
     )
     given = let.number("year", case((fits, call("number", year))))
     century = case((is_long, 0.0), (call("<", given, PIVOT), 2000.0), otherwise=1900.0)
-    return _counted(
+    local = _counted(
         let,
         let.number("year", case((missing(given), None), otherwise=call("+", given, century))),
         let.number("month", lookup(month, {word: float(n) for word, n in _MONTHS.items()}, 0.0)),
         let.number("day", lookup(day, _DAYS, 0.0)),
     )
+    return let.number("days", call("+", local, shift))
 
 
 def _is_digits(text: Variable) -> Expression:
     return call("=", call("ltrim", text, digits), "")
 
 
-def _keeps_the_day(clock: Variable) -> Expression:
-    """A time in UTC or in no zone, or midnight in any zone."""
-    time = call("after", clock, 1)
-    return call(
+def _days_to_utc(let: Variables, clock: Variable) -> Variable:
+    """From the written day to the day in UTC: -1, 0 or 1. None if what follows it is no time.
+
+    As in a tape, midnight in any zone names its own day.
+    """
+    timed = call("after", clock, 1)
+    time = let.text("time", call("lead", timed, digits + ":."))
+    zone = let.text("zone", call("ltrim", call("ltrim", timed, digits + ":."), " "))
+    sign = let.text("sign", call("first", zone, 1))
+    # An offset is +02, +0200 or +02:00. PostgreSQL adds seconds for a time before standard zones.
+    offset = let.text("offset", call("replace", call("after", zone, 1), ":", ""))
+    local = _seconds(let, let.text("time", call("replace", call("first", time, 8), ":", "")))
+    ahead = _seconds(let, offset)
+    is_time = call(
         "and",
         call("in", call("first", clock, 1), "t", " "),
-        call("in", call("first", time, 2), *(f"{hour:02}" for hour in range(24))),
         call("like", time, "__:__%"),
-        call(
-            "or",
-            call("in", call("ltrim", time, digits + ":."), "", "z", " utc", "+00", "+00:00"),
-            call("in", call("rtrim", call("ltrim", time, "0:."), digits + ":"), "+", "-"),
-        ),
+        call("not", missing(local)),
     )
+    is_offset = call("and", call("in", sign, "+", "-"), call("not", missing(ahead)))
+    in_utc = case(
+        (call("=", sign, "+"), call("-", local, ahead)), otherwise=call("+", local, ahead)
+    )
+    shift = case(
+        (call("=", clock, ""), 0.0),
+        (call("not", is_time), None),
+        (call("in", zone, *_UTC), 0.0),
+        (call("not", is_offset), None),
+        (call("=", call("ltrim", time, "0:."), ""), 0.0),
+        otherwise=call("floor", call("/", let.number("seconds", in_utc), 86_400.0)),
+    )
+    return let.number("shift", shift)
+
+
+def _seconds(let: Variables, text: Variable) -> Variable:
+    """Of a time of day that is written as HH, HHMM or HHMMSS."""
+    padded = let.text("time", call("concat", text, "0000"))
+    parts = []
+    for start, count, size in ((0, 24, 3600.0), (2, 60, 60.0), (4, 60, 1.0)):
+        pair = let.text("pair", call("first", call("after", padded, start), 2))
+        is_pair = call("in", pair, *(f"{number:02}" for number in range(count)))
+        number = let.number("number", case((is_pair, call("number", pair))))
+        parts.append(call("*", number, size))
+    is_whole = call("in", call("length", text), 2, 4, 6)
+    return let.number("seconds", case((is_whole, call("+", *parts))))
 
 
 def _counted(let: Variables, year: Variable, month: Variable, day: Variable) -> Variable:

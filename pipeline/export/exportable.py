@@ -50,7 +50,7 @@ class Exportable:
             "Each may be of its own type, or be text in any letter case and spacing:",
             "  number   1200.5, 1.2e3 or 1,200.50, with or without its unit. The decimal mark is a",
             "           point. 1,200 could be read in two ways, so it needs a $ or £ before it.",
-            "  date     2011-12-01 with or without a time in UTC, 2011-12, Dec-2011, 1 Dec 2011,",
+            "  date     2011-12-01 with or without a time and zone, 2011-12, Dec-2011, 1 Dec 2011,",
             "           20111201, a spreadsheet's serial number, or a day in epoch milliseconds",
             "  boolean  true, yes, t, y, 1 and their opposites",
             f"  blank    null, empty text, or one of: {gaps}",

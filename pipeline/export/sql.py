@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.schema import Schema
+from scoretrail.pipeline.export import sql_cells
 from scoretrail.pipeline.export.exportable import Exportable
 from scoretrail.pipeline.export.expressions import (
     Call,
@@ -34,6 +36,8 @@ _TEMPLATES = {
     "after": "substr({0}, {1} + 1)",
 }
 _NEGLIGIBLE = 1e-9
+# Between these quotes PostgreSQL sees one backslash or two, by `standard_conforming_strings`.
+_BACKSLASH = r"substr('\\', 1, 1)"
 
 
 def write(model: Exportable) -> str:
@@ -42,7 +46,7 @@ def write(model: Exportable) -> str:
             "SQL is only for a scorecard or another model that adds up points, and this model has "
             "trees. Export it as pmml or python, or train with --recipe scorecard."
         )
-    card, sql = Scorecard.of(model), _Writer()
+    card, sql = Scorecard.of(model), _Writer(model.schema)
     points = [
         f"    -- {each.feature!r}\n{sql.points(model, each)} AS {_name(each.output)}"
         for each in card.characteristics
@@ -57,6 +61,7 @@ def write(model: Exportable) -> str:
         f"scoretrail model {model.id}",
         "",
         "For SQLite 3.35 or later with its maths functions, and for PostgreSQL, in UTF-8.",
+        *sql_cells.NOTE,
         "The table applicants needs these columns:",
         *model.inputs(),
         *model.spellings(),
@@ -112,7 +117,10 @@ def _cell(name: str) -> str:
 
 
 def _text(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+    parts = ["'" + part.replace("'", "''") + "'" for part in text.split("\\")]
+    if len(parts) == 1:
+        return parts[0]
+    return "(" + f" || {_BACKSLASH} || ".join(parts) + ")"
 
 
 def _uses(value: Expression) -> Iterator[Variable]:
@@ -124,7 +132,8 @@ def _uses(value: Expression) -> Iterator[Variable]:
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
         self._unprintable: dict[str, str] = {}
 
     def constants(self) -> str:
@@ -143,13 +152,11 @@ class _Writer:
             depths[variable] = max((depths[used] + 1 for used in _uses(value)), default=1)
             spelled = self.of(value) if type == "text" else self._double(value)
             steps[depths[variable]].append(f"{spelled} AS {variable.name}")
-        tables = (
-            f"step_{n} AS (SELECT {'*, ' * (n > 1)}"
-            + ",\n        ".join(steps[n])
-            + f" FROM step_{n - 1}" * (n > 1)
-            + f" {_ONE_ROW})"
-            for n in sorted(steps)
-        )
+        cells = ", ".join(f"{_cell(name)} AS {self._alias(name)}" for name in features.readings)
+        tables = [f"step_0 AS (SELECT {cells} {_ONE_ROW})"]
+        for n in sorted(steps):
+            defined = ",\n        ".join(steps[n])
+            tables.append(f"step_{n} AS (SELECT *, {defined} FROM step_{n - 1} {_ONE_ROW})")
         result = self._double(case((features.is_readable(), points)))
         listed = ",\n      ".join(tables)
         return f"    (WITH {listed}\n      SELECT {result} FROM step_{len(steps)})"
@@ -172,13 +179,16 @@ class _Writer:
                 return self._call(value)
         return repr(value)
 
+    def _alias(self, name: str) -> str:
+        return f"cell_{list(self._schema.names()).index(name) + 1}"
+
     def _double(self, value: Expression) -> str:
         return f"CAST({self.of(value)} AS DOUBLE PRECISION)"
 
     def _call(self, value: Call) -> str:
         match value.operation, value.arguments:
             case "cell", [str(name)]:
-                return f"coalesce(CAST({_cell(name)} AS TEXT), '')"
+                return sql_cells.text_of(self._alias(name), self._schema.column(name))
             case "number", [text]:
                 return self._double(text)
             case "number", [text, str(name)]:

@@ -86,9 +86,12 @@ COLUMNS = [
         {"kind": "date", "origin": "issued", "low": 0, "high": 25000},
         "Dec-2011|jan-85|Feb-49|September 2001|2000-02-29|2000-03-01|1900-03-01|2011/1/5|2011-12"
         "|3/2011|31 Jan 2004|1-Mar-96|20040131|38322|1072915200000|2004-01-31T23:30:00Z"
-        "|2004-01-31 00:00:00+05:30|2004-01-31 08:15:00.5|2030-01-01|NaT",
+        "|2004-01-31 00:00:00+05:30|2004-01-31 08:15:00.5|2030-01-01|NaT"
+        "|2004-01-31T23:30-02:00|2004-03-01 01:59:59.9+02|2004-03-01 02:00:00+0200"
+        "|2004-01-31 05:29:00 +05:30|2003-12-31T16:00:00-08|2004-01-31 00:00:00.5+01",
         "2011-02-29|2011-13-01|2011-04-31|01/02/2011|soon|Dec|12-11|2011-12-01x|Dec-201|7"
-        "|2011-12-01 25:00",
+        "|2011-12-01 25:00|2011-12-01 10:61|2011-12-01 10:00+25|2011-12-01 10:00+"
+        "|2011-12-01 10:00 CET",
     ),
     (Column(name="issued", type="date"), {"kind": "date"}, "2012-06-15|", "2012-06-00"),
 ]
@@ -197,7 +200,7 @@ def test_a_cell_is_read_as_in_a_tape(card, engine):
 
 def test_a_cell_that_cannot_be_read_gives_no_result(card, engine):
     # `predict` settles the last ones from the rest of the file, or with all of Unicode's tables.
-    unsettled = [("amount", "1,200"), ("amount", "7,5"), ("opened", "2004-01-31T23:30-02:00")]
+    unsettled = [("amount", "1,200"), ("amount", "7,5")]
     unsettled += [(ODD, "sa\u0303o joa\u0303o"), (ODD, "own\u2003home"), (ODD, "re\u200bnt")]
     rows = [*spelled(3), *(PLAIN | {name: cell} for name, cell in unsettled)]
     *results, plain = engine(card, [*rows, PLAIN])
@@ -206,6 +209,65 @@ def test_a_cell_that_cannot_be_read_gives_no_result(card, engine):
         assert [result[name] for name in ("pd", "score_2", "reason_1")] == [None] * 3, row
         if "unreadable" in result:
             assert row[result["unreadable"]] != PLAIN[result["unreadable"]]
+
+
+def test_a_scorecards_predicted_value_is_missing_for_an_unreadable_row(card):
+    # pypmml shows a model's main result only if the document lists no outputs.
+    document = re.sub("<Output>.*</Output>", "", pmml.write(card), flags=re.DOTALL)
+    *results, plain = engines.pmml(document, [*spelled(3), PLAIN])
+    assert {result["predicted"] for result in results} == {None}
+    assert plain["predicted"] == engines.pmml(pmml.write(card), [PLAIN])[0]["score_2"]
+
+
+def test_every_characteristic_of_an_unreadable_row_is_invalid_and_not_missing(card):
+    # pypmml takes either, but JPMML raises an error for points that are missing.
+    root = ElementTree.fromstring(pmml.write(card))
+    firsts = [each[0] for each in root.iterfind(".//{*}Characteristic")]
+    assert {each.findtext("{*}ComplexPartialScore/{*}Constant") for each in firsts} == {"NaN"}
+
+
+@pytest.mark.parametrize(
+    ("style", "zone", "type"),
+    [
+        ("German", "UTC", "DATE"),
+        ("SQL, DMY", "Europe/Berlin", "TIMESTAMP"),
+        ("ISO", "Europe/Berlin", "TIMESTAMPTZ"),
+        ("SQL, MDY", "Asia/Shanghai", "TIMESTAMPTZ"),  # Its CST would be read back as Chicago's.
+        ("Postgres, DMY", "America/St_Johns", "TIMESTAMPTZ"),
+        ("German", "Asia/Kolkata", "TEXT"),
+    ],
+)
+def test_sql_reads_dates_under_any_style_and_zone(card, database, style, zone, type):
+    moments = ["2004-02-03", "2004-07-31 23:30:00", "2011-01-01 00:15:00.25", "1890-05-06", None]
+    rows = [PLAIN | {"opened": moment, "issued": "1950-06-07"} for moment in moments]
+    rows += [PLAIN | {"opened": moment} for moment in moments]
+    types, settings = {"opened": type, "issued": "DATE"}, {"datestyle": style, "timezone": zone}
+    results = engines.postgresql(database, sql.write(card), rows, types, settings)
+    assert pds(results) == predicted(card, tape_of(rows))
+
+
+@pytest.mark.parametrize("digits", ["0", "-15"])
+def test_sql_reads_floats_whole_in_a_session_that_rounds_them(card, database, digits):
+    amounts = [1234.56789012345678, 999, 999.25, -9, 0, 1e-40, 2**24 + 1, math.nan, None]
+    rows = [PLAIN | {"amount": amount, "rate": 0.1234567} for amount in amounts]
+    types, settings = {"amount": "DOUBLE PRECISION", "rate": "REAL"}, {"extra_float_digits": digits}
+    results = engines.postgresql(database, sql.write(card), rows, types, settings)
+    assert pds(results) == predicted(card, tape_of(rows))
+
+
+def test_sql_keeps_a_backslash_in_a_session_that_takes_it_for_an_escape(card, database):
+    model, rows = replace(card, wording={"amount": "ends in \\"}), [PLAIN | {ODD: ODD}]
+    settings = {"standard_conforming_strings": "off"}
+    results = engines.postgresql(database, sql.write(model), rows, settings=settings)
+    assert pds(results) == predicted(card, tape_of(rows))
+    assert "ends in \\" in results[0].values()
+
+
+def test_sql_folds_case_alike_under_a_turkish_collation(card, database):
+    rows = [PLAIN | {"opened": "APRIL 2001", ODD: "NOT GIVEN"}]
+    types = dict.fromkeys(PLAIN, 'TEXT COLLATE "tr-x-icu"')
+    results = engines.postgresql(database, sql.write(card), rows, types)
+    assert pds(results) == predicted(card, tape_of(rows))
 
 
 def test_typed_values_on_an_edge_fall_as_in_predict(card, engine):

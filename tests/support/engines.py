@@ -30,21 +30,31 @@ def pmml(document, rows):
 
 def sqlite(query, rows, types=None):
     with closing(sqlite3.connect(":memory:")) as database:
-        return _selected(database.cursor(), "?", query, rows, types or {})
+        _store(database.cursor(), "?", rows, types or {})
+        return _selected(database.cursor(), query)
 
 
-def postgresql(url, query, rows, types=None):
-    with closing(psycopg.connect(url)) as database:
-        return _selected(database.cursor(), "%s", query, rows, types or {})
+def postgresql(url, query, rows, types=None, settings=None):
+    """The session takes its `settings` once the rows are stored, which is done in UTC."""
+    with closing(psycopg.connect(url, options="-c timezone=UTC")) as database:
+        cursor = database.cursor()
+        _store(cursor, "%s", rows, types or {})
+        for setting in (settings or {}).items():
+            cursor.execute("SELECT set_config(%s, %s, false)", setting)
+        # In binary, the results themselves do not depend on the settings.
+        return _selected(database.cursor(binary=True), query)
 
 
-def _selected(cursor, mark, query, rows, types):
+def _store(cursor, mark, rows, types):
     """A column is TEXT unless `types` says otherwise. A table keeps no order, so `id` does."""
     rows, types = [row | {"id": n} for n, row in enumerate(rows)], types | {"id": "INTEGER"}
     columns = ('"' + name.replace('"', '""') + f'" {types.get(name, "TEXT")}' for name in rows[0])
     cursor.execute(f"CREATE TABLE applicants ({', '.join(columns)})")
     insert = f"INSERT INTO applicants VALUES ({', '.join([mark] * len(rows[0]))})"
     cursor.executemany(insert, [[row[name] for name in rows[0]] for row in rows])
+
+
+def _selected(cursor, query):
     cursor.execute(f"SELECT * FROM ({query}) AS exported ORDER BY id")
     names = [each[0] for each in cursor.description]
     return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
