@@ -1,20 +1,28 @@
 """Any recipe as a scikit-learn classifier, for use on a data frame without a ledger."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.pipeline.automl.plan import DEFAULT_RECIPE, make_plan
+from scoretrail.pipeline.automl.plan import DEFAULT_RECIPE, Plan, make_plan
+from scoretrail.pipeline.automl.steering import MAX_WEIGHT_RATIO
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.progress import Progress
 from scoretrail.pipeline.core.settings import Effort
 from scoretrail.pipeline.development import develop
+
+_SECONDS_A_DAY = 86_400
+# In scikit-learn's own words, which its users filter warnings by.
+_COLUMN_VECTOR = "A column-vector y was passed when a 1d array was expected. It was flattened."
 
 
 class CreditClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -40,10 +48,32 @@ class CreditClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.bad = bad
         self.confirmed = confirmed
 
-    def fit(self, X: Any, y: Any, dates: str | None = None, borrowers: Any = None) -> Self:
-        """`dates` names the column of origination dates, which makes the test out of time."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        dates: str | None = None,
+        borrowers: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """`dates` names the column of origination dates, which makes the test out of time.
+
+        `sample_weight` says how many loans each row stands for. A row of weight zero is left out.
+        """
         plan = make_plan(self.recipe, self.effort, self.seed, self.settings or {})
-        frame, labels = _frame(X), np.asarray(y)
+        frame = _frame(X)
+        labels = _one_for_each_row(y, "y", len(frame))
+        if np.ndim(y) == 2:
+            warnings.warn(_COLUMN_VECTOR, DataConversionWarning, stacklevel=2)
+        if borrowers is not None:
+            borrowers = _one_for_each_row(borrowers, "borrowers", len(frame))
+        weights = None
+        if sample_weight is not None:
+            weights = _weights(sample_weight, len(frame))
+            kept = weights > 0
+            frame, labels = frame[kept].reset_index(drop=True), labels[kept]
+            borrowers = None if borrowers is None else borrowers[kept]
+            weights = _unless_equal(weights[kept], plan)
         if pd.isna(labels).any():
             raise BadInput("Some loans have no outcome. Leave them out.")
         classes, counts = np.unique(labels, return_counts=True)
@@ -64,6 +94,7 @@ class CreditClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             bad=(labels == bad).astype(int),
             dates=frame[dates] if dates else None,
             borrowers=None if borrowers is None else pd.Series(borrowers),
+            weights=weights,
         )
         development = develop(data, plan, Progress())
         self.model_, self.evaluation_ = development.model, development.evaluation
@@ -94,15 +125,66 @@ class CreditClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        tags.input_tags.sparse = True
         return tags
+
+
+def _one_for_each_row(given: Any, name: str, rows: int) -> Any:
+    """As a flat array, also if it came as a table of one column."""
+    values = np.asarray(given)
+    if values.shape not in ((rows,), (rows, 1)):
+        raise BadInput(
+            f"{name} must have one value for each of the {rows:,} rows, and not the shape "
+            f"{values.shape}."
+        )
+    return values.ravel()
+
+
+def _weights(given: Any, rows: int) -> Floats:
+    if np.isscalar(given):
+        given = [given] * rows
+    values = _one_for_each_row(given, "sample_weight", rows)
+    weights = np.asarray(pd.to_numeric(values, errors="coerce"), dtype=float)
+    if wrong := int((~np.isfinite(weights) | (weights < 0)).sum()):
+        raise BadInput(f"sample_weight is negative, or is no finite number, in {wrong:,} rows.")
+    if not weights.any():
+        raise BadInput("Every weight in sample_weight is zero.")
+    return weights
+
+
+def _unless_equal(weights: Floats, plan: Plan) -> Floats | None:
+    """Equal weights are the same as none. Others must meet the rules of the setting `weight`."""
+    if weights.min() == weights.max():
+        return None
+    if plan.settings.get("weight"):
+        raise BadInput("Give either sample_weight or the setting weight, and not both.")
+    if (sampler := plan.settings.get("sampler", "none")) not in ("none", "weights"):
+        raise BadInput(
+            f"The sampler {sampler} makes or drops rows, and so takes no sample_weight. Give "
+            "settings={'sampler': 'weights'}."
+        )
+    if weights.max() > MAX_WEIGHT_RATIO * weights.min():
+        raise BadInput(
+            "The largest sample_weight is over a million times the smallest. Give the rows that "
+            "should not count a weight of zero."
+        )
+    return weights
 
 
 def _frame(X: Any) -> pd.DataFrame:
     """Any table, with columns of the three types that the learners take."""
+    if issparse(X):
+        X = X.toarray()
     frame = pd.DataFrame(X).infer_objects().rename(columns=str).reset_index(drop=True)
     for place, (_, cells) in enumerate(frame.items()):
+        if isinstance(cells.dtype, pd.SparseDtype):
+            cells = cells.sparse.to_dense()
         kind = pd.api.types.infer_dtype(cells)
-        if kind in ("date", "datetime", "datetime64"):
+        if cells.isna().all():  # Blanks alone tell no type, and any column can take these.
+            cells = pd.Series(np.nan, cells.index)
+        elif kind in ("timedelta", "timedelta64"):
+            cells = pd.to_timedelta(cells).dt.total_seconds().astype(float) / _SECONDS_A_DAY
+        elif kind in ("date", "datetime", "datetime64"):
             cells = pd.to_datetime(cells, utc=True).dt.tz_localize(None)
         elif kind in ("boolean", "decimal", "floating", "integer", "mixed-integer-float"):
             cells = cells.astype("Float64").astype(float)
