@@ -54,6 +54,8 @@ class Ensemble:
     export: Callable[[], tuple[Tree, ...]]
     trees: int
     votes: bool = False
+    drawn: Callable[[], Sequence[Ints]] | None = None
+    """If each tree sees a sample: how many of its rows, at least, made each leaf's value."""
 
 
 def _forest(kind: Any, data: TrainingData, trees: int, **params: Any) -> Ensemble:
@@ -84,6 +86,7 @@ def _lightgbm(data: TrainingData, trees: int, **params: Any) -> Ensemble:
         partial(booster.predict, raw_score=True, num_threads=1),
         lambda: lightgbm_text.read(booster.model_to_string()),
         booster.best_iteration or trees,
+        drawn=partial(export.lightgbm_rows, booster),
     )
 
 
@@ -120,10 +123,17 @@ def _xgboost(data: TrainingData, trees: int, **params: Any) -> Ensemble:
     params |= {"objective": "binary:logistic", "base_score": 0.5, "seed": data.seed}
     rows = xgboost.DMatrix(data.matrix, data.bad, weight=data.weights, nthread=1)
     booster = xgboost.train({"nthread": 1, "verbosity": 0, "max_bin": 64} | params, rows, trees)
+    drawn = None
+    if params.get("subsample", 1) < 1:
+        weights = np.where(data.bad, params.get("scale_pos_weight", 1), 1.0)
+        if data.weights is not None:
+            weights *= data.weights
+        drawn = partial(export.xgboost_rows, booster, float(weights.max()))
     return Ensemble(
         partial(booster.inplace_predict, predict_type="margin"),
         partial(export.xgboost, booster),
         trees,
+        drawn=drawn,
     )
 
 

@@ -1,6 +1,7 @@
 """Each library's trees, in the form that a model file holds."""
 
 import json
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -79,8 +80,7 @@ def xgboost(booster: Any) -> tuple[Tree, ...]:
     """For a booster trained with a base score of one half, which adds nothing."""
 
     def nodes() -> Iterator[Nodes]:
-        model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
-        for tree in model["trees"]:
+        for tree in _xgboost_trees(booster):
             numbers = np.array(tree["split_conditions"], dtype=np.float32)
             yield Nodes(
                 np.array(tree["left_children"]),
@@ -94,6 +94,30 @@ def xgboost(booster: Any) -> tuple[Tree, ...]:
             )
 
     return _trees(nodes())
+
+
+def _xgboost_trees(booster: Any) -> Any:
+    return json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+
+
+def xgboost_rows(booster: Any, heaviest: float) -> list[Ints]:
+    """For each tree, the fewest rows of its sample that can be in each leaf.
+
+    XGBoost keeps only their sum of weight * PD * (1 - PD), to which a row adds at most a quarter
+    of its weight.
+    """
+    counts = []
+    for tree in _xgboost_trees(booster):
+        sums = np.array(tree["sum_hessian"])[np.array(tree["left_children"]) < 0]
+        # The sums are in single precision, and rounding must not add a row.
+        counts.append(np.ceil(sums / (heaviest / 4) - 1e-3).astype(int))
+    return counts
+
+
+def lightgbm_rows(booster: Any) -> list[Ints]:
+    """For each tree, the rows of its sample that are in each leaf."""
+    lines = re.findall(r"^leaf_count=(.*)$", booster.model_to_string(), re.MULTILINE)
+    return [np.array(line.split(), dtype=int) for line in lines]
 
 
 def catboost(estimator: Any) -> tuple[Tree, ...]:

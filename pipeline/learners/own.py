@@ -132,8 +132,8 @@ TITLES: dict[OwnLearner, str] = {
 }
 
 
-def own_learner(name: OwnLearner, given: Mapping[str, object]) -> Learner:
-    """Raises BadInput for a parameter that is unknown, repeated or out of range."""
+def own_learner(name: OwnLearner, given: Mapping[str, object], *, monotone: bool = True) -> Learner:
+    """Raises BadInput for a parameter that is unknown, repeated, out of range or not monotone."""
     allowed, params = _PARAMETERS[name], dict[str, Any]()
     known = {word: own for own in allowed for word in (own, *_SYNONYMS.get(own, "").split())}
     for word, value in given.items():
@@ -147,6 +147,10 @@ def own_learner(name: OwnLearner, given: Mapping[str, object]) -> Learner:
             wanted = " or ".join(str(e) if isinstance(e, Span) else repr(e) for e in allowed[own])
             raise BadInput(f"The parameter {word} must be {wanted}, and not {value!r}.")
         params[own] = value
+    if monotone and params.get("path_smooth"):
+        raise BadInput(
+            "The parameter path_smooth breaks LightGBM's monotone constraints. Leave it out."
+        )
     params = _DEFAULTS[name] | params
     is_balanced = any([params.pop("class_weight", None), params.pop("auto_class_weights", None)])
     for own, native in (("n_estimators", "trees"), ("subsample_freq", "bagging_freq")):

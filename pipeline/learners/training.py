@@ -9,8 +9,10 @@ from sklearn.feature_selection import SelectKBest, f_classif
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.features.encoding import encode
 from scoretrail.pipeline.features.table import Table
+from scoretrail.pipeline.learners.constraints import require_monotone
 from scoretrail.pipeline.learners.ensembles import TrainingData, fit_ensemble
 from scoretrail.pipeline.learners.learner import Learner
+from scoretrail.pipeline.learners.leaves import without_small_leaves
 from scoretrail.pipeline.learners.regression import fit_regression
 from scoretrail.pipeline.learners.sampling import balance
 from scoretrail.pipeline.learners.scorecard import fit_scorecard
@@ -24,7 +26,10 @@ class Trained:
     features: tuple[str, ...]
     predict: Callable[[Floats], Floats]
     export: Callable[[], Trees | Additive]
-    """Only a model that is kept pays for the conversion to plain data."""
+    """Only a model that is kept pays for the conversion to plain data, and for its checks.
+
+    Its small leaves are then mended, so for the few rows in them it differs from `predict`.
+    """
     trees: int = 0
 
     def margin(self, table: Table) -> Floats:
@@ -62,9 +67,22 @@ def train(learner: Learner, table: Table, seed: int, watched: Table | None = Non
         learner.sampler,
     )
     ensemble = fit_ensemble(learner.method, data, learner.params)
+
+    def export() -> Trees:
+        # A meta-learner has its constraints among its parameters.
+        constraints = learner.params.get("monotone_constraints", table.constraints)
+        # Sampling and out-of-fold encoding make the rows learnt from differ from the real ones.
+        matrices = [encoding.apply(table.values)]
+        if not np.array_equal(matrices[0], data.matrix, equal_nan=True):
+            matrices.append(data.matrix)
+        drawn = ensemble.drawn() if ensemble.drawn else None
+        trees = without_small_leaves(ensemble.export(), matrices, constraints, drawn)
+        require_monotone(trees, constraints, table.names)
+        return Trees(encoding, trees, ensemble.votes)
+
     return Trained(
         table.names,
         lambda values: np.asarray(ensemble.margin(encoding.apply(values)), dtype=float),
-        lambda: Trees(encoding, ensemble.export(), ensemble.votes),
+        export,
         ensemble.trees,
     )

@@ -34,9 +34,9 @@ class SymmetricTrees:
         """None unless every tree is symmetric."""
         found = []
         for tree in trees:
-            if (own := _levels(tree)) is None:
+            if (own := levels_of(tree)) is None or len(own[0]) > _MAX_DEPTH:
                 return None
-            found.append(own)
+            found.append((own[0], [tree.leaves[leaf] for leaf in own[1]]))
         if not (depth := max((len(splits) for splits, _ in found), default=0)):
             return None
         padded = [[_ALWAYS_LEFT] * (depth - len(splits)) + splits for splits, _ in found]
@@ -50,8 +50,7 @@ class SymmetricTrees:
 
     def _total(self, matrix: Floats) -> Floats:
         features, thresholds, missing_left = self.splits.T[:, :, None]
-        columns = np.ascontiguousarray(np.where(np.abs(matrix) <= _ZERO, 0, matrix).T)
-        values = columns[features[:, 0].astype(int)]
+        values = as_compared(matrix)[features[:, 0].astype(int)]
         goes_right = ((values > thresholds) | (np.isnan(values) & (missing_left == 0))).view(
             np.uint8
         )
@@ -64,12 +63,18 @@ class SymmetricTrees:
         return np.asarray(np.add.reduce(self.leaves.take(answers + starts), axis=0))
 
 
-def _levels(tree: Tree) -> tuple[list[Split], list[float]] | None:
+def as_compared(matrix: Floats) -> Floats:
+    """A row for each feature, with the values that a split compares to its threshold."""
+    return np.ascontiguousarray(np.where(np.abs(matrix) <= _ZERO, 0, matrix).T)
+
+
+def levels_of(tree: Tree) -> tuple[list[Split], list[int]] | None:
+    """If it is symmetric, each level's split, and the places of its leaves from left to right."""
     splits, nodes = list[Split](), [0 if tree.feature else -1]
-    while min(nodes) >= 0 and len(splits) < _MAX_DEPTH:
+    while min(nodes) >= 0:
         asked = {(tree.feature[n], tree.threshold[n], tree.missing_left[n]) for n in nodes}
         if len(asked) > 1:
             return None
         splits += asked
         nodes = [child for n in nodes for child in (tree.left[n], tree.right[n])]
-    return (splits, [tree.leaves[~n] for n in nodes]) if max(nodes) < 0 else None
+    return (splits, [~n for n in nodes]) if max(nodes) < 0 else None

@@ -6,6 +6,7 @@ from threadpoolctl import threadpool_limits
 
 from scoretrail.pipeline.automl.stacking import Stacking, best_threshold
 from scoretrail.pipeline.features.table import Table
+from scoretrail.pipeline.learners import leaves
 from scoretrail.pipeline.learners.ensembles import TrainingData
 from scoretrail.pipeline.learners.learner import Learner
 from scoretrail.pipeline.learners.sampling import balance
@@ -43,7 +44,8 @@ def one_thread():
 
 
 @pytest.mark.parametrize("method", TREES)
-def test_exported_trees_score_as_their_library_does(method):
+def test_exported_trees_score_as_their_library_does(method, monkeypatch):
+    monkeypatch.setattr(leaves, "MIN_ROWS", 0)  # Mending has its own tests.
     trained, new = train(Learner(method, {"trees": 15}), awkward(0), 0), awkward(5)
     new.values[:20, 0] = np.nan  # never missing in training
     assert np.ptp(trained.margin(new)) > 0.5
