@@ -46,6 +46,9 @@ def side_by_side(table: Table, margins: Mapping[str, Floats | None]) -> Table:
         directions={},
         forced=frozenset(),
         bins={},
+        columns={},
+        fills={},
+        code_risks={},
     )
 
 

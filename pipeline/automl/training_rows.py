@@ -26,6 +26,7 @@ from scoretrail.pipeline.features.derivation import (
 )
 from scoretrail.pipeline.features.directions import direction_beside, trend_of
 from scoretrail.pipeline.features.feature import Feature, compute
+from scoretrail.pipeline.features.gaps import Gaps
 from scoretrail.pipeline.features.special_values import with_evidence
 from scoretrail.pipeline.features.table import Table, by_outcome
 from scoretrail.pipeline.leaks.screen import screen
@@ -113,6 +114,7 @@ class TrainingRows:
             # From all rows, so that every fit of a run counts back from the same column.
             origin = max(days, key=lambda name: data.features[name].median())
         self.columns = {c.name: self._complete(c, origin, kinds.finds_codes) for c in columns}
+        self._gaps = Gaps(self.columns, self.readings, self.bad, self.weights)
 
     def _complete(self, column: InputColumn, origin: str | None, find_codes: bool) -> InputColumn:
         if column.kind == "date" and column.name != origin:
@@ -148,6 +150,8 @@ class TrainingRows:
         signs = monotone.column_signs(found)
 
         def admit(feature: Feature) -> Feature | None:
+            if settings.monotone and self._gaps.could_hide_risk(feature):
+                return None
             derived = monotone.agreeing(feature, signs)
             if not settings.monotone or derived is None or derived.direction:
                 return derived
@@ -172,7 +176,10 @@ class TrainingRows:
                 trend = trend_of(values, self.bad, turns=True, weights=self.weights)
                 if trend.is_clear and trend.turn is None and trend.direction != sign:
                     wrong.add(name)
-        return tuple(f for f in features if wrong.isdisjoint(f.sources)) or tuple(features)
+        kept = [f for f in features if wrong.isdisjoint(f.sources)]
+        if settings.monotone:  # A gap that was unusual in fewer rows may be usual in these.
+            kept = [f for f in kept if not self._gaps.could_hide_risk(f)]
+        return tuple(kept or features)
 
     def with_directions_of_bins(self, settings: Settings) -> Settings:
         """Raises BadInput for hand-set bins that these rows cannot honour."""
@@ -250,6 +257,7 @@ class TrainingRows:
                 + "."
             )
         own = [f for f in features if f.kind in ("value", "category", "days")]
+        fills, code_risks = self._gaps.scoring(features)
         return Table(
             tuple(feature.name for feature in features),
             tuple(len(feature.labels(self.columns)) for feature in features),
@@ -265,4 +273,7 @@ class TrainingRows:
                 for f in own
                 if f.of[0] in self._kinds.bins
             },
+            {feature.name: feature.of[0] for feature in features if feature.is_plain},
+            fills,
+            code_risks,
         )

@@ -1,6 +1,7 @@
 """The values that each bin of a scorecard's characteristic takes, in the lender's own terms."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,9 +11,11 @@ from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER
 from scoretrail.pipeline.automl.training_rows import TrainingRows
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.evaluation.figures import BinKind, BinRule
-from scoretrail.pipeline.features.column import InputColumn
+from scoretrail.pipeline.features.column import InputColumn, written
 from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.scoring.additive import Term
+
+_DIGITS = 7  # of single precision, in which a model compares
 
 
 class _Values(NamedTuple):
@@ -24,12 +27,54 @@ class _Values(NamedTuple):
     unusual: Flags
 
 
-def bins_of(
-    feature: Feature, term: Term, values: Floats, training: TrainingRows
-) -> tuple[Ints, list[tuple[BinRule, float]]]:
+@dataclass(frozen=True)
+class Variable:
+    """A scorecard's terms for one column, with its blanks and codes, or for a derived feature."""
+
+    parts: Sequence[tuple[Feature, Term]]
+    """The `code` feature, if there is one, comes last."""
+
+    @property
+    def feature(self) -> Feature:
+        return self.parts[0][0]
+
+    @property
+    def name(self) -> str:
+        feature = self.feature
+        is_part = feature.kind == "code" or feature.low is not None or feature.high is not None
+        return feature.of[0] if is_part else feature.name
+
+    def merged(self) -> Term:
+        """One term for the ordinary values, whose `missing` is the effect of a blank."""
+        if self.parts[0][1].shape == "levels":
+            return self.parts[0][1]
+        steps = [term for _, term in self.parts if term.shape == "steps"]
+        knots = np.unique(np.concatenate([term.knots for term in steps]))
+        effects = np.sum([term.effect(np.append(-np.inf, knots)) for term in steps], axis=0)
+        return Term("steps", knots, effects + self._of_code(OTHER), self.of_gap(MISSING))
+
+    def of_gap(self, code: int) -> float:
+        return sum(term.missing for _, term in self.parts) + self._of_code(code)
+
+    def of_unusual(self) -> float:
+        return sum(float(term.effect(np.array([f.worst], float))[0]) for f, term in self.parts)
+
+    def _of_code(self, code: int) -> float:
+        feature, term = self.parts[-1]
+        return float(term.effects[code]) if feature.kind == "code" else 0.0
+
+
+def bins_of(variable: Variable, training: TrainingRows) -> tuple[Ints, list[tuple[BinRule, float]]]:
     """Each row's bin, and each bin's rule and effect. A bin that no value reaches has no label."""
+    feature, term = replace(variable.feature, low=None, high=None), variable.merged()
     is_guarded, sources = feature.worst is not None, [training.columns[n] for n in feature.sources]
-    effects = np.unique(term.effects) if term.shape == "levels" else [*term.effects, term.missing]
+    own = sources[0]
+    codes = own.special if feature.kind == "value" else ()
+    if term.shape == "levels":
+        effects = np.unique(term.effects).tolist()
+    else:
+        of_codes = [variable.of_gap(code) for code, _ in enumerate(codes, FIRST_LEVEL)]
+        effects = [*term.effects, *of_codes, term.missing]
 
     def places(values: Floats, unusual: Flags) -> Ints:
         if term.shape == "levels":
@@ -39,18 +84,22 @@ def bins_of(
             found = np.where(np.isnan(values), len(effects) - 1, steps)
         return np.where(unusual & is_guarded, len(effects), found)
 
-    if term.shape == "levels" or (len(sources) == 1 and sources[0].kind == "band"):
-        held = _values_of(feature, sources[0])
-        own = places(held.computed, held.unusual)
+    if term.shape == "levels" or (len(sources) == 1 and own.kind == "band"):
+        held = _values_of(feature, own)
+        taken = places(held.computed, held.unusual)
         rules = [
-            _listing(feature, sources[0], held.listed, own == place, place == len(effects))
+            _listing(feature, own, held.listed, taken == place, place == len(effects))
             for place in range(len(effects) + is_guarded)
         ]
     else:
-        rules = _ranges(feature, term, sources)
-    worst = term.effect(np.array([feature.worst] * is_guarded, float))
+        rules = _ranges(feature, term, own, codes)
     unusual = np.logical_or.reduce([column.is_unusual(training.readings) for column in sources])
-    return places(values, unusual), list(zip(rules, [*effects, *worst], strict=True))
+    rows = places(compute([feature], training.columns, training.readings)[:, 0], unusual)
+    for place, code in enumerate(codes, len(term.effects)):
+        rows[training.readings[own.name] == code] = place
+    if is_guarded:
+        effects.append(variable.of_unusual())
+    return rows, list(zip(rules, effects, strict=True))
 
 
 def _values_of(feature: Feature, column: InputColumn) -> _Values:
@@ -86,14 +135,16 @@ def _listing(
     )
 
 
-def _ranges(feature: Feature, term: Term, sources: Sequence[InputColumn]) -> list[BinRule]:
+def _ranges(
+    feature: Feature, term: Term, own: InputColumn, codes: Sequence[float]
+) -> list[BinRule]:
     edges = pairwise([None, *map(_first_value, term.knots.tolist()), None])
     rules = [BinRule(label=span(*ends), kind="range", low=ends[0], high=ends[1]) for ends in edges]
-    is_plain, own = feature.kind in ("value", "days"), sources[0]
-    codes = [own.spell(code) for code in own.special] if is_plain else []
+    for code in map(own.spell, codes):
+        rules.append(BinRule(label=f"code {code}", kind="missing", levels=[code]))
+    is_plain = feature.is_plain
     blank = not is_plain or feature.worst is None or "missing" in own.usual
-    words = [*(f"code {code}" for code in codes), *["(blank)"] * blank]
-    rules.append(BinRule(label=", ".join(words), kind="missing", levels=codes, blank=blank))
+    rules.append(BinRule(label="(blank)" if blank else "", kind="missing", blank=blank))
     if feature.worst is not None:
         words = ["(blank)"] * (not blank) + [_impossible(own)]
         label = ", ".join(words) if is_plain else "(an unusual value in one of its columns)"
@@ -104,7 +155,7 @@ def _ranges(feature: Feature, term: Term, sources: Sequence[InputColumn]) -> lis
 def _impossible(column: InputColumn) -> str:
     if column.low is None or column.high is None:
         return "(impossible value)"
-    return f"(outside {column.low:z,.10g} to {column.high:z,.10g})"
+    return f"(outside {written(column.low)} to {written(column.high)})"
 
 
 def _first_value(knot: float) -> float:
@@ -115,5 +166,7 @@ def _first_value(knot: float) -> float:
 
 def span(low: float | None, high: float | None) -> str:
     if low is None:
-        return "any value" if high is None else f"under {high:,.7g}"
-    return f"{low:,.7g} or more" if high is None else f"{low:,.7g} to under {high:,.7g}"
+        return "any value" if high is None else f"under {written(high, _DIGITS)}"
+    if high is None:
+        return f"{written(low, _DIGITS)} or more"
+    return f"{written(low, _DIGITS)} to under {written(high, _DIGITS)}"

@@ -9,11 +9,12 @@ from scoretrail.ledger.formats.scale import Scale
 from scoretrail.pipeline.automl.configuration import Fit
 from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Floats, Ints
-from scoretrail.pipeline.evaluation.bins import bins_of
+from scoretrail.pipeline.evaluation.bins import Variable, bins_of
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
 from scoretrail.pipeline.evaluation.figures import Characteristic, PointsBin, PointsTable
 from scoretrail.pipeline.evaluation.information import evidence
 from scoretrail.pipeline.features.feature import Feature
+from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.scoring.additive import Additive
 from scoretrail.pipeline.scoring.model import Member
 from scoretrail.pipeline.scoring.stack import Stack
@@ -31,13 +32,13 @@ def points_table(
     assert isinstance(scorer, Additive)
     table, columns = fit.table.keep(member.features), fit.training.columns
     by_name = {feature.name: feature for feature in features}
-    errors = _standard_errors(scorer, table.values, table.bad, weights)
+    errors = _standard_errors(scorer, table, weights)
     characteristics, summaries = {}, {}
-    for name, term, values, error in zip(
-        table.names, scorer.terms, table.values.T, errors, strict=True
-    ):
-        feature, coefficient = by_name[name], term.coefficient
-        places, bins = bins_of(feature, term, values, fit.training)
+    for own, error in zip(table.variables, errors, strict=True):
+        variable = Variable([(by_name[table.names[place]], scorer.terms[place]) for place in own])
+        name, feature = variable.name, variable.feature
+        coefficient = scorer.terms[own[0]].coefficient
+        places, bins = bins_of(variable, fit.training)
         woe, parts = evidence(places, len(bins), table.bad, weights)
         characteristics[name] = [
             PointsBin(
@@ -92,9 +93,11 @@ def _counts(
     }
 
 
-def _standard_errors(scorer: Additive, values: Floats, bad: Ints, weights: Floats | None) -> Floats:
+def _standard_errors(scorer: Additive, table: Table, weights: Floats | None) -> Floats:
     """Wald's, given the bins. With weights they are the sandwich estimate's."""
-    woe = [t.effect(v) / (t.coefficient or 1) for t, v in zip(scorer.terms, values.T, strict=True)]
+    values, bad = table.values, table.bad
+    each = [t.effect(v) / (t.coefficient or 1) for t, v in zip(scorer.terms, values.T, strict=True)]
+    woe = [np.sum([each[place] for place in places], axis=0) for places in table.variables]
     design, pds = np.column_stack([*woe, np.ones(len(bad))]), expit(scorer.margin(values))
     spread = pds * (1 - pds) * (1 if weights is None else weights)
     covariance = np.linalg.pinv(design.T @ (design * spread[:, None]), hermitian=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property, partial
 from typing import Literal, TypeAlias
 
@@ -48,8 +49,12 @@ class InputColumn:
         return {level: code for code, level in enumerate(self.levels, FIRST_LEVEL)}
 
     def spell(self, value: float) -> str:
-        """A number or a band, as a report shows it."""
-        return self.levels[int(value)] if self.kind == "band" else f"{value:.15g}"
+        """A number or a band, as a report shows it. A code or a year has no separator."""
+        if self.kind == "band":
+            return self.levels[int(value)]
+        if value in self.special or abs(value) < 10_000:
+            return written(value).replace(",", "")
+        return written(value)
 
     def quantities(self, readings: Readings) -> Floats:
         """NaN for a blank or a special code, and for a date the days before origination."""
@@ -88,6 +93,11 @@ class InputColumn:
         except (TypeError, ValueError) as error:
             raise BadInput(f"Column {self.name!r} must hold {self.kind}s: {error}") from None
         return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def written(value: float, digits: int = 15) -> str:
+    """To so many significant digits, and never with an exponent: 25,000,000 or 0.00001."""
+    return f"{Decimal(f'{value:.{digits}g}'):z,f}"
 
 
 def _numbers(cells: Cells) -> Floats:

@@ -6,17 +6,17 @@ from typing import Literal
 import numpy as np
 
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER
-from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
+from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.features.level_risks import level_risks
 from scoretrail.pipeline.features.table import Table
 
 Style = Literal["native", "imputed", "ordinal"]
 """native: a category becomes its bad rate, and gaps stay gaps.
 imputed: the same, with gaps filled by the median and outliers bounded.
 ordinal: a category becomes its position (unknown is -1), and gaps the median or the mode.
+In each, a quantity with a direction has its gaps filled as the table says.
 """
 
-PRIOR_ROWS = 20  # a level's bad rate is pulled toward the portfolio's by this many rows
-FEWEST_EXPECTED = 5  # defaults, for a level to count as safer than the portfolio
 MANY_LEVELS = 16
 TAIL = 0.002
 
@@ -43,12 +43,9 @@ def encode(table: Table, style: Style) -> tuple[Encoding, Floats]:
     lookups = {}
     for place, (values, size) in enumerate(zip(table.values.T, table.sizes, strict=True)):
         if size:
+            is_ordinal = style == "ordinal"
             codes = values.astype(int)
-            lookups[place] = (
-                _positions(codes, size)
-                if style == "ordinal"
-                else bad_rates(codes, table.bad, size, table.weights)
-            )
+            lookups[place] = _positions(codes, size) if is_ordinal else level_risks(table, place)
         elif style != "native" or table.directions.get(table.names[place]):
             # A filled gap lies between the best and the worst value, as `Feature.worst` needs.
             known = values[~np.isnan(values)]
@@ -57,6 +54,8 @@ def encode(table: Table, style: Style) -> tuple[Encoding, Floats]:
             )
             if style == "imputed" and least < most:
                 low[place], high[place] = least, most
+            wanted = table.fills.get(table.names[place], fill[place])
+            fill[place] = np.clip(wanted, low[place], high[place])
     encoding = Encoding(lookups, fill, low, high)
     matrix = encoding.apply(table.values)
     for place in lookups:
@@ -72,26 +71,13 @@ def _positions(codes: Ints, size: int) -> Floats:
     return positions
 
 
-def bad_rates(codes: Ints, bad: Ints, size: int, weights: Floats | None = None) -> Floats:
-    """Each level's bad rate, as a distance from the portfolio's. An unseen level has none."""
-    excess = np.bincount(codes, (bad - bad.mean()) * (1 if weights is None else weights), size)
-    rates = excess / (np.bincount(codes, weights, size) + PRIOR_ROWS)
-    return np.where(unproven(codes, bad, size), 0, rates).astype(np.float32)
-
-
-def unproven(codes: Ints, bad: Ints, size: int) -> Flags:
-    """The levels that look better than the portfolio, on too few rows to have shown that."""
-    expected = np.bincount(codes, minlength=size) * bad.mean()
-    return np.asarray((np.bincount(codes, bad, size) < expected) & (expected < FEWEST_EXPECTED))
-
-
 def _out_of_fold_rates(table: Table, place: int) -> Floats:
     """Rates from other rows only. With many levels, a row's own outcome shows in its rate."""
     codes, rates = table.values[:, place].astype(int), np.empty(len(table))
     parts = np.random.default_rng(place).integers(5, size=table.groups.max() + 1)[table.groups]
+    column = table.keep([table.names[place]])
     for part in np.unique(parts):
         held = parts == part
-        weights = None if table.weights is None else table.weights[~held]
-        others = bad_rates(codes[~held], table.bad[~held], table.sizes[place], weights)
+        others = level_risks(column.take(np.flatnonzero(~held)), 0)
         rates[held] = others[codes[held]]
     return rates

@@ -1,8 +1,10 @@
 """Weights of evidence, as log-odds of default against the portfolio's."""
 
 import numpy as np
+from scipy.special import logit
 
 from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.features.level_risks import least_rates
 
 PRIOR_ROWS = 5  # keeps the weight of a small or pure bin finite
 
@@ -13,6 +15,11 @@ def bin_weights(bins: Ints, bad: Ints, count: int, weights: Floats | None = None
     goods = np.bincount(bins, (1 - bad) * each, count) / (1 - rate) + PRIOR_ROWS
     found: Floats = np.log(bads / goods)
     return found
+
+
+def least_weights(bins: Ints, bad: Ints, count: int, weights: Floats | None) -> Floats:
+    """The lowest weight that each bin's own rows have shown. It is never above 0."""
+    return np.asarray(logit(least_rates(bins, bad, count, weights)) - logit(bad.mean()))
 
 
 def group_weights(codes: Ints, groups: Floats, bad: Ints, weights: Floats | None) -> Floats:

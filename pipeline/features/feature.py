@@ -36,6 +36,11 @@ class Feature:
     def sources(self) -> tuple[str, ...]:
         return self.of + self.against
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a reading of one of the lender's columns, and not derived from several."""
+        return self.kind in ("value", "category", "code", "days")
+
     def labels(self, columns: Mapping[str, InputColumn]) -> tuple[str, ...]:
         """What each code stands for. Empty unless the feature is categorical."""
         column = columns[self.of[0]]

@@ -15,9 +15,9 @@ from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.settings import Direction
 from scoretrail.pipeline.features.column import InputColumn, Readings
 from scoretrail.pipeline.features.directions import Trend, trend_of
-from scoretrail.pipeline.features.encoding import bad_rates
 from scoretrail.pipeline.features.evidence_weights import group_weights
 from scoretrail.pipeline.features.feature import LARGEST, Feature, compute
+from scoretrail.pipeline.features.level_risks import level_risks
 from scoretrail.pipeline.features.table import Table
 
 Sign = Literal[-1, 0, 1]
@@ -40,7 +40,9 @@ def directed(
     """
     for feature, values in zip(plain, compute(plain, columns, readings).T, strict=True):
         name = feature.of[0]
-        if feature.labels(columns):
+        if feature.kind == "code" and chosen.get(name) == "free":
+            yield feature
+        elif feature.labels(columns):
             yield replace(feature, direction=1)
         elif name in chosen:
             yield replace(feature, direction=SIGNS[chosen[name]])
@@ -85,12 +87,12 @@ def agreeing(feature: Feature, signs: Mapping[str, Sign]) -> Feature | None:
 def with_worst(features: Sequence[Feature], table: Table) -> tuple[Feature, ...]:
     """The table's features, each with the value that no learner on that table scores lower."""
     by_name, found = {feature.name: feature for feature in features}, []
-    for name, size, values in zip(table.names, table.sizes, table.values.T, strict=True):
+    for place, (name, size) in enumerate(zip(table.names, table.sizes, strict=True)):
         feature, worst = by_name[name], None
         if feature.direction and size:
-            codes = values.astype(int)
-            risks = bad_rates(codes, table.bad, size, table.weights)
+            risks = level_risks(table, place)
             if name in table.bins:
+                codes = table.values[:, place].astype(int)
                 risks = group_weights(codes, table.bins[name], table.bad, table.weights)
             worst = float(np.argmax(risks))
         elif feature.direction:

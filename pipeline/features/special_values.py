@@ -10,10 +10,10 @@ import numpy as np
 from scoretrail.ledger.formats.model_file import MISSING, OTHER
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.features.column import InputColumn, Readings
-from scoretrail.pipeline.features.encoding import FEWEST_EXPECTED
 
 # A blank or a rare category has an effect of its own only with this many rows, and this share.
 EVIDENCE_ROWS, EVIDENCE_SHARE = 50, 0.01
+FEWEST_EXPECTED = 5  # defaults, among those rows
 CODE_ROWS = 30
 """A code with fewer rows than this has no effect of its own, and counts as impossible."""
 _MAX_CODES = 12  # at each end

@@ -1,5 +1,6 @@
 """Training rows as a matrix of features."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -31,10 +32,24 @@ class Table:
     """The features that no selection may drop."""
     bins: Mapping[str, Floats] = field(default_factory=dict)
     """Set by hand: a quantity's edges, or the group of each of a category's codes."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """The lender's column behind each plain feature. One column's features are one variable."""
+    fills: Mapping[str, float] = field(default_factory=dict)
+    """For a quantity with a direction, the value that a gap is scored as."""
+    code_risks: Mapping[str, Floats] = field(default_factory=dict)
+    """For a `code` feature with a direction, the risk that each code adds to that value's."""
 
     @property
     def constraints(self) -> list[int]:
         return [self.directions.get(name, 0) for name in self.names]
+
+    @property
+    def variables(self) -> list[list[int]]:
+        """The places of each variable's features. A derived feature is a variable of its own."""
+        places = defaultdict(list)
+        for place, name in enumerate(self.names):
+            places[self.columns.get(name, name)].append(place)
+        return list(places.values())
 
     def __len__(self) -> int:
         return len(self.bad)
@@ -80,15 +95,17 @@ class Table:
         return self.take(np.sort(np.concatenate(rows)))
 
     def strongest(self, count: int) -> Self:
-        """The table with the `count` features that say most about the outcome on their own."""
-        if len(self.names) <= count:
+        """The table with the `count` variables that say most about the outcome on their own."""
+        variables = self.variables
+        if len(variables) <= count:
             return self
         scores = [
             evidence(values, self.bad, categorical=size > 0)
             for values, size in zip(self.values.T, self.sizes, strict=True)
         ]
-        best = {self.names[place] for place in np.argsort(scores, stable=True)[-count:]}
-        return self.keep(best | self.forced)
+        variables.sort(key=lambda places: max(scores[place] for place in places))
+        forced = [each for each in variables if any(self.names[p] in self.forced for p in each)]
+        return self.keep({self.names[p] for each in variables[-count:] + forced for p in each})
 
 
 def decile_bins(values: Floats) -> Ints:

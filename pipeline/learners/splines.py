@@ -4,15 +4,16 @@ Every feature has two penalties, one on its slope and one on its bends, both set
 evidence updates. So a noise feature fades, a straight one stays straight, and nothing is tuned.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import block_diag, cholesky, solve_triangular
 from scipy.optimize import nnls
 from scipy.special import expit, logit
 
+from scoretrail.ledger.formats.model_file import MISSING, OTHER
 from scoretrail.pipeline.core.arrays import Floats, Ints
-from scoretrail.pipeline.features.encoding import bad_rates, unproven
+from scoretrail.pipeline.features.level_risks import least_rates, level_risks, observed_rates
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.scoring.additive import Additive, Term
 
@@ -24,31 +25,24 @@ ROUNDS = 12
 
 
 @dataclass(frozen=True)
-class Basis:
-    """Candidate effects of one feature: a row for each knot or code, then one for a gap."""
+class Line:
+    """Candidate effects of a quantity: a row of `shapes` for each knot, then one for a gap."""
 
-    term: Term
+    knots: Floats
     shapes: Floats
     kinds: list[int]
-    direction: int = 0
-    anchor: float = 0
-    """With a direction, the worst level, or the value that a gap is scored as."""
+    direction: int
+    fill: float
+    """With a direction, the value that a gap is scored as."""
 
     def inequalities(self) -> Floats:
         """Combinations of the coefficients that must not be negative."""
         shapes = self.shapes[:-1].astype(float)
-        if not self.direction:
-            return shapes[:0]
-        if self.term.shape == "line":
-            return self.direction * np.diff(shapes, axis=0)
-        gaps = np.unique(shapes[int(self.anchor)] - shapes, axis=0)
-        return np.asarray(gaps[gaps.any(axis=1)])
+        return self.direction * np.diff(shapes, axis=0) if self.direction else shapes[:0]
 
     def design(self, values: Floats) -> Floats:
-        if self.term.shape == "levels":
-            return np.take(self.shapes, values.astype(int), axis=0)
-        knots = self.term.knots
-        values = np.nan_to_num(values, nan=self.anchor) if self.direction else values
+        knots = self.knots
+        values = np.nan_to_num(values, nan=self.fill) if self.direction else values
         place = np.where(np.isnan(values), len(knots), np.interp(values, knots, range(len(knots))))
         below = place.astype(int)
         steps = np.diff(self.shapes, axis=0, append=self.shapes[-1:])
@@ -58,29 +52,83 @@ class Basis:
     def fitted(self, coefficients: Floats) -> Term:
         effects = self.shapes.astype(float) @ coefficients
         effects, missing = effects[:-1], float(effects[-1])
-        # The inequalities hold but for rounding, which this removes.
-        if self.direction and self.term.shape == "levels":
-            effects[int(self.anchor)] = effects.max()
-        elif self.direction:
+        if self.direction:  # The inequalities hold but for rounding, which this removes.
             effects = self.direction * np.maximum.accumulate(self.direction * effects)
-            missing = float(np.interp(self.anchor, self.term.knots, effects))
-        return replace(self.term, effects=effects, missing=missing)
+            missing = float(np.interp(self.fill, self.knots, effects))
+        return Term("line", self.knots, effects, missing)
 
 
-def _levels(values: Floats, table: Table, size: int, direction: int) -> Basis:
-    bad = table.bad
-    counts = np.bincount(values.astype(int), minlength=size)
-    counts[unproven(values.astype(int), bad, size)] = 0
+@dataclass(frozen=True)
+class Levels:
+    """Candidate effects of a category or a `code` feature: a row of `shapes` for each code."""
+
+    shapes: Floats
+    kinds: list[int]
+    shown: Floats
+    """The share of each level's advantage that its own rows have shown, and that it keeps."""
+    order: Ints
+    """Pairs of codes, of which the first may not score better than the second."""
+
+    def inequalities(self) -> Floats:
+        """Combinations of the coefficients that must not be negative."""
+        shapes = self.shapes.astype(float)
+        steps = np.unique(shapes[self.order[:, 0]] - shapes[self.order[:, 1]], axis=0)
+        return np.asarray(steps[steps.any(axis=1)])
+
+    def design(self, values: Floats) -> Floats:
+        return np.take(self.shapes, values.astype(int), axis=0)
+
+    def fitted(self, coefficients: Floats) -> Term:
+        effects = self.shapes.astype(float) @ coefficients
+        effects = np.maximum(effects, self.shown * effects)
+        for riskier, safer in self.order:
+            effects[riskier] = max(effects[riskier], effects[safer])
+        return Term("levels", np.empty(0), effects)
+
+
+def _levels(table: Table, place: int) -> Levels:
+    name, size, risks = table.names[place], table.sizes[place], level_risks(table, place)
+    codes, owners = table.values[:, place].astype(int), np.arange(size)
+    order: list[tuple[int, int]] = []
+    if table.directions.get(name):
+        order = _order(risks, is_code=name in table.code_risks)
+        if name not in table.code_risks:  # The levels that are pooled have one coefficient.
+            owners[risks == risks[OTHER]] = OTHER
+    counts = np.bincount(owners[codes], minlength=size)
     used = [code for code in np.argsort(-counts, stable=True)[:MAX_LEVELS] if counts[code]]
-    worst = int(np.argmax(bad_rates(values.astype(int), bad, size, table.weights)))
-    used += [worst] * bool((direction or not used) and worst not in used)
-    shapes = np.eye(size + 1, dtype=np.float32)[:, used]
-    shapes[used] -= counts[used] / max(1, counts[used].sum())  # The others get the mean effect.
-    term = Term("levels", np.empty(0), np.empty(0))
-    return Basis(term, shapes, [LEVEL] * len(used), direction, worst)
+    if counts[OTHER] and OTHER not in used:
+        used.append(OTHER)
+    shapes = np.eye(size, dtype=np.float32)[:, used]
+    shapes[used] -= counts[used] / counts[used].sum()  # The others get the mean effect.
+
+    book = table.bad.mean()
+    seen = book - observed_rates(codes, table.bad, size, table.weights)
+    sure = book - least_rates(codes, table.bad, size, table.weights)
+    shown = np.divide(sure, seen, out=np.zeros(size), where=seen > 0)
+    if name in table.code_risks:
+        shown[risks >= risks[OTHER]] = 1  # These score no better than an ordinary value.
+    pairs = np.array(order, int).reshape(-1, 2)
+    return Levels(shapes[owners], [LEVEL] * len(used), shown, pairs)
 
 
-def _line(values: Floats, pieces: int, direction: int) -> Basis:
+def _order(risks: Floats, *, is_code: bool) -> list[tuple[int, int]]:
+    """Which codes may not score better than which, in a sequence that one pass can enforce.
+
+    A risky gap is held to the ordinary values, and a category's blank to the levels that are
+    safer. The riskiest code comes last, because it stands in for unusual values.
+    """
+    codes, worst = range(len(risks)), int(np.argmax(risks))
+    if is_code:
+        pairs = [(code, OTHER) for code in codes if risks[code] >= risks[OTHER]]
+        return pairs + [(worst, code) for code in codes]
+    pairs = [(MISSING, code) for code in codes if risks[code] < risks[MISSING]]
+    pairs += [(OTHER, code) for code in codes]
+    return pairs + [(code, OTHER) for code in codes if risks[code] == risks[OTHER]]
+
+
+def _line(table: Table, place: int, pieces: int) -> Line:
+    name, values = table.names[place], table.values[:, place]
+    direction = table.directions.get(name, 0)
     gaps = np.isnan(values)
     known = np.zeros(1) if gaps.all() else values[~gaps].astype(float)
     knots = np.unique(known)
@@ -100,16 +148,16 @@ def _line(values: Floats, pieces: int, direction: int) -> Basis:
     if gaps.any() and not direction:
         columns.append(np.append(np.zeros(len(knots)), 1))
         kinds.append(LEVEL)
-    term, shapes = Term("line", knots, np.empty(0)), np.array(columns, np.float32).T
-    return Basis(term, shapes, kinds, direction, float(np.median(known)))
+    fill = table.fills.get(name, float(np.median(known)))
+    return Line(knots, np.array(columns, np.float32).T, kinds, direction, fill)
 
 
 def fit_splines(table: Table, seed: int, pieces: int) -> tuple[tuple[str, ...], Additive]:
     """With one piece this is a plain ridge logistic regression on bounded values."""
     table = table.strongest(MAX_FEATURES)
     bases = [
-        _levels(values, table, size, way) if size else _line(values, pieces, way)
-        for values, size, way in zip(table.values.T, table.sizes, table.constraints, strict=True)
+        _levels(table, place) if size else _line(table, place, pieces)
+        for place, size in enumerate(table.sizes)
     ]
     widths = [len(basis.kinds) for basis in bases]
     if len(table) * sum(widths) > MAX_CELLS:

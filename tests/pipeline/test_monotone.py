@@ -97,7 +97,7 @@ def sweep(model, frame):
         if column.kind == "date" and not column.origin:
             continue
         odd = {"number": [-1e12, 1e12], "date": [pd.Timestamp("2200-01-01")]}.get(column.kind)
-        odd = odd or ["never seen"] * ("other" not in column.usual)
+        odd = odd or ["never seen"]
         blank = {"number": np.nan, "date": pd.NaT}.get(column.kind)
         for value in [*odd, *[blank] * ("missing" not in column.usual)]:
             assert (pds_with(model, applicants, name, [value]) >= own - ROUNDING).all(), name

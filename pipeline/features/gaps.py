@@ -1,0 +1,145 @@
+"""What a monotone model takes a gap in a quantity for. A gap is a blank or a special code.
+
+Where several columns are blank together, a learner may charge the risk to any one of them, and
+leaving out another would then be free. So each column answers for its own gaps: they are scored
+as the ordinary value that defaults as often, and the column's `code` feature can only add to that.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER
+from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
+from scoretrail.pipeline.features.column import InputColumn, Readings
+from scoretrail.pipeline.features.directions import deciles
+from scoretrail.pipeline.features.feature import Feature, compute
+from scoretrail.pipeline.features.level_risks import PRIOR_ROWS, credited_rates
+from scoretrail.pipeline.features.special_values import CODE_ROWS
+
+_RISKY_TAIL = (0.95, 0.99)  # quantiles that divide the last decile, where risk often climbs
+_APART = 1e-3  # lets a tree tell a gap from the value that it is scored as
+
+
+class _Curve(NamedTuple):
+    """Ordinary values and their bad rates, the safest first."""
+
+    values: Floats
+    rates: Floats
+    worst: float
+
+    def value_at(self, rate: float) -> float:
+        return float(np.interp(rate, self.rates, self.values, right=self.worst))
+
+    def nearest_rate(self, rate: float) -> float:
+        return float(np.clip(rate, self.rates[0], self.rates[-1]))
+
+
+class Gaps:
+    """The gaps of one fit's training rows."""
+
+    def __init__(
+        self,
+        columns: Mapping[str, InputColumn],
+        readings: Readings,
+        bad: Ints,
+        weights: Floats | None,
+    ) -> None:
+        self._columns, self._readings, self._bad = columns, readings, bad
+        self._weights = np.ones(len(bad)) if weights is None else weights
+
+    def could_hide_risk(self, feature: Feature) -> bool:
+        """Whether a gap in one of a derived feature's columns could hide what the others say.
+
+        One who leaves out their income must not also shed the debt that a ratio sets against it.
+        """
+        if feature.is_plain:
+            return False
+        for name in self._columns.keys() & feature.sources:
+            rates, usual = self._rates(name)
+            if (rates[usual] >= self._bad.mean()).any():
+                return True
+        return False
+
+    def scoring(self, features: Sequence[Feature]) -> tuple[dict[str, float], dict[str, Floats]]:
+        """A table's `fills` and `code_risks`."""
+        fills, code_risks = {}, {}
+        directed = [f for f in features if f.direction and f.kind != "category"]
+        for name in dict.fromkeys(f.of[0] for f in directed if f.is_plain):
+            own = [f for f in directed if f.is_plain and f.of[0] == name]
+            sides = [f for f in own if f.kind != "code"]
+            fill, risks = self._of_column(name, sides)
+            if fill is not None:
+                fills |= {side.name: _within_bounds(fill, side) for side in sides}
+            code_risks |= {f.name: risks for f in own if f.kind == "code"}
+        for feature in (f for f in directed if not f.is_plain):
+            values = compute([feature], self._columns, self._readings)[:, 0]
+            gaps = np.isnan(values)
+            if gaps.any() and not gaps.all():
+                rate = credited_rates(gaps.astype(int), self._bad, 2, self._weights)[1]
+                fills[feature.name] = self._curve(values, ~gaps, feature.direction).value_at(rate)
+        return fills, code_risks
+
+    def _rates(self, name: str) -> tuple[Floats, Flags]:
+        """The bad rate of each of a column's codes, and which are gaps that are not unusual."""
+        column = self._columns[name]
+        codes = Feature(name, "code", (name,)).compute(self._columns, self._readings).astype(int)
+        size = FIRST_LEVEL + len(column.special)
+        rates = credited_rates(codes, self._bad, size, self._weights)
+        # A handful of rows must not decide how the column's other gaps are scored.
+        few = np.bincount(codes, minlength=size) < CODE_ROWS
+        rates[few] = self._bad.mean()
+        usual = np.ones(size, bool)
+        usual[MISSING], usual[OTHER] = "missing" in column.usual, False
+        return rates, usual
+
+    def _of_column(self, name: str, sides: Sequence[Feature]) -> tuple[float | None, Floats]:
+        """The value that the column's gaps are scored as, and the risk that each code adds.
+
+        A model holds one such value for a feature, so it is that of the riskiest gap.
+        """
+        rates, usual = self._rates(name)
+        if not usual.any():
+            return None, np.zeros(len(rates), np.float32)
+        riskiest = float(rates[usual].max())
+        fill, matched = None, float(rates[OTHER])
+        if curves := self._curves(name, sides):
+            curve = min(curves, key=lambda each: abs(each.nearest_rate(riskiest) - riskiest))
+            fill, matched = curve.value_at(riskiest), curve.nearest_rate(riskiest)
+        # Such as "never delinquent", or a safe code that shares its value with a risky one.
+        is_safer = rates < min(self._bad.mean(), matched)
+        risks = np.where(is_safer, rates - matched, np.maximum(rates - matched, _APART))
+        return fill, np.where(usual, risks, 0).astype(np.float32)
+
+    def _curves(self, name: str, sides: Sequence[Feature]) -> list[_Curve]:
+        """One for a monotone column, and one for each side of a column whose risk turns."""
+        values, curves = self._columns[name].quantities(self._readings), []
+        for side in sides:
+            rows = values == np.clip(values, *_bounds(side))
+            if rows.any():
+                curves.append(self._curve(values, rows, side.direction))
+        return curves
+
+    def _curve(self, values: Floats, rows: Flags, direction: int) -> _Curve:
+        """An isotonic fit to the deciles. A flat stretch of it is one point, at its median."""
+        rising, weights = direction * values[rows], self._weights[rows]
+        tail = np.searchsorted(np.quantile(rising, _RISKY_TAIL), rising)
+        bins = np.unique(deciles(rising) + tail, return_inverse=True)[1]
+        totals, bads = np.bincount(bins, weights), np.bincount(bins, weights * self._bad[rows])
+        smoothed = (bads + PRIOR_ROWS * bads.sum() / totals.sum()) / (totals + PRIOR_ROWS)
+        rates, stretches = np.unique(
+            isotonic_regression(smoothed, weights=totals).x, return_inverse=True
+        )
+        middles = [np.median(rising[stretches[bins] == place]) for place in range(len(rates))]
+        return _Curve(direction * np.array(middles), rates, direction * float(rising.max()))
+
+
+def _bounds(feature: Feature) -> tuple[float, float]:
+    low = -np.inf if feature.low is None else feature.low
+    return low, np.inf if feature.high is None else feature.high
+
+
+def _within_bounds(value: float, feature: Feature) -> float:
+    return float(np.clip(value, *_bounds(feature)))

@@ -1,0 +1,177 @@
+"""The bins of a scorecard's variable, with their weights of evidence."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from scoretrail.ledger.formats.model_file import OTHER
+from scoretrail.pipeline.core import libraries
+from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.features.directions import trend_of
+from scoretrail.pipeline.features.evidence_weights import bin_weights, group_weights, least_weights
+from scoretrail.pipeline.features.level_risks import level_risks
+from scoretrail.pipeline.features.table import Table
+from scoretrail.pipeline.scoring.additive import Term
+
+RARE_BIN, RARE_BIN_DEFAULTS = 10.0, 5
+"""The chi-square and the defaults with which the riskier end gets a bin under the usual size."""
+
+
+def terms_of(table: Table, places: list[int], max_bins: int, min_share: float) -> dict[int, Term]:
+    """Terms for a variable's features, which add up to the weight of evidence of a row's bin.
+
+    A blank and each special code are bins of the variable too, so they share its coefficient.
+    """
+    quantities = [place for place in places if not table.sizes[place]]
+    terms = {place: _quantity(table, place, max_bins, min_share) for place in quantities}
+    for place in (place for place in places if table.sizes[place]):
+        name = table.names[place]
+        if name == table.columns.get(name, name):
+            terms[place] = _category(table, place, max_bins, min_share)
+        else:
+            terms = _with_codes(table, place, terms)
+    return terms
+
+
+def _shown_weights(table: Table, bins: Ints, count: int) -> Floats:
+    """Weights of evidence that are no better than each bin's own rows have shown."""
+    seen = bin_weights(bins, table.bad, count, table.weights)
+    return np.asarray(np.maximum(seen, least_weights(bins, table.bad, count, table.weights)))
+
+
+def _with_codes(table: Table, place: int, quantities: dict[int, Term]) -> dict[int, Term]:
+    """The quantities' terms and that of the `code` feature, which tells their gaps apart."""
+    weights = _shown_weights(table, table.values[:, place].astype(int), table.sizes[place])
+    terms = {each: replace(term, missing=0.0) for each, term in quantities.items()}
+    worst = int(np.argmax(level_risks(table, place)))
+    if terms:
+        # An unusual value takes the worst bin and the worst code. With this much of every gap's
+        # weight in the quantity's term, those two add up to the variable's worst weight.
+        worst_bin = sum(float(term.effects.max()) for term in terms.values())
+        shared = min(worst_bin, float(np.delete(weights, OTHER).max()))
+        first = min(terms)
+        terms[first] = replace(terms[first], missing=shared)
+        weights = weights - shared
+        weights[OTHER] = 0
+    if table.constraints[place]:
+        weights[worst] = weights.max()
+    return terms | {place: Term("levels", np.empty(0), weights)}
+
+
+def _category(table: Table, place: int, max_bins: int, min_share: float) -> Term:
+    name, size = table.names[place], table.sizes[place]
+    codes, bad, weights = table.values[:, place].astype(int), table.bad, table.weights
+    if name in table.bins:
+        groups = table.bins[name]
+        effects = group_weights(codes, groups, bad, weights)
+        if (
+            table.constraints[place]
+            and groups[OTHER] == groups.max() > np.delete(groups, OTHER).max()
+        ):
+            effects[OTHER] = effects.max()  # No group takes the unlisted values.
+        return Term("levels", np.empty(0), effects)
+
+    risks, rows = level_risks(table, place), np.bincount(codes, minlength=size)
+    knots = _splits(risks[codes], bad, weights, 1, max_bins, min_share)
+    bins, least = (
+        np.searchsorted(knots, risks, side="right"),
+        least_weights(codes, bad, size, weights),
+    )
+    # Levels are grouped by their bad rates, so a bin of lucky ones has shown no more than they did.
+    shown = np.bincount(bins, rows * least) / np.maximum(np.bincount(bins, rows), 1)
+    seen = bin_weights(bins[codes], bad, len(knots) + 1, weights)
+    steps = np.maximum.accumulate(np.maximum(seen, shown))
+    effects = steps[bins]
+
+    # A level that is too small for a bin of its own may not borrow a better one than it has shown.
+    choices = np.union1d(steps, [0.0]) if len(steps) < max_bins else steps
+    earned = choices[np.searchsorted(choices, least - 1e-9).clip(max=len(choices) - 1)]
+    effects = np.where(rows < min_share * len(codes), np.maximum(effects, earned), effects)
+    if table.constraints[place]:
+        effects[risks == risks[OTHER]] = effects.max()
+    return Term("levels", np.empty(0), effects)
+
+
+def _quantity(table: Table, place: int, max_bins: int, min_share: float) -> Term:
+    """Bins in the order of their risk, unless they are set by hand and free, and one for gaps."""
+    name, values, direction = table.names[place], table.values[:, place], table.constraints[place]
+    known, bad, weights = ~np.isnan(values), table.bad, table.weights
+    if name in table.bins:
+        knots, way = table.bins[name], direction
+    else:
+        way = direction or trend_of(values, bad, weights=weights).direction
+        among = None if weights is None else weights[known]
+        knots = _splits(values[known], bad[known], among, way, max_bins, min_share)
+    bins = np.where(known, np.searchsorted(knots, values, side="right"), len(knots) + 1)
+    effects = bin_weights(bins, bad, len(knots) + 2, weights)[:-1]
+    if way:  # Smoothing can swap two neighbouring bins of different sizes.
+        effects = way * np.maximum.accumulate(way * effects)
+    missing = float(_shown_weights(table, bins, len(knots) + 2)[-1])
+    if direction:  # `Feature.worst` needs that no gap is worse than the worst bin.
+        missing = min(missing, float(effects.max()))
+    return Term("steps", knots, effects, missing)
+
+
+def _splits(
+    values: Floats,
+    bad: Ints,
+    weights: Floats | None,
+    direction: int,
+    max_bins: int,
+    min_share: float,
+) -> Floats:
+    distinct = np.unique(values).astype(float)
+    if len(distinct) < 2 or bad.min() == bad.max():
+        return np.empty(0)
+    # Binned by rank, because OptBinning's tree cannot tell very small values apart.
+    ranks = np.searchsorted(distinct, values)
+    # OptBinning merges away a bin that lacks a class, and with it the best of a strong feature.
+    # So a stretch of values without a default, or without a good loan, is lent one.
+    starts = np.unique(np.quantile(ranks, np.arange(0, 1, min_share), method="lower"))
+    stretches = np.searchsorted(starts, ranks, side="right") - 1
+    lacking = np.flatnonzero(np.bincount(2 * stretches + bad, minlength=2 * len(starts)) == 0)
+    lent = np.append(ranks, starts[lacking // 2]), np.append(bad, lacking % 2)
+    binning = (
+        libraries.load("optbinning")
+        .OptimalBinning(
+            solver="mip",  # on one thread, so that ties always fall the same way
+            monotonic_trend="ascending" if direction > 0 else "descending",
+            max_n_bins=max_bins,
+            min_prebin_size=min_share,
+        )
+        .fit(*lent, None if weights is None else np.append(weights, np.ones(len(lacking))))
+    )
+    below = np.floor(binning.splits).astype(int)
+    if len(rare := _rare_end(ranks, bad, below, direction, min_share)):
+        if len(below) + 1 == max_bins:
+            below = _without_weakest(ranks, bad, below)
+        below = np.union1d(below, rare)
+    return np.asarray((distinct[below] + distinct[below + 1]) / 2)
+
+
+def _without_weakest(ranks: Ints, bad: Ints, below: Ints) -> Ints:
+    """Makes room for a split, by joining the two neighbouring bins that differ least."""
+    bins = np.searchsorted(below, ranks)
+    rows, bads = (np.bincount(bins, weights) for weights in (None, bad))
+    pooled = (bads[1:] + bads[:-1] + 1) / (rows[1:] + rows[:-1] + 2)
+    spread = pooled * (1 - pooled) * (1 / rows[1:] + 1 / rows[:-1])
+    return np.delete(below, np.argmin(np.diff(bads / rows) ** 2 / spread))
+
+
+def _rare_end(ranks: Ints, bad: Ints, below: Ints, direction: int, min_share: float) -> Ints:
+    """One more split, if a few values in the riskiest bin default far more often than its rest."""
+    rows, bads = (np.bincount(ranks, weights)[::-direction] for weights in (None, bad))
+    edge = (
+        len(rows) - 1 - below.max(initial=-1)
+        if direction > 0
+        else below.min(initial=len(rows) - 1) + 1
+    )
+    rows, bads = rows[:edge].cumsum(), bads[:edge].cumsum()
+    rate = (bads[-1] + 1) / (rows[-1] + 2)
+    spread = rows * rate * (1 - rate) * (1 - rows / (rows[-1] + 1))
+    small = (rows < min_share * len(ranks)) & (bads >= RARE_BIN_DEFAULTS) & (rows < rows[-1])
+    chi_square = np.where(small, np.maximum(bads - rows * rate, 0) ** 2 / spread, 0)
+    if chi_square.max() < RARE_BIN:
+        return below[:0]
+    last = int(chi_square.argmax())
+    return np.array([ranks.max() - 1 - last if direction > 0 else last])

@@ -1,0 +1,175 @@
+"""A blank, a code, a made-up value or a lucky handful of loans gains nothing that it has not shown."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from scoretrail.pipeline.automl.training_rows import TrainingRows
+from scoretrail.pipeline.core.dataset import Dataset
+from scoretrail.pipeline.core.settings import Settings
+from scoretrail.pipeline.features.encoding import encode
+from scoretrail.pipeline.learners.learner import Learner
+from scoretrail.pipeline.learners.training import train as train_learner
+
+ROUNDING = 1e-9
+BANDS = ["< 1 year", "1 year", "2 years", "5 years", "10+ years"]
+TODAY = pd.Timestamp("2024-01-01")
+RECIPES = {
+    "scorecard": ("scorecard", {}),
+    "auto": ("auto", {}),
+    "lightgbm": ("own", {"params": {"n_estimators": 60, "num_leaves": 6}}),
+    "regression": ("own", {"learner": "logistic_regression"}),
+}
+
+
+@pytest.fixture(params=RECIPES)
+def fit(request, train):
+    recipe, settings = RECIPES[request.param]
+    return lambda data, **more: train(data, recipe, **settings, **more).model
+
+
+def pds_with(model, applicants, name, value):
+    return model.predict_pd(applicants.assign(**{name: value}))
+
+
+def outcomes(rng, margins):
+    return (rng.random(len(margins)) < expit(np.asarray(margins))).astype(int)
+
+
+def thin_files(rows=6000):
+    """A thin file is risky and lacks every field of the bureau's. `trades` alone tells it best."""
+    rng = np.random.default_rng(0)
+    line, debt = rng.normal(size=(2, rows))
+    job, years = rng.integers(0, 5, rows), rng.uniform(0, 10, rows)
+    late, home = rng.uniform(0, 60, rows).round(), rng.choice(["own", "rent", "hostel"], rows)
+    frame = pd.DataFrame(
+        {
+            "line": np.exp(9 + line).round(),
+            "debt": np.exp(8 + debt).round(),
+            "job": np.array(BANDS, object)[job],
+            "home": home,
+            "first": TODAY - pd.to_timedelta((365 * years).round(), "D"),
+            "late": late,
+            "trades": rng.poisson(3, rows) * 1.0,
+        }
+    )
+    margins = -0.8 * line - 0.3 * (job - 2) - 0.12 * (years - 5) + 0.02 * (late - 30)
+    margins += 0.5 * (home == "rent") + 1.2 * (home == "hostel") - 2.8
+    thin = rng.random(rows) < 0.15
+    frame.loc[thin, "trades"] = np.nan
+    for name in ("line", "job", "home", "first"):
+        frame.loc[thin & (rng.random(rows) < 0.7), name] = None
+    coded = thin & (rng.random(rows) < 0.8)
+    frame.loc[coded, "late"] = rng.choice([-9, np.nan], coded.sum())
+    bad = outcomes(rng, np.where(thin, -0.6, margins) + 0.8 * debt)
+    frame = frame.astype({"job": "str", "home": "str"})
+    return Dataset(frame, bad, dates=pd.Series(TODAY, frame.index, name="opened"))
+
+
+def test_a_risky_gap_scores_no_better_than_values_that_default_less_often(fit):
+    data = thin_files()
+    frame, model = data.features, fit(data)
+    applicants = frame.dropna()[:200].assign(opened=TODAY)
+    years = (TODAY - frame["first"]).dt.days / 365
+    cases = [
+        ("line", np.nan, 2000.0, frame.line.between(1500, 2700)),
+        ("job", None, "< 1 year", frame.job == "< 1 year"),
+        ("home", None, "hostel", frame.home == "hostel"),
+        ("first", pd.NaT, TODAY - pd.Timedelta(days=365), years < 2),
+        ("late", np.nan, 54.0, frame.late > 48),
+        ("late", -9.0, 54.0, frame.late > 48),
+    ]
+    for name, gap, value, alike in cases:
+        lacking = frame[name].isna() if pd.isna(gap) else frame[name] == gap
+        assert data.bad[lacking].mean() > data.bad[alike].mean()
+        given = pds_with(model, applicants, name, value)
+        assert (pds_with(model, applicants, name, gap) >= given - ROUNDING).all(), name
+    assert "line" in model.inputs
+
+
+def test_a_safe_blank_keeps_its_advantage_beside_a_risky_code(fit):
+    rng = np.random.default_rng(0)
+    months, kind = rng.uniform(0, 80, 5000).round(), rng.choice(3, 5000, p=[0.5, 0.4, 0.1])
+    frame = pd.DataFrame({"months": np.choose(kind, [months, np.nan, -9])})
+    bad = outcomes(rng, np.choose(kind, [-0.5 - months / 80, -3, 0.3]))
+    never, old, recent, code = fit(Dataset(frame, bad)).predict_pd(
+        pd.DataFrame({"months": [np.nan, 78, 2, -9]})
+    )
+    assert never == pytest.approx(expit(-3), abs=0.03)
+    assert never + 0.05 < old < recent <= code
+
+
+def test_no_ratio_lets_a_risky_blank_hide_the_other_amount(loans):
+    data, _ = loans(8000)
+    rows = np.arange(8000)
+
+    def ratios(income):
+        changed = Dataset(data.features[["debt"]].assign(income=income), data.bad)
+        features = TrainingRows(changed, rows, rows).features(Settings(derive=True, monotone=True))
+        return [feature.name for feature in features if feature.kind == "quotient"]
+
+    assert not ratios(data.features.income)
+    assert ratios(data.features.income.fillna(30_000))
+
+
+@pytest.mark.parametrize("numbered", [False, True])
+def test_a_made_up_category_scores_no_better_than_any_real_one(fit, numbered):
+    rng = np.random.default_rng(0)
+    employer = np.where(rng.random(4000) < 0.1, 100 + np.arange(4000), rng.integers(0, 5, 4000))
+    score = rng.normal(size=4000)
+    frame = pd.DataFrame({"score": score, "employer": employer * 1.0})
+    if not numbered:
+        frame["employer"] = [f"firm {chr(0x4E00 + number)}" for number in employer]
+    bad = outcomes(rng, score - 1.8 + 1.2 * (employer == 0) - 1.0 * (employer == 1))
+    model = fit(Dataset(frame, bad), categories=["employer"] if numbered else [])
+    made_up = pds_with(model, frame, "employer", 77.0 if numbered else "made up")
+    own = model.predict_pd(frame)
+    assert "other" in model.columns["employer"].usual
+    assert (made_up >= own - ROUNDING).all()
+    assert (made_up - own)[employer == 1].mean() > 0.1
+
+
+def small_level(seed, true_rate, rows):
+    """Three large levels at 15%, 20% and 27%, and `rows` loans of a small one."""
+    rng = np.random.default_rng(seed)
+    status = rng.choice(["employed", "retired", "trader"], 4000, p=[0.45, 0.25, 0.3]).astype(object)
+    status[:rows] = "small"
+    rates = pd.Series(status).map({"employed": 0.15, "retired": 0.2, "trader": 0.27})
+    bad = (rng.random(4000) < rates.fillna(true_rate)).to_numpy(int)
+    return pd.DataFrame({"status": pd.array(status, dtype="str")}), bad
+
+
+def advantages(frame, bad):
+    """For each kind of learner, by how much the small level is safer than the best large one."""
+    rows = np.arange(len(bad))
+    training = TrainingRows(Dataset(frame, bad), rows, rows)
+    table = training.table(training.features(Settings(monotone=True)))
+    codes = training.columns["status"].read(pd.Series(["employed", "small"]))[:, None]
+    scores = [train_learner(Learner(m), table, 0).predict(codes) for m in ("scorecard", "splines")]
+    scores.append(encode(table, "native")[0].apply(codes)[:, 0])
+    return [large - small for large, small in scores]
+
+
+def test_a_small_level_that_was_lucky_does_not_get_the_best_score():
+    lucky = []
+    for seed in range(400):
+        frame, bad = small_level(seed, 0.22, 43)
+        if 1 < bad[:43].sum() <= 5:  # under 12%, so it looks the safest
+            lucky.append(advantages(frame, bad))
+    assert len(lucky) >= 15
+    assert np.max(lucky) < 0
+
+
+def test_a_small_level_that_has_shown_itself_safe_gets_the_best_score():
+    found = [advantages(*small_level(seed, 0.02, 150)) for seed in range(5)]
+    assert np.min(found) >= 0
+
+
+def test_a_lucky_handful_of_blanks_scores_no_better_than_the_safest_values(fit):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"ltv": rng.uniform(0, 100, 4000).round()})
+    bad = outcomes(rng, -2 + frame.ltv / 90)
+    frame.loc[:54, "ltv"], bad[:55] = np.nan, np.arange(55) < 5
+    blank, safe = fit(Dataset(frame, bad)).predict_pd(pd.DataFrame({"ltv": [np.nan, 15]}))
+    assert blank > safe
