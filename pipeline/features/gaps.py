@@ -65,7 +65,8 @@ class Gaps:
 
     def scoring(self, features: Sequence[Feature]) -> tuple[dict[str, float], dict[str, Floats]]:
         """A table's `fills` and `code_risks`."""
-        fills, code_risks = {}, {}
+        fills: dict[str, float] = {}
+        code_risks: dict[str, Floats] = {}
         directed = [f for f in features if f.direction and f.kind != "category"]
         for name in dict.fromkeys(f.of[0] for f in directed if f.is_plain):
             own = [f for f in directed if f.is_plain and f.of[0] == name]

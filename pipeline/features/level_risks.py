@@ -12,6 +12,7 @@ from scoretrail.pipeline.features.table import Table
 
 PRIOR_ROWS = 20  # a level's bad rate is pulled toward the portfolio's by this many rows
 Z = 2.326  # of a one-sided 99% bound; a book has many groups, and each has its chance of luck
+_TRACE = 1e-9  # of a row, so that levels without any still have a mean
 
 
 def observed_rates(codes: Ints, bad: Ints, size: int, weights: Floats | None) -> Floats:
@@ -40,12 +41,11 @@ def credited_rates(codes: Ints, bad: Ints, size: int, weights: Floats | None) ->
     return np.asarray(np.maximum(observed, least_rates(codes, bad, size, weights)))
 
 
-def bad_rates(codes: Ints, bad: Ints, size: int, weights: Floats | None = None) -> Floats:
+def smoothed_rates(codes: Ints, bad: Ints, size: int, weights: Floats | None) -> Floats:
     """Each level's smoothed bad rate, as a distance from the book's. An unseen level has none."""
     rows = np.bincount(codes, weights, size)
     distance = observed_rates(codes, bad, size, weights) - bad.mean()
-    least = least_rates(codes, bad, size, weights) - bad.mean()
-    return np.maximum(distance * rows / (rows + PRIOR_ROWS), least).astype(np.float32)
+    return np.asarray(distance * rows / (rows + PRIOR_ROWS))
 
 
 def level_risks(table: Table, place: int) -> Floats:
@@ -54,13 +54,15 @@ def level_risks(table: Table, place: int) -> Floats:
     if name in table.code_risks:
         return table.code_risks[name]
     codes = table.values[:, place].astype(int)
-    risks = bad_rates(codes, table.bad, size, table.weights)
+    smoothed = smoothed_rates(codes, table.bad, size, table.weights)
+    least = least_rates(codes, table.bad, size, table.weights) - table.bad.mean()
+    risks: Floats = np.maximum(smoothed, least).astype(np.float32)
     if not table.directions.get(name):
         return risks
     # Smoothing would rank a risky blank under levels that default less often.
     blank = credited_rates(codes, table.bad, size, table.weights)[MISSING]
     risks[MISSING] = blank - table.bad.mean()
-    return _with_unlisted_last(risks, np.bincount(codes, table.weights, size))
+    return _with_unlisted_last(risks, np.bincount(codes, table.weights, size).astype(float))
 
 
 def _with_unlisted_last(risks: Floats, rows: Floats) -> Floats:
@@ -72,7 +74,7 @@ def _with_unlisted_last(risks: Floats, rows: Floats) -> Floats:
     for level in np.argsort(-risks, stable=True):
         if level != OTHER and risks[level] > pooled:
             pool.append(int(level))
-            pooled = np.average(risks[pool], weights=rows[pool] + 1e-9)
+            pooled = np.average(risks[pool], weights=rows[pool] + _TRACE)
     found = risks.copy()
     found[pool] = pooled
     return found

@@ -51,6 +51,11 @@ class Table:
             places[self.columns.get(name, name)].append(place)
         return list(places.values())
 
+    def is_category(self, place: int) -> bool:
+        """Whether the feature is a category, and neither a quantity nor the codes of one."""
+        name = self.names[place]
+        return self.sizes[place] > 0 and self.columns.get(name, name) == name
+
     def __len__(self) -> int:
         return len(self.bad)
 

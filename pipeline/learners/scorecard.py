@@ -1,6 +1,6 @@
 """Monotone weight-of-evidence bins under a logistic regression."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.features.level_risks import PRIOR_ROWS
 from scoretrail.pipeline.features.table import Table
-from scoretrail.pipeline.learners.scorecard_bins import terms_of
+from scoretrail.pipeline.learners.scorecard_bins import observed_weights, terms_of
 from scoretrail.pipeline.scoring.additive import Additive, Term
 
 MAX_VARIABLES = 60
@@ -26,10 +26,45 @@ def fit_scorecard(
     """A variable, which is a column with its blanks and codes, is kept or dropped as a whole."""
     table = table.strongest(MAX_VARIABLES)
     variables = [terms_of(table, places, max_bins, min_bin_share) for places in table.variables]
-    woe = np.column_stack([_weights_of_evidence(table, terms) for terms in variables])
+    fitted = np.column_stack([_weights_of_evidence(table, terms) for terms in variables])
+    # `_cost` charges a category for the luck of its levels, so it is judged with that luck in it.
+    judged = fitted.copy()
+    for number, terms in enumerate(variables):
+        place = min(terms)
+        is_binned_here = table.is_category(place) and table.names[place] not in table.bins
+        if is_binned_here and np.ptp(fitted[:, number]) > 0:
+            judged[:, number] = observed_weights(table, place, max_bins, min_bin_share)
+    kept = _selected(table, variables, judged)
+    while True:
+        regression = LogisticRegression(solver="newton-cholesky")
+        weights = regression.fit(fitted[:, kept], table.bad, table.weights).coef_[0]
+        optional = [n for n, each in enumerate(kept) if not _is_forced(table, variables[each])]
+        weakest = min(optional, key=lambda n: weights[n], default=None)
+        if weakest is None or weights[weakest] > 0 or len(kept) == 1:
+            break
+        del kept[weakest]
+    scaled = {}
+    for number, weight in zip(kept, np.maximum(weights, 0).tolist(), strict=True):
+        for place, term in variables[number].items():
+            # A `code` feature is needless where the quantity's own term says all about its gaps.
+            if term.effects.any() or place == min(variables[number]):
+                effects, missing = term.effects * weight, term.missing * weight
+                scaled[place] = replace(term, effects=effects, missing=missing, coefficient=weight)
+    places = sorted(scaled)
+    additive = Additive(tuple(scaled[place] for place in places), float(regression.intercept_[0]))
+    return tuple(table.names[place] for place in places), additive
+
+
+def _is_forced(table: Table, terms: Mapping[int, Term]) -> bool:
+    return any(table.names[place] in table.forced for place in terms)
+
+
+def _selected(table: Table, variables: Sequence[Mapping[int, Term]], woe: Floats) -> list[int]:
+    """The variables that are left when those that earn no place are dropped one by one."""
     information = woe[table.bad == 1].mean(axis=0) - woe[table.bad == 0].mean(axis=0)
-    forced = np.array([any(table.names[p] in table.forced for p in terms) for terms in variables])
-    kept = list(np.flatnonzero(forced | (information >= min(MIN_INFORMATION, information.max()))))
+    forced = np.array([_is_forced(table, terms) for terms in variables])
+    informative = information >= min(MIN_INFORMATION, information.max())
+    kept: list[int] = np.flatnonzero(forced | informative).tolist()
     most = max(FEWEST, np.bincount(table.bad).min() // DEFAULTS_EACH, forced.sum())
     # The weights of evidence were fitted to these rows too, so each bin must earn its place.
     cost = np.array([_cost(table, terms, own) for terms, own in zip(variables, woe.T, strict=True)])
@@ -48,16 +83,7 @@ def fit_scorecard(
         if (merit.min() > 0 and len(kept) <= most) or len(kept) == 1:
             break
         del kept[merit.argmin()]
-    scaled = {}
-    for number, weight in zip(kept, np.maximum(weights, 0).tolist(), strict=True):
-        for place, term in variables[number].items():
-            # A `code` feature is needless where the quantity's own term says all about its gaps.
-            if term.effects.any() or place == min(variables[number]):
-                effects, missing = term.effects * weight, term.missing * weight
-                scaled[place] = replace(term, effects=effects, missing=missing, coefficient=weight)
-    places = sorted(scaled)
-    additive = Additive(tuple(scaled[place] for place in places), float(regression.intercept_[0]))
-    return tuple(table.names[place] for place in places), additive
+    return kept
 
 
 def _weights_of_evidence(table: Table, terms: Mapping[int, Term]) -> Floats:

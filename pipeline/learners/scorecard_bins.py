@@ -9,7 +9,7 @@ from scoretrail.pipeline.core import libraries
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.features.directions import trend_of
 from scoretrail.pipeline.features.evidence_weights import bin_weights, group_weights, least_weights
-from scoretrail.pipeline.features.level_risks import level_risks
+from scoretrail.pipeline.features.level_risks import level_risks, smoothed_rates
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.scoring.additive import Term
 
@@ -25,12 +25,20 @@ def terms_of(table: Table, places: list[int], max_bins: int, min_share: float) -
     quantities = [place for place in places if not table.sizes[place]]
     terms = {place: _quantity(table, place, max_bins, min_share) for place in quantities}
     for place in (place for place in places if table.sizes[place]):
-        name = table.names[place]
-        if name == table.columns.get(name, name):
+        if table.is_category(place):
             terms[place] = _category(table, place, max_bins, min_share)
         else:
             terms = _with_codes(table, place, terms)
     return terms
+
+
+def observed_weights(table: Table, place: int, max_bins: int, min_share: float) -> Floats:
+    """Each row's weight of evidence if a category's levels were binned by their bad rates alone."""
+    codes, bad, weights = table.values[:, place].astype(int), table.bad, table.weights
+    risks = smoothed_rates(codes, bad, table.sizes[place], weights)[codes]
+    knots = _splits(risks, bad, weights, 1, max_bins, min_share)
+    bins = np.searchsorted(knots, risks, side="right")
+    return np.asarray(bin_weights(bins, bad, len(knots) + 1, weights)[bins])
 
 
 def _shown_weights(table: Table, bins: Ints, count: int) -> Floats:
