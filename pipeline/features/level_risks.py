@@ -32,7 +32,13 @@ def least_rates(codes: Ints, bad: Ints, size: int, weights: Floats | None) -> Fl
     doubt = Z**2 * inverse * np.maximum(1 - totals / totals.sum(), 0)
     rates = observed_rates(codes, bad, size, weights)
     reach = np.sqrt(doubt * np.maximum(rates * (1 - rates), 0) + doubt**2 / 4)
-    return np.asarray(np.minimum((rates + doubt / 2 + reach) / (1 + doubt), bad.mean()))
+    bounds = np.minimum((rates + doubt / 2 + reach) / (1 + doubt), bad.mean())
+    # A group passes a larger one only if its bound is under that group's own bad rate.
+    found = bounds.copy()
+    for group in np.flatnonzero(bounds < bad.mean()):
+        not_passed = (totals > totals[group]) & (rates <= bounds[group])
+        found[group] = bounds[not_passed].max(initial=bounds[group])
+    return np.asarray(found)
 
 
 def credited_rates(codes: Ints, bad: Ints, size: int, weights: Floats | None) -> Floats:

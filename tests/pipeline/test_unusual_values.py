@@ -1,4 +1,4 @@
-"""A blank, a code, a made-up value or a lucky handful of loans gains nothing that it has not shown."""
+"""A blank, a code, a made-up value or a few lucky loans gain nothing that they have not shown."""
 
 import numpy as np
 import pandas as pd
@@ -159,6 +159,13 @@ def test_a_small_level_that_was_lucky_does_not_get_the_best_score():
             lucky.append(advantages(frame, bad))
     assert len(lucky) >= 15
     assert np.max(lucky) < 0
+
+
+def test_a_small_level_does_not_pass_a_larger_one_that_its_bound_does_not_beat():
+    """Its bound of 18.4% is under the book's 18.7%, but not under the large level's 18%."""
+    status = np.repeat(["small", "employed", "trader"], [43, 2000, 2000])
+    bad = np.concatenate([np.arange(43) < 2, np.arange(2000) < 360, np.arange(2000) < 394]) * 1
+    assert max(advantages(pd.DataFrame({"status": pd.array(status, dtype="str")}), bad)) <= 0
 
 
 def test_a_small_level_that_has_shown_itself_safe_gets_the_best_score():
