@@ -14,13 +14,22 @@ from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER
 from scoretrail.ledger.formats.population import folded_value
 from scoretrail.ledger.tapes.headers import suggestion
 from scoretrail.pipeline.core.arrays import Floats, Ints
-from scoretrail.pipeline.core.settings import Direction
+from scoretrail.pipeline.core.settings import Direction, GroupValue, spell_edge
 from scoretrail.pipeline.features.column import MIN_LEVEL_ROWS, InputColumn, common_levels, texts_of
 from scoretrail.pipeline.features.evidence_weights import bin_weights
 
 BLANK, REST = "", "*"
 """In a group: no value, and every value that no group lists."""
-Given = Sequence[float] | Sequence[Sequence[str | int]]
+Given = Sequence[float] | Sequence[Sequence[GroupValue]]
+
+
+def _spellings(value: GroupValue) -> list[str]:
+    """How a column may hold a group's value. A data frame holds true and false as 1 and 0."""
+    if isinstance(value, bool):
+        return ["true", "1", "yes"] if value else ["false", "0", "no"]
+    if isinstance(value, float):
+        return [spell_edge(value), str(value)]
+    return [folded_value(str(value))]
 
 
 @dataclass(frozen=True)
@@ -89,10 +98,8 @@ class HandBins:
             known
         ].any():
             self.refuse("a value and an edge differ only after their seventh digit")
-        labels = [
-            f"below {column.spell(self.edges[0])}",
-            *(f"from {column.spell(e)}" for e in self.edges),
-        ]
+        spell = column.spell if column.kind == "band" else spell_edge
+        labels = [f"below {spell(self.edges[0])}", *(f"from {spell(e)}" for e in self.edges)]
         self._require_filled(np.bincount(bins[known], minlength=count), labels)
         steps = np.diff(bin_weights(np.where(known, bins, count), bad, count + 1, weights)[:-1])
         way = wanted or ("rising" if steps.sum() > 0 else "falling")
@@ -112,13 +119,18 @@ class HandBins:
                 self.refuse(f"the bin {label} has {count} loans, and needs {MIN_LEVEL_ROWS}")
 
     def _known(
-        self, given: Sequence[Sequence[str | int]], cells: pd.Series
+        self, given: Sequence[Sequence[GroupValue]], cells: pd.Series
     ) -> tuple[tuple[str, ...], ...]:
         present = {
             folded_value(str(v)): str(v) for v in pd.Series(texts_of(cells)).dropna().unique()
         }
         present |= {BLANK: BLANK, REST: REST}
-        typed = [[folded_value(str(value)) for value in group] for group in given]
+
+        def as_held(value: GroupValue) -> str:
+            spellings = _spellings(value)
+            return next((each for each in spellings if each in present), spellings[0])
+
+        typed = [[as_held(value) for value in group] for group in given]
         flat = [value for group in typed for value in group]
         for value, count in Counter(flat).items():
             if value not in present:

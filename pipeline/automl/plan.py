@@ -13,7 +13,14 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.tapes.headers import suggestion
 from scoretrail.pipeline.automl.recipes.catalogue import CATALOGUE
-from scoretrail.pipeline.core.settings import BUDGETS, COMMON, Effort, Settings
+from scoretrail.pipeline.core.settings import (
+    BUDGETS,
+    COMMON,
+    MAX_EDGES,
+    Effort,
+    Settings,
+    without_open_ends,
+)
 from scoretrail.pipeline.learners.own import own_learner
 
 RECIPES = tuple(CATALOGUE)
@@ -47,7 +54,7 @@ def make_plan(recipe: str, effort: Effort, seed: int, overrides: Mapping[str, ob
     try:
         settings = Settings.model_validate({**BUDGETS[effort], **own, **overrides})
     except ValidationError as error:
-        faults = dict.fromkeys(map(_explained, error.errors()))
+        faults = dict.fromkeys(_explained(fault, overrides) for fault in error.errors())
         raise BadInput(" ".join(list(faults)[:5])) from None
     if "learner" in known:
         own_learner(settings.learner, settings.params)
@@ -59,14 +66,31 @@ def make_plan(recipe: str, effort: Effort, seed: int, overrides: Mapping[str, ob
     return Plan(recipe=recipe, effort=effort, seed=seed, settings=resolved)
 
 
-def _explained(fault: ErrorDetails) -> str:
+def _explained(fault: ErrorDetails, overrides: Mapping[str, Any]) -> str:
     name, *within = fault["loc"]
     if name == "bins" and within:
         return (
             f"The bins of {within[0]!r} must be edges, such as [20, 35.5], or two or more groups, "
             'such as [["rent"], ["own", "mortgage"]].'
+            + _fault_of_bins(overrides["bins"].get(within[0]))
         )
     return f"Setting {name}: {fault['msg']}."
+
+
+def _fault_of_bins(given: object) -> str:
+    bins = without_open_ends(given)
+    if not isinstance(bins, list):
+        return " These are not a list."
+    groups = [each for each in bins if isinstance(each, list)]
+    if not groups:
+        if not 1 <= len(bins) <= MAX_EDGES:
+            return f" These have {len(bins)} finite edges, and need 1 to {MAX_EDGES}."
+        return " Every edge must be a number, and only the first and the last may be infinite."
+    if len(groups) < len(bins):
+        return " These mix groups with single values."
+    if len(groups) < 2 or not all(groups):
+        return " These have only one group, or an empty one."
+    return ' A group holds only words, finite numbers, true and false. Write a blank as "".'
 
 
 def require_columns(settings: Mapping[str, Any], known: Sequence[str]) -> None:

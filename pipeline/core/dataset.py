@@ -43,3 +43,7 @@ class Dataset:
     maturity: MaturityReport | None = None
     weights: NDArray[np.floating] | None = None
     """How many loans of the book each row stands for, if it is a sample. All are positive."""
+    described: pd.DataFrame | None = None
+    """The columns that show which rows are copies, whatever a run uses. Else the features do."""
+    unused: frozenset[str] = frozenset()
+    """Those of the described columns that the portfolio excludes."""

@@ -1,8 +1,10 @@
 """Every setting that a recipe can have, with its bounds. Imports no machine learning."""
 
+import math
+from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from scoretrail.ledger.frozen import Frozen
 
@@ -17,9 +19,28 @@ Direction = Literal["rising", "falling", "free"]
 OwnLearner = Literal[
     "lightgbm", "xgboost", "catboost", "random_forest", "extra_trees", "logistic_regression"
 ]
-Edges = Annotated[list[float], Field(min_length=1, max_length=100)]
-Groups = Annotated[list[Annotated[list[str | int], Field(min_length=1)]], Field(min_length=2)]
+MAX_EDGES = 100
+Edges = Annotated[list[float], Field(min_length=1, max_length=MAX_EDGES)]
+GroupValue = str | bool | int | float
+Groups = Annotated[list[Annotated[list[GroupValue], Field(min_length=1)]], Field(min_length=2)]
 Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def spell_edge(number: float) -> str:
+    """As a person writes it: 25000000 and 0.00001, with no exponent and no idle decimal."""
+    return f"{Decimal(str(number)).normalize():f}"
+
+
+def without_open_ends(bins: object) -> object:
+    """Edges without a first of minus infinity or a last of infinity, which every binning implies.
+
+    JSON has no infinity, so there an open end is null, or a word such as "-inf".
+    """
+    if not isinstance(bins, list) or not bins:
+        return bins
+    start = 1 if bins[0] in (-math.inf, None, "-inf", "-Infinity") else 0
+    end = -1 if bins[-1] in (math.inf, None, "inf", "+inf", "Infinity") else None
+    return bins[start:end]
 
 
 class Settings(Frozen):
@@ -70,7 +91,7 @@ class Settings(Frozen):
     booster_trials: int = Field(default=10, ge=2, le=500)
     max_bins: int = Field(default=8, ge=2, le=20)
     min_bin_share: float = Field(default=0.05, ge=0.005, le=0.5)
-    bins: dict[str, Edges | Groups] = {}
+    bins: dict[str, Annotated[Edges | Groups, BeforeValidator(without_open_ends)]] = {}
     learner: OwnLearner = "lightgbm"
     params: dict[str, bool | int | float | str | None] = {}
 

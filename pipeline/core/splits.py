@@ -1,4 +1,4 @@
-"""Dividing rows so that a borrower's loans, and identical rows, stay on one side."""
+"""Dividing rows so that copies stay on one side, and in a random split a borrower's loans too."""
 
 import numpy as np
 import pandas as pd
@@ -7,18 +7,17 @@ from scipy.sparse.csgraph import connected_components
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
+from scoretrail.pipeline.core.copies import ALONE, share_outcomes
 
 Split = tuple[Ints, Ints]
 MIN_SIDE = 10  # of each class, on each side of a split by date
 
 
-def link(features: pd.DataFrame, borrowers: pd.Series | None) -> Ints:
-    """Number the groups of rows that share a borrower or all their features."""
-    count = len(features)
-    twins = pd.factorize(pd.util.hash_pandas_object(features, index=False).to_numpy())[0]
-    # A profile that a large part of the book shares is a kind of applicant, not a copied row.
-    twins[np.bincount(twins)[twins] > max(20, count // 50)] = -1
-    keys = [twins] if borrowers is None else [twins, pd.factorize(borrowers)[0]]
+def link(copies: Ints, borrowers: pd.Series | None) -> Ints:
+    """Number the groups of rows that share a borrower or a set of copies."""
+    count = len(copies)
+    sets = pd.factorize(np.where(copies == ALONE, np.nan, copies))[0]
+    keys = [sets] if borrowers is None else [sets, pd.factorize(borrowers)[0]]
     rows = np.concatenate([np.flatnonzero(key >= 0) for key in keys])
     hubs = np.concatenate([key[key >= 0] + count * n for n, key in enumerate(keys, 1)])
     graph = coo_array((np.ones(len(rows)), (rows, hubs)), shape=(3 * count, 3 * count))
@@ -61,21 +60,21 @@ def holdout(bad: Ints, groups: Ints, share: float, seed: int) -> Split:
     return _split(np.floor((ranks + 1) * share + 0.5) > np.floor(ranks * share + 0.5), bad)
 
 
-def by_date(days: Floats, bad: Ints, groups: Ints, share: float, seed: int) -> Split | None:
+def by_date(days: Floats, bad: Ints, groups: Ints, copies: Ints, share: float) -> Split | None:
     """Earlier loans, and about `share` of later ones. None if no date leaves enough on each side.
 
-    A group with loans on both sides of the date gives only its earlier or only its later ones.
-    Undated loans count as earlier.
+    Every later loan is tested, and a returning borrower's earlier loans train, as they do in use.
+    Only an earlier copy of a tested row is on neither side. Undated loans count as earlier.
     """
     dates, counts = np.unique(days[~np.isnan(days)], return_counts=True)
     after = np.cumsum(counts[::-1])[::-1] / len(days)
-    size = groups.max() + 1
-    drawn = np.random.default_rng(seed).random(size) < 1 / 3
     for target in np.arange(share, 0.55, 0.1) if len(dates) > 1 else ():
         late = days >= dates[1 + np.abs(after[1:] - target).argmin()]
-        has_early, has_late = (np.bincount(groups, side, size) > 0 for side in (~late, late))
-        tested = (has_late & (drawn | ~has_early))[groups]
-        train, test = np.flatnonzero(~late & ~tested), np.flatnonzero(late & tested)
+        parted = (copies != ALONE) & np.isin(copies, copies[late]) & np.isin(copies, copies[~late])
+        # Equal rows with other dates and unrelated outcomes are separate loans.
+        if not share_outcomes(np.where(parted, copies, ALONE), bad):
+            parted[:] = False
+        train, test = np.flatnonzero(~late & ~parted), np.flatnonzero(late)
         enough = min(independent(bad[side], groups[side]) for side in (train, test)) >= MIN_SIDE
         if enough and 2 * len(train) >= len(test):
             return train, test

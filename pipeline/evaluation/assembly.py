@@ -17,7 +17,7 @@ from scoretrail.pipeline.core.statistics import among, mean
 from scoretrail.pipeline.evaluation import comparison, segments
 from scoretrail.pipeline.evaluation.cautions import input_cautions
 from scoretrail.pipeline.evaluation.effects import effect_of
-from scoretrail.pipeline.evaluation.fairness import in_years, labels_of
+from scoretrail.pipeline.evaluation.fairness import in_years
 from scoretrail.pipeline.evaluation.figures import (
     EnsembleMember,
     Evaluation,
@@ -143,7 +143,7 @@ def _proxies(data: Dataset, shipped: Fit, seed: int, executor: FitExecutor) -> l
     protected = in_years(data.protected, data.dates)
     table = shipped.table.keep([feature.name for feature in shipped.model.features])
     found = executor.each(
-        lambda name: proxy_of(name, labels_of(protected[name]), table, seed),
+        lambda name: proxy_of(name, protected[name], table, seed),
         list(protected.columns),
     )
     return [proxy for proxy in found if proxy]

@@ -3,18 +3,25 @@
 from collections.abc import Iterator, Sequence
 
 from scoretrail.pipeline.core.statistics import jeffreys_interval
-from scoretrail.pipeline.evaluation.figures import Effect, Grade, Group, Metrics, Proxy, Segment
+from scoretrail.pipeline.evaluation.approval_ratios import ratio_cautions
+from scoretrail.pipeline.evaluation.figures import (
+    ApprovalRatios,
+    Effect,
+    Grade,
+    Metrics,
+    Proxy,
+    Segment,
+)
 
 ENOUGH = 100  # of the rarer outcome; with fewer, an AUC's interval is wider than about ±0.05
 SUSPICIOUS_AUC = 0.93
-FOUR_FIFTHS = 0.8
 PROXY_AUC = 0.8
 
 
 def cautions(
     metrics: Metrics,
     grades: Sequence[Grade],
-    groups: Sequence[Group],
+    ratios: Sequence[ApprovalRatios],
     segments: Sequence[Segment] = (),
     *,
     effective: tuple[float, float] | None = None,
@@ -58,17 +65,7 @@ def cautions(
         parts := [f"{s.column} is {s.value}" for s in segments if s.finding == "too low"]
     ):
         yield f"The Jeffreys test finds the PD too low where {'; '.join(parts)}."
-    low_ratios = [
-        g for g in groups if g.approval_ratio is not None and g.approval_ratio < FOUR_FIFTHS
-    ]
-    for column in dict.fromkeys(group.column for group in low_ratios):
-        lowest, *more = sorted(
-            (g for g in low_ratios if g.column == column), key=lambda g: g.approval_rate
-        )
-        yield (
-            f"Applicants whose {column} is {lowest.value} are approved at "
-            f"{lowest.approval_ratio:.0%} of the rate of the most approved group."
-        ) + (f" Also under four fifths: {', '.join(g.value for g in more)}." if more else "")
+    yield from ratio_cautions(ratios)
 
 
 def input_cautions(effects: Sequence[Effect], proxies: Sequence[Proxy]) -> Iterator[str]:

@@ -6,11 +6,10 @@ import pandas as pd
 from scoretrail.ledger.tapes.vocabulary import protected_ground
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.core.statistics import among, auc, mean
-from scoretrail.pipeline.evaluation.figures import Group
+from scoretrail.pipeline.evaluation.figures import MIN_COMPARED, Group
 
 MAX_GROUPS = 12
 MIN_SHOWN = 5  # a smaller group would tell of single borrowers, and cannot be erased
-MIN_ROWS = 30  # a smaller group is listed, but not compared
 
 OLDER = "62 and over"
 """The applicants whom Regulation B calls elderly."""
@@ -76,13 +75,13 @@ def by_group(
             sample_params=weighted,
         ).by_group
         sizes = pd.Series(labels).value_counts()
-        highest = 1 - rates["declined"][sizes[sizes >= MIN_ROWS].index].min()
+        highest = 1 - rates["declined"][sizes[sizes >= MIN_COMPARED].index].min()
         for label, rate in rates.iterrows():
             rows = labels == label
             count, bads = int(rows.sum()), int(np.sum(bad[rows]))
             if count < MIN_SHOWN:
                 continue
-            compared, own = count >= MIN_ROWS and highest > 0, among(weights, rows)
+            compared, own = count >= MIN_COMPARED and highest > 0, among(weights, rows)
             found.append(
                 Group(
                     column=str(column),

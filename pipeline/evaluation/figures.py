@@ -11,6 +11,8 @@ from scoretrail.pipeline.core.progress import Choice
 from scoretrail.pipeline.core.settings import Effort
 
 BinKind = Literal["range", "levels", "missing", "other", "unusual"]
+MIN_COMPARED = 30
+"""A smaller protected group is listed, but gets no approval ratio."""
 
 
 class Figures(Frozen):
@@ -113,10 +115,12 @@ class Grade(Figures):
     """Small when the grade's PD is too low."""
     understated: bool
     """Whether that is significant at 5% after Holm's correction over the grades."""
+    overstated: bool = False
+    """Whether the PD is far too high. Only monitoring and validation test that."""
 
 
 class Group(Figures):
-    """One value of a protected column, at the model's threshold."""
+    """One value of a protected column, at one cut-off."""
 
     column: str
     value: str
@@ -130,6 +134,25 @@ class Group(Figures):
     mean_pd: float
     bad_rate: float
     auc: float | None
+
+
+class GroupRatio(Figures):
+    column: str
+    value: str
+    ratio: float
+    """Of the group's approval rate to that of the column's most approved group."""
+
+
+class ApprovalRatios(Figures):
+    """The protected groups when every loan with a PD below the cut-off is approved."""
+
+    cutoff: float
+    approval_rate: float
+    groups: list[GroupRatio]
+
+    def of(self, column: str, value: str) -> float | None:
+        """None for a group that is too small to compare."""
+        return next((g.ratio for g in self.groups if (g.column, g.value) == (column, value)), None)
 
 
 class Segment(Figures):
@@ -295,6 +318,9 @@ class Results(Figures):
     cutoffs: list[Cutoff]
     grades: list[Grade]
     groups: list[Group]
+    groups_approval_rate: float | None = None
+    """Of all rows, at the cut-off of `groups`. An early evaluation took the model's threshold."""
+    approval_ratios: list[ApprovalRatios] = []
     vintages: list[Segment] = []
     segments: list[Segment] = []
     weighting: Weighting | None = None
@@ -336,3 +362,5 @@ class Evaluation(Results):
     run_cautions: list[str] = []
     """Those of the cautions that do not follow from the test rows."""
     recalibration: Recalibration | None = None
+    rebinned: list[str] = []
+    """The columns with hand-set bins that the test binned anew on its own training rows."""

@@ -1,6 +1,7 @@
 """Which rows choose a configuration, which fit it and which test it.
 
-In every round the tested rows share no row, borrower or copy with the other two kinds.
+In every round the tested rows share no row or copy with the other two kinds. They share no borrower
+either, unless the test is out of time: a later book has returning borrowers too.
 """
 
 from dataclasses import dataclass
@@ -33,10 +34,10 @@ class EvaluationProtocol:
 
 
 def choose_protocol(
-    data: Dataset, groups: Ints, settings: Settings, seed: int, discovery: bool
+    data: Dataset, groups: Ints, copies: Ints, settings: Settings, seed: int, discovery: bool
 ) -> EvaluationProtocol:
     bad, rows = data.bad, np.arange(len(data.bad))
-    dated, sentence, cautions = _out_of_time(data, groups, settings, seed)
+    dated, sentence, cautions = _out_of_time(data, groups, copies, settings)
     cross_validated = dated is None and np.bincount(bad).min() < settings.nested_below
 
     if cross_validated and discovery:
@@ -76,12 +77,12 @@ def _discovery(rows: Ints, bad: Ints, groups: Ints, settings: Settings, seed: in
 
 
 def _out_of_time(
-    data: Dataset, groups: Ints, settings: Settings, seed: int
+    data: Dataset, groups: Ints, copies: Ints, settings: Settings
 ) -> tuple[Split | None, str, list[str]]:
     if data.dates is None or not settings.out_of_time:
         return None, "", []
     days = InputColumn(str(data.dates.name), "date").read(data.dates)
-    split = by_date(days, data.bad, groups, settings.holdout, seed)
+    split = by_date(days, data.bad, groups, copies, settings.holdout)
     if split is None:
         caution = (
             f"The test is not out of time: no date leaves {MIN_SIDE} defaults and {MIN_SIDE} good "
@@ -94,7 +95,10 @@ def _out_of_time(
         f"part in any choice; trained on {len(fit):,} from {_span(days[fit])}"
     )
     if unused := len(days) - len(fit) - len(test):
-        sentence += f", with {unused:,} set aside to keep each borrower on one side"
+        sentence += f", with {unused:,} set aside as copies of tested loans"
+    if data.borrowers is not None:
+        returning = data.borrowers.iloc[test].isin(data.borrowers.iloc[fit].dropna()).mean()
+        sentence += f". Of the tested loans, {returning:.0%} went to a borrower seen in training"
     undated = int(np.isnan(days).sum())
     cautions = [f"{undated:,} loans have no date and were counted as earlier."] if undated else []
     return split, sentence + ".", cautions

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from scoretrail.pipeline.core.statistics import auc
-from scoretrail.pipeline.evaluation.fairness import OLDER
+from scoretrail.pipeline.evaluation.fairness import OLDER, labels_of
 from scoretrail.pipeline.evaluation.figures import Proxy
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.learners.learner import Learner
@@ -16,9 +16,16 @@ _ROWS, _FEWEST = 6000, 30
 _LEARNER = Learner("lightgbm", {"trees": 40, "learning_rate": 0.15, "num_leaves": 8})
 
 
-def proxy_of(column: str, labels: pd.Series, table: Table, seed: int) -> Proxy | None:
-    """For those of 62 and over, or else the commonest group. Half the rows fit, and half test."""
-    sizes = labels.value_counts().drop(["(missing)", "(others)"], errors="ignore")
+def proxy_of(column: str, cells: pd.Series, table: Table, seed: int) -> Proxy | None:
+    """For those of 62 and over, or else the commonest group. Half the rows fit, and half test.
+
+    Rows with a blank are left out: a feature that is blank with them tells nothing of any group.
+    """
+    known = np.flatnonzero(cells.notna())
+    if not len(known):
+        return None
+    labels, table = labels_of(cells).iloc[known], table.take(known)
+    sizes = labels.value_counts().drop("(others)", errors="ignore")
     sizes = sizes[(sizes >= _FEWEST) & (sizes <= len(labels) - _FEWEST)]
     if sizes.empty or not table.names:
         return None

@@ -7,6 +7,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from scoretrail.ledger.formats.scale import Scale
+from scoretrail.pipeline.core.settings import spell_edge
 from scoretrail.pipeline.evaluation.charts import effect_charts, vintage_charts
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
 from scoretrail.pipeline.evaluation.figures import Evaluation
@@ -24,9 +25,16 @@ def _p_value(value: float | None) -> str:
     return "< 0.001" if value is not None and value < 0.001 else _figure(value, ".3f")
 
 
+def _listed(value: object) -> str:
+    """A setting's value for one column or parameter, with numbers as a person writes them."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_listed, value))}]"
+    return spell_edge(value) if isinstance(value, float) else str(value)
+
+
 def _setting(value: object) -> str:
     if isinstance(value, dict):
-        value = [f"{name} {each}" for name, each in value.items()]
+        value = [f"{name} {_listed(each)}" for name, each in value.items()]
     if isinstance(value, list):
         return ", ".join(map(str, value))
     return f"{value:.4g}" if isinstance(value, float) else "none" if value is None else str(value)

@@ -4,6 +4,11 @@ from collections.abc import Collection, Sequence
 
 from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.evaluation import comparison, performance, segments
+from scoretrail.pipeline.evaluation.approval_ratios import (
+    USUAL_APPROVAL_RATE,
+    cutoff_approving,
+    ratios_over_range,
+)
 from scoretrail.pipeline.evaluation.cautions import cautions
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, by_group, in_years
 from scoretrail.pipeline.evaluation.figures import Cutoff, Evaluation, Results, Weighting
@@ -17,7 +22,9 @@ def results_of(
     bad, pds, declined, weights = rows.bad, rows.pds, rows.declined, rows.weights
     metrics = performance.metrics(bad, pds, declined, weights)
     grades = [grade for grade in performance.grades(bad, pds, weights) if grade.rows >= MIN_SHOWN]
-    groups = by_group(in_years(rows.protected, rows.dates), bad, pds, declined, weights)
+    protected = in_years(rows.protected, rows.dates)
+    approved = pds < cutoff_approving(USUAL_APPROVAL_RATE, pds, weights)
+    ratios = ratios_over_range(protected, pds, weights)
     effective = statistics.effective_counts(bad, weights)
     by_vintage, by_segment = segments.by_vintage(rows), segments.by_segment(rows)
     return Results(
@@ -25,7 +32,7 @@ def results_of(
             cautions(
                 metrics,
                 grades,
-                groups,
+                ratios,
                 [*by_vintage, *by_segment],
                 effective=effective,
                 is_stated=is_stated,
@@ -42,7 +49,9 @@ def results_of(
         calibration=performance.bands(bad, pds, weights, MIN_SHOWN),
         cutoffs=_spaced(performance.cutoffs(bad, pds, weights), rows),
         grades=grades,
-        groups=groups,
+        groups=by_group(protected, bad, pds, ~approved, weights),
+        groups_approval_rate=statistics.mean(approved, weights),
+        approval_ratios=ratios,
         vintages=by_vintage,
         segments=by_segment,
     )

@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.evaluation import performance
+from scoretrail.pipeline.evaluation.approval_ratios import ratios_at
 from scoretrail.pipeline.evaluation.cautions import cautions
 from scoretrail.pipeline.evaluation.fairness import by_group
 
@@ -83,12 +84,14 @@ def test_a_grade_with_too_low_a_pd_and_a_group_approved_less_are_cautioned():
     protected = pd.DataFrame({"sex": np.repeat(["m", "f", "m"], [900, 400, 700])})
     grades = performance.grades(bad, pds)
     assert [(g.name, g.bads, g.understated) for g in grades] == [("D", 90, True), ("H", 250, False)]
-    women, men = groups = by_group(protected, bad, pds, pds > 0.1)
+    women, men = by_group(protected, bad, pds, pds > 0.1)
     assert (women.approval_rate, men.approval_rate) == pytest.approx((100 / 400, 900 / 1600))
     assert (women.goods_declined, women.bads_approved) == pytest.approx((50 / 150, 0))
-    said = " ".join(cautions(performance.metrics(bad, pds, pds > 0.1), grades, groups))
+    ratios = ratios_at([0.1], protected, pds, None)
+    said = " ".join(cautions(performance.metrics(bad, pds, pds > 0.1), grades, ratios))
     assert "grade D." in said
-    assert "sex is f are approved at 44%" in said
+    assert "sex is f are approved at under four fifths" in said
+    assert "0.44 when 50% of all are approved" in said
     assert "beyond chance" in said
 
 

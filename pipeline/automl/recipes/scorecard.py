@@ -14,10 +14,6 @@ if TYPE_CHECKING:
 
 def design(context: SearchContext) -> LockedConfiguration:
     bins = context.settings.model_dump(include={"max_bins", "min_bin_share"})
-    if context.settings.bins:
-        context.selector.caution(
-            "Bins were set by hand, perhaps with the test rows in view. Later loans can test them."
-        )
     return context.selector.lock(
         context.select().candidates({"Scorecard": Learner("scorecard", bins)})
     )

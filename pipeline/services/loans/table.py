@@ -91,9 +91,8 @@ def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> 
     )
     date, borrower, protected = ages.origination, schema.name("borrower"), schema.names("protected")
     kept = forced(settings)
-    later = {
-        n: why for n, why in changing_columns(schema, context.amendments).items() if n not in kept
-    }
+    changing = dict(changing_columns(schema, context.amendments))
+    later = {name: why for name, why in changing.items() if name not in kept}
     if maturity and maturity.window:
         later[maturity.window.outcome_date] = "it dates the outcome"
     usable = (
@@ -112,7 +111,12 @@ def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> 
     others = [c for c in schema.columns if c.name in (date, borrower, *protected)]
     leaks = frozenset({*schema.names("after-outcome"), *later})
     amounts = [c for c in schema.columns if c.name in leaks and c.type == "number"]
-    table, bad = table_of(snapshot, features + others + amounts)
+    described = [
+        c
+        for c in schema.columns
+        if (c.role == "feature" or (c.role == "excluded" and c.confirmed)) and c.name != date
+    ]
+    table, bad = table_of(snapshot, [*dict.fromkeys(features + others + amounts + described)])
     segments = [c for c in schema.columns if c.name in settings.segments and c.role not in _NAMING]
     # Sorted by content, so that any home takes the same sample.
     younger = sorted(context.immature, key=lambda record: record.content or b"")
@@ -150,6 +154,8 @@ def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> 
             if name in protected
         ],
         maturity=vintages_of(snapshot, ages, settings.weight),
+        described=table[[column.name for column in described]],
+        unused=frozenset({*schema.names("excluded"), *changing}),
     )
     return steered(data, settings)
 

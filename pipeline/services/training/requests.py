@@ -26,6 +26,7 @@ from scoretrail.ledger.formats.model_file import (
 from scoretrail.ledger.formats.model_reader import read_model
 from scoretrail.ledger.home import Home
 from scoretrail.pipeline.automl.plan import make_plan
+from scoretrail.pipeline.core.settings import spell_edge, without_open_ends
 from scoretrail.pipeline.services.training import jobs
 from scoretrail.pipeline.services.training.job import TrainingRequest
 
@@ -47,6 +48,8 @@ def request_from(*layers: Mapping[str, Any]) -> TrainingRequest:
         elif isinstance(earlier, list) and isinstance(value, list):
             value = [*earlier, *value]
         given[name] = value
+    if isinstance(bins := given.get("bins"), dict):  # A request travels as JSON, with no infinity.
+        given["bins"] = {column: without_open_ends(each) for column, each in bins.items()}
     if "learner" in given:
         given.setdefault("recipe", "own")
     own = {name: given.pop(name) for name in _OWN & given.keys()}
@@ -130,9 +133,17 @@ def as_toml(request: TrainingRequest) -> str:
 def _line(name: str, value: object) -> str:
     """On one line, where tomli-w would give each item of a list its own."""
     if isinstance(value, list | tuple):
-        items = (_line("item", each).removeprefix("item = ") for each in value)
-        return _line(name, 0).removesuffix("0") + f"[{', '.join(items)}]"
+        return _line(name, 0).removesuffix("0") + _item(value)
     return tomli_w.dumps({name: value}).rstrip("\n")
+
+
+def _item(value: object) -> str:
+    """A list or one of its items. An edge has no exponent and no idle decimal."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_item, value))}]"
+    if isinstance(value, float) and math.isfinite(value):
+        return spell_edge(value)
+    return _line("item", value).removeprefix("item = ")
 
 
 def _as_by_hand(model: ModelSpec, settings: Mapping[str, Any]) -> dict[str, JsonValue]:
