@@ -63,21 +63,36 @@ def _show_cutoffs(output: "Output", table: "CutoffTable") -> None:
     def cells(row: "CutoffRow") -> list[object]:
         score = None if row.score is None else round(row.score)
         shown = [str(row.cutoff), score, _percent(row.approval_rate), _percent(row.bad_rate)]
+        if has_groups:
+            shown.append(f"{row.least_approved.ratio:.2f}" if row.least_approved else "")
         if not (money := row.money):
             return [*shown]
-        sums = map(round, (money.expected_loss, money.realised_loss, money.profit))
-        return [*shown, *sums, "best" if row.best else "near" if money.near_best else ""]
+        sums = (money.expected_loss, money.realised_loss, money.expected_profit, money.profit)
+        return [
+            *shown,
+            *map(round, sums),
+            "best" if row.best else "near" if money.near_best else "",
+        ]
 
+    has_groups = any(row.approval_ratios for row in table.cutoffs)
     output.say(f"Approving the {table.rows:,} test rows whose PD is below each cut-off:\n")
-    sums = ["Expected loss", "Realised loss", "Profit", ""] if table.finding else []
-    output.table(["Cut-off", "Score", "Approved", "Bad rate", *sums], map(cells, table.cutoffs))
+    heads = ["Cut-off", "Score", "Approved", "Bad rate"]
+    if has_groups:
+        heads.append("Ratio")
+    if table.finding:
+        heads += ["Expected loss", "Realised loss", "Expected profit", "Profit", ""]
+    output.table(heads, map(cells, table.cutoffs))
     output.say()
     notes = {
         table.finding or "To see money, give --exposure COLUMN --lgd 60% --margin 10%.": True,
         'A "near" cut-off is expected to earn at least 90% of the best one\'s profit.': table.best,
         f"The sums leave out {table.without_exposure:,} rows whose {table.request.exposure} is "
         "blank, negative or a code.": table.without_exposure,
-        f"{table.erased:,} test rows have been erased, and are left out.": table.erased,
+        "The ratio is the lowest of any protected group's approval rate to that of the most "
+        "approved group of its column.": has_groups,
+        **dict.fromkeys(table.fairness, True),
+        f"{table.erased:,} test rows have been erased, and are in no rate or sum. The check of the "
+        "PDs still counts them.": table.erased,
         _WEIGHTED: table.weighted,
     }
     for note in filter(notes.get, notes):

@@ -87,8 +87,11 @@ def _show_monitoring(output: "Output", result: "Monitoring") -> None:
     )
     output.say()
     output.table(
-        ["Protected column", "Group", "Decisions", "Approved, after overrides", "Mean PD"],
-        [(g.column, g.value, g.decisions, g.approval_rate, g.mean_pd) for g in result.groups],
+        ["Protected column", "Group", "Decisions", "Approved, after overrides", "Ratio", "Mean PD"],
+        [
+            (g.column, g.value, g.decisions, g.approval_rate, g.approval_ratio, g.mean_pd)
+            for g in result.groups
+        ],
     )
     _show_warnings(output, result.alerts, result.cautions)
 
@@ -115,6 +118,18 @@ def _show_validation(output: "Output", result: "ValidationView") -> None:
         ],
     )
     _show_stability(output, result.model.features)
+    if ratios := result.model.approval_ratios:
+        cutoff = result.model.policy_cutoff
+        where = f"the policy's cut-off of {cutoff:g}" if cutoff else "several approval rates"
+        output.say(f"Each group's approval rate over the most approved group's, at {where}:")
+        output.table(
+            ["Protected column", "Group", *(f"At {at.approval_rate:.0%}" for at in ratios)],
+            [
+                (g.column, g.value, *(at.of(g.column, g.value) for at in ratios))
+                for g in ratios[-1].groups
+            ],
+        )
+        output.say()
     _show_warnings(output, result.model.alerts, result.cautions)
 
 

@@ -20,6 +20,8 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.records import erasure
 from scoretrail.pipeline.core.progress import Progress
+from scoretrail.pipeline.evaluation.performance import bands
+from scoretrail.pipeline.services.committee.calibration import correction_of
 from scoretrail.pipeline.services.committee.money import Book
 from scoretrail.pipeline.services.committee.shared_rows import shared_rows
 from scoretrail.pipeline.services.training import artefacts
@@ -182,7 +184,9 @@ def test_the_best_cutoff_ignores_noise_but_not_pds_that_are_wrong():
     approvals = [pds < limit for limit in limits]
 
     def chosen(true):
-        loans = Book((rng.random(2000) < true) * 1, pds, amounts, 0.6, 0.2)
+        bad = (rng.random(2000) < true) * 1
+        correction = correction_of(bands(bad, pds))
+        loans = Book(bad, correction.pds(pds) if correction else pds, amounts, 0.6, 0.2)
         profits = [loans.money(approved, None).profit for approved in approvals]
         return limits[loans.best(approvals)], limits[np.argmax(profits)]
 
@@ -198,7 +202,7 @@ def test_a_few_huge_loans_do_not_bring_a_losing_cutoff_near_the_best():
     approvals, marked = [pds < limit for limit in limits], 0
     for _ in range(20):
         amounts = rng.pareto(1.1, 3000)
-        loans = Book((rng.random(3000) < pds) * 1, pds, amounts, 0.6, 0.2, may_correct=False)
+        loans = Book((rng.random(3000) < pds) * 1, pds, amounts, 0.6, 0.2)
         best = approvals[loans.best(approvals)]
         rows = [loans.money(approved, best) for approved in approvals]
         near = [row.expected_profit for row in rows if row.near_best]

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from scoretrail.ledger.decisions.reviews import approval_state
 from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.approvals import Policy
@@ -12,6 +10,7 @@ from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Flags, Floats
 from scoretrail.pipeline.core.statistics import Estimate, among, mean
+from scoretrail.pipeline.evaluation.approval_ratios import USUAL_APPROVAL_RATE, cutoff_approving
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
 from scoretrail.pipeline.services.committee.figures import (
     ComparedModel,
@@ -21,8 +20,6 @@ from scoretrail.pipeline.services.committee.figures import (
     SwapGroup,
 )
 from scoretrail.pipeline.services.committee.shared_rows import SharedRows, shared_rows
-
-DEFAULT_APPROVAL_RATE = 0.8
 
 
 def compare(
@@ -68,7 +65,7 @@ def _cutoffs(
 ) -> tuple[list[float], str]:
     signed = {place: float(policy.cutoff) for place, policy in enumerate(policies) if policy}
     if request.approval_rate or not signed:
-        rate, signed = float(request.approval_rate or DEFAULT_APPROVAL_RATE), {}
+        rate, signed = float(request.approval_rate or USUAL_APPROVAL_RATE), {}
         basis = f"Each model approves as near to {100 * rate:g}% of the loans as its PDs allow."
     else:
         place, limit = next(iter(signed.items()))
@@ -80,17 +77,9 @@ def _cutoffs(
             "other approves as near to the same share as its PDs allow."
         )
     limits = [
-        signed.get(n) or _approving(rate, pds, rows.weights) for n, pds in enumerate(rows.pds)
+        signed.get(n) or cutoff_approving(rate, pds, rows.weights) for n, pds in enumerate(rows.pds)
     ]
     return limits, basis
-
-
-def _approving(rate: float, pds: Floats, weights: Floats | None) -> float:
-    """The cut-off that comes nearest to this approval rate. Equal PDs stay on one side."""
-    levels, places = np.unique(pds, return_inverse=True)
-    below = np.append(0, np.cumsum(np.bincount(places, weights)))
-    between = np.concatenate([[0], (levels[:-1] + levels[1:]) / 2, [1]])
-    return float(between[np.abs(below / below[-1] - rate).argmin()])
 
 
 def _compared(model: Provenance, pds: Floats, limit: float, rows: SharedRows) -> ComparedModel:

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from scoretrail.ledger.decisions.proposal import typed_share
 from scoretrail.ledger.frozen import Frozen
-from scoretrail.pipeline.evaluation.figures import Figures
+from scoretrail.pipeline.evaluation.figures import Figures, GroupRatio
 
 Share = Annotated[Decimal, Field(gt=0, le=1, decimal_places=20), BeforeValidator(typed_share)]
 """Written as 0.6 or as 60%."""
@@ -60,6 +60,13 @@ class CutoffRow(Figures):
     bad_rate: float
     money: Money | None
     best: bool
+    """Whether it has the table's highest expected profit."""
+    approval_ratios: tuple[GroupRatio, ...] = ()
+    """Of each protected group that is large enough to compare."""
+
+    @property
+    def least_approved(self) -> GroupRatio | None:
+        return min(self.approval_ratios, key=lambda group: group.ratio, default=None)
 
 
 class CutoffTable(Figures):
@@ -78,8 +85,12 @@ class CutoffTable(Figures):
     best: Decimal | None = None
     """None without money, or if no cut-off is expected to earn any."""
     recalibrated: bool = False
-    """Whether the outcomes contradicted the PDs, so that `best` rests on corrected ones."""
+    """Whether the outcomes contradicted the PDs, so that expected sums use corrected ones."""
     finding: str | None = None
+    policy_cutoff: Decimal | None = None
+    """That of the model's standing approval."""
+    fairness: tuple[str, ...] = ()
+    """Sentences on the protected groups at the policy's cut-off."""
 
 
 class ComparisonRequest(Frozen):

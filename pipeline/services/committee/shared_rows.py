@@ -12,7 +12,7 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.pipeline.core.arrays import Floats, Ints
-from scoretrail.pipeline.core.statistics import among
+from scoretrail.pipeline.core.statistics import among, mean
 from scoretrail.pipeline.services.later import later_records
 from scoretrail.pipeline.services.loans.held_out import ModelTest
 from scoretrail.pipeline.services.prediction import Predictor
@@ -40,7 +40,9 @@ def shared_rows(home: Home, first: Provenance, second: Provenance) -> SharedRows
             f"{weights[1]!r}, so their PDs are for different books."
         )
     found = _shared_rows(home, first, second)
-    weighted = f" They are weighted by {weights[0]}." if found.weights is not None else ""
+    weighted = (
+        f" They are weighted by {weights[0]}." if weights and found.weights is not None else ""
+    )
     return found._replace(basis=found.basis + weighted)
 
 
@@ -118,13 +120,33 @@ def _test_rows(home: Home, models: Sequence[Provenance]) -> SharedRows | str:
     own = np.flatnonzero((others >= 0) & (first.rows.bad == second.rows.bad[others]))
     if not _is_enough(bad := first.rows.bad[own]):
         return f"Test rows that both runs held out number {_counted(bad)}."
-    return SharedRows(
-        "test-rows",
+    basis = (
         f"Both runs held out these {len(bad):,} test rows. Their PDs are from the fits that did "
-        "not train on them, so this compares the methods and not the shipped models.",
-        bad,
-        [first.rows.pds[own], second.rows.pds[others[own]]],
-        among(second.rows.weights, others[own])
-        if first.rows.weights is None
-        else first.rows.weights[own],
+        "not train on them, so this compares the methods and not the shipped models."
     )
+    if rebinned := sorted({*first.evaluation.rebinned, *second.evaluation.rebinned}):
+        basis += (
+            f" Those fits binned {', '.join(rebinned)} anew, so only later loans can show what "
+            "the bins that were set by hand are worth."
+        )
+    weights = among(first.rows.weights, own)
+    if weights is None:
+        weights = among(second.rows.weights, others[own])
+    if (thinned := max(first, second, key=lambda test: test.erased)).erased:
+        factors = _for_erased(thinned)[bad]
+        weights = factors if weights is None else factors * weights
+        basis += (
+            f" Another {thinned.erased:,} have been erased, so the rest are weighted to the "
+            "bad rate that the test had."
+        )
+    pds = [first.rows.pds[own], second.rows.pds[others[own]]]
+    return SharedRows("test-rows", basis, bad, pds, weights)
+
+
+def _for_erased(test: ModelTest) -> Floats:
+    """For good loans and for defaults, the weight that restores their committed share of the test.
+
+    Defaulters may ask for erasure more often, and what is left would favour the lower PDs.
+    """
+    committed, left = test.evaluation.metrics.bad_rate, mean(test.rows.bad, test.rows.weights)
+    return np.array([(1 - committed) / (1 - left), committed / left])

@@ -28,7 +28,8 @@ class ModelTest:
     snapshot: VerifiedSnapshot
     rows: HeldOutRows
     """In the snapshot's order, without those that have been erased."""
-    erased: int
+    erased_pds: Floats
+    """The committed PDs of the test rows that have been erased. They belong to nobody now."""
 
     @classmethod
     def of(cls, home: Home, provenance: Provenance) -> Self:
@@ -66,7 +67,11 @@ class ModelTest:
             thresholds=tuple(stored.thresholds),
             challengers={name: np.array(pds)[own] for name, pds in stored.challengers.items()},
         )
-        return cls(evaluation, snapshot, rows, erased)
+        return cls(evaluation, snapshot, rows, np.delete(stored.pds, own))
+
+    @property
+    def erased(self) -> int:
+        return len(self.erased_pds)
 
     @property
     def records(self) -> list[Version]:

@@ -15,6 +15,7 @@ from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.evaluation import performance
 from scoretrail.pipeline.evaluation.baseline import Bins, relative
 from scoretrail.pipeline.evaluation.fairness import by_group
+from scoretrail.pipeline.evaluation.figures import Grade
 from scoretrail.pipeline.features.column import InputColumn, Readings
 from scoretrail.pipeline.services.monitoring.figures import Performance, Stability, StabilityBin
 from scoretrail.pipeline.services.prediction import Predictor
@@ -24,6 +25,8 @@ FEW_DEFAULTS = 30
 FEWEST_ROWS = 100
 """With fewer, a shift can be seen if it is large, but its absence cannot."""
 _MODERATE, _SHIFTED, _SIGNIFICANT = 0.1, 0.25, 0.05
+PRUDENT_MARGIN = 0.1
+"""The share of a PD by which it may be too high without an alert, since that is the safe side."""
 
 
 class Drift:
@@ -131,11 +134,52 @@ def performance_of(
         if reach
         else float(auc >= initial),
         book_p=statistics.jeffreys_p(*statistics.effective_counts(bad, weights), metrics.mean_pd),
-        grades=performance.grades(
-            bad, pds, weights, policy.master_scale if policy else MasterScale()
-        ),
+        overstatement=overstatement(bad, pds, below, weights),
+        grades=_grades(bad, pds, below, weights, policy.master_scale if policy else MasterScale()),
         groups=by_group(protected, bad, pds, declined, weights),
     )
+
+
+def overstatement(
+    bad: Ints, pds: Floats, below: float | None = None, weights: Floats | None = None
+) -> str | None:
+    """An alert if the mean PD is far too high. It needs no default: their absence is evidence.
+
+    The few who got a loan with a PD from `below` on were picked by someone who knew more than the
+    model. They should do better than their PDs, so they do not count.
+    """
+    rows = pds < (below or 1)
+    bad, pds, weights = bad[rows], pds[rows], statistics.among(weights, rows)
+    if not len(bad) or _too_high_p(bad, pds, weights) >= _SIGNIFICANT / 2:
+        return None
+    loans = f"the loans with a PD under {below:.1%}" if below else "the whole book"
+    return (
+        f"The PDs overstate the risk of {loans}: {statistics.mean(bad, weights):.1%} defaulted, "
+        f"against a mean PD of {statistics.mean(pds, weights):.1%}."
+    )
+
+
+def _too_high_p(bad: Ints, pds: Floats, weights: Floats | None) -> float:
+    """One-sided: small when the bad rate is under the mean PD by more than a prudent margin."""
+    least = (1 - PRUDENT_MARGIN) * statistics.mean(pds, weights)
+    return 1 - statistics.jeffreys_p(*statistics.effective_counts(bad, weights), least)
+
+
+def _grades(
+    bad: Ints, pds: Floats, below: float | None, weights: Floats | None, scale: MasterScale
+) -> list[Grade]:
+    """Each is also tested for a PD that is far too high, unless it has loans from `below` on."""
+    grades, p_values = performance.grades(bad, pds, weights, scale), {}
+    for grade in grades:
+        rows = (pds >= grade.pd_from) & (pds < grade.pd_to)
+        if rows.any() and pds[rows].max() < (below or 1):
+            own = statistics.among(weights, rows)
+            p_values[grade.name] = _too_high_p(bad[rows], pds[rows], own)
+    adjusted = dict(zip(p_values, statistics.holm(list(p_values.values())), strict=True))
+    return [
+        grade.model_copy(update={"overstated": adjusted.get(grade.name, 1) < _SIGNIFICANT / 2})
+        for grade in grades
+    ]
 
 
 def _initial_auc(predictor: Predictor, below: float | None) -> tuple[float, float]:
@@ -173,10 +217,13 @@ def alerts(stabilities: Iterable[Stability], result: Performance | None) -> tupl
             f"The PDs understate the risk of the whole book: {result.metrics.bad_rate:.1%} "
             f"defaulted, against a mean PD of {result.metrics.mean_pd:.1%}."
         )
+    if result and result.overstatement:
+        found.append(result.overstatement)
     for grade in result.grades if result else ():
-        if grade.understated:
+        if grade.understated or grade.overstated:
+            verb = "understates" if grade.understated else "overstates"
             found.append(
-                f"Grade {grade.name} understates risk: {grade.bad_rate:.1%} defaulted, against a "
+                f"Grade {grade.name} {verb} risk: {grade.bad_rate:.1%} defaulted, against a "
                 f"mean PD of {grade.mean_pd:.1%}."
             )
     return tuple(found)

@@ -3,8 +3,16 @@
 import datetime
 from typing import Literal
 
+from pydantic import field_validator
+
 from scoretrail.ledger.frozen import Frozen
-from scoretrail.pipeline.evaluation.figures import Grade, Group, Metrics
+from scoretrail.pipeline.evaluation.figures import (
+    MIN_COMPARED,
+    ApprovalRatios,
+    Grade,
+    Group,
+    Metrics,
+)
 
 
 class StabilityBin(Frozen):
@@ -35,6 +43,8 @@ class Performance(Frozen):
     """If most applicants from this PD on got no loan, both AUCs are of those under it."""
     book_p: float | None = None
     """One-sided: small when the mean PD of all the loans is too low."""
+    overstatement: str | None = None
+    """A sentence, if the mean PD of the loans under `below`, or else of all, is far too high."""
 
 
 class GroupRates(Frozen):
@@ -44,6 +54,12 @@ class GroupRates(Frozen):
     approval_rate: float
     """After overrides."""
     mean_pd: float
+    approval_ratio: float | None = None
+    """To the most approved of the column's groups that are large enough to compare."""
+
+    @property
+    def is_compared(self) -> bool:
+        return self.decisions >= MIN_COMPARED and self.value != "(erased)"
 
 
 class Month(Frozen):
@@ -92,6 +108,17 @@ class Monitoring(Frozen):
     alerts: tuple[str, ...]
     cautions: tuple[str, ...]
 
+    @field_validator("groups")
+    @classmethod
+    def _with_ratios(cls, groups: tuple[GroupRates, ...]) -> tuple[GroupRates, ...]:
+        found = []
+        for group in groups:
+            rivals = (g for g in groups if g.column == group.column and g.is_compared)
+            highest = max((g.approval_rate for g in rivals), default=0)
+            ratio = group.approval_rate / highest if group.is_compared and highest else None
+            found.append(group.model_copy(update={"approval_ratio": ratio}))
+        return tuple(found)
+
 
 class ModelValidation(Frozen):
     model_id: str
@@ -99,6 +126,9 @@ class ModelValidation(Frozen):
     score: Stability
     features: tuple[Stability, ...]
     alerts: tuple[str, ...]
+    policy_cutoff: float | None = None
+    approval_ratios: tuple[ApprovalRatios, ...] = ()
+    """At the policy's cut-off, or without one over a range of approval rates."""
 
 
 class ValidationResult(Frozen):

@@ -13,6 +13,8 @@ from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.statistics import delong_p
+from scoretrail.pipeline.evaluation import approval_ratios
+from scoretrail.pipeline.evaluation.fairness import by_group
 from scoretrail.pipeline.services.later import LaterRecords, later_records
 from scoretrail.pipeline.services.loans.table import columns_of, protected_columns
 from scoretrail.pipeline.services.monitoring import assessment
@@ -52,8 +54,7 @@ def validate(
     for each in models:
         approval = approvals.standing.get(each.id)
         policy = approval.manifest.policy if approval else None
-        cutoff = float(policy.cutoff) if policy else each.model.threshold
-        tested, scored = _back_test(each, later, table, cutoff, policy)
+        tested, scored = _back_test(each, later, table, policy)
         results.append(tested)
         pds.append(scored)
     result = ValidationResult(
@@ -62,7 +63,10 @@ def validate(
         model=results[0],
         live=results[1] if results[1:] else None,
         delong_p=delong_p(bad, pds[0], pds[1], later.weights) if pds[1:] else None,
-        cautions=assessment.cautions(results[0].performance),
+        cautions=(
+            *assessment.cautions(results[0].performance),
+            *approval_ratios.ratio_cautions(results[0].approval_ratios),
+        ),
     )
     manifest = Validation(
         portfolio_id=model.portfolio_id,
@@ -98,27 +102,39 @@ def show(home: Home, typed: str) -> ValidationView:
 
 
 def _back_test(
-    predictor: Predictor,
-    later: LaterRecords,
-    table: pd.DataFrame,
-    cutoff: float,
-    policy: Policy | None,
+    predictor: Predictor, later: LaterRecords, table: pd.DataFrame, policy: Policy | None
 ) -> tuple[ModelValidation, Floats]:
     readings, drift = predictor.model.read(table), assessment.Drift(predictor)
     bad, pds = later.bad, predictor.model.pd(readings)
     protected = table[protected_columns(later.snapshot.schema)]
+    cutoff = float(policy.cutoff) if policy else predictor.model.threshold
     result = assessment.performance_of(
         predictor, policy, bad, pds, pds >= cutoff, protected, weights=later.weights
     )
     if result is None:
+        too_high = assessment.overstatement(bad, pds, weights=later.weights)
         raise BadInput(
             f"There are {len(bad):,} records with an outcome, {bad.sum():,} of them bad, besides "
             f"those that were trained on.{later.others()} {assessment.cautions(None)[0]} Import "
-            "later ones."
+            f"later ones. {too_high or ''}".rstrip()
         )
+    if policy:
+        ratios = approval_ratios.ratios_at([cutoff], protected, pds, later.weights)
+    else:
+        ratios = approval_ratios.ratios_over_range(protected, pds, later.weights)
+        rate = approval_ratios.USUAL_APPROVAL_RATE
+        declined = pds >= approval_ratios.cutoff_approving(rate, pds, later.weights)
+        groups = by_group(protected, bad, pds, declined, later.weights)
+        result = result.model_copy(update={"groups": tuple(groups)})
     drift.add(readings)
     score, features = drift.score(pds), drift.features()
     alerts = assessment.alerts([score, *features], result)
     return ModelValidation(
-        model_id=predictor.id, performance=result, score=score, features=features, alerts=alerts
+        model_id=predictor.id,
+        performance=result,
+        score=score,
+        features=features,
+        alerts=alerts,
+        policy_cutoff=cutoff if policy else None,
+        approval_ratios=[each for each in ratios if each.groups],
     ), pds

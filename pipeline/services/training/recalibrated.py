@@ -50,12 +50,19 @@ def recalibrated(
         snapshot, before, left_out = test.snapshot, test.rows, {}
         table = columns_of(snapshot, [*predictor.model.inputs, predictor.weight])
         bad, weights = np.array(table_of(snapshot, [])[1]), _all_or_none(table, predictor.weight)
-        correction = Correction.to_rate(predictor.model.predict_pd(table), weights, rate)
+        book = _with_erased(test, predictor.model.predict_pd(table), weights)
+        correction = Correction.to_rate(*book, rate)
         thresholds = tuple(map(correction.pd, before.thresholds))
         rows = replace(
             before, pds=correction.pds(before.pds), thresholds=thresholds, challengers={}
         )
         protocol = "The test rows are the parent's, with the same correction applied to their PDs."
+        if test.erased:
+            caution = (
+                f"{test.erased:,} of the parent's test rows have been erased. These figures are of "
+                "the others, whose bad rate may differ. The parent's report counts them all."
+            )
+            earlier = earlier.model_copy(update={"run_cautions": [*earlier.run_cautions, caution]})
     left_out["erased since"] = snapshot.manifest.rows - len(snapshot.records)
     model = correction.model(predictor.model)
     about = Recalibration(
@@ -80,6 +87,22 @@ def recalibrated(
     )
     baseline = correction.baseline(predictor.baseline)
     return RunResult(model, with_results(evaluation, rows), rows, baseline), snapshot
+
+
+def _with_erased(
+    test: ModelTest, pds: Floats, weights: Floats | None
+) -> tuple[Floats, Floats | None]:
+    """The PDs and weights of the whole snapshot. Erased test rows stand in for all erased records.
+
+    Without them, erasing the riskier loans would raise the PD of everyone else.
+    """
+    if not test.erased:
+        return pds, weights
+    each = (test.snapshot.manifest.rows - len(pds)) / test.erased
+    if test.evaluation.weighting and test.rows.weights is not None:
+        each *= (test.evaluation.weighting.loans - test.rows.weights.sum()) / test.erased
+    own = np.ones(len(pds)) if weights is None else weights
+    return np.append(pds, test.erased_pds), np.append(own, np.full(test.erased, each))
 
 
 def _all_or_none(table: pd.DataFrame, name: str | None) -> Floats | None:
