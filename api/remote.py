@@ -25,7 +25,7 @@ from scoretrail.ledger.formats.transparency import Link
 
 if TYPE_CHECKING:
     from scoretrail.ledger.decisions.live_models import ReviewView
-    from scoretrail.ledger.decisions.proposal import Proposal
+    from scoretrail.ledger.decisions.proposal import Draft, Proposal
 
 MAX_RESPONSE = 1 << 30
 _HEADERS = TypeAdapter(list[str])
@@ -86,15 +86,24 @@ class Remote:
             raise Unavailable(f"The server gave no headers: {str(error)[:200]}") from None
         return headers
 
-    def review(
-        self, model: str, proposal: "Proposal", key: bytes, report: str | None = None
+    def draft(self, model: str, proposal: "Proposal") -> "Draft":
+        from scoretrail.ledger.decisions.proposal import Draft
+
+        path = f"/models/{ids.prefix(model)}/review-drafts"
+        return Draft.model_validate_json(self.call(path, proposal))
+
+    def sign(
+        self,
+        model: str,
+        proposal: "Proposal",
+        draft: "Draft",
+        key: bytes,
+        report: str | None = None,
     ) -> "ReviewView":
         """Sign here, so that the key stays. `report` is the hash of the one that was read."""
         from scoretrail.ledger.decisions.live_models import ReviewView
-        from scoretrail.ledger.decisions.proposal import Draft
 
         path = f"/models/{ids.prefix(model)}"
-        draft = Draft.model_validate_json(self.call(f"{path}/review-drafts", proposal))
         report = report or sha256(self.call(f"{path}/report")).hexdigest()
         signed = draft.signed(model, proposal, report, key)
         return ReviewView.model_validate_json(self.call(f"{path}/reviews", signed))

@@ -40,6 +40,7 @@ from scoretrail.pipeline.evaluation.held_out import HeldOutRows
 from scoretrail.pipeline.evaluation.protocol import choose_protocol
 from scoretrail.pipeline.evaluation.segments import named_columns
 from scoretrail.pipeline.leaks.arithmetic import serial_numbers
+from scoretrail.pipeline.leaks.screen import screen
 from scoretrail.pipeline.scoring.model import ScoringModel
 
 MIN_OF_EACH = 20
@@ -65,7 +66,8 @@ def develop(
     has_discovery = "discovery" in plan.settings
     protocol = choose_protocol(data, groups, copies, settings, plan.seed, has_discovery)
     rounds, fold_results = protocol.rounds, []
-    kinds = ColumnKinds.of(data.features, settings, as_published=CATALOGUE[plan.recipe].published)
+    is_published = CATALOGUE[plan.recipe].published
+    kinds = ColumnKinds.of(data.features, data.facts, settings, as_published=is_published)
     with open_executor(progress, cluster) as executor:
         cache = _FitCache(data, groups, plan, kinds, executor)
         tested, rebinned = cache.for_test()
@@ -183,7 +185,9 @@ def _checked(data: Dataset, settings: Settings) -> tuple[Dataset, Ints, Ints]:
             f"A model needs at least {MIN_OF_EACH} defaults and {MIN_OF_EACH} good loans, and "
             f"these {len(bad):,} rows hold {bads:,} and {goods:,}.{_advice(data)}"
         )
-    described = described.drop(columns=list(dict(serial_numbers(described))))
+    # Rows that agree in a leak agree in their outcomes too, and would pass for copies.
+    leaks = screen(described, bad, data.dates, data.facts, confirmed=frozenset())
+    described = described.drop(columns=[*{*leaks, *dict(serial_numbers(described))}])
     copies = find_copies(described, bad, data.unused)
     groups = link(copies, data.borrowers)
     if (count := independent(bad, groups)) < MIN_OF_EACH:

@@ -12,13 +12,15 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.pipeline.automl.plan import DEFAULT_RECIPE, Plan, make_plan
+from scoretrail.ledger.formats.facts import MAX_ORDERED
+from scoretrail.pipeline.automl.plan import DEFAULT_RECIPE, Plan, make_plan, with_weight
 from scoretrail.pipeline.automl.steering import MAX_WEIGHT_RATIO
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.progress import Progress
 from scoretrail.pipeline.core.settings import Effort
 from scoretrail.pipeline.development import develop
+from scoretrail.pipeline.features.facts import facts_of
 
 _SECONDS_A_DAY = 86_400
 # In scikit-learn's own words, which its users filter warnings by.
@@ -88,6 +90,12 @@ class CreditClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise BadInput(f"There is no column {dates!r} of origination dates.")
         if unknown := [name for name in self.confirmed if name not in frame]:
             raise BadInput(f"There is no column {unknown[0]!r} to confirm.")
+        facts = facts_of(frame, _orders(X))
+        if weights is None:
+            named = [name for name in facts if facts[name].meaning.value == "weight"]
+            named = [name for name in named if name not in self.confirmed]
+            settings = with_weight(self.settings or {}, named)
+            plan = make_plan(self.recipe, self.effort, self.seed, settings)
         data = Dataset(
             confirmed=frozenset(self.confirmed),
             features=frame.drop(columns=[dates] if dates else []),
@@ -95,6 +103,7 @@ class CreditClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             dates=frame[dates] if dates else None,
             borrowers=None if borrowers is None else pd.Series(borrowers),
             weights=weights,
+            facts=facts,
         )
         development = develop(data, plan, Progress())
         self.model_, self.evaluation_ = development.model, development.evaluation
@@ -169,6 +178,17 @@ def _unless_equal(weights: Floats, plan: Plan) -> Floats | None:
             "should not count a weight of zero."
         )
     return weights
+
+
+def _orders(X: Any) -> dict[str, tuple[str, ...]]:
+    """The categories of each column that has them in order."""
+    types = X.dtypes.items() if isinstance(X, pd.DataFrame) else ()
+    return {
+        str(name): tuple(map(str, kind.categories))
+        for name, kind in types
+        if isinstance(kind, pd.CategoricalDtype) and kind.ordered
+        if len(kind.categories) <= MAX_ORDERED
+    }
 
 
 def _frame(X: Any) -> pd.DataFrame:

@@ -11,8 +11,9 @@ from scoretrail.api.cli.session import Session
 
 if TYPE_CHECKING:
     from scoretrail.api.cli.output import Output
+    from scoretrail.api.remote import Remote
     from scoretrail.ledger.decisions.live_models import Live, ReviewView
-    from scoretrail.ledger.decisions.proposal import Proposal
+    from scoretrail.ledger.decisions.proposal import Draft, Proposal
 
 app = group()
 KeyFile = Annotated[Path, o.option("FILE", "The validator's own key.")]
@@ -32,6 +33,7 @@ def approve(
     expires: Annotated[str | None, o.option("DAY", "[default: in a year]")] = None,
     note: Note = "",
     report: Report = None,
+    dry_run: Annotated[bool, o.flag("--dry-run", "Show the inputs' facts; sign nothing.")] = False,
     url: o.Url = None,
     token: o.Token = None,
 ) -> None:
@@ -46,7 +48,17 @@ def approve(
         pairs = (pair.split("=", 1) for pair in wording)
         rules["wording"] = {name: text for name, text in pairs if text}
     proposal = Proposal.model_validate({"rules": rules, "expires": expires, "note": note})
-    session.answer(_review(session, model, proposal, key_file, report, url, token), show_review)
+    server = _server(session, url, token)
+    draft = _draft(session, model, proposal, server)
+    if not session.as_json:
+        _show_inputs(session.output, draft)
+    if dry_run:
+        session.answer(draft, lambda output, _: output.say("Nothing was signed."))
+        return
+    review = _sign(session, model, proposal, draft, key_file, report, server)
+    session.answer(
+        {**dict(review), "inputs": draft.inputs}, lambda output, _: show_review(output, review)
+    )
 
 
 @command(app, "reject")
@@ -63,17 +75,35 @@ def reject(
     from scoretrail.ledger.decisions.proposal import Proposal
 
     proposal = Proposal(approve=False, note=note)
-    session.answer(_review(session, model, proposal, key_file, report, url, token), show_review)
+    server = _server(session, url, token)
+    draft = _draft(session, model, proposal, server)
+    session.answer(_sign(session, model, proposal, draft, key_file, report, server), show_review)
 
 
-def _review(
+def _server(session: Session, url: str | None, token: str | None) -> "Remote | None":
+    if url is None:
+        return None
+    from scoretrail.api.remote import Remote
+
+    return session.enter_context(Remote(url, token))
+
+
+def _draft(session: Session, model: str, proposal: "Proposal", server: "Remote | None") -> "Draft":
+    if server:
+        return server.draft(model, proposal)
+    from scoretrail.pipeline.services.deciding import drafts
+
+    return drafts.draft(session.home, model, proposal)
+
+
+def _sign(
     session: Session,
     model: str,
     proposal: "Proposal",
+    draft: "Draft",
     key_file: Path,
     report: Path | None,
-    url: str | None,
-    token: str | None,
+    server: "Remote | None",
 ) -> "ReviewView":
     from hashlib import sha256
 
@@ -82,18 +112,25 @@ def _review(
 
     key = read_key(session, key_file)
     read = sha256(session.open(report).read()).hexdigest() if report else None
-    if url is None:
-        from scoretrail.pipeline.services.deciding import drafts
+    if server:
+        return server.sign(model, proposal, draft, key, read)
+    signed = draft.signed(model, proposal, read or draft.statement.report, key)
+    return reviews.submit(session.home, signed)
 
-        draft = drafts.draft(session.home, model, proposal)
-        return reviews.submit(
-            session.home, draft.signed(model, proposal, read or draft.statement.report, key)
+
+def _show_inputs(output: "Output", draft: "Draft") -> None:
+    rows = [
+        (
+            each.column,
+            each.kind,
+            each.direction,
+            ", ".join(f"{code:.15g}" for code in each.codes),
+            "; ".join(each.facts),
         )
-
-    from scoretrail.api.remote import Remote
-
-    with Remote(url, token) as server:
-        return server.review(model, proposal, key, read)
+        for each in draft.inputs
+    ]
+    output.table(["Input", "Read as", "Risk", "Codes", "Facts"], rows)
+    output.say()
 
 
 @command(app, "retire")

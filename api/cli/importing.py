@@ -100,13 +100,12 @@ def show_counts(output: "Output", summary: "Summary") -> None:
         output.say(
             f"{summary.bad:,} bad ({summary.bad / known:.1%} of known outcomes), "
             f"{summary.good:,} good, {summary.no_outcome:,} with no outcome yet"
+            + (f", {summary.not_booked:,} never booked" if summary.not_booked else "")
         )
     elif summary.no_outcome:
         output.say(f"{summary.no_outcome:,} have no outcome yet.")
-    for label, count in summary.new_labels.items():
-        output.say(f"{count:,} have the new label {label!r}, which counts as no outcome yet.")
-    if summary.new_labels:
-        output.say("If one of those is an outcome, list it with `scoretrail portfolios revise`.")
+    for remark in summary.remarks:
+        output.say(remark)
     for name, note in _NOTES.items():
         if count := getattr(summary, name):
             output.say(f"{count:,} {note}.")

@@ -46,12 +46,26 @@ def _roles(
     good: Annotated[
         Texts, option("VALUE", "A repaid outcome; the rest then have none yet.")
     ] = None,
+    open: Annotated[Texts, option("LABEL", "A loan that is still running. Repeatable.")] = None,
+    not_booked: Annotated[
+        Texts, option("LABEL", "An application that never became a loan. Repeatable.")
+    ] = None,
+    undated_as_bad: Annotated[
+        bool, flag("--undated-as-bad", "In a window, count defaults with no date as bad.")
+    ] = False,
+    tape_date: Annotated[
+        str | None, option("YYYY-MM-DD", "The day up to which the outcomes are known.")
+    ] = None,
     date: Annotated[str | None, option("COLUMN", "The origination date.")] = None,
     borrower: Annotated[str | None, option("COLUMN", "Identifies a loan's borrower.")] = None,
     exclude: Annotated[Texts, option("COLUMN", "Keep it, but as no feature. Repeatable.")] = None,
     protected: Annotated[Texts, option("COLUMN", "No feature; shown by group. Repeatable.")] = None,
     feature: Annotated[Texts, option("COLUMN", "Use it although left out. Repeatable.")] = None,
     missing: Annotated[Texts, option("[COLUMN=]WORD", "Means no value. Repeatable.")] = None,
+    ignore: Annotated[Texts, option("COLUMN", "Do not store it at all. Repeatable.")] = None,
+    fact: Annotated[
+        Texts, option("COLUMN.FACT=V", "State a fact, as in x.direction=rising. Repeatable.")
+    ] = None,
 ) -> "Roles":
     given = {name: value for name, value in locals().items() if value is not None}
     from scoretrail.ledger.tapes.options import Roles
@@ -63,6 +77,9 @@ def _reading(
     date_order: Annotated[
         Literal["dmy", "mdy"] | None, option("dmy|mdy", "How to read 01/02/2024.")
     ] = None,
+    date_format: Annotated[
+        Texts, option("[COLUMN=]FORMAT", "As for strptime, such as %m%Y. Repeatable.")
+    ] = None,
     decimal: Annotated[Literal[".", ","] | None, option("MARK", "The decimal mark.")] = None,
     encoding: Annotated[str | None, option("NAME", "The text encoding, such as cp1252.")] = None,
     sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None,
@@ -72,9 +89,8 @@ def _reading(
     given = dict(locals())
     from scoretrail.ledger.tapes.options import Reading, renames
 
-    return Reading.model_validate(
-        given | {"rename": renames(rename or ()), "columns": _names_in(columns) if columns else ()}
-    )
+    given["date_format"], given["rename"] = date_format or (), renames(rename or ())
+    return Reading.model_validate(given | {"columns": _names_in(columns) if columns else ()})
 
 
 def _names_in(path: Path) -> list[str]:

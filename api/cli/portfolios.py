@@ -97,14 +97,12 @@ def _show_portfolio(output: "Output", portfolio: "PortfolioView") -> None:
 
 
 def show_schema(output: "Output", schema: "Schema") -> None:
-    outcomes = {"bad": schema.bad, "good": schema.good, "no outcome yet": schema.pending}
-    labels = "; ".join(
-        f"{kind}: {', '.join(values)}" for kind, values in outcomes.items() if values
-    )
+    from scoretrail.ledger.records.descriptions import notes_on, remarks_on
+
     output.table(
         ["Column", "Type", "Role", "Note"],
-        [
-            (c.name, c.type, c.role, labels if c.role == "target" else c.reason)
-            for c in schema.columns
-        ],
+        [(c.name, c.type, c.role, "; ".join(notes_on(c, schema))) for c in schema.columns],
     )
+    for remark in remarks_on(schema):
+        output.say(remark)
+    output.say("To change a fact, give --fact COLUMN.FACT=VALUE, or =none.")

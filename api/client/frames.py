@@ -52,8 +52,15 @@ def _parquet(frame: pd.DataFrame) -> bytes:
     if repeated := list(frame.columns[frame.columns.duplicated()]):
         raise BadInput(f"Two columns are named {repeated[0]!r}.")
     for name, column in frame.items():
-        values = column.cat.categories if column.dtype == "category" else column
-        if pd.api.types.infer_dtype(values) in ("mixed", "mixed-integer", "interval"):
+        if isinstance(column.dtype, pd.SparseDtype):
+            frame[name] = column = column.sparse.to_dense()
+        is_category = column.dtype == "category"
+        values = column.cat.categories if is_category else column
+        if pd.api.types.infer_dtype(values) not in ("mixed", "mixed-integer", "interval"):
+            continue
+        if is_category and column.cat.ordered:
+            frame[name] = column.cat.rename_categories(str)
+        else:
             frame[name] = column.astype(object).map(str, na_action="ignore")
     return bytes(frame.to_parquet(index=False))
 

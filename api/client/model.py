@@ -154,7 +154,8 @@ class Model:
         with Path(key_file).open("rb") as file:
             key = private_key_in(file.read(200), str(key_file))
         proposal = checked(Proposal, {"rules": policy, "expires": expires, "note": note})
-        return self._connection.review(self.id, proposal, key)
+        draft = self._connection.draft(self.id, proposal)
+        return self._connection.sign(self.id, proposal, draft, key)
 
     def _get(self, path: str, **query: object) -> bytes:
         given = {name: value for name, value in query.items() if value is not None}

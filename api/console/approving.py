@@ -39,11 +39,11 @@ def review(request: Request, home: CurrentHome, id: str, fields: Fields) -> Resp
             shown = {"command": _command(request, "reject", model.model_id, *note)}
         elif request.method == "POST":
             wording = {name: text_of(fields, _WORDING + name) for name in model.features}
-            policy = drafts.draft(home, id, _proposal(fields, wording)).statement.policy
+            draft = drafts.draft(home, id, _proposal(fields, wording))
             cleared = model.features[:1] if earlier and earlier.wording else ()
             options = _options(fields, wording, cleared)
             command = _command(request, "approve", model.model_id, *options)
-            shown = {"command": command, "policy": policy}
+            shown = {"command": command, "policy": draft.statement.policy, "inputs": draft.inputs}
     given = fields if request.method == "POST" else {}
     return page(request, "review", attempt, earlier=earlier, given=given, **values, **shown)
 

@@ -22,6 +22,7 @@ from scoretrail.ledger.errors import BadInput, Unavailable, explained
 from scoretrail.ledger.formats.moments import now, spelled
 from scoretrail.ledger.formats.schema import Column
 from scoretrail.ledger.formats.values import is_numeral
+from scoretrail.ledger.records.descriptions import notes_on, remarks_on
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -101,6 +102,8 @@ _templates.filters.update(
     moment_of=lambda seconds: spelled(seconds) if seconds else "\N{EN DASH}",
     words=_words,
     worded=worded,
+    notes_on=notes_on,
+    remarks_on=remarks_on,
     zip=zip,
     as_typed=_as_typed,
     share=_share,

@@ -111,11 +111,17 @@ def _roles(others: Roles, fields: FormData, tape: Tape, shown: dict[str, Any]) -
             schema = infer_schema(tape, roles)
             classes |= {label: "bad" if label in schema.bad else "good" for label in labels}
     shown["labels"] = {"of": roles.target, "classes": classes}
-    bad, good = (tuple(x for x in classes if classes[x] == kind) for kind in ("bad", "good"))
+    bad, good, open, not_booked = (
+        tuple(label for label in classes if classes[label] == kind)
+        for kind in ("bad", "good", "open", "not_booked")
+    )
     if not bad or (len(labels) > 1 and not good):
         raise BadInput("Say which outcomes are bad and which are good, and preview again.")
     # With only these two, a third label in a later file is an error and not an open loan.
-    return roles.model_copy(update={"bad": bad, "good": () if len(labels) <= 2 else good})
+    good = () if len(labels) <= 2 else good
+    return roles.model_copy(
+        update={"bad": bad, "good": good, "open": open, "not_booked": not_booked}
+    )
 
 
 def _import(

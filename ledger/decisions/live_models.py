@@ -23,7 +23,7 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries
-from scoretrail.ledger.tapes.vocabulary import is_set_by_lender
+from scoretrail.ledger.tapes.defaults import with_facts
 
 NOTICE = datetime.timedelta(days=30)
 """How long before an approval expires its warning begins."""
@@ -167,11 +167,17 @@ def review_view(db: Connection, entry: Entry[Review]) -> ReviewView:
         else None,
         policy=review.policy,
         note=review.note,
-        set_by_lender=tuple(filter(is_set_by_lender, inputs)),
+        set_by_lender=_set_by_lender(db, review.portfolio_id, inputs),
         unworded=tuple(name for name in inputs if name not in wording),
         is_unproven=isinstance(least_auc, float) and least_auc <= 0.5,
         anchor=entry.anchor,
     )
+
+
+def _set_by_lender(db: Connection, portfolio_id: str, inputs: Collection[str]) -> tuple[str, ...]:
+    [portfolio] = portfolios.everything(db, [portfolio_id])
+    columns = (with_facts(c) for c in portfolio.schema.columns if c.name in inputs)
+    return tuple(column.name for column in columns if column.known.set_by_lender.value)
 
 
 def _history(

@@ -64,11 +64,26 @@ class Signed(Frozen):
         return digits[:128] + {"00": "1b", "01": "1c"}.get(digits[128:], digits[128:])
 
 
+class Input(Frozen):
+    """One of a model's inputs, as a validator sees it before signing."""
+
+    column: str
+    kind: str
+    """How the model reads it."""
+    direction: str
+    """How the model's PD moves as it grows."""
+    codes: tuple[float, ...]
+    """The numbers that the model takes for codes, whether they were stated or found in training."""
+    facts: tuple[str, ...]
+    """What the schema said of it when the model was trained, each with its source."""
+
+
 class Draft(Frozen):
     statement: Statement
     registry: Registry
     typed_data: dict[str, Any]
     """The statement as `eth_signTypedData_v4` takes it, for a wallet."""
+    inputs: tuple[Input, ...] = ()
 
     def signed(self, model: str, proposal: Proposal, report: str, private_key: bytes) -> Signed:
         """Sign, if this is what was asked for: the draft may come from someone else's server."""

@@ -11,6 +11,7 @@ from scoretrail.ledger.frozen import Frozen
 
 NO_OUTCOME, TOO_YOUNG = "no outcome yet", "too young to have had time to default"
 UNDATED = "undated, or a default with no date"
+NOT_BOOKED = "never booked"
 ADVICE_IF_TOO_YOUNG = (
     "To count defaults within a fixed time, give --window MONTHS. If these loans are not too "
     "young after all, give --all-vintages."
@@ -30,6 +31,8 @@ class Maturity(Frozen):
     until: datetime.date
     """The last day of origination that is old enough."""
     window: Window | None = None
+    undated_as_bad: bool = Field(False, exclude_if=lambda given: not given)
+    """Whether a default with no date counts as within the window, or is left out."""
 
     def reason_to_leave_out(self, schema: Schema, values: Mapping[str, str]) -> str | None:
         day = values.get(self.origination, "")[:10]
@@ -38,14 +41,15 @@ class Maturity(Frozen):
         if self.window is None:
             return NO_OUTCOME if schema.is_bad(values) is None else None
         undated_default = schema.is_bad(values) and self.window.outcome_date not in values
-        return UNDATED if not day or undated_default else None
+        return UNDATED if not day or (undated_default and not self.undated_as_bad) else None
 
     def is_bad(self, schema: Schema, values: Mapping[str, str]) -> bool:
         """For a loan that is not left out. One that outlived the window is good."""
         if not schema.is_bad(values) or self.window is None:
             return bool(schema.is_bad(values))
+        defaulted = schema.column(self.window.outcome_date).day_in(values)
         end = months_after(values[self.origination], self.window.months)
-        return values[self.window.outcome_date][:10] <= str(end)
+        return not defaulted or defaulted <= str(end)
 
 
 def months_after(day: str, months: int) -> datetime.date:

@@ -50,6 +50,8 @@ class ColumnSpec(_Part):
     low: float | None = None
     high: float | None = None
     usual: tuple[Literal["missing", "other"], ...] = ("missing", "other")
+    older_from: int | None = Field(None, ge=0, exclude_if=lambda given: given is None)
+    """Among bands of age, one that is not listed reads as the last if it starts from this age."""
 
 
 class FeatureSpec(_Part):

@@ -1,6 +1,7 @@
 """The conditions that limit a snapshot to a part of a portfolio."""
 
 import operator
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Annotated, Literal
@@ -14,6 +15,7 @@ from scoretrail.ledger.frozen import Frozen
 OUTSIDE = "outside the population"
 Operator = Literal["=", "!=", "<", "<=", ">", ">="]
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_LIKE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
 def folded_value(value: str) -> str:
@@ -38,4 +40,6 @@ class Condition(Frozen):
 
     def spelled(self) -> list[str]:
         """As a user types it."""
-        return [f"{self.column}{self.operator}{value}" for value in self.values]
+        # 1.125 would be refused, since it may mean 1,125. With another zero it cannot.
+        values = (f"{v}0" if _LIKE_THOUSANDS.fullmatch(v) else v for v in self.values)
+        return [f"{self.column}{self.operator}{value}" for value in values]

@@ -8,6 +8,7 @@ It follows "Models" in docs/formats.md, one applicant at a time. NaN stands for 
 
 import datetime
 import math
+import re
 import struct
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,6 +19,7 @@ from typing import Any
 Json = Mapping[str, Any]
 MISSING, OTHER, FIRST_LEVEL = 0, 1, 2
 LARGEST, SMALLEST, MIN_PD = 1e30, 1e-35, 1e-6
+OLDEST = 125
 
 
 def probability_of_default(model: Json, values: Mapping[str, str | None]) -> float:
@@ -52,10 +54,21 @@ def _read(column: Json, value: str | None) -> float:
     if not value:
         return math.nan
     if column["kind"] == "band":
-        return _code(" ".join(value.casefold().split()), column["levels"]) - FIRST_LEVEL
+        place = _code(" ".join(value.casefold().split()), column["levels"]) - FIRST_LEVEL
+        if place < 0 and is_older_band(value, column.get("older_from")):
+            return len(column["levels"]) - len(column["special"]) - 1
+        return place
     if column["kind"] == "date":
         return (datetime.date.fromisoformat(value[:10]) - datetime.date(1970, 1, 1)).days
     return float(value) if math.isfinite(float(value)) else math.nan
+
+
+def is_older_band(text: str, older_from: int | None) -> bool:
+    """Whether the first number in the text is an age of at least `older_from`."""
+    first = re.search("[0-9]+", text)
+    if older_from is None or first is None:
+        return False
+    return first[0] in map(str, range(older_from, OLDEST + 1))
 
 
 def _code(value: object, listed: Sequence[object]) -> int:

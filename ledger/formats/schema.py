@@ -1,18 +1,19 @@
 """A portfolio's schema: how each column is encoded, and what it may be used for.
 
-A schema is never erased, so it holds no value from any record beyond the target's labels.
+A schema is never erased, so it holds no value from any record beyond labels and codes.
 """
 
 from collections.abc import Collection, Mapping
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats import exact_json
+from scoretrail.ledger.formats.facts import DATE_MEANINGS, NO_FACTS, Facts, Meaning, Source
 from scoretrail.ledger.formats.values import (
     fold_label,
     fold_name,
@@ -28,6 +29,15 @@ Type = Literal["number", "text", "date", "boolean", "unknown"]
 Role = Literal[
     "key", "borrower", "date", "feature", "protected", "after-outcome", "excluded", "target"
 ]
+Standing = Literal["bad", "good", "open", "not-booked", "unsaid"]
+"""What an outcome means. Of an unsaid one, nobody has said whether it is a running loan."""
+BLANK = "(blank)"
+"""Stands for an empty outcome among the labels."""
+
+
+def _if_given(default: Any) -> Any:
+    """A field that the schemas of earlier releases lack."""
+    return Field(default, exclude_if=lambda given: given == default)
 
 
 class Column(Frozen):
@@ -54,6 +64,10 @@ class Column(Frozen):
     """The only unit that may stand beside a number, so that years never pass for months."""
     percent: bool | None = None
     """True: fractions, first written as percentages. False: never a percentage."""
+    date_format: str | None = _if_given(None)
+    """As `strptime` takes it, for dates that could not be read without it."""
+    facts: Facts | None = _if_given(None)
+    """None until they have been proposed."""
 
     @model_validator(mode="before")
     @classmethod
@@ -82,6 +96,11 @@ class Column(Frozen):
             raise ValueError(f'{self.name!r} has "in_key", which is for the date or the borrower')
         if self.role == "target" and self.type == "date":
             raise ValueError(f"{self.name!r} holds dates, so it cannot be the target")
+        meaning = self.known.meaning.value
+        if meaning in DATE_MEANINGS and self.type not in ("date", "unknown"):
+            raise ValueError(f"{self.name!r} holds no dates, so it cannot mean {meaning}")
+        if meaning == "weight" and self.type not in ("number", "unknown"):
+            raise ValueError(f"{self.name!r} holds no numbers, so it cannot be the weight")
         bounds = [bound for bound in (self.minimum, self.maximum) if bound is not None]
         if bounds and self.type not in ("number", "date"):
             raise ValueError(f"{self.name!r} has a range, so its type must be number or date")
@@ -91,6 +110,10 @@ class Column(Frozen):
         if len(bounds) == 2 and self.rank(bounds[0]) > self.rank(bounds[1]):
             raise ValueError(f"the minimum of {self.name!r} is above its maximum")
         return self
+
+    @property
+    def known(self) -> Facts:
+        return self.facts or NO_FACTS
 
     def _spell(self, value: str) -> str:
         if self.type == "number":
@@ -107,6 +130,11 @@ class Column(Frozen):
             return self.model_validate(self.model_dump() | changes)
         except ValidationError as error:
             raise refusal(error) from None
+
+    def day_in(self, values: Mapping[str, str]) -> str:
+        """A record's date in this column, without its time. Empty if it has none."""
+        day = values.get(self.name, "")[:10]
+        return "" if day and day in (self.known.no_date.value or ()) else day
 
     def rank(self, value: str) -> Any:
         """A canonical value in a form that sorts."""
@@ -125,6 +153,18 @@ class Schema(Frozen):
     """Whether the target may hold other values, which then mean "no outcome yet"."""
     encoding: str | None = Field(None, exclude_if=lambda name: name is None)
     """Of the portfolio's text files that are not Unicode."""
+    open: tuple[str, ...] = _if_given(())
+    """Of the labels with no outcome, those of loans that are still running."""
+    not_booked: tuple[str, ...] = _if_given(())
+    """Of the labels with no outcome, those of applications that never became loans."""
+    label_sources: dict[str, Source] = _if_given({})
+    """For each label whose meaning no user gave."""
+    undated_as_bad: bool = _if_given(False)
+    """Within a window, a default with no date counts as bad however many there are."""
+    tape_date: date | None = _if_given(None)
+    """The day up to which the outcomes are known."""
+    ignored: tuple[str, ...] = _if_given(())
+    """Headers whose cells are not stored."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -158,6 +198,16 @@ class Schema(Frozen):
         for label in self.labels:
             if folded.count(fold_label(label)) > 1:
                 raise ValueError(f"the outcome {label!r} is listed twice")
+        taken = {fold_label(label) for label in self.bad + self.good}
+        for label in self.open + self.not_booked:
+            if fold_label(label) in taken:
+                raise ValueError(f"the outcome {label!r} is given two meanings")
+            taken.add(fold_label(label))
+        for name in self.ignored:
+            if fold_name(name) in owners:
+                raise ValueError(f"{name!r} is stored already, so it can only be excluded")
+        if len(weights := self.meaning("weight")) > 1:
+            raise ValueError(f"only one column can be the weight, not {' and '.join(weights)}")
         return self
 
     @property
@@ -175,6 +225,19 @@ class Schema(Frozen):
     def name(self, role: Literal["target", "date", "borrower"]) -> str | None:
         return next(iter(self.names(role)), None)
 
+    @property
+    def has_facts(self) -> bool:
+        return all(column.facts is not None for column in self.columns)
+
+    def meaning(self, *meanings: Meaning) -> tuple[str, ...]:
+        """The columns that have one of these meanings."""
+        return tuple(c.name for c in self.columns if c.known.meaning.value in meanings)
+
+    @property
+    def origination(self) -> str | None:
+        """The column that says when a loan was made."""
+        return self.name("date") or next(iter(self.meaning("origination")), None)
+
     def spells(self, values: Mapping[str, str]) -> bool:
         """Whether each value is in one of the columns, and is spelled as that column does."""
         columns = {column.name: column for column in self.columns}
@@ -188,7 +251,11 @@ class Schema(Frozen):
         return [name for name in self.names("protected", "after-outcome") if name in inputs]
 
     def column(self, name: str) -> Column:
-        return {column.name: column for column in self.columns}[name]
+        return self._by_name[name]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
 
     def label(self, value: str) -> str | None:
         """The schema's spelling of an outcome, if it lists it."""
@@ -196,22 +263,49 @@ class Schema(Frozen):
         return next((label for label in self.labels if fold_label(label) == folded), None)
 
     @cached_property
-    def _outcomes(self) -> tuple[str, dict[str, bool | None]]:
-        known = dict.fromkeys(self.bad, True) | dict.fromkeys(self.good, False)
-        return self.name("target") or "", dict.fromkeys(self.pending) | known
+    def _outcomes(self) -> "_Outcomes":
+        classes: dict[Standing, tuple[str, ...]] = {
+            "unsaid": self.pending,
+            "open": self.open,
+            "not-booked": self.not_booked,
+            "good": self.good,
+            "bad": self.bad,
+        }
+        standings = {label: kind for kind, labels in classes.items() for label in labels}
+        return _Outcomes(
+            self.name("target") or "",
+            self.origination or "",
+            standings,
+            {fold_label(label): kind for label, kind in standings.items()},
+            [self.column(name) for name in self.meaning("default-date")],
+        )
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         copy = super().model_copy(update=update, deep=deep)
-        copy.__dict__.pop("_outcomes", None)  # It describes the original.
+        for cached in ("_outcomes", "_by_name"):  # They describe the original.
+            copy.__dict__.pop(cached, None)
         return copy
+
+    def label_of(self, values: Mapping[str, str]) -> str:
+        return values.get(self._outcomes.target, BLANK)
+
+    def standing_of(self, label: str) -> Standing:
+        outcomes = self._outcomes
+        # A record committed before its column became the target may spell a label otherwise.
+        return outcomes.standings.get(label) or outcomes.folded.get(fold_label(label), "unsaid")
+
+    def standing(self, values: Mapping[str, str]) -> Standing:
+        """A loan whose default is dated is bad, whatever its label has become since."""
+        outcomes = self._outcomes
+        for column in outcomes.default_dates:
+            day = column.day_in(values)
+            if day and day >= values.get(outcomes.origination, "")[:10]:
+                return "bad"
+        return self.standing_of(values.get(outcomes.target, BLANK))
 
     def is_bad(self, values: Mapping[str, str]) -> bool | None:
         """A record's outcome, or None while it has none."""
-        target, known = self._outcomes
-        if (value := values.get(target)) is None:
-            return None
-        # A record committed before its column became the target may spell a label otherwise.
-        return known.get(value if value in known else self.label(value) or "")
+        return _IS_BAD.get(self.standing(values))
 
     def check_successor(self, successor: Self) -> None:
         """Refuse a new version under which committed records would read differently."""
@@ -238,6 +332,19 @@ class Schema(Frozen):
             for label in self.labels:
                 if successor.label(label) is None and label != plain_label(label):
                     raise BadInput(f'Records may hold {label!r}: keep it, under "pending".')
+
+
+class _Outcomes(NamedTuple):
+    """What a schema looks up for every record."""
+
+    target: str
+    origination: str
+    standings: dict[str, Standing]
+    folded: dict[str, Standing]
+    default_dates: list[Column]
+
+
+_IS_BAD = {"bad": True, "good": False}
 
 
 def refusal(error: ValidationError) -> BadInput:

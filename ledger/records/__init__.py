@@ -5,6 +5,7 @@ whole or not at all.
 """
 
 __all__ = [
+    "descriptions",
     "erasure",
     "exports",
     "imports",

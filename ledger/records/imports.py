@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Annotated, NamedTuple
 
 from pydantic import Field
+from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.membership import ProviderAdmission
@@ -91,7 +92,9 @@ def import_tape(
     watcher = watcher or Watcher()
     with home.database.reading() as db:
         seen = portfolios.find(db, name)
-    schema = _schema_for(seen, tape, options)  # The slow part, done before other writers must wait.
+        base = _base_schema(db, seen, options)
+    # The slow part, done before other writers must wait.
+    schema = _schema_for(seen, base, tape, options)
     elsewhere, size = _elsewhere(home), home.relay.batch_size()
     with ExitStack() as stack:
         if not options.dry_run:
@@ -100,7 +103,7 @@ def import_tape(
         with home.database.reading() as db:
             current = portfolios.find(db, name)
             if (current and current.schema_id) != (seen and seen.schema_id):
-                schema = _schema_for(current, tape, options)
+                schema = _schema_for(current, _base_schema(db, current, options), tape, options)
             portfolio = portfolios.with_schema(home, name, current, schema, by)
             watcher.started(portfolio, tape)
             batchers = {
@@ -183,8 +186,17 @@ def _unpacked(batches: tuple[bytes, ...]) -> frozenset[bytes]:
     return frozenset(uid for packed in batches for uid in unpacked(packed))
 
 
-def _schema_for(portfolio: Portfolio | None, tape: Tape, options: ImportOptions) -> Schema:
-    base = options.definition or (portfolio.schema if portfolio else None)
+def _base_schema(
+    db: Connection, portfolio: Portfolio | None, options: ImportOptions
+) -> Schema | None:
+    if portfolio is None:
+        return options.definition
+    return portfolios.schema_to_revise(db, portfolio, options.definition)
+
+
+def _schema_for(
+    portfolio: Portfolio | None, base: Schema | None, tape: Tape, options: ImportOptions
+) -> Schema:
     if base is None:
         return infer_schema(tape, options.roles)
     schema = revise_schema(base, options.roles, tape, options.add_columns)

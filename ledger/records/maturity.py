@@ -5,80 +5,145 @@ has the wrong PDs, so the whole vintage is left out until nearly all of it has r
 """
 
 import datetime
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import accumulate
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.maturity import Maturity, Window, months_after
 from scoretrail.ledger.formats.moments import now
-from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.tapes import vocabulary
+from scoretrail.ledger.formats.schema import BLANK, Schema, Standing
+from scoretrail.ledger.records import observation
+from scoretrail.ledger.tapes.headers import listing
+from scoretrail.ledger.tapes.inference import with_all_facts
 
 MAX_OPEN = 0.1
 """The share of a mature vintage that may still be open."""
 _FEWEST_DEFAULTS = 30
+_OUTCOME_DATES = ("default-date", "end-date", "last-payment")
+"""The meanings of the columns that can date a default, the best first."""
 Loans = Iterable[Mapping[str, str]]
 
 
 class LoanAges:
     """What one pass over a portfolio's loans shows of their dates and outcomes."""
 
-    def __init__(self, schema: Schema, loans: Loans) -> None:
-        dates = [c.name for c in schema.columns if c.type == "date" and c.role != "protected"]
-        named = (name for name in dates if vocabulary.is_origination(name))
-        self.origination = schema.name("date") or next(named, None)
-        self._schema, self._others = schema, [name for name in dates if name != self.origination]
-        self._months: Counter[tuple[str, bool]] = Counter()
-        self._latest: dict[str | None, str] = {}
-        self._dated_defaults: Counter[str | None] = Counter()
-        self._defaults: Counter[str] = Counter()
-        self._lives: Counter[tuple[str, str, int]] = Counter()
-        """Defaults by the column that may date them, their vintage, and their months on book."""
-        today = str(now().date())
+    def __init__(self, schema: Schema, loans: Loans = ()) -> None:
+        self.schema, described = schema, with_all_facts(schema)
+        self.origination, self._today = described.origination, str(now().date())
+        self._dates = [
+            column
+            for column in described.columns
+            if column.type == "date" and column.role != "protected"
+            if column.name != self.origination
+        ]
+        self.loans: Counter[tuple[str, str, Standing]] = Counter()
+        """By their day of origination, label and standing."""
+        self.defaults: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
+        """For each column of dates, the defaults by their origination and their date in it."""
+        self.dated: dict[str, Counter[Standing]] = defaultdict(Counter)
+        """For each column of dates, the loans that have one, by what their label says."""
         for values in loans if self.origination else ():
-            if day := values.get(self.origination or "", "")[:10]:
-                is_bad = schema.is_bad(values)
-                self._months[day[:7], is_bad is None] += 1
-                self._dated_defaults[None] += bool(is_bad)
-                self._defaults[day[:7]] += bool(is_bad)
-                self._latest[None] = max(self._latest.get(None, ""), day)
-                for name in self._others:
-                    if day <= (other := values.get(name, "")[:10]) <= today and is_bad:
-                        self._dated_defaults[name] += 1
-                        self._lives[name, day[:7], month_of(other) - month_of(day)] += 1
-                        self._latest[name] = max(self._latest.get(name, ""), other)
+            self.add(values)
+
+    def add(self, values: Mapping[str, str]) -> None:
+        made = values.get(self.origination or "", "")[:10]
+        if not made or (standing := self.schema.standing(values)) == "not-booked":
+            return
+        label = self.schema.label_of(values)
+        self.loans[made, label, standing] += 1
+        for column in self._dates:
+            day = column.day_in(values)
+            if standing == "bad":
+                self.defaults[column.name][made, day] += 1
+            if day >= made:
+                self.dated[column.name][self.schema.standing_of(label)] += 1
 
     def outcome_date(self) -> str | None:
-        """The column that dates nearly every default, if its name says so too."""
-        least = max(1, 0.8 * self._dated_defaults[None])
-        filled = [name for name in self._others if self._dated_defaults[name] >= least]
-        best = max(filled, key=vocabulary.hints_at_outcome_date, default=None)
-        return best if best and vocabulary.hints_at_outcome_date(best) else None
+        """The column that says best when a loan defaulted."""
+        bads, ranks = self.labelled("bad"), {}
+        for column in self._dates:
+            meaning, dated = column.known.meaning.value, self.dated[column.name]
+            if meaning == "end-date" and 2 * dated["open"] > self.labelled("open"):
+                continue  # Running loans have it, so it is the day on which they are due to end.
+            if meaning in _OUTCOME_DATES and dated.total():
+                rank = _OUTCOME_DATES.index(meaning)
+                ranks[column.name] = 2 * dated["bad"] < bads, rank, -dated["bad"]
+            elif column.known.meaning.source is None and dated.total() == dated["bad"] > 0.8 * bads:
+                ranks[column.name] = False, len(_OUTCOME_DATES), -dated["bad"]
+        return min(ranks, key=ranks.__getitem__, default=None)
 
     def observed_until(self, outcome_date: str | None) -> str:
-        """The last day on which the records show anything happening."""
-        return max(self._latest.get(None, ""), self._latest.get(outcome_date, ""))
+        """The tape's date: as the user gave it, or else where its loans and defaults stop."""
+        if self.schema.tape_date:
+            return str(self.schema.tape_date)
+        made, defaulted = self._events(outcome_date)
+        made, defaulted = (
+            Counter({day: count for day, count in events.items() if day <= self._today})
+            for events in (made, defaulted)
+        )
+        return str(observation.observed_until(made, defaulted) or self._today)
+
+    def dates_beyond(self, outcome_date: str | None) -> list[str]:
+        """A sentence for each column that has dates after the tape's."""
+        end, said = self.observed_until(outcome_date), []
+        events = zip((self.origination, outcome_date), self._events(outcome_date), strict=True)
+        for name, days in events:
+            if late := Counter({day: count for day, count in days.items() if day > end}):
+                advice = (
+                    "Check them, or give a later --tape-date."
+                    if self.schema.tape_date
+                    else "They stand apart from the rest, so they do not age the book. If the "
+                    "tape is newer, give --tape-date."
+                )
+                said.append(
+                    f"The tape is taken to end on {end}, but {name} is later for {late.total():,} "
+                    f"of its loans: {listing(sorted(late, reverse=True), 5)}. {advice}"
+                )
+        return said
+
+    def _events(self, outcome_date: str | None) -> tuple[Counter[str], Counter[str]]:
+        """By their days, the loans that were made and those that defaulted."""
+        made, defaulted = Counter[str](), Counter[str]()
+        for (day, label, standing), count in self.loans.items():
+            if (label, standing) != (BLANK, "unsaid"):  # Such a row may be a new application.
+                made[day] += count
+        for (start, day), count in self.defaults[outcome_date or ""].items():
+            if day >= start:
+                defaulted[day] += count
+        return made, defaulted
+
+    def labelled(self, standing: Standing) -> int:
+        labels = Counter[str]()
+        for (_, label, _), count in self.loans.items():
+            labels[label] += count
+        return sum(n for label, n in labels.items() if self.schema.standing_of(label) == standing)
+
+    def undated_defaults(self, outcome_date: str, until: str) -> int:
+        """Of the loans that were made up to that day."""
+        defaults = self.defaults[outcome_date].items()
+        return sum(count for (made, day), count in defaults if made <= until and not day)
 
     def within(self, months: int, outcome_date: str | None = None) -> Maturity:
         """Defaults within so many months, of the loans that have been watched for that long."""
-        if self.origination is None or not self._months:
+        if self.origination is None or not self.loans:
             raise BadInput(
                 "A window needs each loan's date of origination. Name the column with "
                 "`scoretrail portfolios revise PORTFOLIO --date COLUMN`."
             )
-        if (name := outcome_date or self.outcome_date()) not in self._others or name is None:
-            given = f"{name!r} is no column of dates" if name else "none is named like one"
-            advice = f"Give --outcome-date with one of: {', '.join(self._others)}."
+        names = [column.name for column in self._dates]
+        if (name := outcome_date or self.outcome_date()) not in names or name is None:
+            given = f"{name!r} is no column of dates" if name else "no column is known to hold it"
+            advice = f"Give --outcome-date with one of: {', '.join(names)}."
             raise BadInput(
                 f"A window needs the date of each default, but {given}. "
-                + (advice if self._others else "Import such a column with --add-columns --amend.")
+                + (advice if names else "Import such a column with --add-columns --amend.")
             )
-        until = months_after(self.observed_until(name), -months)
         return Maturity(
             origination=self.origination,
-            until=until,
+            until=months_after(self.observed_until(name), -months),
             window=Window(months=months, outcome_date=name),
+            undated_as_bad=True,
         )
 
     def run_off(self) -> Maturity | None:
@@ -91,10 +156,14 @@ class LoanAges:
 
     def first_young_vintage(self) -> tuple[str | None, str]:
         """Its month, and what shows it. A tape may leave open loans out, or call them good."""
-        loans = Counter[str]()
-        for (month, _), count in self._months.items():
-            loans[month] += count
-        open = _rising({month: self._months[month, True] for month in loans}, loans)
+        loans, running, bad = Counter[str](), Counter[str](), Counter[str]()
+        for (day, _, standing), count in self.loans.items():
+            loans[day[:7]] += count
+            if standing == "bad":
+                bad[day[:7]] += count
+            elif standing != "good":
+                running[day[:7]] += count
+        open = _rising(running, loans)
         if young := next((month for month, share in open if share > MAX_OPEN), None):
             return young, f"over {MAX_OPEN:.0%} of each later vintage is still open"
 
@@ -103,20 +172,22 @@ class LoanAges:
         oldest = {
             m for m, n in zip(months, totals, strict=True) if n - loans[m] < loans.total() / 3
         }
-        defaults = sum(self._defaults[month] for month in oldest)
+        defaults = sum(bad[month] for month in oldest)
         if defaults < _FEWEST_DEFAULTS:
             return None, ""
         if dated := self.outcome_date():
             lives = Counter[int]()
-            for (name, month, life), count in self._lives.items():
-                lives[life] += count * (name == dated and month in oldest)
+            end = self.observed_until(dated)
+            for (made, day), count in self.defaults[dated].items():
+                if made[:7] in oldest and made <= day <= end:
+                    lives[month_of(day) - month_of(made)] += count
             ordered = sorted(lives.elements()) or [0]
             needed = ordered[int((1 - MAX_OPEN) * (len(ordered) - 1))]
-            last = month_of(self.observed_until(dated)) - needed
+            last = month_of(end) - needed
             young = next((month for month in months if month_of(month) > last), None)
             return young, f"one default in ten comes after {needed} months on the book"
         usual = defaults / sum(loans[month] for month in oldest)
-        good = _rising({month: loans[month] - self._defaults[month] for month in loans}, loans)
+        good = _rising({month: loans[month] - bad[month] for month in loans}, loans)
         scarce = next((month for month, share in good if 1 - share < usual / 3), "9999")
         if (
             usual * sum(count for month, count in loans.items() if month >= scarce)

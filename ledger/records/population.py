@@ -67,12 +67,14 @@ def _split(schema: Schema, text: str) -> tuple[Column, str, str]:
 def _read(schema: Schema, column: Column, given: str) -> str:
     if not given:
         return ""
+    tape = tape_of([{column.name: given}])
+    tape.customary_marks = ""  # Whoever types 30.000 may mean thirty thousand.
     try:
-        [row] = Rows(tape_of([{column.name: given}]), schema, only=[column.name])
+        [row] = Rows(tape, schema, only=[column.name])
     except BadInput:
         raise BadInput(
             f"The condition's {given!r} for {column.name!r} can be read in two ways. Write a "
-            "number as 40000.5, and a date as 2024-01-31."
+            "number as 30000, 40000.5 or 1.1250, and a date as 2024-01-31."
         ) from None
     for problem in row.problems:
         raise BadInput(f"The condition's {given!r} for {column.name!r} {problem.message}.")

@@ -1,22 +1,26 @@
 """Portfolios. A portfolio is the series of its schema's versions."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import BadInput, Conflict, NotFound
 from scoretrail.ledger.formats.encoding import folded
-from scoretrail.ledger.formats.manifests import SchemaVersion
+from scoretrail.ledger.formats.exact_json import values_in
+from scoretrail.ledger.formats.manifests import Batch, SchemaVersion
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.stored import Anchor, Entry
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import entries, outbox, tallies, versions
-from scoretrail.ledger.tapes.inference import revise_schema
+from scoretrail.ledger.tapes.inference import revise_schema, with_all_facts
 from scoretrail.ledger.tapes.options import Roles
+from scoretrail.ledger.tapes.stated_facts import credited_to_user
+from scoretrail.ledger.tapes.tape import tape_of
 
 MAX_NAME = 100
+_SAMPLE = 2000
 
 
 @dataclass(frozen=True)
@@ -107,6 +111,22 @@ def with_schema(
     return Portfolio((*earlier, Entry(0, outbox.id_of(manifest), manifest, None)))
 
 
+def schema_to_revise(db: Connection, portfolio: Portfolio, edited: Schema | None) -> Schema:
+    """The one that a user gives, or else the portfolio's own.
+
+    If that lacks its facts, they are proposed from a sample of the portfolio's records.
+    """
+    schema = credited_to_user(edited, portfolio.schema) if edited else portfolio.schema
+    if schema.has_facts:
+        return schema
+    sample: list[Mapping[str, str]] = []
+    for number, _, kind in entries.listed(db, Batch, portfolio.id):
+        if kind == Batch.kind and len(sample) < _SAMPLE:
+            contents = versions.current_of_batch(db, number, amended=True)
+            sample += (values_in(content, uid) for uid, content in contents.items())
+    return with_all_facts(schema, tape_of(sample[:_SAMPLE]) if sample else None)
+
+
 def store(db: Connection, portfolio: Portfolio) -> None:
     if not entries.exists(db, portfolio.schema_id):
         outbox.enqueue(db, portfolio.versions[-1].manifest)
@@ -124,9 +144,15 @@ def revise(home: Home, name: str, schema: Schema | None, roles: Roles, by: str) 
     """Commit an edited schema, or new roles, without a file."""
     with home.writing(records=True) as db:
         current = get(db, name)
-        revised = revise_schema(schema or current.schema, roles)
+        revised = revise_schema(schema_to_revise(db, current, schema), roles)
         store(db, with_schema(home, name, current, revised, by))
     return show(home, name)
+
+
+def commit_facts(home: Home, name: str, by: str) -> Schema:
+    """The schema, which first gains its facts if an earlier release wrote it."""
+    schema = named(home, name).schema
+    return schema if schema.has_facts else revise(home, name, None, Roles(), by).definition
 
 
 def show(home: Home, name: str) -> PortfolioView:

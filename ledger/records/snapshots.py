@@ -1,17 +1,20 @@
 """Taking a snapshot: verify the portfolio against the chain, select, and commit the selection."""
 
+import datetime
 from collections.abc import Callable, Sequence
 
 from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.evidence import load_evidence
-from scoretrail.ledger.formats.manifests import Erasure
+from scoretrail.ledger.formats.manifests import Erasure, SchemaVersion
 from scoretrail.ledger.formats.maturity import Maturity
 from scoretrail.ledger.formats.population import Condition
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.records.maturity import LoanAges
+from scoretrail.ledger.records.doubts import require_no_doubt
+from scoretrail.ledger.records.maturity import LoanAges, Loans
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.records.population import require_common
 from scoretrail.ledger.store import entries, outbox
@@ -47,12 +50,34 @@ def verified(
         given, columns = rule.where, {each.column for each in rule.where}
         kept = tuple(each for each in inherited if each.column not in columns)
         rule = rule.model_copy(update={"where": kept + given})
-        choose = (lambda schema, loans: mature(LoanAges(schema, loans))) if mature else None
+        inspection, cutoff = Inspection(evidence), period.cutoff()
+
+        def choose(schema: Schema, loans: Loans) -> Maturity | None:
+            if cutoff is not None:
+                then = _tape_date_at(inspection, portfolio, cutoff)
+                schema = schema.model_copy(update={"tape_date": then})
+            ages = LoanAges(schema, loans)
+            maturity = mature(ages) if mature else None
+            require_no_doubt(ages, maturity)
+            return maturity
+
         taken = snapshots.select(
-            Inspection(evidence), portfolio.schema_id, rule, period.cutoff(), choose
+            inspection, portfolio.schema_id, rule, cutoff, choose if mature else None
         )
     require_common(given, taken.context.named)
     return taken
+
+
+def _tape_date_at(
+    inspection: Inspection, portfolio: portfolios.Portfolio, cutoff: datetime.datetime | int
+) -> datetime.date | None:
+    """A later tape's date would age the records of that time."""
+    history = inspection.history
+    block = history.block_at(cutoff)
+    versions = history.of("schema", portfolio_id=portfolio.id)
+    if then := [event.id for event in versions if event.anchor.block <= block]:
+        return inspection.require(then[-1], SchemaVersion).manifest.definition.tape_date
+    return None
 
 
 def commit(home: Home, db: Connection, snapshot: VerifiedSnapshot) -> None:

@@ -1,17 +1,27 @@
 """What an import did, counted row by row."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from pydantic import Field
 
 from scoretrail.ledger.errors import BadInput, Conflict, Problem
-from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.formats.schema import BLANK, Schema
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.records.row_classifier import RowResult
+from scoretrail.ledger.tapes.headers import listing
 from scoretrail.ledger.tapes.tape import Skipped, Tape
 
-MAX_PROBLEMS = 20
+MAX_PROBLEMS, MAX_NAMED = 20, 10_000
+_WHOLE_TAPE = 100
+"""Fewer loans do not show where a book's dates stop."""
+_MEANS = {
+    "open": "which is taken for a loan that is still open",
+    "not-booked": "which is taken for an application that was never booked",
+    "unsaid": "which counts as no outcome yet",
+}
 
 
 class Summary(Frozen):
@@ -37,6 +47,16 @@ class Summary(Frozen):
     bad: int
     good: int
     no_outcome: int
+    not_booked: int = 0
+    """Applications that never became loans. They do not count as having no outcome."""
+    cured: int = 0
+    """Of the bad loans, those whose default is dated although their label is not bad."""
+    no_longer_bad: int = 0
+    """Loans that were bad until this amendment."""
+    no_longer_bad_keys: tuple[str, ...] = ()
+    """The keys of the first of those."""
+    remarks: tuple[str, ...] = ()
+    """All that is to be said of these outcomes and their dates, in sentences."""
     new_labels: dict[str, int]
     """Rows with no outcome, by each label of the target that the portfolio did not list before."""
     changed_columns: dict[str, int]
@@ -55,7 +75,7 @@ class Tally:
         self._counts: Counter[object] = Counter()
         self._changed = Counter[str]()
         self._problems: list[Problem] = []
-        self._target = self._schema.name("target") or ""
+        self._ages, self._no_longer_bad = LoanAges(self._schema), list[str]()
 
     def add(self, result: RowResult) -> None:
         self._counts[result.status] += 1
@@ -66,10 +86,42 @@ class Tally:
         if result.problems:
             self._problems += result.problems[: MAX_PROBLEMS - len(self._problems)]
         elif result.status != "erased":
-            self._counts[is_bad := self._schema.is_bad(result.row.values)] += 1
-            label = result.row.values.get(self._target) if is_bad is None else None
-            if label and label not in self._known:
-                self._labels[label[:100]] += 1
+            self._add_outcome(result)
+
+    def _add_outcome(self, result: RowResult) -> None:
+        schema, values = self._schema, result.row.values
+        standing, label = schema.standing(values), schema.label_of(values)
+        self._counts[standing] += 1
+        self._ages.add(values)
+        if standing == "bad":
+            if schema.standing_of(label) != "bad":
+                self._counts["cured"] += 1
+            return
+        if standing != "good" and label != BLANK and label not in self._known:
+            self._labels[label[:100]] += 1
+        if result.past and schema.is_bad(result.past[-1]):
+            self._no_longer_bad.append(", ".join(values[name] for name in schema.names("key")))
+
+    def _remarks(self) -> Iterator[str]:
+        schema = self._schema
+        for label, count in self._labels.most_common(MAX_PROBLEMS):
+            yield f"{count:,} have the new label {label!r}, {_MEANS[schema.standing_of(label)]}."
+        if any(schema.standing_of(label) == "unsaid" for label in self._labels):
+            yield (
+                "Say what each means with `scoretrail portfolios revise`, and --bad, --good, "
+                "--open or --not-booked."
+            )
+        if cured := self._counts["cured"]:
+            dates = " or ".join(schema.meaning("default-date"))
+            yield f"{cured:,} are not labelled bad, but count as bad since they have a {dates}."
+        if self._no_longer_bad:
+            yield (
+                f"{len(self._no_longer_bad):,} were bad and no longer are: "
+                f"{listing(self._no_longer_bad, MAX_PROBLEMS)}. That is right for a correction. "
+                "A loan that was cured must stay bad, so keep its label or the date of its default."
+            )
+        if schema.tape_date or self._ages.loans.total() >= _WHOLE_TAPE:
+            yield from self._ages.dates_beyond(self._ages.outcome_date())
 
     def check(self, *, skip_invalid: bool) -> None:
         if not self._counts:
@@ -101,9 +153,14 @@ class Tally:
             duplicates=counts["duplicate"],
             rejected=rejected,
             **{name: counts[name] for name in same},
-            bad=counts[True],
-            good=counts[False],
-            no_outcome=counts[None],
+            bad=counts["bad"],
+            good=counts["good"],
+            no_outcome=counts["open"] + counts["unsaid"],
+            not_booked=counts["not-booked"],
+            cured=counts["cured"],
+            no_longer_bad=len(self._no_longer_bad),
+            no_longer_bad_keys=tuple(self._no_longer_bad[:MAX_NAMED]),
+            remarks=tuple(self._remarks()),
             new_labels=dict(self._labels.most_common(MAX_PROBLEMS)),
             changed_columns=dict(self._changed.most_common()),
             problems=tuple(self._problems),

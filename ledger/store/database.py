@@ -15,7 +15,7 @@ from scoretrail.ledger.store.engines import WAIT_SECONDS, Postgres, Sqlite, Writ
 from scoretrail.ledger.store.sqlite_layout import changing_schema
 from scoretrail.ledger.store.tables import unscrubbed
 
-REVISION = "6"
+REVISION = "7"
 _BRIEF_SECONDS = 5
 
 

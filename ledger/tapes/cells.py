@@ -81,7 +81,10 @@ def cell_of(value: object) -> Cell:
         return "" if value != value else value
     if isinstance(value, datetime):
         return spell_moment(value)
-    if isinstance(value, date | time | timedelta | UUID):
+    if isinstance(value, timedelta):  # With its days, so that it cannot pass for a time of day.
+        plain = timedelta(value.days, value.seconds, value.microseconds)
+        return str(plain) if plain.days else f"0 days, {plain}"
+    if isinstance(value, date | time | UUID):
         return str(value)
     return Unreadable("bytes" if isinstance(value, bytes) else "nested value")
 

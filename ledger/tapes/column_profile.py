@@ -42,6 +42,8 @@ class ColumnProfile:
     """For each decimal mark and date order, the cells that fit it alone."""
     sample: Counter[Cell] = field(default_factory=Counter)
     """The cells up to the one that makes MAX_DISTINCT different ones."""
+    order: tuple[str, ...] = ()
+    """Its categories, if the file says that they have an order."""
 
     def add(self, cells: Sequence[Cell]) -> None:
         counts = Counter(cells)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from scoretrail.ledger.formats.schema import Column, Schema
-from scoretrail.ledger.formats.values import plain_label
+from scoretrail.ledger.formats.values import is_numeral, plain_label
 from scoretrail.ledger.tapes.cells import (
     MISSING,
     NO_QUANTITY,
@@ -20,6 +20,12 @@ from scoretrail.ledger.tapes.cells import (
     trim,
 )
 from scoretrail.ledger.tapes.column_profile import ColumnProfile
+from scoretrail.ledger.tapes.date_formats import (
+    SERIAL,
+    by_format,
+    formats_of_numbers,
+    stated_format,
+)
 from scoretrail.ledger.tapes.dates import ORDERS, date_of_number, parse_date
 from scoretrail.ledger.tapes.headers import listing, match_columns
 from scoretrail.ledger.tapes.numbers import PLAIN, parse_number
@@ -97,7 +103,7 @@ class ColumnReader(dict[Cell, str]):
             if self._enforce and not self._schema.open_outcomes:
                 raise ValueError(
                     f"is none of the outcomes {listing(self._schema.labels)}. Add it with --bad "
-                    "or --good; once --good is given, other values mean no outcome yet"
+                    "or --good, or with --open or --not-booked"
                 )
             if column.type == "text":
                 return plain_label(read_text(cell))
@@ -133,11 +139,48 @@ class ColumnReader(dict[Cell, str]):
         return value
 
     def _date(self, cell: Cell) -> str:
-        if readings := parse_date(cell):
-            return self._choose(cell, readings, ORDERS, self._tape.reading.date_order)
-        if day := date_of_number(cell, from_sas=self._tape.from_sas):
-            return day
-        raise ValueError(f"is not a date{self._advice(cell)}")
+        text, reading = trim(str(cell)), self._tape.reading
+        if is_numeral(text):
+            form = self._format_of_numbers
+            if form in (None, SERIAL):
+                day = date_of_number(cell, from_sas=self._tape.from_sas)
+            else:
+                day = by_format(text, form or "")
+        else:
+            form = self._stated_format or (None if reading.date_order else self.column.date_format)
+            day = by_format(text, form) if form else None
+            if day is None and (readings := parse_date(cell)):
+                return self._choose(cell, readings, ORDERS, reading.date_order)
+        if day is None:
+            raise ValueError(f"is not a date{self._date_advice(text)}")
+        return day
+
+    @cached_property
+    def _stated_format(self) -> str | None:
+        return stated_format(self._tape.reading.date_format, self._header, self.column.name)
+
+    @cached_property
+    def _format_of_numbers(self) -> str | None:
+        """One for the whole column, since a single number can be read in too many ways."""
+        numbers = [value for value in self._profile.values if is_numeral(value)]
+        for form in filter(None, (self._stated_format, self.column.date_format)):
+            if 2 * sum(bool(by_format(number, form)) for number in numbers) >= len(numbers):
+                return form
+        formats = formats_of_numbers(numbers, self._tape.reading.date_order)
+        if len(formats) > 1:
+            choices = " or ".join(f"--date-format {shlex.quote(form)}" for form in formats)
+            raise Ambiguous(f"can be read as more than one date. Say which, with {choices}")
+        return next(iter(formats), None)
+
+    def _date_advice(self, text: str) -> str:
+        if not self._enforce or len(text) > 40:
+            return ""
+        # A number may be a value in other columns, so it is made missing in this one alone.
+        word = f"{self.column.name}={text}" if is_numeral(text) else text
+        advice = f". If it means no value, give --missing {shlex.quote(word)}"
+        if sum(map(str.isdecimal, text)) > 3:
+            advice += ". If it is a date, give its --date-format"
+        return advice
 
     def _advice(self, cell: Cell) -> str:
         text = trim(str(cell))

@@ -1,104 +1,131 @@
-"""The type and role that a column gets when the user says nothing about it."""
+"""The type, facts and role that a column gets when the user says nothing about it."""
 
+from collections.abc import Collection
+
+from scoretrail.ledger.formats.facts import Facts
 from scoretrail.ledger.formats.schema import Column, Role, Type
-from scoretrail.ledger.tapes import vocabulary
-from scoretrail.ledger.tapes.column_profile import MAX_DISTINCT, ColumnProfile
-from scoretrail.ledger.tapes.dates import date_of_number
+from scoretrail.ledger.tapes.column_profile import ColumnProfile
+from scoretrail.ledger.tapes.date_formats import SERIAL, fits, formats_of_numbers
+from scoretrail.ledger.tapes.dates import parse_date
+from scoretrail.ledger.tapes.proposals import proposed_facts
+from scoretrail.ledger.tapes.vocabulary import says
 
-_ENOUGH = 50
-"""Fewer values than this may all differ by chance."""
+SERVICING = "named like a figure from servicing the loan"
+WEIGHS = "it weights the rows"
+_LABELS = {"identifier": "an identifier", "free-text": "free text"}
+_DATES_BEYOND_CHANCE = 12
+"""So many different numbers that all read as dates are dates, under any name."""
 
 
-def default_column(name: str, profile: ColumnProfile) -> Column:
-    kind = _type(name, profile)
-    role: Role = "feature"
-    reason = ""
-    ground = vocabulary.protected_ground(name)
-    if ground and not (ground == "title" and _label_reason(name, kind, profile)):
-        role, reason = "protected", f"named for {ground}"
-    elif kind == "text" and (ground := vocabulary.ground_in_values(profile.values)):
-        role, reason = "protected", f"its values tell {ground}"
-    elif vocabulary.is_servicing(name):
-        role, reason = "after-outcome", vocabulary.SERVICING
-    elif kind == "text" and profile.holds_amounts and not _names_a_label(name):
-        kind = "number"  # Each row then says that its spelling is unknown.
-    elif reason := _label_reason(name, kind, profile):
-        role, kind = "excluded", "text"
+def default_column(name: str, profile: ColumnProfile, date_format: str | None = None) -> Column:
+    """`date_format` is the one that the user gave."""
+    kind = _type(name, profile, date_format)
+    facts = proposed_facts(name, kind, profile)
+    role, reason = role_for(facts)
+    if role in ("feature", "excluded") and _holds_amounts(name, kind, profile):
+        kind, role, reason = "number", "feature", ""  # Each row then says that it cannot be read.
+        facts = proposed_facts(name, kind, ColumnProfile())
+    elif reason in _LABELS.values():
+        kind = "text"
+    column = Column(name=name, type=kind, role=role, reason=reason, facts=facts)
     if kind != "number":
-        return Column(name=name, type=kind, role=role, reason=reason)
+        return column
     unit = next((unit for unit, _ in profile.units.most_common(1)), None)
     if unit == "%":
         percent = None if profile.mostly_large else True
     else:
         percent = False if profile.mostly_large else None
-    return Column(name=name, type=kind, role=role, reason=reason, unit=unit, percent=percent)
+    return column.changed(unit=unit, percent=percent)
 
 
-def completed(column: Column, profile: ColumnProfile) -> Column:
+def role_for(facts: Facts) -> tuple[Role, str]:
+    """The role that these facts call for, and why the column is then no feature."""
+    if ground := facts.ground.value:
+        told = {"name": "named for", "values": "its values tell", "user": "it tells"}
+        return "protected", f"{told[facts.ground.source or 'user']} {ground}"
+    if facts.timing.value == "after-decision":
+        by_name = facts.timing.source == "name"
+        return "after-outcome", SERVICING if by_name else "it is written after the decision"
+    meaning = facts.meaning.value
+    if meaning == "default-date":
+        return "after-outcome", "it dates the outcome"
+    if meaning == "weight":
+        return "excluded", WEIGHS
+    return ("excluded", _LABELS[meaning]) if meaning in _LABELS else ("feature", "")
+
+
+def completed(column: Column, profile: ColumnProfile, date_format: str | None = None) -> Column:
     """The column with what was left open: its type so far, or its role in a person's schema."""
     typed = column.type == "unknown" != profile.type
     if not typed and "role" in column.model_fields_set:
         return column
-    default = default_column(column.name, profile)
-    if column.role == "feature" and not column.confirmed:
-        column = column.changed(role=default.role, reason=default.reason)
+    default = default_column(column.name, profile, date_format or column.date_format)
     if typed:
         column = column.changed(type=default.type, unit=default.unit, percent=default.percent)
-    return column
+    facts = default.known if typed else proposed_facts(column.name, column.type, profile)
+    stated = {name: fact for name, fact in column.known.known().items() if fact.source == "user"}
+    facts = facts.updated(**stated)
+    if column.role == "feature" and not column.confirmed:
+        role, reason = role_for(facts)
+        column = column.changed(role=role, reason=reason)
+    return column.changed(facts=facts)
+
+
+def with_facts(column: Column, profile: ColumnProfile | None = None) -> Column:
+    """A column that an earlier release or a person described, with proposals for what it lacks.
+
+    Its role stays, because a live model would stop deciding if an input became protected.
+    """
+    if column.facts is not None:
+        return column
+    return column.changed(
+        facts=proposed_facts(column.name, column.type, profile or ColumnProfile())
+    )
 
 
 def typed_for(role: Role, column: Column, profile: ColumnProfile, in_composite: bool) -> Column:
     """The column with the type that a role calls for, while none of its values is committed."""
     untidy = profile.words and column.type != "boolean"
     # A date in a key of several columns must be the same from a workbook as from text.
-    if role == "date" or (role == "key" and in_composite and profile.type == "date"):
+    if role == "date" or (role == "key" and in_composite and "date" in (column.type, profile.type)):
         kind: Type = "date"
     elif role in ("key", "borrower", "target") or (role == "excluded" and untidy):
         kind = "text"
+    elif role == "feature" and column.type == "date":
+        return column
     elif role == "feature" and (column.role == "excluded" or profile.type == "text"):
         kind = profile.type
     elif role == "feature" and column.type == "number" and profile.has_codes:
         kind = "text"
     else:
         return column
-    return column.changed(type=kind, unit=None, percent=None)
+    facts = proposed_facts(column.name, kind, profile)
+    return column.changed(type=kind, unit=None, percent=None, facts=facts)
 
 
-def _type(name: str, profile: ColumnProfile) -> Type:
+def _type(name: str, profile: ColumnProfile, date_format: str | None) -> Type:
+    values = profile.values
+    if date_format and date_format != SERIAL and fits(date_format, values):
+        return "date"
+    if profile.dates and _are_dates_among_codes(values):
+        return "date"
     if profile.type != "number":
         return profile.type
-    if vocabulary.is_code(name):
+    if says(name, "code"):
         return "text"
     # Dates that a spreadsheet or a database wrote as numbers
-    if vocabulary.hints_at_date(name) and "to date" not in vocabulary.words(name):
-        days = [date_of_number(value) if len(value) > 4 else None for value in profile.values]
-        if days and all(day and "1930" < day < "2070" for day in days):
-            return "date"
-    return "number"
+    long = [value for value in values if len(value) > 4]
+    formats = formats_of_numbers(long) if len(long) >= max(1, len(values) - 1) else []
+    is_evident = len(long) >= _DATES_BEYOND_CHANCE and formats != [SERIAL]
+    return "date" if formats and (is_evident or says(name, "date")) else "number"
 
 
-def _names_a_label(name: str) -> bool:
-    tests = (vocabulary.is_identifier, vocabulary.is_code, vocabulary.hints_at_label)
-    return any(test(name) for test in (*tests, vocabulary.hints_at_phone))
+def _are_dates_among_codes(values: Collection[str]) -> bool:
+    """Most rows may have a code for "no date", such as ND5. Each then says that it is no date."""
+    codes = sum(not parse_date(value) for value in values)
+    return codes <= 5 and len(values) > 2 * codes
 
 
-def _label_reason(name: str, kind: Type, profile: ColumnProfile) -> str:
-    """Why the column labels its rows more than it describes them, or "" if it does not."""
-    if vocabulary.is_identifier(name):
-        return "an identifier"
-    values = profile.values
-    if vocabulary.hints_at_phone(name) and any(sum(map(str.isdecimal, v)) > 6 for v in values):
-        return "an identifier"
-    if len(values) < _ENOUGH and len(profile.sample) < MAX_DISTINCT:
-        return ""
-    variety = len(values) / max(1, values.total())
-    if kind == "text" and (variety > 0.7 or (variety > 0.3 and vocabulary.hints_at_label(name))):
-        prose = 2 * sum(" " in value for value in values) > len(values)
-        return "free text" if prose else "an identifier"
-    if kind == "number" and variety > 0.99 and all(map(str.isdecimal, values)):
-        counts_rows = all(int(value) - n in (0, 1) for n, value in enumerate(values))
-        lengths = set(map(len, values))
-        serial = len(lengths) == 1 and min(lengths) > 8
-        if counts_rows or serial or vocabulary.hints_at_label(name):
-            return "an identifier"
-    return ""
+def _holds_amounts(name: str, kind: Type, profile: ColumnProfile) -> bool:
+    is_label = any(says(name, each) for each in ("identifier", "number", "code", "label", "phone"))
+    return kind == "text" and not is_label and profile.holds_amounts

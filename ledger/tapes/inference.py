@@ -1,17 +1,33 @@
 """A schema from a first tape, and its next version from later tapes and flags."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
 
 from pydantic import ValidationError
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.formats.schema import Column, Role, Schema, refusal
 from scoretrail.ledger.tapes.column_profile import ColumnProfile
-from scoretrail.ledger.tapes.defaults import completed, default_column, typed_for
-from scoretrail.ledger.tapes.headers import REJECTED_BECAUSE, listing, match_columns, suggestion
+from scoretrail.ledger.tapes.date_formats import (
+    fits,
+    formats_of_numbers,
+    split_format,
+    stated_format,
+)
+from scoretrail.ledger.tapes.defaults import completed, default_column, typed_for, with_facts
+from scoretrail.ledger.tapes.headers import fold_header, listing, match_columns, suggestion
 from scoretrail.ledger.tapes.options import Roles
-from scoretrail.ledger.tapes.outcomes import Outcomes, first_outcomes, revised_outcomes
-from scoretrail.ledger.tapes.tape import Tape
+from scoretrail.ledger.tapes.outcomes import (
+    MAX_LABELS,
+    Outcomes,
+    first_outcomes,
+    labels_in,
+    revised_outcomes,
+)
+from scoretrail.ledger.tapes.proposals import proposed_families
+from scoretrail.ledger.tapes.stated_facts import with_stated_facts
+from scoretrail.ledger.tapes.tape import Tape, stored
 
 _REASONS = {"excluded": "left out by the user", "protected": "protected by the user"}
 _IN_KEY = ("date", "borrower")
@@ -21,18 +37,23 @@ _UNUSED = ("key", "protected", *_IN_KEY)
 
 def infer_schema(tape: Tape, roles: Roles) -> Schema:
     # A mistyped flag is refused before the file is passed over.
-    chosen = _chosen([Column(name=header) for header in tape.headers], roles)
+    ignored = _ignored((), roles, tape)
+    headers = stored(tape, ignored)
+    chosen = _chosen([Column(name=header) for header in headers], roles)
     if next(iter(tape), None) is None:
         raise BadInput("The file has a header but no rows.")
-    profiles = {name: _profile(tape, name, roles) for name in tape.headers}
-    columns = {name: default_column(name, profile) for name, profile in profiles.items()}
+    profiles = {name: _profile(tape, name, roles) for name in headers}
+    columns = {
+        name: default_column(name, profile, stated_format(tape.reading.date_format, name))
+        for name, profile in profiles.items()
+    }
     for name, role in chosen:
         column = typed_for(role, columns[name], profiles[name], in_composite=len(roles.key) > 1)
         columns[name] = _with_role(column, role)
     target = next((name for name, role in chosen if role == "target"), None)
-    profile = profiles[target] if target else ColumnProfile()
-    outcomes = first_outcomes(target, profile, roles)
-    return _schema(_with_missing(columns, roles), outcomes, tape.code_page)
+    outcomes = first_outcomes(target, profiles[target] if target else ColumnProfile(), roles)
+    columns = _with_date_formats(columns, tape, {name: name for name in headers}, profiles)
+    return _schema(columns, outcomes, roles, encoding=tape.code_page, ignored=ignored)
 
 
 def revise_schema(
@@ -41,42 +62,114 @@ def revise_schema(
     """The schema as this tape and these flags need it: an equal one if nothing changes."""
     columns = {column.name: column for column in schema.columns}
     headers: dict[str, str] = {}
+    ignored = _ignored(schema.ignored, roles, tape)
 
     def profile(name: str | None) -> ColumnProfile:
         return _profile(tape, headers[name], roles) if tape and name in headers else ColumnProfile()
+
+    def date_format(name: str) -> str | None:
+        return stated_format(tape.reading.date_format, name) if tape else None
 
     if tape is not None:
         if respelled := _respelled_target(schema, roles, tape):
             columns[respelled.name] = respelled
         found = match_columns(tape.headers, list(columns.values()))
-        for header in tape.headers:
-            if header in found or (add_columns and header != REJECTED_BECAUSE):
-                column = found.get(header) or default_column(header, _profile(tape, header, roles))
-                columns[column.name], headers[column.name] = column, header
+        headers = {column.name: header for header, column in found.items()}
+        for header in stored(tape, ignored) if add_columns else ():
+            if header not in found:
+                headers[header] = header
+                columns[header] = default_column(header, profile(header), date_format(header))
     for name, column in columns.items():
-        columns[name] = completed(
-            column, profile(name) if column.type == "unknown" else ColumnProfile()
-        )
+        is_described = column.type != "unknown" and column.facts is not None
+        sample = ColumnProfile() if is_described else profile(name)
+        columns[name] = with_facts(completed(column, sample, date_format(name)), sample)
     chosen = _chosen(list(columns.values()), roles)
     _check_fixed_roles(schema, chosen)
+    new = [n for n in columns if n not in schema.names() or schema.column(n).type == "unknown"]
     for name, role in chosen:
         if role in _IN_KEY:  # There is one of each, so the former one steps back.
             for former in [c for c in columns.values() if c.role == role and c.name != name]:
                 instead: Role = "key" if former.in_key else "excluded"
                 columns[former.name] = _with_role(former.changed(in_key=False), instead)
-        if name not in schema.names() or schema.column(name).type == "unknown":
+        if name in new:
             columns[name] = typed_for(role, columns[name], profile(name), in_composite=False)
         columns[name] = _with_role(columns[name], role)
+    if tape is not None:
+        dates = {name: profile(name) for name in new if columns[name].type == "date"}
+        columns = _with_date_formats(columns, tape, headers, dates)
     target = next((name for name, column in columns.items() if column.role == "target"), None)
-    revised = _with_missing(columns, roles)
-    encoding = (tape.code_page if tape else None) or schema.encoding
     if schema.name("target") is None:
-        return _schema(revised, first_outcomes(target, profile(target), roles), encoding)
-    if not (schema.good or roles.good or schema.open_outcomes) and target in headers:
-        # A person's schema may list only the bad value, as --bad alone does.
-        found_good = first_outcomes(target, profile(target), Roles(bad=schema.bad)).good
-        schema = schema.model_copy(update={"good": found_good})
-    return _schema(revised, revised_outcomes(schema, roles), encoding)
+        outcomes = first_outcomes(target, profile(target), roles)
+    else:
+        seen: dict[str, str] = {}
+        if not (schema.good or roles.good or schema.open_outcomes) and target in headers:
+            # A person's schema may list only the bad value, as --bad alone does.
+            listed = Roles(bad=schema.bad, open=schema.pending)
+            found_good = first_outcomes(target, profile(target), listed).good
+            schema = schema.model_copy(update={"good": found_good})
+        elif tape and schema.open_outcomes and target in headers:
+            seen = labels_in(tape.distinct(headers[target], MAX_LABELS))
+        outcomes = revised_outcomes(schema, roles, seen.values())
+    return _schema(
+        columns,
+        outcomes,
+        roles,
+        encoding=(tape.code_page if tape else None) or schema.encoding,
+        ignored=ignored,
+        tape_date=schema.tape_date,
+        undated_as_bad=schema.undated_as_bad,
+    )
+
+
+def with_all_facts(schema: Schema, sample: Tape | None = None) -> Schema:
+    """The schema itself, unless an earlier release or a person wrote it without facts."""
+    if schema.has_facts:
+        return schema
+    headers = sample.headers if sample else ()
+    columns = []
+    for column in schema.columns:
+        profile = sample.profile(column.name) if sample and column.name in headers else None
+        is_complete = "role" in column.model_fields_set
+        columns.append(with_facts(column, profile) if is_complete else column)
+    return revise_schema(schema.model_copy(update={"columns": tuple(columns)}), Roles())
+
+
+def _ignored(earlier: Sequence[str], roles: Roles, tape: Tape | None) -> tuple[str, ...]:
+    """A mistyped name would leave the column to be stored for good."""
+    known = [Column(name=name) for name in (*earlier, *(tape.headers if tape else ()))]
+    found = []
+    for name in roles.ignore:
+        column = match_columns([name], known).get(name)
+        if column is None and tape:
+            hint = suggestion(name, tape.headers)
+            raise BadInput(f"--ignore names {name!r}, but there is no such column. {hint}")
+        found.append(column.name if column else name)
+    return tuple({fold_header(name): name for name in (*found, *earlier)}.values())
+
+
+def _with_date_formats(
+    columns: Mapping[str, Column],
+    tape: Tape,
+    headers: Mapping[str, str],
+    new: Mapping[str, ColumnProfile],
+) -> dict[str, Column]:
+    """Each column of dates remembers the format that was given, or that its first values show."""
+    for named, _ in map(split_format, tape.reading.date_format):
+        if named and named not in map(fold_header, (*tape.headers, *headers)):
+            hint = suggestion(named, tape.headers)
+            raise BadInput(f"--date-format names {named!r}, but there is no such column. {hint}")
+    revised = dict(columns)
+    for name, header in headers.items():
+        if columns[name].type != "date":
+            continue
+        stated = stated_format(tape.reading.date_format, header, name)
+        if stated and fits(stated, tape.profile(header).values):
+            revised[name] = columns[name].changed(date_format=stated)
+        elif name in new and not columns[name].date_format:
+            found = formats_of_numbers(new[name].values, tape.reading.date_order)
+            if len(found) == 1:
+                revised[name] = columns[name].changed(date_format=found[0])
+    return revised
 
 
 def _missing_words(roles: Roles, column: Column, is_quantity: bool) -> list[str]:
@@ -153,6 +246,9 @@ def _check_fixed_roles(schema: Schema, chosen: Sequence[tuple[str, Role]]) -> No
 
 
 def _with_role(column: Column, role: Role) -> Column:
+    if column.known.meaning.value == "weight" and role in ("feature", "excluded"):
+        no_weight = column.known.updated(meaning={"value": None, "source": "user"})
+        column = column.changed(facts=no_weight, role="feature", reason="")
     if (column.role == role != "feature") or (column.in_key and role == "key"):
         return column
     in_key = column.role == "key" or column.in_key
@@ -173,8 +269,25 @@ def _respelled_target(schema: Schema, roles: Roles, tape: Tape) -> Column | None
     return column.changed(aliases=(*column.aliases, header.name))
 
 
-def _schema(columns: Iterable[Column], outcomes: Outcomes, encoding: str | None) -> Schema:
+def _schema(
+    columns: Mapping[str, Column], outcomes: Outcomes, roles: Roles, **fields: object
+) -> Schema:
+    if roles.tape_date:
+        if roles.tape_date > now().date() + timedelta(days=1):
+            raise BadInput(f"The tape's date, {roles.tape_date}, lies in the future.")
+        fields["tape_date"] = roles.tape_date
+    if roles.undated_as_bad:
+        fields["undated_as_bad"] = True
+    described = with_stated_facts(_with_families(columns), roles.fact)
     try:
-        return Schema(columns=tuple(columns), encoding=encoding, **outcomes._asdict())
+        return Schema(columns=_with_missing(described, roles), **fields, **outcomes._asdict())
     except ValidationError as error:
         raise refusal(error) from None
+
+
+def _with_families(columns: Mapping[str, Column]) -> dict[str, Column]:
+    revised = dict(columns)
+    for name, family in proposed_families(columns).items():
+        if not (facts := columns[name].known).family.source:
+            revised[name] = columns[name].changed(facts=facts.updated(family=family))
+    return revised

@@ -49,6 +49,12 @@ _DIGITS = {
     for mark, group in (".,", ",.")
 }
 _ACCOUNTING_ZERO = re.compile(r"^(?=.*[$€£¥])([$€£¥]?) *- *([$€£¥]?)$")
+_SECONDS = r"(\d\d?(?:\.\d{1,9})?)"
+_DURATIONS = (
+    re.compile(rf"(-?\d{{1,6}}) days?,? \+?(\d\d?):(\d\d):{_SECONDS}", re.ASCII),
+    re.compile(rf"P(-?\d{{1,6}})D(?:T(?:(\d\d?)H)?(?:(\d\d?)M)?(?:{_SECONDS}S)?)?", re.ASCII),
+)
+"""Days, hours, minutes and seconds, as Python, pandas, PostgreSQL and ISO 8601 write them."""
 _SIGNS = str.maketrans("\u2212\u2013\u2019", "--'")
 
 
@@ -76,6 +82,11 @@ def _parse(text: str) -> Number | None:
     text = trim(text)
     if len(text) > 250:
         return None
+    for form in _DURATIONS:
+        if duration := form.fullmatch(text):
+            days, hours, minutes, seconds = map(Decimal, duration.groups("0"))
+            days += round(((hours * 60 + minutes) * 60 + seconds) / 86_400, 8)
+            return Number(dict.fromkeys(".,", spell_number(days)), "day")
     if not text.isascii() and "No" in map(unicodedata.category, text):
         return None  # Folding would turn the superscript of 10² into a digit.
     text = _ACCOUNTING_ZERO.sub(r"\g<1>0\2", text)

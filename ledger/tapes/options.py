@@ -1,5 +1,6 @@
 """What a user can say about a tape: how to read it, and what its columns are for."""
 
+import datetime
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, Self
 
@@ -12,6 +13,8 @@ class Reading(Frozen):
     """Answers to what a file may leave open. Each is needed only when a message asks for it."""
 
     date_order: Literal["dmy", "mdy"] | None = None
+    date_format: tuple[str, ...] = ()
+    """FORMAT for every column of dates that it fits, or COLUMN=FORMAT."""
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     sheet: str | None = None
@@ -25,6 +28,14 @@ class Roles(Frozen):
     target: str | None = None
     bad: tuple[str, ...] = ()
     good: tuple[str, ...] = ()
+    open: tuple[str, ...] = ()
+    """Labels of loans that are still running."""
+    not_booked: tuple[str, ...] = ()
+    """Labels of applications that never became loans."""
+    undated_as_bad: bool = False
+    """Within a window, count every default that has no date as bad."""
+    tape_date: datetime.date | None = None
+    """The day up to which the outcomes are known."""
     key: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     protected: tuple[str, ...] = ()
@@ -32,6 +43,10 @@ class Roles(Frozen):
     """Columns to use although a default or the leak screen would leave them out."""
     missing: tuple[str, ...] = ()
     """Words that mean "no value": WORD in every column of numbers or dates, or COLUMN=WORD."""
+    ignore: tuple[str, ...] = ()
+    """Columns that are not stored at all."""
+    fact: tuple[str, ...] = ()
+    """Each is COLUMN.FACT=VALUE, and takes the place of what was proposed."""
     date: str | None = None
     borrower: str | None = None
 

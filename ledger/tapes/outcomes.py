@@ -1,25 +1,23 @@
-"""Which of the target's values are bad, which are good, and which are no outcome yet."""
+"""Which of the target's values are bad or good, and which are open loans or no loans at all."""
 
 import difflib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.formats.facts import Source
+from scoretrail.ledger.formats.schema import BLANK, Schema
 from scoretrail.ledger.formats.values import fold_label, is_numeral, plain_label
-from scoretrail.ledger.tapes import vocabulary
 from scoretrail.ledger.tapes.cells import MISSING, fault_of, read_text
 from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.headers import listing
 from scoretrail.ledger.tapes.options import Roles
+from scoretrail.ledger.tapes.vocabulary import says
 
 MAX_LABELS = 50
 _OPPOSITES = {"1": "0", "yes": "no", "y": "n", "bad": "good"}
-_NAMED_FOR_GOOD = {"good", "paid", "repaid", "approved", "accepted", "creditworthy", "performing"}
-_NAMED_FOR_GOOD |= {"creditability", "approval", "not", "non", "no"}
-_NAMED_FOR_BAD = {"bad", "default", "defaulted", "delinquent", "chargeoff", "charged"}
 
 
 class Outcomes(NamedTuple):
@@ -27,25 +25,33 @@ class Outcomes(NamedTuple):
     good: tuple[str, ...] = ()
     pending: tuple[str, ...] = ()
     open_outcomes: bool = False
+    open: tuple[str, ...] = ()
+    not_booked: tuple[str, ...] = ()
+    label_sources: Mapping[str, Source] = {}
 
 
 def first_outcomes(target: str | None, profile: ColumnProfile, roles: Roles) -> Outcomes:
     if target is None:
-        if roles.bad or roles.good:
-            raise BadInput("--bad and --good are values of the target, so name it with --target.")
+        if roles.bad or roles.good or roles.open or roles.not_booked:
+            raise BadInput(
+                "--bad, --good, --open and --not-booked are values of the target, so name it with "
+                "--target."
+            )
         return Outcomes()
     seen = labels_in(profile)
     if len(seen) > MAX_LABELS:
         raise BadInput(f"{target!r} has over {MAX_LABELS} different values, so it is no outcome.")
     holds = f"The target {target!r} holds {listing(seen.values(), MAX_LABELS) or 'no value yet'}."
     bad, good = _given(roles, seen)
-    rest = {folded: label for folded, label in seen.items() if folded not in bad | good}
-    for folded, label in (bad | good).items():
+    unsettled = _spelled((*roles.open, *roles.not_booked), seen)
+    named = bad | good | unsettled
+    rest = {folded: label for folded, label in seen.items() if folded not in named}
+    for folded, label in named.items():
         # A label that is still to come is fine, but a slip would leave its loans unlabelled.
         if folded not in seen and (near := difflib.get_close_matches(folded, rest, 1, 0.85)):
             raise BadInput(f"{holds} Did you mean {rest[near[0]]!r} for {label!r}?")
     if not bad:
-        evident = _evident_bad(target, seen)
+        evident = _evident_bad(target, {f: v for f, v in seen.items() if f not in unsettled})
         if len(good) == len(rest) == 1 and good.keys() <= seen.keys():
             evident = next(iter(rest))
         if evident is None or evident in good:
@@ -58,33 +64,91 @@ def first_outcomes(target: str | None, profile: ColumnProfile, roles: Roles) -> 
                 "it too with --bad or --good."
             )
     if roles.good:
-        return Outcomes(tuple(bad.values()), tuple(good.values()), tuple(rest.values()), True)
+        found = Outcomes(tuple(bad.values()), tuple(good.values()), tuple(rest.values()), True)
+        return _with_standings(_proposed(found, [] if roles.bad else bad.values()), roles, seen)
     if not rest and len(bad) == 1:
         opposites = _OPPOSITES | {good: bad for bad, good in _OPPOSITES.items()}
         rest = {opposites[folded]: opposites[folded] for folded in bad if folded in opposites}
     if len(rest) != 1 or len(bad) != 1:
         raise BadInput(f"{holds} Say which are good with --good; the rest have no outcome yet.")
-    return Outcomes(tuple(bad.values()), tuple(rest.values()))
+    found = Outcomes(tuple(bad.values()), tuple(rest.values()))
+    inferred = found.good if roles.bad else found.good + found.bad
+    return _with_standings(_proposed(found, inferred), roles, seen)
 
 
-def revised_outcomes(schema: Schema, roles: Roles) -> Outcomes:
-    """Labels that are named join their class, and the others stay where they are."""
+def revised_outcomes(schema: Schema, roles: Roles, seen: Iterable[str] = ()) -> Outcomes:
+    """Labels that are named join their class, and the others stay where they are.
+
+    Of the labels `seen` in a tape, a new one is listed if its words say what it means.
+    """
     known = {fold_label(label): label for label in schema.labels}
+    new = [plain_label(v) for v in seen if fold_label(v) not in known and _standing_by_name(v)]
     if schema.open_outcomes:  # Records may already hold a label that is listed only now.
-        known = {fold_label(v): plain_label(v) for v in (*roles.bad, *roles.good)} | known
+        given = (*roles.bad, *roles.good, *roles.open, *roles.not_booked)
+        known = {fold_label(v): plain_label(v) for v in given} | known
     bad, good = (tuple(given.values()) for given in _given(roles, known))
+    unsettled = tuple(_spelled((*roles.open, *roles.not_booked), known).values())
+    settled = bad + good
     outcomes = Outcomes(
-        tuple(dict.fromkeys(label for label in schema.bad + bad if label not in good)),
-        tuple(dict.fromkeys(label for label in schema.good + good if label not in bad)),
-        tuple(label for label in schema.pending if label not in bad + good),
+        _without(schema.bad + bad, good + unsettled),
+        _without(schema.good + good, bad + unsettled),
+        _without((*schema.pending, *new), settled),
         schema.open_outcomes or bool(good),
+        _without(schema.open, settled),
+        _without(schema.not_booked, settled),
+        {label: by for label, by in schema.label_sources.items() if label not in settled},
     )
     if not outcomes.bad or (schema.good and not outcomes.good):
         raise BadInput(
             f"The portfolio has {listing(schema.bad)} as bad and {listing(schema.good)} as good. "
             "To swap them, give both --bad and --good."
         )
-    return outcomes
+    return _with_standings(outcomes, roles, known)
+
+
+def _without(labels: Iterable[str], others: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(label for label in labels if label not in others))
+
+
+def _proposed(outcomes: Outcomes, labels: Iterable[str]) -> Outcomes:
+    """Says that the classes of these labels followed from the target's values."""
+    return outcomes._replace(label_sources=dict.fromkeys(labels, "values"))
+
+
+def _with_standings(outcomes: Outcomes, roles: Roles, known: Mapping[str, str]) -> Outcomes:
+    """Tells open loans from applications, as the user says, and otherwise as a label's words do."""
+    open = tuple(_spelled(roles.open, known).values())
+    not_booked = tuple(_spelled(roles.not_booked, known).values())
+    stated = open + not_booked
+    if twice := [x for x in stated if x in outcomes.bad + outcomes.good or stated.count(x) > 1]:
+        raise BadInput(f"{twice[0]!r} is given two meanings.")
+    open, not_booked = (
+        _without(outcomes.open + open, not_booked),
+        _without(outcomes.not_booked + not_booked, open),
+    )
+    sources = {label: by for label, by in outcomes.label_sources.items() if label not in stated}
+    unsaid = _without(outcomes.pending, open + not_booked)
+    proposed = {label: found for label in unsaid if (found := _standing_by_name(label))}
+    return outcomes._replace(
+        pending=_without(outcomes.pending + open + not_booked, [BLANK]),
+        open=(*open, *(label for label in proposed if proposed[label] == "open")),
+        not_booked=(*not_booked, *(label for label in proposed if proposed[label] != "open")),
+        label_sources=sources | dict.fromkeys(proposed, "name"),
+    )
+
+
+def _standing_by_name(label: str) -> str | None:
+    found = [standing for standing in ("open", "not-booked") if says(label, standing)]
+    return found[0] if len(found) == 1 else None
+
+
+def _spelled(given: Iterable[str], known: Mapping[str, str]) -> dict[str, str]:
+    """The labels that a user gave, by their folded forms, and as the target spells them."""
+    try:
+        labels = [read_text(label) or BLANK for label in given]
+    except ValueError as error:
+        raise BadInput(f"An outcome's label {error}.") from None
+    return {fold_label(label): known.get(fold_label(label), _spell(label)) for label in labels}
 
 
 def lookalike(label: str, known: Sequence[str]) -> str | None:
@@ -115,14 +179,8 @@ def labels_in(profile: ColumnProfile) -> dict[str, str]:
 
 
 def _given(roles: Roles, known: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
-    try:
-        bad, good = (
-            {fold_label(v): known.get(fold_label(v), _spell(v)) for v in map(read_text, values)}
-            for values in (roles.bad, roles.good)
-        )
-    except ValueError as error:
-        raise BadInput(f"A value of --bad or --good {error}.") from None
-    if "" in bad | good:
+    bad, good = _spelled(roles.bad, known), _spelled(roles.good, known)
+    if BLANK in bad | good:
         raise BadInput("--bad and --good need a value. An empty target means no outcome yet.")
     if both := bad.keys() & good.keys():
         raise BadInput(f"{listing(bad[folded] for folded in both)} cannot be both bad and good.")
@@ -130,12 +188,11 @@ def _given(roles: Roles, known: dict[str, str]) -> tuple[dict[str, str], dict[st
 
 
 def _evident_bad(target: str, seen: dict[str, str]) -> str | None:
-    named = set(vocabulary.words(target).split())
     if seen and seen.keys() <= {"bad", "good"}:
         return "bad"
-    if named & _NAMED_FOR_GOOD:
+    if says(target, "named-for-good"):
         return None
     for bad, good in _OPPOSITES.items():
-        if seen and seen.keys() <= {bad, good} and (bad == "1" or named & _NAMED_FOR_BAD):
+        if seen and seen.keys() <= {bad, good} and (bad == "1" or says(target, "named-for-bad")):
             return bad
     return None

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.facts import MAX_ORDERED
 from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.tapes.cells import Cell, Line, Lines, Single, Unreadable, cell_of
 from scoretrail.ledger.tapes.packing import Cursor, refusing_damage
@@ -21,10 +22,14 @@ _DELTAS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
 _UNNAMED = "__index_level_"
 _MONTHS_IN = {"M": 1, "Q": 3, "Y": 12, "A": 12}
 _ENDINGS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_BRACKETS = {"left": ("[", ")"), "right": ("(", "]"), "both": ("[", "]"), "neither": ("(", ")")}
 _WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
 
 
-def read_parquet(file: BinaryIO, encoding: str | None) -> tuple[list[str], Lines]:
+def read_parquet(
+    file: BinaryIO, encoding: str | None
+) -> tuple[list[str], Lines, dict[str, tuple[str, ...]]]:
+    """The names, the rows, and the categories of each column that has them in order."""
     packed = Cursor(file).size
     with refusing_damage(pa.ArrowException):
         first = pq.ParquetFile(io.BufferedReader(Cursor(file)))
@@ -39,9 +44,11 @@ def read_parquet(file: BinaryIO, encoding: str | None) -> tuple[list[str], Lines
         fields = {f.name: f for f in first.schema_arrow if f.name not in unnamed}
         names = [*counters, *fields]
         # Nested columns are never unpacked: one row of them can be of any size.
-        flat = [name for name, field in fields.items() if not pa.types.is_nested(field.type)]
+        flat = [name for name, field in fields.items() if _is_flat(field)]
+        orders = {n: order for n in flat if (order := _order_of(first, fields[n]))}
         # Arrow cannot read these as a dictionary, so few rows of them are unpacked at a time.
         deltas = {c.path_in_schema for c in chunks if not _DELTAS.isdisjoint(c.encodings)}
+        plain = {chunk.path_in_schema for chunk in chunks} - deltas
 
     def lines() -> Iterator[Line]:
         number = size = 0
@@ -50,7 +57,7 @@ def read_parquet(file: BinaryIO, encoding: str | None) -> tuple[list[str], Lines
             # As a dictionary, a long text that many rows repeat is held once.
             source = pq.ParquetFile(
                 io.BufferedReader(Cursor(file)),
-                read_dictionary=[name for name in flat if name not in deltas],
+                read_dictionary=[name for name in flat if name in plain],
                 buffer_size=1 << 16,
                 pre_buffer=False,
                 page_checksum_verification=True,
@@ -70,7 +77,32 @@ def read_parquet(file: BinaryIO, encoding: str | None) -> tuple[list[str], Lines
                     if any(cell not in (None, "") for cell in cells[len(counters) :]):
                         yield number, cells
 
-    return names, lines
+    return names, lines, orders
+
+
+def _is_flat(field: Any) -> bool:
+    return not pa.types.is_nested(field.type) or bool(_extension(field, "pandas.interval"))
+
+
+def _extension(field: Any, name: str) -> dict[str, Any]:
+    """What pandas says of a column that has this type of its own."""
+    # The type is known to Arrow if pandas has been loaded, and is otherwise only described.
+    if getattr(field.type, "extension_name", None) == name:
+        return dict(json.loads(field.type.__arrow_ext_serialize__()))
+    marks = field.metadata or {}
+    is_marked = marks.get(b"ARROW:extension:name") == name.encode()
+    return dict(json.loads(marks[b"ARROW:extension:metadata"])) if is_marked else {}
+
+
+def _order_of(source: Any, field: Any) -> tuple[str, ...]:
+    if not (pa.types.is_dictionary(field.type) and field.type.ordered):
+        return ()
+    for batch in source.iter_batches(1, columns=[field.name], use_threads=False):
+        categories = batch[field.name].dictionary
+        if len(categories) <= MAX_ORDERED:
+            return tuple(str(each)[: limits.MAX_NAME] for each in categories.to_pylist())
+        break
+    return ()
 
 
 def _row_labels(schema: Any) -> tuple[dict[str, range], set[str]]:
@@ -89,11 +121,8 @@ class _ColumnCells:
     def __init__(self, field: Any, encoding: str | None) -> None:
         self._name, self._encoding = field.name, encoding
         self._is_text = False if pa.types.is_fixed_size_binary(field.type) else None
-        # The type is known to Arrow if pandas has been loaded, and is otherwise only described.
-        marks = field.metadata or {}
-        is_period = marks.get(b"ARROW:extension:name") == b"pandas.period"
-        described = json.loads(marks[b"ARROW:extension:metadata"])["freq"] if is_period else None
-        self._frequency: str = getattr(field.type, "freq", described) or ""
+        self._frequency: str = _extension(field, "pandas.period").get("freq", "")
+        self._brackets = _BRACKETS.get(_extension(field, "pandas.interval").get("closed", ""))
 
     def read(self, array: Any) -> list[Cell]:
         kind = array.type
@@ -104,6 +133,12 @@ class _ColumnCells:
         if self._frequency:
             ordinals = getattr(array, "storage", array).to_pylist()
             return ["" if each is None else self._first_day(each) for each in ordinals]
+        if self._brackets:
+            opening, closing = self._brackets
+            intervals = getattr(array, "storage", array).to_pylist()
+            return [f"{opening}{i['left']}, {i['right']}{closing}" if i else "" for i in intervals]
+        if pa.types.is_duration(kind):  # pandas would spell nanoseconds in a way of its own.
+            array = array.cast(pa.duration("us"), safe=False)
         if pa.types.is_float32(kind):
             # Through its shortest spelling, so that 0.1 does not become 0.10000000149.
             numbers = array.cast(pa.string()).cast(pa.float64()).to_pylist()

@@ -8,8 +8,8 @@ from scoretrail.ledger.errors import BadInput, Problem
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.tapes.cells import OMITTED, Cell
 from scoretrail.ledger.tapes.columns import Ambiguous, ColumnReader
-from scoretrail.ledger.tapes.headers import REJECTED_BECAUSE, listing, match_columns
-from scoretrail.ledger.tapes.tape import Tape, tape_of
+from scoretrail.ledger.tapes.headers import listing, match_columns
+from scoretrail.ledger.tapes.tape import Tape, stored, tape_of
 
 
 class Row(NamedTuple):
@@ -35,11 +35,12 @@ class Rows:
                     raise BadInput(f"The file has the column {column.name!r} under two names.")
                 places[column.name] = tape.headers.index(header)
         if only is None and (
-            unknown := [h for h in tape.headers if h not in found and h != REJECTED_BECAUSE]
+            unknown := [h for h in stored(tape, schema.ignored) if h not in found]
         ):
             raise BadInput(
                 f"The portfolio has no column {listing(unknown)}. Add new columns with "
-                "--add-columns, or match them to its own with --rename HEADER=COLUMN."
+                "--add-columns, match them to its own with --rename HEADER=COLUMN, or leave them "
+                "out with --ignore."
             )
         needed = schema.names("key") if only is None else only
         if absent := [name for name in needed if name not in places]:

@@ -1,5 +1,6 @@
 """A tape: a lender's table of loans, whatever form it came in."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import BinaryIO, Literal
@@ -10,7 +11,7 @@ from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.tapes.cells import Cell, Lines, read_text
 from scoretrail.ledger.tapes.column_profile import ColumnProfile, profile_columns
 from scoretrail.ledger.tapes.documents import json_records, tabulate
-from scoretrail.ledger.tapes.headers import fold_header
+from scoretrail.ledger.tapes.headers import REJECTED_BECAUSE, fold_header
 from scoretrail.ledger.tapes.layout import Entry, Layout, Skipped
 from scoretrail.ledger.tapes.options import Expected, Reading
 from scoretrail.ledger.tapes.packing import Cursor, open_archive, refusing_damage, unpacked
@@ -46,6 +47,8 @@ class Tape:
         """The encoding that the user gave, if the portfolio should remember it."""
         self.from_sas = False
         """SAS counts days from 1960, and spreadsheets from 1900."""
+        self.orders: Mapping[str, tuple[str, ...]] = {}
+        """By header, the categories that the file gives in order."""
         self._entries = entries
         self._skipped = skipped
         self._passed = False
@@ -69,7 +72,23 @@ class Tape:
     @cached_property
     def _profiles(self) -> dict[str, ColumnProfile]:
         rows = (cells for _, cells, fault in self if not fault)
-        return dict(zip(self.headers, profile_columns(len(self.headers), rows), strict=True))
+        profiles = dict(zip(self.headers, profile_columns(len(self.headers), rows), strict=True))
+        for header, order in self.orders.items():
+            profiles[header].order = order
+        return profiles
+
+    def distinct(self, header: str, most: int) -> ColumnProfile:
+        """What one column of few values holds, at less cost than a profile of them all."""
+        if "_profiles" in vars(self):
+            return self.profile(header)
+        place = self.headers.index(header)
+        counts = Counter[Cell]()
+        for _, cells, fault in self:
+            if not fault:
+                counts[cells[place]] += 1
+            if len(counts) > most:
+                break
+        return ColumnProfile(sample=counts)
 
 
 def open_tape(file: BinaryIO, name: str, reading: Reading, expected: Expected = Expected()) -> Tape:
@@ -87,6 +106,12 @@ def tape_of(records: Sequence[Mapping[str, object]], reading: Reading = Reading(
     return tape
 
 
+def stored(tape: Tape, ignored: Sequence[str]) -> list[str]:
+    """The headers of the columns that an import takes."""
+    left_out = {fold_header(name) for name in (*ignored, REJECTED_BECAUSE)}
+    return [header for header in tape.headers if fold_header(header) not in left_out]
+
+
 def _open(
     file: BinaryIO, name: str, reading: Reading, expected: Sequence[str], remembered: str | None
 ) -> Tape:
@@ -101,7 +126,10 @@ def _open(
     if start == _PARQUET:
         from scoretrail.ledger.tapes.parquet import read_parquet
 
-        return _named(*read_parquet(file, reading.encoding), reading)
+        names, lines, orders = read_parquet(file, reading.encoding)
+        tape = _named(names, lines, reading)
+        tape.orders = {tape.headers[names.index(name)]: order for name, order in orders.items()}
+        return tape
     if signature.startswith(SAS_SIGNATURES):
         tape = _named(*read_sas(file, reading.encoding), reading)
         tape.from_sas = True

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.exact_json import values_in
 from scoretrail.ledger.formats.manifests import Rule
-from scoretrail.ledger.formats.maturity import NO_OUTCOME
+from scoretrail.ledger.formats.maturity import NO_OUTCOME, NOT_BOOKED
 from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.formats.population import OUTSIDE, folded_value
 from scoretrail.ledger.formats.schema import Schema
@@ -14,7 +14,7 @@ from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.records import RecordVerifier, Version
 
 ERASED, OUT_OF_RANGE = "erased", "outside the date range"
-_BEYOND = OUT_OF_RANGE, OUTSIDE
+_BEYOND = OUT_OF_RANGE, OUTSIDE, NOT_BOOKED
 
 
 class Selection:
@@ -89,6 +89,8 @@ class Selection:
         for condition in self._rule.where:
             if not condition.holds(self._schema, values):
                 return OUTSIDE
+        if self._rule.needs_outcome and self._schema.standing(values) == "not-booked":
+            return NOT_BOOKED
         if self._rule.maturity:
             return self._rule.maturity.reason_to_leave_out(self._schema, values)
         if self._rule.needs_outcome and self._schema.is_bad(values) is None:

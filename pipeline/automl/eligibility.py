@@ -5,39 +5,39 @@ from dataclasses import replace
 
 import pandas as pd
 
-from scoretrail.ledger.tapes import vocabulary
 from scoretrail.pipeline.automl.steering import steered
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
-from scoretrail.pipeline.features.protection import why_protected
+from scoretrail.pipeline.features.facts import why_protected, with_proposals
 from scoretrail.pipeline.leaks.arithmetic import remainders, serial_numbers
-from scoretrail.pipeline.leaks.lifetime import lifetime_leaks
+from scoretrail.pipeline.leaks.lifetime import LifetimeLeaks, lifetime_leaks
 
 
 def eligible(data: Dataset, settings: Settings) -> Dataset:
     """Without the columns that are protected, label a loan or follow its age, unless confirmed."""
-    data = steered(data, settings)
+    data = steered(with_proposals(data), settings)
     frame = data.features.reset_index(drop=True)
     open_to_screens = [name for name in frame if name not in data.confirmed]
-    grounds = {name: why for name in open_to_screens if (why := why_protected(frame[name]))}
+    grounds = {name: why for name in open_to_screens if (why := why_protected(data, name))}
     protected = frame[list(grounds)]
     if data.protected is not None:
         protected = pd.concat([data.protected.reset_index(drop=True), protected], axis=1)
     candidates = [name for name in open_to_screens if name not in grounds]
-    serials, leaks = dict(serial_numbers(frame[candidates])), {}
+    serials, lifetime = dict(serial_numbers(frame[candidates])), LifetimeLeaks({}, {})
     if data.dates is not None:
         loans = pd.concat(
             [frame.assign(**{str(data.dates.name): data.dates.to_numpy()}), data.younger]
         )
-        leaks = dict(lifetime_leaks(loans[candidates], loans[str(data.dates.name)]))
-    leaks |= (left := _remainders(data, frame[candidates], leaks))
-    dropped = grounds | leaks | serials
+        lifetime = lifetime_leaks(loans[candidates], loans[str(data.dates.name)])
+    leaks = lifetime.calendar | lifetime.growing
+    left = _remainders(data, frame[candidates], leaks)
+    dropped = grounds | leaks | left | serials
     return replace(
         data,
         features=frame.drop(columns=list(dropped)),
         protected=protected if len(protected.columns) else None,
         excluded={**data.excluded, **dropped},
-        leaks=data.leaks | {*left, *(name for name in leaks if "grows" in leaks[name])},
+        leaks=data.leaks | {*left, *lifetime.growing},
     )
 
 
@@ -45,7 +45,9 @@ def _remainders(data: Dataset, features: pd.DataFrame, found: Collection[str]) -
     named = [
         name
         for name in features
-        if name in found or vocabulary.is_servicing(name) or vocabulary.is_calendar(name)
+        if name in found
+        or data.known(name).timing.value == "after-decision"
+        or data.known(name).meaning.value == "calendar"
     ]
     known = None if data.later is None else data.later.reset_index(drop=True)
     leaks = pd.concat([known, features[named]], axis=1)

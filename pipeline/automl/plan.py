@@ -57,13 +57,22 @@ def make_plan(recipe: str, effort: Effort, seed: int, overrides: Mapping[str, ob
         faults = dict.fromkeys(_explained(fault, overrides) for fault in error.errors())
         raise BadInput(" ".join(list(faults)[:5])) from None
     if "learner" in known:
-        own_learner(settings.learner, settings.params)
+        own_learner(settings.learner, settings.params, monotone=settings.monotone)
     if settings.weight and settings.sampler not in ("none", "weights"):
         raise BadInput(
             f"The sampler {settings.sampler} makes or drops rows, and so takes no weight."
         )
     resolved = settings.model_dump(mode="json", include=known)
     return Plan(recipe=recipe, effort=effort, seed=seed, settings=resolved)
+
+
+def with_weight(settings: Mapping[str, Any], known: Sequence[str]) -> dict[str, Any]:
+    """A column that is `known` to be a weight is the run's, unless the settings deal with it."""
+    named = [settings.get(setting) for setting in ("exclude", "force")]
+    for name in known if settings.get("weight") is None else ():
+        if not any(isinstance(names, list) and name in names for names in named):
+            return {**settings, "weight": name}
+    return dict(settings)
 
 
 def _explained(fault: ErrorDetails, overrides: Mapping[str, Any]) -> str:

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.tapes.defaults import WEIGHS
 from scoretrail.pipeline.automl.plan import require_columns
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
-from scoretrail.pipeline.features.protection import why_protected
+from scoretrail.pipeline.features.facts import why_protected
 from scoretrail.pipeline.scoring.additive import Additive
 from scoretrail.pipeline.scoring.model import ScoringModel
 
-_WEIGHS = "it weights the rows"
 MAX_WEIGHT_RATIO = 1e6
 
 
@@ -28,7 +28,7 @@ def steered(data: Dataset, settings: Settings) -> Dataset:
     _check_names(data, settings)
     weights, left = data.weights, dict.fromkeys(settings.exclude, "it is excluded from this run")
     if settings.weight and weights is None:
-        weights, left[settings.weight] = weights_in(data.features, settings.weight), _WEIGHS
+        weights, left[settings.weight] = weights_in(data.features, settings.weight), WEIGHS
     dropped = {name: why for name, why in left.items() if name in data.features}
     return replace(
         data,
@@ -47,7 +47,7 @@ def _check_names(data: Dataset, settings: Settings) -> None:
         if name not in data.features:
             why: str | None = data.excluded[name]
         else:
-            why = None if name in data.confirmed else why_protected(data.features[name])
+            why = None if name in data.confirmed else why_protected(data, name)
         if why:
             raise BadInput(
                 f"One run cannot force {name!r} in: {why}. A protected or after-outcome column "

@@ -9,13 +9,13 @@ import pandas as pd
 from scipy.special import logit
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.tapes import vocabulary
+from scoretrail.ledger.formats.facts import NO_FACTS, Facts
 from scoretrail.pipeline.automl import steering
 from scoretrail.pipeline.automl.hand_bins import BLANK, REST, HandBins
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Direction, Settings
-from scoretrail.pipeline.features import monotone
+from scoretrail.pipeline.features import ages, monotone
 from scoretrail.pipeline.features.bands import as_bands
 from scoretrail.pipeline.features.column import InputColumn, common_levels, profile, read
 from scoretrail.pipeline.features.derivation import (
@@ -33,8 +33,6 @@ from scoretrail.pipeline.leaks.screen import screen
 from scoretrail.pipeline.learners.learner import Learner
 from scoretrail.pipeline.learners.training import train
 
-_OLDEST = 125
-
 
 @dataclass(frozen=True)
 class ColumnKinds:
@@ -48,18 +46,31 @@ class ColumnKinds:
     forced: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, settings: Settings, *, as_published: bool) -> Self:
-        """A paper's recipe takes the columns as they come. Only an age is always put in order."""
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        facts: Mapping[str, Facts],
+        settings: Settings,
+        *,
+        as_published: bool,
+    ) -> Self:
+        """A paper's recipe takes the columns as they come, unless they are ages or a user spoke."""
         categories, bands = {*settings.categories}, dict[str, InputColumn]()
         for name in (name for name in frame if name not in categories):
-            cells, is_age = frame[name], vocabulary.protected_ground(name) == "age"
-            if cells.dtype.kind == "f":
-                is_code = vocabulary.hints_at_category(name) and not (cells % 1).any()
-                is_ordered = name in settings.directions or name in settings.bins
-                if is_code and not as_published and not is_ordered:
+            cells, known = frame[name], facts.get(name, NO_FACTS)
+            is_age = known.ground.value == "age"
+            is_stated = "user" in (known.scale.source, known.order.source)
+            if cells.dtype.kind == "M" or (as_published and not (is_age or is_stated)):
+                continue
+            if cells.dtype.kind != "f" or known.order.value:
+                bands |= (
+                    {name: band} if (band := as_bands(name, common_levels(cells), known)) else {}
+                )
+            elif known.scale.value == "category":
+                is_ordered = is_age or name in (*settings.directions, *settings.bins)
+                is_quantity = is_ordered or known.direction.value or (cells % 1).any()
+                if is_stated or not is_quantity:
                     categories.add(name)
-            elif cells.dtype.kind != "M" and (is_age or not as_published):
-                bands |= {name: found} if (found := as_bands(name, common_levels(cells))) else {}
         bins = {
             n: HandBins.of(n, given, frame[n], bands.get(n)) for n, given in settings.bins.items()
         }
@@ -93,12 +104,13 @@ class TrainingRows:
         self, data: Dataset, groups: Ints, rows: Ints, kinds: ColumnKinds = ColumnKinds()
     ) -> None:
         self.bad, self.groups, self._kinds = data.bad[rows], groups[rows], kinds
+        self._known, self._stated_codes = data.known, data.special
         given = None if data.weights is None else data.weights[rows]
         self.weights, self._shift = by_outcome(given, self.bad)
         frame, origin = inputs(data, rows), origin_name(data)
         dates = None if origin is None else frame[origin]
         features = frame[data.features.columns]
-        self.dropped = screen(features, self.bad, dates, data.confirmed, data.leaks)
+        self.dropped = screen(features, self.bad, dates, data.facts, data.confirmed, data.leaks)
         self.leaks, self._is_own_method = frozenset(self.dropped), kinds.finds_codes
         columns = [
             kinds.profile(name, frame[name], data.special.get(name, ()))
@@ -125,8 +137,9 @@ class TrainingRows:
             marks: dict[Literal["missing", "other"], str] = {"missing": BLANK, "other": REST}
             usual = (kind for kind, mark in marks.items() if mark in listed or kind in column.usual)
             column = replace(column, usual=tuple(usual))
-        if column.kind == "number" and self._for_older(column) == "falling" and column.high:
-            column = replace(column, high=max(column.high, _OLDEST))
+        if self._for_older(column):
+            stated = self._stated_codes.get(column.name, ())
+            column = ages.for_every_age(column, self.readings[column.name], stated)
         self.readings[column.name][column.is_impossible(self.readings)] = np.nan
         return column
 
@@ -136,9 +149,10 @@ class TrainingRows:
         chosen = self._directions(settings)
         if not settings.monotone:
             chosen = {name: chosen.get(name, "free") for name in columns}
+        expected = {name: way for name in columns if (way := self._known(name).direction.value)}
         found = list(
             monotone.directed(
-                plain, columns, readings, bad, chosen, turns=turns, weights=self.weights
+                plain, columns, readings, bad, chosen, expected, turns=turns, weights=self.weights
             )
         )
         if settings.monotone:
@@ -223,14 +237,16 @@ class TrainingRows:
         """The user's, and those that keep an older applicant from scoring below a younger one."""
         chosen = dict(settings.directions)
         for name, column in self.columns.items():
-            lawful = self._for_older(column)
+            lawful, stated = self._for_older(column), self._known(name).direction
+            if stated.value and stated.source == "user":
+                chosen.setdefault(name, stated.value)
             if column.kind == "category" and lawful:
                 raise BadInput(
                     f"{name!r} is an age, but its values have no order, so nothing could keep "
                     "applicants of 62 and over from scoring below younger ones. Leave it protected."
                 )
             if column.kind == "category" and name in chosen:
-                raise BadInput(f"Setting directions names {name!r}, whose values have no order.")
+                raise BadInput(f"A direction is set for {name!r}, whose values have no order.")
             if lawful and chosen.setdefault(name, lawful) != lawful:
                 raise BadInput(
                     f"The direction of {name!r} must be {lawful}: an applicant of 62 or over may "
@@ -240,11 +256,9 @@ class TrainingRows:
 
     def _for_older(self, column: InputColumn) -> Direction | None:
         """For an age or a date of birth, the direction in which older applicants do no worse."""
-        if vocabulary.protected_ground(column.name) != "age":
+        if self._known(column.name).ground.value != "age":
             return None
-        middle = np.nanmedian(self.readings[column.name]) if column.kind == "number" else 0
-        # A year of birth, and days of birth that count backward, are larger for the younger.
-        return "rising" if middle < 0 or 1850 < middle < 2100 else "falling"
+        return ages.lawful_direction(column, self.readings[column.name])
 
     def table(self, features: Sequence[Feature]) -> Table:
         """The table of those features whose columns are usable in these rows."""

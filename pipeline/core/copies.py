@@ -49,7 +49,9 @@ def share_outcomes(sets: Ints, bad: Ints, least_evidence: float = 0) -> bool:
     rows, bads = np.bincount(numbers), np.bincount(numbers, bad[linked])
     # Each row counts by the share of its set's other rows that have the other outcome.
     seen = np.sum(2 * bads * (rows - bads) / (rows - 1))
-    by_chance = linked.sum() * 2 * bad.mean() * (1 - bad.mean())
+    # By their own bad rate, since a book's commonest profiles may all be very safe.
+    rate = bads.sum() / max(1, rows.sum())
+    by_chance = rows.sum() * 2 * rate * (1 - rate)
     return bool(by_chance >= least_evidence and seen <= MOST_DISAGREEMENT * by_chance)
 
 

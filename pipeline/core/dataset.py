@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from scoretrail.ledger.formats.facts import NO_FACTS, Facts
 from scoretrail.pipeline.core.maturity import MaturityReport
 
 
@@ -47,3 +48,13 @@ class Dataset:
     """The columns that show which rows are copies, whatever a run uses. Else the features do."""
     unused: frozenset[str] = frozenset()
     """Those of the described columns that the portfolio excludes."""
+    facts: Mapping[str, Facts] = field(default_factory=dict)
+    """What the schema says of each column."""
+
+    def known(self, name: str) -> Facts:
+        return self.facts.get(name, NO_FACTS)
+
+    @property
+    def ages(self) -> list[str]:
+        """The columns that hold a person's age, in any form."""
+        return [name for name, facts in self.facts.items() if facts.ground.value == "age"]

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from scoretrail.ledger.tapes import vocabulary
 from scoretrail.pipeline.automl.configuration import Fit, LockedConfiguration
 from scoretrail.pipeline.automl.plan import Plan
 from scoretrail.pipeline.automl.recipes.catalogue import CATALOGUE
@@ -17,7 +16,7 @@ from scoretrail.pipeline.core.statistics import among, mean
 from scoretrail.pipeline.evaluation import comparison, segments
 from scoretrail.pipeline.evaluation.cautions import input_cautions
 from scoretrail.pipeline.evaluation.effects import effect_of
-from scoretrail.pipeline.evaluation.fairness import in_years
+from scoretrail.pipeline.evaluation.fairness import with_age_bands
 from scoretrail.pipeline.evaluation.figures import (
     EnsembleMember,
     Evaluation,
@@ -31,7 +30,7 @@ from scoretrail.pipeline.evaluation.points import points_table
 from scoretrail.pipeline.evaluation.protocol import EvaluationProtocol
 from scoretrail.pipeline.evaluation.proxies import proxy_of
 from scoretrail.pipeline.evaluation.results import results_of
-from scoretrail.pipeline.features.protection import why_protected
+from scoretrail.pipeline.features.facts import why_protected
 
 
 def assemble_evaluation(
@@ -100,7 +99,7 @@ def assemble_evaluation(
         maturity=data.maturity,
         effects=effects,
         proxies=proxies,
-        set_by_lender=[name for name in features if vocabulary.is_set_by_lender(name)],
+        set_by_lender=[name for name in features if data.known(name).set_by_lender.value],
         stage_seconds=executor.seconds(),
     )
     return evaluation, rows
@@ -114,7 +113,10 @@ def _held_out(
 ) -> HeldOutRows:
     places = np.concatenate([each.test for each in protocol.rounds])
     # A protected column that the user made a feature is still reported by group.
-    used = [name for name in data.features if why_protected(data.features[name])]
+    used = [name for name in data.features if why_protected(data, name)]
+    protected = pd.concat([data.protected, data.features[used]], axis=1).iloc[places]
+    dates = None if data.dates is None else data.dates.iloc[places]
+    by_segment = segments.named_columns(data, segment_names).reindex(places)
     return HeldOutRows(
         places=places,
         bad=data.bad[places],
@@ -123,9 +125,9 @@ def _held_out(
         thresholds=tuple(fold_result.threshold for fold_result in fold_results),
         challengers=comparison.challengers_of(fold_results),
         weights=among(data.weights, places),
-        dates=None if data.dates is None else data.dates.iloc[places],
-        segments=segments.named_columns(data, segment_names).reindex(places),
-        protected=pd.concat([data.protected, data.features[used]], axis=1).iloc[places],
+        dates=dates,
+        segments=with_age_bands(by_segment, data.ages, dates),
+        protected=with_age_bands(protected, data.ages, dates),
     )
 
 
@@ -140,7 +142,7 @@ def _information(data: Dataset, shipped: Fit, executor: FitExecutor) -> list[Inf
 def _proxies(data: Dataset, shipped: Fit, seed: int, executor: FitExecutor) -> list[Proxy]:
     if data.protected is None:
         return []
-    protected = in_years(data.protected, data.dates)
+    protected = with_age_bands(data.protected, data.ages, data.dates)
     table = shipped.table.keep([feature.name for feature in shipped.model.features])
     found = executor.each(
         lambda name: proxy_of(name, protected[name], table, seed),

@@ -1,5 +1,6 @@
 """What a model's inputs and PDs looked like at training, frozen as bins. It holds no row."""
 
+from collections.abc import Collection
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.core.statistics import among
 from scoretrail.pipeline.evaluation.figures import Evaluation
+from scoretrail.pipeline.features.ages import lawful_direction
 from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.features.special_values import EVIDENCE_SHARE, rounded_up
 from scoretrail.pipeline.scoring.model import ScoringModel
@@ -71,8 +73,9 @@ class Baseline(Frozen):
         evaluation: Evaluation,
         newest: Flags | None,
         weights: Floats | None = None,
+        ages: Collection[str] = (),
     ) -> Self:
-        """`newest` marks the latest loans, if they have dates."""
+        """`newest` marks the latest loans, if they have dates. Nobody is too old for the `ages`."""
         origin = next((f.against[0] for f in model.features if f.kind == "days"), None)
         columns = {}
         for name, values in relative(model, origin, readings).items():
@@ -91,6 +94,11 @@ class Baseline(Frozen):
                     low=-rounded_up(-known.min()),
                     high=rounded_up(known.max()),
                 )
+                if name in ages and column.kind != "band":
+                    grows = lawful_direction(column, values) == "falling"
+                    bins = bins.model_copy(
+                        update={"high": column.high} if grows else {"low": column.low}
+                    )
             shares = tuple(bins.shares_of(values, weights).tolist())
             lately = (
                 shares[MISSING]

@@ -51,7 +51,7 @@ def effect_of(
             against = float((steps < -_NEGLIGIBLE).any(axis=0).mean())
     return Effect(
         column=name,
-        shape=_shape(model, column),
+        shape=shape_of(model, column),
         points=points[: len(ordered)],
         others=points[len(ordered) :],
         against=against,
@@ -80,7 +80,7 @@ def _settings(column: InputColumn, training: TrainingRows) -> tuple[list[Setting
     return ordered, [("blank", np.nan, np.isnan(readings)), *codes]
 
 
-def _shape(
+def shape_of(
     model: ScoringModel, column: InputColumn
 ) -> Literal["rising", "falling", "turning", "free", "unordered"]:
     own = [f for f in model.features if column.name in f.sources and f.kind != "code"]

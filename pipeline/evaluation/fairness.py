@@ -1,12 +1,14 @@
 """Outcomes by protected group. The model never sees these columns."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
-from scoretrail.ledger.tapes.vocabulary import protected_ground
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.core.statistics import among, auc, mean
 from scoretrail.pipeline.evaluation.figures import MIN_COMPARED, Group
+from scoretrail.pipeline.features.ages import AgeForm
 
 MAX_GROUPS = 12
 MIN_SHOWN = 5  # a smaller group would tell of single borrowers, and cannot be erased
@@ -14,41 +16,56 @@ MIN_SHOWN = 5  # a smaller group would tell of single borrowers, and cannot be e
 OLDER = "62 and over"
 """The applicants whom Regulation B calls elderly."""
 _AGES = {25: "24 and under", 40: "25 to 39", 62: "40 to 61", 200: OLDER}
+_ADULT = 15
 
 
-def in_years(protected: pd.DataFrame, days: pd.Series | None) -> pd.DataFrame:
-    """With each date or year of birth as the age on those days, if there are any."""
-    if days is None:
-        return protected
-    ages, dates = {}, pd.Series(days.to_numpy(), protected.index)
-    for name, cells in protected.items():
-        if protected_ground(str(name)) == "age" and cells.dtype.kind == "M":
-            ages[name] = (dates - cells).dt.days // 365.25
-        elif protected_ground(str(name)) == "age" and cells.dtype.kind == "f":
-            ages[name] = dates.dt.year - cells if cells.median() > 1850 else cells
-    return protected.assign(**ages)
+def with_age_bands(
+    table: pd.DataFrame, ages: Collection[str], days: pd.Series | None
+) -> pd.DataFrame:
+    """With each of the columns `ages` in bands, as the applicants' ages were on those days."""
+    banded = table.copy()
+    dates = None if days is None else pd.Series(days.to_numpy(), table.index)
+    for name in (name for name in table if name in ages):
+        years = _years(table[name], dates)
+        if years is not None and _ADULT < years.median() < 100:  # Or else they are codes.
+            bands = pd.cut(years, [0, *_AGES], right=False, labels=list(_AGES.values()))
+            banded[name] = bands.astype("str")
+    return banded
+
+
+def _years(cells: pd.Series, dates: pd.Series | None) -> pd.Series | None:
+    if cells.dtype.kind == "M":
+        if dates is None:
+            return None
+        birthdays, days = (each.dt.month * 100 + each.dt.day for each in (cells, dates))
+        return dates.dt.year - cells.dt.year - (days < birthdays)
+    if cells.dtype.kind != "f":
+        return None
+    form = AgeForm.of(cells.to_numpy())
+    if form.is_birth_year:
+        return None if dates is None else dates.dt.year - cells
+    return cells / form.per_year
 
 
 def labels_of(cells: pd.Series) -> pd.Series:
-    """Bands of age, quartiles of another quantity, or else the commonest values and the rest."""
-    is_age = protected_ground(str(cells.name)) == "age" and cells.dtype.kind == "f"
-    if is_age and cells.median() < -1000:  # Days of birth, counted backward.
-        cells = -cells // 365.25
+    """Quartiles of a quantity, or else the commonest values and the rest."""
     if pd.api.types.is_datetime64_any_dtype(cells):
         cells = cells.dt.year
     if not pd.api.types.is_numeric_dtype(cells):
         labels = cells.astype(object).map(str, na_action="ignore")
-    elif is_age and 15 < cells.median() < 100:
-        labels = pd.cut(cells, [0, *_AGES], right=False, labels=list(_AGES.values()))
     elif cells.nunique() <= MAX_GROUPS:
-        labels = cells.map("{:g}".format, na_action="ignore")
+        labels = cells.map(_plain, na_action="ignore")
     else:
         bands = cells.groupby(pd.qcut(cells, 4, labels=False, duplicates="drop").fillna(0))
-        low, high = (bands.transform(end).map("{:g}".format) for end in ("min", "max"))
+        low, high = (bands.transform(end).map(_plain) for end in ("min", "max"))
         labels = (low + " to " + high).where(cells.notna())
     labels = labels.astype(object).fillna("(missing)")
     sizes = labels.value_counts()
     return labels.where(labels.isin(sizes[sizes >= MIN_SHOWN].index[:MAX_GROUPS]), "(others)")
+
+
+def _plain(value: float) -> str:
+    return np.format_float_positional(float(value), precision=6, fractional=False, trim="-")
 
 
 def by_group(

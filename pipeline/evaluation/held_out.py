@@ -26,6 +26,7 @@ class HeldOutRows:
     dates: pd.Series | None = None
     segments: pd.DataFrame = field(default_factory=pd.DataFrame)
     protected: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """With any age in bands."""
 
     @property
     def declined(self) -> Flags:

@@ -10,7 +10,7 @@ from scoretrail.pipeline.evaluation.approval_ratios import (
     ratios_over_range,
 )
 from scoretrail.pipeline.evaluation.cautions import cautions
-from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, by_group, in_years
+from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, by_group
 from scoretrail.pipeline.evaluation.figures import Cutoff, Evaluation, Results, Weighting
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
 
@@ -22,7 +22,7 @@ def results_of(
     bad, pds, declined, weights = rows.bad, rows.pds, rows.declined, rows.weights
     metrics = performance.metrics(bad, pds, declined, weights)
     grades = [grade for grade in performance.grades(bad, pds, weights) if grade.rows >= MIN_SHOWN]
-    protected = in_years(rows.protected, rows.dates)
+    protected = rows.protected
     approved = pds < cutoff_approving(USUAL_APPROVAL_RATE, pds, weights)
     ratios = ratios_over_range(protected, pds, weights)
     effective = statistics.effective_counts(bad, weights)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from scoretrail.ledger.tapes import vocabulary
 from scoretrail.pipeline.core.arrays import Ints
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.exploration import periods, statistics
@@ -23,6 +22,7 @@ from scoretrail.pipeline.exploration.figures import (
     Shape,
 )
 from scoretrail.pipeline.features.directions import trend_of
+from scoretrail.pipeline.features.facts import with_proposals
 
 FEWEST_OF_EACH = 20
 """Defaults and good loans, for an information value. Training needs as many."""
@@ -40,6 +40,7 @@ def profile_of(
     cautions: tuple[str, ...] = (),
 ) -> DataProfile:
     """`table` holds the columns to describe: the features, and those that training leaves out."""
+    data = with_proposals(data, table)
     loans = _Loans(data)
     origin, columns = read_columns(data, table)
     binned = [(column, binning_of(column, loans.weights)) for column in columns]
@@ -79,6 +80,7 @@ class _Loans:
             periods.by_date(data.dates) if self.is_dated else periods.by_order(len(weights))
         )
         self.periods = [(label, np.flatnonzero(places == n)) for n, label in enumerate(labels)]
+        self._known = data.known
         self._date = data.dates.name if data.dates is not None else None
 
     def bad_rate(self, rows: Ints) -> float | None:
@@ -93,7 +95,7 @@ class _Loans:
         stability = tuple(self._stability(column, binning)) if name != self._date else ()
         worst = max(stability, key=lambda each: (LEVELS.index(each.level), each.psi), default=None)
         sides = (self.weights[self.bad == outcome] for outcome in (0, 1))
-        expected = vocabulary.risk_direction(name) if column.kind == "number" else 0
+        expected = self._known(name).direction.value
         return ColumnProfile(
             name=name,
             kind=column.kind,
@@ -107,7 +109,7 @@ class _Loans:
             iv=sum(each.iv or 0 for each in bins) if self.has_outcomes else None,
             chance_iv=statistics.chance_of(len(bins), *sides) if self.has_outcomes else None,
             direction=self._direction(column, binning),
-            expected_direction=(None, "rising", "falling")[expected],
+            expected_direction=None if expected == "free" else expected,
             psi=worst.psi if worst else None,
             stability=worst.level if worst else None,
             bins=bins,

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from scoretrail.ledger.tapes import vocabulary
 from scoretrail.pipeline.automl.eligibility import eligible
 from scoretrail.pipeline.automl.training_rows import ColumnKinds, origin_name
 from scoretrail.pipeline.core.arrays import Flags, Floats
@@ -17,10 +16,11 @@ from scoretrail.pipeline.exploration.periods import by_date
 from scoretrail.pipeline.features.column import InputColumn
 from scoretrail.pipeline.features.derivation import fault
 from scoretrail.pipeline.features.special_values import with_evidence
+from scoretrail.pipeline.leaks.arithmetic import serial_numbers
 from scoretrail.pipeline.leaks.screen import screen
 
-_NAMING = ("free text", "an identifier")
-"""The reasons that an import gives to a column whose values may name somebody."""
+_NAMING = ("free-text", "identifier")
+"""The meanings of a column whose values may name somebody."""
 _VARIETY, _FEW_VALUES = 0.3, 20
 """Text with more distinct values than this share of its cells, and than this count, is alike."""
 _ORIGIN = "other dates count back from it"
@@ -48,12 +48,12 @@ def read_columns(data: Dataset, table: pd.DataFrame) -> tuple[str | None, list[R
     )
     if origin:
         left_out.setdefault(origin, ("excluded", _ORIGIN))
-    return origin, list(_read(table, data.special, origin, left_out))
+    return origin, list(_read(table, data, origin, left_out))
 
 
 def _left_out(data: Dataset) -> dict[str, tuple[Use, str]]:
     data = eligible(data, Settings())
-    leaks = screen(data.features, data.bad, data.dates, data.confirmed, data.leaks)
+    leaks = screen(data.features, data.bad, data.dates, data.facts, data.confirmed, data.leaks)
     uses: dict[str, Use] = dict.fromkeys((*data.leaks, *leaks), "leak")
     uses |= dict.fromkeys(() if data.protected is None else data.protected, "protected")
     reasons = {**data.excluded, **leaks}
@@ -62,19 +62,22 @@ def _left_out(data: Dataset) -> dict[str, tuple[Use, str]]:
 
 def _read(
     table: pd.DataFrame,
-    special: Mapping[str, tuple[float, ...]],
+    data: Dataset,
     origin: str | None,
     left_out: Mapping[str, tuple[Use, str]],
 ) -> Iterator[ReadColumn]:
-    kinds = ColumnKinds.of(table, Settings(), as_published=False)
+    kinds = ColumnKinds.of(table, data.facts, Settings(), as_published=False)
+    serials = dict(serial_numbers(table))
     days = {origin: InputColumn(origin, "date").read(table[origin])} if origin else {}
     for name, cells in table.items():
-        column = kinds.profile(name, cells, special.get(name, ()))
+        column = kinds.profile(name, cells, data.special.get(name, ()))
         readings = column.read(cells)
         use, reason = left_out.get(name) or ("feature", fault(column, readings))
         use = "excluded" if reason and use == "feature" else use
         distinct = int(cells.nunique())
-        kind = "date" if name == origin and distinct else _kind(column, cells, distinct, reason)
+        is_label = data.known(name).meaning.value in _NAMING or name in serials
+        is_named = is_label and reason is not None
+        kind = "date" if name == origin and distinct else _kind(column, cells, distinct, is_named)
         quantities = np.full(len(cells), np.nan)
         if kind == "date":
             periods = by_date(cells)
@@ -93,11 +96,10 @@ def _read(
         yield ReadColumn(column, kind, use, reason, distinct, blank, readings, quantities)
 
 
-def _kind(column: InputColumn, cells: pd.Series, distinct: int, reason: str | None) -> Kind:
+def _kind(column: InputColumn, cells: pd.Series, distinct: int, is_named: bool) -> Kind:
     if not distinct:
         return "empty"
     if column.kind == "date":
         return "days"
     is_varied = column.kind != "number" and distinct > max(_FEW_VALUES, _VARIETY * cells.count())
-    is_named = reason is not None and (reason in _NAMING or vocabulary.is_identifier(column.name))
     return "text" if is_varied or is_named else column.kind

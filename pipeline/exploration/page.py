@@ -15,6 +15,7 @@ from scoretrail.pipeline.exploration.figures import (
     Correlation,
     DataProfile,
 )
+from scoretrail.pipeline.features.column import written
 
 _STRONGEST_PAIRS, _MATRIX, _LABELS = 15, 16, 18
 _RELATED, _MOST_RELATED = 0.5, 4
@@ -75,5 +76,5 @@ def _chart(column: ColumnProfile) -> Chart:
 
 
 def _amount(value: float) -> str:
-    spelled = f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+    spelled = f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else written(value, 4)
     return spelled.replace("-", "\N{MINUS SIGN}")

@@ -4,10 +4,13 @@ They give none for any other text, nor for 01/02/2024, whose order only a whole 
 """
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from itertools import accumulate
 from string import ascii_lowercase, digits
 
-from scoretrail.ledger.tapes.dates import MONTHS, PIVOT
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.tapes.date_formats import SERIAL, by_format, width_of
+from scoretrail.ledger.tapes.dates import MONTHS, PIVOT, parse_date
 from scoretrail.pipeline.export.expressions import (
     Expression,
     Variable,
@@ -26,10 +29,16 @@ _UTC = ("", "z", "utc")
 _BEFORE_1970, _SERIAL_1970, _MILLISECONDS = 719_162.0, 25_569.0, 86_400_000.0
 
 
-def days(let: Variables, text: Variable) -> Variable:
+def days(let: Variables, text: Variable, form: str | None = None) -> Variable:
+    """`form` is the column's own format of dates, if it has one."""
+    if form and width_of(form):
+        return _written(let, _with_dashes(let, text, form))
+    if form and form != SERIAL:
+        _require_no_other_reading(form)
     number = numeral(let, text)
     counted = call("/", number, _MILLISECONDS)
-    is_serial = call("and", call(">=", number, 3000.0), call("<", number, 110_000.0))
+    is_plain = call("not", call("like", text, "0%"))
+    is_serial = call("and", call(">=", number, 3000.0), call("<", number, 110_000.0), is_plain)
     is_epoch = call(
         "and",
         call("=", counted, call("floor", counted)),
@@ -44,6 +53,40 @@ def days(let: Variables, text: Variable) -> Variable:
         otherwise=written,
     )
     return let.number("days", found)
+
+
+def _with_dashes(let: Variables, text: Variable, form: str) -> Variable:
+    """Digits in this format as year-month-day. Any other text stays as it is."""
+    width = width_of(form)
+    run = let.text("digits", call("lead", text, digits))
+    has_lost_zero = call("=", call("length", run), width - 1)
+    run = let.text("digits", case((has_lost_zero, call("concat", "0", run)), otherwise=run))
+    parts: dict[str, Expression] = {"d": "01"}
+    start = 0
+    for letter in form[1::2]:
+        size = width_of(f"%{letter}")
+        parts[letter] = let.text("part", call("first", call("after", run, start), size))
+        start += size
+    if "y" in parts:
+        is_recent = call("in", call("first", parts["y"], 1), *digits[: PIVOT // 10])
+        parts["Y"] = call("concat", case((is_recent, "20"), otherwise="19"), parts["y"])
+    fits = call(
+        "and",
+        call("=", call("length", run), width),
+        call("in", call("ltrim", text, digits), "", ".0"),
+    )
+    dashed = call("concat", parts["Y"], "-", parts.get("m", "01"), "-", parts["d"])
+    return let.text("text", case((fits, dashed), otherwise=text))
+
+
+def _require_no_other_reading(form: str) -> None:
+    example = datetime(2021, 11, 3, tzinfo=UTC).strftime(form)
+    readings = set(parse_date(example).values())
+    if len(readings) == 1 and readings != {by_format(example, form)}:
+        raise BadInput(
+            f"This export would misread dates that are written as {form}. Export the model as "
+            "python."
+        )
 
 
 def _written(let: Variables, text: Variable) -> Variable:

@@ -7,6 +7,7 @@ from scoretrail.ledger.formats.model_file import ModelSpec
 from scoretrail.ledger.formats.scale import Scale
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.tapes.cells import MISSING, NO_QUANTITY
+from scoretrail.ledger.tapes.date_formats import width_of
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Exportable:
                 facts.append("as 13.5% or 0.135")
             elif column.unit:
                 facts.append(f"in {column.unit!r}")
+            if width_of(column.date_format or ""):
+                facts.append(f"in which digits alone are {column.date_format}")
             facts += [f"{word!r} is a blank" for word in column.missing]
             yield "  " + ", ".join(facts)
         if self.population:

@@ -23,6 +23,7 @@ def main(model_json: str, schema_json: str) -> None:
     parser = argparse.ArgumentParser(description="Print each applicant's probability of default.")
     parser.add_argument("file", type=Path, help="a CSV of applicants")
     parser.add_argument("--date-order", choices=["dmy", "mdy"], help="how to read 01/02/2024")
+    parser.add_argument("--date-format", action="append", default=[], metavar="[COLUMN=]FORMAT")
     parser.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="how to read 1.234")
     parser.add_argument("--encoding", help="of a file that is not Unicode")
     parser.add_argument("--columns", type=Path, metavar="FILE", help="a header, one name a line")
@@ -41,6 +42,7 @@ def _table(given: argparse.Namespace, model: Json, fields: Json) -> str:
     names = given.columns.read_text("utf-8-sig").splitlines() if given.columns else []
     reading = Reading(
         date_order=given.date_order,
+        date_format=tuple(given.date_format),
         decimal=given.decimal,
         columns=tuple(filter(str.strip, names)),
         rename=renames(given.rename),

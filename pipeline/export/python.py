@@ -6,13 +6,23 @@ from scoretrail.pipeline.export import program, stand_ins
 from scoretrail.pipeline.export.exportable import Exportable
 from scoretrail.pipeline.export.inlining import inlined
 
-_READING = {"name", "type", "role", "aliases", "special", "missing", "unit", "percent"}
+_READING = {
+    "name",
+    "type",
+    "role",
+    "aliases",
+    "special",
+    "missing",
+    "unit",
+    "percent",
+    "date_format",
+}
 _WIDTH = 4000
 
 
 def write(model: Exportable) -> str:
     schema = {
-        "columns": [column.model_dump(include=_READING) for column in model.schema.columns],
+        "columns": [{n: v for n, v in column if n in _READING} for column in model.schema.columns],
         "keys": model.schema.names("key"),
         "encoding": model.schema.encoding,
     }

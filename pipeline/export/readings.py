@@ -10,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER, ColumnSpec
+from scoretrail.ledger.formats.reference_scorer import OLDEST
 from scoretrail.ledger.formats.schema import Column
 from scoretrail.ledger.formats.values import is_numeral
 from scoretrail.ledger.tapes import cells
@@ -27,6 +28,7 @@ from scoretrail.pipeline.export.numbers import quantity
 
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x20, 0x3001)))) + "\t\n\r"
 _INVISIBLE = "\ufeff\N{ZERO WIDTH SPACE}"
+_BEFORE_AN_AGE = string.ascii_lowercase + " _-.:<>=([]≥"
 _REPLACEMENTS_AT_ONCE = 8  # SQLite's parser has a small stack.
 
 
@@ -50,7 +52,7 @@ def read(let: Variables, spec: ColumnSpec, column: Column) -> Reading:
         text = _without_fraction(let, text)
     blank = call("in", text, *gaps)
     if column.type == "date":
-        value = days(let, text)
+        value = days(let, text, column.date_format)
     elif column.type == "number":
         value = quantity(let, text, column)
         if spec.kind in ("category", "band"):
@@ -100,8 +102,19 @@ def _category(let: Variables, text: Variable, spec: ColumnSpec) -> Variable:
         call("not", call("=", call("ltrim", text, letters + string.ascii_lowercase), "")),
     )
     error = call("or", call("like", text, "#__%!"), call("like", text, "#__%?"))
-    unlisted = case((call("or", disguised, error), None), otherwise=_other(spec))
+    other = _other(spec) if spec.older_from is None else _age_band(let, text, spec, spec.older_from)
+    unlisted = case((call("or", disguised, error), None), otherwise=other)
     return let.number("code", case((missing(code), unlisted), otherwise=code))
+
+
+def _age_band(let: Variables, text: Variable, spec: ColumnSpec, older_from: int) -> Variable:
+    """The reading of a band that is not listed. One that starts at a greater age is the last."""
+    rest = let.text("text", call("ltrim", text, _BEFORE_AN_AGE))
+    age = let.text("age", call("lead", rest, string.digits))
+    is_older = call("in", age, *map(str, range(older_from, OLDEST + 1)))
+    is_unknown = call("and", call("=", age, ""), call("not", call("=", rest, "")))
+    last = float(len(spec.levels) - len(spec.special) - 1)
+    return let.number("code", case((is_older, last), (is_unknown, None), otherwise=_other(spec)))
 
 
 def _folded(let: Variables, cell: Expression, words: list[str]) -> Variable:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER, ColumnKind
+from scoretrail.ledger.formats.reference_scorer import is_older_band
 from scoretrail.pipeline.core.arrays import Flags, Floats
 
 # A rarer value says little about risk and may identify a borrower, so it is not remembered.
@@ -36,12 +37,18 @@ class InputColumn:
     """The range outside which a value is taken to be impossible."""
     usual: tuple[Literal["missing", "other"], ...] = ("missing", "other")
     """Which of a blank and a rare category training had enough evidence for."""
+    older_from: int | None = None
+    """Among bands of age, one that is not listed reads as the last if it starts from this age."""
 
     def code_of(self, text: str | None) -> float:
         """The reading of a category or a band."""
         code = MISSING if text is None else self._codes.get(text, OTHER)
         if self.kind == "band":
-            return np.nan if text is None else float(code - FIRST_LEVEL)
+            if text is None:
+                return np.nan
+            if code == OTHER and is_older_band(text, self.older_from):
+                return float(len(self.levels) - len(self.special) - 1)
+            return float(code - FIRST_LEVEL)
         return float(code)
 
     @cached_property

@@ -16,7 +16,7 @@ from scoretrail.pipeline.core.arrays import Floats, Ints
 # All are chi-squares. A turn needs a monotone fit to be this far off, and by this share in all.
 TURN, TURN_SHARE = 20.0, 0.1
 CLEAR = 8.0
-"""What a monotone fit must explain for the data to overrule the column's name."""
+"""What a monotone fit must explain for the data to overrule a proposed direction."""
 BESIDE_OTHERS = 2.7
 """What a column with no trend of its own must add to the others, to be given a direction."""
 
@@ -51,7 +51,7 @@ def trend_of(
     turns: bool = False,
     weights: Floats | None = None,
 ) -> Trend:
-    """`expected` is what the column's name suggests."""
+    """`expected` is the direction that was proposed for the column."""
     known = ~np.isnan(values)
     values, bad = values[known], bad[known]
     if len(bad) == 0 or bad.min() == bad.max():

@@ -10,7 +10,6 @@ from typing import Literal
 
 import numpy as np
 
-from scoretrail.ledger.tapes import vocabulary
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.settings import Direction
 from scoretrail.pipeline.features.column import InputColumn, Readings
@@ -30,13 +29,14 @@ def directed(
     readings: Readings,
     bad: Ints,
     chosen: Mapping[str, Direction],
+    proposed: Mapping[str, Direction],
     *,
     turns: bool,
     weights: Floats | None = None,
 ) -> Iterator[Feature]:
     """The plain features with their directions. One whose risk turns comes as its two sides.
 
-    One that neither its own bad rates nor its name give a direction comes with none.
+    One that neither its own bad rates nor a proposal give a direction comes with none.
     """
     for feature, values in zip(plain, compute(plain, columns, readings).T, strict=True):
         name = feature.of[0]
@@ -47,8 +47,7 @@ def directed(
         elif name in chosen:
             yield replace(feature, direction=SIGNS[chosen[name]])
         else:
-            is_number = columns[name].kind == "number"
-            expected = vocabulary.risk_direction(name) if is_number else 0
+            expected = SIGNS[proposed.get(name, "free")]
             trend = trend_of(values, bad, expected, turns=turns and not expected, weights=weights)
             known = trend.is_clear or expected
             yield from _sides(feature, columns[name], trend) if known else [feature]

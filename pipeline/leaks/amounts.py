@@ -1,13 +1,12 @@
 """Leaks that show only beside another column."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
-from scoretrail.ledger.tapes import vocabulary
 from scoretrail.pipeline.core.arrays import Flags
 from scoretrail.pipeline.leaks.strength import FEWEST, Leaks, strength_of
 
@@ -43,12 +42,12 @@ class Amounts:
         for leak, base in sorted(pairs, key=lambda p: -moved[p[0]] * ties[p[0], p[1]])[:_PAIRS]:
             yield self._names[leak], self._names[base], self._logs[:, leak] - self._logs[:, base]
 
-    def telling_ratios(self) -> Leaks:
+    def telling_ratios(self, changing: Collection[str]) -> Leaks:
         """Amounts that follow another in one class and leave it in the other: repaid and lent."""
         telling = []
         for name, base, ratio in self._pairs(0.85):
             strength = strength_of(ratio, self._bad)
-            least = 0.8 if vocabulary.hints_at_servicing(name) else 0.88
+            least = 0.8 if name in changing else 0.88
             if strength >= least and self._is_sure(strength):
                 # An honest ratio, such as loan to value, is about as scattered in both classes.
                 narrow, wide = sorted(np.nanstd(ratio[side]) for side in (self._bad, ~self._bad))

@@ -1,26 +1,39 @@
 """Columns that restate when a loan was made, or that grow as it runs. No outcome is needed."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
-from scoretrail.pipeline.leaks.strength import Leaks
-
 _ROWS, _FEWEST = 20_000, 50
-_CALENDAR = "restates the date of origination, so later loans would lie outside its range"
 
 
-def lifetime_leaks(features: pd.DataFrame, dates: pd.Series) -> Leaks:
+class LifetimeLeaks(NamedTuple):
+    """Each column with the reason to leave it out."""
+
+    calendar: dict[str, str]
+    growing: dict[str, str]
+    """These were written after the decision, so they also tell on other columns."""
+
+
+def lifetime_leaks(features: pd.DataFrame, dates: pd.Series) -> LifetimeLeaks:
     rows = np.sort(np.random.default_rng(0).permutation(len(dates))[:_ROWS])
     features, dates = (each.iloc[rows].reset_index(drop=True) for each in (features, dates))
+    found = LifetimeLeaks({}, {})
     for name, column in features.select_dtypes(exclude="datetime").items():
         known = column.notna() & dates.notna()
         values, days = column[known], dates[known]
         if len(values) < _FEWEST or values.nunique() < 2 or days.nunique() < 4:
             continue
         if _restates(values, days):
-            yield str(name), _CALENDAR
+            found.calendar[str(name)] = (
+                "restates the date of origination, so later loans would lie outside its range"
+            )
         elif values.dtype.kind == "f" and _accumulates(values.abs(), days):
-            yield str(name), "grows with the age of the loan, so it was not known at application"
+            found.growing[str(name)] = (
+                "grows with the age of the loan, so it was not known at application"
+            )
+    return found
 
 
 def _restates(values: pd.Series, days: pd.Series) -> bool:

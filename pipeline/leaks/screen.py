@@ -2,10 +2,10 @@
 
 No single measure tells a leak from a strong predictor: an honest flag can reach an AUC of 0.86,
 and interest received 0.53. So each sign looks for a trace that only hindsight leaves, and the
-weaker signs count only with a name that fits or with a tie to another leak.
+weaker signs count only for a column that may change, or with a tie to another leak.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import bdtrc
 
-from scoretrail.ledger.tapes import vocabulary
+from scoretrail.ledger.formats.facts import NO_FACTS, Facts
+from scoretrail.ledger.tapes.defaults import role_for
 from scoretrail.pipeline.core.arrays import Flags
 from scoretrail.pipeline.leaks.amounts import Amounts
 from scoretrail.pipeline.leaks.strength import FEWEST, Leaks, strength_of
@@ -29,6 +30,7 @@ def screen(
     features: pd.DataFrame,
     bad: NDArray[Any],
     dates: pd.Series | None,
+    facts: Mapping[str, Facts],
     confirmed: frozenset[str],
     known: Collection[str] = (),
 ) -> dict[str, str]:
@@ -38,7 +40,11 @@ def screen(
     """
     bad = np.asarray(bad, dtype=bool)
     features = features.reset_index(drop=True)
-    found = {name: vocabulary.SERVICING for name in features if vocabulary.is_servicing(name)}
+    facts = {name: facts.get(name, NO_FACTS) for name in (*features, *known)}
+    meanings = {name: facts[name].meaning.value for name in features}
+    changing = {name for name in features if facts[name].timing.value}
+    roles = {name: role_for(facts[name]) for name in features}
+    found = {name: why for name, (role, why) in roles.items() if role == "after-outcome"}
 
     def note(leaks: Leaks) -> None:
         for name, reason in leaks:
@@ -46,32 +52,25 @@ def screen(
 
     if dates is None:
         days = features.select_dtypes("datetime")
-        dates = next((days[name] for name in days if vocabulary.is_origination(name)), None)
+        dates = next((days[name] for name in days if meanings[name] == "origination"), None)
     if dates is not None:
         note(_later_dates(features, dates.reset_index(drop=True)))
     if min(bad.sum(), (~bad).sum()) >= FEWEST:
-        note(_one_sided(features, bad))
+        note(_one_sided(features, bad, changing))
         note(_marking_values(features, bad))
         draw = np.random.default_rng(0).permutation
         rows = np.concatenate([draw(np.flatnonzero(side))[:_PER_CLASS] for side in (bad, ~bad)])
         sample, outcome = features.iloc[rows], bad[rows]
-        note(_restating(sample, outcome))
+        note(_restating(sample, outcome, changing))
         amounts = Amounts(sample, outcome)
-        note(amounts.telling_ratios())
+        note(amounts.telling_ratios(changing))
         note(amounts.matches(set(found)))
         note(amounts.second_readings())
         note(amounts.parts_of(set(found)))
     note(_companions(features, list(found)))
-    note(
-        _relatives(
-            list(features), [*sorted(known), *(name for name in found if name not in confirmed)]
-        )
-    )
-    note(
-        (name, "named for the calendar")
-        for name in features
-        if vocabulary.is_calendar(name) and features[name].dtype.kind != "M"
-    )
+    leaks = [*sorted(known), *(name for name in found if name not in confirmed)]
+    note(_relatives({name: each.family.value for name, each in facts.items()}, leaks))
+    note((name, "named for the calendar") for name in features if meanings[name] == "calendar")
     return {name: found[name] for name in features if name in found and name not in confirmed}
 
 
@@ -90,7 +89,7 @@ def _later_dates(features: pd.DataFrame, dates: pd.Series) -> Leaks:
                 yield name, f"{later:.0%} of its dates are after the loan was made"
 
 
-def _one_sided(features: pd.DataFrame, bad: Flags) -> Leaks:
+def _one_sided(features: pd.DataFrame, bad: Flags, changing: Collection[str]) -> Leaks:
     for name, column in features.items():
         filled = column.notna().to_numpy()
         marks = {"filled": filled, "empty": ~filled}
@@ -99,7 +98,7 @@ def _one_sided(features: pd.DataFrame, bad: Flags) -> Leaks:
         codes = pd.factorize(column)[0]
         if filled.any():
             marks["set"] = filled & (codes != np.bincount(codes[filled]).argmax())
-        odds = 20 if vocabulary.hints_at_servicing(name) else 100
+        odds = 20 if name in changing else 100
         for what, mark in marks.items():
             if _only_for(mark, bad, least=0, odds=odds):
                 yield name, f"{what} almost only for bad loans"
@@ -140,21 +139,20 @@ def _companions(features: pd.DataFrame, leaks: list[str]) -> Leaks:
             yield name, f"filled for the very same loans as {leak}, a leak"
 
 
-def _relatives(names: list[str], leaks: list[str]) -> Leaks:
+def _relatives(families: Mapping[str, str | None], leaks: list[str]) -> Leaks:
     """Columns that share a leak's prefix, as those that one servicing system writes do."""
-    everything = {*names, *leaks}
     for leak in leaks:
-        if prefix := vocabulary.family_of(leak):
-            family = [name for name in everything if vocabulary.family_of(name) == prefix]
+        if prefix := families[leak]:
+            family = [name for name, own in families.items() if own == prefix]
             # An abbreviation names a source, but a word may just describe what is measured.
             is_source = len(prefix) <= 3 or 2 * len({*family} & {*leaks}) >= len(family) > 2
-            if is_source and 2 * len(family) <= len(everything) + 2:
+            if is_source and 2 * len(family) <= len(families) + 2:
                 yield from (
                     (name, f"belongs to the same family as {leak}, a leak") for name in family
                 )
 
 
-def _restating(sample: pd.DataFrame, bad: Flags) -> Leaks:
+def _restating(sample: pd.DataFrame, bad: Flags, changing: Collection[str]) -> Leaks:
     half = np.arange(len(bad)) % 2
     fewer = min(bad.sum(), (~bad).sum())  # With few loans in a class, luck reaches higher.
     for name, column in sample.items():
@@ -171,5 +169,5 @@ def _restating(sample: pd.DataFrame, bad: Flags) -> Leaks:
             yield name, f"restates the outcome (AUC {strength:.2f} by itself)"
         elif _only_for(score > 0.97, bad, least=0.5):
             yield name, "most bad loans have values that good loans almost never have"
-        elif strength >= 0.85 and vocabulary.hints_at_servicing(name):
+        elif strength >= 0.85 and name in changing:
             yield name, f"named like a servicing figure, and has an AUC of {strength:.2f} by itself"

@@ -46,7 +46,7 @@ def profile(home: Home, name: str, request: ProfileRequest = ProfileRequest()) -
     from scoretrail.pipeline.exploration.assembly import FEWEST_OF_EACH, has_enough, profile_of
     from scoretrail.pipeline.services.loans.table import dataset_of, table_of
 
-    data, cautions = dataset_of(snapshot, request.training().settings), []
+    data, cautions = dataset_of(snapshot, request.training().plan(snapshot.schema).settings), []
     if not has_enough(data.bad):
         bads, young = int(data.bad.sum()), data.left_out.get(TOO_YOUNG)
         cautions.append(
@@ -58,7 +58,7 @@ def profile(home: Home, name: str, request: ProfileRequest = ProfileRequest()) -
             cautions.append(f"{young:,} loans are {TOO_YOUNG}. {ADVICE_IF_TOO_YOUNG}")
         if snapshot.context.immature:
             snapshot = _snapshot(home, name, request, needs_outcome=False)
-            data = dataset_of(snapshot, request.training().settings)
+            data = dataset_of(snapshot, request.training().plan(snapshot.schema).settings)
         data = replace(data, bad=data.bad * 0)
     if len(data.bad) < FEWEST:
         left_out = "".join(f" {n:,} are {why}." for why, n in data.left_out.items())

@@ -88,8 +88,8 @@ class Predictor:
         """The tape's rows, a few thousand at a time. One that cannot be read stops it."""
         rows = iter(Rows(tape, self.schema, only=(*also, *self.model.inputs)))
         needed = self.model.columns.keys() if tape.omissions == "absent" else set[str]()
-        # The model never reads a protected column, so what cannot be read there is just missing.
-        idle = set(self.schema.names("protected"))
+        # What cannot be read in a column that only monitoring uses is just missing.
+        idle = {*self.schema.names("protected"), self.schema.origination} - {*self.model.inputs}
         while chunk := list(islice(rows, _CHUNK)):
             problems = [each for row in chunk for each in row.problems if each.column not in idle]
             problems += [

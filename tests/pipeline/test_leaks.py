@@ -11,7 +11,13 @@ from scoretrail.ledger.tapes.rows import Rows
 from scoretrail.pipeline.automl.eligibility import eligible
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
-from scoretrail.pipeline.leaks.screen import screen
+from scoretrail.pipeline.features.facts import facts_of
+from scoretrail.pipeline.leaks import screen as screening
+
+
+def screen(features, bad, dates, confirmed, known=()):
+    facts = facts_of(features.assign(**dict.fromkeys(known, 0.0)))
+    return screening.screen(features, bad, dates, facts, confirmed, known)
 
 
 def book(seed=0, size=3_000, base=-2.5):

@@ -143,7 +143,7 @@ def bin_of(value, bins, summary):
 def test_the_json_table_alone_gives_every_applicants_score(card):
     data, made = card
     table = json.loads(made.evaluation.model_dump_json())["scorecard"]
-    assert {"code(enquiries)", *data.features} <= table["summaries"].keys()
+    assert {*data.features} == table["summaries"].keys()
     edges = [each["low"] for each in table["characteristics"]["debt"] if each["low"]]
     odd = {
         "debt": [*edges, None, -5, 1e9],

@@ -67,13 +67,13 @@ def test_numbers_are_dates_or_codes_only_under_such_a_name():
 
 NAMES = {
     "protected": "SEX CODE_GENDER MaritalStatus applicant_race Religion foreign_worker Nationalité "
-    "has_spouse husband_income",
+    "has_spouse husband_income telephone CNT_CHILDREN pension_income alimony part_time",
     "after-outcome": "recoveries total_rec_int LastPaymentDate principal_paid WriteOffAmount "
     "ifrs9_stage arrears_amount times_late_since_origination provision_amount ecl_amount fpd30 "
     "impairment_flag npl_flag watchlist_flag cure_flag first_payment_default days_past_due",
     "excluded": "member_id LoanNumber email full_name",
     "feature": "Essex trace_count foreign_spend chargeoff_within_12_mths prior_write_offs PAY_0 "
-    "PAY_AMT1 telephone paid num_accounts account_balance months_remaining_on_lease repossessions "
+    "PAY_AMT1 paid num_accounts account_balance months_remaining_on_lease repossessions "
     "down_payment_paid trade_in_settlement equipment_age_years bureau_arrears sanctions_watchlist",
 }
 

@@ -14,9 +14,8 @@ if TYPE_CHECKING:
 
 def design(context: SearchContext) -> LockedConfiguration:
     name, params = context.settings.learner, context.settings.params
-    return context.selector.lock(
-        context.select().candidates({f"Your {TITLES[name]}": own_learner(name, params)})
-    )
+    learner = own_learner(name, params, monotone=context.settings.monotone)
+    return context.selector.lock(context.select().candidates({f"Your {TITLES[name]}": learner}))
 
 
 RECIPE = Recipe(

@@ -17,7 +17,7 @@ from scoretrail.ledger.tapes.headers import suggestion
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.statistics import among, mean
 from scoretrail.pipeline.evaluation.approval_ratios import ratio_cautions, ratios_at
-from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, in_years
+from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
 from scoretrail.pipeline.evaluation.figures import ApprovalRatios
 from scoretrail.pipeline.recalibration import Correction
 from scoretrail.pipeline.services.committee.calibration import correction_of
@@ -85,7 +85,7 @@ def cutoffs(home: Home, typed: str, request: CutoffRequest = CutoffRequest()) ->
         best = book.best(approvals)
         chosen = None if best is None else limits[best]
         about |= {"best": chosen, "finding": _finding(chosen, break_even, basis)}
-    protected = in_years(rows.protected, rows.dates)
+    protected = rows.protected
     ratios = ratios_at([float(limit) for limit in limits], protected, rows.pds, rows.weights)
     if signed:
         [at_policy] = ratios_at([float(signed)], protected, rows.pds, rows.weights)

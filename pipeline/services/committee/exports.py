@@ -11,7 +11,7 @@ from scoretrail.ledger.formats.manifests import Export
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import outbox
 from scoretrail.ledger.tapes.writer import write_csv
-from scoretrail.pipeline.evaluation.fairness import in_years, labels_of
+from scoretrail.pipeline.evaluation.fairness import labels_of
 from scoretrail.pipeline.evaluation.segments import segment_labels, vintage_labels
 from scoretrail.pipeline.services.committee.figures import RowsExport
 from scoretrail.pipeline.services.loans.held_out import ModelTest
@@ -40,7 +40,7 @@ class Exported:
             columns["vintage"] = vintage_labels(rows.dates).tolist()
         for column, cells in rows.segments.items():
             columns[f"segment:{column}"] = segment_labels(cells).tolist()
-        for column, cells in in_years(rows.protected, rows.dates).items():
+        for column, cells in rows.protected.items():
             columns[f"group:{column}"] = labels_of(cells).tolist()
         columns |= {f"pd:{name}": pds.tolist() for name, pds in rows.challengers.items()}
         write_csv(out, list(columns), zip(*columns.values(), strict=True))

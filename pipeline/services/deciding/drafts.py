@@ -3,17 +3,20 @@
 import secrets
 
 from scoretrail.ledger.decisions import suspension
-from scoretrail.ledger.decisions.proposal import Draft, Proposal
+from scoretrail.ledger.decisions.proposal import Draft, Input, Proposal
 from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.evidence import load_evidence, of_snapshot, verified_provenance
 from scoretrail.ledger.formats.approvals import Policy, Review, Rules, Statement
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.records.descriptions import notes_on
 from scoretrail.ledger.store import entries
+from scoretrail.ledger.tapes.inference import with_all_facts
 from scoretrail.ledger.verify import snapshots
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import Provenance
+from scoretrail.pipeline.evaluation.effects import shape_of
 from scoretrail.pipeline.services.deciding.profile import profile_at
 from scoretrail.pipeline.services.deciding.reasons import alike_columns
 from scoretrail.pipeline.services.loans.table import table_of
@@ -49,7 +52,25 @@ def draft(home: Home, typed: str, proposal: Proposal) -> Draft:
         sequence=len(earlier),
     )
     return Draft(
-        statement=statement, registry=home.registry, typed_data=statement.typed_data(home.registry)
+        statement=statement,
+        registry=home.registry,
+        typed_data=statement.typed_data(home.registry),
+        inputs=inputs_of(home, provenance) if proposal.approve else (),
+    )
+
+
+def inputs_of(home: Home, provenance: Provenance) -> tuple[Input, ...]:
+    model = Predictor.of(provenance, home.artefacts.read).model
+    schema = with_all_facts(provenance.trained.schema)
+    return tuple(
+        Input(
+            column=name,
+            kind=column.kind,
+            direction=shape_of(model, column),
+            codes=column.special if column.kind == "number" else (),
+            facts=notes_on(schema.column(name), schema),
+        )
+        for name, column in model.columns.items()
     )
 
 

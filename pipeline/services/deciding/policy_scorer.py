@@ -101,7 +101,10 @@ class PolicyScorer:
     def other_columns(self) -> list[str]:
         """Besides the model's inputs, those that a decision keeps if they are sent."""
         limited = [condition.column for condition in self.policy.population]
-        others = (*self.predictor.schema.names("key", "protected"), *limited)
+        schema = self.predictor.schema
+        others = [*schema.names("key", "protected"), *limited]
+        if schema.origination and any(c.known.ground.value == "age" for c in schema.columns):
+            others.append(schema.origination)  # An age is taken on that day.
         return [name for name in dict.fromkeys(others) if name not in self.predictor.model.columns]
 
     @cached_property

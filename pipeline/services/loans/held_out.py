@@ -17,6 +17,7 @@ from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.ledger.verify.records import Version
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.evaluation.fairness import with_age_bands
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
 from scoretrail.pipeline.services.loans.table import columns_of, dataset_of, weights_of
@@ -89,6 +90,8 @@ def rows_of(
     segments = dict.fromkeys(segment.column for segment in evaluation.segments)
     protected = dict.fromkeys(group.column for group in evaluation.groups)
     table = columns_of(snapshot, {*segments, *protected, str(weight)}).iloc[places]
+    dates = None if data.dates is None else data.dates.iloc[places]
+    table = with_age_bands(table, data.ages, dates)
     return HeldOutRows(
         places=places,
         bad=data.bad[places],
@@ -96,7 +99,7 @@ def rows_of(
         folds=np.zeros(len(places), np.int64),
         thresholds=(evaluation.threshold,),
         weights=weights_of(table, weight),
-        dates=None if data.dates is None else data.dates.iloc[places],
+        dates=dates,
         segments=table[list(segments)],
         protected=table[list(protected)],
     )

@@ -8,15 +8,16 @@ import pandas as pd
 
 from scoretrail.ledger.formats.schema import Column, Schema
 from scoretrail.ledger.records.maturity import LoanAges
-from scoretrail.ledger.tapes import vocabulary
+from scoretrail.ledger.tapes.inference import with_all_facts
 from scoretrail.ledger.verify.records import Version
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.automl.steering import forced, steered, weights_in
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
+from scoretrail.pipeline.evaluation.fairness import with_age_bands
 from scoretrail.pipeline.services.loans.changing_columns import changing_columns
-from scoretrail.pipeline.services.loans.vintages import vintages_of
+from scoretrail.pipeline.services.loans.vintages import cautions_on_dates, vintages_of
 
 _CHUNK = 20_000
 _NAMING = ("key", "borrower", "target")  # A report outlives erasure, so these are no segments.
@@ -152,15 +153,39 @@ def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> 
             "group, or one that leaves a group out, may be unlawful."
             for name in dict.fromkeys(each.column for each in snapshot.manifest.rule.where)
             if name in protected
-        ],
+        ]
+        + cautions_on_dates(snapshot, ages),
         maturity=vintages_of(snapshot, ages, settings.weight),
         described=table[[column.name for column in described]],
         unused=frozenset({*schema.names("excluded"), *changing}),
+        facts={column.name: column.known for column in with_all_facts(schema).columns},
     )
     return steered(data, settings)
 
 
-def protected_columns(schema: Schema) -> list[str]:
-    """Those with that role, and the features that are named for a protected ground."""
-    named = (name for name in schema.names("feature") if vocabulary.protected_ground(name))
-    return [*schema.names("protected"), *named]
+class ProtectedColumns:
+    """Those with that role, and the features that tell a protected ground."""
+
+    def __init__(self, schema: Schema) -> None:
+        schema = with_all_facts(schema)
+        self._columns = [
+            column
+            for column in schema.columns
+            if column.role == "protected"
+            or (column.role == "feature" and column.known.ground.value)
+        ]
+        self._ages = [c.name for c in self._columns if c.known.ground.value == "age"]
+        self._origination = [schema.column(schema.origination)] if schema.origination else []
+
+    def read(self, rows: Sequence[Mapping[str, str]]) -> pd.DataFrame:
+        return frame_of([*self._columns, *self._origination], rows)
+
+    def of_records(self, records: Sequence[Version]) -> pd.DataFrame:
+        return self.grouped(self.read(_values(records)))
+
+    def grouped(self, table: pd.DataFrame, decided: pd.Series | None = None) -> pd.DataFrame:
+        """What was read, with each age in bands as at the application, or else when `decided`."""
+        days = decided
+        for column in self._origination:
+            days = table[column.name] if decided is None else table[column.name].fillna(decided)
+        return with_age_bands(table[[c.name for c in self._columns]], self._ages, days)

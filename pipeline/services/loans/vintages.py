@@ -16,8 +16,8 @@ MAX_PERIODS, MAX_MONTHS = 12, 120
 
 def vintages_of(snapshot: VerifiedSnapshot, ages: LoanAges, weight: str | None) -> MaturityReport:
     """A loan that has no positive number in the column `weight` counts once."""
-    schema, maturity = snapshot.schema, snapshot.manifest.rule.maturity
-    dated = maturity.window.outcome_date if maturity and maturity.window else ages.outcome_date()
+    schema = snapshot.schema
+    dated = _outcome_date(snapshot, ages)
     months: dict[int, Counter[Any]] = defaultdict(Counter)
     for used, records in ((True, snapshot.records), (False, snapshot.context.immature)):
         for values in (orjson.loads(record.content or b"{}") for record in records):
@@ -27,17 +27,17 @@ def vintages_of(snapshot: VerifiedSnapshot, ages: LoanAges, weight: str | None) 
                 given = values.get(weight, "")
                 size: Any = max(0, float(given)) or 1 if is_numeral(given) else 1
                 counts.update({"all": size, ("is", is_bad): size})
-                if is_bad and dated in values:
-                    counts[max(0, month_of(values[dated]) - month_of(day))] += size
+                if is_bad and dated and (defaulted := schema.column(dated).day_in(values)):
+                    counts[max(0, month_of(defaulted) - month_of(day))] += size
     width = next(
         w for w in (1, 3, 12, 24, 60, 120_000) if len({m // w for m in months}) <= MAX_PERIODS
     )
-    periods = []
+    periods, last = [], month_of(ages.observed_until(dated))
     for first in sorted({month // width * width for month in months}):
         own = [month for month in months if first <= month < first + width]
         counts = sum((months[month] for month in own), Counter())
         # A curve ends where its youngest loans were last seen.
-        age = min(MAX_MONTHS, month_of(ages.observed_until(dated)) - max(own)) if dated else -1
+        age = min(MAX_MONTHS, last - max(own)) if dated else -1
         curve = [round(n / counts["all"], 4) for n in accumulate(counts[m] for m in range(age + 1))]
         totals = {name: counts[name] for name in ("loans", "bad", "open", "used")}
         weights = counts["all"], counts["is", True], counts["is", None]
@@ -45,6 +45,22 @@ def vintages_of(snapshot: VerifiedSnapshot, ages: LoanAges, weight: str | None) 
             VintageCounts(label=_label(first, width), curve=curve, weights=weights, **totals)
         )
     return MaturityReport(horizon=_horizon(snapshot, ages), periods=periods)
+
+
+def cautions_on_dates(snapshot: VerifiedSnapshot, ages: LoanAges) -> list[str]:
+    """About the dates that the snapshot's rule could not take as they stand."""
+    maturity, dated = snapshot.manifest.rule.maturity, _outcome_date(snapshot, ages)
+    if maturity is None or dated is None:
+        return []
+    cautions = ages.dates_beyond(dated)
+    if maturity.undated_as_bad and (undated := ages.undated_defaults(dated, str(maturity.until))):
+        cautions.append(f"{undated:,} defaults have no {dated}, and count as within the window.")
+    return cautions
+
+
+def _outcome_date(snapshot: VerifiedSnapshot, ages: LoanAges) -> str | None:
+    maturity = snapshot.manifest.rule.maturity
+    return maturity.window.outcome_date if maturity and maturity.window else ages.outcome_date()
 
 
 def _label(first: int, width: int) -> str:

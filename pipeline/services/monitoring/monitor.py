@@ -24,8 +24,8 @@ from scoretrail.ledger.store import decisions, entries
 from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.verify.decisions import require_unchanged
 from scoretrail.ledger.verify.inspection import Inspection
-from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, in_years, labels_of
-from scoretrail.pipeline.services.loans.table import frame_of, protected_columns
+from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, labels_of
+from scoretrail.pipeline.services.loans.table import ProtectedColumns
 from scoretrail.pipeline.services.monitoring import assessment
 from scoretrail.pipeline.services.monitoring.figures import (
     GroupRates,
@@ -83,8 +83,8 @@ def monitor(
         require_unchanged(Inspection(evidence), portfolio.id, first)
     drift, flags, overrides = assessment.Drift(predictor), Counter[str](), dict[str, str]()
     newest = deque[Sealed | None](maxlen=_MOST_READ)
-    columns = [portfolio.schema.column(each) for each in protected_columns(portfolio.schema)]
-    facts, groups = [], [frame_of(columns, [])]
+    columns = ProtectedColumns(portfolio.schema)
+    facts, groups = [], [columns.read([])]
     run, seen = fewest or 1, False
     # Runs start anew in each chunk, so that they are the same wherever the reading starts.
     for chunk in _made(home, portfolio.id, predictor.id, first):
@@ -100,7 +100,7 @@ def monitor(
             for time, (id, d, s) in dated
             if start <= time <= end
         ]
-        groups.append(frame_of(columns, [s.values if s else {} for _, _, s in own]))
+        groups.append(columns.read([s.values if s else {} for _, _, s in own]))
         newest.extend(sealed for _, _, sealed in own)
         flags.update(flag for _, _, s in own if s for flag in set(s.flags.values()))
     made = pd.DataFrame(facts, columns=["id", "time", "pd", "decision", "uid", "erased"])
@@ -110,8 +110,9 @@ def monitor(
             "single applicants. Choose a longer period, or ask someone who may read decisions."
         )
     made["final"] = [overrides.get(id, outcome) for id, _, _, outcome, _, _ in facts]
-    protected = pd.concat(groups, ignore_index=True).dropna(axis=1, how="all")
-    protected = in_years(protected, pd.to_datetime(made["time"], utc=True).dt.tz_localize(None))
+    decided = pd.to_datetime(made["time"], utc=True).dt.tz_localize(None).dt.floor("D")
+    protected = columns.grouped(pd.concat(groups, ignore_index=True), decided)
+    protected = protected.dropna(axis=1, how="all")
 
     latest, score, features = _stability(predictor, made, list(newest))
     policies = (each.manifest.policy for each in its)
@@ -147,6 +148,7 @@ def monitor(
         alerts=(
             *_approval_alerts(home, portfolio, predictor.id),
             *assessment.alerts([score, *features] if score else [], result),
+            *filter(None, [outcomes.overstatement]),
         ),
         cautions=tuple(_cautions(latest, outcomes)),
     )
@@ -198,7 +200,7 @@ def _cautions(latest: int, outcomes: LoanOutcomes) -> Iterator[str]:
         yield f"Stability needs {assessment.FEWEST_ROWS} decisions, and there are {latest}."
     if outcomes.too_young:
         yield f"{outcomes.too_young:,} loans are {TOO_YOUNG}, and do not count toward performance."
-    yield from assessment.cautions(outcomes.performance)
+    yield from outcomes.doubts or assessment.cautions(outcomes.performance)
 
 
 def _approval_alerts(home: Home, portfolio: portfolios.Portfolio, model_id: str) -> Sequence[str]:

@@ -8,11 +8,14 @@ import pandas as pd
 
 from scoretrail.ledger.evidence import load_evidence
 from scoretrail.ledger.formats.approvals import Policy
+from scoretrail.ledger.formats.facts import NO_FACTS
 from scoretrail.ledger.formats.manifests import SchemaVersion
 from scoretrail.ledger.formats.maturity import TOO_YOUNG
 from scoretrail.ledger.formats.schema import Column
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.records.doubts import doubts
 from scoretrail.ledger.records.maturity import LoanAges
+from scoretrail.ledger.tapes.inference import with_all_facts
 from scoretrail.ledger.transparency.excerpts import Extent
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import trained_on
@@ -21,13 +24,25 @@ from scoretrail.pipeline.services.monitoring import assessment
 from scoretrail.pipeline.services.monitoring.figures import Performance
 from scoretrail.pipeline.services.prediction import Predictor
 
-_DECIDED = Column(name="(day of the decision)", role="date")
+_DECIDED = Column(name="(day of the decision)", role="date", facts=NO_FACTS)
 
 
 class LoanOutcomes(NamedTuple):
     mature: int = 0
     too_young: int = 0
     performance: Performance | None = None
+    doubts: tuple[str, ...] = ()
+    """What must be said of the outcomes before they can judge the model."""
+    overstatement: str | None = None
+    """An alert for PDs so high that there are too few defaults to measure performance by."""
+
+
+class _Loans(NamedTuple):
+    outcomes: dict[str, bool]
+    """By UID. Loans that the model was trained on have none."""
+    booked: set[str]
+    too_young: int
+    doubts: tuple[str, ...]
 
 
 def outcomes_of(
@@ -44,7 +59,7 @@ def outcomes_of(
     days = {
         bytes.fromhex(uid): f"{time:%Y-%m-%d}" for uid, time in keyed[["uid", "time"]].to_numpy()
     }
-    outcomes, booked, too_young = _mature_outcomes(home, predictor, days)
+    outcomes, booked, too_young, doubted = _mature_outcomes(home, predictor, days)
     rows = keyed[keyed["uid"].isin(outcomes)]
     bad, pds = rows["uid"].map(outcomes).to_numpy(np.int64), rows["pd"].to_numpy(float)
     declined, below = (
@@ -54,7 +69,8 @@ def outcomes_of(
     result = assessment.performance_of(
         predictor, policy, bad, pds, declined, protected.loc[rows.index], below
     )
-    return LoanOutcomes(len(rows), too_young, result)
+    overstatement = None if result else assessment.overstatement(bad, pds, below)
+    return LoanOutcomes(len(rows), too_young, result, doubted, overstatement)
 
 
 def _cut_at(policy: Policy | None, pds: pd.Series, booked: pd.Series) -> float | None:
@@ -67,13 +83,7 @@ def _cut_at(policy: Policy | None, pds: pd.Series, booked: pd.Series) -> float |
     return None
 
 
-def _mature_outcomes(
-    home: Home, predictor: Predictor, days: dict[bytes, str]
-) -> tuple[dict[str, bool], set[str], int]:
-    """The outcomes by UID, every UID that became a loan, and how many loans are too young.
-
-    Loans that the model was trained on have no outcome here.
-    """
+def _mature_outcomes(home: Home, predictor: Predictor, days: dict[bytes, str]) -> _Loans:
     extent = Extent(rows=[uid.hex() for uid in days], erasures=[predictor.portfolio_id])
     with load_evidence(home, extent) as evidence:
         inspection = Inspection(evidence)
@@ -81,11 +91,15 @@ def _mature_outcomes(
         schema = inspection.require(newest.id, SchemaVersion).manifest.definition
         seen = trained_on(inspection, predictor.id, days.keys())
         contents = RecordVerifier(inspection, predictor.portfolio_id).current(days.keys() - seen)
+    schema = with_all_facts(schema)
     loans = {uid: orjson.loads(content) for uid, content in contents.items()}
-    if LoanAges(schema, ()).origination is None:
+    loans = {uid: loan for uid, loan in loans.items() if schema.standing(loan) != "not-booked"}
+    booked = {uid.hex() for uid in (*loans, *seen)}
+    if schema.origination is None:
         schema = schema.model_copy(update={"columns": (*schema.columns, _DECIDED)})
         loans = {uid: values | {_DECIDED.name: days[uid]} for uid, values in loans.items()}
-    maturity = predictor.maturity(LoanAges(schema, loans.values())) if loans else None
+    ages = LoanAges(schema, loans.values())
+    maturity = predictor.maturity(ages) if loans else None
     outcomes, too_young = dict[str, bool](), 0
     for uid, values in loans.items():
         if maturity is None:
@@ -94,4 +108,5 @@ def _mature_outcomes(
             too_young += reason == TOO_YOUNG
         else:
             outcomes[uid.hex()] = maturity.is_bad(schema, values)
-    return outcomes, {uid.hex() for uid in (*loans, *seen)}, too_young
+    doubted = tuple(doubts(ages, maturity)) if outcomes else ()
+    return _Loans({} if doubted else outcomes, booked, too_young, doubted)

@@ -8,7 +8,7 @@ from scoretrail.ledger.formats.approvals import Policy
 from scoretrail.ledger.formats.manifests import Validation
 from scoretrail.ledger.formats.maturity import TOO_YOUNG
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import snapshots
+from scoretrail.ledger.records import portfolios, snapshots
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.pipeline.core.arrays import Floats
@@ -16,7 +16,7 @@ from scoretrail.pipeline.core.statistics import delong_p
 from scoretrail.pipeline.evaluation import approval_ratios
 from scoretrail.pipeline.evaluation.fairness import by_group
 from scoretrail.pipeline.services.later import LaterRecords, later_records
-from scoretrail.pipeline.services.loans.table import columns_of, protected_columns
+from scoretrail.pipeline.services.loans.table import ProtectedColumns, columns_of
 from scoretrail.pipeline.services.monitoring import assessment
 from scoretrail.pipeline.services.monitoring.figures import (
     ModelValidation,
@@ -39,9 +39,10 @@ def validate(
     if review and review.manifest.model_id != model.id:
         live = Predictor.open(home, review.manifest.model_id)
         models += [live] * (live.window == model.window)  # Or they predict different things.
+    portfolios.commit_facts(home, model.portfolio_id, by)
     later = later_records(home, models, period, all_vintages=all_vintages)
-    snapshot, bad, protected = later.snapshot, later.bad, protected_columns(later.snapshot.schema)
-    wanted = {*protected, *(name for each in models for name in each.model.inputs)}
+    snapshot, bad = later.snapshot, later.bad
+    wanted = {name for each in models for name in each.model.inputs}
     table = columns_of(snapshot, wanted).iloc[later.places]
 
     is_enough = min(bad.sum(), len(bad) - bad.sum()) >= assessment.FEWEST_OF_EACH
@@ -106,7 +107,8 @@ def _back_test(
 ) -> tuple[ModelValidation, Floats]:
     readings, drift = predictor.model.read(table), assessment.Drift(predictor)
     bad, pds = later.bad, predictor.model.pd(readings)
-    protected = table[protected_columns(later.snapshot.schema)]
+    records = [later.snapshot.records[place] for place in later.places]
+    protected = ProtectedColumns(later.snapshot.schema).of_records(records)
     cutoff = float(policy.cutoff) if policy else predictor.model.threshold
     result = assessment.performance_of(
         predictor, policy, bad, pds, pds >= cutoff, protected, weights=later.weights

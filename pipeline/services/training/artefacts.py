@@ -35,7 +35,9 @@ class RunResult(NamedTuple):
         table = data.features if data.dates is None else data.features.join(data.dates)
         newest = None if data.dates is None else (data.dates >= data.dates.quantile(0.8)).to_numpy()
         model, evaluation = development.model, development.evaluation
-        baseline = Baseline.of(model, model.read(table), evaluation, newest, data.weights)
+        baseline = Baseline.of(
+            model, model.read(table), evaluation, newest, data.weights, data.ages
+        )
         return cls(model, evaluation, development.held_out, baseline)
 
 

@@ -7,11 +7,12 @@ from pydantic import Field, JsonValue, model_validator
 
 from scoretrail.ledger.errors import Finding
 from scoretrail.ledger.formats.maturity import MAX_WINDOW, Maturity
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.verify.verdict import Verdict
-from scoretrail.pipeline.automl.plan import DEFAULT_RECIPE, Plan, make_plan
+from scoretrail.pipeline.automl.plan import DEFAULT_RECIPE, Plan, make_plan, with_weight
 from scoretrail.pipeline.core.settings import Effort
 
 JobState = Literal["queued", "running", "finished", "failed", "cancelled"]
@@ -64,8 +65,11 @@ class TrainingRequest(Period):
             return ages.within(self.window, self.outcome_date)
         return None if self.all_vintages else ages.run_off()
 
-    def plan(self) -> Plan:
-        return make_plan(self.recipe, self.effort, self.seed, self.settings)
+    def plan(self, schema: Schema | None = None) -> Plan:
+        settings = self.settings
+        if schema:
+            settings = with_weight(settings, schema.meaning("weight"))
+        return make_plan(self.recipe, self.effort, self.seed, settings)
 
 
 class Job(Frozen):

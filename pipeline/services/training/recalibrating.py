@@ -10,7 +10,7 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.evidence import load_evidence, verified_provenance
 from scoretrail.ledger.formats.manifests import Run
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import snapshots
+from scoretrail.ledger.records import portfolios, snapshots
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import outbox
 from scoretrail.ledger.transparency.excerpts import END, Extent
@@ -57,6 +57,7 @@ def recalibrate(home: Home, typed: str, request: RecalibrationRequest, by: str) 
                     f"The model's population is already limited by {each.column!r}, and a "
                     "recalibration cannot change that. Train a model for those loans."
                 )
+        portfolios.commit_facts(home, predictor.portfolio_id, by)
         # Loans from before the model's own period are unseen, but they are not later.
         period = request.model_copy(update={"since": request.since or parent.snapshot.rule.since})
         later = later_records(home, [predictor], period, all_vintages=request.all_vintages).snapshot

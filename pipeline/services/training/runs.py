@@ -7,7 +7,7 @@ from scoretrail.ledger.errors import BadInput, Conflict, ScoretrailError
 from scoretrail.ledger.formats.manifests import Run
 from scoretrail.ledger.formats.maturity import ADVICE_IF_TOO_YOUNG, TOO_YOUNG
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import snapshots
+from scoretrail.ledger.records import portfolios, snapshots
 from scoretrail.ledger.store import outbox
 from scoretrail.pipeline.core.versions import library_versions
 from scoretrail.pipeline.services.training import jobs
@@ -54,7 +54,7 @@ def _run(home: Home, lease: Lease, progress: JobProgress) -> str:
         with home.database.writing() as db:
             lease.write(db, state="finished", reproduction=result.model_dump_json(), stage=None)
         return result.model_id
-    plan = job.request.plan()
+    plan = job.request.plan(portfolios.commit_facts(home, job.portfolio_id, job.by))
     progress.stage("Verifying the records")
     started = time.perf_counter()
     snapshot = snapshots.verified(
@@ -88,10 +88,16 @@ def _run(home: Home, lease: Lease, progress: JobProgress) -> str:
 
     # The learners take seconds to import, which a refused request should not wait for.
     from scoretrail.pipeline.development import develop
+    from scoretrail.pipeline.services.loans.samples import (
+        require_no_hidden_weight,
+        require_one_row_a_loan,
+    )
     from scoretrail.pipeline.services.loans.table import dataset_of
     from scoretrail.pipeline.services.training.artefacts import RunResult, store_files
 
     data = dataset_of(snapshot, plan.settings)
+    require_one_row_a_loan(snapshot)
+    require_no_hidden_weight(data)
     development = develop(data, plan, progress, home.backends.dask_address)
     progress.stage("Committing the model")
     manifest = store_files(home, run, snapshot, RunResult.of(development, data), seconds)

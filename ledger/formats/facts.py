@@ -1,0 +1,116 @@
+"""What is known about a column, and who said so.
+
+Training reads these facts and never a column's name. An import proposes them, and a user may
+change each one.
+"""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
+
+from pydantic import Field, model_validator
+
+from scoretrail.ledger.frozen import Frozen
+
+T = TypeVar("T")
+MAX_ORDERED = 200
+
+Source = Literal["name", "values", "user"]
+Ground = Literal[
+    "sex",
+    "race",
+    "religion",
+    "nationality",
+    "birthplace",
+    "age",
+    "title",
+    "language",
+    "disability",
+    "childbearing",
+    "military status",
+    "public assistance",
+    "fine geography",
+    "marital status",
+    "source of income",
+    "telephone listing",
+]
+Meaning = Literal[
+    "identifier",
+    "free-text",
+    "weight",
+    "calendar",
+    "origination",
+    "default-date",
+    "end-date",
+    "last-payment",
+]
+Direction = Literal["rising", "falling", "free"]
+Scale = Literal["category", "grade"]
+Timing = Literal["after-decision", "may-change"]
+Values = Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_ORDERED)]
+
+DATE_MEANINGS = ("origination", "default-date", "end-date", "last-payment")
+SOURCES: dict[Source, str] = {"name": "by name", "values": "by values", "user": "by the user"}
+
+
+class Fact(Frozen, Generic[T]):
+    """With a source and no value, it says that the fact does not hold."""
+
+    value: T | None = None
+    source: Source | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_written(cls, given: Any) -> Any:
+        """A person may write the value alone."""
+        if isinstance(given, Fact):
+            return dict(given)
+        if not isinstance(given, dict):
+            given = {"value": given}
+        if isinstance(given.get("value"), list):  # Strict reading would refuse it from here on.
+            given = given | {"value": tuple(given["value"])}
+        return {"source": "user"} | given if "value" in given else given
+
+
+def _unknown() -> Any:
+    return Field(default={}, validate_default=True, exclude_if=lambda fact: fact.source is None)
+
+
+class Facts(Frozen):
+    ground: Fact[Ground] = _unknown()
+    """The protected ground that the column tells."""
+    meaning: Fact[Meaning] = _unknown()
+    direction: Fact[Direction] = _unknown()
+    """How the PD moves as the column grows. Unless a user gave it, clear bad rates overrule it."""
+    scale: Fact[Scale] = _unknown()
+    """Numbers that name something are a category. Letters such as AA and B+ may be a grade."""
+    order: Fact[Values] = _unknown()
+    """The column's categories, from the least to the greatest."""
+    no_date: Fact[Values] = _unknown()
+    """Dates such as 9999-12-31, which say that nothing has happened."""
+    set_by_lender: Fact[bool] = _unknown()
+    """The column follows from the lender's own view of the risk, as a rate does."""
+    timing: Fact[Timing] = _unknown()
+    """The leak screen asks less evidence against a column that may change while a loan runs."""
+    family: Fact[str] = _unknown()
+    """Columns of one family come from one system, so a leak among them tells on the others."""
+
+    def known(self) -> dict[str, Fact[Any]]:
+        return {name: fact for name, fact in self if fact.source}
+
+    def updated(self, **facts: Any) -> Self:
+        return self.model_validate(self.known() | facts)
+
+    def described(self) -> Iterator[str]:
+        """Each fact as a user would give it, with its source."""
+        for name, fact in self.known().items():
+            if fact.source:
+                yield f"{name}={_spelled(fact.value)} ({SOURCES[fact.source]})"
+
+
+def _spelled(value: object) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(value)
+    return "none" if value is None else str(value).lower()
+
+
+NO_FACTS = Facts()

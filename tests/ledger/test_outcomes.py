@@ -1,0 +1,225 @@
+"""A tape as lenders keep it gives its true bad rate, or a refusal that names the cause."""
+
+import datetime
+import math
+import random
+from dataclasses import dataclass
+
+import orjson
+import pytest
+
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.maturity import NOT_BOOKED, months_after
+from scoretrail.ledger.records import portfolios, snapshots
+from scoretrail.ledger.tapes.options import Roles
+from scoretrail.pipeline.services.prediction import Predictor
+from scoretrail.pipeline.services.training.job import TrainingRequest
+from support import book
+from support.checks import audit
+
+ROLES = book.ROLES.model_copy(update={"date": "opened"})
+END = datetime.date(2024, 6, 30)
+MONTHLY = 0.018
+TRUE = 1 - (1 - MONTHLY) ** 12
+"""The share of loans that default within a year."""
+
+
+@dataclass
+class Habits:
+    """How a lender keeps its tape. Each number is a share."""
+
+    months: int = 30
+    declined: float = 0
+    declined_label: str = "Declined"
+    open_label: str = "current"
+    cured: float = 0
+    typos: float = 0
+    gaps: float = 0
+    no_date: str = ""
+    by_month: bool = False
+
+
+def tape_of(habits, count=1500, seed=0):
+    rng, rows = random.Random(seed), []
+
+    def written(day):
+        if rng.random() < habits.typos:
+            day += datetime.timedelta(days=365 * rng.choice([1, 2, 10]))
+        return f"{day:%Y%m}" if habits.by_month else str(day)
+
+    for number in range(count):
+        opened = END - datetime.timedelta(days=rng.randrange(habits.months * 30))
+        life = rng.expovariate(-math.log(1 - MONTHLY)) * 365 / 12
+        defaulted = opened + datetime.timedelta(days=life)
+        status = "repaid" if months_after(str(opened), 18) <= END else habits.open_label
+        dated = habits.no_date
+        if rng.random() < habits.declined:
+            status = habits.declined_label
+        elif defaulted <= min(END, months_after(str(opened), 18)):
+            if rng.random() < habits.cured:
+                dated = written(defaulted)
+            else:
+                status, dated = "default", written(defaulted) if rng.random() >= habits.gaps else ""
+        row = {"loan_id": f"L{number}", "opened": written(opened), "debt": f"{rng.random():.3f}"}
+        rows.append(row | {"status": status, "default_date": dated})
+    return rows
+
+
+def outcomes(home, portfolio="loans", window=12, **period):
+    request = TrainingRequest(window=window, **period)
+    taken = snapshots.verified(
+        home, portfolio, request, needs_outcome=True, mature=request.maturity
+    )
+    rule = taken.manifest.rule
+    return [rule.is_bad(taken.schema, orjson.loads(each.content)) for each in taken.records], taken
+
+
+def assert_true(bad):
+    assert sum(bad) / len(bad) == pytest.approx(
+        TRUE, abs=3 * math.sqrt(TRUE * (1 - TRUE) / len(bad))
+    )
+
+
+def revise(home, portfolio="loans", **roles):
+    portfolios.revise(home, portfolio, None, Roles(**roles), "lender")
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_any_tape_gives_its_true_rate_or_a_refusal_that_names_the_cause(home, seed):
+    rng = random.Random(seed)
+    habits = Habits(
+        months=rng.choice([18, 24, 40]),
+        declined=rng.choice([0, 0.4]),
+        declined_label=rng.choice(["Declined", "Not taken up", "D9", ""]),
+        open_label=rng.choice(["current", "Active", "A1"]),
+        cured=rng.choice([0, 0.5]),
+        typos=rng.choice([0, 0.002, 0.02]),
+        gaps=rng.choice([0, 0, 0.3]),
+        no_date=rng.choice(["", "9999-12-31", "1900-01-01"]),
+        by_month=rng.random() < 0.25,
+    )
+    habits.no_date = "" if habits.by_month else habits.no_date
+    book.register(home, tape_of(habits, 2500, seed), roles=ROLES)
+    try:
+        bad, _ = outcomes(home)
+    except BadInput as refusal:
+        said = str(refusal)
+    else:
+        assert not habits.gaps
+        assert_true(bad)
+        return
+    is_unsaid = habits.declined and habits.declined_label in ("D9", "")
+    causes = {"--not-booked": is_unsaid or habits.open_label == "A1", "no date in": habits.gaps}
+    assert {cause for cause in causes if cause in said} == {c for c in causes if causes[c]}
+    if not habits.gaps:
+        revise(home, open=(habits.open_label,), not_booked=(habits.declined_label,))
+        assert_true(outcomes(home)[0])
+
+
+def test_declines_and_cures_reach_the_pd_and_the_audit(home, cli):
+    rows = tape_of(Habits(declined=0.4, cured=0.5), 3000)
+    summary = book.register(home, rows, roles=ROLES)
+    declined = sum(row["status"] == "Declined" for row in rows)
+    cured = sum(row["status"] != "default" and bool(row["default_date"]) for row in rows)
+    assert (summary.not_booked, summary.cured) == (declined, cured)
+    model = book.train(home, window=12)
+    predictor = Predictor.open(home, model)
+    assert predictor.model.pd(predictor.readings(rows)).mean() == pytest.approx(TRUE, abs=0.03)
+    assert predictor.evaluation().left_out[NOT_BOOKED] == declined
+    assert audit(home, deep=True).verdict == "verified"
+    assert cli(home, "reproduce", model)["outcome"] == "reproduced"
+
+
+def test_one_late_date_ages_nothing_and_is_named(home):
+    rows = tape_of(Habits())
+    book.register(home, rows, "clean", roles=ROLES)
+    young = next(row for row in rows if row["default_date"] and row["opened"] > "2024")
+    young["default_date"] = "2026-03-04"
+    [remark] = (r for r in book.register(home, rows, roles=ROLES).remarks if "tape" in r)
+    assert "'2026-03-04'" in remark
+    assert outcomes(home)[0] == outcomes(home, "clean")[0]
+
+
+def test_a_stated_tape_date_holds_for_the_records_of_its_time(home):
+    book.register(home, tape_of(Habits()), roles=ROLES.model_copy(update={"tape_date": END}))
+    block = f"block:{home.chain.head()[0]}"
+    revise(home, tape_date="2024-12-31")
+    assert str(outcomes(home)[1].manifest.rule.maturity.until) == "2023-12-31"
+    assert str(outcomes(home, as_of=block)[1].manifest.rule.maturity.until) == "2023-06-30"
+    with pytest.raises(BadInput, match="lies in the future"):
+        revise(home, tape_date="2999-01-01")
+
+
+def test_loans_that_were_made_after_the_defaults_stop_age_nothing(home):
+    rows = tape_of(Habits())
+    later = {"status": "current", "default_date": ""}
+    rows += [
+        row | later | {"loan_id": f"N{n}", "opened": str(END + datetime.timedelta(days=n))}
+        for n, row in enumerate(rows[:360])
+    ]
+    book.register(home, rows, roles=ROLES)
+    assert outcomes(home)[1].manifest.rule.maturity.until <= months_after(str(END), -12)
+
+
+def test_undated_defaults_count_once_the_user_says_how(home):
+    rows = tape_of(Habits(gaps=0.3))
+    book.register(home, rows, roles=ROLES)
+    revise(home, undated_as_bad=True)
+    bad, taken = outcomes(home)
+    assert taken.manifest.left_out.keys() == {"too young to have had time to default"}
+    assert sum(bad) / len(bad) > TRUE - 0.02
+
+
+def test_a_date_that_may_be_a_cure_or_a_repayment_is_asked_about(home):
+    rows = [row | {"dt_x": row.pop("default_date")} for row in tape_of(Habits(cured=0.4))]
+    book.register(home, rows, roles=ROLES)
+    with pytest.raises(BadInput, match=r"--fact dt_x\.meaning=default-date"):
+        outcomes(home, outcome_date="dt_x")
+    revise(home, fact=("dt_x.meaning=default-date",))
+    assert_true(outcomes(home)[0])
+
+
+def test_an_import_names_the_loans_that_go_from_bad_to_good(home):
+    rows = tape_of(Habits(), 200)
+    book.register(home, rows, roles=ROLES)
+    kept, lost = [row for row in rows if row["status"] == "default"][:2]
+    cures = [kept | {"status": "current"}, lost | {"status": "repaid", "default_date": ""}]
+    summary = book.register(home, cures, roles=ROLES, amend=True)
+    assert (summary.cured, summary.no_longer_bad_keys) == (1, (lost["loan_id"],))
+    assert any(repr(lost["loan_id"]) in remark for remark in summary.remarks)
+
+
+@pytest.mark.parametrize("key", [("loan_id", "month"), ("loan_id", "mob"), ()])
+def test_a_table_of_months_is_refused(home, key):
+    rows = [
+        loan | {"mob": str(n), "month": str(months_after(loan["opened"], n))}
+        for loan in tape_of(Habits(), 60)
+        for n in range(1, 7)
+    ]
+    book.register(home, rows, roles=ROLES.model_copy(update={"key": key}))
+    with pytest.raises(BadInput, match=r"table of months.*34 values of 'loan_id'"):
+        book.train(home, all_vintages=True)
+
+
+def test_a_samples_weights_are_used_or_asked_about_and_never_dropped(home):
+    loans = book.loans(800)
+    bads = sum(loan["status"] == "default" for loan in loans)
+    true = bads / (bads + 4.75 * (len(loans) - bads))
+    for name in ("weight", "factor"):
+        rows = [row | {name: "1" if row["status"] == "default" else "4.75"} for row in loans]
+        book.register(home, rows, name)
+    with pytest.raises(BadInput, match=r"--fact factor\.meaning=weight"):
+        book.train(home, "factor")
+    revise(home, "factor", fact=("factor.meaning=weight",))
+    for name in ("weight", "factor"):
+        evaluation = Predictor.open(home, book.train(home, name)).evaluation()
+        assert evaluation.bad_rate == pytest.approx(true)
+        assert evaluation.metrics.mean_pd == pytest.approx(true, rel=0.2)
+
+
+def test_a_condition_with_a_point_between_thousands_is_asked_about(home):
+    book.register(home, book.loans(50))
+    with pytest.raises(BadInput, match="two ways"):
+        book.snapshot(home, where="income>=30.000")
+    rule = book.snapshot(home, where="income>=1.1250").manifest.rule
+    assert book.snapshot(home, where=rule.population).manifest.rule == rule
