@@ -37,6 +37,7 @@ class LoanAges:
             if column.type == "date" and column.role != "protected"
             if column.name != self.origination
         ]
+        self._no_dates = {column.name: column.known.no_date.value or () for column in self._dates}
         self.loans: Counter[tuple[str, str, Standing]] = Counter()
         """By their day of origination, label and standing."""
         self.defaults: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
@@ -52,12 +53,15 @@ class LoanAges:
             return
         label = self.schema.label_of(values)
         self.loans[made, label, standing] += 1
-        for column in self._dates:
-            day = column.day_in(values)
+        labelled = self.schema.standing_of(label)
+        for name, no_date in self._no_dates.items():
+            day = values.get(name, "")[:10]
+            if day in no_date:
+                day = ""
             if standing == "bad":
-                self.defaults[column.name][made, day] += 1
+                self.defaults[name][made, day] += 1
             if day >= made:
-                self.dated[column.name][self.schema.standing_of(label)] += 1
+                self.dated[name][labelled] += 1
 
     def outcome_date(self) -> str | None:
         """The column that says best when a loan defaulted."""

@@ -4,6 +4,7 @@ The latest date in any cell will not do, since one slip of the pen would age eve
 that is too early costs only some loans, so where the dates leave doubt the earlier day is taken.
 """
 
+from bisect import bisect_right
 from collections import Counter
 from datetime import date
 from itertools import pairwise
@@ -15,6 +16,7 @@ _LEAST_PAUSE, _PAUSE_TIMES = 28, 4
 """Dates have stopped once they come this many days, and this many times, more slowly than usual."""
 _RUN = 200
 """The pace is measured over runs of a two-hundredth of the dates, so that slips cannot set it."""
+_QUARTER, _FEWEST_SEEN = 92, 5
 _FEWEST_MISSED = 10
 """With fewer events expected in a stretch of time, it may be empty by chance."""
 
@@ -46,7 +48,7 @@ class Events:
         last, longest = self._days[int(_SURE * (len(self._days) - 1))], self._longest_pause()
         for day in self._firsts:
             if day > last:
-                if self._span(day) > longest:
+                if self._span(day) > longest and not self._dwindle_after(last):
                     break
                 last = day
         return date.fromordinal(last)
@@ -57,8 +59,17 @@ class Events:
         if until - last <= self._longest_pause():
             return False
         expected = len(self) * (until - last) / (last - self._days[0] + 1)
-        seen = sum(last < day <= until for day in self._days)
+        seen = self._between(last, until)
         return expected >= _FEWEST_MISSED and seen < expected / _PAUSE_TIMES
+
+    def _dwindle_after(self, day: int) -> bool:
+        """Whether they go on at a pace that falls slowly, as a closed book's defaults do."""
+        before, after = self._between(day - _QUARTER, day), self._between(day, day + _QUARTER)
+        return after >= max(_FEWEST_SEEN, before / _PAUSE_TIMES)
+
+    def _between(self, start: int, end: int) -> int:
+        """How many events came after one day, and up to another."""
+        return bisect_right(self._days, end) - bisect_right(self._days, start)
 
     def _span(self, day: int) -> int:
         """How many days the run of events before this day took."""

@@ -33,7 +33,7 @@ class Book:
     folds: int
     columns: tuple[str, ...] | None = None
     protected: tuple[str, ...] = ()
-    """What scoretrail protects by default. No system gets these columns."""
+    """No system gets these columns."""
 
     def read(self, folder: Path) -> tuple[pd.DataFrame, np.ndarray]:
         if self.file.endswith(".xlsx"):

@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 from books import BOOKS, TIANCHI
+from systems import dataset
 
 from scoretrail.pipeline.automl.plan import make_plan
-from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.progress import Progress
 from scoretrail.pipeline.development import develop
 
@@ -23,7 +23,7 @@ parser.add_argument("effort")
 parser.add_argument("--json", type=Path, help="where to write the whole evaluation, as JSON")
 args = parser.parse_args()
 
-data = Dataset(*books[args.book].read(args.data))
+data = dataset(*books[args.book].read(args.data))
 start = time.process_time()
 evaluation = develop(data, make_plan(args.recipe, args.effort, 0, {}), Progress()).evaluation
 print(f"{args.book} {args.recipe} {args.effort}: {time.process_time() - start:.0f} CPU seconds")

@@ -61,15 +61,23 @@ def optbinning(frame, bad, scratch: Path):
     return lambda rows: card.predict_proba(rows)[:, 1]
 
 
+def dataset(frame, bad):
+    """The peers get the telephone's columns, so ours keeps them too."""
+    from scoretrail.ledger.formats.facts import NO_FACTS
+    from scoretrail.pipeline.core.dataset import Dataset
+
+    facts = {name: NO_FACTS for name in frame if "phone" in name.lower()}
+    return Dataset(frame.reset_index(drop=True), bad, facts=facts)
+
+
 def scoretrail(name, frame, bad, scratch: Path):
     """All that `train` learns: the searches, the evaluation and the refit on every row."""
     from scoretrail.pipeline.automl.plan import make_plan
-    from scoretrail.pipeline.core.dataset import Dataset
     from scoretrail.pipeline.core.progress import Progress
     from scoretrail.pipeline.development import develop
 
     recipe, effort, *free = name.split(":")
-    data, settings = Dataset(frame.reset_index(drop=True), bad), {"monotone": False} if free else {}
+    data, settings = dataset(frame, bad), {"monotone": False} if free else {}
     return develop(data, make_plan(recipe, effort, 0, settings), Progress()).model.predict_pd
 
 

@@ -3,6 +3,7 @@
 import datetime
 import math
 import random
+from collections import Counter
 from dataclasses import dataclass
 
 import orjson
@@ -11,6 +12,7 @@ import pytest
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.maturity import NOT_BOOKED, months_after
 from scoretrail.ledger.records import portfolios, snapshots
+from scoretrail.ledger.records.observation import observed_until
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.training.job import TrainingRequest
@@ -159,6 +161,13 @@ def test_loans_that_were_made_after_the_defaults_stop_age_nothing(home):
     ]
     book.register(home, rows, roles=ROLES)
     assert outcomes(home)[1].manifest.rule.maturity.until <= months_after(str(END), -12)
+
+
+def test_the_dwindling_defaults_of_a_closed_book_are_no_slips():
+    rng, start = random.Random(0), datetime.date(2015, 1, 1)
+    days = [start + datetime.timedelta(days=rng.expovariate(1 / 250)) for _ in range(6000)]
+    end = observed_until(Counter([str(start)]), Counter(map(str, days)))
+    assert sum(day > end for day in days) < 30
 
 
 def test_undated_defaults_count_once_the_user_says_how(home):
