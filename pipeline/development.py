@@ -187,6 +187,8 @@ def _checked(data: Dataset, settings: Settings) -> tuple[Dataset, Ints, Ints]:
         )
     # Rows that agree in a leak agree in their outcomes too, and would pass for copies.
     leaks = screen(described, bad, data.dates, data.facts, confirmed=frozenset())
+    if data.labelled_bad is not None:
+        leaks |= screen(described, data.labelled_bad, data.dates, data.facts, frozenset())
     described = described.drop(columns=[*{*leaks, *dict(serial_numbers(described))}])
     copies = find_copies(described, bad, data.unused)
     groups = link(copies, data.borrowers)

@@ -1,5 +1,6 @@
 """Data frames as tapes, and answers as data frames."""
 
+import datetime
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -33,6 +34,8 @@ def upload(loans: Loans, options: Mapping[str, Any]) -> Iterator[dict[str, Any]]
 def _field(value: object) -> object:
     if isinstance(value, BaseModel):
         return value.model_dump_json()
+    if isinstance(value, datetime.date):
+        return f"{value:%Y-%m-%d}"
     if isinstance(value, Mapping):
         return [f"{one}={other}" for one, other in value.items()]
     return value if isinstance(value, str) or not isinstance(value, Iterable) else list(value)

@@ -35,7 +35,7 @@ class Maturity(Frozen):
     """Whether a default with no date counts as within the window, or is left out."""
 
     def reason_to_leave_out(self, schema: Schema, values: Mapping[str, str]) -> str | None:
-        day = values.get(self.origination, "")[:10]
+        day = schema.column(self.origination).day_in(values)
         if day > str(self.until):
             return TOO_YOUNG
         if self.window is None:

@@ -2,13 +2,16 @@
 
 import shlex
 from collections import Counter
+from statistics import median
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.maturity import Maturity, Window
-from scoretrail.ledger.records.maturity import LoanAges
+from scoretrail.ledger.records.maturity import LoanAges, month_of
 
 MAX_UNDATED = 0.02
 """The share of the defaults that may count as within a window without a date to show it."""
+_FEWEST = 10
+"""So many defaults are not absent by chance, nor on one day."""
 _REVISE = "scoretrail portfolios revise PORTFOLIO"
 
 
@@ -25,7 +28,10 @@ def doubts(ages: LoanAges, maturity: Maturity | None) -> list[str]:
         if window := maturity.window:
             found.append(_about_labels(ages, until))
             found.append(_about_cures(ages, window.outcome_date))
+            found.append(_about_open_loans(ages, window.outcome_date))
             found.append(_about_undated(ages, window, until))
+            found.append(_about_common_date(ages, window.outcome_date))
+            found.append(_about_stale_loans(ages, window, until))
         elif all(day > until for day, _, _ in ages.loans):
             # Applications that pass for open loans can make every vintage look young.
             found.append(_about_labels(ages, "9999-12-31"))
@@ -44,7 +50,8 @@ def _about_labels(ages: LoanAges, until: str) -> str | None:
     return (
         f"Of the rows with no outcome, {counts}. Those may be loans that are still open, or "
         "applications that were never booked, and the bad rate depends on which. Say it for each "
-        f"label, with `{_REVISE} --open {first}` or `--not-booked {first}`."
+        f"label, with `{_REVISE} --open {first}` or `--not-booked {first}`. If it is an outcome "
+        "after all, give it as --bad or --good."
     )
 
 
@@ -79,3 +86,67 @@ def _about_undated(ages: LoanAges, window: Window, until: str) -> str | None:
         "months. Import their dates with --amend, or train with no window. To count them all as "
         f"within it, which errs toward a high PD, give `{_REVISE} --undated-as-bad`."
     )
+
+
+def _about_open_loans(ages: LoanAges, name: str) -> str | None:
+    """An open loan has not ended, so its date in such a column must mean something else."""
+    meaning, dated = ages.schema.column(name).known.meaning, ages.dated[name]
+    if meaning.source == "user" or meaning.value in ("default-date", "last-payment"):
+        return None
+    is_asked_as_cure = meaning.source is None and 2 * dated["good"] <= ages.labelled("good")
+    if is_asked_as_cure or dated["open"] <= MAX_UNDATED * dated["bad"]:
+        return None
+    return (
+        f"{dated['open']:,} open loans have a date in {name!r}. If that is when they are due to "
+        "end, it dates no default, so give another --outcome-date or no window. If they have "
+        "defaulted, list their label with --bad. If a bad loan's date is still that of its "
+        f"default, give `{_REVISE} --fact {shlex.quote(f'{name}.meaning=end-date')}`."
+    )
+
+
+def _about_common_date(ages: LoanAges, name: str) -> str | None:
+    """A system that lacks a default's date may write the day of the extract."""
+    days = Counter[str]()
+    for (_, day), count in ages.defaults[name].items():
+        if day:
+            days[day] += count
+    if not days or ages.schema.column(name).known.no_date.source == "user":
+        return None
+    [(day, count)] = days.most_common(1)
+    if count < max(days.total() / 10, 2 * _FEWEST * median(days.values())):
+        return None
+    as_code, as_date = (shlex.quote(f"{name}.no_date={value}") for value in (day, "none"))
+    return (
+        f"{count:,} of the {days.total():,} defaults are dated {day}. If that stands for an "
+        f"unknown date, give `{_REVISE} --fact {as_code}`. If they did default on that day, "
+        f"give `--fact {as_date}`."
+    )
+
+
+def _about_stale_loans(ages: LoanAges, window: Window, until: str) -> str | None:
+    """Loans that nobody reported on after some month show no defaults after it, and pass for good.
+
+    So each month is checked for the defaults that the loans made by then should have had later.
+    """
+    loans, defaults = Counter[int](), Counter[tuple[int, int]]()
+    for (made, _, _), count in ages.loans.items():
+        if made <= until:
+            loans[month_of(made)] += count
+    for (made, day), count in ages.defaults[window.outcome_date].items():
+        if made <= until and day >= made and month_of(day) - month_of(made) < window.months:
+            defaults[month_of(made), month_of(day) - month_of(made)] += count
+    ages_at_default = range(window.months)
+    later = [sum(n for (_, own), n in defaults.items() if own > age) for age in ages_at_default]
+    for month in sorted({made + age for made in loans for age in ages_at_default}):
+        expected = sum(loans[month - age] * later[age] for age in ages_at_default) / loans.total()
+        seen = sum(n for (made, age), n in defaults.items() if made <= month < made + age)
+        if expected >= _FEWEST and seen <= expected / _FEWEST:
+            last = f"{month // 12:04}-{month % 12 + 1:02}"
+            return (
+                f"Of the loans that were made by the end of {last}, {seen} defaulted after that, "
+                f"where about {expected:.0f} should have. Their outcomes seem to be known only up "
+                "to then, so they would pass for good. Import a newer tape of them with --amend, "
+                f"give the day up to which all outcomes are known with `{_REVISE} --tape-date "
+                "DAY`, or leave them out with --since."
+            )
+    return None

@@ -31,6 +31,7 @@ class LoanAges:
     def __init__(self, schema: Schema, loans: Loans = ()) -> None:
         self.schema, described = schema, with_all_facts(schema)
         self.origination, self._today = described.origination, str(now().date())
+        self._origination = described.column(self.origination) if self.origination else None
         self._dates = [
             column
             for column in described.columns
@@ -48,7 +49,7 @@ class LoanAges:
             self.add(values)
 
     def add(self, values: Mapping[str, str]) -> None:
-        made = values.get(self.origination or "", "")[:10]
+        made = self._origination.day_in(values) if self._origination else ""
         if not made or (standing := self.schema.standing(values)) == "not-booked":
             return
         label = self.schema.label_of(values)
@@ -68,11 +69,11 @@ class LoanAges:
         bads, ranks = self.labelled("bad"), {}
         for column in self._dates:
             meaning, dated = column.known.meaning.value, self.dated[column.name]
-            if meaning == "end-date" and 2 * dated["open"] > self.labelled("open"):
-                continue  # Running loans have it, so it is the day on which they are due to end.
+            # If running loans have an end, it may only be the day on which they are due to end.
+            is_planned = meaning == "end-date" and 2 * dated["open"] > self.labelled("open")
             if meaning in _OUTCOME_DATES and dated.total():
                 rank = _OUTCOME_DATES.index(meaning)
-                ranks[column.name] = 2 * dated["bad"] < bads, rank, -dated["bad"]
+                ranks[column.name] = is_planned or 2 * dated["bad"] < bads, rank, -dated["bad"]
             elif column.known.meaning.source is None and dated.total() == dated["bad"] > 0.8 * bads:
                 ranks[column.name] = False, len(_OUTCOME_DATES), -dated["bad"]
         return min(ranks, key=ranks.__getitem__, default=None)
@@ -97,8 +98,8 @@ class LoanAges:
                 advice = (
                     "Check them, or give a later --tape-date."
                     if self.schema.tape_date
-                    else "They stand apart from the rest, so they do not age the book. If the "
-                    "tape is newer, give --tape-date."
+                    else "Defaults have all but stopped by then, so later dates do not age the "
+                    "book. If the tape is newer, give --tape-date."
                 )
                 said.append(
                     f"The tape is taken to end on {end}, but {name} is later for {late.total():,} "
@@ -137,7 +138,7 @@ class LoanAges:
             )
         names = [column.name for column in self._dates]
         if (name := outcome_date or self.outcome_date()) not in names or name is None:
-            given = f"{name!r} is no column of dates" if name else "no column is known to hold it"
+            given = f"{name!r} is no column of dates" if name else "no column dates them"
             advice = f"Give --outcome-date with one of: {', '.join(names)}."
             raise BadInput(
                 f"A window needs the date of each default, but {given}. "

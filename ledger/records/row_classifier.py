@@ -184,7 +184,8 @@ class RowClassifier:
         if undone and target and not self._reopen:
             message = (
                 "would take away the record's outcome, as an old tape does. "
-                "If the loan really is open again, use --reopen"
+                "If the loan really is open again, use --reopen. If it was cured, it must stay "
+                "bad, so keep its label or the date of its default"
             )
             return self._refuse(row, uid, "conflict", message, target)
         note: Literal["reverted"] | None = "reverted" if sent_before else None

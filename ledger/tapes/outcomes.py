@@ -1,6 +1,7 @@
 """Which of the target's values are bad or good, and which are open loans or no loans at all."""
 
 import difflib
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -17,6 +18,7 @@ from scoretrail.ledger.tapes.options import Roles
 from scoretrail.ledger.tapes.vocabulary import says
 
 MAX_LABELS = 50
+_DAYS_TO_DEFAULT = 90
 _OPPOSITES = {"1": "0", "yes": "no", "y": "n", "bad": "good"}
 
 
@@ -82,7 +84,7 @@ def revised_outcomes(schema: Schema, roles: Roles, seen: Iterable[str] = ()) -> 
     Of the labels `seen` in a tape, a new one is listed if its words say what it means.
     """
     known = {fold_label(label): label for label in schema.labels}
-    new = [plain_label(v) for v in seen if fold_label(v) not in known and _standing_by_name(v)]
+    new = [plain_label(v) for v in seen if fold_label(v) not in known and standing_by_words(v)]
     if schema.open_outcomes:  # Records may already hold a label that is listed only now.
         given = (*roles.bad, *roles.good, *roles.open, *roles.not_booked)
         known = {fold_label(v): plain_label(v) for v in given} | known
@@ -128,7 +130,7 @@ def _with_standings(outcomes: Outcomes, roles: Roles, known: Mapping[str, str]) 
     )
     sources = {label: by for label, by in outcomes.label_sources.items() if label not in stated}
     unsaid = _without(outcomes.pending, open + not_booked)
-    proposed = {label: found for label in unsaid if (found := _standing_by_name(label))}
+    proposed = {label: found for label in unsaid if (found := standing_by_words(label))}
     return outcomes._replace(
         pending=_without(outcomes.pending + open + not_booked, [BLANK]),
         open=(*open, *(label for label in proposed if proposed[label] == "open")),
@@ -137,7 +139,10 @@ def _with_standings(outcomes: Outcomes, roles: Roles, known: Mapping[str, str]) 
     )
 
 
-def _standing_by_name(label: str) -> str | None:
+def standing_by_words(label: str) -> str | None:
+    days = re.search("[0-9]{1,4}", label)
+    if days and int(days[0]) >= _DAYS_TO_DEFAULT:
+        return None  # A loan that is so late may be one that the user forgot to call bad.
     found = [standing for standing in ("open", "not-booked") if says(label, standing)]
     return found[0] if len(found) == 1 else None
 

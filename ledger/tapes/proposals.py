@@ -123,7 +123,8 @@ def _event(name: str, profile: ColumnProfile) -> Fact[Meaning] | None:
 
 def _placeholders(values: Counter[str]) -> tuple[str, ...]:
     """The turns of years that are so far off that no loan's event can have happened on them."""
-    common = (_day(value) for value, count in values.items() if 10 * count >= values.total())
+    enough = min(5, values.total() / 10)  # It must be nobody's own date.
+    common = (_day(value) for value, count in values.items() if count >= enough)
     turns = {day for day in common if day.endswith(("01-01", "12-30", "12-31"))}
     latest = str(now().year + 20)
     return tuple(sorted(day for day in turns if not _EARLIEST_EVENT < day < latest))

@@ -11,6 +11,7 @@ from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.features.facts import why_protected, with_proposals
 from scoretrail.pipeline.leaks.arithmetic import remainders, serial_numbers
 from scoretrail.pipeline.leaks.lifetime import LifetimeLeaks, lifetime_leaks
+from scoretrail.pipeline.leaks.screen import screen
 
 
 def eligible(data: Dataset, settings: Settings) -> Dataset:
@@ -31,6 +32,10 @@ def eligible(data: Dataset, settings: Settings) -> Dataset:
         lifetime = lifetime_leaks(loans[candidates], loans[str(data.dates.name)])
     leaks = lifetime.calendar | lifetime.growing
     left = _remainders(data, frame[candidates], leaks)
+    if data.labelled_bad is not None:
+        # A leak follows the label, so later defaults that count as good would hide it from a fit.
+        by_label = screen(frame[candidates], data.labelled_bad, data.dates, data.facts, frozenset())
+        left = by_label | left
     dropped = grounds | leaks | left | serials
     return replace(
         data,

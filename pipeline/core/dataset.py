@@ -48,6 +48,8 @@ class Dataset:
     """The columns that show which rows are copies, whatever a run uses. Else the features do."""
     unused: frozenset[str] = frozenset()
     """Those of the described columns that the portfolio excludes."""
+    labelled_bad: NDArray[np.integer] | None = None
+    """By each loan's present label, where a window or a cure makes that another outcome."""
     facts: Mapping[str, Facts] = field(default_factory=dict)
     """What the schema says of each column."""
 

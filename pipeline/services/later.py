@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.evidence import load_evidence
 from scoretrail.ledger.formats.maturity import TOO_YOUNG
 from scoretrail.ledger.formats.population import OUTSIDE
@@ -58,6 +59,11 @@ def later_records(
 ) -> LaterRecords:
     """A condition of the period takes the place of the model's own on the same column."""
     first = models[0]
+    if all_vintages and first.window:
+        raise BadInput(
+            f"The model predicts a default within {first.window.months} months, and --all-vintages "
+            "would judge it by defaults at any time. Leave that option out."
+        )
     snapshot = snapshots.verified(
         home,
         first.portfolio_id,

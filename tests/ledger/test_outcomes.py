@@ -10,10 +10,12 @@ import orjson
 import pytest
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.maturity import NOT_BOOKED, months_after
+from scoretrail.ledger.formats.maturity import NOT_BOOKED, UNDATED, months_after
 from scoretrail.ledger.records import portfolios, snapshots
 from scoretrail.ledger.records.observation import observed_until
+from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.tapes.options import Roles
+from scoretrail.pipeline.services.monitoring.validation import validate
 from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.training.job import TrainingRequest
 from support import book
@@ -145,8 +147,8 @@ def test_one_late_date_ages_nothing_and_is_named(home):
 def test_a_stated_tape_date_holds_for_the_records_of_its_time(home):
     book.register(home, tape_of(Habits()), roles=ROLES.model_copy(update={"tape_date": END}))
     block = f"block:{home.chain.head()[0]}"
-    revise(home, tape_date="2024-12-31")
-    assert str(outcomes(home)[1].manifest.rule.maturity.until) == "2023-12-31"
+    revise(home, tape_date="2024-07-31")
+    assert str(outcomes(home)[1].manifest.rule.maturity.until) == "2023-07-31"
     assert str(outcomes(home, as_of=block)[1].manifest.rule.maturity.until) == "2023-06-30"
     with pytest.raises(BadInput, match="lies in the future"):
         revise(home, tape_date="2999-01-01")
@@ -198,15 +200,17 @@ def test_an_import_names_the_loans_that_go_from_bad_to_good(home):
     assert any(repr(lost["loan_id"]) in remark for remark in summary.remarks)
 
 
-@pytest.mark.parametrize("key", [("loan_id", "month"), ("loan_id", "mob"), ()])
+@pytest.mark.parametrize("key", [("loan_id", "month"), ("loan_id", "mob"), (), ("row",)])
 def test_a_table_of_months_is_refused(home, key):
     rows = [
         loan | {"mob": str(n), "month": str(months_after(loan["opened"], n))}
         for loan in tape_of(Habits(), 60)
         for n in range(1, 7)
     ]
+    if key == ("row",):
+        rows = [row | {"loan_id": "", "row": f"R{n}"} for n, row in enumerate(rows)]
     book.register(home, rows, roles=ROLES.model_copy(update={"key": key}))
-    with pytest.raises(BadInput, match=r"table of months.*34 values of 'loan_id'"):
+    with pytest.raises(BadInput, match=r"table of months.*by '(month|mob)'"):
         book.train(home, all_vintages=True)
 
 
@@ -224,6 +228,75 @@ def test_a_samples_weights_are_used_or_asked_about_and_never_dropped(home):
         evaluation = Predictor.open(home, book.train(home, name)).evaluation()
         assert evaluation.bad_rate == pytest.approx(true)
         assert evaluation.metrics.mean_pd == pytest.approx(true, rel=0.2)
+
+
+@pytest.mark.parametrize(("of_bads", "of_goods"), [("1", "5"), ("12", "48"), ("5", "1")])
+def test_weights_are_asked_about_within_a_window_and_by_strata(home, of_bads, of_goods):
+    rng, rows = random.Random(0), tape_of(Habits())
+    for row in rows:
+        row["w"] = rng.choice(of_bads if row["status"] == "default" else of_goods)
+    book.register(home, rows, roles=ROLES)
+    with pytest.raises(BadInput, match="as the weights of a sample do"):
+        book.train(home, window=6)
+
+
+def test_a_leak_of_the_label_is_found_although_later_defaults_count_as_good(home):
+    rng, rows = random.Random(0), tape_of(Habits(months=40))
+    for row in rows:
+        row["x"] = str(rng.randrange(1, 900) if row["status"] == "default" else 0)
+    book.register(home, rows, roles=ROLES)
+    model = book.train(home, window=6, settings={"force": ["debt"]})
+    assert "x" not in Predictor.open(home, model).model.inputs
+    with pytest.raises(BadInput, match="within 6 months"):
+        validate(home, model, Period(), "validator", all_vintages=True)
+
+
+def test_declines_that_the_target_calls_good_are_refused(home):
+    rows = book.loans(600)
+    for number, row in enumerate(rows):
+        row |= {"decision": "Declined", "status": "repaid"} if number % 3 else {"decision": "OK"}
+    book.register(home, rows)
+    with pytest.raises(BadInput, match="--where 'decision!=declined'"):
+        book.train(home)
+    assert book.train(home, where="decision!=declined")
+
+
+def stale(row):
+    """As a tape of the end of 2022 had the loan, if it was made by then."""
+    is_unseen = row["opened"] < "2023" < row["default_date"]
+    return row | {"status": "current", "default_date": ""} if is_unseen else row
+
+
+def dated_by_extract(row):
+    return row | {"default_date": str(END)} if row["default_date"][-1:] in tuple("123") else row
+
+
+def due_to_end(row):
+    return row | {"default_date": "", "end_date": str(months_after(row["opened"], 18))}
+
+
+@pytest.mark.parametrize(
+    ("kept", "roles", "message"),
+    [
+        (stale, {}, "made by the end of 2022-12, 0 defaulted after that"),
+        (dict, {"tape_date": datetime.date(2025, 6, 30)}, "made by the end of 2024-06"),
+        (dated_by_extract, {}, "defaults are dated 2024-06-30"),
+        (due_to_end, {}, "open loans have a date in 'end_date'"),
+        (lambda row: row | {"status": row["status"].replace("current", "120 DPD")}, {}, "--bad"),
+    ],
+)
+def test_outcomes_that_cannot_be_as_they_stand_are_refused(home, kept, roles, message):
+    rows = list(map(kept, tape_of(Habits(), 2000)))
+    book.register(home, rows, roles=ROLES.model_copy(update=roles))
+    with pytest.raises(BadInput, match=message):
+        outcomes(home)
+
+
+def test_a_code_for_no_origination_makes_no_loan_mature(home):
+    rows = tape_of(Habits())
+    rows = [row | {"opened": "1900-01-01"} if row["opened"] > "2024" else row for row in rows]
+    book.register(home, rows, roles=ROLES)
+    assert outcomes(home)[1].manifest.left_out[UNDATED] == sum(r["opened"] < "2000" for r in rows)
 
 
 def test_a_condition_with_a_point_between_thousands_is_asked_about(home):

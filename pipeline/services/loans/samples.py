@@ -1,87 +1,130 @@
 """Refuses a table whose rows do not each stand for one loan, since every PD would be wrong."""
 
 import shlex
+from collections.abc import Iterator
 
 import numpy as np
+import orjson
 import pandas as pd
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.tapes.outcomes import standing_by_words
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.dataset import Dataset
-from scoretrail.pipeline.services.loans.table import columns_of
+from scoretrail.pipeline.leaks.strength import FEWEST, strength_of
+from scoretrail.pipeline.services.loans.table import columns_of, frame_of
 
+_MOST_STRATA = 12
+_TELLING = 0.9
+"""The AUC from which a few numbers follow the outcome too well to describe an applicant."""
 _PERIODS = (1, 3)
 """The months between two reports on a loan."""
 _REGULAR = 0.8
 """The share of a loan's rows that must follow one another by that period."""
+_SAMPLE, _SUSPECTS = 5000, 3
 
 
-def require_no_hidden_weight(data: Dataset) -> None:
+def require_loans(snapshot: VerifiedSnapshot, data: Dataset) -> None:
+    _require_no_months(snapshot, data)
+    _require_no_applications(data)
+    if data.weights is None:
+        _require_no_weight(data)
+
+
+def _require_no_weight(data: Dataset) -> None:
     """The leak screen would drop a sampling weight, and leave the sample's bad rate."""
-    if data.weights is not None:
-        return
+    outcomes = [bad == 1 for bad in (data.bad, data.labelled_bad) if bad is not None]
     for name, cells in data.features.select_dtypes("number").items():
         if name in data.confirmed or data.known(name).meaning.source == "user":
             continue
-        if _could_be_weights(cells.to_numpy(), data.bad == 1):
+        values = np.unique(cells.to_numpy())
+        are_codes = (np.diff(values) == 1).all()  # As 1, 2 and 3 for a status or a rating.
+        if len(values) > _MOST_STRATA or are_codes or not (values > 0).all():
+            continue
+        if any(strength_of(cells.to_numpy(), bad) >= _TELLING for bad in outcomes):
             fact = shlex.quote(f"{name}.meaning=weight")
             raise BadInput(
-                f"{name!r} has one value for all defaults and larger ones for all good loans, as "
-                "the weights of a sample do. If it says how many loans each row stands for, give "
-                f"`scoretrail portfolios revise PORTFOLIO --fact {fact}`. If it does not, give "
-                f"--exclude {shlex.quote(name)}."
+                f"{name!r} has a few positive values that follow the outcome, as the weights of a "
+                "sample do. If it says how many loans each row stands for, give `scoretrail "
+                f"portfolios revise PORTFOLIO --fact {fact}`. If it is each row's chance of being "
+                "sampled, import one over it as the weight. If it is neither, give --exclude "
+                f"{shlex.quote(name)}."
             )
 
 
-def _could_be_weights(values: np.ndarray, bad: np.ndarray) -> bool:
-    of_bads = np.unique(values[bad])
-    if len(of_bads) != 1 or bad.all() or not 0 < of_bads[0] < values[~bad].min():
-        return False
-    of_goods = np.unique(values[~bad])
-    are_codes = (np.diff([*of_bads, *of_goods]) == 1).all()  # As 1, 2 and 3 for a status.
-    return bool(not are_codes and (of_bads[0] == 1 or len(of_goods) == 1))
+def _require_no_applications(data: Dataset) -> None:
+    """An application that was declined never defaults, so a target of 0 and 1 calls it good."""
+    table = data.features if data.described is None else data.described
+    for name, cells in table.select_dtypes("str").items():
+        counts = cells.value_counts()
+        for value, rows in counts[counts * data.bad.mean() >= FEWEST].items():
+            if standing_by_words(value) == "not-booked" and not data.bad[cells == value].any():
+                raise BadInput(
+                    f"None of the {rows:,} rows whose {name!r} is {value!r} defaulted, so they "
+                    "seem to be applications that never became loans. Leave them out with "
+                    f"--where {shlex.quote(f'{name}!={value}')}."
+                )
 
 
-def require_one_row_a_loan(snapshot: VerifiedSnapshot) -> None:
+def _require_no_months(snapshot: VerifiedSnapshot, data: Dataset) -> None:
+    for name, period in (*_months_by_identifier(snapshot), *_months_by_date(snapshot, data)):
+        raise BadInput(
+            f"This is a table of months, and not of loans: the rows that share their {name!r} "
+            f"follow one another by {period!r}. A model of it would count each loan many times. "
+            "Import one row for each loan, with what was known at its application and whether it "
+            "ever defaulted."
+        )
+
+
+def _months_by_identifier(snapshot: VerifiedSnapshot) -> Iterator[tuple[str, str]]:
+    """Each column that names loans which have a row for each month, with that of the months."""
     schema = snapshot.schema
-    identifiers = [column for column in schema.columns if _may_name_a_loan(column, schema)]
-    ids = columns_of(snapshot, [column.name for column in identifiers]) if identifiers else {}
-    for column in identifiers:
-        loans = ids[column.name]
-        repeated = loans.map(loans.value_counts()) >= 3
-        if repeated.mean() <= 0.5:
-            continue
-        table = columns_of(snapshot, schema.names())[repeated]
-        if period := _period(table, column, schema):
-            raise BadInput(
-                "This is a table of months, and not of loans: "
-                f"the {len(loans):,} rows to train on have "
-                f"{loans.nunique():,} values of {column.name!r}, with one row for each {period!r}. "
-                "A model of it would count each loan many times. Import one row for each loan, "
-                "with what was known at its application and whether it ever defaulted."
-            )
+    names = [column.name for column in schema.columns if _may_name_a_loan(column, schema)]
+    for name, loans in columns_of(snapshot, names).items() if names else ():
+        if _repeat(loans):
+            dates = [column.name for column in schema.columns if column.type == "date"]
+            if period := _period(columns_of(snapshot, dates), loans):
+                yield str(name), period
 
 
 def _may_name_a_loan(column: Column, schema: Schema) -> bool:
-    if schema.names("key") == (column.name,) or column.type == "date":
+    if schema.names("key") == (column.name,) or column.type == "date" or column.role == "borrower":
         return False
-    return column.role in ("key", "borrower") or column.known.meaning.value == "identifier"
+    return column.role == "key" or column.known.meaning.value == "identifier"
 
 
-def _period(table: pd.DataFrame, identifier: Column, schema: Schema) -> str | None:
-    """The column in which the rows of one identifier follow one another month by month."""
-    loans, origination = table[identifier.name], schema.origination
-    is_one_loan = bool(origination) and table[origination].groupby(loans).nunique().median() == 1
-    if identifier.role == "borrower" and not is_one_loan:
-        return None  # The user has said that these rows are one borrower's loans.
+def _months_by_date(snapshot: VerifiedSnapshot, data: Dataset) -> Iterator[tuple[str, str]]:
+    """The same with no identifier: a loan's rows share its origination and any fixed column."""
+    if data.dates is None:
+        return
+    last = data.dates.nsmallest(_SAMPLE).max()
+    records = (snapshot.records[place] for place in np.flatnonzero(data.dates <= last))
+    rows = [orjson.loads(record.content or b"{}") for record in records]
+    table, origination = frame_of(snapshot.schema.columns, rows), str(data.dates.name)
+    groups = {
+        str(name): table.groupby([origination, name], dropna=False).ngroup()
+        for name in table.drop(columns=origination)
+    }
+    suspects = [name for name in groups if _repeat(groups[name])]
+    # Unlike a serial number, a period comes again for other loans.
+    periods = table.loc[:, 3 * table.nunique() <= len(table)]
+    for name in sorted(suspects, key=lambda name: -groups[name].max())[:_SUSPECTS]:
+        if period := _period(periods, groups[name]):
+            yield name, period
+
+
+def _repeat(loans: pd.Series) -> bool:
+    return bool((loans.map(loans.value_counts()) >= 3).mean() > 0.5)
+
+
+def _period(table: pd.DataFrame, loans: pd.Series) -> str | None:
+    """The column in which the rows of one loan follow one another month by month."""
     for name, cells in table.items():
         if cells.dtype.kind == "M":
             months = cells.dt.year * 12 + cells.dt.month
-        elif is_one_loan:
-            months = pd.to_numeric(cells, errors="coerce")
         else:
-            continue
+            months = pd.to_numeric(cells, errors="coerce")
         steps = months.sort_values().groupby(loans).diff().dropna()
         is_filled = 2 * len(steps) > len(table)
         if is_filled and any((steps == step).mean() >= _REGULAR for step in _PERIODS):

@@ -1,6 +1,6 @@
 """Canonical records as the data frames that the learners take."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import orjson
@@ -83,6 +83,11 @@ def _values(records: Sequence[Version]) -> list[dict[str, str]]:
     return [orjson.loads(record.content or b"{}") for record in records]
 
 
+def _labels(snapshot: VerifiedSnapshot) -> Iterator[str]:
+    for record in snapshot.records:
+        yield snapshot.schema.label_of(orjson.loads(record.content or b"{}"))
+
+
 def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> Dataset:
     """`given` are a run's settings."""
     settings = Settings.model_validate(given)
@@ -122,6 +127,7 @@ def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> 
     # Sorted by content, so that any home takes the same sample.
     younger = sorted(context.immature, key=lambda record: record.content or b"")
     younger = younger[:: len(younger) // _CHUNK + 1]
+    labelled = [schema.standing_of(label) == "bad" for label in _labels(snapshot)]
     data = Dataset(
         features=table[[column.name for column in features]],
         bad=np.array(bad, dtype=np.int64),
@@ -158,6 +164,7 @@ def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> 
         maturity=vintages_of(snapshot, ages, settings.weight),
         described=table[[column.name for column in described]],
         unused=frozenset({*schema.names("excluded"), *changing}),
+        labelled_bad=None if labelled == bad else np.array(labelled, dtype=np.int64),
         facts={column.name: column.known for column in with_all_facts(schema).columns},
     )
     return steered(data, settings)

@@ -21,7 +21,7 @@ def vintages_of(snapshot: VerifiedSnapshot, ages: LoanAges, weight: str | None) 
     months: dict[int, Counter[Any]] = defaultdict(Counter)
     for used, records in ((True, snapshot.records), (False, snapshot.context.immature)):
         for values in (orjson.loads(record.content or b"{}") for record in records):
-            if day := values.get(ages.origination):
+            if ages.origination and (day := schema.column(ages.origination).day_in(values)):
                 counts, is_bad = months[month_of(day)], schema.is_bad(values)
                 counts.update(loans=1, bad=bool(is_bad), open=is_bad is None, used=used)
                 given = values.get(weight, "")
@@ -55,6 +55,12 @@ def cautions_on_dates(snapshot: VerifiedSnapshot, ages: LoanAges) -> list[str]:
     cautions = ages.dates_beyond(dated)
     if maturity.undated_as_bad and (undated := ages.undated_defaults(dated, str(maturity.until))):
         cautions.append(f"{undated:,} defaults have no {dated}, and count as within the window.")
+    meaning = snapshot.schema.column(dated).known.meaning.value
+    if maturity.window and meaning in ("end-date", "last-payment"):
+        cautions.append(
+            f"Defaults are dated by {dated}, which is not the day of default itself. If it comes "
+            "months later, the PDs are too low for the window, and if earlier, too high."
+        )
     return cautions
 
 

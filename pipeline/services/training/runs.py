@@ -88,16 +88,12 @@ def _run(home: Home, lease: Lease, progress: JobProgress) -> str:
 
     # The learners take seconds to import, which a refused request should not wait for.
     from scoretrail.pipeline.development import develop
-    from scoretrail.pipeline.services.loans.samples import (
-        require_no_hidden_weight,
-        require_one_row_a_loan,
-    )
+    from scoretrail.pipeline.services.loans.samples import require_loans
     from scoretrail.pipeline.services.loans.table import dataset_of
     from scoretrail.pipeline.services.training.artefacts import RunResult, store_files
 
     data = dataset_of(snapshot, plan.settings)
-    require_one_row_a_loan(snapshot)
-    require_no_hidden_weight(data)
+    require_loans(snapshot, data)
     development = develop(data, plan, progress, home.backends.dask_address)
     progress.stage("Committing the model")
     manifest = store_files(home, run, snapshot, RunResult.of(development, data), seconds)
