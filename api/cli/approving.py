@@ -47,13 +47,17 @@ def approve(
             raise typer.BadParameter("Write --wording as COLUMN=TEXT.")
         pairs = (pair.split("=", 1) for pair in wording)
         rules["wording"] = {name: text for name, text in pairs if text}
+    if dry_run:  # The facts are the same under any policy, so the user need not have chosen one.
+        rules = {"cutoff": "0.5", "refer_from": "none"}
     proposal = Proposal.model_validate({"rules": rules, "expires": expires, "note": note})
     server = _server(session, url, token)
     draft = _draft(session, model, proposal, server)
     if not session.as_json:
         _show_inputs(session.output, draft)
     if dry_run:
-        session.answer(draft, lambda output, _: output.say("Nothing was signed."))
+        session.answer(
+            {"inputs": draft.inputs}, lambda output, _: output.say("Nothing was signed.")
+        )
         return
     review = _sign(session, model, proposal, draft, key_file, report, server)
     session.answer(

@@ -37,6 +37,7 @@ Meaning = Literal[
     "identifier",
     "free-text",
     "weight",
+    "birth",
     "calendar",
     "origination",
     "default-date",

@@ -66,6 +66,8 @@ class Column(Frozen):
     """True: fractions, first written as percentages. False: never a percentage."""
     date_format: str | None = _if_given(None)
     """As `strptime` takes it, for dates that could not be read without it."""
+    last_century: bool = _if_given(False)
+    """A date from 2030 to 2049 is read as a century earlier, as a birth of '45 must be."""
     facts: Facts | None = _if_given(None)
     """None until they have been proposed."""
 

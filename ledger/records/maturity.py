@@ -200,6 +200,11 @@ class LoanAges:
         ):
             return None, ""
         young = next(month for month, share in good if 1 - share < (1 - MAX_OPEN) * usual)
+        if self.schema.tape_date:
+            now_month = month_of(str(self.schema.tape_date))
+            # Loans that are nearly as old as the mature ones have had their time to default.
+            if 2 * (now_month - month_of(months[-1])) > now_month - month_of(young):
+                return None, ""
         return young, "defaults dwindle in the later vintages, as they do while loans still run"
 
 

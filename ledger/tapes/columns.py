@@ -110,7 +110,9 @@ class ColumnReader(dict[Cell, str]):
         if column.type == "number":
             return self._number(cell)
         if column.type == "date":
-            return self._date(cell)
+            day = self._date(cell)
+            is_misdated = column.last_century and "2030" <= day < "2050"
+            return f"19{day[2:]}" if is_misdated else day
         if column.type == "boolean":
             return read_boolean(cell)
         if column.type == "unknown" and self._enforce:

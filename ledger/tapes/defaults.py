@@ -13,6 +13,7 @@ from scoretrail.ledger.tapes.vocabulary import says
 SERVICING = "named like a figure from servicing the loan"
 WEIGHS = "it weights the rows"
 _LABELS = {"identifier": "an identifier", "free-text": "free text"}
+_OF_THE_TYPE = ("type", "unit", "percent", "last_century")
 _DATES_BEYOND_CHANCE = 12
 """So many different numbers that all read as dates are dates, under any name."""
 
@@ -28,6 +29,8 @@ def default_column(name: str, profile: ColumnProfile, date_format: str | None = 
     elif reason in _LABELS.values():
         kind = "text"
     column = Column(name=name, type=kind, role=role, reason=reason, facts=facts)
+    if kind == "date" and facts.meaning.value == "birth":
+        return column.changed(last_century=True)
     if kind != "number":
         return column
     unit = next((unit for unit, _ in profile.units.most_common(1)), None)
@@ -61,7 +64,7 @@ def completed(column: Column, profile: ColumnProfile, date_format: str | None = 
         return column
     default = default_column(column.name, profile, date_format or column.date_format)
     if typed:
-        column = column.changed(type=default.type, unit=default.unit, percent=default.percent)
+        column = column.changed(**{name: getattr(default, name) for name in _OF_THE_TYPE})
     facts = default.known if typed else proposed_facts(column.name, column.type, profile)
     stated = {name: fact for name, fact in column.known.known().items() if fact.source == "user"}
     facts = facts.updated(**stated)

@@ -13,7 +13,7 @@ from scoretrail.ledger.tapes import vocabulary
 from scoretrail.ledger.tapes.vocabulary import pattern, says, words
 
 _GROUNDS: tuple[Ground, ...] = get_args(Ground)
-_TOLD_BY_GROUPS: tuple[Ground, ...] = ("sex", "race", "religion", "marital status")
+_TOLD_BY_GROUPS: tuple[Ground, ...] = ("sex", "race", "religion", "marital status", "age")
 _MOST_GROUPS = 50
 _OTHER_SEXES = {"x", "u", "n", "unknown", ""}
 _MOST_IN_A_FLAG = 3

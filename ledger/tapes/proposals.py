@@ -32,6 +32,8 @@ def proposed_facts(name: str, kind: Type, profile: ColumnProfile) -> Facts:
     ground = proposed_ground(name, kind, values)
     if ground and ground.value == "title" and meaning:  # A loan's title, and no person's.
         ground = None
+    if ground and ground.value == "age" and (kind == "date" or says(name, "birth")):
+        meaning = _by_name("birth")
     found = {
         "ground": ground,
         "meaning": meaning,

@@ -15,7 +15,8 @@ from scoretrail.pipeline.automl.hand_bins import BLANK, REST, HandBins
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Direction, Settings
-from scoretrail.pipeline.features import ages, monotone
+from scoretrail.pipeline.features import monotone
+from scoretrail.pipeline.features.ages import AgeForm
 from scoretrail.pipeline.features.bands import as_bands
 from scoretrail.pipeline.features.column import InputColumn, common_levels, profile, read
 from scoretrail.pipeline.features.derivation import (
@@ -137,9 +138,8 @@ class TrainingRows:
             marks: dict[Literal["missing", "other"], str] = {"missing": BLANK, "other": REST}
             usual = (kind for kind, mark in marks.items() if mark in listed or kind in column.usual)
             column = replace(column, usual=tuple(usual))
-        if self._for_older(column):
-            stated = self._stated_codes.get(column.name, ())
-            column = ages.for_every_age(column, self.readings[column.name], stated)
+        if form := self._age_form(column):
+            column = form.for_every_age(column, self._stated_codes.get(column.name, ()))
         self.readings[column.name][column.is_impossible(self.readings)] = np.nan
         return column
 
@@ -237,14 +237,10 @@ class TrainingRows:
         """The user's, and those that keep an older applicant from scoring below a younger one."""
         chosen = dict(settings.directions)
         for name, column in self.columns.items():
-            lawful, stated = self._for_older(column), self._known(name).direction
+            form, stated = self._age_form(column), self._known(name).direction
+            lawful = form.direction if form else None
             if stated.value and stated.source == "user":
                 chosen.setdefault(name, stated.value)
-            if column.kind == "category" and lawful:
-                raise BadInput(
-                    f"{name!r} is an age, but its values have no order, so nothing could keep "
-                    "applicants of 62 and over from scoring below younger ones. Leave it protected."
-                )
             if column.kind == "category" and name in chosen:
                 raise BadInput(f"A direction is set for {name!r}, whose values have no order.")
             if lawful and chosen.setdefault(name, lawful) != lawful:
@@ -254,11 +250,23 @@ class TrainingRows:
                 )
         return chosen
 
-    def _for_older(self, column: InputColumn) -> Direction | None:
-        """For an age or a date of birth, the direction in which older applicants do no worse."""
-        if self._known(column.name).ground.value != "age":
+    def _age_form(self, column: InputColumn) -> AgeForm | None:
+        """None unless the column is an age. Raises BadInput if nothing shows who is older."""
+        name, facts = column.name, self._known(column.name)
+        if facts.ground.value != "age":
             return None
-        return ages.lawful_direction(column, self.readings[column.name])
+        if form := AgeForm.of(column, self.readings[name], facts):
+            return form
+        if column.kind == "category":
+            fault = "its values have no order"
+            advice = f"list them from young to old with --fact '{name}.order=...', and "
+        else:
+            fault, advice = "its values do not show who is older", ""
+        raise BadInput(
+            f"{name!r} is an age, but {fault}, so nothing could keep applicants of 62 and over "
+            f"from scoring below younger ones. Leave it protected, or {advice}give --fact "
+            f"'{name}.direction=falling' if every greater value is older, or rising if younger."
+        )
 
     def table(self, features: Sequence[Feature]) -> Table:
         """The table of those features whose columns are usable in these rows."""

@@ -57,6 +57,6 @@ class Dataset:
         return self.facts.get(name, NO_FACTS)
 
     @property
-    def ages(self) -> list[str]:
+    def ages(self) -> dict[str, Facts]:
         """The columns that hold a person's age, in any form."""
-        return [name for name, facts in self.facts.items() if facts.ground.value == "age"]
+        return {name: facts for name, facts in self.facts.items() if facts.ground.value == "age"}

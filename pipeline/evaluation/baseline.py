@@ -10,7 +10,6 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.core.statistics import among
 from scoretrail.pipeline.evaluation.figures import Evaluation
-from scoretrail.pipeline.features.ages import lawful_direction
 from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.features.special_values import EVIDENCE_SHARE, rounded_up
 from scoretrail.pipeline.scoring.model import ScoringModel
@@ -95,7 +94,7 @@ class Baseline(Frozen):
                     high=rounded_up(known.max()),
                 )
                 if name in ages and column.kind != "band":
-                    grows = lawful_direction(column, values) == "falling"
+                    grows = any(f.of == (name,) and f.direction < 0 for f in model.features)
                     bins = bins.model_copy(
                         update={"high": column.high} if grows else {"low": column.low}
                     )

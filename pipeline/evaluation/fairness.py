@@ -1,10 +1,11 @@
 """Outcomes by protected group. The model never sees these columns."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
+from scoretrail.ledger.formats.facts import Facts
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.core.statistics import among, auc, mean
 from scoretrail.pipeline.evaluation.figures import MIN_COMPARED, Group
@@ -16,32 +17,31 @@ MIN_SHOWN = 5  # a smaller group would tell of single borrowers, and cannot be e
 OLDER = "62 and over"
 """The applicants whom Regulation B calls elderly."""
 _AGES = {25: "24 and under", 40: "25 to 39", 62: "40 to 61", 200: OLDER}
-_ADULT = 15
 
 
 def with_age_bands(
-    table: pd.DataFrame, ages: Collection[str], days: pd.Series | None
+    table: pd.DataFrame, ages: Mapping[str, Facts], days: pd.Series | None
 ) -> pd.DataFrame:
     """With each of the columns `ages` in bands, as the applicants' ages were on those days."""
     banded = table.copy()
     dates = None if days is None else pd.Series(days.to_numpy(), table.index)
     for name in (name for name in table if name in ages):
-        years = _years(table[name], dates)
-        if years is not None and _ADULT < years.median() < 100:  # Or else they are codes.
+        years = _years(table[name], ages[name], dates)
+        if years is not None:
             bands = pd.cut(years, [0, *_AGES], right=False, labels=list(_AGES.values()))
             banded[name] = bands.astype("str")
     return banded
 
 
-def _years(cells: pd.Series, dates: pd.Series | None) -> pd.Series | None:
+def _years(cells: pd.Series, facts: Facts, dates: pd.Series | None) -> pd.Series | None:
     if cells.dtype.kind == "M":
         if dates is None:
             return None
         birthdays, days = (each.dt.month * 100 + each.dt.day for each in (cells, dates))
         return dates.dt.year - cells.dt.year - (days < birthdays)
-    if cells.dtype.kind != "f":
+    form = AgeForm.of_numbers(cells.to_numpy(), facts) if cells.dtype.kind == "f" else None
+    if form is None:
         return None
-    form = AgeForm.of(cells.to_numpy())
     if form.is_birth_year:
         return None if dates is None else dates.dt.year - cells
     return cells / form.per_year

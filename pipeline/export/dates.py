@@ -4,7 +4,7 @@ They give none for any other text, nor for 01/02/2024, whose order only a whole 
 """
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from itertools import accumulate
 from string import ascii_lowercase, digits
 
@@ -25,6 +25,7 @@ from scoretrail.pipeline.export.numbers import numeral
 _LENGTHS = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 _MONTHS = {f"{n:0{width}}": n for n in range(1, 13) for width in (1, 2)} | MONTHS
 _DAYS = {f"{n:0{width}}": float(n) for n in range(1, 32) for width in (1, 2)}
+_CENTURY = 36_525.0
 _UTC = ("", "z", "utc")
 _BEFORE_1970, _SERIAL_1970, _MILLISECONDS = 719_162.0, 25_569.0, 86_400_000.0
 
@@ -53,6 +54,14 @@ def days(let: Variables, text: Variable, form: str | None = None) -> Variable:
         otherwise=written,
     )
     return let.number("days", found)
+
+
+def in_last_century(let: Variables, day: Variable) -> Variable:
+    """A day from 2030 to 2049 a hundred years earlier, and any other as it is."""
+    first, end = (float((date(year, 1, 1) - date(1970, 1, 1)).days) for year in (2030, 2050))
+    is_misdated = call("and", call(">=", day, first), call("<", day, end))
+    earlier = call("-", day, _CENTURY)
+    return let.number("days", case((missing(day), None), (is_misdated, earlier), otherwise=day))
 
 
 def _with_dashes(let: Variables, text: Variable, form: str) -> Variable:

@@ -16,6 +16,7 @@ _READING = {
     "unit",
     "percent",
     "date_format",
+    "last_century",
 }
 _WIDTH = 4000
 

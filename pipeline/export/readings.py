@@ -14,7 +14,7 @@ from scoretrail.ledger.formats.reference_scorer import OLDEST
 from scoretrail.ledger.formats.schema import Column
 from scoretrail.ledger.formats.values import is_numeral
 from scoretrail.ledger.tapes import cells
-from scoretrail.pipeline.export.dates import days
+from scoretrail.pipeline.export.dates import days, in_last_century
 from scoretrail.pipeline.export.expressions import (
     Expression,
     Variable,
@@ -53,6 +53,8 @@ def read(let: Variables, spec: ColumnSpec, column: Column) -> Reading:
     blank = call("in", text, *gaps)
     if column.type == "date":
         value = days(let, text, column.date_format)
+        if column.last_century:
+            value = in_last_century(let, value)
     elif column.type == "number":
         value = quantity(let, text, column)
         if spec.kind in ("category", "band"):

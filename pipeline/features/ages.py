@@ -10,12 +10,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from scoretrail.ledger.formats.facts import Direction
+from scoretrail.ledger.formats.facts import Direction, Facts
 from scoretrail.ledger.formats.reference_scorer import OLDEST
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.features.column import InputColumn
 
 DAYS_A_YEAR = 365.25
+_ADULT = 15
 _BIRTH_YEARS = (1850, 2100)
 
 
@@ -25,41 +26,49 @@ class AgeForm(NamedTuple):
     is_birth_year: bool = False
 
     @classmethod
-    def of(cls, values: Floats) -> Self:
-        """Of a column of numbers. Codes for bands of age are taken as years are."""
+    def of_numbers(cls, values: Floats, facts: Facts) -> Self | None:
+        """None for codes, flags and years of two digits, which may run either way."""
         known = values[~np.isnan(values)]
         middle = float(np.median(known)) if len(known) else 0
         if _BIRTH_YEARS[0] < middle < _BIRTH_YEARS[1]:
             return cls(-1, is_birth_year=True)
+        if abs(middle) <= _ADULT or (facts.meaning.value == "birth" and 0 < middle < 100):
+            return None
         unit = next((unit for unit in (1, 12) if abs(middle) <= unit * OLDEST), DAYS_A_YEAR)
-        # A standardised age lies on both sides of zero, and still grows with age.
-        counts_backward = middle < 0 and np.mean(known <= 0) > 0.9
-        return cls(-unit if counts_backward else unit)
+        return cls(unit if middle > 0 else -unit)
+
+    @classmethod
+    def of(cls, column: InputColumn, readings: Floats, facts: Facts) -> Self | None:
+        """Where the values do not show which way it runs, a user's direction says so."""
+        if column.kind == "date":
+            return cls(DAYS_A_YEAR)
+        if column.kind == "number" and (form := cls.of_numbers(readings, facts)):
+            return form
+        if column.kind == "band" and _ADULT < (_start_of_last_band(column) or 0) <= OLDEST:
+            return cls(1)
+        is_stated = column.kind != "category" and facts.direction.source == "user"
+        if is_stated and facts.direction.value in ("falling", "rising"):
+            return cls(1 if facts.direction.value == "falling" else -1)
+        return None
 
     @property
-    def oldest(self) -> float:
-        return _BIRTH_YEARS[0] if self.is_birth_year else round(self.per_year * OLDEST)
+    def direction(self) -> Direction:
+        """That in which older applicants do no worse."""
+        return "falling" if self.per_year > 0 else "rising"
+
+    def for_every_age(self, column: InputColumn, stated: tuple[float, ...]) -> InputColumn:
+        """The column with no old age taken for impossible, or for a code that is not `stated`."""
+        if column.kind == "band":
+            start = _start_of_last_band(column)
+            return replace(column, older_from=start) if self.per_year > 0 else column
+        if column.low is None or column.high is None:
+            return column
+        oldest = _BIRTH_YEARS[0] if self.is_birth_year else round(self.per_year * OLDEST)
+        low, high = min(column.low, oldest), max(column.high, oldest)
+        special = (code for code in column.special if code in stated or not low < code <= high)
+        return replace(column, low=low, high=high, special=tuple(special))
 
 
-def _form_of(column: InputColumn, readings: Floats) -> AgeForm:
-    if column.kind == "number":
-        return AgeForm.of(readings)
-    return AgeForm(DAYS_A_YEAR if column.kind == "date" else 1)
-
-
-def lawful_direction(column: InputColumn, readings: Floats) -> Direction:
-    return "falling" if _form_of(column, readings).per_year > 0 else "rising"
-
-
-def for_every_age(column: InputColumn, readings: Floats, stated: tuple[float, ...]) -> InputColumn:
-    """The column with no old age taken for impossible, or for a code that is not `stated`."""
-    if column.kind == "band":
-        last = column.levels[len(column.levels) - len(column.special) - 1]
-        first = re.search("[0-9]+", last)
-        return replace(column, older_from=int(first[0]) if first else None)
-    if column.low is None or column.high is None:
-        return column
-    oldest = _form_of(column, readings).oldest
-    low, high = min(column.low, oldest), max(column.high, oldest)
-    special = (code for code in column.special if code in stated or not low < code <= high)
-    return replace(column, low=low, high=high, special=tuple(special))
+def _start_of_last_band(column: InputColumn) -> int | None:
+    first = re.search("[0-9]+", column.levels[len(column.levels) - len(column.special) - 1])
+    return int(first[0]) if first else None

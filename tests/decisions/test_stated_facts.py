@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 
 from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.tapes.options import Roles
+from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.estimator import CreditClassifier
 from scoretrail.pipeline.features.bands import as_bands
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
@@ -70,6 +72,33 @@ def test_an_applicant_older_than_any_in_training_gets_the_oldest_ones_answer(hom
     assert audit(home, older[-1].decision_id, Rescorer()).checked["rescored"] == 1
 
 
+@pytest.mark.parametrize(
+    ("name", "spell"),
+    [
+        ("year_of_birth", lambda row: row["birth_year"][2:]),
+        ("age_code", lambda row: str(9 - int(row["age_band"][0]))),
+    ],
+)
+def test_an_age_that_could_run_either_way_needs_a_direction(home, name, spell):
+    rows = [row | {name: spell(row)} for row in young_book() if row["birth_year"] < "2000"]
+    book.register(home, rows, roles=ROLES.model_copy(update={"feature": (name,)}))
+    with pytest.raises(BadInput, match="do not show who is older"):
+        book.train(home)
+    portfolios.revise(home, "loans", None, Roles(fact=(f"{name}.direction=rising",)), "lender")
+    people = [aged(years, years) | {"debt": "0.6"} for years in (22, 54, 70)]
+    young, oldest, older = pds(home, book.train(home), [x | {name: spell(x)} for x in people])
+    assert young > oldest == older
+
+
+def test_a_birth_with_a_year_of_two_digits_is_never_in_the_future(home):
+    book.register(home, young_book(), roles=ROLES.model_copy(update={"feature": ("dob",)}))
+    model = book.train(home)
+    rows = [aged(1, 54) | {"debt": "0.6", "dob": day} for day in ("10-Jun-49", "1949-06-10")]
+    short, long = (pd for _, pd in Predictor.open(home, model).score(tape_of(rows)))
+    exported = engines.sqlite(export_model(home, model, "sql", "a").content.decode(), rows)
+    assert [short, *(row["pd"] for row in exported)] == pytest.approx([long] * 3, abs=1e-12)
+
+
 def test_exports_read_an_older_band_and_a_columns_own_date_format(home):
     def by_month(row):
         return row | {name: row[name][5:7] + row[name][:4] for name in ("opened", "dob")}
@@ -105,7 +134,7 @@ def test_stated_facts_shape_the_model_and_are_shown_before_it_is_signed(home, cl
     assert "debt_ratio" not in Predictor.open(home, model).model.inputs
     cli(home, "users", "add", "ada", "--role", "validator", "--key-file", "key")
     approve = ("approve", model, "--key-file", "key", "--cutoff", "0.4")
-    shown = {each["column"]: each for each in cli(home, *approve, "--dry-run")["inputs"]}
+    shown = {each["column"]: each for each in cli(home, *approve[:4], "--dry-run")["inputs"]}
     assert (shown["size"]["kind"], shown["size"]["direction"]) == ("band", "rising")
     assert cli(home, "live", "loans")["state"] == "none"
     text = cli(home, *approve, text=True)

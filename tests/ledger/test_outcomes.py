@@ -292,6 +292,18 @@ def test_outcomes_that_cannot_be_as_they_stand_are_refused(home, kept, roles, me
         outcomes(home)
 
 
+def test_a_bad_rate_that_fell_long_before_the_tapes_date_makes_no_loan_young(home):
+    rng, rows = random.Random(0), []
+    for number in range(2000):
+        year = 2010 + number % 5
+        status = "default" if rng.random() < (0.18 if year < 2013 else 0.03) else "repaid"
+        rows.append({"loan_id": f"L{number}", "opened": f"{year}-06-01", "status": status})
+    book.register(home, rows, roles=ROLES)
+    assert len(outcomes(home, window=None)[0]) == 1200
+    revise(home, tape_date=END)
+    assert len(outcomes(home, window=None)[0]) == 2000
+
+
 def test_a_code_for_no_origination_makes_no_loan_mature(home):
     rows = tape_of(Habits())
     rows = [row | {"opened": "1900-01-01"} if row["opened"] > "2024" else row for row in rows]

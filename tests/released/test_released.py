@@ -68,6 +68,21 @@ def test_a_released_home_and_its_evidence_are_whole(fixture, cli, tmp_path):
         assert cli(home, "audit", *trust)["newer"]["records"] == 2
 
 
+@pytest.mark.parametrize("fixture", ["format-1.zip", "format-2.zip"])
+def test_a_released_portfolio_gains_its_facts_and_goes_on_deciding(fixture, cli, tmp_path):
+    place, expected = restored(fixture, cli, tmp_path)
+    with Home(place.path) as home:
+        before = portfolios.show(home, "loans")
+        model = book.train(home)
+        after = portfolios.show(home, "loans")
+        assert (before.definition.has_facts, after.schema_version - before.schema_version) == (0, 1)
+        assert after.definition.column("sex").known.ground.value == "sex"
+        assert after.definition.names("feature") == before.definition.names("feature")
+        made = service.decide(home, expected["applicants"])
+        assert [each.score for each in made] == [each["score"] for each in expected["decisions"]]
+        assert audit(home, model).verdict == "verified"
+
+
 def test_a_released_home_gains_a_log_that_links_its_old_evidence(cli, tmp_path):
     place, _ = restored("format-1.zip", cli, tmp_path)
     old = json.loads((tmp_path / "decision.bundle").read_text())["subject_id"]

@@ -99,7 +99,7 @@ def _months_by_date(snapshot: VerifiedSnapshot, data: Dataset) -> Iterator[tuple
     if data.dates is None:
         return
     last = data.dates.nsmallest(_SAMPLE).max()
-    records = (snapshot.records[place] for place in np.flatnonzero(data.dates <= last))
+    records = (snapshot.records[place] for place in np.flatnonzero(data.dates <= last).tolist())
     rows = [orjson.loads(record.content or b"{}") for record in records]
     table, origination = frame_of(snapshot.schema.columns, rows), str(data.dates.name)
     groups = {

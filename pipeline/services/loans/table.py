@@ -181,7 +181,7 @@ class ProtectedColumns:
             if column.role == "protected"
             or (column.role == "feature" and column.known.ground.value)
         ]
-        self._ages = [c.name for c in self._columns if c.known.ground.value == "age"]
+        self._ages = {c.name: c.known for c in self._columns if c.known.ground.value == "age"}
         self._origination = [schema.column(schema.origination)] if schema.origination else []
 
     def read(self, rows: Sequence[Mapping[str, str]]) -> pd.DataFrame:

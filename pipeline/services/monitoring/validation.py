@@ -48,8 +48,8 @@ def validate(
     is_enough = min(bad.sum(), len(bad) - bad.sum()) >= assessment.FEWEST_OF_EACH
     if not is_enough and (young := snapshot.manifest.left_out.get(TOO_YOUNG)):
         raise BadInput(
-            f"Too few of the later records are mature: {young:,} are {TOO_YOUNG}. If the open "
-            "loans are not open because they are young, give --all-vintages."
+            f"Too few of the later records are mature: {young:,} are {TOO_YOUNG}. If they "
+            "are old enough after all, give the portfolio its --tape-date, or --all-vintages."
         )
     results, pds = [], []
     for each in models:
