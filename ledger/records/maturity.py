@@ -92,9 +92,12 @@ class LoanAges:
     def dates_beyond(self, outcome_date: str | None) -> list[str]:
         """A sentence for each column that has dates after the tape's."""
         end, said = self.observed_until(outcome_date), []
+        # A date that was derived may fall a little short of a closed book's last few defaults.
+        noticed = end if self.schema.tape_date else str(months_after(end, 2))
         events = zip((self.origination, outcome_date), self._events(outcome_date), strict=True)
         for name, days in events:
-            if late := Counter({day: count for day, count in days.items() if day > end}):
+            late = Counter({day: count for day, count in days.items() if day > end})
+            if late and max(late) > noticed:
                 advice = (
                     "Check them, or give a later --tape-date."
                     if self.schema.tape_date

@@ -14,6 +14,7 @@ from scoretrail.ledger.tapes.dates import parse_date
 from scoretrail.ledger.tapes.numbers import PERIODS, PLAIN, parse_number
 
 MAX_DISTINCT = 500
+TURNS_OF_YEARS = ("01-01", "12-30", "12-31")
 _CHUNK_CELLS = 100_000
 _CHUNK_CHARACTERS = 1 << 24
 _WHOLE_LINES = re.compile(r"(?:(?:0|-?[1-9][0-9]{0,14})\n)*+")
@@ -42,11 +43,15 @@ class ColumnProfile:
     """For each decimal mark and date order, the cells that fit it alone."""
     sample: Counter[Cell] = field(default_factory=Counter)
     """The cells up to the one that makes MAX_DISTINCT different ones."""
+    cells: int = field(default=0, compare=False)
+    turns_of_years: Counter[str] = field(default_factory=Counter)
+    """The dates such as 1900-01-01 and 9999-12-31, of which some may stand for no date."""
     order: tuple[str, ...] = ()
     """Its categories, if the file says that they have an order."""
 
     def add(self, cells: Sequence[Cell]) -> None:
         counts = Counter(cells)
+        self.cells += len(cells)
         if len(self.sample) + len(counts) < MAX_DISTINCT:
             for cell, count in counts.items():
                 self.sample[_shortened(cell)] += count
@@ -79,6 +84,8 @@ class ColumnProfile:
             elif readings := parse_date(cell):
                 self.dates += count
                 self._vote(readings, count)
+                if (day := min(readings.values())[:10]).endswith(TURNS_OF_YEARS):
+                    self.turns_of_years[day] += count
             else:
                 self.words += count
 

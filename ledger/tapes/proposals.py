@@ -12,7 +12,7 @@ from scoretrail.ledger.formats.facts import Direction, Fact, Facts, Meaning, Sca
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.formats.schema import Type
 from scoretrail.ledger.formats.values import is_numeral
-from scoretrail.ledger.tapes.column_profile import MAX_DISTINCT, ColumnProfile
+from scoretrail.ledger.tapes.column_profile import MAX_DISTINCT, TURNS_OF_YEARS, ColumnProfile
 from scoretrail.ledger.tapes.date_formats import by_format
 from scoretrail.ledger.tapes.dates import parse_date
 from scoretrail.ledger.tapes.grounds import holds_phone_numbers, proposed_ground
@@ -40,7 +40,7 @@ def proposed_facts(name: str, kind: Type, profile: ColumnProfile) -> Facts:
         "direction": _by_name(_direction(name)) if kind == "number" and not ground else None,
         "scale": _by_name(_scale(name, kind, values)),
         "order": _by_values(profile.order) if kind == "text" else None,
-        "no_date": _by_values(_placeholders(values)) if kind == "date" and not ground else None,
+        "no_date": _by_values(_placeholders(profile)) if kind == "date" and not ground else None,
         "set_by_lender": _by_name(says(name, "set-by-lender")),
         "timing": _by_name(_timing(name)),
     }
@@ -111,25 +111,30 @@ def _event(name: str, profile: ColumnProfile) -> Fact[Meaning] | None:
     if says(name, "history") or says(name, "not-this-loan"):
         return None
     if says(name, "default-date"):
-        values = profile.values
-        idle = set(_placeholders(values))
-        dated = sum(count for value, count in values.items() if _day(value) not in idle)
         # A date that nearly every loan has cannot be that of a default.
-        is_everyones = dated >= _ENOUGH and dated > 0.9 * profile.sample.total()
-        return _by_values("end-date") if is_everyones else _by_name("default-date")
+        return _by_values("end-date") if _is_dated_for_all(profile) else _by_name("default-date")
     if says(name, "origination") and not says(name, "label"):
         return _by_name("origination")
     meanings: tuple[Meaning, ...] = ("end-date", "last-payment")
     return _by_name(next((meaning for meaning in meanings if says(name, meaning)), None))
 
 
-def _placeholders(values: Counter[str]) -> tuple[str, ...]:
+def _is_dated_for_all(profile: ColumnProfile) -> bool:
+    """Both in the sample, which knows the words for no value, and in the whole column."""
+    idle = _placeholders(profile)
+    sampled = sum(count for value, count in profile.values.items() if _day(value) not in idle)
+    dated = profile.dates + profile.numbers - sum(profile.turns_of_years[day] for day in idle)
+    is_filled = sampled > 0.9 * profile.sample.total() and dated > 0.9 * profile.cells
+    return is_filled and dated >= _ENOUGH
+
+
+def _placeholders(profile: ColumnProfile) -> tuple[str, ...]:
     """The turns of years that are so far off that no loan's event can have happened on them."""
-    enough = min(5, values.total() / 10)  # It must be nobody's own date.
-    common = (_day(value) for value, count in values.items() if count >= enough)
-    turns = {day for day in common if day.endswith(("01-01", "12-30", "12-31"))}
+    days = profile.turns_of_years | Counter({_day(v): n for v, n in profile.values.items()})
+    enough = min(5, profile.cells / 10)  # It must be nobody's own date.
+    common = (day for day in days if days[day] >= enough and day.endswith(TURNS_OF_YEARS))
     latest = str(now().year + 20)
-    return tuple(sorted(day for day in turns if not _EARLIEST_EVENT < day < latest))
+    return tuple(sorted(day for day in common if not _EARLIEST_EVENT < day < latest))
 
 
 def _day(value: str) -> str:

@@ -134,6 +134,12 @@ def test_declines_and_cures_reach_the_pd_and_the_audit(home, cli):
     assert cli(home, "reproduce", model)["outcome"] == "reproduced"
 
 
+def test_cures_count_in_a_tape_that_lists_its_defaults_first(home):
+    rows = tape_of(Habits(months=60, cured=0.5), 4000)
+    book.register(home, sorted(rows, key=lambda row: not row["default_date"]), roles=ROLES)
+    assert_true(outcomes(home)[0])
+
+
 def test_one_late_date_ages_nothing_and_is_named(home):
     rows = tape_of(Habits())
     book.register(home, rows, "clean", roles=ROLES)
@@ -306,6 +312,7 @@ def test_a_bad_rate_that_fell_long_before_the_tapes_date_makes_no_loan_young(hom
 
 def test_a_code_for_no_origination_makes_no_loan_mature(home):
     rows = tape_of(Habits())
+    rows.sort(key=lambda row: row["opened"])
     rows = [row | {"opened": "1900-01-01"} if row["opened"] > "2024" else row for row in rows]
     book.register(home, rows, roles=ROLES)
     assert outcomes(home)[1].manifest.left_out[UNDATED] == sum(r["opened"] < "2000" for r in rows)
