@@ -3,6 +3,7 @@
 Where several columns are blank together, a learner may charge the risk to any one of them, and
 leaving out another would then be free. So each column answers for its own gaps: they are scored
 as the ordinary value that defaults as often, and the column's `code` feature can only add to that.
+Safe gaps that come together first divide their advantage, so that it counts once.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import isotonic_regression
+from scipy.special import expit, logit
 
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
@@ -17,6 +19,7 @@ from scoretrail.pipeline.features.column import InputColumn, Readings
 from scoretrail.pipeline.features.directions import deciles
 from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.features.level_risks import PRIOR_ROWS, credited_rates
+from scoretrail.pipeline.features.shared_gaps import shared_weights
 from scoretrail.pipeline.features.special_values import CODE_ROWS
 
 _RISKY_TAIL = (0.95, 0.99)  # quantiles that divide the last decile, where risk often climbs
@@ -68,10 +71,11 @@ class Gaps:
         fills: dict[str, float] = {}
         code_risks: dict[str, Floats] = {}
         directed = [f for f in features if f.direction and f.kind != "category"]
+        shared = self._shared_rates([f.of[0] for f in directed if f.kind in ("value", "days")])
         for name in dict.fromkeys(f.of[0] for f in directed if f.is_plain):
             own = [f for f in directed if f.is_plain and f.of[0] == name]
             sides = [f for f in own if f.kind != "code"]
-            fill, risks = self._of_column(name, sides)
+            fill, risks = self._of_column(name, sides, shared)
             if fill is not None:
                 fills |= {side.name: _within_bounds(fill, side) for side in sides}
             code_risks |= {f.name: risks for f in own if f.kind == "code"}
@@ -83,10 +87,25 @@ class Gaps:
                 fills[feature.name] = self._curve(values, ~gaps, feature.direction).value_at(rate)
         return fills, code_risks
 
+    def _codes(self, name: str) -> Ints:
+        return Feature(name, "code", (name,)).compute(self._columns, self._readings).astype(int)
+
+    def _shared_rates(self, names: Sequence[str]) -> dict[tuple[str, int], float]:
+        """By column and code, the bad rate that a safe gap's part of its advantage stands for."""
+        book = self._bad.mean()
+        keys, gaps, weights = [], [], []
+        for name in dict.fromkeys(names):
+            rates, usual = self._rates(name)
+            for code in np.flatnonzero(usual & (rates < book)).tolist():
+                keys.append((name, code))
+                gaps.append(self._codes(name) == code)
+                weights.append(logit(rates[code]) - logit(book))
+        parts = shared_weights(gaps, np.array(weights))
+        return dict(zip(keys, expit(logit(book) + parts).tolist(), strict=True))
+
     def _rates(self, name: str) -> tuple[Floats, Flags]:
         """The bad rate of each of a column's codes, and which are gaps that are not unusual."""
-        column = self._columns[name]
-        codes = Feature(name, "code", (name,)).compute(self._columns, self._readings).astype(int)
+        column, codes = self._columns[name], self._codes(name)
         size = FIRST_LEVEL + len(column.special)
         rates = credited_rates(codes, self._bad, size, self._weights)
         # A handful of rows must not decide how the column's other gaps are scored.
@@ -96,7 +115,9 @@ class Gaps:
         usual[MISSING], usual[OTHER] = "missing" in column.usual, False
         return rates, usual
 
-    def _of_column(self, name: str, sides: Sequence[Feature]) -> tuple[float | None, Floats]:
+    def _of_column(
+        self, name: str, sides: Sequence[Feature], shared: Mapping[tuple[str, int], float]
+    ) -> tuple[float | None, Floats]:
         """The value that the column's gaps are scored as, and the risk that each code adds.
 
         A model holds one such value for a feature, so it is that of the riskiest gap.
@@ -104,6 +125,7 @@ class Gaps:
         rates, usual = self._rates(name)
         if not usual.any():
             return None, np.zeros(len(rates), np.float32)
+        rates = np.array([shared.get((name, code), rate) for code, rate in enumerate(rates)])
         riskiest = float(rates[usual].max())
         fill, matched = None, float(rates[OTHER])
         if curves := self._curves(name, sides):

@@ -10,12 +10,19 @@ import numpy as np
 from scoretrail.ledger.formats.model_file import MISSING, OTHER
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.features.column import InputColumn, Readings
+from scoretrail.pipeline.features.directions import trend_of
+from scoretrail.pipeline.features.level_risks import Z
 
 # A blank or a rare category has an effect of its own only with this many rows, and this share.
 EVIDENCE_ROWS, EVIDENCE_SHARE = 50, 0.01
 FEWEST_EXPECTED = 5  # defaults, among those rows
 CODE_ROWS = 30
 """A code with fewer rows than this has no effect of its own, and counts as impossible."""
+CONTRARY_ODDS = 2.0
+"""The factor by which a code's odds of default must be shown to differ from its neighbours'."""
+NEAR_ZERO = 0.05
+"""Zero is possible if the smallest value is within this share of the interquartile range of it."""
+_END_SHARE, _NEIGHBOUR_SHARE = 0.01, 0.1  # of a column's rows
 _MAX_CODES = 12  # at each end
 _LOOKS_LIKE_A_CODE = re.compile(r"-?(9+[0-9]|([1-9])\2{2,})(\.9+)?")
 
@@ -55,6 +62,42 @@ def _codes_at_top(distinct: Floats, counts: Ints, sign: int) -> int:
     return 0
 
 
+def contrary_codes(values: Floats, bad: Ints) -> tuple[float, ...]:
+    """The frequent values at either end whose bad rates contradict the rest of the column.
+
+    A score of 999 that means "no score" lies too near 990 to be told by its distance.
+    """
+    found: list[float] = []
+    for end in (-1, 1):
+        for _ in range(_MAX_CODES):
+            rows = ~np.isnan(values) & ~np.isin(values, found)
+            code = _contrary_at_top(end * values[rows], bad[rows])
+            if code is None:
+                break
+            found.append(end * code + 0.0)  # Adding zero turns -0.0 into 0.0.
+    return tuple(sorted(found))
+
+
+def _contrary_at_top(values: Floats, bad: Ints) -> float | None:
+    distinct, counts = np.unique(values, return_counts=True)
+    # A long tail may put a few ordinary values beyond a code.
+    beyond = len(values) - np.cumsum(counts)
+    at_top = (beyond < counts) & (beyond < _END_SHARE * len(values))
+    for value in distinct[at_top & (counts >= CODE_ROWS)][::-1]:
+        rows = values == value
+        trend = trend_of(values[~rows], bad[~rows])
+        if not trend.is_clear or not _shows_its_risk(rows, bad):
+            continue
+        neighbours = ~rows & (values >= np.quantile(values[~rows], 1 - _NEIGHBOUR_SHARE))
+        # Goods and defaults of both groups. The half keeps the odds of a pure group finite.
+        own, near = (np.bincount(bad[each], minlength=2) + 0.5 for each in (rows, neighbours))
+        log_odds_ratio = math.log(own[1] / own[0]) - math.log(near[1] / near[0])
+        error = math.sqrt((1 / own).sum() + (1 / near).sum())
+        if -trend.direction * log_odds_ratio - Z * error > math.log(CONTRARY_ODDS):
+            return float(value)
+    return None
+
+
 def with_evidence(
     column: InputColumn, readings: Readings, bad: Ints | None = None, *, find_codes: bool
 ) -> InputColumn:
@@ -81,14 +124,18 @@ def with_evidence(
             for code in codes
             if (rows := known == code).sum() >= CODE_ROWS and _shows_its_risk(rows, bad)
         ]
-        column = replace(column, special=(*column.special, *frequent))
-        known = known[~np.isin(known, codes)]
+        known = np.where(np.isin(known, codes), np.nan, known)
+        contrary = () if bad is None else contrary_codes(known, bad)
+        column = replace(column, special=(*column.special, *frequent, *contrary))
+        known = known[~np.isin(known, contrary)]
     known = known[~np.isnan(known)]
     if not len(known):
         return column
     low = -rounded_up(_reach(-known))
-    if (least := known.min()) >= 0:  # An amount that was never near nothing cannot be nothing.
-        low = max(low, -rounded_up(-least / 10))
+    if (least := known.min()) >= 0:
+        # If training had no amount near zero, zero is out of range.
+        is_near_zero = least <= NEAR_ZERO * np.ptp(np.quantile(known, [0.25, 0.75]))
+        low = max(low, 0.0 if is_near_zero else -rounded_up(-least / 10))
     return replace(column, low=low, high=rounded_up(_reach(known)))
 
 

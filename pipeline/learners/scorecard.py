@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.features.level_risks import PRIOR_ROWS
 from scoretrail.pipeline.features.table import Table
-from scoretrail.pipeline.learners.scorecard_bins import observed_weights, terms_of
+from scoretrail.pipeline.learners.scorecard_bins import observed_weights, terms_of, with_gaps_shared
 from scoretrail.pipeline.scoring.additive import Additive, Term
 
 MAX_VARIABLES = 60
@@ -36,18 +36,20 @@ def fit_scorecard(
             judged[:, number] = observed_weights(table, place, max_bins, min_bin_share)
     kept = _selected(table, variables, judged)
     while True:
+        chosen = with_gaps_shared(table, [variables[number] for number in kept])
+        woe = np.column_stack([_weights_of_evidence(table, terms) for terms in chosen])
         regression = LogisticRegression(solver="newton-cholesky")
-        weights = regression.fit(fitted[:, kept], table.bad, table.weights).coef_[0]
+        weights = regression.fit(woe, table.bad, table.weights).coef_[0]
         optional = [n for n, each in enumerate(kept) if not _is_forced(table, variables[each])]
         weakest = min(optional, key=lambda n: weights[n], default=None)
         if weakest is None or weights[weakest] > 0 or len(kept) == 1:
             break
         del kept[weakest]
     scaled = {}
-    for number, weight in zip(kept, np.maximum(weights, 0).tolist(), strict=True):
-        for place, term in variables[number].items():
+    for terms, weight in zip(chosen, np.maximum(weights, 0).tolist(), strict=True):
+        for place, term in terms.items():
             # A `code` feature is needless where the quantity's own term says all about its gaps.
-            if term.effects.any() or place == min(variables[number]):
+            if term.effects.any() or place == min(terms):
                 effects, missing = term.effects * weight, term.missing * weight
                 scaled[place] = replace(term, effects=effects, missing=missing, coefficient=weight)
     places = sorted(scaled)

@@ -1,15 +1,17 @@
 """The bins of a scorecard's variable, with their weights of evidence."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from scoretrail.ledger.formats.model_file import OTHER
+from scoretrail.ledger.formats.model_file import MISSING, OTHER
 from scoretrail.pipeline.core import libraries
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.features.directions import trend_of
 from scoretrail.pipeline.features.evidence_weights import bin_weights, group_weights, least_weights
 from scoretrail.pipeline.features.level_risks import level_risks, smoothed_rates
+from scoretrail.pipeline.features.shared_gaps import shared_weights
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.scoring.additive import Term
 
@@ -28,8 +30,64 @@ def terms_of(table: Table, places: list[int], max_bins: int, min_share: float) -
         if table.is_category(place):
             terms[place] = _category(table, place, max_bins, min_share)
         else:
-            terms = _with_codes(table, place, terms)
+            terms = _with_codes(table, place, terms, _code_weights(table, place))
     return terms
+
+
+def with_gaps_shared(
+    table: Table, variables: Sequence[Mapping[int, Term]]
+) -> list[dict[int, Term]]:
+    """A scorecard's variables, once safe gaps that come together have divided their weight."""
+    own = [_gap_weights(table, terms) for terms in variables]
+    gaps = []
+    for terms, weights in zip(variables, own, strict=True):
+        place = _gap_place(table, terms)
+        values = table.values[:, place]
+        gaps += [values == code if table.sizes[place] else np.isnan(values) for code in weights]
+    whole = np.array([weight for weights in own for weight in weights.values()])
+    parts = iter(shared_weights(gaps, whole).tolist())
+    return [
+        _with_gap_weights(table, terms, {code: next(parts) for code in weights})
+        for terms, weights in zip(variables, own, strict=True)
+    ]
+
+
+def _gap_place(table: Table, terms: Mapping[int, Term]) -> int:
+    """The feature that shows a variable's gaps: its category or its codes, or else its quantity."""
+    return max(terms, key=lambda place: table.sizes[place])
+
+
+def _gap_weights(table: Table, terms: Mapping[int, Term]) -> dict[int, float]:
+    """The weight of evidence of a variable's blank and of each special code."""
+    place = _gap_place(table, terms)
+    if not table.sizes[place]:
+        return {MISSING: terms[place].missing}
+    if not table.is_category(place):
+        weights = _code_weights(table, place).tolist()
+        return {code: weight for code, weight in enumerate(weights) if code != OTHER}
+    if table.names[place] in table.bins:  # The blank stays in the group that it was put in.
+        return {}
+    return {MISSING: float(terms[place].effects[MISSING])}
+
+
+def _with_gap_weights(
+    table: Table, terms: Mapping[int, Term], gaps: Mapping[int, float]
+) -> dict[int, Term]:
+    if gaps == _gap_weights(table, terms):
+        return dict(terms)
+    place = _gap_place(table, terms)
+    term = terms[place]
+    # A blank is held to the worst bin, which stands in for unusual values.
+    blank = min(gaps[MISSING], float(term.effects.max()))
+    if not table.sizes[place]:
+        return {**terms, place: replace(term, missing=blank)}
+    if table.is_category(place):
+        effects = term.effects.copy()
+        effects[MISSING] = blank
+        return {place: replace(term, effects=effects)}
+    weights = np.array([gaps.get(code, 0.0) for code in range(table.sizes[place])])
+    quantities = {each: terms[each] for each in terms if each != place}
+    return _with_codes(table, place, quantities, weights)
 
 
 def observed_weights(table: Table, place: int, max_bins: int, min_share: float) -> Floats:
@@ -47,9 +105,14 @@ def _shown_weights(table: Table, bins: Ints, count: int) -> Floats:
     return np.asarray(np.maximum(seen, least_weights(bins, table.bad, count, table.weights)))
 
 
-def _with_codes(table: Table, place: int, quantities: dict[int, Term]) -> dict[int, Term]:
+def _code_weights(table: Table, place: int) -> Floats:
+    return _shown_weights(table, table.values[:, place].astype(int), table.sizes[place])
+
+
+def _with_codes(
+    table: Table, place: int, quantities: dict[int, Term], weights: Floats
+) -> dict[int, Term]:
     """The quantities' terms and that of the `code` feature, which tells their gaps apart."""
-    weights = _shown_weights(table, table.values[:, place].astype(int), table.sizes[place])
     terms = {each: replace(term, missing=0.0) for each, term in quantities.items()}
     worst = int(np.argmax(level_risks(table, place)))
     if terms:
