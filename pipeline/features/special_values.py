@@ -83,7 +83,9 @@ def _contrary_at_top(values: Floats, bad: Ints) -> float | None:
     # A long tail may put a few ordinary values beyond a code.
     beyond = len(values) - np.cumsum(counts)
     at_top = (beyond < counts) & (beyond < _END_SHARE * len(values))
-    for value in distinct[at_top & (counts >= CODE_ROWS)][::-1]:
+    # A value that most rows hold, such as no late fees, sets the column's direction itself.
+    is_spike = (counts >= CODE_ROWS) & (counts < len(values) / 2)
+    for value in distinct[at_top & is_spike][::-1]:
         rows = values == value
         trend = trend_of(values[~rows], bad[~rows])
         if not trend.is_clear or not _shows_its_risk(rows, bad):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from scoretrail.ledger.formats.model_file import MISSING, OTHER
+from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER
 from scoretrail.pipeline.core import libraries
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.features.directions import trend_of
@@ -114,7 +114,12 @@ def _with_codes(
 ) -> dict[int, Term]:
     """The quantities' terms and that of the `code` feature, which tells their gaps apart."""
     terms = {each: replace(term, missing=0.0) for each, term in quantities.items()}
-    worst = int(np.argmax(level_risks(table, place)))
+    risks = level_risks(table, place)
+    worst = int(np.argmax(risks))
+    if table.names[place] in table.code_risks and risks[MISSING] == 0 and len(risks) > FIRST_LEVEL:
+        # A blank is unusual here and scores as the worst, so its weight must not hold a code back.
+        weights = weights.copy()
+        weights[MISSING] = weights[FIRST_LEVEL:].max()
     if terms:
         # An unusual value takes the worst bin and the worst code. With this much of every gap's
         # weight in the quantity's term, those two add up to the variable's worst weight.

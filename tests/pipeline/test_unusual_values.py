@@ -3,12 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from scoretrail.pipeline.automl.training_rows import TrainingRows
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
+from scoretrail.pipeline.features.column import InputColumn
 from scoretrail.pipeline.features.encoding import encode
+from scoretrail.pipeline.features.shared_gaps import shared_weights
+from scoretrail.pipeline.features.special_values import with_evidence
 from scoretrail.pipeline.learners.learner import Learner
 from scoretrail.pipeline.learners.training import train as train_learner
 
@@ -180,3 +183,109 @@ def test_a_lucky_handful_of_blanks_scores_no_better_than_the_safest_values(fit):
     frame.loc[:54, "ltv"], bad[:55] = np.nan, np.arange(55) < 5
     blank, safe = fit(Dataset(frame, bad)).predict_pd(pd.DataFrame({"ltv": [np.nan, 15]}))
     assert blank > safe
+
+
+FIELDS = ["a", "b", "c", "d"]
+
+
+def bureau_book(thin_rate, gap=np.nan):
+    """15% of the loans lack all the bureau's fields. The others default at about 18%."""
+    rng = np.random.default_rng(0)
+    scores, thin = rng.normal(size=(4000, len(FIELDS))), rng.random(4000) < 0.15
+    frame = pd.DataFrame((50 + 10 * scores).round(), columns=FIELDS)
+    frame[thin] = gap
+    bad = outcomes(rng, np.where(thin, logit(thin_rate), -1.8 - 0.5 * scores.sum(axis=1)))
+    return Dataset(frame, bad), thin
+
+
+@pytest.mark.parametrize("gap", [np.nan, -9.0])
+def test_a_safe_gap_in_several_columns_counts_once(fit, gap):
+    data, thin = bureau_book(0.04, gap)
+    model, rate = fit(data), data.bad[thin].mean()
+    assert rate - 0.01 < model.predict_pd(data.features[thin]).mean() < rate + 0.03
+
+    applicant = pd.DataFrame(40.0, index=[0], columns=FIELDS)
+    given = logit(model.predict_pd(applicant))
+    whole_gain = given - logit(model.predict_pd(data.features[thin][:1]))
+    for name in FIELDS:
+        assert given - logit(pds_with(model, applicant, name, gap)) < 0.4 * whole_gain
+
+
+def test_a_scorecard_counts_a_safe_blank_once_in_categories_too(train):
+    data, thin = bureau_book(0.04)
+    kinds = {
+        name: pd.cut(data.features[name], [0, 45, 55, 100], labels=["oak", "ash", "elm"])
+        for name in FIELDS[1:]
+    }
+    frame = data.features.assign(**kinds).astype(dict.fromkeys(kinds, "str"))
+    model = train(Dataset(frame, data.bad), "scorecard").model
+    assert set(model.inputs) == set(FIELDS)
+    assert model.predict_pd(frame[thin]).mean() == pytest.approx(data.bad[thin].mean(), abs=0.02)
+
+
+def test_a_risky_gap_in_several_columns_errs_high_and_not_far(fit):
+    data, thin = bureau_book(0.3)
+    rate = data.bad[thin].mean()
+    assert rate - 0.01 < fit(data).predict_pd(data.features[thin]).mean() < rate + 0.12
+
+
+def test_only_safe_gaps_that_come_together_divide_their_weight():
+    rows = np.arange(1000)
+    thin, apart, risky = rows < 200, rows % 5 == 0, rows >= 900
+    parts = shared_weights([thin, thin, apart, risky, risky], np.array([-1, -1, -1, 1, 1]))
+    assert parts == pytest.approx([-0.5, -0.5, -1, 1, 1])
+    wide, within = shared_weights([thin, rows < 80], np.array([-1, -1]))
+    assert wide + within == pytest.approx(-1, abs=0.1)
+
+
+def book_with_spike(spike, rate):
+    """Risk falls from 40% to 5% over values of 300 to 990, and 4% of the rows hold `spike`."""
+    rng = np.random.default_rng(0)
+    values, spiked = rng.uniform(300, 990, 5000).round(), rng.random(5000) < 0.04
+    margins = np.where(spiked, logit(rate), -0.4 - 2.5 * (values - 300) / 690)
+    return np.where(spiked, spike, values), outcomes(rng, margins)
+
+
+@pytest.mark.parametrize(
+    ("spike", "rate", "is_code"),
+    [
+        (999, 0.4, True),
+        (1003, 0.3, True),
+        (987, 0.4, True),  # A few ordinary values lie beyond it.
+        (299, 0.05, True),
+        (990, 0.03, False),  # a cap
+        (990, 0.08, False),  # only a little riskier than its neighbours
+        (299, 0.8, False),  # far riskier, as the direction says
+        (900, 0.4, False),  # not at an end
+    ],
+)
+def test_a_spike_at_an_end_is_a_code_if_it_contradicts_the_column(spike, rate, is_code):
+    values, bad = book_with_spike(spike, rate)
+    column = with_evidence(InputColumn("x", "number"), {"x": values}, bad, find_codes=True)
+    assert column.special == ((spike,) if is_code else ())
+
+
+def test_the_zero_that_most_loans_hold_is_no_code():
+    rng = np.random.default_rng(0)
+    fees = np.where(rng.random(5000) < 0.8, 0, rng.uniform(1, 100, 5000))
+    bad = outcomes(rng, np.where(fees == 0, -2.5, 1 - fees / 50))
+    assert not with_evidence(InputColumn("x", "number"), {"x": fees}, bad, find_codes=True).special
+
+
+def test_a_risky_code_beside_the_best_values_scores_by_its_own_bad_rate(fit):
+    values, bad = book_with_spike(999, 0.4)
+    model = fit(Dataset(pd.DataFrame({"score": values}), bad))
+    code, best = model.predict_pd(pd.DataFrame({"score": [999.0, 985.0]}))
+    assert code == pytest.approx(bad[values == 999].mean(), abs=0.07)
+    assert best < 0.1
+
+
+@pytest.mark.parametrize(
+    ("least", "most", "is_possible"), [(0.002, 1, True), (3, 900, True), (8000, 90_000, False)]
+)
+def test_zero_is_impossible_only_where_training_stays_clear_of_it(least, most, is_possible):
+    readings = {"x": np.linspace(least, most, 500)}
+    column = with_evidence(InputColumn("x", "number"), readings, find_codes=True)
+    zero, negative = column.is_impossible({"x": np.array([0, -least])})
+    assert zero != is_possible
+    assert negative
