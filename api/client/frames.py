@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
@@ -34,8 +35,8 @@ def upload(loans: Loans, options: Mapping[str, Any]) -> Iterator[dict[str, Any]]
 def _field(value: object) -> object:
     if isinstance(value, BaseModel):
         return value.model_dump_json()
-    if isinstance(value, datetime.date):
-        return f"{value:%Y-%m-%d}"
+    if isinstance(value, datetime.date | np.datetime64):
+        return f"{pd.Timestamp(value):%Y-%m-%d}"
     if isinstance(value, Mapping):
         return [f"{one}={other}" for one, other in value.items()]
     return value if isinstance(value, str) or not isinstance(value, Iterable) else list(value)

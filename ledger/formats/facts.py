@@ -48,6 +48,8 @@ Direction = Literal["rising", "falling", "free"]
 Scale = Literal["category", "grade"]
 Timing = Literal["after-decision", "may-change"]
 Values = Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_ORDERED)]
+Day = Annotated[str, Field(pattern="^[0-9]{4}-[0-9]{2}-[0-9]{2}$")]
+Days = Annotated[tuple[Day, ...], Field(min_length=1, max_length=MAX_ORDERED)]
 
 DATE_MEANINGS = ("origination", "default-date", "end-date", "last-payment")
 SOURCES: dict[Source, str] = {"name": "by name", "values": "by values", "user": "by the user"}
@@ -86,8 +88,10 @@ class Facts(Frozen):
     """Numbers that name something are a category. Letters such as AA and B+ may be a grade."""
     order: Fact[Values] = _unknown()
     """The column's categories, from the least to the greatest."""
-    no_date: Fact[Values] = _unknown()
+    no_date: Fact[Days] = _unknown()
     """Dates such as 9999-12-31, which say that nothing has happened."""
+    seasonal: Fact[bool] = _unknown()
+    """Defaults are dated only at some times of the year, so months without any are no gap."""
     set_by_lender: Fact[bool] = _unknown()
     """The column follows from the lender's own view of the risk, as a rate does."""
     timing: Fact[Timing] = _unknown()

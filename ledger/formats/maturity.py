@@ -13,8 +13,8 @@ NO_OUTCOME, TOO_YOUNG = "no outcome yet", "too young to have had time to default
 UNDATED = "undated, or a default with no date"
 NOT_BOOKED = "never booked"
 ADVICE_IF_TOO_YOUNG = (
-    "To count defaults within a fixed time, give --window MONTHS. If these loans are not too "
-    "young after all, give --all-vintages."
+    "To count defaults within a fixed time, give --window MONTHS, or a shorter one. If these "
+    "loans are not too young after all, give --all-vintages and no window."
 )
 MAX_WINDOW = 600
 

@@ -33,6 +33,8 @@ Standing = Literal["bad", "good", "open", "not-booked", "unsaid"]
 """What an outcome means. Of an unsaid one, nobody has said whether it is a running loan."""
 BLANK = "(blank)"
 """Stands for an empty outcome among the labels."""
+SERIAL = "serial"
+"""The format of a date that is a number of days, as a spreadsheet's is."""
 
 
 def _if_given(default: Any) -> Any:
@@ -116,6 +118,11 @@ class Column(Frozen):
     @property
     def known(self) -> Facts:
         return self.facts or NO_FACTS
+
+    @property
+    def dates_as(self) -> str | None:
+        """The format of its dates. Before there were facts, every number was a serial one."""
+        return self.date_format or (None if self.facts is not None else SERIAL)
 
     def _spell(self, value: str) -> str:
         if self.type == "number":

@@ -128,6 +128,8 @@ def _about_stale_loans(ages: LoanAges, window: Window, until: str) -> str | None
 
     So each month is checked for the defaults that the loans made by then should have had later.
     """
+    if ages.schema.column(window.outcome_date).known.seasonal.value:
+        return None
     loans, defaults = Counter[int](), Counter[tuple[int, int]]()
     for (made, _, _), count in ages.loans.items():
         if made <= until:
@@ -140,13 +142,19 @@ def _about_stale_loans(ages: LoanAges, window: Window, until: str) -> str | None
     for month in sorted({made + age for made in loans for age in ages_at_default}):
         expected = sum(loans[month - age] * later[age] for age in ages_at_default) / loans.total()
         seen = sum(n for (made, age), n in defaults.items() if made <= month < made + age)
-        if expected >= _FEWEST and seen <= expected / _FEWEST:
+        # Defaults that only came earlier in the season leave their vintages' total as it was.
+        recent = range(month - window.months + 1, month + 1)
+        usual = sum(loans[made] for made in recent) * defaults.total() / loans.total()
+        lacking = usual - sum(n for (made, _), n in defaults.items() if made in recent)
+        if expected >= _FEWEST and seen <= expected / _FEWEST and lacking > expected / 3:
+            seasonal = shlex.quote(f"{window.outcome_date}.seasonal=true")
             last = f"{month // 12:04}-{month % 12 + 1:02}"
             return (
                 f"Of the loans that were made by the end of {last}, {seen} defaulted after that, "
                 f"where about {expected:.0f} should have. Their outcomes seem to be known only up "
                 "to then, so they would pass for good. Import a newer tape of them with --amend, "
                 f"give the day up to which all outcomes are known with `{_REVISE} --tape-date "
-                "DAY`, or leave them out with --since."
+                "DAY`, or leave them out with --since. If defaults come only in some seasons, "
+                f"give `--fact {seasonal}`."
             )
     return None

@@ -37,6 +37,9 @@ MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null",
 NO_QUANTITY = MISSING | {"none", "n.a.", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
 """In a column of text, `none` and `-` are values."""
 
+NO_DAYS = "0 days, "
+"""Marks a short duration, which would pass for a time of day. A column of text omits it."""
+
 BOOLEANS = dict.fromkeys(("true", "yes", "t", "y", "1"), "true")
 BOOLEANS |= dict.fromkeys(("false", "no", "f", "n", "0"), "false")
 
@@ -81,9 +84,8 @@ def cell_of(value: object) -> Cell:
         return "" if value != value else value
     if isinstance(value, datetime):
         return spell_moment(value)
-    if isinstance(value, timedelta):  # With its days, so that it cannot pass for a time of day.
-        plain = timedelta(value.days, value.seconds, value.microseconds)
-        return str(plain) if plain.days else f"0 days, {plain}"
+    if isinstance(value, timedelta):
+        return str(value) if "day" in str(value) else f"{NO_DAYS}{value}"
     if isinstance(value, date | time | UUID):
         return str(value)
     return Unreadable("bytes" if isinstance(value, bytes) else "nested value")

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
-from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.formats.schema import SERIAL, Column, Schema
 from scoretrail.ledger.formats.values import is_numeral, plain_label
 from scoretrail.ledger.tapes.cells import (
     MISSING,
+    NO_DAYS,
     NO_QUANTITY,
     Cell,
     Unreadable,
@@ -21,7 +22,6 @@ from scoretrail.ledger.tapes.cells import (
 )
 from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.date_formats import (
-    SERIAL,
     by_format,
     formats_of_numbers,
     stated_format,
@@ -117,7 +117,9 @@ class ColumnReader(dict[Cell, str]):
             return read_boolean(cell)
         if column.type == "unknown" and self._enforce:
             raise ValueError("is in a column that has no type yet")
-        return read_key(cell) if column.role in ("key", "borrower") else read_text(cell)
+        if column.role in ("key", "borrower"):
+            return read_key(cell)
+        return read_text(cell).removeprefix(NO_DAYS)
 
     def _number(self, cell: Cell) -> str:
         number = parse_number(cell)
@@ -165,7 +167,7 @@ class ColumnReader(dict[Cell, str]):
     def _format_of_numbers(self) -> str | None:
         """One for the whole column, since a single number can be read in too many ways."""
         numbers = [value for value in self._profile.values if is_numeral(value)]
-        for form in filter(None, (self._stated_format, self.column.date_format)):
+        for form in filter(None, (self._stated_format, self.column.dates_as)):
             if 2 * sum(bool(by_format(number, form)) for number in numbers) >= len(numbers):
                 return form
         formats = formats_of_numbers(numbers, self._tape.reading.date_order)

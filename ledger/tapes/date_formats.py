@@ -6,11 +6,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.schema import SERIAL
 from scoretrail.ledger.formats.values import fold_name, is_numeral, spell_moment
 from scoretrail.ledger.tapes.dates import PIVOT, date_of_number
 
-SERIAL = "serial"
-"""The format of a number that counts days, as a spreadsheet's does."""
 _WIDTHS = {"%Y": 4, "%y": 2, "%m": 2, "%d": 2}
 _FORMATS = (
     ("%Y%m%d", "%Y%m"),

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 
 from scoretrail.ledger.formats.facts import Facts
-from scoretrail.ledger.formats.schema import Column, Role, Type
+from scoretrail.ledger.formats.schema import SERIAL, Column, Role, Type
 from scoretrail.ledger.tapes.column_profile import ColumnProfile
-from scoretrail.ledger.tapes.date_formats import SERIAL, fits, formats_of_numbers
+from scoretrail.ledger.tapes.date_formats import fits, formats_of_numbers
 from scoretrail.ledger.tapes.dates import parse_date
 from scoretrail.ledger.tapes.proposals import proposed_facts
 from scoretrail.ledger.tapes.vocabulary import says
@@ -14,8 +14,8 @@ SERVICING = "named like a figure from servicing the loan"
 WEIGHS = "it weights the rows"
 _LABELS = {"identifier": "an identifier", "free-text": "free text"}
 _OF_THE_TYPE = ("type", "unit", "percent", "last_century")
-_DATES_BEYOND_CHANCE = 12
-"""So many different numbers that all read as dates are dates, under any name."""
+_DATES_BEYOND_CHANCE = 13
+"""So many different numbers that all read as dates are dates. Twelve may be a run of codes."""
 
 
 def default_column(name: str, profile: ColumnProfile, date_format: str | None = None) -> Column:

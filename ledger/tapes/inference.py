@@ -130,6 +130,9 @@ def with_all_facts(schema: Schema, sample: Tape | None = None) -> Schema:
     for column in schema.columns:
         profile = sample.profile(column.name) if sample and column.name in headers else None
         is_complete = "role" in column.model_fields_set
+        if column.type == "date" and not schema.names("key"):
+            # Read in another way, the same loans would pass for new ones.
+            column = column.changed(date_format=column.dates_as) if is_complete else column
         columns.append(with_facts(column, profile) if is_complete else column)
     return revise_schema(schema.model_copy(update={"columns": tuple(columns)}), Roles())
 

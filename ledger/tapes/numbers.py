@@ -52,7 +52,7 @@ _ACCOUNTING_ZERO = re.compile(r"^(?=.*[$€£¥])([$€£¥]?) *- *([$€£¥]?)
 _SECONDS = r"(\d\d?(?:\.\d{1,9})?)"
 _DURATIONS = (
     re.compile(rf"(-?\d{{1,6}}) days?,? \+?(\d\d?):(\d\d):{_SECONDS}", re.ASCII),
-    re.compile(rf"P(-?\d{{1,6}})D(?:T(?:(\d\d?)H)?(?:(\d\d?)M)?(?:{_SECONDS}S)?)?", re.ASCII),
+    re.compile(rf"P(-?\d{{1,6}})DT(?:(\d\d?)H)?(?:(\d\d?)M)?(?:{_SECONDS}S)?", re.ASCII),
 )
 """Days, hours, minutes and seconds, as Python, pandas, PostgreSQL and ISO 8601 write them."""
 _SIGNS = str.maketrans("\u2212\u2013\u2019", "--'")

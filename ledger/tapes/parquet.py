@@ -137,8 +137,6 @@ class _ColumnCells:
             opening, closing = self._brackets
             intervals = getattr(array, "storage", array).to_pylist()
             return [f"{opening}{i['left']}, {i['right']}{closing}" if i else "" for i in intervals]
-        if pa.types.is_duration(kind):  # pandas would spell nanoseconds in a way of its own.
-            array = array.cast(pa.duration("us"), safe=False)
         if pa.types.is_float32(kind):
             # Through its shortest spelling, so that 0.1 does not become 0.10000000149.
             numbers = array.cast(pa.string()).cast(pa.float64()).to_pylist()

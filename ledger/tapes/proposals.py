@@ -21,7 +21,6 @@ from scoretrail.ledger.tapes.vocabulary import pattern, says, words
 _ENOUGH = 50
 """Fewer values than this may all differ by chance."""
 _LARGEST_COUNT = 100
-_MOST_STRATA = 12
 _EARLIEST_EVENT = "1971"
 """Programs write the first day of 1970, or an earlier one, where they have no date."""
 
@@ -143,13 +142,13 @@ def _day(value: str) -> str:
 
 
 def _is_weight(name: str, values: Counter[str]) -> bool:
-    """A plain `weight` may be a lorry's. One of a sample has few values, or starts at 1."""
+    """A plain `weight` may be a lorry's. In a sample, some rows stand only for themselves."""
     if says(name, "sampling-weight"):
         return True
     if not (says(name, "weight") and values):
         return False
     least = min((float(value) for value in values if is_numeral(value)), default=1)
-    return len(values) <= _MOST_STRATA or 0 < least <= 1
+    return 0 < least <= 1
 
 
 def _direction(name: str) -> Direction | None:

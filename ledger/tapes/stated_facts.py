@@ -79,7 +79,8 @@ def _with_fact(column: Column, name: str, value: object) -> Column:
     try:
         facts = column.known.updated(**{name: {"value": value, "source": "user"}})
     except ValidationError as error:
-        fault = error.errors()[0]["msg"].replace("Input should", "should")
+        fault = error.errors()[0]["msg"].removeprefix("Input ")
+        fault = "should be days such as 9999-12-31" if name == "no_date" else fault
         raise BadInput(f"The fact {name} of {column.name!r} {fault}, or none.") from None
     (role, reason), (former, _) = role_for(facts), role_for(column.known)
     follows_facts = column.role in _PROPOSED_ROLES and not column.confirmed

@@ -16,6 +16,7 @@ _READING = {
     "unit",
     "percent",
     "date_format",
+    "dates_as",
     "last_century",
 }
 _WIDTH = 4000
@@ -23,7 +24,10 @@ _WIDTH = 4000
 
 def write(model: Exportable) -> str:
     schema = {
-        "columns": [{n: v for n, v in column if n in _READING} for column in model.schema.columns],
+        "columns": [
+            {name: getattr(column, name) for name in sorted(_READING)}
+            for column in model.schema.columns
+        ],
         "keys": model.schema.names("key"),
         "encoding": model.schema.encoding,
     }

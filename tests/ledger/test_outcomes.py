@@ -310,6 +310,18 @@ def test_a_bad_rate_that_fell_long_before_the_tapes_date_makes_no_loan_young(hom
     assert len(outcomes(home, window=None)[0]) == 2000
 
 
+def test_defaults_that_are_dated_at_each_years_end_are_no_sign_of_a_stale_tape(home):
+    rng, rows = random.Random(0), []
+    for number in range(2400):
+        year, is_bad = 2019 + number % 4, rng.random() < 0.15
+        row = {"loan_id": f"L{number}", "opened": f"{year}-{rng.randint(1, 12):02}-05"}
+        row["status"] = "default" if is_bad else "repaid"
+        rows.append(row | {"default_date": f"{year}-12-31" if is_bad else ""})
+    book.register(home, rows, roles=ROLES)
+    bad, _ = outcomes(home)
+    assert sum(bad) / len(bad) == pytest.approx(0.15, abs=0.02)
+
+
 def test_a_code_for_no_origination_makes_no_loan_mature(home):
     rows = tape_of(Habits())
     rows.sort(key=lambda row: row["opened"])

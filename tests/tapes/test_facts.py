@@ -108,6 +108,7 @@ def test_a_number_is_a_count_if_few_values_repeat_and_otherwise_an_identifier():
 
 def test_a_weight_is_a_samples_only_if_its_values_could_be():
     assert column("weight", [1, 4.75] * 50).known.meaning.value == "weight"
+    assert column("weight", [3.5, 7.5] * 50).role == "feature"
     assert column("weight", range(900, 2000, 7)).role == "feature"
     assert column("weight", [1, 4.75], exclude=("weight",)).known.meaning.value is None
 
@@ -130,6 +131,7 @@ def test_one_option_changes_each_fact_and_the_role_follows():
         ("x=rising", "COLUMN.FACT=VALUE"),
         ("y.direction=rising", "no such column"),
         ("x.direction=up", "'rising', 'falling' or 'free', or none"),
+        ("x.no_date=soon", "days such as 9999-12-31"),
         ("x.meaning=default-date", "holds no dates"),
     ],
 )
@@ -204,6 +206,22 @@ def test_six_digits_are_read_by_the_whole_column_or_else_asked_about():
     with pytest.raises(BadInput, match="%m%Y or --date-format serial"):
         read("date", ["22018", "52018"])
     assert read("date", ["42005", "42018"])[0] == ["2015-01-01", "2015-01-14"]
+
+
+def test_what_an_earlier_release_stored_is_read_as_it_was():
+    old = Schema.parse(
+        """{"columns": [{"name": "k", "type": "text", "role": "feature"},
+        {"name": "x", "type": "date", "role": "feature"}]}"""
+    )
+    for schema in (old, with_all_facts(old)):  # A model's, and that of a portfolio with no key.
+        assert read("x", ["022018", "032018"], schema)[0] == ["1960-04-12", "1987-08-29"]
+    spans = frame_tape(pd.DataFrame({"k": pd.to_timedelta([0.5, 2], unit="D").as_unit("us")}))
+    assert [row.values["k"] for row in Rows(spans, old)] == ["12:00:00", "2 days, 0:00:00"]
+
+
+def test_codes_that_only_resemble_dates_or_durations_stay_as_they_are():
+    assert column("branch", [*range(200101, 200113)] * 9).type == "number"
+    assert column("plan", ["P1D", "P2D", "P3D"] * 9).type == "text"
 
 
 def test_a_stated_format_reads_any_spelling_and_is_remembered():

@@ -73,7 +73,8 @@ def _require_no_months(snapshot: VerifiedSnapshot, data: Dataset) -> None:
             f"This is a table of months, and not of loans: the rows that share their {name!r} "
             f"follow one another by {period!r}. A model of it would count each loan many times. "
             "Import one row for each loan, with what was known at its application and whether it "
-            "ever defaulted."
+            "ever defaulted. If these are a customer's separate loans, name the customer's column "
+            "with `scoretrail portfolios revise PORTFOLIO --borrower COLUMN`."
         )
 
 
