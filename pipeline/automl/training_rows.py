@@ -45,6 +45,8 @@ class ColumnKinds:
     bands: Mapping[str, InputColumn] = field(default_factory=dict)
     bins: Mapping[str, HandBins] = field(default_factory=dict)
     forced: frozenset[str] = frozenset()
+    directed: frozenset[str] = frozenset()
+    """The columns whose direction the settings give."""
 
     @classmethod
     def of(
@@ -78,7 +80,8 @@ class ColumnKinds:
         for name in (name for name in categories if name in bins and bins[name].edges):
             bins[name].refuse("it is listed under `categories`, so give groups and not edges")
         kept = frozenset(steering.forced(settings))
-        return cls(not as_published, frozenset(categories), bands, bins, kept)
+        directed = frozenset(settings.directions)
+        return cls(not as_published, frozenset(categories), bands, bins, kept, directed)
 
     def profile(self, name: str, cells: pd.Series, special: tuple[float, ...]) -> InputColumn:
         if name in self.bins and self.bins[name].groups:
@@ -132,7 +135,12 @@ class TrainingRows:
     def _complete(self, column: InputColumn, origin: str | None, find_codes: bool) -> InputColumn:
         if column.kind == "date" and column.name != origin:
             column = replace(column, origin=origin)
-        column = with_evidence(column, self.readings, self.bad, find_codes=find_codes)
+        facts = self._known(column.name)
+        is_directed = column.name in self._kinds.directed or facts.direction.source == "user"
+        keeps_order = is_directed or facts.ground.value == "age"
+        column = with_evidence(
+            column, self.readings, self.bad, find_codes=find_codes, keeps_order=keeps_order
+        )
         if own := self._kinds.bins.get(column.name):  # Its group speaks for what it lists.
             listed = {value for group in own.groups for value in group}
             marks: dict[Literal["missing", "other"], str] = {"missing": BLANK, "other": REST}

@@ -19,7 +19,7 @@ FEWEST_EXPECTED = 5  # defaults, among those rows
 CODE_ROWS = 30
 """A code with fewer rows than this has no effect of its own, and counts as impossible."""
 CONTRARY_ODDS = 2.0
-"""The factor by which a code's odds of default must be shown to differ from its neighbours'."""
+"""The factor by which a code's odds of default must be shown to exceed its neighbours'."""
 NEAR_ZERO = 0.05
 """Zero is possible if the smallest value is within this share of the interquartile range of it."""
 _END_SHARE, _NEIGHBOUR_SHARE = 0.01, 0.1  # of a column's rows
@@ -63,9 +63,11 @@ def _codes_at_top(distinct: Floats, counts: Ints, sign: int) -> int:
 
 
 def contrary_codes(values: Floats, bad: Ints) -> tuple[float, ...]:
-    """The frequent values at either end whose bad rates contradict the rest of the column.
+    """The frequent values at the column's safe end that are far riskier than their neighbours.
 
-    A score of 999 that means "no score" lies too near 990 to be told by its distance.
+    A score of 999 that means "no score" lies too near 990 to be told by its distance. A safe value
+    at the risky end stays a quantity, or an applicant would gain by getting worse. So does zero,
+    which is an honest amount.
     """
     found: list[float] = []
     for end in (-1, 1):
@@ -74,7 +76,7 @@ def contrary_codes(values: Floats, bad: Ints) -> tuple[float, ...]:
             code = _contrary_at_top(end * values[rows], bad[rows])
             if code is None:
                 break
-            found.append(end * code + 0.0)  # Adding zero turns -0.0 into 0.0.
+            found.append(end * code)
     return tuple(sorted(found))
 
 
@@ -85,25 +87,34 @@ def _contrary_at_top(values: Floats, bad: Ints) -> float | None:
     at_top = (beyond < counts) & (beyond < _END_SHARE * len(values))
     # A value that most rows hold, such as no late fees, sets the column's direction itself.
     is_spike = (counts >= CODE_ROWS) & (counts < len(values) / 2)
-    for value in distinct[at_top & is_spike][::-1]:
+    for value in distinct[at_top & is_spike & (distinct != 0)][::-1]:
         rows = values == value
         trend = trend_of(values[~rows], bad[~rows])
-        if not trend.is_clear or not _shows_its_risk(rows, bad):
+        is_safe_end = trend.is_clear and trend.direction < 0
+        if not is_safe_end or not _shows_its_risk(rows, bad):
             continue
         neighbours = ~rows & (values >= np.quantile(values[~rows], 1 - _NEIGHBOUR_SHARE))
         # Goods and defaults of both groups. The half keeps the odds of a pure group finite.
         own, near = (np.bincount(bad[each], minlength=2) + 0.5 for each in (rows, neighbours))
         log_odds_ratio = math.log(own[1] / own[0]) - math.log(near[1] / near[0])
         error = math.sqrt((1 / own).sum() + (1 / near).sum())
-        if -trend.direction * log_odds_ratio - Z * error > math.log(CONTRARY_ODDS):
+        if log_odds_ratio - Z * error > math.log(CONTRARY_ODDS):
             return float(value)
     return None
 
 
 def with_evidence(
-    column: InputColumn, readings: Readings, bad: Ints | None = None, *, find_codes: bool
+    column: InputColumn,
+    readings: Readings,
+    bad: Ints | None = None,
+    *,
+    find_codes: bool,
+    keeps_order: bool = False,
 ) -> InputColumn:
-    """The column with its special codes, its possible range, and which blanks are usual."""
+    """The column with its special codes, its possible range, and which blanks are usual.
+
+    With `keeps_order`, no value is taken for a code because of its bad rate.
+    """
     values = readings[column.name]
     marks: dict[Literal["missing", "other"], Flags] = {"missing": np.isnan(values)}
     if column.kind == "category":
@@ -127,7 +138,7 @@ def with_evidence(
             if (rows := known == code).sum() >= CODE_ROWS and _shows_its_risk(rows, bad)
         ]
         known = np.where(np.isin(known, codes), np.nan, known)
-        contrary = () if bad is None else contrary_codes(known, bad)
+        contrary = () if bad is None or keeps_order else contrary_codes(known, bad)
         column = replace(column, special=(*column.special, *frequent, *contrary))
         known = known[~np.isin(known, contrary)]
     known = known[~np.isnan(known)]

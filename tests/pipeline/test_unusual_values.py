@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from scipy.special import expit, logit
 
-from scoretrail.pipeline.automl.training_rows import TrainingRows
+from scoretrail.ledger.formats.facts import Facts
+from scoretrail.pipeline.automl.training_rows import ColumnKinds, TrainingRows
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.features.column import InputColumn
@@ -252,17 +253,34 @@ def book_with_spike(spike, rate):
         (999, 0.4, True),
         (1003, 0.3, True),
         (987, 0.4, True),  # A few ordinary values lie beyond it.
-        (299, 0.05, True),
+        (299, 0.05, False),  # safe, at the risky end
         (990, 0.03, False),  # a cap
         (990, 0.08, False),  # only a little riskier than its neighbours
         (299, 0.8, False),  # far riskier, as the direction says
         (900, 0.4, False),  # not at an end
     ],
 )
-def test_a_spike_at_an_end_is_a_code_if_it_contradicts_the_column(spike, rate, is_code):
+def test_a_risky_spike_at_the_safe_end_is_a_code(spike, rate, is_code):
     values, bad = book_with_spike(spike, rate)
     column = with_evidence(InputColumn("x", "number"), {"x": values}, bad, find_codes=True)
     assert column.special == ((spike,) if is_code else ())
+
+
+def codes_found(values, bad, facts=None, **settings):
+    frame, rows = pd.DataFrame({"x": values}), np.arange(len(bad))
+    known = {"x": Facts.model_validate(facts or {})}
+    kinds = ColumnKinds.of(frame, known, Settings(**settings), as_published=False)
+    return TrainingRows(Dataset(frame, bad, facts=known), rows, rows, kinds).columns["x"].special
+
+
+def test_a_risky_spike_is_no_code_at_zero_in_an_age_or_against_a_users_direction():
+    values, bad = book_with_spike(999, 0.4)
+    assert codes_found(values, bad) == (999,)
+    assert codes_found(1000 - values, bad) == (1,)
+    assert not codes_found(999 - values, bad)
+    assert not codes_found(values, bad, directions={"x": "falling"})
+    assert not codes_found(values, bad, {"direction": {"value": "falling", "source": "user"}})
+    assert not codes_found(values, bad, {"ground": {"value": "age", "source": "user"}})
 
 
 def test_the_zero_that_most_loans_hold_is_no_code():
