@@ -13,6 +13,7 @@ from scoretrail.pipeline.core.executor import FitExecutor
 from scoretrail.pipeline.core.progress import Choice
 from scoretrail.pipeline.core.splits import folds
 from scoretrail.pipeline.features.feature import Feature
+from scoretrail.pipeline.features.joint_gaps import narrowed
 from scoretrail.pipeline.features.monotone import with_worst
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.learners.learner import Learner
@@ -49,6 +50,8 @@ def side_by_side(table: Table, margins: Mapping[str, Floats | None]) -> Table:
         columns={},
         fills={},
         code_risks={},
+        joint_gaps={},
+        partial_gaps=frozenset(),
     )
 
 
@@ -95,6 +98,7 @@ class LockedConfiguration:
         used = {name for member in members for name in member.features}
         known = with_worst(self.features, table) if self.guarded else self.features
         features = tuple(feature for feature in known if feature.name in used)
+        features = narrowed(features, training.columns, training.readings)
         sources = {name for feature in features for name in feature.sources}
         sources |= {origin for name in sources if (origin := training.columns[name].origin)}
         columns = {name: column for name, column in training.columns.items() if name in sources}

@@ -114,9 +114,7 @@ class ModelSelector:
             pds = self.executor.run(lambda: method.out_of_fold(margins, self.seed))
             pds = expit(logit(pds) + margins.shift) if margins.shift else pds
         # The yardsticks get the lender's own columns, as they would from a modeller.
-        own = tuple(
-            f.name for f in self.features if f.kind in ("value", "category", "code", "days")
-        )
+        own = tuple(f.name for f in self.features if f.is_plain or f.is_joint_gap)
         taken = {member.name for member in members}
         yardsticks = [Candidate(n, each, own) for n, each in YARDSTICKS.items() if n not in taken]
         return LockedConfiguration(

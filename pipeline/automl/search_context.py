@@ -58,7 +58,7 @@ class SearchContext:
             return self
         tables = [*(self.table.take(fit) for fit, _ in self.splits), self.table]
         found = selection.select(tables, self.settings, self.seed, self.executor)
-        names, forced = self.table.names, self.table.forced
+        names, forced = self.table.names, self.table.always_kept
         found = (
             [kept and tuple(n for n in names if n in kept or n in forced) for kept in found]
             if forced

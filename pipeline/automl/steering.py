@@ -78,6 +78,7 @@ def require_kept(model: ScoringModel, settings: Settings, dropped: Mapping[str, 
         for name, term in zip(member.features, member.scorer.terms, strict=True)
         if not np.ptp(term.effects)
     }
+    flat |= {feature.name for feature in model.features if feature.is_joint_gap}
     for name in forced(settings):
         if not any(name in f.sources and f.name not in flat for f in model.features):
             why = dropped.get(

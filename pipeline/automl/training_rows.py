@@ -185,6 +185,8 @@ class TrainingRows:
         if settings.derive and plain:
             margins = self._additive_margins(found) if self._is_own_method else None
             found += derived_features(plain, columns, readings, bad, admit, margins)
+        if settings.monotone:
+            found += self._gaps.joint(found)
         return tuple(found)
 
     def uncontradicted(
@@ -198,7 +200,7 @@ class TrainingRows:
                 trend = trend_of(values, self.bad, turns=True, weights=self.weights)
                 if trend.is_clear and trend.turn is None and trend.direction != sign:
                     wrong.add(name)
-        kept = [f for f in features if wrong.isdisjoint(f.sources)]
+        kept = [f for f in features if f.is_joint_gap or wrong.isdisjoint(f.sources)]
         if settings.monotone:  # A gap that was unusual in fewer rows may be usual in these.
             kept = [f for f in kept if not self._gaps.could_hide_risk(f)]
         return tuple(kept or features)
@@ -306,4 +308,6 @@ class TrainingRows:
             {feature.name: feature.of[0] for feature in features if feature.is_plain},
             fills,
             code_risks,
+            {feature.name: feature.of for feature in features if feature.is_joint_gap},
+            self._gaps.partial(features),
         )

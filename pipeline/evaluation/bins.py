@@ -16,6 +16,7 @@ from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.scoring.additive import Term
 
 _DIGITS = 7  # of single precision, in which a model compares
+_UNUSUAL_SOURCE = "(an unusual value in one of its columns)"
 
 
 class _Values(NamedTuple):
@@ -41,6 +42,8 @@ class Variable:
     @property
     def name(self) -> str:
         feature = self.feature
+        if feature.is_joint_gap:
+            return feature.name
         is_part = feature.kind == "code" or feature.low is not None or feature.high is not None
         return feature.of[0] if is_part else feature.name
 
@@ -84,7 +87,9 @@ def bins_of(variable: Variable, training: TrainingRows) -> tuple[Ints, list[tupl
             found = np.where(np.isnan(values), len(effects) - 1, steps)
         return np.where(unusual & is_guarded, len(effects), found)
 
-    if term.shape == "levels" or (len(sources) == 1 and own.kind == "band"):
+    if variable.feature.is_joint_gap:
+        rules = _joint_rules(feature, sources)
+    elif term.shape == "levels" or (len(sources) == 1 and own.kind == "band"):
         held = _values_of(feature, own)
         taken = places(held.computed, held.unusual)
         rules = [
@@ -100,6 +105,17 @@ def bins_of(variable: Variable, training: TrainingRows) -> tuple[Ints, list[tupl
     if is_guarded:
         effects.append(variable.of_unusual())
     return rows, list(zip(rules, effects, strict=True))
+
+
+def _joint_rules(feature: Feature, sources: Sequence[InputColumn]) -> list[BinRule]:
+    gap = "blank or a code" if any(column.special for column in sources) else "blank"
+    rules = [
+        BinRule(label="one of its columns has a value", kind="range"),
+        BinRule(label=f"each of {', '.join(feature.of)} is {gap}", kind="missing", blank=True),
+    ]
+    if feature.worst is not None:
+        rules.append(BinRule(label=_UNUSUAL_SOURCE, kind="unusual"))
+    return rules
 
 
 def _values_of(feature: Feature, column: InputColumn) -> _Values:
@@ -147,7 +163,7 @@ def _ranges(
     rules.append(BinRule(label="(blank)" if blank else "", kind="missing", blank=blank))
     if feature.worst is not None:
         words = ["(blank)"] * (not blank) + [_impossible(own)]
-        label = ", ".join(words) if is_plain else "(an unusual value in one of its columns)"
+        label = ", ".join(words) if is_plain else _UNUSUAL_SOURCE
         rules.append(BinRule(label=label, kind="unusual", blank=not blank))
     return rules
 

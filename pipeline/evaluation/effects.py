@@ -84,6 +84,7 @@ def shape_of(
     model: ScoringModel, column: InputColumn
 ) -> Literal["rising", "falling", "turning", "free", "unordered"]:
     own = [f for f in model.features if column.name in f.sources and f.kind != "code"]
+    own = [f for f in own if not f.is_joint_gap]
     signs = {-f.direction if column.name in f.against else f.direction for f in own}
     if column.kind == "category" or not own:
         return "unordered"

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from scoretrail.ledger.formats.decisions import MAX_REASONS
-from scoretrail.ledger.formats.model_file import AdditiveSpec, TermSpec
+from scoretrail.ledger.formats.model_file import AdditiveSpec, FeatureSpec, TermSpec
 from scoretrail.ledger.formats.reference_scorer import MIN_PD
 from scoretrail.pipeline.export.exportable import Exportable
 from scoretrail.pipeline.export.expressions import Expression, bounded, call
@@ -38,16 +38,19 @@ class Scorecard:
     def of(cls, model: Exportable) -> Self:
         spec, found = model.spec, []
         intercept, taken = spec.stack.intercept, {name.casefold() for name in model.schema.names()}
-        columns = {feature.name: feature.of[0] for feature in spec.features}
+        columns = {feature.name: _charged_columns(feature) for feature in spec.features}
         for weight, member in zip(spec.stack.weights, spec.members, strict=True):
             assert isinstance(member.scorer, AdditiveSpec)
             intercept += weight * member.scorer.intercept
             for name, term in zip(member.features, member.scorer.terms, strict=True):
-                points = _scaled(term, -model.scale.factor * weight)
-                reason = model.wording.get(columns[name], columns[name])
+                points = _scaled(term, -model.scale.factor * weight / len(columns[name]))
                 baseline = _baseline(points, model.typical[name] if model.typical else None)
-                output = unused(f"points_{name}", taken)
-                found.append(Characteristic(name, output, points, reason, baseline))
+                for column in columns[name]:
+                    output, reason = (
+                        unused(f"points_{name}", taken),
+                        model.wording.get(column, column),
+                    )
+                    found.append(Characteristic(name, output, points, reason, baseline))
         reasons = tuple(unused(f"reason_{n + 1}", taken) for n in range(MAX_REASONS))
         base = model.scale.score(intercept)
         return cls(model, base, tuple(found), unused("score", taken), reasons)
@@ -83,6 +86,16 @@ def unused(name: str, taken: set[str]) -> str:
         found = f"{name}_{number}"
     taken.add(found.casefold())
     return found
+
+
+def _charged_columns(feature: FeatureSpec) -> tuple[str, ...]:
+    """The columns whose reasons share a feature's points equally.
+
+    A decision credits half of a joint gap to its first column and half to its last.
+    """
+    if feature.kind == "level" and feature.low == feature.high == 0:
+        return feature.of[0], feature.of[-1]
+    return feature.of[:1]
 
 
 def _scaled(term: TermSpec, factor: float) -> TermSpec:

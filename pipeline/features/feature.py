@@ -41,6 +41,11 @@ class Feature:
         """Whether it is a reading of one of the lender's columns, and not derived from several."""
         return self.kind in ("value", "category", "code", "days")
 
+    @property
+    def is_joint_gap(self) -> bool:
+        """Whether it is missing where all its columns have gaps, and 0 everywhere else."""
+        return self.kind == "level" and self.low == self.high == 0
+
     def labels(self, columns: Mapping[str, InputColumn]) -> tuple[str, ...]:
         """What each code stands for. Empty unless the feature is categorical."""
         column = columns[self.of[0]]

@@ -3,7 +3,8 @@
 Where several columns are blank together, a learner may charge the risk to any one of them, and
 leaving out another would then be free. So each column answers for its own gaps: they are scored
 as the ordinary value that defaults as often, and the column's `code` feature can only add to that.
-Safe gaps that come together first divide their advantage, so that it counts once.
+Safe gaps that come together first divide their advantage, so that it counts once. Risky ones get
+a joint gap, which does the same for an applicant who lacks them all.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,7 @@ from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.features.column import InputColumn, Readings
 from scoretrail.pipeline.features.directions import deciles
 from scoretrail.pipeline.features.feature import Feature, compute
+from scoretrail.pipeline.features.joint_gaps import comes_with, groups_of, joint_gaps
 from scoretrail.pipeline.features.level_risks import PRIOR_ROWS, credited_rates
 from scoretrail.pipeline.features.shared_gaps import shared_weights
 from scoretrail.pipeline.features.special_values import CODE_ROWS
@@ -58,13 +60,47 @@ class Gaps:
 
         One who leaves out their income must not also shed the debt that a ratio sets against it.
         """
-        if feature.is_plain:
+        if feature.is_plain or feature.is_joint_gap:
             return False
         for name in self._columns.keys() & feature.sources:
             rates, usual = self._rates(name)
             if (rates[usual] >= self._bad.mean()).any():
                 return True
         return False
+
+    def joint(self, features: Sequence[Feature]) -> list[Feature]:
+        """The joint gaps of the columns that these features read."""
+        gaps = {name: self._gap_rows(name) for name in _columns_of(features) if self._joins(name)}
+        groups = groups_of(gaps, self._bad, self._weights)
+        return joint_gaps(groups, {*self._columns, *(f.name for f in features)})
+
+    def partial(self, features: Sequence[Feature]) -> frozenset[str]:
+        """A table's `partial_gaps`."""
+        joint, found = [f for f in features if f.is_joint_gap], set()
+        if not joint:
+            return frozenset()
+        outside = [self._gap_rows(name) for name in _columns_of(features) if not self._joins(name)]
+        for feature, values in zip(
+            joint, compute(joint, self._columns, self._readings).T, strict=True
+        ):
+            if any(comes_with(gap, np.isnan(values)) for gap in outside):
+                found.add(feature.name)
+        return frozenset(found)
+
+    def _joins(self, name: str) -> bool:
+        """A joint gap cannot read a category, or tell a column's safe gaps from its risky ones."""
+        if self._columns[name].kind == "category":
+            return False
+        rates, usual = self._rates(name)
+        return bool(usual.any() and rates[usual].min() >= self._bad.mean())
+
+    def _gap_rows(self, name: str) -> Flags:
+        """The rows that have one of the column's usual gaps, unless it has shown itself safe."""
+        column = self._columns[name]
+        if column.kind == "category":
+            return np.asarray((self._readings[name] == MISSING) & ("missing" in column.usual))
+        rates, usual = self._rates(name)
+        return np.asarray((usual & (rates >= self._bad.mean()))[self._codes(name)])
 
     def scoring(self, features: Sequence[Feature]) -> tuple[dict[str, float], dict[str, Floats]]:
         """A table's `fills` and `code_risks`."""
@@ -80,6 +116,9 @@ class Gaps:
                 fills |= {side.name: _within_bounds(fill, side) for side in sides}
             code_risks |= {f.name: risks for f in own if f.kind == "code"}
         for feature in (f for f in directed if not f.is_plain):
+            if feature.is_joint_gap:
+                fills[feature.name] = 1.0
+                continue
             values = compute([feature], self._columns, self._readings)[:, 0]
             gaps = np.isnan(values)
             if gaps.any() and not gaps.all():
@@ -157,6 +196,10 @@ class Gaps:
         )
         middles = [np.median(rising[stretches[bins] == place]) for place in range(len(rates))]
         return _Curve(direction * np.array(middles), rates, direction * float(rising.max()))
+
+
+def _columns_of(features: Sequence[Feature]) -> list[str]:
+    return list(dict.fromkeys(feature.of[0] for feature in features if feature.is_plain))
 
 
 def _bounds(feature: Feature) -> tuple[float, float]:

@@ -88,7 +88,9 @@ def with_worst(features: Sequence[Feature], table: Table) -> tuple[Feature, ...]
     by_name, found = {feature.name: feature for feature in features}, []
     for place, (name, size) in enumerate(zip(table.names, table.sizes, strict=True)):
         feature, worst = by_name[name], None
-        if feature.direction and size:
+        if feature.is_joint_gap:
+            worst = 0.0
+        elif feature.direction and size:
             risks = level_risks(table, place)
             if name in table.bins:
                 codes = table.values[:, place].astype(int)

@@ -38,6 +38,19 @@ class Table:
     """For a quantity with a direction, the value that a gap is scored as."""
     code_risks: Mapping[str, Floats] = field(default_factory=dict)
     """For a `code` feature with a direction, the risk that each code adds to that value's."""
+    joint_gaps: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The columns of each feature that says "all of these are blank"."""
+    partial_gaps: frozenset[str] = frozenset()
+    """The joint gaps whose rows also lack a column that they cannot read.
+
+    Fitted freely, one would give back that column's charge too, even to an applicant who filled
+    it in. So only a scorecard uses it, and gives back no more than its own columns charge.
+    """
+
+    @property
+    def always_kept(self) -> frozenset[str]:
+        """What a selector passes on to the learner, whatever it thinks of it."""
+        return self.forced.union(self.joint_gaps)
 
     @property
     def constraints(self) -> list[int]:
@@ -109,7 +122,8 @@ class Table:
             for values, size in zip(self.values.T, self.sizes, strict=True)
         ]
         variables.sort(key=lambda places: max(scores[place] for place in places))
-        forced = [each for each in variables if any(self.names[p] in self.forced for p in each)]
+        kept = self.always_kept
+        forced = [each for each in variables if any(self.names[p] in kept for p in each)]
         return self.keep({self.names[p] for each in variables[-count:] + forced for p in each})
 
 

@@ -35,9 +35,14 @@ def fit_scorecard(
         if is_binned_here and np.ptp(fitted[:, number]) > 0:
             judged[:, number] = observed_weights(table, place, max_bins, min_bin_share)
     kept = _selected(table, variables, judged)
+    # A partial gap has no coefficient of its own. It follows from those of its columns.
+    kept = [n for n in kept if table.names[min(variables[n])] not in table.partial_gaps] or kept
     while True:
         chosen = with_gaps_shared(table, [variables[number] for number in kept])
         woe = np.column_stack([_weights_of_evidence(table, terms) for terms in chosen])
+        excesses = _excesses(table, chosen, woe)
+        for place, excess in excesses.items():
+            woe[np.isnan(table.values[:, place])] -= excess
         regression = LogisticRegression(solver="newton-cholesky")
         weights = regression.fit(woe, table.bad, table.weights).coef_[0]
         optional = [n for n, each in enumerate(kept) if not _is_forced(table, variables[each])]
@@ -52,9 +57,36 @@ def fit_scorecard(
             if term.effects.any() or place == min(terms):
                 effects, missing = term.effects * weight, term.missing * weight
                 scaled[place] = replace(term, effects=effects, missing=missing, coefficient=weight)
+    for place, excess in excesses.items():
+        given_back = float(excess @ np.maximum(weights, 0))
+        scaled[place] = Term("steps", np.empty(0), np.zeros(1), -given_back, given_back)
     places = sorted(scaled)
     additive = Additive(tuple(scaled[place] for place in places), float(regression.intercept_[0]))
     return tuple(table.names[place] for place in places), additive
+
+
+def _excesses(
+    table: Table, variables: Sequence[Mapping[int, Term]], woe: Floats
+) -> dict[int, Floats]:
+    """By the place of a partial gap, the weight of evidence that it takes off each variable.
+
+    An applicant who lacks all its columns then pays the mean of their charges, and not the sum.
+    """
+    names = [table.names[min(terms)] for terms in variables]
+    columns = [table.columns.get(name) for name in names]
+    # No column's charge is given back twice.
+    corrected = {column for name in names for column in table.joint_gaps.get(name, ())}
+    found = {}
+    for place, name in enumerate(table.names):
+        if name not in table.partial_gaps or corrected.intersection(table.joint_gaps[name]):
+            continue
+        own = [column in table.joint_gaps[name] for column in columns]
+        rows = np.isnan(table.values[:, place])
+        if sum(own) > 1 and rows.any():
+            charges = np.where(own, np.maximum(woe[rows].min(axis=0), 0), 0)
+            found[place] = charges * (1 - 1 / sum(own))
+            corrected.update(table.joint_gaps[name])
+    return found
 
 
 def _is_forced(table: Table, terms: Mapping[int, Term]) -> bool:
@@ -66,7 +98,9 @@ def _selected(table: Table, variables: Sequence[Mapping[int, Term]], woe: Floats
     information = woe[table.bad == 1].mean(axis=0) - woe[table.bad == 0].mean(axis=0)
     forced = np.array([_is_forced(table, terms) for terms in variables])
     informative = information >= min(MIN_INFORMATION, information.max())
-    kept: list[int] = np.flatnonzero(forced | informative).tolist()
+    # A joint gap corrects other variables, so it needs no information and takes no one's place.
+    joint = np.array([table.names[min(terms)] in table.joint_gaps for terms in variables])
+    kept: list[int] = np.flatnonzero(forced | informative | joint).tolist()
     most = max(FEWEST, np.bincount(table.bad).min() // DEFAULTS_EACH, forced.sum())
     # The weights of evidence were fitted to these rows too, so each bin must earn its place.
     cost = np.array([_cost(table, terms, own) for terms, own in zip(variables, woe.T, strict=True)])
@@ -82,7 +116,8 @@ def _selected(table: Table, variables: Sequence[Mapping[int, Term]], woe: Floats
             likeness = np.corrcoef(woe[:, kept].T).reshape(len(kept), -1)[crowded.argmax()]
             merit = np.where(likeness > ALIKE, -likeness, 1)
         merit[forced[kept]] = np.inf
-        if (merit.min() > 0 and len(kept) <= most) or len(kept) == 1:
+        merit[joint[kept] & (merit > 0)] = np.inf
+        if (merit.min() > 0 and np.sum(~joint[kept]) <= most) or len(kept) == 1:
             break
         del kept[merit.argmin()]
     return kept

@@ -24,6 +24,8 @@ def terms_of(table: Table, places: list[int], max_bins: int, min_share: float) -
 
     A blank and each special code are bins of the variable too, so they share its coefficient.
     """
+    if table.names[places[0]] in table.joint_gaps:  # Its coefficient is what it gives back.
+        return {places[0]: Term("steps", np.empty(0), np.zeros(1), missing=-1.0)}
     quantities = [place for place in places if not table.sizes[place]]
     terms = {place: _quantity(table, place, max_bins, min_share) for place in quantities}
     for place in (place for place in places if table.sizes[place]):
@@ -60,6 +62,8 @@ def _gap_place(table: Table, terms: Mapping[int, Term]) -> int:
 def _gap_weights(table: Table, terms: Mapping[int, Term]) -> dict[int, float]:
     """The weight of evidence of a variable's blank and of each special code."""
     place = _gap_place(table, terms)
+    if table.names[place] in table.joint_gaps:
+        return {}
     if not table.sizes[place]:
         return {MISSING: terms[place].missing}
     if not table.is_category(place):

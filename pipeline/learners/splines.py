@@ -129,6 +129,8 @@ def _order(risks: Floats, *, is_code: bool) -> list[tuple[int, int]]:
 def _line(table: Table, place: int, pieces: int) -> Line:
     name, values = table.names[place], table.values[:, place]
     direction = table.directions.get(name, 0)
+    if name in table.joint_gaps:  # Its gap lies beyond its one value, so the line must reach it.
+        values = np.nan_to_num(values, nan=table.fills[name])
     gaps = np.isnan(values)
     known = np.zeros(1) if gaps.all() else values[~gaps].astype(float)
     knots = np.unique(known)

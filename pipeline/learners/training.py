@@ -37,6 +37,8 @@ class Trained:
 
 
 def train(learner: Learner, table: Table, seed: int, watched: Table | None = None) -> Trained:
+    if learner.method != "scorecard":
+        table = table.keep(set(table.names) - table.partial_gaps)
     if learner.method in ("scorecard", "splines", "logistic"):
         names, additive = (
             fit_scorecard(table, **learner.params)
@@ -56,7 +58,7 @@ def train(learner: Learner, table: Table, seed: int, watched: Table | None = Non
         _, matrix = encode(table, "ordinal" if style == "ordinal" else "imputed")
         best = SelectKBest(f_classif, k=learner.k_best).fit(matrix.astype(float), table.bad)
         table = table.keep(
-            set(np.array(table.names, dtype=object)[best.get_support()]) | table.forced
+            set(np.array(table.names, dtype=object)[best.get_support()]) | table.always_kept
         )
     encoding, matrix = encode(table, style)
     held = None

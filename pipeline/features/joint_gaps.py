@@ -1,0 +1,103 @@
+"""Risky gaps that fall on the same rows are one piece of bad news, so it is charged once.
+
+Each column charges for its own gap, so that leaving out a few fields gains nothing. A thin file
+lacks them all and would pay once for each, and a fit would make up for that by flattening the
+columns. So a joint gap, a feature that says "all of these are blank", gives the excess back. It can
+only lower the PD, and it is learnt from the thin files' own outcomes.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
+from scoretrail.pipeline.features.column import InputColumn, Readings
+from scoretrail.pipeline.features.feature import Feature
+from scoretrail.pipeline.features.special_values import has_evidence
+
+TIED_ODDS = 3.0
+"""The factor by which the others' gaps must raise the odds of a gap that comes with them."""
+_NAME = "blank together"
+
+
+def groups_of(gaps: Mapping[str, Flags], bad: Ints, weights: Floats) -> list[tuple[str, ...]]:
+    """The sets of columns that many risky rows lack together, the commonest first.
+
+    Two sets are apart or one holds the other, so that no column's gap is given back twice.
+    """
+    if len(gaps) < 2:
+        return []
+    names, marks = list(gaps), np.column_stack(list(gaps.values()))
+    packed, places = np.unique(np.packbits(marks, axis=1), axis=0, return_inverse=True)
+    patterns = np.unpackbits(packed, axis=1, count=len(names))
+    counts = np.bincount(places)
+    rates = np.bincount(places, weights * bad) / np.bincount(places, weights)
+    groups: list[set[int]] = []
+    for place in np.argsort(-counts, stable=True):
+        if not has_evidence(counts[place], len(bad)):
+            break
+        if rates[place] <= bad.mean():
+            continue
+        group = _tied(marks, np.flatnonzero(patterns[place]).tolist())
+        fits = all(group < other or group > other or not group & other for other in groups)
+        if len(group) > 1 and fits:
+            groups.append(group)
+    return [tuple(names[column] for column in sorted(group)) for group in groups]
+
+
+def _tied(marks: Flags, columns: list[int]) -> set[int]:
+    """Without the columns whose gaps meet those of the others only by chance."""
+    while len(columns) > 1:
+        lacking, odds = marks[:, columns].sum(axis=1), []
+        for column in columns:
+            own = marks[:, column]
+            others = lacking - own == len(columns) - 1
+            # The half keeps the odds finite where gaps always come together.
+            neither, only_own, only_others, both = np.bincount(2 * others + own, minlength=4) + 0.5
+            odds.append(both * neither / (only_own * only_others))
+        if min(odds) >= TIED_ODDS:
+            break
+        del columns[int(np.argmin(odds))]
+    return set(columns)
+
+
+def comes_with(gap: Flags, rows: Flags) -> bool:
+    """Whether the gap's share among these rows is nearer to all of them than to that elsewhere."""
+    if rows.all() or not rows.any():
+        return False
+    return bool(gap[rows].mean() > (1 + gap[~rows].mean()) / 2)
+
+
+def joint_gaps(groups: Sequence[tuple[str, ...]], taken: Collection[str]) -> list[Feature]:
+    """A feature for each group, under a name that is not `taken`."""
+    features = []
+    for number, group in enumerate(groups, 1):
+        name = _NAME if len(groups) == 1 else f"{_NAME} {number}"
+        while name in taken:
+            name += "'"
+        features.append(Feature(name, "level", group, low=0.0, high=0.0, direction=-1))
+    return features
+
+
+def narrowed(
+    features: Sequence[Feature], columns: Mapping[str, InputColumn], readings: Readings
+) -> tuple[Feature, ...]:
+    """A model's features, once its joint gaps read no column that it could do without."""
+    used = {name for f in features if not f.is_joint_gap for name in f.sources}
+
+    def rows(names: Sequence[str]) -> int:
+        gaps = [np.isnan(columns[name].quantities(readings)) for name in names]
+        return int(np.all(gaps, axis=0).sum())
+
+    found = []
+    for feature in features:
+        kept = list(feature.of)
+        if feature.is_joint_gap:
+            whole = rows(kept)
+            for name in (name for name in feature.of if name not in used):
+                rest = [other for other in kept if other != name]
+                if rest and rows(rest) == whole:
+                    kept = rest
+        found.append(replace(feature, of=tuple(kept)))
+    return tuple(found)
