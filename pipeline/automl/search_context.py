@@ -56,7 +56,9 @@ class SearchContext:
         """A context over the features that the settings' selector keeps."""
         if self.settings.selector == "none":
             return self
-        tables = [*(self.table.take(fit) for fit, _ in self.splits), self.table]
+        # A joint gap can only lower the PD, so it must not win the place of a column's own gap.
+        judged = self.table.keep(set(self.table.names).difference(self.table.joint_gaps))
+        tables = [*(judged.take(fit) for fit, _ in self.splits), judged]
         found = selection.select(tables, self.settings, self.seed, self.executor)
         names, forced = self.table.names, self.table.always_kept
         found = (

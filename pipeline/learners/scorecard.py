@@ -76,7 +76,7 @@ def _excesses(
     columns = [table.columns.get(name) for name in names]
     # No column's charge is given back twice.
     corrected = {column for name in names for column in table.joint_gaps.get(name, ())}
-    found = {}
+    found: dict[int, Floats] = {}
     for place, name in enumerate(table.names):
         if name not in table.partial_gaps or corrected.intersection(table.joint_gaps[name]):
             continue

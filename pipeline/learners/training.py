@@ -55,10 +55,12 @@ def train(learner: Learner, table: Table, seed: int, watched: Table | None = Non
     if style == "native" and (learner.sampler not in ("none", "weights")):
         style = "imputed"
     if learner.k_best and learner.k_best < len(table.names):
-        _, matrix = encode(table, "ordinal" if style == "ordinal" else "imputed")
-        best = SelectKBest(f_classif, k=learner.k_best).fit(matrix.astype(float), table.bad)
+        judged = table.keep(set(table.names).difference(table.joint_gaps))
+        _, matrix = encode(judged, "ordinal" if style == "ordinal" else "imputed")
+        count = min(learner.k_best, len(judged.names))
+        best = SelectKBest(f_classif, k=count).fit(matrix.astype(float), table.bad)
         table = table.keep(
-            set(np.array(table.names, dtype=object)[best.get_support()]) | table.always_kept
+            set(np.array(judged.names, dtype=object)[best.get_support()]) | table.always_kept
         )
     encoding, matrix = encode(table, style)
     held = None
