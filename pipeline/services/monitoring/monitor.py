@@ -25,7 +25,7 @@ from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.verify.decisions import require_unchanged
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, labels_of
-from scoretrail.pipeline.services.loans.table import ProtectedColumns
+from scoretrail.pipeline.services.loans.protected import ProtectedColumns
 from scoretrail.pipeline.services.monitoring import assessment
 from scoretrail.pipeline.services.monitoring.figures import (
     GroupRates,

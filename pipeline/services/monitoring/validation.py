@@ -16,7 +16,8 @@ from scoretrail.pipeline.core.statistics import delong_p
 from scoretrail.pipeline.evaluation import approval_ratios
 from scoretrail.pipeline.evaluation.fairness import by_group
 from scoretrail.pipeline.services.later import LaterRecords, later_records
-from scoretrail.pipeline.services.loans.table import ProtectedColumns, columns_of
+from scoretrail.pipeline.services.loans.protected import ProtectedColumns
+from scoretrail.pipeline.services.loans.table import columns_of
 from scoretrail.pipeline.services.monitoring import assessment
 from scoretrail.pipeline.services.monitoring.figures import (
     ModelValidation,
