@@ -160,11 +160,9 @@ def review_view(db: Connection, entry: Entry[Review]) -> ReviewView:
         review_id=entry.id,
         model_id=review.model_id,
         approved=review.approved,
-        validator=entries.linked(db, Enrolment, review.enrolment_id).manifest.name,
+        validator=_validator(db, review),
         address=f"0x{review.validator}",
-        expires=datetime.datetime.fromtimestamp(review.expiry, datetime.UTC)
-        if review.approved
-        else None,
+        expires=_expires(review),
         policy=review.policy,
         note=review.note,
         set_by_lender=_set_by_lender(db, review.portfolio_id, inputs),
@@ -172,6 +170,14 @@ def review_view(db: Connection, entry: Entry[Review]) -> ReviewView:
         is_unproven=isinstance(least_auc, float) and least_auc <= 0.5,
         anchor=entry.anchor,
     )
+
+
+def _validator(db: Connection, review: Review) -> str:
+    return entries.linked(db, Enrolment, review.enrolment_id).manifest.name
+
+
+def _expires(review: Review) -> datetime.datetime | None:
+    return datetime.datetime.fromtimestamp(review.expiry, datetime.UTC) if review.approved else None
 
 
 def _set_by_lender(db: Connection, portfolio_id: str, inputs: Collection[str]) -> tuple[str, ...]:
@@ -196,19 +202,16 @@ def _step(db: Connection, entry: Entry[ApprovalEvent]) -> ApprovalHistoryItem | 
     about = {"id": entry.id, "anchor": entry.anchor}
     match change := entry.manifest:
         case Review():
-            review = review_view(db, entry.of(change))
-            action, by, note = (
-                "approved" if change.approved else "rejected",
-                review.validator,
-                change.note,
-            )
+            review = change
+            action = "approved" if change.approved else "rejected"
+            by, note = _validator(db, change), change.note
         case Rollback():
-            review = review_view(db, entries.linked(db, Review, change.review_id))
+            review = entries.linked(db, Review, change.review_id).manifest
             action, by, note = "rolled back to", change.by, change.reason
         case Retirement():
             own = {"model_id": change.model_id, "by": change.by, "note": change.reason}
             return ApprovalHistoryItem(**about, **own, action="retired")
         case _:
             return None
-    made_live = {"model_id": review.model_id, "policy": review.policy, "expires": review.expires}
+    made_live = {"model_id": review.model_id, "policy": review.policy, "expires": _expires(review)}
     return ApprovalHistoryItem(**about, **made_live, action=action, by=by, note=note)
