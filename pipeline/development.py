@@ -8,6 +8,7 @@ were set by hand may owe something to the tested rows, so `rebinning` says how t
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.maturity import ADVICE_IF_TOO_YOUNG, TOO_YOUNG
@@ -185,12 +186,7 @@ def _checked(data: Dataset, settings: Settings) -> tuple[Dataset, Ints, Ints]:
             f"A model needs at least {MIN_OF_EACH} defaults and {MIN_OF_EACH} good loans, and "
             f"these {len(bad):,} rows hold {bads:,} and {goods:,}.{_advice(data)}"
         )
-    # Rows that agree in a leak agree in their outcomes too, and would pass for copies.
-    leaks = screen(described, bad, data.dates, data.facts, confirmed=frozenset())
-    if data.labelled_bad is not None:
-        leaks |= screen(described, data.labelled_bad, data.dates, data.facts, frozenset())
-    described = described.drop(columns=[*{*leaks, *dict(serial_numbers(described))}])
-    copies = find_copies(described, bad, data.unused)
+    copies = _copies(data, described, bad)
     groups = link(copies, data.borrowers)
     if (count := independent(bad, groups)) < MIN_OF_EACH:
         raise BadInput(
@@ -198,6 +194,15 @@ def _checked(data: Dataset, settings: Settings) -> tuple[Dataset, Ints, Ints]:
             f"loans, and identical rows, once, one outcome has only {count}."
         )
     return replace(data, bad=bad), groups, copies
+
+
+def _copies(data: Dataset, described: pd.DataFrame, bad: Ints) -> Ints:
+    """Leaks are left out. Rows that agree in one share their outcome, and would pass for copies."""
+    leaks = screen(described, bad, data.dates, data.facts, confirmed=frozenset())
+    if data.labelled_bad is not None:
+        leaks |= screen(described, data.labelled_bad, data.dates, data.facts, confirmed=frozenset())
+    compared = described.drop(columns=[*{*leaks, *dict(serial_numbers(described))}])
+    return find_copies(compared, bad, data.unused)
 
 
 def _advice(data: Dataset) -> str:

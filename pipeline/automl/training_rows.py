@@ -66,9 +66,8 @@ class ColumnKinds:
             if cells.dtype.kind == "M" or (as_published and not (is_age or is_stated)):
                 continue
             if cells.dtype.kind != "f" or known.order.value:
-                bands |= (
-                    {name: band} if (band := as_bands(name, common_levels(cells), known)) else {}
-                )
+                if band := as_bands(name, common_levels(cells), known):
+                    bands[name] = band
             elif known.scale.value == "category":
                 is_ordered = is_age or name in (*settings.directions, *settings.bins)
                 is_quantity = is_ordered or known.direction.value or (cells % 1).any()
