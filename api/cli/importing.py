@@ -37,6 +37,7 @@ def import_(
         str | None, o.option("TEXT", "Why they changed. It is kept for good.")
     ] = None,
     reopen: Annotated[bool, o.flag("--reopen", "Let an amendment take an outcome away.")] = False,
+    cured: Annotated[bool, o.flag("--cured", "A loan that was ever bad stays bad.")] = False,
     dry_run: Annotated[bool, o.flag("--dry-run", "Show the result; write nothing.")] = False,
     skip_invalid: Annotated[bool, o.flag("--skip-invalid", "Register the good rows.")] = False,
     rejects: Annotated[Path | None, o.option("FILE", "Where --skip-invalid puts the rest.")] = None,
@@ -54,6 +55,7 @@ def import_(
         amend=amend,
         reason=reason or imports.DEFAULT_REASON,
         reopen=reopen,
+        cured=cured,
         skip_invalid=skip_invalid,
         dry_run=dry_run,
     )

@@ -33,6 +33,7 @@ _LABELS = {
     "protected": "Protected columns",
     "rate": "Long-run default rate",
     "reopen": "Reopen loans",
+    "cured": "Keep cured loans bad",
     "since": "Originated from",
     "skip-invalid": "Skip invalid rows",
     "uid": "UIDs",

@@ -13,6 +13,7 @@ from scoretrail.ledger.frozen import Frozen
 
 T = TypeVar("T")
 MAX_ORDERED = 200
+MAX_DAYS = 3650
 
 Source = Literal["name", "values", "user"]
 Ground = Literal[
@@ -43,6 +44,8 @@ Meaning = Literal[
     "default-date",
     "end-date",
     "last-payment",
+    "days-past-due",
+    "most-days-past-due",
 ]
 Direction = Literal["rising", "falling", "free"]
 Scale = Literal["category", "grade"]
@@ -50,8 +53,11 @@ Timing = Literal["after-decision", "may-change"]
 Values = Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_ORDERED)]
 Day = Annotated[str, Field(pattern="^[0-9]{4}-[0-9]{2}-[0-9]{2}$")]
 Days = Annotated[tuple[Day, ...], Field(min_length=1, max_length=MAX_ORDERED)]
+Lag = Annotated[int, Field(ge=-MAX_DAYS, le=MAX_DAYS)]
+DaysPastDue = Annotated[int, Field(ge=1, le=MAX_DAYS)]
 
 DATE_MEANINGS = ("origination", "default-date", "end-date", "last-payment")
+PAST_DUE_MEANINGS: tuple[Meaning, ...] = ("days-past-due", "most-days-past-due")
 SOURCES: dict[Source, str] = {"name": "by name", "values": "by values", "user": "by the user"}
 
 
@@ -92,6 +98,12 @@ class Facts(Frozen):
     """Dates such as 9999-12-31, which say that nothing has happened."""
     seasonal: Fact[bool] = _unknown()
     """Defaults are dated only at some times of the year, so months without any are no gap."""
+    lag: Fact[Lag] = _unknown()
+    """The days from a default to its date in this column. A last payment's is negative."""
+    default_at: Fact[DaysPastDue] = _unknown()
+    """A loan is bad from so many days past due, whatever its label."""
+    corrected: Fact[bool] = _unknown()
+    """Of the target: where an amendment took a default away, it mended a mistake."""
     set_by_lender: Fact[bool] = _unknown()
     """The column follows from the lender's own view of the risk, as a rate does."""
     timing: Fact[Timing] = _unknown()

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 
 from pydantic import Field
 
+from scoretrail.ledger.formats.facts import Lag
+from scoretrail.ledger.formats.moments import days_after
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
 
@@ -23,6 +25,13 @@ class Window(Frozen):
     months: int = Field(ge=1, le=MAX_WINDOW)
     outcome_date: str
     """The column that says when a loan defaulted."""
+    lag: Lag = Field(0, exclude_if=lambda given: not given)
+    """The days from a default to its date in that column."""
+
+    @property
+    def dated_by(self) -> str:
+        way = "before" if self.lag > 0 else "after"
+        return f"{abs(self.lag)} days {way} {self.outcome_date}" if self.lag else self.outcome_date
 
 
 class Maturity(Frozen):
@@ -47,9 +56,16 @@ class Maturity(Frozen):
         """For a loan that is not left out. One that outlived the window is good."""
         if not schema.is_bad(values) or self.window is None:
             return bool(schema.is_bad(values))
-        defaulted = schema.column(self.window.outcome_date).day_in(values)
+        defaulted = default_day(schema, values, self.window.outcome_date, self.window.lag)
         end = months_after(values[self.origination], self.window.months)
         return not defaulted or defaulted <= str(end)
+
+
+def default_day(schema: Schema, values: Mapping[str, str], column: str, lag: int) -> str:
+    """Of a bad loan. Empty if it is not known."""
+    if day := schema.column(column).day_in(values):
+        return str(days_after(day, -lag)) if lag else day
+    return schema.day_past_due(values)
 
 
 def months_after(day: str, months: int) -> datetime.date:

@@ -47,3 +47,9 @@ def now() -> datetime.datetime:
 def spelled(seconds: float) -> str:
     """A moment, given in seconds since 1970, for a message."""
     return f"{datetime.datetime.fromtimestamp(seconds, datetime.UTC):%Y-%m-%d %H:%M:%S}Z"
+
+
+def days_after(day: str, days: float) -> datetime.date:
+    """No further than the calendar reaches."""
+    ordinal = datetime.date.fromisoformat(day[:10]).toordinal() + days
+    return datetime.date.fromordinal(int(min(max(ordinal, 1), datetime.date.max.toordinal())))

@@ -13,7 +13,15 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats import exact_json
-from scoretrail.ledger.formats.facts import DATE_MEANINGS, NO_FACTS, Facts, Meaning, Source
+from scoretrail.ledger.formats.facts import (
+    DATE_MEANINGS,
+    NO_FACTS,
+    PAST_DUE_MEANINGS,
+    Facts,
+    Meaning,
+    Source,
+)
+from scoretrail.ledger.formats.moments import days_after
 from scoretrail.ledger.formats.values import (
     fold_label,
     fold_name,
@@ -103,8 +111,12 @@ class Column(Frozen):
         meaning = self.known.meaning.value
         if meaning in DATE_MEANINGS and self.type not in ("date", "unknown"):
             raise ValueError(f"{self.name!r} holds no dates, so it cannot mean {meaning}")
-        if meaning == "weight" and self.type not in ("number", "unknown"):
-            raise ValueError(f"{self.name!r} holds no numbers, so it cannot be the weight")
+        if meaning in ("weight", *PAST_DUE_MEANINGS) and self.type not in ("number", "unknown"):
+            raise ValueError(f"{self.name!r} holds no numbers, so it cannot mean {meaning}")
+        if self.known.lag.value is not None and self.type not in ("date", "unknown"):
+            raise ValueError(f"{self.name!r} holds no dates, so it can have no lag")
+        if self.known.default_at.value and meaning not in PAST_DUE_MEANINGS:
+            raise ValueError(f"{self.name!r} has default_at, so it must mean days-past-due")
         bounds = [bound for bound in (self.minimum, self.maximum) if bound is not None]
         if bounds and self.type not in ("number", "date"):
             raise ValueError(f"{self.name!r} has a range, so its type must be number or date")
@@ -144,6 +156,11 @@ class Column(Frozen):
         """A record's date in this column, without its time. Empty if it has none."""
         day = values.get(self.name, "")[:10]
         return "" if day and day in (self.known.no_date.value or ()) else day
+
+    def days_past_due(self, values: Mapping[str, str]) -> float:
+        """A record's number in this column. A blank or a code counts as 0."""
+        value = values.get(self.name, "")
+        return float(value) if value not in self.special and is_numeral(value) else 0
 
     def rank(self, value: str) -> Any:
         """A canonical value in a form that sorts."""
@@ -287,6 +304,7 @@ class Schema(Frozen):
             standings,
             {fold_label(label): kind for label, kind in standings.items()},
             [self.column(name) for name in self.meaning("default-date")],
+            [(c, days) for c in self.columns if (days := c.known.default_at.value)],
         )
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
@@ -304,13 +322,24 @@ class Schema(Frozen):
         return outcomes.standings.get(label) or outcomes.folded.get(fold_label(label), "unsaid")
 
     def standing(self, values: Mapping[str, str]) -> Standing:
-        """A loan whose default is dated is bad, whatever its label has become since."""
+        """A loan whose default is dated, or that is too far past due, is bad under any label."""
         outcomes = self._outcomes
         for column in outcomes.default_dates:
             day = column.day_in(values)
             if day and day >= values.get(outcomes.origination, "")[:10]:
                 return "bad"
+        for column, days in outcomes.past_due:
+            if column.days_past_due(values) >= days:
+                return "bad"
         return self.standing_of(values.get(outcomes.target, BLANK))
+
+    def day_past_due(self, values: Mapping[str, str]) -> str:
+        """The day on which a loan got too far past due. Empty unless the tape's date shows it."""
+        for column, days in self._outcomes.past_due:
+            beyond = column.days_past_due(values) - days
+            if self.tape_date and beyond >= 0 and column.known.meaning.value == "days-past-due":
+                return str(days_after(str(self.tape_date), -beyond))
+        return ""
 
     def is_bad(self, values: Mapping[str, str]) -> bool | None:
         """A record's outcome, or None while it has none."""
@@ -351,6 +380,8 @@ class _Outcomes(NamedTuple):
     standings: dict[str, Standing]
     folded: dict[str, Standing]
     default_dates: list[Column]
+    past_due: list[tuple[Column, int]]
+    """Each with the days from which a loan is bad."""
 
 
 _IS_BAD = {"bad": True, "good": False}

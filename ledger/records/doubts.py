@@ -6,10 +6,11 @@ from statistics import median
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.maturity import Maturity, Window
-from scoretrail.ledger.records.maturity import LoanAges, month_of
+from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.records.maturity import USUAL_DEFAULT, LoanAges, month_of
 
-MAX_UNDATED = 0.02
-"""The share of the defaults that may count as within a window without a date to show it."""
+MAX_IN_DOUBT = 0.02
+"""The share of the defaults about which nothing is asked, since they barely move a bad rate."""
 _FEWEST = 10
 """So many defaults are not absent by chance, nor on one day."""
 _REVISE = "scoretrail portfolios revise PORTFOLIO"
@@ -23,6 +24,7 @@ def require_no_doubt(ages: LoanAges, maturity: Maturity | None) -> None:
 def doubts(ages: LoanAges, maturity: Maturity | None) -> list[str]:
     """Each names the option that settles it."""
     found = [_about_cures(ages, name) for name in ages.schema.meaning("default-date")]
+    found += [_about_past_due(ages, name) for name in ages.far_past_due]
     if maturity:
         until = str(maturity.until)
         if window := maturity.window:
@@ -36,6 +38,55 @@ def doubts(ages: LoanAges, maturity: Maturity | None) -> list[str]:
             # Applications that pass for open loans can make every vintage look young.
             found.append(_about_labels(ages, "9999-12-31"))
     return list(dict.fromkeys(filter(None, found)))
+
+
+def about_lag(ages: LoanAges, name: str) -> str | None:
+    """For a column that nobody has named as that of the defaults' dates."""
+    known = ages.schema.column(name).known
+    # A date that no repaid loan has is not that on which loans close.
+    is_of_defaults = (
+        ages.labelled("open") and ages.labelled("good") and not ages.dated[name]["good"]
+    )
+    if known.lag.source:
+        return None
+    if known.meaning.value == "last-payment":
+        dates, example, lag = "a loan's last payment", "comes 120 days after it", -120
+    elif known.meaning.value == "end-date" and not is_of_defaults:
+        dates, example, lag = "a loan's end", "comes 180 days before it", 180
+    else:
+        return None
+    as_lag, as_default = (shlex.quote(f"{name}.lag={days}") for days in (lag, 0))
+    return (
+        f"Only {name!r} could date the defaults, but it dates {dates}, and the bad rate within a "
+        f"window depends on how far apart the two are. If a default usually {example}, give "
+        f"`{_REVISE} --fact {as_lag}`. If they fall on the same day, give `--fact {as_default}`."
+    )
+
+
+def about_undone_defaults(schema: Schema, undone: int, defaults: int) -> str | None:
+    """`undone` loans were bad in an earlier version, and are not now."""
+    target = schema.name("target")
+    if target is None or schema.column(target).known.corrected.value:
+        return None
+    if undone < _FEWEST or undone <= MAX_IN_DOUBT * defaults:
+        return None
+    return (
+        f"{undone:,} loans were bad until an amendment took their default away. If they were "
+        "cured, they must stay bad: import their latest tape again with --amend --cured. If they "
+        f"never defaulted, give `{_REVISE} --fact {shlex.quote(f'{target}.corrected=true')}`."
+    )
+
+
+def _about_past_due(ages: LoanAges, name: str) -> str | None:
+    count = ages.far_past_due[name]
+    if ages.schema.column(name).known.default_at.source or count <= MAX_IN_DOUBT * ages.bad:
+        return None
+    as_bad, as_labelled = (shlex.quote(f"{name}.default_at={x}") for x in (USUAL_DEFAULT, "none"))
+    return (
+        f"{count:,} loans that are not labelled bad are {USUAL_DEFAULT} or more days past due in "
+        f"{name!r}. If that is a default, give `{_REVISE} --fact {as_bad}`, or your own number of "
+        f"days. If only the label counts, give `--fact {as_labelled}`."
+    )
 
 
 def _about_labels(ages: LoanAges, until: str) -> str | None:
@@ -78,12 +129,21 @@ def _about_cures(ages: LoanAges, name: str) -> str | None:
 def _about_undated(ages: LoanAges, window: Window, until: str) -> str | None:
     undated, dates = ages.undated_defaults(window.outcome_date, until), ages.defaults
     defaults = sum(n for (made, _), n in dates[window.outcome_date].items() if made <= until)
-    if ages.schema.undated_as_bad or undated <= MAX_UNDATED * defaults:
+    if ages.schema.undated_as_bad or undated <= MAX_IN_DOUBT * defaults:
         return None
+    is_datable = not ages.schema.tape_date and any(
+        ages.schema.column(name).known.default_at.value
+        for name in ages.schema.meaning("days-past-due")
+    )
+    remedy = (
+        "Give --tape-date, from which days past due count back"
+        if is_datable
+        else "Import their dates with --amend"
+    )
     return (
         f"{undated:,} of the {defaults:,} defaults that are old enough have no date in "
         f"{window.outcome_date!r}, so nothing shows whether they came within {window.months} "
-        "months. Import their dates with --amend, or train with no window. To count them all as "
+        f"months. {remedy}, or train with no window. To count them all as "
         f"within it, which errs toward a high PD, give `{_REVISE} --undated-as-bad`."
     )
 
@@ -91,16 +151,17 @@ def _about_undated(ages: LoanAges, window: Window, until: str) -> str | None:
 def _about_open_loans(ages: LoanAges, name: str) -> str | None:
     """An open loan has not ended, so its date in such a column must mean something else."""
     meaning, dated = ages.schema.column(name).known.meaning, ages.dated[name]
-    if meaning.source == "user" or meaning.value in ("default-date", "last-payment"):
+    is_stated = meaning.source == "user" or ages.schema.column(name).known.lag.source
+    if is_stated or meaning.value in ("default-date", "last-payment"):
         return None
     is_asked_as_cure = meaning.source is None and 2 * dated["good"] <= ages.labelled("good")
-    if is_asked_as_cure or dated["open"] <= MAX_UNDATED * dated["bad"]:
+    if is_asked_as_cure or dated["open"] <= MAX_IN_DOUBT * dated["bad"]:
         return None
     return (
         f"{dated['open']:,} open loans have a date in {name!r}. If that is when they are due to "
         "end, it dates no default, so give another --outcome-date or no window. If they have "
         "defaulted, list their label with --bad. If a bad loan's date is still that of its "
-        f"default, give `{_REVISE} --fact {shlex.quote(f'{name}.meaning=end-date')}`."
+        f"default, give `{_REVISE} --fact {shlex.quote(f'{name}.lag=0')}`."
     )
 
 

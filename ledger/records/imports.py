@@ -38,6 +38,7 @@ class ImportFlags(Frozen):
     amend: bool = False
     reason: Reason = DEFAULT_REASON
     reopen: bool = False
+    cured: bool = False
     skip_invalid: bool = False
     dry_run: bool = False
 
@@ -112,7 +113,14 @@ def import_tape(
             }
             tally, rows = Tally(portfolio, current), Rows(tape, schema)
             classifier = RowClassifier(
-                home, db, portfolio, rows, elsewhere, amend=options.amend, reopen=options.reopen
+                home,
+                db,
+                portfolio,
+                rows,
+                elsewhere,
+                amend=options.amend,
+                reopen=options.reopen,
+                cured=options.cured,
             )
             for result in classifier:
                 tally.add(result)

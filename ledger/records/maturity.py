@@ -10,8 +10,9 @@ from collections.abc import Iterable, Mapping
 from itertools import accumulate
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.facts import PAST_DUE_MEANINGS
 from scoretrail.ledger.formats.maturity import Maturity, Window, months_after
-from scoretrail.ledger.formats.moments import now
+from scoretrail.ledger.formats.moments import days_after, now
 from scoretrail.ledger.formats.schema import BLANK, Schema, Standing
 from scoretrail.ledger.records import observation
 from scoretrail.ledger.tapes.headers import listing
@@ -19,6 +20,8 @@ from scoretrail.ledger.tapes.inference import with_all_facts
 
 MAX_OPEN = 0.1
 """The share of a mature vintage that may still be open."""
+USUAL_DEFAULT = 90
+"""The days past due from which banking rules count a loan as defaulted."""
 _FEWEST_DEFAULTS = 30
 _OUTCOME_DATES = ("default-date", "end-date", "last-payment")
 """The meanings of the columns that can date a default, the best first."""
@@ -45,12 +48,27 @@ class LoanAges:
         """For each column of dates, the defaults by their origination and their date in it."""
         self.dated: dict[str, Counter[Standing]] = defaultdict(Counter)
         """For each column of dates, the loans that have one, by what their label says."""
-        for values in loans if self.origination else ():
+        self._past_due = [
+            c
+            for c in described.columns
+            if c.known.meaning.value in PAST_DUE_MEANINGS and c.role != "feature"
+        ]
+        self.bad = 0
+        self.far_past_due = Counter[str]()
+        """For each column of days past due, the loans that are not bad but usually would be."""
+        for values in loans if self.origination or self._past_due else ():
             self.add(values)
 
     def add(self, values: Mapping[str, str]) -> None:
+        if (standing := self.schema.standing(values)) == "not-booked":
+            return
+        if standing == "bad":
+            self.bad += 1
+        else:
+            for column in self._past_due:
+                self.far_past_due[column.name] += column.days_past_due(values) >= USUAL_DEFAULT
         made = self._origination.day_in(values) if self._origination else ""
-        if not made or (standing := self.schema.standing(values)) == "not-booked":
+        if not made:
             return
         label = self.schema.label_of(values)
         self.loans[made, label, standing] += 1
@@ -60,7 +78,7 @@ class LoanAges:
             if day in no_date:
                 day = ""
             if standing == "bad":
-                self.defaults[name][made, day] += 1
+                self.defaults[name][made, day or self.schema.day_past_due(values)] += 1
             if day >= made:
                 self.dated[name][labelled] += 1
 
@@ -132,8 +150,13 @@ class LoanAges:
         defaults = self.defaults[outcome_date].items()
         return sum(count for (made, day), count in defaults if made <= until and not day)
 
-    def within(self, months: int, outcome_date: str | None = None) -> Maturity:
-        """Defaults within so many months, of the loans that have been watched for that long."""
+    def within(
+        self, months: int, outcome_date: str | None = None, lag: int | None = None
+    ) -> Maturity:
+        """Defaults within so many months, of the loans that have been watched for that long.
+
+        Without a `lag`, the column's own counts.
+        """
         if self.origination is None or not self.loans:
             raise BadInput(
                 "A window needs each loan's date of origination. Name the column with "
@@ -147,10 +170,14 @@ class LoanAges:
                 f"A window needs the date of each default, but {given}. "
                 + (advice if names else "Import such a column with --add-columns --amend.")
             )
+        if lag is None:
+            lag = self.schema.column(name).known.lag.value or 0
+        # The latest defaults have yet to reach a column that lags behind them.
+        seen_until = days_after(self.observed_until(name), -max(lag, 0))
         return Maturity(
             origination=self.origination,
-            until=months_after(self.observed_until(name), -months),
-            window=Window(months=months, outcome_date=name),
+            until=months_after(str(seen_until), -months),
+            window=Window(months=months, outcome_date=name, lag=lag),
             undated_as_bad=True,
         )
 

@@ -67,12 +67,13 @@ class RowClassifier:
         *,
         amend: bool = False,
         reopen: bool = False,
+        cured: bool = False,
         staged: Mapping[str, StoredRecord] | None = None,
     ) -> None:
         """`staged` are records that this transaction has taken, but not yet stored."""
         self._home, self._db, self._pseudonyms, self._rows = home, db, home.pseudonyms, rows
         self._elsewhere, self._staged = elsewhere, staged or {}
-        self._amend, self._reopen = amend, reopen
+        self._amend, self._reopen, self._cured = amend, reopen, cured
         self._portfolio_id, self._schema = portfolio.id, portfolio.schema
         self._key = self._schema.names("key")
         # With no key, a record is known by the columns that the portfolio started with, so that
@@ -144,7 +145,7 @@ class RowClassifier:
                 return self._refuse(row, uid, "invalid", message)
             return RowResult(row, uid, "registered", 1, content)
         current = history[-1]
-        if content == current.record.content:
+        if content == current.record.content and not (self._cured and history[:-1]):
             return RowResult(row, uid, "duplicate", current.record.version)
         past = [values_of(placed.record) for placed in history]
         # A column that the row does not have says nothing, so the record keeps its value.
@@ -152,9 +153,31 @@ class RowClassifier:
         if kept and self._amend:
             self._prove(current.batch)
         whole = row._replace(values=kept | row.values)
+        if self._cured and (default := self._default_to_keep(whole.values, past)):
+            for placed in history:
+                self._prove(placed.batch)
+            whole = whole._replace(values=whole.values | default)
         if whole.values == past[-1]:
             return RowResult(whole, uid, "duplicate", current.record.version)
         return self._change(whole, uid, past)
+
+    def _default_to_keep(
+        self, values: Mapping[str, str], past: Sequence[Mapping[str, str]]
+    ) -> dict[str, str]:
+        """What a cured loan keeps of its last bad version: the default's date, or the label."""
+        schema = self._schema
+        bad = next((version for version in reversed(past) if schema.is_bad(version)), None)
+        if bad is None or schema.is_bad(values):
+            return {}
+        dates = {name: bad[name] for name in schema.meaning("default-date") if name in bad}
+        if schema.is_bad({**values, **dates}):
+            return dates
+        target = schema.name("target") or ""
+        is_labelled = schema.standing_of(schema.label_of(bad)) == "bad"
+        ends = {
+            name: bad[name] for name in schema.meaning("end-date", "last-payment") if name in bad
+        }
+        return ends | {target: bad[target] if is_labelled else schema.bad[0]}
 
     def _prove(self, number: int) -> None:
         """Or an amendment would commit an edit of the stored row as the lender's own."""
@@ -185,7 +208,7 @@ class RowClassifier:
             message = (
                 "would take away the record's outcome, as an old tape does. "
                 "If the loan really is open again, use --reopen. If it was cured, it must stay "
-                "bad, so keep its label or the date of its default"
+                "bad, so use --cured"
             )
             return self._refuse(row, uid, "conflict", message, target)
         note: Literal["reverted"] | None = "reverted" if sent_before else None

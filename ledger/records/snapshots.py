@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Callable, Sequence
 
+import orjson
 from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import BadInput, Conflict
@@ -13,7 +14,7 @@ from scoretrail.ledger.formats.population import Condition
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.records.doubts import require_no_doubt
+from scoretrail.ledger.records.doubts import about_undone_defaults, require_no_doubt
 from scoretrail.ledger.records.maturity import LoanAges, Loans
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.records.population import require_common
@@ -65,6 +66,11 @@ def verified(
             inspection, portfolio.schema_id, rule, cutoff, choose if mature else None
         )
     require_common(given, taken.context.named)
+    if needs_outcome and taken.context.undone:
+        loans = (orjson.loads(record.content or b"{}") for record in taken.records)
+        defaults = sum(bool(taken.schema.is_bad(loan)) for loan in loans)
+        if doubt := about_undone_defaults(taken.schema, taken.context.undone, defaults):
+            raise BadInput(doubt)
     return taken
 
 

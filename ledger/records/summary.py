@@ -112,13 +112,19 @@ class Tally:
                 "--open or --not-booked."
             )
         if cured := self._counts["cured"]:
-            dates = " or ".join(schema.meaning("default-date"))
-            yield f"{cured:,} are not labelled bad, but count as bad since they have a {dates}."
+            signs = [f"a {name}" for name in schema.meaning("default-date")]
+            signs += [
+                f"{c.name} of {n} or more"
+                for c in schema.columns
+                if (n := c.known.default_at.value)
+            ]
+            had = " or ".join(signs)
+            yield f"{cured:,} are not labelled bad, but count as bad since they have {had}."
         if self._no_longer_bad:
             yield (
                 f"{len(self._no_longer_bad):,} were bad and no longer are: "
                 f"{listing(self._no_longer_bad, MAX_PROBLEMS)}. That is right for a correction. "
-                "A loan that was cured must stay bad, so keep its label or the date of its default."
+                "A loan that was cured must stay bad: for that, import the tape again with --cured."
             )
         if schema.tape_date or self._ages.loans.total() >= _WHOLE_TAPE:
             yield from self._ages.dates_beyond(self._ages.outcome_date())

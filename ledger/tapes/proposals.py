@@ -102,6 +102,8 @@ def _meaning(name: str, kind: Type, profile: ColumnProfile) -> Fact[Meaning] | N
         return _event(name, profile)
     if kind == "number" and _is_weight(name, profile.values):
         return _by_name("weight")
+    if kind == "number" and _timing(name) == "after-decision" and says(name, "days-past-due"):
+        return _by_name("most-days-past-due" if says(name, "most") else "days-past-due")
     return _by_name("calendar") if says(name, "calendar") else None
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.encoding import manifest_id
+from scoretrail.ledger.formats.exact_json import values_in
 from scoretrail.ledger.formats.manifests import Batch, Rule, SchemaVersion, Snapshot
 from scoretrail.ledger.formats.maturity import Maturity
 from scoretrail.ledger.formats.members import Members
@@ -49,6 +50,8 @@ class Context(NamedTuple):
     """Of the records up to its cut-off, those that were erased after it was committed."""
     named: Mapping[tuple[str, str], int] = {}
     """When it is taken: how many of the portfolio's records have each value of its conditions."""
+    undone: int = 0
+    """When it is taken: the loans that were bad in an earlier version, and are not now."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,7 +228,11 @@ def select(
     )
     erasures = frozenset(event.id for event in verifier.erasures)
     context = Context(
-        selection.immature, _revisions(inspection, walked), erasures, named=selection.named
+        selection.immature,
+        _revisions(inspection, walked),
+        erasures,
+        named=selection.named,
+        undone=_undone(definition, walked, [*records, *selection.immature]),
     )
     return VerifiedSnapshot(manifest, selection.members, definition, records, context, _VERIFIER)
 
@@ -269,6 +276,15 @@ def _collect(
     for place in mixed:
         imports[place].sort(key=lambda version: version.salt or b"")
     return [version for versions in imports.values() for version in versions]
+
+
+def _undone(schema: Schema, walked: Walked, current: Sequence[Version]) -> int:
+    def is_bad(version: Version) -> bool:
+        return bool(version.content and schema.is_bad(values_in(version.content, version.uid)))
+
+    amended = {each.uid: each for each in current if each.number > 1 and not is_bad(each)}
+    earlier = (each for _, versions in walked for each in versions or () if each.uid in amended)
+    return len({each.uid for each in earlier if each is not amended[each.uid] and is_bad(each)})
 
 
 def _revisions(inspection: Inspection, walked: Walked) -> list[AmendedValues]:

@@ -70,7 +70,7 @@ class Predictor:
     def maturity(self, ages: LoanAges) -> Maturity | None:
         """Which of some later loans are old enough to judge this model by."""
         return (
-            ages.within(self.window.months, self.window.outcome_date)
+            ages.within(self.window.months, self.window.outcome_date, self.window.lag)
             if self.window
             else ages.run_off()
         )

@@ -11,6 +11,7 @@ import pytest
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.maturity import NOT_BOOKED, UNDATED, months_after
+from scoretrail.ledger.formats.moments import days_after
 from scoretrail.ledger.records import portfolios, snapshots
 from scoretrail.ledger.records.observation import observed_until
 from scoretrail.ledger.records.period import Period
@@ -206,6 +207,70 @@ def test_an_import_names_the_loans_that_go_from_bad_to_good(home):
     assert any(repr(lost["loan_id"]) in remark for remark in summary.remarks)
 
 
+def forgotten(row):
+    """As a system has it that keeps no trace of half of its defaults, since they were cured."""
+    is_cured = row["status"] == "default" and row["debt"] < "0.5"
+    return row | {"status": "repaid", "default_date": ""} if is_cured else row
+
+
+@pytest.mark.parametrize("is_dated", [True, False])
+def test_defaults_that_amendments_took_away_are_asked_about(home, is_dated):
+    rows, asked = tape_of(Habits()), {"window": 12 if is_dated else None}
+    cures = list(map(forgotten, rows))
+    for row in () if is_dated else (*rows, *cures):
+        row.pop("default_date", None)
+    for name in ("cured", "corrected"):
+        book.register(home, rows, name, roles=ROLES)
+        before = sum(outcomes(home, name, **asked)[0])
+        book.register(home, cures, name, roles=ROLES, amend=True)
+        with pytest.raises(BadInput, match=r"--amend --cured.*status\.corrected=true"):
+            outcomes(home, name, **asked)
+    assert book.register(home, cures, "cured", amend=True, cured=True, roles=ROLES).amended
+    assert not book.register(home, cures, "cured", amend=True, cured=True, roles=ROLES).amended
+    assert sum(outcomes(home, "cured", **asked)[0]) == before
+    revise(home, "corrected", fact=("status.corrected=true",))
+    assert sum(outcomes(home, "corrected", **asked)[0]) < 0.7 * before
+
+
+@pytest.mark.parametrize(("column", "lag"), [("closed_on", 180), ("last_paid_on", -120)])
+def test_a_date_that_is_not_the_defaults_own_needs_its_lag(home, column, lag):
+    rows = tape_of(Habits(months=48), 4000)
+    for row in rows:
+        row[column] = str(months_after(row["opened"], 18)) if row["status"] == "repaid" else ""
+        if defaulted := row.pop("default_date"):
+            row[column] = str(days_after(defaulted, lag))
+            if row[column] > str(END):
+                row |= {"status": "current", column: ""}
+    book.register(home, rows, roles=ROLES.model_copy(update={"tape_date": END}))
+    with pytest.raises(BadInput, match=rf"--fact {column}\.lag={lag}"):
+        outcomes(home)
+    as_it_is = outcomes(home, outcome_date=column)[0]
+    assert abs(sum(as_it_is) / len(as_it_is) - TRUE) > 0.04
+    revise(home, fact=(f"{column}.lag={lag}",))
+    assert_true(outcomes(home)[0])
+
+
+def test_active_loans_that_are_far_past_due_are_asked_about_and_dated(home):
+    rows = tape_of(Habits(), 3000)
+    for number, row in enumerate(rows):
+        row["dpd"] = "30" if number % 20 == 0 else "0"
+        if row["default_date"] and number % 2:
+            late = 90 + (END - datetime.date.fromisoformat(row["default_date"])).days
+            row |= {"status": "Active", "default_date": "", "dpd": str(late)}
+    book.register(home, rows, roles=ROLES)
+    for window in (12, None):
+        with pytest.raises(BadInput, match=r"--fact dpd\.default_at=90"):
+            outcomes(home, window=window)
+    revise(home, fact=("dpd.default_at=90",))
+    with pytest.raises(BadInput, match="Give --tape-date"):
+        outcomes(home)
+    revise(home, tape_date=END)
+    assert_true(outcomes(home)[0])
+    revise(home, fact=("dpd.default_at=none",))
+    bad = outcomes(home)[0]
+    assert sum(bad) / len(bad) < 0.7 * TRUE
+
+
 @pytest.mark.parametrize("key", [("loan_id", "month"), ("loan_id", "mob"), (), ("row",)])
 def test_a_table_of_months_is_refused(home, key):
     rows = [
@@ -236,7 +301,9 @@ def test_a_samples_weights_are_used_or_asked_about_and_never_dropped(home):
         assert evaluation.metrics.mean_pd == pytest.approx(true, rel=0.2)
 
 
-@pytest.mark.parametrize(("of_bads", "of_goods"), [("1", "5"), ("12", "48"), ("5", "1")])
+@pytest.mark.parametrize(
+    ("of_bads", "of_goods"), [("1", "5"), ("12", "48"), ("5", "1"), ("1", "2"), ("1", "1115")]
+)
 def test_weights_are_asked_about_within_a_window_and_by_strata(home, of_bads, of_goods):
     rng, rows = random.Random(0), tape_of(Habits())
     for row in rows:

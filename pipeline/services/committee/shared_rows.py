@@ -73,12 +73,14 @@ def _require_comparable(first: Provenance, second: Provenance) -> None:
 def _horizon(provenance: Provenance) -> str:
     maturity = provenance.snapshot.rule.maturity
     if maturity and (window := maturity.window):
-        return f"a default within {window.months} months by {window.outcome_date}"
+        return f"a default within {window.months} months by {window.dated_by}"
     return "a default at any time"
 
 
 def _default(schema: Schema) -> str:
-    return f"that {schema.name('target')} is {' or '.join(map(repr, sorted(schema.bad)))}"
+    labelled = f"that {schema.name('target')} is {' or '.join(map(repr, sorted(schema.bad)))}"
+    past_due = [f"{c.name} reaches {n}" for c in schema.columns if (n := c.known.default_at.value)]
+    return " or ".join([labelled, *past_due])
 
 
 def _is_enough(bad: Ints) -> bool:

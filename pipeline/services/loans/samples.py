@@ -11,13 +11,12 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Column, Schema
 from scoretrail.ledger.tapes.outcomes import standing_by_words
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
+from scoretrail.pipeline.core.arrays import Flags, Floats
 from scoretrail.pipeline.core.dataset import Dataset
-from scoretrail.pipeline.leaks.strength import FEWEST, strength_of
+from scoretrail.pipeline.leaks.strength import FEWEST
 from scoretrail.pipeline.services.loans.table import columns_of, frame_of
 
 _MOST_STRATA = 12
-_TELLING = 0.9
-"""The AUC from which a few numbers follow the outcome too well to describe an applicant."""
 _PERIODS = (1, 3)
 """The months between two reports on a loan."""
 _REGULAR = 0.8
@@ -38,19 +37,32 @@ def _require_no_weight(data: Dataset) -> None:
     for name, cells in data.features.select_dtypes("number").items():
         if name in data.confirmed or data.known(name).meaning.source == "user":
             continue
-        values = np.unique(cells.to_numpy())
-        are_codes = (np.diff(values) == 1).all()  # As 1, 2 and 3 for a status or a rating.
-        if len(values) > _MOST_STRATA or are_codes or not (values > 0).all():
+        if data.known(name).timing.value or not (cells > 0).all():
             continue
-        if any(strength_of(cells.to_numpy(), bad) >= _TELLING for bad in outcomes):
+        if any(_are_strata(cells.to_numpy(), bad) for bad in outcomes):
             fact = shlex.quote(f"{name}.meaning=weight")
             raise BadInput(
-                f"{name!r} has a few positive values that follow the outcome, as the weights of a "
+                f"{name!r} has positive values that follow the outcome, as the weights of a "
                 "sample do. If it says how many loans each row stands for, give `scoretrail "
                 f"portfolios revise PORTFOLIO --fact {fact}`. If it is each row's chance of being "
                 "sampled, import one over it as the weight. If it is neither, give --exclude "
                 f"{shlex.quote(name)}."
             )
+
+
+def _are_strata(values: Floats, bad: Flags) -> bool:
+    """Whether the values are as those of a sample that was drawn by outcome.
+
+    Its defaults have a few weights, and its good loans have others. They share one at most, which
+    is that of the strata that were kept whole.
+    """
+    of_bads, of_goods = np.unique(values[bad]), np.unique(values[~bad])
+    shared = np.intersect1d(of_bads, of_goods)
+    if len(of_bads) > _MOST_STRATA or len(shared) > 1:
+        return False
+    apart = ~np.isin(values, shared)
+    # The rows that would have had the other outcome by chance.
+    return bool(np.where(bad, 1 - bad.mean(), bad.mean())[apart].sum() >= FEWEST)
 
 
 def _require_no_applications(data: Dataset) -> None:

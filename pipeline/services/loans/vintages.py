@@ -1,11 +1,14 @@
 """A snapshot's loans by period of origination, and the horizon that its outcomes speak of."""
 
+import shlex
 from collections import Counter, defaultdict
 from itertools import accumulate
 from typing import Any
 
 import orjson
 
+from scoretrail.ledger.formats.maturity import default_day
+from scoretrail.ledger.formats.moments import days_after
 from scoretrail.ledger.formats.values import is_numeral
 from scoretrail.ledger.records.maturity import LoanAges, month_of
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
@@ -17,7 +20,8 @@ MAX_PERIODS, MAX_MONTHS = 12, 120
 def vintages_of(snapshot: VerifiedSnapshot, ages: LoanAges, weight: str | None) -> MaturityReport:
     """A loan that has no positive number in the column `weight` counts once."""
     schema = snapshot.schema
-    dated = _outcome_date(snapshot, ages)
+    dated, maturity = _outcome_date(snapshot, ages), snapshot.manifest.rule.maturity
+    lag = maturity.window.lag if maturity and maturity.window else 0
     months: dict[int, Counter[Any]] = defaultdict(Counter)
     for used, records in ((True, snapshot.records), (False, snapshot.context.immature)):
         for values in (orjson.loads(record.content or b"{}") for record in records):
@@ -27,12 +31,12 @@ def vintages_of(snapshot: VerifiedSnapshot, ages: LoanAges, weight: str | None) 
                 given = values.get(weight, "")
                 size: Any = max(0, float(given)) or 1 if is_numeral(given) else 1
                 counts.update({"all": size, ("is", is_bad): size})
-                if is_bad and dated and (defaulted := schema.column(dated).day_in(values)):
+                if is_bad and dated and (defaulted := default_day(schema, values, dated, lag)):
                     counts[max(0, month_of(defaulted) - month_of(day))] += size
     width = next(
         w for w in (1, 3, 12, 24, 60, 120_000) if len({m // w for m in months}) <= MAX_PERIODS
     )
-    periods, last = [], month_of(ages.observed_until(dated))
+    periods, last = [], month_of(str(days_after(ages.observed_until(dated), -max(lag, 0))))
     for first in sorted({month // width * width for month in months}):
         own = [month for month in months if first <= month < first + width]
         counts = sum((months[month] for month in own), Counter())
@@ -55,11 +59,15 @@ def cautions_on_dates(snapshot: VerifiedSnapshot, ages: LoanAges) -> list[str]:
     cautions = ages.dates_beyond(dated)
     if maturity.undated_as_bad and (undated := ages.undated_defaults(dated, str(maturity.until))):
         cautions.append(f"{undated:,} defaults have no {dated}, and count as within the window.")
-    meaning = snapshot.schema.column(dated).known.meaning.value
-    if maturity.window and meaning in ("end-date", "last-payment"):
+    known = snapshot.schema.column(dated).known
+    if (
+        maturity.window
+        and known.meaning.value in ("end-date", "last-payment")
+        and not known.lag.source
+    ):
         cautions.append(
-            f"Defaults are dated by {dated}, which is not the day of default itself. If it comes "
-            "months later, the PDs are too low for the window, and if earlier, too high."
+            f"{dated} is taken for the day of default itself. If it comes later or earlier, say "
+            f"by how many days with --fact {shlex.quote(f'{dated}.lag=DAYS')}."
         )
     return cautions
 
@@ -83,7 +91,7 @@ def _horizon(snapshot: VerifiedSnapshot, ages: LoanAges) -> str:
     if maturity and maturity.window:
         return (
             f"The PD is that of a default within {maturity.window.months} months of origination, "
-            f"as {maturity.window.outcome_date} dates it. Loans made up to {maturity.until} had "
+            f"dated by {maturity.window.dated_by}. Loans made up to {maturity.until} had "
             "been watched for that long, and those that outlived the window count as good."
         )
     if maturity:

@@ -5,10 +5,11 @@ from typing import Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
-from scoretrail.ledger.errors import Finding
+from scoretrail.ledger.errors import BadInput, Finding
 from scoretrail.ledger.formats.maturity import MAX_WINDOW, Maturity
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.records.doubts import about_lag, doubts
 from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.verify.verdict import Verdict
@@ -61,9 +62,12 @@ class TrainingRequest(Period):
         return self
 
     def maturity(self, ages: LoanAges) -> Maturity | None:
-        if self.window:
-            return ages.within(self.window, self.outcome_date)
-        return None if self.all_vintages else ages.run_off()
+        if not self.window:
+            return None if self.all_vintages else ages.run_off()
+        maturity = ages.within(self.window, self.outcome_date)
+        if not self.outcome_date and (doubt := about_lag(ages, str(ages.outcome_date()))):
+            raise BadInput("\n".join([*doubts(ages, maturity), doubt]))
+        return maturity
 
     def plan(self, schema: Schema | None = None) -> Plan:
         settings = self.settings
