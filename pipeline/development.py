@@ -18,8 +18,8 @@ from scoretrail.pipeline.automl.model_selector import ModelSelector
 from scoretrail.pipeline.automl.plan import Plan
 from scoretrail.pipeline.automl.rebinning import (
     cautions_of_bins,
-    columns_to_rebin,
-    without_bins,
+    kinds_for_test,
+    rebinning,
     without_effect,
 )
 from scoretrail.pipeline.automl.recipes.catalogue import CATALOGUE
@@ -132,10 +132,10 @@ class _FitCache:
             return self, []
         everything, plan = self.training(np.arange(len(self._groups))), self._plan
         self._executor.stage("Checking the given bins")
-        names = self._executor.run(lambda: columns_to_rebin(everything, self._settings, plan.seed))
-        if not names:
+        anew = self._executor.run(lambda: rebinning(everything, self._settings, plan.seed))
+        if not (names := anew.by_recipe + anew.redrawn):
             return self, []
-        kinds = without_bins(self._kinds, names, self._settings)
+        kinds = kinds_for_test(self._kinds, anew, self._settings)
         return _FitCache(self._data, self._groups, plan, kinds, self._executor), sorted(names)
 
     def training(self, rows: Ints) -> TrainingRows:

@@ -28,6 +28,7 @@ FeatureKind = Literal[
     "trend",
     "spread",
     "peak",
+    "joint",
 ]
 Shape = Literal["levels", "steps", "line"]
 
@@ -63,6 +64,8 @@ class FeatureSpec(_Part):
     high: float | None = None
     direction: Literal[-1, 0, 1] = 0
     worst: float | None = None
+    gaps: tuple[tuple[int, ...], ...] = Field((), exclude_if=lambda given: not given)
+    """For each column of a joint gap, the codes that it counts as lacking."""
 
     def codes(self, columns: dict[str, ColumnSpec]) -> int:
         """How many codes the feature can have; 0 for a quantity."""
@@ -71,6 +74,11 @@ class FeatureSpec(_Part):
             bool(self.against) == (self.kind in ("days", "ratio", "quotient")),
             "`against` does not fit",
         )
+        _require(
+            len(self.gaps) == (len(self.of) if self.kind == "joint" else 0), "`gaps` does not fit"
+        )
+        if self.kind == "joint":
+            return 0
         column = columns[self.of[0]]
         _require((self.kind == "category") == (column.kind == "category"), "a kind does not fit")
         named = {"category": column.levels, "code": column.special}.get(self.kind)

@@ -109,7 +109,14 @@ def _feature(feature: Json, columns: Mapping[str, Json], readings: Mapping[str, 
     if kind == "missing":
         return float(math.isnan(first))
     if kind == "code":
-        return MISSING if math.isnan(first) else _code(first, columns[name]["special"])
+        return _gap_code(columns[name], first)
+    if kind == "joint":
+        lacking = zip(feature["of"], feature["gaps"], strict=True)
+        return (
+            math.nan
+            if all(_gap_code(columns[n], readings[n]) in gaps for n, gaps in lacking)
+            else 0.0
+        )
     of, against = (
         [math.nan if readings[n] in columns[n]["special"] else readings[n] for n in names]
         for names in (feature["of"], feature["against"])
@@ -127,6 +134,12 @@ def _feature(feature: Json, columns: Mapping[str, Json], readings: Mapping[str, 
         )
         return top / bottom
     return _summary(kind, of)
+
+
+def _gap_code(column: Json, reading: float) -> int:
+    if column["kind"] == "category":
+        return int(reading)
+    return MISSING if math.isnan(reading) else _code(reading, column["special"])
 
 
 def _summary(kind: str, series: Sequence[float]) -> float:

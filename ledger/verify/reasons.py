@@ -6,10 +6,12 @@ given, or their order, the decision's own choice stands.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 
 from scoretrail.ledger.formats.approvals import Policy
 from scoretrail.ledger.formats.decisions import MAX_REASONS, Flag, Reason
+from scoretrail.ledger.formats.reference_scorer import Json, score
 
 Readings = Mapping[str, float]
 
@@ -18,25 +20,44 @@ _SLACK = 1e-9
 """In log-odds. At the highest PD, its last bit alone is worth 1e-10 of them."""
 
 
-def shortfalls(
-    pd_of: Callable[[Readings], float], applicant: Readings, profile: Readings
-) -> dict[str, float]:
-    """Each column's cost in log-odds: the mean of its change in the model's order and reversed."""
+def shortfalls(model: Json, applicant: Readings, profile: Readings) -> dict[str, float]:
+    """Each column's cost in log-odds: the mean of its change in the model's order and reversed.
 
-    def margin(readings: Readings) -> float:
-        pd = pd_of(readings)
-        return math.log(pd / (1 - pd))
-
-    costs, start = dict.fromkeys(applicant, 0.0), margin(profile)
+    The walks leave the joint gaps out. What each then changes is divided among its columns.
+    """
+    joints = [feature for feature in model["features"] if feature["kind"] == "joint"]
+    models = [_without(model, joints[count:]) for count in range(len(joints) + 1)]
+    costs, start = dict.fromkeys(applicant, 0.0), _margin(models[0], profile)
     changed = [name for name, value in applicant.items() if value != profile[name]]
     for order in (changed, changed[::-1]):
         point, before = dict(profile), start
         for name in order:
             point[name] = applicant[name]
-            after = margin(point)
+            after = _margin(models[0], point)
             costs[name] += (after - before) / 2
             before = after
+    if joints:
+        gaps = [_margin(each, applicant) - _margin(each, profile) for each in models]
+        for joint, (before, after) in zip(joints, pairwise(gaps), strict=True):
+            for name in joint["of"]:
+                costs[name] += (after - before) / len(joint["of"])
     return costs
+
+
+def _without(model: Json, joints: Sequence[Json]) -> Json:
+    """The model in which these joint gaps never apply."""
+    names = {joint["name"] for joint in joints}
+    features = [
+        {**each, "gaps": [()] * len(each["of"])} if each["name"] in names else each
+        for each in model["features"]
+    ]
+    return {**model, "features": features}
+
+
+def _margin(model: Json, readings: Readings) -> float:
+    if math.isnan(pd := score(model, readings)):
+        raise ArithmeticError
+    return math.log(pd / (1 - pd))
 
 
 def principal_reasons(

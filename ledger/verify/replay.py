@@ -122,7 +122,7 @@ class Replayer:
             c.name: day if c.name == origin else _typical(c, policy.profile[c.name], day)
             for c in self._model.columns
         }
-        costs = shortfalls(self._pd, readings, profile)
+        costs = shortfalls(self._document, readings, profile)
         return {name: policy.scale.factor * cost for name, cost in costs.items() if name != origin}
 
     def _failure(self, message: str) -> IntegrityFailure:

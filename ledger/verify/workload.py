@@ -12,15 +12,17 @@ _QUANTITY = 30
 
 
 def steps_to_replay(model: ModelSpec) -> int:
-    """At most: the applicant, the profile, and two points for each column."""
+    """At most: the applicant, the profile, and two points for each column and each joint gap."""
     sizes = {each.name: _QUANTITY + len(each.special) + len(each.usual) for each in model.columns}
     scorers = [member.scorer for member in model.members]
     steps = (
         len(sizes)
         + sum(sizes[name] for each in model.features for name in each.of + each.against)
+        + sum(len(codes) for each in model.features for codes in each.gaps)
         + sum(map(_scorer_steps, filter(None, [*scorers, model.stack.meta])))
     )
-    return (2 + 2 * len(sizes)) * steps
+    joints = sum(each.kind == "joint" for each in model.features)
+    return 2 * (1 + len(sizes) + joints + bool(joints)) * steps
 
 
 def _scorer_steps(scorer: TreesSpec | AdditiveSpec) -> int:

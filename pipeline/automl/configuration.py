@@ -47,11 +47,11 @@ def side_by_side(table: Table, margins: Mapping[str, Floats | None]) -> Table:
         directions={},
         forced=frozenset(),
         bins={},
+        redrawn=frozenset(),
         columns={},
         fills={},
         code_risks={},
         joint_gaps={},
-        partial_gaps=frozenset(),
     )
 
 

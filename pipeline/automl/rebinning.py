@@ -2,11 +2,13 @@
 
 Given bins may have been chosen with the test rows in view: a model's own bins, passed back, always
 were. Nothing in a settings file shows that, so no test takes their word. It bins and selects such
-a column as the recipe would, unless the recipe's bins would misrepresent the given ones.
+a column as the recipe would. Bins whose risk does not run one way cannot be the recipe's, so it
+draws as many of its own, which fit its rows' luck as the given ones may have fitted theirs.
 """
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -16,7 +18,7 @@ from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.core.splits import folds
 from scoretrail.pipeline.core.statistics import log_losses, mean_estimate
-from scoretrail.pipeline.features.directions import trend_of
+from scoretrail.pipeline.features.evidence_weights import bin_weights
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.learners.learner import Learner
 from scoretrail.pipeline.learners.training import train
@@ -26,33 +28,46 @@ from scoretrail.pipeline.scoring.model import ScoringModel
 FOLDS = 3
 
 
-def columns_to_rebin(training: TrainingRows, settings: Settings, seed: int) -> list[str]:
+class Rebinning(NamedTuple):
+    """Columns by how a test bins them. It takes any others as given."""
+
+    by_recipe: list[str]
+    redrawn: list[str]
+
+
+def rebinning(training: TrainingRows, settings: Settings, seed: int) -> Rebinning:
     """`training` has all the rows, since those are what given bins may have been fitted to."""
     features = training.features(settings, turns=False)
     table = training.table(features)
     learner = Learner("scorecard", settings.model_dump(include={"max_bins", "min_bin_share"}))
-    as_given = {
-        feature.of[0]
-        for feature in features
-        if feature.name in table.bins and _must_stay(table.keep([feature.name]), learner, seed)
-    }
-    return [name for name in settings.bins if name not in as_given]
+    found = Rebinning(list(settings.bins), [])
+    for feature in (feature for feature in features if feature.name in table.bins):
+        given = replace(table.keep([feature.name]), forced=frozenset())
+        turns = _turns(given)
+        anew = replace(given, redrawn=frozenset(given.names)) if turns else replace(given, bins={})
+        is_worse = _is_worse(given, anew, learner, seed)  # They stay, so the test shows the loss.
+        if turns or is_worse:
+            found.by_recipe.remove(feature.of[0])
+        if turns and not is_worse:
+            found.redrawn.append(feature.of[0])
+    return found
 
 
-def _must_stay(column: Table, learner: Learner, seed: int) -> bool:
-    """Whether the bins follow a turn that the recipe's cannot, or fit worse than the recipe's.
+def _turns(column: Table) -> bool:
+    """Whether the risk of a quantity's given bins both rises and falls."""
+    if column.sizes[0] or column.constraints[0]:
+        return False
+    values, edges = column.values[:, 0], column.bins[column.names[0]]
+    bins = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values, side="right"))
+    steps = np.diff(bin_weights(bins, column.bad, len(edges) + 2, column.weights)[:-1])
+    return bool(steps.min() < 0 < steps.max())
 
-    Neither is true of bins that the recipe found. Worse ones stay so that the test shows the loss.
-    """
-    if not column.sizes[0] and not column.constraints[0]:
-        trend = trend_of(column.values[:, 0], column.bad, turns=True, weights=column.weights)
-        if trend.turn is not None:
-            return True
-    given = replace(column, forced=frozenset())
-    losses = _losses(given, learner, seed) - _losses(replace(given, bins={}), learner, seed)
-    excess = mean_estimate(losses, column.weights)
+
+def _is_worse(given: Table, anew: Table, learner: Learner, seed: int) -> bool:
+    losses = _losses(given, learner, seed) - _losses(anew, learner, seed)
+    excess = mean_estimate(losses, given.weights)
     # Less a standard error, the loss must pass the price of one parameter, which is 1 by Akaike.
-    return (excess.value - excess.error) * len(column) > 1
+    return (excess.value - excess.error) * len(given) > 1
 
 
 def _losses(column: Table, learner: Learner, seed: int) -> Floats:
@@ -63,13 +78,15 @@ def _losses(column: Table, learner: Learner, seed: int) -> Floats:
     return log_losses(column.bad, expit(margins))
 
 
-def without_bins(kinds: ColumnKinds, names: list[str], settings: Settings) -> ColumnKinds:
-    """These columns are read as before, but neither binned by hand nor forced in by their bins."""
+def kinds_for_test(kinds: ColumnKinds, plan: Rebinning, settings: Settings) -> ColumnKinds:
+    """A column that the recipe bins is read as before, but is not forced in by its bins."""
+    names = plan.by_recipe
     return replace(
         kinds,
         categories=kinds.categories | {name for name in names if kinds.bins[name].groups},
         bins={name: bins for name, bins in kinds.bins.items() if name not in names},
         forced=kinds.forced.difference(names) | {*settings.force},
+        redrawn=frozenset(plan.redrawn),
     )
 
 
@@ -77,7 +94,7 @@ def cautions_of_bins(given: list[str], rebinned: list[str], idle: list[str]) -> 
     said = "Bins were set by hand, perhaps with the test rows in view."
     if rebinned:
         said += (
-            f" So the test binned and selected {', '.join(rebinned)} anew on its own training "
+            f" So the test binned {', '.join(rebinned)} anew on its own training "
             "rows, and its figures do not show what a change to those bins does."
         )
     if kept := [name for name in given if name not in rebinned]:

@@ -47,6 +47,8 @@ class ColumnKinds:
     forced: frozenset[str] = frozenset()
     directed: frozenset[str] = frozenset()
     """The columns whose direction the settings give."""
+    redrawn: frozenset[str] = frozenset()
+    """The columns of `bins` whose edges each fit finds anew."""
 
     @classmethod
     def of(
@@ -304,9 +306,9 @@ class TrainingRows:
                 for f in own
                 if f.of[0] in self._kinds.bins
             },
+            frozenset(f.name for f in own if f.of[0] in self._kinds.redrawn),
             {feature.name: feature.of[0] for feature in features if feature.is_plain},
             fills,
             code_risks,
             {feature.name: feature.of for feature in features if feature.is_joint_gap},
-            self._gaps.partial(features),
         )

@@ -88,7 +88,7 @@ def bins_of(variable: Variable, training: TrainingRows) -> tuple[Ints, list[tupl
         return np.where(unusual & is_guarded, len(effects), found)
 
     if variable.feature.is_joint_gap:
-        rules = _joint_rules(feature, sources)
+        rules = _joint_rules(feature)
     elif term.shape == "levels" or (len(sources) == 1 and own.kind == "band"):
         held = _values_of(feature, own)
         taken = places(held.computed, held.unusual)
@@ -107,8 +107,8 @@ def bins_of(variable: Variable, training: TrainingRows) -> tuple[Ints, list[tupl
     return rows, list(zip(rules, effects, strict=True))
 
 
-def _joint_rules(feature: Feature, sources: Sequence[InputColumn]) -> list[BinRule]:
-    gap = "blank or a code" if any(column.special for column in sources) else "blank"
+def _joint_rules(feature: Feature) -> list[BinRule]:
+    gap = "blank" if all(gaps == (MISSING,) for gaps in feature.gaps) else "blank or a risky code"
     rules = [
         BinRule(label="one of its columns has a value", kind="range"),
         BinRule(label=f"each of {', '.join(feature.of)} is {gap}", kind="missing", blank=True),

@@ -136,6 +136,15 @@ class Features:
         codes = [(call("=", value, code), None) for code in special]
         return self._let.number("quantity", case((missing(value), None), *codes, otherwise=value))
 
+    def _gap_code(self, name: str) -> Variable:
+        column, value = self._columns[name], self._reading(name)
+        if column.kind == "category":
+            return value
+        special = enumerate(column.special, FIRST_LEVEL)
+        codes = [(call("=", value, each), float(code)) for code, each in special]
+        found = case((missing(value), float(MISSING)), *codes, otherwise=float(OTHER))
+        return self._let.number("code", found)
+
     def _computed(self, feature: FeatureSpec) -> Expression:
         kind, first = feature.kind, self._reading(feature.of[0])
         if kind == "category":
@@ -143,9 +152,13 @@ class Features:
         if kind == "missing":
             return case((missing(first), 1.0), otherwise=0.0)
         if kind == "code":
-            special = enumerate(self._columns[feature.of[0]].special, FIRST_LEVEL)
-            codes = [(call("=", first, value), float(code)) for code, value in special]
-            return case((missing(first), float(MISSING)), *codes, otherwise=float(OTHER))
+            return self._gap_code(feature.of[0])
+        if kind == "joint":
+            lacking = [
+                joined("or", *(call("=", self._gap_code(name), float(code)) for code in gaps))
+                for name, gaps in zip(feature.of, feature.gaps, strict=True)
+            ]
+            return case((joined("and", *lacking), None), otherwise=0.0)
         of, against = (list(map(self._quantity, names)) for names in (feature.of, feature.against))
         if kind == "value":
             return of[0]

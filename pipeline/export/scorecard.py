@@ -89,13 +89,8 @@ def unused(name: str, taken: set[str]) -> str:
 
 
 def _charged_columns(feature: FeatureSpec) -> tuple[str, ...]:
-    """The columns whose reasons share a feature's points equally.
-
-    A decision credits half of a joint gap to its first column and half to its last.
-    """
-    if feature.kind == "level" and feature.low == feature.high == 0:
-        return feature.of[0], feature.of[-1]
-    return feature.of[:1]
+    """The columns whose reasons share a feature's points equally."""
+    return feature.of if feature.kind == "joint" else feature.of[:1]
 
 
 def _scaled(term: TermSpec, factor: float) -> TermSpec:

@@ -70,6 +70,16 @@ class InputColumn:
             return readings[self.origin] - values
         return np.where(np.isin(values, self.special), np.nan, values) if self.special else values
 
+    def gap_codes(self, readings: Readings) -> Floats:
+        """MISSING for a blank, and a code of its own for each special value or category."""
+        values = readings[self.name]
+        if self.kind == "category":
+            return values
+        codes = np.where(np.isnan(values), MISSING, OTHER).astype(float)
+        for code, special in enumerate(self.special, FIRST_LEVEL):
+            codes[values == special] = code
+        return codes
+
     def is_impossible(self, readings: Readings) -> Flags:
         if self.low is None or self.high is None:
             return np.zeros(len(readings[self.name]), bool)

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER, FeatureKind
+from scoretrail.ledger.formats.model_file import FeatureKind
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.features.column import InputColumn, Readings
 
@@ -31,6 +31,8 @@ class Feature:
     """Whether the PD may only rise with the feature, or only fall. A category goes by bad rate."""
     worst: float | None = None
     """The value with the highest PD. It stands in wherever one of the sources is unusual."""
+    gaps: tuple[tuple[int, ...], ...] = ()
+    """For each column of a joint gap, the codes that it counts as lacking."""
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -44,7 +46,7 @@ class Feature:
     @property
     def is_joint_gap(self) -> bool:
         """Whether it is missing where all its columns have gaps, and 0 everywhere else."""
-        return self.kind == "level" and self.low == self.high == 0
+        return self.kind == "joint"
 
     def labels(self, columns: Mapping[str, InputColumn]) -> tuple[str, ...]:
         """What each code stands for. Empty unless the feature is categorical."""
@@ -62,10 +64,13 @@ class Feature:
         if self.kind == "missing":
             return np.isnan(first).astype(float)
         if self.kind == "code":
-            codes = np.where(np.isnan(first), MISSING, OTHER).astype(float)
-            for code, special in enumerate(columns[self.of[0]].special, FIRST_LEVEL):
-                codes[first == special] = code
-            return codes
+            return columns[self.of[0]].gap_codes(readings)
+        if self.kind == "joint":
+            lacking = [
+                np.isin(columns[name].gap_codes(readings), gaps)
+                for name, gaps in zip(self.of, self.gaps, strict=True)
+            ]
+            return np.where(np.all(lacking, axis=0), np.nan, 0.0)
         values = [_quantity(columns[name], readings[name]) for name in self.of]
         against = [_quantity(columns[name], readings[name]) for name in self.against]
         if self.kind == "days":

@@ -19,7 +19,7 @@ from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.features.column import InputColumn, Readings
 from scoretrail.pipeline.features.directions import deciles
 from scoretrail.pipeline.features.feature import Feature, compute
-from scoretrail.pipeline.features.joint_gaps import comes_with, groups_of, joint_gaps
+from scoretrail.pipeline.features.joint_gaps import groups_of, joint_gaps
 from scoretrail.pipeline.features.level_risks import PRIOR_ROWS, credited_rates
 from scoretrail.pipeline.features.shared_gaps import shared_weights
 from scoretrail.pipeline.features.special_values import CODE_ROWS
@@ -54,6 +54,7 @@ class Gaps:
     ) -> None:
         self._columns, self._readings, self._bad = columns, readings, bad
         self._weights = np.ones(len(bad)) if weights is None else weights
+        self._known_rates: dict[str, tuple[Floats, Flags]] = {}
 
     def could_hide_risk(self, feature: Feature) -> bool:
         """Whether a gap in one of a derived feature's columns could hide what the others say.
@@ -62,45 +63,19 @@ class Gaps:
         """
         if feature.is_plain or feature.is_joint_gap:
             return False
-        for name in self._columns.keys() & feature.sources:
-            rates, usual = self._rates(name)
-            if (rates[usual] >= self._bad.mean()).any():
-                return True
-        return False
+        return any(self._risky(name) for name in self._columns.keys() & feature.sources)
 
     def joint(self, features: Sequence[Feature]) -> list[Feature]:
         """The joint gaps of the columns that these features read."""
-        gaps = {name: self._gap_rows(name) for name in _columns_of(features) if self._joins(name)}
+        risky = {name: codes for name in _columns_of(features) if (codes := self._risky(name))}
+        gaps = {name: np.isin(self._codes(name), codes) for name, codes in risky.items()}
         groups = groups_of(gaps, self._bad, self._weights)
-        return joint_gaps(groups, {*self._columns, *(f.name for f in features)})
+        return joint_gaps(groups, risky, {*self._columns, *(f.name for f in features)})
 
-    def partial(self, features: Sequence[Feature]) -> frozenset[str]:
-        """A table's `partial_gaps`."""
-        joint, found = [f for f in features if f.is_joint_gap], set()
-        if not joint:
-            return frozenset()
-        outside = [self._gap_rows(name) for name in _columns_of(features) if not self._joins(name)]
-        for feature, values in zip(
-            joint, compute(joint, self._columns, self._readings).T, strict=True
-        ):
-            if any(comes_with(gap, np.isnan(values)) for gap in outside):
-                found.add(feature.name)
-        return frozenset(found)
-
-    def _joins(self, name: str) -> bool:
-        """A joint gap cannot read a category, or tell a column's safe gaps from its risky ones."""
-        if self._columns[name].kind == "category":
-            return False
+    def _risky(self, name: str) -> tuple[int, ...]:
+        """The codes of the column's usual gaps that have not shown themselves safe."""
         rates, usual = self._rates(name)
-        return bool(usual.any() and rates[usual].min() >= self._bad.mean())
-
-    def _gap_rows(self, name: str) -> Flags:
-        """The rows that have one of the column's usual gaps, unless it has shown itself safe."""
-        column = self._columns[name]
-        if column.kind == "category":
-            return np.asarray((self._readings[name] == MISSING) & ("missing" in column.usual))
-        rates, usual = self._rates(name)
-        return np.asarray((usual & (rates >= self._bad.mean()))[self._codes(name)])
+        return tuple(np.flatnonzero(usual & (rates >= self._bad.mean())).tolist())
 
     def scoring(self, features: Sequence[Feature]) -> tuple[dict[str, float], dict[str, Floats]]:
         """A table's `fills` and `code_risks`."""
@@ -127,7 +102,10 @@ class Gaps:
         return fills, code_risks
 
     def _codes(self, name: str) -> Ints:
-        return Feature(name, "code", (name,)).compute(self._columns, self._readings).astype(int)
+        """A category's levels are ordinary values here, and only its blank is a gap."""
+        column = self._columns[name]
+        codes = column.gap_codes(self._readings).astype(int)
+        return np.minimum(codes, OTHER) if column.kind == "category" else codes
 
     def _shared_rates(self, names: Sequence[str]) -> dict[tuple[str, int], float]:
         """By column and code, the bad rate that a safe gap's part of its advantage stands for."""
@@ -143,6 +121,11 @@ class Gaps:
         return dict(zip(keys, expit(logit(book) + parts).tolist(), strict=True))
 
     def _rates(self, name: str) -> tuple[Floats, Flags]:
+        if name not in self._known_rates:
+            self._known_rates[name] = self._rates_of(name)
+        return self._known_rates[name]
+
+    def _rates_of(self, name: str) -> tuple[Floats, Flags]:
         """The bad rate of each of a column's codes, and which are gaps that are not unusual."""
         column, codes = self._columns[name], self._codes(name)
         size = FIRST_LEVEL + len(column.special)

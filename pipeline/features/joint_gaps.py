@@ -62,21 +62,17 @@ def _tied(marks: Flags, columns: list[int]) -> set[int]:
     return set(columns)
 
 
-def comes_with(gap: Flags, rows: Flags) -> bool:
-    """Whether the gap's share among these rows is nearer to all of them than to that elsewhere."""
-    if rows.all() or not rows.any():
-        return False
-    return bool(gap[rows].mean() > (1 + gap[~rows].mean()) / 2)
-
-
-def joint_gaps(groups: Sequence[tuple[str, ...]], taken: Collection[str]) -> list[Feature]:
-    """A feature for each group, under a name that is not `taken`."""
+def joint_gaps(
+    groups: Sequence[tuple[str, ...]], codes: Mapping[str, tuple[int, ...]], taken: Collection[str]
+) -> list[Feature]:
+    """A feature for each group, under a name that is not `taken`. `codes` are the risky gaps."""
     features = []
     for number, group in enumerate(groups, 1):
         name = _NAME if len(groups) == 1 else f"{_NAME} {number}"
         while name in taken:
             name += "'"
-        features.append(Feature(name, "level", group, low=0.0, high=0.0, direction=-1))
+        gaps = tuple(codes[column] for column in group)
+        features.append(Feature(name, "joint", group, direction=-1, gaps=gaps))
     return features
 
 
@@ -86,18 +82,16 @@ def narrowed(
     """A model's features, once its joint gaps read no column that it could do without."""
     used = {name for f in features if not f.is_joint_gap for name in f.sources}
 
-    def rows(names: Sequence[str]) -> int:
-        gaps = [np.isnan(columns[name].quantities(readings)) for name in names]
-        return int(np.all(gaps, axis=0).sum())
+    def rows(joint: Feature) -> int:
+        return int(np.isnan(joint.compute(columns, readings)).sum())
 
     found = []
     for feature in features:
-        kept = list(feature.of)
-        if feature.is_joint_gap:
-            whole = rows(kept)
-            for name in (name for name in feature.of if name not in used):
-                rest = [other for other in kept if other != name]
-                if rest and rows(rest) == whole:
-                    kept = rest
-        found.append(replace(feature, of=tuple(kept)))
+        kept = feature
+        for name in feature.of if feature.is_joint_gap else ():
+            rest = {n: gaps for n, gaps in zip(kept.of, kept.gaps, strict=True) if n != name}
+            fewer = replace(kept, of=tuple(rest), gaps=tuple(rest.values()))
+            if name not in used and rest and rows(fewer) == rows(feature):
+                kept = fewer
+        found.append(kept)
     return tuple(found)

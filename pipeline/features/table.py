@@ -32,6 +32,8 @@ class Table:
     """The features that no selection may drop."""
     bins: Mapping[str, Floats] = field(default_factory=dict)
     """Set by hand: a quantity's edges, or the group of each of a category's codes."""
+    redrawn: frozenset[str] = frozenset()
+    """The quantities of whose `bins` a fit takes only the number and the least size."""
     columns: Mapping[str, str] = field(default_factory=dict)
     """The lender's column behind each plain feature. One column's features are one variable."""
     fills: Mapping[str, float] = field(default_factory=dict)
@@ -40,12 +42,6 @@ class Table:
     """For a `code` feature with a direction, the risk that each code adds to that value's."""
     joint_gaps: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The columns of each feature that says "all of these are blank"."""
-    partial_gaps: frozenset[str] = frozenset()
-    """The joint gaps whose rows also lack a column that they cannot read.
-
-    Fitted freely, one would give back that column's charge too, even to an applicant who filled
-    it in. So only a scorecard uses it, and gives back no more than its own columns charge.
-    """
 
     @property
     def always_kept(self) -> frozenset[str]:

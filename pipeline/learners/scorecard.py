@@ -35,14 +35,9 @@ def fit_scorecard(
         if is_binned_here and np.ptp(fitted[:, number]) > 0:
             judged[:, number] = observed_weights(table, place, max_bins, min_bin_share)
     kept = _selected(table, variables, judged)
-    # A partial gap has no coefficient of its own. It follows from those of its columns.
-    kept = [n for n in kept if table.names[min(variables[n])] not in table.partial_gaps] or kept
     while True:
         chosen = with_gaps_shared(table, [variables[number] for number in kept])
         woe = np.column_stack([_weights_of_evidence(table, terms) for terms in chosen])
-        excesses = _excesses(table, chosen, woe)
-        for place, excess in excesses.items():
-            woe[np.isnan(table.values[:, place])] -= excess
         regression = LogisticRegression(solver="newton-cholesky")
         weights = regression.fit(woe, table.bad, table.weights).coef_[0]
         optional = [n for n, each in enumerate(kept) if not _is_forced(table, variables[each])]
@@ -57,36 +52,9 @@ def fit_scorecard(
             if term.effects.any() or place == min(terms):
                 effects, missing = term.effects * weight, term.missing * weight
                 scaled[place] = replace(term, effects=effects, missing=missing, coefficient=weight)
-    for place, excess in excesses.items():
-        given_back = float(excess @ np.maximum(weights, 0))
-        scaled[place] = Term("steps", np.empty(0), np.zeros(1), -given_back, given_back)
     places = sorted(scaled)
     additive = Additive(tuple(scaled[place] for place in places), float(regression.intercept_[0]))
     return tuple(table.names[place] for place in places), additive
-
-
-def _excesses(
-    table: Table, variables: Sequence[Mapping[int, Term]], woe: Floats
-) -> dict[int, Floats]:
-    """By the place of a partial gap, the weight of evidence that it takes off each variable.
-
-    An applicant who lacks all its columns then pays the mean of their charges, and not the sum.
-    """
-    names = [table.names[min(terms)] for terms in variables]
-    columns = [table.columns.get(name) for name in names]
-    # No column's charge is given back twice.
-    corrected = {column for name in names for column in table.joint_gaps.get(name, ())}
-    found: dict[int, Floats] = {}
-    for place, name in enumerate(table.names):
-        if name not in table.partial_gaps or corrected.intersection(table.joint_gaps[name]):
-            continue
-        own = [column in table.joint_gaps[name] for column in columns]
-        rows = np.isnan(table.values[:, place])
-        if sum(own) > 1 and rows.any():
-            charges = np.where(own, np.maximum(woe[rows].min(axis=0), 0), 0)
-            found[place] = charges * (1 - 1 / sum(own))
-            corrected.update(table.joint_gaps[name])
-    return found
 
 
 def _is_forced(table: Table, terms: Mapping[int, Term]) -> bool:

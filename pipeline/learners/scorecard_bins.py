@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from sklearn.tree import DecisionTreeClassifier
 
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER
 from scoretrail.pipeline.core import libraries
@@ -176,11 +177,13 @@ def _quantity(table: Table, place: int, max_bins: int, min_share: float) -> Term
     """Bins in the order of their risk, unless they are set by hand and free, and one for gaps."""
     name, values, direction = table.names[place], table.values[:, place], table.constraints[place]
     known, bad, weights = ~np.isnan(values), table.bad, table.weights
+    among = None if weights is None else weights[known]
     if name in table.bins:
         knots, way = table.bins[name], direction
+        if name in table.redrawn:
+            knots = _drawn_like(knots, values[known], bad[known], among)
     else:
         way = direction or trend_of(values, bad, weights=weights).direction
-        among = None if weights is None else weights[known]
         knots = _splits(values[known], bad[known], among, way, max_bins, min_share)
     bins = np.where(known, np.searchsorted(knots, values, side="right"), len(knots) + 1)
     effects = bin_weights(bins, bad, len(knots) + 2, weights)[:-1]
@@ -190,6 +193,21 @@ def _quantity(table: Table, place: int, max_bins: int, min_share: float) -> Term
     if direction:  # `Feature.worst` needs that no gap is worse than the worst bin.
         missing = min(missing, float(effects.max()))
     return Term("steps", knots, effects, missing)
+
+
+def _drawn_like(edges: Floats, values: Floats, bad: Ints, weights: Floats | None) -> Floats:
+    """The edges that fit these rows best, for as many bins as `edges` make and none smaller."""
+    distinct = np.unique(values).astype(float)
+    smallest = np.bincount(np.searchsorted(edges, values, side="right")).min()
+    tree = DecisionTreeClassifier(
+        criterion="log_loss",
+        max_leaf_nodes=len(edges) + 1,
+        min_samples_leaf=max(smallest, 1),
+        random_state=0,
+    )
+    nodes = tree.fit(np.searchsorted(distinct, values)[:, None], bad, weights).tree_
+    below = np.sort(nodes.threshold[nodes.feature == 0]).astype(int)
+    return np.asarray((distinct[below] + distinct[below + 1]) / 2)
 
 
 def _splits(

@@ -37,8 +37,6 @@ class Trained:
 
 
 def train(learner: Learner, table: Table, seed: int, watched: Table | None = None) -> Trained:
-    if learner.method != "scorecard":
-        table = table.keep(set(table.names) - table.partial_gaps)
     if learner.method in ("scorecard", "splines", "logistic"):
         names, additive = (
             fit_scorecard(table, **learner.params)

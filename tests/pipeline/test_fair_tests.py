@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from sklearn.metrics import roc_auc_score
+from sklearn.tree import DecisionTreeClassifier
 
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.evaluation.report import render
@@ -61,12 +63,30 @@ def test_bins_that_add_nothing_earn_no_points_and_the_run_says_so(train):
     assert "bins of guarantor earn no points" in made.evaluation.cautions[-1]
 
 
-def test_bins_that_follow_a_turn_are_tested_as_given(train):
+def test_bins_that_follow_a_turn_are_tested_with_a_turn(train):
     data = book(2000)
     data = replace(data, features=data.features[["debt", "curve"]])
     turned = train(data, bins={"curve": [-0.6, 0.6]}, directions={"curve": "free"}).evaluation
-    assert turned.rebinned == []
     assert turned.metrics.auc > train(data).evaluation.metrics.auc
+
+
+def test_free_bins_that_follow_luck_test_as_badly_as_they_do_on_fresh_loans(train):
+    def drawn(rows, seed):
+        rng = np.random.default_rng(seed)
+        frame = pd.DataFrame(rng.random((rows, 4)).round(3), columns=["debt", *"xyz"])
+        return Dataset(frame, (rng.random(rows) < expit(-2.5 + 2.5 * frame.debt)).to_numpy(int))
+
+    data, fresh, bins = drawn(2000, 0), drawn(20_000, 1), {}
+    for name in "xyz":
+        tree = DecisionTreeClassifier(max_leaf_nodes=20, min_samples_leaf=20)
+        nodes = tree.fit(data.features[[name]], data.bad).tree_
+        bins[name] = sorted(nodes.threshold[nodes.feature == 0].round(4).tolist())
+    protocol = {"nested_below": 1000, "outer_folds": 4}
+    made = train(data, bins=bins, directions=dict.fromkeys(bins, "free"), **protocol)
+    pds = made.model.predict_pd(fresh.features)
+    tested, plain = (each.evaluation.metrics.auc for each in (made, train(data, **protocol)))
+    assert tested < plain - 0.02
+    assert tested == pytest.approx(roc_auc_score(fresh.bad, pds), abs=0.03)
 
 
 @pytest.mark.parametrize("protocol", [{}, {"nested_below": 1000, "outer_folds": 2}])

@@ -8,13 +8,12 @@ import pandas as pd
 import pytest
 from scipy.special import expit, logit
 
-from scoretrail.ledger.formats.model_file import ModelSpec
+from scoretrail.ledger.formats.model_file import MISSING, ModelSpec
 from scoretrail.ledger.formats.reference_scorer import probability_of_default
 from scoretrail.ledger.formats.scale import Scale
 from scoretrail.ledger.formats.schema import Column, Schema
-from scoretrail.pipeline.automl.training_rows import ColumnKinds, TrainingRows
+from scoretrail.ledger.verify import reasons
 from scoretrail.pipeline.core.dataset import Dataset
-from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.export import pmml, sql
 from scoretrail.pipeline.export.exportable import Exportable
 from scoretrail.pipeline.export.scorecard import Scorecard
@@ -86,26 +85,51 @@ def test_a_code_in_every_field_is_a_thin_file_too(train):
     )
 
 
-def test_the_blank_of_a_category_is_not_given_back_to_one_who_fills_it_in(train):
-    data = book()[0]
-    grades = pd.cut(data.features.e, [0, 40, 55, 100], labels=["oak", "ash", "elm"])
-    frame = data.features.assign(e=grades).astype({"e": "str"})
-    model = train(Dataset(frame, data.bad), force=["e"]).model
-    assert JOINT in [feature.name for feature in model.features]
-    tried = applicants().assign(e="ash")
-    one_blank = [model.predict_pd(tried[:1].assign(**{name: np.nan}))[0] for name in FIELDS[:4]]
-    assert model.predict_pd(tried)[4] >= max(one_blank)
-    assert model.predict_pd(frame[frame.e.isna()]).mean() < 0.37
+def with_a_category(data, thin, truth):
+    grades = pd.cut(data.features.e, [0, 40, 47, 53, 60, 100], labels=list("pqrst"))
+    return data.features.assign(e=grades).astype({"e": "str"})
 
 
-def test_a_column_with_a_safe_code_is_in_no_joint_gap():
+def with_a_safe_code(data, thin, truth):
+    return data.features.assign(e=data.features.e.mask(~thin & (truth < 0.02), -7))
+
+
+@pytest.mark.parametrize("name", ["scorecard", "auto"])
+@pytest.mark.parametrize("changed", [with_a_category, with_a_safe_code])
+def test_a_category_or_a_column_with_a_safe_code_shares_a_joint_gap(train, name, changed):
     data, thin, truth = book()
-    frame = data.features.assign(e=data.features.e.mask(~thin & (truth < 0.02), -7))
-    rows = np.arange(len(frame))
-    training = TrainingRows(Dataset(frame, data.bad), rows, rows, ColumnKinds(finds_codes=True))
-    table = training.table(training.features(Settings(monotone=True)))
-    assert table.joint_gaps == {JOINT: tuple("abcd")}
-    assert table.partial_gaps == {JOINT}
+    frame = changed(data, thin, truth)
+    model = train(Dataset(frame, data.bad), name, force=["e"]).model
+    [joint] = [feature for feature in model.features if feature.is_joint_gap]
+    assert (joint.of, joint.gaps) == (tuple(FIELDS), ((MISSING,),) * 5)
+    pds = model.predict_pd(frame)
+    assert pds[thin].mean() == pytest.approx(data.bad[thin].mean(), abs=0.03)
+    assert 0.3 < pds[~thin & (truth > 0.3)].mean() < 0.48
+    # What the last field charges is not given back to one who fills it in.
+    safest = frame[~thin].iloc[[truth[~thin].argmin()]]
+    one_blank = [model.predict_pd(safest.assign(**{name: np.nan}))[0] for name in FIELDS[:4]]
+    assert model.predict_pd(safest.assign(**dict.fromkeys(FIELDS[:4], np.nan))) >= max(one_blank)
+    rows = frame[:60].astype(object).where(frame[:60].notna(), None).to_dict("records")
+    document = json.loads(model_file.dumps(model))
+    spelled = [{n: None if v is None else str(v) for n, v in row.items()} for row in rows]
+    assert [probability_of_default(document, row) for row in spelled] == pytest.approx(pds[:60])
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_the_fields_of_a_thin_file_share_its_cost_and_an_auditor_agrees(developed, name):
+    model = developed(name).model
+    readings = model.read(applicants()[5:6])
+    profile = {name: np.array([50.0]) for name in readings}
+    costs = dict(
+        zip(model.inputs, shortfalls(model, model.inputs, readings, profile)[0], strict=True)
+    )
+    if name != "lightgbm":  # Its trees do not treat the five equally strong fields alike.
+        assert max(costs[name] for name in FIELDS) < 0.4 * sum(costs[name] for name in FIELDS)
+    applicant = {name: float(values[0]) for name, values in readings.items()}
+    document = json.loads(model_file.dumps(model))
+    assert reasons.shortfalls(document, applicant, dict.fromkeys(applicant, 50.0)) == pytest.approx(
+        costs
+    )
 
 
 def test_groups_are_risky_nested_or_apart_and_not_made_by_chance():

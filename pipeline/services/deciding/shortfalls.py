@@ -4,15 +4,21 @@ The profile is turned into the applicant one column at a time, in the model's or
 reverse. A column's shortfall is the mean of the two changes in log-odds that it makes. So the
 shortfalls add up to the whole gap, equal the Shapley values when columns interact in pairs at
 most, and for a scorecard are its differences in points.
+
+A joint gap would fall to the first and the last of its columns alone. So the walks leave it out,
+and what it then changes is divided equally among its columns.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import logit
 
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.features.column import Readings
+from scoretrail.pipeline.features.feature import Feature
 from scoretrail.pipeline.scoring.model import ScoringModel
 
 _CELLS = 2_000_000
@@ -27,11 +33,25 @@ def shortfalls(
         np.column_stack([readings[name] for name in order]) for readings in (applicants, profile)
     ]
     step = max(1, _CELLS // (2 * len(order) ** 2))
+    joints = [feature for feature in model.features if feature.is_joint_gap]
+    models = [_without(model, joints[count:]) for count in range(len(joints) + 1)]
     parts = [
-        _walk(model, order, ends[0][start : start + step], ends[1][start : start + step])
+        _walk(models[0], order, ends[0][start : start + step], ends[1][start : start + step])
         for start in range(0, len(ends[0]), step)
     ]
-    return np.concatenate(parts)[:, [order.index(name) for name in names]]
+    costs = np.concatenate(parts)
+    if joints:
+        gaps = [logit(each.pd(applicants)) - logit(each.pd(profile)) for each in models]
+        for joint, (before, after) in zip(joints, pairwise(gaps), strict=True):
+            for name in joint.of:
+                costs[:, order.index(name)] += (after - before) / len(joint.of)
+    return costs[:, [order.index(name) for name in names]]
+
+
+def _without(model: ScoringModel, joints: Sequence[Feature]) -> ScoringModel:
+    """The model in which these joint gaps never apply."""
+    features = (replace(f, gaps=((),) * len(f.of)) if f in joints else f for f in model.features)
+    return replace(model, features=tuple(features))
 
 
 def _walk(model: ScoringModel, order: Sequence[str], applicants: Floats, profile: Floats) -> Floats:
