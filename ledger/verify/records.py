@@ -1,5 +1,6 @@
 """A portfolio's records as the chain lists them, compared with the stored rows both ways."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Set
 from itertools import repeat
 from typing import NamedTuple
@@ -43,17 +44,15 @@ class RecordVerifier:
         """The batches up to this place among the events."""
         return ((batch, self.verify(batch)) for batch in self.batches if batch.order <= cutoff)
 
-    def current(self, uids: Set[bytes]) -> dict[bytes, bytes]:
-        """The content of those of these records that there are. Only their batches are read."""
-        found = {
-            version.uid: version.content
-            for batch in self.batches
-            if not uids.isdisjoint(batch.uids)
-            for version in self.verify(batch) or ()
-            if version.uid in uids
-        }
+    def contents(self, uids: Set[bytes]) -> dict[bytes, list[bytes]]:
+        """Of each version of those of these records that there are. Only their batches are read."""
+        found = defaultdict(list)
+        for batch in (batch for batch in self.batches if not uids.isdisjoint(batch.uids)):
+            for version in self.verify(batch) or ():
+                if version.uid in uids and version.content is not None:
+                    found[version.uid].append(version.content)
         self._inspection.require_sound()
-        return {uid: content for uid, content in found.items() if content is not None}
+        return dict(found)
 
     def verify(self, batch: Event, only: bytes | None = None) -> list[Version] | None:
         """The batch's records in order, or None after a finding.

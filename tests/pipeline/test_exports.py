@@ -293,6 +293,7 @@ def test_every_kind_of_derived_feature(engine):
                 "kind": k,
                 "of": ["a", "b", "pd"],
                 "against": ["pd", "b"] * (k in two_sided),
+                "gaps": [[0], [0, 2], [2]] * (k == "joint"),
             }
             for k in kinds
         ],

@@ -74,7 +74,11 @@ def test_the_reference_scorer_derives_every_kind_of_feature_alike(data):
     row = {name: data.draw(numbers) for name in columns}
     for kind in set(get_args(FeatureKind)) - {"category"}:
         feature = Feature(
-            "f", kind, ("a", "b", "c"), ("c", "b") * (kind in ("days", "ratio", "quotient"))
+            "f",
+            kind,
+            ("a", "b", "c"),
+            ("c", "b") * (kind in ("days", "ratio", "quotient")),
+            gaps=((0,), (0, 2), (2,)),
         )
         [[fast]] = compute([feature], columns, read(columns.values(), pd.DataFrame([row])))
         listed = {name: asdict(column) for name, column in columns.items()}

@@ -13,7 +13,7 @@ from scoretrail.ledger.formats.manifests import SchemaVersion
 from scoretrail.ledger.formats.maturity import TOO_YOUNG
 from scoretrail.ledger.formats.schema import Column
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records.doubts import doubts
+from scoretrail.ledger.records.doubts import about_undone_defaults, doubts
 from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.tapes.inference import with_all_facts
 from scoretrail.ledger.transparency.excerpts import Extent
@@ -90,9 +90,14 @@ def _mature_outcomes(home: Home, predictor: Predictor, days: dict[bytes, str]) -
         newest = evidence.history.of("schema", portfolio_id=predictor.portfolio_id)[-1]
         schema = inspection.require(newest.id, SchemaVersion).manifest.definition
         seen = trained_on(inspection, predictor.id, days.keys())
-        contents = RecordVerifier(inspection, predictor.portfolio_id).current(days.keys() - seen)
+        contents = RecordVerifier(inspection, predictor.portfolio_id).contents(days.keys() - seen)
     schema = with_all_facts(schema)
-    loans = {uid: orjson.loads(content) for uid, content in contents.items()}
+    loans = {uid: orjson.loads(versions[-1]) for uid, versions in contents.items()}
+    undone = sum(
+        any(schema.is_bad(orjson.loads(content)) for content in versions[:-1])
+        for uid, versions in contents.items()
+        if not schema.is_bad(loans[uid])
+    )
     loans = {uid: loan for uid, loan in loans.items() if schema.standing(loan) != "not-booked"}
     booked = {uid.hex() for uid in (*loans, *seen)}
     if schema.origination is None:
@@ -108,5 +113,6 @@ def _mature_outcomes(home: Home, predictor: Predictor, days: dict[bytes, str]) -
             too_young += reason == TOO_YOUNG
         else:
             outcomes[uid.hex()] = maturity.is_bad(schema, values)
-    doubted = tuple(doubts(ages, maturity)) if outcomes else ()
+    about_undone = about_undone_defaults(schema, undone, sum(outcomes.values()))
+    doubted = tuple(filter(None, [*doubts(ages, maturity), about_undone])) if outcomes else ()
     return _Loans({} if doubted else outcomes, booked, too_young, doubted)
