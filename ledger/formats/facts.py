@@ -7,7 +7,7 @@ change each one.
 from collections.abc import Iterator
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from scoretrail.ledger.frozen import Frozen
 
@@ -45,7 +45,7 @@ Meaning = Literal[
     "end-date",
     "last-payment",
     "days-past-due",
-    "most-days-past-due",
+    "months-past-due",
 ]
 Direction = Literal["rising", "falling", "free"]
 Scale = Literal["category", "grade"]
@@ -54,10 +54,11 @@ Values = Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_ORDERED)]
 Day = Annotated[str, Field(pattern="^[0-9]{4}-[0-9]{2}-[0-9]{2}$")]
 Days = Annotated[tuple[Day, ...], Field(min_length=1, max_length=MAX_ORDERED)]
 Lag = Annotated[int, Field(ge=-MAX_DAYS, le=MAX_DAYS)]
-DaysPastDue = Annotated[int, Field(ge=1, le=MAX_DAYS)]
+PastDue = Annotated[int, Field(ge=1, le=MAX_DAYS)]
 
 DATE_MEANINGS = ("origination", "default-date", "end-date", "last-payment")
-PAST_DUE_MEANINGS: tuple[Meaning, ...] = ("days-past-due", "most-days-past-due")
+USUAL_DEFAULT: dict[Meaning | None, int] = {"days-past-due": 90, "months-past-due": 3}
+"""By a column's meaning, how far past due a loan is when banking rules count it as defaulted."""
 SOURCES: dict[Source, str] = {"name": "by name", "values": "by values", "user": "by the user"}
 
 
@@ -100,10 +101,10 @@ class Facts(Frozen):
     """Defaults are dated only at some times of the year, so months without any are no gap."""
     lag: Fact[Lag] = _unknown()
     """The days from a default to its date in this column. A last payment's is negative."""
-    default_at: Fact[DaysPastDue] = _unknown()
-    """A loan is bad from so many days past due, whatever its label."""
-    corrected: Fact[bool] = _unknown()
-    """Of the target: where an amendment took a default away, it mended a mistake."""
+    default_at: Fact[PastDue] = _unknown()
+    """A loan is bad from so many days or months past due, whatever its label."""
+    corrected: Fact[NonNegativeInt] = _unknown()
+    """Of the target: how many defaults that amendments took away were mistakes, and no cures."""
     set_by_lender: Fact[bool] = _unknown()
     """The column follows from the lender's own view of the risk, as a rate does."""
     timing: Fact[Timing] = _unknown()

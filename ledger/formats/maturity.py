@@ -63,9 +63,8 @@ class Maturity(Frozen):
 
 def default_day(schema: Schema, values: Mapping[str, str], column: str, lag: int) -> str:
     """Of a bad loan. Empty if it is not known."""
-    if day := schema.column(column).day_in(values):
-        return str(days_after(day, -lag)) if lag else day
-    return schema.day_past_due(values)
+    day = schema.column(column).day_in(values)
+    return str(days_after(day, -lag)) if day and lag else day
 
 
 def months_after(day: str, months: int) -> datetime.date:

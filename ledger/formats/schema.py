@@ -16,12 +16,11 @@ from scoretrail.ledger.formats import exact_json
 from scoretrail.ledger.formats.facts import (
     DATE_MEANINGS,
     NO_FACTS,
-    PAST_DUE_MEANINGS,
+    USUAL_DEFAULT,
     Facts,
     Meaning,
     Source,
 )
-from scoretrail.ledger.formats.moments import days_after
 from scoretrail.ledger.formats.values import (
     fold_label,
     fold_name,
@@ -111,12 +110,20 @@ class Column(Frozen):
         meaning = self.known.meaning.value
         if meaning in DATE_MEANINGS and self.type not in ("date", "unknown"):
             raise ValueError(f"{self.name!r} holds no dates, so it cannot mean {meaning}")
-        if meaning in ("weight", *PAST_DUE_MEANINGS) and self.type not in ("number", "unknown"):
+        if meaning in ("weight", *USUAL_DEFAULT) and self.type not in ("number", "unknown"):
             raise ValueError(f"{self.name!r} holds no numbers, so it cannot mean {meaning}")
         if self.known.lag.value is not None and self.type not in ("date", "unknown"):
             raise ValueError(f"{self.name!r} holds no dates, so it can have no lag")
-        if self.known.default_at.value and meaning not in PAST_DUE_MEANINGS:
-            raise ValueError(f"{self.name!r} has default_at, so it must mean days-past-due")
+        if self.known.default_at.value and meaning not in USUAL_DEFAULT:
+            raise ValueError(
+                f"{self.name!r} has default_at, so it must mean days-past-due or months-past-due"
+            )
+        lag = self.known.lag.value or 0
+        if (meaning == "last-payment" and lag > 0) or (meaning == "end-date" and lag < 0):
+            raise ValueError(
+                f"a default comes after a last payment and before a loan's end, so the lag of "
+                f"{self.name!r} must be {-lag}"
+            )
         bounds = [bound for bound in (self.minimum, self.maximum) if bound is not None]
         if bounds and self.type not in ("number", "date"):
             raise ValueError(f"{self.name!r} has a range, so its type must be number or date")
@@ -157,7 +164,7 @@ class Column(Frozen):
         day = values.get(self.name, "")[:10]
         return "" if day and day in (self.known.no_date.value or ()) else day
 
-    def days_past_due(self, values: Mapping[str, str]) -> float:
+    def past_due(self, values: Mapping[str, str]) -> float:
         """A record's number in this column. A blank or a code counts as 0."""
         value = values.get(self.name, "")
         return float(value) if value not in self.special and is_numeral(value) else 0
@@ -329,17 +336,9 @@ class Schema(Frozen):
             if day and day >= values.get(outcomes.origination, "")[:10]:
                 return "bad"
         for column, days in outcomes.past_due:
-            if column.days_past_due(values) >= days:
+            if column.past_due(values) >= days:
                 return "bad"
         return self.standing_of(values.get(outcomes.target, BLANK))
-
-    def day_past_due(self, values: Mapping[str, str]) -> str:
-        """The day on which a loan got too far past due. Empty unless the tape's date shows it."""
-        for column, days in self._outcomes.past_due:
-            beyond = column.days_past_due(values) - days
-            if self.tape_date and beyond >= 0 and column.known.meaning.value == "days-past-due":
-                return str(days_after(str(self.tape_date), -beyond))
-        return ""
 
     def is_bad(self, values: Mapping[str, str]) -> bool | None:
         """A record's outcome, or None while it has none."""
@@ -381,7 +380,7 @@ class _Outcomes(NamedTuple):
     folded: dict[str, Standing]
     default_dates: list[Column]
     past_due: list[tuple[Column, int]]
-    """Each with the days from which a loan is bad."""
+    """Each with the number from which a loan is bad."""
 
 
 _IS_BAD = {"bad": True, "good": False}

@@ -5,9 +5,10 @@ from collections import Counter
 from statistics import median
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.facts import USUAL_DEFAULT
 from scoretrail.ledger.formats.maturity import Maturity, Window
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.records.maturity import USUAL_DEFAULT, LoanAges, month_of
+from scoretrail.ledger.records.maturity import LoanAges, month_of
 
 MAX_IN_DOUBT = 0.02
 """The share of the defaults about which nothing is asked, since they barely move a bad rate."""
@@ -43,16 +44,14 @@ def doubts(ages: LoanAges, maturity: Maturity | None) -> list[str]:
 def about_lag(ages: LoanAges, name: str) -> str | None:
     """For a column that nobody has named as that of the defaults' dates."""
     known = ages.schema.column(name).known
-    # A date that no repaid loan has is not that on which loans close.
-    is_of_defaults = (
-        ages.labelled("open") and ages.labelled("good") and not ages.dated[name]["good"]
-    )
     if known.lag.source:
         return None
     if known.meaning.value == "last-payment":
         dates, example, lag = "a loan's last payment", "comes 120 days after it", -120
-    elif known.meaning.value == "end-date" and not is_of_defaults:
+    elif known.meaning.value == "end-date":
         dates, example, lag = "a loan's end", "comes 180 days before it", 180
+    elif any(column.known.default_at.value for column in ages.schema.columns):
+        dates, example, lag = "the label and not the arrears", "comes 90 days before it", 90
     else:
         return None
     as_lag, as_default = (shlex.quote(f"{name}.lag={days}") for days in (lag, 0))
@@ -66,26 +65,29 @@ def about_lag(ages: LoanAges, name: str) -> str | None:
 def about_undone_defaults(schema: Schema, undone: int, defaults: int) -> str | None:
     """`undone` loans were bad in an earlier version, and are not now."""
     target = schema.name("target")
-    if target is None or schema.column(target).known.corrected.value:
+    if target is None:
         return None
-    if undone < _FEWEST or undone <= MAX_IN_DOUBT * defaults:
+    unexplained = undone - (schema.column(target).known.corrected.value or 0)
+    if unexplained < _FEWEST or unexplained <= MAX_IN_DOUBT * defaults:
         return None
+    as_mistakes = shlex.quote(f"{target}.corrected={undone}")
     return (
         f"{undone:,} loans were bad until an amendment took their default away. If they were "
         "cured, they must stay bad: import their latest tape again with --amend --cured. If they "
-        f"never defaulted, give `{_REVISE} --fact {shlex.quote(f'{target}.corrected=true')}`."
+        f"never defaulted, give `{_REVISE} --fact {as_mistakes}`."
     )
 
 
 def _about_past_due(ages: LoanAges, name: str) -> str | None:
-    count = ages.far_past_due[name]
-    if ages.schema.column(name).known.default_at.source or count <= MAX_IN_DOUBT * ages.bad:
+    count, known = ages.far_past_due[name], ages.schema.column(name).known
+    if known.default_at.source or count <= MAX_IN_DOUBT * ages.bad:
         return None
-    as_bad, as_labelled = (shlex.quote(f"{name}.default_at={x}") for x in (USUAL_DEFAULT, "none"))
+    usual = USUAL_DEFAULT.get(known.meaning.value, USUAL_DEFAULT["days-past-due"])
+    as_bad, as_labelled = (shlex.quote(f"{name}.default_at={x}") for x in (usual, "none"))
     return (
-        f"{count:,} loans that are not labelled bad are {USUAL_DEFAULT} or more days past due in "
-        f"{name!r}. If that is a default, give `{_REVISE} --fact {as_bad}`, or your own number of "
-        f"days. If only the label counts, give `--fact {as_labelled}`."
+        f"{count:,} loans that are not labelled bad are past due, with {usual} or more in "
+        f"{name!r}. If that is a default, give `{_REVISE} --fact {as_bad}`, or your own number. "
+        f"If only the label counts, give `--fact {as_labelled}`."
     )
 
 
@@ -131,19 +133,10 @@ def _about_undated(ages: LoanAges, window: Window, until: str) -> str | None:
     defaults = sum(n for (made, _), n in dates[window.outcome_date].items() if made <= until)
     if ages.schema.undated_as_bad or undated <= MAX_IN_DOUBT * defaults:
         return None
-    is_datable = not ages.schema.tape_date and any(
-        ages.schema.column(name).known.default_at.value
-        for name in ages.schema.meaning("days-past-due")
-    )
-    remedy = (
-        "Give --tape-date, from which days past due count back"
-        if is_datable
-        else "Import their dates with --amend"
-    )
     return (
         f"{undated:,} of the {defaults:,} defaults that are old enough have no date in "
         f"{window.outcome_date!r}, so nothing shows whether they came within {window.months} "
-        f"months. {remedy}, or train with no window. To count them all as "
+        "months. Import their dates with --amend, or train with no window. To count them all as "
         f"within it, which errs toward a high PD, give `{_REVISE} --undated-as-bad`."
     )
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from itertools import accumulate
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.facts import PAST_DUE_MEANINGS
+from scoretrail.ledger.formats.facts import USUAL_DEFAULT
 from scoretrail.ledger.formats.maturity import Maturity, Window, months_after
 from scoretrail.ledger.formats.moments import days_after, now
 from scoretrail.ledger.formats.schema import BLANK, Schema, Standing
@@ -20,8 +20,6 @@ from scoretrail.ledger.tapes.inference import with_all_facts
 
 MAX_OPEN = 0.1
 """The share of a mature vintage that may still be open."""
-USUAL_DEFAULT = 90
-"""The days past due from which banking rules count a loan as defaulted."""
 _FEWEST_DEFAULTS = 30
 _OUTCOME_DATES = ("default-date", "end-date", "last-payment")
 """The meanings of the columns that can date a default, the best first."""
@@ -49,13 +47,13 @@ class LoanAges:
         self.dated: dict[str, Counter[Standing]] = defaultdict(Counter)
         """For each column of dates, the loans that have one, by what their label says."""
         self._past_due = [
-            c
+            (c, USUAL_DEFAULT[c.known.meaning.value])
             for c in described.columns
-            if c.known.meaning.value in PAST_DUE_MEANINGS and c.role != "feature"
+            if c.known.meaning.value in USUAL_DEFAULT and c.role != "feature"
         ]
         self.bad = 0
         self.far_past_due = Counter[str]()
-        """For each column of days past due, the loans that are not bad but usually would be."""
+        """For each column of arrears, the loans that are not bad but usually would be."""
         for values in loans if self.origination or self._past_due else ():
             self.add(values)
 
@@ -65,8 +63,8 @@ class LoanAges:
         if standing == "bad":
             self.bad += 1
         else:
-            for column in self._past_due:
-                self.far_past_due[column.name] += column.days_past_due(values) >= USUAL_DEFAULT
+            for column, usual in self._past_due:
+                self.far_past_due[column.name] += column.past_due(values) >= usual
         made = self._origination.day_in(values) if self._origination else ""
         if not made:
             return
@@ -78,7 +76,7 @@ class LoanAges:
             if day in no_date:
                 day = ""
             if standing == "bad":
-                self.defaults[name][made, day or self.schema.day_past_due(values)] += 1
+                self.defaults[name][made, day] += 1
             if day >= made:
                 self.dated[name][labelled] += 1
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from scoretrail.ledger.formats.facts import PAST_DUE_MEANINGS, Facts
+from scoretrail.ledger.formats.facts import USUAL_DEFAULT, Facts
 from scoretrail.ledger.formats.schema import SERIAL, Column, Role, Type
 from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.date_formats import fits, formats_of_numbers
@@ -52,7 +52,7 @@ def role_for(facts: Facts) -> tuple[Role, str]:
     meaning = facts.meaning.value
     if meaning == "default-date":
         return "after-outcome", "it dates the outcome"
-    if meaning in PAST_DUE_MEANINGS:
+    if meaning in USUAL_DEFAULT:
         return "after-outcome", "it shows the outcome"
     if meaning == "weight":
         return "excluded", WEIGHS

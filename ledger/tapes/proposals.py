@@ -8,7 +8,15 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from scoretrail.ledger.formats.facts import Direction, Fact, Facts, Meaning, Scale, Timing
+from scoretrail.ledger.formats.facts import (
+    USUAL_DEFAULT,
+    Direction,
+    Fact,
+    Facts,
+    Meaning,
+    Scale,
+    Timing,
+)
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.formats.schema import Type
 from scoretrail.ledger.formats.values import is_numeral
@@ -102,8 +110,11 @@ def _meaning(name: str, kind: Type, profile: ColumnProfile) -> Fact[Meaning] | N
         return _event(name, profile)
     if kind == "number" and _is_weight(name, profile.values):
         return _by_name("weight")
-    if kind == "number" and _timing(name) == "after-decision" and says(name, "days-past-due"):
-        return _by_name("most-days-past-due" if says(name, "most") else "days-past-due")
+    if kind == "number" and not says(name, "history"):
+        most = max((float(value) for value in profile.values if is_numeral(value)), default=0)
+        for meaning, usual in USUAL_DEFAULT.items():
+            if says(name, str(meaning)) and (most >= usual or _timing(name) == "after-decision"):
+                return _by_name(meaning)
     return _by_name("calendar") if says(name, "calendar") else None
 
 

@@ -115,7 +115,7 @@ def test_pds_that_are_far_too_high_raise_alerts(live, cli):
     assert alerts() == [[], []]
     book.register(live.home, [row | {"status": "repaid"} for row in rows[::2]], amend=True)
     assert "--amend --cured" in str(cli(live.home, "monitor", "loans"))
-    cli(live.home, "portfolios", "revise", "loans", "--fact", "status.corrected=true")
+    cli(live.home, "portfolios", "revise", "loans", "--fact", "status.corrected=600")
     for found in alerts():
         assert "the whole book" in found[0]
         assert found[1].startswith("Grade")

@@ -223,12 +223,15 @@ def test_defaults_that_amendments_took_away_are_asked_about(home, is_dated):
         book.register(home, rows, name, roles=ROLES)
         before = sum(outcomes(home, name, **asked)[0])
         book.register(home, cures, name, roles=ROLES, amend=True)
-        with pytest.raises(BadInput, match=r"--amend --cured.*status\.corrected=true"):
+        with pytest.raises(BadInput, match=r"--amend --cured.*status\.corrected=\d+"):
             outcomes(home, name, **asked)
     assert book.register(home, cures, "cured", amend=True, cured=True, roles=ROLES).amended
     assert not book.register(home, cures, "cured", amend=True, cured=True, roles=ROLES).amended
     assert sum(outcomes(home, "cured", **asked)[0]) == before
-    revise(home, "corrected", fact=("status.corrected=true",))
+    revise(home, "corrected", fact=("status.corrected=15",))
+    with pytest.raises(BadInput, match="--amend --cured"):
+        outcomes(home, "corrected", **asked)
+    revise(home, "corrected", fact=("status.corrected=1500",))
     assert sum(outcomes(home, "corrected", **asked)[0]) < 0.7 * before
 
 
@@ -246,29 +249,32 @@ def test_a_date_that_is_not_the_defaults_own_needs_its_lag(home, column, lag):
         outcomes(home)
     as_it_is = outcomes(home, outcome_date=column)[0]
     assert abs(sum(as_it_is) / len(as_it_is) - TRUE) > 0.04
+    with pytest.raises(BadInput, match=f"must be {lag}"):
+        revise(home, fact=(f"{column}.lag={-lag}",))
     revise(home, fact=(f"{column}.lag={lag}",))
     assert_true(outcomes(home)[0])
 
 
-def test_active_loans_that_are_far_past_due_are_asked_about_and_dated(home):
-    rows = tape_of(Habits(), 3000)
+@pytest.mark.parametrize(
+    ("name", "usual"), [("dpd", 90), ("DaysLate", 90), ("months_in_arrears", 3)]
+)
+def test_active_loans_that_are_far_past_due_are_asked_about(home, name, usual):
+    rows = tape_of(Habits(months=60))
+    defaults = sum(row["status"] == "default" for row in rows)
     for number, row in enumerate(rows):
-        row["dpd"] = "30" if number % 20 == 0 else "0"
+        row[name] = "1" if number % 20 == 0 else "0"
         if row["default_date"] and number % 2:
-            late = 90 + (END - datetime.date.fromisoformat(row["default_date"])).days
-            row |= {"status": "Active", "default_date": "", "dpd": str(late)}
+            row |= {"status": "Active", "default_date": "", name: str(usual + number % 5)}
     book.register(home, rows, roles=ROLES)
     for window in (12, None):
-        with pytest.raises(BadInput, match=r"--fact dpd\.default_at=90"):
+        with pytest.raises(BadInput, match=rf"--fact {name}\.default_at={usual}"):
             outcomes(home, window=window)
-    revise(home, fact=("dpd.default_at=90",))
-    with pytest.raises(BadInput, match="Give --tape-date"):
+    revise(home, fact=(f"{name}.default_at={usual}",))
+    with pytest.raises(BadInput, match=r"(?s)have no date in.*default_date\.lag=90"):
         outcomes(home)
-    revise(home, tape_date=END)
-    assert_true(outcomes(home)[0])
-    revise(home, fact=("dpd.default_at=none",))
-    bad = outcomes(home)[0]
-    assert sum(bad) / len(bad) < 0.7 * TRUE
+    assert sum(outcomes(home, window=None, all_vintages=True)[0]) == defaults
+    revise(home, fact=(f"{name}.default_at=none",))
+    assert sum(outcomes(home, window=None, all_vintages=True)[0]) < 0.7 * defaults
 
 
 @pytest.mark.parametrize("key", [("loan_id", "month"), ("loan_id", "mob"), (), ("row",)])
@@ -302,7 +308,16 @@ def test_a_samples_weights_are_used_or_asked_about_and_never_dropped(home):
 
 
 @pytest.mark.parametrize(
-    ("of_bads", "of_goods"), [("1", "5"), ("12", "48"), ("5", "1"), ("1", "2"), ("1", "1115")]
+    ("of_bads", "of_goods"),
+    [
+        ("1", "5"),
+        ("12", "48"),
+        ("5", "1"),
+        ("1", "2"),
+        ("1", "1115"),
+        ([""], "6"),
+        ([f"1.{n}" for n in range(40)], "567"),
+    ],
 )
 def test_weights_are_asked_about_within_a_window_and_by_strata(home, of_bads, of_goods):
     rng, rows = random.Random(0), tape_of(Habits())

@@ -37,6 +37,8 @@ def _require_no_weight(data: Dataset) -> None:
     for name, cells in data.features.select_dtypes("number").items():
         if name in data.confirmed or data.known(name).meaning.source == "user":
             continue
+        if cells.nunique() <= _MOST_STRATA:
+            cells = cells.fillna(1)  # A row that stands only for itself may have no weight.
         if data.known(name).timing.value or not (cells > 0).all():
             continue
         if any(_are_strata(cells.to_numpy(), bad) for bad in outcomes):
@@ -53,12 +55,13 @@ def _require_no_weight(data: Dataset) -> None:
 def _are_strata(values: Floats, bad: Flags) -> bool:
     """Whether the values are as those of a sample that was drawn by outcome.
 
-    Its defaults have a few weights, and its good loans have others. They share one at most, which
-    is that of the strata that were kept whole.
+    Its defaults have a few weights or the lowest ones, and its good loans have others. They share
+    one at most, which is that of the strata that were kept whole.
     """
     of_bads, of_goods = np.unique(values[bad]), np.unique(values[~bad])
     shared = np.intersect1d(of_bads, of_goods)
-    if len(of_bads) > _MOST_STRATA or len(shared) > 1:
+    are_lowest = of_bads.max(initial=0) < of_goods.min(initial=np.inf)
+    if (len(of_bads) > _MOST_STRATA and not are_lowest) or len(shared) > 1:
         return False
     apart = ~np.isin(values, shared)
     # The rows that would have had the other outcome by chance.
