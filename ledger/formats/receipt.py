@@ -3,6 +3,7 @@
 The text follows from the proof, so its wording is part of the format.
 """
 
+import codecs
 import textwrap
 from base64 import b64decode, b64encode
 from itertools import groupby
@@ -119,10 +120,11 @@ class Receipt(Anchoring):
         """The proof, and all that a person would read around it."""
         if len(data) > MAX_BYTES:
             raise TooLarge(f"The receipt is past the limit of {MAX_BYTES:,} bytes.")
-        before, _, rest = data.decode("utf-8-sig", errors="replace").partition(_BEGIN)
+        # The text above the proof quotes an applicant's values, which may hold either marker.
+        before, begin, rest = data.decode("utf-8-sig", errors="replace").rpartition(_BEGIN)
         proof, end, after = rest.partition(_END)
         try:
-            document = b64decode("".join(proof.split()) if end else "-", validate=True)
+            document = b64decode("".join(proof.split()) if begin and end else "-", validate=True)
         except ValueError:
             raise BadInput("This is not a whole scoretrail receipt: its proof is cut.") from None
         return read_document(cls, "receipt", document, MAX_BYTES), before + after
@@ -134,4 +136,5 @@ def _paragraphs(text: str) -> list[list[str]]:
 
 
 def is_receipt(data: bytes) -> bool:
-    return not data.lstrip().startswith(b"{") and _BEGIN.encode() in data[:MAX_BYTES]
+    is_json = data.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{")
+    return not is_json and _BEGIN.encode() in data[:MAX_BYTES]
