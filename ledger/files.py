@@ -1,12 +1,77 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and the files that a user's output may replace."""
 
+import codecs
 import os
+import re
 import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+from scoretrail.ledger.errors import BadInput
+
+_PAGE, _RESULT = rb"\s*<!doctype html>.*?<title>", rb'\{\s*"verdict":\s*"\w+",\s*"findings":'
+_VERIFIERS_ENDING = rb'.*"version":\s*"[^"]*",\s*"time":\s*"[^"]*"\s*\}\s*\Z'
+OUTPUTS = {
+    "activity": rb"time,user,action,portfolio,portfolio_id,",
+    "audit": rb"(?!%b)%b" % (_VERIFIERS_ENDING, _RESULT),
+    "backup": rb"PK.*scoretrail/backup/[0-9]+\Z",
+    "bundle": rb'\{"artefacts":\{.*"subject_id":"[0-9a-f]{64}"\}\Z',
+    "chain invite": rb'\{"format":"scoretrail/invitation/',
+    "checkpoint": rb'\s*\{\s*"format":\s*"scoretrail/checkpoint/',
+    "decide": rb"row,([^\n]*,)?decision_id,pd,score,grade,decision,",
+    "demo": rb"status_of_existing_checking_account,duration_in_month,",
+    "import": rb"[^\n]*,rejected_because\r\n",
+    "link": rb'\{"format":"scoretrail/link/',
+    "models export": rb'(# |-- |<\?xml .*?description=")scoretrail model [0-9a-f]{64}',
+    "models settings": rb".*\n# These are the recipe's own\.",
+    "models test-rows": rb"uid,([^\n]*,)?bad,pd,weight,fold,",
+    "monitor": _PAGE + b"Monitoring: ",
+    "portfolios schema": rb'\{\s*"columns":\s*\[.*"open_outcomes":',
+    "predict": rb"row,([^\n]*,)?pd\r\n",
+    "profile": _PAGE + b"Data profile: ",
+    "receipt": rb"NOTICE OF A CREDIT DECISION\s.*-END SCORETRAIL PROOF-",
+    "report": _PAGE + rb"Model report: |"
+    rb'\{("cautions":\[|"recipe":"[^"]*","effort":.*"protocol":)',
+    "verify": rb"(?=%b)%b" % (_VERIFIERS_ENDING, _RESULT),
+    "witness logs": rb"[^\n]+\n[0-9]+\n[A-Za-z0-9+/]{43}=\n.*\n\xe2\x80\x94 ",
+}
+"""For each command, a pattern that its output matches and a user's other files do not."""
+_END_BYTES = 1 << 16
+"""The patterns see so much of each end of a file."""
+
+
+def require_replaceable(path: Path, command: str, *, is_own: bool = False) -> None:
+    """Refuse a place for `command`'s output, unless it is free or holds that command's own.
+
+    `is_own` says that the caller knows the file for that, although its content cannot show it.
+    """
+    for folder in (*Path(os.path.normpath(path.absolute())).parents, *path.resolve().parents):
+        if _is_a_home(folder):
+            raise BadInput(f"{path} is inside the home {folder}. Write to another folder.")
+    if not path.exists():
+        return
+    if not path.is_file():
+        raise BadInput(f"{path} cannot be written: it is not a regular file.")
+    if not (size := path.stat().st_size) or is_own:
+        return
+    with path.open("rb") as file:
+        start = file.read(_END_BYTES).removeprefix(codecs.BOM_UTF8)
+        file.seek(max(file.tell(), size - _END_BYTES))
+        ends = start + file.read(_END_BYTES)
+    if not (command in OUTPUTS and re.match(OUTPUTS[command], ends, re.DOTALL)):
+        raise BadInput(
+            f"{path} exists, and is not known to be an earlier output of `scoretrail {command}`. "
+            "It was not replaced: move it away, or use another name."
+        )
+
+
+def _is_a_home(folder: Path) -> bool:
+    """It may have lost any one of its parts."""
+    parts = ("keys.json", "store.sqlite", "store.postgresql"), ("artefacts", "locks")
+    return all(any((folder / name).exists() for name in names) for names in parts)
 
 
 @contextmanager

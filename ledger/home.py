@@ -41,6 +41,12 @@ KEYS, REGISTRY, CHAIN, STORE = "keys.json", "registry.json", "chain.sqlite", "st
 ON_POSTGRES, RESTORING = "store.postgresql", "restoring"
 
 
+def is_started(path: Path) -> bool:
+    """Whether opening this folder would find a home, and not create one."""
+    names = KEYS, STORE, ON_POSTGRES, RESTORING
+    return any((path.expanduser() / name).exists() for name in names)
+
+
 class Home:
     def __init__(self, path: Path, backends: Backends = Backends()) -> None:
         self.path, self.backends = path.expanduser().resolve(), backends
@@ -55,7 +61,7 @@ class Home:
             if (self.path / RESTORING).exists():
                 raise Unavailable(f"A restore into {self.path} has not finished. Run it again.")
             with self.setting_up():
-                if not any((self.path / name).exists() for name in (KEYS, STORE, ON_POSTGRES)):
+                if not is_started(self.path):
                     Keys.generate().save(self.path / KEYS)
                 self.database = self._open_database()
             self.artefacts = Artefacts(self.path / "artefacts")

@@ -21,12 +21,26 @@ File = Annotated[Path, typer.Argument(metavar="FILE")]
 
 @command(app, "backup")
 def backup(session: Session, out: Out) -> None:
-    """Save the whole home, secrets included, while it is in use."""
-    from scoretrail.ledger.admin.backups import back_up
+    """Audit the whole home and save it, secrets included, while it is in use."""
+    from scoretrail.ledger.admin import backups
+    from scoretrail.ledger.audit import cosigning
 
+    # A witness's home needs no ledger to be worth saving.
+    home = session.home if cosigning.logs(session.home) else session.ledger
+    session.require_writable(out)
+    if replaces := out.exists() and out.stat().st_size > 0:
+        with out.open("rb") as earlier:
+            backups.require_continued(home, earlier)
+    damage = backups.damage(home)
+    if damage and replaces:
+        typer.echo(f"{out} is unchanged. To save the home as it is, use another name.", err=True)
+        raise damage
     with session.create(out) as file:
-        back_up(session.ledger, file)
+        backups.back_up(home, file)
         session.note("backup")
+    if damage:
+        typer.echo(f"Wrote {out}, but it may not be whole. Keep your earlier backups.", err=True)
+        raise damage
     session.answer({"file": out}, lambda output, _: output.say(f"Wrote {out}. It holds the keys."))
 
 

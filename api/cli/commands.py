@@ -66,7 +66,8 @@ def command(app: typer.Typer, name: str) -> Callable[[Callable[..., None]], Call
             for group, (build, names) in groups.items():
                 given[group] = build(*map(given.pop, names))
             before: Mapping[str, Any] = context.find_root().params
-            with Session(home or before["home"], as_json or before["as_json"]) as session:
+            words = context.command_path.removeprefix(context.find_root().command_path).strip()
+            with Session(home or before["home"], as_json or before["as_json"], words) as session:
                 function(session, **given)
 
         parameters += [

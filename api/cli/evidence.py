@@ -23,11 +23,8 @@ app = group()
 def checkpoint(session: Session, out: Out, url: o.Url = None, token: o.Token = None) -> None:
     """Write a signed checkpoint of the chain's head. It must extend one that is already at FILE."""
     lender = _lender(session, url, token)
-    made = lender.checkpoint()
-    if (earlier := _earlier(session, out)) and (earlier.head, earlier.tail) != (
-        made.head,
-        made.tail,
-    ):
+    earlier, made = _earlier(session, out), lender.checkpoint()
+    if earlier and (earlier.head, earlier.tail) != (made.head, made.tail):
         _keep_earlier(session, out, earlier, made, lender)
     _write(session, out, made)
     asked = [] if url else witnesses_of(session)

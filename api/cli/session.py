@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TextIO, TypeVar
 
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 
 R = TypeVar("R")
 EXIT_CODES = {"verified": 0, "failed": 1, "incomplete": 3}
+_STARTING = {"import", "serve", "users add", "witness key", "witness serve"}
+_STARTING_ON_A_NODE = {"chain status", "chain deploy"}
+"""Only these commands create a home. To any other, a missing one is a mistyped path."""
 
 
 class VerdictExit(Exception):
@@ -28,9 +32,9 @@ class VerdictExit(Exception):
 
 
 class Session(ExitStack):
-    def __init__(self, home: Path | None, as_json: bool) -> None:
+    def __init__(self, home: Path | None, as_json: bool, command: str = "") -> None:
         super().__init__()
-        self.given_home, self.as_json = home, as_json
+        self.given_home, self.as_json, self.command = home, as_json, command
         self._read: list[Path] = []
 
     @cached_property
@@ -41,19 +45,29 @@ class Session(ExitStack):
 
     @cached_property
     def home(self) -> "Home":
-        from scoretrail.ledger.home import Home
+        from scoretrail.ledger.home import Home, is_started
 
+        starting = _STARTING | _STARTING_ON_A_NODE if self.settings.node_url else _STARTING
+        if not (self.command in starting or is_started(self.settings.home)):
+            raise self._no_ledger()
         return self.enter_context(Home(self.settings.home, self.settings))
 
     @property
     def ledger(self) -> "Home":
         """The home, for a command that would mislead or do harm if it started a new one."""
-        from scoretrail.ledger.errors import Unavailable
         from scoretrail.ledger.home import REGISTRY
 
         if not (self.settings.home.expanduser() / REGISTRY).exists():
-            raise Unavailable(f"There is no ledger in {self.settings.home}. Is that the home?")
+            raise self._no_ledger()
         return self.home
+
+    def _no_ledger(self) -> Exception:
+        from scoretrail.ledger.errors import Unavailable
+
+        return Unavailable(
+            f"There is no ledger in {self.settings.home}. Is that the home? "
+            "`scoretrail import` starts a new one."
+        )
 
     @cached_property
     def output(self) -> "Output":
@@ -130,19 +144,30 @@ class Session(ExitStack):
 
     def require_writable(self, path: Path) -> None:
         from scoretrail.ledger.errors import BadInput
+        from scoretrail.ledger.files import OUTPUTS, require_replaceable
 
-        if path.exists() and not path.is_file():
-            raise BadInput(f"{path} cannot be written: it is not a regular file.")
         if path.exists() and any(path.samefile(read) for read in self._read):
             raise BadInput(f"{path} is also the input. Write to another file.")
-        if _belongs_to_a_home(path.resolve()):
-            raise BadInput(f"{path} is one of a home's own files. Write to another.")
+        is_own = False
+        if self.command not in OUTPUTS and path.exists():
+            note, stamp = self._output_note(path)
+            is_own = note.exists() and note.read_bytes() == stamp
+        require_replaceable(path, self.command, is_own=is_own)
+
+    def _output_note(self, path: Path) -> tuple[Path, bytes]:
+        """Where the home notes an output that has no pattern, and what it notes of this file.
+
+        An export, for one, looks just like the lender's own tape.
+        """
+        name, state = sha256(bytes(path.resolve())).hexdigest(), path.stat()
+        stamp = f"{self.command} {state.st_size} {state.st_mtime_ns}"
+        return self.settings.home.expanduser() / "outputs" / name, stamp.encode()
 
     @contextmanager
     def create(self, path: Path) -> Iterator[BinaryIO]:
         """A file that replaces `path` only if the block completes."""
         from scoretrail.ledger.errors import BadInput
-        from scoretrail.ledger.files import replacing
+        from scoretrail.ledger.files import OUTPUTS, replacing
 
         self.require_writable(path)
         with ExitStack() as stack:
@@ -151,6 +176,10 @@ class Session(ExitStack):
             except OSError as error:
                 raise BadInput(f"{path} cannot be written: {error.strerror}.") from error
             yield file
+        if self.command not in OUTPUTS and "home" in vars(self):
+            note, stamp = self._output_note(path)
+            note.parent.mkdir(mode=0o700, exist_ok=True)
+            note.write_bytes(stamp)
 
     @contextmanager
     def create_text(self, path: Path) -> Iterator[TextIO]:
@@ -160,12 +189,6 @@ class Session(ExitStack):
                 yield text
             finally:
                 text.detach()
-
-
-def _belongs_to_a_home(path: Path) -> bool:
-    folder = path.parent.parent if path.parent.name == "artefacts" else path.parent
-    own = folder != path.parent or path.name.startswith(("keys.", "registry.", "store.", "chain."))
-    return own and (folder / "keys.json").exists() and (folder / "artefacts").is_dir()
 
 
 def plain(result: object) -> Any:

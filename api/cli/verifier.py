@@ -78,7 +78,7 @@ def _run(arguments: Sequence[str]) -> int:
         given[name], *others = given[name] or [None]
         if others:
             raise Misuse(f"--{name} takes one value, but is given several.")
-    with Session(None, given.pop("json")) as session:
+    with Session(None, given.pop("json"), "verify") as session:
         verify(session, **given)
     return 0
 

@@ -20,20 +20,61 @@ from filelock import FileLock, Timeout
 from sqlalchemy import Connection, create_engine, delete, func, insert, select
 from sqlalchemy.exc import DatabaseError
 
+from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.backends import Backends
-from scoretrail.ledger.errors import BadInput, Conflict, Unavailable
+from scoretrail.ledger.errors import BadInput, Conflict, IntegrityFailure, Unavailable
 from scoretrail.ledger.files import replacing
 from scoretrail.ledger.formats.artefacts import FILE_NAME
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import CHAIN, KEYS, ON_POSTGRES, REGISTRY, RESTORING, STORE, Home
+from scoretrail.ledger.store import entries
 from scoretrail.ledger.store.database import Database, migrate
 from scoretrail.ledger.store.engines import Postgres, Sqlite
-from scoretrail.ledger.store.tables import metadata, sessions
+from scoretrail.ledger.store.keys import Keys
+from scoretrail.ledger.store.tables import manifests, metadata, sessions
+from scoretrail.ledger.verify.audit import AuditOptions
 
 _FORMAT = b"scoretrail/backup/1"
 _MEMBER = re.compile(
     "|".join([*map(re.escape, (KEYS, REGISTRY, CHAIN, STORE)), f"artefacts/{FILE_NAME}"])
 )
+_NEWEST_ON_CHAIN = (
+    select(manifests.c.id)
+    .where(manifests.c.block.is_not(None))
+    .order_by(manifests.c.number.desc())
+    .limit(1)
+)
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError
+
+
+def require_continued(home: Home, earlier: BinaryIO) -> None:
+    """Refuse to replace a backup of another ledger, or one with entries that the home has lost."""
+    advice = "It was not replaced: move it away, or use another name."
+    try:
+        with zipfile.ZipFile(earlier) as archive:
+            keys = Keys.model_validate_json(archive.read(KEYS))
+            newest = archive.getinfo(STORE).comment.decode()
+    except (*_DAMAGE, KeyError, ValueError):
+        raise BadInput(f"The earlier backup cannot be read. {advice}") from None
+    if (keys.uid_secret, keys.voucher_secret) != (home.keys.uid_secret, home.keys.voucher_secret):
+        raise Conflict(f"The earlier backup has other keys than the home {home.path}. {advice}")
+    with home.database.reading() as db:
+        if newest and not entries.exists(db, newest):
+            raise Conflict(f"The earlier backup has entries that {home.path} lacks. {advice}")
+
+
+def damage(home: Home) -> IntegrityFailure | Unavailable | None:
+    """Why a backup made now is not known to restore whole. Work that is pending is no damage."""
+    try:
+        with home.database.reading() as db:
+            home.key_of(home.relay.address(db))
+    except (IntegrityFailure, Unavailable) as fault:
+        return fault
+    result = audit(home, AuditOptions())
+    if result.verdict == "failed":
+        return IntegrityFailure(result.findings)
+    outages = (Unavailable(each.message) for each in result.findings if each.code == "unavailable")
+    return next(outages, None)
 
 
 def back_up(home: Home, out: BinaryIO) -> None:
@@ -57,11 +98,13 @@ def back_up(home: Home, out: BinaryIO) -> None:
             with home.database.reading() as source, engine.begin() as target:
                 migrate(target)
                 _copy(source, target)
+                newest = target.scalar(_NEWEST_ON_CHAIN) or ""
             archive.write(home.path / KEYS, KEYS)
         archive.write(home.path / REGISTRY, REGISTRY)
         for name, file in copies.items():
             member = zipfile.ZipInfo(name, max(made.timetuple()[:6], (1980, 1, 1, 0, 0, 0)))
             member.compress_type, member._compresslevel = zipfile.ZIP_DEFLATED, 1  # type: ignore[attr-defined]
+            member.comment = newest.encode()  # For `require_continued`.
             with archive.open(member, "w", force_zip64=True) as packed:
                 shutil.copyfileobj(file, packed)
         # An artefact is stored before its manifest, so these include all that the copy names.
@@ -160,7 +203,7 @@ def _unpack(backup: BinaryIO, folder: Path) -> datetime.datetime:
                 with archive.open(name) as source, replacing(folder / name) as target:
                     shutil.copyfileobj(source, target)
             return datetime.datetime(*archive.getinfo(STORE).date_time, tzinfo=datetime.UTC)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except _DAMAGE as error:
         raise BadInput(f"This is not a whole scoretrail backup: {error}.") from None
 
 

@@ -123,7 +123,7 @@ def test_a_failed_prediction_leaves_the_old_file_and_never_replaces_its_input(
     trained, cli, tmp_path
 ):
     tape = book.write(tmp_path / "in.csv", [trained.loans[0] | {"income": "plenty"}])
-    (tmp_path / "pd.csv").write_text("kept")
+    (tmp_path / "pd.csv").write_bytes(earlier := b"row,pd\r\n2,0.5\r\n")
     assert (
         "plenty"
         in cli(trained.home, "predict", trained.model_id, tape, "--out", "pd.csv", code=2)["error"]
@@ -132,7 +132,7 @@ def test_a_failed_prediction_leaves_the_old_file_and_never_replaces_its_input(
         "also the input"
         in cli(trained.home, "predict", trained.model_id, tape, "--out", tape, code=2)["error"]
     )
-    assert (tmp_path / "pd.csv").read_text() == "kept"
+    assert (tmp_path / "pd.csv").read_bytes() == earlier
 
 
 def test_the_home_comes_from_the_environment_or_either_side_of_the_command(
