@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", bound=BaseModel)
 KEYS, REGISTRY, CHAIN, STORE = "keys.json", "registry.json", "chain.sqlite", "store.sqlite"
 ON_POSTGRES, RESTORING = "store.postgresql", "restoring"
+LOG_RESTART = "log-restart"
 
 
 def is_started(path: Path) -> bool:
@@ -108,11 +109,27 @@ class Home:
         return Pseudonyms(bytes.fromhex(self.keys.uid_secret))
 
     @cached_property
-    def signer(self) -> "Signer":
-        """Signs as a log and as a witness. It is derived, so every backup of the home has it."""
+    def cosigner(self) -> "Signer":
+        """Signs as a witness. It is derived, so every backup of the home has it."""
         from scoretrail.ledger.formats.notes import Signer
 
         return Signer(hmac.digest(self._mac_secret, b"\xff note key", "sha256"))
+
+    @property
+    def signer(self) -> "Signer":
+        """Signs as a log. Read each time, since another process may restart the log.
+
+        A restart's key is derived too. So a home that is restored from before a restart comes to
+        the same key again, and must then name that log's last checkpoint in its turn.
+        """
+        from scoretrail.ledger.formats.notes import Restart, Signer
+
+        if not (path := self.path / LOG_RESTART).exists():
+            return self.cosigner
+        if (restart := Restart.named_by(path.read_text(errors="replace").strip())) is None:
+            raise Unavailable(f"{path} is damaged. It must hold the name of the log's key.")
+        seed = hmac.digest(self._mac_secret, b"\xff note key " + str(restart).encode(), "sha256")
+        return Signer(seed, restart)
 
     @cached_property
     def registry(self) -> Registry:

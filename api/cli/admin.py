@@ -74,6 +74,12 @@ def _show_restored(output: "Output", result: "Restored") -> None:
         "each user, retire again each model and erase again each record that has been since.\n",
         "bold yellow",
     )
+    if result.paused_witnesses:
+        output.say(
+            "This home contacts no witness. If it replaces the original, and is no drill, run "
+            "`scoretrail witness resume`.\n",
+            "bold yellow",
+        )
     show_audit(output, result)
 
 

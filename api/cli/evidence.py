@@ -117,6 +117,8 @@ def receipt(
     token: o.Token = None,
 ) -> None:
     """Write an applicant's notice, with the proof that the decision was recorded."""
+    from scoretrail.ledger.audit.receipts import pack_receipt, require_sound
+    from scoretrail.ledger.errors import IntegrityFailure
     from scoretrail.ledger.formats.ids import prefix
     from scoretrail.ledger.formats.receipt import Receipt
 
@@ -125,9 +127,11 @@ def receipt(
 
         server = session.enter_context(Remote(url, token))
         made, _ = Receipt.read(server.call(f"/decisions/{prefix(id)}/receipt"))
+        if not any(each.decision_id.startswith(prefix(id)) for each in made.notices):
+            message = "The server sent the receipt of another decision than was asked for."
+            raise IntegrityFailure.of("decision-altered", id, message)
+        require_sound(made)
     else:
-        from scoretrail.ledger.audit.receipts import pack_receipt
-
         made = pack_receipt(session.ledger, id)
         session.note("read-decision", made.notices[0].decision_id, detail="receipt")
     with session.create(out) as file:

@@ -21,9 +21,9 @@ app.add_typer(_witness, name="witness")
 @command(_witness, "key")
 def key(session: Session) -> None:
     """Show this home's public key, as a lender's log and as a witness."""
-    public = session.home.signer.public
+    public, cosigning = session.home.signer.public, session.home.cosigner.public
     session.answer(
-        {"key": str(public), "name": public.name, "cosigning_key": public.as_witness},
+        {"key": str(public), "name": public.name, "cosigning_key": cosigning.as_witness},
         lambda output, _: output.say(str(public)),
     )
 
@@ -55,6 +55,43 @@ def remove(
     session.answer(removed, lambda output, _: output.say(f"Removed {removed.name}."))
 
 
+@command(_witness, "resume")
+def resume(session: Session) -> None:
+    """Let a restored home ask its witnesses again. Never do that in a drill."""
+    from scoretrail.ledger.audit import witnesses
+
+    for each in witnesses.resume(session.ledger):
+        session.note("add-witness", detail=f"{each.name} at {each.url}, after a restore")
+    found = witnesses.listing(session.home)
+
+    def show(output: "Output", _: object) -> None:
+        show_witnesses(output, found)
+        if any(each.state == "refusing" for each in found):
+            output.say(
+                "Restore a newer backup if there is one. Otherwise `scoretrail witness restart` "
+                "goes on under a new key, which tells auditors of the loss."
+            )
+
+    session.answer({"items": found}, show)
+
+
+@command(_witness, "restart")
+def restart(session: Session) -> None:
+    """After a restore that a witness refuses: give the log a new key, which names the old log."""
+    from scoretrail.ledger.audit import witnesses
+
+    old = session.ledger.signer.public
+    size, new = witnesses.restart(session.home).size, session.home.signer.public
+    session.note("reset-witness", detail=f"the log restarts as {new.name}")
+    said = (
+        f"A witness had cosigned {size:,} entries of {old.name}. The log's key is now\n  {new}\n"
+        "Have each witness add it, give it to your auditors, and publish it beside the old one, "
+        "which earlier receipts need. Then make a new backup."
+    )
+    answer = {"key": str(new), "earlier_key": str(old), "entries": size}
+    session.answer(answer, lambda output, _: output.say(said))
+
+
 @command(_witness, "list")
 def listing(session: Session) -> None:
     """List this home's witnesses, and how each last answered."""
@@ -67,7 +104,7 @@ def listing(session: Session) -> None:
 @command(_witness, "serve")
 def serve(
     session: Session,
-    log: Annotated[list[str], o.option("KEY", "A lender's public key. Repeatable.")],
+    log: Annotated[list[str], o.option("[ORIGIN=]KEY", "A log's public key. Repeatable.")],
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8001,
 ) -> None:
@@ -75,7 +112,7 @@ def serve(
     from scoretrail.api.http.witness import serve
     from scoretrail.ledger.formats.notes import PublicKey
 
-    logs, own = list(map(PublicKey.parse, log)), session.home.signer.public
+    logs, own = list(map(PublicKey.parse_log, log)), session.home.cosigner.public
 
     def ready(url: str) -> None:
         said = f"Witnessing at {url}. A lender runs:\n  scoretrail witness add {url} --key {own}"

@@ -30,8 +30,8 @@ def create_app(home: Home, logs: Sequence[PublicKey]) -> Starlette:
         except Unavailable:
             _log.exception("A checkpoint could not be stored, and was not cosigned.")
             return PlainTextResponse("The witness cannot store a checkpoint now.\n", 503)
-        if answer.conflict:
-            _log.warning(answer.conflict)
+        if answer.warning:
+            _log.warning(answer.warning)
         type = "text/x.tlog.size" if answer.status == 409 else "text/plain; charset=utf-8"
         return Response(answer.text, answer.status, {"Content-Type": type})
 

@@ -21,23 +21,32 @@ from sqlalchemy import Connection, create_engine, delete, func, insert, select
 from sqlalchemy.exc import DatabaseError
 
 from scoretrail.ledger.audit.audits import audit
+from scoretrail.ledger.audit.witness_holds import Holds
 from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.errors import BadInput, Conflict, IntegrityFailure, Unavailable
 from scoretrail.ledger.files import replacing
 from scoretrail.ledger.formats.artefacts import FILE_NAME
 from scoretrail.ledger.formats.moments import now
-from scoretrail.ledger.home import CHAIN, KEYS, ON_POSTGRES, REGISTRY, RESTORING, STORE, Home
+from scoretrail.ledger.home import (
+    CHAIN,
+    KEYS,
+    LOG_RESTART,
+    ON_POSTGRES,
+    REGISTRY,
+    RESTORING,
+    STORE,
+    Home,
+)
 from scoretrail.ledger.store import entries
 from scoretrail.ledger.store.database import Database, migrate
 from scoretrail.ledger.store.engines import Postgres, Sqlite
 from scoretrail.ledger.store.keys import Keys
-from scoretrail.ledger.store.tables import manifests, metadata, sessions
+from scoretrail.ledger.store.tables import manifests, metadata, sessions, witnesses
 from scoretrail.ledger.verify.audit import AuditOptions
 
 _FORMAT = b"scoretrail/backup/1"
-_MEMBER = re.compile(
-    "|".join([*map(re.escape, (KEYS, REGISTRY, CHAIN, STORE)), f"artefacts/{FILE_NAME}"])
-)
+_FILES = KEYS, REGISTRY, CHAIN, STORE, LOG_RESTART
+_MEMBER = re.compile("|".join([*map(re.escape, _FILES), f"artefacts/{FILE_NAME}"]))
 _NEWEST_ON_CHAIN = (
     select(manifests.c.id)
     .where(manifests.c.block.is_not(None))
@@ -68,6 +77,7 @@ def damage(home: Home) -> IntegrityFailure | Unavailable | None:
     try:
         with home.database.reading() as db:
             home.key_of(home.relay.address(db))
+        _ = home.signer
     except (IntegrityFailure, Unavailable) as fault:
         return fault
     result = audit(home, AuditOptions())
@@ -101,6 +111,8 @@ def back_up(home: Home, out: BinaryIO) -> None:
                 newest = target.scalar(_NEWEST_ON_CHAIN) or ""
             archive.write(home.path / KEYS, KEYS)
         archive.write(home.path / REGISTRY, REGISTRY)
+        if (home.path / LOG_RESTART).exists():
+            archive.write(home.path / LOG_RESTART, LOG_RESTART)
         for name, file in copies.items():
             member = zipfile.ZipInfo(name, max(made.timetuple()[:6], (1980, 1, 1, 0, 0, 0)))
             member.compress_type, member._compresslevel = zipfile.ZIP_DEFLATED, 1  # type: ignore[attr-defined]
@@ -166,10 +178,13 @@ def _clear(folder: Path, mark: Path) -> None:
 
 
 def _finish(folder: Path, backends: Backends) -> None:
-    """Sign everyone out, and move the database to PostgreSQL if the home is to use that."""
+    """Sign everyone out, pause the witnesses, and move to PostgreSQL if the home is to use that."""
     with closing(Database(Sqlite(folder / STORE))) as saved:
         with saved.writing() as db:
             db.execute(delete(sessions))
+            # A witness that followed a copy would refuse the original for good.
+            for key in db.scalars(select(witnesses.c.key)):
+                Holds(folder, key).pause()
         if backends.database_url is None:
             return
         with (

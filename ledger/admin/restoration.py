@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from scoretrail.ledger.activity import log
 from scoretrail.ledger.admin import backups, users
+from scoretrail.ledger.audit import witnesses
 from scoretrail.ledger.audit.past_audits import PastAudit
 from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.decisions import confirmations
@@ -35,6 +36,7 @@ class Restored(Audit):
     users: tuple[users.User, ...]
     """Those whose tokens work."""
     live_models: tuple[LiveModel, ...]
+    paused_witnesses: tuple[str, ...]
 
 
 def restore(
@@ -66,4 +68,5 @@ def restore(
             last_entry_time=last,
             users=tuple(user for user in users.listing(home) if not user.revoked),
             live_models=tuple(live),
+            paused_witnesses=tuple(each.name for each in witnesses.listing(home)),
         )

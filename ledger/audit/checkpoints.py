@@ -1,6 +1,6 @@
 """Making a checkpoint, and the proofs that it extends earlier ones."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -17,10 +17,13 @@ from scoretrail.ledger.transparency.following import follow
 MAX_HEADERS = 1000
 
 
-def checkpoint(home: Home) -> Checkpoint:
-    """Of the chain once everything that was acknowledged is on it. The witnesses are sent it."""
+def checkpoint(home: Home, among: Collection[str] | None = None) -> Checkpoint:
+    """Of the chain once everything that was acknowledged is on it.
+
+    It is sent to the witnesses whose keys are `among`, by default to all.
+    """
     anchor(home)
-    state, note = witnesses.publish(home)
+    state, note = witnesses.publish(home, among)
     assert state.head
     with home.database.reading() as db:
         rotations = [entry.manifest for entry in entries.find(db, Rotation) if entry.anchor]

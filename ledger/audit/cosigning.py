@@ -5,6 +5,7 @@ It sees sizes and hashes, and nothing of what the log holds.
 
 import datetime
 import re
+import shlex
 from collections.abc import Sequence
 from hashlib import sha256
 from typing import NamedTuple
@@ -23,7 +24,7 @@ from scoretrail.ledger.store.tables import refusals, witnessed
 class Answer(NamedTuple):
     status: int
     text: str
-    conflict: str | None = None
+    warning: str | None = None
     """What the witness's own operator must be told."""
 
 
@@ -48,6 +49,8 @@ class WitnessedLog(Frozen):
     def files(self) -> dict[str, str]:
         """The last checkpoint, and both sides of each conflict, by a name for each."""
         stem = re.sub(r"[^A-Za-z0-9.]+", "-", self.origin)[-100:].strip(".-")
+        if not re.fullmatch("scoretrail/[0-9a-f]{20}", self.origin):  # Others may differ by a sign.
+            stem = f"{stem or 'log'}-{sha256(self.origin.encode()).hexdigest()[:8]}"
         found = {f"{stem}.txt": self.checkpoint}
         for number, each in enumerate(self.conflicts, 1):
             found[f"{stem}.conflict-{number}.kept.txt"] = each.kept
@@ -56,13 +59,13 @@ class WitnessedLog(Frozen):
 
 
 def add_checkpoint(home: Home, logs: Sequence[PublicKey], body: bytes) -> Answer:
-    """Each of the trusted `logs` is named as its origin. What it cosigns is stored first."""
+    """Each of the trusted `logs` has one origin. What it cosigns is stored first."""
     try:
         request = AddCheckpoint.parse(body.decode())
     except ValueError as error:
         return Answer(400, f"This is no request to add a checkpoint: {error}.\n")
-    if not (named := [key for key in logs if key.name == request.note.origin]):
-        return Answer(404, "This witness does not know the log.\n")
+    if not (named := [key for key in logs if key.origin == request.note.origin]):
+        return Answer(404, "This witness does not know the log.\n", _unknown(logs, request.note))
     if (key := next((key for key in named if key.signed(request.note)), None)) is None:
         return Answer(403, "The log's key has not signed this checkpoint.\n")
     note = key.own_part(request.note)
@@ -75,10 +78,8 @@ def add_checkpoint(home: Home, logs: Sequence[PublicKey], body: bytes) -> Answer
             if not (kept and is_at_odds):
                 return refusal
             _keep_conflict(db, Note.parse(kept), note)
-            return refusal._replace(
-                conflict=f"{note.origin}: {_summary(last.size, note.head.size)}"
-            )
-        cosigned = home.signer.cosign(note, int(time := now().timestamp()))
+            return refusal._replace(warning=f"{note.origin}: {_summary(last.size, note.head.size)}")
+        cosigned = home.cosigner.cosign(note, int(time := now().timestamp()))
         whole = note._replace(signatures=note.signatures + cosigned.signatures)
         db.execute(delete(witnessed).where(own))
         row = {"origin": note.origin, "note": str(whole), "time": time, "is_reset": False}
@@ -110,6 +111,15 @@ def logs(home: Home) -> list[WitnessedLog]:
             )
             for row in db.execute(select(witnessed).order_by(witnessed.c.origin)).all()
         ]
+
+
+def _unknown(logs: Sequence[PublicKey], note: Note) -> str | None:
+    """A key alone is not trusted for any origin, or a log could keep a history under each."""
+    for key in logs:
+        if key._replace(log_origin=note.origin).signed(note):
+            option = shlex.quote(f"{note.origin[:200]}={key}")
+            return f"A known key signs for an unknown origin. If it is that log's: --log {option}"
+    return None
 
 
 def _refusal(request: AddCheckpoint, last: TreeHead) -> Answer | None:

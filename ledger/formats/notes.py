@@ -87,6 +87,21 @@ class PublicKey(NamedTuple):
 
     name: str
     key: bytes
+    log_origin: str | None = None
+    """Of another program's log, whose checkpoints need not start with its key's name."""
+
+    @property
+    def origin(self) -> str:
+        return self.log_origin or self.name
+
+    @classmethod
+    def parse_log(cls, spelled: str) -> Self:
+        """KEY or ORIGIN=KEY. Both may hold that sign, but a key's hash shows where it starts."""
+        for sign in re.finditer("=", spelled):
+            with suppress(BadInput):
+                origin = spelled[: sign.start()].strip()
+                return cls.parse(spelled[sign.end() :])._replace(log_origin=origin)
+        return cls.parse(spelled)
 
     @classmethod
     def parse(cls, spelled: str) -> Self:
@@ -113,7 +128,7 @@ class PublicKey(NamedTuple):
         """Whether it is the log's own checkpoint."""
         found = self._signatures(note, _LOG)
         holds = all(self._verifies(note.text, each) for each in found)
-        return note.origin == self.name and bool(found) and holds
+        return note.origin == self.origin and bool(found) and holds
 
     def own_part(self, note: Note) -> Note:
         """The note without the signatures of others."""
@@ -148,13 +163,41 @@ class PublicKey(NamedTuple):
         return False
 
 
+class Restart(NamedTuple):
+    """The log that another one replaced, and the size of its last cosigned checkpoint.
+
+    It ends the new key's name, so nobody can trust that key and not be told of it.
+    """
+
+    log: str
+    """The digits that follow `scoretrail/` in its name."""
+    size: int
+
+    @classmethod
+    def after(cls, key: PublicKey, size: int) -> Self:
+        return cls(_digits(key.key), size)
+
+    @classmethod
+    def named_by(cls, name: str) -> Self | None:
+        found = re.fullmatch("(?:.*/)?after/([0-9a-f]{20})/([0-9]{1,15})", name)
+        return cls(found[1], int(found[2])) if found else None
+
+    def __str__(self) -> str:
+        return f"after/{self.log}/{self.size}"
+
+
+def _digits(key: bytes) -> str:
+    return sha256(key).hexdigest()[:20]
+
+
 class Signer:
     """A key that is named after itself, so that a home has its name before it has a registry."""
 
-    def __init__(self, seed: bytes) -> None:
+    def __init__(self, seed: bytes, restart: Restart | None = None) -> None:
         self._key = SigningKey(seed)
         public = bytes(self._key.verify_key)
-        self.public = PublicKey(f"scoretrail/{sha256(public).hexdigest()[:20]}", public)
+        name = f"scoretrail/{_digits(public)}"
+        self.public = PublicKey(f"{name}/{restart}" if restart else name, public)
 
     def checkpoint(self, head: TreeHead) -> Note:
         note = Note.of(self.public.name, head)

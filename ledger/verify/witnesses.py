@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure
 from scoretrail.ledger.formats.moments import EPOCH, now, spelled
-from scoretrail.ledger.formats.notes import Note, PublicKey
+from scoretrail.ledger.formats.notes import Note, PublicKey, Restart
 from scoretrail.ledger.verify.verdict import Witnessed
 
 UNWITNESSED = "not-witnessed"
@@ -32,6 +32,16 @@ class TrustedKeys(NamedTuple):
 
     def signed(self, notes: Sequence[Note]) -> list[Note]:
         """Those that are the log's. Raises IntegrityFailure if none is."""
+        for note in notes:
+            restart = Restart.named_by(note.origin)
+            if restart and restart == Restart.after(self.log, restart.size):
+                message = (
+                    f"The lender gave this log up after a witness had cosigned {restart.size:,} "
+                    "entries, not all of which it still has. It goes on under another key."
+                )
+                raise IntegrityFailure.of(
+                    "log-replaced", "log", message, self.log.name, note.origin[:100]
+                )
         if own := [note for note in notes if self.log.signed(note)]:
             return own
         if any(self.log.cosigned(note) is not None for note in notes):
@@ -79,8 +89,18 @@ def require_whole(kept: Iterable[object], keys: TrustedKeys | None) -> None:
         )
 
 
+def restarts(origins: Iterable[str]) -> Iterator[str]:
+    for restart in filter(None, map(Restart.named_by, dict.fromkeys(origins))):
+        yield (
+            f"This log replaces scoretrail/{restart.log}, of which a witness had cosigned "
+            f"{restart.size:,} entries, and does not extend those. A restore from a backup does "
+            "that, and so does a rewrite. Ask the lender what was lost."
+        )
+
+
 def remarks(keys: TrustedKeys | None, witnessed: Sequence[Witnessed], kept: bool) -> Iterator[str]:
     """`kept` says whether the auditor also has a checkpoint of their own that covers it."""
+    yield from restarts([keys.log.name] if keys else [])
     if witnessed:
         first = min(witnessed, key=lambda each: each.time)
         yield (
