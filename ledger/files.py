@@ -24,7 +24,7 @@ OUTPUTS = {
     "decide": rb"row,([^\n]*,)?decision_id,pd,score,grade,decision,",
     "demo": rb"status_of_existing_checking_account,duration_in_month,",
     "import": rb"[^\n]*,rejected_because\r\n",
-    "link": rb'\{"format":"scoretrail/link/',
+    "link": rb'\{\s*"format":\s*"scoretrail/link/',
     "models export": rb'(# |-- |<\?xml .*?description=")scoretrail model [0-9a-f]{64}',
     "models settings": rb".*\n# These are the recipe's own\.",
     "models test-rows": rb"uid,([^\n]*,)?bad,pd,weight,fold,",
@@ -50,7 +50,7 @@ def require_replaceable(path: Path, command: str, *, is_own: bool = False) -> No
     """
     for folder in (*Path(os.path.normpath(path.absolute())).parents, *path.resolve().parents):
         if _is_a_home(folder):
-            raise BadInput(f"{path} is inside the home {folder}. Write to another folder.")
+            raise BadInput(f"{path} is among a home's own files. Write outside {folder}.")
     if not path.exists():
         return
     if not path.is_file():

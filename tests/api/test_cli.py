@@ -141,8 +141,8 @@ def test_the_home_comes_from_the_environment_or_either_side_of_the_command(
     monkeypatch.setenv("SCORETRAIL_HOME", str(trained.home.path))
     assert run(["--json", "portfolios", "list"]) == 0
     assert json.loads(capsys.readouterr().out)["portfolios"][0]["name"] == "loans"
-    assert run(["--home", str(trained.home.path / "other"), "portfolios", "list", "--json"]) == 0
-    assert json.loads(capsys.readouterr().out) == {"portfolios": []}
+    assert run(["--home", str(trained.home.path / "other"), "portfolios", "list", "--json"]) == 3
+    assert "other. Is that the home?" in json.loads(capsys.readouterr().out)["error"]
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ def test_nothing_is_written_inside_any_home(home, cli, tmp_path):
     (other / "keys.json").unlink()
     (tmp_path / "alias").symlink_to(home.path / "locks" / "setup")
     for path in (home.path / "restoring", other / "artefacts" / "new.html", "alias"):
-        assert "inside the home" in cli(home, "demo", "--data", path, code=2)["error"]
+        assert "a home's own files" in cli(home, "demo", "--data", path, code=2)["error"]
 
 
 @pytest.mark.parametrize(
