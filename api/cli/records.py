@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from scoretrail.ledger.records.erasure import Erased
 
 app = group()
+_SHOWN = 10
 Key = Annotated[o.Texts, o.option("VALUE", "The record's key; one for each key column.")]
 
 
@@ -59,9 +60,13 @@ def erase(
     session: Session,
     portfolio: o.Portfolio,
     key: Key = None,
-    uid: Annotated[o.Texts, o.option("UID", "The record's UID. Repeatable.")] = None,
-    decision: Annotated[o.Texts, o.option("ID", "A decision that has no key. Repeatable.")] = None,
+    uid: Annotated[o.Texts, o.option("UID", "The record's whole UID. Repeatable.")] = None,
+    decision: Annotated[o.Texts, o.option("ID", "A decision's whole ID. Repeatable.")] = None,
+    borrower: Annotated[o.Texts, o.option("VALUE", "All of this borrower's. Repeatable.")] = None,
+    before: Annotated[str | None, o.option("DATE", "All loans and decisions before it.")] = None,
+    open_too: Annotated[bool, o.flag("--open-too", "With --before, also running loans.")] = False,
     reason: Annotated[str | None, o.option("TEXT", "It is kept for good: name nobody.")] = None,
+    dry_run: Annotated[bool, o.flag("--dry-run", "Only say what would be erased.")] = False,
 ) -> None:
     """Destroy a record's content, and mark it erased on the chain."""
     from scoretrail.ledger.records import erasure, portfolios
@@ -72,8 +77,14 @@ def erase(
         keys=tuple(tuple(values[start : start + width]) for start in range(0, len(values), width)),
         uids=tuple(uid or ()),
         decisions=tuple(decision or ()),
+        borrowers=tuple(borrower or ()),
+        before=before,
+        open_too=open_too,
         reason=reason or erasure.DEFAULT_REASON,
+        dry_run=dry_run,
     )
+    if dry_run and (key or borrower):  # It tells who is a customer, and leaves no manifest.
+        session.note("look-up-key", portfolio=portfolio)
     session.answer(erasure.erase(session.home, portfolio, request, session.user), _show_erased)
 
 
@@ -124,13 +135,28 @@ def _show_record(output: "Output", record: "RecordView") -> None:
 
 
 def _show_erased(output: "Output", result: "Erased") -> None:
+    records, inputs = ("that would be erased", "would be") if result.dry_run else ("erased", "were")
     output.say(
-        f"Records erased: {result.erased:,}. Versions of them: {result.versions:,}. Decisions "
-        f"whose inputs were erased: {result.decisions:,}. Records that were already erased: "
+        f"Records {records}: {result.erased:,}. Versions of them: {result.versions:,}. Decisions "
+        f"whose inputs {inputs} erased: {result.decisions:,}. Records that were already erased: "
         f"{result.already_erased:,}."
     )
+    if result.kept_open:
+        output.say(f"Running loans that are kept: {result.kept_open:,}. --open-too erases them.")
+    left = result.unreached
+    for heading, ids in {
+        "The UIDs:": result.uids if result.dry_run else (),
+        f"Decisions that cannot be reached, since they were made without the key or the borrower: "
+        f"{left.decisions:,}. --decision erases one. The newest:": left.decision_ids[:_SHOWN],
+        "These decisions are not erased, but look like the same people's:": left.alike_decisions,
+        "These records are not erased, but look like the same people's:": left.alike_records,
+    }.items():
+        if ids:
+            output.say("\n  ".join([heading, *ids]))
     output.say(
-        "Earlier exports and backups still hold them. `scoretrail impact` lists the exports."
+        "This was a dry run, and nothing was erased."
+        if result.dry_run
+        else "Earlier exports and backups still hold them. `scoretrail impact` lists the exports."
     )
 
 

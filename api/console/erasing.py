@@ -10,7 +10,7 @@ from scoretrail.api.console.routing import Fields, lines_of, needs, parsed, rout
 from scoretrail.api.web.activity import Events
 from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.ledger.activity.log import Event
-from scoretrail.ledger.errors import IntegrityFailure
+from scoretrail.ledger.errors import IntegrityFailure, NotFound
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries import lookup
@@ -35,10 +35,11 @@ def erase(
     with Attempt() as attempt:
         is_composite = len(owner.definition.names("key")) > 1
         keys = [line.split(",") if is_composite else [line] for line in lines_of(fields, "keys")]
-        wanted = parsed(erasure.ErasureRequest, fields, keys=keys)
-        events += [Event("look-up-key", portfolio=id)] * bool(keys)
-        reach = erasure.preview(home, id, wanted)
-        digest = sha256((wanted.model_dump_json() + reach.model_dump_json()).encode()).hexdigest()
+        wanted = parsed(erasure.ErasureRequest, fields, keys=keys, dry_run=False)
+        events += [Event("look-up-key", portfolio=id)] * bool(keys or wanted.borrowers)
+        reach = erasure.erase(home, id, wanted.model_copy(update={"dry_run": True}), user.name)
+        taken = reach.model_dump_json(exclude={"unreached", "kept_open"})
+        digest = sha256((wanted.model_dump_json() + taken).encode()).hexdigest()
         if fields.get("confirm") == digest:
             shown = {"done": erasure.erase(home, id, wanted, user.name)}
         else:
@@ -49,7 +50,7 @@ def erase(
 
 
 def _key(home: Home, uid: str, schema: Schema) -> list[str]:
-    with suppress(IntegrityFailure):  # A damaged record can be erased too.
+    with suppress(IntegrityFailure, NotFound):  # A damaged record, or none, can be erased too.
         content = lookup.show(home, uid).versions[-1].content or {}
         return [content[name] for name in schema.names("key") if name in content]
     return []

@@ -61,9 +61,15 @@ def export_records(
 
 @routes.post("/portfolios/{portfolio}/erasures", **needs("provide"))
 def erase_records(
-    home: CurrentHome, user: Caller, portfolio: PortfolioName, body: erasure.ErasureRequest
+    home: CurrentHome,
+    user: Caller,
+    portfolio: PortfolioName,
+    body: erasure.ErasureRequest,
+    events: Events,
 ) -> erasure.Erased:
     """Destroy the content of every version of these records, and mark them erased on chain."""
+    if body.dry_run and (body.keys or body.borrowers):  # It tells who is a customer.
+        events.append(Event("look-up-key", portfolio=portfolio))
     return erasure.erase(home, portfolio, body, user.name)
 
 

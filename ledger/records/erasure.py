@@ -1,24 +1,34 @@
 """Erasure: destroy all that the home holds about a loan or an applicant, and say so on chain."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import BadInput, NotFound
-from scoretrail.ledger.formats.decisions import DecisionErasure, StoredDecision
-from scoretrail.ledger.formats.manifests import Batch, Erasure
+from scoretrail.ledger.formats.decisions import StoredDecision
+from scoretrail.ledger.formats.manifests import Batch
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import keyless, portfolios
-from scoretrail.ledger.records.application_index import ApplicationIndex
+from scoretrail.ledger.records import people, portfolios
+from scoretrail.ledger.records.application_index import ApplicationIndex, Values
 from scoretrail.ledger.records.batching import Batcher
+from scoretrail.ledger.records.destruction import (
+    Destruction,
+    Erased,
+    content_of,
+    inputs_of,
+    standing,
+    with_overrides,
+)
 from scoretrail.ledger.records.imports import Reason
 from scoretrail.ledger.records.portfolios import Portfolio
-from scoretrail.ledger.store import decisions, entries, outbox, versions
-from scoretrail.ledger.store.database import note_erasure
-from scoretrail.ledger.store.decision_batches import batch_decisions
-from scoretrail.ledger.store.subjects import get_decision, resolve_uid
+from scoretrail.ledger.records.retention import Retention, limit_of
+from scoretrail.ledger.store import decisions, entries, subjects, versions
 from scoretrail.ledger.tapes.rows import key_values
+
+__all__ = ["DEFAULT_REASON", "Erased", "ErasureRequest", "erase"]
 
 DEFAULT_REASON = "Erased on request."
 
@@ -27,107 +37,123 @@ class ErasureRequest(Frozen):
     keys: tuple[tuple[str, ...], ...] = ()
     """For each loan or applicant, the value of each key column."""
     uids: tuple[str, ...] = ()
+    """Whole UIDs. An erasure takes no prefix."""
     decisions: tuple[str, ...] = ()
-    """The IDs of decisions, for applicants who had no key."""
+    """The whole IDs of decisions, for applicants who had no key."""
+    borrowers: tuple[str, ...] = ()
+    """Values of the borrower column."""
+    before: str | None = None
+    """In place of those: all that is from before this day or ISO 8601 time."""
+    open_too: bool = False
+    """With `before`, also the loans that are still running."""
     reason: Reason = DEFAULT_REASON
+    dry_run: bool = False
 
 
-class Erased(Frozen):
-    erased: int
-    already_erased: int
-    versions: int
-    decisions: int
-    uids: tuple[str, ...]
+class _Reach(NamedTuple):
+    counts: Erased
+    loans: list[Values]
+    """The values of all that it takes."""
+    ids: set[str]
 
 
 def erase(home: Home, name: str, request: ErasureRequest, by: str) -> Erased:
-    """Erase these records and the inputs of their decisions: all, or none if one is unknown."""
-    size = _checked_size(home, request)
-    ApplicationIndex(home, portfolios.named(home, name)).update()  # While decisions go on.
-    with home.database.erasing(), home.writing(records=True) as db:
-        portfolio = portfolios.get(db, name)
-        uids = _uids(home, db, portfolio, request)
+    """Erase records and the inputs of their decisions. If a name is unknown, nothing is erased."""
+    size, portfolio = home.relay.batch_size(), portfolios.named(home, name)
+    _check(request, size)
+    limit = None if request.before is None else limit_of(request.before)
+    borrowed = people.of_borrowers(home, portfolio, request.borrowers)
+    # Among the millions that go by date, some would have the values of a new applicant.
+    destruction = Destruction(home, portfolio, request.reason, by, size, by_values=limit is None)
+    if dry_run := request.dry_run:
+        transaction = home.database.reading()
+    else:
+        ApplicationIndex(home, portfolio).update()  # While decisions go on.
+        transaction = home.writing(records=True)
+    with nullcontext() if dry_run else home.database.erasing():
+        if limit:
+            return Retention(destruction, limit, open_too=request.open_too, dry_run=dry_run).run()
+        with transaction as db:
+            reach = _erase_named(db, destruction, request, borrowed)
+    if not (request.keys or request.uids or request.borrowers):
+        return reach.counts
+    left = people.unreached(home, portfolio, reach.loans, reach.ids, borrowed)
+    return reach.counts.model_copy(update={"unreached": left})
+
+
+def _check(request: ErasureRequest, size: int) -> None:
+    named = sum(map(len, (request.keys, request.uids, request.decisions, request.borrowers)))
+    if request.before is not None:
+        if named:
+            raise BadInput("--before erases by date alone. Erase what you name in another step.")
+    elif request.open_too:
+        raise BadInput("--open-too needs --before.")
+    elif not 0 < named <= size:
+        raise BadInput(
+            f"Name 1 to {size:,} records to erase, by --key, --uid, --decision or --borrower, or "
+            "give --before."
+        )
+
+
+def _erase_named(
+    db: Connection, destruction: Destruction, request: ErasureRequest, borrowed: people.Borrowed
+) -> _Reach:
+    home, portfolio = destruction.home, destruction.portfolio
+    keyed = _by_key(home, db, portfolio, request.keys)
+    uids = {*keyed, *borrowed.uids, *(_whole_uid(db, portfolio, typed) for typed in request.uids)}
+    found = destruction.with_same_loans(db, uids, dry_run=request.dry_run)
+    live, applied = standing(found), sorted(uids - found.keys())
+    named = [_whole_decision(db, portfolio, typed) for typed in request.decisions]
+    about = decisions.about(db, [*found, *applied])
+    decided = with_overrides(db, [*about, *named, *borrowed.decisions])
+    contents = [content_of(each.record.content) for history in live.values() for each in history]
+    if not request.dry_run:
         # An applicant with no record yet gets an empty one, or the next tape would bring them.
-        empty = set(uids) - versions.of_uids(db, uids).keys()
-        with Batcher(home, portfolio, size) as batcher:
-            for uid in empty:
-                batcher.add(uid, 1, b"{}", by)
+        with Batcher(home, portfolio, destruction.size) as batcher:
+            for uid in applied:
+                batcher.add(uid, 1, b"{}", destruction.by)
             batcher.store(db)
-        if not portfolio.schema.names("key"):
-            uids += keyless.mark_erased(home, db, portfolio, uids)
-        found = versions.of_uids(db, uids)
-        live = [uid for uid, history in found.items() if history[-1].record.erasure is None]
-        decided = _decisions(db, portfolio, uids, request.decisions)
-        fields = {"portfolio_id": portfolio.id, "by": by, "reason": request.reason}
-        for ids in (live[start : start + size] for start in range(0, len(live), size)):
-            manifest = Erasure.model_validate(fields | {"size": len(ids)})
-            versions.destroy(db, ids, outbox.enqueue(db, manifest, ids).number)
-        batch_decisions(db)
-        for ids in (decided[start : start + size] for start in range(0, len(decided), size)):
-            mark = DecisionErasure.model_validate(fields | {"size": len(ids)})
-            decisions.destroy(db, ids, outbox.enqueue(db, mark, ids).number)
-        note_erasure(db)
-    return Erased(
-        erased=len(live) - len(empty),
-        already_erased=len(found) - len(live),
-        versions=sum(len(found[uid]) for uid in live) - len(empty),
-        decisions=len(decided),
-        uids=tuple(found),
-    )
-
-
-def preview(home: Home, name: str, request: ErasureRequest) -> Erased:
-    """What `erase` would destroy. With no key, it also takes other rows of the same loans."""
-    _checked_size(home, request)
-    with home.database.reading() as db:
-        portfolio = portfolios.get(db, name)
-        found = versions.of_uids(db, uids := _uids(home, db, portfolio, request))
-        decided = _decisions(db, portfolio, uids, request.decisions)
-    live = [history for history in found.values() if history[-1].record.erasure is None]
-    return Erased(
+        of_keys = [*keyed.values(), *(inputs_of(row) for row in about)]
+        destruction.carry_out(db, [*live, *applied], [*contents, *of_keys], decided)
+    counts = Erased(
         erased=len(live),
         already_erased=len(found) - len(live),
-        versions=sum(map(len, live)),
+        versions=sum(map(len, live.values())),
         decisions=len(decided),
-        uids=tuple(found),
+        uids=sorted({*found, *applied}),
+        dry_run=request.dry_run,
     )
+    loans = [*keyed.values(), *contents, *map(inputs_of, decided)]
+    return _Reach(counts, loans, {*counts.uids, *(row.id for row in decided)})
 
 
-def _checked_size(home: Home, request: ErasureRequest) -> int:
-    size = home.relay.batch_size()
-    if not 0 < len(request.keys) + len(request.uids) + len(request.decisions) <= size:
-        raise BadInput(f"Name 1 to {size:,} records to erase, by --key, --uid or --decision.")
-    return size
-
-
-def _uids(home: Home, db: Connection, portfolio: Portfolio, request: ErasureRequest) -> list[str]:
-    uids = []
-    for key in request.keys:
-        uid = home.pseudonyms.keyed_record(portfolio.id, key_values(portfolio.schema, key))
+def _by_key(
+    home: Home, db: Connection, portfolio: Portfolio, keys: Sequence[Sequence[str]]
+) -> dict[str, Values]:
+    found: dict[str, Values] = {}
+    for typed in keys:
+        key = key_values(portfolio.schema, typed)
+        uid = home.pseudonyms.keyed_record(portfolio.id, key)
         if not versions.of_uids(db, [uid]) and not decisions.about(db, [uid]):
-            said = ", ".join(key)[:200]
+            said = ", ".join(typed)[:200]
             raise NotFound(f"{portfolio.name!r} has no record or decision with the key {said!r}.")
-        uids.append(uid)
-    for uid in (resolve_uid(db, typed) for typed in request.uids):
-        batch = entries.linked(db, Batch, versions.of_uids(db, [uid])[uid][0].batch)
-        _require_within(portfolio, batch.manifest.portfolio_id, uid)
-        uids.append(uid)
-    return uids
+        found[uid] = dict(zip(portfolio.schema.names("key"), key, strict=True))
+    return found
 
 
-def _decisions(
-    db: Connection, portfolio: Portfolio, uids: Collection[str], typed: Collection[str]
-) -> list[str]:
-    """The decisions to erase, each with its overrides."""
-    rows: list[StoredDecision] = [
-        *decisions.about(db, uids),
-        *(get_decision(db, id) for id in typed),
-    ]
-    for row in rows:
-        _require_within(portfolio, row.portfolio_id, row.id)
-    originals = {row.overrides or row.id for row in rows}
-    rows = decisions.with_ids(db, originals) + decisions.overriding(db, originals)
-    return sorted(row.id for row in rows if row.erasure is None)
+def _whole_uid(db: Connection, portfolio: Portfolio, typed: str) -> str:
+    advice = "`record` shows a record's. If this is a loan's key, give it as --key."
+    uid = subjects.resolve_uid(db, subjects.whole(typed, "UID", advice))
+    batch = entries.linked(db, Batch, versions.of_uids(db, [uid])[uid][0].batch)
+    _require_within(portfolio, batch.manifest.portfolio_id, uid)
+    return uid
+
+
+def _whole_decision(db: Connection, portfolio: Portfolio, typed: str) -> StoredDecision:
+    advice = "`decisions show` shows a decision's."
+    row = subjects.get_decision(db, subjects.whole(typed, "ID", advice))
+    _require_within(portfolio, row.portfolio_id, row.id)
+    return row
 
 
 def _require_within(portfolio: Portfolio, portfolio_id: str, id: str) -> None:

@@ -28,14 +28,10 @@ def mark_erased(
 
     Returns the other records of the same loans, from before or after their outcomes were known.
     """
-    stored = versions.of_uids(db, uids)
-    contents = {uid: history[-1].record.content for uid, history in stored.items()}
-    erased = {uid: orjson.loads(content) for uid, content in contents.items() if content}
-    names = _known_at_application(portfolio)
+    erased, names = _contents(db, uids), _known_at_application(portfolio)
     if not (erased and names):
         return []
-    others = sorted({*_same_loans(home, db, portfolio, erased)} - erased.keys())
-    texts = _excluded_texts(portfolio)
+    others, texts = other_records(home, db, portfolio, uids), _excluded_texts(portfolio)
     rows = [
         {
             "uid": uid,
@@ -52,6 +48,15 @@ def mark_erased(
     return others
 
 
+def other_records(
+    home: Home, db: Connection, portfolio: Portfolio, uids: Collection[str]
+) -> list[str]:
+    """Of the same loans as these records."""
+    if not ((erased := _contents(db, uids)) and _known_at_application(portfolio)):
+        return []
+    return sorted({*_same_loans(home, db, portfolio, erased)} - erased.keys())
+
+
 class ErasedLoans:
     """Recognises erased loans among the rows of one file.
 
@@ -64,7 +69,7 @@ class ErasedLoans:
     ) -> None:
         self._pseudonyms, self._portfolio = home.pseudonyms, portfolio
         own = select(erased_applications).where(erased_applications.c.portfolio_id == portfolio.id)
-        rows = db.execute(own).all()
+        rows = db.execute(own.where(erased_applications.c.columns != "")).all()
         self._columns = [orjson.loads(columns) for columns in {row.columns for row in rows}]
         self._identities = {row.identity for row in rows if row.identity}
         present = set[str]()
@@ -107,6 +112,12 @@ class ErasedLoans:
             kept = _only(values, [name for name in founding.names() if name not in dropped])
             for outcome in ({}, *({target: label} for label in schema.pending)):
                 yield self._pseudonyms.keyless_record(self._portfolio.id, kept | outcome, 1)
+
+
+def _contents(db: Connection, uids: Collection[str]) -> dict[str, Values]:
+    stored = versions.of_uids(db, uids)
+    contents = {uid: history[-1].record.content for uid, history in stored.items()}
+    return {uid: orjson.loads(content) for uid, content in contents.items() if content}
 
 
 def _same_loans(

@@ -14,6 +14,7 @@ from scoretrail.ledger.formats.manifests import Batch
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.batching import root_of, values_of
+from scoretrail.ledger.records.erased_applicants import ErasedApplicants
 from scoretrail.ledger.records.keyless import ErasedLoans
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.store import entries, outbox, versions
@@ -85,6 +86,8 @@ class RowClassifier:
         optional = self._schema.names("target", "after-outcome", "excluded")
         self._needed = [name for name in self._schema.names() if name not in optional]
         self._erased = None if self._key else ErasedLoans(home, db, portfolio, rows)
+        self._applicants = ErasedApplicants(home, portfolio.id, self._schema)
+        self._has_erased_keys = bool(self._key) and self._applicants.exist(db)
         self._occurrences: Counter[bytes] = Counter()
         self._seen: dict[bytes, bytes] = {}
         self._proved: set[int] = set()
@@ -97,6 +100,7 @@ class RowClassifier:
         while chunk := list(islice(rows, _LOOKUP_SIZE)):
             named = [self._identify(row) for row in chunk]
             stored = versions.of_uids(self._db, [uid for _, uid, _ in named if uid])
+            respelled = self._respelled([row for row, uid, _ in named if uid and uid not in stored])
             for row, uid, occurrence in named:
                 history = stored.get(uid or "", [])
                 if history and history[-1].batch in self._pending:
@@ -104,13 +108,21 @@ class RowClassifier:
                 if uid and uid in self._staged:
                     history = [Placed(0, self._staged[uid])]
                 # Also if it is invalid, so that an erased loan never reaches the rejected rows.
-                if self._is_erased(row, history):
+                if row.number in respelled or self._is_erased(row, history):
                     yield RowResult(row, uid if history else None, "erased")
                 elif uid is None or row.problems:
                     yield RowResult(row, None, "invalid", problems=row.problems)
                 else:
                     result = self._classify(row, uid, history)
                     yield result._replace(note="identical") if occurrence > 1 else result
+
+    def _respelled(self, new: Sequence[Row]) -> set[int]:
+        """The numbers of the rows whose key is an erased loan's in another case or spacing."""
+        if not self._has_erased_keys:
+            return set()
+        keys = {row.number: self._applicants.key_of(row.values) for row in new}
+        erased = self._applicants.respelled(self._db, set(keys.values()))
+        return {number for number, key in keys.items() if key in erased}
 
     def _is_erased(self, row: Row, history: Sequence[Placed]) -> bool:
         if history and history[-1].record.content is not None:

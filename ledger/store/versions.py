@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from itertools import starmap
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, exists, func, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, select, update
 
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.store import postgres_layout
@@ -22,6 +22,8 @@ _COLUMNS = (
     as_bytes(records.c.content),
     records.c.erasure,
 )
+# Decisions run this, and building a statement takes longer than running it.
+_ERASURES = select(records.c.uid, records.c.erasure).where(records.c.uid.in_(bindparam("uids")))
 
 
 class Place(NamedTuple):
@@ -57,6 +59,18 @@ def of_uids(db: Connection, uids: Collection[str]) -> dict[str, list[Placed]]:
         record = StoredRecord._make(row)
         found[record.uid].append(Placed(batch, record))
     return dict(found)
+
+
+def erased_or_not(db: Connection, uids: Collection[str]) -> dict[str, bool]:
+    """For each UID that has a record, whether it is erased."""
+    rows = db.execute(_ERASURES, {"uids": list(uids)}) if uids else ()
+    return {uid: erasure is not None for uid, erasure in rows}
+
+
+def standing_in_batch(db: Connection, batch: int) -> list[str]:
+    """The UIDs of its records that are not erased."""
+    own = records.c.batch == batch, records.c.erasure.is_(None)
+    return list(db.scalars(select(records.c.uid).where(*own)))
 
 
 def current_of_batch(db: Connection, batch: int, *, amended: bool) -> dict[str, bytes]:

@@ -6,7 +6,7 @@ import pytest
 
 from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.records import erasure, portfolios
-from support import book
+from support import book, service
 
 
 @pytest.fixture
@@ -88,3 +88,6 @@ def test_erasure_shows_its_reach_first(live, visit):
     assert portfolios.show(live.home, "loans").erased == 0
     assert "These are erased" in visitor.send_form(path, fields | {"confirm": digest}).text
     assert not book.files_holding(live.home, b"L005001")
+    [unkeyed] = service.decide(live.home, [live.loans[2] | {"loan_id": None}])
+    assert unkeyed.decision_id in visitor.send_form(path, {"keys": "L000002"}).text
+    assert visitor.send_form(path, {"decisions": unkeyed.decision_id[:12]}).status_code == 422

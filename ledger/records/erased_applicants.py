@@ -1,0 +1,134 @@
+"""Knows an erased loan or applicant again, so that no import or decision stores them anew.
+
+An erasure leaves marks, which are keyed hashes:
+
+- of a record's folded key, against imports and decisions;
+- of a decision's folded key, against decisions only, since its loan may still be booked;
+- where there is no key, of the values, against decisions. `keyless` guards imports.
+
+A key with a record of its own is judged by that record alone, because keys that differ only in
+case may be two loans.
+"""
+
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
+
+from sqlalchemy import Connection
+
+from scoretrail.ledger.formats.decisions import DecisionErasure
+from scoretrail.ledger.formats.manifests import Erasure
+from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.formats.values import is_numeral
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records.application_index import Values
+from scoretrail.ledger.store import erased_marks, versions
+from scoretrail.ledger.tapes.headers import match_columns
+from scoretrail.ledger.tapes.rows import Row, Rows
+from scoretrail.ledger.tapes.tape import Tape
+
+Key = tuple[str, ...]
+_FEWEST_DIGITS = 6
+"""Values with fewer significant digits are many people's, who must all still get a decision."""
+_LOOKUP_SIZE = 2000
+
+
+def folded(value: str) -> str:
+    """What the spellings of a key share, whatever their letter case and spacing."""
+    return "".join(unicodedata.normalize("NFKC", value).casefold().split())
+
+
+class ErasedApplicants:
+    """Of one portfolio."""
+
+    def __init__(self, home: Home, portfolio_id: str, schema: Schema) -> None:
+        self._pseudonyms, self._id, self._schema = home.pseudonyms, portfolio_id, schema
+        self._names = schema.names("key")
+
+    def key_of(self, values: Values) -> Key:
+        """Empty unless the values have all of it."""
+        key = tuple(values.get(name, "") for name in self._names)
+        return key if all(key) else ()
+
+    def spellings(self, key: Key) -> set[str]:
+        """The UIDs of the key in lower and in upper case, without spaces."""
+        lower = tuple(map(folded, key))
+        return set(map(self._uid, {lower, tuple(map(str.upper, lower))}))
+
+    def mark(
+        self,
+        db: Connection,
+        records: Iterable[Values],
+        decisions: Iterable[Values],
+        *,
+        by_values: bool,
+    ) -> None:
+        """Note the values of records and of decisions that are about to be erased."""
+        marks = set[str]()
+        for values in records:
+            if key := self.key_of(values):
+                marks.add(self._uid(tuple(map(folded, key))))
+            elif by_values and _is_distinctive(features := self._features(values)):
+                marks.add(self._applicant(features))
+        for values in decisions:
+            if self.key_of(values) or (by_values and _is_distinctive(values)):
+                marks.add(self._applicant(values))
+        erased_marks.add(db, self._id, marks)
+
+    def exist(self, db: Connection) -> bool:
+        """If not, nothing need be looked up."""
+        return erased_marks.has_erasure(db, self._id, (Erasure.kind, DecisionErasure.kind))
+
+    def respelled(self, db: Connection, keys: Collection[Key]) -> set[Key]:
+        """Of keys that have no record, those that are an erased record's in another spelling."""
+        spellings = {key: self.spellings(key) for key in keys}
+        uids = set[str]().union(*spellings.values())
+        # Releases before the marks left only the UID, which gives the commonest spellings.
+        erased = {uid for uid, is_erased in versions.erased_or_not(db, uids).items() if is_erased}
+        erased |= erased_marks.among(db, uids)
+        return {key for key in keys if not erased.isdisjoint(spellings[key])}
+
+    def among(self, db: Connection, applicants: Sequence[Row]) -> set[int]:
+        """The numbers of the rows that no decision may store."""
+        keys = {row.number: self.key_of(row.values) for row in applicants}
+        uids = {key: self._uid(key) for key in keys.values() if key}
+        states = versions.erased_or_not(db, uids.values())
+        recorded = {key: states[uid] for key, uid in uids.items() if uid in states}
+        erased = {key for key in recorded if recorded[key]}
+        erased |= self.respelled(db, uids.keys() - recorded.keys())
+        unrecorded = (row for row in applicants if keys[row.number] not in recorded)
+        marked = self._marked(db, {row.number: row.values for row in unrecorded})
+        return marked | {number for number, key in keys.items() if key in erased}
+
+    def keyless_records(self, db: Connection, tape: Tape) -> set[int]:
+        """The numbers of the rows with the features of an erased record that had no key."""
+        if self._names:
+            return set()
+        features = self._schema.names("feature")
+        given = {c.name for c in match_columns(tape.headers, self._schema.columns).values()}
+        found, rows = set[int](), dict[int, Values]()
+        for row in Rows(tape, self._schema, only=[name for name in features if name in given]):
+            rows[row.number] = row.values
+            if len(rows) == _LOOKUP_SIZE:
+                found, rows = found | self._marked(db, rows), {}
+        return found | self._marked(db, rows)
+
+    def _marked(self, db: Connection, rows: dict[int, Values]) -> set[int]:
+        marks = {number: self._applicant(values) for number, values in rows.items()}
+        found = erased_marks.among(db, marks.values())
+        return {number for number, mark in marks.items() if mark in found}
+
+    def _uid(self, key: Key) -> str:
+        return self._pseudonyms.keyed_record(self._id, key)
+
+    def _applicant(self, values: Values) -> str:
+        if key := self.key_of(values):
+            values = dict(zip(self._names, map(folded, key), strict=True))
+        return self._pseudonyms.application(self._id, values)
+
+    def _features(self, values: Values) -> Values:
+        return {name: values[name] for name in self._schema.names("feature") if name in values}
+
+
+def _is_distinctive(values: Values) -> bool:
+    numbers = filter(is_numeral, values.values())
+    return sum(len(number.replace(".", "").strip("-0")) for number in numbers) >= _FEWEST_DIGITS
