@@ -120,7 +120,7 @@ def test_erasure_leaves_a_pd_that_belongs_to_nobody(models, cli):
     assert stored["pds"][stored["keys"].index(key)] == pytest.approx(gone.pd, abs=1e-12)
     erasure.erase(home, "loans", erasure.ErasureRequest(uids=[gone.uid], reason="asked"), "lender")
     answer = cli(home, "models", "test-rows", model, "--out", "after.csv")
-    assert (answer["rows"], answer["erased"]) == (len(stored["keys"]) - 1, 1)
+    assert (answer["rows"], answer["erased"]) == (len(stored["keys"]) - 1 - answer["withheld"], 1)
     assert gone.uid not in set(pd.read_csv("after.csv").uid)
     newest = cli(home, "activity", "--action", "export")["items"][0]
     assert newest["count"] == answer["rows"]

@@ -15,11 +15,17 @@ from scoretrail.pipeline.evaluation.fairness import labels_of
 from scoretrail.pipeline.evaluation.segments import segment_labels, vintage_labels
 from scoretrail.pipeline.services.committee.figures import RowsExport
 from scoretrail.pipeline.services.loans.held_out import ModelTest
+from scoretrail.pipeline.services.loans.withholding import disclosable
+
+
+class WithheldExport(RowsExport):
+    withheld: int
+    """Other test rows that are left out, so that the erased ones cannot be told."""
 
 
 @dataclass(frozen=True)
 class Exported:
-    summary: RowsExport
+    summary: WithheldExport
     test: ModelTest
 
     def write(self, out: TextIO) -> None:
@@ -49,7 +55,8 @@ class Exported:
 def export(home: Home, typed: str, by: str) -> Exported:
     """On chain, it is an export of the model's snapshot."""
     provenance = verified_provenance(home, typed)
-    test = ModelTest.of(home, provenance)
+    whole = ModelTest.of(home, provenance)
+    test = disclosable(whole)
     manifest = Export(
         portfolio_id=provenance.snapshot.portfolio_id,
         snapshot_id=provenance.run.snapshot_id,
@@ -59,11 +66,12 @@ def export(home: Home, typed: str, by: str) -> Exported:
     )
     with home.writing() as db:
         export_id = outbox.enqueue(db, manifest).id
-    summary = RowsExport(
+    summary = WithheldExport(
         export_id=export_id,
         model_id=provenance.model.id,
         snapshot_id=manifest.snapshot_id,
         rows=len(test.rows.bad),
         erased=test.erased,
+        withheld=len(whole.rows.bad) - len(test.rows.bad),
     )
     return Exported(summary, test)
