@@ -10,9 +10,15 @@ from scoretrail.api.cli.commands import command, group
 from scoretrail.api.cli.session import Session
 
 if TYPE_CHECKING:
+    from collections import Counter
+
     from scoretrail.api.cli.output import Output
     from scoretrail.ledger.decisions.log import DecisionDetail, DecisionView
     from scoretrail.ledger.formats.decisions import Reason
+    from scoretrail.pipeline.services.deciding.decision_service import (
+        DecisionRequest,
+        DecisionService,
+    )
 
 app, _decisions = group(), group("List, show and override decisions.")
 app.add_typer(_decisions, name="decisions")
@@ -45,34 +51,37 @@ def decide(
 
     from scoretrail.ledger.tapes.options import Expected
     from scoretrail.ledger.tapes.tape import tape_of
-    from scoretrail.pipeline.services.deciding.decision_service import DecisionService
-    from scoretrail.pipeline.services.deciding.decisions_file import write_decisions
+    from scoretrail.pipeline.services.deciding.decision_service import (
+        DecisionRequest,
+        DecisionService,
+    )
+    from scoretrail.pipeline.services.deciding.resumption import Resumption
 
     decision_service = DecisionService(session.home)
-    predictor = decision_service.scorer(portfolio, retry=idempotency_key is not None).predictor
+    predictor = decision_service.scorer(portfolio, retry=bool(file or idempotency_key)).predictor
     session.warn_of_approval(portfolio)
     if file is None or out is None:
         tape = tape_of([applicant], reading)
         [(_, made)] = decision_service.decide(portfolio, tape, session.user, idempotency_key)
         _anchor(session)
         session.answer(made, show_decision)
-    else:
-        tape = o.tape_at(session, file, reading, Expected.of(predictor.schema))
-        with session.create_text(out) as text:
-            counts = write_decisions(
-                decision_service, portfolio, tape, session.user, idempotency_key, text
-            )
-        _anchor(session)
-        rows = counts.total() - counts["flagged"]
-        said = (
-            "{approve:,} approved, {refer:,} referred, {decline:,} declined; {flagged:,} flagged."
-        )
-        session.answer(
-            {"model_id": predictor.id, "rows": rows, **counts, "file": out},
-            lambda output, _: output.say(
-                f"Wrote {rows:,} decisions to {out}: {said.format_map(counts)}"
-            ),
-        )
+        return
+    tape = o.tape_at(session, file, reading, Expected.of(predictor.schema))
+    request = DecisionRequest(tape, session.user, idempotency_key, run := Resumption(session.home))
+    counts = _write(session, decision_service, portfolio, request, out)
+    rows = counts["approve"] + counts["refer"] + counts["decline"]
+    said = "{approve:,} approved, {refer:,} referred, {decline:,} declined; {flagged:,} flagged."
+    if counts["erased"]:
+        said += " Rows of erased applicants, which got no decision: {erased:,}."
+    if run.is_resumed:
+        said += " This finished an earlier run of the file, and repeats its decisions."
+    session.answer(
+        {"model_id": predictor.id, "rows": rows, **counts, "resumed": run.is_resumed, "file": out},
+        lambda output, _: output.say(
+            f"Wrote {rows:,} decisions to {out}: {said.format_map(counts)}"
+        ),
+    )
+    run.finish()
 
 
 @command(_decisions, "list")
@@ -138,6 +147,30 @@ def override(
     session.answer(made, show_decision)
 
 
+def _write(
+    session: Session,
+    decision_service: "DecisionService",
+    portfolio: str,
+    request: "DecisionRequest",
+    out: Path,
+) -> "Counter[str]":
+    from scoretrail.ledger.errors import Unavailable
+    from scoretrail.pipeline.services.deciding.decisions_file import write_decisions
+
+    try:
+        with session.create_text(out) as text:
+            counts, stop = write_decisions(decision_service, portfolio, request, text)
+    except OSError as error:
+        raise Unavailable(
+            f"{out} was not written: {error.strerror}. The decisions that were made stand. Decide "
+            "the same file again to get them all: none is decided twice."
+        ) from error
+    _anchor(session)
+    if stop:
+        raise Unavailable(f"{stop} {out} has the decisions so far.")
+    return counts
+
+
 def _anchor(session: Session) -> None:
     """The decisions stand either way, and an error would invite a retry that decides twice."""
     from scoretrail.ledger.decisions.anchoring import anchor
@@ -157,12 +190,13 @@ def _outcome(made: "DecisionView") -> str:
 
 
 def show_decision(output: "Output", made: "DecisionView") -> None:
+    points = "" if made.score is None else f"{made.score:.0f} points, "
     output.facts(
         {
             "Decision": made.decision_id,
             "Outcome": _outcome(made),
             "PD": made.pd,
-            "Score": f"{made.score:.0f} points, grade {made.grade}",
+            "Score": f"{points}grade {made.grade}",
             **{
                 f"Reason {number}": _in_words(reason)
                 for number, reason in enumerate(made.reasons, 1)

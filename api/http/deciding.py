@@ -1,11 +1,13 @@
 """Routes for decisions."""
 
+from collections.abc import AsyncIterable, AsyncIterator
 from functools import partial
-from typing import Annotated
+from typing import Annotated, TextIO
 
 from fastapi import Depends, Form, Header, Request
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
+from starlette.responses import Content
 
 from scoretrail.api.http.models import Applicants
 from scoretrail.api.http.routing import Id, Paging, PortfolioName, needs, router
@@ -22,6 +24,7 @@ from scoretrail.ledger.tapes.options import Expected
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.services.deciding.decision_service import DecisionRequest, DecisionService
 from scoretrail.pipeline.services.deciding.decisions_file import write_decisions
+from scoretrail.pipeline.services.deciding.resumption import Resumption
 
 routes = router("Decisions")
 RetryKey = Annotated[
@@ -38,6 +41,7 @@ class Decided(Frozen):
 @routes.post("/portfolios/{portfolio}/decisions", status_code=201, **needs("decide"))
 async def decide(
     request: Request,
+    home: CurrentHome,
     user: Caller,
     portfolio: PortfolioName,
     body: Applicants,
@@ -50,9 +54,11 @@ async def decide(
         return Decided(decisions=await state.decision_batches.ask(portfolio, asked))
 
     def alone() -> Decided:
-        tape = tape_of(body.records, body.reading)
-        made = state.decision_service.decide(portfolio, tape, user.name, idempotency_key)
-        return Decided(decisions=[decision for _, decision in made])
+        tape, run = tape_of(body.records, body.reading), Resumption(home)
+        asked = DecisionRequest(tape, user.name, idempotency_key, run)
+        made = [decision for _, decision in state.decision_service.decide_all(portfolio, asked)]
+        run.finish()
+        return Decided(decisions=made)
 
     return await run_in_threadpool(alone)
 
@@ -65,18 +71,37 @@ async def decide(
 )
 def decide_file(
     request: Request,
+    home: CurrentHome,
     user: Caller,
     portfolio: PortfolioName,
     form: Annotated[Upload, Form(media_type="multipart/form-data")],
     idempotency_key: RetryKey = None,
 ) -> StreamingResponse:
-    """Decide a file of applicants, and answer with a CSV in its order."""
+    """Decide a file of applicants, and answer with a CSV in its order.
+
+    If it stops partway, the same file goes on from there when it is sent again.
+    """
     decision_service: DecisionService = request.app.state.decision_service
     tape = form.tape(Expected.of(decision_service.scorer(portfolio, retry=True).predictor.schema))
-    return csv_response(
-        "decisions.csv",
-        partial(write_decisions, decision_service, portfolio, tape, user.name, idempotency_key),
-    )
+    asked = DecisionRequest(tape, user.name, idempotency_key, run := Resumption(home))
+
+    def write(out: TextIO) -> None:
+        if stop := write_decisions(decision_service, portfolio, asked, out).stop:
+            raise stop
+
+    response = csv_response("decisions.csv", write)
+    response.body_iterator = _then_finish(response.body_iterator, run)
+    return response
+
+
+async def _then_finish(body: AsyncIterable[Content], run: Resumption) -> AsyncIterator[Content]:
+    """It finishes just before the last chunk, after which a client may send the file anew."""
+    held: Content = b""
+    async for chunk in body:
+        yield held
+        held = chunk
+    run.finish()
+    yield held
 
 
 @routes.get("/portfolios/{portfolio}/decisions", **needs("read-decisions"))

@@ -14,6 +14,7 @@ from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.services import prediction
 from scoretrail.pipeline.services.deciding.decision_service import DecisionRequest, DecisionService
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
+from scoretrail.pipeline.services.deciding.resumption import Unfinished
 from support import book
 from support.checks import audit, verify
 from support.service import approve, decide
@@ -73,7 +74,7 @@ def test_chunks_that_are_scored_ahead_keep_their_order_and_stop_with_the_model(l
     made = DecisionService(live.home).decide("loans", tape_of(ROWS), "decider")
     before = next(made)[1].number - 1
     reviews.retire(live.home, live.model_id, "", "validator")
-    with pytest.raises(Conflict, match="changed after 7 decisions"):
+    with pytest.raises(Unfinished, match="stopped after 7 rows"):
         list(made)
     assert listing(live.home, "loans", 1)[0].number == before + 7
 

@@ -20,6 +20,12 @@ from support import book, engines, service
 from support.checks import audit
 
 
+def applying(expected):
+    """The release erased the second applicant, who therefore comes under a new key."""
+    first, erased, *others = expected["applicants"]
+    return [first, erased | {"loan_id": "L999999"}, *others]
+
+
 def restored(fixture, cli, folder):
     with zipfile.ZipFile(Path(__file__).with_name(fixture)) as archive:
         archive.extractall(folder)
@@ -55,11 +61,13 @@ def test_a_released_home_and_its_evidence_are_whole(fixture, cli, tmp_path):
             file = book.write(tmp_path / "applicants.csv", expected["applicants"])
             exported, _ = engines.python(tmp_path / "model.py", file)
             assert [float(each["pd"]) for each in exported] == pytest.approx(pds, abs=1e-12)
-        with pytest.raises(Conflict, match="this idempotency key has been erased"):
-            service.decide(home, expected["applicants"], "retry")
-        again = DecisionService(home).decide("loans", tape_of(expected["applicants"]), "b", "retry")
+        with pytest.raises(Conflict, match="row 2: has been erased"):
+            service.decide(home, expected["applicants"])
+        with pytest.raises(Conflict, match="has been erased"):
+            service.decide(home, applying(expected), "retry")
+        again = DecisionService(home).decide("loans", tape_of(applying(expected)), "b", "retry")
         assert min(made.number for _, made in again) == 14
-        made = service.decide(home, expected["applicants"])
+        made = service.decide(home, applying(expected))
         assert [
             each.model_dump(mode="json", include={"decision", "score", "reasons"}) for each in made
         ] == expected["decisions"]
@@ -78,7 +86,7 @@ def test_a_released_portfolio_gains_its_facts_and_goes_on_deciding(fixture, cli,
         assert (before.definition.has_facts, after.schema_version - before.schema_version) == (0, 1)
         assert after.definition.column("sex").known.ground.value == "sex"
         assert after.definition.names("feature") == before.definition.names("feature")
-        made = service.decide(home, expected["applicants"])
+        made = service.decide(home, applying(expected))
         assert [each.score for each in made] == [each["score"] for each in expected["decisions"]]
         assert audit(home, model).verdict == "verified"
 
@@ -109,7 +117,7 @@ def test_a_released_home_gains_a_log_that_links_its_old_evidence(cli, tmp_path):
 def test_a_released_checkpoint_is_linked_to_every_block_of_later_evidence(cli, tmp_path):
     place, expected = restored("format-1.zip", cli, tmp_path)
     with Home(place.path) as home:
-        [made] = service.decide(home, expected["applicants"][1:2])
+        [made] = service.decide(home, applying(expected)[1:2])
     cli(place, "checkpoint", "--out", "new.json")
     kept = ["--checkpoint", "checkpoint.json", "--checkpoint", "new.json", "--link", "link.json"]
     for kind in ("receipt", "bundle"):

@@ -3,4 +3,11 @@
 The same inputs give the same answer, so an audit can replay it. No decision waits for the chain.
 """
 
-__all__ = ["decision_service", "decisions_file", "drafts", "policy_scorer", "rescoring"]
+__all__ = [
+    "decision_service",
+    "decisions_file",
+    "drafts",
+    "policy_scorer",
+    "rescoring",
+    "resumption",
+]

@@ -23,6 +23,8 @@ from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries
 from scoretrail.ledger.tapes.rows import Row
 from scoretrail.ledger.tapes.tape import Tape
+from scoretrail.pipeline.services.deciding.resumption import Resumption, Unfinished
+from scoretrail.pipeline.services.deciding.screening import Screen, only, refusal
 from scoretrail.pipeline.services.deciding.serving_state import (
     Application,
     ServingState,
@@ -43,6 +45,8 @@ class DecisionRequest:
     tape: Tape
     by: str
     retry_key: str | None
+    resumption: Resumption | None = None
+    """For a request that takes several transactions. Whoever answers it finishes this."""
 
     def __post_init__(self) -> None:
         if self.retry_key is not None and not 0 < len(self.retry_key) <= MAX_RETRY_KEY:
@@ -73,19 +77,21 @@ class DecisionService:
         self, portfolio: str, tape: Tape, by: str, retry_key: str | None = None
     ) -> Iterator[tuple[Row, DecisionView]]:
         """Decide every row, or none if one cannot be read. Each is durable when it is yielded."""
-        request, done = DecisionRequest(tape, by, retry_key), 0
-        state = self._state(portfolio)
-        for application, scored in _scored_ahead(state, _applications(state, request)):
-            results = state.record([application], scored)
-            if results is None and not done:
-                yield from self.decide(portfolio, tape, by, retry_key)
-                return
-            if results is None:
-                raise Conflict(f"The live model changed after {done:,} decisions, which stand.")
-            if isinstance(views := results[0], Conflict):
-                raise views
-            yield from zip(application.rows, views, strict=True)
-            done += len(views)
+        return self.decide_all(portfolio, DecisionRequest(tape, by, retry_key))
+
+    def decide_all(
+        self, portfolio: str, request: DecisionRequest
+    ) -> Iterator[tuple[Row, DecisionView]]:
+        """An erased applicant refuses the whole request."""
+        for row, made in self._decide(portfolio, request, skips_erased=False):
+            assert made
+            yield row, made
+
+    def decide_file(
+        self, portfolio: str, request: DecisionRequest
+    ) -> Iterator[tuple[Row, DecisionView | None]]:
+        """An erased applicant gets no decision, and the others do."""
+        return self._decide(portfolio, request, skips_erased=True)
 
     def decide_together(
         self, portfolio: str, requests: Sequence[DecisionRequest]
@@ -102,6 +108,11 @@ class DecisionService:
                 answers[place] = error
         if answers and self._state(portfolio) is not state:
             return self.decide_together(portfolio, requests)
+        with self._home.database.reading() as db:
+            for place, application in list(applications.items()):
+                if erased := Screen(state, requests[place].tape).erased(db, application):
+                    answers[place] = refusal(erased)
+                    del applications[place]
         if applications:
             scored = state.score([row for each in applications.values() for row in each.rows])
             results = state.record(list(applications.values()), scored)
@@ -110,6 +121,35 @@ class DecisionService:
                 return self.decide_together(portfolio, requests)
             answers.update(zip(applications, results, strict=True))
         return [answers[place] for place in range(len(requests))]
+
+    def _decide(
+        self, portfolio: str, request: DecisionRequest, *, skips_erased: bool
+    ) -> Iterator[tuple[Row, DecisionView | None]]:
+        state, done = self._state(portfolio), 0
+        screen, resumption = Screen(state, request.tape), request.resumption
+        parts = _applications(state, request, None if skips_erased else screen)
+        try:
+            for part, scored in _scored_ahead(state, parts):
+                with self._home.database.reading() as db:
+                    resumed = bool(resumption and resumption.is_resumed)
+                    erased = screen.erased(db, part, resumed=resumed)
+                if erased and not skips_erased:
+                    raise refusal(erased)
+                if (views := _record(state, part, scored, erased)) is None:
+                    break
+                yield from ((row, views.get(row.number)) for row in part.rows)
+                done += len(part.rows)
+            else:
+                return
+            if done:
+                raise Conflict("The live model or the schema has changed.")
+        except (BadInput, Unavailable) as cause:
+            if done:
+                raise Unfinished(done, cause) from cause
+            if resumption and not resumption.is_resumed and isinstance(cause, BadInput):
+                resumption.finish()
+            raise
+        yield from self._decide(portfolio, request, skips_erased=skips_erased)
 
     def _last_state(self, name: str) -> ServingState:
         known = self._states.get(self._ids.get(name, ""))
@@ -139,24 +179,56 @@ class DecisionService:
         )
 
 
-def _applications(state: ServingState, request: DecisionRequest) -> Iterator[Application]:
-    """The request in chunks. There is none until all its rows have been read."""
+def _applications(
+    state: ServingState, request: DecisionRequest, screen: Screen | None = None
+) -> Iterator[Application]:
+    """The request in chunks. There is none until all its rows have been read, and screened."""
     tape, key, mark = request.tape, request.retry_key, state.home.pseudonyms.retry
-    predictor, done = (scorer := state.scorer(retry=key is not None)).predictor, 0
-    also = predictor.present(tape, scorer.other_columns())
-    chunks = predictor.chunks(tape, also)
-    first = next(chunks, None)
-    if first is None:
+    resumption = None if key else request.resumption
+    predictor = (scorer := state.scorer(retry=bool(key or resumption))).predictor
+    # The borrower is kept so that erasing one finds their applications too.
+    others = dict.fromkeys([*scorer.other_columns(), *predictor.schema.names("borrower")])
+    also = predictor.present(tape, list(others))
+    first, total, done = list[Row](), 0, 0
+    for chunk in predictor.chunks(tape, also):
+        if resumption:
+            resumption.read(chunk)
+        if screen and total:  # The first is screened before anything is stored anyway.
+            with state.home.database.reading() as db:
+                if erased := screen.erased(db, Application(chunk, request.by, (), ())):
+                    raise refusal(erased)
+        first, total = first or chunk, total + len(chunk)
+    if not total:
         raise BadInput("There is no applicant to decide.")
-    total = len(first) + sum(map(len, chunks))
+    if resumption:
+        resumption.begin(predictor.portfolio_id, request.by)
     for chunk in [first] if total == len(first) else predictor.chunks(tape, also):
         places = (*range(done, done + len(chunk)), total)
-        keys, former = (
-            [mark(predictor.portfolio_id, key, n, user) for n in places] if key else []
-            for user in (request.by, None)
-        )
+        if resumption:
+            keys = former = resumption.keys(places)
+        else:
+            keys, former = (
+                [mark(predictor.portfolio_id, key, n, user) for n in places] if key else []
+                for user in (request.by, None)
+            )
         yield Application(chunk, request.by, keys, former)
         done += len(chunk)
+
+
+def _record(
+    state: ServingState, part: Application, scored: Sequence[PendingDecision], erased: set[int]
+) -> dict[int, DecisionView] | None:
+    """The decisions by their rows' numbers. None if the service has changed meanwhile."""
+    if erased:
+        places = [place for place, row in enumerate(part.rows) if row.number not in erased]
+        part, scored = only(part, places), [scored[place] for place in places]
+    if not part.rows:
+        return {}
+    if (results := state.record([part], scored)) is None:
+        return None
+    if isinstance(views := results[0], Conflict):
+        raise views
+    return {row.number: view for row, view in zip(part.rows, views, strict=True)}
 
 
 def _scored_ahead(

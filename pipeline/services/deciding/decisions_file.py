@@ -2,55 +2,71 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import TextIO
+from itertools import islice
+from typing import NamedTuple, TextIO
 
+from scoretrail.ledger.decisions.log import DecisionView
 from scoretrail.ledger.formats.decisions import MAX_REASONS
-from scoretrail.ledger.tapes.tape import Tape
 from scoretrail.ledger.tapes.writer import write_csv
-from scoretrail.pipeline.services.deciding.decision_service import DecisionService
+from scoretrail.pipeline.services.deciding.decision_service import DecisionRequest, DecisionService
+from scoretrail.pipeline.services.deciding.resumption import Unfinished
+
+_REASONS, _VALUES = (
+    [f"{name}_{n + 1}" for n in range(MAX_REASONS)] for name in ("reason", "value")
+)
+_HEADERS = ["decision_id", "pd", "score", "grade", "decision", *_REASONS, "flags", *_VALUES]
+
+
+class Written(NamedTuple):
+    counts: Counter[str]
+    """How many rows had each outcome, had flags, or were an erased applicant's."""
+    stop: Unfinished | None
+    """Why the last rows are `undecided`, if they are."""
 
 
 def write_decisions(
-    decision_service: DecisionService,
-    portfolio: str,
-    tape: Tape,
-    by: str,
-    retry_key: str | None,
-    out: TextIO,
-) -> Counter[str]:
-    """Decide the tape's rows and write them. Returns how many had each outcome, and flags."""
-    keys = decision_service.scorer(portfolio, retry=True).predictor.present(tape)
-    counts = Counter({"approve": 0, "refer": 0, "decline": 0, "flagged": 0})
+    decision_service: DecisionService, portfolio: str, request: DecisionRequest, out: TextIO
+) -> Written:
+    """Decide the tape's rows, and write a line for each."""
+    keys = decision_service.scorer(portfolio, retry=True).predictor.present(request.tape)
+    counts = Counter(dict.fromkeys(("approve", "refer", "decline", "flagged", "erased"), 0))
+    stop: Unfinished | None = None
+
+    def blank(number: int, why: str) -> list[object]:
+        return [
+            number,
+            *[""] * len(keys),
+            *(why if name == "decision" else "" for name in _HEADERS),
+        ]
 
     def lines() -> Iterator[list[object]]:
-        for row, made in decision_service.decide(portfolio, tape, by, retry_key):
-            counts[made.decision] += 1
-            counts["flagged"] += bool(made.flags)
-            none = [""] * (MAX_REASONS - len(made.reasons))
-            yield [
-                *(row.number, *map(row.values.get, keys), made.decision_id),
-                *(made.pd, made.score, made.grade, made.decision),
-                *(reason.text for reason in made.reasons),
-                *none,
-                "; ".join(f"{column}: {flag}" for column, flag in made.flags.items()),
-                *(reason.value for reason in made.reasons),
-                *none,
-            ]
+        nonlocal stop
+        done = 0
+        try:
+            for row, made in decision_service.decide_file(portfolio, request):
+                done += 1
+                counts[made.decision if made else "erased"] += 1
+                if made:
+                    counts["flagged"] += bool(made.flags)
+                    yield [row.number, *map(row.values.get, keys), *_cells(made)]
+                else:
+                    yield blank(row.number, "erased")
+        except Unfinished as unfinished:
+            stop = unfinished
+            for number, _, _ in islice(request.tape, done, None):
+                yield blank(number, "undecided")
 
-    reasons, values = (
-        [f"{name}_{n + 1}" for n in range(MAX_REASONS)] for name in ("reason", "value")
-    )
-    headers = [
-        "row",
-        *keys,
-        "decision_id",
-        "pd",
-        "score",
-        "grade",
-        "decision",
-        *reasons,
-        "flags",
-        *values,
+    write_csv(out, ["row", *keys, *_HEADERS], lines())
+    return Written(counts, stop)
+
+
+def _cells(made: DecisionView) -> list[object]:
+    none = [""] * (MAX_REASONS - len(made.reasons))
+    return [
+        *(made.decision_id, made.pd, made.score, made.grade, made.decision),
+        *(reason.text for reason in made.reasons),
+        *none,
+        "; ".join(f"{column}: {flag}" for column, flag in made.flags.items()),
+        *(reason.value for reason in made.reasons),
+        *none,
     ]
-    write_csv(out, headers, lines())
-    return counts

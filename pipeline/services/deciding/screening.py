@@ -1,0 +1,53 @@
+"""Keeps erased applicants out of what is about to be stored."""
+
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import Connection
+
+from scoretrail.ledger.errors import Conflict, Problem
+from scoretrail.ledger.records.erased_applicants import ErasedApplicants
+from scoretrail.ledger.records.summary import MAX_PROBLEMS
+from scoretrail.ledger.store import decisions
+from scoretrail.ledger.tapes.tape import Tape
+from scoretrail.pipeline.services.deciding.serving_state import Application, ServingState
+
+
+class Screen:
+    """For the parts of one tape."""
+
+    def __init__(self, state: ServingState, tape: Tape) -> None:
+        schema = state.scorer(retry=True).predictor.schema
+        self._applicants, self._tape = (
+            ErasedApplicants(state.home, state.portfolio_id, schema),
+            tape,
+        )
+        self._keyless: set[int] | None = None
+
+    def erased(self, db: Connection, part: Application, *, resumed: bool = False) -> set[int]:
+        """The numbers of its rows that are erased applicants."""
+        if not self._applicants.exist(db):
+            return set()
+        earlier = decisions.retried(db, part.retry_keys) if part.retry_keys else {}
+        keys = {row.number: key for row, key in zip(part.rows, part.retry_keys, strict=False)}
+        gone = {n for n, key in keys.items() if key in earlier and earlier[key].erasure is not None}
+        if earlier and resumed:  # A part is stored whole, so what it lacks was left out.
+            return gone | {number for number, key in keys.items() if key not in earlier}
+        if self._keyless is None:
+            self._keyless = self._applicants.keyless_records(db, self._tape)
+        recorded = {row.number for row in part.rows if row.number in self._keyless}
+        return gone | recorded | self._applicants.among(db, part.rows)
+
+
+def refusal(numbers: Collection[int]) -> Conflict:
+    message = "has been erased. A new application needs a key of its own"
+    problems = [Problem(row=number, message=message) for number in sorted(numbers)[:MAX_PROBLEMS]]
+    return Conflict("An applicant who has been erased cannot be stored again.", problems)
+
+
+def only(part: Application, places: Sequence[int]) -> Application:
+    """Only the rows at these places. The key that is past the request's end stays."""
+    keys, former = (
+        [*(each[place] for place in places), each[-1]] if each else []
+        for each in (part.retry_keys, part.format_1_keys)
+    )
+    return Application([part.rows[place] for place in places], part.by, keys, former)
