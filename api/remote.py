@@ -24,8 +24,9 @@ from scoretrail.ledger.formats.ethereum import read_header
 from scoretrail.ledger.formats.transparency import Link
 
 if TYPE_CHECKING:
+    from scoretrail.ledger.decisions.drafts import Draft
     from scoretrail.ledger.decisions.live_models import ReviewView
-    from scoretrail.ledger.decisions.proposal import Draft, Proposal
+    from scoretrail.ledger.decisions.proposal import Proposal
 
 MAX_RESPONSE = 1 << 30
 _HEADERS = TypeAdapter(list[str])
@@ -87,7 +88,7 @@ class Remote:
         return headers
 
     def draft(self, model: str, proposal: "Proposal") -> "Draft":
-        from scoretrail.ledger.decisions.proposal import Draft
+        from scoretrail.ledger.decisions.drafts import Draft
 
         path = f"/models/{ids.prefix(model)}/review-drafts"
         return Draft.model_validate_json(self.call(path, proposal))
@@ -99,13 +100,14 @@ class Remote:
         draft: "Draft",
         key: bytes,
         report: str | None = None,
+        trusted: str | None = None,
     ) -> "ReviewView":
         """Sign here, so that the key stays. `report` is the hash of the one that was read."""
         from scoretrail.ledger.decisions.live_models import ReviewView
 
         path = f"/models/{ids.prefix(model)}"
         report = report or sha256(self.call(f"{path}/report")).hexdigest()
-        signed = draft.signed(model, proposal, report, key)
+        signed = draft.signed(model, proposal, report, key, trusted)
         return ReviewView.model_validate_json(self.call(f"{path}/reviews", signed))
 
     def call(self, path: str, body: BaseModel | None = None) -> bytes:

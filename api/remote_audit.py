@@ -21,6 +21,7 @@ from scoretrail.ledger.verify.evidence import Evidence, Index, Matches, Strays, 
 from scoretrail.ledger.verify.history import History
 from scoretrail.ledger.verify.verdict import Audit
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
+from scoretrail.pipeline.services.deriving.deriver import Deriver
 
 if TYPE_CHECKING:
     from scoretrail.pipeline.core.progress import Progress
@@ -84,7 +85,8 @@ class RemoteSource:
 
 def audit_remote(server: Remote, options: AuditOptions) -> Audit:
     """A server cannot hold still, so an audit that failed while it erased is made again."""
-    options, sources = replace(options, rescore=Rescorer()), list[tuple[RemoteSource, Wanted]]()
+    options = replace(options, rescore=Rescorer(), derive=Deriver())
+    sources = list[tuple[RemoteSource, Wanted]]()
 
     def opening(wanted: Wanted) -> Any:
         sources.append((source := RemoteSource(server, wanted), wanted))

@@ -12,8 +12,10 @@ from scoretrail.api.cli.session import Session
 if TYPE_CHECKING:
     from scoretrail.api.cli.output import Output
     from scoretrail.api.remote import Remote
+    from scoretrail.ledger.decisions.drafts import Draft
     from scoretrail.ledger.decisions.live_models import Live, ReviewView
-    from scoretrail.ledger.decisions.proposal import Draft, Proposal
+    from scoretrail.ledger.decisions.proposal import Proposal
+    from scoretrail.ledger.formats.approvals import Policy
 
 app = group()
 KeyFile = Annotated[Path, o.option("FILE", "The validator's own key.")]
@@ -33,12 +35,22 @@ def approve(
     expires: Annotated[str | None, o.option("DAY", "[default: in a year]")] = None,
     note: Note = "",
     report: Report = None,
-    dry_run: Annotated[bool, o.flag("--dry-run", "Show the inputs' facts; sign nothing.")] = False,
+    keep_from: Annotated[
+        str | None, o.option("ADDRESS", "With --url, keep the rules that this colleague signed.")
+    ] = None,
+    despite_failures: Annotated[
+        bool, o.flag("--despite-failures", "Let a model that has failed a check go on.")
+    ] = False,
+    dry_run: Annotated[
+        bool, o.flag("--dry-run", "Show what would be signed; sign nothing.")
+    ] = False,
     url: o.Url = None,
     token: o.Token = None,
 ) -> None:
     """Sign a model and its policy, and make it live. A renewal keeps what you do not give."""
     from scoretrail.ledger.decisions.proposal import Proposal
+    from scoretrail.ledger.decisions.validators import checked_address
+    from scoretrail.ledger.errors import BadInput
 
     rules = o.toml_of(session, policy) if policy else {}
     rules |= {name: pd for name, pd in {"cutoff": cutoff, "refer_from": refer_from}.items() if pd}
@@ -47,19 +59,28 @@ def approve(
             raise typer.BadParameter("Write --wording as COLUMN=TEXT.")
         pairs = (pair.split("=", 1) for pair in wording)
         rules["wording"] = {name: text for name, text in pairs if text}
-    if dry_run:  # The facts are the same under any policy, so the user need not have chosen one.
-        rules = {"cutoff": "0.5", "refer_from": "none"}
-    proposal = Proposal.model_validate({"rules": rules, "expires": expires, "note": note})
+    terms = {"expires": expires, "note": note, "despite_failures": despite_failures}
+    proposal = Proposal.model_validate({"rules": rules, **terms})
+    trusted = checked_address(keep_from) if keep_from else None
     server = _server(session, url, token)
-    draft = _draft(session, model, proposal, server)
+    try:
+        draft = _draft(session, model, proposal, server)
+        drafted = draft.statement.policy
+    except BadInput:
+        if rules or not dry_run:
+            raise
+        # The facts are the same under any policy, so the user need not have chosen one.
+        anyhow = Proposal.model_validate({"rules": {"cutoff": "1"}, **terms})
+        draft, drafted = _draft(session, model, anyhow, server), None
     if not session.as_json:
         _show_inputs(session.output, draft)
+        if drafted:
+            _show_policy(session.output, drafted)
     if dry_run:
-        session.answer(
-            {"inputs": draft.inputs}, lambda output, _: output.say("Nothing was signed.")
-        )
+        shown = {"inputs": draft.inputs, "policy": drafted}
+        session.answer(shown, lambda output, _: output.say("Nothing was signed."))
         return
-    review = _sign(session, model, proposal, draft, key_file, report, server)
+    review = _sign(session, model, proposal, draft, key_file, report, server, trusted)
     session.answer(
         {**dict(review), "inputs": draft.inputs}, lambda output, _: show_review(output, review)
     )
@@ -108,6 +129,7 @@ def _sign(
     key_file: Path,
     report: Path | None,
     server: "Remote | None",
+    trusted: str | None = None,
 ) -> "ReviewView":
     from hashlib import sha256
 
@@ -117,8 +139,9 @@ def _sign(
     key = read_key(session, key_file)
     read = sha256(session.open(report).read()).hexdigest() if report else None
     if server:
-        return server.sign(model, proposal, draft, key, read)
-    signed = draft.signed(model, proposal, read or draft.statement.report, key)
+        return server.sign(model, proposal, draft, key, read, trusted)
+    colleague = draft.last.validator if draft.last else None  # The home has enrolled that key.
+    signed = draft.signed(model, proposal, read or draft.statement.report, key, colleague)
     return reviews.submit(session.home, signed)
 
 
@@ -135,6 +158,36 @@ def _show_inputs(output: "Output", draft: "Draft") -> None:
     ]
     output.table(["Input", "Read as", "Risk", "Codes", "Facts"], rows)
     output.say()
+
+
+def _show_policy(output: "Output", policy: "Policy") -> None:
+    """All that is about to be signed."""
+    output.facts(
+        {
+            **_rules_of(policy),
+            "One reason for": "; ".join(", ".join(group) for group in policy.alike),
+        }
+    )
+    spelled = {None: "(blank)", "": "(a rare value)"}
+    names = dict.fromkeys((*policy.profile, *policy.wording))
+    typical = {name: spelled.get(value, value) for name, value in policy.profile.items()}
+    rows = [(name, typical.get(name), policy.reason_text(name)) for name in names]
+    output.say()
+    output.table(["Input", "Typical applicant", "Reason"], rows)
+    output.say()
+
+
+def _rules_of(policy: "Policy") -> dict[str, object]:
+    return {
+        "Declines": f"from a PD of {policy.cutoff}",
+        "Refers": policy.refer_from and f"from a PD of {policy.refer_from}",
+        "Scale": f"{policy.points} points at odds of {policy.odds}, {policy.doubling} to double",
+        "Also refers": ", ".join(
+            f"unless {' or '.join(each.spelled())}" for each in policy.population
+        ),
+        "Grades": ", ".join(f"{n} from {pd}" for n, pd in policy.grades.items()),
+        "Despite": ", ".join(policy.despite),
+    }
 
 
 @command(app, "retire")
@@ -182,13 +235,7 @@ def show_review(output: "Output", review: "ReviewView") -> None:
             "Approved by" if policy else "Rejected by": f"{review.validator} ({review.address})",
             "On chain": place(review.anchor),
             "Expires": review.expires,
-            "Declines": policy and f"from a PD of {policy.cutoff}",
-            "Refers": policy and policy.refer_from and f"from a PD of {policy.refer_from}",
-            "Scale": policy
-            and f"{policy.points} points at odds of {policy.odds}, {policy.doubling} to double",
-            "Also refers": policy
-            and ", ".join(f"unless {' or '.join(each.spelled())}" for each in policy.population),
-            "Grades": policy and ", ".join(f"{n} from {pd}" for n, pd in policy.grades.items()),
+            **(_rules_of(policy) if policy else {}),
             "Set by the lender": ", ".join(review.set_by_lender),
             "With no wording": ", ".join(review.unworded),
             "Note": review.note,

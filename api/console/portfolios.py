@@ -63,5 +63,5 @@ def record(request: Request, home: CurrentHome, id: str) -> Response:
     view = lookup.show(home, id)
     line, owner = lineage.lineage(home, view.uid), portfolios.show(home, view.portfolio)
     models = [catalogue.model(home, each) for each in line.models]
-    used = {node.id: node.facts.get("record_version") for node in line.nodes}
+    used = {id: line.version_used(id) for id in line.models}
     return page(request, "record", record=view, models=models, used=used, portfolio=owner)

@@ -8,8 +8,9 @@ from pydantic import Field
 from scoretrail.api.http.routing import Id, PortfolioName, needs, router
 from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.ledger.decisions import reviews
+from scoretrail.ledger.decisions.drafts import Draft
 from scoretrail.ledger.decisions.live_models import Live, ReviewView
-from scoretrail.ledger.decisions.proposal import Draft, Proposal, Signed
+from scoretrail.ledger.decisions.proposal import Proposal, Signed
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.encoding import LOCAL

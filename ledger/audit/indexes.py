@@ -4,25 +4,30 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from scoretrail.ledger.audit.proofs import family
 from scoretrail.ledger.errors import BadInput, IntegrityFailure, Unavailable
 from scoretrail.ledger.evidence import HomeSource, open_view
+from scoretrail.ledger.formats.approvals import Review
 from scoretrail.ledger.formats.decisions import DecisionBatch
-from scoretrail.ledger.formats.manifests import Batch, Manifest, Snapshot
+from scoretrail.ledger.formats.kinds import kinds_of
+from scoretrail.ledger.formats.manifests import Batch, Manifest, Model, Snapshot, Validation
 from scoretrail.ledger.formats.notes import Note
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import cosignatures, decisions, entries, leaves, versions
 from scoretrail.ledger.store.subjects import resolve
+from scoretrail.ledger.store.tables import users
 from scoretrail.ledger.transparency import excerpts
 from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.transparency.following import follow
 from scoretrail.ledger.verify.evidence import Index, LogEvidence, Wanted
 
 _ERASURES = ("erasure", "decision-erasure")
+_DERIVED = (Snapshot, Model, Review, Validation)
+"""An audit derives these again from a snapshot's records."""
 
 
 @contextmanager
@@ -31,8 +36,9 @@ def load_index(home: Home, wanted: Wanted = Wanted()) -> Iterator[tuple[Index, H
         with suppress(Unavailable, IntegrityFailure):
             follow(home)
     with open_view(home, wait=True) as (index, db):
+        index = index._replace(users=list(db.scalars(select(users.c.name))))
         state, extent = leaves.state(db), None
-        log = LogEvidence(state, leaves.undone(db))
+        log = LogEvidence(state, leaves.undone(db), origin=home.signer.public.name)
         # What cannot be looked up is left to the whole chain.
         with suppress(BadInput, IntegrityFailure):
             if wanted.subject and not portfolios.find(db, wanted.subject):
@@ -74,7 +80,7 @@ def _of_subject(home: Home, db: Connection, id: str, index: Index) -> Extent:
 
 def _after(home: Home, db: Connection, size: int, index: Index) -> Extent:
     """What the entries after `size` leaves need of the earlier ones."""
-    needy, state = (Snapshot.kind, DecisionBatch.kind, *_ERASURES), leaves.state(db)
+    needy, state = (*kinds_of(_DERIVED), DecisionBatch.kind, *_ERASURES), leaves.state(db)
     ids = {id for id, kind in leaves.following(db, size) if kind in needy}
     end = state.head.block if state.head else 0
     recent = excerpts.manifests_of(db, Extent(), (), state.size)
@@ -103,7 +109,7 @@ def _of_entries(home: Home, db: Connection, found: list[Entry[Manifest]], index:
             (row.portfolio_id, row.number - 1, row.number) for row in decisions.with_ids(db, page)
         ]
     owners = {entry.manifest.portfolio_id for entry in found}
-    taken = [entry.id for entry in found if isinstance(entry.manifest, Snapshot)]
+    taken = [entry.id for entry in found if isinstance(entry.manifest, _DERIVED)]
     return Extent(ids, erased, spans, excerpts.snapshots_behind(db, taken), owners)
 
 

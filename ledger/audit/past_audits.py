@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from pydantic import Field
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, union
 
 from scoretrail.ledger.errors import Finding, Unavailable
@@ -18,6 +19,8 @@ from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.store.failures import StandingFailure as StandingFailure
+from scoretrail.ledger.store.failures import standing
 from scoretrail.ledger.store.tables import audits, decisions, failures, manifests, passes, records
 from scoretrail.ledger.verify.inspection import MAX_FINDINGS
 from scoretrail.ledger.verify.verdict import INCOMPLETE_CODES, Audit
@@ -35,13 +38,8 @@ class PastAudit(Frozen):
     time: datetime.datetime
     by: str
     audit: Audit
-
-
-class StandingFailure(NamedTuple):
-    finding: Finding
-    entry: str
-    """The batch that holds the finding's subject, or else that subject."""
-    time: datetime.datetime
+    overtaken: bool = Field(False, exclude=True)
+    """It passed, but its subject is known to have failed, or something else has failed since."""
 
 
 class Pass(NamedTuple):
@@ -86,23 +84,23 @@ def recent(home: Home) -> list[PastAudit]:
         for body in db.scalars(select(audits.c.body).order_by(audits.c.time.desc())):
             with suppress(ValueError):  # A damaged note must not hide the page that audits.
                 found.append(PastAudit.model_validate_json(body))
-    return found
+        failed = standing(db)
+        return [
+            each.model_copy(update={"overtaken": _is_overtaken(db, each, failed)}) for each in found
+        ]
+
+
+def _is_overtaken(db: Connection, past: PastAudit, failed: Sequence[StandingFailure]) -> bool:
+    if past.audit.verdict != "verified" or not failed:
+        return False
+    subjects = {id for each in failed for id in (each.finding.subject, each.entry)}
+    owners = db.scalars(select(manifests.c.portfolio_id).where(manifests.c.id.in_(subjects)))
+    return failed[0].time > past.time or past.subject in {LEDGER, *subjects, *owners}
 
 
 def failures_of(home: Home) -> list[StandingFailure]:
     with home.database.reading() as db:
         return standing(db)
-
-
-def standing(db: Connection) -> list[StandingFailure]:
-    """Newest first."""
-    found = []
-    for row in db.execute(select(failures).order_by(failures.c.time.desc(), failures.c.subject)):
-        finding = Finding.of(row.code, row.subject, "An audit failed here.")
-        with suppress(ValueError):
-            finding = Finding.model_validate_json(row.finding)
-        found.append(StandingFailure(finding, row.entry, _moment(row.time)))
-    return found
 
 
 def passed(db: Connection) -> dict[str, Pass]:

@@ -4,4 +4,14 @@ None of them opens a model. A decision is stored before it is answered, and reac
 An approval counts once the chain confirms it, and a retirement as soon as it is stored.
 """
 
-__all__ = ["anchoring", "confirmations", "listing", "live_models", "log", "proposal", "reviews"]
+__all__ = [
+    "anchoring",
+    "confirmations",
+    "drafts",
+    "listing",
+    "live_models",
+    "log",
+    "proposal",
+    "reviews",
+    "validators",
+]

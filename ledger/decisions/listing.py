@@ -1,5 +1,6 @@
 """A portfolio's decisions, newest first, by time, outcome and model."""
 
+import heapq
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from pydantic import Field
 from sqlalchemy import Connection
 
+from scoretrail.ledger.decisions.checked_rows import CheckedRows
 from scoretrail.ledger.decisions.families import Families
 from scoretrail.ledger.decisions.log import ListedDecision, listed
 from scoretrail.ledger.decisions.periods import first_number
@@ -18,7 +20,7 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.portfolios import Portfolio
-from scoretrail.ledger.store import decisions, entries
+from scoretrail.ledger.store import decisions, entries, leaves
 from scoretrail.ledger.store.subjects import get_decision
 
 _CHUNK = 500
@@ -36,7 +38,8 @@ class DecisionFilter(Frozen):
 class Damaged(NamedTuple):
     """A stored decision that cannot be shown, since it or one of its family was edited."""
 
-    decision_id: str
+    decision_id: str | None
+    """None if its row was deleted."""
     portfolio_id: str
     number: int
     findings: Sequence[Finding]
@@ -69,7 +72,7 @@ def with_damaged(
                 raise BadInput(f"The model is not one of {portfolio.name!r}.")
             model_id = model.id
         size = min(_CHUNK, offset + limit) if wanted.until is None else _CHUNK
-        found = _read(db, portfolio, range(first, last + 1), size, wanted.decision, model_id)
+        found = _read(home, db, portfolio, range(first, last + 1), size, wanted.decision, model_id)
         within = (
             each for each in found if isinstance(each, Damaged) or since <= each.time <= until
         )
@@ -77,6 +80,7 @@ def with_damaged(
 
 
 def _read(
+    home: Home,
     db: Connection,
     portfolio: Portfolio,
     numbers: range,
@@ -84,31 +88,58 @@ def _read(
     outcome: Outcome | None,
     model_id: str | None,
 ) -> Iterator[ListedDecision | Damaged]:
-    while rows := decisions.newest(
-        db, portfolio.id, numbers, size, decision=outcome, model_id=model_id
-    ):
-        yield from _listed(db, portfolio, rows, in_force=outcome is not None)
-        numbers, size = range(numbers.start, rows[-1].number), _CHUNK
+    """A deleted decision may have had any outcome, so it shows under every filter."""
+    checked = CheckedRows(home, db, portfolio.id)
+    while numbers:
+        rows = decisions.newest(
+            db, portfolio.id, numbers, size, decision=outcome, model_id=model_id
+        )
+        passed = range(rows[-1].number if len(rows) == size else numbers.start, numbers.stop)
+        if outcome == "refer":
+            gone = decisions.missing_referrals(db, portfolio.id, passed)
+        else:
+            gone = decisions.missing(db, portfolio.id, passed, _CHUNK)
+        found = _listed(db, checked, portfolio, rows, in_force=outcome is not None)
+        deleted = (_deleted(db, portfolio.id, number) for number in gone)
+        yield from heapq.merge(found, deleted, key=lambda each: -each.number)
+        numbers, size = range(numbers.start, passed.start), _CHUNK
 
 
 def _listed(
-    db: Connection, portfolio: Portfolio, rows: Sequence[StoredDecision], *, in_force: bool
+    db: Connection,
+    checked: CheckedRows,
+    portfolio: Portfolio,
+    rows: Sequence[StoredDecision],
+    *,
+    in_force: bool,
 ) -> Iterator[ListedDecision | Damaged]:
     families = Families(db, portfolio.id, {row.overrides or row.id for row in rows})
     for row in rows:
         try:
-            if (family := families.of(row))[-1].id == row.id or not in_force:
-                yield listed(row, family, portfolio.schema.names("key"))
+            family = families.of(row)
+            shown = listed(checked, row, family, portfolio.schema.names("key"))
+            if family[-1].id == row.id or not in_force:
+                yield shown
         except IntegrityFailure as failure:
             yield Damaged(row.id, portfolio.id, row.number, failure.findings)
+
+
+def _deleted(db: Connection, portfolio_id: str, number: int) -> Damaged:
+    batch = next((x.manifest_id for x in leaves.deciding(db, portfolio_id, number, number)), None)
+    message = f"Decision number {number} was made, but the database lacks it."
+    finding = Finding.of("decision-missing", batch or portfolio_id, message)
+    return Damaged(None, portfolio_id, number, [finding], batch)
 
 
 def referrals(home: Home, name: str, limit: int, offset: int = 0) -> list[ListedDecision | Damaged]:
     """Those that are open, the one that has waited longest first."""
     with home.database.reading() as db:
         portfolio = portfolios.get(db, name)
-        rows = decisions.referred(db, portfolio.id, limit, offset)
-        return list(_listed(db, portfolio, rows, in_force=True))
+        waiting = decisions.referred(db, portfolio.id, limit, offset)
+        rows, checked = list(filter(None, waiting.values())), CheckedRows(home, db, portfolio.id)
+        found = [*_listed(db, checked, portfolio, rows, in_force=True)]
+        found += [_deleted(db, portfolio.id, n) for n, row in waiting.items() if row is None]
+        return sorted(found, key=lambda each: each.number)
 
 
 def damaged(home: Home, typed: str, failure: IntegrityFailure) -> Damaged:

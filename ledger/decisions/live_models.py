@@ -7,6 +7,7 @@ from typing import Literal
 from sqlalchemy import Connection
 
 from scoretrail.ledger.decisions import suspension
+from scoretrail.ledger.decisions.model_failures import ModelFailures
 from scoretrail.ledger.formats.approvals import (
     ApprovalEvent,
     ApprovalState,
@@ -94,7 +95,7 @@ def by_portfolio(home: Home, among: Collection[str] | None = None) -> dict[str, 
     """By the portfolio's ID, and by the store's account. `reviews.live` asks the chain instead."""
     with home.database.reading() as db:
         return {
-            each.id: present(db, each, entries.find(db, ApprovalEvent, portfolio_id=each.id))
+            each.id: present(home, db, each, entries.find(db, ApprovalEvent, portfolio_id=each.id))
             for each in portfolios.everything(db, among)
         }
 
@@ -103,12 +104,12 @@ def warnings(home: Home, name: str) -> tuple[str, ...]:
     with home.database.reading() as db:
         portfolio = portfolios.get(db, name)
         return present(
-            db, portfolio, entries.find(db, ApprovalEvent, portfolio_id=portfolio.id)
+            home, db, portfolio, entries.find(db, ApprovalEvent, portfolio_id=portfolio.id)
         ).warnings
 
 
 def present(
-    db: Connection, portfolio: portfolios.Portfolio, changes: list[Entry[ApprovalEvent]]
+    home: Home, db: Connection, portfolio: portfolios.Portfolio, changes: list[Entry[ApprovalEvent]]
 ) -> Live:
     live, approvals = standing(db, portfolio, changes, now()), ApprovalState(changes)
     if (review := approvals.live.get(portfolio.id)) is None:
@@ -120,6 +121,8 @@ def present(
         f"{each} It decides nothing." for each in suspension.objections(portfolio.schema, model)
     ]
     if fault := suspension.clock_fault(db, review, approvals.went_live[portfolio.id], live.at):
+        faults.append(fault)
+    if fault := ModelFailures(home, db, review.manifest.model_id, review).refusal(db):
         faults.append(fault)
     if faults:
         return live.model_copy(

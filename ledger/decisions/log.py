@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 from sqlalchemy import Connection
 
 from scoretrail.ledger.decisions import suspension
+from scoretrail.ledger.decisions.checked_rows import CheckedRows
 from scoretrail.ledger.decisions.families import family_of
 from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.formats.decisions import (
@@ -62,8 +63,9 @@ class DecisionView(Frozen):
     by: str
     review_id: str
     model_id: str
-    pd: float
-    score: float
+    pd: float | None
+    score: float | None
+    """Both are gone once the decision is erased."""
     grade: str
     decision: Outcome
     reasons: tuple[Reason, ...]
@@ -114,7 +116,9 @@ def append(
     for number, pending in enumerate(pending_decisions, first):
         fields = pending._asdict()
         del fields["retry_key"]
-        salt, sealed = secrets.token_bytes(SALT_BYTES), canonical(pending.sealed.model_dump())
+        figures = {name: fields.pop(name) for name in ("pd", "score")}
+        salt = secrets.token_bytes(SALT_BYTES)
+        sealed = canonical(pending.sealed.model_dump() | figures)
         fields["sealed"] = commitment(salt, sealed).hex()
         told = pending.review_id, spelled, pending.decision, pending.overrides
         notice = notice_of(*told, pending.sealed.reasons)
@@ -127,7 +131,7 @@ def append(
                 portfolio_id, number, id, body, salt, sealed, uid, decision.overrides, None, None
             )
         )
-        views.append(view(id, decision, pending.sealed))
+        views.append(view(id, decision.model_copy(update=figures), pending.sealed))
     decisions.add(db, rows, [pending.retry_key for pending in pending_decisions])
     decisions.refer(db, portfolio_id, [each.number for each in views if each.decision == "refer"])
     return views
@@ -138,11 +142,12 @@ def override(home: Home, typed: str, request: Override, by: str) -> DecisionView
     with home.database.writing("no-manifest") as db:
         row = get_decision(db, typed)
         row = get_decision(db, row.overrides) if row.overrides else row
-        original, sealed = row.parse()
+        checked = CheckedRows(home, db, row.portfolio_id)
+        original, sealed = checked.open(row)
         if sealed is None:
             raise Conflict("The decision has been erased, so nothing can be added to it.")
         last = family_of(db, row)[-1]
-        current, time = last.parse()[0], now()
+        current, time = checked.open(last)[0], now()
         if request.was not in (None, current.decision):
             raise Conflict(
                 f"{current.by} has changed the outcome to {current.decision!r} meanwhile."
@@ -165,17 +170,18 @@ def override(home: Home, typed: str, request: Override, by: str) -> DecisionView
 
 
 def listed(
-    row: StoredDecision, family: Sequence[StoredDecision], key: Sequence[str]
+    checked: CheckedRows, row: StoredDecision, family: Sequence[StoredDecision], key: Sequence[str]
 ) -> ListedDecision:
     """`family` is the model's decision, and then its overrides. `key` names the key's columns."""
-    sealed = family[0].parse()[1]
+    opened = {each.id: checked.open(each) for each in {row, *family}}
+    sealed = opened[family[0].id][1]
     values = sealed.values if sealed else {}
-    shown = view(row.id, *row.parse())
+    shown = view(row.id, *opened[row.id])
     # A reason of format 1 does not repeat the applicant's value.
     reasons = [r.model_copy(update={"value": values.get(r.column, "")}) for r in shown.reasons]
     return ListedDecision(
         **dict(shown) | {"reasons": reasons},
-        current=family[-1].parse()[0].decision,
+        current=opened[family[-1].id][0].decision,
         key={name: values[name] for name in key if name in values},
     )
 
@@ -184,10 +190,11 @@ def show(home: Home, typed: str) -> DecisionDetail:
     with home.database.reading() as db:
         row = get_decision(db, typed)
         sealed, portfolio = row.parse()[1], portfolios.get(db, row.portfolio_id)
-        family = family_of(db, row)
+        family, checked = family_of(db, row), CheckedRows(home, db, row.portfolio_id)
+        shown = listed(checked, row, family, portfolio.schema.names("key"))
         batch = None if row.batch is None else entries.linked(db, DecisionBatch, row.batch)
     return DecisionDetail(
-        **dict(listed(row, family, portfolio.schema.names("key"))),
+        **dict(shown),
         portfolio=portfolio.name,
         values=sealed.values if sealed else None,
         overridden_by=tuple(view(o.id, *o.parse()) for o in family if o.overrides == row.id),

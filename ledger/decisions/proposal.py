@@ -1,17 +1,15 @@
-"""What a validator asks to sign, and their check of the draft that comes back."""
+"""What a validator asks to sign."""
 
 import datetime
 import re
 from decimal import Decimal
-from typing import Any
 
 from pydantic import Field, field_validator
 
-from scoretrail.ledger.errors import BadInput, IntegrityFailure
-from scoretrail.ledger.formats import ids
-from scoretrail.ledger.formats.approvals import LAST_SECOND, Rules, Statement
-from scoretrail.ledger.formats.blocks import Registry, Signature
-from scoretrail.ledger.formats.moments import EPOCH, now, parse_moment, spelled
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.approvals import LAST_SECOND, Policy, Rules, Statement
+from scoretrail.ledger.formats.blocks import Signature
+from scoretrail.ledger.formats.moments import EPOCH, now, parse_moment
 from scoretrail.ledger.frozen import Frozen
 
 DEFAULT_TERM = datetime.timedelta(days=365)
@@ -23,6 +21,8 @@ class Proposal(Frozen):
     expires: str | None = None
     """A day or an ISO 8601 time. By default, a year from now."""
     note: str = Field("", max_length=2000)
+    despite_failures: bool = False
+    """Let the model go on although it has failed a check. The policy then lists the findings."""
 
     @field_validator("rules", mode="before")
     @classmethod
@@ -35,6 +35,18 @@ class Proposal(Frozen):
         return rules | {
             name: typed_share(rules[name]) for name in ("cutoff", "refer_from") if name in rules
         }
+
+    def rules_after(self, last: Policy | None) -> Rules:
+        """The model's last policy, with what the validator gives in place of its own."""
+        kept = last.model_dump(include=set(Rules.model_fields)) if last else {}
+        rules = kept | self.rules.model_dump(exclude_unset=True)
+        rules["cutoff"] = self.rules.cutoff or kept.get("cutoff")
+        if rules.get("refer_from") and rules["cutoff"] and rules["refer_from"] >= rules["cutoff"]:
+            raise BadInput(
+                f"The referral band starts at {rules['refer_from']}, which must be below the "
+                f"cut-off, {rules['cutoff']}. Give another --refer-from, or `--refer-from none`."
+            )
+        return Rules.model_validate(rules)
 
     def expiry(self) -> datetime.datetime:
         asked = parse_moment(self.expires) if self.expires else now() + DEFAULT_TERM
@@ -62,62 +74,3 @@ class Signed(Frozen):
             return given
         digits = given.strip().lower().removeprefix("0x")
         return digits[:128] + {"00": "1b", "01": "1c"}.get(digits[128:], digits[128:])
-
-
-class Input(Frozen):
-    """One of a model's inputs, as a validator sees it before signing."""
-
-    column: str
-    kind: str
-    """How the model reads it."""
-    direction: str
-    """How the model's PD moves as it grows."""
-    codes: tuple[float, ...]
-    """The numbers that the model takes for codes, whether they were stated or found in training."""
-    facts: tuple[str, ...]
-    """What the schema said of it when the model was trained, each with its source."""
-
-
-class Draft(Frozen):
-    statement: Statement
-    registry: Registry
-    typed_data: dict[str, Any]
-    """The statement as `eth_signTypedData_v4` takes it, for a wallet."""
-    inputs: tuple[Input, ...] = ()
-
-    def signed(self, model: str, proposal: Proposal, report: str, private_key: bytes) -> Signed:
-        """Sign, if this is what was asked for: the draft may come from someone else's server."""
-        statement, policy = self.statement, self.statement.policy
-
-        def is_asked(name: str, value: object) -> bool:
-            """A renewal keeps the rules that are not given."""
-            given = name in proposal.rules.model_fields_set and (name, value) != ("cutoff", None)
-            return given or not statement.sequence
-
-        asked = {
-            "model": statement.model_id.startswith(ids.prefix(model)),
-            "report": statement.report == report,
-            "verdict": statement.approved == proposal.approve,
-            "note": statement.note == proposal.note,
-            "expiry": statement.expiry
-            <= proposal.expiry().timestamp() + 3600 * (not proposal.expires),
-            **{
-                name: getattr(policy, name) == value
-                for name, value in proposal.rules
-                if policy and is_asked(name, value)
-            },
-        }
-        wrong = [name for name, same in asked.items() if not same]
-        if wrong == ["expiry"] and not proposal.expires:
-            raise BadInput(
-                f"Nothing was signed: the draft expires at {spelled(statement.expiry)}, which is "
-                "more than a year ahead. The server's clock or this machine's is wrong."
-            )
-        if wrong:
-            message = f"Nothing was signed: the draft has another {', '.join(wrong)} than yours."
-            raise IntegrityFailure.of("draft-altered", model, message)
-        from eth_account import Account  # Slow to import.
-
-        typed = statement.typed_data(self.registry)  # The draft's own may say something else.
-        signature = bytes(Account.sign_typed_data(private_key, full_message=typed).signature)
-        return Signed(statement=statement, signature=signature.hex())

@@ -14,6 +14,7 @@ from scoretrail.ledger.decisions.live_models import (
     review_view,
     standing,
 )
+from scoretrail.ledger.decisions.model_failures import ModelFailures, refusal_of
 from scoretrail.ledger.decisions.proposal import Signed
 from scoretrail.ledger.errors import BadInput, Conflict, IntegrityFailure, Unavailable
 from scoretrail.ledger.evidence import load_evidence
@@ -33,6 +34,7 @@ from scoretrail.ledger.formats.moments import (
     spelled,
 )
 from scoretrail.ledger.formats.signatures import signer_of
+from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries, outbox
@@ -80,11 +82,18 @@ def submit(home: Home, signed: Signed, holder: str | None = None) -> ReviewView:
         if review.approved and (objections := suspension.objections(schema, model)):
             raise Conflict(f"{objections[0]} Train again.")
         batch_decisions(db)
-        id = outbox.enqueue(db, review).id
+        id = (entry := outbox.enqueue(db, review)).id
+        if review.approved:
+            _require_no_failure(home, db, entry.of(review))
     with suppress(Unavailable, IntegrityFailure):  # The review stands. Deciding checks again.
         confirmations.confirm(home, review.portfolio_id)
     with home.database.reading() as db:
         return review_view(db, entries.linked(db, Review, id))
+
+
+def _require_no_failure(home: Home, db: Connection, review: Entry[Review]) -> None:
+    if found := ModelFailures(home, db, review.manifest.model_id, review).standing(db):
+        raise refusal_of(found)
 
 
 def _line_of(db: Connection, run: Run) -> Iterator[Run]:
@@ -135,6 +144,7 @@ def roll_back(home: Home, name: str, typed: str | None, reason: str, by: str) ->
         model = entries.linked(db, Model, candidates[-1].manifest.model_id).manifest
         if objections := suspension.objections(portfolio.schema, model):
             raise Conflict(f"{objections[0]} Name another model, or train again.")
+        _require_no_failure(home, db, candidates[-1])
         batch_decisions(db)
         review_id = candidates[-1].id
         outbox.enqueue(
@@ -152,7 +162,7 @@ def live(home: Home, name: str, moment: str | None = None) -> Live:
         with home.database.reading() as db:
             in_force = confirmations.in_force(db, portfolio.id, [change.id for change in changes])
             known = {change.id: change for change in changes}
-            return present(db, portfolio, [known.get(c.id, c) for c in in_force or changes])
+            return present(home, db, portfolio, [known.get(c.id, c) for c in in_force or changes])
     with load_evidence(home) as evidence, home.database.reading() as db:
         end = evidence.history.block_at(at)
         if isinstance(at, int):

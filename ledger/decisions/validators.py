@@ -30,6 +30,8 @@ def enrol(home: Home, db: Connection, name: str, address: str, by: str) -> None:
             raise Conflict(
                 f"That key is {earlier.manifest.name}'s. Each validator needs their own."
             )
+    if enrolled(db).get(name, address) != address:  # No audit accepts two keys under one name.
+        dismiss(db, name, by)
     actor = home.pseudonyms.actor(name)
     outbox.enqueue(db, Enrolment(by=by, name=name, validator=address, actor=actor))
 

@@ -87,6 +87,8 @@ class Policy(Rules):
     """Groups of columns that say the same thing, and so give one reason between them."""
     population: tuple[Condition, ...] = Field((), exclude_if=lambda conditions: not conditions)
     """What the model's loans all met. An applicant who does not is referred and not approved."""
+    despite: tuple[str, ...] = Field((), exclude_if=lambda findings: not findings)
+    """The code and subject of each finding in spite of which the model may go on."""
 
     @property
     def scale(self) -> Scale:

@@ -40,6 +40,9 @@ class Sealed(Frozen):
     flags: dict[str, Flag]
     note: str | None = None
     """Why a person overrode the model."""
+    pd: float | None = Field(None, gt=0, lt=1, exclude_if=lambda pd: pd is None)
+    score: float | None = Field(None, exclude_if=lambda score: score is None)
+    """An exact PD can give back each input's bin, so these two must go when the inputs do."""
 
 
 class Decision(Frozen):
@@ -49,8 +52,9 @@ class Decision(Frozen):
     by: str
     review_id: Hash
     model_id: Hash
-    pd: float = Field(gt=0, lt=1)
-    score: float
+    pd: float | None = Field(None, gt=0, lt=1, exclude_if=lambda pd: pd is None)
+    score: float | None = Field(None, exclude_if=lambda score: score is None)
+    """Only a body of format 1 or 2 has these two. Opening a later one takes them from its seal."""
     grade: str
     decision: Outcome
     overrides: Hash | None
@@ -61,7 +65,9 @@ class Decision(Frozen):
 
     def follows(self, original: "Decision") -> bool:
         """Whether this override repeats all of an earlier decision but its outcome."""
-        same = {"portfolio_id", "review_id", "model_id", "pd", "score", "grade"}
+        same = {"portfolio_id", "review_id", "model_id", "grade"}
+        if self.pd and original.pd:
+            same |= {"pd", "score"}
         earlier = original.overrides is None and original.number < self.number
         return earlier and self.model_dump(include=same) == original.model_dump(include=same)
 
@@ -140,6 +146,8 @@ def open_decision(
         decision = exact_json.parse(Decision, body)
         if bool(decision.notice) != bool(_NOTICE.search(body)):
             raise ValueError("the notice is not spelled in its one way")
+        if (decision.pd is None) != (decision.score is None):
+            raise ValueError("the PD and the score are apart")
         if salt is None or content is None:
             return decision, None
         observed = commitment(salt, content).hex()
@@ -147,6 +155,11 @@ def open_decision(
             message = "The decision's inputs or reasons are not the ones that it sealed."
             raise IntegrityFailure.of("decision-altered", id, message, decision.sealed, observed)
         sealed = exact_json.parse(Sealed, content)
+        figures = {"pd": sealed.pd, "score": sealed.score}
+        if any((each is None) == (decision.pd is None) for each in figures.values()):
+            raise ValueError("the PD and the score are in both parts, or in neither")
+        if decision.pd is None:
+            decision = decision.model_copy(update=figures)
     except ValueError:
         message = "The decision has a field that is missing, unknown, repeated or malformed."
         raise IntegrityFailure.of("decision-altered", id, message) from None

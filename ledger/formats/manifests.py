@@ -166,6 +166,8 @@ class Export(UserManifest):
     sha256: Hash | None = Field(None, exclude_if=lambda given: given is None)
     rows: int | None = Field(None, ge=0, exclude_if=lambda given: given is None)
     """How many of the snapshot's records left, if only a model's test rows did."""
+    release: str | None = Field(None, exclude_if=lambda given: given is None)
+    """The version that wrote the model's file, since only that one writes the same bytes."""
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -256,3 +258,5 @@ class Validation(UserManifest):
     model_id: Hash
     snapshot_id: Hash
     result: Hash
+    release: str | None = Field(None, exclude_if=lambda given: given is None)
+    """The version that computed the result."""

@@ -15,6 +15,8 @@ from scoretrail.ledger.formats.manifests import (
     Erasure,
     Export,
     Manifest,
+    Model,
+    Run,
     Snapshot,
 )
 from scoretrail.ledger.formats.members import Members
@@ -54,6 +56,14 @@ class Lineage(Frozen):
     """Of records."""
     model_exports: tuple[str, ...]
 
+    def version_used(self, model_id: str) -> JsonValue:
+        """In a record's lineage. A recalibration leaves out the records that its parent used."""
+        facts = {node.id: node.facts for node in self.nodes}
+        run = facts[str(facts[model_id]["run_id"])]
+        parent = run.get("parent_model_id")
+        inherited = self.version_used(str(parent)) if parent in self.models else None
+        return inherited or facts.get(str(run["snapshot_id"]), {}).get("record_version")
+
 
 class _Graph:
     def __init__(self, home: Home, db: Connection, with_batches: bool) -> None:
@@ -86,7 +96,12 @@ class _Graph:
 
     def add_products(self, id: str) -> None:
         """All that was made from an entry, short of decisions: they are too many to draw."""
-        for child in entries.find(self.db, _DRAWN, parent_id=id):
+        children = entries.find(self.db, _DRAWN, parent_id=id)
+        if id in self.nodes and (model := self.nodes[id][1]).kind == Model.kind:
+            # A recalibration is filed under its own snapshot, yet keeps all that its parent learnt.
+            runs = entries.find(self.db, Run, portfolio_id=str(model.facts["portfolio_id"]))
+            children += (run for run in runs if run.manifest.parent_model_id == id)
+        for child in children:
             self.add(child)
             self.add_products(child.id)
 
@@ -97,7 +112,7 @@ class _Graph:
         decision, current = row.parse()[0], None if fields else last.parse()[0].decision
         batch = None if row.batch is None else entries.linked(self.db, DecisionBatch, row.batch)
         facts = decision.model_dump(mode="json", include=fields, exclude={"notice"})
-        pd = "" if decision.overrides else f"PD {decision.pd:.4f}, "
+        pd = "" if decision.overrides or not decision.pd else f"PD {decision.pd:.4f}, "
         now = f"; now {current}" * (current != decision.decision)
         node = LineageStep(
             id=row.id,

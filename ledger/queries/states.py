@@ -17,6 +17,7 @@ from scoretrail.ledger.formats.manifests import Manifest, Snapshot
 from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries.lineage import LineageStep
+from scoretrail.ledger.store import failures
 from scoretrail.ledger.verify.decisions import DecisionVerifier
 from scoretrail.ledger.verify.evidence import Evidence
 from scoretrail.ledger.verify.inspection import Inspection
@@ -44,7 +45,7 @@ class States:
         """Without `passes`, nothing is shown as verified."""
         self._home, self._evidence = home, evidence
         self._passes = past_audits.passed(db) if passes else {}
-        self._failed = {id for f in past_audits.standing(db) for id in (f.finding.subject, f.entry)}
+        self._failed = {id for f in failures.standing(db) for id in (f.finding.subject, f.entry)}
         self._known: dict[str, Verification] = {}
 
     def check_row(self, node: LineageStep, portfolio_id: str) -> None:

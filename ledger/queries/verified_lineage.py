@@ -7,7 +7,6 @@ from contextlib import suppress
 from pydantic import JsonValue
 from sqlalchemy import Connection
 
-from scoretrail.ledger.audit import past_audits
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.evidence import load_evidence
 from scoretrail.ledger.formats.decisions import DecisionBatch
@@ -18,7 +17,7 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries.lineage import Lineage, LineageStep
 from scoretrail.ledger.queries.states import States, StepState, Verification, worst
-from scoretrail.ledger.store import decisions, entries, tallies
+from scoretrail.ledger.store import decisions, entries, failures, tallies
 from scoretrail.ledger.store.tables import manifests
 from scoretrail.ledger.transparency import excerpts
 from scoretrail.ledger.transparency.excerpts import Extent
@@ -139,7 +138,7 @@ def _decision_batches(db: Connection, review_id: str) -> list[LineageStep]:
     found = {
         each.id: each for each in entries.newest(db, DecisionBatch, _NEWEST, parent_id=review_id)
     }
-    blamed = list({each.entry for each in past_audits.standing(db)})
+    blamed = list({each.entry for each in failures.standing(db)})
     for row in entries.stored(db, manifests.c.id.in_(blamed)):
         if row.parent_id == review_id and isinstance(
             (entry := row.parse()).manifest, DecisionBatch

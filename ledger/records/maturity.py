@@ -7,7 +7,9 @@ has the wrong PDs, so the whole vintage is left out until nearly all of it has r
 import datetime
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from copy import copy
 from itertools import accumulate
+from typing import Self
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.facts import USUAL_DEFAULT
@@ -79,6 +81,15 @@ class LoanAges:
                 self.defaults[name][made, day] += 1
             if day >= made:
                 self.dated[name][labelled] += 1
+
+    def as_on(self, today: datetime.date, tape_date: datetime.date | None) -> Self:
+        """The same loans as they looked on an earlier day."""
+        then = copy(self)
+        then.schema, then._today = (
+            self.schema.model_copy(update={"tape_date": tape_date}),
+            str(today),
+        )
+        return then
 
     def outcome_date(self) -> str | None:
         """The column that says best when a loan defaulted."""
@@ -187,19 +198,25 @@ class LoanAges:
         start = max(datetime.date.fromisoformat(f"{young}-01"), datetime.date(1, 1, 2))
         return Maturity(origination=self.origination, until=start - datetime.timedelta(days=1))
 
+    def first_open_vintage(self) -> str | None:
+        """The month from which too many loans are still running."""
+        open = _rising(self._by_month("open", "unsaid"), self._by_month())
+        return next((month for month, share in open if share > MAX_OPEN), None)
+
+    def _by_month(self, *standings: Standing) -> Counter[str]:
+        """The loans of these standings, or all."""
+        loans = Counter[str]()
+        for (day, _, standing), count in self.loans.items():
+            if standing in standings or not standings:
+                loans[day[:7]] += count
+        return loans
+
     def first_young_vintage(self) -> tuple[str | None, str]:
         """Its month, and what shows it. A tape may leave open loans out, or call them good."""
-        loans, running, bad = Counter[str](), Counter[str](), Counter[str]()
-        for (day, _, standing), count in self.loans.items():
-            loans[day[:7]] += count
-            if standing == "bad":
-                bad[day[:7]] += count
-            elif standing != "good":
-                running[day[:7]] += count
-        open = _rising(running, loans)
-        if young := next((month for month, share in open if share > MAX_OPEN), None):
+        if young := self.first_open_vintage():
             return young, f"over {MAX_OPEN:.0%} of each later vintage is still open"
 
+        loans, bad = self._by_month(), self._by_month("bad")
         months = sorted(loans)
         totals = accumulate(loans[month] for month in months)
         oldest = {

@@ -1,10 +1,11 @@
 """The folder of artefacts, each named by its SHA-256."""
 
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
 from scoretrail.ledger.files import replacing
-from scoretrail.ledger.formats.artefacts import ENDINGS, checked
+from scoretrail.ledger.formats.artefacts import ENDINGS, checked, file_name
 from scoretrail.ledger.formats.manifests import Manifest
 from scoretrail.ledger.formats.stored import Entry
 
@@ -13,6 +14,8 @@ class Artefacts:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
         self.folder = folder
+        self._intact: dict[str, tuple[int, ...]] = {}
+        """What the file system said of each file when it last hashed rightly."""
 
     def put(self, field: str, data: bytes) -> str:
         """Store the artefact that a manifest will name in `field`, and return its hash."""
@@ -23,6 +26,16 @@ class Artefacts:
 
     def get(self, owner: Entry[Manifest], field: str) -> bytes:
         return checked(owner, field, self.read)
+
+    def require_intact(self, owner: Entry[Manifest], field: str) -> None:
+        """Cheap enough for every request: the file is hashed again only if it was touched."""
+        name, state = file_name(owner.manifest, field), tuple[int, ...]()
+        with suppress(OSError):
+            status = (self.folder / name).stat()
+            state = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        if self._intact.get(name) != state:
+            self.get(owner, field)
+            self._intact[name] = state
 
     def read(self, name: str) -> bytes | None:
         """Whatever the file holds, unchecked."""

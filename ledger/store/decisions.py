@@ -1,6 +1,7 @@
 """The stored decisions."""
 
 from collections.abc import Collection, Sequence
+from itertools import islice
 
 from sqlalchemy import (
     ColumnElement,
@@ -50,6 +51,22 @@ def ids_numbered(db: Connection, portfolio_id: str, first: int, size: int) -> di
     within = _C.portfolio_id == portfolio_id, _C.number.between(first, first + size - 1)
     rows = db.execute(select(_C.number, _C.id, _C.voucher).where(*within)).all()
     return {row.number: row.id for row in rows if row.voucher == row_mac(db, str(row.id))}
+
+
+def ids_stored(db: Connection, portfolio_id: str, first: int, size: int) -> Sequence[str]:
+    """In the order of their numbers, whoever wrote them."""
+    within = _C.portfolio_id == portfolio_id, _C.number.between(first, first + size - 1)
+    return db.scalars(select(_C.id).where(*within).order_by(_C.number)).all()
+
+
+def missing(db: Connection, portfolio_id: str, numbers: range, limit: int) -> list[int]:
+    """The highest of these numbers that have no row."""
+    own = decision_rows.c
+    within = own.portfolio_id == portfolio_id, own.number.between(numbers.start, numbers.stop - 1)
+    if db.scalar(select(func.count()).where(*within)) == len(numbers):
+        return []
+    stored = set(db.scalars(select(own.number).where(*within)))
+    return list(islice((number for number in reversed(numbers) if number not in stored), limit))
 
 
 def overridden(db: Connection, portfolio_id: str, first: int, size: int) -> list[str]:
@@ -136,10 +153,24 @@ def settle(db: Connection, row: StoredDecision) -> None:
     db.execute(delete(referrals).filter_by(portfolio_id=row.portfolio_id, number=row.number))
 
 
-def referred(db: Connection, portfolio_id: str, limit: int, offset: int) -> list[StoredDecision]:
+def referred(
+    db: Connection, portfolio_id: str, limit: int, offset: int
+) -> dict[int, StoredDecision | None]:
+    """By their numbers. None for one whose row is gone."""
     waiting = select(referrals.c.number).filter_by(portfolio_id=portfolio_id)
     numbers = db.scalars(waiting.order_by(referrals.c.number).limit(limit).offset(offset)).all()
-    return _rows(db, _C.portfolio_id == portfolio_id, _C.number.in_(numbers))
+    rows = _rows(db, _C.portfolio_id == portfolio_id, _C.number.in_(numbers))
+    return dict.fromkeys(numbers) | {row.number: row for row in rows}
+
+
+def missing_referrals(db: Connection, portfolio_id: str, numbers: range) -> list[int]:
+    """The open referrals among these numbers that have no row, from the highest down."""
+    own, row = referrals.c, decision_rows.c
+    stored = select(row.number).where(row.portfolio_id == portfolio_id, row.number == own.number)
+    within = own.portfolio_id == portfolio_id, own.number.between(numbers.start, numbers.stop - 1)
+    return list(
+        db.scalars(select(own.number).where(*within, ~stored.exists()).order_by(own.number.desc()))
+    )
 
 
 def count_referrals(db: Connection) -> dict[str, int]:

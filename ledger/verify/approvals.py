@@ -18,7 +18,7 @@ from scoretrail.ledger.formats.moments import spelled
 from scoretrail.ledger.formats.signatures import signer_of
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.inspection import Inspection
-from scoretrail.ledger.verify.provenance import Provenance, provenance_of
+from scoretrail.ledger.verify.provenance import Provenance, provenance_of, sound_provenance
 from scoretrail.ledger.verify.remarks import Remarks
 
 
@@ -46,6 +46,12 @@ def fault_in_line(provenance: Provenance, enrolment: Enrolment) -> str | None:
     return next(map(own_review, own), None)
 
 
+def fault_in_population(review: Review, provenance: Provenance) -> str | None:
+    if review.policy and review.policy.population != provenance.population:
+        return "The policy has another population than the loans that the model was trained on."
+    return None
+
+
 def by_namesake(run: Run, enrolment: Enrolment) -> bool:
     return person(run.by) == person(enrolment.name)
 
@@ -55,6 +61,11 @@ def own_review(run: Run) -> str:
 
 
 def remark_on(review: Review, run: Run, enrolment: Enrolment, remarks: Remarks) -> None:
+    if review.policy and review.policy.despite:
+        remarks.add(
+            f"{enrolment.name} approved model {review.model_id[:12]} although it had failed a "
+            f"check: {review.policy.despite[0][:100]}."
+        )
     if review.approved and by_namesake(run, enrolment):
         remarks.add(
             f"Model {review.model_id[:12]} was trained by {run.by} and approved by "
@@ -114,6 +125,10 @@ def verified_approvals(inspection: Inspection, portfolio_id: str) -> list[Entry[
 def _fault(
     inspection: Inspection, change: ApprovalEvent, approvals: ApprovalState, time: datetime.datetime
 ) -> str | None:
+    if isinstance(change, Enrolment):
+        for other in (each.manifest for each in approvals.validators.values()):
+            if person(other.name) == person(change.name) and other.validator != change.validator:
+                return f"It gives {change.name} a second key, while 0x{other.validator} stands."
     if isinstance(change, Rollback):
         expiries = {review.id: review.manifest.expiry for review in approvals.standing.values()}
         if expiries.get(change.review_id, 0) <= time.timestamp():
@@ -128,5 +143,8 @@ def _fault(
             remark_on(change, run.manifest, enrolment, inspection.remarks)
             if run.manifest.parent_model_id:
                 with inspection.noting():
-                    return fault_in_line(provenance_of(inspection, model.id), enrolment)
+                    if fault := fault_in_line(provenance_of(inspection, model.id), enrolment):
+                        return fault
+            if provenance := sound_provenance(inspection, model.id):
+                return fault_in_population(change, provenance)
     return None

@@ -19,7 +19,7 @@ from scoretrail.ledger.verify.history import History
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.limits import Reach, limits_of_entries, limits_of_reach
 from scoretrail.ledger.verify.log_check import ALTERED, ComputedLog, excerpt_of
-from scoretrail.ledger.verify.scope import AuditScope
+from scoretrail.ledger.verify.scope import AuditScope, Derive
 from scoretrail.ledger.verify.transparency import LogState
 from scoretrail.ledger.verify.verdict import (
     Audit,
@@ -44,6 +44,7 @@ class AuditOptions:
     rescore: Rescore | None = None
     keys: TrustedKeys | None = None
     resume: Resumption | None = None
+    derive: Derive | None = None
 
     def __post_init__(self) -> None:
         if self.resume and self.subject:
@@ -115,7 +116,7 @@ class _Examination:
         self._check_checkpoints()
         inspection.require_sound()
         inspection.check_order()
-        scope = AuditScope(inspection, options.rescore, deep=options.deep)
+        scope = AuditScope(inspection, options.rescore, options.derive, deep=options.deep)
         kind, id = "ledger", None
         if options.subject is None:
             scope.check_ledger(base.head.block if base.head else None)
@@ -149,6 +150,7 @@ class _Examination:
                 *own,
                 *(f"From an earlier audit: {limit}" for limit in earlier),
                 *witnesses.remarks(options.keys, witnessed, bool(options.checkpoints)),
+                *witnesses.restarts([] if options.keys else [index.log.origin]),
                 *witnesses.unseen_rollback(last_seen),
                 *self._log.remarks(),
             ),

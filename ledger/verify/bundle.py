@@ -21,7 +21,7 @@ from scoretrail.ledger.formats.manifests import Batch, Erasure, SchemaVersion
 from scoretrail.ledger.verify.bundle_decision import proved_decision
 from scoretrail.ledger.verify.bundle_proofs import Anchored, includes, refuse
 from scoretrail.ledger.verify.inspection import require_same_figures
-from scoretrail.ledger.verify.provenance import provenance_of
+from scoretrail.ledger.verify.provenance import declared_model, provenance_of
 from scoretrail.ledger.verify.remarks import Remarks
 from scoretrail.ledger.verify.trust import Trust
 from scoretrail.ledger.verify.verdict import Audit
@@ -213,6 +213,7 @@ def _model(anchored: Anchored, bundle: Bundle) -> Facts:
             model, field, {artefacts.file_name(model.manifest, field): bytes.fromhex(data)}.get
         )
     require_same_figures(model, snapshot, bytes.fromhex(bundle.artefacts["evaluation"]))
+    declared_model(provenance, bytes.fromhex(bundle.artefacts["file"]))
     sampled: list[JsonValue] = []
     places = bundle.sample.places(snapshot.root, snapshot.rows) if bundle.sample else []
     for place, record in zip(places, bundle.records, strict=True):

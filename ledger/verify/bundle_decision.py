@@ -19,10 +19,15 @@ from scoretrail.ledger.formats.decisions import (
 )
 from scoretrail.ledger.formats.manifests import SchemaVersion
 from scoretrail.ledger.formats.stored import Anchor
-from scoretrail.ledger.verify.approvals import fault_in_line, fault_in_signature, remark_on
+from scoretrail.ledger.verify.approvals import (
+    fault_in_line,
+    fault_in_population,
+    fault_in_signature,
+    remark_on,
+)
 from scoretrail.ledger.verify.bundle_proofs import Anchored, includes, refuse
 from scoretrail.ledger.verify.policy import DecisionCheck
-from scoretrail.ledger.verify.provenance import Provenance, provenance_of
+from scoretrail.ledger.verify.provenance import Provenance, provenance_of, require_allowed_inputs
 from scoretrail.ledger.verify.remarks import Remarks
 from scoretrail.ledger.verify.replay import Replayer
 from scoretrail.ledger.verify.timing import BlockSpan, Previous
@@ -86,8 +91,10 @@ def proved_decision(
     model, run = provenance.model.manifest, provenance.run
     enrolment = anchored.require(review.manifest.enrolment_id, Enrolment).manifest
     fault = fault_in_signature(review.manifest, model, run, enrolment, anchored.registry)
-    if fault := fault or fault_in_line(provenance, enrolment):
+    fault = fault or fault_in_line(provenance, enrolment)
+    if fault := fault or fault_in_population(review.manifest, provenance):
         refuse("approval-invalid", review.id, fault)
+    require_allowed_inputs(provenance)
     remark_on(review.manifest, run, enrolment, remarks)
     approval, previous = anchored.events[review.id].anchor, None
     for each in opened:

@@ -17,6 +17,7 @@ from scoretrail.ledger.formats.decisions import (
     StoredDecision,
     leaf_hash,
 )
+from scoretrail.ledger.formats.encoding import LOCAL
 from scoretrail.ledger.formats.manifests import Model, SchemaVersion
 from scoretrail.ledger.formats.moments import SKEW_SECONDS
 from scoretrail.ledger.formats.stored import Entry
@@ -134,7 +135,7 @@ class DecisionVerifier:
                 previous = Previous(decision.time, batch.anchor)
                 if decision.overrides:
                     overridden.add(decision.overrides)
-                    self._check_override(row.id, decision, sealed)
+                    self._check_override(row.id, decision, sealed, batch)
                 elif sealed:
                     opened.append((row.id, decision, sealed))
         self._last = rows[-1] if proved and rows else None
@@ -255,7 +256,9 @@ class DecisionVerifier:
         entries = ((batch, self._inspection.entry(batch.id, DecisionBatch)) for batch in later)
         return [batch for batch, entry in entries if entry and id in entry.manifest.overridden]
 
-    def _check_override(self, id: str, override: Decision, sealed: Sealed | None) -> None:
+    def _check_override(
+        self, id: str, override: Decision, sealed: Sealed | None, batch: Event
+    ) -> None:
         inspection, original_id = self._inspection, override.overrides or ""
         row = inspection.evidence.source.matches(original_id).decision(original_id)
         original, inputs = row.parse() if row else (None, None)
@@ -265,6 +268,14 @@ class DecisionVerifier:
         if not (original and override.follows(original) and same_applicant):
             message = "The override does not repeat an earlier decision of the model."
             inspection.note("decision-unapproved", id, message)
+        elif original_id in self._erased and self._erased[original_id].order < batch.order:
+            message = "The override was made after its decision had been erased."
+            inspection.note("decision-unapproved", id, message)
+        elif not _is_user(override.by, inspection.evidence.users):
+            if override.pd and not (sealed and sealed.pd):  # Formats 1 and 2 asked for no user.
+                inspection.remarks.count("overrode a model under a name that is no user's.")
+            else:
+                inspection.note("decision-unapproved", id, "The override is by no user.")
         elif (
             original.time - override.time
         ).total_seconds() > SKEW_SECONDS and not inspection.codes[UNPROVED]:
@@ -278,6 +289,13 @@ class DecisionVerifier:
             message = f"Decision number {number} was made, but the database lacks it."
             self._inspection.note("decision-missing", subject, message)
         return bool(missing)
+
+
+def _is_user(name: str, users: Container[str] | None) -> bool:
+    """Whoever has the home acts under their login, which no list holds."""
+    if name.startswith(LOCAL):
+        return bool(name.removeprefix(LOCAL).strip())
+    return bool(name.strip()) if users is None else name in users
 
 
 def _root(rows: Sequence[StoredDecision]) -> str:

@@ -45,6 +45,8 @@ class LogEvidence(NamedTuple):
     """The log's own checkpoint, and some that witnesses cosigned."""
     refusals: Sequence[str] = ()
     """The keys of the witnesses that refused its last checkpoint."""
+    origin: str = ""
+    """The name of its key, which says whether it has replaced another log."""
 
 
 class Index(NamedTuple):
@@ -62,6 +64,8 @@ class Index(NamedTuple):
     due: dict[str, int]
     """How many decisions each portfolio had as the audit began. Later ones are out of its scope."""
     log: LogEvidence = LogEvidence()
+    users: list[str] | None = None
+    """The names of all who have or had a token. A server of format 2 does not say."""
 
 
 class Strays(NamedTuple):
@@ -108,6 +112,7 @@ class Evidence:
         """
         self.registry, self.source = index.registry, source
         self.pending, self.issued, self.due = index.pending, index.issued, index.due
+        self.users = index.users
         self.leaves: dict[str, Leaf] | None = None
         """By their manifests' IDs, where the history is an excerpt that must be shown complete."""
         self.manifests = {row.id: row for row in index.manifests}

@@ -88,15 +88,13 @@ def limits_of_entries(inspection: Inspection, reach: Reach) -> Iterator[str]:
         )
     if checked["model"]:
         yield (
-            "No model was trained again, so its file, report and figures are only known to be "
+            "No model was trained again, so its file and report are only known to be "
             "unchanged. `scoretrail reproduce MODEL` shows that its records give them."
         )
-    if checked["validation"]:
-        yield "The results of validations are known to be unchanged, but were not computed again."
     if checked["export"]:
         yield (
-            "No exported file was seen or written again. To check a model's, compare its hash with "
-            "`scoretrail lineage`, and its PDs with `scoretrail predict`."
+            "No exported file was seen. To check a model's, compare its hash with the one that "
+            "`scoretrail lineage` shows."
         )
     if checked["review"]:
         yield (

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from scoretrail.ledger.errors import Finding
 from scoretrail.ledger.formats.approvals import Policy, Review
-from scoretrail.ledger.formats.decisions import MAX_REASONS, Decision, Flag, Sealed
+from scoretrail.ledger.formats.decisions import MAX_REASONS, Decision, Flag, Outcome, Sealed
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.remarks import Remarks
 from scoretrail.ledger.verify.timing import BlockSpan, Previous
@@ -53,13 +53,16 @@ class DecisionCheck(NamedTuple):
 
 def _departures(policy: Policy, decision: Decision, sealed: Sealed | None) -> list[str]:
     """The parts of a model's decision that the policy does not give for its PD."""
+    if decision.pd is None or decision.score is None:
+        return [] if _grade_allows(policy, decision) else ["outcome"]
+    by_pd = policy.outcome(decision.pd)
     agrees = {
-        "outcome": _outcome_follows(policy, decision, sealed),
+        "outcome": _outcome_follows(policy, by_pd, decision, sealed),
         "score": abs(decision.score - policy.score(decision.pd)) <= _ROUNDING,
         "grade": decision.grade == policy.master_scale.grade(decision.pd),
         "flags": sealed is None
         or all(_fits(f, sealed.values.get(c)) for c, f in sealed.flags.items()),
-        "reasons": sealed is None or _reasons_follow(policy, decision, sealed),
+        "reasons": sealed is None or _reasons_follow(policy, by_pd, decision, sealed),
     }
     return [part for part, agreed in agrees.items() if not agreed]
 
@@ -71,16 +74,25 @@ def _fits(flag: Flag, value: str | None) -> bool:
     return value is not None
 
 
-def _outcome_follows(policy: Policy, decision: Decision, sealed: Sealed | None) -> bool:
-    expected = policy.outcome(decision.pd)
+def _grade_allows(policy: Policy, decision: Decision) -> bool:
+    """Of a decision whose PD is erased: whether some PD of its grade gives its outcome."""
+    scale = policy.master_scale
+    starts = (0.0, *scale.edges, float(policy.cutoff), float(policy.refer_from or 0))
+    possible = {policy.outcome(pd) for pd in starts if scale.grade(pd) == decision.grade}
+    return decision.decision in possible or (decision.decision == "refer" and "approve" in possible)
+
+
+def _outcome_follows(
+    policy: Policy, expected: Outcome, decision: Decision, sealed: Sealed | None
+) -> bool:
     if (expected, decision.decision) == ("approve", "refer"):
         needed = len(policy.profile) / 2 if policy.version == 1 else 0
         return sealed is None or len(sealed.flags) > needed
     return decision.decision == expected
 
 
-def _reasons_follow(policy: Policy, decision: Decision, sealed: Sealed) -> bool:
-    for_flags = policy.outcome(decision.pd) == "approve"
+def _reasons_follow(policy: Policy, by_pd: Outcome, decision: Decision, sealed: Sealed) -> bool:
+    for_flags = by_pd == "approve"
     most = MAX_REASONS * (not for_flags or (policy.version > 1 and decision.decision == "refer"))
     texts = [
         policy.reason_text(r.column, sealed.flags.get(r.column) if for_flags else None)

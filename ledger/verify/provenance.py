@@ -1,10 +1,11 @@
 """A model's line of manifests, checked against the chain before any of its files is opened."""
 
 from collections.abc import Set
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
-from scoretrail.ledger.errors import IntegrityFailure
+from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats import artefacts
 from scoretrail.ledger.formats.manifests import (
     Export,
@@ -15,6 +16,9 @@ from scoretrail.ledger.formats.manifests import (
     Snapshot,
 )
 from scoretrail.ledger.formats.members import Members
+from scoretrail.ledger.formats.model_file import ModelSpec
+from scoretrail.ledger.formats.model_reader import read_model
+from scoretrail.ledger.formats.population import Condition
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.verify.inspection import Inspection
@@ -42,6 +46,29 @@ class Provenance:
         """Of the model whose ranking this one has."""
         return self.line[-1]
 
+    @property
+    def population(self) -> tuple[Condition, ...]:
+        """The snapshot's conditions that a policy holds applicants to.
+
+        A limit on dates, or on a column that only marks a sample, says nothing about applicants.
+        """
+        known = (c for c in self.schema.columns if c.role in ("feature", "protected"))
+        columns = {c.name for c in known if c.type != "date"} - self._named_by("exclude")
+        return tuple(each for each in self.snapshot.rule.where if each.column in columns)
+
+    def may_read(self, name: str) -> bool:
+        """By the schema and the settings under which the model was trained."""
+        schema = self.trained.schema
+        if name not in schema.names("feature", "excluded"):
+            return False
+        column = schema.column(name)
+        is_forced = name in self._named_by("force") | self._named_by("bins")
+        return name not in self._named_by("exclude") and (column.role == "feature" or is_forced)
+
+    def _named_by(self, setting: str) -> set[str]:
+        given = self.trained.run.settings.get(setting)
+        return set(map(str, given)) if isinstance(given, list | dict) else set()
+
 
 class Manifests(Protocol):
     def require(self, id: str, cls: type[M]) -> Entry[M]: ...
@@ -64,14 +91,58 @@ def provenance_of(manifests: Manifests, model_id: str, place: int = 1) -> Proven
     return Provenance(model, run, schema.definition, snapshot, parent)
 
 
+def require_declared_inputs(provenance: Provenance, spec: ModelSpec) -> None:
+    """People are shown the manifest's inputs, so the file may add only the origination."""
+    model, schema = provenance.model, provenance.trained.schema
+    read = {column.name for column in spec.columns}
+    origins = {c.origin for c in spec.columns} - {name for f in spec.features for name in f.of}
+    dates = {c.name for c in schema.columns if c.type == "date" and c.role != "protected"}
+    unlisted = origins & {*dates, schema.origination}
+    declared = {*model.manifest.features}
+    if differing := sorted((read - unlisted - declared) | (declared - read)):
+        message = (
+            f"The model's file and its manifest disagree on whether it reads {differing[0]!r}."
+        )
+        raise IntegrityFailure.of("manifest-contradicted", model.id, message)
+    require_allowed_inputs(provenance)
+
+
+def require_allowed_inputs(provenance: Provenance) -> None:
+    for name in provenance.model.manifest.features:
+        if not provenance.may_read(name):
+            message = f"The model reads {name!r}, which its schema or its settings rule out."
+            raise IntegrityFailure.of("manifest-contradicted", provenance.model.id, message)
+
+
+def declared_model(provenance: Provenance, file: bytes) -> ModelSpec:
+    try:
+        spec = read_model(file)
+    except (ArithmeticError, ValueError):
+        message = "The model's file cannot be read."
+        raise IntegrityFailure.of("artefact-malformed", provenance.model.id, message) from None
+    require_declared_inputs(provenance, spec)
+    return spec
+
+
+def sound_provenance(inspection: Inspection, model_id: str) -> Provenance | None:
+    """None if one of its entries is at fault. That has its finding where it is checked itself."""
+    with suppress(IntegrityFailure, Unavailable):
+        return provenance_of(Inspection(inspection.evidence), model_id)
+    return None
+
+
 def check_links(inspection: Inspection, entry: Entry[Manifest]) -> None:
-    """What a run or an export says of its model and snapshot, which no contract checks."""
+    """What a run, a model or an export says of its sources, which no contract checks."""
     own, fault = entry.manifest, None
     match own:
         case Run(parent_model_id=None):
             fault = _fault_in_run(own, None)
         case Run(parent_model_id=str(id)) if parent := _run_of(inspection, id):
             fault = _fault_in_run(own, parent)
+        case Model() if provenance := sound_provenance(inspection, entry.id):
+            if (file := Inspection(inspection.evidence).artefact(entry, "file")) is not None:
+                with inspection.noting():
+                    declared_model(provenance, file)
         case Export(model_id=str(id)) if run := _run_of(inspection, id):
             if own.snapshot_id != run.snapshot_id:
                 fault = "The export names another snapshot than its model's."

@@ -37,6 +37,12 @@ class Remarks:
         self.on_delay(span.delay(decision))
         if 0 <= span.past_expiry(decision) <= SKEW_SECONDS:
             self.count("reached the chain in the first minutes after the approval expired.")
+        if decision.pd is None:
+            if not decision.overrides:
+                self.count(
+                    "lost the PD in an erasure, so only the grade was held against the policy."
+                )
+            return
         referred = (policy.outcome(decision.pd), decision.decision) == ("approve", "refer")
         if referred and sealed is None and not decision.overrides:
             self.count(

@@ -19,7 +19,7 @@ from scoretrail.ledger.formats.decisions import Decision, Flag, Outcome, Reason,
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER, ColumnSpec
 from scoretrail.ledger.formats.model_reader import read_model
 from scoretrail.ledger.verify.flags import FlagRules
-from scoretrail.ledger.verify.provenance import Provenance
+from scoretrail.ledger.verify.provenance import Provenance, require_declared_inputs
 from scoretrail.ledger.verify.reasons import (
     Readings,
     principal_reasons,
@@ -44,7 +44,7 @@ class Replayed(NamedTuple):
     def departures(self, decision: Decision, sealed: Sealed) -> list[str]:
         """The parts in which a decision differs from this."""
         agrees = {
-            "PD": abs(decision.pd - self.pd) <= TOLERANCE,
+            "PD": _is_same_pd(decision.pd, self.pd),
             "outcome": decision.decision == self.outcome,
             "reasons": len(sealed.reasons) == len(self.reasons)
             and all(map(_is_same_reason, sealed.reasons, self.reasons)),
@@ -64,6 +64,7 @@ class Replayer:
             self._model, self._baseline = read_model(file), exact_json.parse(BaselineSpec, baseline)
         except (ArithmeticError, ValueError):
             raise self._failure("The model's file or its baseline cannot be read.") from None
+        require_declared_inputs(provenance, self._model)
         self._document = self._model.model_dump()
         self._steps = steps_to_replay(self._model)
         self._flag_rules = FlagRules(
@@ -93,7 +94,9 @@ class Replayer:
         outside = policy.outside(self._schema, values)
         flags, referred = (each | outside for each in self._flag_rules.apply(readings))
         # Two PDs that agree may yet lie on either side of a cut-off. The decision's own counts.
-        outcome = policy.outcome(decision.pd if abs(decision.pd - pd) <= TOLERANCE else pd)
+        outcome = policy.outcome(
+            decision.pd if decision.pd and _is_same_pd(decision.pd, pd) else pd
+        )
         if outcome != "approve":
             reasons = principal_reasons(policy, self._costs(readings), values, sealed.reasons)
             return Replayed(pd, outcome, reasons, flags)
@@ -137,6 +140,10 @@ def _typical(column: ColumnSpec, value: str | None, day: float) -> float:
         return day - float(value) if column.kind == "date" else float(value)
     code = FIRST_LEVEL + column.levels.index(value) if value in column.levels else OTHER
     return code - FIRST_LEVEL if column.kind == "band" else code
+
+
+def _is_same_pd(stated: float | None, pd: float) -> bool:
+    return stated is not None and abs(stated - pd) <= TOLERANCE
 
 
 def _is_same_reason(one: Reason, other: Reason) -> bool:

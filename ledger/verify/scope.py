@@ -4,7 +4,7 @@ A subject is looked for on the chain as well as in the store, so that a deleted 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 
@@ -22,14 +22,20 @@ from scoretrail.ledger.verify.provenance import check_links
 from scoretrail.ledger.verify.records import RecordVerifier, check_record, check_strays
 from scoretrail.ledger.verify.snapshots import Replay
 
+_MISMATCH = "derivation-mismatch"
 Entries = dict[str, Entry[Manifest]]
+Derive = Callable[[Inspection, Entry[Manifest]], None]
+"""Derives an entry again, and notes what differs. It needs models, so it is passed in."""
 
 
 class AuditScope:
-    def __init__(self, inspection: Inspection, rescore: Rescore | None, *, deep: bool) -> None:
+    def __init__(
+        self, inspection: Inspection, rescore: Rescore | None, derive: Derive | None, *, deep: bool
+    ) -> None:
         """A decision that is the subject is scored again; with `deep`, every decision is."""
         self._inspection, self._evidence = inspection, inspection.evidence
         self._rescore, self._deep = rescore, deep
+        self._derive, self._derived = derive, set[str]()
         self._settled: set[str] = set()
         schemas = inspection.history.of(SchemaVersion.kind)
         self._portfolios = dict.fromkeys(event.arguments["portfolio_id"] for event in schemas)
@@ -178,6 +184,17 @@ class AuditScope:
                         verifier.verify(batch)
                 verifier.check_originals()
                 verifier.check_erasures(found)
+            self._derive_again(found)
+
+    def _derive_again(self, found: Entries) -> None:
+        """Nothing that failed its check is opened."""
+        inspection = self._inspection
+        if self._derive is None or inspection.failures > inspection.codes[_MISMATCH]:
+            return
+        for entry in sorted(found.values(), key=lambda entry: entry.number):
+            if entry.id not in self._derived:
+                self._derived.add(entry.id)
+                self._derive(inspection, entry)
 
     def _climb(self, entry: Entry[Manifest], by_portfolio: dict[str, Entries]) -> None:
         portfolio_id = entry.manifest.portfolio_id

@@ -95,6 +95,10 @@ class Vouching:
             message = f"The evidence goes up to block {block}, which is newer than the checkpoint."
             self.open = [Finding.of("checkpoint-too-old", f"block {block}", message)]
         self.limits += witnesses.remarks(keys, self.witnessed, covers)
+        if not keys:
+            self.limits += witnesses.restarts(
+                (self._evidence.checkpoint.note or "").splitlines()[:1]
+            )
 
     def _by_keys(self, keys: TrustedKeys) -> None:
         if self._own is None:

@@ -23,6 +23,7 @@ INCOMPLETE_CODES = {
     "time-unproved",
     "not-witnessed",
     "not-replayed",
+    "not-derived",
 }
 """The codes of findings that say what could not be checked, and nothing about tampering."""
 

@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy  # It loads `stats` only when that is used, which takes half a second.
+from scipy.special import ndtri
 
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 
-Z_95 = float(stats.norm.ppf(0.975))
+Z_95 = float(ndtri(0.975))
 
 
 class Estimate(NamedTuple):
@@ -29,7 +30,7 @@ class Estimate(NamedTuple):
         """Two-sided p-value that the true value is zero."""
         if not self.error:
             return float(self.value == 0)
-        return float(2 * stats.norm.sf(abs(self.value) / self.error))
+        return float(2 * scipy.stats.norm.sf(abs(self.value) / self.error))
 
 
 def among(weights: Floats | None, rows: Ints | Flags) -> Floats | None:
@@ -109,7 +110,7 @@ def paired_t_p(first: Sequence[float], second: Sequence[float]) -> float:
     gaps = np.subtract(first, second)
     if np.ptp(gaps) == 0:
         return float(gaps[0] == 0)
-    return float(stats.ttest_1samp(gaps, 0).pvalue)
+    return float(scipy.stats.ttest_1samp(gaps, 0).pvalue)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -133,11 +134,11 @@ def effective_counts(bad: Ints, weights: Floats | None = None) -> tuple[float, f
 
 def jeffreys_p(rows: float, bads: float, pd: float) -> float:
     """One-sided p-value that the true default rate is no higher than `pd`."""
-    return float(stats.beta.cdf(pd, bads + 0.5, rows - bads + 0.5))
+    return float(scipy.stats.beta.cdf(pd, bads + 0.5, rows - bads + 0.5))
 
 
 def jeffreys_interval(rows: float, bads: float, level: float = 0.95) -> tuple[float, float]:
-    low, high = stats.beta.interval(level, bads + 0.5, rows - bads + 0.5)
+    low, high = scipy.stats.beta.interval(level, bads + 0.5, rows - bads + 0.5)
     return float(low) if bads else 0.0, float(high) if bads < rows else 1.0
 
 

@@ -7,9 +7,9 @@ the column alone says nothing.
 from typing import Literal, NamedTuple
 
 import numpy as np
+import scipy
 from scipy.optimize import isotonic_regression
 from scipy.special import expit
-from scipy.stats import rankdata
 
 from scoretrail.pipeline.core.arrays import Floats, Ints
 
@@ -86,7 +86,7 @@ def trend_of(
 def direction_beside(margins: Floats, values: Floats, bad: Ints) -> Literal[-1, 0, 1]:
     """By a score test of the column's ranks against a model's errors. 0 if that shows nothing."""
     known = ~np.isnan(values)
-    ranks, pds = rankdata(values[known]), expit(margins[known])
+    ranks, pds = scipy.stats.rankdata(values[known]), expit(margins[known])
     weights = pds * (1 - pds)
     ranks = ranks - weights @ ranks / max(weights.sum(), 1e-9)
     score = ranks @ (bad[known] - pds)

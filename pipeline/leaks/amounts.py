@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import NDArray
-from scipy.stats import rankdata
 
 from scoretrail.pipeline.core.arrays import Flags
 from scoretrail.pipeline.leaks.strength import FEWEST, Leaks, strength_of
@@ -28,7 +28,7 @@ class Amounts:
         self._logs = np.log(values + 1e-3 * np.nanmean(values, axis=0) + 1e-300)
         filled = np.where(np.isnan(values), np.nanmedian(self._logs, axis=0), self._logs)
         self._classes = filled[bad], filled[~bad]
-        self._ties = [_correlations(rankdata(rows, axis=0)) for rows in self._classes]
+        self._ties = [_correlations(scipy.stats.rankdata(rows, axis=0)) for rows in self._classes]
         self._varied = self._values.nunique().to_numpy() > 20
         self._both_varied = self._varied[:, None] & self._varied
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.stats import rankdata
 
 from scoretrail.pipeline.core.arrays import Flags
 
@@ -21,5 +21,7 @@ def strength_of(score: NDArray[Any], bad: Flags) -> float:
     bads, goods = int(bad.sum()), int((~bad).sum())
     if min(bads, goods) < FEWEST:
         return 0.5
-    auc = float((rankdata(score[known])[bad].sum() - bads * (bads + 1) / 2) / (bads * goods))
+    auc = float(
+        (scipy.stats.rankdata(score[known])[bad].sum() - bads * (bads + 1) / 2) / (bads * goods)
+    )
     return max(auc, 1 - auc)

@@ -23,7 +23,10 @@ def dumps(model: ScoringModel) -> bytes:
 
 def loads(data: bytes) -> ScoringModel:
     """Open a model file of any format. The caller checks its hash against the chain first."""
-    spec = read_model(data)
+    return model_of(read_model(data))
+
+
+def model_of(spec: ModelSpec) -> ScoringModel:
     meta = spec.stack.meta
     return ScoringModel(
         {column.name: InputColumn(**dict(column)) for column in spec.columns},

@@ -6,8 +6,8 @@ trained it, and scores a row in microseconds where scikit-learn's forest takes 2
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-import lightgbm
 import numpy as np
 from scipy.special import logit
 
@@ -16,6 +16,9 @@ from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.features.encoding import Encoding
 from scoretrail.pipeline.scoring import lightgbm_text
 from scoretrail.pipeline.scoring.symmetric import SymmetricTrees
+
+if TYPE_CHECKING:
+    import lightgbm
 
 _MANY_ROWS = 2000
 
@@ -34,7 +37,9 @@ class Trees:
     """Whether the leaves add up to a probability, as a forest's do, and not to log-odds."""
 
     @cached_property
-    def booster(self) -> lightgbm.Booster:
+    def booster(self) -> "lightgbm.Booster":
+        import lightgbm  # Slow to import, and a scorecard has no trees.
+
         return lightgbm.Booster(model_str=lightgbm_text.write(self.trees, len(self.encoding.fill)))
 
     @cached_property

@@ -11,14 +11,24 @@ from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.verify.audit import AuditOptions
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
+from scoretrail.pipeline.services.deriving.deriver import Deriver
 
 
 def audit(home: Home, by: str, options: AuditOptions = AuditOptions()) -> PastAudit:
     for checkpoint in options.checkpoints:
         if isinstance(checkpoint, Checkpoint):
             checkpoint.require_whole()
-    result = audits.audit(home, replace(options, rescore=Rescorer()))
+    result = audits.audit(home, replace(options, rescore=Rescorer(), derive=Deriver()))
     id, detail = result.subject_id, f"{result.subject}, {result.verdict}"
     with suppress(Unavailable):  # The verdict may be about that very outage.
         log.note(home, by, log.Event("audit", id, detail, portfolio=id))
-    return past_audits.remember(home, result, by, options.subject)
+    past = past_audits.remember(home, result, by, options.subject)
+    if result.verdict == "verified" and options.subject is None:
+        with suppress(Unavailable):
+            if failed := past_audits.failures_of(home):
+                limit = (
+                    f"Other checks have found failures that this one does not clear, such as "
+                    f"{failed[0].finding.code} in {failed[0].finding.subject[:12]}."
+                )
+                result = result.model_copy(update={"limits": (*result.limits, limit)})
+    return past.model_copy(update={"audit": result})

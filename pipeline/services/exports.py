@@ -1,17 +1,21 @@
 """A model's export. The file leaves only after the chain holds who took it, and its hash."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from hashlib import sha256
+from importlib.metadata import version
 
 import numpy as np
 
 from scoretrail.ledger.decisions import reviews
+from scoretrail.ledger.decisions.model_failures import require_usable
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.evidence import verified_provenance
+from scoretrail.ledger.formats.approvals import Policy
+from scoretrail.ledger.formats.artefacts import checked
 from scoretrail.ledger.formats.manifests import Export, ExportFormat
 from scoretrail.ledger.formats.model_reader import read_model
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import outbox
 from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.pipeline.export import pmml, python, sql
@@ -41,10 +45,13 @@ class ExportedModel:
 def export_model(home: Home, typed: str, format: ExportFormat, by: str) -> ExportedModel:
     if format not in _FORMATS:
         raise BadInput(f"There is no format {format[:40]!r}. There are: {', '.join(_FORMATS)}.")
-    write, extension, media_type = _FORMATS[format]
+    _, extension, media_type = _FORMATS[format]
     provenance = verified_provenance(home, typed)
     model = provenance.model
-    content = write(_exportable(home, provenance)).encode()
+    require_usable(home, model.id)
+    approval = reviews.live(home, model.manifest.portfolio_id).approval
+    policy = approval.policy if approval and approval.model_id == model.id else None
+    content = written(provenance, home.artefacts.read, format, policy)
     digest = sha256(content).hexdigest()
     manifest = Export(
         portfolio_id=model.manifest.portfolio_id,
@@ -54,6 +61,7 @@ def export_model(home: Home, typed: str, format: ExportFormat, by: str) -> Expor
         model_id=model.id,
         format=format,
         sha256=digest,
+        release=version("scoretrail"),
     )
     with home.writing() as db:
         id = outbox.enqueue(db, manifest).id
@@ -61,22 +69,24 @@ def export_model(home: Home, typed: str, format: ExportFormat, by: str) -> Expor
     return ExportedModel(id, model.id, format, digest, name, media_type, content)
 
 
-def _exportable(home: Home, provenance: Provenance) -> Exportable:
-    """A scorecard whose approval is the one in force takes that policy's scale and wording."""
-    entry = provenance.model
-    spec, population = (
-        read_model(home.artefacts.get(entry, "file")),
-        provenance.snapshot.rule.population,
+def written(
+    provenance: Provenance,
+    read: Callable[[str], bytes | None],
+    format: ExportFormat,
+    policy: Policy | None,
+) -> bytes:
+    """A scorecard takes the scale and wording of the policy, if its approval is in force."""
+    entry, write = provenance.model, _FORMATS[format][0]
+    predictor, spec = Predictor.of(provenance, read), read_model(checked(entry, "file", read))
+    model = Exportable(
+        entry.id, spec, provenance.schema, population=provenance.snapshot.rule.population
     )
-    model = Exportable(entry.id, spec, provenance.schema, population=population)
-    if not model.is_additive:
-        return model
-    approval = reviews.live(home, portfolios.named(home, entry.manifest.portfolio_id).name).approval
-    if approval is None or approval.model_id != entry.id or (policy := approval.policy) is None:
-        return model
-    predictor = Predictor.of(provenance, home.artefacts.read)
-    scoring = predictor.model
-    profile = as_readings(scoring, predictor.baseline.origin, policy.profile, np.zeros(1))
-    [values] = compute(scoring.features, scoring.columns, profile).tolist()
-    typical = {feature.name: value for feature, value in zip(scoring.features, values, strict=True)}
-    return replace(model, scale=policy.scale, wording=policy.wording, typical=typical)
+    if policy and model.is_additive:
+        scoring = predictor.model
+        profile = as_readings(scoring, predictor.baseline.origin, policy.profile, np.zeros(1))
+        [values] = compute(scoring.features, scoring.columns, profile).tolist()
+        typical = {
+            feature.name: value for feature, value in zip(scoring.features, values, strict=True)
+        }
+        model = replace(model, scale=policy.scale, wording=policy.wording, typical=typical)
+    return write(model).encode()

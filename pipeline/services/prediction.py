@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import count, islice
 from typing import Self, TextIO
 
+from scoretrail.ledger.decisions.model_failures import require_usable
 from scoretrail.ledger.errors import BadInput, Problem
 from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.artefacts import checked
@@ -18,7 +19,7 @@ from scoretrail.ledger.tapes.headers import match_columns
 from scoretrail.ledger.tapes.rows import Row, Rows
 from scoretrail.ledger.tapes.tape import Tape
 from scoretrail.ledger.tapes.writer import write_csv
-from scoretrail.ledger.verify.provenance import Provenance
+from scoretrail.ledger.verify.provenance import Provenance, declared_model
 from scoretrail.pipeline.evaluation.baseline import Baseline
 from scoretrail.pipeline.evaluation.figures import Evaluation, Metrics
 from scoretrail.pipeline.features.column import Readings
@@ -46,16 +47,24 @@ class Predictor:
 
     @classmethod
     def open(cls, home: Home, typed: str) -> Self:
+        """To score applicants with. Raises IntegrityFailure if the model has failed a check."""
+        predictor = cls.to_examine(home, typed)
+        require_usable(home, predictor.id)
+        return predictor
+
+    @classmethod
+    def to_examine(cls, home: Home, typed: str) -> Self:
         return cls.of(verified_provenance(home, typed), home.artefacts.read)
 
     @classmethod
     def of(cls, provenance: Provenance, read: Callable[[str], bytes | None]) -> Self:
         entry = provenance.model
+        model = model_file.model_of(declared_model(provenance, checked(entry, "file", read)))
         return cls(
             entry.id,
             entry.manifest.portfolio_id,
             provenance.schema,
-            model_file.loads(checked(entry, "file", read)),
+            model,
             Baseline.model_validate_json(checked(entry, "baseline", read)),
             Metrics.model_validate(entry.manifest.metrics),
             provenance.trained.snapshot.rows,

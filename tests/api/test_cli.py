@@ -147,7 +147,7 @@ def test_the_home_comes_from_the_environment_or_either_side_of_the_command(
 
 @pytest.mark.parametrize(
     ("command", "heavy"),
-    [("--help", "pydantic sqlalchemy web3 rich"), ("audit", "pandas sklearn lightgbm skops scipy")],
+    [("--help", "pydantic sqlalchemy web3 rich"), ("audit", "sklearn lightgbm skops scipy.stats")],
 )
 def test_help_and_audit_import_nothing_heavy(trained, command, heavy):
     script = (

@@ -62,7 +62,7 @@ class Caller:
 def test_no_answer_shows_a_decisions_fields_to_a_role_that_may_not_read_it(live, role):
     honest = judged(live.home, RISKY | {"income": "15431"})
     id = forge(live.home, honest._replace(pd=0.87654321))  # An audit has a finding on it.
-    log.override(live.home, id, log.Override(decision="refer", reason="Guarantor"), "manager")
+    log.override(live.home, id, log.Override(decision="refer", reason="Guarantor"), "local:manager")
     secrets = ("0.8765", "87.7%", str(honest.score), "15431", "Guarantor", "manager")
     marks = re.compile(
         "|".join([*map(re.escape, secrets), '"decision":"', "decline,", "<dt>Grade"])

@@ -192,7 +192,9 @@ def test_a_resumed_audit_checks_what_is_new_and_only_that(live, live_template, h
     assert cli(own, "audit", "--out", "last.json")["checked"]["record"] == 600
     earlier = shutil.copytree(live_template, tmp_path / "earlier")
     age(own, 4)
-    log.override(own, decision(own, 5), log.Override(decision="refer", reason="Doubt"), "clerk")
+    log.override(
+        own, decision(own, 5), log.Override(decision="refer", reason="Doubt"), "local:clerk"
+    )
     anchoring.anchor(own)
     checked = (result := cli(own, *resume, "--deep"))["checked"]
     assert "From an earlier audit: No decision was replayed" in str(result["limits"])

@@ -122,7 +122,7 @@ def test_a_decision_passed_off_as_an_override(live, id, real):
 @pytest.mark.parametrize("hide", ["DELETE FROM decisions", "UPDATE decisions SET overrides = NULL"])
 def test_an_override_hidden(live, id, hide):
     other = "refer" if log.show(live.home, id).decision != "refer" else "decline"
-    log.override(live.home, id, log.Override(decision=other, reason="x"), "manager")
+    log.override(live.home, id, log.Override(decision=other, reason="x"), "local:manager")
     anchor(live.home)
     sql(live.home, f"{hide} WHERE number = 41")
     assert codes(audit(live.home, id)) <= {"decision-missing", "decision-altered"}

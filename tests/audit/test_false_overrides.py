@@ -27,7 +27,9 @@ def override_of(home, id, uid=None, **changes):
 def test_an_override_that_is_only_in_the_database(live):
     home, id = live.home, forge(live.home, judged(live.home, RISKY))
     with home.database.writing() as db:
-        [made] = log.append(db, home.pseudonyms.portfolio("loans"), [override_of(home, id)], "x")
+        [made] = log.append(
+            db, home.pseudonyms.portfolio("loans"), [override_of(home, id)], "validator"
+        )
     book.sql(home, "UPDATE decision_counts SET issued = issued - 1")
     assert found(audit(home, id)) == {("decision-unregistered", made.decision_id)}
 
@@ -61,7 +63,7 @@ def test_an_honest_override_is_counted_once_and_its_neighbours_not_at_all(live):
     home = live.home
     made, *_ = service.decide(home, [RISKY, SAFE, SAFE])
     override = log.override(
-        home, made.decision_id, log.Override(decision="approve", reason="x"), "y"
+        home, made.decision_id, log.Override(decision="approve", reason="x"), "local:y"
     )
     anchor(home)
     for id in (made.decision_id, override.decision_id):

@@ -91,14 +91,15 @@ def test_an_outcome_score_or_grade_that_the_policy_does_not_give(live, values, l
     forged = forge(live.home, judged(live.home, values)._replace(**lie))
     assert every_check(live.home, forged) == ("failed", "decision-mismatch")
     erasure.erase(live.home, "loans", erasure.ErasureRequest(decisions=[forged]), "lender")
-    assert every_check(live.home, forged) == ("failed", "decision-mismatch")
+    if "score" not in lie:  # That is erased too, but the grade still bounds the outcome.
+        assert every_check(live.home, forged) == ("failed", "decision-mismatch")
 
 
 def test_a_referral_below_the_band_needs_unusual_inputs(live):
     forged = forge(live.home, judged(live.home, SAFE)._replace(decision="refer"))
     assert every_check(live.home, forged) == ("failed", "decision-mismatch")
     erasure.erase(live.home, "loans", erasure.ErasureRequest(decisions=[forged]), "lender")
-    assert "the inputs are erased" in limits(audit(live.home))
+    assert "only the grade was held against the policy" in limits(audit(live.home))
 
 
 def test_a_reason_that_the_policy_does_not_word(live):

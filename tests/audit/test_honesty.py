@@ -85,7 +85,7 @@ def test_any_honest_life_of_a_model_verifies(live, clock, seed):
                 case "override":
                     other = rng.choice([o for o in get_args(Outcome) if o != made.decision])
                     request = log.Override(decision=other, reason="Appeal")
-                    log.override(home, made.decision_id, request, "manager")
+                    log.override(home, made.decision_id, request, "local:manager")
                 case "erase":
                     request = erasure.ErasureRequest(decisions=[made.decision_id])
                     erasure.erase(home, "loans", request, "lender")

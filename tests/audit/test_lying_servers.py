@@ -95,7 +95,9 @@ def test_an_honest_override_of_an_old_decision_passes_each_kind_of_audit(live):
     for _ in range(3):
         forge(home, judged(home, SAFE))
     earlier = audit(home).resume
-    made = log.override(home, id, log.Override(decision="approve", reason="Guarantor"), "clerk")
+    made = log.override(
+        home, id, log.Override(decision="approve", reason="Guarantor"), "local:clerk"
+    )
     anchor(home)
     for result in (audit(home, resume=earlier), audit(home, made.decision_id)):
         assert codes(result) == ("verified",)

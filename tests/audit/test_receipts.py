@@ -30,7 +30,10 @@ def test_a_receipt_tells_the_outcome_and_reasons_and_nothing_of_anyone_else(
 ):
     home = live.home
     log.override(
-        home, declined.decision_id, log.Override(decision="approve", reason="Guarantor"), "clerk"
+        home,
+        declined.decision_id,
+        log.Override(decision="approve", reason="Guarantor"),
+        "local:clerk",
     )
     cli(home, "receipt", declined.decision_id[:8], "--out", "r.txt")
     text = (tmp_path / "r.txt").read_text()

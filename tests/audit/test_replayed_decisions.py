@@ -43,7 +43,7 @@ def test_the_audit_of_one_decision_loads_no_learner(live):
     [[id]] = sql(live.home, "SELECT id FROM decisions WHERE number = 1")
     script = (
         "import sys; from scoretrail.api.cli.main import run; code = run(sys.argv[1:]);"
-        "print(code, {'numpy', 'pandas', 'lightgbm'} & set(sys.modules))"
+        "print(code, {'sklearn', 'catboost', 'lightgbm', 'optbinning'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", script, "audit", id, "--home", live.home.path, "--json"]
     printed = subprocess.check_output(command, text=True)

@@ -149,10 +149,13 @@ def test_after_a_real_restore_the_log_goes_on_under_a_key_that_names_the_loss(
         checkpoint(new)
         witness.busy = 500, {}  # The bundle must find the new log's cosignature in the store.
         cli(new, "bundle", uid, "--out", "b")
+        cli(new, "checkpoint", "--out", "kept.json")
         witness.busy = None
         for words in (["audit"], ["audit", uid], ["verify", "b"]):
             limits = cli(new, *words, "--log", key, "--witness", witness.key)["limits"]
             assert any(f"{old.name}, of which a witness had cosigned {lost}" in x for x in limits)
+            kept = ["--checkpoint", "kept.json"] * (words[0] == "verify")
+            assert "This log replaces" in str(cli(new, *words, *kept)["limits"])
             [finding] = cli(new, *words, "--log", old, code=1)["findings"]
             assert (finding["code"], "gave this log up" in finding["message"]) == (
                 "log-replaced",

@@ -31,7 +31,9 @@ def waiting(home):
 
 
 def override(home, id, outcome, **more):
-    return log.override(home, id, log.Override(decision=outcome, reason="Seen", **more), "clerk")
+    return log.override(
+        home, id, log.Override(decision=outcome, reason="Seen", **more), "local:clerk"
+    )
 
 
 def test_an_applicant_is_recorded_only_as_it_was_shown_and_only_once(live, visit):
@@ -172,7 +174,7 @@ def test_an_edited_decision_spoils_only_its_own_row_and_its_page_leads_on(live, 
     edited = listing(home, "loans", 1)[0].decision_id
     book.sql(
         home,
-        "UPDATE decisions SET body = replace(body, '\"pd\":0', '\"pd\":1') WHERE id = ?",
+        "UPDATE decisions SET body = replace(body, 'decider', 'another') WHERE id = ?",
         edited,
     )
     page = visitor.get("/portfolios/loans/decisions").text

@@ -36,7 +36,9 @@ def test_every_link_opens_and_markup_stays_text(home, visit):
     service.enrol(home)
     service.approve(home, model_id, cutoff="0.1")
     [(_, decision)] = DecisionService(home).decide(name, tape_of(rows[:1]), MARKUP)
-    log.override(home, decision.decision_id, log.Override(decision="refer", reason=MARKUP), MARKUP)
+    log.override(
+        home, decision.decision_id, log.Override(decision="refer", reason=MARKUP), f"local:{MARKUP}"
+    )
     anchor(home)
     visitor, seen, marked = visit(home), {"/"}, set()
     visitor.send_form("/audit")

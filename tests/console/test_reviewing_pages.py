@@ -104,7 +104,7 @@ def test_a_model_whose_evidence_failed_is_green_nowhere(live, visit):
         live.home, "UPDATE records SET content = replace(content, 'L0', 'X0') WHERE position = 9"
     )
     visitor.send_form("/audit")
-    assert all("Live, but source failed" in visitor.get(path).text for path in pages)
+    assert all("Suspended: source failed" in visitor.get(path).text for path in pages)
 
 
 def test_blocks_name_people_and_lead_to_their_decisions_and_records(live, visit):

@@ -113,9 +113,9 @@ def test_an_override_is_an_event_of_its_own_and_lineage_reaches_the_records(live
     declined = next(each for each in listing(home, "loans", 40) if each.decision == "decline")
     request = log.Override(decision="approve", reason="Known customer")
     reviews.retire(home, live.model_id, "", "validator")
-    override = log.override(home, declined.decision_id[:10], request, "manager")
+    override = log.override(home, declined.decision_id[:10], request, "local:manager")
     with pytest.raises(Conflict, match="already 'approve'"):
-        log.override(home, override.decision_id, request, "manager")
+        log.override(home, override.decision_id, request, "local:manager")
     anchor(home)
     shown = log.show(home, declined.decision_id)
     assert (shown.decision, shown.overridden_by[0].note) == ("decline", "Known customer")
@@ -154,7 +154,9 @@ def test_erasure_covers_an_applicant_who_never_became_a_record(live):
         ],
     )
     other = "refer" if keyed.decision != "refer" else "decline"
-    log.override(home, keyed.decision_id, log.Override(decision=other, reason="Met Zebulon"), "m")
+    log.override(
+        home, keyed.decision_id, log.Override(decision=other, reason="Met Zebulon"), "local:m"
+    )
     request = erasure.ErasureRequest(keys=[["L007000"]], decisions=[keyless.decision_id])
     erased = erasure.erase(home, "loans", request, "lender")
     assert (erased.erased, erased.versions, erased.decisions) == (0, 0, 3)

@@ -48,7 +48,9 @@ def test_the_same_population_raises_no_alert_and_outcomes_give_an_auc(live):
     assert monitor(live.home, "loans").performance is None
     book.register(live.home, LATER[:1000])
     other = "refer" if made[0].decision != "refer" else "decline"
-    log.override(live.home, made[0].decision_id, log.Override(decision=other, reason="x"), "m")
+    log.override(
+        live.home, made[0].decision_id, log.Override(decision=other, reason="x"), "local:m"
+    )
     result = monitor(live.home, "loans")
     assert (result.decisions, result.outcomes, result.rates["override"]) == (1640, 1000, 1 / 1640)
     assert {each.level for each in result.features} == {"stable"}
@@ -98,7 +100,7 @@ def test_the_last_decisions_are_the_models_own_whatever_came_between(home):
     reviews.roll_back(home, "loans", first, "", "validator")
     for made in decide(home, LATER[9:12]):
         other = "refer" if made.decision != "refer" else "decline"
-        log.override(home, made.decision_id, log.Override(decision=other, reason="x"), "m")
+        log.override(home, made.decision_id, log.Override(decision=other, reason="x"), "local:m")
     found = [monitor(home, "loans", last=last) for last in (2, 10, 99)]
     assert [each.decisions for each in found] == [2, 10, 43]
     assert found[0].rates["override"] == 1

@@ -100,7 +100,7 @@ def test_deciding_with_a_wrong_clock_is_refused_or_audits_well(live, clock, hour
         with pytest.raises(Conflict, match="The clock reads"):
             service.decide(home, [SAFE])
         with pytest.raises(Conflict, match="The clock reads"):
-            log.override(home, first.decision_id, other, "decider")
+            log.override(home, first.decision_id, other, "local:decider")
         book.register(home, book.loans(1, start=9000))
     for offset in (0, hours, 0):
         clock(days=10, hours=max(offset, -1))

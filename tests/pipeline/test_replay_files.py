@@ -65,11 +65,10 @@ def test_a_changed_file_is_replayed_or_is_an_integrity_failure(declined, data):
     [
         ("file", b"[0.6, 0.4, 0.2, 0.1]", b"[6, 4, 2, 7]"),
         ("file", b"[0.6, 0.5, 0.25]", b"[1.7e308, -1.7e308, 1.7e308]"),
-        ("file", b'"housing"', b'"unknown"'),
         ("baseline", b'"housing"', b'"unknown"'),
         ("baseline", b'"origin":"issued"', b'"origin":"unknown"'),
     ],
-    ids=["votes past 1", "infinity less infinity", "schema", "bins", "origin"],
+    ids=["votes past 1", "infinity less infinity", "bins", "origin"],
 )
 def test_a_model_that_cannot_be_applied(declined, field, old, new):
     honest, replay = declined

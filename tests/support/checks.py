@@ -4,10 +4,11 @@ from scoretrail.ledger.audit import audits
 from scoretrail.ledger.verify import bundle as bundles
 from scoretrail.ledger.verify.audit import AuditOptions
 from scoretrail.ledger.verify.trust import Trust
+from scoretrail.pipeline.services.deriving.deriver import Deriver
 
 
 def audit(home, subject=None, rescore=None, **options):
-    return audits.audit(home, AuditOptions(subject, rescore=rescore, **options))
+    return audits.audit(home, AuditOptions(subject, rescore=rescore, derive=Deriver(), **options))
 
 
 def verify(bundle, *checkpoints, keys=None, links=(), **options):

@@ -30,7 +30,9 @@ def forge(home, pending, time=None, sealed=lambda text: text, body=lambda text: 
         return (sealed if "values" in value else body)(canonical(value))
 
     with home.database.writing() as db, patch.object(log, "canonical", encode):
-        [made] = log.append(db, home.pseudonyms.portfolio("loans"), [pending], "decider", time)
+        [made] = log.append(
+            db, home.pseudonyms.portfolio("loans"), [pending], "local:decider", time
+        )
     anchor(home)
     return made.decision_id
 

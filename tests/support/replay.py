@@ -4,12 +4,14 @@ import datetime
 import json
 import random
 import re
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from types import SimpleNamespace
 
 from scoretrail.ledger.formats.approvals import Policy
 from scoretrail.ledger.formats.manifests import Model
+from scoretrail.ledger.formats.model_reader import read_model
 from scoretrail.ledger.formats.schema import Column, Schema
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.provenance import Provenance
@@ -35,7 +37,12 @@ class Approved:
         files = {"file": file, "baseline": baseline}
         hashes = {field: sha256(data).hexdigest() for field, data in files.items()}
         self.read = lambda name: {hashes[f]: files[f] for f in files}.get(name[:64])
-        manifest = Model.model_construct(portfolio_id="", metrics=metrics, **hashes)
+        features = ()
+        with suppress(ValueError):
+            features = tuple(column.name for column in read_model(file).columns)
+        manifest = Model.model_construct(
+            portfolio_id="", metrics=metrics, features=features, **hashes
+        )
         schema = Schema(columns=[Column(name=name, type=type) for name, type in types.items()])
         snapshot = SimpleNamespace(rows=rows, rule=SimpleNamespace(maturity=None, where=()))
         self.provenance = Provenance(

@@ -21,13 +21,20 @@ def enrol(home, name="validator"):
     return users.add(home, name, "validator", address_of(key_of(name)), "admin")
 
 
-def signed(home, model_id, name="validator", approve=True, expires=None, **rules):
+def proposal(**rules):
+    return Proposal(rules=Rules(**rules))
+
+
+def signed(home, model_id, name="validator", approve=True, expires=None, despite=False, **rules):
     with home.database.reading() as db:
         if not entries.find(db, Review, parent_id=model_id):
             rules.setdefault("cutoff", "0.4")
-    proposal = Proposal(approve=approve, expires=expires, rules=Rules(**rules))
+    proposal = Proposal(
+        approve=approve, expires=expires, rules=Rules(**rules), despite_failures=despite
+    )
     draft = drafts.draft(home, model_id, proposal)
-    return draft.signed(model_id, proposal, draft.statement.report, key_of(name))
+    colleague = draft.last and draft.last.validator
+    return draft.signed(model_id, proposal, draft.statement.report, key_of(name), colleague)
 
 
 def approve(home, model_id, **options):

@@ -2,24 +2,27 @@
 
 import secrets
 
+from sqlalchemy import Connection
+
 from scoretrail.ledger.decisions import suspension
-from scoretrail.ledger.decisions.proposal import Draft, Input, Proposal
-from scoretrail.ledger.errors import BadInput, Conflict
+from scoretrail.ledger.decisions.drafts import POLICY_VERSION, Draft, Input, facts_of_inputs
+from scoretrail.ledger.decisions.model_failures import ModelFailures, name_of, refusal_of
+from scoretrail.ledger.decisions.proposal import Proposal
+from scoretrail.ledger.errors import BadInput, Conflict, IntegrityFailure
 from scoretrail.ledger.evidence import load_evidence, of_snapshot, verified_provenance
-from scoretrail.ledger.formats.approvals import Policy, Review, Rules, Statement
+from scoretrail.ledger.formats.approvals import Policy, Review, Statement
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.records.descriptions import notes_on
 from scoretrail.ledger.store import entries
-from scoretrail.ledger.tapes.inference import with_all_facts
+from scoretrail.ledger.store.tables import manifests
 from scoretrail.ledger.verify import snapshots
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.pipeline.evaluation.effects import shape_of
 from scoretrail.pipeline.services.deciding.profile import profile_at
 from scoretrail.pipeline.services.deciding.reasons import alike_columns
-from scoretrail.pipeline.services.loans.table import table_of
+from scoretrail.pipeline.services.loans.table import columns_of
 from scoretrail.pipeline.services.prediction import Predictor
 
 
@@ -29,6 +32,8 @@ def draft(home: Home, typed: str, proposal: Proposal) -> Draft:
     policy, expiry = None, 0
     with home.database.reading() as db:
         earlier = entries.find(db, Review, parent_id=provenance.model.id)
+        lineage = _lineage(db, provenance)
+    last = earlier[-1].manifest if earlier else None
     if proposal.approve:
         expires = proposal.expiry()
         if expires <= now():
@@ -37,11 +42,8 @@ def draft(home: Home, typed: str, proposal: Proposal) -> Draft:
                 f"reads {now():%Y-%m-%d %H:%M}Z."
             )
         home.artefacts.get(provenance.model, "report")
-        last = earlier[-1].manifest.policy if earlier else None
-        policy, expiry = (
-            _policy(home, provenance, _renewed(last, proposal.rules)),
-            int(expires.timestamp()),
-        )
+        policy = _policy(home, provenance, proposal, last.policy if last else None)
+        expiry = int(expires.timestamp())
     statement = Statement(
         model_id=provenance.model.id,
         report=provenance.model.manifest.report,
@@ -56,59 +58,76 @@ def draft(home: Home, typed: str, proposal: Proposal) -> Draft:
         registry=home.registry,
         typed_data=statement.typed_data(home.registry),
         inputs=inputs_of(home, provenance) if proposal.approve else (),
+        lineage=lineage,
+        last=last,
     )
 
 
 def inputs_of(home: Home, provenance: Provenance) -> tuple[Input, ...]:
     model = Predictor.of(provenance, home.artefacts.read).model
-    schema = with_all_facts(provenance.trained.schema)
+    facts = facts_of_inputs(provenance)
     return tuple(
         Input(
             column=name,
             kind=column.kind,
             direction=shape_of(model, column),
             codes=column.special if column.kind == "number" else (),
-            facts=notes_on(schema.column(name), schema),
+            facts=facts.get(name, ()),
         )
         for name, column in model.columns.items()
     )
 
 
-def _renewed(last: Policy | None, given: Rules) -> Rules:
-    """The model's last policy, with what the validator gives in place of its own."""
-    kept = last.model_dump(include=set(Rules.model_fields)) if last else {}
-    rules = kept | given.model_dump(exclude_unset=True)
-    rules["cutoff"] = given.cutoff or kept.get("cutoff")
-    if rules["cutoff"] is None:
+def _lineage(db: Connection, provenance: Provenance) -> dict[str, str]:
+    ids = {
+        id
+        for each in provenance.line
+        for id in (
+            each.model.id,
+            each.model.manifest.run_id,
+            each.run.snapshot_id,
+            each.snapshot.schema_id,
+        )
+    }
+    return {row.id: row.body.decode() for row in entries.stored(db, manifests.c.id.in_(ids))}
+
+
+def _policy(home: Home, provenance: Provenance, proposal: Proposal, last: Policy | None) -> Policy:
+    rules, model_id = proposal.rules_after(last), provenance.model.id
+    if rules.cutoff is None:
         raise BadInput(
             "A model's first approval needs a cut-off. Choose one from the report's table of "
             "cut-offs, and give it as --cutoff 0.25 or --cutoff 25%."
         )
-    if rules.get("refer_from") and rules["refer_from"] >= rules["cutoff"]:
-        raise BadInput(
-            f"The referral band starts at {rules['refer_from']}, which must be below the cut-off, "
-            f"{rules['cutoff']}. Give another --refer-from, or `--refer-from none`."
-        )
-    return Rules.model_validate(rules)
-
-
-def _policy(home: Home, provenance: Provenance, rules: Rules) -> Policy:
     predictor = Predictor.of(provenance, home.artefacts.read)
-    model, schema = predictor.model, provenance.schema
     current = portfolios.named(home, predictor.portfolio_id).schema
     if objections := suspension.objections(current, provenance.model.manifest):
         raise Conflict(f"{objections[0]} Train again.")
-    if unknown := [name for name in rules.wording if name not in schema.names()]:
+    if unknown := [name for name in rules.wording if name not in provenance.schema.names()]:
         raise BadInput(f"The wording names {unknown[0]!r}, but the portfolio has no such column.")
-    with load_evidence(home, of_snapshot(provenance)) as evidence:
-        snapshot = snapshots.rebuild(Inspection(evidence), provenance.run.snapshot_id)
-    table, _ = table_of(snapshot, [schema.column(name) for name in model.inputs])
-    readings, limit = model.read(table), float(rules.refer_from or rules.cutoff or 1)
-    profile = profile_at(model, predictor.baseline.origin, readings, limit)
-    alike = alike_columns(model, readings)
-    # A limit on dates, or on a column that only marks a sample, says nothing about applicants.
-    excluded = provenance.trained.run.settings.get("exclude")
-    known = (c for c in schema.columns if c.role in ("feature", "protected") and c.type != "date")
-    columns = {c.name for c in known} - {*(excluded if isinstance(excluded, list) else ())}
-    population = tuple(each for each in predictor.population if each.column in columns)
-    return Policy(**dict(rules), profile=profile, version=2, alike=alike, population=population)
+    with home.database.reading() as db:
+        failed = ModelFailures(home, db, model_id).standing(db)
+    if failed and not proposal.despite_failures:
+        raise refusal_of(failed)
+    limit = rules.refer_from or rules.cutoff
+    try:
+        with load_evidence(home, of_snapshot(provenance)) as evidence:
+            snapshot = snapshots.rebuild(Inspection(evidence), provenance.run.snapshot_id)
+    except IntegrityFailure:
+        # Damaged records give no profile, but the last one holds while the limit stays.
+        if not (failed and last and limit == (last.refer_from or last.cutoff)):
+            raise
+        profile, alike = last.profile, last.alike
+    else:
+        model = predictor.model
+        readings = model.read(columns_of(snapshot, model.inputs))
+        profile = dict(profile_at(model, predictor.baseline.origin, readings, float(limit)))
+        alike = alike_columns(model, readings)
+    return Policy(
+        **dict(rules),
+        profile=profile,
+        version=POLICY_VERSION,
+        alike=alike,
+        population=provenance.population,
+        despite=tuple(sorted(map(name_of, failed))),
+    )

@@ -70,7 +70,9 @@ def referral_reasons(
     )
 
 
-def alike_columns(model: ScoringModel, readings: Readings) -> tuple[tuple[str, ...], ...]:
+def alike_columns(
+    model: ScoringModel, readings: Readings, least: float = ALIKE
+) -> tuple[tuple[str, ...], ...]:
     """The groups of ordered columns that rank the training rows almost alike."""
     step = len(next(iter(readings.values()))) // _ROWS + 1
     ordered = {
@@ -80,7 +82,7 @@ def alike_columns(model: ScoringModel, readings: Readings) -> tuple[tuple[str, .
     }
     ties = pd.DataFrame(ordered).rank().corr(min_periods=30).abs()
     pairs = [
-        (ties.index[a], ties.index[b]) for a, b in np.argwhere(ties.to_numpy() >= ALIKE) if a < b
+        (ties.index[a], ties.index[b]) for a, b in np.argwhere(ties.to_numpy() >= least) if a < b
     ]
     return tuple(tuple(sorted(group)) for group in _joined(pairs))
 

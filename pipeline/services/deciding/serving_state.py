@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from sqlalchemy import Connection
 
 from scoretrail.ledger.decisions import confirmations, log, suspension
+from scoretrail.ledger.decisions.checked_rows import CheckedRows
 from scoretrail.ledger.decisions.log import DecisionView, PendingDecision
+from scoretrail.ledger.decisions.model_failures import ModelFailures
 from scoretrail.ledger.errors import Conflict, IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.approvals import ApprovalEvent, ApprovalState, Review
 from scoretrail.ledger.formats.decisions import StoredDecision
@@ -54,6 +56,8 @@ class ServingState:
     """Why no model decides."""
     confirmation: Future[list[str]]
     """The check against the chain. While the node is down or slow, deciding starts without it."""
+    failures: ModelFailures | None
+    """Of the latest model. Another process may find one at any time, so each request asks."""
 
     @classmethod
     def load(cls, home: Home, portfolio_id: str) -> Self | None:
@@ -66,20 +70,21 @@ class ServingState:
         with home.database.reading() as db:
             if (changes := confirmations.in_force(db, portfolio_id, confirmed)) is None:
                 return None
-            approvals, review, scorer = ApprovalState(), None, None
+            approvals, review, scorer, failures = ApprovalState(), None, None, None
             for change in changes:
                 approvals.apply(change)
                 review = approvals.live.get(portfolio_id, review)
             refusal = None if portfolio_id in approvals.live else _NONE_LIVE
             if review:
                 scorer = PolicyScorer.open(entries.Linked(db), review, home.artefacts.read)
+                failures = ModelFailures(home, db, review.manifest.model_id, review)
                 model = entries.linked(db, Model, review.manifest.model_id).manifest
                 for objection in suspension.objections(
                     portfolios.get(db, portfolio_id).schema, model
                 ):
                     refusal = refusal or f"{objection} A validator must approve another."
             last, went_live = last_change(db, portfolio_id), approvals.went_live.get(portfolio_id)
-        return cls(home, portfolio_id, last, scorer, went_live, refusal, confirmation)
+        return cls(home, portfolio_id, last, scorer, went_live, refusal, confirmation, failures)
 
     def is_current(self, change: int | None) -> bool:
         late = self.confirmation.exception() if self.confirmation.done() else None
@@ -122,6 +127,7 @@ class ServingState:
         on_node = not self.home.registry.embedded
         return (
             self.refusal
+            or (self.failures.refusal(db) if self.failures else None)
             or suspension.expired(review.manifest, time)
             or suspension.clock_fault(db, review, self.went_live or review, time)
             or (suspension.behind_node(db, self.portfolio_id, time) if on_node else None)
@@ -149,7 +155,8 @@ class ServingState:
                 raise Conflict("The idempotency key was already used for other applicants.")
             pairs = zip(pending_decisions, keys, strict=True)
             if earlier:
-                return [_repeated(earlier[key], pending) for pending, key in pairs]
+                checked = CheckedRows(self.home, db, self.portfolio_id)
+                return [_repeated(checked, earlier[key], pending) for pending, key in pairs]
             pending_decisions = [pending._replace(retry_key=key) for pending, key in pairs]
         if refusal:
             raise Conflict(refusal)
@@ -180,8 +187,8 @@ def _confirmed(home: Home, portfolio_id: str) -> tuple[Future[list[str]], list[s
         return check, noted
 
 
-def _repeated(row: StoredDecision, pending: PendingDecision) -> DecisionView:
-    decision, sealed = row.parse()
+def _repeated(checked: CheckedRows, row: StoredDecision, pending: PendingDecision) -> DecisionView:
+    decision, sealed = checked.open(row)
     if sealed is None:
         raise Conflict("The decision with this idempotency key has been erased.")
     # Another model may read other columns, so then only those that both read can be compared.

@@ -1,5 +1,6 @@
 """A model's committed test rows, joined with its verified snapshot."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -17,10 +18,13 @@ from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.ledger.verify.records import Version
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.core.statistics import auc, mean
 from scoretrail.pipeline.evaluation.fairness import with_age_bands
-from scoretrail.pipeline.evaluation.figures import Evaluation
+from scoretrail.pipeline.evaluation.figures import Evaluation, Metrics
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
-from scoretrail.pipeline.services.loans.table import columns_of, dataset_of, weights_of
+from scoretrail.pipeline.services.loans.table import columns_of, dataset_of, table_of, weights_of
+
+_ROUNDING = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,20 +50,8 @@ class ModelTest:
                 "Train it again."
             )
         evaluation = Evaluation.model_validate_json(checked(model, "evaluation", read))
-        try:
-            stored = HeldOutPds.model_validate_json(checked(model, "test_rows", read))
-        except ValueError:
-            message = "The model's test rows cannot be read."
-            raise IntegrityFailure.of("artefact-malformed", model.id, message) from None
         snapshot = snapshots.rebuild(inspection, provenance.run.snapshot_id)
-        found = pd.Index(stored.keys).get_indexer(
-            pd.Index([row_key(record.salt or b"") for record in snapshot.records])
-        )
-        places = np.flatnonzero(found >= 0)
-        own, erased = found[places], len(stored.keys) - len(places)
-        if erased > snapshot.manifest.rows - len(snapshot.records):
-            message = "The model's test rows are not all records of its snapshot."
-            raise IntegrityFailure.of("manifest-contradicted", model.id, message)
+        stored, places, own = matched(provenance, read, snapshot)
         if not len(places):
             raise BadInput(f"Every test row of model {model.id[:12]} has been erased.")
         rows = replace(
@@ -80,6 +72,60 @@ class ModelTest:
 
     def column(self, name: str) -> pd.Series:
         return columns_of(self.snapshot, [name])[name].iloc[self.rows.places]
+
+
+def matched(
+    provenance: Provenance, read: Callable[[str], bytes | None], snapshot: VerifiedSnapshot
+) -> tuple[HeldOutPds, Ints, Ints]:
+    """The test rows, and the places of those that are left: in the snapshot, and among them all.
+
+    Raises IntegrityFailure unless they give the model's headline figures.
+    """
+    model = provenance.model
+    try:
+        stored = HeldOutPds.model_validate_json(checked(model, "test_rows", read))
+    except ValueError:
+        message = "The model's test rows cannot be read."
+        raise IntegrityFailure.of("artefact-malformed", model.id, message) from None
+    found = pd.Index(stored.keys).get_indexer(
+        pd.Index([row_key(record.salt or b"") for record in snapshot.records])
+    )
+    places = np.flatnonzero(found >= 0)
+    own, erased = found[places], len(stored.keys) - len(places)
+    if erased > snapshot.manifest.rows - len(snapshot.records):
+        message = "The model's test rows are not all records of its snapshot."
+        raise IntegrityFailure.of("manifest-contradicted", model.id, message)
+    weight = provenance.trained.run.settings.get("weight")
+    table, bad = table_of(snapshot, [c for c in snapshot.schema.columns if c.name == weight])
+    outcomes, weights = np.array(bad, np.int64)[places], weights_of(table.iloc[places], weight)
+    metrics = Metrics.model_validate(model.manifest.metrics)
+    if not could_give(metrics, outcomes, np.array(stored.pds)[own], weights, erased):
+        message = "The model's test rows do not give its figures."
+        raise IntegrityFailure.of("manifest-contradicted", model.id, message)
+    return stored, places, own
+
+
+def could_give(
+    metrics: Metrics, bad: Ints, pds: Floats, weights: Floats | None, erased: int
+) -> bool:
+    """Whether these rows, with at most so many others that are erased, have these figures."""
+    gone, bads_gone = metrics.rows - len(bad), metrics.bads - int(bad.sum())
+    if not 0 <= bads_gone <= gone <= erased:
+        return False
+    if len(np.unique(bad)) < 2:
+        return True
+    each = np.ones(len(bad)) if weights is None else weights / weights.max()
+    # An erased row weighed no more than the heaviest, and moves a figure by its share at most.
+    of_all = gone / each.sum()
+    of_pairs = bads_gone / each[bad == 1].sum() + (gone - bads_gone) / each[bad == 0].sum()
+    figures = [
+        (metrics.auc, auc(bad, pds, weights), of_pairs),
+        (metrics.gini, 2 * auc(bad, pds, weights) - 1, 2 * of_pairs),
+        (metrics.bad_rate, mean(bad, weights), of_all),
+        (metrics.mean_pd, mean(pds, weights), of_all),
+        (metrics.brier, mean((pds - bad) ** 2, weights), of_all),
+    ]
+    return all(abs(stated - found) <= slack + _ROUNDING for stated, found, slack in figures)
 
 
 def rows_of(

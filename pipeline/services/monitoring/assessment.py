@@ -77,7 +77,9 @@ def _stability(
         ]
         ranges = [*(f"up to {edge}" for edge in edges), f"above {edges[-1]}" if edges else "any"]
         labels = ["missing", *ranges, *(f"code {column.spell(code)}" for code in bins.special)]
-    psi, rows = bins.psi(counts), int(counts.sum())
+    if not (rows := int(counts.sum())):  # Every one of them has been erased.
+        return Stability(name=name, psi=0, rows=0, level="too-few", bins=())
+    psi = bins.psi(counts)
     # Both sides are samples, so chance alone gives a PSI of about chi-squared times 1/n + 1/m.
     used = np.count_nonzero(counts + np.array(bins.shares))
     chance = psi <= stats.chi2.isf(0.001, max(1, used - 1)) * (1 / rows + 1 / earlier_rows)

@@ -53,7 +53,7 @@ class GroupRates(Frozen):
     decisions: int
     approval_rate: float
     """After overrides."""
-    mean_pd: float
+    mean_pd: float | None
     approval_ratio: float | None = None
     """To the most approved of the column's groups that are large enough to compare."""
 
@@ -67,7 +67,7 @@ class Month(Frozen):
     decisions: int
     approval_rate: float
     """After overrides."""
-    mean_pd: float
+    mean_pd: float | None
     psi: float
 
 
@@ -79,7 +79,7 @@ class Stretch(Frozen):
     decisions: int
     approval_rate: float
     """After overrides."""
-    mean_pd: float
+    mean_pd: float | None
     psi: float
     level: str
 

@@ -5,6 +5,7 @@ import math
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 
 from scoretrail.ledger.decisions.live_models import by_portfolio
@@ -24,6 +25,7 @@ from scoretrail.ledger.store import decisions, entries
 from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.verify.decisions import require_unchanged
 from scoretrail.ledger.verify.inspection import Inspection
+from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, labels_of
 from scoretrail.pipeline.services.loans.protected import ProtectedColumns
 from scoretrail.pipeline.services.monitoring import assessment
@@ -70,7 +72,7 @@ def monitor(
         review = approval_state(db).live.get(portfolio.id) or next(reversed(approvals), None)
     if model is None and review is None:
         raise Conflict("No model of the portfolio has been approved, so none has made decisions.")
-    predictor = Predictor.open(home, model or (review.manifest.model_id if review else ""))
+    predictor = Predictor.to_examine(home, model or (review.manifest.model_id if review else ""))
     if predictor.portfolio_id != portfolio.id:
         raise BadInput(f"The model is not one of {portfolio.name!r}.")
 
@@ -104,6 +106,7 @@ def monitor(
         newest.extend(sealed for _, _, sealed in own)
         flags.update(flag for _, _, s in own if s for flag in set(s.flags.values()))
     made = pd.DataFrame(facts, columns=["id", "time", "pd", "decision", "uid", "erased"])
+    made["pd"] = made["pd"].astype(float)  # An erased decision has none.
     if fewest and seen and made.empty:
         raise Conflict(
             f"No run of {fewest} decisions ends in this period, and figures of fewer would show "
@@ -168,7 +171,7 @@ def _stability(
     for count in sorted(counts, reverse=True):
         drift = assessment.Drift(predictor)
         drift.add(predictor.readings([sealed.values for sealed in newest[-count:] if sealed]))
-        views.append((count, drift.score(made["pd"].to_numpy(float)[-count:]), drift.features()))
+        views.append((count, drift.score(_pds(made[-count:])), drift.features()))
     return max(
         views,
         key=lambda view: sorted(
@@ -182,7 +185,7 @@ def _trend(made: pd.DataFrame, drift: assessment.Drift) -> Iterator[Stretch]:
     size = LATEST_COUNT * max(1, math.ceil(len(made) / LATEST_COUNT / _STRETCHES))
     for end in range(len(made), 0, -size)[::-1]:
         rows = made[max(0, end - size) : end]
-        score = drift.score(rows["pd"].to_numpy(float))
+        score = drift.score(_pds(rows))
         yield Stretch(
             first=rows["time"].min(),
             last=rows["time"].max(),
@@ -223,7 +226,7 @@ def _made(home: Home, portfolio_id: str, model_id: str, start: int) -> Iterator[
 
 def _months(made: pd.DataFrame, drift: assessment.Drift) -> Iterator[Month]:
     for month, rows in made.groupby(made["time"].map(lambda time: f"{time:%Y-%m}")):
-        yield Month(month=month, **_rates(rows), psi=drift.score(rows["pd"].to_numpy(float)).psi)
+        yield Month(month=month, **_rates(rows), psi=drift.score(_pds(rows)).psi)
 
 
 def _groups(made: pd.DataFrame, protected: pd.DataFrame) -> Iterator[GroupRates]:
@@ -233,6 +236,11 @@ def _groups(made: pd.DataFrame, protected: pd.DataFrame) -> Iterator[GroupRates]
             yield GroupRates(column=column, value=value, **_rates(rows))
 
 
-def _rates(rows: pd.DataFrame) -> dict[str, float]:
+def _pds(rows: pd.DataFrame) -> Floats:
+    return np.asarray(rows["pd"].dropna(), float)
+
+
+def _rates(rows: pd.DataFrame) -> dict[str, float | None]:
     approved = (rows["final"] == "approve").mean()
-    return {"decisions": len(rows), "approval_rate": approved, "mean_pd": rows["pd"].mean()}
+    mean_pd = rows["pd"].mean() if rows["pd"].notna().any() else None
+    return {"decisions": len(rows), "approval_rate": approved, "mean_pd": mean_pd}

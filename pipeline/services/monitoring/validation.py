@@ -1,5 +1,8 @@
 """Validation: a model, and the live one beside it, on records that neither was trained on."""
 
+from collections.abc import Sequence
+from importlib.metadata import version
+
 import pandas as pd
 
 from scoretrail.ledger.decisions.reviews import approval_state
@@ -33,33 +36,51 @@ def validate(
     home: Home, typed: str, period: Period, by: str, *, all_vintages: bool = False
 ) -> ValidationView:
     """Test on the portfolio's later records, and commit the result with its snapshot."""
-    model = Predictor.open(home, typed)
+    model = Predictor.to_examine(home, typed)
     with home.database.reading() as db:
         approvals = approval_state(db)
     review, models = approvals.live.get(model.portfolio_id), [model]
     if review and review.manifest.model_id != model.id:
-        live = Predictor.open(home, review.manifest.model_id)
+        live = Predictor.to_examine(home, review.manifest.model_id)
         models += [live] * (live.window == model.window)  # Or they predict different things.
     portfolios.commit_facts(home, model.portfolio_id, by)
     later = later_records(home, models, period, all_vintages=all_vintages)
     snapshot, bad = later.snapshot, later.bad
-    wanted = {name for each in models for name in each.model.inputs}
-    table = columns_of(snapshot, wanted).iloc[later.places]
-
     is_enough = min(bad.sum(), len(bad) - bad.sum()) >= assessment.FEWEST_OF_EACH
     if not is_enough and (young := snapshot.manifest.left_out.get(TOO_YOUNG)):
         raise BadInput(
             f"Too few of the later records are mature: {young:,} are {TOO_YOUNG}. If they "
             "are old enough after all, give the portfolio its --tape-date, or --all-vintages."
         )
+    standing = (approvals.standing.get(each.id) for each in models)
+    result = result_of(later, models, [each.manifest.policy if each else None for each in standing])
+    manifest = Validation(
+        portfolio_id=model.portfolio_id,
+        by=by,
+        model_id=model.id,
+        snapshot_id=snapshot.id,
+        result=home.artefacts.put("result", result.model_dump_json().encode()),
+        release=version("scoretrail"),
+    )
+    with home.writing() as db:
+        snapshots.commit(home, db, snapshot)
+        id = outbox.enqueue(db, manifest).id
+    return show(home, id)
+
+
+def result_of(
+    later: LaterRecords, models: Sequence[Predictor], policies: Sequence[Policy | None]
+) -> ValidationResult:
+    """The model comes first, and then the live one if that is another."""
+    snapshot, bad = later.snapshot, later.bad
+    wanted = {name for each in models for name in each.model.inputs}
+    table = columns_of(snapshot, wanted).iloc[later.places]
     results, pds = [], []
-    for each in models:
-        approval = approvals.standing.get(each.id)
-        policy = approval.manifest.policy if approval else None
+    for each, policy in zip(models, policies, strict=True):
         tested, scored = _back_test(each, later, table, policy)
         results.append(tested)
         pds.append(scored)
-    result = ValidationResult(
+    return ValidationResult(
         rows=len(bad),
         left_out=len(snapshot.records) - len(bad),
         model=results[0],
@@ -70,17 +91,6 @@ def validate(
             *approval_ratios.ratio_cautions(results[0].approval_ratios),
         ),
     )
-    manifest = Validation(
-        portfolio_id=model.portfolio_id,
-        by=by,
-        model_id=model.id,
-        snapshot_id=snapshot.id,
-        result=home.artefacts.put("result", result.model_dump_json().encode()),
-    )
-    with home.writing() as db:
-        snapshots.commit(home, db, snapshot)
-        id = outbox.enqueue(db, manifest).id
-    return show(home, id)
 
 
 def of_model(home: Home, model_id: str) -> list[ValidationView]:

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from scoretrail.ledger.decisions.model_failures import require_usable
 from scoretrail.ledger.decisions.proposal import typed_share
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.evidence import load_evidence, verified_provenance
@@ -46,6 +47,7 @@ def recalibrate(home: Home, typed: str, request: RecalibrationRequest, by: str) 
     from scoretrail.pipeline.services.training.recalibrated import recalibrated
 
     parent, later = verified_provenance(home, typed), None
+    require_usable(home, parent.model.id)
     if len(parent.line) >= MAX_LINE:
         raise BadInput(f"A line has at most {MAX_LINE} models. Recalibrate the first one instead.")
     if request.rate is None:

@@ -84,9 +84,6 @@ class _Committed(NamedTuple):
         if provenance.parent:
             with suppress(BadInput, ValueError):
                 made, _ = recalibrated(inspection, provenance.parent, provenance.run, later)
-            inspection.remarks.add(
-                f"Its parent was taken as it is. Reproduce {provenance.parent.model.id[:12]} too."
-            )
         genesis = evidence.registry.genesis
         return cls(provenance, snapshot, files, name, genesis, inspection.remarks, made)
 
@@ -94,16 +91,34 @@ class _Committed(NamedTuple):
 def reproduce(home: Home, typed: str, progress: Progress) -> Reproduction:
     provenance = verified_provenance(home, typed)
     with load_evidence(home, of_snapshot(provenance)) as evidence:
-        committed = _Committed.of(evidence, provenance.model.id)
-    result = _reproduced(committed, progress)
-    if result.outcome in ("reproduced", "mismatch"):
-        past_audits.remember_reproduction(home, result.model_id, result.findings)
-    return result
+        line = [_Committed.of(evidence, each.model.id) for each in provenance.line]
+    results = [_reproduced(committed, progress) for committed in line]
+    for result in results:
+        if result.outcome in ("reproduced", "mismatch"):
+            past_audits.remember_reproduction(home, result.model_id, result.findings)
+    return _with_parents(*results)
 
 
 def reproduce_from(evidence: Evidence, model_id: str, progress: Progress) -> Reproduction:
     """From evidence that may come from someone else's server."""
-    return _reproduced(_Committed.of(evidence, model_id), progress)
+    line = provenance_of(Inspection(evidence), model_id).line
+    return _with_parents(
+        *(_reproduced(_Committed.of(evidence, each.model.id), progress) for each in line)
+    )
+
+
+def _with_parents(own: Reproduction, *parents: Reproduction) -> Reproduction:
+    """A recalibration takes its ranking and its test rows from its parent, and is no truer."""
+    line = (own, *parents)
+    worst = max(line, key=lambda each: ("verified", "incomplete", "failed").index(each.verdict))
+    return own.model_copy(
+        update={
+            "verdict": worst.verdict,
+            "outcome": worst.outcome,
+            "findings": tuple(finding for each in line for finding in each.findings),
+            "differs": (*own.differs, *(f"parent {p.model_id[:12]}" for p in parents if p.differs)),
+        }
+    )
 
 
 def _reproduced(committed: _Committed, progress: Progress) -> Reproduction:

@@ -1,0 +1,97 @@
+"""The failures that stop a model from being used.
+
+Only one in the model's own lineage does: its entries and files, the batches of its records, its
+approval, and the same of any model that it recalibrates. It stops the model until an audit passes
+over it, or a validator signs that the model may go on.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from sqlalchemy import Connection
+
+from scoretrail.ledger.errors import Finding, IntegrityFailure
+from scoretrail.ledger.formats.approvals import ApprovalEvent, ApprovalState, Review
+from scoretrail.ledger.formats.artefacts import REPLAYING
+from scoretrail.ledger.formats.manifests import Snapshot
+from scoretrail.ledger.formats.members import Members
+from scoretrail.ledger.formats.stored import Entry
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.store import entries, failures
+from scoretrail.ledger.verify.provenance import provenance_of
+
+
+class ModelFailures:
+    def __init__(
+        self, home: Home, db: Connection, model_id: str, review: Entry[Review] | None = None
+    ) -> None:
+        """`review` is the approval under which the model is to be used."""
+        self._home, self._review = home, review
+        self._line = provenance_of(entries.Linked(db), model_id).line
+        self._snapshots = [
+            entries.linked(db, Snapshot, each.run.snapshot_id) for each in self._line
+        ]
+
+    def standing(self, db: Connection) -> list[Finding]:
+        """Those that the approval does not accept."""
+        policy = self._review.manifest.policy if self._review else None
+        return [
+            each.finding
+            for each in failures.standing(db)
+            if not self._lineage.isdisjoint((each.entry, each.finding.subject))
+            if not (policy and name_of(each.finding) in policy.despite)
+        ]
+
+    def refusal(self, db: Connection) -> str | None:
+        """Why the model must not decide, though it may be loaded already."""
+        try:
+            for field in REPLAYING:
+                self._home.artefacts.require_intact(self._line[0].model, field)
+        except IntegrityFailure as failure:
+            return f"{failure.findings[0].message} The model decides nothing until it is put back."
+        found = self.standing(db)
+        return explained(found) if found else None
+
+    @cached_property
+    def _lineage(self) -> set[str]:
+        return {*self._entries(), *([self._review.id] if self._review else ())}
+
+    def _entries(self) -> Iterator[str]:
+        for each, snapshot in zip(self._line, self._snapshots, strict=True):
+            yield from (
+                each.model.id,
+                each.model.manifest.run_id,
+                snapshot.id,
+                each.snapshot.schema_id,
+            )
+            with suppress(IntegrityFailure, ValueError):  # That is a failure of the snapshot's.
+                yield from Members.decode(self._home.artefacts.get(snapshot, "members")).counts()
+
+
+def name_of(finding: Finding) -> str:
+    """As a policy lists it."""
+    return f"{finding.code} {finding.subject}"
+
+
+def explained(found: Sequence[Finding]) -> str:
+    return (
+        f"The model has failed a check ({found[0].code} in {found[0].subject[:12]}). It is not "
+        "used until an audit of it passes, or a validator approves it with --despite-failures."
+    )
+
+
+def require_usable(home: Home, model_id: str) -> None:
+    """Raises IntegrityFailure with the findings that stand against it."""
+    with home.database.reading() as db:
+        if not failures.standing(db):
+            return
+        review = ApprovalState(entries.find(db, ApprovalEvent)).standing.get(model_id)
+        found = ModelFailures(home, db, model_id, review).standing(db)
+    if found:
+        raise refusal_of(found)
+
+
+def refusal_of(found: Sequence[Finding]) -> IntegrityFailure:
+    first = found[0].model_copy(update={"message": f"{found[0].message} {explained(found)}"})
+    return IntegrityFailure([first, *found[1:]])

@@ -1,0 +1,26 @@
+"""The file that a model was exported as."""
+
+from hashlib import sha256
+
+from scoretrail.ledger.formats.manifests import Export
+from scoretrail.ledger.formats.stored import Entry
+from scoretrail.pipeline.services.deriving.sources import Sources
+from scoretrail.pipeline.services.exports import written
+
+
+def check_export(sources: Sources, entry: Entry[Export]) -> None:
+    export = entry.manifest
+    assert export.model_id
+    assert export.format
+    provenance = sources.provenance(export.model_id)
+    if not sources.is_of_this_release(entry, provenance):
+        sources.remark(
+            entry, "is of another release, which writes other bytes, so it was not written again."
+        )
+        return
+    files = (
+        written(provenance, sources.read, export.format, policy)
+        for policy in sources.policies_before(entry, export.model_id)
+    )
+    if not any(sha256(file).hexdigest() == export.sha256 for file in files):
+        sources.contradict(entry, "The file that it names is not the export of its model.")

@@ -1,0 +1,57 @@
+"""The figures of a model's test rows, and of a validation."""
+
+from itertools import product
+
+import numpy as np
+
+from scoretrail.ledger.formats import exact_json
+from scoretrail.ledger.formats.artefacts import checked
+from scoretrail.ledger.formats.manifests import Model, Validation
+from scoretrail.ledger.formats.stored import Entry
+from scoretrail.pipeline.services.deriving.sources import Sources
+from scoretrail.pipeline.services.later import LaterRecords
+from scoretrail.pipeline.services.loans.held_out import could_give, matched
+from scoretrail.pipeline.services.monitoring.figures import ValidationResult
+from scoretrail.pipeline.services.prediction import Predictor
+from scoretrail.pipeline.services.training.comparison import same
+
+
+def check_test_rows(sources: Sources, entry: Entry[Model]) -> None:
+    provenance = sources.provenance(entry.id)
+    matched(provenance, sources.read, sources.snapshot(provenance.run.snapshot_id))
+
+
+def check_validation(sources: Sources, entry: Entry[Validation]) -> None:
+    from scoretrail.pipeline.services.monitoring.validation import result_of  # Slow to import.
+
+    stated = exact_json.parse(ValidationResult, checked(entry, "result", sources.read))
+    tested = [stated.model, *filter(None, [stated.live])]
+    provenances = [sources.provenance(each.model_id) for each in tested]
+    models = [Predictor.of(each, sources.read) for each in provenances]
+    snapshot = sources.snapshot(entry.manifest.snapshot_id)
+    erased = snapshot.manifest.rows - len(snapshot.records)
+    later = LaterRecords.among(snapshot, sources.apart(), models)
+    is_true = stated.model.model_id == entry.manifest.model_id
+    is_true &= stated.rows + stated.left_out == snapshot.manifest.rows
+    if is_true and not erased and sources.is_of_this_release(entry, provenances[0]):
+        choices = product(*(sources.policies_before(entry, each.id) for each in models))
+        results = (result_of(later, models, policies) for policies in choices)
+        is_true = any(
+            same(result.model_dump(mode="json"), stated.model_dump(mode="json"))
+            for result in results
+        )
+    elif is_true:
+        is_true = all(
+            could_give(
+                each.performance.metrics,
+                later.bad,
+                later.pds(model) if len(later.bad) else np.empty(0),
+                later.weights,
+                erased,
+            )
+            for each, model in zip(tested, models, strict=True)
+        )
+        why = "some of its records are erased" if erased else "another release made it"
+        sources.remark(entry, f"had only its headline figures computed again, since {why}.")
+    if not is_true:
+        sources.contradict(entry, "Its model and its records do not give its results.")

@@ -1,0 +1,88 @@
+"""The day up to which a snapshot's loans count as old enough."""
+
+import datetime
+from collections.abc import Iterator
+
+import orjson
+
+from scoretrail.ledger.formats.manifests import Snapshot
+from scoretrail.ledger.formats.maturity import Maturity
+from scoretrail.ledger.formats.stored import Entry
+from scoretrail.ledger.records.maturity import MAX_OPEN, LoanAges
+from scoretrail.pipeline.services.deriving.sources import UNDERIVED, Sources
+
+_DELAY = datetime.timedelta(days=7)
+"""How long a snapshot may have waited for the chain. Dates in its future did not count."""
+_VINTAGE = datetime.timedelta(days=31)
+
+
+def check_maturity(sources: Sources, entry: Entry[Snapshot], maturity: Maturity) -> None:
+    snapshot, is_former = sources.snapshot(entry.id), sources.is_of_format_2(entry)
+    records = (*snapshot.records, *snapshot.context.immature)
+    ages = LoanAges(snapshot.schema, (orjson.loads(each.content or b"{}") for each in records))
+    erased = snapshot.context.erased_since
+    if not is_former and not _names_its_facts(sources, entry, maturity, ages):
+        sources.contradict(entry, "Its rule takes another origination or lag than its schema has.")
+        return
+    if not ages.loans:
+        return  # All have been erased.
+    days = list(_derived(sources, entry, maturity, ages))
+    dropped = sum(
+        n for (day, _, _), n in ages.loans.items() if str(maturity.until) < day <= str(min(days))
+    )
+    early = sum(
+        n for (day, _, _), n in ages.loans.items() if str(max(days)) < day <= str(maturity.until)
+    )
+    if early and not (is_former or erased):
+        sources.contradict(entry, f"It takes {early:,} loans for old enough that are not.")
+    if not dropped:
+        return
+    fault = (
+        f"leaves out {dropped:,} loans as too young, but those made by {min(days)} were old enough"
+    )
+    # Format 2 had other rules for a tape that shows no open loans.
+    if is_former and not (maturity.window or ages.first_open_vintage()):
+        sources.remark(entry, f"{fault} by the rules of this release. An earlier one made it.")
+    elif not erased:
+        sources.contradict(entry, f"It {fault}.")
+    elif erased >= MAX_OPEN * dropped or min(days) - maturity.until <= _VINTAGE:
+        sources.remark(entry, f"{fault} by the records that are left. Erasures can explain that.")
+    else:
+        message = f"It {fault} by the records that are left, and only {erased:,} were erased."
+        sources.inspection.note(UNDERIVED, entry.id, message)
+
+
+def _names_its_facts(
+    sources: Sources, entry: Entry[Snapshot], maturity: Maturity, ages: LoanAges
+) -> bool:
+    """A validation takes its model's lag, which an earlier schema gave."""
+    window = maturity.window
+    if window and window.lag:
+        schemas = (each.manifest.definition for each in sources.schemas_before(entry))
+        columns = (c for schema in schemas for c in schema.columns if c.name == window.outcome_date)
+        if window.lag not in (column.known.lag.value for column in columns):
+            return False
+    return maturity.origination == ages.origination
+
+
+def _derived(
+    sources: Sources, entry: Entry[Snapshot], maturity: Maturity, ages: LoanAges
+) -> Iterator[datetime.date]:
+    """One day for each state of knowledge in which the snapshot may have been taken.
+
+    One of a past moment takes the tape's date of that moment, which lay after its last batch.
+    """
+    events, window = sources.inspection.history.events, maturity.window
+    cutoff, schemas = events[entry.manifest.last_batch_id].order, sources.schemas_before(entry)
+    by_then = sum(events[each.id].order < cutoff for each in schemas)
+    tape_dates = {each.manifest.definition.tape_date for each in schemas[max(0, by_then - 1) :]}
+    committed = events[entry.id].anchor.time.date()
+    for tape_date in tape_dates:
+        for today in (committed, committed - _DELAY):
+            then = ages.as_on(today, tape_date)
+            found = (
+                then.within(window.months, window.outcome_date, window.lag)
+                if window
+                else then.run_off()
+            )
+            yield found.until if found else datetime.date.max

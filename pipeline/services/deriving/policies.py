@@ -1,0 +1,46 @@
+"""A policy's profile and its groups of alike columns, which between them choose the reasons."""
+
+from contextlib import suppress
+
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.approvals import Policy, Review
+from scoretrail.ledger.formats.stored import Entry
+from scoretrail.pipeline.services.deciding.profile import could_be_profile, profile_at
+from scoretrail.pipeline.services.deciding.reasons import ALIKE, alike_columns
+from scoretrail.pipeline.services.deriving.sources import Sources
+from scoretrail.pipeline.services.loans.table import columns_of
+from scoretrail.pipeline.services.prediction import Predictor
+
+_NEARLY_ALIKE = 0.9
+"""Without the erased records, another sample of rows is correlated."""
+
+
+def check_policy(sources: Sources, entry: Entry[Review], policy: Policy) -> None:
+    provenance = sources.provenance(entry.manifest.model_id)
+    predictor = Predictor.of(provenance, sources.read)
+    model, snapshot = predictor.model, sources.snapshot(provenance.run.snapshot_id)
+    erased = snapshot.manifest.rows - len(snapshot.records)
+    if erased >= len(snapshot.records):
+        sources.remark(
+            entry, "has a profile that cannot be derived, since most records are erased."
+        )
+        return
+    readings = model.read(columns_of(snapshot, model.inputs))
+    about = model, predictor.baseline.origin, readings, float(policy.refer_from or policy.cutoff)
+    derived = None
+    with suppress(BadInput):
+        derived = profile_at(*about)
+    if policy.profile != derived:
+        # Format 1 had the rows in another order, which decides between equal PDs.
+        slack = erased or int(policy.version == 1)
+        if not (slack and could_be_profile(policy.profile, *about, slack)):
+            sources.contradict(entry, "Its profile is not that of those who are just approved.")
+        elif erased:
+            sources.remark(
+                entry,
+                f"has another profile than the records that are left give. The "
+                f"{erased:,} that were erased can explain that.",
+            )
+    groups = alike_columns(model, readings, _NEARLY_ALIKE if erased else ALIKE)
+    if not all(any({*given} <= {*group} for group in groups) for given in policy.alike):
+        sources.contradict(entry, "It gives one reason for columns that are not alike.")

@@ -1,0 +1,71 @@
+"""What one audit's derivations read, all of it checked against the chain."""
+
+from importlib.metadata import version
+
+from scoretrail.ledger.formats.approvals import Policy, Review
+from scoretrail.ledger.formats.manifests import Export, Manifest, SchemaVersion, Validation
+from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.formats.stored import Entry, M
+from scoretrail.ledger.verify import snapshots
+from scoretrail.ledger.verify.inspection import Inspection
+from scoretrail.ledger.verify.provenance import Provenance, provenance_of
+from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
+
+UNDERIVED = "not-derived"
+
+
+class Sources:
+    def __init__(self, inspection: Inspection) -> None:
+        self.inspection, self.read = inspection, inspection.evidence.source.artefact
+        self._snapshot: VerifiedSnapshot | None = None
+
+    def apart(self) -> Inspection:
+        """So that nothing is counted or reported twice."""
+        return Inspection(self.inspection.evidence)
+
+    def provenance(self, model_id: str) -> Provenance:
+        return provenance_of(self.apart(), model_id)
+
+    def snapshot(self, id: str) -> VerifiedSnapshot:
+        """The last one is kept, since a model and its approval follow their snapshot."""
+        if self._snapshot is None or self._snapshot.id != id:
+            self._snapshot = None  # So that two are never in memory.
+            self._snapshot = snapshots.rebuild(self.apart(), id)
+        return self._snapshot
+
+    def schemas_before(self, entry: Entry[Manifest]) -> list[Entry[SchemaVersion]]:
+        return self._before(entry, SchemaVersion)
+
+    def policies_before(self, entry: Entry[Manifest], model_id: str) -> list[Policy | None]:
+        """Any of them, or none, may have been in force when the entry's work began."""
+        reviews = (each.manifest for each in reversed(self._before(entry, Review)))
+        return [*(r.policy for r in reviews if r.model_id == model_id and r.policy), None]
+
+    def is_of_format_2(self, entry: Entry[Manifest]) -> bool:
+        """Whether a release may have made it that knew no facts, and so derived by other rules."""
+        schemas: list[Schema] = [each.manifest.definition for each in self.schemas_before(entry)]
+        return not any(schema.has_facts for schema in schemas)
+
+    def is_of_this_release(
+        self, entry: Entry[Export] | Entry[Validation], model: Provenance
+    ) -> bool:
+        """An entry cannot be of an earlier release than its model is."""
+        if entry.manifest.release is None and not self.is_of_format_2(entry):
+            return True
+        installed = version("scoretrail")
+        return installed in (entry.manifest.release, model.run.libraries.get("scoretrail"))
+
+    def contradict(self, entry: Entry[Manifest], message: str) -> None:
+        self.inspection.note("derivation-mismatch", entry.id, message)
+
+    def remark(self, entry: Entry[Manifest], sentence: str) -> None:
+        """It goes on from the entry's name."""
+        self.inspection.remarks.add(
+            f"{entry.manifest.label.capitalize()} {entry.id[:12]} {sentence}"
+        )
+
+    def _before(self, entry: Entry[Manifest], cls: type[M]) -> list[Entry[M]]:
+        history, apart = self.inspection.history, self.apart()
+        events = history.of(cls.kind, portfolio_id=entry.manifest.portfolio_id)
+        order = history.events[entry.id].order
+        return [apart.require(event.id, cls) for event in events if event.order < order]
