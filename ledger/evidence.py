@@ -7,11 +7,11 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from scoretrail.ledger.errors import IntegrityFailure
+from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.decisions import StoredDecision
-from scoretrail.ledger.formats.manifests import Model
-from scoretrail.ledger.formats.stored import StoredRecord
+from scoretrail.ledger.formats.manifests import Manifest, Model
+from scoretrail.ledger.formats.stored import Entry, StoredRecord
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import decisions, entries, leaves, outbox, versions
 from scoretrail.ledger.store.decision_batches import batched
@@ -113,6 +113,16 @@ def _await(home: Home, outstanding: Callable[[Connection], int]) -> None:
         if not left or time.monotonic() > deadline:
             return
         time.sleep(0.05)
+
+
+def erased_by(home: Home, db: Connection, erasure: Entry[Manifest]) -> set[str] | None:
+    """The IDs that it lists. None while it is still to be sent, or the node is down."""
+    with suppress(Unavailable):
+        if erasure.anchor:
+            history = excerpts.history(home, db, Extent([erasure.id]), home.chain.head())
+            if event := history.events.get(erasure.id):
+                return {uid.hex() for uid in event.uids}
+    return None
 
 
 def verified_provenance(home: Home, typed: str) -> Provenance:

@@ -23,7 +23,9 @@ _NEEDED: dict[parts.Kind, Permission] = {
 
 @routes.get("/lineage/{id}", **needs("browse"))
 def lineage(request: Request, home: CurrentHome, user: Caller, id: str, window: Paging) -> Response:
-    line = lineage_of(home, id, with_batches=False, with_outcomes=user.may("read-decisions"))
+    line = lineage_of(
+        home, id, with_batches=False, with_outcomes=user.may("read-decisions"), is_checked=False
+    )
     found, listed = verified_lineage(home, line, passes=user.may("examine")), None
     kind = parts.KINDS.get(found.subject.kind)
     if kind and user.may(_NEEDED[kind]):

@@ -4,12 +4,12 @@ A decision's ID is its own hash, so whoever rewrites both leaves a row that agre
 is therefore proved by its batch's root, or until it has a batch by this installation's MAC.
 """
 
-from contextlib import suppress
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from scoretrail.ledger.errors import IntegrityFailure, Unavailable
+from scoretrail.ledger.errors import IntegrityFailure
+from scoretrail.ledger.evidence import erased_by
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.decisions import (
     Decision,
@@ -23,8 +23,6 @@ from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import decisions, entries, failures
 from scoretrail.ledger.store.decision_batches import batched
-from scoretrail.ledger.transparency import excerpts
-from scoretrail.ledger.transparency.excerpts import Extent
 
 
 class _Batch(NamedTuple):
@@ -90,17 +88,8 @@ class CheckedRows:
         if row.erasure is None:
             return False
         if row.erasure not in self._erasures:
-            self._erasures[row.erasure] = self._erased_by(row.erasure)
+            self._erasures[row.erasure] = erased_by(
+                self._home, self._db, entries.linked(self._db, DecisionErasure, row.erasure)
+            )
         listed = self._erasures[row.erasure]
         return listed is None or row.id in listed
-
-    def _erased_by(self, number: int) -> set[str] | None:
-        """None while the chain cannot say: the erasure is still to be sent, or the node is down."""
-        erasure = entries.linked(self._db, DecisionErasure, number)
-        with suppress(Unavailable):
-            if erasure.anchor:
-                head = self._home.chain.head()
-                history = excerpts.history(self._home, self._db, Extent([erasure.id]), head)
-                if event := history.events.get(erasure.id):
-                    return {uid.hex() for uid in event.uids}
-        return None

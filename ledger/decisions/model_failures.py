@@ -55,7 +55,8 @@ class ModelFailures:
 
     @cached_property
     def _lineage(self) -> set[str]:
-        return {*self._entries(), *([self._review.id] if self._review else ())}
+        review = self._review
+        return {*self._entries(), *((review.id, review.manifest.enrolment_id) if review else ())}
 
     def _entries(self) -> Iterator[str]:
         for each, snapshot in zip(self._line, self._snapshots, strict=True):
@@ -81,14 +82,17 @@ def explained(found: Sequence[Finding]) -> str:
     )
 
 
-def require_usable(home: Home, model_id: str) -> None:
-    """Raises IntegrityFailure with the findings that stand against it."""
+def failures_of(home: Home, model_id: str) -> list[Finding]:
+    """Those that the model's own approval, if it has one, does not accept."""
     with home.database.reading() as db:
         if not failures.standing(db):
-            return
+            return []
         review = ApprovalState(entries.find(db, ApprovalEvent)).standing.get(model_id)
-        found = ModelFailures(home, db, model_id, review).standing(db)
-    if found:
+        return ModelFailures(home, db, model_id, review).standing(db)
+
+
+def require_usable(home: Home, model_id: str) -> None:
+    if found := failures_of(home, model_id):
         raise refusal_of(found)
 
 

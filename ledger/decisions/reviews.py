@@ -1,6 +1,5 @@
 """Putting a model into service and taking it out. The contract checks each rule again."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 
 from sqlalchemy import Connection
@@ -26,7 +25,7 @@ from scoretrail.ledger.formats.approvals import (
     Rollback,
 )
 from scoretrail.ledger.formats.ethereum import read_header
-from scoretrail.ledger.formats.manifests import Model, Run
+from scoretrail.ledger.formats.manifests import Model
 from scoretrail.ledger.formats.moments import (
     EPOCH,
     now,
@@ -39,8 +38,14 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.store.decision_batches import batch_decisions
-from scoretrail.ledger.verify.approvals import by_namesake, fault_in, own_review
+from scoretrail.ledger.verify.approvals import (
+    by_namesake,
+    fault_in,
+    fault_in_population,
+    own_review,
+)
 from scoretrail.ledger.verify.history import time_of
+from scoretrail.ledger.verify.provenance import provenance_of
 
 _RETIREMENT_SECONDS = 10
 
@@ -72,11 +77,13 @@ def submit(home: Home, signed: Signed, holder: str | None = None) -> ReviewView:
             validator=enrolment.manifest.validator,
             signature=signed.signature,
         )
-        run = entries.linked(db, Run, model.run_id).manifest
-        for each in _line_of(db, run):
-            if by_namesake(each, enrolment.manifest):
-                raise Conflict(own_review(each))
-        if fault := fault_in(review, model, run, approvals, home.registry, now()):
+        provenance = provenance_of(entries.Linked(db), review.model_id)
+        for each in provenance.line:
+            if by_namesake(each.run, enrolment.manifest):
+                raise Conflict(own_review(each.run))
+        if fault := fault_in(review, model, provenance.run, approvals, home.registry, now()):
+            raise Conflict(fault)
+        if fault := fault_in_population(review, provenance):
             raise Conflict(fault)
         schema = portfolios.get(db, model.portfolio_id).schema
         if review.approved and (objections := suspension.objections(schema, model)):
@@ -94,14 +101,6 @@ def submit(home: Home, signed: Signed, holder: str | None = None) -> ReviewView:
 def _require_no_failure(home: Home, db: Connection, review: Entry[Review]) -> None:
     if found := ModelFailures(home, db, review.manifest.model_id, review).standing(db):
         raise refusal_of(found)
-
-
-def _line_of(db: Connection, run: Run) -> Iterator[Run]:
-    """The run, and those of the models that it recalibrates."""
-    yield run
-    if run.parent_model_id:
-        parent = entries.linked(db, Model, run.parent_model_id).manifest
-        yield from _line_of(db, entries.linked(db, Run, parent.run_id).manifest)
 
 
 def retire(home: Home, typed: str, reason: str, by: str) -> Live:

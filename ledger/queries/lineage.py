@@ -6,6 +6,7 @@ This is the store's account. An audit of the same ID checks it against the chain
 from pydantic import JsonValue
 from sqlalchemy import Connection
 
+from scoretrail.ledger.decisions.checked_rows import CheckedRows
 from scoretrail.ledger.formats.approvals import Review
 from scoretrail.ledger.formats.decisions import DecisionBatch, StoredDecision
 from scoretrail.ledger.formats.kinds import KINDS
@@ -164,11 +165,17 @@ class _Graph:
 
 
 def lineage(
-    home: Home, typed: str, *, with_batches: bool = True, with_outcomes: bool = True
+    home: Home,
+    typed: str,
+    *,
+    with_batches: bool = True,
+    with_outcomes: bool = True,
+    is_checked: bool = True,
 ) -> Lineage:
     """A snapshot's batches may be thousands, so a caller can leave them out.
 
-    Without outcomes, a decision shows only what it was made by, and none of its overrides.
+    Without outcomes, a decision shows only what it was made by, and none of its overrides. Only a
+    caller that checks each step itself, to show which has failed, may do without `is_checked`.
     """
     with home.database.reading() as db:
         id, graph = resolve(db, typed), _Graph(home, db, with_batches)
@@ -184,7 +191,10 @@ def lineage(
         elif found := decisions.with_ids(db, [id]):
             portfolio_id, original = found[0].portfolio_id, found[0].overrides or id
             family = decisions.with_ids(db, [original]) + decisions.overriding(db, [original])
+            checked = CheckedRows(home, db, portfolio_id)
             for row in family:
+                if is_checked:
+                    checked.open(row)
                 if with_outcomes or row.id in (original, id):
                     graph.add_decision(row, family[-1], None if with_outcomes else _LINKS)
         else:

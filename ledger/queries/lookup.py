@@ -6,6 +6,7 @@ from typing import Literal
 from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import IntegrityFailure, NotFound
+from scoretrail.ledger.evidence import erased_by
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.manifests import Amendment, Batch, Erasure
 from scoretrail.ledger.formats.stored import Anchor
@@ -14,7 +15,7 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.batching import leaf_hash, root_of, values_of
 from scoretrail.ledger.records.portfolios import Portfolio
-from scoretrail.ledger.store import entries, versions
+from scoretrail.ledger.store import entries, failures, versions
 from scoretrail.ledger.store.subjects import resolve_uid
 from scoretrail.ledger.tapes.rows import key_values
 
@@ -73,11 +74,19 @@ def show(home: Home, typed: str) -> RecordView:
         uid = resolve_uid(db, typed)
         history = versions.of_uids(db, [uid])[uid]
         portfolio_id = entries.linked(db, Batch, history[0].batch).manifest.portfolio_id
-        erasure = None
+        erasure, erased = None, set[str]()
         if (number := history[-1].record.erasure) is not None:
             entry = entries.linked(db, Erasure, number)
             by, reason = entry.manifest.by, entry.manifest.reason
             erasure = ErasureView(erasure_id=entry.id, by=by, reason=reason, anchor=entry.anchor)
+            listed = erased_by(home, db, entry)
+            erased = {uid} if listed is None else listed
+        is_emptied = erasure or any(placed.record.content is None for placed in history)
+        if is_emptied and uid not in erased:
+            message = "The record is emptied or marked erased, but not erased on chain."
+            raise IntegrityFailure.of("record-destroyed", uid, message)
+        if found := [each.finding for each in failures.standing(db) if each.finding.subject == uid]:
+            raise IntegrityFailure(found)
         return RecordView(
             uid=uid,
             portfolio=portfolios.get(db, portfolio_id).name,

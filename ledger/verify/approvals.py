@@ -1,6 +1,7 @@
 """Checks reviews and rollbacks again, since whoever runs a chain can write any receipt into it."""
 
 import datetime
+from collections.abc import Container
 
 from scoretrail.ledger.formats.approvals import (
     ApprovalEvent,
@@ -125,10 +126,6 @@ def verified_approvals(inspection: Inspection, portfolio_id: str) -> list[Entry[
 def _fault(
     inspection: Inspection, change: ApprovalEvent, approvals: ApprovalState, time: datetime.datetime
 ) -> str | None:
-    if isinstance(change, Enrolment):
-        for other in (each.manifest for each in approvals.validators.values()):
-            if person(other.name) == person(change.name) and other.validator != change.validator:
-                return f"It gives {change.name} a second key, while 0x{other.validator} stands."
     if isinstance(change, Rollback):
         expiries = {review.id: review.manifest.expiry for review in approvals.standing.values()}
         if expiries.get(change.review_id, 0) <= time.timestamp():
@@ -143,8 +140,29 @@ def _fault(
             remark_on(change, run.manifest, enrolment, inspection.remarks)
             if run.manifest.parent_model_id:
                 with inspection.noting():
-                    if fault := fault_in_line(provenance_of(inspection, model.id), enrolment):
-                        return fault
-            if provenance := sound_provenance(inspection, model.id):
-                return fault_in_population(change, provenance)
+                    return fault_in_line(provenance_of(inspection, model.id), enrolment)
+    return None
+
+
+def check_keys_and_populations(
+    inspection: Inspection, changes: list[Entry[ApprovalEvent]], among: Container[str]
+) -> None:
+    """The contract allows both faults, so each counts only against its own entry."""
+    approvals = ApprovalState()
+    for entry in changes:
+        fault = None
+        match change := entry.manifest if entry.id in among else None:
+            case Enrolment():
+                fault = _second_key(change, approvals)
+            case Review() if provenance := sound_provenance(inspection, change.model_id):
+                fault = fault_in_population(change, provenance)
+        if fault:
+            inspection.note("approval-invalid", entry.id, fault)
+        approvals.apply(entry)
+
+
+def _second_key(enrolment: Enrolment, approvals: ApprovalState) -> str | None:
+    for other in (each.manifest for each in approvals.validators.values()):
+        if person(other.name) == person(enrolment.name) and other.validator != enrolment.validator:
+            return f"It gives {enrolment.name} a second key, while 0x{other.validator} stands."
     return None

@@ -7,6 +7,7 @@ import orjson
 from pydantic import JsonValue
 from sqlalchemy import Connection
 
+from scoretrail.ledger.decisions.model_failures import explained, failures_of
 from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.artefacts import file_name
 from scoretrail.ledger.formats.manifests import (
@@ -145,6 +146,8 @@ def model(home: Home, typed: str) -> ModelDetail:
     evaluation = orjson.loads(home.artefacts.get(entry, "evaluation"))
     evaluation["horizon"] = (evaluation.get("maturity") or {}).get("horizon")
     evaluation.setdefault("recalibration")
+    if failed := failures_of(home, entry.id):
+        evaluation["cautions"].insert(0, explained(failed))
     more = ModelDetail.model_fields.keys() - ModelView.model_fields.keys()
     return ModelDetail(**dict(view), **{name: evaluation[name] for name in more})
 

@@ -23,7 +23,7 @@ from scoretrail.pipeline import development
 from scoretrail.pipeline.automl import eligibility
 from scoretrail.pipeline.core.progress import Progress
 from scoretrail.pipeline.evaluation.results import with_results
-from scoretrail.pipeline.services import exports, prediction
+from scoretrail.pipeline.services import auditing, exports, prediction
 from scoretrail.pipeline.services.deciding import drafts
 from scoretrail.pipeline.services.loans import table
 from scoretrail.pipeline.services.monitoring import validation
@@ -212,7 +212,11 @@ def test_false_results_of_a_validation(live, monkeypatch, lie, erased):
         id = validation.validate(home, live.model_id, Period(), "validator").validation_id
     if erased:
         erase(home, "L009001")
-    assert found(audit(home)) == found(audit(home, id)) == {(MISMATCH, id)}
+    assert (
+        found(auditing.audit(home, "auditor").audit) == found(audit(home, id)) == {(MISMATCH, id)}
+    )
+    assert "do not give its results" in validation.show(home, id).failure
+    assert service.decide(home, [forgery.SAFE])
 
 
 @pytest.mark.parametrize("release", [None, "0.2.0"])

@@ -24,7 +24,7 @@ from support.forgery import RISKY, SAFE, forge, judged
 
 
 def steps(home, id):
-    return verified_lineage(home, lineage(home, id, with_batches=False)).steps
+    return verified_lineage(home, lineage(home, id, with_batches=False, is_checked=False)).steps
 
 
 def states(home, id):

@@ -8,11 +8,12 @@ from scoretrail.ledger.decisions import listing, log, reviews
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import Conflict, Finding, IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.decisions import decision_id
+from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.queries.lineage import lineage
 from scoretrail.ledger.queries.lookup import locate
 from scoretrail.ledger.records import erasure
 from scoretrail.ledger.verify.verdict import Audit
-from scoretrail.pipeline.services import auditing
+from scoretrail.pipeline.services import auditing, catalogue
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 from scoretrail.pipeline.services.exports import export_model
 from scoretrail.pipeline.services.monitoring.monitor import monitor
@@ -41,6 +42,7 @@ def test_a_failure_in_its_lineage_stops_a_model_until_an_audit_passes(live):
         decide()
     with pytest.raises(Unavailable, match="suspended"):
         require_ready(home)
+    assert "has failed a check" in catalogue.model(home, model).cautions[0]
     for use in (
         lambda: export_model(home, model, "sql", "modeller"),
         lambda: Predictor.open(home, model),
@@ -155,7 +157,22 @@ def test_a_damaged_referral_shows_as_damaged_and_cannot_be_settled(live, damage,
         with pytest.raises(IntegrityFailure):
             log.show(home, id)
         with pytest.raises(IntegrityFailure):
+            lineage(home, id)
+        with pytest.raises(IntegrityFailure):
             log.override(home, id, log.Override(decision="approve", reason="x"), "validator")
+
+
+@pytest.mark.parametrize("is_marked", [False, True])
+def test_an_emptied_record_does_not_pass_for_erased(trained, is_marked):
+    home, uid = trained.home, locate(trained.home, "loans", ["L000007"])
+    erased = erasure.erase(home, "loans", erasure.ErasureRequest(keys=[["L000008"]]), "lender")
+    mark = "(SELECT max(erasure) FROM records)" if is_marked else "NULL"
+    book.sql(
+        home, f"UPDATE records SET salt = NULL, content = NULL, erasure = {mark} WHERE uid = ?", uid
+    )
+    with pytest.raises(IntegrityFailure, match="record-destroyed"):
+        lookup.show(home, uid)
+    assert lookup.show(home, erased.uids[0]).state == "erased"
 
 
 def test_an_erased_decision_keeps_no_pd(live):

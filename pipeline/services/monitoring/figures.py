@@ -147,3 +147,5 @@ class ValidationView(ValidationResult):
     model_id: str
     snapshot_id: str
     metrics: Metrics
+    failure: str | None = None
+    """What an audit found in it, if these results cannot be trusted."""

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from scoretrail.ledger.decisions.checked_rows import CheckedRows
 from scoretrail.ledger.decisions.live_models import by_portfolio
 from scoretrail.ledger.decisions.periods import first_number, first_of_last
 from scoretrail.ledger.decisions.reviews import approval_state
@@ -216,9 +217,11 @@ def _approval_alerts(home: Home, portfolio: portfolios.Portfolio, model_id: str)
 
 def _made(home: Home, portfolio_id: str, model_id: str, start: int) -> Iterator[Sequence[Made]]:
     with home.database.reading() as db:
+        checked = CheckedRows(home, db, portfolio_id)
         for first in range(start, decisions.issued(db).get(portfolio_id, 0) + 1, _CHUNK):
             rows = (
-                (row.id, *row.parse())
+                # The caller has checked those that are in batches against the chain.
+                (row.id, *(row.parse() if row.batch else checked.open(row)))
                 for row in decisions.numbered(db, portfolio_id, first, _CHUNK)
             )
             yield [row for row in rows if row[1].model_id == model_id]

@@ -13,7 +13,7 @@ from scoretrail.ledger.formats.maturity import TOO_YOUNG
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios, snapshots
 from scoretrail.ledger.records.period import Period
-from scoretrail.ledger.store import entries, outbox
+from scoretrail.ledger.store import entries, failures, outbox
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.statistics import delong_p
 from scoretrail.pipeline.evaluation import approval_ratios
@@ -103,6 +103,8 @@ def of_model(home: Home, model_id: str) -> list[ValidationView]:
 def show(home: Home, typed: str) -> ValidationView:
     with home.database.reading() as db:
         entry = entries.get(db, Validation, typed)
+        own = (entry.id, entry.manifest.snapshot_id)
+        found = [each.finding.message for each in failures.standing(db) if each.entry in own]
     result = ValidationResult.model_validate_json(home.artefacts.get(entry, "result"))
     return ValidationView(
         **dict(result),
@@ -110,6 +112,7 @@ def show(home: Home, typed: str) -> ValidationView:
         model_id=entry.manifest.model_id,
         snapshot_id=entry.manifest.snapshot_id,
         metrics=result.model.performance.metrics,
+        failure=found[0] if found else None,
     )
 
 
