@@ -23,6 +23,7 @@ from scoretrail.api.cli import (
     monitoring,
     portfolios,
     records,
+    repairing,
     serving,
     training,
     users,
@@ -37,7 +38,7 @@ app = group("Credit scoring whose data and models an auditor can verify. Try `sc
 for module in (
     *(demo, importing, portfolios, records, exploring, training, models, committee),
     *(approving, deciding, monitoring, auditing, evidence, verifying, witnesses),
-    *(activity, serving, users, admin),
+    *(activity, serving, users, admin, repairing),
 ):
     app.add_typer(module.app)
 

@@ -25,6 +25,8 @@ LoggedAction = Literal[
     "reset-witness",
     "backup",
     "restore",
+    "rebuild-index",
+    "accept-table",
     "queue-job",
     "cancel-job",
 ]

@@ -3,4 +3,13 @@
 A secret is generated and never chosen. Of a token or a session only a hash is stored.
 """
 
-__all__ = ["backups", "consortium", "health", "restoration", "rotation", "sessions", "users"]
+__all__ = [
+    "backups",
+    "consortium",
+    "health",
+    "repair",
+    "restoration",
+    "rotation",
+    "sessions",
+    "users",
+]

@@ -3,6 +3,7 @@
 import hmac
 import secrets
 import time
+from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select
 
@@ -24,12 +25,15 @@ def start(home: Home, token: str, former: str = "") -> str | None:
     if (user := users.authenticate(home, token)) is None:
         return None
     cookie, now = secrets.token_urlsafe(32), time.time()
-    hashes = {"cookie_hash": users.digest(cookie), "token_hash": users.digest(token)}
+    row: dict[str, Any] = {
+        "cookie_hash": users.digest(cookie),
+        "token_hash": users.digest(token),
+        "expires": now + LIFETIME_SECONDS,
+    }
     with home.database.writing("no-manifest") as db:
         replaced = sessions.c.cookie_hash == users.digest(former)
         db.execute(delete(sessions).where(replaced | (sessions.c.expires <= now)))
-        row = insert(sessions).values(**hashes, expires=now + LIFETIME_SECONDS)
-        db.execute(row.values(voucher=_mac(db, **hashes)))
+        db.execute(insert(sessions).values(**row, voucher=_mac(db, **row)))
         log.add(db, user.name, log.Event("sign-in"))
     return cookie
 
@@ -43,12 +47,13 @@ def user_of(home: Home, cookie: str) -> users.User | None:
     open = sessions.c.cookie_hash == users.digest(cookie), sessions.c.expires > time.time()
     with home.database.reading() as db:
         row = db.execute(select(sessions).where(*open)).first()
-        ours = row is not None and row.voucher == _mac(db, row.cookie_hash, row.token_hash)
-        return users.holder(db, row.token_hash) if row and ours else None
+        if row is None or row.voucher != _mac(db, row.cookie_hash, row.token_hash, row.expires):
+            return None
+        return users.holder(db, row.token_hash)
 
 
-def _mac(db: Connection, cookie_hash: str, token_hash: str) -> str:
-    return row_mac(db, f"session {cookie_hash} {token_hash}")
+def _mac(db: Connection, cookie_hash: str, token_hash: str, expires: float) -> str:
+    return row_mac(db, f"session {cookie_hash} {token_hash} {expires}")
 
 
 def form_token(cookie: str) -> str:

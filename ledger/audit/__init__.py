@@ -1,6 +1,7 @@
 """Runs the checks of `verify` on a home, and makes the evidence that an auditor takes away.
 
-No check is defined here. The note of past audits is the operator's reminder, and is no evidence.
+Only the checks of the store's own tables are defined here, since they need the home's keys.
+The note of past audits is the operator's reminder, and is no evidence.
 """
 
 __all__ = [

@@ -3,23 +3,65 @@
 from functools import partial
 from pathlib import Path
 
+from scoretrail.ledger.audit import derived, sealed
 from scoretrail.ledger.audit.indexes import load_index
-from scoretrail.ledger.errors import Unavailable
+from scoretrail.ledger.errors import Finding, IntegrityFailure, Unavailable
 from scoretrail.ledger.home import CHAIN, REGISTRY, Home
+from scoretrail.ledger.store import seals
 from scoretrail.ledger.verify.audit import AuditOptions, Opening, run_audit
-from scoretrail.ledger.verify.inspection import Inspection
-from scoretrail.ledger.verify.verdict import Audit
+from scoretrail.ledger.verify.inspection import MAX_FINDINGS, Inspection
+from scoretrail.ledger.verify.verdict import Audit, verdict_of
+
+# Damage to the ledger's rows would show in these two, and in the indexes, a second time.
+_APART_FROM_THE_LEDGER = [name for name in seals.NAMES if name not in ("outbox", seals.RETRY_KEYS)]
+_INDEXES_UNCHECKED = "The store's indexes were not checked, since what they follow from has failed."
+_TABLES_UNCHECKED = "Only an audit in the server's home checks its indexes, users, jobs and logs."
 
 
 def audit(home: Home, options: AuditOptions) -> Audit:
     if not (home.path / REGISTRY).exists():
         return Audit.unavailable(Unavailable(f"There is no ledger in {home.path} to audit."))
-    return run_audit(partial(load_index, home), options, partial(_execute, home.path / CHAIN))
+    result = run_audit(partial(load_index, home), options, partial(_execute, home.path / CHAIN))
+    is_wide = options.subject is None or result.subject == "portfolio"
+    # These checks read whole tables, which an audit of one subject or of what is new must not.
+    return _with_tables(home, result) if is_wide and not options.resume and result.head else result
 
 
 def audit_source(opening: Opening, options: AuditOptions) -> Audit:
     """Audit evidence that comes from elsewhere, such as another installation's server."""
-    return run_audit(opening, options, partial(_execute, None))
+    result = run_audit(opening, options, partial(_execute, None))
+    if result.head and result.subject in ("ledger", "portfolio"):
+        return result.model_copy(update={"limits": (*result.limits, _TABLES_UNCHECKED)})
+    return result
+
+
+def _with_tables(home: Home, result: Audit) -> Audit:
+    """One view of the store holds each table with all that was written in the same transaction."""
+    found: list[Finding] = []
+    limits = list(result.limits)
+    try:
+        with home.database.reading() as db:
+            if result.verdict == "failed":
+                found += sealed.findings(home, db, _APART_FROM_THE_LEDGER)
+                limits.append(_INDEXES_UNCHECKED)
+            else:
+                found += sealed.findings(home, db)
+                found += derived.findings(home, db, result.subject_id)
+            limits += sealed.remarks(db)
+    except IntegrityFailure as failure:
+        found += failure.findings
+    except Unavailable as outage:
+        found += Audit.unavailable(outage).findings
+    findings = (*result.findings, *found)
+    verdict = verdict_of([finding.code for finding in findings])
+    changes = {
+        "verdict": "failed" if result.verdict == "failed" else verdict,
+        "findings": findings[:MAX_FINDINGS],
+        "finding_count": result.finding_count + len(found),
+        "limits": tuple(limits),
+        "resume": None if found else result.resume,
+    }
+    return result.model_copy(update=changes)
 
 
 def _execute(stored: Path | None, inspection: Inspection) -> None:

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, delete, insert, select
 from scoretrail.ledger.formats.kinds import kinds_of
 from scoretrail.ledger.formats.manifests import Batch
 from scoretrail.ledger.store.engines import insert_many
+from scoretrail.ledger.store.leaves import in_pages
 from scoretrail.ledger.store.tables import application_scopes, applications, manifests
 
 
@@ -17,7 +18,7 @@ def unindexed(db: Connection, portfolio_id: str, scope: str) -> dict[int, str]:
     """The kind of each batch that the index has not reached, oldest first."""
     own = manifests.c.kind.in_(kinds_of(Batch)), manifests.c.portfolio_id == portfolio_id
     query = select(manifests.c.number, manifests.c.kind)
-    rows = db.execute(query.where(*own, manifests.c.number > _reached(db, scope)))
+    rows = db.execute(query.where(*own, manifests.c.number > reached(db, scope)))
     return dict(sorted((row.number, row.kind) for row in rows))
 
 
@@ -31,13 +32,28 @@ def holding(db: Connection, digests: Collection[int]) -> dict[int, str]:
 
 def add(db: Connection, scope: str, last: int, rows: Collection[tuple[int, int]]) -> None:
     """Digests with their batches, up to `last`. Another process may have added some of them."""
-    if (reached := _reached(db, scope)) < last:
-        if new := sorted(row for row in rows if row[1] > reached):
-            insert_many(db, applications, new)
+    if (before := reached(db, scope)) < last:
+        new = {row for row in rows if row[1] > before}
+        if new := new - _stored(db, {digest for digest, _ in new}):  # Its scope may be lost.
+            insert_many(db, applications, sorted(new))
         db.execute(delete(application_scopes).where(application_scopes.c.scope == scope))
         db.execute(insert(application_scopes).values(scope=scope, batch=last))
 
 
-def _reached(db: Connection, scope: str) -> int:
+def has(db: Connection, digests: Collection[int], batch: int) -> bool:
+    return _stored(db, digests) >= {(digest, batch) for digest in digests}
+
+
+def clear(db: Connection) -> None:
+    db.execute(delete(applications))
+    db.execute(delete(application_scopes))
+
+
+def reached(db: Connection, scope: str) -> int:
     own = application_scopes.c.scope == scope
     return db.scalar(select(application_scopes.c.batch).where(own)) or 0
+
+
+def _stored(db: Connection, digests: Collection[int]) -> set[tuple[int, int]]:
+    queries = (select(applications).where(applications.c.digest.in_(p)) for p in in_pages(digests))
+    return {(row.digest, row.batch) for query in queries for row in db.execute(query)}

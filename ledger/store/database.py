@@ -4,23 +4,32 @@ import secrets
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Protocol
 
 from sqlalchemy import Connection, delete, insert, inspect, select, text
-from sqlalchemy.exc import IntegrityError, StatementError
+from sqlalchemy.exc import IntegrityError, PendingRollbackError, StatementError
 
 from scoretrail.contracts.builds import Build, ContractName
-from scoretrail.ledger.errors import Unavailable
+from scoretrail.ledger.errors import IntegrityFailure, Unavailable
+from scoretrail.ledger.store import applicant_index, seals
 from scoretrail.ledger.store.engines import WAIT_SECONDS, Postgres, Sqlite, WriteScope
 from scoretrail.ledger.store.sqlite_layout import changing_schema
 from scoretrail.ledger.store.tables import unscrubbed
+from scoretrail.ledger.store.writes import WritingConnection
 
-REVISION = "7"
+REVISION = "8"
+SEALED = "store.sealed"
+"""A file in the home. Without it, deleting the seal would pass for never having had one."""
 _BRIEF_SECONDS = 5
+_UNDECRYPTABLE = ("39000", "22021")
+"""PostgreSQL's codes for a decryption that fails, and for one that gives no text."""
 
 
 class Writer(Protocol):
     """The installation that writes to a database."""
+
+    path: Path
 
     def mac(self, text: str) -> str: ...
 
@@ -36,6 +45,10 @@ class Database:
         if current != REVISION:
             with self.writing() as db:
                 migrate(db)
+        if writer and not (writer.path / SEALED).exists():
+            with self.writing() as db:
+                seals.begin(db, writer.mac)
+            (writer.path / SEALED).touch(mode=0o600)
 
     def close(self) -> None:
         self._engine.engine.dispose()
@@ -49,14 +62,17 @@ class Database:
     @contextmanager
     def writing(self, scope: WriteScope = "all") -> Iterator[Connection]:
         """Waits for other writers, and commits unless it raises."""
-        with self._engine.turns[scope], self._connection(self._engine.to_write[scope]) as db:
+        engine, mac = self._engine, self._writer.mac if self._writer else None
+        with engine.turns[scope], self._available(), WritingConnection(engine.engine, mac) as db:
+            db.execution_options(writer=self._writer)
+            engine.begin_writing(db, scope)
             yield db
             db.commit()
 
     @contextmanager
     def lock(self, name: str, wait: float = 0) -> Iterator[bool]:
         """Whether the caller now holds `name`, among all processes. Death lets go of it."""
-        with _available(), self._engine.lock(name, wait) as held:
+        with self._available(), self._engine.lock(name, wait) as held:
             yield held
 
     @contextmanager
@@ -71,17 +87,22 @@ class Database:
     def erasing(self) -> Iterator[None]:
         """Around a transaction that calls `note_erasure`. However it ends, no copy is left.
 
-        If this process dies first, the next one to open the home does that.
+        If this process dies first, the next one to open the home does that. It fails if the index
+        of applicants hid a decision from the transaction.
         """
         with self.reading() as db:
             self._engine.require_scrubbable(db)
         with self.lock("scrub", WAIT_SECONDS) as held:
             if not held:
                 raise Unavailable("Another erasure is still under way. Try again.")
-            try:
-                yield
-            finally:
-                self._scrub(WAIT_SECONDS)
+            with applicant_index.noting() as uids:
+                try:
+                    yield
+                finally:
+                    self._scrub(WAIT_SECONDS)
+                    if uids:
+                        with self.reading() as db:
+                            applicant_index.require_complete(db, uids)
 
     def finish_scrubbing(self) -> None:
         """Complete an erasure that was interrupted, unless another process is doing that."""
@@ -99,15 +120,34 @@ class Database:
             with self._connection(()) as db:
                 self._engine.scrub(db, patience)
             with self.writing("no-manifest") as db:
-                db.execute(delete(unscrubbed))  # Only the holder of the lock adds to it.
+                # A restart of the server ends the lock, so another erasure may have added one.
+                db.execute(delete(unscrubbed).where(unscrubbed.c.id.in_(due)))
 
     @contextmanager
     def _connection(self, opening: Iterable[str]) -> Iterator[Connection]:
-        with _available(), self._engine.engine.connect() as db:
+        with self._available(), self._engine.engine.connect() as db:
             db.execution_options(writer=self._writer)
             for statement in opening:
                 db.exec_driver_sql(statement).close()
             yield db
+
+    @contextmanager
+    def _available(self) -> Iterator[None]:
+        """SQLAlchemy leaves the driver's errors unwrapped in a COPY and in a change of settings."""
+        driver = self._engine.engine.dialect.loaded_dbapi
+        try:
+            yield
+        except PendingRollbackError:  # A step that cleans up has met the same lost connection.
+            raise Unavailable("The connection to the database was lost. Try again.") from None
+        except (StatementError, driver.Error) as error:
+            original = getattr(error, "orig", error)
+            cause = str(original).partition("\n")[0]  # PostgreSQL's further lines may quote a row.
+            if isinstance(original, driver.IntegrityError):
+                raise IntegrityError(None, None, Exception(cause)) from None
+            if getattr(original, "sqlstate", None) in _UNDECRYPTABLE:
+                message = "A row does not open with its key, so one was altered. Restore a backup."
+                raise IntegrityFailure.of(seals.ALTERED, "row_keys", message) from None
+            raise Unavailable(f"The database cannot be used: {cause}.") from None
 
 
 def migrate(db: Connection) -> None:
@@ -142,17 +182,6 @@ def row_mac(db: Connection, text: str) -> str:
 def writer_of(db: Connection) -> Writer:
     writer: Writer = db.get_execution_options()["writer"]
     return writer
-
-
-@contextmanager
-def _available() -> Iterator[None]:
-    try:
-        yield
-    except StatementError as error:
-        cause = str(error.orig).partition("\n")[0]  # PostgreSQL's further lines may quote a row.
-        if isinstance(error, IntegrityError):
-            raise IntegrityError(None, None, Exception(cause)) from None
-        raise Unavailable(f"The database cannot be used: {cause}.") from None
 
 
 def _revision(db: Connection) -> str | None:

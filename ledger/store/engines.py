@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from hashlib import sha256
@@ -14,7 +14,6 @@ from sqlalchemy import (
     URL,
     Connection,
     LargeBinary,
-    Table,
     create_engine,
     event,
     func,
@@ -28,7 +27,9 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from scoretrail.ledger.errors import BadInput, Unavailable
 from scoretrail.ledger.store import postgres_layout, sqlite_layout
+from scoretrail.ledger.store.applicant_index import decisions_about as decisions_about
 from scoretrail.ledger.store.writer_lock import WriterLock
+from scoretrail.ledger.store.writes import insert_many as insert_many
 
 WriteScope = Literal["all", "import", "no-manifest"]
 """A writer excludes all others, except that on PostgreSQL the last two kinds may overlap.
@@ -58,23 +59,6 @@ def _as_bytes(element: as_bytes, compiler: SQLCompiler, **options: Any) -> str:
     return name if isinstance(column.type, LargeBinary) else f"convert_to({name}, 'UTF8')"
 
 
-def insert_many(db: Connection, table: Table, rows: Sequence[tuple[object, ...]]) -> None:
-    """Whole rows, in the order of the columns. SQLAlchemy's own way takes three times as long."""
-    if db.dialect.name == "sqlite":
-        db.exec_driver_sql(f"INSERT INTO {table} VALUES ({','.join('?' * len(table.c))})", rows)
-    else:
-        arrays = ",".join(f"%b::{column.type.compile(db.dialect)}[]" for column in table.c)
-        columns = tuple(map(list, zip(*rows, strict=True)))
-        db.exec_driver_sql(f"INSERT INTO {table} SELECT * FROM unnest({arrays})", columns)
-
-
-def decisions_about(db: Connection, uids: Collection[str]) -> list[str]:
-    """Their IDs. An index of `decisions.uid` would keep copies of erased UIDs."""
-    if db.dialect.name == "sqlite":
-        return sqlite_layout.decisions_about(db, uids)
-    return postgres_layout.decisions_about(db, uids)
-
-
 def _outwait(done: Callable[[], bool], patience: float) -> None:
     """For a step that readers hold up. Others wait behind it, so it tries briefly and often."""
     deadline = time.monotonic() + patience
@@ -89,7 +73,6 @@ def _outwait(done: Callable[[], bool], patience: float) -> None:
 class Sqlite:
     # SQLite fixes a reader's view at its first read.
     to_read = ("BEGIN", "PRAGMA schema_version")
-    to_write = dict.fromkeys(get_args(WriteScope), ("BEGIN IMMEDIATE",))
 
     def __init__(self, path: Path) -> None:
         url = URL.create("sqlite", database=str(path))
@@ -105,6 +88,9 @@ class Sqlite:
             "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;"
             "PRAGMA cache_size=-65536; PRAGMA journal_size_limit=67108864;"
         )
+
+    def begin_writing(self, db: Connection, scope: WriteScope) -> None:
+        db.exec_driver_sql("BEGIN IMMEDIATE").close()
 
     @contextmanager
     def lock(self, name: str, wait: float) -> Iterator[bool]:
@@ -147,15 +133,10 @@ class Postgres:
         "LOCK TABLE records, decisions IN ACCESS SHARE MODE",
         "SELECT 1",
     )
-    _IMPORT, _NO_MANIFEST = (
-        "SELECT pg_advisory_xact_lock(7301)",
-        "SELECT pg_advisory_xact_lock(7302)",
-    )
-    to_write = {
-        "all": (_IMPORT, _NO_MANIFEST),
-        "import": (_IMPORT,),
-        "no-manifest": (_NO_MANIFEST,),
-    }
+    _IMPORT, _NO_MANIFEST = "pg_advisory_xact_lock(7301)", "pg_advisory_xact_lock(7302)"
+    _LOCKS = {"all": f"{_IMPORT}, {_NO_MANIFEST}", "import": _IMPORT, "no-manifest": _NO_MANIFEST}
+    # Values reach the server by COPY, but this logs them from the statements of its own triggers.
+    _LOGS_VALUES = "current_setting('pgaudit.log_parameter', true) = 'on'"
     _RIGHTS = """
         SELECT current_user, pg_has_role(datdba, 'USAGE'), pg_has_role(relowner, 'USAGE')
         FROM pg_database, pg_class
@@ -184,7 +165,7 @@ class Postgres:
         )
         event.listen(self.engine, "connect", self._configure)
         # Threads queue here, and so hold no connection while they wait.
-        self.turns = {scope: threading.Lock() for scope in self.to_write}
+        self.turns = {scope: threading.Lock() for scope in self._LOCKS}
 
     @staticmethod
     def _configure(connection: Any, _: object) -> None:
@@ -199,7 +180,19 @@ class Postgres:
             "SET tcp_keepalives_idle = 20; SET tcp_keepalives_interval = 5;"
             "SET tcp_keepalives_count = 4"
         )
+        connection.execute("SET extra_float_digits = 3")  # The seal covers every digit.
         connection.commit()
+
+    def begin_writing(self, db: Connection, scope: WriteScope) -> None:
+        """The setting is read each time, since a reload changes it in open sessions."""
+        opening = f"SELECT {self._LOGS_VALUES}, current_user, {self._LOCKS[scope]}"
+        logs_values, role, *_ = db.exec_driver_sql(opening).one()
+        if logs_values:
+            raise Unavailable(
+                "PostgreSQL would write records to its log, where no erasure reaches them, so "
+                f'nothing is stored. Have a superuser run `ALTER ROLE "{role}" SET '
+                "pgaudit.log_parameter = off`, and start scoretrail again."
+            )
 
     @contextmanager
     def lock(self, name: str, wait: float) -> Iterator[bool]:
@@ -235,7 +228,7 @@ class Postgres:
         quoted, due = db.scalar(text(self._QUOTED)), postgres_layout.due_keys(db)
         db.commit()
         for key in due:
-            db.exec_driver_sql(self._IMPORT)  # Whoever else updates these rows holds it.
+            self.begin_writing(db, "import")  # Whoever else updates these rows holds that lock.
             postgres_layout.replace_key(db, *key)
             db.commit()
         db.execution_options(isolation_level="AUTOCOMMIT")

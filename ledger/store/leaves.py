@@ -1,6 +1,6 @@
 """The stored transparency log. It also says which blocks hold the entries that a check needs."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ from scoretrail.ledger.formats.transparency import (
 )
 from scoretrail.ledger.store.database import row_mac
 from scoretrail.ledger.store.engines import insert_many
+from scoretrail.ledger.store.seals import STREAMED
 from scoretrail.ledger.store.tables import leaves, log_state, mentions
 from scoretrail.ledger.verify.transparency import Appended, LogState, portfolio_of
 
@@ -62,8 +63,44 @@ def append(db: Connection, new: Sequence[Appended], named: Iterable[tuple[bytes,
         first, last = page[0].leaf.position, page[-1].leaf.position
         db.execute(delete(leaves).where(_C.position.between(first, last)))
         insert_many(db, leaves, list(map(_row, page)))
-    for pairs in in_pages(sorted({(_key(id), position) for id, position in named})):
+    for pairs in in_pages(sorted(mentions_of(named))):
         insert_many(db, mentions, pairs)
+
+
+def mentions_of(named: Iterable[tuple[bytes, int]]) -> set[tuple[int, int]]:
+    return {(_key(id), position) for id, position in named}
+
+
+def clear(db: Connection, *, keep_undone: bool) -> None:
+    db.execute(delete(leaves).where(_C.kind != _UNDONE) if keep_undone else delete(leaves))
+    db.execute(delete(mentions))
+    keep_state(db, LogState())
+
+
+def holds(db: Connection, new: Sequence[Appended]) -> bool:
+    """Whether these neighbouring leaves are stored as `append` stores them."""
+    if not new:
+        return True
+    query = select(leaves).where(_C.position.between(new[0].leaf.position, new[-1].leaf.position))
+    # An undone leaf keeps the portfolio and the first number of its event, which nothing reads.
+    stored = [
+        (*row[:3], "", row.block, *row[5:]) if row.kind == _UNDONE else tuple(row)
+        for row in db.execute(query.order_by(_C.position))
+    ]
+    return stored == list(map(_row, new))
+
+
+def has_strays(db: Connection, size: int) -> bool:
+    outside = ~_C.position.between(0, size - 1), _C.kind != _UNDONE
+    return db.scalar(select(_C.position).where(*outside).limit(1)) is not None
+
+
+def every_mention(db: Connection) -> Generator[tuple[int, int]]:
+    """In the order of the leaves, apart from the undone ones."""
+    gone = select(_C.position).where(_C.kind == _UNDONE)
+    query = select(mentions).where(mentions.c.position.not_in(gone)).order_by("position", "key")
+    with db.execute(query, execution_options=STREAMED) as rows:
+        yield from ((key, position) for key, position in rows)
 
 
 def cut(db: Connection, size: int) -> None:

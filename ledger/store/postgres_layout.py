@@ -10,12 +10,15 @@ or rolled back. Erasure encrypts the rows of each such key under a new one, and 
 `row_keys`. The keys lie beside the rows, so they hide nothing that has not been erased.
 """
 
-from collections.abc import Collection, Sequence
-from itertools import groupby
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import closing
+from functools import cache
+from typing import Any
 
-from sqlalchemy import Connection, text
+from sqlalchemy import Connection, Dialect, Table, text
 
-_ROWS_PER_KEY = 1024  # As in the database's function `next_key`.
+from scoretrail.ledger.store.tables import records
+
 _ENCRYPTED = {"record": ("salt", "content"), "decision": ("salt", "sealed", "uid")}
 _ABOUT = """
     SELECT id FROM decision_rows WHERE tag = ANY(ARRAY(
@@ -23,31 +26,56 @@ _ABOUT = """
         FROM row_keys, unnest(CAST(:uids AS text[])) AS uid WHERE kind = 'decision'
     ))
 """
-_ADD = """
-    INSERT INTO record_rows (batch, position, uid, version, commitment, salt, content, erasure, key)
-    SELECT batch, position, uid, version, commitment,
-        encrypted(salt, secret), encrypted(content, secret), erasure, number
-    FROM next_key('record', %s), unnest(
-        %b::int[], %b::int[], %b::text[], %b::int[],
-        %b::bytea[], %b::bytea[], %b::bytea[], %b::int[]
-    ) AS given (batch, position, uid, version, commitment, salt, content, erasure)
-"""
+_SCAN = "SELECT id FROM decisions WHERE uid = ANY(CAST(:uids AS text[]))"
+_TAG = "uid_tag(decrypted(uid, secret), secret)"
+_OWN_KEY = "kind = 'decision' AND row_keys.number = key"
+# The CASE keeps the planner from decrypting a row under another's key.
+_MISTAGGED = f"{_OWN_KEY} AND CASE WHEN {_OWN_KEY} THEN tag IS DISTINCT FROM {_TAG} END"
 # VACUUM FULL would keep the old rows while any database of the server has an older transaction. A
 # change of type copies only the current ones, and is allowed for a column that no view uses.
 REWRITE_KEYS = "ALTER TABLE row_keys ALTER due TYPE boolean USING due::integer::boolean"
 
 
-def add_records(db: Connection, rows: Sequence[tuple[object, ...]]) -> None:
-    """As the view's trigger would, but with one statement for each key instead of each row."""
-    draw = text("SELECT ARRAY(SELECT nextval('record_places') FROM generate_series(1, :count))")
-    placed = zip(db.scalar(draw, {"count": len(rows)}), rows, strict=True)
-    for _, group in groupby(placed, lambda pair: pair[0] // _ROWS_PER_KEY):
-        places, part = zip(*group, strict=True)
-        db.exec_driver_sql(_ADD, (places[0], *map(list, zip(*part, strict=True))))
+def copy_into(db: Connection, table: Table, rows: Iterable[Sequence[object]]) -> None:
+    """The server may log a statement's parameters, and quotes a line of text that it refuses.
+
+    It logs nothing of a binary COPY.
+    """
+    with (
+        closing(db.connection.cursor()) as cursor,
+        cursor.copy(f"COPY {table} FROM STDIN (FORMAT BINARY)") as copy,
+    ):
+        copy.set_types(_types(table, db.dialect))
+        for row in rows:
+            copy.write_row(row)
+
+
+@cache
+def _types(table: Table, dialect: Dialect) -> list[str]:
+    return [column.type.compile(dialect).lower() for column in table.c]
+
+
+def add_records(db: Connection, rows: Sequence[tuple[Any, ...]]) -> None:
+    copy_into(db, records, [(*row[:6], row[6] and row[6].decode(), row[7]) for row in rows])
 
 
 def decisions_about(db: Connection, uids: Collection[str]) -> list[str]:
     return list(db.scalars(text(_ABOUT), {"uids": list(uids)}))
+
+
+def scan_for(db: Connection, uids: Collection[str]) -> list[str]:
+    return list(db.scalars(text(_SCAN), {"uids": list(uids)}))
+
+
+def tags_are_whole(db: Connection, portfolio_id: str | None) -> bool:
+    query = f"SELECT count(*) FROM decision_rows, row_keys WHERE {_MISTAGGED}"
+    if portfolio_id is not None:
+        query += " AND portfolio_id = :portfolio"
+    return not db.scalar(text(query), {"portfolio": portfolio_id})
+
+
+def rebuild_tags(db: Connection) -> None:
+    db.execute(text(f"UPDATE decision_rows SET tag = {_TAG} FROM row_keys WHERE {_MISTAGGED}"))
 
 
 def due_keys(db: Connection) -> list[tuple[str, int]]:

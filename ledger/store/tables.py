@@ -1,5 +1,6 @@
 """The database's tables. Every change here needs a migration.
 
+Each needs a primary key, or PostgreSQL refuses to change its rows under logical replication.
 A column named `voucher` holds its row's MAC: see `database.row_mac`. `decisions` is a view,
 and on PostgreSQL so is `records`: see `sqlite_layout` and `postgres_layout`.
 """
@@ -85,8 +86,11 @@ decisions = Table(
     Column("voucher", Text),
 )
 
-# The table behind that view, through which a batch is set without reading what is sealed.
-decision_rows = table("decision_rows", column("portfolio_id"), column("number"), column("batch"))
+# The table behind that view, for work that needs nothing of what is sealed.
+decision_rows = table(
+    "decision_rows",
+    *(column(c.name, c.type) for c in decisions.c if c.name not in ("salt", "sealed", "uid")),
+)
 
 # The entries that refer an applicant to a person, and are neither overridden nor erased.
 referrals = Table(
@@ -163,7 +167,7 @@ sessions = Table(
     Column("voucher", Text),
 )
 
-# The last audit of each subject, as a reminder. No audit reads it.
+# The last audit of each subject, as a reminder.
 audits = Table(
     "audits",
     metadata,
@@ -285,7 +289,16 @@ log_state = Table(
     "log_state",
     metadata,
     Column("body", Text, nullable=False),
-    Column("voucher", Text),
+    Column("voucher", Text, primary_key=True),
+)
+
+# One row, with a keyed sum over each table that cannot be derived: see `seals`.
+seal = Table(
+    "seal",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("body", Text, nullable=False),
+    Column("voucher", Text, nullable=False),
 )
 
 # The witnesses that this installation asks, and how each last answered.

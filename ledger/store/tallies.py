@@ -1,12 +1,13 @@
 """Running counts of batches and their rows, so that no page has to add them up."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import Connection, delete, func, insert, select, update
 
 from scoretrail.ledger.formats.decisions import DecisionBatch
 from scoretrail.ledger.formats.manifests import Batch, Erasure, Manifest
+from scoretrail.ledger.store import entries
 from scoretrail.ledger.store.tables import tallies
 
 _C = tallies.c
@@ -20,8 +21,7 @@ class Tally(NamedTuple):
 def count(db: Connection, manifest: Manifest, sign: int = 1) -> None:
     """A manifest that is stored, or with a sign of -1 one that is taken back."""
     if isinstance(manifest, Batch | Erasure | DecisionBatch):
-        key = {"portfolio_id": manifest.portfolio_id, "kind": manifest.kind}
-        key["parent_id"] = manifest.parent_id or ""
+        key = dict(zip(("portfolio_id", "kind", "parent_id"), _key(manifest), strict=True))
         more = {"batches": _C.batches + sign, "size": _C.size + sign * manifest.size}
         if not db.execute(update(tallies).filter_by(**key).values(more)).rowcount:
             db.execute(insert(tallies).values(**key, batches=sign, size=sign * manifest.size))
@@ -37,3 +37,31 @@ def of_portfolio(db: Connection, portfolio_id: str) -> dict[str, Tally]:
 def of_approval(db: Connection, review_id: str) -> Tally:
     row = db.execute(select(_C.batches, _C.size).where(_C.parent_id == review_id)).first()
     return Tally(*row or ())
+
+
+def is_whole(db: Connection, portfolio_id: str | None) -> bool:
+    """A tally is left at zero when its only batch is taken back."""
+    query = select(tallies).where((_C.batches != 0) | (_C.size != 0))
+    if portfolio_id is not None:
+        query = query.where(_C.portfolio_id == portfolio_id)
+    return set(map(tuple, db.execute(query))) == _derived(db, portfolio_id)
+
+
+def rebuild(db: Connection) -> None:
+    db.execute(delete(tallies))
+    for row in _derived(db, None):
+        db.execute(insert(tallies).values(row))
+
+
+def _derived(db: Connection, portfolio_id: str | None) -> set[tuple[object, ...]]:
+    found: dict[tuple[str, str, str], Tally] = defaultdict(Tally)
+    for cls in (Batch, Erasure, DecisionBatch):
+        for entry in entries.find(db, cls, portfolio_id=portfolio_id):
+            manifest = cast(Batch | Erasure | DecisionBatch, entry.manifest)
+            batches, size = found[key := _key(manifest)]
+            found[key] = Tally(batches + 1, size + manifest.size)
+    return {(*key, *tally) for key, tally in found.items()}
+
+
+def _key(manifest: Manifest) -> tuple[str, str, str]:
+    return manifest.portfolio_id, manifest.kind, manifest.parent_id or ""

@@ -34,9 +34,14 @@ def follow(home: Home) -> LogState:
         elif state.head and state.head.block >= end:
             return state
         else:
-            start = state.head.block if state.head else home.registry.first_block
-            last = min(end, start + _STEP * (1 if home.registry.embedded else 10))
-            state = _append(home, state, (last, home.chain.block_hash(last)))
+            state = _append(home, state, step_from(home, state, end))
+
+
+def step_from(home: Home, state: LogState, end: int) -> tuple[int, bytes]:
+    """The number and hash of the last block to append in one go."""
+    start = state.head.block if state.head else home.registry.first_block
+    last = min(end, start + _STEP * (1 if home.registry.embedded else 10))
+    return last, home.chain.block_hash(last)
 
 
 def keep_up(home: Home) -> None:
@@ -52,7 +57,7 @@ def keep_up(home: Home) -> None:
 def rebuild(home: Home) -> LogState:
     """Read the whole chain again. An honest log comes out with the same root."""
     with home.database.writing("no-manifest") as db:
-        leaves.keep_state(db, LogState())
+        leaves.clear(db, keep_undone=not home.registry.embedded)
     return follow(home)
 
 
@@ -69,12 +74,12 @@ def _append(home: Home, state: LogState, head: tuple[int, bytes]) -> LogState:
         leaves.cut(db, state.size)
         undone = [] if home.registry.embedded else leaves.undone(db, state.size)
         new = list(builder.follow(history, undone))
-        leaves.append(db, new, _named(db, new))
+        leaves.append(db, new, named(db, new))
         leaves.keep_state(db, builder.state)
     return builder.state
 
 
-def _named(db: Connection, new: Sequence[Appended]) -> Iterator[tuple[bytes, int]]:
+def named(db: Connection, new: Sequence[Appended]) -> Iterator[tuple[bytes, int]]:
     """Each record and decision that these entries list or override, with the entry's position."""
     batches = {}
     for leaf, event, _ in new:

@@ -357,7 +357,7 @@ def test_the_newest_page_and_a_recent_period_cost_no_more_in_an_older_home(home,
     [
         ({"since": "March"}, "Write the moment 'March'"),
         ({"since": "2026-02-02", "until": "2026-02-01"}, "before it starts"),
-        ({"action": "reed"}, "no action 'reed'. There are: add-user"),
+        ({"action": "reed"}, "no action 'reed'. There are: accept-table"),
         ({"portfolio": "lonas"}, "no portfolio 'lonas'"),
         ({"subject": "L000001"}, "is not an ID"),
         ({"subject": "ffffffff"}, "No record, decision"),

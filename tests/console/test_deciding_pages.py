@@ -122,7 +122,9 @@ def test_the_queue_holds_each_referral_in_force_also_after_an_upgrade(home):
     erasure.erase(home, "loans", erasure.ErasureRequest(decisions=[erased]), "lender")
     expected = [referred, *reversed(rest), kept]
     assert (waiting(home), list(open_referrals(home).values())) == (expected, [len(expected)])
-    book.sql(home, "DROP TABLE referrals")
+    for table in ("referrals", "seal", "log_state"):
+        book.sql(home, f"DROP TABLE {table}")
+    book.sql(home, "CREATE TABLE log_state (body text NOT NULL, voucher text)")
     book.sql(home, "UPDATE alembic_version SET version_num = '5'")
     with Home(home.path, home.backends) as upgraded:
         assert waiting(upgraded) == expected

@@ -103,7 +103,7 @@ def test_a_narrow_pass_does_not_hide_a_failed_audit(live, visit, cli):
 
 
 def test_an_audit_stands_when_it_cannot_be_remembered(home, cli):
-    book.sql(home, "DROP TABLE audits")
+    book.sql(home, "CREATE TRIGGER broken BEFORE INSERT ON audits BEGIN DELETE FROM absent; END")
     assert cli(home, "audit")["verdict"] == "verified"
 
 

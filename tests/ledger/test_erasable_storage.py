@@ -16,8 +16,8 @@ from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.store import decisions, tables, versions
-from scoretrail.ledger.store.database import Database, note_erasure
+from scoretrail.ledger.store import decisions, seals, tables, versions
+from scoretrail.ledger.store.database import SEALED, Database, note_erasure
 from scoretrail.ledger.store.engines import Postgres
 from support.book import database_files, sql
 
@@ -214,6 +214,7 @@ def test_an_older_database_is_cleared_of_its_copies_when_it_is_upgraded(
     with monkeypatch.context() as patch:
         patch.setattr("scoretrail.ledger.store.database.REVISION", "3")
         patch.setattr("scoretrail.ledger.store.database.changing_schema", nullcontext)
+        patch.setattr(seals, "begin", lambda *_: None)
         patch.setattr(decisions, "decision_rows", tables.decisions)
         patch.setattr(versions, "add", add_plainly)
         with Home(tmp_path / "home", Backends(database_url=url)) as home:
@@ -223,6 +224,7 @@ def test_an_older_database_is_cleared_of_its_copies_when_it_is_upgraded(
             if postgres_:  # As in format 1.
                 sql(home, "ALTER TABLE records ALTER content SET STATISTICS -1; ANALYZE")
             assert MARK.search(database_files(home))
+    (home.path / SEALED).unlink()
     with Home(home.path, home.backends) as work.home:
         before = layout(home)
         work.erase_some(100)
