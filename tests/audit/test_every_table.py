@@ -145,3 +145,11 @@ def test_every_edit_of_an_artefact_is_found(used_home):
             file.write_bytes(other)
             assert {each.code for each in audit(used_home).findings} == {"artefact-altered"}, file
         file.write_bytes(content)
+
+
+def test_emptying_a_table_of_the_embedded_chain_does_not_pass(used_home):
+    chain = {"file": "chain.sqlite"}
+    [(table,)] = sql(used_home, "SELECT name FROM sqlite_schema WHERE type = 'table'", **chain)
+    sql(used_home, f"DELETE FROM {table}", **chain)
+    with Home(used_home.path) as home:
+        assert audit(home).verdict != "verified"
