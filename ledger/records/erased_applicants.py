@@ -51,8 +51,7 @@ class ErasedApplicants:
 
     def spellings(self, key: Key) -> set[str]:
         """The UIDs of the key in lower and in upper case, without spaces."""
-        lower = tuple(map(folded, key))
-        return set(map(self._uid, {lower, tuple(map(str.upper, lower))}))
+        return set(map(self._uid, _cases(key)))
 
     def mark(
         self,
@@ -89,15 +88,20 @@ class ErasedApplicants:
 
     def among(self, db: Connection, applicants: Sequence[Row]) -> set[int]:
         """The numbers of the rows that no decision may store."""
-        keys = {row.number: self.key_of(row.values) for row in applicants}
-        uids = {key: self._uid(key) for key in keys.values() if key}
-        states = versions.erased_or_not(db, uids.values())
-        recorded = {key: states[uid] for key, uid in uids.items() if uid in states}
-        erased = {key for key in recorded if recorded[key]}
-        erased |= self.respelled(db, uids.keys() - recorded.keys())
-        unrecorded = (row for row in applicants if keys[row.number] not in recorded)
-        marked = self._marked(db, {row.number: row.values for row in unrecorded})
-        return marked | {number for number, key in keys.items() if key in erased}
+        wanted: dict[int, tuple[str, set[str], str]] = {}
+        for row in applicants:
+            key = self.key_of(row.values)
+            own, others = (self._uid(key), _cases(key) - {key}) if key else ("", set())
+            wanted[row.number] = own, set(map(self._uid, others)), self._applicant(row.values)
+        uids = {uid for own, others, _ in wanted.values() for uid in (own, *others)}
+        states = versions.erased_or_not(db, uids)
+        erased = {uid for uid in states if states[uid]}
+        erased |= erased_marks.among(db, uids | {mark for _, _, mark in wanted.values()})
+        return {
+            number
+            for number, (own, others, mark) in wanted.items()
+            if states.get(own, not erased.isdisjoint((own, mark, *others)))
+        }
 
     def keyless_records(self, db: Connection, tape: Tape) -> set[int]:
         """The numbers of the rows with the features of an erased record that had no key."""
@@ -127,6 +131,11 @@ class ErasedApplicants:
 
     def _features(self, values: Values) -> Values:
         return {name: values[name] for name in self._schema.names("feature") if name in values}
+
+
+def _cases(key: Key) -> set[Key]:
+    lower = tuple(map(folded, key))
+    return {lower, tuple(map(str.upper, lower))}
 
 
 def _is_distinctive(values: Values) -> bool:

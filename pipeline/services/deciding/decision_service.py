@@ -52,6 +52,9 @@ class DecisionRequest:
         if self.retry_key is not None and not 0 < len(self.retry_key) <= MAX_RETRY_KEY:
             raise BadInput(f"An idempotency key needs 1 to {MAX_RETRY_KEY} characters.")
 
+    def screen(self, state: ServingState) -> Screen:
+        return Screen(state, self.tape, self.retry_key, self.resumption)
+
 
 class DecisionService:
     def __init__(self, home: Home) -> None:
@@ -110,7 +113,7 @@ class DecisionService:
             return self.decide_together(portfolio, requests)
         with self._home.database.reading() as db:
             for place, application in list(applications.items()):
-                if erased := Screen(state, requests[place].tape).erased(db, application):
+                if erased := requests[place].screen(state).erased(db, application):
                     answers[place] = refusal(erased)
                     del applications[place]
         if applications:
@@ -126,13 +129,12 @@ class DecisionService:
         self, portfolio: str, request: DecisionRequest, *, skips_erased: bool
     ) -> Iterator[tuple[Row, DecisionView | None]]:
         state, done = self._state(portfolio), 0
-        screen, resumption = Screen(state, request.tape), request.resumption
+        screen, resumption = request.screen(state), request.resumption
         parts = _applications(state, request, None if skips_erased else screen)
         try:
             for part, scored in _scored_ahead(state, parts):
                 with self._home.database.reading() as db:
-                    resumed = bool(resumption and resumption.is_resumed)
-                    erased = screen.erased(db, part, resumed=resumed)
+                    erased = screen.erased(db, part)
                 if erased and not skips_erased:
                     raise refusal(erased)
                 if (views := _record(state, part, scored, erased)) is None:

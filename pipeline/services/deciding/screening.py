@@ -9,25 +9,27 @@ from scoretrail.ledger.records.erased_applicants import ErasedApplicants
 from scoretrail.ledger.records.summary import MAX_PROBLEMS
 from scoretrail.ledger.store import decisions
 from scoretrail.ledger.tapes.tape import Tape
+from scoretrail.pipeline.services.deciding.resumption import Resumption
 from scoretrail.pipeline.services.deciding.serving_state import Application, ServingState
 
 
 class Screen:
     """For the parts of one tape."""
 
-    def __init__(self, state: ServingState, tape: Tape) -> None:
+    def __init__(
+        self, state: ServingState, tape: Tape, retry_key: str | None, resumption: Resumption | None
+    ) -> None:
         schema = state.scorer(retry=True).predictor.schema
-        self._applicants, self._tape = (
-            ErasedApplicants(state.home, state.portfolio_id, schema),
-            tape,
-        )
+        self._applicants = ErasedApplicants(state.home, state.portfolio_id, schema)
+        self._tape, self._is_retry, self._resumption = tape, retry_key is not None, resumption
         self._keyless: set[int] | None = None
 
-    def erased(self, db: Connection, part: Application, *, resumed: bool = False) -> set[int]:
+    def erased(self, db: Connection, part: Application) -> set[int]:
         """The numbers of its rows that are erased applicants."""
         if not self._applicants.exist(db):
             return set()
-        earlier = decisions.retried(db, part.retry_keys) if part.retry_keys else {}
+        resumed = bool(self._resumption and self._resumption.is_resumed)
+        earlier = decisions.retried(db, part.retry_keys) if resumed or self._is_retry else {}
         keys = {row.number: key for row, key in zip(part.rows, part.retry_keys, strict=False)}
         gone = {n for n, key in keys.items() if key in earlier and earlier[key].erasure is not None}
         if earlier and resumed:  # A part is stored whole, so what it lacks was left out.
