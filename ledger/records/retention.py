@@ -5,6 +5,7 @@ them all. What chooses a row is checked against its hash, or an edit could steer
 """
 
 import datetime
+import gc
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -109,6 +110,8 @@ class Retention:
             self._counts["decisions"] += len(due)
 
     def _transaction(self) -> AbstractContextManager[Connection]:
+        # Spent statements hold their IDs in cycles, too few for Python to collect unasked.
+        gc.collect(1)
         return self._home.database.reading() if self._dry_run else self._home.writing(records=True)
 
     def _fate(self, db: Connection, history: Sequence[Placed]) -> Fate:
