@@ -82,7 +82,7 @@ def test_a_withheld_manifest_does_not_rewind_a_resumed_audit(live):
 @pytest.mark.parametrize("resumes", [False, True])
 def test_an_override_of_a_decision_that_only_the_server_knows(live, resumes):
     home, pending = live.home, judged(live.home, RISKY)
-    ghost = changed(row_of(home, forge(home, pending)), b'"by":"decider"', b'"by":"nobody"')
+    ghost = changed(row_of(home, forge(home, pending)), b'decider"', b'nobody"')
     options = AuditOptions(resume=audit(home).resume if resumes else None)
     sealed = Sealed(uid=None, values={}, reasons=(), flags={}, note="Guarantor")
     forge(home, pending._replace(decision="approve", overrides=ghost.id, sealed=sealed))
