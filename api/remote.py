@@ -93,6 +93,10 @@ class Remote:
         path = f"/models/{ids.prefix(model)}/review-drafts"
         return Draft.model_validate_json(self.call(path, proposal))
 
+    def colleague(self, draft: "Draft") -> str | None:
+        """The last reviewer's address, if it can be trusted. Another's server could make one up."""
+        return None
+
     def sign(
         self,
         model: str,

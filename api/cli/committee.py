@@ -91,7 +91,8 @@ def _show_cutoffs(output: "Output", table: "CutoffTable") -> None:
         "The ratio is the lowest of any protected group's approval rate to that of the most "
         "approved group of its column.": has_groups,
         **dict.fromkeys(table.fairness, True),
-        f"{table.erased:,} test rows have been erased, and are in no rate or sum. The check of the "
+        f"{table.erased:,} test rows have been erased, and {table.withheld} more are left out to "
+        "hide them. They are in no rate or sum, but the check of the "
         "PDs still counts them.": table.erased,
         _WEIGHTED: table.weighted,
     }

@@ -76,7 +76,8 @@ def export_test_rows(session: Session, model: o.ModelId, out: Out) -> None:
     made = exported.summary
     said = f"Wrote {made.rows:,} test rows to {out} as export {made.export_id}."
     if made.erased:
-        said += f" The report also counts {made.erased:,} that have been erased since."
+        said += f" The report also counts {made.erased:,} that have been erased since, and"
+        said += f" {made.withheld} more that are left out to hide them."
     session.answer(dict(made) | {"file": out}, lambda output, _: output.say(said))
 
 

@@ -21,6 +21,7 @@ from scoretrail.api.server import create_app
 from scoretrail.api.settings import Settings, local_user
 from scoretrail.ledger.admin.users import User
 from scoretrail.ledger.decisions.anchoring import anchor
+from scoretrail.ledger.decisions.drafts import Draft
 from scoretrail.ledger.errors import BadInput, Unavailable, explained
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.home import Home
@@ -87,6 +88,9 @@ class HomeConnection(Connection):
 
     def audit(self, options: AuditOptions) -> Audit:
         return auditing.audit(self._home, self._user, options).audit
+
+    def colleague(self, draft: Draft) -> str | None:
+        return draft.last.validator if draft.last else None
 
     def anchor(self) -> None:
         """The decisions stand either way, and an error would invite a retry that decides twice."""

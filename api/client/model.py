@@ -12,8 +12,9 @@ from scoretrail.api.client.frames import Loans, aligned, read_csv, table_of, upl
 from scoretrail.api.client.pages import Page
 from scoretrail.ledger.decisions.live_models import ReviewView
 from scoretrail.ledger.decisions.proposal import Proposal
+from scoretrail.ledger.decisions.validators import checked_address
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.files import replacing
+from scoretrail.ledger.files import replacing, require_replaceable
 from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.manifests import ExportFormat
 from scoretrail.ledger.formats.signatures import private_key_in
@@ -137,6 +138,7 @@ class Model:
 
     def export(self, format: ExportFormat, path: str | os.PathLike[str]) -> None:
         """As "pmml", "python" or, for a scorecard, "sql". The chain notes who took it."""
+        require_replaceable(Path(path), "models export")
         with replacing(Path(path).resolve()) as file:
             file.write(
                 self._connection.send("POST", f"{self._path}/exports", json={"format": format})
@@ -148,14 +150,25 @@ class Model:
         *,
         expires: str | None = None,
         note: str = "",
+        keep_from: str | None = None,
+        despite_failures: bool = False,
         **policy: Any,
     ) -> ReviewView:
         """Sign it with a validator's key, and make it live. `policy` needs a first `cutoff`."""
         with Path(key_file).open("rb") as file:
             key = private_key_in(file.read(200), str(key_file))
-        proposal = checked(Proposal, {"rules": policy, "expires": expires, "note": note})
+        proposal = checked(
+            Proposal,
+            {
+                "rules": policy,
+                "expires": expires,
+                "note": note,
+                "despite_failures": despite_failures,
+            },
+        )
         draft = self._connection.draft(self.id, proposal)
-        return self._connection.sign(self.id, proposal, draft, key)
+        trusted = checked_address(keep_from) if keep_from else self._connection.colleague(draft)
+        return self._connection.sign(self.id, proposal, draft, key, trusted=trusted)
 
     def _get(self, path: str, **query: object) -> bytes:
         given = {name: value for name, value in query.items() if value is not None}

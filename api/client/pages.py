@@ -4,12 +4,13 @@ import os
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
+from typing import ClassVar
 
 import pandas as pd
 
 from scoretrail.api.client.frames import table_of
 from scoretrail.ledger.errors import NotFound
-from scoretrail.ledger.files import replacing
+from scoretrail.ledger.files import replacing, require_replaceable
 from scoretrail.ledger.tapes.headers import suggestion
 from scoretrail.pipeline.exploration.figures import DataProfile
 
@@ -17,8 +18,11 @@ from scoretrail.pipeline.exploration.figures import DataProfile
 @dataclass(frozen=True)
 class Page:
     html: str = field(repr=False)
+    _command: ClassVar[str] = "report"
+    """The one that writes the same kind of page."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        require_replaceable(Path(path), self._command)
         with replacing(Path(path).resolve()) as file:
             file.write(self.html.encode())
 
@@ -33,6 +37,7 @@ class Page:
 @dataclass(frozen=True)
 class Profile(Page):
     figures: DataProfile = field(repr=False)
+    _command: ClassVar[str] = "profile"
 
     def columns(self) -> pd.DataFrame:
         """A row for each column, by information value."""

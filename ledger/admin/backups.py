@@ -114,7 +114,8 @@ def back_up(home: Home, out: BinaryIO) -> None:
         if (home.path / LOG_RESTART).exists():
             archive.write(home.path / LOG_RESTART, LOG_RESTART)
         for name, file in copies.items():
-            member = zipfile.ZipInfo(name, max(made.timetuple()[:6], (1980, 1, 1, 0, 0, 0)))
+            even = made + datetime.timedelta(seconds=made.second % 2)  # Zip would round it down.
+            member = zipfile.ZipInfo(name, max(even.timetuple()[:6], (1980, 1, 1, 0, 0, 0)))
             member.compress_type, member._compresslevel = zipfile.ZIP_DEFLATED, 1  # type: ignore[attr-defined]
             member.comment = newest.encode()  # For `require_continued`.
             with archive.open(member, "w", force_zip64=True) as packed:

@@ -16,6 +16,7 @@ from scoretrail.ledger.records import erasure, retention
 from scoretrail.ledger.records.destruction import Destruction
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.services.deciding.decision_service import DecisionRequest, DecisionService
+from scoretrail.pipeline.services.deciding.serving_state import ServingState
 from scoretrail.pipeline.services.loans.withholding import WITHHELD
 from support import book, service
 from support.checks import audit
@@ -217,6 +218,24 @@ def test_an_erased_record_with_no_key_is_not_decided_again(home):
     assert skipped(home, rows[:3]) == [2]
 
 
+@pytest.mark.parametrize("is_file", [False, True])
+def test_an_applicant_who_is_erased_while_they_are_scored_is_not_stored(live, monkeypatch, is_file):
+    home, record, row = live.home, ServingState.record, live.loans[0]
+
+    def erasing_first(*arguments):
+        erase(home, keys=[[row["loan_id"]]])
+        return record(*arguments)
+
+    monkeypatch.setattr(ServingState, "record", erasing_first)
+    server, request = DecisionService(home), DecisionRequest(tape_of([row]), "decider", None)
+    if is_file:
+        with pytest.raises(Conflict, match="erased"):
+            list(server.decide_file("loans", request))
+    else:
+        assert isinstance(server.decide_together("loans", [request])[0], Conflict)
+    assert book.sql(home, "SELECT count(*) FROM decisions") == [(40,)]
+
+
 def test_the_report_less_the_test_rows_singles_out_nobody_erased(trained, cli):
     def exported():
         answer = cli(trained.home, "models", "test-rows", trained.model_id, "--out", "rows.csv")
@@ -233,6 +252,10 @@ def test_the_report_less_the_test_rows_singles_out_nobody_erased(trained, cli):
         whole.loc[rest.index, ["bad", "pd", "group:sex"]]
     )
     assert exported()[1].equals(rest)
+    assert cli(trained.home, "cutoffs", trained.model_id)["rows"] == len(rest)
+    assert cli(trained.home, "recalibrate", trained.model_id, "--rate", "5%")["metrics"][
+        "rows"
+    ] == len(rest)
     erase(trained.home, uids=list(rest.index))
     refused = cli(
         trained.home, "models", "test-rows", trained.model_id, "--out", "rows.csv", code=2

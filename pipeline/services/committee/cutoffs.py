@@ -24,6 +24,7 @@ from scoretrail.pipeline.services.committee.calibration import correction_of
 from scoretrail.pipeline.services.committee.figures import CutoffRequest, CutoffRow, CutoffTable
 from scoretrail.pipeline.services.committee.money import Book
 from scoretrail.pipeline.services.loans.held_out import ModelTest
+from scoretrail.pipeline.services.loans.withholding import disclosable
 
 _THOUSANDTHS = (1, 2, 3, 5, 10, 15, 20, 25, *range(30, 100, 10), *range(100, 200, 20))
 ROUND = [Decimal(n) / 1000 for n in (*_THOUSANDTHS, *range(200, 500, 50), *range(500, 1001, 100))]
@@ -48,7 +49,7 @@ def cutoffs(home: Home, typed: str, request: CutoffRequest = CutoffRequest()) ->
     scale = live.manifest.policy.scale if live and live.manifest.policy else Scale()
     approval = state.standing.get(provenance.model.id)
     signed = approval.manifest.policy.cutoff if approval and approval.manifest.policy else None
-    test = ModelTest.of(home, provenance)
+    test = disclosable(ModelTest.of(home, provenance))
     rows, book, basis = test.rows, None, _STATED
     wanted: Sequence[Decimal] = [signed, *ROUND] if signed else ROUND
     counted, about = np.ones(len(rows.bad), bool), dict[str, object]()
@@ -59,7 +60,7 @@ def cutoffs(home: Home, typed: str, request: CutoffRequest = CutoffRequest()) ->
         counted = known & (amounts > 0)
         fewest = np.bincount(rows.bad[counted], minlength=2).min()
         # Erased rows may have been of either outcome, and the check of the PDs still counts them.
-        if fewest + test.erased < MIN_SHOWN:
+        if fewest + test.erased + test.withheld < MIN_SHOWN:
             raise BadInput(
                 f"A profit needs {MIN_SHOWN} defaults and {MIN_SHOWN} good loans with a positive "
                 f"{request.exposure!r} among the test rows, and one outcome has only {fewest}."
@@ -95,6 +96,7 @@ def cutoffs(home: Home, typed: str, request: CutoffRequest = CutoffRequest()) ->
         request=request,
         rows=len(rows.bad),
         erased=test.erased,
+        withheld=test.withheld,
         weighted=rows.weights is not None,
         scale=asdict(scale),
         cutoffs=[

@@ -6,6 +6,7 @@ from typing import TextIO
 
 import orjson
 
+from scoretrail.ledger.decisions.model_failures import require_usable
 from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.manifests import Export
 from scoretrail.ledger.home import Home
@@ -55,8 +56,8 @@ class Exported:
 def export(home: Home, typed: str, by: str) -> Exported:
     """On chain, it is an export of the model's snapshot."""
     provenance = verified_provenance(home, typed)
-    whole = ModelTest.of(home, provenance)
-    test = disclosable(whole)
+    require_usable(home, provenance.model.id)
+    test = disclosable(ModelTest.of(home, provenance))
     manifest = Export(
         portfolio_id=provenance.snapshot.portfolio_id,
         snapshot_id=provenance.run.snapshot_id,
@@ -72,6 +73,6 @@ def export(home: Home, typed: str, by: str) -> Exported:
         snapshot_id=manifest.snapshot_id,
         rows=len(test.rows.bad),
         erased=test.erased,
-        withheld=len(whole.rows.bad) - len(test.rows.bad),
+        withheld=test.withheld,
     )
     return Exported(summary, test)

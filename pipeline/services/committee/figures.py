@@ -74,6 +74,8 @@ class CutoffTable(Figures):
     request: CutoffRequest
     rows: int
     erased: int
+    withheld: int
+    """Test rows that are left out to hide the erased ones among."""
     weighted: bool
     scale: dict[str, float]
     """The `points`, `odds` and `doubling` of the scores."""

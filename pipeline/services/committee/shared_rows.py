@@ -15,6 +15,7 @@ from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.statistics import among, mean
 from scoretrail.pipeline.services.later import later_records
 from scoretrail.pipeline.services.loans.held_out import ModelTest
+from scoretrail.pipeline.services.loans.withholding import disclosable
 from scoretrail.pipeline.services.prediction import Predictor
 
 FEWEST_OF_EACH = 30  # With fewer, the normal approximation of a paired test is poor.
@@ -115,7 +116,7 @@ def _other_records(home: Home, models: Sequence[Provenance]) -> SharedRows | str
 def _test_rows(home: Home, models: Sequence[Provenance]) -> SharedRows | str:
     if earlier := [each.model.id for each in models if each.model.manifest.test_rows is None]:
         return f"Model {earlier[0][:12]} was trained by a release that kept no test rows."
-    first, second = (ModelTest.of(home, each) for each in models)
+    first, second = (disclosable(ModelTest.of(home, each)) for each in models)
     places = {record.uid: place for place, record in enumerate(second.records)}
     others = np.array([places.get(record.uid, -1) for record in first.records])
     # A record whose outcome was amended between the runs has no one outcome to judge both by.
@@ -138,8 +139,8 @@ def _test_rows(home: Home, models: Sequence[Provenance]) -> SharedRows | str:
         factors = _for_erased(thinned)[bad]
         weights = factors if weights is None else factors * weights
         basis += (
-            f" Another {thinned.erased:,} have been erased, so the rest are weighted to the "
-            "bad rate that the test had."
+            f" Another {thinned.erased:,} have been erased, and {thinned.withheld} are left out to "
+            "hide them. So the rest are weighted to the bad rate that the test had."
         )
     pds = [first.rows.pds[own], second.rows.pds[others[own]]]
     return SharedRows("test-rows", basis, bad, pds, weights)

@@ -106,16 +106,14 @@ class DecisionService:
         answers: dict[int, list[DecisionView] | Exception] = {}
         for place, request in enumerate(requests):
             try:
-                [applications[place]] = _applications(state, request)
+                [application] = _applications(state, request)
+                applications[place] = application._replace(
+                    check=request.screen(state).refuse_erased
+                )
             except Exception as error:
                 answers[place] = error
         if answers and self._state(portfolio) is not state:
             return self.decide_together(portfolio, requests)
-        with self._home.database.reading() as db:
-            for place, application in list(applications.items()):
-                if erased := requests[place].screen(state).erased(db, application):
-                    answers[place] = refusal(erased)
-                    del applications[place]
         if applications:
             scored = state.score([row for each in applications.values() for row in each.rows])
             results = state.record(list(applications.values()), scored)
@@ -135,6 +133,7 @@ class DecisionService:
             for part, scored in _scored_ahead(state, parts):
                 with self._home.database.reading() as db:
                     erased = screen.erased(db, part)
+                    part = part._replace(check=screen.refusing_later(db))
                 if erased and not skips_erased:
                     raise refusal(erased)
                 if (views := _record(state, part, scored, erased)) is None:
@@ -197,8 +196,7 @@ def _applications(
             resumption.read(chunk)
         if screen and total:  # The first is screened before anything is stored anyway.
             with state.home.database.reading() as db:
-                if erased := screen.erased(db, Application(chunk, request.by, (), ())):
-                    raise refusal(erased)
+                screen.refuse_erased(db, Application(chunk, request.by, (), ()))
         first, total = first or chunk, total + len(chunk)
     if not total:
         raise BadInput("There is no applicant to decide.")

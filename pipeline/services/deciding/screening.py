@@ -1,13 +1,15 @@
 """Keeps erased applicants out of what is about to be stored."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import Conflict, Problem
+from scoretrail.ledger.formats.decisions import DecisionErasure
+from scoretrail.ledger.formats.manifests import Erasure
 from scoretrail.ledger.records.erased_applicants import ErasedApplicants
 from scoretrail.ledger.records.summary import MAX_PROBLEMS
-from scoretrail.ledger.store import decisions
+from scoretrail.ledger.store import decisions, entries
 from scoretrail.ledger.tapes.tape import Tape
 from scoretrail.pipeline.services.deciding.resumption import Resumption
 from scoretrail.pipeline.services.deciding.serving_state import Application, ServingState
@@ -22,6 +24,7 @@ class Screen:
         schema = state.scorer(retry=True).predictor.schema
         self._applicants = ErasedApplicants(state.home, state.portfolio_id, schema)
         self._tape, self._is_retry, self._resumption = tape, retry_key is not None, resumption
+        self._portfolio_id = state.portfolio_id
         self._keyless: set[int] | None = None
 
     def erased(self, db: Connection, part: Application) -> set[int]:
@@ -39,6 +42,24 @@ class Screen:
         recorded = {row.number for row in part.rows if row.number in self._keyless}
         return gone | recorded | self._applicants.among(db, part.rows)
 
+    def refuse_erased(self, db: Connection, part: Application) -> None:
+        if erased := self.erased(db, part):
+            raise refusal(erased)
+
+    def refusing_later(self, db: Connection) -> Callable[[Connection, Application], None]:
+        """For a part that was screened in this read, and may be erased before it is stored."""
+        seen = self._last_erasure(db)
+
+        def check(db: Connection, part: Application) -> None:
+            if self._last_erasure(db) != seen:
+                self._keyless = None
+                self.refuse_erased(db, part)
+
+        return check
+
+    def _last_erasure(self, db: Connection) -> int | None:
+        return entries.newest_number(db, (Erasure, DecisionErasure), self._portfolio_id)
+
 
 def refusal(numbers: Collection[int]) -> Conflict:
     message = "has been erased. A new application needs a key of its own"
@@ -52,4 +73,4 @@ def only(part: Application, places: Sequence[int]) -> Application:
         [*(each[place] for place in places), each[-1]] if each else []
         for each in (part.retry_keys, part.format_1_keys)
     )
-    return Application([part.rows[place] for place in places], part.by, keys, former)
+    return Application([part.rows[place] for place in places], part.by, keys, former, part.check)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime
@@ -41,6 +41,8 @@ class Application(NamedTuple):
     """Empty, or one for each row and one for an applicant past the request's end."""
     format_1_keys: Sequence[str]
     """The same, as they were stored when all users shared them."""
+    check: Callable[[Connection, Application], None] | None = None
+    """May refuse it, in the transaction that is about to store it."""
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,8 @@ class ServingState:
         refusal: str | None,
     ) -> list[DecisionView]:
         """A conflict is raised before anything is written."""
+        if application.check:
+            application.check(db, application)
         if keys := application.retry_keys:
             # Only another request can have had an applicant past the end.
             own = dict(zip((*keys, *application.format_1_keys), (*keys, *keys), strict=True))

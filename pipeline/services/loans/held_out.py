@@ -35,6 +35,8 @@ class ModelTest:
     """In the snapshot's order, without those that have been erased."""
     erased_pds: Floats
     """The committed PDs of the test rows that have been erased. They belong to nobody now."""
+    withheld: int = 0
+    """How many other rows are left out, to hide the erased ones among."""
 
     @classmethod
     def of(cls, home: Home, provenance: Provenance) -> Self:

@@ -46,4 +46,4 @@ def disclosable(test: ModelTest) -> ModelTest:
         segments=rows.segments[kept],
         protected=rows.protected[kept],
     )
-    return replace(test, rows=shown)
+    return replace(test, rows=shown, withheld=WITHHELD)

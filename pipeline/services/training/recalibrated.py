@@ -19,6 +19,7 @@ from scoretrail.pipeline.recalibration import FOLDS, Correction, cross_fitted
 from scoretrail.pipeline.services.later import LaterRecords
 from scoretrail.pipeline.services.loans.held_out import ModelTest, rows_of
 from scoretrail.pipeline.services.loans.table import columns_of, dataset_of, table_of, weights_of
+from scoretrail.pipeline.services.loans.withholding import WITHHELD, disclosable
 from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.training.artefacts import RunResult
 
@@ -47,7 +48,7 @@ def recalibrated(
     else:
         assert rate
         test = ModelTest.within(inspection, parent)
-        snapshot, before, left_out = test.snapshot, test.rows, {}
+        snapshot, before, left_out = test.snapshot, disclosable(test).rows, {}
         table = columns_of(snapshot, [*predictor.model.inputs, predictor.weight])
         bad, weights = np.array(table_of(snapshot, [])[1]), _all_or_none(table, predictor.weight)
         book = _with_erased(test, predictor.model.predict_pd(table), weights)
@@ -59,8 +60,9 @@ def recalibrated(
         protocol = "The test rows are the parent's, with the same correction applied to their PDs."
         if test.erased:
             caution = (
-                f"{test.erased:,} of the parent's test rows have been erased. These figures are of "
-                "the others, whose bad rate may differ. The parent's report counts them all."
+                f"{test.erased:,} of the parent's test rows have been erased, and {WITHHELD} are "
+                "left out to hide them. These figures are of the others, whose bad rate may "
+                "differ. The parent's report counts them all."
             )
             earlier = earlier.model_copy(update={"run_cautions": [*earlier.run_cautions, caution]})
     left_out["erased since"] = snapshot.manifest.rows - len(snapshot.records)
