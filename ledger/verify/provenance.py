@@ -95,7 +95,9 @@ def require_declared_inputs(provenance: Provenance, spec: ModelSpec) -> None:
     """People are shown the manifest's inputs, so the file may add only the origination."""
     model, schema = provenance.model, provenance.trained.schema
     read = {column.name for column in spec.columns}
-    origins = {c.origin for c in spec.columns} - {name for f in spec.features for name in f.of}
+    origins = {name for f in spec.features if f.kind == "days" for name in f.against}
+    origins |= {column.origin for column in spec.columns if column.origin}
+    origins -= {name for f in spec.features for name in f.of}
     dates = {c.name for c in schema.columns if c.type == "date" and c.role != "protected"}
     unlisted = origins & {*dates, schema.origination}
     declared = {*model.manifest.features}

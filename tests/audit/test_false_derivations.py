@@ -10,6 +10,7 @@ from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.decisions.proposal import Signed
 from scoretrail.ledger.errors import IntegrityFailure
+from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.approvals import Enrolment
 from scoretrail.ledger.formats.model_reader import read_model
 from scoretrail.ledger.formats.schema import Schema
@@ -18,7 +19,7 @@ from scoretrail.ledger.records import erasure, snapshots
 from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import outbox
-from scoretrail.ledger.verify.provenance import Provenance
+from scoretrail.ledger.verify.provenance import Provenance, require_declared_inputs
 from scoretrail.pipeline import development
 from scoretrail.pipeline.automl import eligibility
 from scoretrail.pipeline.core.progress import Progress
@@ -77,6 +78,22 @@ def test_a_model_file_that_reads_a_protected_column(home, monkeypatch, is_declar
         assert "'sex'" in result.findings[0].message
     with pytest.raises(IntegrityFailure, match="'sex'"):
         service.decide(home, rows[:1])
+
+
+def test_the_origination_of_a_file_of_format_1_need_not_be_listed(home):
+    """There, only the feature that counts days names it."""
+    rows = book.loans(300)
+    for row in rows:
+        first = datetime.date(2019, 1, 1) - datetime.timedelta(
+            days=3000 * (1 - float(row.pop("debt_ratio")))
+        )
+        row |= {"opened": "2020-01-01", "first_account": str(first)}
+    book.register(home, rows, roles=book.ROLES.model_copy(update={"date": "opened"}))
+    provenance = verified_provenance(home, book.train(home))
+    spec = read_model(home.artefacts.get(provenance.model, "file"))
+    assert "opened" in {c.name for c in spec.columns} - {*provenance.model.manifest.features}
+    columns = [column.model_copy(update={"origin": None}) for column in spec.columns]
+    require_declared_inputs(provenance, spec.model_copy(update={"columns": columns}))
 
 
 def signed_blindly(home, statement):
