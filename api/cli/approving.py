@@ -36,7 +36,7 @@ def approve(
     note: Note = "",
     report: Report = None,
     keep_from: Annotated[
-        str | None, o.option("ADDRESS", "With --url, keep the rules that this colleague signed.")
+        str | None, o.option("ADDRESS", "With --url, go on from this colleague's review.")
     ] = None,
     despite_failures: Annotated[
         bool, o.flag("--despite-failures", "Let a model that has failed a check go on.")

@@ -82,8 +82,9 @@ class Draft(Frozen):
             "report": statement.report == report,
             "verdict": statement.approved == proposal.approve,
             "note": statement.note == proposal.note,
-            "expiry": statement.expiry
-            <= proposal.expiry().timestamp() + (0 if proposal.expires else _CLOCKS_DIFFER),
+            "expiry": not statement.approved
+            or abs(statement.expiry - int(proposal.expiry().timestamp()))
+            <= (0 if proposal.expires else _CLOCKS_DIFFER),
         }
         if statement.policy and asked["model"]:
             signers = {address_of(private_key), trusted}
@@ -92,7 +93,7 @@ class Draft(Frozen):
         if wrong == ["expiry"] and not proposal.expires:
             raise BadInput(
                 f"Nothing was signed: the draft expires at {spelled(statement.expiry)}, which is "
-                "more than a year ahead. The server's clock or this machine's is wrong."
+                "not a year ahead. The server's clock or this machine's is wrong."
             )
         if wrong:
             message = f"Nothing was signed: the draft has another {', '.join(wrong)} than yours."
@@ -109,17 +110,11 @@ class Draft(Frozen):
         """Whether each part of the policy is as it must be."""
         provenance, last = provenance_of(self, self.statement.model_id), self._last_review()
         rules = proposal.rules_after(last.policy if last else None)
-        # A server could make up a colleague, to slip a rule in or to drop the referral band.
-        is_stated = {"cutoff", "refer_from"} <= proposal.rules.model_fields_set
-        if (
-            last
-            and last.validator not in signers
-            and not (is_stated and dict(rules) == dict(proposal.rules))
-        ):
+        # A made-up colleague could slip a rule in, or vouch for a later place in the sequence.
+        if last and last.validator not in signers:
             raise BadInput(
                 f"Nothing was signed: the draft goes on from a review by 0x{last.validator}. If "
-                "that is your colleague's key, give it as --keep-from. Or give all the rules, "
-                "with --cutoff and --refer-from."
+                "that is your colleague's key, give it as --keep-from."
             )
         columns = {*provenance.model.manifest.features}
         return {

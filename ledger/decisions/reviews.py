@@ -41,7 +41,7 @@ from scoretrail.ledger.store.decision_batches import batch_decisions
 from scoretrail.ledger.verify.approvals import (
     by_namesake,
     fault_in,
-    fault_in_population,
+    fault_in_policy,
     own_review,
 )
 from scoretrail.ledger.verify.history import time_of
@@ -83,7 +83,7 @@ def submit(home: Home, signed: Signed, holder: str | None = None) -> ReviewView:
                 raise Conflict(own_review(each.run))
         if fault := fault_in(review, model, provenance.run, approvals, home.registry, now()):
             raise Conflict(fault)
-        if fault := fault_in_population(review, provenance):
+        if fault := fault_in_policy(review, provenance):
             raise Conflict(fault)
         schema = portfolios.get(db, model.portfolio_id).schema
         if review.approved and (objections := suspension.objections(schema, model)):

@@ -268,8 +268,9 @@ class Schema(Frozen):
 
     @property
     def origination(self) -> str | None:
-        """The column that says when a loan was made."""
-        return self.name("date") or next(iter(self.meaning("origination")), None)
+        """The column that says when a loan was made. Models count other dates back from it."""
+        meant = (n for n in self.meaning("origination") if self.column(n).role != "protected")
+        return self.name("date") or next(meant, None)
 
     def spells(self, values: Mapping[str, str]) -> bool:
         """Whether each value is in one of the columns, and is spelled as that column does."""

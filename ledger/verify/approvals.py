@@ -47,9 +47,11 @@ def fault_in_line(provenance: Provenance, enrolment: Enrolment) -> str | None:
     return next(map(own_review, own), None)
 
 
-def fault_in_population(review: Review, provenance: Provenance) -> str | None:
+def fault_in_policy(review: Review, provenance: Provenance) -> str | None:
     if review.policy and review.policy.population != provenance.population:
         return "The policy has another population than the loans that the model was trained on."
+    if review.policy and review.policy.version < provenance.model.manifest.file_format:
+        return "The policy follows the rules of an earlier release than its model's."
     return None
 
 
@@ -144,10 +146,10 @@ def _fault(
     return None
 
 
-def check_keys_and_populations(
+def check_keys_and_policies(
     inspection: Inspection, changes: list[Entry[ApprovalEvent]], among: Container[str]
 ) -> None:
-    """The contract allows both faults, so each counts only against its own entry."""
+    """The contract allows these faults, so each counts only against its own entry."""
     approvals = ApprovalState()
     for entry in changes:
         fault = None
@@ -155,7 +157,7 @@ def check_keys_and_populations(
             case Enrolment():
                 fault = _second_key(change, approvals)
             case Review() if provenance := sound_provenance(inspection, change.model_id):
-                fault = fault_in_population(change, provenance)
+                fault = fault_in_policy(change, provenance)
         if fault:
             inspection.note("approval-invalid", entry.id, fault)
         approvals.apply(entry)

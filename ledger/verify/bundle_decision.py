@@ -21,7 +21,7 @@ from scoretrail.ledger.formats.manifests import SchemaVersion
 from scoretrail.ledger.formats.stored import Anchor
 from scoretrail.ledger.verify.approvals import (
     fault_in_line,
-    fault_in_population,
+    fault_in_policy,
     fault_in_signature,
     remark_on,
 )
@@ -92,7 +92,7 @@ def proved_decision(
     enrolment = anchored.require(review.manifest.enrolment_id, Enrolment).manifest
     fault = fault_in_signature(review.manifest, model, run, enrolment, anchored.registry)
     fault = fault or fault_in_line(provenance, enrolment)
-    if fault := fault or fault_in_population(review.manifest, provenance):
+    if fault := fault or fault_in_policy(review.manifest, provenance):
         refuse("approval-invalid", review.id, fault)
     require_allowed_inputs(provenance)
     remark_on(review.manifest, run, enrolment, remarks)

@@ -98,8 +98,11 @@ def require_declared_inputs(provenance: Provenance, spec: ModelSpec) -> None:
     origins = {name for f in spec.features if f.kind == "days" for name in f.against}
     origins |= {column.origin for column in spec.columns if column.origin}
     origins -= {name for f in spec.features for name in f.of}
-    dates = {c.name for c in schema.columns if c.type == "date" and c.role != "protected"}
-    unlisted = origins & {*dates, schema.origination}
+    allowed = {schema.origination}
+    if not (schema.origination or any(column.facts for column in schema.columns)):
+        # Before there were facts, a name could mark the origination.
+        allowed = {c.name for c in schema.columns if c.type == "date" and c.role != "protected"}
+    unlisted = origins & allowed
     declared = {*model.manifest.features}
     if differing := sorted((read - unlisted - declared) | (declared - read)):
         message = (

@@ -14,7 +14,7 @@ from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.encoding import folded
 from scoretrail.ledger.formats.manifests import NOTHING, Erasure, Manifest, SchemaVersion, Snapshot
 from scoretrail.ledger.formats.stored import Entry
-from scoretrail.ledger.verify.approvals import check_approvals, check_keys_and_populations
+from scoretrail.ledger.verify.approvals import check_approvals, check_keys_and_policies
 from scoretrail.ledger.verify.decisions import DecisionVerifier, Rescore
 from scoretrail.ledger.verify.inspection import PENDING, Inspection
 from scoretrail.ledger.verify.log_check import ALTERED
@@ -176,7 +176,7 @@ class AuditScope:
             self._check_records(portfolio_id, found)
             if any(entry.manifest.contract == "DecisionRegistry" for entry in found.values()):
                 changes = check_approvals(self._inspection, portfolio_id)
-                check_keys_and_populations(self._inspection, changes, found)
+                check_keys_and_policies(self._inspection, changes, found)
                 verifier = DecisionVerifier(
                     self._inspection, portfolio_id, self._rescore if self._deep else None
                 )

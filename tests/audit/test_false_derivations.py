@@ -9,7 +9,7 @@ import pytest
 from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.decisions.proposal import Signed
-from scoretrail.ledger.errors import IntegrityFailure
+from scoretrail.ledger.errors import Conflict, IntegrityFailure
 from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.approvals import Enrolment
 from scoretrail.ledger.formats.model_reader import read_model
@@ -28,6 +28,7 @@ from scoretrail.pipeline.services import auditing, exports, prediction
 from scoretrail.pipeline.services.deciding import drafts
 from scoretrail.pipeline.services.loans import table
 from scoretrail.pipeline.services.monitoring import validation
+from scoretrail.pipeline.services.training import artefacts
 from scoretrail.pipeline.services.training.job import TrainingRequest
 from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest, recalibrate
 from scoretrail.pipeline.services.training.reproduction import reproduce
@@ -125,6 +126,59 @@ def test_a_policy_that_hides_the_main_reason(live, part, erased):
         assert found(audit(home, subject)) == {(MISMATCH, review.review_id)}
 
 
+def test_no_number_of_erasures_lets_a_far_bent_profile_pass(live):
+    home = live.home
+    statement = drafts.draft(home, live.model_id, service.proposal()).statement
+    profile = statement.policy.profile | {"income": "200000", "debt_ratio": "0.001"}
+    policy = statement.policy.model_copy(update={"profile": profile})
+    reviews.submit(home, signed_blindly(home, statement.model_copy(update={"policy": policy})))
+    erase(home, *(row["loan_id"] for row in live.loans[:20]))
+    assert codes(audit(home)) == ("incomplete", "not-derived")
+
+
+def test_a_policy_of_the_first_releases_rules_on_a_later_model(live, monkeypatch):
+    home = live.home
+    statement = drafts.draft(home, live.model_id, service.proposal()).statement
+    policy = statement.policy.model_copy(update={"version": 1})
+    signed = signed_blindly(home, statement.model_copy(update={"policy": policy}))
+    with pytest.raises(Conflict, match="earlier release"):
+        reviews.submit(home, signed)
+    monkeypatch.setattr(reviews, "fault_in_policy", lambda *_: None)
+    review = reviews.submit(home, signed)
+    assert found(audit(home)) == {("approval-invalid", review.review_id)}
+
+
+def test_erasing_the_heaviest_test_row_fails_nothing(home):
+    rows = [row | {"weight": "500" if n == 7 else "1"} for n, row in enumerate(book.loans(400))]
+    book.register(home, rows)
+    book.train(home, settings={"nested_below": 1000, "outer_folds": 2})
+    erase(home, rows[7]["loan_id"])
+    assert audit(home).verdict == "verified"
+
+
+def test_a_model_that_claims_to_have_no_test_rows(trained, monkeypatch):
+    honest = artefacts.Model
+    monkeypatch.setattr(artefacts, "Model", lambda test_rows, **rest: honest(**rest))
+    model = book.train(trained.home)
+    assert found(audit(trained.home)) == {(MISMATCH, model)}
+
+
+def test_a_protected_date_is_never_the_origination(home):
+    rows = [row | {"dob": f"{1950 + n % 50}-01-01"} for n, row in enumerate(book.loans(100))]
+    roles = book.ROLES.model_copy(
+        update={"protected": ("dob",), "fact": ("dob.meaning=origination",)}
+    )
+    assert book.register(home, rows, roles=roles).definition.origination is None
+
+
+def test_a_validation_by_a_shorter_window_than_the_models(home, monkeypatch):
+    dated_book(home)
+    model = book.train(home, window=6, until="2020-12-31")
+    monkeypatch.setattr(prediction.Predictor, "maturity", lambda _, ages: ages.within(5))
+    id = validation.validate(home, model, Period(), "validator").validation_id
+    assert found(audit(home)) == {(MISMATCH, id)}
+
+
 def test_a_policy_that_drops_the_population(trained, monkeypatch):
     home = trained.home
     model = book.train(home, where="housing!=own")
@@ -170,6 +224,7 @@ def dated_book(home):
         (6, -30, 0, "failed"),
         (6, 40, 0, "failed"),
         (None, -180, 1, "incomplete"),
+        (6, 40, 1, "incomplete"),
     ],
 )
 def test_a_false_day_of_maturity(home, window, days, erased, verdict):
@@ -186,7 +241,7 @@ def test_a_false_day_of_maturity(home, window, days, erased, verdict):
         erase(home, "L000003")
     for result in (audit(home), audit(home, taken.id)):
         assert result.verdict == verdict
-        assert {finding.subject for finding in result.findings} <= {taken.id}
+        assert found(result) <= {(MISMATCH, taken.id), ("not-derived", taken.id)}
 
 
 @pytest.mark.parametrize("with_figures", [False, True])

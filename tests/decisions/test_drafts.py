@@ -50,13 +50,20 @@ def test_a_renewal_is_held_to_the_last_signed_policy_and_to_the_models_lineage(l
 
 def test_another_keys_rules_are_kept_only_if_that_key_is_named(live):
     first = address_of(service.key_of("validator"))
-    for rules in ({}, {"cutoff": "0.45"}):
+    for rules in ({}, {"cutoff": "0.45", "refer_from": None}):
         draft = drafts.draft(live.home, live.model_id, proposal := service.proposal(**rules))
         with pytest.raises(BadInput, match=f"0x{first}.*--keep-from"):
             sign(live, draft, proposal, "colleague")
         assert sign(live, draft, proposal, "colleague", first)
-    proposal = service.proposal(cutoff="0.45", refer_from=None)
-    assert sign(live, drafts.draft(live.home, live.model_id, proposal), proposal, "colleague")
+
+
+def test_an_expiry_is_the_one_that_was_asked_for(live):
+    proposal = service.proposal().model_copy(update={"expires": "2999-12-31"})
+    draft = drafts.draft(live.home, live.model_id, proposal)
+    sooner = draft.statement.model_copy(update={"expiry": draft.statement.expiry - 60})
+    assert sign(live, draft, proposal)
+    with pytest.raises(IntegrityFailure, match="expiry"):
+        sign(live, draft.model_copy(update={"statement": sooner}), proposal)
 
 
 def test_the_whole_policy_is_shown_before_it_is_signed(live, cli):

@@ -55,8 +55,12 @@ def could_be_profile(
     readings: Readings,
     limit: float,
     erased: int,
+    most: float = 1,
 ) -> bool:
-    """Whether `profile_at` could have given it while so many more rows were there."""
+    """Whether `profile_at` could have given it while so many more rows were there.
+
+    They may have changed the share `most` of a band's rows.
+    """
     values = relative(model, origin, readings)
     if profile.keys() != values.keys():
         return False
@@ -65,14 +69,19 @@ def could_be_profile(
     # Each erased row may have been in a band, has let another in, and made the band narrower.
     return bool(model.pd(given)[0] < limit) and any(
         all(
-            _is_typical(model.columns[name], own[name][0], values[name][band], 4 * erased)
+            _is_typical(
+                model.columns[name],
+                own[name][0],
+                values[name][band],
+                min(4 * erased, most * len(band)),
+            )
             for name in values
         )
         for band in _bands(model.pd(readings), limit)
     )
 
 
-def _is_typical(column: InputColumn, value: float, values: Floats, slack: int) -> bool:
+def _is_typical(column: InputColumn, value: float, values: Floats, slack: float) -> bool:
     """Whether changing so many of the values could make this the one that `_typical` gives."""
     [kind], kinds = (
         column.gap_codes({column.name: each}).astype(int) for each in (np.array([value]), values)

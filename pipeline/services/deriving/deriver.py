@@ -33,10 +33,10 @@ def _derive(sources: Sources, entry: Entry[Manifest]) -> None:
             from scoretrail.pipeline.services.deriving.maturity import check_maturity
 
             check_maturity(sources, entry.of(own), own.rule.maturity)
-        case Model() if own.test_rows:
-            from scoretrail.pipeline.services.deriving.figures import check_test_rows
+        case Model():
+            from scoretrail.pipeline.services.deriving.figures import check_model
 
-            check_test_rows(sources, entry.of(own))
+            check_model(sources, entry.of(own))
         case Validation():
             from scoretrail.pipeline.services.deriving.figures import check_validation
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from scoretrail.ledger.formats import exact_json
 from scoretrail.ledger.formats.artefacts import checked
-from scoretrail.ledger.formats.manifests import Model, Validation
+from scoretrail.ledger.formats.manifests import Manifest, Model, Snapshot, Validation
 from scoretrail.ledger.formats.stored import Entry
+from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.pipeline.services.deriving.sources import Sources
 from scoretrail.pipeline.services.later import LaterRecords
 from scoretrail.pipeline.services.loans.held_out import could_give, matched
@@ -16,9 +17,26 @@ from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.training.comparison import same
 
 
-def check_test_rows(sources: Sources, entry: Entry[Model]) -> None:
+def check_model(sources: Sources, entry: Entry[Model]) -> None:
     provenance = sources.provenance(entry.id)
-    matched(provenance, sources.read, sources.snapshot(provenance.run.snapshot_id))
+    if provenance.parent and not _has_horizon(
+        sources, entry, provenance.snapshot, provenance.parent
+    ):
+        sources.contradict(entry, "It counts defaults within another window than its parent.")
+    if entry.manifest.test_rows:
+        matched(provenance, sources.read, sources.snapshot(provenance.run.snapshot_id))
+    elif entry.manifest.file_format > 1 or not sources.is_of_format_2(entry):
+        sources.contradict(entry, "It has no test rows, although its release keeps them.")
+
+
+def _has_horizon(
+    sources: Sources, entry: Entry[Manifest], later: Snapshot, model: Provenance
+) -> bool:
+    """Format 2 could also judge a model with a window by defaults at any time."""
+    own, due = (
+        each.rule.maturity and each.rule.maturity.window for each in (later, model.snapshot)
+    )
+    return own == due or (own is None and sources.is_of_format_2(entry))
 
 
 def check_validation(sources: Sources, entry: Entry[Validation]) -> None:
@@ -31,6 +49,10 @@ def check_validation(sources: Sources, entry: Entry[Validation]) -> None:
     snapshot = sources.snapshot(entry.manifest.snapshot_id)
     erased = snapshot.manifest.rows - len(snapshot.records)
     later = LaterRecords.among(snapshot, sources.apart(), models)
+    if not _has_horizon(sources, entry, snapshot.manifest, provenances[0]):
+        sources.contradict(entry, "It counts defaults within another window than its model.")
+    if stated.live and not any(sources.policies_before(entry, stated.live.model_id)):
+        sources.contradict(entry, "The model that it names as live had never been approved.")
     is_true = stated.model.model_id == entry.manifest.model_id
     is_true &= stated.rows + stated.left_out == snapshot.manifest.rows
     if is_true and not erased and sources.is_of_this_release(entry, provenances[0]):

@@ -26,26 +26,23 @@ def check_maturity(sources: Sources, entry: Entry[Snapshot], maturity: Maturity)
         return
     if not ages.loans:
         return  # All have been erased.
-    days = list(_derived(sources, entry, maturity, ages))
-    dropped = sum(
-        n for (day, _, _), n in ages.loans.items() if str(maturity.until) < day <= str(min(days))
-    )
-    early = sum(
-        n for (day, _, _), n in ages.loans.items() if str(max(days)) < day <= str(maturity.until)
-    )
-    if early and not (is_former or erased):
-        sources.contradict(entry, f"It takes {early:,} loans for old enough that are not.")
-    if not dropped:
+    days, until = list(_derived(sources, entry, maturity, ages)), maturity.until
+    nearest = min(max(until, min(days)), max(days))
+    first, last = sorted(map(str, (until, nearest)))
+    wrong = sum(count for (day, _, _), count in ages.loans.items() if first < day <= last)
+    # Format 2 took the latest date in any cell for the tape's, which can only be later.
+    if not wrong or (is_former and until > nearest):
         return
-    fault = (
-        f"leaves out {dropped:,} loans as too young, but those made by {min(days)} were old enough"
-    )
-    # Format 2 had other rules for a tape that shows no open loans.
+    if until < nearest:
+        fault = f"leaves out {wrong:,} loans as too young that were old enough"
+    else:
+        fault = f"takes {wrong:,} loans for old enough that were too young"
+    # It also had other rules for a tape that shows no open loans.
     if is_former and not (maturity.window or ages.first_open_vintage()):
         sources.remark(entry, f"{fault} by the rules of this release. An earlier one made it.")
     elif not erased:
         sources.contradict(entry, f"It {fault}.")
-    elif erased >= MAX_OPEN * dropped or min(days) - maturity.until <= _VINTAGE:
+    elif erased >= MAX_OPEN * wrong or abs(nearest - until) <= _VINTAGE:
         sources.remark(entry, f"{fault} by the records that are left. Erasures can explain that.")
     else:
         message = f"It {fault} by the records that are left, and only {erased:,} were erased."

@@ -7,15 +7,19 @@ from scoretrail.ledger.formats.approvals import Policy, Review
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.pipeline.services.deciding.profile import could_be_profile, profile_at
 from scoretrail.pipeline.services.deciding.reasons import ALIKE, alike_columns
-from scoretrail.pipeline.services.deriving.sources import Sources
+from scoretrail.pipeline.services.deriving.sources import UNDERIVED, Sources
 from scoretrail.pipeline.services.loans.table import columns_of
 from scoretrail.pipeline.services.prediction import Predictor
 
+_BY_CHANCE = 0.45
+"""Erasures at random leave a median within the middle nine tenths of its band."""
 _NEARLY_ALIKE = 0.9
 """Without the erased records, another sample of rows is correlated."""
 
 
 def check_policy(sources: Sources, entry: Entry[Review], policy: Policy) -> None:
+    if policy.version == 1 and not sources.is_of_format_2(entry):
+        sources.contradict(entry, "Its policy follows the rules of an earlier release.")
     provenance = sources.provenance(entry.manifest.model_id)
     predictor = Predictor.of(provenance, sources.read)
     model, snapshot = predictor.model, sources.snapshot(provenance.run.snapshot_id)
@@ -35,6 +39,9 @@ def check_policy(sources: Sources, entry: Entry[Review], policy: Policy) -> None
         slack = erased or int(policy.version == 1)
         if not (slack and could_be_profile(policy.profile, *about, slack)):
             sources.contradict(entry, "Its profile is not that of those who are just approved.")
+        elif not could_be_profile(policy.profile, *about, slack, _BY_CHANCE):
+            message = "Its profile is far from that of the records that are left."
+            sources.inspection.note(UNDERIVED, entry.id, message)
         elif erased:
             sources.remark(
                 entry,

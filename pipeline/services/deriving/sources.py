@@ -3,8 +3,7 @@
 from importlib.metadata import version
 
 from scoretrail.ledger.formats.approvals import Policy, Review
-from scoretrail.ledger.formats.manifests import Export, Manifest, SchemaVersion, Validation
-from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.formats.manifests import Export, Manifest, Run, SchemaVersion, Validation
 from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.verify import snapshots
 from scoretrail.ledger.verify.inspection import Inspection
@@ -12,6 +11,7 @@ from scoretrail.ledger.verify.provenance import Provenance, provenance_of
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 
 UNDERIVED = "not-derived"
+_BEFORE_FACTS = ("0.1.0", "0.2.0")
 
 
 class Sources:
@@ -42,9 +42,18 @@ class Sources:
         return [*(r.policy for r in reviews if r.model_id == model_id and r.policy), None]
 
     def is_of_format_2(self, entry: Entry[Manifest]) -> bool:
-        """Whether a release may have made it that knew no facts, and so derived by other rules."""
-        schemas: list[Schema] = [each.manifest.definition for each in self.schemas_before(entry)]
-        return not any(schema.has_facts for schema in schemas)
+        """Whether a release may have made it that knew no facts, and so derived by other rules.
+
+        No schema before it has a fact, and no run before it or on it is of a later release.
+        """
+        schemas = (each.manifest.definition for each in self.schemas_before(entry))
+        if any(column.facts is not None for schema in schemas for column in schema.columns):
+            return False
+        events, apart = self.inspection.history.of(Run.kind, snapshot_id=entry.id), self.apart()
+        trainings = (apart.require(event.id, Run).manifest for event in events)
+        runs = [each.manifest for each in self._before(entry, Run)]
+        runs += (run for run in trainings if run.parent_model_id is None)
+        return all(run.libraries.get("scoretrail") in _BEFORE_FACTS for run in runs)
 
     def is_of_this_release(
         self, entry: Entry[Export] | Entry[Validation], model: Provenance

@@ -101,25 +101,38 @@ def matched(
     table, bad = table_of(snapshot, [c for c in snapshot.schema.columns if c.name == weight])
     outcomes, weights = np.array(bad, np.int64)[places], weights_of(table.iloc[places], weight)
     metrics = Metrics.model_validate(model.manifest.metrics)
-    if not could_give(metrics, outcomes, np.array(stored.pds)[own], weights, erased):
+    weighting = Evaluation.model_validate_json(checked(model, "evaluation", read)).weighting
+    loans = weighting.loans if weighting else None
+    if not could_give(metrics, outcomes, np.array(stored.pds)[own], weights, erased, loans):
         message = "The model's test rows do not give its figures."
         raise IntegrityFailure.of("manifest-contradicted", model.id, message)
     return stored, places, own
 
 
 def could_give(
-    metrics: Metrics, bad: Ints, pds: Floats, weights: Floats | None, erased: int
+    metrics: Metrics,
+    bad: Ints,
+    pds: Floats,
+    weights: Floats | None,
+    erased: int,
+    loans: float | None = None,
 ) -> bool:
-    """Whether these rows, with at most so many others that are erased, have these figures."""
+    """Whether these rows, with at most so many others that are erased, have these figures.
+
+    `loans` is the sum of all the rows' weights. Without it, an erased row may have had any weight.
+    """
     gone, bads_gone = metrics.rows - len(bad), metrics.bads - int(bad.sum())
     if not 0 <= bads_gone <= gone <= erased:
         return False
-    if len(np.unique(bad)) < 2:
+    if len(np.unique(bad)) < 2 or (gone and weights is not None and loans is None):
         return True
-    each = np.ones(len(bad)) if weights is None else weights / weights.max()
-    # An erased row weighed no more than the heaviest, and moves a figure by its share at most.
-    of_all = gone / each.sum()
-    of_pairs = bads_gone / each[bad == 1].sum() + (gone - bads_gone) / each[bad == 0].sum()
+    # The erased rows move a figure by their share at most.
+    if gone and weights is not None and loans is not None:
+        weight_gone, of_outcomes = max(0, loans - weights.sum()), np.bincount(bad, weights)
+        of_all, of_pairs = weight_gone / weights.sum(), weight_gone / of_outcomes.min()
+    else:
+        of_all = gone / len(bad)
+        of_pairs = bads_gone / bad.sum() + (gone - bads_gone) / (len(bad) - bad.sum())
     figures = [
         (metrics.auc, auc(bad, pds, weights), of_pairs),
         (metrics.gini, 2 * auc(bad, pds, weights) - 1, 2 * of_pairs),
