@@ -74,12 +74,11 @@ def _show_restored(output: "Output", result: "Restored") -> None:
         "each user, retire again each model and erase again each record that has been since.\n",
         "bold yellow",
     )
-    if result.paused_witnesses:
-        output.say(
-            "This home contacts no witness. If it replaces the original, and is no drill, run "
-            "`scoretrail witness resume`.\n",
-            "bold yellow",
-        )
+    output.say(
+        "This home contacts no witness, and replaces none of the original's backups. If it takes "
+        "the original's place, and is no drill, run `scoretrail witness resume`.\n",
+        "bold yellow",
+    )
     show_audit(output, result)
 
 

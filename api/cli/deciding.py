@@ -74,7 +74,7 @@ def decide(
     if counts["erased"]:
         said += " Rows of erased applicants, which got no decision: {erased:,}."
     if run.is_resumed:
-        said += " This finished an earlier run of the file, and repeats its decisions."
+        said += " This finished an earlier run, and repeats its decisions on unchanged rows."
     session.answer(
         {"model_id": predictor.id, "rows": rows, **counts, "resumed": run.is_resumed, "file": out},
         lambda output, _: output.say(

@@ -1,6 +1,9 @@
 """The `import` command."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 from scoretrail.api.cli import options as o
@@ -10,6 +13,7 @@ from scoretrail.api.cli.session import Session
 
 if TYPE_CHECKING:
     from scoretrail.api.cli.output import Output
+    from scoretrail.ledger.home import Home
     from scoretrail.ledger.records.summary import Summary
 
 app = group()
@@ -59,12 +63,21 @@ def import_(
         skip_invalid=skip_invalid,
         dry_run=dry_run,
     )
-    expected = imports.expected(session.home, portfolio, options)
+    first = None if session.is_started else session.enter_context(_scratch_home(session))
+    expected = imports.expected(first or session.home, portfolio, options)
     tape = o.tape_at(session, file, reading, expected)
     rejects = (rejects or rejects_path(file)) if skip_invalid and not dry_run else None
     with session.output.bar() as bar:
-        watcher = ImportWatcher(session, bar, tape.headers, rejects)
-        summary = imports.import_tape(session.home, portfolio, tape, options, session.user, watcher)
+
+        def run(home: "Home", options: imports.ImportOptions) -> "tuple[Summary, ImportWatcher]":
+            watcher = ImportWatcher(session, bar, tape.headers, rejects)
+            return imports.import_tape(
+                home, portfolio, tape, options, session.user, watcher
+            ), watcher
+
+        if first and not dry_run:
+            run(first, options.model_copy(update={"dry_run": True}))
+        summary, watcher = run(first if first and dry_run else session.home, options)
     if summary.schema_changed and not dry_run:
         session.warn_of_approval(portfolio)
 
@@ -74,6 +87,25 @@ def import_(
             output.say(f"The rejected rows are in {watcher.written}.")
 
     session.answer({**dict(summary), "rejects_file": watcher.written}, show)
+
+
+@contextmanager
+def _scratch_home(session: Session) -> "Iterator[Home]":
+    """For a dry run where there is no home, since only an import that will pass may start one.
+
+    To remove a new home afterwards would not be safe: another process may be using it by then.
+    """
+    from scoretrail.ledger.backends import Backends
+    from scoretrail.ledger.errors import Unavailable
+    from scoretrail.ledger.home import Home
+
+    if session.settings.node_url:
+        raise Unavailable(
+            f"There is no ledger in {session.settings.home}. If that is the home, run "
+            "`scoretrail chain deploy` or `chain attach`."
+        )
+    with TemporaryDirectory() as folder, Home(Path(folder), Backends()) as home:
+        yield home
 
 
 def show_summary(output: "Output", summary: "Summary") -> None:

@@ -6,6 +6,7 @@ verifier alone has no typer, so this module must not import it.
 
 import io
 import json
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -43,12 +44,18 @@ class Session(ExitStack):
 
         return Settings(home=self.given_home) if self.given_home else Settings()
 
+    @property
+    def is_started(self) -> bool:
+        from scoretrail.ledger.home import is_started
+
+        return is_started(self.settings.home)
+
     @cached_property
     def home(self) -> "Home":
-        from scoretrail.ledger.home import Home, is_started
+        from scoretrail.ledger.home import Home
 
         starting = _STARTING | _STARTING_ON_A_NODE if self.settings.node_url else _STARTING
-        if not (self.command in starting or is_started(self.settings.home)):
+        if not (self.command in starting or self.is_started):
             raise self._no_ledger()
         return self.enter_context(Home(self.settings.home, self.settings))
 
@@ -144,30 +151,32 @@ class Session(ExitStack):
 
     def require_writable(self, path: Path) -> None:
         from scoretrail.ledger.errors import BadInput
-        from scoretrail.ledger.files import OUTPUTS, require_replaceable
+        from scoretrail.ledger.files import require_replaceable
 
         if path.exists() and any(path.samefile(read) for read in self._read):
             raise BadInput(f"{path} is also the input. Write to another file.")
         is_own = False
-        if self.command not in OUTPUTS and path.exists():
+        if self.command == "export" and path.exists():
             note, stamp = self._output_note(path)
             is_own = note.exists() and note.read_bytes() == stamp
         require_replaceable(path, self.command, is_own=is_own)
 
     def _output_note(self, path: Path) -> tuple[Path, bytes]:
-        """Where the home notes an output that has no pattern, and what it notes of this file.
+        """Where an export is noted, and what is noted of this file.
 
-        An export, for one, looks just like the lender's own tape.
+        An export looks just like the lender's own tape, so no pattern can tell it. The note lies
+        beside it, and so outlives the loss of the home.
         """
-        name, state = sha256(bytes(path.resolve())).hexdigest(), path.stat()
-        stamp = f"{self.command} {state.st_size} {state.st_mtime_ns}"
-        return self.settings.home.expanduser() / "outputs" / name, stamp.encode()
+        path, state = path.resolve(), path.stat()
+        name = sha256(os.fsencode(path.name)).hexdigest()[:16]
+        stamp = f"{state.st_size} {state.st_mtime_ns}"
+        return path.with_name(f".scoretrail-export-{name}"), stamp.encode()
 
     @contextmanager
     def create(self, path: Path) -> Iterator[BinaryIO]:
         """A file that replaces `path` only if the block completes."""
         from scoretrail.ledger.errors import BadInput
-        from scoretrail.ledger.files import OUTPUTS, replacing
+        from scoretrail.ledger.files import replacing
 
         self.require_writable(path)
         with ExitStack() as stack:
@@ -176,10 +185,10 @@ class Session(ExitStack):
             except OSError as error:
                 raise BadInput(f"{path} cannot be written: {error.strerror}.") from error
             yield file
-        if self.command not in OUTPUTS and "home" in vars(self):
+        if self.command == "export":
             note, stamp = self._output_note(path)
-            note.parent.mkdir(mode=0o700, exist_ok=True)
-            note.write_bytes(stamp)
+            with replacing(note) as file:
+                file.write(stamp)
 
     @contextmanager
     def create_text(self, path: Path) -> Iterator[TextIO]:

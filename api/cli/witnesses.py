@@ -57,14 +57,17 @@ def remove(
 
 @command(_witness, "resume")
 def resume(session: Session) -> None:
-    """Let a restored home ask its witnesses again. Never do that in a drill."""
+    """Declare a restored home the real one, for its backups and witnesses. Never in a drill."""
+    from scoretrail.ledger.admin import backups
     from scoretrail.ledger.audit import witnesses
 
+    backups.declare_real(session.ledger)
     for each in witnesses.resume(session.ledger):
         session.note("add-witness", detail=f"{each.name} at {each.url}, after a restore")
     found = witnesses.listing(session.home)
 
     def show(output: "Output", _: object) -> None:
+        output.say("This home is the real one, so its backups may replace the earlier ones.")
         show_witnesses(output, found)
         if any(each.state == "refusing" for each in found):
             output.say(

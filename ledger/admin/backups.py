@@ -6,6 +6,7 @@ The database is always saved as SQLite, so a restore can also move a home to Pos
 import datetime
 import os
 import re
+import secrets
 import shutil
 import sqlite3
 import tempfile
@@ -46,6 +47,8 @@ from scoretrail.ledger.verify.audit import AuditOptions
 
 _FORMAT = b"scoretrail/backup/1"
 _FILES = KEYS, REGISTRY, CHAIN, STORE, LOG_RESTART
+_COPY = "restored"
+"""Names a restored home until it is declared the real one. Its backups carry that name."""
 _MEMBER = re.compile("|".join([*map(re.escape, _FILES), f"artefacts/{FILE_NAME}"]))
 _NEWEST_ON_CHAIN = (
     select(manifests.c.id)
@@ -57,12 +60,16 @@ _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError
 
 
 def require_continued(home: Home, earlier: BinaryIO) -> None:
-    """Refuse to replace a backup of another ledger, or one with entries that the home has lost."""
+    """Refuse to replace a backup of another ledger, or one with entries that the home has lost.
+
+    A restored home may be a drill, so it replaces only the backups that it made itself.
+    """
     advice = "It was not replaced: move it away, or use another name."
     try:
         with zipfile.ZipFile(earlier) as archive:
             keys = Keys.model_validate_json(archive.read(KEYS))
             newest = archive.getinfo(STORE).comment.decode()
+            maker = archive.getinfo(REGISTRY).comment
     except (*_DAMAGE, KeyError, ValueError):
         raise BadInput(f"The earlier backup cannot be read. {advice}") from None
     if (keys.uid_secret, keys.voucher_secret) != (home.keys.uid_secret, home.keys.voucher_secret):
@@ -70,6 +77,21 @@ def require_continued(home: Home, earlier: BinaryIO) -> None:
     with home.database.reading() as db:
         if newest and not entries.exists(db, newest):
             raise Conflict(f"The earlier backup has entries that {home.path} lacks. {advice}")
+    if _copy_name(home) not in (b"", maker):
+        raise Conflict(
+            f"{home.path} was restored, and the earlier backup is not its own. It was not "
+            "replaced. If this home replaces the original, run `scoretrail witness resume` and "
+            "back up again. In a drill, use another name."
+        )
+
+
+def declare_real(home: Home) -> None:
+    """A restored home takes the original's place."""
+    (home.path / _COPY).unlink(missing_ok=True)
+
+
+def _copy_name(home: Home) -> bytes:
+    return (home.path / _COPY).read_bytes() if (home.path / _COPY).exists() else b""
 
 
 def damage(home: Home) -> IntegrityFailure | Unavailable | None:
@@ -111,6 +133,7 @@ def back_up(home: Home, out: BinaryIO) -> None:
                 newest = target.scalar(_NEWEST_ON_CHAIN) or ""
             archive.write(home.path / KEYS, KEYS)
         archive.write(home.path / REGISTRY, REGISTRY)
+        archive.getinfo(REGISTRY).comment = _copy_name(home)
         if (home.path / LOG_RESTART).exists():
             archive.write(home.path / LOG_RESTART, LOG_RESTART)
         for name, file in copies.items():
@@ -180,6 +203,8 @@ def _clear(folder: Path, mark: Path) -> None:
 
 def _finish(folder: Path, backends: Backends) -> None:
     """Sign everyone out, pause the witnesses, and move to PostgreSQL if the home is to use that."""
+    with replacing(folder / _COPY) as file:
+        file.write(secrets.token_hex(8).encode())
     with closing(Database(Sqlite(folder / STORE))) as saved:
         with saved.writing() as db:
             db.execute(delete(sessions))

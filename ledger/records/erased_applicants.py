@@ -4,7 +4,8 @@ An erasure leaves marks, which are keyed hashes:
 
 - of a record's folded key, against imports and decisions;
 - of a decision's folded key, against decisions only, since its loan may still be booked;
-- where there is no key, of the values, against decisions. `keyless` guards imports.
+- of the values without the key, against applicants who come with none. `keyless` guards the
+  imports of a portfolio that has no key.
 
 A key with a record of its own is judged by that record alone, because keys that differ only in
 case may be two loans.
@@ -66,11 +67,15 @@ class ErasedApplicants:
         for values in records:
             if key := self.key_of(values):
                 marks.add(self._uid(tuple(map(folded, key))))
-            elif by_values and _is_distinctive(features := self._features(values)):
+            if by_values and _is_distinctive(features := self._features(values)):
                 marks.add(self._applicant(features))
         for values in decisions:
-            if self.key_of(values) or (by_values and _is_distinctive(values)):
+            if self.key_of(values):
                 marks.add(self._applicant(values))
+            # A file that has lost its key may have lost the borrower too.
+            for dropped in (self._names, self._schema.names("key", "borrower")):
+                if by_values and _is_distinctive(rest := _without(values, dropped)):
+                    marks.add(self._applicant(rest))
         erased_marks.add(db, self._id, marks)
 
     def exist(self, db: Connection) -> bool:
@@ -103,10 +108,15 @@ class ErasedApplicants:
             if states.get(own, not erased.isdisjoint((own, mark, *others)))
         }
 
-    def keyless_records(self, db: Connection, tape: Tape) -> set[int]:
-        """The numbers of the rows with the features of an erased record that had no key."""
-        if self._names:
-            return set()
+    def has_record(self, db: Connection, values: Values) -> bool:
+        """Whether these are an erased record's: by their key or, without one, by their features."""
+        if not (key := self.key_of(values)):
+            return bool(self._marked(db, {0: self._features(values)}))
+        own = versions.erased_or_not(db, [self._uid(key)])
+        return any(own.values()) if own else bool(self.respelled(db, [key]))
+
+    def with_erased_features(self, db: Connection, tape: Tape) -> set[int]:
+        """The numbers of the rows with the features of an erased record, whatever their key."""
         features = self._schema.names("feature")
         given = {c.name for c in match_columns(tape.headers, self._schema.columns).values()}
         found, rows = set[int](), dict[int, Values]()
@@ -127,10 +137,16 @@ class ErasedApplicants:
     def _applicant(self, values: Values) -> str:
         if key := self.key_of(values):
             values = dict(zip(self._names, map(folded, key), strict=True))
+        else:
+            values = _without(values, self._names)  # A part of a key names nobody.
         return self._pseudonyms.application(self._id, values)
 
     def _features(self, values: Values) -> Values:
         return {name: values[name] for name in self._schema.names("feature") if name in values}
+
+
+def _without(values: Values, names: Collection[str]) -> Values:
+    return {name: value for name, value in values.items() if name not in names}
 
 
 def _cases(key: Key) -> set[Key]:

@@ -87,7 +87,7 @@ class RowClassifier:
         self._needed = [name for name in self._schema.names() if name not in optional]
         self._erased = None if self._key else ErasedLoans(home, db, portfolio, rows)
         self._applicants = ErasedApplicants(home, portfolio.id, self._schema)
-        self._has_erased_keys = bool(self._key) and self._applicants.exist(db)
+        self._has_erasures = self._applicants.exist(db)
         self._occurrences: Counter[bytes] = Counter()
         self._seen: dict[bytes, bytes] = {}
         self._proved: set[int] = set()
@@ -118,7 +118,7 @@ class RowClassifier:
 
     def _respelled(self, new: Sequence[Row]) -> set[int]:
         """The numbers of the rows whose key is an erased loan's in another case or spacing."""
-        if not self._has_erased_keys:
+        if not (self._key and self._has_erasures):
             return set()
         keys = {row.number: self._applicants.key_of(row.values) for row in new}
         erased = self._applicants.respelled(self._db, set(keys.values()))
@@ -127,6 +127,14 @@ class RowClassifier:
     def _is_erased(self, row: Row, history: Sequence[Placed]) -> bool:
         if history and history[-1].record.content is not None:
             return False
+        if self._has_erasures and row.misshapen:
+            guesses = self._rows.guesses(row, self._key or self._rows.columns)
+            if self._erased:
+                return any(map(self._erased.take, guesses))
+            keys = {key: values for values in guesses if (key := self._applicants.key_of(values))}
+            return any(self._applicants.has_record(self._db, each) for each in keys.values())
+        if self._has_erasures and self._key and not self._applicants.key_of(row.values):
+            return self._applicants.has_record(self._db, row.values)
         same_loan = self._erased is not None and self._erased.take(row.values)
         return bool(history) or same_loan
 

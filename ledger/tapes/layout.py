@@ -108,10 +108,13 @@ class Layout:
                 )
 
     def rows(self) -> Iterator[Entry]:
-        """The rows that may be loans: number, one cell for each header, and a fault of shape."""
+        """The rows that may be loans: number, one cell for each header, and a fault of shape.
+
+        A row that is too long has its other cells too.
+        """
         entries = self._entries()
         head = list(islice(entries, _HEAD))
-        sample = [cells for _, cells, _ in head[1:]]
+        sample = list(map(self._headed, head[1:]))
         start = int(bool(head) and self._adds_up(head[0], sample, len(sample), slice(1, None)))
         held, count = deque[Entry](), 0
         for entry in chain(head[start:], entries):
@@ -122,7 +125,7 @@ class Layout:
         # The sums may be the last row, or be followed by the averages.
         for place, entry in enumerate(held):
             above = slice(start, start + count + place)
-            sample = [cells for _, cells, _ in head[above]]
+            sample = list(map(self._headed, head[above]))
             if self._adds_up(entry, sample, count + place, above):
                 for number, cells, fault in list(held)[place + 1 :]:
                     if self._summary((number, cells, fault), sample, above) == "averages":
@@ -133,7 +136,7 @@ class Layout:
             yield entry
 
     def _adds_up(self, entry: Entry, sample: list[Cells], count: int, others: slice) -> bool:
-        number, cells, _ = entry
+        number, cells = entry[0], self._headed(entry)
         summary = self._summary(entry, sample, others) if is_outsize(cells, sample, count) else None
         if summary == "sums of subtotals":
             raise BadInput(
@@ -146,11 +149,14 @@ class Layout:
 
     def _summary(self, entry: Entry, sample: list[Cells], others: slice) -> Summary | None:
         def rows() -> Iterator[Cells]:
-            return (cells for _, cells, _ in islice(self._entries(), others.start, others.stop))
+            return map(self._headed, islice(self._entries(), others.start, others.stop))
 
         if entry[0] not in self._summaries:
-            self._summaries[entry[0]] = summary_in(entry[1], sample, rows)
+            self._summaries[entry[0]] = summary_in(self._headed(entry), sample, rows)
         return self._summaries[entry[0]]
+
+    def _headed(self, entry: Entry) -> Cells:
+        return entry[1][: len(self._places)]
 
     def _entries(self) -> Iterator[Entry]:
         places, width = self._places, self._places[-1] + 1
@@ -170,7 +176,8 @@ class Layout:
                     fault = f"has {len(cells)} cells where the header has {width}"
                 elif stray := row.keys() - places:
                     fault = f"has a value in cell {min(stray) + 1}, which has no header"
-                yield number, [row.get(n, "") for n in places], fault
+                beyond = range(width, max(row) + 1)
+                yield number, [row.get(n, "") for n in (*places, *beyond)], fault
             else:
                 yield number, cells, None
 

@@ -1,6 +1,8 @@
 """A tape's rows in canonical form: the same loans give the same rows from every form of file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from itertools import product, takewhile
 from operator import getitem
 from typing import NamedTuple
 
@@ -10,6 +12,8 @@ from scoretrail.ledger.tapes.cells import OMITTED, Cell
 from scoretrail.ledger.tapes.columns import Ambiguous, ColumnReader
 from scoretrail.ledger.tapes.headers import listing, match_columns
 from scoretrail.ledger.tapes.tape import Tape, stored, tape_of
+
+_MOST_SHIFTED = 5
 
 
 class Row(NamedTuple):
@@ -21,6 +25,8 @@ class Row(NamedTuple):
     """As the file has them, in the order of the tape's headers."""
     omitted: frozenset[str] = frozenset()
     """The tape's columns that this JSON record does not mention."""
+    misshapen: Sequence[Cell] = ()
+    """All the cells of a row that has too many or too few, and so has no values."""
 
 
 class Rows:
@@ -66,6 +72,26 @@ class Rows:
     def omissions_are_absent(self) -> bool:
         return self._tape.omissions == "absent"
 
+    def guesses(self, row: Row, names: Collection[str]) -> Iterator[dict[str, str]]:
+        """What a misshapen row may hold in these columns, had it gained or lost cells anywhere."""
+        cells, width = row.misshapen, len(self._tape.headers)
+        if len(cells) > width:
+            shifts = range(1, len(cells) - width + 1)
+        else:
+            blanks = sum(1 for _ in takewhile(lambda cell: cell == "", reversed(cells)))
+            shifts = range(-1, -blanks - 1, -1)
+        columns = zip(self.columns, self._places, self._readers, strict=True)
+        wanted = [column for column in columns if column[0] in names]
+        starts = {0, *(place + side for _, place, _ in wanted for side in (0, 1))}
+        for start, shift in [(0, 0), *product(sorted(starts), shifts[:_MOST_SHIFTED])]:
+            mended = [*cells[:start], *[""] * -shift, *cells[start + max(shift, 0) :]]
+            values = {}
+            for name, place, reader in wanted:
+                with suppress(ValueError, Ambiguous):
+                    if value := reader[mended[place]]:
+                        values[name] = value
+            yield values
+
     def _noted(self, row: Row) -> Row:
         columns = zip(self.columns, self._places, strict=True)
         return row._replace(
@@ -77,7 +103,8 @@ class Rows:
         in_order = places == list(range(len(self._tape.headers)))
         for number, cells, fault in self._tape:
             if fault:
-                yield Row(number, {}, (Problem(row=number, message=fault),), cells)
+                problems = (Problem(row=number, message=fault),)
+                yield Row(number, {}, problems, cells[: len(self._tape.headers)], misshapen=cells)
                 continue
             chosen = cells if in_order else [cells[place] for place in places]
             try:

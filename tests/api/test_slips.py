@@ -152,6 +152,34 @@ def test_a_backup_is_replaced_only_by_its_own_ledger_with_all_its_entries(home, 
         assert cause in cli(other, "backup", "--out", "saved.zip", code=2)["error"]
 
 
+def test_a_restored_home_replaces_exports_but_no_backup_until_it_is_the_real_one(
+    home, cli, tmp_path
+):
+    book.register(home, book.loans(1))
+    cli(home, "backup", "--out", "saved.zip")
+    cli(home, "export", "loans", "--out", "out.csv")
+    saved = (tmp_path / "saved.zip").read_bytes()
+    copy = SimpleNamespace(path=tmp_path / "copy", backends=home.backends)
+    cli(copy, "restore", "saved.zip")
+    cli(copy, "export", "loans", "--out", "out.csv")
+    assert "witness resume" in cli(copy, "backup", "--out", "saved.zip", code=2)["error"]
+    assert (tmp_path / "saved.zip").read_bytes() == saved
+    for _ in range(2):
+        cli(copy, "backup", "--out", "own.zip")
+    cli(copy, "witness", "resume")
+    cli(copy, "backup", "--out", "saved.zip")
+
+
+def test_an_import_that_registers_nothing_leaves_no_home(home, cli, tmp_path):
+    home.path, rows = tmp_path / "hmoe", book.loans(20)
+    words = "import", book.write(tmp_path / "in.csv", rows), "--portfolio", "loans", *book.FLAGS
+    assert cli(home, *words, "--dry-run")["registered"] == 20
+    book.write(tmp_path / "in.csv", [*rows, rows[0] | {"income": "1"}])
+    cli(home, *words, code=2)
+    assert not home.path.exists()
+    assert cli(home, *words, "--skip-invalid")["registered"] == 20
+
+
 def test_a_home_that_cannot_be_written_is_not_ready(home, monkeypatch):
     health.require_ready(home)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -90,7 +90,7 @@ def test_a_retirement_midway_keeps_what_was_decided_and_says_so(live, cli, tmp_p
         assert "stopped after 10 rows" in cli(live.home, *WORDS, code=3)["error"]
         assert written(tmp_path) == made(live.home) + [""] * 20
         assert written(tmp_path, "decision")[10:] == ["undecided"] * 20
-    book.write(tmp_path / "other.csv", ROWS[:3])
+    book.write(tmp_path / "other.csv", book.loans(3, start=9000))
     refused = cli(live.home, "decide", "loans", "other.csv", "--out", "none.csv", code=2)
     assert "no live model" in refused["error"]
     assert not (tmp_path / "none.csv").exists()
@@ -109,3 +109,44 @@ def test_the_client_and_so_the_http_api_resume_too(live, monkeypatch):
         service.approve(live.home, live.model_id)
         assert list(client.decide("loans", ROWS).decision_id) == made(live.home)
         assert list(client.decide("loans", ROWS).decision_id) == made(live.home)[30:]
+
+
+def stop_after_the_first_part(live, cli, monkeypatch, *options):
+    def fill(out, headers, lines):
+        next(lines)
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(decisions_file, "write_csv", fill)
+        cli(live.home, *WORDS, *options, code=3)
+    return made(live.home)
+
+
+def test_a_stopped_file_may_be_mended_anywhere_and_saved_otherwise(
+    live, cli, tmp_path, monkeypatch
+):
+    before = stop_after_the_first_part(live, cli, monkeypatch)
+    rows = [*book.loans(1, start=9000), *(r | {"income": r["income"] + ".00"} for r in ROWS[:-1])]
+    rows[10]["income"] = rows[25]["income"] = "12345"
+    book.write(tmp_path / "in.csv", rows)
+    assert cli(live.home, *WORDS)["resumed"]
+    assert written(tmp_path)[1:10] == before[:9]
+    assert sorted([*written(tmp_path), before[9]]) == sorted(made(live.home))
+    assert not cli(live.home, *WORDS)["resumed"]
+
+
+def test_a_key_goes_on_with_a_stopped_file_and_refuses_every_other_after_it(
+    live, cli, tmp_path, monkeypatch
+):
+    key = "--idempotency-key", "K"
+    book.write(tmp_path / "in.csv", ROWS[:20])
+    assert len(stop_after_the_first_part(live, cli, monkeypatch, *key)) == 10
+    cli(live.home, *WORDS, *key)
+    for other in (ROWS[:25], ROWS[:10], [*ROWS[:19], ROWS[19] | {"income": "12345"}]):
+        book.write(tmp_path / "in.csv", other)
+        assert "already used" in cli(live.home, *WORDS, *key, code=2)["error"]
+        assert written(tmp_path) == made(live.home)
+    erasure.erase(live.home, "loans", erasure.ErasureRequest(keys=[["L007011"]]), "lender")
+    book.write(tmp_path / "in.csv", ROWS[:20])
+    assert cli(live.home, *WORDS, *key)["rows"] == 19
+    assert len(made(live.home)) == 20

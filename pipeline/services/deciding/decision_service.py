@@ -23,6 +23,7 @@ from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries
 from scoretrail.ledger.tapes.rows import Row
 from scoretrail.ledger.tapes.tape import Tape
+from scoretrail.pipeline.services.deciding.keyed_request import KeyedRequest
 from scoretrail.pipeline.services.deciding.resumption import Resumption, Unfinished
 from scoretrail.pipeline.services.deciding.screening import Screen, only, refusal
 from scoretrail.pipeline.services.deciding.serving_state import (
@@ -128,7 +129,9 @@ class DecisionService:
     ) -> Iterator[tuple[Row, DecisionView | None]]:
         state, done = self._state(portfolio), 0
         screen, resumption = request.screen(state), request.resumption
-        parts = _applications(state, request, None if skips_erased else screen)
+        key = request.retry_key
+        keyed = KeyedRequest(state, key, request.by, screen) if key else None
+        parts = _applications(state, request, None if skips_erased else screen, keyed)
         try:
             for part, scored in _scored_ahead(state, parts):
                 with self._home.database.reading() as db:
@@ -141,14 +144,16 @@ class DecisionService:
                 yield from ((row, views.get(row.number)) for row in part.rows)
                 done += len(part.rows)
             else:
+                if keyed:
+                    keyed.finish()
                 return
             if done:
                 raise Conflict("The live model or the schema has changed.")
         except (BadInput, Unavailable) as cause:
             if done:
                 raise Unfinished(done, cause) from cause
-            if resumption and not resumption.is_resumed and isinstance(cause, BadInput):
-                resumption.finish()
+            if resumption and isinstance(cause, BadInput):
+                resumption.withdraw()
             raise
         yield from self._decide(portfolio, request, skips_erased=skips_erased)
 
@@ -181,7 +186,10 @@ class DecisionService:
 
 
 def _applications(
-    state: ServingState, request: DecisionRequest, screen: Screen | None = None
+    state: ServingState,
+    request: DecisionRequest,
+    screen: Screen | None = None,
+    keyed: KeyedRequest | None = None,
 ) -> Iterator[Application]:
     """The request in chunks. There is none until all its rows have been read, and screened."""
     tape, key, mark = request.tape, request.retry_key, state.home.pseudonyms.retry
@@ -190,7 +198,7 @@ def _applications(
     # The borrower is kept so that erasing one finds their applications too.
     others = dict.fromkeys([*scorer.other_columns(), *predictor.schema.names("borrower")])
     also = predictor.present(tape, list(others))
-    first, total, done = list[Row](), 0, 0
+    first, total = list[Row](), 0
     for chunk in predictor.chunks(tape, also):
         if resumption:
             resumption.read(chunk)
@@ -202,17 +210,24 @@ def _applications(
         raise BadInput("There is no applicant to decide.")
     if resumption:
         resumption.begin(predictor.portfolio_id, request.by)
-    for chunk in [first] if total == len(first) else predictor.chunks(tape, also):
-        places = (*range(done, done + len(chunk)), total)
-        if resumption:
-            keys = former = resumption.keys(places)
-        else:
-            keys, former = (
-                [mark(predictor.portfolio_id, key, n, user) for n in places] if key else []
-                for user in (request.by, None)
-            )
-        yield Application(chunk, request.by, keys, former)
-        done += len(chunk)
+
+    def parts() -> Iterator[Application]:
+        done = 0
+        for chunk in [first] if total == len(first) else predictor.chunks(tape, also):
+            places = (*range(done, done + len(chunk)), total)
+            if resumption:
+                keys = former = resumption.keys(places)
+            else:
+                keys, former = (
+                    [mark(predictor.portfolio_id, key, n, user) for n in places] if key else []
+                    for user in (request.by, None)
+                )
+            yield Application(chunk, request.by, keys, former, may_be_mended=bool(resumption))
+            done += len(chunk)
+
+    if keyed and total > len(first):
+        keyed.begin(parts())
+    yield from parts()
 
 
 def _record(

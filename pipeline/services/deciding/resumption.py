@@ -1,23 +1,28 @@
 """Lets a file that was only partly decided go on where it stopped.
 
-From before its first decision until its answer is delivered, a file has a note in the home, under
-a keyed hash of its cells, its portfolio and its user. The note holds a random token, from which
-the retry keys of its decisions are made. So the same file finds them again only while it is
-unfinished, and afterwards nothing links them to it.
+From before its first decision until its answer is delivered, a file has a note in the home. The
+note lists keyed hashes and the place of each row. Its name has a random token, from which the retry
+keys of the decisions are made. A later file of the same user and portfolio takes over the keys of
+the rows that it shares, wherever they now stand, so a file may be mended before it is sent again.
+A row that has been answered leaves the note, and then nothing links it to its decision.
 """
 
 import secrets
-from collections.abc import Sequence
-from hashlib import sha256
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from hashlib import blake2b
 from pathlib import Path
+from struct import Struct
 
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.files import replacing
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.tapes.rows import Row
 
-_FOLDER = "unfinished"
+FOLDER = "unfinished"
 _WAIT_SECONDS = 30
+_HASH_BYTES = 12
+_HASHES, _LINE = Struct("12s12s"), Struct(">12s12sI")
 
 
 class Unfinished(Unavailable):
@@ -34,37 +39,88 @@ class Resumption:
     """Of one attempt at a file. With an idempotency key it is never begun, and does nothing."""
 
     def __init__(self, home: Home) -> None:
-        self._home, self._token = home, ""
+        self._home, self._token = home, secrets.token_hex(8)
+        self._secret = bytes.fromhex(home.mac(FOLDER))
+        self._hashes = bytearray()
         self._note: Path | None = None
-        self._cells = sha256()
-        self.is_resumed = False
+        self._taken: dict[int, str] = {}
+        """By their places here, the keys of the rows that are in earlier notes."""
+        self._earlier: list[Path] = []
+
+    @property
+    def is_resumed(self) -> bool:
+        return bool(self._taken)
 
     def read(self, rows: Sequence[Row]) -> None:
-        """The cells count and not the values, since the next model may read other columns."""
-        if self._note is None:
-            self._cells.update(ascii([row.cells for row in rows]).encode())
+        """A row is known by its cells, since the next model may read other columns, and by its
+        values, since a spreadsheet in which the file is mended may write the cells otherwise.
+        """
+        for row in rows if self._note is None else ():
+            for text in (ascii(row.cells), ascii(row.values)):
+                hashed = blake2b(text.encode(), digest_size=_HASH_BYTES, key=self._secret)
+                self._hashes += hashed.digest()
 
     def begin(self, portfolio_id: str, by: str) -> None:
         """Once every row has been read."""
         if self._note:
             return
-        name = self._home.mac(f"unfinished {portfolio_id} {self._cells.hexdigest()} {by}")
-        note = self._home.path / _FOLDER / name
-        with self._home.database.lock(_FOLDER, _WAIT_SECONDS) as held:
+        folder, owner = self._home.path / FOLDER, self._home.mac(f"{FOLDER} {portfolio_id} {by}")
+        with self._home.database.lock(FOLDER, _WAIT_SECONDS) as held:
             if not held:
                 raise Unavailable("Another file is being started. Nothing was decided: try again.")
-            self.is_resumed = note.exists()
-            if not self.is_resumed:
-                note.parent.mkdir(mode=0o700, exist_ok=True)
-                with replacing(note) as file:
-                    file.write(secrets.token_bytes(8))
-            self._note, self._token = note, note.read_bytes().hex()
+            folder.mkdir(mode=0o700, exist_ok=True)
+            self._earlier, own = sorted(folder.glob(f"{owner}.*")), bytearray()
+            self._take_over()
+            for place, hashes in enumerate(_HASHES.iter_unpack(self._hashes)):
+                if place not in self._taken:
+                    own += _LINE.pack(*hashes, place)
+            self._note = folder / f"{owner}.{self._token}"
+            _keep(self._note, own)
+
+    def _take_over(self) -> None:
+        """Each earlier key goes to one row, so rows that are alike keep a decision each."""
+        for kind in range(2) if self._earlier else ():
+            waiting, used = dict[bytes, list[str]](), set(self._taken.values())
+            for note in self._earlier:
+                for *hashes, place in reversed(list(_lines(note))):
+                    if (key := _key(note, place)) not in used:
+                        waiting.setdefault(hashes[kind], []).append(key)
+            for place, own in enumerate(_HASHES.iter_unpack(self._hashes)):
+                if place not in self._taken and (keys := waiting.get(own[kind])):
+                    self._taken[place] = keys.pop()
 
     def keys(self, places: Sequence[int]) -> list[str]:
-        """They sort as the rows do, so their index is only appended to."""
-        return [f"{self._token}{place:08x}" for place in places]
+        """New ones sort as the rows do, so their index is only appended to."""
+        return [self._taken.get(place) or f"{self._token}{place:08x}" for place in places]
 
-    def finish(self) -> None:
-        """The answer is delivered, so from now on the same file is a new request."""
+    def withdraw(self) -> None:
+        """This attempt stored nothing. What earlier ones stored still waits for its answer."""
         if self._note:
             self._note.unlink(missing_ok=True)
+
+    def finish(self) -> None:
+        """The answer is delivered, so from now on the same rows are a new request."""
+        answered = set(self._taken.values())
+        for note in self._earlier if answered else ():
+            lines = list(_lines(note))
+            left = [_LINE.pack(*line) for line in lines if _key(note, line[-1]) not in answered]
+            if len(left) < len(lines):
+                _keep(note, b"".join(left))
+        self.withdraw()
+
+
+def _key(note: Path, place: int) -> str:
+    return f"{note.name.partition('.')[2]}{place:08x}"
+
+
+def _lines(note: Path) -> Iterator[tuple[bytes, bytes, int]]:
+    with suppress(FileNotFoundError):  # Its file has been answered meanwhile.
+        yield from _LINE.iter_unpack(note.read_bytes())
+
+
+def _keep(note: Path, lines: bytes | bytearray) -> None:
+    if lines:
+        with replacing(note) as file:
+            file.write(lines)
+    else:
+        note.unlink(missing_ok=True)

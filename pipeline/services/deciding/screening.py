@@ -25,7 +25,7 @@ class Screen:
         self._applicants = ErasedApplicants(state.home, state.portfolio_id, schema)
         self._tape, self._is_retry, self._resumption = tape, retry_key is not None, resumption
         self._portfolio_id = state.portfolio_id
-        self._keyless: set[int] | None = None
+        self._recorded: set[int] | None = None
 
     def erased(self, db: Connection, part: Application) -> set[int]:
         """The numbers of its rows that are erased applicants."""
@@ -35,12 +35,13 @@ class Screen:
         earlier = decisions.retried(db, part.retry_keys) if resumed or self._is_retry else {}
         keys = {row.number: key for row, key in zip(part.rows, part.retry_keys, strict=False)}
         gone = {n for n, key in keys.items() if key in earlier and earlier[key].erasure is not None}
-        if earlier and resumed:  # A part is stored whole, so what it lacks was left out.
-            return gone | {number for number, key in keys.items() if key not in earlier}
-        if self._keyless is None:
-            self._keyless = self._applicants.keyless_records(db, self._tape)
-        recorded = {row.number for row in part.rows if row.number in self._keyless}
-        return gone | recorded | self._applicants.among(db, part.rows)
+        # A decision that is only repeated stores nobody.
+        rows = [row for row in part.rows if not (resumed and keys.get(row.number) in earlier)]
+        if keyless := {row.number for row in rows if not self._applicants.key_of(row.values)}:
+            if self._recorded is None:
+                self._recorded = self._applicants.with_erased_features(db, self._tape)
+            gone |= keyless & self._recorded
+        return gone | self._applicants.among(db, rows)
 
     def refuse_erased(self, db: Connection, part: Application) -> None:
         if erased := self.erased(db, part):
@@ -52,7 +53,7 @@ class Screen:
 
         def check(db: Connection, part: Application) -> None:
             if self._last_erasure(db) != seen:
-                self._keyless = None
+                self._recorded = None
                 self.refuse_erased(db, part)
 
         return check
@@ -73,4 +74,4 @@ def only(part: Application, places: Sequence[int]) -> Application:
         [*(each[place] for place in places), each[-1]] if each else []
         for each in (part.retry_keys, part.format_1_keys)
     )
-    return Application([part.rows[place] for place in places], part.by, keys, former, part.check)
+    return part._replace(rows=[part.rows[n] for n in places], retry_keys=keys, format_1_keys=former)

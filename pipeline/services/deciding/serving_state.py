@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from scoretrail.pipeline.services.deciding.policy_scorer import PolicyScorer
 
 _NODE_SECONDS = 3
+OTHER_APPLICANTS = "The idempotency key was already used for other applicants."
 _NONE_LIVE = "The portfolio has no live model: a validator must approve one."
 
 
@@ -43,6 +44,8 @@ class Application(NamedTuple):
     """The same, as they were stored when all users shared them."""
     check: Callable[[Connection, Application], None] | None = None
     """May refuse it, in the transaction that is about to store it."""
+    may_be_mended: bool = False
+    """Whether some of its rows may have their decisions already, while others are new."""
 
 
 @dataclass(frozen=True)
@@ -146,25 +149,41 @@ class ServingState:
         """A conflict is raised before anything is written."""
         if application.check:
             application.check(db, application)
-        if keys := application.retry_keys:
-            # Only another request can have had an applicant past the end.
-            own = dict(zip((*keys, *application.format_1_keys), (*keys, *keys), strict=True))
-            earlier = {
-                own[key]: row
-                for key, row in decisions.retried(db, own.keys()).items()
-                if row.parse()[0].by == application.by
-            }
-            keys = keys[:-1]
-            if earlier and earlier.keys() != set(keys):
-                raise Conflict("The idempotency key was already used for other applicants.")
-            pairs = zip(pending_decisions, keys, strict=True)
-            if earlier:
-                checked = CheckedRows(self.home, db, self.portfolio_id)
-                return [_repeated(checked, earlier[key], pending) for pending, key in pairs]
-            pending_decisions = [pending._replace(retry_key=key) for pending, key in pairs]
-        if refusal:
+        repeated = self.repeated(db, application)
+        keys: Sequence[str | None] = application.retry_keys[:-1] or [None] * len(pending_decisions)
+        new = [
+            pending._replace(retry_key=key)
+            for pending, key in zip(pending_decisions, keys, strict=True)
+            if key not in repeated
+        ]
+        if new and repeated and not application.may_be_mended:
+            raise Conflict(OTHER_APPLICANTS)
+        if new and refusal:
             raise Conflict(refusal)
-        return log.append(db, self.portfolio_id, pending_decisions, application.by, time)
+        made = iter(log.append(db, self.portfolio_id, new, application.by, time) if new else ())
+        return [repeated.get(key or "") or next(made) for key in keys]
+
+    def repeated(self, db: Connection, application: Application) -> dict[str, DecisionView]:
+        """By their retry keys, the decisions that its rows have. Another's there is a conflict."""
+        if not (keys := application.retry_keys):
+            return {}
+        own = dict(zip((*keys, *application.format_1_keys), (*keys, *keys), strict=True))
+        earlier = {
+            own[key]: row
+            for key, row in decisions.retried(db, own.keys()).items()
+            if row.parse()[0].by == application.by
+        }
+        if not earlier:
+            return {}
+        if keys[-1] in earlier:  # Only another request can have had an applicant past the end.
+            raise Conflict(OTHER_APPLICANTS)
+        checked = CheckedRows(self.home, db, self.portfolio_id)
+        model_id = self.scorer(retry=True).predictor.id
+        return {
+            key: _repeated(checked, earlier[key], row.values, model_id)
+            for row, key in zip(application.rows, keys, strict=False)
+            if key in earlier
+        }
 
 
 def last_change(db: Connection, portfolio_id: str) -> int | None:
@@ -191,13 +210,15 @@ def _confirmed(home: Home, portfolio_id: str) -> tuple[Future[list[str]], list[s
         return check, noted
 
 
-def _repeated(checked: CheckedRows, row: StoredDecision, pending: PendingDecision) -> DecisionView:
+def _repeated(
+    checked: CheckedRows, row: StoredDecision, given: Mapping[str, str], model_id: str
+) -> DecisionView:
     decision, sealed = checked.open(row)
     if sealed is None:
         raise Conflict("The decision with this idempotency key has been erased.")
     # Another model may read other columns, so then only those that both read can be compared.
-    given, kept = pending.sealed.values, sealed.values
-    names = given.keys() | kept if decision.model_id == pending.model_id else given.keys() & kept
+    kept = sealed.values
+    names = given.keys() | kept if decision.model_id == model_id else given.keys() & kept
     if any(given.get(name) != kept.get(name) for name in names):
         raise Conflict("The idempotency key was already used for another applicant.")
     return log.view(row.id, decision, sealed)
