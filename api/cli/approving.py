@@ -75,7 +75,7 @@ def approve(
     if not session.as_json:
         _show_inputs(session.output, draft)
         if drafted:
-            _show_policy(session.output, drafted)
+            _show_policy(session.output, drafted, draft.statement.expiry)
     if dry_run:
         shown = {"inputs": draft.inputs, "policy": drafted}
         session.answer(shown, lambda output, _: output.say("Nothing was signed."))
@@ -160,11 +160,14 @@ def _show_inputs(output: "Output", draft: "Draft") -> None:
     output.say()
 
 
-def _show_policy(output: "Output", policy: "Policy") -> None:
+def _show_policy(output: "Output", policy: "Policy", expiry: int) -> None:
     """All that is about to be signed."""
+    from scoretrail.ledger.formats import moments
+
     output.facts(
         {
             **_rules_of(policy),
+            "Expires": moments.spelled(expiry),
             "One reason for": "; ".join(", ".join(group) for group in policy.alike),
         }
     )

@@ -61,7 +61,14 @@ def _proposal(fields: FormData, wording: dict[str, str]) -> Proposal:
         "wording": {name: text for name, text in wording.items() if text},
     }
     expires, note = text_of(fields, "expires") or None, text_of(fields, "note")
-    return Proposal.model_validate({"rules": rules, "expires": expires, "note": note})
+    return Proposal.model_validate(
+        {
+            "rules": rules,
+            "expires": expires,
+            "note": note,
+            "despite_failures": "despite_failures" in fields,
+        }
+    )
 
 
 def _options(fields: FormData, wording: dict[str, str], cleared: Sequence[str]) -> list[str]:
@@ -70,7 +77,8 @@ def _options(fields: FormData, wording: dict[str, str], cleared: Sequence[str]) 
     options.insert(1, ("refer-from", text_of(fields, "refer_from") or "none"))
     worded = [name for name in wording if wording[name]] or cleared
     options += [("wording", f"{name}={wording[name]}") for name in worded]
-    return [word for name, value in options if value for word in (f"--{name}", value)]
+    words = [word for name, value in options if value for word in (f"--{name}", value)]
+    return [*words, "--despite-failures"] if "despite_failures" in fields else words
 
 
 @routes.api_route(

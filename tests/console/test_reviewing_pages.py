@@ -105,6 +105,13 @@ def test_a_model_whose_evidence_failed_is_green_nowhere(live, visit):
     )
     visitor.send_form("/audit")
     assert all("Suspended: source failed" in visitor.get(path).text for path in pages)
+    review, policy = f"/models/{live.model_id}/review", {"cutoff": "40%", "refer_from": "30%"}
+    assert 'name="despite_failures"' in visitor.get(review).text
+    assert "--key-file" not in visitor.send_form(review, policy).text
+    assert (
+        "--despite-failures --key-file"
+        in visitor.send_form(review, policy | {"despite_failures": "true"}).text
+    )
 
 
 def test_blocks_name_people_and_lead_to_their_decisions_and_records(live, visit):
