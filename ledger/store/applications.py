@@ -9,9 +9,9 @@ from sqlalchemy import Connection, delete, insert, select
 
 from scoretrail.ledger.formats.kinds import kinds_of
 from scoretrail.ledger.formats.manifests import Batch
-from scoretrail.ledger.store.engines import insert_many
 from scoretrail.ledger.store.leaves import in_pages
 from scoretrail.ledger.store.tables import application_scopes, applications, manifests
+from scoretrail.ledger.store.writes import insert_many
 
 
 def unindexed(db: Connection, portfolio_id: str, scope: str) -> dict[int, str]:

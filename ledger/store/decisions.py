@@ -17,10 +17,12 @@ from sqlalchemy import (
 )
 
 from scoretrail.ledger.formats.decisions import StoredDecision
+from scoretrail.ledger.store.applicant_index import decisions_about
 from scoretrail.ledger.store.database import row_mac
-from scoretrail.ledger.store.engines import as_bytes, decisions_about, insert_many
+from scoretrail.ledger.store.engines import as_bytes
 from scoretrail.ledger.store.entries import starting
 from scoretrail.ledger.store.tables import decision_counts, decision_rows, decisions, referrals
+from scoretrail.ledger.store.writes import insert_many
 
 _C = decisions.c
 _COLUMNS = [

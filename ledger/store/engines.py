@@ -27,9 +27,7 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from scoretrail.ledger.errors import BadInput, Unavailable
 from scoretrail.ledger.store import postgres_layout, sqlite_layout
-from scoretrail.ledger.store.applicant_index import decisions_about as decisions_about
 from scoretrail.ledger.store.writer_lock import WriterLock
-from scoretrail.ledger.store.writes import insert_many as insert_many
 
 WriteScope = Literal["all", "import", "no-manifest"]
 """A writer excludes all others, except that on PostgreSQL the last two kinds may overlap.

@@ -20,9 +20,9 @@ from scoretrail.ledger.formats.transparency import (
     hexes,
 )
 from scoretrail.ledger.store.database import row_mac
-from scoretrail.ledger.store.engines import insert_many
 from scoretrail.ledger.store.seals import STREAMED
 from scoretrail.ledger.store.tables import leaves, log_state, mentions
+from scoretrail.ledger.store.writes import insert_many
 from scoretrail.ledger.verify.transparency import Appended, LogState, portfolio_of
 
 T = TypeVar("T")

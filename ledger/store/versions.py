@@ -9,9 +9,10 @@ from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, selec
 
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.store import postgres_layout
-from scoretrail.ledger.store.engines import as_bytes, insert_many
+from scoretrail.ledger.store.engines import as_bytes
 from scoretrail.ledger.store.entries import starting
 from scoretrail.ledger.store.tables import manifests, outbox, records
+from scoretrail.ledger.store.writes import insert_many
 
 _COLUMNS = (
     records.c.position,
