@@ -148,6 +148,7 @@ if __name__ == "__main__":
     with copied(Path(sys.argv[1])) as copy, Home(*copy) as warm:
         for operation, _ in operations(sys.argv[2]).values():
             operation(warm)  # So that no fork has anything to import.
+        audit(warm)
     gc.freeze()
     for name, (operation, holds) in operations(sys.argv[2]).items():
         survived = (

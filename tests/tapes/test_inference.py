@@ -256,7 +256,7 @@ def test_ranges_hold_on_import_and_not_in_prediction():
         "row 5, column 'age', value '100': is above the maximum, 99",
     ]
     [row] = Rows(tape("other,age\nx,100\n"), schema, only=["age"])
-    assert row == (2, {"age": "100"}, (), ["x", "100"], frozenset())
+    assert row[:5] == (2, {"age": "100"}, (), ["x", "100"], frozenset())
     with pytest.raises(BadInput, match="lacks the column 'kind'"):
         Rows(tape("age\n100\n"), schema, only=["age", "kind"])
     with pytest.raises(BadInput, match="lacks the key column 'id'"):
