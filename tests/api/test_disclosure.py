@@ -10,6 +10,7 @@ from scoretrail.api.server import create_app
 from scoretrail.api.settings import Settings
 from scoretrail.ledger.admin import sessions, users
 from scoretrail.ledger.decisions import log
+from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.decisions.listing import listing
 from scoretrail.ledger.errors import NotFound
 from scoretrail.ledger.formats.moments import now
@@ -63,6 +64,7 @@ def test_no_answer_shows_a_decisions_fields_to_a_role_that_may_not_read_it(live,
     honest = judged(live.home, RISKY | {"income": "15431"})
     id = forge(live.home, honest._replace(pd=0.87654321))  # An audit has a finding on it.
     log.override(live.home, id, log.Override(decision="refer", reason="Guarantor"), "local:manager")
+    anchor(live.home)
     secrets = ("0.8765", "87.7%", str(honest.score), "15431", "Guarantor", "manager")
     marks = re.compile(
         "|".join([*map(re.escape, secrets), '"decision":"', "decline,", "<dt>Grade"])

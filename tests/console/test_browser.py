@@ -148,7 +148,7 @@ def audit_and_find_tampering(person, home, model):
     expect(box(page, "Model")).to_contain_text("Source failed")
 
 
-@pytest.mark.real_parts
+@pytest.mark.parametrize("home", ["real"], indirect=True)  # The other tests have the default.
 def test_each_role_finishes_its_work(home, cli, tmp_path, monkeypatch):
     validator = service.enrol(home).token
     (tmp_path / "validator.key").write_text(service.key_of("validator").hex())
