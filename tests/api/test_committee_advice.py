@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.records import erasure, portfolios
 from scoretrail.ledger.tapes.options import Roles
@@ -103,6 +104,7 @@ def test_approval_ratios_are_at_the_policys_cutoff_or_else_over_a_range(home, cl
 def test_pds_that_are_far_too_high_raise_alerts(live, cli):
     rows = book.loans(1200, seed=21, start=10_000)
     service.decide(live.home, rows)
+    anchor(live.home)
     book.register(live.home, rows)
 
     def alerts():
