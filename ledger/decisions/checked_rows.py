@@ -26,7 +26,6 @@ from scoretrail.ledger.store.decision_batches import batched
 
 
 class _Batch(NamedTuple):
-    id: str
     numbers: range
     sound: set[str]
     """The IDs of the rows that are as they were committed."""
@@ -74,15 +73,13 @@ class CheckedRows:
             each.finding.subject == entry.id and each.finding.code.startswith("manifest-")
             for each in self._failures
         ):
-            return _Batch(entry.id, numbers, set())
+            return _Batch(numbers, set())
         ids = decisions.ids_stored(self._db, *span)
         if merkle.root([leaf_hash(str(id)) for id in ids]).hex() == manifest.root:
-            return _Batch(entry.id, numbers, set(ids))
+            return _Batch(numbers, set(ids))
         # One damaged row must not hide the others. If none lacks its MAC, any could be the one.
         vouched = decisions.ids_numbered(self._db, *span)
-        return _Batch(
-            entry.id, numbers, set(vouched.values()) if len(vouched) < manifest.size else set()
-        )
+        return _Batch(numbers, set(vouched.values()) if len(vouched) < manifest.size else set())
 
     def _is_erased(self, row: StoredDecision) -> bool:
         if row.erasure is None:

@@ -133,9 +133,10 @@ def could_give(
     else:
         of_all = gone / len(bad)
         of_pairs = bads_gone / bad.sum() + (gone - bads_gone) / (len(bad) - bad.sum())
+    own_auc = auc(bad, pds, weights)
     figures = [
-        (metrics.auc, auc(bad, pds, weights), of_pairs),
-        (metrics.gini, 2 * auc(bad, pds, weights) - 1, 2 * of_pairs),
+        (metrics.auc, own_auc, of_pairs),
+        (metrics.gini, 2 * own_auc - 1, 2 * of_pairs),
         (metrics.bad_rate, mean(bad, weights), of_all),
         (metrics.mean_pd, mean(pds, weights), of_all),
         (metrics.brier, mean((pds - bad) ** 2, weights), of_all),
