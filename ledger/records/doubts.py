@@ -46,12 +46,9 @@ def about_lag(ages: LoanAges, name: str) -> str | None:
     known = ages.schema.column(name).known
     if known.lag.source:
         return None
-    # Whatever its name, a date that no repaid loan has is not that on which loans end.
-    has_repaid = ages.labelled("open") and ages.labelled("good")
-    is_of_defaults = has_repaid and not ages.dated[name]["good"]
     if known.meaning.value == "last-payment":
         dates, example, lag = "a loan's last payment", "comes 120 days after it", -120
-    elif known.meaning.value == "end-date" and not is_of_defaults:
+    elif known.meaning.value == "end-date":
         dates, example, lag = "a loan's end", "comes 180 days before it", 180
     elif any(column.known.default_at.value for column in ages.schema.columns):
         dates, example, lag = "the label and not the arrears", "comes 90 days before it", 90

@@ -235,11 +235,14 @@ def test_defaults_that_amendments_took_away_are_asked_about(home, is_dated):
     assert sum(outcomes(home, "corrected", **asked)[0]) < 0.7 * before
 
 
-@pytest.mark.parametrize(("column", "lag"), [("closed_on", 180), ("last_paid_on", -120)])
-def test_a_date_that_is_not_the_defaults_own_needs_its_lag(home, column, lag):
+@pytest.mark.parametrize(
+    ("column", "lag", "dated"),
+    [("closed_on", 180, "repaid"), ("closed_on", 180, None), ("last_paid_on", -120, "repaid")],
+)
+def test_a_date_that_is_not_the_defaults_own_needs_its_lag(home, column, lag, dated):
     rows = tape_of(Habits(months=48), 4000)
     for row in rows:
-        row[column] = str(months_after(row["opened"], 18)) if row["status"] == "repaid" else ""
+        row[column] = str(months_after(row["opened"], 18)) if row["status"] == dated else ""
         if defaulted := row.pop("default_date"):
             row[column] = str(days_after(defaulted, lag))
             if row[column] > str(END):
