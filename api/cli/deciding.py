@@ -37,6 +37,12 @@ def decide(
     idempotency_key: Annotated[
         str | None, o.option("KEY", "A retry gives the same answer.")
     ] = None,
+    new_applicants: Annotated[
+        bool,
+        typer.Option(
+            "--new-applicants", help="Decide those with no key who have an erased person's inputs."
+        ),
+    ] = False,
     *,
     reading: o.ReadingOptions,
 ) -> None:
@@ -62,17 +68,22 @@ def decide(
     session.warn_of_approval(portfolio)
     if file is None or out is None:
         tape = tape_of([applicant], reading)
-        [(_, made)] = decision_service.decide(portfolio, tape, session.user, idempotency_key)
+        request = DecisionRequest(tape, session.user, idempotency_key, None, new_applicants)
+        [(_, made)] = decision_service.decide_all(portfolio, request)
         _anchor(session)
         session.answer(made, show_decision)
         return
     tape = o.tape_at(session, file, reading, Expected.of(predictor.schema))
-    request = DecisionRequest(tape, session.user, idempotency_key, run := Resumption(session.home))
+    run = Resumption(session.home)
+    request = DecisionRequest(tape, session.user, idempotency_key, run, new_applicants)
     counts = _write(session, decision_service, portfolio, request, out)
     rows = counts["approve"] + counts["refer"] + counts["decline"]
     said = "{approve:,} approved, {refer:,} referred, {decline:,} declined; {flagged:,} flagged."
     if counts["erased"]:
-        said += " Rows of erased applicants, which got no decision: {erased:,}."
+        said += (
+            " Rows of erased applicants, which got no decision: {erased:,}. If one with no key is "
+            "somebody else with the same inputs, decide that row with --new-applicants."
+        )
     if run.is_resumed:
         said += " This finished an earlier run, and repeats its decisions on unchanged rows."
     session.answer(

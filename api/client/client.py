@@ -91,13 +91,20 @@ class Client:
         return table_of(each.model_dump(include=shown) | each.metrics for each in found)
 
     def decide(
-        self, portfolio: str, applicants: Loans, idempotency_key: str | None = None, **reading: Any
+        self,
+        portfolio: str,
+        applicants: Loans,
+        idempotency_key: str | None = None,
+        *,
+        new_applicants: bool = False,
+        **reading: Any,
     ) -> pd.DataFrame:
         """Decide with the live model, and record each decision. A row has its reasons."""
         headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
         with upload(applicants, reading) as request:
             path = f"{path_of(portfolio)}/decisions/file"
-            answer = self._connection.send("POST", path, headers=headers, **request)
+            query = {"new_applicants": new_applicants}
+            answer = self._connection.send("POST", path, params=query, headers=headers, **request)
         self._connection.anchor()
         return aligned(read_csv(answer, ("pd", "score")), applicants)
 

@@ -19,7 +19,8 @@ from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.tapes.headers import listing
 from scoretrail.ledger.tapes.numbers import parse_number
 from scoretrail.ledger.tapes.tape import Tape, tape_of
-from scoretrail.pipeline.services.deciding.decision_service import DecisionService
+from scoretrail.pipeline.services.deciding.decision_service import DecisionRequest, DecisionService
+from scoretrail.pipeline.services.deciding.screening import ErasedApplicant
 
 if TYPE_CHECKING:
     from scoretrail.pipeline.services.prediction import Predictor
@@ -67,11 +68,16 @@ def decide(request: Request, home: CurrentHome, user: Caller, id: str, fields: F
             sealed = scorer.trial(tape).sealed
             digest = sha256(f"{scorer.review.id} {sealed.values!a}".encode()).hexdigest()
             if fields.get("confirm") == digest:
-                [(_, made)] = decision_service.decide(id, tape, user.name, f"{key[:64]} {digest}")
+                is_new = "new_applicants" in fields
+                asked = DecisionRequest(tape, user.name, f"{key[:64]} {digest}", None, is_new)
+                [(_, made)] = decision_service.decide_all(id, asked)
                 return redirect(f"/decisions/{made.decision_id}")
             read = {each.name: sealed.values.get(each.name) for each in columns}
             shown = {"read": read, "flags": sealed.flags, "digest": digest}
     shown |= {"inputs": _inputs(scorer.predictor, columns), "portfolio": portfolios.show(home, id)}
+    shown["may_be_erased"] = (
+        isinstance(attempt.refusal, ErasedApplicant) or "new_applicants" in fields
+    )
     shown["states"] = states_of(home, [scorer.predictor.id])
     return page(request, "applicant", attempt, scorer=scorer, retry_key=key, given=fields, **shown)
 

@@ -117,6 +117,7 @@ class Attempt:
     def __init__(self, form: str = "form") -> None:
         self.form, self.status = form, 200
         self.problems: dict[str, str] = {}
+        self.refusal: BadInput | Unavailable | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -125,6 +126,7 @@ class Attempt:
         if isinstance(error, ValidationError):
             error = BadInput(explained(error.errors()))
         if isinstance(error, BadInput | Unavailable):
+            self.refusal = error
             self.status, detail = status_and_detail(error)
             self.problems[self.form] = worded(detail)
         return isinstance(error, BadInput | Unavailable)

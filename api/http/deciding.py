@@ -4,7 +4,7 @@ from collections.abc import AsyncIterable, AsyncIterator
 from functools import partial
 from typing import Annotated, TextIO
 
-from fastapi import Depends, Form, Header, Request
+from fastapi import Depends, Form, Header, Query, Request
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Content
@@ -31,6 +31,9 @@ RetryKey = Annotated[
     str | None,
     Header(description="A retry with the same key and applicants gives the same answer."),
 ]
+NewApplicants = Annotated[
+    bool, Query(description="Decide applicants with no key who have an erased person's inputs.")
+]
 
 
 class Decided(Frozen):
@@ -46,16 +49,18 @@ async def decide(
     portfolio: PortfolioName,
     body: Applicants,
     idempotency_key: RetryKey = None,
+    new_applicants: NewApplicants = False,
 ) -> Decided:
     """Decide with the live model. Each decision is stored before the answer leaves."""
     state = request.app.state
     if len(body.records) <= MAX_RECORDS:
-        asked = DecisionRequest(tape_of(body.records, body.reading), user.name, idempotency_key)
+        tape = tape_of(body.records, body.reading)
+        asked = DecisionRequest(tape, user.name, idempotency_key, None, new_applicants)
         return Decided(decisions=await state.decision_batches.ask(portfolio, asked))
 
     def alone() -> Decided:
         tape, run = tape_of(body.records, body.reading), Resumption(home)
-        asked = DecisionRequest(tape, user.name, idempotency_key, run)
+        asked = DecisionRequest(tape, user.name, idempotency_key, run, new_applicants)
         made = [decision for _, decision in state.decision_service.decide_all(portfolio, asked)]
         run.finish()
         return Decided(decisions=made)
@@ -76,6 +81,7 @@ def decide_file(
     portfolio: PortfolioName,
     form: Annotated[Upload, Form(media_type="multipart/form-data")],
     idempotency_key: RetryKey = None,
+    new_applicants: NewApplicants = False,
 ) -> StreamingResponse:
     """Decide a file of applicants, and answer with a CSV in its order.
 
@@ -83,7 +89,8 @@ def decide_file(
     """
     decision_service: DecisionService = request.app.state.decision_service
     tape = form.tape(Expected.of(decision_service.scorer(portfolio, retry=True).predictor.schema))
-    asked = DecisionRequest(tape, user.name, idempotency_key, run := Resumption(home))
+    run = Resumption(home)
+    asked = DecisionRequest(tape, user.name, idempotency_key, run, new_applicants)
 
     def write(out: TextIO) -> None:
         if stop := write_decisions(decision_service, portfolio, asked, out).stop:

@@ -4,8 +4,8 @@ An erasure leaves marks, which are keyed hashes:
 
 - of a record's folded key, against imports and decisions;
 - of a decision's folded key, against decisions only, since its loan may still be booked;
-- of the values without the key, against applicants who come with none. `keyless` guards the
-  imports of a portfolio that has no key.
+- of the values without the key, against applicants who come with none, unless their sender states
+  that they are new. `keyless` guards the imports of a portfolio that has no key.
 
 A key with a record of its own is judged by that record alone, because keys that differ only in
 case may be two loans.
@@ -19,7 +19,6 @@ from sqlalchemy import Connection
 from scoretrail.ledger.formats.decisions import DecisionErasure
 from scoretrail.ledger.formats.manifests import Erasure
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.formats.values import is_numeral
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.application_index import Values
 from scoretrail.ledger.store import erased_marks, versions
@@ -28,8 +27,6 @@ from scoretrail.ledger.tapes.rows import Row, Rows
 from scoretrail.ledger.tapes.tape import Tape
 
 Key = tuple[str, ...]
-_FEWEST_DIGITS = 6
-"""Values with fewer significant digits are many people's, who must all still get a decision."""
 _LOOKUP_SIZE = 2000
 
 
@@ -67,14 +64,14 @@ class ErasedApplicants:
         for values in records:
             if key := self.key_of(values):
                 marks.add(self._uid(tuple(map(folded, key))))
-            if by_values and _is_distinctive(features := self._features(values)):
+            if by_values and (features := self._features(values)):
                 marks.add(self._applicant(features))
         for values in decisions:
             if self.key_of(values):
                 marks.add(self._applicant(values))
             # A file that has lost its key may have lost the borrower too.
             for dropped in (self._names, self._schema.names("key", "borrower")):
-                if by_values and _is_distinctive(rest := _without(values, dropped)):
+                if by_values and (rest := _without(values, dropped)):
                     marks.add(self._applicant(rest))
         erased_marks.add(db, self._id, marks)
 
@@ -152,8 +149,3 @@ def _without(values: Values, names: Collection[str]) -> Values:
 def _cases(key: Key) -> set[Key]:
     lower = tuple(map(folded, key))
     return {lower, tuple(map(str.upper, lower))}
-
-
-def _is_distinctive(values: Values) -> bool:
-    numbers = filter(is_numeral, values.values())
-    return sum(len(number.replace(".", "").strip("-0")) for number in numbers) >= _FEWEST_DIGITS

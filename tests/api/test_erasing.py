@@ -200,10 +200,20 @@ def test_deciding_an_old_file_stores_no_erased_applicant(live, cli, connect, tmp
     assert book.register(home, ROWS[1:2]).registered == 1  # Only its decision was erased.
 
 
-def test_values_that_many_people_have_bar_nobody(live):
+def test_however_round_the_inputs_only_the_sender_can_tell_a_newcomer_from_the_erased(
+    live, connect
+):
     common = {"income": "30000", "debt_ratio": "0.5", "housing": "rent", "accounts": "2"}
-    erase(live.home, decisions=[service.decide(live.home, [common])[0].decision_id])
-    assert skipped(live.home, [common]) == []
+    service.decide(live.home, [common | {"loan_id": "A1"}])
+    erase(live.home, keys=[["A1"]])
+    assert skipped(live.home, [common, common | {"loan_id": "A2"}]) == [1]
+    api, path = connect(live.home), "/v1/portfolios/loans/decisions"
+    refused = api.post(path, json={"records": [common]})
+    assert refused.status_code == 409
+    assert "new applicants" in refused.json()["problems"][0]["message"]
+    for key, status in [("", 201), ("A1", 409)]:
+        body = {"records": [common | {"loan_id": key}]}
+        assert api.post(f"{path}?new_applicants=true", json=body).status_code == status
 
 
 def test_an_erased_record_with_no_key_is_not_decided_again(home):

@@ -12,6 +12,7 @@ from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import erasure
+from scoretrail.ledger.records.erasure import ErasureRequest, erase
 from scoretrail.ledger.transparency.following import MAX_LAG
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 from support import book, service
@@ -54,6 +55,15 @@ def test_an_applicant_is_recorded_only_as_it_was_shown_and_only_once(live, visit
     assert (last.number, last.by, places) == (41, "the decider", {f"/decisions/{last.decision_id}"})
     service.approve(home, live.model_id, cutoff="0.5")
     assert "Nothing was recorded" in visitor.send_form(FORM, confirmed | {"retry_key": "2"}).text
+
+
+def test_the_form_asks_whether_someone_with_an_erased_persons_inputs_is_new(live, visit):
+    visitor, fields = visit(live.home, "decider"), fields_of(SAFE | {"loan_id": ""})
+    assert "new_applicants" not in visitor.send_form(FORM, fields).text
+    first = visitor.confirm(FORM, fields).headers["location"].rpartition("/")[2]
+    erase(live.home, "loans", ErasureRequest(decisions=[first], reason="asked"), "local:m")
+    assert 'name="new_applicants"' in visitor.confirm(FORM, fields).text
+    assert visitor.confirm(FORM, fields | {"new_applicants": "true"}).status_code == 303
 
 
 def test_a_percentage_is_typed_as_one_and_a_what_if_follows_the_whole_policy(home, visit):

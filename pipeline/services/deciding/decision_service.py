@@ -48,13 +48,17 @@ class DecisionRequest:
     retry_key: str | None
     resumption: Resumption | None = None
     """For a request that takes several transactions. Whoever answers it finishes this."""
+    new_applicants: bool = False
+    """The sender's word that a row with no key is not an erased person with the same inputs."""
 
     def __post_init__(self) -> None:
         if self.retry_key is not None and not 0 < len(self.retry_key) <= MAX_RETRY_KEY:
             raise BadInput(f"An idempotency key needs 1 to {MAX_RETRY_KEY} characters.")
 
     def screen(self, state: ServingState) -> Screen:
-        return Screen(state, self.tape, self.retry_key, self.resumption)
+        return Screen(
+            state, self.tape, self.retry_key, self.resumption, new_applicants=self.new_applicants
+        )
 
 
 class DecisionService:

@@ -15,12 +15,23 @@ from scoretrail.pipeline.services.deciding.resumption import Resumption
 from scoretrail.pipeline.services.deciding.serving_state import Application, ServingState
 
 
+class ErasedApplicant(Conflict):
+    """A request holds someone who was erased, or who cannot be told from them."""
+
+
 class Screen:
     """For the parts of one tape."""
 
     def __init__(
-        self, state: ServingState, tape: Tape, retry_key: str | None, resumption: Resumption | None
+        self,
+        state: ServingState,
+        tape: Tape,
+        retry_key: str | None,
+        resumption: Resumption | None,
+        *,
+        new_applicants: bool,
     ) -> None:
+        self._new_applicants = new_applicants
         schema = state.scorer(retry=True).predictor.schema
         self._applicants = ErasedApplicants(state.home, state.portfolio_id, schema)
         self._tape, self._is_retry, self._resumption = tape, retry_key is not None, resumption
@@ -37,6 +48,8 @@ class Screen:
         gone = {n for n, key in keys.items() if key in earlier and earlier[key].erasure is not None}
         # A decision that is only repeated stores nobody.
         rows = [row for row in part.rows if not (resumed and keys.get(row.number) in earlier)]
+        if self._new_applicants:
+            rows = [row for row in rows if self._applicants.key_of(row.values)]
         if keyless := {row.number for row in rows if not self._applicants.key_of(row.values)}:
             if self._recorded is None:
                 self._recorded = self._applicants.with_erased_features(db, self._tape)
@@ -63,9 +76,12 @@ class Screen:
 
 
 def refusal(numbers: Collection[int]) -> Conflict:
-    message = "has been erased. A new application needs a key of its own"
+    message = (
+        "has been erased, or cannot be told from someone who was. Give a new application a key "
+        "of its own, or else state that these are new applicants"
+    )
     problems = [Problem(row=number, message=message) for number in sorted(numbers)[:MAX_PROBLEMS]]
-    return Conflict("An applicant who has been erased cannot be stored again.", problems)
+    return ErasedApplicant("An applicant who has been erased cannot be stored again.", problems)
 
 
 def only(part: Application, places: Sequence[int]) -> Application:
