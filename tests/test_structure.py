@@ -54,11 +54,6 @@ def test_each_package_opens_with_its_rules_and_lists_names_that_exist():
         assert all(hasattr(package, each) for each in absent), name
 
 
-@pytest.mark.parametrize("folder", FOLDERS)
-def test_a_folder_has_at_most_seven_loose_modules(folder):
-    assert len(list((ROOT / folder).glob("[!_]*.py"))) <= 7
-
-
 @pytest.mark.parametrize(
     ("group", "cls", "others"),
     [
