@@ -9,8 +9,9 @@ from scoretrail.ledger.errors import Finding, IntegrityFailure, Unavailable
 from scoretrail.ledger.home import CHAIN, REGISTRY, Home
 from scoretrail.ledger.store import seals
 from scoretrail.ledger.verify.audit import AuditOptions, Opening, run_audit
+from scoretrail.ledger.verify.findings import verdict_of
 from scoretrail.ledger.verify.inspection import MAX_FINDINGS, Inspection
-from scoretrail.ledger.verify.verdict import Audit, verdict_of
+from scoretrail.ledger.verify.verdict import Audit
 
 # Damage to the ledger's rows would show in these two, and in the indexes, a second time.
 _APART_FROM_THE_LEDGER = [name for name in seals.NAMES if name not in ("outbox", seals.RETRY_KEYS)]

@@ -22,8 +22,9 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.store.failures import StandingFailure as StandingFailure
 from scoretrail.ledger.store.failures import standing
 from scoretrail.ledger.store.tables import audits, decisions, failures, manifests, passes, records
+from scoretrail.ledger.verify.findings import INCOMPLETE_CODES
 from scoretrail.ledger.verify.inspection import MAX_FINDINGS
-from scoretrail.ledger.verify.verdict import INCOMPLETE_CODES, Audit
+from scoretrail.ledger.verify.verdict import Audit
 
 LEDGER = ""
 _KEPT = 100

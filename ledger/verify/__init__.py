@@ -11,4 +11,14 @@ of a bundle or a receipt, start at `files`. Both judge a decision by `policy` an
 their blocks to the log of `transparency`.
 """
 
-__all__ = ["audit", "bundle", "evidence", "files", "history", "trust", "verdict", "witnesses"]
+__all__ = [
+    "audit",
+    "bundle",
+    "evidence",
+    "files",
+    "findings",
+    "history",
+    "trust",
+    "verdict",
+    "witnesses",
+]

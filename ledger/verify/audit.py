@@ -15,6 +15,7 @@ from scoretrail.ledger.formats.notes import Note
 from scoretrail.ledger.verify import witnesses
 from scoretrail.ledger.verify.decisions import Rescore
 from scoretrail.ledger.verify.evidence import Evidence, Index, Source, Wanted
+from scoretrail.ledger.verify.findings import verdict_of
 from scoretrail.ledger.verify.history import History
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.limits import Reach, limits_of_entries, limits_of_reach
@@ -27,7 +28,6 @@ from scoretrail.ledger.verify.verdict import (
     Newer,
     Resumption,
     Witnessed,
-    verdict_of,
 )
 from scoretrail.ledger.verify.witnesses import TrustedKeys
 

@@ -26,12 +26,12 @@ from scoretrail.ledger.verify.approvals import (
     remark_on,
 )
 from scoretrail.ledger.verify.bundle_proofs import Anchored, includes, refuse
+from scoretrail.ledger.verify.findings import INCOMPLETE_CODES
 from scoretrail.ledger.verify.policy import DecisionCheck
 from scoretrail.ledger.verify.provenance import Provenance, provenance_of, require_allowed_inputs
 from scoretrail.ledger.verify.remarks import Remarks
 from scoretrail.ledger.verify.replay import Replayer
 from scoretrail.ledger.verify.timing import BlockSpan, Previous
-from scoretrail.ledger.verify.verdict import INCOMPLETE_CODES
 
 _NOT_REPLAYED = (
     "The decision was not replayed, so nothing here shows that the model gave this PD, these "

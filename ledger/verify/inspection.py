@@ -13,9 +13,9 @@ from scoretrail.ledger.formats import artefacts, exact_json
 from scoretrail.ledger.formats.manifests import Manifest, Model, Run, Snapshot
 from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.verify.evidence import Evidence
+from scoretrail.ledger.verify.findings import INCOMPLETE_CODES
 from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.remarks import Remarks
-from scoretrail.ledger.verify.verdict import INCOMPLETE_CODES
 
 PENDING = "pending"
 MAX_FINDINGS = 1000

@@ -2,8 +2,8 @@
 
 import codecs
 import datetime
-from collections.abc import Collection, Sequence
-from typing import Literal, Self
+from collections.abc import Sequence
+from typing import Self
 
 from pydantic import Field, JsonValue
 from pydantic.json_schema import SkipJsonSchema
@@ -12,20 +12,8 @@ from scoretrail.ledger.errors import BadInput, Finding
 from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.formats.checkpoint import Head
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.verify.findings import Verdict, verdict_of
 from scoretrail.ledger.verify.transparency import LogState
-
-Verdict = Literal["verified", "failed", "incomplete"]
-INCOMPLETE_CODES = {
-    "pending",
-    "unavailable",
-    "checkpoint-too-old",
-    "checkpoint-too-new",
-    "time-unproved",
-    "not-witnessed",
-    "not-replayed",
-    "not-derived",
-}
-"""The codes of findings that say what could not be checked, and nothing about tampering."""
 
 
 class Newer(Frozen):
@@ -81,10 +69,6 @@ class Coverage(Frozen):
     covered: frozenset[str] = frozenset()
     blamed: dict[tuple[str, str], str] = {}
     """For the subject and code of each failure, the entry that it lies in, or itself."""
-
-
-def verdict_of(codes: Collection[str]) -> Verdict:
-    return "failed" if set(codes) - INCOMPLETE_CODES else "incomplete" if codes else "verified"
 
 
 class Audit(Frozen):

@@ -1,5 +1,7 @@
 """Findings that only a forged bundle, checkpoint or link can bring about."""
 
+import ast
+import importlib
 import re
 
 from scoretrail.ledger.audit.bundles import pack
@@ -9,9 +11,12 @@ from scoretrail.ledger.formats.abi import encode_call
 from scoretrail.ledger.formats.manifests import NOTHING, Batch, Export, Snapshot
 from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.store import entries, outbox
+from scoretrail.ledger.verify.findings import FINDINGS
 from support import book
 from support.checks import audit, verify
 from support.tools import ROOT
+
+REPORTING = re.compile(r"(Finding|IntegrityFailure)\.of|refuse|.*inspection\.note|self\.note")
 
 
 def codes(result):
@@ -66,8 +71,26 @@ def test_a_bundle_with_a_part_too_many_a_wrong_digest_or_an_unsigned_checkpoint(
     assert codes(verify(damaged, kept)) == ("failed", "bundle-altered")
 
 
-def test_every_code_that_the_threat_model_lists_is_named_by_a_test():
-    listed = set(re.findall(r"`([a-z]+(?:-[a-z]+)+)`", (ROOT / "docs/threats.md").read_text()))
-    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
-    assert len(listed) > 25
-    assert {code for code in listed if code not in tests} == set()
+def reported_codes(path):
+    """The strings and constants that this module gives as the code of a finding."""
+    for call in ast.walk(ast.parse(path.read_text())):
+        if not (isinstance(call, ast.Call) and call.args):
+            continue
+        if not REPORTING.fullmatch(ast.unparse(call.func)):
+            continue
+        code = call.args[0]
+        for choice in (code.body, code.orelse) if isinstance(code, ast.IfExp) else (code,):
+            if isinstance(choice, ast.Constant):
+                yield choice.value
+            elif isinstance(choice, ast.Name) and choice.id.isupper():
+                name = ".".join(("scoretrail", *path.relative_to(ROOT).with_suffix("").parts))
+                yield getattr(importlib.import_module(name), choice.id)
+
+
+def test_the_source_reports_only_codes_that_the_table_of_findings_explains():
+    folders = (ROOT / name for name in ("api", "ledger", "pipeline/services"))
+    reported = {
+        code for folder in folders for path in folder.rglob("*.py") for code in reported_codes(path)
+    }
+    assert reported - set(FINDINGS) == set()
+    assert len(reported) > 0.8 * len(FINDINGS)

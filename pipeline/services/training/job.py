@@ -12,7 +12,7 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.records.doubts import about_lag, doubts
 from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.records.period import Period
-from scoretrail.ledger.verify.verdict import Verdict
+from scoretrail.ledger.verify.findings import Verdict
 from scoretrail.pipeline.automl.plan import DEFAULT_RECIPE, Plan, make_plan, with_weight
 from scoretrail.pipeline.core.settings import Effort
 
