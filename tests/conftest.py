@@ -27,9 +27,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def log_never_trails(monkeypatch):
-    """The blocks past the log are always read, and would hide what an excerpt wrongly lacks."""
+    """Makes the transparency log keep up with every block, for the tests of excerpts.
+
+    An audit reads all the blocks that the log has not reached. On a short chain that is nearly
+    every block, which would hide an entry that an excerpt wrongly leaves out.
+    """
     monkeypatch.setattr(following, "MAX_LAG", 0)
 
 

@@ -33,6 +33,8 @@ from support.checks import audit, codes, verify
 from support.forgery import SAFE, forge, judged
 from support.server import serving
 
+pytestmark = pytest.mark.usefixtures("log_never_trails")
+
 
 def age(home, blocks, start=20_000):
     deciding = DecisionService(home)

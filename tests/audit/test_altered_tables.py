@@ -16,6 +16,8 @@ from support import book, service, used
 from support.book import found, sql
 from support.checks import audit
 
+pytestmark = pytest.mark.usefixtures("log_never_trails")
+
 END = 2**32
 APPLICANT = erasure.ErasureRequest(keys=[["L007000"]])
 

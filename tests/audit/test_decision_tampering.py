@@ -17,6 +17,8 @@ from support.checks import audit
 from support.forgery import forge
 from support.service import decide
 
+pytestmark = pytest.mark.usefixtures("log_never_trails")
+
 
 @pytest.fixture
 def id(live):

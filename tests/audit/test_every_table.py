@@ -19,6 +19,8 @@ from support import used
 from support.book import sql
 from support.checks import audit
 
+pytestmark = pytest.mark.usefixtures("log_never_trails")
+
 # An audit may pass after an edit of these, and then every answer must be as it was.
 MAY_PASS = {
     "applications": "The row of an erased record stays there, and finds nothing.",

@@ -36,6 +36,8 @@ from support import book, forgery, service
 from support.book import found
 from support.checks import audit, codes
 
+pytestmark = pytest.mark.usefixtures("log_never_trails")
+
 MISMATCH = "derivation-mismatch"
 
 

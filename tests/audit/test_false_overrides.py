@@ -18,6 +18,8 @@ from support.book import found
 from support.checks import audit, verify
 from support.forgery import RISKY, SAFE, every_check, forge, judged
 
+pytestmark = pytest.mark.usefixtures("log_never_trails")
+
 
 def override_of(home, id, uid=None, **changes):
     sealed = Sealed(uid=uid, values={}, reasons=(), flags={}, note="Guarantor")

@@ -16,6 +16,8 @@ from support.book import found
 from support.checks import audit
 from support.forgery import verified
 
+pytestmark = pytest.mark.usefixtures("log_never_trails")
+
 
 def erase(home, *keys):
     erasure.erase(home, "loans", erasure.ErasureRequest(keys=[[key] for key in keys]), "lender")

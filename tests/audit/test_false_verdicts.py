@@ -28,6 +28,8 @@ from support.checks import audit, verify
 from support.forgery import RISKY, SAFE, every_check, forge, judged, verified
 from support.server import serving
 
+pytestmark = pytest.mark.usefixtures("log_never_trails")
+
 DAY = datetime.timedelta(days=1)
 
 

@@ -19,6 +19,8 @@ from support import book
 from support.checks import audit, codes
 from support.forgery import RISKY, SAFE, forge, judged
 
+pytestmark = pytest.mark.usefixtures("log_never_trails")
+
 INVENTED = "ab" * 32
 
 

@@ -23,11 +23,6 @@ from support.checks import audit
 
 
 @pytest.fixture
-def log_never_trails():
-    """Here it may trail, so that a model is audited on the whole chain before on an excerpt."""
-
-
-@pytest.fixture
 def uid(trained):
     return lookup.locate(trained.home, "loans", ["L000007"])
 
