@@ -1,16 +1,24 @@
-"""A portfolio's records as the chain lists them, compared with the stored rows both ways."""
+"""Checks a portfolio's stored records against its batches on the chain, in both directions.
+
+It proves that every record that the chain lists is stored as it was committed, or is erased both
+there and here, and that the store holds no other record. It takes the chain's events from
+`history`. It takes each UID on trust, since only the lender's secret ties one to a loan.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Set
 from itertools import repeat
 from typing import NamedTuple
 
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.encoding import SALT_BYTES, commitment, leaf
-from scoretrail.ledger.formats.manifests import Batch, Erasure, SchemaVersion
-from scoretrail.ledger.formats.stored import StoredRecord
+from scoretrail.ledger.formats.manifests import Amendment, Batch, Erasure, SchemaVersion
+from scoretrail.ledger.formats.stored import Entry, StoredRecord
 from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.inspection import Inspection
+
+FIRST_VERSION = 1
+_BATCH_KINDS = (Batch.kind, Amendment.kind)
 
 
 class Version(NamedTuple):
@@ -20,152 +28,163 @@ class Version(NamedTuple):
     number: int
     leaf_hash: bytes
     content: bytes | None
-    """The very bytes that were hashed; None once erased."""
+    """The very bytes that were hashed, or None once the record is erased."""
     salt: bytes | None
 
 
 class RecordVerifier:
+    """Checks the batches of one portfolio."""
+
     def __init__(self, inspection: Inspection, portfolio_id: str) -> None:
         self._inspection = inspection
-        history = inspection.history
-        self.batches = history.of("batch", "amendment", portfolio_id=portfolio_id)
-        self.erasures = history.of("erasure", portfolio_id=portfolio_id)
-        self.erased = {uid: event for event in self.erasures for uid in event.uids}
+        self.batches = inspection.history.of(*_BATCH_KINDS, portfolio_id=portfolio_id)
+        self.erasures = inspection.history.of(Erasure.kind, portfolio_id=portfolio_id)
+        self.erased = {uid: erasure for erasure in self.erasures for uid in erasure.uids}
         """For each erased UID, its erasure."""
         self.replaced = {
-            (uid, version - 1): event.order
-            for event in self.batches
-            if event.versions
-            for uid, version in zip(event.uids, event.versions, strict=True)
+            (uid, number - 1): amendment.order
+            for amendment in self.batches
+            if amendment.versions
+            for uid, number in zip(amendment.uids, amendment.versions, strict=True)
         }
-        """For each version that is no longer current, its amendment's place among the events."""
-
-    def walk(self, cutoff: int) -> Iterator[tuple[Event, list[Version] | None]]:
-        """The batches up to this place among the events."""
-        return ((batch, self.verify(batch)) for batch in self.batches if batch.order <= cutoff)
-
-    def contents(self, uids: Set[bytes]) -> dict[bytes, list[bytes]]:
-        """Of each version of those of these records that there are. Only their batches are read."""
-        found = defaultdict(list)
-        for batch in (batch for batch in self.batches if not uids.isdisjoint(batch.uids)):
-            for version in self.verify(batch) or ():
-                if version.uid in uids and version.content is not None:
-                    found[version.uid].append(version.content)
-        self._inspection.require_sound()
-        return dict(found)
+        """For each UID and version that was amended, the amendment's place on the chain."""
 
     def verify(self, batch: Event, only: bytes | None = None) -> list[Version] | None:
-        """The batch's records in order, or None after a finding.
+        """The batch's records in order, or None if there was a finding.
 
-        With `only`, the other records count just as far as the proof of that one needs them.
+        `only` is the UID of one record to check. The others then serve just to rebuild the root.
         """
-        with self._inspection.within(batch.id, only.hex() if only else None):
-            return self._verify(batch, only)
-
-    def _verify(self, batch: Event, only: bytes | None) -> list[Version] | None:
         inspection = self._inspection
-        inspection.covered.add(only.hex() if only else batch.id)
-        entry = inspection.entry(batch.id, Batch)
-        if entry is None:
-            return None
-        inspection.entry(entry.manifest.schema_id, SchemaVersion)
-        before = inspection.codes.total()
-        rows = {row[0]: row for row in inspection.evidence.source.records(entry.number)}
-        versions, erased = [], self.erased
-        for position, (uid, number) in enumerate(
-            zip(batch.uids, batch.versions or repeat(1), strict=False)
-        ):
-            row = rows.get(position)
-            if row is None or row[1:3] != (uid.hex(), number):
+        only_uid = only.hex() if only else None
+        with inspection.within(batch.id, only_uid):
+            inspection.covered.add(only_uid or batch.id)
+            entry = inspection.entry(batch.id, Batch)
+            if entry is None:
+                return None
+            inspection.entry(entry.manifest.schema_id, SchemaVersion)
+            findings_before = inspection.codes.total()
+            versions = self._check_rows(batch, entry, only)
+            if len(versions) == len(batch.uids):
+                self._check_root(entry, versions)
+            return versions if inspection.codes.total() == findings_before else None
+
+    def contents(self, uids: Set[bytes]) -> dict[bytes, list[bytes]]:
+        """The content of every version of these records. Only their own batches are read."""
+        contents = defaultdict(list)
+        for batch in self.batches:
+            if uids.isdisjoint(batch.uids):
+                continue
+            for version in self.verify(batch) or ():
+                if version.uid in uids and version.content is not None:
+                    contents[version.uid].append(version.content)
+        self._inspection.require_sound()
+        return dict(contents)
+
+    def _check_rows(self, batch: Event, entry: Entry[Batch], only: bytes | None) -> list[Version]:
+        """Each UID that the chain lists has its row in the same position, and no row is left."""
+        inspection = self._inspection
+        unmatched = {row.position: row for row in inspection.evidence.source.records(entry.number)}
+        listed = zip(batch.uids, batch.versions or repeat(FIRST_VERSION), strict=False)
+        versions, checked = [], 0
+        for position, (uid, number) in enumerate(listed):
+            row = unmatched.get(position)
+            if row is None or row.uid != uid.hex() or row.version != number:
                 message = f"The chain holds version {number} of this record; the database does not."
                 inspection.note("record-missing", uid.hex(), message)
                 continue
-            del rows[position]
-            committed, salt, content, erasure = row[3:]
+            del unmatched[position]
             if only is None or only == uid:
-                # A salt of another length could take in the first bytes of the content.
-                opens = (
-                    salt
-                    and content
-                    and len(salt) == SALT_BYTES
-                    and commitment(salt, content) == committed
-                )
-                if not opens or erasure is not None or uid in erased:
-                    self._explain(uid, row)
-            versions.append(
-                Version(uid, number, merkle.leaf_hash(leaf(uid, number, committed)), content, salt)
-            )
-        inspection.checked["record"] += (
-            sum(v.uid == only for v in versions) if only else len(versions)
-        )
-        for row in rows.values():
+                self._check_content(uid, row)
+                checked += 1
+            leaf_hash = merkle.leaf_hash(leaf(uid, number, row.commitment))
+            versions.append(Version(uid, number, leaf_hash, row.content, row.salt))
+        inspection.checked["record"] += checked
+        for row in unmatched.values():
             if only is None or row.uid == only.hex():
-                note_unregistered(inspection, row)
-        if len(versions) == len(batch.uids):
-            root = merkle.root([version.leaf_hash for version in versions]).hex()
-            if root != entry.manifest.root:
-                message = "The batch's records do not hash to its root: a commitment differs."
-                inspection.note("batch-altered", batch.id, message, entry.manifest.root, root)
-        return versions if inspection.codes.total() == before else None
+                _note_unregistered(inspection, row)
+        return versions
 
-    def _explain(self, uid: bytes, row: StoredRecord) -> None:
-        """For a row that is not simply there and intact."""
-        note = self._inspection.note
+    def _check_content(self, uid: bytes, row: StoredRecord) -> None:
+        """The row's salt and content give its commitment, unless the chain has its erasure."""
+        salt, content = row.salt, row.content
         if uid in self.erased:
-            erasure = self._inspection.entry(self.erased[uid].id, Erasure)
-            self._inspection.holders.add(self.erased[uid].id)
-            if erasure and (row.salt, row.content, row.erasure) != (None, None, erasure.number):
-                note("erasure-unfulfilled", row.uid, "The record is erased on chain, yet stored.")
-            self._inspection.checked["erased"] += row.version == 1
-        elif row.salt is None or row.content is None or row.erasure is not None:
+            self._check_emptied(row, self.erased[uid])
+        elif salt is None or content is None or row.erasure is not None:
             self._inspection.note_emptied("record", row.uid, Erasure.kind, row.erasure)
         else:
-            message = f"Version {row.version} of the record is not what was committed."
-            seen = commitment(row.salt, row.content)
-            note("record-altered", row.uid, message, row.commitment, seen)
+            observed = commitment(salt, content)
+            # A longer salt could take in the content's first bytes, and still give the same hash.
+            if observed != row.commitment or len(salt) != SALT_BYTES or not content:
+                message = f"Version {row.version} of the record is not what was committed."
+                self._inspection.note("record-altered", row.uid, message, row.commitment, observed)
 
+    def _check_emptied(self, row: StoredRecord, erasure: Event) -> None:
+        """A record that is erased on chain has no salt or content left, and names its erasure."""
+        inspection = self._inspection
+        entry = inspection.entry(erasure.id, Erasure)
+        inspection.holders.add(erasure.id)
+        is_empty = row.salt is None and row.content is None
+        if entry and not (is_empty and row.erasure == entry.number):
+            message = "The record is erased on chain, yet stored."
+            inspection.note("erasure-unfulfilled", row.uid, message)
+        if row.version == FIRST_VERSION:
+            inspection.checked["erased"] += 1
 
-def note_unregistered(inspection: Inspection, row: StoredRecord) -> None:
-    message = f"The database holds version {row.version} of this record in no batch on chain."
-    inspection.note("record-unregistered", row.uid, message)
+    def _check_root(self, batch: Entry[Batch], versions: list[Version]) -> None:
+        """The rows' commitments hash to the root that the chain holds."""
+        root = merkle.root([version.leaf_hash for version in versions]).hex()
+        if root != batch.manifest.root:
+            message = "The batch's records do not hash to its root: a commitment differs."
+            self._inspection.note("batch-altered", batch.id, message, batch.manifest.root, root)
 
 
 def check_strays(inspection: Inspection) -> None:
-    """Find rows that claim no batch that the chain holds or is about to."""
+    """Every stored row belongs to a batch that is on the chain, or is waiting to be sent."""
     evidence = inspection.evidence
-    expected = {
+    known_numbers = {
         row.number
         for id, row in evidence.manifests.items()
-        if row.kind in ("batch", "amendment")
-        and (id in inspection.history.events or id in evidence.pending)
+        if row.kind in _BATCH_KINDS and (id in inspection.history.events or id in evidence.pending)
     }
-    for number in evidence.source.strays().batches - expected:
+    for number in evidence.source.strays().batches - known_numbers:
         for row in evidence.source.records(number):
-            note_unregistered(inspection, row)
+            _note_unregistered(inspection, row)
 
 
 def check_record(inspection: Inspection, uid: str) -> None:
     """Check every version that the chain or the store has of one record."""
-    evidence, key = inspection.evidence, bytes.fromhex(uid)
+    raw_uid = bytes.fromhex(uid)
+    # Searching the packed bytes is fast, but could match across two UIDs.
     batches = [
         batch
-        for batch in inspection.history.of("batch", "amendment")
-        if key in batch.packed_uids and key in batch.uids
+        for batch in inspection.history.of(*_BATCH_KINDS)
+        if raw_uid in batch.packed_uids and raw_uid in batch.uids
     ]
     if batches:
         verifier = RecordVerifier(inspection, batches[0].arguments["portfolio_id"])
         for batch in batches:
-            verifier.verify(batch, only=key)
-    numbers = {row.number: row.id for row in evidence.manifests.values()}
+            verifier.verify(batch, only=raw_uid)
+    _check_not_stored_elsewhere(inspection, uid, {batch.id for batch in batches})
+    if not batches and not inspection.findings:
+        inspection.note("record-unregistered", uid, "No batch on chain holds this record.")
+
+
+def _check_not_stored_elsewhere(inspection: Inspection, uid: str, batch_ids: Set[str]) -> None:
+    """The store has the record only in these batches, in which the chain lists it."""
+    evidence = inspection.evidence
+    id_by_number = {row.number: row.id for row in evidence.manifests.values()}
     for number in evidence.source.matches(uid).records.get(uid, ()):
-        batch_id = numbers.get(number)
-        if any(batch.id == batch_id for batch in batches):
+        batch_id = id_by_number.get(number)
+        if batch_id in batch_ids:
             continue
         if batch_id in evidence.pending and batch_id not in inspection.history.events:
-            inspection.entry(batch_id, Batch)
-        else:
-            for row in evidence.source.records(number):
-                if row.uid == uid:
-                    note_unregistered(inspection, row)
-    if not (batches or inspection.findings):
-        inspection.note("record-unregistered", uid, "No batch on chain holds this record.")
+            inspection.entry(batch_id, Batch)  # This notes that the batch is pending.
+            continue
+        for row in evidence.source.records(number):
+            if row.uid == uid:
+                _note_unregistered(inspection, row)
+
+
+def _note_unregistered(inspection: Inspection, row: StoredRecord) -> None:
+    message = f"The database holds version {row.version} of this record in no batch on chain."
+    inspection.note("record-unregistered", row.uid, message)

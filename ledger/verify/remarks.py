@@ -1,4 +1,7 @@
-"""What a check met that is no fault, but that its reader must be told."""
+"""Collects what a check met that is no fault, but that its reader must be told.
+
+It proves nothing. Its sentences end up among the limits of a verdict.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,60 +11,73 @@ from scoretrail.ledger.formats.decisions import Decision, Sealed
 from scoretrail.ledger.formats.moments import SKEW_SECONDS
 from scoretrail.ledger.verify.timing import BlockSpan
 
+_MINUTE = 60
+_HOUR = 60 * _MINUTE
+_DAY = 24 * _HOUR
+
 
 class Remarks:
     def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._longest = 0.0
         self._sentences: dict[str, None] = {}
+        self._decision_counts: Counter[str] = Counter()
+        self._late_decisions = 0
+        self._longest_delay = 0.0
 
     def add(self, sentence: str) -> None:
+        """A sentence is given once, however often it is added."""
         self._sentences[sentence] = None
 
-    def count(self, sentence: str) -> None:
-        """One more decision of which this sentence holds. It starts after their number."""
-        self._counts[sentence] += 1
+    def count(self, about_decisions: str) -> None:
+        """Count one more decision for a sentence that will start like "3 decisions"."""
+        self._decision_counts[about_decisions] += 1
 
     def on_delay(self, seconds: float) -> None:
-        """From a decision's date to its block's."""
+        """Take note of the time from a decision's date to its block."""
         if seconds > SKEW_SECONDS:
-            self._longest = max(self._longest, seconds)
-            self.count(
-                "reached the chain late, up to {longest} after the date given. An outage delays "
-                "anchoring like that, and the chain cannot confirm the earlier date."
-            )
+            self._late_decisions += 1
+            self._longest_delay = max(self._longest_delay, seconds)
 
     def on_decision(
         self, decision: Decision, sealed: Sealed | None, policy: Policy, span: BlockSpan
     ) -> None:
+        """Take note of what is unusual about a decision whose date has passed its check."""
         self.on_delay(span.delay(decision))
-        if 0 <= span.past_expiry(decision) <= SKEW_SECONDS:
-            self.count("reached the chain in the first minutes after the approval expired.")
-        if decision.pd is None:
-            if not decision.overrides:
-                self.count(
-                    "lost the PD in an erasure, so only the grade was held against the policy."
-                )
+        if decision.overrides:
             return
-        referred = (policy.outcome(decision.pd), decision.decision) == ("approve", "refer")
-        if referred and sealed is None and not decision.overrides:
+        if span.is_just_past_expiry():
+            self.count("reached the chain in the first minutes after the approval expired.")
+        is_erased_referral = sealed is None and decision.decision == "refer"
+        if decision.pd is None:
+            self.count("lost the PD in an erasure, so only the grade was held against the policy.")
+        elif is_erased_referral and policy.outcome(decision.pd) == "approve":
             self.count(
                 "went to a person at a PD that the policy approves. Unusual inputs allow that, "
                 "but the inputs are erased."
             )
 
     def __iter__(self) -> Iterator[str]:
-        for sentence, count in self._counts.items():
-            yield f"{counted(count, 'decision')} {sentence}".replace("{longest}", self._duration())
+        if self._late_decisions:
+            yield (
+                f"{counted(self._late_decisions, 'decision')} reached the chain late, up to "
+                f"{_duration(self._longest_delay)} after the date given. An outage delays "
+                "anchoring like that, and the chain cannot confirm the earlier date."
+            )
+        for about_decisions, count in self._decision_counts.items():
+            yield f"{counted(count, 'decision')} {about_decisions}"
         yield from self._sentences
 
-    def _duration(self) -> str:
-        for unit, seconds in (("day", 86400), ("hour", 3600)):
-            if self._longest >= 2 * seconds:
-                return counted(round(self._longest / seconds), unit)
-        return counted(round(self._longest / 60), "minute")
+
+def _duration(seconds: float) -> str:
+    if seconds >= 2 * _DAY:
+        return counted(round(seconds / _DAY), "day")
+    if seconds >= 2 * _HOUR:
+        return counted(round(seconds / _HOUR), "hour")
+    return counted(round(seconds / _MINUTE), "minute")
 
 
 def counted(count: int, noun: str) -> str:
-    plural = f"{noun[:-1]}ies" if noun.endswith("try") else f"{noun}s"
-    return f"{count:,} {noun if count == 1 else plural}"
+    """Such as "1 record" or "1,200 entries"."""
+    if count == 1:
+        return f"1 {noun}"
+    plural = "entries" if noun == "entry" else f"{noun}s"
+    return f"{count:,} {plural}"

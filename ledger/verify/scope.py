@@ -20,7 +20,7 @@ from scoretrail.ledger.verify.inspection import PENDING, Inspection
 from scoretrail.ledger.verify.log_check import ALTERED
 from scoretrail.ledger.verify.provenance import check_links
 from scoretrail.ledger.verify.records import RecordVerifier, check_record, check_strays
-from scoretrail.ledger.verify.snapshots import Replay
+from scoretrail.ledger.verify.snapshot_check import SnapshotCheck
 
 _MISMATCH = "derivation-mismatch"
 Entries = dict[str, Entry[Manifest]]
@@ -216,7 +216,7 @@ class AuditScope:
         for entry in found.values():
             if isinstance(entry.manifest, Snapshot):
                 self._require_earlier_batches(entry.id, verifier)
-                replays.append(Replay(inspection, verifier, entry.of(entry.manifest)))
+                replays.append(SnapshotCheck(inspection, verifier, entry.of(entry.manifest)))
                 cutoff = max(cutoff, replays[-1].cutoff)
             elif isinstance(entry.manifest, Erasure):
                 erased.update(inspection.history.events[entry.id].uids)

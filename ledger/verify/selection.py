@@ -1,7 +1,10 @@
-"""A snapshot's rule, applied to verified records. Taking a snapshot and auditing one share it."""
+"""Applies a snapshot's rule to records. Taking a snapshot and checking one both use it.
+
+It proves nothing by itself. It is given only records that `records` has proved.
+"""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.exact_json import values_in
@@ -13,11 +16,16 @@ from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.records import RecordVerifier, Version
 
-ERASED, OUT_OF_RANGE = "erased", "outside the date range"
-_BEYOND = OUT_OF_RANGE, OUTSIDE, NOT_BOOKED
+ERASED = "erased"
+OUT_OF_RANGE = "outside the date range"
+_NOT_ABOUT_MATURITY = (OUT_OF_RANGE, OUTSIDE, NOT_BOOKED)
+"""Any other reason to leave a record out says that its loan is still open or too young."""
+_DAY_LENGTH = len("2026-03-31")
 
 
 class Selection:
+    """The records that a rule has selected so far, as it is given one batch after another."""
+
     def __init__(
         self,
         verifier: RecordVerifier,
@@ -25,74 +33,98 @@ class Selection:
         rule: Rule,
         cutoff: int,
         claimed: Members | None = None,
+        *,
+        keep_immature: bool = False,
     ) -> None:
-        """`claimed` decides for erased records, to which the rule can no longer be applied."""
-        self._verifier, self._schema, self._rule = verifier, schema, rule
-        self._cutoff, self._claimed = cutoff, claimed or Members()
-        self._date = schema.name("date") if rule.since or rule.until else None
-        self._days = str(rule.since or "0000"), str(rule.until or "9999-12-31")
+        """`cutoff` is the place on the chain of the snapshot's last batch.
+
+        The rule cannot be applied to an erased record. One is selected if it is among the members
+        that a committed snapshot has `claimed`.
+        """
+        self._verifier = verifier
+        self._schema = schema
+        self._rule = rule
+        self._cutoff = cutoff
+        self._claimed = claimed or Members()
+        self._keep_immature = keep_immature
+        self._date_column = schema.name("date") if rule.since or rule.until else None
+        self._first_day = str(rule.since or "0000")
+        self._last_day = str(rule.until or "9999-12-31")
         self.members = Members()
         self.tree = merkle.Tree()
         self.left_out: Counter[str] = Counter()
+        """How many records were left out, by the reason."""
         self.named: Counter[tuple[str, str]] = Counter()
-        """How many records, selected or not, have each column's value that the rule names."""
-        self.immature: list[Version] | None = None
-        """If it is a list, it gains the records in the date range that are open or too young."""
+        """For each column and value in the rule's conditions, how many records have it."""
+        self.immature: list[Version] = []
+        """With `keep_immature`, the records that were left out as open or too young."""
 
     def take(self, batch: Event, versions: Sequence[Version]) -> list[Version]:
-        """Those of the next batch's records that belong to the snapshot."""
-        chosen: list[Version] = []
-        if batch.order > self._cutoff:
-            return chosen
-        replaced = self._verifier.replaced
-        for position, version in enumerate(versions):
-            if replaced and replaced.get(version[:2], self._cutoff + 1) <= self._cutoff:
-                continue
+        """Apply the rule to the next batch, and return the records that it selects."""
+        selected = []
+        for position, version in self._current(versions):
             if version.content is None:
                 reason = None if self._claimed.holds(batch.id, position) else ERASED
             else:
-                reason = self._reason(values := values_in(version.content, version.uid))
-                for each in self._rule.where:
-                    if (value := folded_value(values.get(each.column, ""))) in each.values:
-                        self.named[each.column, value] += 1
+                values = values_in(version.content, version.uid)
+                reason = self._reason_to_leave_out(values)
+                if self._rule.where:
+                    self._count_named(values)
+                if reason and self._keep_immature and reason not in _NOT_ABOUT_MATURITY:
+                    self.immature.append(version)
             if reason:
                 self.left_out[reason] += 1
-                if self.immature is not None and version.content and reason not in _BEYOND:
-                    self.immature.append(version)
             else:
                 self.members.add(batch.id, position)
                 self.tree.append(version.leaf_hash)
-                chosen.append(version)
-        return chosen
+                selected.append(version)
+        return selected
 
-    def values_of(self, versions: Sequence[Version]) -> Iterator[dict[str, str]]:
-        """Of those of a batch's records that the rule would select, without selecting them."""
-        replaced, after = self._verifier.replaced, self._cutoff + 1
-        for version in versions:
-            if version.content and replaced.get(version[:2], after) >= after:
+    def preview(self, versions: Sequence[Version]) -> Iterator[dict[str, str]]:
+        """The values of the records that `take` would select. The selection stays as it is."""
+        for _, version in self._current(versions):
+            if version.content:
                 values = values_in(version.content, version.uid)
-                if not self._reason(values):
+                if not self._reason_to_leave_out(values):
                     yield values
 
     def erased_in(self, versions: Sequence[Version]) -> list[int]:
-        """The positions of the batch's erased records that were current at the cut-off."""
-        replaced, after = self._verifier.replaced, self._cutoff + 1
-        return [
-            position
-            for position, version in enumerate(versions if self._verifier.erased else ())
-            if version.content is None and replaced.get(version[:2], after) >= after
-        ]
+        """The positions of a batch's erased records that were current at the cut-off."""
+        if not self._verifier.erased:
+            return []
+        return [position for position, each in self._current(versions) if each.content is None]
 
-    def _reason(self, values: Mapping[str, str]) -> str | None:
-        if self._date and not self._days[0] <= values.get(self._date, "")[:10] <= self._days[1]:
-            return OUT_OF_RANGE
-        for condition in self._rule.where:
-            if not condition.holds(self._schema, values):
+    def _current(self, versions: Sequence[Version]) -> Iterable[tuple[int, Version]]:
+        """Each version that had not been amended by the cut-off, with its position."""
+        if not self._verifier.replaced:
+            return enumerate(versions)
+        current = []
+        for position, version in enumerate(versions):
+            amended_at = self._verifier.replaced.get((version.uid, version.number))
+            if amended_at is None or amended_at > self._cutoff:
+                current.append((position, version))
+        return current
+
+    def _reason_to_leave_out(self, values: Mapping[str, str]) -> str | None:
+        """This is the rule itself."""
+        rule, schema = self._rule, self._schema
+        if self._date_column:
+            day = values.get(self._date_column, "")[:_DAY_LENGTH]
+            if not self._first_day <= day <= self._last_day:
+                return OUT_OF_RANGE
+        for condition in rule.where:
+            if not condition.holds(schema, values):
                 return OUTSIDE
-        if self._rule.needs_outcome and self._schema.standing(values) == "not-booked":
+        if rule.needs_outcome and schema.standing(values) == "not-booked":
             return NOT_BOOKED
-        if self._rule.maturity:
-            return self._rule.maturity.reason_to_leave_out(self._schema, values)
-        if self._rule.needs_outcome and self._schema.is_bad(values) is None:
+        if rule.maturity:
+            return rule.maturity.reason_to_leave_out(schema, values)
+        if rule.needs_outcome and schema.is_bad(values) is None:
             return NO_OUTCOME
         return None
+
+    def _count_named(self, values: Mapping[str, str]) -> None:
+        for condition in self._rule.where:
+            value = folded_value(values.get(condition.column, ""))
+            if value in condition.values:
+                self.named[condition.column, value] += 1

@@ -1,7 +1,12 @@
-"""Snapshots: taking one from verified records, and replaying a committed one's rule."""
+"""Builds a `VerifiedSnapshot`, which is the only form in which records reach training.
+
+`select` takes a new snapshot, and `rebuild` reads a committed one again. Both prove every record
+against the chain first, hand over the very bytes that they hashed, and raise at any finding. They
+take the chain's events from `history`.
+"""
 
 import datetime
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import InitVar, dataclass
 from hashlib import sha256
@@ -10,23 +15,24 @@ from typing import NamedTuple
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.exact_json import values_in
+from scoretrail.ledger.formats.legacy.writing import is_in_tape_order
 from scoretrail.ledger.formats.manifests import Batch, Rule, SchemaVersion, Snapshot
 from scoretrail.ledger.formats.maturity import Maturity
 from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.inspection import Inspection
-from scoretrail.ledger.verify.records import RecordVerifier, Version, check_strays
-from scoretrail.ledger.verify.remarks import counted
-from scoretrail.ledger.verify.selection import ERASED, Selection
+from scoretrail.ledger.verify.records import FIRST_VERSION, RecordVerifier, Version, check_strays
+from scoretrail.ledger.verify.selection import Selection
+from scoretrail.ledger.verify.snapshot_check import SnapshotCheck
 
 _VERIFIER = object()
-
-
+"""Only this module holds it, and a `VerifiedSnapshot` cannot be built without it."""
 _AMENDED_SAMPLE = 5000
 """The most amended records whose versions are kept for the leak screen."""
-Walked = Sequence[tuple[Event, Sequence[Version] | None]]
+
+FindMaturity = Callable[[Schema, Iterator[dict[str, str]]], Maturity | None]
+"""Finds which loans are old enough, from the values of all the loans in a rule's date range."""
 
 
 class AmendedValues(NamedTuple):
@@ -43,15 +49,15 @@ class Context(NamedTuple):
     immature: Sequence[Version] = ()
     """The records in its date range that are open or too young."""
     amendments: Sequence[AmendedValues] = ()
-    """Of a sample of the records that were amended."""
+    """The amendments of a sample of the records."""
     erasures: frozenset[str] = frozenset()
-    """The IDs of the portfolio's erasures that were on chain by then."""
+    """For a new snapshot, the IDs of the portfolio's erasures that were on chain by then."""
     erased_since: int = 0
-    """Of the records up to its cut-off, those that were erased after it was committed."""
+    """For a committed snapshot, how many records up to its cut-off were erased after it."""
     named: Mapping[tuple[str, str], int] = {}
-    """When it is taken: how many of the portfolio's records have each value of its conditions."""
+    """For a new snapshot, how many records have each column and value in its conditions."""
     undone: int = 0
-    """When it is taken: the loans that were bad in an earlier version, and are not now."""
+    """For a new snapshot, how many loans were bad in an earlier version and are not now."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,113 +81,16 @@ class VerifiedSnapshot:
         return manifest_id(self.manifest.kind, self.manifest.body())
 
 
-class Replay:
-    """Applies a committed snapshot's rule again, and compares."""
+_CheckedBatch = tuple[Event, list[Version] | None]
+"""A batch with its records, or with None if it has a finding."""
 
-    def __init__(
-        self, inspection: Inspection, verifier: RecordVerifier, snapshot: Entry[Snapshot]
-    ) -> None:
-        self._inspection, self._snapshot, self._verifier = inspection, snapshot, verifier
-        self._order = inspection.history.events[snapshot.id].order
-        self._erased: Counter[tuple[bool, bool]] = Counter()
-        """Erased records, by whether the snapshot holds them and whether it came after that."""
-        self._is_format_1 = True
-        manifest = snapshot.manifest
-        schema = inspection.entry(manifest.schema_id, SchemaVersion)
-        self.members = Members()
-        self._selection = None
-        last = (batch.order for batch in verifier.batches if batch.id == manifest.last_batch_id)
-        self.cutoff = next(last, -1)
-        """The last batch's place among the events."""
-        if self.cutoff < 0:
-            self._mismatch("The snapshot ends at a batch that this installation did not register.")
-        listed = inspection.artefact(snapshot, "members")
-        if schema and listed:
-            try:
-                self.members = Members.decode(listed)
-            except ValueError:
-                self._mismatch("The snapshot's list of members cannot be read.")
-                return
-            definition = schema.manifest.definition
-            self._selection = Selection(
-                verifier, definition, manifest.rule, self.cutoff, self.members
-            )
 
-    def keep_unready(self) -> list[Version]:
-        """A list that fills as the batches are taken."""
-        kept: list[Version] = []
-        if self._selection:
-            self._selection.immature = kept
-        return kept
-
-    @property
-    def erased_since(self) -> int:
-        return self._erased[True, False] + self._erased[False, False]
-
-    def take(self, batch: Event, versions: Sequence[Version] | None) -> list[Version]:
-        if self._selection is None or batch.order > self.cutoff:
-            return []
-        chosen = None
-        with self._inspection.within(batch.id), self._inspection.noting():
-            chosen = self._selection.take(batch, versions or ())
-        if versions is None or chosen is None:
-            self._selection = None  # The batch's own finding says why this cannot be rebuilt.
-            return []
-        entry = self._inspection.entry(batch.id, Batch)
-        self._is_format_1 &= entry is not None and entry.manifest.part is None
-        for position in self._selection.erased_in(versions):
-            erasure = self._verifier.erased[versions[position].uid]
-            self._erased[self.members.holds(batch.id, position), erasure.order < self._order] += 1
-        for position in self.members.differences(self._selection.members, batch.id):
-            uid = batch.uids[position].hex() if position < len(versions) else "that does not exist"
-            if self.members.holds(batch.id, position):
-                self._mismatch(f"The snapshot holds record {uid}, which its rule does not select.")
-            else:
-                self._mismatch(f"The snapshot leaves out record {uid}, which its rule selects.")
-        return chosen
-
-    def finish(self) -> None:
-        if self._selection is None:
-            return
-        manifest, tree = self._snapshot.manifest, self._selection.tree
-        claimed = manifest.root, manifest.rows, sum(manifest.left_out.values())
-        rebuilt = tree.root().hex(), tree.size, self._selection.left_out.total()
-        if claimed != rebuilt:
-            message = "The rule gives another root, number of rows or number left out."
-            self._mismatch(message, claimed, rebuilt)
-        elif self.members.counts().keys() != self._selection.members.counts().keys():
-            self._mismatch("The snapshot's list of members names other batches than its rule.")
-        else:
-            self._check_erased(self._selection.left_out)
-            self._remark_on_schema()
-
-    def _check_erased(self, rebuilt: Counter[str]) -> None:
-        """The rule cannot be applied to an erased record, but the chain shows when it went."""
-        name, claimed = f"Snapshot {self._snapshot.id[:12]}", self._snapshot.manifest.left_out
-        due = Counter({**rebuilt, ERASED: self._erased[False, True]})
-        if self._erased[True, True] or due - Counter(claimed):
-            fault = "holds records that were already erased, or miscounts why it left records out."
-            if self._is_format_1 and self._erased:  # There, an erasure could overtake a snapshot.
-                self._inspection.remarks.add(f"{name} {fault}")
-            else:
-                self._mismatch(f"The snapshot {fault}", dict(+due), claimed)
-        if later := self._erased[False, False]:
-            self._inspection.remarks.add(
-                f"{name} left out {counted(later, 'record')} that the lender erased afterwards. "
-                "Nothing now shows that its rule left them out, and not their outcomes."
-            )
-
-    def _remark_on_schema(self) -> None:
-        manifest = self._snapshot.manifest
-        schemas = self._inspection.history.of("schema", portfolio_id=manifest.portfolio_id)
-        if [each.id for each in schemas if each.order < self._order][-1:] != [manifest.schema_id]:
-            self._inspection.remarks.add(
-                f"Snapshot {self._snapshot.id[:12]} was taken under a schema that had already been "
-                "replaced, so it may use a column that the portfolio had ruled out."
-            )
-
-    def _mismatch(self, message: str, expected: object = None, seen: object = None) -> None:
-        self._inspection.note("snapshot-mismatch", self._snapshot.id, message, expected, seen)
+class _ProvedBatch(NamedTuple):
+    event: Event
+    manifest: Batch
+    versions: Sequence[Version]
+    import_number: int
+    """The batches of one import share it."""
 
 
 def select(
@@ -189,35 +98,33 @@ def select(
     schema_id: str,
     rule: Rule,
     as_of: datetime.datetime | int | None,
-    mature: Callable[[Schema, Iterator[dict[str, str]]], Maturity | None] | None = None,
+    mature: FindMaturity | None = None,
 ) -> VerifiedSnapshot:
     """The records that `rule` selects now, or did at a past moment or block.
 
-    `mature` completes the rule, from all the records in its date range.
+    With `mature`, the rule also leaves out the loans that are too young.
     """
-    schema = inspection.require(schema_id, SchemaVersion)
-    portfolio_id, definition = schema.manifest.portfolio_id, schema.manifest.definition
-    verifier = RecordVerifier(inspection, portfolio_id)
+    schema_version = inspection.require(schema_id, SchemaVersion).manifest
+    schema = schema_version.definition
+    verifier = RecordVerifier(inspection, schema_version.portfolio_id)
     end = inspection.history.head if as_of is None else inspection.history.block_at(as_of)
-    batches = [batch for batch in verifier.batches if batch.anchor.block <= end]
-    _check_whole(inspection, portfolio_id)
-    if not batches:
+    events = [batch for batch in verifier.batches if batch.anchor.block <= end]
+    _require_whole_portfolio(inspection, schema_version.portfolio_id)
+    if not events:
         when = "has no records" if as_of is None else "had no records at that time"
-        raise BadInput(f"The portfolio {schema.manifest.name!r} {when}.")
-    last = batches[-1]
-    walked = list(verifier.walk(last.order))
-    inspection.require_sound()
+        raise BadInput(f"The portfolio {schema_version.name!r} {when}.")
+    last = events[-1]
+    batches = _require_proved(inspection, _check_batches(verifier, last.order))
     if mature:
-        wider = Selection(
-            verifier, definition, rule.model_copy(update={"needs_outcome": False}), last.order
-        )
-        loans = (loan for batch, versions in walked for loan in wider.values_of(versions or ()))
-        rule = rule.model_copy(update={"maturity": mature(definition, loans)})
-    selection = Selection(verifier, definition, rule, last.order)
-    selection.immature = []
-    records = _collect(inspection, walked, lambda b, v: selection.take(b, v or ()))
+        any_outcome = rule.model_copy(update={"needs_outcome": False})
+        in_range = Selection(verifier, schema, any_outcome, last.order)
+        loans = (loan for batch in batches for loan in in_range.preview(batch.versions))
+        rule = rule.model_copy(update={"maturity": mature(schema, loans)})
+    selection = Selection(verifier, schema, rule, last.order, keep_immature=True)
+    selected = [selection.take(batch.event, batch.versions) for batch in batches]
+    records = _in_import_order(batches, selected)
     manifest = Snapshot(
-        portfolio_id=portfolio_id,
+        portfolio_id=schema_version.portfolio_id,
         schema_id=schema_id,
         rule=rule,
         last_batch_id=last.id,
@@ -226,79 +133,105 @@ def select(
         members=sha256(selection.members.encode()).hexdigest(),
         left_out=selection.left_out,
     )
-    erasures = frozenset(event.id for event in verifier.erasures)
     context = Context(
-        selection.immature,
-        _revisions(inspection, walked),
-        erasures,
+        immature=selection.immature,
+        amendments=_sample_of_amendments(batches),
+        erasures=frozenset(erasure.id for erasure in verifier.erasures),
         named=selection.named,
-        undone=_undone(definition, walked, [*records, *selection.immature]),
+        undone=_count_undone_defaults(schema, batches, [*records, *selection.immature]),
     )
-    return VerifiedSnapshot(manifest, selection.members, definition, records, context, _VERIFIER)
+    return VerifiedSnapshot(manifest, selection.members, schema, records, context, _VERIFIER)
 
 
 def rebuild(inspection: Inspection, snapshot_id: str) -> VerifiedSnapshot:
     """A committed snapshot's records, selected again by its rule."""
     entry = inspection.require(snapshot_id, Snapshot)
     verifier = RecordVerifier(inspection, entry.manifest.portfolio_id)
-    replay = Replay(inspection, verifier, entry)
-    walked, immature = list(verifier.walk(replay.cutoff)), replay.keep_unready()
-    records = _collect(inspection, walked, replay.take)
-    replay.finish()
-    definition = inspection.require(entry.manifest.schema_id, SchemaVersion).manifest.definition
-    context = Context(immature, _revisions(inspection, walked), erased_since=replay.erased_since)
-    return VerifiedSnapshot(entry.manifest, replay.members, definition, records, context, _VERIFIER)
+    check = SnapshotCheck(inspection, verifier, entry, keep_immature=True)
+    checked = _check_batches(verifier, check.cutoff)
+    selected = [check.take(event, versions) for event, versions in checked]
+    batches = _require_proved(inspection, checked)
+    check.finish()
+    inspection.require_sound()
+    schema = inspection.require(entry.manifest.schema_id, SchemaVersion).manifest.definition
+    records = _in_import_order(batches, selected)
+    context = Context(
+        immature=check.immature,
+        amendments=_sample_of_amendments(batches),
+        erased_since=check.erased_since,
+    )
+    return VerifiedSnapshot(entry.manifest, check.members, schema, records, context, _VERIFIER)
 
 
-def _check_whole(inspection: Inspection, portfolio_id: str) -> None:
-    """Refuse a portfolio that has rows which the chain lacks, or lacks a schema that it has."""
+def _require_whole_portfolio(inspection: Inspection, portfolio_id: str) -> None:
+    """The store has the chain's order, no row that the chain lacks, and every schema."""
     inspection.check_order()
     check_strays(inspection)
-    for event in inspection.history.of("schema", portfolio_id=portfolio_id):
+    for event in inspection.history.of(SchemaVersion.kind, portfolio_id=portfolio_id):
         inspection.entry(event.id, SchemaVersion)
     inspection.require_sound()
 
 
-def _collect(
-    inspection: Inspection,
-    walked: Walked,
-    take: Callable[[Event, Sequence[Version] | None], list[Version]],
-) -> list[Version]:
-    """In the order in which they were imported, which the chain's own order hides."""
-    imports: dict[int, list[Version]] = defaultdict(list)
-    mixed = set()
-    for place, (batch, versions) in enumerate(walked):
-        entry = inspection.entry(batch.id, Batch)
-        if entry and entry.manifest.part is not None:
-            mixed.add(place := place - entry.manifest.part)
-        imports[place] += (each for each in take(batch, versions) if each.content is not None)
+def _check_batches(verifier: RecordVerifier, cutoff: int) -> list[_CheckedBatch]:
+    return [(batch, verifier.verify(batch)) for batch in verifier.batches if batch.order <= cutoff]
+
+
+def _require_proved(inspection: Inspection, checked: Sequence[_CheckedBatch]) -> list[_ProvedBatch]:
     inspection.require_sound()
-    for place in mixed:
-        imports[place].sort(key=lambda version: version.salt or b"")
+    batches = []
+    for index, (event, versions) in enumerate(checked):
+        manifest = inspection.require(event.id, Batch).manifest
+        index_of_first_part = index - (manifest.part or 0)
+        batches.append(_ProvedBatch(event, manifest, versions or (), index_of_first_part))
+    return batches
+
+
+def _in_import_order(
+    batches: Sequence[_ProvedBatch], selected: Sequence[list[Version]]
+) -> list[Version]:
+    """The records that were selected from each batch and are not erased, in their tapes' order.
+
+    An import's records go on chain sorted by UID. Each salt starts with its record's row number,
+    so sorting by salt gives back the tape's order.
+    """
+    imports: dict[int, list[Version]] = defaultdict(list)
+    for batch, versions in zip(batches, selected, strict=True):
+        imports[batch.import_number] += [each for each in versions if each.content is not None]
+    to_sort = {batch.import_number for batch in batches if not is_in_tape_order(batch.manifest)}
+    for number in to_sort:
+        imports[number].sort(key=lambda version: version.salt or b"")
     return [version for versions in imports.values() for version in versions]
 
 
-def _undone(schema: Schema, walked: Walked, current: Sequence[Version]) -> int:
+def _count_undone_defaults(
+    schema: Schema, batches: Sequence[_ProvedBatch], current: Sequence[Version]
+) -> int:
+    """How many of the `current` records are not bad, but were in another version."""
+
     def is_bad(version: Version) -> bool:
-        return bool(version.content and schema.is_bad(values_in(version.content, version.uid)))
+        if not version.content:
+            return False
+        return bool(schema.is_bad(values_in(version.content, version.uid)))
 
-    amended = {each.uid: each for each in current if each.number > 1 and not is_bad(each)}
-    earlier = (each for _, versions in walked for each in versions or () if each.uid in amended)
-    return len({each.uid for each in earlier if each is not amended[each.uid] and is_bad(each)})
+    amended = {each.uid for each in current if each.number > FIRST_VERSION and not is_bad(each)}
+    versions = (version for batch in batches for version in batch.versions)
+    return len({each.uid for each in versions if each.uid in amended and is_bad(each)})
 
 
-def _revisions(inspection: Inspection, walked: Walked) -> list[AmendedValues]:
-    traced = set(
-        sorted({uid for batch, _ in walked if batch.versions for uid in batch.uids})[
-            :_AMENDED_SAMPLE
-        ]
-    )
-    found, latest = [], dict[bytes, bytes]()
-    for place, (batch, versions) in enumerate(walked if traced else ()):
-        number = place - (inspection.require(batch.id, Batch).manifest.part or 0)
-        for version in versions or ():
-            if version.uid in traced and version.content:
-                if version.uid in latest:
-                    found.append(AmendedValues(number, latest[version.uid], version.content))
-                latest[version.uid] = version.content
-    return found
+def _sample_of_amendments(batches: Sequence[_ProvedBatch]) -> list[AmendedValues]:
+    """Every amendment of the amended records with the lowest UIDs, which are as good as random."""
+    amended = {uid for batch in batches if batch.event.versions for uid in batch.event.uids}
+    if not amended:
+        return []
+    sample = set(sorted(amended)[:_AMENDED_SAMPLE])
+    amendments = []
+    latest: dict[bytes, bytes] = {}
+    for batch in batches:
+        for version in batch.versions:
+            if version.uid not in sample or not version.content:
+                continue
+            if version.uid in latest:
+                before = latest[version.uid]
+                amendments.append(AmendedValues(batch.import_number, before, version.content))
+            latest[version.uid] = version.content
+    return amendments
