@@ -1,7 +1,6 @@
 """An evidence bundle: one canonical JSON document, with no file names and no compression."""
 
 from hashlib import sha256
-from itertools import count
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -11,6 +10,7 @@ from scoretrail.ledger.formats.blocks import Count
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.formats.documents import read_document
 from scoretrail.ledger.formats.encoding import canonical, tag
+from scoretrail.ledger.formats.legacy.documents import require_log_parts
 from scoretrail.ledger.formats.manifests import Hash
 from scoretrail.ledger.formats.transparency import ClockSetback, Hex, Path
 from scoretrail.ledger.frozen import Frozen
@@ -24,7 +24,7 @@ def _absent(value: object) -> bool:
 
 
 class Place(Frozen):
-    """Of a manifest in the transparency log."""
+    """A manifest's leaf in the transparency log, and the path from there to the root."""
 
     position: Count
     general: Count
@@ -35,7 +35,7 @@ class Place(Frozen):
 class ProvedEvent(Frozen):
     block: Count
     index: Count
-    """Of its transaction in the block."""
+    """The index of its transaction in the block."""
     receipt_proof: Annotated[tuple[Hex, ...], Field(max_length=64)]
     """The nodes of the receipts trie, from the root to the leaf that holds the receipt."""
     leaf: Place | None = Field(None, exclude_if=_absent)
@@ -54,10 +54,10 @@ class Cosigned(Frozen):
 
 
 class Anchoring(Frozen):
-    """What ties some events to the transparency log. Format 1 links headers instead."""
+    """What ties the events of a bundle or a receipt to the transparency log."""
 
     checkpoint: Checkpoint
-    """The operator's. A verifier's trust comes from its own, or from keys."""
+    """The operator's own, which is not trusted. A verifier compares it with its own, or keys."""
     headers: Annotated[tuple[Hex, ...], Field(min_length=1)]
     setbacks: tuple[ClockSetback, ...] | None = Field(None, exclude_if=_absent)
     cosigned: Annotated[tuple[Cosigned, ...], Field(max_length=100)] | None = Field(
@@ -74,7 +74,7 @@ class ProvedRecord(Frozen):
     salt: Hash | None
     content: str | None
     snapshot_path: Path | None
-    """For a record of a model's sample."""
+    """For a record of a model's sample, its path to the snapshot's root."""
 
 
 class ProvedDecision(Frozen):
@@ -91,12 +91,12 @@ class Sample(Frozen):
 
     def places(self, root: str, rows: int) -> list[int]:
         """Which of a snapshot's rows it takes. Only whoever chooses the seed can steer that."""
-        chosen: dict[int, None] = {}
-        for draw in count():
-            if len(chosen) == min(self.size, rows):
-                break
+        chosen: set[int] = set()
+        draw = 0
+        while len(chosen) < min(self.size, rows):
             digest = sha256(tag("sample") + canonical([root, self.seed, draw])).digest()
-            chosen[int.from_bytes(digest) % rows] = None
+            chosen.add(int.from_bytes(digest) % rows)
+            draw += 1
         return sorted(chosen)
 
 
@@ -112,18 +112,14 @@ class Bundle(Anchoring):
     """A model's files, or those that replay a decision, by the field that names each."""
     sample: Sample | None
     digest: Hash
-    """Of all the rest. It shows damage even to a part that another value would serve as well."""
+    """The hash of all the other fields. It shows even a change that leaves every proof whole."""
 
     @model_validator(mode="after")
     def _check_format(self) -> Self:
-        parts = (
-            self.checkpoint.note,
-            self.setbacks,
-            self.cosigned,
-            *(m.leaf for m in self.manifests),
+        leaves = [manifest.leaf for manifest in self.manifests]
+        require_log_parts(
+            self.format, [self.checkpoint.note, self.setbacks, self.cosigned, *leaves]
         )
-        if set(map(_absent, parts)) != {self.format.endswith("/1")}:
-            raise ValueError("it mixes the fields of formats 1 and 2")
         return self
 
     def with_digest(self) -> Self:

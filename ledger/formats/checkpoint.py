@@ -3,6 +3,7 @@
 It protects whoever keeps it. The signature only lets them prove that the operator gave it out.
 """
 
+import codecs
 from contextlib import suppress
 from typing import Annotated, Literal, Self
 
@@ -13,6 +14,7 @@ from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure
 from scoretrail.ledger.formats.blocks import Address, Count, Registry, Signature
 from scoretrail.ledger.formats.documents import read_document
 from scoretrail.ledger.formats.encoding import canonical, tag
+from scoretrail.ledger.formats.legacy.documents import require_log_parts
 from scoretrail.ledger.formats.manifests import Hash
 from scoretrail.ledger.formats.notes import Note, TreeHead
 from scoretrail.ledger.formats.signatures import address_of, sign, signer_of
@@ -25,7 +27,7 @@ MAX_BYTES = 1 << 20
 class Successor(Frozen):
     key: Address
     endorsement: Signature
-    """By the key before it."""
+    """The signature with which the key before it named this one."""
 
 
 class Head(Frozen):
@@ -48,22 +50,23 @@ class Checkpoint(Frozen):
     """The keys that followed the account's first, in order."""
     head: Head
     note: str | None = Field(None, exclude_if=lambda note: note is None)
-    """The transparency log's checkpoint, with any cosignatures. Format 1 has no log."""
+    """The transparency log's own checkpoint, with any cosignatures."""
     tail: Tail | None = Field(None, exclude_if=lambda tail: tail is None)
     signer: Address
     signature: Signature
 
     @model_validator(mode="after")
     def _check_log(self) -> Self:
-        if {self.note is None, self.tail is None} != {self.format.endswith("/1")}:
-            raise ValueError("format 2 has a note and a tail, and format 1 has neither")
-        tree = self.tail and self.tail.tree()
-        if tree and self.log_head != (tree.size, tree.root()):
-            raise ValueError("the tail does not give the note's root")
+        require_log_parts(self.format, [self.note, self.tail])
+        if self.tail:
+            tree = self.tail.tree()
+            if self.log_head != TreeHead(tree.size, tree.root()):
+                raise ValueError("the tail does not give the note's root")
         return self
 
     @property
     def log_head(self) -> TreeHead | None:
+        """None for a checkpoint from before the transparency log."""
         return None if self.note is None else Note.parse(self.note).head
 
     @classmethod
@@ -107,6 +110,7 @@ class Checkpoint(Frozen):
         return _personal(canonical(self.model_dump(mode="json", exclude={"signature"})))
 
     def is_signed(self) -> bool:
+        """Whether the registry's account signed it, or a key that the account handed over to."""
         key = self.registry.account
         for successor in self.successors:
             digest = endorsement_digest(self.registry, successor.key)
@@ -124,7 +128,8 @@ class Checkpoint(Frozen):
     def require_agreement(self, other: "Checkpoint") -> None:
         """Refuse two checkpoints that cannot both be true, as far as that shows with no blocks."""
         require_same_registry(self.registry, other.registry)
-        if any(a != b for a, b in zip(self.successors, other.successors, strict=False)):
+        shared = min(len(self.successors), len(other.successors))
+        if self.successors[:shared] != other.successors[:shared]:
             message = "Two checkpoints have signers of whom neither followed the other."
             raise IntegrityFailure.of("checkpoint-fork", f"block {self.head.block}", message)
         if self.head.block == other.head.block and self.head != other.head:
@@ -137,7 +142,8 @@ def log_head_of(kept: Checkpoint | Note) -> TreeHead | None:
 
 def read_kept(data: bytes) -> Checkpoint | Note:
     """An auditor's own checkpoint, or the note in which a witness keeps one."""
-    if not data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+    is_json = data.lstrip(codecs.BOM_UTF8 + b" \t\r\n").startswith(b"{")
+    if not is_json:
         with suppress(ValueError):
             return Note.parse(data.decode("utf-8-sig").replace("\r\n", "\n").strip() + "\n")
     return Checkpoint.read(data)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import rlp
 from eth_hash.auto import keccak
@@ -10,7 +10,16 @@ from trie.exceptions import InvalidNode, MissingTrieNode, ValidationError
 from trie.hexary import HexaryTrie
 
 from scoretrail.ledger.formats.blocks import RawBlock
-from scoretrail.ledger.formats.signatures import signer_of
+from scoretrail.ledger.formats.signatures import V_OFFSET, signer_of
+
+_EIP_1559 = 2
+"""The type of every transaction that scoretrail sends."""
+_FIRST_RLP_BYTE = 0x80
+"""A receipt that starts with a lower byte has its transaction's type in front of its RLP."""
+_SUCCESS = b"\x01"
+_BLOOM_BITS = 2048
+_PATH_OF_ONLY_LEAF = b"\x20\x80"
+"""In a trie of one item: the mark of a leaf, and the RLP of the index 0."""
 
 
 class Header(NamedTuple):
@@ -32,23 +41,36 @@ class Log(NamedTuple):
 class Sent(NamedTuple):
     sender: str
     created: str | None
-    """The address of the contract that it deploys."""
+    """The address of the contract that it deploys, if it deploys one."""
     data: bytes
 
 
 def read_header(encoded: bytes) -> Header:
     fields = rlp.decode(encoded)
-    number, time = int.from_bytes(fields[8]), int.from_bytes(fields[11])
-    return Header(keccak(encoded), fields[0], number, time, *fields[4:7])
+    return Header(
+        hash=keccak(encoded),
+        parent=fields[0],
+        transactions_root=fields[4],
+        receipts_root=fields[5],
+        bloom=fields[6],
+        number=int.from_bytes(fields[8]),
+        time=int.from_bytes(fields[11]),
+    )
 
 
 def may_hold(bloom: bytes, addresses: Collection[str]) -> bool:
     """False if a block with this Bloom filter has no log of any of these contracts."""
-    bits, digests = int.from_bytes(bloom), (keccak(bytes.fromhex(a)) for a in addresses)
-    return any(
-        all(bits >> (int.from_bytes(digest[i : i + 2]) & 2047) & 1 for i in (0, 2, 4))
-        for digest in digests
-    )
+    bits = int.from_bytes(bloom)
+    return any(bits & mask == mask for mask in map(_bloom_mask, addresses))
+
+
+def _bloom_mask(address: str) -> int:
+    """An address sets three bits, which the first three pairs of bytes of its hash choose."""
+    digest = keccak(bytes.fromhex(address))
+    mask = 0
+    for start in (0, 2, 4):
+        mask |= 1 << (int.from_bytes(digest[start : start + 2]) % _BLOOM_BITS)
+    return mask
 
 
 def _trie(items: Sequence[bytes]) -> HexaryTrie:
@@ -59,8 +81,8 @@ def _trie(items: Sequence[bytes]) -> HexaryTrie:
 
 
 def _root(items: Sequence[bytes]) -> bytes:
-    if len(items) == 1:  # One leaf, under the key 0x80. Every block of the embedded chain is so.
-        return keccak(rlp.encode([b"\x20\x80", items[0]]))
+    if len(items) == 1:  # Every block of the embedded chain has one, and building a trie is slow.
+        return keccak(rlp.encode([_PATH_OF_ONLY_LEAF, items[0]]))
     return bytes(_trie(items).root_hash)
 
 
@@ -81,25 +103,36 @@ def receipt_proof(receipts: Sequence[bytes], index: int) -> list[bytes]:
 
 def proved_receipt(root: bytes, index: int, proof: Sequence[bytes]) -> bytes:
     """Raises ValueError unless `proof` is exactly the path from `root` to a receipt."""
-    trie, key = HexaryTrie({keccak(node): node for node in proof}, root), rlp.encode(index)
+    trie = HexaryTrie({keccak(node): node for node in proof}, root)
+    key = rlp.encode(index)
     with suppress(MissingTrieNode, InvalidNode, ValidationError):
-        if (receipt := trie[key]) and [*map(rlp.encode, trie.get_proof(key))] == [*proof]:
+        receipt = trie[key]
+        needed = [rlp.encode(node) for node in trie.get_proof(key)]
+        if receipt and needed == list(proof):
             return bytes(receipt)
     raise ValueError("the receipt does not hash up to its block")
 
 
+def _receipt_fields(receipt: bytes) -> list[Any]:
+    """Its status, the gas used, its Bloom filter and its logs."""
+    has_type = receipt[0] < _FIRST_RLP_BYTE
+    return list(rlp.decode(receipt[1:] if has_type else receipt))
+
+
 def succeeded(receipt: bytes) -> bool:
-    return bool(rlp.decode(receipt[1:] if receipt[0] < 0x80 else receipt)[0] == b"\x01")
+    return bool(_receipt_fields(receipt)[0] == _SUCCESS)
 
 
 def logs_of(receipt: bytes) -> list[Log]:
-    """None for a transaction that failed."""
-    status, _, _, logs = rlp.decode(receipt[1:] if receipt[0] < 0x80 else receipt)
-    return [Log(address.hex(), topics, data) for address, topics, data in logs if status == b"\x01"]
+    """A transaction that failed has none."""
+    status, _, _, logs = _receipt_fields(receipt)
+    return [
+        Log(address.hex(), topics, data) for address, topics, data in logs if status == _SUCCESS
+    ]
 
 
 def contract_address(sender: str, nonce: int) -> str:
-    return keccak(rlp.encode([bytes.fromhex(sender), nonce]))[12:].hex()
+    return keccak(rlp.encode([bytes.fromhex(sender), nonce]))[-20:].hex()
 
 
 def read_transaction(transaction: bytes) -> Sent | None:
@@ -107,13 +140,14 @@ def read_transaction(transaction: bytes) -> Sent | None:
 
     eth-account reads these too, but importing it would add a third to the start of every audit.
     """
-    if transaction[0] != 2:
+    if transaction[0] != _EIP_1559:
         return None
-    *body, parity, r, s = rlp.decode(transaction[1:])
-    signature = r.rjust(32, b"\0") + s.rjust(32, b"\0") + (b"\x1c" if parity else b"\x1b")
-    sender = signer_of(keccak(b"\x02" + rlp.encode(body)), signature)
+    *signed, parity, r, s = rlp.decode(transaction[1:])
+    v = V_OFFSET + 1 if parity else V_OFFSET
+    signature = r.rjust(32, b"\0") + s.rjust(32, b"\0") + bytes([v])
+    sender = signer_of(keccak(bytes([_EIP_1559]) + rlp.encode(signed)), signature)
     if sender is None:
         return None
-    return Sent(
-        sender, None if body[5] else contract_address(sender, int.from_bytes(body[1])), body[7]
-    )
+    nonce, recipient, data = signed[1], signed[5], signed[7]
+    created = None if recipient else contract_address(sender, int.from_bytes(nonce))
+    return Sent(sender, created, data)

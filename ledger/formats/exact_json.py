@@ -40,7 +40,8 @@ def loads(source: str, number: Callable[[str], object] = Decimal) -> Any:
 def parse(cls: type[T], data: bytes) -> T:
     """Read evidence. Raises ValueError for a wrong type, or a field that is unknown or repeated."""
     value = cls.model_validate_json(data, strict=True)
-    if canonical(orjson.loads(data)) != data:  # The canonical form cannot repeat a name.
+    # Pydantic lets a name be repeated, and `loads` refuses that. Canonical JSON repeats none.
+    if canonical(orjson.loads(data)) != data:
         loads(data.decode())
     return value
 
@@ -51,12 +52,10 @@ def values_in(content: bytes, uid: bytes | str) -> dict[str, str]:
         values = orjson.loads(content)
     except ValueError:
         values = None
-    if (
-        type(values) is dict
-        and {*map(type, values.values())} <= {str}
-        and canonical(values) == content
-    ):
-        return values
+    if type(values) is dict:
+        has_only_strings = set(map(type, values.values())) <= {str}
+        if has_only_strings and canonical(values) == content:
+            return values
     subject = uid.hex() if isinstance(uid, bytes) else uid
     message = "The record's content is not a canonical object of strings."
     raise IntegrityFailure.of("record-malformed", subject, message)

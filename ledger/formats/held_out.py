@@ -12,7 +12,8 @@ from pydantic import ConfigDict, model_validator
 from scoretrail.ledger.formats.encoding import tag
 from scoretrail.ledger.frozen import Frozen
 
-_TAG, _KEY_DIGITS = tag("test-row"), 16
+_TAG = tag("test-row")
+_KEY_DIGITS = 16
 
 
 def row_key(salt: bytes) -> str:
@@ -30,7 +31,7 @@ class HeldOutPds(Frozen):
     folds: list[int]
     """The fit that scored each row, counted from 0."""
     thresholds: list[float]
-    """One for each fold."""
+    """The threshold of each fold."""
     challengers: dict[str, list[float]]
     """The PDs of the leaderboard's other rows."""
 

@@ -13,12 +13,13 @@ SKEW_SECONDS = 300
 
 def parse_moment(text: str, *, start_of_day: bool = False) -> datetime.datetime:
     """An ISO 8601 time, in UTC unless it has an offset. A day alone stands for its end."""
-    whole_day = not start_of_day and re.fullmatch(r"[0-9-]{8,10}", text)
+    is_day_alone = re.fullmatch(r"[0-9-]{8,10}", text)
+    time_of_day = "T23:59:59.999999" if is_day_alone and not start_of_day else ""
     try:
-        moment = datetime.datetime.fromisoformat(text + ("T23:59:59.999999" if whole_day else ""))
-        return (moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)).astimezone(
-            datetime.UTC
-        )
+        moment = datetime.datetime.fromisoformat(text + time_of_day)
+        if moment.tzinfo is None:
+            moment = moment.replace(tzinfo=datetime.UTC)
+        return moment.astimezone(datetime.UTC)
     except (ValueError, OverflowError):
         forms = "2026-03-31 or 2026-03-31T17:00:00+02:00"
         raise BadInput(f"Write the moment {text[:40]!r} like {forms}.") from None
@@ -50,6 +51,6 @@ def spelled(seconds: float) -> str:
 
 
 def days_after(day: str, days: float) -> datetime.date:
-    """No further than the calendar reaches."""
+    """The day that lies `days` after `day`, or else the first or last one that a date can hold."""
     ordinal = datetime.date.fromisoformat(day[:10]).toordinal() + days
     return datetime.date.fromordinal(int(min(max(ordinal, 1), datetime.date.max.toordinal())))

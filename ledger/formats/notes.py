@@ -13,13 +13,29 @@ from nacl.exceptions import CryptoError
 from nacl.signing import SigningKey, VerifyKey
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.merkle import HASH_BYTES
 
 MAX_BYTES = 1 << 17
 _LOG, _WITNESS = b"\x01", b"\x04"
-"""The types of a plain signature, and of a cosignature with its time."""
-_NAME, _BASE64 = r"[^\s+]+", "[A-Za-z0-9+/]+={0,2}"
-_LINE = re.compile(f"\N{EM DASH} ({_NAME}) ({_BASE64})\n")
-_HEAD = re.compile(f"([^\n]+)\n(0|[1-9][0-9]{{0,14}})\n({_BASE64})\n(?:[^\n]+\n)*")
+"""The two types of key: a log's signs a note, and a witness's cosigns it with a time."""
+_KEY_BYTES = 32
+_KEY_ID_BYTES = 4
+"""Every signature starts with the ID of its key. In a cosignature, the time follows."""
+_TIME_BYTES = 8
+_END_OF_TIME = 2**36
+"""In seconds since 1970, about the year 4100. A far later time could not be shown as a date."""
+_MAX_SIGNATURES = 100
+_MAX_PROOF_HASHES = 63
+
+_NAME = r"[^\s+]+"
+_BASE64 = "[A-Za-z0-9+/]+={0,2}"
+_SIZE = "(?:0|[1-9][0-9]{0,14})"
+_SIGNATURE_LINE = re.compile(f"\N{EM DASH} ({_NAME}) ({_BASE64})\n")
+_TEXT = re.compile(f"[^\n]+\n{_SIZE}\n(?P<root>{_BASE64})\n(?:[^\n]+\n)*")
+"""The origin, the size and the root, each on a line, and then any lines of extensions."""
+_KEY = re.compile(f"(?P<name>{_NAME})\\+[0-9a-f]{{8}}\\+(?P<type_and_key>{_BASE64})")
+_FORBIDDEN = re.compile("[\0-\t\v-\x1f\ud800-\udfff]")
+"""Every control character but the line feed, and halves of surrogate pairs."""
 
 
 def base64(data: bytes) -> str:
@@ -28,7 +44,8 @@ def base64(data: bytes) -> str:
 
 def unbase64(text: str) -> bytes:
     """Raises ValueError unless the text is the one spelling of its bytes."""
-    if base64(data := b64decode(text, validate=True)) != text:
+    data = b64decode(text, validate=True)
+    if base64(data) != text:
         raise ValueError("a base64 value is not in its canonical form")
     return data
 
@@ -51,18 +68,20 @@ class Note(NamedTuple):
     @classmethod
     def parse(cls, whole: str) -> Self:
         """Raises ValueError."""
-        text, _, lines = whole.rpartition("\n\n")
-        if len(whole) > MAX_BYTES or re.search("[\0-\t\v-\x1f\ud800-\udfff]", whole):
+        if len(whole) > MAX_BYTES or _FORBIDDEN.search(whole):
             raise ValueError("it is too long, or has a control character")
-        if not (found := _HEAD.fullmatch(text + "\n")) or len(unbase64(found[3])) != 32:
+        text, _, lines = whole.rpartition("\n\n")
+        found = _TEXT.fullmatch(text + "\n")
+        if not found or len(unbase64(found["root"])) != HASH_BYTES:
             raise ValueError("it does not start with an origin, a size and a root hash")
         return cls(text + "\n").with_lines(lines)
 
     def with_lines(self, lines: str) -> Self:
         """With these signature lines added. Raises ValueError."""
-        if not lines or _LINE.sub("", lines) or lines.count("\n") > 100:
-            raise ValueError("it does not end with 1 to 100 lines of signatures")
-        added = [(name, unbase64(signature)) for name, signature in _LINE.findall(lines)]
+        other_text = _SIGNATURE_LINE.sub("", lines)
+        if not lines or other_text or lines.count("\n") > _MAX_SIGNATURES:
+            raise ValueError(f"it does not end with 1 to {_MAX_SIGNATURES} lines of signatures")
+        added = [(name, unbase64(signature)) for name, signature in _SIGNATURE_LINE.findall(lines)]
         return self._replace(signatures=(*self.signatures, *added))
 
     @property
@@ -83,12 +102,12 @@ class Note(NamedTuple):
 
 
 class PublicKey(NamedTuple):
-    """A log's or a witness's. Either of its two spellings serves for both."""
+    """The key of a log or a witness. It is read from its spelling as either type of key."""
 
     name: str
     key: bytes
     log_origin: str | None = None
-    """Of another program's log, whose checkpoints need not start with its key's name."""
+    """Only for another program's log, whose checkpoints need not start with its key's name."""
 
     @property
     def origin(self) -> str:
@@ -96,7 +115,11 @@ class PublicKey(NamedTuple):
 
     @classmethod
     def parse_log(cls, spelled: str) -> Self:
-        """KEY or ORIGIN=KEY. Both may hold that sign, but a key's hash shows where it starts."""
+        """Read KEY or ORIGIN=KEY.
+
+        An origin and a key may both hold an equals sign, so each is tried. Only the true start of
+        the key gives the ID that the key holds.
+        """
         for sign in re.finditer("=", spelled):
             with suppress(BadInput):
                 origin = spelled[: sign.start()].strip()
@@ -105,11 +128,11 @@ class PublicKey(NamedTuple):
 
     @classmethod
     def parse(cls, spelled: str) -> Self:
-        with suppress(ValueError):
-            if found := re.fullmatch(f"({_NAME})\\+[0-9a-f]{{8}}\\+({_BASE64})", spelled.strip()):
-                data = unbase64(found[2])
-                key = cls(found[1], data[1:])
-                if len(data) == 33 and found[0] in (str(key), key.as_witness):
+        if found := _KEY.fullmatch(spelled.strip()):
+            with suppress(ValueError):
+                key = cls(found["name"], unbase64(found["type_and_key"])[1:])
+                # Spelling the key again checks its ID and its type.
+                if len(key.key) == _KEY_BYTES and found[0] in (str(key), key.as_witness):
                     return key
         raise BadInput(
             f"{spelled[:120]!r} is not a whole Ed25519 verifier key. One looks like "
@@ -125,10 +148,11 @@ class PublicKey(NamedTuple):
         return self._spelled(_WITNESS)
 
     def signed(self, note: Note) -> bool:
-        """Whether it is the log's own checkpoint."""
-        found = self._signatures(note, _LOG)
-        holds = all(self._verifies(note.text, each) for each in found)
-        return note.origin == self.origin and bool(found) and holds
+        """Whether it is this log's checkpoint. Every signature in this key's name must hold."""
+        signatures = self._signatures(note, _LOG)
+        if note.origin != self.origin or not signatures:
+            return False
+        return all(self._verifies(note.text, signature) for signature in signatures)
 
     def own_part(self, note: Note) -> Note:
         """The note without the signatures of others."""
@@ -136,24 +160,27 @@ class PublicKey(NamedTuple):
         return Note(note.text, tuple((self.name, each) for each in own))
 
     def cosigned(self, note: Note) -> int | None:
-        """The earliest time at which this witness did, in seconds since 1970."""
-        times = [
-            time
-            for each in self._signatures(note, _WITNESS)
-            if self._verifies(_cosigned(note, time := int.from_bytes(each[:8])), each[8:])
-        ]
-        return min((time for time in times if time < 2**36), default=None)
+        """The earliest time at which this witness cosigned the note, in seconds since 1970."""
+        times = []
+        for cosignature in self._signatures(note, _WITNESS):
+            time, signature = int.from_bytes(cosignature[:_TIME_BYTES]), cosignature[_TIME_BYTES:]
+            if time < _END_OF_TIME and self._verifies(_cosigned(note, time), signature):
+                times.append(time)
+        return min(times, default=None)
 
     def id(self, type: bytes) -> bytes:
-        return sha256(f"{self.name}\n".encode() + type + self.key).digest()[:4]
+        return sha256(f"{self.name}\n".encode() + type + self.key).digest()[:_KEY_ID_BYTES]
 
     def _spelled(self, type: bytes) -> str:
         return f"{self.name}+{self.id(type).hex()}+{base64(type + self.key)}"
 
     def _signatures(self, note: Note, type: bytes) -> list[bytes]:
-        own = self.name, self.id(type)
+        """Those that claim to be by this key, each once and without the key's ID."""
+        id = self.id(type)
         return [
-            each[4:] for name, each in dict.fromkeys(note.signatures) if (name, each[:4]) == own
+            signature.removeprefix(id)
+            for name, signature in dict.fromkeys(note.signatures)
+            if name == self.name and signature.startswith(id)
         ]
 
     def _verifies(self, message: str, signature: bytes) -> bool:
@@ -166,7 +193,7 @@ class PublicKey(NamedTuple):
 class Restart(NamedTuple):
     """The log that another one replaced, and the size of its last cosigned checkpoint.
 
-    It ends the new key's name, so nobody can trust that key and not be told of it.
+    The new key's name ends with both, so whoever trusts that key is told of the restart.
     """
 
     log: str
@@ -206,7 +233,7 @@ class Signer:
     def cosign(self, note: Note, time: int) -> Note:
         """The same text, with the cosignature alone."""
         signature = self._sign(_cosigned(note, time))
-        return self._with(note, self.public.id(_WITNESS) + time.to_bytes(8) + signature)
+        return self._with(note, self.public.id(_WITNESS) + time.to_bytes(_TIME_BYTES) + signature)
 
     def _sign(self, message: str) -> bytes:
         return self._key.sign(message.encode()).signature
@@ -231,9 +258,11 @@ class AddCheckpoint(NamedTuple):
         """Raises ValueError."""
         lines, _, note = body.partition("\n\n")
         old, *proof = lines.split("\n")
-        if not re.fullmatch("old (0|[1-9][0-9]{0,14})", old) or len(proof) > 63:
-            raise ValueError("it does not start with the old size and up to 63 hashes")
-        return cls(int(old[4:]), tuple(map(unbase64, proof)), Note.parse(note))
+        if not re.fullmatch(f"old {_SIZE}", old) or len(proof) > _MAX_PROOF_HASHES:
+            raise ValueError(
+                f"it does not start with the old size and up to {_MAX_PROOF_HASHES} hashes"
+            )
+        return cls(int(old.removeprefix("old ")), tuple(map(unbase64, proof)), Note.parse(note))
 
     def __str__(self) -> str:
         return "\n".join([f"old {self.old}", *map(base64, self.proof), "", str(self.note)])

@@ -6,7 +6,6 @@ The text follows from the proof, so its wording is part of the format.
 import codecs
 import textwrap
 from base64 import b64decode, b64encode
-from itertools import groupby
 from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, Field, model_validator
@@ -24,6 +23,7 @@ from scoretrail.ledger.formats.transparency import Path
 from scoretrail.ledger.frozen import Frozen
 
 MAX_BYTES = 16 << 20
+_PROOF_WIDTH = 76
 _BEGIN, _END = "-----BEGIN SCORETRAIL PROOF-----", "-----END SCORETRAIL PROOF-----"
 _OUTCOMES = {"approve": "approved", "refer": "referred to a person", "decline": "declined"}
 
@@ -35,7 +35,7 @@ class ToldReason(Frozen):
     def __str__(self) -> str:
         quoted = (self.value or "").replace('"', "'")
         given = f' (your application said "{quoted}")' if quoted else ""
-        return "".join(c if c.isprintable() else " " for c in self.text + given)
+        return "".join(each if each.isprintable() else " " for each in self.text + given)
 
 
 class Notice(Frozen):
@@ -50,9 +50,9 @@ class ProvedNotice(ProvedEvent):
     content: str
     salt: Hash
     body_hash: Hash
-    """Of the decision's body, which holds all that the applicant is not told."""
+    """The hash of the decision's body, which holds all that the applicant is not told."""
     place: Count
-    """In its batch."""
+    """The decision's index in its batch."""
     path: Path
     batch_id: Hash
 
@@ -62,20 +62,21 @@ class ProvedNotice(ProvedEvent):
 
     @property
     def decision_id(self) -> str:
-        committed = commitment(bytes.fromhex(self.salt), content := self.content.encode())
+        content = self.content.encode()
+        committed = commitment(bytes.fromhex(self.salt), content)
         return noticed_id(bytes.fromhex(self.body_hash), committed, content)
 
 
 class Receipt(Anchoring):
     format: Literal["scoretrail/receipt/1"]
     notices: Annotated[tuple[ProvedNotice, ...], Field(min_length=1, max_length=1000)]
-    """Of a decision, and then of its overrides."""
+    """The notice of a decision, and then those of its overrides."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if None in (self.checkpoint.note, self.setbacks, *(each.leaf for each in self.notices)):
             raise ValueError("it lacks its place in the transparency log")
-        self.text()
+        self.text()  # This raises if a notice cannot be read.
         return self
 
     def text(self) -> str:
@@ -108,11 +109,17 @@ class Receipt(Anchoring):
         )
 
     def says(self, text: str) -> bool:
-        """Lines may be wrapped, but an applicant's value must not become a paragraph of its own."""
+        """Whether `text` has the receipt's words, in the same paragraphs.
+
+        Mail may wrap the lines. A new paragraph could make an applicant's own words look like the
+        lender's.
+        """
         return _paragraphs(text) == _paragraphs(self.text())
 
     def encode(self) -> bytes:
-        proof = textwrap.fill(b64encode(canonical(self.model_dump(mode="json"))).decode(), 76)
+        proof = textwrap.fill(
+            b64encode(canonical(self.model_dump(mode="json"))).decode(), _PROOF_WIDTH
+        )
         return f"{self.text()}\n\n{_BEGIN}\n{proof}\n{_END}\n".encode()
 
     @classmethod
@@ -123,16 +130,25 @@ class Receipt(Anchoring):
         # The text above the proof quotes an applicant's values, which may hold either marker.
         before, begin, rest = data.decode("utf-8-sig", errors="replace").rpartition(_BEGIN)
         proof, end, after = rest.partition(_END)
+        cut = "This is not a whole scoretrail receipt: its proof is cut."
+        if not (begin and end):
+            raise BadInput(cut)
         try:
-            document = b64decode("".join(proof.split()) if begin and end else "-", validate=True)
+            document = b64decode("".join(proof.split()), validate=True)
         except ValueError:
-            raise BadInput("This is not a whole scoretrail receipt: its proof is cut.") from None
+            raise BadInput(cut) from None
         return read_document(cls, "receipt", document, MAX_BYTES), before + after
 
 
 def _paragraphs(text: str) -> list[list[str]]:
-    runs = groupby((line.split() for line in text.replace("\r\n", "\n").splitlines()), bool)
-    return [[word for line in lines for word in line] for has_words, lines in runs if has_words]
+    """The words of each paragraph. A blank line ends one."""
+    paragraphs: list[list[str]] = [[]]
+    for line in text.replace("\r\n", "\n").splitlines():
+        if line.split():
+            paragraphs[-1] += line.split()
+        else:
+            paragraphs.append([])
+    return [words for words in paragraphs if words]
 
 
 def is_receipt(data: bytes) -> bool:

@@ -12,6 +12,13 @@ from decimal import Decimal
 MAX_DIGITS = 100
 """On either side of the point. Without a bound, `1e999999999` would be spelled out."""
 
+_FLOAT_DIGITS = 15
+"""A float holds this many significant digits exactly. Any more are the noise of its arithmetic."""
+_NOISY_DECIMALS = 9
+"""A number with fewer decimals is never taken for noisy."""
+_MEANT_DIGITS = 12
+"""The noise is rounded away only if at most this many significant digits are then left."""
+
 _NUMERAL = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]{1,3})?", re.IGNORECASE)
 _GAPS = re.compile(r"[\s_.\-]+")
 
@@ -22,14 +29,17 @@ def spell_number(number: Decimal) -> str:
         raise ValueError("is not a finite number")
     if not number:
         return "0"
-    if abs(number.adjusted()) >= MAX_DIGITS or len(digits := f"{number:f}") > 2 * MAX_DIGITS:
+    if abs(number.adjusted()) >= MAX_DIGITS:
+        raise ValueError("has too many digits")
+    digits = f"{number:f}"
+    if len(digits) > 2 * MAX_DIGITS:
         raise ValueError("has too many digits")
     whole, _, fraction = digits.partition(".")
     fraction = fraction.rstrip("0")
-    if len(fraction) > 8 and len((whole + fraction).lstrip("-0")) > 15:
+    if len(fraction) >= _NOISY_DECIMALS and len((whole + fraction).lstrip("-0")) > _FLOAT_DIGITS:
         # 10.65 / 100 is 0.10650000000000001 to a program and 0.1065 to a spreadsheet.
-        rounded = Decimal(f"{float(number):.15g}")
-        if len(rounded.normalize().as_tuple().digits) <= 12:
+        rounded = Decimal(f"{float(number):.{_FLOAT_DIGITS}g}")
+        if len(rounded.normalize().as_tuple().digits) <= _MEANT_DIGITS:
             return spell_number(rounded)
     return f"{whole}.{fraction}" if fraction else whole
 
