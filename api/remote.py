@@ -8,6 +8,7 @@ import httpx
 from pydantic import BaseModel, TypeAdapter
 from rlp.exceptions import RLPException
 
+from scoretrail.api import wordings
 from scoretrail.ledger.errors import (
     BadInput,
     Conflict,
@@ -42,13 +43,16 @@ _REFUSALS = {403: Forbidden, 404: NotFound, 409: Conflict, 413: TooLarge}
 
 
 class Remote:
+    wording = "command-line"
+    """The name of the wording in which the server is asked to answer."""
+
     def __init__(
         self, url: str, token: str | None, transport: httpx.BaseTransport | None = None
     ) -> None:
         if not token:
             raise BadInput("--url needs a token: set SCORETRAIL_TOKEN, or give --token.")
         try:
-            headers = {"Authorization": f"Bearer {token.strip()}"}
+            headers = {"Authorization": f"Bearer {token.strip()}", wordings.HEADER: self.wording}
             self._client = httpx.Client(
                 base_url=url, headers=headers, timeout=600, transport=transport
             )
@@ -138,9 +142,11 @@ class Remote:
             return bytes(content)
         if problem.findings:
             raise IntegrityFailure(problem.findings)
-        refused = answer.is_client_error and answer.status_code != 429
-        error_type = _REFUSALS.get(answer.status_code, BadInput) if refused else Unavailable
-        raise error_type(self._message(answer.status_code, problem.detail[:20_000]))
+        message = self._message(answer.status_code, problem.detail[:20_000])
+        if not answer.is_client_error or answer.status_code == 429:
+            raise Unavailable(message)
+        refusal = _REFUSALS.get(answer.status_code, BadInput)
+        raise refusal(message, field=problem.field, advised=problem.advised)
 
     def _message(self, status: int, detail: str) -> str:
         return f"The server answered {status}: {detail}"
@@ -149,4 +155,6 @@ class Remote:
 class _Problem(BaseModel):
     type: str = ""
     detail: str
+    field: str | None = None
+    advised: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()

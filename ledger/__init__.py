@@ -6,4 +6,13 @@ The ledger knows no machine learning. Each package may import only those before 
 the ways in may import.
 """
 
-__all__ = ["backends", "errors", "evidence", "files", "frozen", "home", "request_batcher"]
+__all__ = [
+    "backends",
+    "errors",
+    "evidence",
+    "files",
+    "frozen",
+    "home",
+    "messages",
+    "request_batcher",
+]

@@ -1,9 +1,11 @@
 """The three families of error: bad input, integrity failure and unavailable."""
 
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any, Self
 
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.messages import Location, MessageText, fields_in, joined
 
 
 class Problem(Frozen):
@@ -12,7 +14,7 @@ class Problem(Frozen):
     row: int
     column: str | None = None
     value: str | None = None
-    message: str
+    message: MessageText
 
     def __str__(self) -> str:
         place = f"row {self.row}"
@@ -20,7 +22,7 @@ class Problem(Frozen):
             place += f", column {self.column!r}"
         if self.value is not None:
             place += f", value {self.value[:80]!r}"
-        return f"{place}: {self.message}"
+        return f"{place}: " + self.message
 
 
 class Finding(Frozen):
@@ -28,7 +30,7 @@ class Finding(Frozen):
 
     code: str
     subject: str
-    message: str
+    message: MessageText
     expected: str | None = None
     observed: str | None = None
 
@@ -45,7 +47,7 @@ class Finding(Frozen):
         )
 
     def __str__(self) -> str:
-        return f"{self.code} {self.subject}: {self.message}"
+        return f"{self.code} {self.subject}: " + self.message
 
 
 class ScoretrailError(Exception):
@@ -53,11 +55,28 @@ class ScoretrailError(Exception):
 
 
 class BadInput(ScoretrailError, ValueError):
-    """The request is refused, and nothing has changed."""
+    """The request is refused, and nothing has changed.
 
-    def __init__(self, message: str, problems: Sequence[Problem] = ()) -> None:
-        super().__init__("\n  ".join([message, *map(str, problems)]))
-        self.problems = tuple(problems)
+    `field` is the request's field that is at fault, if one is. `advised` are the other fields that
+    the message refers to, any of which may settle the matter.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        problems: Sequence[Problem] = (),
+        *,
+        field: str | None = None,
+        advised: Sequence[str] = (),
+    ) -> None:
+        whole = joined("\n  ", [message, *problems])
+        super().__init__(whole)
+        self.problems, self.field = tuple(problems), field
+        self.advised = tuple(name for name in advised or fields_in(whole) if name != field)
+
+    def within(self, name: object) -> Self:
+        """The same refusal, as one about the file that has this name."""
+        return type(self)(joined(": ", [name, self]), field=self.field)
 
 
 class NotFound(BadInput):
@@ -76,9 +95,12 @@ class IntegrityFailure(ScoretrailError):
     """Stored evidence does not match the chain."""
 
     def __init__(self, findings: Sequence[Finding]) -> None:
-        lines = ["The stored evidence does not match the chain.", *map(str, findings[:10])]
-        super().__init__("\n  ".join(lines))
+        lines = ["The stored evidence does not match the chain.", *findings[:10]]
+        super().__init__(joined("\n  ", lines))
         self.findings = tuple(findings)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.findings,)
 
     @classmethod
     def of(
@@ -93,9 +115,19 @@ class Unavailable(ScoretrailError):
 
 def explained(faults: Sequence[Mapping[str, Any]]) -> str:
     """Pydantic's validation errors in a few words each, without the values that it was given."""
-    return "; ".join(
-        ": ".join(filter(None, (".".join(map(str, fault["loc"])), fault["msg"]))).replace(
-            "Value error, ", ""
-        )
-        for fault in faults[:10]
-    )
+    return joined("; ", map(_explained, faults[:10]))
+
+
+def _explained(fault: Mapping[str, Any]) -> str:
+    reason, context = fault["msg"], fault.get("ctx", {})
+    if fault["type"] == "value_error":
+        reason = str(context["error"])
+    elif fault["type"] == "string_too_short" and context["min_length"] == 1:
+        reason = "It must not be empty."
+    return joined(": ", [Location(tuple(fault["loc"])), reason]) if fault["loc"] else reason
+
+
+def invalid_request(faults: Sequence[Mapping[str, Any]]) -> BadInput:
+    """The refusal of a request in which pydantic found these faults."""
+    names = takewhile(lambda step: isinstance(step, str), faults[0]["loc"])
+    return BadInput(explained(faults), field=".".join(names) or None)

@@ -184,7 +184,7 @@ def _checked(data: Dataset, settings: Settings) -> tuple[Dataset, Ints, Ints]:
     if min(bads, goods) < MIN_OF_EACH:
         raise BadInput(
             f"A model needs at least {MIN_OF_EACH} defaults and {MIN_OF_EACH} good loans, and "
-            f"these {len(bad):,} rows hold {bads:,} and {goods:,}.{_advice(data)}"
+            f"these {len(bad):,} rows hold {bads:,} and {goods:,}." + _advice(data)
         )
     copies = _copies(data, described, bad)
     groups = link(copies, data.borrowers)
@@ -207,4 +207,4 @@ def _copies(data: Dataset, described: pd.DataFrame, bad: Ints) -> Ints:
 
 def _advice(data: Dataset) -> str:
     young = data.left_out.get(TOO_YOUNG)
-    return f" Another {young:,} loans are {TOO_YOUNG}. {ADVICE_IF_TOO_YOUNG}" if young else ""
+    return f" Another {young:,} loans are {TOO_YOUNG}. " + ADVICE_IF_TOO_YOUNG if young else ""

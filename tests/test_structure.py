@@ -66,6 +66,21 @@ def test_the_command_line_offers_every_field_of_an_option_group(group, cls, othe
     assert {*inspect.signature(group).parameters, *others} == set(cls.model_fields)
 
 
+def test_no_string_below_the_ways_in_names_a_flag():
+    """A `Message` refers to the field. Only other programs have their flags written out."""
+    flag, programs = re.compile(r"(?<![\w-])--[a-z]"), ("createdb ", "scoretrail-verify ")
+    found = [
+        (name, node.value)
+        for name, path in SOURCES.items()
+        if name.startswith(("scoretrail.ledger.", "scoretrail.pipeline."))
+        if not name.startswith("scoretrail.pipeline.export.")  # An export is a program too.
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Constant) and flag.search(str(node.value))
+        if not any(program in node.value for program in programs)
+    ]
+    assert found == []
+
+
 def test_every_library_that_is_imported_is_declared():
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     names = {re.match(r"[\w-]+", each)[0] for each in declared} | {"xgboost-cpu", "scoretrail"}

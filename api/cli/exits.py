@@ -29,15 +29,16 @@ def exit_code(command: Callable[[], int], *, as_json: bool) -> int:
 def _explain(error: Exception) -> tuple[int, dict[str, object]]:
     from pydantic import ValidationError
 
-    from scoretrail.ledger.errors import BadInput, IntegrityFailure, Unavailable, explained
+    from scoretrail.ledger.errors import BadInput, IntegrityFailure, Unavailable, invalid_request
 
+    if isinstance(error, ValidationError):
+        error = invalid_request(error.errors())
     match error:
         case IntegrityFailure():
             return 1, {"error": str(error), "verdict": "failed", "findings": error.findings}
         case BadInput():
-            return 2, {"error": str(error), "problems": error.problems}
-        case ValidationError():
-            return 2, {"error": explained(error.errors())}
+            fields = {"field": error.field, "advised": error.advised}
+            return 2, {"error": str(error), "problems": error.problems, **fields}
         case Misuse():
             return 2, {"error": f"{error}\nAdd --help to see how it is used."}
         case Unavailable() | OSError():

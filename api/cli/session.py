@@ -147,7 +147,7 @@ class Session(ExitStack):
         try:
             return reader(data)
         except BadInput as refusal:
-            raise BadInput(f"{path}: {refusal}") from None
+            raise refusal.within(path) from None
 
     def require_writable(self, path: Path) -> None:
         from scoretrail.ledger.errors import BadInput

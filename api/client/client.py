@@ -13,6 +13,7 @@ from scoretrail.api.client.model import Model
 from scoretrail.api.client.pages import Profile
 from scoretrail.api.http.imports import Registered
 from scoretrail.api.web.routing import Page
+from scoretrail.api.wordings import PYTHON, errors_in, reworded
 from scoretrail.ledger.formats.checkpoint import read_kept
 from scoretrail.ledger.verify.audit import AuditOptions
 from scoretrail.ledger.verify.verdict import Audit
@@ -61,6 +62,7 @@ class Client:
         figures = DataProfile.model_validate_json(answer)
         return Profile(render(figures), figures)
 
+    @errors_in(PYTHON)
     def train(self, portfolio: str, settings: Mapping[str, Any] = {}, **options: Any) -> Model:
         """Both take the options of `scoretrail train` and a recipe's settings.
 
@@ -108,6 +110,7 @@ class Client:
         self._connection.anchor()
         return aligned(read_csv(answer, ("pd", "score")), applicants)
 
+    @errors_in(PYTHON)
     def audit(
         self,
         subject: Model | str | None = None,
@@ -121,4 +124,5 @@ class Client:
         kept = [read_kept(Path(path).read_bytes()) for path in checkpoints]
         typed = subject.id if isinstance(subject, Model) else subject
         keys = TrustedKeys.parse(log, witnesses)
-        return self._connection.audit(AuditOptions(typed, kept, deep, keys=keys))
+        audit = self._connection.audit(AuditOptions(typed, kept, deep, keys=keys))
+        return reworded(audit, PYTHON)

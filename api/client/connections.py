@@ -22,7 +22,7 @@ from scoretrail.api.settings import Settings, local_user
 from scoretrail.ledger.admin.users import User
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.decisions.drafts import Draft
-from scoretrail.ledger.errors import BadInput, Unavailable, explained
+from scoretrail.ledger.errors import BadInput, Unavailable, invalid_request
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.verify.audit import AuditOptions
@@ -37,6 +37,8 @@ _OWN_AUDIT = "This is the server's audit of itself. With an auditor's token, it 
 
 
 class Connection(Remote):
+    wording = "python"
+
     def train(self, portfolio: str, request: TrainingRequest) -> str:
         """Returns the model's ID. An interrupt cancels the job."""
         job = Job.model_validate_json(self.call(f"{path_of(portfolio)}/jobs", request))
@@ -48,7 +50,7 @@ class Connection(Remote):
             self.send("POST", f"/jobs/{job.job_id}/cancel")
             raise
         if job.model_id is None:
-            raise BadInput(f"The run made no model. {job.error}")
+            raise BadInput(f"The run made no model. {job.error}", advised=job.advised)
         return job.model_id
 
     def audit(self, options: AuditOptions) -> Audit:
@@ -121,7 +123,7 @@ def checked(cls: type[M], given: Mapping[str, object]) -> M:
     try:
         return cls.model_validate(given)
     except ValidationError as error:
-        raise BadInput(explained(error.errors())) from None
+        raise invalid_request(error.errors()) from None
 
 
 def path_of(portfolio: str) -> str:

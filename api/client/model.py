@@ -10,6 +10,7 @@ import pandas as pd
 from scoretrail.api.client.connections import Connection, checked
 from scoretrail.api.client.frames import Loans, aligned, read_csv, table_of, upload
 from scoretrail.api.client.pages import Page
+from scoretrail.api.wordings import PYTHON, errors_in
 from scoretrail.ledger.decisions.live_models import ReviewView
 from scoretrail.ledger.decisions.proposal import Proposal
 from scoretrail.ledger.decisions.validators import checked_address
@@ -144,6 +145,7 @@ class Model:
                 self._connection.send("POST", f"{self._path}/exports", json={"format": format})
             )
 
+    @errors_in(PYTHON)
     def approve(
         self,
         key_file: str | os.PathLike[str],

@@ -18,7 +18,7 @@ from scoretrail.api.console.messages import worded
 from scoretrail.api.web.problems import status_and_detail
 from scoretrail.ledger.admin import sessions
 from scoretrail.ledger.admin.users import Permission, User
-from scoretrail.ledger.errors import BadInput, Unavailable, explained
+from scoretrail.ledger.errors import BadInput, Unavailable, invalid_request
 from scoretrail.ledger.formats.moments import now, spelled
 from scoretrail.ledger.formats.schema import Column
 from scoretrail.ledger.formats.values import is_numeral
@@ -124,7 +124,7 @@ class Attempt:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
         if isinstance(error, ValidationError):
-            error = BadInput(explained(error.errors()))
+            error = invalid_request(error.errors())
         if isinstance(error, BadInput | Unavailable):
             self.refusal = error
             self.status, detail = status_and_detail(error)

@@ -21,7 +21,7 @@ from scoretrail.api.web.routing import Window
 from scoretrail.ledger.admin import sessions
 from scoretrail.ledger.admin.users import Permission
 from scoretrail.ledger.audit import past_audits
-from scoretrail.ledger.errors import BadInput, IntegrityFailure, ScoretrailError, explained
+from scoretrail.ledger.errors import IntegrityFailure, ScoretrailError, invalid_request
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -130,7 +130,7 @@ def parsed(cls: type[M], fields: ImmutableMultiDict[str, Any], **more: object) -
     try:
         return cls.model_validate(given | more)
     except ValidationError as error:
-        raise BadInput(explained(error.errors())) from None
+        raise invalid_request(error.errors()) from None
 
 
 def lines_of(fields: ImmutableMultiDict[str, Any], name: str) -> list[str]:

@@ -2,12 +2,13 @@
 
 from typing import Annotated
 
-from fastapi import Query, Response
+from fastapi import Query, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from scoretrail.api.http.routing import Id, LogSizes, needs, router
 from scoretrail.api.web import access
 from scoretrail.api.web.activity import Events
+from scoretrail.api.web.problems import worded_for
 from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.ledger.activity.bundles import reads_of
 from scoretrail.ledger.audit import bundles, checkpoints, witnesses
@@ -44,26 +45,26 @@ def show_lineage(home: CurrentHome, user: Caller, id: Id) -> lineage.Lineage:
 
 
 @routes.get("/audit", **needs("examine"))
-def audit_ledger(home: CurrentHome, user: Caller) -> Audit:
+def audit_ledger(request: Request, home: CurrentHome, user: Caller) -> Audit:
     """The server's audit of its whole ledger. The status is 200 for every verdict."""
-    return audit_against(home, user, AuditRequest())
+    return audit_against(request, home, user, AuditRequest())
 
 
 @routes.get("/audit/{id}", **needs("examine"))
-def audit_subject(home: CurrentHome, user: Caller, id: Id) -> Audit:
+def audit_subject(request: Request, home: CurrentHome, user: Caller, id: Id) -> Audit:
     """Audit a record, a model, a decision, a portfolio, or anything else that has an ID."""
-    return audit_against(home, user, AuditRequest(subject=id))
+    return audit_against(request, home, user, AuditRequest(subject=id))
 
 
 @routes.post("/audit", **needs("examine", narrows=True))
-def audit_against(home: CurrentHome, user: Caller, body: AuditRequest) -> Audit:
+def audit_against(request: Request, home: CurrentHome, user: Caller, body: AuditRequest) -> Audit:
     """An audit against checkpoints, or a deep one."""
     access.require_subject(home, user, body.subject)
     keys = TrustedKeys.parse(body.log, body.witnesses)
     if keys and keys.witnesses:
         checkpoints.ask_witnesses(home)
     options = AuditOptions(body.subject, body.checkpoints, body.deep, keys=keys)
-    return auditing.audit(home, user.name, options).audit
+    return worded_for(request, auditing.audit(home, user.name, options).audit)
 
 
 @routes.get("/checkpoint", **needs("browse", "writes", narrows=True))

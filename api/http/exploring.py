@@ -2,11 +2,12 @@
 
 from typing import Annotated
 
-from fastapi import Query
+from fastapi import Query, Request
 from fastapi.responses import HTMLResponse
 
 from scoretrail.api.http.routing import PortfolioName, needs, router
 from scoretrail.api.web import reports
+from scoretrail.api.web.problems import worded_for
 from scoretrail.api.web.routing import CurrentHome
 from scoretrail.pipeline.exploration.figures import DataProfile
 from scoretrail.pipeline.services import exploring
@@ -16,9 +17,11 @@ Chosen = Annotated[exploring.ProfileRequest, Query()]
 
 
 @routes.get("/portfolios/{portfolio}/profile", **needs("examine"))
-def profile(home: CurrentHome, portfolio: PortfolioName, chosen: Chosen) -> DataProfile:
+def profile(
+    request: Request, home: CurrentHome, portfolio: PortfolioName, chosen: Chosen
+) -> DataProfile:
     """Each column's bins, information value and stability, with correlations and vintages."""
-    return exploring.profile(home, portfolio, chosen)
+    return worded_for(request, exploring.profile(home, portfolio, chosen))
 
 
 @routes.get(
@@ -26,4 +29,4 @@ def profile(home: CurrentHome, portfolio: PortfolioName, chosen: Chosen) -> Data
 )
 def profile_report(home: CurrentHome, portfolio: PortfolioName, chosen: Chosen) -> HTMLResponse:
     """The same, as a page."""
-    return reports.profile_report(profile(home, portfolio, chosen))
+    return reports.profile_report(exploring.profile(home, portfolio, chosen))

@@ -46,13 +46,14 @@ class Registered(Summary):
 
 
 class _RecordResults(Watcher):
-    def __init__(self, *, rejected_only: bool) -> None:
-        self._rejected_only = rejected_only
+    def __init__(self, request: Request, *, rejected_only: bool) -> None:
+        self.request, self._rejected_only = request, rejected_only
         self.found: list[RecordResult] = []
 
     def classified(self, result: RowResult) -> None:
         if not self._rejected_only or (result.problems and len(self.found) < 1000):
             row, uid, status, version, _, faults, *_ = result
+            faults = problems.worded_for(self.request, faults) if faults else ()
             outcome = RecordResult(
                 row=row.number, uid=uid, status=status, version=version, problems=faults
             )
@@ -80,7 +81,8 @@ def register_records(
 
     The portfolio must exist, unless the body has `roles` or a `definition` to open it with.
     """
-    outcomes, tape = _RecordResults(rejected_only=False), tape_of(body.records, body.reading)
+    outcomes = _RecordResults(request, rejected_only=False)
+    tape = tape_of(body.records, body.reading)
     if body.definition is None and not body.roles.named:
         known = portfolios.named(home, portfolio)
         plain = all(getattr(body, name) == value for name, value in ImportOptions())
@@ -101,13 +103,14 @@ def register_records(
 
 @routes.post("/portfolios/{portfolio}/imports", **_ANSWERS)
 def upload_file(
+    request: Request,
     home: CurrentHome,
     user: Caller,
     portfolio: PortfolioName,
     form: Annotated[ImportForm, Form(media_type="multipart/form-data")],
 ) -> Response:
     """Register a file's records, with the options of `scoretrail import`."""
-    options, outcomes = form.options(), _RecordResults(rejected_only=True)
+    options, outcomes = form.options(), _RecordResults(request, rejected_only=True)
     tape = form.tape(imports.expected(home, portfolio, options))
     return _answer(
         imports.import_tape(home, portfolio, tape, options, user.name, outcomes), outcomes
@@ -127,7 +130,8 @@ class _Erased(_AllDuplicates):
 
 
 def _answer(summary: Summary, outcomes: _RecordResults) -> Response:
-    fields = dict(summary) | {"records": outcomes.found}
+    remarks, faults = problems.worded_for(outcomes.request, (summary.remarks, summary.problems))
+    fields = dict(summary) | {"records": outcomes.found, "remarks": remarks, "problems": faults}
     if summary.duplicates + summary.erased == summary.received and not summary.dry_run:
         body = (_Erased if summary.erased else _AllDuplicates)(**fields).model_dump_json()
         return Response(body, 409, media_type=problems.MEDIA_TYPE)

@@ -2,11 +2,12 @@
 
 from typing import Annotated
 
-from fastapi import Query
+from fastapi import Query, Request
 from fastapi.responses import HTMLResponse
 
 from scoretrail.api.http.routing import Id, PortfolioName, needs, router
 from scoretrail.api.web import reports
+from scoretrail.api.web.problems import worded_for
 from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.ledger.records.period import Period
 from scoretrail.pipeline.services.monitoring.figures import Monitoring, ValidationView
@@ -24,6 +25,7 @@ class ValidationRequest(Period):
 
 @routes.get("/portfolios/{portfolio}/monitoring", **needs("examine"))
 def monitoring(
+    request: Request,
     home: CurrentHome,
     user: Caller,
     portfolio: PortfolioName,
@@ -33,7 +35,7 @@ def monitoring(
     last: Last = None,
 ) -> Monitoring:
     """Stability, rates, groups and performance of the live model's decisions, or of `model`'s."""
-    return reports.monitoring(home, user, portfolio, model, since, until, last)
+    return worded_for(request, reports.monitoring(home, user, portfolio, model, since, until, last))
 
 
 @routes.get(
@@ -49,7 +51,8 @@ def monitoring_report(
     last: Last = None,
 ) -> HTMLResponse:
     """The same, as a page."""
-    return reports.monitoring_report(monitoring(home, user, portfolio, model, since, until, last))
+    figures = reports.monitoring(home, user, portfolio, model, since, until, last)
+    return reports.monitoring_report(figures)
 
 
 @routes.post("/models/{id}/validations", status_code=201, **needs("validate"))

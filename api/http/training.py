@@ -3,10 +3,11 @@
 from functools import partial
 from typing import Annotated
 
-from fastapi import Body, Response
+from fastapi import Body, Request, Response
 
 from scoretrail.api.http.routing import Id, Paging, PortfolioName, needs, router
 from scoretrail.api.web import access
+from scoretrail.api.web.problems import worded_for
 from scoretrail.api.web.routing import Caller, CurrentHome, Page, paged
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.training import jobs
@@ -47,16 +48,17 @@ def recalibrate_model(
 
 @routes.get("/jobs", **needs("browse", narrows=True))
 def list_jobs(
-    home: CurrentHome, user: Caller, window: Paging, state: JobState | None = None
+    request: Request, home: CurrentHome, user: Caller, window: Paging, state: JobState | None = None
 ) -> Page[Job]:
     """Newest first."""
-    return paged(window, partial(jobs.listing, home, state, among=user.portfolio_ids))
+    page = paged(window, partial(jobs.listing, home, state, among=user.portfolio_ids))
+    return worded_for(request, page)
 
 
 @routes.get("/jobs/{id}", **needs("browse"))
-def show_job(home: CurrentHome, id: Id) -> Job:
+def show_job(request: Request, home: CurrentHome, id: Id) -> Job:
     """A job's state, stage, progress and best score."""
-    return jobs.show(home, id)
+    return worded_for(request, jobs.show(home, id))
 
 
 @routes.post("/jobs/{id}/cancel", **needs("train"))

@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from starlette.exceptions import HTTPException
 
+from scoretrail.api import wordings
 from scoretrail.ledger import errors
 from scoretrail.ledger.errors import Finding, Problem
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.messages import Wording
 
+T = TypeVar("T")
 MEDIA_TYPE = "application/problem+json"
 _STATUS: dict[type[Exception], int] = {
     errors.NotFound: 404,
@@ -30,6 +33,10 @@ class ProblemDetails(Frozen):
     title: str
     status: int
     detail: str
+    field: str | None = None
+    """The request's field that is at fault, if one is. A nested one has dots in its name."""
+    advised: tuple[str, ...] = ()
+    """The other fields that `detail` refers to, any of which may settle the matter."""
     problems: tuple[Problem, ...] = ()
     findings: tuple[Finding, ...] = ()
 
@@ -64,14 +71,30 @@ def status_and_detail(error: Exception) -> tuple[int, str]:
     return 500, "The server met a fault of its own. Its log has the cause."
 
 
-def answer(_: Request, error: Exception) -> Response:
+def wording_of(request: Request) -> Wording:
+    return wordings.BY_NAME.get(request.headers.get(wordings.HEADER, ""), wordings.HTTP)
+
+
+def worded_for(request: Request, result: T) -> T:
+    """A use case's result, with its messages in the wording that the caller asks for."""
+    return wordings.reworded(result, wording_of(request))
+
+
+def answer(request: Request, error: Exception) -> Response:
     more: dict[str, Any] = {}
-    if isinstance(error, errors.BadInput):
-        more = {"problems": error.problems}
+    if isinstance(error, RequestValidationError):
+        # FastAPI starts each path with the part of the request, such as `body` or `query`.
+        faults = [{**fault, "loc": fault["loc"][1:]} for fault in error.errors()]
+        more = {"field": errors.invalid_request(faults).field}
+    elif isinstance(error, errors.BadInput):
+        problems = worded_for(request, error.problems)
+        more = {"field": error.field, "advised": error.advised, "problems": problems}
     elif isinstance(error, errors.IntegrityFailure):
-        more = {"type": "urn:scoretrail:integrity-failure", "findings": error.findings}
+        findings = worded_for(request, error.findings)
+        more = {"type": "urn:scoretrail:integrity-failure", "findings": findings}
+    status, detail = worded_for(request, status_and_detail(error))
     retry = {"Retry-After": "5"} if isinstance(error, errors.Unavailable) else None
-    return problem(*status_and_detail(error), getattr(error, "headers", retry), **more)
+    return problem(status, detail, getattr(error, "headers", retry), **more)
 
 
 def install(app: FastAPI) -> None:

@@ -5,7 +5,6 @@ It sees sizes and hashes, and nothing of what the log holds.
 
 import datetime
 import re
-import shlex
 from collections.abc import Sequence
 from hashlib import sha256
 from typing import NamedTuple
@@ -18,6 +17,7 @@ from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.formats.notes import AddCheckpoint, Note, PublicKey, TreeHead
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.messages import Message, Operation, Option
 from scoretrail.ledger.store.tables import refusals, witnessed
 
 
@@ -117,8 +117,10 @@ def _unknown(logs: Sequence[PublicKey], note: Note) -> str | None:
     """A key alone is not trusted for any origin, or a log could keep a history under each."""
     for key in logs:
         if key._replace(log_origin=note.origin).signed(note):
-            option = shlex.quote(f"{note.origin[:200]}={key}")
-            return f"A known key signs for an unknown origin. If it is that log's: --log {option}"
+            return Message(
+                "A known key signs for an unknown origin. If it is that log's: {log}",
+                log=Option("log", f"{note.origin[:200]}={key}"),
+            )
     return None
 
 
@@ -158,8 +160,11 @@ def _conflicts(db: Connection, origin: str) -> list[Conflict]:
 def _summary(kept: int, offered: int) -> str:
     if kept == offered:
         return f"It signed two different histories of {kept:,} entries. The two notes prove a fork."
-    return (
-        f"Someone offered {offered:,} entries after {kept:,}, with no proof that one history has "
+    return Message(
+        "Someone offered {offered:,} entries after {kept:,}, with no proof that one history has "
         "both. A fork or a rollback does that, but so can anyone who holds a checkpoint. To tell "
-        "which, run `scoretrail link KEPT OFFERED --url LENDER`, which fails unless it is honest."
+        "which, run {link}, which fails unless it is honest.",
+        offered=offered,
+        kept=kept,
+        link=Operation("link", "KEPT OFFERED", (Option("url", placeholder="LENDER"),)),
     )

@@ -19,6 +19,7 @@ from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.messages import KEEP_PARTS
 from scoretrail.ledger.store.failures import StandingFailure as StandingFailure
 from scoretrail.ledger.store.failures import standing
 from scoretrail.ledger.store.tables import audits, decisions, failures, manifests, passes, records
@@ -130,7 +131,8 @@ def _keep(past: PastAudit, db: Connection) -> None:
     # The column orders the notes, also after one that was dated by a wrong clock.
     place = max(past.time.timestamp(), (db.scalar(select(func.max(audits.c.time))) or 0) + 0.001)
     db.execute(delete(audits).where(old | (audits.c.subject == past.subject)))
-    db.execute(insert(audits).values(subject=past.subject, time=place, body=past.model_dump_json()))
+    body = past.model_dump_json(context=KEEP_PARTS)
+    db.execute(insert(audits).values(subject=past.subject, time=place, body=body))
     if audit.verdict == "failed":
         db.execute(delete(passes))
         _add_failures(db, audit.findings, audit.coverage.blamed)

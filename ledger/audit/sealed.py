@@ -7,6 +7,7 @@ from sqlalchemy import Connection, select
 from scoretrail.ledger.errors import Finding
 from scoretrail.ledger.formats.moments import spelled
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.messages import Message, Operation, Option
 from scoretrail.ledger.store import seals
 from scoretrail.ledger.store.tables import activity, seal
 
@@ -31,8 +32,11 @@ def remarks(db: Connection) -> Iterator[str]:
 
 
 def _finding(name: str, fault: str) -> Finding:
-    message = (
-        f"{fault} by something other than scoretrail. Restore a backup, or go on from what it "
-        f"holds now with `scoretrail repair --accept {name} --reason TEXT`."
+    accepting = Option("accept", name), Option("reason", placeholder="TEXT")
+    message = Message(
+        "{fault} by something other than scoretrail. Restore a backup, or go on from what it "
+        "holds now with {repair}.",
+        fault=fault,
+        repair=Operation("repair", options=accepting),
     )
     return Finding.of(seals.ALTERED, name, message)

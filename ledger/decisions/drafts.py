@@ -17,6 +17,7 @@ from scoretrail.ledger.formats.moments import spelled
 from scoretrail.ledger.formats.signatures import address_of, signer_of
 from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.messages import Message
 from scoretrail.ledger.records.descriptions import notes_on
 from scoretrail.ledger.tapes.inference import with_all_facts
 from scoretrail.ledger.verify.provenance import Provenance, provenance_of
@@ -113,8 +114,11 @@ class Draft(Frozen):
         # A made-up colleague could slip a rule in, or vouch for a later place in the sequence.
         if last and last.validator not in signers:
             raise BadInput(
-                f"Nothing was signed: the draft goes on from a review by 0x{last.validator}. If "
-                "that is your colleague's key, give it as --keep-from."
+                Message(
+                    "Nothing was signed: the draft goes on from a review by 0x{validator}. If "
+                    "that is your colleague's key, give it as {option.keep_from}.",
+                    validator=last.validator,
+                )
             )
         columns = {*provenance.model.manifest.features}
         return {

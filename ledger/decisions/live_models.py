@@ -22,6 +22,7 @@ from scoretrail.ledger.formats.moments import now, spelled
 from scoretrail.ledger.formats.stored import Anchor, Entry
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.messages import MessageText
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries
 from scoretrail.ledger.tapes.defaults import with_facts
@@ -74,7 +75,7 @@ class Live(Frozen):
     """Also one that had expired, or whose model is suspended."""
     history: tuple[ApprovalHistoryItem, ...]
     state: Literal["live", "expired", "suspended", "none"]
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[MessageText, ...] = ()
     """Why the approved model does not decide, or that it soon will not. Only for the present."""
 
     def last_change(self, model_id: str) -> ApprovalHistoryItem | None:

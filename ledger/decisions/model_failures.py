@@ -18,6 +18,7 @@ from scoretrail.ledger.formats.manifests import Snapshot
 from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.messages import Message
 from scoretrail.ledger.store import entries, failures
 from scoretrail.ledger.verify.provenance import provenance_of
 
@@ -76,9 +77,11 @@ def name_of(finding: Finding) -> str:
 
 
 def explained(found: Sequence[Finding]) -> str:
-    return (
-        f"The model has failed a check ({found[0].code} in {found[0].subject[:12]}). It is not "
-        "used until an audit of it passes, or a validator approves it with --despite-failures."
+    return Message(
+        "The model has failed a check ({code} in {subject}). It is not used until an audit of it "
+        "passes, or a validator approves it with {switch.despite_failures}.",
+        code=found[0].code,
+        subject=found[0].subject[:12],
     )
 
 
@@ -97,5 +100,5 @@ def require_usable(home: Home, model_id: str) -> None:
 
 
 def refusal_of(found: Sequence[Finding]) -> IntegrityFailure:
-    first = found[0].model_copy(update={"message": f"{found[0].message} {explained(found)}"})
+    first = found[0].model_copy(update={"message": found[0].message + " " + explained(found)})
     return IntegrityFailure([first, *found[1:]])

@@ -11,6 +11,7 @@ from scoretrail.ledger.formats.approvals import LAST_SECOND, Policy, Rules, Stat
 from scoretrail.ledger.formats.blocks import Signature
 from scoretrail.ledger.formats.moments import EPOCH, now, parse_moment
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.messages import Message, Option
 
 DEFAULT_TERM = datetime.timedelta(days=365)
 
@@ -43,8 +44,14 @@ class Proposal(Frozen):
         rules["cutoff"] = self.rules.cutoff or kept.get("cutoff")
         if rules.get("refer_from") and rules["cutoff"] and rules["refer_from"] >= rules["cutoff"]:
             raise BadInput(
-                f"The referral band starts at {rules['refer_from']}, which must be below the "
-                f"cut-off, {rules['cutoff']}. Give another --refer-from, or `--refer-from none`."
+                Message(
+                    "The referral band starts at {start}, which must be below the cut-off, "
+                    "{cutoff}. Give another {option.refer_from}, or {no_band}.",
+                    start=rules["refer_from"],
+                    cutoff=rules["cutoff"],
+                    no_band=Option("refer_from", "none"),
+                ),
+                field="refer_from",
             )
         return Rules.model_validate(rules)
 

@@ -35,6 +35,7 @@ from scoretrail.ledger.formats.moments import (
 from scoretrail.ledger.formats.signatures import signer_of
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.messages import Message, Operation, Option
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.store.decision_batches import batch_decisions
@@ -64,9 +65,13 @@ def submit(home: Home, signed: Signed, holder: str | None = None) -> ReviewView:
         approvals, model = approval_state(db), entries.get(db, Model, statement.model_id).manifest
         enrolment = approvals.validators.get(address or "")
         if enrolment is None:
+            options = Option("role", "validator"), Option("key_file", placeholder="FILE")
             raise BadInput(
-                "The signature is not an enrolled validator's for this review. A key is enrolled "
-                "by `scoretrail users add NAME --role validator --key-file FILE`."
+                Message(
+                    "The signature is not an enrolled validator's for this review. A key is "
+                    "enrolled by {enrolling}.",
+                    enrolling=Operation("users add", "NAME", options),
+                )
             )
         if holder not in (None, enrolment.manifest.name):
             raise BadInput(f"The key is {enrolment.manifest.name}'s, but the token is {holder}'s.")

@@ -10,13 +10,14 @@ from scoretrail.ledger.formats.facts import Lag
 from scoretrail.ledger.formats.moments import days_after
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.messages import Message
 
 NO_OUTCOME, TOO_YOUNG = "no outcome yet", "too young to have had time to default"
 UNDATED = "undated, or a default with no date"
 NOT_BOOKED = "never booked"
-ADVICE_IF_TOO_YOUNG = (
-    "To count defaults within a fixed time, give --window MONTHS, or a shorter one. If these "
-    "loans are not too young after all, give --all-vintages and no window."
+ADVICE_IF_TOO_YOUNG = Message(
+    "To count defaults within a fixed time, give {option.window:MONTHS}, or a shorter one. If "
+    "these loans are not too young after all, give {switch.all_vintages} and no window."
 )
 MAX_WINDOW = 600
 

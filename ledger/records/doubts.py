@@ -1,6 +1,5 @@
 """What must be asked before a book's bad rate can be trusted, since its tape does not say."""
 
-import shlex
 from collections import Counter
 from statistics import median
 
@@ -8,18 +7,22 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.facts import USUAL_DEFAULT
 from scoretrail.ledger.formats.maturity import Maturity, Window
 from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.messages import Message, Operation, Option, joined, revision
 from scoretrail.ledger.records.maturity import LoanAges, month_of
 
 MAX_IN_DOUBT = 0.02
 """The share of the defaults about which nothing is asked, since they barely move a bad rate."""
 _FEWEST = 10
 """So many defaults are not absent by chance, nor on one day."""
-_REVISE = "scoretrail portfolios revise PORTFOLIO"
+
+
+def _stating(column: str, fact: str, value: object) -> Operation:
+    return revision(Option("fact", f"{column}.{fact}={value}"))
 
 
 def require_no_doubt(ages: LoanAges, maturity: Maturity | None) -> None:
     if found := doubts(ages, maturity):
-        raise BadInput("\n".join(found))
+        raise BadInput(joined("\n", found))
 
 
 def doubts(ages: LoanAges, maturity: Maturity | None) -> list[str]:
@@ -54,11 +57,15 @@ def about_lag(ages: LoanAges, name: str) -> str | None:
         dates, example, lag = "the label and not the arrears", "comes 90 days before it", 90
     else:
         return None
-    as_lag, as_default = (shlex.quote(f"{name}.lag={days}") for days in (lag, 0))
-    return (
-        f"Only {name!r} could date the defaults, but it dates {dates}, and the bad rate within a "
-        f"window depends on how far apart the two are. If a default usually {example}, give "
-        f"`{_REVISE} --fact {as_lag}`. If they fall on the same day, give `--fact {as_default}`."
+    return Message(
+        "Only {name!r} could date the defaults, but it dates {dates}, and the bad rate within a "
+        "window depends on how far apart the two are. If a default usually {example}, give "
+        "{with_lag}. If they fall on the same day, give {with_none}.",
+        name=name,
+        dates=dates,
+        example=example,
+        with_lag=_stating(name, "lag", lag),
+        with_none=_stating(name, "lag", 0),
     )
 
 
@@ -70,11 +77,12 @@ def about_undone_defaults(schema: Schema, undone: int, defaults: int) -> str | N
     unexplained = undone - (schema.column(target).known.corrected.value or 0)
     if unexplained < _FEWEST or unexplained <= MAX_IN_DOUBT * defaults:
         return None
-    as_mistakes = shlex.quote(f"{target}.corrected={undone}")
-    return (
-        f"{undone:,} loans were bad until an amendment took their default away. If they were "
-        "cured, they must stay bad: import their latest tape again with --amend --cured. If they "
-        f"never defaulted, give `{_REVISE} --fact {as_mistakes}`."
+    return Message(
+        "{undone:,} loans were bad until an amendment took their default away. If they were "
+        "cured, they must stay bad: import their latest tape again with {switch.amend} "
+        "{switch.cured}. If they never defaulted, give {as_mistakes}.",
+        undone=undone,
+        as_mistakes=_stating(target, "corrected", undone),
     )
 
 
@@ -83,11 +91,15 @@ def _about_past_due(ages: LoanAges, name: str) -> str | None:
     if known.default_at.source or count <= MAX_IN_DOUBT * ages.bad:
         return None
     usual = USUAL_DEFAULT.get(known.meaning.value, USUAL_DEFAULT["days-past-due"])
-    as_bad, as_labelled = (shlex.quote(f"{name}.default_at={x}") for x in (usual, "none"))
-    return (
-        f"{count:,} loans that are not labelled bad are past due, with {usual} or more in "
-        f"{name!r}. If that is a default, give `{_REVISE} --fact {as_bad}`, or your own number. "
-        f"If only the label counts, give `--fact {as_labelled}`."
+    return Message(
+        "{count:,} loans that are not labelled bad are past due, with {usual} or more in "
+        "{name!r}. If that is a default, give {as_bad}, or your own number. "
+        "If only the label counts, give {as_labelled}.",
+        count=count,
+        usual=usual,
+        name=name,
+        as_bad=_stating(name, "default_at", usual),
+        as_labelled=_stating(name, "default_at", "none"),
     )
 
 
@@ -99,12 +111,15 @@ def _about_labels(ages: LoanAges, until: str) -> str | None:
     if not labels:
         return None
     counts = ", ".join(f"{count:,} are {label!r}" for label, count in labels.most_common(10))
-    first = shlex.quote(labels.most_common(1)[0][0])
-    return (
-        f"Of the rows with no outcome, {counts}. Those may be loans that are still open, or "
+    [(commonest, _)] = labels.most_common(1)
+    return Message(
+        "Of the rows with no outcome, {counts}. Those may be loans that are still open, or "
         "applications that were never booked, and the bad rate depends on which. Say it for each "
-        f"label, with `{_REVISE} --open {first}` or `--not-booked {first}`. If it is an outcome "
-        "after all, give it as --bad or --good."
+        "label, with {as_open} or {as_not_booked}. If it is an outcome after all, give it as "
+        "{option.bad} or {option.good}.",
+        counts=counts,
+        as_open=revision(Option("open", commonest)),
+        as_not_booked=revision(Option("not_booked", commonest)),
     )
 
 
@@ -120,11 +135,14 @@ def _about_cures(ages: LoanAges, name: str) -> str | None:
         is_in_doubt = others > 0 and meaning.source is None and not closes_loans
     if not is_in_doubt:
         return None
-    as_default, as_end = (shlex.quote(f"{name}.meaning={x}-date") for x in ("default", "end"))
-    return (
-        f"{others:,} loans that are not labelled bad have a date in {name!r}. If they defaulted "
-        f"on it and were cured, they are bad: say so with `{_REVISE} --fact {as_default}`. If "
-        f"good loans have such a date too, give `--fact {as_end}`."
+    return Message(
+        "{others:,} loans that are not labelled bad have a date in {name!r}. If they defaulted "
+        "on it and were cured, they are bad: say so with {as_default}. If good loans have such a "
+        "date too, give {as_end}.",
+        others=others,
+        name=name,
+        as_default=_stating(name, "meaning", "default-date"),
+        as_end=_stating(name, "meaning", "end-date"),
     )
 
 
@@ -133,11 +151,16 @@ def _about_undated(ages: LoanAges, window: Window, until: str) -> str | None:
     defaults = sum(n for (made, _), n in dates[window.outcome_date].items() if made <= until)
     if ages.schema.undated_as_bad or undated <= MAX_IN_DOUBT * defaults:
         return None
-    return (
-        f"{undated:,} of the {defaults:,} defaults that are old enough have no date in "
-        f"{window.outcome_date!r}, so nothing shows whether they came within {window.months} "
-        "months. Import their dates with --amend, or train with no window. To count them all as "
-        f"within it, which errs toward a high PD, give `{_REVISE} --undated-as-bad`."
+    return Message(
+        "{undated:,} of the {defaults:,} defaults that are old enough have no date in {name!r}, "
+        "so nothing shows whether they came within {months} months. Import their dates with "
+        "{switch.amend}, or train with no window. To count them all as within it, which errs "
+        "toward a high PD, give {as_bad}.",
+        undated=undated,
+        defaults=defaults,
+        name=window.outcome_date,
+        months=window.months,
+        as_bad=revision(Option("undated_as_bad", True)),
     )
 
 
@@ -150,11 +173,14 @@ def _about_open_loans(ages: LoanAges, name: str) -> str | None:
     is_asked_as_cure = meaning.source is None and 2 * dated["good"] <= ages.labelled("good")
     if is_asked_as_cure or dated["open"] <= MAX_IN_DOUBT * dated["bad"]:
         return None
-    return (
-        f"{dated['open']:,} open loans have a date in {name!r}. If that is when they are due to "
-        "end, it dates no default, so give another --outcome-date or no window. If they have "
-        "defaulted, list their label with --bad. If a bad loan's date is still that of its "
-        f"default, give `{_REVISE} --fact {shlex.quote(f'{name}.lag=0')}`."
+    return Message(
+        "{count:,} open loans have a date in {name!r}. If that is when they are due to end, it "
+        "dates no default, so give another {option.outcome_date} or no window. If they have "
+        "defaulted, list their label with {option.bad}. If a bad loan's date is still that of its "
+        "default, give {with_no_lag}.",
+        count=dated["open"],
+        name=name,
+        with_no_lag=_stating(name, "lag", 0),
     )
 
 
@@ -169,11 +195,14 @@ def _about_common_date(ages: LoanAges, name: str) -> str | None:
     [(day, count)] = days.most_common(1)
     if count < max(days.total() / 10, 2 * _FEWEST * median(days.values())):
         return None
-    as_code, as_date = (shlex.quote(f"{name}.no_date={value}") for value in (day, "none"))
-    return (
-        f"{count:,} of the {days.total():,} defaults are dated {day}. If that stands for an "
-        f"unknown date, give `{_REVISE} --fact {as_code}`. If they did default on that day, "
-        f"give `--fact {as_date}`."
+    return Message(
+        "{count:,} of the {total:,} defaults are dated {day}. If that stands for an unknown date, "
+        "give {as_code}. If they did default on that day, give {as_date}.",
+        count=count,
+        total=days.total(),
+        day=day,
+        as_code=_stating(name, "no_date", day),
+        as_date=_stating(name, "no_date", "none"),
     )
 
 
@@ -201,14 +230,17 @@ def _about_stale_loans(ages: LoanAges, window: Window, until: str) -> str | None
         usual = sum(loans[made] for made in recent) * defaults.total() / loans.total()
         lacking = usual - sum(n for (made, _), n in defaults.items() if made in recent)
         if expected >= _FEWEST and seen <= expected / _FEWEST and lacking > expected / 3:
-            seasonal = shlex.quote(f"{window.outcome_date}.seasonal=true")
-            last = f"{month // 12:04}-{month % 12 + 1:02}"
-            return (
-                f"Of the loans that were made by the end of {last}, {seen} defaulted after that, "
-                f"where about {expected:.0f} should have. Their outcomes seem to be known only up "
-                "to then, so they would pass for good. Import a newer tape of them with --amend, "
-                f"give the day up to which all outcomes are known with `{_REVISE} --tape-date "
-                "DAY`, or leave them out with --since. If defaults come only in some seasons, "
-                f"give `--fact {seasonal}`."
+            return Message(
+                "Of the loans that were made by the end of {month}, {seen} defaulted after that, "
+                "where about {expected:.0f} should have. Their outcomes seem to be known only up "
+                "to then, so they would pass for good. Import a newer tape of them with "
+                "{switch.amend}, give the day up to which all outcomes are known with {dating}, "
+                "or leave them out with {option.since}. If defaults come only in some seasons, "
+                "give {as_seasonal}.",
+                month=f"{month // 12:04}-{month % 12 + 1:02}",
+                seen=seen,
+                expected=expected,
+                dating=revision(Option("tape_date", placeholder="DAY")),
+                as_seasonal=_stating(window.outcome_date, "seasonal", "true"),
             )
     return None

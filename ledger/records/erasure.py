@@ -11,6 +11,7 @@ from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.manifests import Batch
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.messages import Message, Operation
 from scoretrail.ledger.records import people, portfolios
 from scoretrail.ledger.records.application_index import ApplicationIndex, Values
 from scoretrail.ledger.records.batching import Batcher
@@ -85,13 +86,21 @@ def _check(request: ErasureRequest, size: int) -> None:
     named = sum(map(len, (request.keys, request.uids, request.decisions, request.borrowers)))
     if request.before is not None:
         if named:
-            raise BadInput("--before erases by date alone. Erase what you name in another step.")
+            raise BadInput(
+                Message(
+                    "{option.before} erases by date alone. Erase what you name in another step."
+                ),
+                field="before",
+            )
     elif request.open_too:
-        raise BadInput("--open-too needs --before.")
+        raise BadInput(Message("{switch.open_too} needs {option.before}."), field="open_too")
     elif not 0 < named <= size:
         raise BadInput(
-            f"Name 1 to {size:,} records to erase, by --key, --uid, --decision or --borrower, or "
-            "give --before."
+            Message(
+                "Name 1 to {size:,} records to erase, by {option.keys}, {option.uids}, "
+                "{option.decisions} or {option.borrowers}, or give {option.before}.",
+                size=size,
+            )
         )
 
 
@@ -142,7 +151,10 @@ def _by_key(
 
 
 def _whole_uid(db: Connection, portfolio: Portfolio, typed: str) -> str:
-    advice = "`record` shows a record's. If this is a loan's key, give it as --key."
+    advice = Message(
+        "{record} shows a record's. If this is a loan's key, give it as {option.keys}.",
+        record=Operation("record"),
+    )
     uid = subjects.resolve_uid(db, subjects.whole(typed, "UID", advice))
     batch = entries.linked(db, Batch, versions.of_uids(db, [uid])[uid][0].batch)
     _require_within(portfolio, batch.manifest.portfolio_id, uid)

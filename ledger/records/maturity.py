@@ -16,6 +16,7 @@ from scoretrail.ledger.formats.facts import USUAL_DEFAULT
 from scoretrail.ledger.formats.maturity import Maturity, Window, months_after
 from scoretrail.ledger.formats.moments import days_after, now
 from scoretrail.ledger.formats.schema import BLANK, Schema, Standing
+from scoretrail.ledger.messages import Message, Option, revision
 from scoretrail.ledger.records import observation
 from scoretrail.ledger.tapes.headers import listing
 from scoretrail.ledger.tapes.inference import with_all_facts
@@ -118,7 +119,7 @@ class LoanAges:
 
     def dates_beyond(self, outcome_date: str | None) -> list[str]:
         """A sentence for each column that has dates after the tape's."""
-        end, said = self.observed_until(outcome_date), []
+        end, said = self.observed_until(outcome_date), list[str]()
         # A date that was derived may fall a little short of a closed book's last few defaults.
         noticed = end if self.schema.tape_date else str(months_after(end, 2))
         events = zip((self.origination, outcome_date), self._events(outcome_date), strict=True)
@@ -126,14 +127,16 @@ class LoanAges:
             late = Counter({day: count for day, count in days.items() if day > end})
             if late and max(late) > noticed:
                 advice = (
-                    "Check them, or give a later --tape-date."
+                    Message("Check them, or give a later {option.tape_date}.")
                     if self.schema.tape_date
-                    else "Defaults have all but stopped by then, so later dates do not age the "
-                    "book. If the tape is newer, give --tape-date."
+                    else Message(
+                        "Defaults have all but stopped by then, so later dates do not age the "
+                        "book. If the tape is newer, give {option.tape_date}."
+                    )
                 )
                 said.append(
                     f"The tape is taken to end on {end}, but {name} is later for {late.total():,} "
-                    f"of its loans: {listing(sorted(late, reverse=True), 5)}. {advice}"
+                    f"of its loans: {listing(sorted(late, reverse=True), 5)}. " + advice
                 )
         return said
 
@@ -168,16 +171,24 @@ class LoanAges:
         """
         if self.origination is None or not self.loans:
             raise BadInput(
-                "A window needs each loan's date of origination. Name the column with "
-                "`scoretrail portfolios revise PORTFOLIO --date COLUMN`."
+                Message(
+                    "A window needs each loan's date of origination. Name the column with "
+                    "{dating}.",
+                    dating=revision(Option("date", placeholder="COLUMN")),
+                ),
+                field="window",
             )
         names = [column.name for column in self._dates]
         if (name := outcome_date or self.outcome_date()) not in names or name is None:
             given = f"{name!r} is no column of dates" if name else "no column dates them"
-            advice = f"Give --outcome-date with one of: {', '.join(names)}."
+            advice = Message("Import such a column with {switch.add_columns} {switch.amend}.")
+            if names:
+                advice = (
+                    Message("Give {option.outcome_date} with one of: ") + f"{', '.join(names)}."
+                )
             raise BadInput(
-                f"A window needs the date of each default, but {given}. "
-                + (advice if names else "Import such a column with --add-columns --amend.")
+                f"A window needs the date of each default, but {given}. " + advice,
+                field="outcome_date" if outcome_date else "window",
             )
         if lag is None:
             lag = self.schema.column(name).known.lag.value or 0

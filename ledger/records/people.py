@@ -13,6 +13,7 @@ from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.manifests import Batch
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.messages import Message, Option, revision
 from scoretrail.ledger.records.application_index import Values
 from scoretrail.ledger.records.batching import values_of
 from scoretrail.ledger.records.destruction import (
@@ -48,8 +49,13 @@ def of_borrowers(home: Home, portfolio: Portfolio, typed: Sequence[str]) -> Borr
         return found
     if (column := portfolio.schema.name("borrower")) is None:
         raise BadInput(
-            f"{portfolio.name!r} has no borrower column. Give one that role with `portfolios "
-            "revise`, or erase by --key."
+            Message(
+                "{name!r} has no borrower column. Give one that role with {revising}, or erase by "
+                "{option.keys}.",
+                name=portfolio.name,
+                revising=revision(Option("borrower", placeholder="COLUMN")),
+            ),
+            field="borrowers",
         )
     wanted = {_borrower(portfolio.schema, column, each) for each in typed}
     spellings = set(map(folded, wanted))
@@ -139,7 +145,7 @@ class _Inputs:
 def _borrower(schema: Schema, column: str, typed: str) -> str:
     rows = list(Rows(tape_of([{column: typed}]), schema, only=[column]))
     if rows and rows[0].problems:
-        raise BadInput(f"The borrower {typed[:200]!r} {rows[0].problems[0].message}.")
+        raise BadInput(f"The borrower {typed[:200]!r} " + rows[0].problems[0].message + ".")
     if not (rows and rows[0].values):
         raise BadInput(f"{typed[:200]!r} stands for a blank, and so names no borrower.")
     return rows[0].values[column]

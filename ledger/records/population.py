@@ -77,5 +77,7 @@ def _read(schema: Schema, column: Column, given: str) -> str:
             "number as 30000, 40000.5 or 1.1250, and a date as 2024-01-31."
         ) from None
     for problem in row.problems:
-        raise BadInput(f"The condition's {given!r} for {column.name!r} {problem.message}.")
+        raise BadInput(
+            f"The condition's {given!r} for {column.name!r} " + problem.message + ".", field="where"
+        )
     return folded_value(row.values.get(column.name, ""))

@@ -7,6 +7,7 @@ from typing import NamedTuple, TextIO
 
 from scoretrail.ledger.errors import Conflict, Problem
 from scoretrail.ledger.formats.encoding import canonical
+from scoretrail.ledger.messages import joined
 from scoretrail.ledger.records.imports import Watcher
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.records.row_classifier import Change, RowResult
@@ -84,5 +85,5 @@ class Preview(Watcher):
 
     def write_rejected(self, out: TextIO, worded: Callable[[str], str] = str) -> None:
         """As a tape that can be mended and imported again."""
-        lines = ([*cells, worded("; ".join(map(str, found)))] for cells, found in self.rejected)
+        lines = ([*cells, worded(joined("; ", found))] for cells, found in self.rejected)
         write_csv(out, [*self._headers, REJECTED_BECAUSE], lines)

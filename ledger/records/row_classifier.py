@@ -13,6 +13,7 @@ from scoretrail.ledger.formats.encoding import canonical
 from scoretrail.ledger.formats.manifests import Batch
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.messages import Message
 from scoretrail.ledger.records.batching import root_of, values_of
 from scoretrail.ledger.records.erased_applicants import ErasedApplicants
 from scoretrail.ledger.records.keyless import ErasedLoans
@@ -220,15 +221,17 @@ class RowClassifier:
                 return RowResult(row, uid, "duplicate", len(past), note="superseded")
             column = next(name for name in given if merged.get(name) != current.get(name))
             # What is stored is not quoted, since that would be a read that no log has.
-            message = "conflicts with the registered record. To register the change, use --amend"
+            message = Message(
+                "conflicts with the registered record. To register the change, use {switch.amend}"
+            )
             return self._refuse(row, uid, "conflict", message, column)
         target = self._schema.name("target")
         undone = self._schema.is_bad(merged) is None and self._schema.is_bad(current) is not None
         if undone and target and not self._reopen:
-            message = (
+            message = Message(
                 "would take away the record's outcome, as an old tape does. "
-                "If the loan really is open again, use --reopen. If it was cured, it must stay "
-                "bad, so use --cured"
+                "If the loan really is open again, use {switch.reopen}. If it was cured, it must "
+                "stay bad, so use {switch.cured}"
             )
             return self._refuse(row, uid, "conflict", message, target)
         note: Literal["reverted"] | None = "reverted" if sent_before else None

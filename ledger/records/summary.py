@@ -8,6 +8,7 @@ from pydantic import Field
 from scoretrail.ledger.errors import BadInput, Conflict, Problem
 from scoretrail.ledger.formats.schema import BLANK, Schema
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.messages import Message, MessageText, Operation
 from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.records.row_classifier import RowResult
@@ -55,7 +56,7 @@ class Summary(Frozen):
     """Loans that were bad until this amendment."""
     no_longer_bad_keys: tuple[str, ...] = ()
     """The keys of the first of those."""
-    remarks: tuple[str, ...] = ()
+    remarks: tuple[MessageText, ...] = ()
     """All that is to be said of these outcomes and their dates, in sentences."""
     new_labels: dict[str, int]
     """Rows with no outcome, by each label of the target that the portfolio did not list before."""
@@ -107,9 +108,10 @@ class Tally:
         for label, count in self._labels.most_common(MAX_PROBLEMS):
             yield f"{count:,} have the new label {label!r}, {_MEANS[schema.standing_of(label)]}."
         if any(schema.standing_of(label) == "unsaid" for label in self._labels):
-            yield (
-                "Say what each means with `scoretrail portfolios revise`, and --bad, --good, "
-                "--open or --not-booked."
+            yield Message(
+                "Say what each means with {revising}, and {option.bad}, {option.good}, "
+                "{option.open} or {option.not_booked}.",
+                revising=Operation("portfolios revise"),
             )
         if cured := self._counts["cured"]:
             signs = [f"a {name}" for name in schema.meaning("default-date")]
@@ -121,10 +123,12 @@ class Tally:
             had = " or ".join(signs)
             yield f"{cured:,} are not labelled bad, but count as bad since they have {had}."
         if self._no_longer_bad:
-            yield (
-                f"{len(self._no_longer_bad):,} were bad and no longer are: "
-                f"{listing(self._no_longer_bad, MAX_PROBLEMS)}. That is right for a correction. "
-                "A loan that was cured must stay bad: for that, import the tape again with --cured."
+            yield Message(
+                "{count:,} were bad and no longer are: {keys}. That is right for a correction. A "
+                "loan that was cured must stay bad: for that, import the tape again with "
+                "{switch.cured}.",
+                count=len(self._no_longer_bad),
+                keys=listing(self._no_longer_bad, MAX_PROBLEMS),
             )
         if schema.tape_date or self._ages.loans.total() >= _WHOLE_TAPE:
             yield from self._ages.dates_beyond(self._ages.outcome_date())
@@ -136,9 +140,9 @@ class Tally:
         if (invalid or conflicts) and not skip_invalid:
             faults = {"invalid": invalid, "in conflict": conflicts}
             said = " and ".join(f"{count:,} {fault}" for fault, count in faults.items() if count)
-            advice = "Mend them, or use --skip-invalid to register the others."
+            advice = Message("Mend them, or use {switch.skip_invalid} to register the others.")
             error = BadInput if invalid else Conflict
-            raise error(f"Nothing was registered. Rows: {said}. {advice}", self._problems)
+            raise error(f"Nothing was registered. Rows: {said}. " + advice, self._problems)
 
     def summary(self, tape: Tape, *, dry_run: bool, schema_changed: bool) -> Summary:
         counts = self._counts

@@ -28,7 +28,7 @@ def whole(typed: str, noun: str, advice: str) -> str:
     if not ids.is_prefix(typed) or len(ids.prefix(typed)) < _DIGITS:
         raise BadInput(
             f"An erasure cannot be undone, so it needs the whole {noun} of {_DIGITS} digits, and "
-            f"{typed[:80]!r} is not one. {advice}"
+            f"{typed[:80]!r} is not one. " + advice
         )
     return ids.prefix(typed)
 

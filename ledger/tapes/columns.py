@@ -1,12 +1,12 @@
 """One column of one tape, read into canonical values."""
 
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
 from scoretrail.ledger.formats.schema import SERIAL, Column, Schema
 from scoretrail.ledger.formats.values import is_numeral, plain_label
+from scoretrail.ledger.messages import Message, Option, joined
 from scoretrail.ledger.tapes.cells import (
     MISSING,
     NO_DAYS,
@@ -32,9 +32,18 @@ from scoretrail.ledger.tapes.numbers import PLAIN, parse_number
 from scoretrail.ledger.tapes.outcomes import lookalike
 from scoretrail.ledger.tapes.tape import Tape
 
-_OPTIONS = dict.fromkeys(ORDERS, "--date-order") | dict.fromkeys(".,", "--decimal")
+_OPTIONS = dict.fromkeys(ORDERS, "date_order") | dict.fromkeys(".,", "decimal")
+"""For each way to read a cell, the field of `Reading` that chooses it."""
 _UNREAD = ("protected", "excluded", "after-outcome")
 _WAYS = {"dmy": "day first", "mdy": "month first", ".": "a decimal point", ",": "a decimal comma"}
+
+
+def _choosing(way: str) -> Option:
+    return Option(_OPTIONS[way], way)
+
+
+def _as_missing(word: str) -> Message:
+    return Message(". If it means no value, give {missing}", missing=Option("missing", word))
 
 
 class Ambiguous(Exception):
@@ -87,8 +96,9 @@ class ColumnReader(dict[Cell, str]):
         if (fault := fault_of(cell)) and column.role in _UNREAD:  # There it can do no harm.
             return read_text(cell) if column.type == "text" else ""
         if fault and not is_among(cell, self._gaps):
-            option = shlex.quote(f"{column.name}={cell}")
-            raise ValueError(f"{fault}. Mend it" + f", or give --missing {option}" * self._enforce)
+            option = Option("missing", f"{column.name}={cell}")
+            advice = Message(", or give {option}", option=option) if self._enforce else ""
+            raise ValueError(f"{fault}. Mend it" + advice)
         if column.role == "target" and (label := self._schema.label(read_text(cell))):
             if column.type == "text":
                 return label
@@ -97,13 +107,19 @@ class ColumnReader(dict[Cell, str]):
         elif column.role == "target":
             if self._enforce and (known := lookalike(read_text(cell), self._schema.labels)):
                 raise ValueError(
-                    f"differs from the outcome {known!r} only in punctuation. Mend it, or list "
-                    "it too with --bad or --good"
+                    Message(
+                        "differs from the outcome {known!r} only in punctuation. Mend it, or list "
+                        "it too with {option.bad} or {option.good}",
+                        known=known,
+                    )
                 )
             if self._enforce and not self._schema.open_outcomes:
                 raise ValueError(
-                    f"is none of the outcomes {listing(self._schema.labels)}. Add it with --bad "
-                    "or --good, or with --open or --not-booked"
+                    Message(
+                        "is none of the outcomes {labels}. Add it with {option.bad} or "
+                        "{option.good}, or with {option.open} or {option.not_booked}",
+                        labels=listing(self._schema.labels),
+                    )
                 )
             if column.type == "text":
                 return plain_label(read_text(cell))
@@ -124,7 +140,7 @@ class ColumnReader(dict[Cell, str]):
     def _number(self, cell: Cell) -> str:
         number = parse_number(cell)
         if number is None:
-            raise ValueError(f"is not a number{self._advice(cell)}")
+            raise ValueError("is not a number" + self._number_advice(cell))
         value = self._choose(cell, number.readings, ".,", self._tape.reading.decimal)
         if number.unit == "%" and self.column.percent is False:
             raise Ambiguous("is a percentage, but the portfolio has this column as plain numbers")
@@ -156,7 +172,7 @@ class ColumnReader(dict[Cell, str]):
             if day is None and (readings := parse_date(cell)):
                 return self._choose(cell, readings, ORDERS, reading.date_order)
         if day is None:
-            raise ValueError(f"is not a date{self._date_advice(text)}")
+            raise ValueError("is not a date" + self._date_advice(text))
         return day
 
     @cached_property
@@ -172,8 +188,8 @@ class ColumnReader(dict[Cell, str]):
                 return form
         formats = formats_of_numbers(numbers, self._tape.reading.date_order)
         if len(formats) > 1:
-            choices = " or ".join(f"--date-format {shlex.quote(form)}" for form in formats)
-            raise Ambiguous(f"can be read as more than one date. Say which, with {choices}")
+            choices = joined(" or ", (Option("date_format", form) for form in formats))
+            raise Ambiguous("can be read as more than one date. Say which, with " + choices)
         return next(iter(formats), None)
 
     def _date_advice(self, text: str) -> str:
@@ -181,20 +197,22 @@ class ColumnReader(dict[Cell, str]):
             return ""
         # A number may be a value in other columns, so it is made missing in this one alone.
         word = f"{self.column.name}={text}" if is_numeral(text) else text
-        advice = f". If it means no value, give --missing {shlex.quote(word)}"
+        advice = _as_missing(word)
         if sum(map(str.isdecimal, text)) > 3:
-            advice += ". If it is a date, give its --date-format"
+            advice += Message(". If it is a date, give its {option.date_format}")
         return advice
 
-    def _advice(self, cell: Cell) -> str:
+    def _number_advice(self, cell: Cell) -> str:
         text = trim(str(cell))
         if not (self._enforce and isinstance(cell, str)) or len(text) > 40:
             return ""
         if not any(map(str.isdecimal, text)):
-            return f". If it means no value, give --missing {shlex.quote(text)}"
+            return _as_missing(text)
         if self.column.type == "number" and self._profile.has_codes:
-            option = f"--feature {shlex.quote(self._header)}"
-            return f" in a known spelling. If the column is text, give {option} in its first import"
+            return Message(
+                " in a known spelling. If the column is text, give {feature} in its first import",
+                feature=Option("feature", self._header),
+            )
         return ""
 
     def _choose(
@@ -205,7 +223,7 @@ class ColumnReader(dict[Cell, str]):
             return readings[ways[0]]
         if stated:
             if stated not in readings:
-                raise ValueError(f"does not fit {_OPTIONS[stated]} {stated!r}")
+                raise ValueError(Message("does not fit {given}", given=_choosing(stated)))
             return readings[stated]
         if len(readings) == 1:
             [(way, value)] = readings.items()
@@ -221,8 +239,11 @@ class ColumnReader(dict[Cell, str]):
             return readings[seen[0]]
         if not seen and "." in ways and set(str(cell)) & set(self._tape.customary_marks):
             return readings["."]
-        choices = (f"{readings[way]} ({_OPTIONS[way]} {way!r})" for way in ways)
-        raise Ambiguous(f"could be {' or '.join(choices)}. Say which with that option")
+        choices = (
+            Message("{value} ({option})", value=readings[way], option=_choosing(way))
+            for way in ways
+        )
+        raise Ambiguous("could be " + joined(" or ", choices) + ". Say which with that option")
 
     @cached_property
     def _votes_of_file(self) -> Counter[str]:

@@ -4,8 +4,10 @@ import difflib
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Column
 from scoretrail.ledger.formats.values import fold_name
+from scoretrail.ledger.messages import Message, Option
 
 REJECTED_BECAUSE = "rejected_because"
 """The header that a file of rejected rows gains. Once mended, the file imports with it."""
@@ -45,3 +47,14 @@ def suggestion(name: str, known: Sequence[str]) -> str:
     folded = {fold_name(other): other for other in known}
     close = difflib.get_close_matches(fold_name(name), folded, n=1)
     return f"Did you mean {folded[close[0]]!r}?" if close else f"There are {listing(known)}."
+
+
+def no_such_column(field: str, name: str, known: Sequence[str]) -> BadInput:
+    """The refusal of a request whose `field` names a column that is not among the known."""
+    refusal = Message(
+        "{option} names {name!r}, but there is no such column. {hint}",
+        option=Option(field),
+        name=name,
+        hint=suggestion(name, known),
+    )
+    return BadInput(refusal, field=field)

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.formats.schema import Column, Role, Schema, refusal
+from scoretrail.ledger.messages import Message, Option, revision
 from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.date_formats import (
     fits,
@@ -16,7 +17,7 @@ from scoretrail.ledger.tapes.date_formats import (
     stated_format,
 )
 from scoretrail.ledger.tapes.defaults import completed, default_column, typed_for, with_facts
-from scoretrail.ledger.tapes.headers import fold_header, listing, match_columns, suggestion
+from scoretrail.ledger.tapes.headers import fold_header, listing, match_columns, no_such_column
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.ledger.tapes.outcomes import (
     MAX_LABELS,
@@ -32,11 +33,11 @@ from scoretrail.ledger.tapes.tape import Tape, stored
 _REASONS = {"excluded": "left out by the user", "protected": "protected by the user"}
 _IN_KEY = ("date", "borrower")
 _UNUSED = ("key", "protected", *_IN_KEY)
-"""Roles that keep a column out of models already, so that --exclude adds nothing."""
+"""Roles that keep a column out of models already, so that to exclude it adds nothing."""
 
 
 def infer_schema(tape: Tape, roles: Roles) -> Schema:
-    # A mistyped flag is refused before the file is passed over.
+    # A mistyped name is refused before the file is passed over.
     ignored = _ignored((), roles, tape)
     headers = stored(tape, ignored)
     chosen = _chosen([Column(name=header) for header in headers], roles)
@@ -59,7 +60,7 @@ def infer_schema(tape: Tape, roles: Roles) -> Schema:
 def revise_schema(
     schema: Schema, roles: Roles, tape: Tape | None = None, add_columns: bool = False
 ) -> Schema:
-    """The schema as this tape and these flags need it: an equal one if nothing changes."""
+    """The schema as this tape and these roles need it: an equal one if nothing changes."""
     columns = {column.name: column for column in schema.columns}
     headers: dict[str, str] = {}
     ignored = _ignored(schema.ignored, roles, tape)
@@ -103,7 +104,7 @@ def revise_schema(
     else:
         seen: dict[str, str] = {}
         if not (schema.good or roles.good or schema.open_outcomes) and target in headers:
-            # A person's schema may list only the bad value, as --bad alone does.
+            # A person's schema may list only the bad value, as a request may.
             listed = Roles(bad=schema.bad, open=schema.pending)
             found_good = first_outcomes(target, profile(target), listed).good
             schema = schema.model_copy(update={"good": found_good})
@@ -144,8 +145,7 @@ def _ignored(earlier: Sequence[str], roles: Roles, tape: Tape | None) -> tuple[s
     for name in roles.ignore:
         column = match_columns([name], known).get(name)
         if column is None and tape:
-            hint = suggestion(name, tape.headers)
-            raise BadInput(f"--ignore names {name!r}, but there is no such column. {hint}")
+            raise no_such_column("ignore", name, tape.headers)
         found.append(column.name if column else name)
     return tuple({fold_header(name): name for name in (*found, *earlier)}.values())
 
@@ -159,8 +159,7 @@ def _with_date_formats(
     """Each column of dates remembers the format that was given, or that its first values show."""
     for named, _ in map(split_format, tape.reading.date_format):
         if named and named not in map(fold_header, (*tape.headers, *headers)):
-            hint = suggestion(named, tape.headers)
-            raise BadInput(f"--date-format names {named!r}, but there is no such column. {hint}")
+            raise no_such_column("date_format", named, tape.headers)
     revised = dict(columns)
     for name, header in headers.items():
         if columns[name].type != "date":
@@ -176,7 +175,7 @@ def _with_date_formats(
 
 
 def _missing_words(roles: Roles, column: Column, is_quantity: bool) -> list[str]:
-    """Those that --missing gives this column, by its name or as one of numbers or dates."""
+    """Those that `roles.missing` gives this column, by its name or as one of numbers or dates."""
     found = []
     for given in roles.missing:
         name, _, word = given.partition("=")
@@ -200,8 +199,7 @@ def _profile(tape: Tape, header: str, roles: Roles) -> ColumnProfile:
 def _with_missing(columns: Mapping[str, Column], roles: Roles) -> list[Column]:
     for name, _, word in (given.partition("=") for given in roles.missing):
         if word and not match_columns([name], list(columns.values())):
-            hint = suggestion(name, list(columns))
-            raise BadInput(f"--missing names {name!r}, but there is no such column. {hint}")
+            raise no_such_column("missing", name, list(columns))
     return [
         column.changed(missing=tuple(dict.fromkeys((*column.missing, *words)))) if words else column
         for column in columns.values()
@@ -210,23 +208,22 @@ def _with_missing(columns: Mapping[str, Column], roles: Roles) -> list[Column]:
 
 
 def _chosen(columns: Sequence[Column], roles: Roles) -> list[tuple[str, Role]]:
-    """The roles that the flags give, with the name of each one's column."""
-    flags: list[tuple[str, Role, Sequence[str | None]]] = [
-        ("--key", "key", roles.key),
-        ("--target", "target", [roles.target]),
-        ("--date", "date", [roles.date]),
-        ("--borrower", "borrower", [roles.borrower]),
-        ("--protected", "protected", roles.protected),
-        ("--exclude", "excluded", roles.exclude),
-        ("--feature", "feature", roles.feature),
+    """The roles that the request gives, with the name of each one's column."""
+    fields: list[tuple[str, Role, Sequence[str | None]]] = [
+        ("key", "key", roles.key),
+        ("target", "target", [roles.target]),
+        ("date", "date", [roles.date]),
+        ("borrower", "borrower", [roles.borrower]),
+        ("protected", "protected", roles.protected),
+        ("exclude", "excluded", roles.exclude),
+        ("feature", "feature", roles.feature),
     ]
     chosen: list[tuple[str, Role]] = []
-    for flag, role, names in flags:
+    for field, role, names in fields:
         for name in (name for name in names if name is not None):
             column = match_columns([name], columns).get(name)
             if column is None:
-                hint = suggestion(name, [column.name for column in columns])
-                raise BadInput(f"{flag} names {name!r}, but there is no such column. {hint}")
+                raise no_such_column(field, name, [column.name for column in columns])
             earlier = dict(chosen).get(column.name)
             if role == "excluded" and (earlier in _UNUSED or column.role == "key"):
                 continue
@@ -245,7 +242,15 @@ def _check_fixed_roles(schema: Schema, chosen: Sequence[tuple[str, Role]]) -> No
         fixed = listing(key) or "the whole content"
         raise BadInput(f"The portfolio's key is {fixed}. It makes every UID, so it cannot change.")
     if target and any((name == target) != (role == "target") for name, role in chosen):
-        raise BadInput(f"The portfolio's target is {target!r}. To change that, use --schema FILE.")
+        revising = revision(Option("definition", placeholder="FILE"))
+        raise BadInput(
+            Message(
+                "The portfolio's target is {target!r}. To change that, use {revising}.",
+                target=target,
+                revising=revising,
+            ),
+            field="target",
+        )
 
 
 def _with_role(column: Column, role: Role) -> Column:
@@ -259,7 +264,7 @@ def _with_role(column: Column, role: Role) -> Column:
 
 
 def _respelled_target(schema: Schema, roles: Roles, tape: Tape) -> Column | None:
-    """The target with a new alias, if `--target` names a header that stands in its place."""
+    """The target with a new alias, if `roles.target` names a header that stands in its place."""
     target = schema.name("target")
     if target is None or roles.target is None:
         return None
@@ -277,7 +282,9 @@ def _schema(
 ) -> Schema:
     if roles.tape_date:
         if roles.tape_date > now().date() + timedelta(days=1):
-            raise BadInput(f"The tape's date, {roles.tape_date}, lies in the future.")
+            raise BadInput(
+                f"The tape's date, {roles.tape_date}, lies in the future.", field="tape_date"
+            )
         fields["tape_date"] = roles.tape_date
     if roles.undated_as_bad:
         fields["undated_as_bad"] = True

@@ -12,6 +12,7 @@ from itertools import chain, islice
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.values import fold_name
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.messages import Message
 from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.tapes.cells import (
     MISSING,
@@ -97,8 +98,11 @@ class Layout:
                 and 2 * sum(map(_is_quantity, cells)) > len(cells)
             ):
                 raise BadInput(
-                    f"Row {number} holds values. Add a header row of column names, or give "
-                    "--columns with a file that has one name on each line."
+                    Message(
+                        "Row {number} holds values. Add a header row of column names, or give "
+                        "{option.columns} with a file that has one name on each line.",
+                        number=number,
+                    )
                 )
         for earlier, row in above:
             wide = len(row) > max(2, 0.7 * len(self._header))
@@ -224,7 +228,14 @@ class Layout:
 def _check_width(named: int, widths: Sequence[int]) -> None:
     [(usual, _)] = Counter(widths).most_common(1)
     if usual != named:
-        raise BadInput(f"--columns gives {named} names, but most rows have {usual} cells.")
+        raise BadInput(
+            Message(
+                "{option.columns} gives {named} names, but most rows have {usual} cells.",
+                named=named,
+                usual=usual,
+            ),
+            field="columns",
+        )
 
 
 def _narrow(cells: Sequence[Cell]) -> dict[int, Cell]:

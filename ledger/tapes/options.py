@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Self
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.messages import Message
 
 
 class Reading(Frozen):
@@ -77,7 +78,9 @@ def renames(pairs: Iterable[str]) -> dict[str, str]:
     for pair in pairs:
         header, _, column = pair.rpartition("=")
         if not header or not column:
-            raise BadInput(f"Write --rename as HEADER=COLUMN, not {pair!r}.")
+            refusal = Message("Write {option.rename} as HEADER=COLUMN, not {pair!r}.", pair=pair)
+            raise BadInput(refusal, field="rename")
         if found.setdefault(header, column) != column:
-            raise BadInput(f"--rename gives {header!r} two names.")
+            refusal = Message("{option.rename} gives {header!r} two names.", header=header)
+            raise BadInput(refusal, field="rename")
     return found

@@ -11,6 +11,7 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.facts import Source
 from scoretrail.ledger.formats.schema import BLANK, Schema
 from scoretrail.ledger.formats.values import fold_label, is_numeral, plain_label
+from scoretrail.ledger.messages import Message
 from scoretrail.ledger.tapes.cells import MISSING, fault_of, read_text
 from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.headers import listing
@@ -36,8 +37,11 @@ def first_outcomes(target: str | None, profile: ColumnProfile, roles: Roles) -> 
     if target is None:
         if roles.bad or roles.good or roles.open or roles.not_booked:
             raise BadInput(
-                "--bad, --good, --open and --not-booked are values of the target, so name it with "
-                "--target."
+                Message(
+                    "{option.bad}, {option.good}, {option.open} and {option.not_booked} are values "
+                    "of the target, so name it with {option.target}."
+                ),
+                field="target",
             )
         return Outcomes()
     seen = labels_in(profile)
@@ -57,13 +61,24 @@ def first_outcomes(target: str | None, profile: ColumnProfile, roles: Roles) -> 
         if len(good) == len(rest) == 1 and good.keys() <= seen.keys():
             evident = next(iter(rest))
         if evident is None or evident in good:
-            raise BadInput(f"{holds} Say which are bad with --bad, and which are good with --good.")
+            raise BadInput(
+                Message(
+                    "{holds} Say which are bad with {option.bad}, and which are good with "
+                    "{option.good}.",
+                    holds=holds,
+                )
+            )
         bad = {evident: rest.pop(evident, evident)}
     for label in rest.values():
         if known := lookalike(label, [*bad.values(), *good.values()]):
             raise BadInput(
-                f"{holds} {label!r} differs from {known!r} only in punctuation. Mend it, or list "
-                "it too with --bad or --good."
+                Message(
+                    "{holds} {label!r} differs from {known!r} only in punctuation. Mend it, or "
+                    "list it too with {option.bad} or {option.good}.",
+                    holds=holds,
+                    label=label,
+                    known=known,
+                )
             )
     if roles.good:
         found = Outcomes(tuple(bad.values()), tuple(good.values()), tuple(rest.values()), True)
@@ -72,7 +87,8 @@ def first_outcomes(target: str | None, profile: ColumnProfile, roles: Roles) -> 
         opposites = _OPPOSITES | {good: bad for bad, good in _OPPOSITES.items()}
         rest = {opposites[folded]: opposites[folded] for folded in bad if folded in opposites}
     if len(rest) != 1 or len(bad) != 1:
-        raise BadInput(f"{holds} Say which are good with --good; the rest have no outcome yet.")
+        advice = Message(" Say which are good with {option.good}; the rest have no outcome yet.")
+        raise BadInput(holds + advice)
     found = Outcomes(tuple(bad.values()), tuple(rest.values()))
     inferred = found.good if roles.bad else found.good + found.bad
     return _with_standings(_proposed(found, inferred), roles, seen)
@@ -103,7 +119,7 @@ def revised_outcomes(schema: Schema, roles: Roles, seen: Iterable[str] = ()) -> 
     if not outcomes.bad or (schema.good and not outcomes.good):
         raise BadInput(
             f"The portfolio has {listing(schema.bad)} as bad and {listing(schema.good)} as good. "
-            "To swap them, give both --bad and --good."
+            + Message("To swap them, give both {option.bad} and {option.good}.")
         )
     return _with_standings(outcomes, roles, known)
 
@@ -186,7 +202,11 @@ def labels_in(profile: ColumnProfile) -> dict[str, str]:
 def _given(roles: Roles, known: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
     bad, good = _spelled(roles.bad, known), _spelled(roles.good, known)
     if BLANK in bad | good:
-        raise BadInput("--bad and --good need a value. An empty target means no outcome yet.")
+        raise BadInput(
+            Message(
+                "{option.bad} and {option.good} need a value. An empty target means no outcome yet."
+            )
+        )
     if both := bad.keys() & good.keys():
         raise BadInput(f"{listing(bad[folded] for folded in both)} cannot be both bad and good.")
     return bad, good

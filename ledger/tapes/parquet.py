@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.facts import MAX_ORDERED
+from scoretrail.ledger.messages import Message
 from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.tapes.cells import Cell, Line, Lines, Single, Unreadable, cell_of
 from scoretrail.ledger.tapes.packing import Cursor, refusing_damage
@@ -157,7 +158,8 @@ class _ColumnCells:
                 value.decode(self._encoding or "utf-8") if self._is_text else value.hex()
             )
         except (UnicodeError, LookupError):
-            return Unreadable("bytes", "is text in another encoding. Name it with --encoding")
+            fault = Message("is text in another encoding. Name it with {option.encoding}")
+            return Unreadable("bytes", fault)
 
     def _first_day(self, ordinal: int) -> str:
         """pandas numbers its periods from 1970, and names a year by the month that ends it."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from scoretrail.ledger.errors import BadInput, Problem
 from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.messages import Message
 from scoretrail.ledger.tapes.cells import OMITTED, Cell
 from scoretrail.ledger.tapes.columns import Ambiguous, ColumnReader
 from scoretrail.ledger.tapes.headers import listing, match_columns
@@ -44,15 +45,18 @@ class Rows:
             unknown := [h for h in stored(tape, schema.ignored) if h not in found]
         ):
             raise BadInput(
-                f"The portfolio has no column {listing(unknown)}. Add new columns with "
-                "--add-columns, match them to its own with --rename HEADER=COLUMN, or leave them "
-                "out with --ignore."
+                Message(
+                    "The portfolio has no column {unknown}. Add new columns with "
+                    "{switch.add_columns}, match them to its own with "
+                    "{option.rename:HEADER=COLUMN}, or leave them out with {option.ignore}.",
+                    unknown=listing(unknown),
+                )
             )
         needed = schema.names("key") if only is None else only
         if absent := [name for name in needed if name not in places]:
             raise BadInput(
                 f"The file lacks the {'key ' if only is None else ''}column {listing(absent)}. "
-                "If it has another name there, use --rename HEADER=COLUMN."
+                + Message("If it has another name there, use {option.rename:HEADER=COLUMN}.")
             )
         columns = [column for column in schema.columns if column.name in places]
         self.columns = tuple(column.name for column in columns)
@@ -147,5 +151,5 @@ def key_values(schema: Schema, given: Sequence[str]) -> tuple[str, ...]:
     [row] = Rows(tape_of([dict(zip(names, given, strict=True))]), schema)
     if row.problems:
         first = row.problems[0]
-        raise BadInput(f"The key's {first.column!r}, {first.value!r}, {first.message}.")
+        raise BadInput(f"The key's {first.column!r}, {first.value!r}, " + first.message + ".")
     return tuple(row.values[name] for name in names)

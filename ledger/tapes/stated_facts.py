@@ -8,8 +8,9 @@ from pydantic import ValidationError
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.facts import Facts
 from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.messages import Message
 from scoretrail.ledger.tapes.defaults import role_for
-from scoretrail.ledger.tapes.headers import listing, match_columns, suggestion
+from scoretrail.ledger.tapes.headers import listing, match_columns, no_such_column
 
 _CODES = "codes"
 _NAMES = (*Facts.model_fields, _CODES)
@@ -24,8 +25,7 @@ def with_stated_facts(columns: Mapping[str, Column], typed: Sequence[str]) -> di
         header, name, value = _split(text)
         column = match_columns([header], list(revised.values())).get(header)
         if column is None:
-            hint = suggestion(header, list(revised))
-            raise BadInput(f"--fact names {header!r}, but there is no such column. {hint}")
+            raise no_such_column("fact", header, list(revised))
         revised[column.name] = _with_fact(column, name, _read(name, value))
     return revised
 
@@ -59,8 +59,12 @@ def _split(text: str) -> tuple[str, str, str]:
         if found and header:
             return header, name, value.strip()
     raise BadInput(
-        f"Write --fact as COLUMN.FACT=VALUE, and not {text[:80]!r}. "
-        f"The facts are {listing(_NAMES)}."
+        Message(
+            "Write {option.fact} as COLUMN.FACT=VALUE, and not {text!r}. The facts are {facts}.",
+            text=text[:80],
+            facts=listing(_NAMES),
+        ),
+        field="fact",
     )
 
 
@@ -81,7 +85,9 @@ def _with_fact(column: Column, name: str, value: object) -> Column:
     except ValidationError as error:
         fault = error.errors()[0]["msg"].removeprefix("Input ")
         fault = "should be days such as 9999-12-31" if name == "no_date" else fault
-        raise BadInput(f"The fact {name} of {column.name!r} {fault}, or none.") from None
+        raise BadInput(
+            f"The fact {name} of {column.name!r} {fault}, or none.", field="fact"
+        ) from None
     (role, reason), (former, _) = role_for(facts), role_for(column.known)
     follows_facts = column.role in _PROPOSED_ROLES and not column.confirmed
     if follows_facts and role != former:

@@ -7,6 +7,7 @@ from typing import BinaryIO, Literal
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.values import fold_name
+from scoretrail.ledger.messages import Message
 from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.tapes.cells import Cell, Lines, read_text
 from scoretrail.ledger.tapes.column_profile import ColumnProfile, profile_columns
@@ -96,7 +97,7 @@ def open_tape(file: BinaryIO, name: str, reading: Reading, expected: Expected = 
     try:
         return _open(file, name, reading, [*expected.columns, *reading.rename], expected.encoding)
     except BadInput as error:
-        raise type(error)(f"{name}: {error}") from error
+        raise error.within(name) from error
 
 
 def tape_of(records: Sequence[Mapping[str, object]], reading: Reading = Reading()) -> Tape:
@@ -168,7 +169,12 @@ def _laid_out(lines: Lines, reading: Reading, expected: Sequence[str], marks: st
 
 def _named(headers: Sequence[Cell], lines: Lines, reading: Reading) -> Tape:
     if reading.columns:
-        raise BadInput("--columns is for a table with no header, and this one names its columns.")
+        raise BadInput(
+            Message(
+                "{option.columns} is for a table with no header, and this one names its columns."
+            ),
+            field="columns",
+        )
     return Tape(headers, lambda: ((n, cells, None) for n, cells in lines()), reading, {}, ".")
 
 
@@ -186,8 +192,11 @@ def _name_columns(cells: Sequence[Cell], rename: Mapping[str, str]) -> tuple[str
         name = renamed.get(fold_header(name), "").strip() or name
         if (folded := fold_header(name)) in names:
             raise BadInput(
-                f"Two columns are named {name!r}. Rename or remove one. If the file has no "
-                "header, name its columns with --columns."
+                Message(
+                    "Two columns are named {name!r}. Rename or remove one. If the file has no "
+                    "header, name its columns with {option.columns}.",
+                    name=name,
+                )
             )
         names[folded] = name
     return tuple(names.values())

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import chardet
 
 from scoretrail.ledger.errors import BadInput, TooLarge
+from scoretrail.ledger.messages import Message, Option
 from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.tapes.cells import Line
 from scoretrail.ledger.tapes.packing import Cursor, refusing_damage, unpacked
@@ -20,7 +21,9 @@ from scoretrail.ledger.tapes.packing import Cursor, refusing_damage, unpacked
 if TYPE_CHECKING:
     from _csv import Reader
 
-_ADVICE = "Save it as UTF-8, or name its encoding with --encoding, such as cp1250 or gb18030."
+_ADVICE = Message(
+    "Save it as UTF-8, or name its encoding with {option.encoding}, such as cp1250 or gb18030."
+)
 _SEPARATORS = ",;\t|"
 _SAMPLE, _ASCII = 2000, bytes(range(128))
 _CELL = re.compile(rb'[^\r\n,;\t"]+')
@@ -48,13 +51,20 @@ def _encoding_of(
         return remembered or "cp1252"
     for cell in cells:
         if cell.decode(errors="ignore").encode() == cell:
-            raise BadInput(f"Only a part of the file is UTF-8. {_ADVICE}")
+            raise BadInput("Only a part of the file is UTF-8. " + _ADVICE)
         guessed, western = (cell[:60].decode(each, "replace") for each in (guess, "cp1252"))
         if cell.decode(guess, "replace") != cell.decode("cp1252", "replace"):
             raise BadInput(
-                f"The text is not Unicode, and looks most like {guess}. Give --encoding {guess} to "
-                f"read {guessed!r}, --encoding cp1252 to read {western!r}, or another encoding. "
-                "A portfolio remembers it."
+                Message(
+                    "The text is not Unicode, and looks most like {guess}. Give {as_guessed} to "
+                    "read {guessed!r}, {as_western} to read {western!r}, or another encoding. "
+                    "A portfolio remembers it.",
+                    guess=guess,
+                    as_guessed=Option("encoding", guess),
+                    guessed=guessed,
+                    as_western=Option("encoding", "cp1252"),
+                    western=western,
+                )
             )
     return "cp1252"
 
@@ -66,7 +76,7 @@ class Text:
         try:
             given, remembered = (name and codecs.lookup(name).name for name in (given, remembered))
         except (LookupError, ValueError):
-            raise BadInput(f"--encoding {given or remembered!r} is no known encoding.") from None
+            raise _unknown_encoding(given or remembered) from None
         self.encoding = _encoding_of(start, cells, given, remembered)
 
     def _measure(self) -> tuple[bytes, list[bytes]]:
@@ -99,9 +109,9 @@ class Text:
                         limits.check(len(line), longest, "characters in a line")
                         yield line.removeprefix("\ufeff")
             except LookupError:
-                raise BadInput(f"--encoding {self.encoding!r} is no known encoding.") from None
+                raise _unknown_encoding(self.encoding) from None
             except UnicodeError:
-                raise BadInput(f"The file is not all {self.encoding} text. {_ADVICE}") from None
+                raise BadInput(f"The file is not all {self.encoding} text. " + _ADVICE) from None
 
     def separator(self) -> str:
         """The one that cuts the most of the first rows into the same number of cells."""
@@ -151,3 +161,8 @@ def _cells(lines: Iterable[str], separator: str, *, strict: bool) -> "Reader":
     if separator == " ":
         lines = (line.strip() + "\n" for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _unknown_encoding(name: str | None) -> BadInput:
+    refusal = Message("{given} is no known encoding.", given=Option("encoding", name))
+    return BadInput(refusal, field="encoding")

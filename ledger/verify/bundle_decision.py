@@ -19,6 +19,7 @@ from scoretrail.ledger.formats.decisions import (
 )
 from scoretrail.ledger.formats.manifests import SchemaVersion
 from scoretrail.ledger.formats.stored import Anchor
+from scoretrail.ledger.messages import Message
 from scoretrail.ledger.verify.approvals import (
     fault_in_line,
     fault_in_policy,
@@ -114,9 +115,9 @@ def proved_decision(
         remarks.add(f"{_NOT_REPLAYED} Its inputs are erased.")
     # A release that knew only format 1 packed no model, but had no later model or notice either.
     elif needs_model and (anchored.leaves or model.file_format > 1 or decision.notice):
-        message = (
+        message = Message(
             "The bundle has no model, so its PD and reasons cannot be checked. Ask for one with "
-            "the model, or accept that with --without-model."
+            "the model, or accept that with {switch.without_model}."
         )
         undecided.append(Finding.of("not-replayed", original.id, message))
     else:

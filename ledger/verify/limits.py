@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from scoretrail.ledger.messages import Message, Operation, Option
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.remarks import counted
 from scoretrail.ledger.verify.verdict import Newer, Resumption
 
-_NO_CHECKPOINT = (
+_NO_CHECKPOINT = Message(
     "With no checkpoint, this cannot rule out that whoever runs the chain rewrote it, or rolled it "
-    "back, together with the database. Keep one from `scoretrail checkpoint`, and audit against it."
+    "back, together with the database. Keep one from {checkpoint}, and audit against it.",
+    checkpoint=Operation("checkpoint"),
 )
 _BEYOND = {
     "portfolio": "Other portfolios were not checked.",
@@ -42,7 +44,10 @@ def limits_of_reach(
             "a record that was erased since, and could hide one."
         )
         if deep and not resumed.deep:
-            yield "`--deep` replayed only the newer decisions. Leave `--resume` out to replay all."
+            yield Message(
+                "{switch.deep} replayed only the newer decisions. Leave {option.resume} out to "
+                "replay all."
+            )
     if newer is None:
         yield from [_NO_CHECKPOINT] * (not has_keys and not resumed)
     elif newer.entries:
@@ -54,10 +59,10 @@ def limits_of_reach(
     if kind != "ledger":
         yield _BEYOND.get(kind, f"Only this {kind} and what it was made from were checked.")
     if reach.is_excerpt:
-        yield (
+        yield Message(
             "Only the blocks that concern it were read. They are those that the lender's log "
             "names, and nothing here shows that they lead to the chain's head. The lender's index "
-            "chose those that amend, override or erase it, and could hide one. `--deep` reads "
+            "chose those that amend, override or erase it, and could hide one. {switch.deep} reads "
             "every block."
         )
     if history.foreign and not reach.is_excerpt:
@@ -65,10 +70,11 @@ def limits_of_reach(
     if not history.registry.embedded:
         yield "The blocks were not executed again: on an external chain, its nodes do that."
     elif not deep or resumed:
-        way = "`--deep` with no `--resume`" if resumed else "`--deep`"
-        yield (
+        way = Message("{switch.deep} with no {option.resume}") if resumed else Option("deep", True)
+        yield Message(
             "The blocks were not executed again, so the operator could have written one that the "
-            f"contracts would refuse. {way} executes them."
+            "contracts would refuse. {way} executes them.",
+            way=way,
         )
 
 
@@ -87,19 +93,22 @@ def limits_of_entries(inspection: Inspection, reach: Reach) -> Iterator[str]:
             "secret. So one loan could stand under several UIDs, or under another loan's."
         )
     if checked["model"]:
-        yield (
+        yield Message(
             "No model was trained again, so its file and report are only known to be "
-            "unchanged. `scoretrail reproduce MODEL` shows that its records give them."
+            "unchanged. {reproduce} shows that its records give them.",
+            reproduce=Operation("reproduce", "MODEL"),
         )
     if checked["export"]:
-        yield (
+        yield Message(
             "No exported file was seen. To check a model's, compare its hash with the one that "
-            "`scoretrail lineage` shows."
+            "{lineage} shows.",
+            lineage=Operation("lineage"),
         )
     if checked["review"]:
-        yield (
+        yield Message(
             "Whose key signed a review was not checked. Compare its address in "
-            "`scoretrail lineage` with the one that the validator gives you."
+            "{lineage} with the one that the validator gives you.",
+            lineage=Operation("lineage"),
         )
     yield from history.times.remarks()
     yield from inspection.remarks
@@ -115,6 +124,6 @@ def _unreplayed(inspection: Inspection, *, deep: bool) -> Iterator[str]:
     if checked["rescored"] or deep:
         opening = f"{counted(left, 'decision')} could not be replayed, {unchecked}."
     if not deep:
-        yield f"{opening} `--deep` replays them."
+        yield opening + Message(" {switch.deep} replays them.")
     else:
         yield opening + (" An erased one has no inputs." if checked["erased-decision"] else "")

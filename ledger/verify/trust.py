@@ -15,6 +15,7 @@ from scoretrail.ledger.formats.checkpoint import (
 )
 from scoretrail.ledger.formats.notes import Note, TreeHead
 from scoretrail.ledger.formats.transparency import Link, ProvedLeaf, leaf_prefix, unhexed
+from scoretrail.ledger.messages import Message
 from scoretrail.ledger.verify import witnesses
 from scoretrail.ledger.verify.verdict import Witnessed
 from scoretrail.ledger.verify.witnesses import TrustedKeys
@@ -38,7 +39,10 @@ class Trust:
     def __post_init__(self) -> None:
         if not (self.checkpoints or self.keys):
             raise BadInput(
-                "Give a checkpoint of your own (--checkpoint), or the log's key (--log)."
+                Message(
+                    "Give a checkpoint of your own ({option.checkpoints}), or the log's key "
+                    "({option.log})."
+                )
             )
         witnesses.require_whole(self.checkpoints, self.keys)
 

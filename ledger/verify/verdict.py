@@ -12,6 +12,7 @@ from scoretrail.ledger.errors import BadInput, Finding
 from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.formats.checkpoint import Head
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.messages import Message, MessageText, Operation, Option
 from scoretrail.ledger.verify.findings import Verdict, verdict_of
 from scoretrail.ledger.verify.transparency import LogState
 
@@ -49,7 +50,9 @@ class Resumption(Frozen):
         try:
             earlier = Audit.model_validate_json(data.removeprefix(codecs.BOM_UTF8))
         except ValueError:
-            raise BadInput("This is not a whole result of `scoretrail audit --out`.") from None
+            saving = Operation("audit", options=(Option("out"),))
+            refusal = Message("This is not a whole result of {saving}.", saving=saving)
+            raise BadInput(refusal, field="resume") from None
         if earlier.resume is None or earlier.verdict != "verified":
             raise BadInput(
                 f"An audit resumes from one that verified the whole ledger, but this "
@@ -84,12 +87,12 @@ class Audit(Frozen):
     newer: Newer | None = None
     witnessed: tuple[Witnessed, ...] = ()
     """From each witness: its first cosignature of the subject, or of a ledger its last."""
-    limits: tuple[str, ...] = ()
+    limits: tuple[MessageText, ...] = ()
     """What was not checked, and so is not part of the verdict."""
     proved: dict[str, JsonValue] = {}
     """What a bundle shows."""
     resume: Resumption | None = Field(None, repr=False)
-    """Of a whole ledger that verified: what `audit --resume` goes on from."""
+    """Of a whole ledger that verified: what a later audit can resume from."""
     coverage: SkipJsonSchema[Coverage] = Field(Coverage(), exclude=True, repr=False)
 
     @classmethod

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure
 from scoretrail.ledger.formats.moments import EPOCH, now, spelled
 from scoretrail.ledger.formats.notes import Note, PublicKey, Restart
+from scoretrail.ledger.messages import Message, Operation, Option
 from scoretrail.ledger.verify.verdict import Witnessed
 
 UNWITNESSED = "not-witnessed"
@@ -22,7 +23,9 @@ class TrustedKeys(NamedTuple):
     @classmethod
     def parse(cls, log: str | None, witnesses: Sequence[str]) -> Self | None:
         if log is None and witnesses:
-            raise BadInput("A witness may cosign any log. Give the lender's key too, as --log.")
+            raise BadInput(
+                Message("A witness may cosign any log. Give the lender's key too, as {option.log}.")
+            )
         if log is None:
             return None
         keys = cls(PublicKey.parse(log), list(dict.fromkeys(map(PublicKey.parse, witnesses))))
@@ -79,8 +82,10 @@ def require_whole(kept: Iterable[object], keys: TrustedKeys | None) -> None:
     notes = [each for each in kept if isinstance(each, Note)]
     if notes and keys is None:
         raise BadInput(
-            "A witness's file is known to be whole only by the log's signature. Give the lender's "
-            "key too (--log)."
+            Message(
+                "A witness's file is known to be whole only by the log's signature. Give the "
+                "lender's key too ({option.log})."
+            )
         )
     if keys and not all(map(keys.log.signed, notes)):
         raise BadInput(
@@ -127,8 +132,10 @@ def stale(last: Sequence[Witnessed]) -> Iterator[Finding]:
 
 def unseen_rollback(last: Sequence[Witnessed]) -> Iterator[str]:
     if last:
-        yield (
-            f"The lender shows cosignatures up to {spelled(max(x.time for x in last).timestamp())}"
-            ". It could have withheld later ones, and rolled back what they cover. To rule that "
-            "out, give the witness's own file from `scoretrail witness logs --out` as --checkpoint."
+        yield Message(
+            "The lender shows cosignatures up to {time}. It could have withheld later ones, and "
+            "rolled back what they cover. To rule that out, give the witness's own file from "
+            "{saving} as {option.checkpoints}.",
+            time=spelled(max(each.time for each in last).timestamp()),
+            saving=Operation("witness logs", options=(Option("out"),)),
         )

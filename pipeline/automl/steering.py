@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.messages import Message, Option, revision
 from scoretrail.ledger.tapes.defaults import WEIGHS
 from scoretrail.pipeline.automl.plan import require_columns
 from scoretrail.pipeline.core.dataset import Dataset
@@ -50,8 +51,14 @@ def _check_names(data: Dataset, settings: Settings) -> None:
             why = None if name in data.confirmed else why_protected(data, name)
         if why:
             raise BadInput(
-                f"One run cannot force {name!r} in: {why}. A protected or after-outcome column "
-                "becomes a feature only by `portfolios revise PORTFOLIO --feature COLUMN`."
+                Message(
+                    "One run cannot force {name!r} in: {why}. A protected or after-outcome column "
+                    "becomes a feature only by {revising}.",
+                    name=name,
+                    why=why,
+                    revising=revision(Option("feature", placeholder="COLUMN")),
+                ),
+                field="force",
             )
 
 
@@ -61,8 +68,13 @@ def weights_in(table: pd.DataFrame, name: str) -> np.ndarray:
     weights: np.ndarray = table[name].to_numpy(float)
     if wrong := int((~(np.isfinite(weights) & (weights > 0))).sum()):
         raise BadInput(
-            f"The weight {name!r} is blank, zero or negative in {wrong:,} rows. Leave those out "
-            f"with --where '{name}>0'."
+            Message(
+                "The weight {name!r} is blank, zero or negative in {wrong:,} rows. Leave those "
+                "out with {where}.",
+                name=name,
+                wrong=wrong,
+                where=Option("where", f"{name}>0"),
+            )
         )
     if len(weights) and weights.max() > MAX_WEIGHT_RATIO * weights.min():
         raise BadInput(f"The largest weight in {name!r} is over a million times the smallest.")

@@ -10,6 +10,7 @@ from scipy.special import logit
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.facts import NO_FACTS, Facts
+from scoretrail.ledger.messages import Message, Option
 from scoretrail.pipeline.automl import steering
 from scoretrail.pipeline.automl.hand_bins import BLANK, REST, HandBins
 from scoretrail.pipeline.core.arrays import Floats, Ints
@@ -270,13 +271,20 @@ class TrainingRows:
             return form
         if column.kind == "category":
             fault = "its values have no order"
-            advice = f"list them from young to old with --fact '{name}.order=...', and "
+            order = Option("fact", f"{name}.order=...")
+            advice: str = Message("list them from young to old with {order}, and ", order=order)
         else:
             fault, advice = "its values do not show who is older", ""
         raise BadInput(
-            f"{name!r} is an age, but {fault}, so nothing could keep applicants of 62 and over "
-            f"from scoring below younger ones. Leave it protected, or {advice}give --fact "
-            f"'{name}.direction=falling' if every greater value is older, or rising if younger."
+            Message(
+                "{name!r} is an age, but {fault}, so nothing could keep applicants of 62 and over "
+                "from scoring below younger ones. Leave it protected, or {advice}give {falling} "
+                "if every greater value is older, or rising if younger.",
+                name=name,
+                fault=fault,
+                advice=advice,
+                falling=Option("fact", f"{name}.direction=falling"),
+            )
         )
 
     def table(self, features: Sequence[Feature]) -> Table:

@@ -1,6 +1,7 @@
 """What a report says about the ages of the loans. Imports no machine learning."""
 
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.messages import MessageText
 
 
 class VintageCounts(Frozen):
@@ -30,6 +31,6 @@ class VintageCounts(Frozen):
 
 
 class MaturityReport(Frozen):
-    horizon: str
+    horizon: MessageText
     """What the PD is the probability of, and which loans were old enough to show it."""
     periods: list[VintageCounts] = []

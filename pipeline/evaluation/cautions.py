@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from scoretrail.ledger.messages import Message
 from scoretrail.pipeline.core.statistics import jeffreys_interval
 from scoretrail.pipeline.evaluation.approval_ratios import ratio_cautions
 from scoretrail.pipeline.evaluation.figures import (
@@ -50,8 +51,10 @@ def cautions(
         cause = (
             "The stated long-run rate makes that gap, so judge its source."
             if is_stated
-            else "The bad rate may be shifting, or the newest loans may not have had time to "
-            "default, which --window or --until would mend."
+            else Message(
+                "The bad rate may be shifting, or the newest loans may not have had time to "
+                "default, which {option.window} or {option.until} would mend."
+            )
         )
         yield (
             f"The mean PD on the test rows is {metrics.mean_pd:.1%} but {metrics.bad_rate:.1%} "

@@ -7,6 +7,7 @@ figure that needs outcomes is None where there are too few of them.
 from typing import Literal
 
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.messages import MessageText
 from scoretrail.pipeline.core.maturity import MaturityReport
 
 FEWEST = 5
@@ -103,7 +104,7 @@ class DataProfile(Frozen):
     is_weighted: bool
     bads: int | None
     bad_rate: float | None
-    cautions: tuple[str, ...]
+    cautions: tuple[MessageText, ...]
     origin: str | None
     """The column that other dates count back from."""
     periods_by: Literal["origination", "import order"]

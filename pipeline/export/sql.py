@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.messages import Message, Option
 from scoretrail.pipeline.export import sql_cells
 from scoretrail.pipeline.export.exportable import Exportable
 from scoretrail.pipeline.export.expressions import (
@@ -43,8 +44,12 @@ _BACKSLASH = r"substr('\\', 1, 1)"
 def write(model: Exportable) -> str:
     if not model.is_additive:
         raise BadInput(
-            "SQL is only for a scorecard or another model that adds up points, and this model has "
-            "trees. Export it as pmml or python, or train with --recipe scorecard."
+            Message(
+                "SQL is only for a scorecard or another model that adds up points, and this model "
+                "has trees. Export it as pmml or python, or train with {scorecard}.",
+                scorecard=Option("recipe", "scorecard"),
+            ),
+            field="format",
         )
     card, sql = Scorecard.of(model), _Writer(model.schema)
     points = [

@@ -21,6 +21,7 @@ from scoretrail.ledger.formats.manifests import (
 from scoretrail.ledger.formats.stored import Anchor, Entry
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.messages import MessageText
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries
 from scoretrail.pipeline.core.progress import Trial
@@ -77,7 +78,7 @@ class ModelDetail(ModelView):
     horizon: str | None
     """What the PD is the probability of. A model of format 1 does not say."""
     left_out: dict[str, int]
-    cautions: tuple[str, ...]
+    cautions: tuple[MessageText, ...]
     excluded: dict[str, str]
     dropped: dict[str, str]
     leaderboard: tuple[dict[str, JsonValue], ...]

@@ -55,7 +55,7 @@ def profile(home: Home, name: str, request: ProfileRequest = ProfileRequest()) -
             f"{len(data.bad) - bads:,}. So all loans are described, without their outcomes."
         )
         if young:
-            cautions.append(f"{young:,} loans are {TOO_YOUNG}. {ADVICE_IF_TOO_YOUNG}")
+            cautions.append(f"{young:,} loans are {TOO_YOUNG}. " + ADVICE_IF_TOO_YOUNG)
         if snapshot.context.immature:
             snapshot = _snapshot(home, name, request, needs_outcome=False)
             data = dataset_of(snapshot, request.training().plan(snapshot.schema).settings)

@@ -10,6 +10,7 @@ from scoretrail.ledger.evidence import load_evidence
 from scoretrail.ledger.formats.maturity import TOO_YOUNG
 from scoretrail.ledger.formats.population import OUTSIDE
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.messages import Message
 from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.transparency.excerpts import END, Extent
@@ -61,8 +62,12 @@ def later_records(
     first = models[0]
     if all_vintages and first.window:
         raise BadInput(
-            f"The model predicts a default within {first.window.months} months, and --all-vintages "
-            "would judge it by defaults at any time. Leave that option out."
+            Message(
+                "The model predicts a default within {months} months, and {switch.all_vintages} "
+                "would judge it by defaults at any time. Leave that option out.",
+                months=first.window.months,
+            ),
+            field="all_vintages",
         )
     snapshot = snapshots.verified(
         home,

@@ -8,6 +8,7 @@ from scoretrail.api.console.messages import worded
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import Conflict
+from scoretrail.ledger.messages import Message
 from scoretrail.ledger.queries import batches, explorer, lookup, vintages
 from scoretrail.ledger.records import erasure, portfolios
 from scoretrail.ledger.tapes.options import Roles
@@ -201,9 +202,8 @@ def test_a_refusal_comes_with_its_form_and_names_no_option(live, visit):
         assert 'value="kept"' in visitor.get(f"{path}?since=kept").text, path
     refusal = visitor.send_form(f"{model}/recalibrations").text
     assert "rate with “Long-run default rate”" in refusal
-    assert worded("Use --rename HEADER=COLUMN, not '--nil' or `x --y`") == (
-        "Use “Rename”, not '--nil' or `x --y`"
-    )
+    advice = Message("Use {option.rename:HEADER=COLUMN}, not {text}", text="'--nil' or `x --y`")
+    assert worded(advice) == "Use “Rename”, not '--nil' or `x --y`"
     verdict = visitor.get(visitor.send_form("/audit").headers["location"])
     assert "“Deep” executes them" in verdict.text
 

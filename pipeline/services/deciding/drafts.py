@@ -13,6 +13,7 @@ from scoretrail.ledger.evidence import load_evidence, of_snapshot, verified_prov
 from scoretrail.ledger.formats.approvals import Policy, Review, Statement
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.messages import Message, Option
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries
 from scoretrail.ledger.store.tables import manifests
@@ -96,8 +97,13 @@ def _policy(home: Home, provenance: Provenance, proposal: Proposal, last: Policy
     rules, model_id = proposal.rules_after(last), provenance.model.id
     if rules.cutoff is None:
         raise BadInput(
-            "A model's first approval needs a cut-off. Choose one from the report's table of "
-            "cut-offs, and give it as --cutoff 0.25 or --cutoff 25%."
+            Message(
+                "A model's first approval needs a cut-off. Choose one from the report's table of "
+                "cut-offs, and give it as {fraction} or {percentage}.",
+                fraction=Option("cutoff", "0.25"),
+                percentage=Option("cutoff", "25%"),
+            ),
+            field="cutoff",
         )
     predictor = Predictor.of(provenance, home.artefacts.read)
     current = portfolios.named(home, predictor.portfolio_id).schema

@@ -1,6 +1,5 @@
 """Refuses a table whose rows do not each stand for one loan, since every PD would be wrong."""
 
-import shlex
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.messages import Message, Option, revision
 from scoretrail.ledger.tapes.outcomes import standing_by_words
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.arrays import Flags, Floats
@@ -42,13 +42,16 @@ def _require_no_weight(data: Dataset) -> None:
         if data.known(name).timing.value or not (cells > 0).all():
             continue
         if any(_are_strata(cells.to_numpy(), bad) for bad in outcomes):
-            fact = shlex.quote(f"{name}.meaning=weight")
             raise BadInput(
-                f"{name!r} has positive values that follow the outcome, as the weights of a "
-                "sample do. If it says how many loans each row stands for, give `scoretrail "
-                f"portfolios revise PORTFOLIO --fact {fact}`. If it is each row's chance of being "
-                "sampled, import one over it as the weight. If it is neither, give --exclude "
-                f"{shlex.quote(name)}."
+                Message(
+                    "{name!r} has positive values that follow the outcome, as the weights of a "
+                    "sample do. If it says how many loans each row stands for, give {as_weight}. "
+                    "If it is each row's chance of being sampled, import one over it as the "
+                    "weight. If it is neither, give {exclude}.",
+                    name=name,
+                    as_weight=revision(Option("fact", f"{name}.meaning=weight")),
+                    exclude=Option("exclude", name),
+                )
             )
 
 
@@ -76,20 +79,31 @@ def _require_no_applications(data: Dataset) -> None:
         for value, rows in counts[counts * data.bad.mean() >= FEWEST].items():
             if standing_by_words(value) == "not-booked" and not data.bad[cells == value].any():
                 raise BadInput(
-                    f"None of the {rows:,} rows whose {name!r} is {value!r} defaulted, so they "
-                    "seem to be applications that never became loans. Leave them out with "
-                    f"--where {shlex.quote(f'{name}!={value}')}."
+                    Message(
+                        "None of the {rows:,} rows whose {name!r} is {value!r} defaulted, so they "
+                        "seem to be applications that never became loans. Leave them out with "
+                        "{where}.",
+                        rows=rows,
+                        name=name,
+                        value=value,
+                        where=Option("where", f"{name}!={value}"),
+                    )
                 )
 
 
 def _require_no_months(snapshot: VerifiedSnapshot, data: Dataset) -> None:
     for name, period in (*_months_by_identifier(snapshot), *_months_by_date(snapshot, data)):
         raise BadInput(
-            f"This is a table of months, and not of loans: the rows that share their {name!r} "
-            f"follow one another by {period!r}. A model of it would count each loan many times. "
-            "Import one row for each loan, with what was known at its application and whether it "
-            "ever defaulted. If these are a customer's separate loans, name the customer's column "
-            "with `scoretrail portfolios revise PORTFOLIO --borrower COLUMN`."
+            Message(
+                "This is a table of months, and not of loans: the rows that share their {name!r} "
+                "follow one another by {period!r}. A model of it would count each loan many times. "
+                "Import one row for each loan, with what was known at its application and whether "
+                "it ever defaulted. If these are a customer's separate loans, name the customer's "
+                "column with {revising}.",
+                name=name,
+                period=period,
+                revising=revision(Option("borrower", placeholder="COLUMN")),
+            )
         )
 
 

@@ -1,6 +1,5 @@
 """A snapshot's loans by period of origination, and the horizon that its outcomes speak of."""
 
-import shlex
 from collections import Counter, defaultdict
 from itertools import accumulate
 from typing import Any
@@ -10,6 +9,7 @@ import orjson
 from scoretrail.ledger.formats.maturity import default_day
 from scoretrail.ledger.formats.moments import days_after
 from scoretrail.ledger.formats.values import is_numeral
+from scoretrail.ledger.messages import Message, Option
 from scoretrail.ledger.records.maturity import LoanAges, month_of
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.maturity import MaturityReport, VintageCounts
@@ -66,8 +66,12 @@ def cautions_on_dates(snapshot: VerifiedSnapshot, ages: LoanAges) -> list[str]:
         and not known.lag.source
     ):
         cautions.append(
-            f"{dated} is taken for the day of default itself. If it comes later or earlier, say "
-            f"by how many days with --fact {shlex.quote(f'{dated}.lag=DAYS')}."
+            Message(
+                "{dated} is taken for the day of default itself. If it comes later or earlier, "
+                "say by how many days with {lag}.",
+                dated=dated,
+                lag=Option("fact", f"{dated}.lag=DAYS"),
+            )
         )
     return cautions
 
@@ -102,8 +106,8 @@ def _horizon(snapshot: VerifiedSnapshot, ages: LoanAges) -> str:
     if ages.run_off():
         return f"{whole_life} Young vintages were kept on request, with only their early outcomes."
     if snapshot.context.immature and ages.origination is None:
-        return (
-            f"{whole_life} With no date of origination, young vintages cannot be left out. Name "
-            "one with --date, or the open loans will bias the PDs."
+        return whole_life + Message(
+            " With no date of origination, young vintages cannot be left out. Name one with "
+            "{option.date}, or the open loans will bias the PDs."
         )
     return whole_life

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import field_validator
 
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.messages import MessageText
 from scoretrail.pipeline.evaluation.figures import (
     MIN_COMPARED,
     ApprovalRatios,
@@ -105,8 +106,8 @@ class Monitoring(Frozen):
     """Decided loans that are mature, without those that the model was trained on."""
     too_young: int
     performance: Performance | None
-    alerts: tuple[str, ...]
-    cautions: tuple[str, ...]
+    alerts: tuple[MessageText, ...]
+    cautions: tuple[MessageText, ...]
 
     @field_validator("groups")
     @classmethod

@@ -11,6 +11,7 @@ from scoretrail.ledger.formats.approvals import Policy
 from scoretrail.ledger.formats.manifests import Validation
 from scoretrail.ledger.formats.maturity import TOO_YOUNG
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.messages import Message
 from scoretrail.ledger.records import portfolios, snapshots
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import entries, failures, outbox
@@ -49,8 +50,13 @@ def validate(
     is_enough = min(bad.sum(), len(bad) - bad.sum()) >= assessment.FEWEST_OF_EACH
     if not is_enough and (young := snapshot.manifest.left_out.get(TOO_YOUNG)):
         raise BadInput(
-            f"Too few of the later records are mature: {young:,} are {TOO_YOUNG}. If they "
-            "are old enough after all, give the portfolio its --tape-date, or --all-vintages."
+            Message(
+                "Too few of the later records are mature: {young:,} are {too_young}. If they are "
+                "old enough after all, give the portfolio its {option.tape_date}, or "
+                "{switch.all_vintages}.",
+                young=young,
+                too_young=TOO_YOUNG,
+            )
         )
     standing = (approvals.standing.get(each.id) for each in models)
     result = result_of(later, models, [each.manifest.policy if each else None for each in standing])

@@ -9,6 +9,7 @@ from scoretrail.ledger.errors import BadInput, Finding
 from scoretrail.ledger.formats.maturity import MAX_WINDOW, Maturity
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.messages import MessageText, joined
 from scoretrail.ledger.records.doubts import about_lag, doubts
 from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.records.period import Period
@@ -66,7 +67,7 @@ class TrainingRequest(Period):
             return None if self.all_vintages else ages.run_off()
         maturity = ages.within(self.window, self.outcome_date)
         if not self.outcome_date and (doubt := about_lag(ages, str(ages.outcome_date()))):
-            raise BadInput("\n".join([*doubts(ages, maturity), doubt]))
+            raise BadInput(joined("\n", [*doubts(ages, maturity), doubt]))
         return maturity
 
     def plan(self, schema: Schema | None = None) -> Plan:
@@ -91,7 +92,9 @@ class Job(Frozen):
     best: float | None
     run_id: str | None
     model_id: str | None
-    error: str | None
+    error: MessageText | None
+    advised: tuple[str, ...] = ()
+    """The fields that the error refers to."""
     reproduction: Reproduction | None
 
     @property

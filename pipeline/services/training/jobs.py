@@ -4,6 +4,7 @@ Whoever runs a job holds its lock, which death lets go of, so a lost job is noti
 write for a job is fenced by its attempt number, so a process that lost the job cannot publish.
 """
 
+import json
 import secrets
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -19,6 +20,7 @@ from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.manifests import Failure, Model
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.messages import Message, Option, fields_in, from_json, revision, to_json
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.store.tables import jobs, trials
@@ -99,7 +101,7 @@ def end(
     """End an attempt without a model, and say so on chain. Does nothing if it has ended."""
     try:
         with home.writing() as db:
-            job = lease.write(db, error=error)
+            job = lease.write(db, error=json.dumps(to_json(error)))
             lease.write(db, state=state, run_id=None if state == "queued" else job.run_id)
             if cancelled_by:
                 log.add(db, cancelled_by, log.Event("cancel-job", job.job_id))
@@ -173,9 +175,17 @@ def _insert(home: Home, name: str, request: TrainingRequest, by: str, **values: 
     with home.database.writing() as db:
         portfolio = portfolios.get(db, name)
         if portfolio.schema.name("target") is None:
+            revising = revision(
+                Option("target", placeholder="COLUMN"),
+                Option("bad", placeholder="VALUE"),
+                Option("good", placeholder="VALUE"),
+            )
             raise BadInput(
-                f"The portfolio {portfolio.name!r} has no target. Name it with "
-                "`scoretrail portfolios revise PORTFOLIO --target COLUMN --bad VALUE --good VALUE`."
+                Message(
+                    "The portfolio {name!r} has no target. Name it with {revising}.",
+                    name=portfolio.name,
+                    revising=revising,
+                )
             )
         request.rule(portfolio.schema, needs_outcome=True)  # A slip is told now, and starts no job.
         require_columns(settings, [column.name for column in portfolio.schema.columns])
@@ -207,4 +217,12 @@ def _job(row: Row[Any]) -> Job:
     values = row._asdict()
     values["job_id"] = values.pop("id")
     documents = {name: orjson.loads(values[name] or "null") for name in ("request", "reproduction")}
-    return Job.model_validate(values | documents)
+    error = values["error"] and _stored_error(values["error"])
+    return Job.model_validate(values | documents | {"error": error, "advised": fields_in(error)})
+
+
+def _stored_error(stored: str) -> str:
+    try:
+        return from_json(json.loads(stored))
+    except ValueError:  # Up to 0.2, an error was stored as its sentence, and not as JSON.
+        return stored

@@ -7,6 +7,7 @@ import pandas as pd
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.manifests import Run
+from scoretrail.ledger.messages import Message
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
@@ -118,7 +119,7 @@ def _later_rows(later: LaterRecords, predictor: Predictor) -> HeldOutRows:
             f"Recalibrating to outcomes needs {FEWEST_OF_EACH} defaults and {FEWEST_OF_EACH} good "
             f"loans that the model never saw. There are {len(later.bad):,} such loans, and "
             f"{later.bad.sum():,} of them defaulted.{later.others()} Import later outcomes, or "
-            "state a long-run default rate with --rate."
+            + Message("state a long-run default rate with {option.rate}.")
         )
     return rows_of(later.snapshot, later.places, predictor.evaluation(), later.pds(predictor))
 

@@ -12,7 +12,7 @@ import tomli_w
 from pydantic import JsonValue, ValidationError
 from pydantic_core import to_jsonable_python
 
-from scoretrail.ledger.errors import BadInput, NotFound, explained
+from scoretrail.ledger.errors import BadInput, NotFound, invalid_request
 from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.model_file import (
     FIRST_LEVEL,
@@ -56,7 +56,7 @@ def request_from(*layers: Mapping[str, Any]) -> TrainingRequest:
     try:
         return TrainingRequest.model_validate(own | {"settings": given})
     except ValidationError as error:
-        raise BadInput(explained(error.errors())) from None
+        raise invalid_request(error.errors()) from None
 
 
 def _plain(name: str, value: object) -> Any:

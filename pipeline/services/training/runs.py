@@ -7,6 +7,7 @@ from scoretrail.ledger.errors import BadInput, Conflict, ScoretrailError
 from scoretrail.ledger.formats.manifests import Run
 from scoretrail.ledger.formats.maturity import ADVICE_IF_TOO_YOUNG, TOO_YOUNG
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.messages import Message
 from scoretrail.ledger.records import portfolios, snapshots
 from scoretrail.ledger.store import outbox
 from scoretrail.pipeline.core.versions import library_versions
@@ -66,11 +67,11 @@ def _run(home: Home, lease: Lease, progress: JobProgress) -> str:
         maturity, advice = snapshot.manifest.rule.maturity, ""
         if maturity and TOO_YOUNG in snapshot.manifest.left_out:
             advice = (
-                " Give a shorter --window."
+                Message(" Give a shorter {option.window}.")
                 if maturity.window
-                else f" No vintage is mature. {ADVICE_IF_TOO_YOUNG}"
+                else " No vintage is mature. " + ADVICE_IF_TOO_YOUNG
             )
-        raise BadInput(f"There is no record to train on: {left_out}.{advice}")
+        raise BadInput(f"There is no record to train on: {left_out}." + advice)
     run = Run(
         portfolio_id=job.portfolio_id,
         snapshot_id=snapshot.id,

@@ -1,0 +1,72 @@
+"""How the HTTP API and the Python client word the options and operations in a message.
+
+A server answers in the wording that the caller names in the header `Scoretrail-Wording`. So the
+command line and the client each get their own words from a remote home too.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from scoretrail.ledger.errors import ScoretrailError
+from scoretrail.ledger.messages import COMMAND_LINE, Message, Operation, Option, Wording
+
+T = TypeVar("T")
+HEADER = "Scoretrail-Wording"
+ROUTES = {
+    "checkpoint": "GET /v1/checkpoint",
+    "lineage": "GET /v1/lineage/{id}",
+    "portfolios revise": "PUT /v1/portfolios/{portfolio}/schema",
+    "record": "GET /v1/records/{id}",
+    "reproduce": "POST /v1/models/{id}/reproductions",
+}
+"""By command. An operation that has no route is named by its command."""
+
+
+class _Http(Wording):
+    def option(self, option: Option) -> str:
+        if option.value is None:
+            return f"`{option.field}`"
+        return f"`{option.field}: {json.dumps(option.value, ensure_ascii=False)}`"
+
+    def operation(self, operation: Operation) -> str:
+        if operation.command not in ROUTES:
+            return super().operation(operation)
+        route, fields = ROUTES[operation.command], ", ".join(map(self.option, operation.options))
+        return f"`{route}` with {fields}" if fields else f"`{route}`"
+
+
+class _Python(Wording):
+    def option(self, option: Option) -> str:
+        if option.value is None:
+            return f"`{option.field}`"
+        return f"`{option.field}={option.value!r}`"
+
+
+HTTP, PYTHON = _Http(), _Python()
+BY_NAME = {"http": HTTP, "python": PYTHON, "command-line": COMMAND_LINE}
+
+
+def reworded(result: T, wording: Wording) -> T:
+    """A copy of a use case's result, with every message in it put into this wording."""
+    copy: Any = result
+    if isinstance(result, Message):
+        copy = wording.text(result)
+    elif isinstance(result, BaseModel):
+        copy = result.model_copy(update={name: reworded(each, wording) for name, each in result})
+    elif type(result) is tuple or type(result) is list:
+        copy = type(copy)(reworded(each, wording) for each in copy)
+    return copy  # type: ignore[no-any-return]
+
+
+@contextmanager
+def errors_in(wording: Wording) -> Iterator[None]:
+    """Put the message of an error that leaves the block into this wording."""
+    try:
+        yield
+    except ScoretrailError as error:
+        error.args = (wording.text(error),)
+        raise
