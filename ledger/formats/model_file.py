@@ -1,8 +1,10 @@
 """The model file: one JSON document of plain data, which docs/formats.md specifies.
 
-Reading checks every reference and size, so whatever scores a document may rely on them.
+Reading checks every reference and size, so whatever scores a document may rely on them. The types
+here declare a model for the whole product. The pipeline only adds ways to compute with arrays.
 """
 
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
@@ -42,34 +44,56 @@ class _Part(Frozen):
     model_config = ConfigDict(allow_inf_nan=False)
 
 
-class ColumnSpec(_Part):
+@dataclass(frozen=True)
+class ColumnSpec:
+    """One of the lender's columns, as the model reads it."""
+
     name: str
     kind: ColumnKind
     levels: tuple[str, ...]
     special: tuple[float, ...]
     origin: str | None = None
+    """For a date, the date of origination. `low` and `high` then count the days before that."""
     low: float | None = None
     high: float | None = None
+    """The range outside which a value is taken to be impossible."""
     usual: tuple[Literal["missing", "other"], ...] = ("missing", "other")
-    older_from: int | None = Field(None, ge=0, exclude_if=lambda given: given is None)
+    """Which of a blank and a rare category training had enough evidence for."""
+    older_from: Annotated[int | None, Field(ge=0, exclude_if=lambda given: given is None)] = None
     """Among bands of age, one that is not listed reads as the last if it starts from this age."""
 
 
-class FeatureSpec(_Part):
+@dataclass(frozen=True)
+class FeatureSpec:
+    """A column as it is, or a quantity derived from several."""
+
     name: str
     kind: FeatureKind
     of: Annotated[tuple[str, ...], Field(min_length=1)]
     against: tuple[str, ...]
+    """The denominator of a ratio, or the date that a difference counts back from."""
     low: float | None = None
     high: float | None = None
+    """Bounds on the value. A column whose risk turns is two features, which meet at the turn."""
     direction: Literal[-1, 0, 1] = 0
+    """Whether the PD may only rise with the feature, or only fall. A category goes by bad rate."""
     worst: float | None = None
-    gaps: tuple[tuple[int, ...], ...] = Field((), exclude_if=lambda given: not given)
+    """The value with the highest PD. It stands in wherever one of the sources is unusual."""
+    gaps: Annotated[tuple[tuple[int, ...], ...], Field(exclude_if=lambda given: not given)] = ()
     """For each column of a joint gap, the codes that it counts as lacking."""
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.of + self.against
+
+    @property
+    def is_joint_gap(self) -> bool:
+        """Whether it is missing where all its columns have gaps, and 0 everywhere else."""
+        return self.kind == "joint"
 
     def codes(self, columns: dict[str, ColumnSpec]) -> int:
         """How many codes the feature can have; 0 for a quantity."""
-        _require({*self.of, *self.against} <= columns.keys(), "a feature names an unknown column")
+        _require(set(self.sources) <= columns.keys(), "a feature names an unknown column")
         _require(
             bool(self.against) == (self.kind in ("days", "ratio", "quotient")),
             "`against` does not fit",
@@ -128,9 +152,11 @@ class TreesSpec(_Part):
     kind: Literal["trees"]
     inputs: Annotated[tuple[TreeInput, ...], Field(min_length=1)]
     votes: bool
+    """Whether the leaves add up to a probability, as a forest's do, and not to log-odds."""
     trees: Annotated[tuple[Tree, ...], Field(min_length=1)]
 
     def codes(self) -> list[int]:
+        """For each feature that it takes, how many codes that must have; 0 for a quantity."""
         used = {place for tree in self.trees for place in tree.feature}
         _require(used <= {*range(len(self.inputs))}, "a tree splits on an unknown input")
         return [len(each.lookup or ()) for each in self.inputs]
@@ -138,6 +164,7 @@ class TreesSpec(_Part):
 
 class TermSpec(_Part):
     shape: Shape
+    """One effect for each code, for each bin between knots, or for each knot of a broken line."""
     knots: tuple[float, ...]
     effects: Annotated[tuple[float, ...], Field(min_length=1)]
     missing: float
@@ -149,19 +176,26 @@ class AdditiveSpec(_Part):
     terms: tuple[TermSpec, ...]
 
     def codes(self) -> list[int]:
+        """For each feature that it takes, how many codes that must have; 0 for a quantity."""
         for term in self.terms:
             _require(all(a < b for a, b in pairwise(term.knots)), "a term's knots do not rise")
-            size = len(term.knots) + (term.shape == "steps")
+            size = len(term.knots) + 1 if term.shape == "steps" else len(term.knots)
             _require(
                 term.shape == "levels" or len(term.effects) == size, "effects do not fit knots"
             )
-        return [len(term.effects) * (term.shape == "levels") for term in self.terms]
+        return [len(term.effects) if term.shape == "levels" else 0 for term in self.terms]
+
+
+ScorerSpec = TreesSpec | AdditiveSpec
+"""Every kind of member. Code that depends on the kind uses `match` with no catch-all case, so mypy
+finds any that lacks a new one. The reference scorer has a table, which a test holds to this.
+"""
 
 
 class MemberSpec(_Part):
     name: str
     features: tuple[str, ...]
-    scorer: Annotated[TreesSpec | AdditiveSpec, Field(discriminator="kind")]
+    scorer: Annotated[ScorerSpec, Field(discriminator="kind")]
 
 
 class StackSpec(_Part):

@@ -157,12 +157,22 @@ def _summary(kind: str, series: Sequence[float]) -> float:
 
 def _margin(scorer: Json, values: Sequence[float]) -> float:
     """Log-odds of default."""
-    if scorer["kind"] == "additive":
-        return _sum([scorer["intercept"], *map(_effect, scorer["terms"], values)])
+    return MARGINS[scorer["kind"]](scorer, values)
+
+
+def _additive_margin(scorer: Json, values: Sequence[float]) -> float:
+    return _sum([scorer["intercept"], *map(_effect, scorer["terms"], values)])
+
+
+def _trees_margin(scorer: Json, values: Sequence[float]) -> float:
     inputs = list(map(_tree_input, scorer["inputs"], values))
     total = _sum(_leaf(tree, inputs) for tree in scorer["trees"])
     share = 0.001 + 0.998 * total
     return math.log(share / (1 - share)) if scorer["votes"] else total
+
+
+MARGINS = {"additive": _additive_margin, "trees": _trees_margin}
+"""For each kind of member."""
 
 
 def _effect(term: Json, value: float) -> float:

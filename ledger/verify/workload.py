@@ -3,7 +3,13 @@
 The work can grow with the cube of a model file's size, so a limit on that size does not bound it.
 """
 
-from scoretrail.ledger.formats.model_file import AdditiveSpec, ModelSpec, Tree, TreesSpec
+from scoretrail.ledger.formats.model_file import (
+    AdditiveSpec,
+    ModelSpec,
+    ScorerSpec,
+    Tree,
+    TreesSpec,
+)
 
 MAX_STEPS = 300_000_000
 """About a thousand times what a quickly trained model of two dozen columns takes."""
@@ -12,23 +18,30 @@ _QUANTITY = 30
 
 
 def steps_to_replay(model: ModelSpec) -> int:
-    """At most: the applicant, the profile, and two points for each column and each joint gap."""
-    sizes = {each.name: _QUANTITY + len(each.special) + len(each.usual) for each in model.columns}
-    scorers = [member.scorer for member in model.members]
-    steps = (
-        len(sizes)
-        + sum(sizes[name] for each in model.features for name in each.of + each.against)
-        + sum(len(codes) for each in model.features for codes in each.gaps)
-        + sum(map(_scorer_steps, filter(None, [*scorers, model.stack.meta])))
-    )
-    joints = sum(each.kind == "joint" for each in model.features)
-    return 2 * (1 + len(sizes) + joints + bool(joints)) * steps
+    """At most: the steps of one PD, times the points at which the reasons need one."""
+    points = 2 + 2 * len(model.columns)  # The applicant, the profile, and both walks between them.
+    if joint_gaps := sum(feature.is_joint_gap for feature in model.features):
+        points += 2 * (joint_gaps + 1)
+    return points * _steps_to_score(model)
 
 
-def _scorer_steps(scorer: TreesSpec | AdditiveSpec) -> int:
-    if scorer.kind == "additive":
-        return _QUANTITY * (1 + len(scorer.terms))
-    return _QUANTITY * len(scorer.inputs) + sum(map(_depth, scorer.trees))
+def _steps_to_score(model: ModelSpec) -> int:
+    to_read = {c.name: _QUANTITY + len(c.special) + len(c.usual) for c in model.columns}
+    steps = len(model.columns)
+    for feature in model.features:
+        steps += sum(to_read[name] for name in feature.sources) + sum(map(len, feature.gaps))
+    steps += sum(_member_steps(member.scorer) for member in model.members)
+    if model.stack.meta:
+        steps += _member_steps(model.stack.meta)
+    return steps
+
+
+def _member_steps(scorer: ScorerSpec) -> int:
+    match scorer:
+        case AdditiveSpec():
+            return _QUANTITY * (1 + len(scorer.terms))
+        case TreesSpec():
+            return _QUANTITY * len(scorer.inputs) + sum(map(_depth, scorer.trees))
 
 
 def _depth(tree: Tree) -> int:

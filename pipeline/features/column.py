@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property, partial
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER, ColumnKind
+from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER, ColumnSpec
 from scoretrail.ledger.formats.reference_scorer import is_older_band
 from scoretrail.pipeline.core.arrays import Flags, Floats
 
@@ -25,20 +25,9 @@ Frame: TypeAlias = pd.DataFrame | Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
-class InputColumn:
-    name: str
-    kind: ColumnKind
+class InputColumn(ColumnSpec):
     levels: tuple[str, ...] = ()
     special: tuple[float, ...] = ()
-    origin: str | None = None
-    """For a date, the date of origination. `low` and `high` then count the days before that."""
-    low: float | None = None
-    high: float | None = None
-    """The range outside which a value is taken to be impossible."""
-    usual: tuple[Literal["missing", "other"], ...] = ("missing", "other")
-    """Which of a blank and a rare category training had enough evidence for."""
-    older_from: int | None = None
-    """Among bands of age, one that is not listed reads as the last if it starts from this age."""
 
     def code_of(self, text: str | None) -> float:
         """The reading of a category or a band."""

@@ -6,11 +6,10 @@ pairwise reduction, so that the result is the same to the bit in a batch of any 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from scoretrail.ledger.formats.model_file import FeatureKind
+from scoretrail.ledger.formats.model_file import FeatureKind, FeatureSpec
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.features.column import InputColumn, Readings
 
@@ -18,35 +17,13 @@ LARGEST = 1e30  # leaves room for arithmetic in single precision
 
 
 @dataclass(frozen=True)
-class Feature:
-    name: str
-    kind: FeatureKind
-    of: tuple[str, ...]
+class Feature(FeatureSpec):
     against: tuple[str, ...] = ()
-    """The denominator of a ratio, or the date that a difference counts back from."""
-    low: float | None = None
-    high: float | None = None
-    """Bounds on the value. A column whose risk turns is two features, which meet at the turn."""
-    direction: Literal[-1, 0, 1] = 0
-    """Whether the PD may only rise with the feature, or only fall. A category goes by bad rate."""
-    worst: float | None = None
-    """The value with the highest PD. It stands in wherever one of the sources is unusual."""
-    gaps: tuple[tuple[int, ...], ...] = ()
-    """For each column of a joint gap, the codes that it counts as lacking."""
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return self.of + self.against
 
     @property
     def is_plain(self) -> bool:
         """Whether it is a reading of one of the lender's columns, and not derived from several."""
         return self.kind in ("value", "category", "code", "days")
-
-    @property
-    def is_joint_gap(self) -> bool:
-        """Whether it is missing where all its columns have gaps, and 0 everywhere else."""
-        return self.kind == "joint"
 
     def labels(self, columns: Mapping[str, InputColumn]) -> tuple[str, ...]:
         """What each code stands for. Empty unless the feature is categorical."""

@@ -1,17 +1,19 @@
 """A model that adds up one term for each feature: a scorecard or a logistic regression."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from scoretrail.ledger.formats.model_file import Shape
+from scoretrail.ledger.formats.model_file import AdditiveSpec, Shape, TermSpec
 from scoretrail.pipeline.core.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
+    """A `TermSpec` whose numbers are arrays."""
+
     shape: Shape
-    """One effect for each code, for each bin between knots, or for each knot of a broken line."""
     knots: Floats
     effects: Floats
     missing: float = 0.0
@@ -32,6 +34,22 @@ class Term:
 class Additive:
     terms: tuple[Term, ...]
     intercept: float
+
+    @classmethod
+    def of(cls, spec: AdditiveSpec) -> Self:
+        terms = (
+            Term(t.shape, np.array(t.knots), np.array(t.effects), t.missing) for t in spec.terms
+        )
+        return cls(tuple(terms), spec.intercept)
+
+    def spec(self) -> AdditiveSpec:
+        terms = (
+            TermSpec(
+                shape=t.shape, knots=t.knots.tolist(), effects=t.effects.tolist(), missing=t.missing
+            )
+            for t in self.terms
+        )
+        return AdditiveSpec(kind="additive", intercept=self.intercept, terms=tuple(terms))
 
     def margin(self, values: Floats) -> Floats:
         """Log-odds of default."""

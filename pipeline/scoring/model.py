@@ -12,12 +12,15 @@ from scoretrail.pipeline.scoring.additive import Additive
 from scoretrail.pipeline.scoring.stack import Stack
 from scoretrail.pipeline.scoring.trees import Trees
 
+MemberScorer = Trees | Additive
+"""One class for each kind in `ScorerSpec`, with `of` and `spec` to convert, and `margin`."""
+
 
 @dataclass(frozen=True, eq=False)
 class Member:
     name: str
     features: tuple[str, ...]
-    scorer: Trees | Additive
+    scorer: MemberScorer
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,15 +6,15 @@ trained it, and scores a row in microseconds where scikit-learn's forest takes 2
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy.special import logit
 
-from scoretrail.ledger.formats.model_file import Tree
+from scoretrail.ledger.formats import lightgbm_text
+from scoretrail.ledger.formats.model_file import Tree, TreeInput, TreesSpec
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.features.encoding import Encoding
-from scoretrail.pipeline.scoring import lightgbm_text
 from scoretrail.pipeline.scoring.symmetric import SymmetricTrees
 
 if TYPE_CHECKING:
@@ -31,10 +31,40 @@ def vote_margin(votes: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Trees:
+    """A `TreesSpec` whose inputs are arrays."""
+
     encoding: Encoding
     trees: tuple[Tree, ...]
     votes: bool
-    """Whether the leaves add up to a probability, as a forest's do, and not to log-odds."""
+
+    @classmethod
+    def of(cls, spec: TreesSpec) -> Self:
+        lookups: dict[int, Floats] = {
+            place: np.array(each.lookup, np.float32)
+            for place, each in enumerate(spec.inputs)
+            if each.lookup
+        }
+        encoding = Encoding(
+            lookups,
+            fill=_array([each.fill for each in spec.inputs], absent=np.nan),
+            low=_array([each.low for each in spec.inputs], absent=-np.inf),
+            high=_array([each.high for each in spec.inputs], absent=np.inf),
+        )
+        return cls(encoding, spec.trees, spec.votes)
+
+    def spec(self) -> TreesSpec:
+        encoding = self.encoding
+        lookups = {place: tuple(lookup.tolist()) for place, lookup in encoding.lookups.items()}
+        inputs = tuple(
+            TreeInput(
+                lookup=lookups.get(place),
+                fill=_if_finite(encoding.fill[place]),
+                low=_if_finite(encoding.low[place]),
+                high=_if_finite(encoding.high[place]),
+            )
+            for place in range(len(encoding.fill))
+        )
+        return TreesSpec(kind="trees", inputs=inputs, votes=self.votes, trees=self.trees)
 
     @cached_property
     def booster(self) -> "lightgbm.Booster":
@@ -54,3 +84,11 @@ class Trees:
         else:
             total = np.asarray(self.booster.predict(matrix, raw_score=True, num_threads=1))
         return vote_margin(total) if self.votes else total
+
+
+def _array(numbers: list[float | None], absent: float) -> Floats:
+    return np.array([absent if each is None else each for each in numbers], np.float32)
+
+
+def _if_finite(number: float) -> float | None:
+    return float(number) if np.isfinite(number) else None

@@ -17,13 +17,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats import reference_scorer
-from scoretrail.ledger.formats.model_file import FeatureKind, Tree
+from scoretrail.ledger.formats import lightgbm_text, reference_scorer
+from scoretrail.ledger.formats.model_file import FeatureKind, ScorerSpec, Tree
 from scoretrail.ledger.formats.reference_scorer import probability_of_default
 from scoretrail.ledger.formats.schema import Column
 from scoretrail.pipeline.features.column import InputColumn, read
 from scoretrail.pipeline.features.feature import Feature, compute
-from scoretrail.pipeline.scoring import lightgbm_text, model_file
+from scoretrail.pipeline.scoring import model_file
 from scoretrail.pipeline.scoring.symmetric import SymmetricTrees
 from scoretrail.pipeline.services.loans.table import frame_of
 from support.tools import ROOT
@@ -58,6 +58,11 @@ def test_the_reference_scorer_agrees_with_the_fast_path(trained, recipe, loans, 
     # The training rows lie on the trees' thresholds and the terms' knots.
     frame = pd.concat([applicants, data.features.assign(issued=data.dates)[:150]])
     assert reference_pds(model, frame) == pytest.approx(model.predict_pd(frame), abs=1e-9, rel=0)
+
+
+def test_the_reference_scorer_has_every_kind_of_member():
+    kinds = {get_args(spec.model_fields["kind"].annotation)[0] for spec in get_args(ScorerSpec)}
+    assert reference_scorer.MARGINS.keys() == kinds
 
 
 def reference_pds(model, frame):
