@@ -90,15 +90,27 @@ class DecisionDetail(ListedDecision):
     has_receipt: bool
 
 
-_SHOWN = [name for name in DecisionView.model_fields if name in Decision.model_fields]
-
-
 def view(id: str, decision: Decision, sealed: Sealed | None) -> DecisionView:
+    return _view(id, decision, sealed, decision.pd, decision.score)
+
+
+def _view(
+    id: str, decision: Decision, sealed: Sealed | None, pd: float | None, score: float | None
+) -> DecisionView:
     return DecisionView(
         decision_id=id,
-        **{name: getattr(decision, name) for name in _SHOWN},
+        number=decision.number,
+        time=decision.time,
+        by=decision.by,
+        review_id=decision.review_id,
+        model_id=decision.model_id,
+        pd=pd,
+        score=score,
+        grade=decision.grade,
+        decision=decision.decision,
         reasons=sealed.reasons if sealed else (),
         flags=sealed.flags if sealed else {},
+        overrides=decision.overrides,
         note=sealed.note if sealed else None,
         erased=sealed is None,
     )
@@ -111,27 +123,36 @@ def append(
     by: str,
     time: datetime.datetime | None = None,
 ) -> list[DecisionView]:
+    """Number, seal and store the decisions."""
     first, time = decisions.issue(db, portfolio_id, len(pending_decisions)), time or now()
-    rows, views, spelled = [], [], to_jsonable_python(time)
+    rows, views, spelled_time = [], [], to_jsonable_python(time)
     for number, pending in enumerate(pending_decisions, first):
-        fields = pending._asdict()
-        del fields["retry_key"]
-        figures = {name: fields.pop(name) for name in ("pd", "score")}
-        salt = secrets.token_bytes(SALT_BYTES)
-        sealed = canonical(pending.sealed.model_dump() | figures)
-        fields["sealed"] = commitment(salt, sealed).hex()
-        told = pending.review_id, spelled, pending.decision, pending.overrides
-        notice = notice_of(*told, pending.sealed.reasons)
-        fields["notice"] = commitment(notice_salt(salt), notice).hex()
-        decision = Decision(portfolio_id=portfolio_id, number=number, time=time, by=by, **fields)
+        sealed, salt = pending.sealed, secrets.token_bytes(SALT_BYTES)
+        content = canonical(sealed.model_dump() | {"pd": pending.pd, "score": pending.score})
+        notice = notice_of(
+            pending.review_id, spelled_time, pending.decision, pending.overrides, sealed.reasons
+        )
+        decision = Decision(
+            portfolio_id=portfolio_id,
+            number=number,
+            time=time,
+            by=by,
+            review_id=pending.review_id,
+            model_id=pending.model_id,
+            grade=pending.grade,
+            decision=pending.decision,
+            overrides=pending.overrides,
+            sealed=commitment(salt, content).hex(),
+            notice=commitment(notice_salt(salt), notice).hex(),
+        )
         body = canonical(decision.model_dump(mode="json"))
-        id, uid = decision_id(body), pending.sealed.uid
+        id = decision_id(body)
         rows.append(
             StoredDecision(
-                portfolio_id, number, id, body, salt, sealed, uid, decision.overrides, None, None
+                portfolio_id, number, id, body, salt, content, sealed.uid, pending.overrides
             )
         )
-        views.append(view(id, decision.model_copy(update=figures), pending.sealed))
+        views.append(_view(id, decision, sealed, pending.pd, pending.score))
     decisions.add(db, rows, [pending.retry_key for pending in pending_decisions])
     decisions.refer(db, portfolio_id, [each.number for each in views if each.decision == "refer"])
     return views

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from decimal import Decimal
 from functools import cached_property
 from hashlib import sha256
@@ -12,12 +12,11 @@ from eth_hash.auto import keccak
 from pydantic import Field, StringConstraints, model_validator
 
 from scoretrail.ledger.formats.blocks import Address, Registry, Signature
-from scoretrail.ledger.formats.decisions import Flag, Outcome
+from scoretrail.ledger.formats.decisions import Outcome
 from scoretrail.ledger.formats.encoding import canonical, tag
 from scoretrail.ledger.formats.manifests import NOTHING, Hash, Manifest, UserManifest
 from scoretrail.ledger.formats.population import Condition
 from scoretrail.ledger.formats.scale import MasterScale, Scale
-from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.frozen import Frozen
 
@@ -34,11 +33,6 @@ _SIGNED = {
     "approved": ("bool", "approved"),
     "expiry": ("uint64", "expiry"),
     "sequence": ("uint32", "sequence"),
-}
-_FLAGGED = {
-    "missing": "is missing",
-    "unseen": "has a value that the model does not know",
-    "out-of-range": "is outside the range that the model knows",
 }
 _DOMAIN = {
     "name": "string",
@@ -90,28 +84,23 @@ class Policy(Rules):
     despite: tuple[str, ...] = Field((), exclude_if=lambda findings: not findings)
     """The code and subject of each finding in spite of which the model may go on."""
 
-    @property
+    @cached_property
     def scale(self) -> Scale:
         return Scale(float(self.points), float(self.odds), float(self.doubling))
 
     @cached_property
     def master_scale(self) -> MasterScale:
+        if not self.grades:
+            return MasterScale()
         starts = sorted((float(start), name) for name, start in self.grades.items())
-        edges, names = zip(*starts, strict=True) if starts else ((), ())
-        return MasterScale(names, edges[1:]) if starts else MasterScale()
+        edges, names = zip(*starts, strict=True)
+        return MasterScale(names, edges[1:])
 
     def score(self, pd: float) -> float:
         return self.scale.score(math.log(pd / (1 - pd)))
 
-    def reason_text(self, column: str, flag: Flag | None = None) -> str:
-        """With a flag, the reason for referring an applicant whom the PD would approve."""
-        text = self.wording.get(column, column)
-        return f"{text} {_FLAGGED[flag]}" if flag else text
-
-    def outside(self, schema: Schema, values: Mapping[str, str]) -> dict[str, Flag]:
-        """A flag for each column by which the applicant is not shown to be in the population."""
-        unmet = (each.column for each in self.population if not each.holds(schema, values))
-        return {name: "unseen" if name in values else "missing" for name in unmet}
+    def reason_text(self, column: str) -> str:
+        return self.wording.get(column, column)
 
     def outcome(self, pd: float) -> Outcome:
         """By the PD alone. An approval may become a referral if inputs are flagged."""

@@ -191,8 +191,8 @@ class StoredDecision(NamedTuple):
     sealed: bytes | None
     uid: str | None
     overrides: str | None
-    batch: int | None
-    erasure: int | None
+    batch: int | None = None
+    erasure: int | None = None
 
     def parse(self) -> tuple[Decision, Sealed | None]:
         """Both parts, hashed against the ID. The second is None if it is gone."""

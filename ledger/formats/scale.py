@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 GRADES = "ABCDEFGHIJ"
 GRADE_EDGES = (0.005, 0.01, 0.02, 0.04, 0.07, 0.12, 0.2, 0.32, 0.5)
@@ -27,7 +28,7 @@ class Scale:
     odds: float = 50
     doubling: float = 20
 
-    @property
+    @cached_property
     def factor(self) -> float:
         return self.doubling / math.log(2)
 

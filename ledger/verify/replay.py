@@ -1,13 +1,16 @@
-"""A decision against what its model and policy give for its sealed inputs.
+"""A decision against what the decision function gives for its sealed values.
 
-It follows "Replaying a decision" in docs/formats.md with the reference scorer, and so needs no
-machine learning library. The lender wrote the model and the baseline: a file that cannot be read
-or applied, or that would take too long, is an integrity failure.
+The PDs come from the reference scorer, so a replay needs no machine learning library. The lender
+wrote the model and the baseline: a file that cannot be read or applied, or that would take too
+long, is an integrity failure.
+
+Two scorers may differ in their last bits. "Agreement" in docs/formats.md says how far that may go.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from decimal import Decimal
+from functools import cached_property
 from typing import NamedTuple
 
 from scoretrail.ledger.errors import IntegrityFailure
@@ -15,22 +18,20 @@ from scoretrail.ledger.formats import exact_json, reference_scorer
 from scoretrail.ledger.formats.approvals import Policy
 from scoretrail.ledger.formats.artefacts import checked
 from scoretrail.ledger.formats.baseline import BaselineSpec
-from scoretrail.ledger.formats.decisions import Decision, Flag, Outcome, Reason, Sealed
-from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER, ColumnSpec
-from scoretrail.ledger.formats.model_reader import read_model
-from scoretrail.ledger.verify.flags import FlagRules
-from scoretrail.ledger.verify.provenance import Provenance, require_declared_inputs
-from scoretrail.ledger.verify.reasons import (
-    Readings,
-    principal_reasons,
-    referral_reasons,
-    shortfalls,
-)
+from scoretrail.ledger.formats.deciding.function import DecisionFunction
+from scoretrail.ledger.formats.deciding.model import OpenModel, Point, Values
+from scoretrail.ledger.formats.deciding.reasons import Costs, totals
+from scoretrail.ledger.formats.decisions import MAX_REASONS, Decision, Flag, Outcome, Reason, Sealed
+from scoretrail.ledger.formats.model_file import ModelSpec
+from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.verify.provenance import Provenance, declared_model
 from scoretrail.ledger.verify.workload import MAX_STEPS, steps_to_replay
 
-TOLERANCE = 1e-9
+_PD_TOLERANCE = 1e-9
 _POINTS_TOLERANCE = 1.1e-4
 """Points are stored to four places, and another processor may round the last the other way."""
+_TIED_LOG_ODDS = 1e-9
+"""Shortfalls that are this near are tied. At the highest PD, its last bit alone is worth 1e-10."""
 
 
 class Replayed(NamedTuple):
@@ -44,10 +45,9 @@ class Replayed(NamedTuple):
     def departures(self, decision: Decision, sealed: Sealed) -> list[str]:
         """The parts in which a decision differs from this."""
         agrees = {
-            "PD": _is_same_pd(decision.pd, self.pd),
+            "PD": decision.pd is not None and _is_same_pd(decision.pd, self.pd),
             "outcome": decision.decision == self.outcome,
-            "reasons": len(sealed.reasons) == len(self.reasons)
-            and all(map(_is_same_reason, sealed.reasons, self.reasons)),
+            "reasons": _are_same_reasons(sealed.reasons, self.reasons),
             "flags": sealed.flags == self.flags,
         }
         return [part for part, agreed in agrees.items() if not agreed]
@@ -58,94 +58,114 @@ class Replayer:
         self, policy: Policy, provenance: Provenance, read: Callable[[str], bytes | None]
     ) -> None:
         """Raises IntegrityFailure if the model's file or baseline is gone, altered or malformed."""
-        self._policy, self._schema, self._id = policy, provenance.schema, provenance.model.id
-        file, baseline = (checked(provenance.model, field, read) for field in ("file", "baseline"))
+        self._policy, self._model_id = policy, provenance.model.id
+        file = checked(provenance.model, "file", read)
+        baseline_file = checked(provenance.model, "baseline", read)
         try:
-            self._model, self._baseline = read_model(file), exact_json.parse(BaselineSpec, baseline)
+            baseline = exact_json.parse(BaselineSpec, baseline_file)
         except (ArithmeticError, ValueError):
-            raise self._failure("The model's file or its baseline cannot be read.") from None
-        require_declared_inputs(provenance, self._model)
-        self._document = self._model.model_dump()
-        self._steps = steps_to_replay(self._model)
-        self._flag_rules = FlagRules(
-            policy.version, self._model, self._baseline, provenance.trained.snapshot.rows
-        )
+            raise self._malformed("The model's baseline cannot be read.") from None
+        spec, schema = declared_model(provenance, file), provenance.schema
+        rows = provenance.trained.snapshot.rows
+        self._model = OpenModel(spec, baseline, schema, rows, ReferenceScorer(spec, schema))
+        self._steps = steps_to_replay(spec)
 
     def departures(self, decision: Decision, sealed: Sealed) -> list[str]:
         """The parts of a model's decision that are not what its inputs give. Not for an override.
 
         Raises IntegrityFailure if the model cannot be applied.
         """
-        if not self._schema.spells(sealed.values):
+        if not self._model.schema.spells(sealed.values):
             return ["inputs"]
         if self._steps > MAX_STEPS:
-            raise self._failure(f"The model would take more than {MAX_STEPS:,} steps to replay.")
+            raise self._malformed(f"The model would take more than {MAX_STEPS:,} steps to replay.")
         try:
             return self._replay(decision, sealed).departures(decision, sealed)
         except (ArithmeticError, LookupError, ValueError):
             # The error's own words could quote the applicant's values.
             message = "The model gives no PD, or does not fit its baseline, schema or policy."
-            raise self._failure(message) from None
+            raise self._malformed(message) from None
+
+    @cached_property
+    def _function(self) -> DecisionFunction:
+        return DecisionFunction(self._policy, self._model)
 
     def _replay(self, decision: Decision, sealed: Sealed) -> Replayed:
-        policy, values = self._policy, sealed.values
-        readings = self._readings(values)
-        pd = self._pd(readings)
-        outside = policy.outside(self._schema, values)
-        flags, referred = (each | outside for each in self._flag_rules.apply(readings))
+        [applicant] = self._function.score([sealed.values])
+        pd = applicant.pd
         # Two PDs that agree may yet lie on either side of a cut-off. The decision's own counts.
-        outcome = policy.outcome(
-            decision.pd if decision.pd and _is_same_pd(decision.pd, pd) else pd
-        )
-        if outcome != "approve":
-            reasons = principal_reasons(policy, self._costs(readings), values, sealed.reasons)
-            return Replayed(pd, outcome, reasons, flags)
-        reasons = referral_reasons(policy, referred, values)
-        return Replayed(pd, "refer" if referred else outcome, reasons, flags)
+        if decision.pd is not None and _is_same_pd(decision.pd, pd):
+            applicant = applicant._replace(pd=decision.pd)
+        [answer] = self._function.decide([applicant])
+        if answer.costs is not None and self._could_give(answer.costs, sealed):
+            return Replayed(pd, answer.outcome, sealed.reasons, answer.flags)
+        return Replayed(pd, answer.outcome, answer.reasons, answer.flags)
 
-    def _readings(self, values: Mapping[str, str]) -> Readings:
-        types, spelled = {each.name: each.type for each in self._schema.columns}, dict(values)
-        for column in self._model.columns:
+    def _could_give(self, costs: Costs, sealed: Sealed) -> bool:
+        """Whether these costs give the decision's reasons, if each tie falls its way."""
+        rules, slack = self._function.reason_rules, _TIED_LOG_ODDS * self._policy.scale.factor
+        left = totals(self._function.groups, costs)
+        for place, stated in enumerate(sealed.reasons):
+            own = [(points, group) for points, group in left if stated.column in group]
+            if not own or place == MAX_REASONS:
+                return False
+            [(points, group)] = own
+            is_next = all(points >= other - slack for other, _ in left)
+            is_costliest = all(costs[stated.column] >= costs[name] - slack for name in group)
+            # A column that changes nothing costs exactly 0 in every scorer, so 0 has no slack.
+            is_material = points > max(0, rules.threshold(place) - slack)
+            is_true = _is_same_reason(stated, rules.reason(stated.column, points, sealed.values))
+            if not (is_next and is_costliest and is_material and is_true):
+                return False
+            left.remove((points, group))
+        given = len(sealed.reasons)
+        omits_one = any(points > rules.threshold(given) + slack for points, _ in left)
+        return given == MAX_REASONS or not omits_one
+
+    def _malformed(self, message: str) -> IntegrityFailure:
+        return IntegrityFailure.of("artefact-malformed", self._model_id, message)
+
+
+class ReferenceScorer:
+    """`reference_scorer`, as the decision function takes a scorer."""
+
+    def __init__(self, model: ModelSpec, schema: Schema) -> None:
+        self._columns, self._document = model.columns, model.model_dump()
+        self._types = {column.name: column.type for column in schema.columns}
+
+    def read(self, applicants: Sequence[Values]) -> list[Point]:
+        readings = (reference_scorer.read(self._document, self._spelled(v)) for v in applicants)
+        return [tuple(each.values()) for each in readings]
+
+    def pds(self, points: Sequence[Point], without: Collection[str] = ()) -> list[float]:
+        features = [
+            each | {"gaps": [()] * len(each["of"])} if each["name"] in without else each
+            for each in self._document["features"]
+        ]
+        document, names = self._document | {"features": features}, [c.name for c in self._columns]
+        pds = [reference_scorer.score(document, dict(zip(names, p, strict=True))) for p in points]
+        if any(map(math.isnan, pds)):
+            raise ArithmeticError("the model gives no PD")
+        return pds
+
+    def _spelled(self, values: Values) -> Values:
+        """Training knew a number as a double, so as a category it has no more digits than that."""
+        spelled = dict(values)
+        for column in self._columns:
             name = column.name
-            if (types[name], column.kind) == ("number", "category") and name in values:
-                # Training knew the number as a double, so its level has no more digits than that.
+            if self._types[name] == "number" and column.kind == "category" and name in values:
                 spelled[name] = f"{Decimal(repr(float(values[name]))).normalize():f}"
-        return reference_scorer.read(self._document, spelled)
-
-    def _pd(self, readings: Readings) -> float:
-        if math.isnan(pd := reference_scorer.score(self._document, readings)):
-            raise ArithmeticError
-        return pd
-
-    def _costs(self, readings: Readings) -> dict[str, float]:
-        """The points that each column loses against the profile."""
-        origin, policy = self._baseline.origin, self._policy
-        day = readings[origin] if origin else 0.0
-        profile = {
-            c.name: day if c.name == origin else _typical(c, policy.profile[c.name], day)
-            for c in self._model.columns
-        }
-        costs = shortfalls(self._document, readings, profile)
-        return {name: policy.scale.factor * cost for name, cost in costs.items() if name != origin}
-
-    def _failure(self, message: str) -> IntegrityFailure:
-        return IntegrityFailure.of("artefact-malformed", self._id, message)
+        return spelled
 
 
-def _typical(column: ColumnSpec, value: str | None, day: float) -> float:
-    """The reading of a profile's value, for an applicant of this origination day."""
-    if value is None:
-        return MISSING if column.kind == "category" else math.nan
-    if column.kind in ("number", "date"):
-        return day - float(value) if column.kind == "date" else float(value)
-    code = FIRST_LEVEL + column.levels.index(value) if value in column.levels else OTHER
-    return code - FIRST_LEVEL if column.kind == "band" else code
+def _is_same_pd(one: float, other: float) -> bool:
+    return abs(one - other) <= _PD_TOLERANCE
 
 
-def _is_same_pd(stated: float | None, pd: float) -> bool:
-    return stated is not None and abs(stated - pd) <= TOLERANCE
+def _are_same_reasons(stated: Sequence[Reason], replayed: Sequence[Reason]) -> bool:
+    return len(stated) == len(replayed) and all(map(_is_same_reason, stated, replayed))
 
 
 def _is_same_reason(one: Reason, other: Reason) -> bool:
-    told = (one.column, one.text, one.value) == (other.column, other.text, other.value)
-    return told and abs(one.points - other.points) <= _POINTS_TOLERANCE
+    says_the_same = (one.column, one.text, one.value) == (other.column, other.text, other.value)
+    return says_the_same and abs(one.points - other.points) <= _POINTS_TOLERANCE

@@ -5,13 +5,14 @@ from typing import Self
 
 import numpy as np
 
+from scoretrail.ledger.formats.deciding.flags import COMMON_SHARE
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.core.statistics import among
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.features.column import Readings
-from scoretrail.pipeline.features.special_values import EVIDENCE_SHARE, rounded_up
+from scoretrail.pipeline.features.special_values import rounded_up
 from scoretrail.pipeline.scoring.model import ScoringModel
 
 _DECILES = np.linspace(0.1, 0.9, 9)
@@ -104,7 +105,7 @@ class Baseline(Frozen):
                 if newest is None
                 else bins.shares_of(values[newest], among(weights, newest))[MISSING]
             )
-            filled = bool(lately < min(EVIDENCE_SHARE, shares[MISSING] / 4))
+            filled = bool(lately < min(COMMON_SHARE, shares[MISSING] / 4))
             columns[name] = bins.model_copy(update={"shares": shares, "filled_lately": filled})
         return cls(
             origin=origin, columns=columns, score=_score_bins(model, readings, evaluation, weights)

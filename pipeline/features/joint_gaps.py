@@ -11,10 +11,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from scoretrail.ledger.formats.deciding.flags import is_common
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.features.column import InputColumn, Readings
 from scoretrail.pipeline.features.feature import Feature
-from scoretrail.pipeline.features.special_values import has_evidence
 
 TIED_ODDS = 3.0
 """The factor by which the others' gaps must raise the odds of a gap that comes with them."""
@@ -35,7 +35,7 @@ def groups_of(gaps: Mapping[str, Flags], bad: Ints, weights: Floats) -> list[tup
     rates = np.bincount(places, weights * bad) / np.bincount(places, weights)
     groups: list[set[int]] = []
     for place in np.argsort(-counts, stable=True):
-        if not has_evidence(counts[place], len(bad)):
+        if not is_common(counts[place], len(bad)):
             break
         if rates[place] <= bad.mean():
             continue

@@ -1,21 +1,20 @@
 """Values that are no ordinary quantity: special codes, and what training has no evidence for."""
 
 import math
-import re
 from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
+from scoretrail.ledger.formats.deciding.flags import LIKE_A_CODE, is_common
 from scoretrail.ledger.formats.model_file import MISSING, OTHER
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.features.column import InputColumn, Readings
 from scoretrail.pipeline.features.directions import trend_of
 from scoretrail.pipeline.features.level_risks import Z
 
-# A blank or a rare category has an effect of its own only with this many rows, and this share.
-EVIDENCE_ROWS, EVIDENCE_SHARE = 50, 0.01
-FEWEST_EXPECTED = 5  # defaults, among those rows
+FEWEST_EXPECTED = 5
+"""Defaults among the rows of a blank, a rare category or a code, for it to show its risk."""
 CODE_ROWS = 30
 """A code with fewer rows than this has no effect of its own, and counts as impossible."""
 CONTRARY_ODDS = 2.0
@@ -24,7 +23,6 @@ NEAR_ZERO = 0.05
 """Zero is possible if the smallest value is within this share of the interquartile range of it."""
 _END_SHARE, _NEIGHBOUR_SHARE = 0.01, 0.1  # of a column's rows
 _MAX_CODES = 12  # at each end
-_LOOKS_LIKE_A_CODE = re.compile(r"-?(9+[0-9]|([1-9])\2{2,})(\.9+)?")
 
 
 def special_codes(values: Floats) -> tuple[float, ...]:
@@ -45,7 +43,7 @@ def _codes_at_top(distinct: Floats, counts: Ints, sign: int) -> int:
         middle = rest[np.searchsorted(np.cumsum(counts[:-size]), counts[:-size].sum() / 2)]
         span = max(2 * (rest[-1] - middle), rest[-1] - rest[max(0, len(rest) - 10)])
         gap, is_varied = codes[0] - rest[-1], len(rest) >= 8
-        spelled = all(_LOOKS_LIKE_A_CODE.fullmatch(f"{sign * code:.15g}") for code in codes)
+        spelled = all(LIKE_A_CODE.fullmatch(f"{sign * code:.15g}") for code in codes)
         # Among prices such as 499 and 1999, one of 9999 is no code.
         spelled &= np.mean(abs(rest) % 100 == 99) < 0.5
         frequent = repeats.min() >= 5 and repeats.sum() < 0.95 * counts.sum()
@@ -122,7 +120,7 @@ def with_evidence(
     usual = tuple(
         name
         for name, rows in marks.items()
-        if has_evidence(rows.sum(), len(values)) and _shows_its_risk(rows, bad)
+        if is_common(rows.sum(), len(values)) and _shows_its_risk(rows, bad)
     )
     column = replace(column, usual=usual)
     if column.kind == "band":
@@ -152,10 +150,6 @@ def with_evidence(
     return replace(column, low=low, high=rounded_up(_reach(known)))
 
 
-def has_evidence(rows: float, total: int) -> bool:
-    return rows >= max(EVIDENCE_ROWS, EVIDENCE_SHARE * total)
-
-
 def _shows_its_risk(rows: Flags, bad: Ints | None) -> bool:
     """Where defaults are rare, even many rows with none may be as risky as the others."""
     return bad is None or max(bad[rows].sum(), rows.sum() * bad.mean()) >= FEWEST_EXPECTED
@@ -169,18 +163,6 @@ def _reach(values: Floats) -> float:
     if top > 0 and top > 1.5 * middle:
         return top * (min(max((top / middle) ** 2, 3), 100) if middle > 0 else 30)
     return top + float(np.ptp(values)) / 2
-
-
-def is_far_outside(values: Floats, low: float, high: float) -> Flags:
-    """Whether a value outside the training range is too far out, or too like a code, to trust."""
-    outside, reach = (values < low) | (values > high), (high - low) / 2
-    like_a_code = [
-        bool(out and _LOOKS_LIKE_A_CODE.fullmatch(f"{value:.15g}"))
-        for value, out in zip(values, outside, strict=True)
-    ]
-    return np.asarray(
-        (values < low - reach) | (values > high + reach) | np.array(like_a_code, bool)
-    )
 
 
 def rounded_up(value: float) -> float:

@@ -21,7 +21,7 @@ from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.pipeline.export import pmml, python, sql
 from scoretrail.pipeline.export.exportable import Exportable
 from scoretrail.pipeline.features.feature import compute
-from scoretrail.pipeline.services.deciding.profile import as_readings
+from scoretrail.pipeline.services.deciding.typical_applicant import as_readings
 from scoretrail.pipeline.services.prediction import Predictor
 
 _FORMATS = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import islice
 from typing import Self, TextIO
 
 from scoretrail.ledger.decisions.model_failures import require_usable
@@ -10,6 +10,7 @@ from scoretrail.ledger.errors import BadInput, Problem
 from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.artefacts import checked
 from scoretrail.ledger.formats.maturity import Maturity, Window
+from scoretrail.ledger.formats.model_file import ModelSpec
 from scoretrail.ledger.formats.population import Condition
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
@@ -35,7 +36,9 @@ class Predictor:
     id: str
     portfolio_id: str
     schema: Schema
+    spec: ModelSpec
     model: ScoringModel
+    """The same model, with arrays to score many rows by."""
     baseline: Baseline
     metrics: Metrics
     training_rows: int
@@ -58,40 +61,36 @@ class Predictor:
 
     @classmethod
     def of(cls, provenance: Provenance, read: Callable[[str], bytes | None]) -> Self:
-        entry = provenance.model
-        model = model_file.model_of(declared_model(provenance, checked(entry, "file", read)))
+        entry, rule = provenance.model, provenance.snapshot.rule
+        spec = declared_model(provenance, checked(entry, "file", read))
+        weight = provenance.trained.run.settings.get("weight")
         return cls(
-            entry.id,
-            entry.manifest.portfolio_id,
-            provenance.schema,
-            model,
-            Baseline.model_validate_json(checked(entry, "baseline", read)),
-            Metrics.model_validate(entry.manifest.metrics),
-            provenance.trained.snapshot.rows,
-            maturity.window if (maturity := provenance.snapshot.rule.maturity) else None,
-            provenance.snapshot.rule.where,
-            weight
-            if isinstance(weight := provenance.trained.run.settings.get("weight"), str)
-            else None,
-            lambda: Evaluation.model_validate_json(checked(entry, "evaluation", read)),
+            id=entry.id,
+            portfolio_id=entry.manifest.portfolio_id,
+            schema=provenance.schema,
+            spec=spec,
+            model=model_file.model_of(spec),
+            baseline=Baseline.model_validate_json(checked(entry, "baseline", read)),
+            metrics=Metrics.model_validate(entry.manifest.metrics),
+            training_rows=provenance.trained.snapshot.rows,
+            window=rule.maturity.window if rule.maturity else None,
+            population=rule.where,
+            weight=weight if isinstance(weight, str) else None,
+            evaluation=lambda: Evaluation.model_validate_json(checked(entry, "evaluation", read)),
         )
 
     def maturity(self, ages: LoanAges) -> Maturity | None:
         """Which of some later loans are old enough to judge this model by."""
-        return (
-            ages.within(self.window.months, self.window.outcome_date, self.window.lag)
-            if self.window
-            else ages.run_off()
-        )
+        if self.window is None:
+            return ages.run_off()
+        return ages.within(self.window.months, self.window.outcome_date, self.window.lag)
 
     def present(self, tape: Tape, names: Sequence[str] | None = None) -> tuple[str, ...]:
         """Those of these columns, or by default of the key's, that the tape has."""
-        found = {
-            column.name for column in match_columns(tape.headers, self.schema.columns).values()
-        }
-        return tuple(
-            name for name in (self.schema.names("key") if names is None else names) if name in found
-        )
+        matched = match_columns(tape.headers, self.schema.columns)
+        found = {column.name for column in matched.values()}
+        wanted = self.schema.names("key") if names is None else names
+        return tuple(name for name in wanted if name in found)
 
     def chunks(self, tape: Tape, also: Sequence[str] = ()) -> Iterator[list[Row]]:
         """The tape's rows, a few thousand at a time. One that cannot be read stops it."""
@@ -123,8 +122,13 @@ class Predictor:
 
     def write(self, tape: Tape, out: TextIO) -> int:
         """A CSV of each row's number in the tape, its key and its PD. Returns how many rows."""
-        keys, counter = self.present(tape), count()
-        scored = zip(self.score(tape), counter, strict=False)
-        lines = ([row.number, *map(row.values.get, keys), pd] for (row, pd), _ in scored)
-        write_csv(out, ["row", *keys, "pd"], lines)
-        return next(counter)
+        keys, written = self.present(tape), 0
+
+        def lines() -> Iterator[list[object]]:
+            nonlocal written
+            for row, pd in self.score(tape):
+                written += 1
+                yield [row.number, *map(row.values.get, keys), pd]
+
+        write_csv(out, ["row", *keys, "pd"], lines())
+        return written

@@ -10,11 +10,14 @@ from scoretrail.pipeline.automl.plan import RECIPES, make_plan
 from scoretrail.pipeline.core.progress import Progress
 from scoretrail.pipeline.development import develop
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
-from scoretrail.pipeline.services.deciding.profile import as_readings, profile_at
-from scoretrail.pipeline.services.deciding.shortfalls import shortfalls
+from scoretrail.pipeline.services.deciding.typical_applicant import (
+    as_readings,
+    typical_applicant_at,
+)
 from scoretrail.pipeline.services.loans.table import dataset_of
 from support import book, forgery
 from support.checks import audit
+from support.replay import shortfalls
 from support.service import approve, decide, enrol
 
 
@@ -22,7 +25,7 @@ from support.service import approve, decide, enrol
 def test_every_recipe_names_a_planted_cause_first(trained, recipe):
     data = dataset_of(book.snapshot(trained.home))
     model = develop(data, make_plan(recipe, "quick", 0, {}), Progress()).model
-    profile = profile_at(model, None, model.read(data.features), 0.25)
+    profile = typical_applicant_at(model, None, model.read(data.features), 0.25)
     planted = data.features[data.features["income"].between(30_000, 45_000)].assign(debt_ratio=0.95)
     applicants = model.read(planted)
     reference = as_readings(model, None, profile, np.zeros(len(planted)))

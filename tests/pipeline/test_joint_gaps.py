@@ -12,7 +12,6 @@ from scoretrail.ledger.formats.model_file import MISSING, ModelSpec
 from scoretrail.ledger.formats.reference_scorer import probability_of_default
 from scoretrail.ledger.formats.scale import Scale
 from scoretrail.ledger.formats.schema import Column, Schema
-from scoretrail.ledger.verify import reasons
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.export import pmml, sql
 from scoretrail.pipeline.export.exportable import Exportable
@@ -20,8 +19,8 @@ from scoretrail.pipeline.export.scorecard import Scorecard
 from scoretrail.pipeline.features.feature import compute
 from scoretrail.pipeline.features.joint_gaps import groups_of
 from scoretrail.pipeline.scoring import model_file
-from scoretrail.pipeline.services.deciding.shortfalls import shortfalls
 from support import engines
+from support.replay import reference_shortfalls, shortfalls
 
 FIELDS, JOINT = list("abcde"), "blank together"
 RECIPES = {
@@ -126,8 +125,7 @@ def test_the_fields_of_a_thin_file_share_its_cost_and_an_auditor_agrees(develope
     if name != "lightgbm":  # Its trees do not treat the five equally strong fields alike.
         assert max(costs[name] for name in FIELDS) < 0.4 * sum(costs[name] for name in FIELDS)
     applicant = {name: float(values[0]) for name, values in readings.items()}
-    document = json.loads(model_file.dumps(model))
-    assert reasons.shortfalls(document, applicant, dict.fromkeys(applicant, 50.0)) == pytest.approx(
+    assert reference_shortfalls(model, applicant, dict.fromkeys(applicant, 50.0)) == pytest.approx(
         costs
     )
 

@@ -11,7 +11,7 @@ import pytest
 from scoretrail.ledger.formats.approvals import Policy
 from scoretrail.ledger.formats.decisions import Reason
 from scoretrail.pipeline.scoring import model_file
-from scoretrail.pipeline.services.deciding.profile import profile_at
+from scoretrail.pipeline.services.deciding.typical_applicant import typical_applicant_at
 from support.replay import approved, linear, policy_of, specified, varied
 
 
@@ -20,7 +20,7 @@ def assert_agreement(file, types, rows, evaluation, count, newest=None):
     limit = f"{sorted(model.pd(readings))[len(rows) * 2 // 3]:.4f}"
     names, seen = [name for name in model.inputs if name != origin], Counter()
     rules = {"refer_from": limit, "cutoff": f"{float(limit) + 0.05:.4f}"}
-    rules["profile"] = profile_at(model, origin, readings, float(limit))
+    rules["profile"] = typical_applicant_at(model, origin, readings, float(limit))
     # The first two share a wording, and the second is like the third through an unused column.
     grouped = {
         "wording": {names[0]: "Means", names[1]: "MEANS"},
@@ -179,7 +179,9 @@ def test_a_long_number_that_is_a_category_is_read_as_in_training(evaluation):
     rows = [row | {"housing": codes[number % 2]} for number, row in enumerate(rows)]
     files, model, origin, readings = approved(file, types | {"housing": "number"}, rows, evaluation)
     assert set(readings["housing"]) == {2, 3}
-    policy = Policy(cutoff="0.15", profile=profile_at(model, origin, readings, 0.15), version=2)
+    policy = Policy(
+        cutoff="0.15", profile=typical_applicant_at(model, origin, readings, 0.15), version=2
+    )
     assert files.departures(policy, files.decide(policy, rows[:20])) == [[]] * 20
 
 

@@ -13,7 +13,7 @@ from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.approvals import Policy
 from scoretrail.ledger.verify.replay import Replayer
 from scoretrail.pipeline.scoring import model_file
-from scoretrail.pipeline.services.deciding.profile import profile_at
+from scoretrail.pipeline.services.deciding.typical_applicant import typical_applicant_at
 from support.replay import Approved, approved, linear, policy_of, specified, varied
 
 
@@ -22,7 +22,9 @@ def declined(evaluation):
     """The specification's model and baseline, and a function that replays a decline with others."""
     file, types, rows = specified()
     files, model, origin, readings = approved(file, types, rows, evaluation)
-    policy = Policy(cutoff="0.15", profile=profile_at(model, origin, readings, 0.15), version=2)
+    policy = Policy(
+        cutoff="0.15", profile=typical_applicant_at(model, origin, readings, 0.15), version=2
+    )
     made = files.decide(policy, list(varied(rows[:12], types)))
     assert {each.decision for each in made} >= {"refer", "decline"}
     honest = {"file": file, "baseline": files.read(files.provenance.model.manifest.baseline)}

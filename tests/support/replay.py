@@ -9,16 +9,19 @@ from functools import cache
 from hashlib import sha256
 from types import SimpleNamespace
 
+import numpy as np
+
 from scoretrail.ledger.formats.approvals import Policy
+from scoretrail.ledger.formats.deciding import shortfalls as walks
 from scoretrail.ledger.formats.manifests import Model
 from scoretrail.ledger.formats.model_reader import read_model
 from scoretrail.ledger.formats.schema import Column, Schema
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.provenance import Provenance
-from scoretrail.ledger.verify.replay import Replayer
+from scoretrail.ledger.verify.replay import ReferenceScorer, Replayer
 from scoretrail.pipeline.evaluation.baseline import Baseline
 from scoretrail.pipeline.scoring import model_file
-from scoretrail.pipeline.services.deciding.policy_scorer import PolicyScorer
+from scoretrail.pipeline.services.deciding.policy_scorer import FastScorer, PolicyScorer
 from scoretrail.pipeline.services.loans.table import frame_of
 from scoretrail.pipeline.services.prediction import Predictor
 from support.tools import ROOT
@@ -67,6 +70,21 @@ def approved(file, types, rows, evaluation, newest=None):
     metrics = evaluation.metrics.model_dump(mode="json")
     files = Approved(file, baseline.model_dump_json().encode(), types, metrics, len(rows))
     return files, model, baseline.origin, readings
+
+
+def shortfalls(model, names, applicants, profile):
+    """By the fast scorer, with a row for each applicant and a column for each of `names`."""
+    ends = (zip(*(each[n] for n in model.inputs), strict=True) for each in (applicants, profile))
+    pairs = list(map(walks.Pair, *ends))
+    found = walks.shortfalls(model_file.specify(model), FastScorer(model, None), pairs)
+    return np.array([[each[name] for name in names] for each in found])
+
+
+def reference_shortfalls(model, applicant, profile):
+    spec = model_file.specify(model)
+    schema = Schema(columns=[Column(name=name, type="number") for name in applicant])
+    pair = walks.Pair(tuple(applicant.values()), tuple(profile.values()))
+    return walks.shortfalls(spec, ReferenceScorer(spec, schema), [pair])[0]
 
 
 def varied(rows, types):

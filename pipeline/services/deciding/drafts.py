@@ -21,8 +21,10 @@ from scoretrail.ledger.verify import snapshots
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.pipeline.evaluation.effects import shape_of
-from scoretrail.pipeline.services.deciding.profile import profile_at
-from scoretrail.pipeline.services.deciding.reasons import alike_columns
+from scoretrail.pipeline.services.deciding.typical_applicant import (
+    alike_columns,
+    typical_applicant_at,
+)
 from scoretrail.pipeline.services.loans.table import columns_of
 from scoretrail.pipeline.services.prediction import Predictor
 
@@ -127,7 +129,9 @@ def _policy(home: Home, provenance: Provenance, proposal: Proposal, last: Policy
     else:
         model = predictor.model
         readings = model.read(columns_of(snapshot, model.inputs))
-        profile = dict(profile_at(model, predictor.baseline.origin, readings, float(limit)))
+        profile = dict(
+            typical_applicant_at(model, predictor.baseline.origin, readings, float(limit))
+        )
         alike = alike_columns(model, readings)
     return Policy(
         **dict(rules),

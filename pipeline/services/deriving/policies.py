@@ -5,8 +5,12 @@ from contextlib import suppress
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.approvals import Policy, Review
 from scoretrail.ledger.formats.stored import Entry
-from scoretrail.pipeline.services.deciding.profile import could_be_profile, profile_at
-from scoretrail.pipeline.services.deciding.reasons import ALIKE, alike_columns
+from scoretrail.pipeline.services.deciding.typical_applicant import (
+    ALIKE,
+    alike_columns,
+    could_be_typical,
+    typical_applicant_at,
+)
 from scoretrail.pipeline.services.deriving.sources import UNDERIVED, Sources
 from scoretrail.pipeline.services.loans.table import columns_of
 from scoretrail.pipeline.services.prediction import Predictor
@@ -33,13 +37,13 @@ def check_policy(sources: Sources, entry: Entry[Review], policy: Policy) -> None
     about = model, predictor.baseline.origin, readings, float(policy.refer_from or policy.cutoff)
     derived = None
     with suppress(BadInput):
-        derived = profile_at(*about)
+        derived = typical_applicant_at(*about)
     if policy.profile != derived:
         # Format 1 had the rows in another order, which decides between equal PDs.
         slack = erased or int(policy.version == 1)
-        if not (slack and could_be_profile(policy.profile, *about, slack)):
+        if not (slack and could_be_typical(policy.profile, *about, slack)):
             sources.contradict(entry, "Its profile is not that of those who are just approved.")
-        elif not could_be_profile(policy.profile, *about, slack, _BY_CHANCE):
+        elif not could_be_typical(policy.profile, *about, slack, _BY_CHANCE):
             message = "Its profile is far from that of the records that are left."
             sources.inspection.note(UNDERIVED, entry.id, message)
         elif erased:
