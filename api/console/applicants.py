@@ -13,7 +13,7 @@ from scoretrail.api.console.pages import Attempt, is_percentage, page
 from scoretrail.api.console.routing import Fields, needs, redirect, router, text_of
 from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.schema import Column
+from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.queries.verified_lineage import states_of
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.tapes.headers import listing

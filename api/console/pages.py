@@ -19,8 +19,8 @@ from scoretrail.api.web.problems import status_and_detail
 from scoretrail.ledger.admin import sessions
 from scoretrail.ledger.admin.users import Permission, User
 from scoretrail.ledger.errors import BadInput, Unavailable, invalid_request
+from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.moments import now, spelled
-from scoretrail.ledger.formats.schema import Column
 from scoretrail.ledger.formats.values import is_numeral
 from scoretrail.ledger.records.descriptions import notes_on, remarks_on
 

@@ -10,6 +10,7 @@ __all__ = [
     "blocks",
     "bundle",
     "checkpoint",
+    "column",
     "decisions",
     "documents",
     "encoding",

@@ -89,6 +89,10 @@ class Facts(Frozen):
     ground: Fact[Ground] = _unknown()
     """The protected ground that the column tells."""
     meaning: Fact[Meaning] = _unknown()
+    """What the column holds. An `identifier`, `free-text` or `calendar` column is no feature. Every
+    run weights its rows by a `weight`. A `birth` gives an age as a date or a year. An `origination`
+    stands in for the date column. A `default-date`, `end-date` or `last-payment` can date a
+    default. The last two values say how late the loan is or has been."""
     direction: Fact[Direction] = _unknown()
     """How the PD moves as the column grows. Unless a user gave it, clear bad rates overrule it."""
     scale: Fact[Scale] = _unknown()

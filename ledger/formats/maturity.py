@@ -34,6 +34,11 @@ class Window(Frozen):
         way = "before" if self.lag > 0 else "after"
         return f"{abs(self.lag)} days {way} {self.outcome_date}" if self.lag else self.outcome_date
 
+    def default_day(self, schema: Schema, values: Mapping[str, str]) -> str:
+        """The day on which a bad loan defaulted. Empty if it is not known."""
+        day = schema.column(self.outcome_date).day_in(values)
+        return str(days_after(day, -self.lag)) if day and self.lag else day
+
 
 class Maturity(Frozen):
     origination: str
@@ -57,15 +62,9 @@ class Maturity(Frozen):
         """For a loan that is not left out. One that outlived the window is good."""
         if not schema.is_bad(values) or self.window is None:
             return bool(schema.is_bad(values))
-        defaulted = default_day(schema, values, self.window.outcome_date, self.window.lag)
+        defaulted = self.window.default_day(schema, values)
         end = months_after(values[self.origination], self.window.months)
         return not defaulted or defaulted <= str(end)
-
-
-def default_day(schema: Schema, values: Mapping[str, str], column: str, lag: int) -> str:
-    """Of a bad loan. Empty if it is not known."""
-    day = schema.column(column).day_in(values)
-    return str(days_after(day, -lag)) if day and lag else day
 
 
 def months_after(day: str, months: int) -> datetime.date:

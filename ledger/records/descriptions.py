@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.facts import SOURCES
-from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.tapes.defaults import role_for
 
 _IDENTIFYING = ("key", "borrower", "date")

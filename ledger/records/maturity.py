@@ -117,6 +117,10 @@ class LoanAges:
         )
         return str(observation.observed_until(made, defaulted) or self._today)
 
+    def seen_until(self, window: Window) -> datetime.date:
+        """The last day whose defaults are known. The latest have yet to reach a lagging column."""
+        return days_after(self.observed_until(window.outcome_date), -max(window.lag, 0))
+
     def dates_beyond(self, outcome_date: str | None) -> list[str]:
         """A sentence for each column that has dates after the tape's."""
         end, said = self.observed_until(outcome_date), list[str]()
@@ -192,12 +196,11 @@ class LoanAges:
             )
         if lag is None:
             lag = self.schema.column(name).known.lag.value or 0
-        # The latest defaults have yet to reach a column that lags behind them.
-        seen_until = days_after(self.observed_until(name), -max(lag, 0))
+        window = Window(months=months, outcome_date=name, lag=lag)
         return Maturity(
             origination=self.origination,
-            until=months_after(str(seen_until), -months),
-            window=Window(months=months, outcome_date=name, lag=lag),
+            until=months_after(str(self.seen_until(window)), -months),
+            window=window,
             undated_as_bad=True,
         )
 

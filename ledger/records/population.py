@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import cast
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.population import Condition, Operator, folded_value
-from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.values import fold_name
 from scoretrail.ledger.tapes.headers import suggestion
 from scoretrail.ledger.tapes.rows import Rows

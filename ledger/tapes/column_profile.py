@@ -8,7 +8,7 @@ from itertools import islice
 from operator import length_hint
 from typing import Self
 
-from scoretrail.ledger.formats.schema import Type
+from scoretrail.ledger.formats.column import Type
 from scoretrail.ledger.tapes.cells import MISSING, NO_QUANTITY, Cell, fault_of, trim
 from scoretrail.ledger.tapes.dates import parse_date
 from scoretrail.ledger.tapes.numbers import PERIODS, PLAIN, parse_number

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
-from scoretrail.ledger.formats.schema import SERIAL, Column, Schema
+from scoretrail.ledger.formats.column import SERIAL, Column
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.values import is_numeral, plain_label
 from scoretrail.ledger.messages import Message, Option, joined
 from scoretrail.ledger.tapes.cells import (

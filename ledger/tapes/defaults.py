@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
+from scoretrail.ledger.formats.column import SERIAL, Column, Role, Type
 from scoretrail.ledger.formats.facts import USUAL_DEFAULT, Facts
-from scoretrail.ledger.formats.schema import SERIAL, Column, Role, Type
 from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.date_formats import fits, formats_of_numbers
 from scoretrail.ledger.tapes.dates import parse_date

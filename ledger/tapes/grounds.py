@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import get_args
 
+from scoretrail.ledger.formats.column import Type
 from scoretrail.ledger.formats.facts import Fact, Ground
-from scoretrail.ledger.formats.schema import Type
 from scoretrail.ledger.formats.values import is_numeral
 from scoretrail.ledger.tapes import vocabulary
 from scoretrail.ledger.tapes.vocabulary import pattern, says, words

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.schema import Column
+from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.values import fold_name
 from scoretrail.ledger.messages import Message, Option
 

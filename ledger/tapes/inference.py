@@ -6,8 +6,9 @@ from datetime import timedelta
 from pydantic import ValidationError
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.column import Column, Role, refusal
 from scoretrail.ledger.formats.moments import now
-from scoretrail.ledger.formats.schema import Column, Role, Schema, refusal
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.messages import Message, Option, revision
 from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.date_formats import (

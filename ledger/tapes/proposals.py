@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from scoretrail.ledger.formats.column import Type
 from scoretrail.ledger.formats.facts import (
     USUAL_DEFAULT,
     Direction,
@@ -18,7 +19,6 @@ from scoretrail.ledger.formats.facts import (
     Timing,
 )
 from scoretrail.ledger.formats.moments import now
-from scoretrail.ledger.formats.schema import Type
 from scoretrail.ledger.formats.values import is_numeral
 from scoretrail.ledger.tapes.column_profile import MAX_DISTINCT, TURNS_OF_YEARS, ColumnProfile
 from scoretrail.ledger.tapes.date_formats import by_format

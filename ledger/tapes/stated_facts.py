@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from pydantic import ValidationError
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.facts import Facts
-from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.messages import Message
 from scoretrail.ledger.tapes.defaults import role_for
 from scoretrail.ledger.tapes.headers import listing, match_columns, no_such_column

@@ -2,7 +2,7 @@
 
 from string import digits
 
-from scoretrail.ledger.formats.schema import Column
+from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.tapes.numbers import PERIODS, spellings_of
 from scoretrail.pipeline.export.expressions import (
     Expression,

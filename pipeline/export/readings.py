@@ -9,9 +9,9 @@ import unicodedata
 from functools import cache
 from typing import NamedTuple
 
+from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER, ColumnSpec
 from scoretrail.ledger.formats.reference_scorer import OLDEST
-from scoretrail.ledger.formats.schema import Column
 from scoretrail.ledger.formats.values import is_numeral
 from scoretrail.ledger.tapes import cells
 from scoretrail.pipeline.export.dates import days, in_last_century

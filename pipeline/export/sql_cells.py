@@ -5,7 +5,7 @@ functions that do not. So each database gets an expression of its own, which the
 comment.
 """
 
-from scoretrail.ledger.formats.schema import Column
+from scoretrail.ledger.formats.column import Column
 
 NOTE = (
     "Keep this file's comments and line ends. In a line that reads /* /* */ A -- */ B, SQLite runs",

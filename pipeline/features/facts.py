@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pandas as pd
 
+from scoretrail.ledger.formats.column import Type
 from scoretrail.ledger.formats.facts import Facts
-from scoretrail.ledger.formats.schema import Type
 from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.defaults import role_for
 from scoretrail.ledger.tapes.grounds import ground_in_values

@@ -13,9 +13,10 @@ import pandas as pd
 import pytest
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.model_file import FeatureKind, ModelSpec
 from scoretrail.ledger.formats.scale import Scale
-from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.tapes.options import Expected, Reading
 from scoretrail.ledger.tapes.rows import Rows
 from scoretrail.ledger.tapes.tape import open_tape, tape_of

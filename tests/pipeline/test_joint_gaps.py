@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 from scipy.special import expit, logit
 
+from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.model_file import MISSING, ModelSpec
 from scoretrail.ledger.formats.reference_scorer import probability_of_default
 from scoretrail.ledger.formats.scale import Scale
-from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.export import pmml, sql
 from scoretrail.pipeline.export.exportable import Exportable

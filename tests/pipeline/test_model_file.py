@@ -18,9 +18,9 @@ from hypothesis import strategies as st
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats import lightgbm_text, reference_scorer
+from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.model_file import FeatureKind, ScorerSpec, Tree
 from scoretrail.ledger.formats.reference_scorer import probability_of_default
-from scoretrail.ledger.formats.schema import Column
 from scoretrail.pipeline.features.column import InputColumn, read
 from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.scoring import model_file

@@ -12,10 +12,11 @@ from types import SimpleNamespace
 import numpy as np
 
 from scoretrail.ledger.formats.approvals import Policy
+from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.deciding import shortfalls as walks
 from scoretrail.ledger.formats.manifests import Model
 from scoretrail.ledger.formats.model_reader import read_model
-from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.ledger.verify.replay import ReferenceScorer, Replayer

@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 from tapes.samples import parquet, problems, rows_of, schema_of, tape, values, workbook
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.formats.column import Column
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.tapes.rows import Rows
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.ledger.tapes.writer import write_csv

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from tapes.samples import problems, schema_of, values
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.formats.column import Column
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.values import spell_number
 from scoretrail.ledger.tapes.options import Reading
 from scoretrail.ledger.tapes.rows import Rows, key_values

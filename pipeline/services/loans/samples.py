@@ -7,7 +7,8 @@ import orjson
 import pandas as pd
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.formats.column import Column
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.messages import Message, Option, revision
 from scoretrail.ledger.tapes.outcomes import standing_by_words
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot

@@ -6,7 +6,7 @@ import numpy as np
 import orjson
 import pandas as pd
 
-from scoretrail.ledger.formats.schema import Column
+from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.tapes.inference import with_all_facts
 from scoretrail.ledger.verify.records import Version

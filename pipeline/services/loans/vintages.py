@@ -1,13 +1,12 @@
 """A snapshot's loans by period of origination, and the horizon that its outcomes speak of."""
 
 from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import Any
 
 import orjson
 
-from scoretrail.ledger.formats.maturity import default_day
-from scoretrail.ledger.formats.moments import days_after
+from scoretrail.ledger.formats.maturity import Window
 from scoretrail.ledger.formats.values import is_numeral
 from scoretrail.ledger.messages import Message, Option
 from scoretrail.ledger.records.maturity import LoanAges, month_of
@@ -15,47 +14,81 @@ from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.maturity import MaturityReport, VintageCounts
 
 MAX_PERIODS, MAX_MONTHS = 12, 120
+_WIDTHS = (1, 3, 12, 24, 60, 120_000)
+"""The months that a period may span. The last takes in every date."""
+_OUTCOMES = {True: "bad", False: "good", None: "open"}
+
+
+@dataclass
+class _Vintage:
+    """The loans that were made in one month, or in one period."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    """How many loans there are, and how many of them are bad, open, or used by the snapshot."""
+    weights: defaultdict[str, float] = field(default_factory=lambda: defaultdict(int))
+    """The sums of the weights of all its loans, of the bad ones and of the open ones."""
+    defaults: defaultdict[int, float] = field(default_factory=lambda: defaultdict(int))
+    """The weight of the defaults, by their month on the book."""
+
+    def include(self, other: "_Vintage") -> None:
+        self.counts += other.counts
+        for name, weight in other.weights.items():
+            self.weights[name] += weight
+        for age, weight in other.defaults.items():
+            self.defaults[age] += weight
+
+    def described(self, label: str, age: int) -> VintageCounts:
+        """With the cumulative default rate of each month on the book, up to `age`."""
+        defaulted = accumulate(self.defaults[month] for month in range(age + 1))
+        return VintageCounts(
+            label=label,
+            curve=[round(weight / self.weights["loans"], 4) for weight in defaulted],
+            weights=(self.weights["loans"], self.weights["bad"], self.weights["open"]),
+            **{name: self.counts[name] for name in ("loans", "bad", "open", "used")},
+        )
 
 
 def vintages_of(snapshot: VerifiedSnapshot, ages: LoanAges, weight: str | None) -> MaturityReport:
     """A loan that has no positive number in the column `weight` counts once."""
-    schema = snapshot.schema
-    dated, maturity = _outcome_date(snapshot, ages), snapshot.manifest.rule.maturity
-    lag = maturity.window.lag if maturity and maturity.window else 0
-    months: dict[int, Counter[Any]] = defaultdict(Counter)
+    window = _window(snapshot, ages)
+    months = _by_month(snapshot, ages.origination, window, weight) if ages.origination else {}
+    width = next(w for w in _WIDTHS if len({month // w for month in months}) <= MAX_PERIODS)
+    periods, last = [], month_of(str(ages.seen_until(window))) if window else None
+    for first in sorted({month // width * width for month in months}):
+        own, vintage = [month for month in months if first <= month < first + width], _Vintage()
+        for month in own:
+            vintage.include(months[month])
+        # A curve ends where its youngest loans were last seen. Undated defaults give none.
+        age = -1 if last is None else min(MAX_MONTHS, last - max(own))
+        periods.append(vintage.described(_label(first, width), age))
+    return MaturityReport(horizon=_horizon(snapshot, ages), periods=periods)
+
+
+def _by_month(
+    snapshot: VerifiedSnapshot, origination: str, window: Window | None, weight: str | None
+) -> dict[int, _Vintage]:
+    schema, months = snapshot.schema, defaultdict[int, _Vintage](_Vintage)
     for used, records in ((True, snapshot.records), (False, snapshot.context.immature)):
         for values in (orjson.loads(record.content or b"{}") for record in records):
-            if ages.origination and (day := schema.column(ages.origination).day_in(values)):
-                counts, is_bad = months[month_of(day)], schema.is_bad(values)
-                counts.update(loans=1, bad=bool(is_bad), open=is_bad is None, used=used)
-                given = values.get(weight, "")
-                size: Any = max(0, float(given)) or 1 if is_numeral(given) else 1
-                counts.update({"all": size, ("is", is_bad): size})
-                if is_bad and dated and (defaulted := default_day(schema, values, dated, lag)):
-                    counts[max(0, month_of(defaulted) - month_of(day))] += size
-    width = next(
-        w for w in (1, 3, 12, 24, 60, 120_000) if len({m // w for m in months}) <= MAX_PERIODS
-    )
-    periods, last = [], month_of(str(days_after(ages.observed_until(dated), -max(lag, 0))))
-    for first in sorted({month // width * width for month in months}):
-        own = [month for month in months if first <= month < first + width]
-        counts = sum((months[month] for month in own), Counter())
-        # A curve ends where its youngest loans were last seen.
-        age = min(MAX_MONTHS, last - max(own)) if dated else -1
-        curve = [round(n / counts["all"], 4) for n in accumulate(counts[m] for m in range(age + 1))]
-        totals = {name: counts[name] for name in ("loans", "bad", "open", "used")}
-        weights = counts["all"], counts["is", True], counts["is", None]
-        periods.append(
-            VintageCounts(label=_label(first, width), curve=curve, weights=weights, **totals)
-        )
-    return MaturityReport(horizon=_horizon(snapshot, ages), periods=periods)
+            if not (made := schema.column(origination).day_in(values)):
+                continue
+            vintage, is_bad = months[month_of(made)], schema.is_bad(values)
+            given, outcome = values.get(weight, ""), _OUTCOMES[is_bad]
+            size = float(given) if is_numeral(given) and float(given) > 0 else 1
+            vintage.counts.update(("loans", outcome, "used") if used else ("loans", outcome))
+            vintage.weights["loans"] += size
+            vintage.weights[outcome] += size
+            if is_bad and window and (defaulted := window.default_day(schema, values)):
+                vintage.defaults[max(0, month_of(defaulted) - month_of(made))] += size
+    return months
 
 
 def cautions_on_dates(snapshot: VerifiedSnapshot, ages: LoanAges) -> list[str]:
     """About the dates that the snapshot's rule could not take as they stand."""
-    maturity, dated = snapshot.manifest.rule.maturity, _outcome_date(snapshot, ages)
-    if maturity is None or dated is None:
+    maturity, window = snapshot.manifest.rule.maturity, _window(snapshot, ages)
+    if maturity is None or window is None:
         return []
+    dated = window.outcome_date
     cautions = ages.dates_beyond(dated)
     if maturity.undated_as_bad and (undated := ages.undated_defaults(dated, str(maturity.until))):
         cautions.append(f"{undated:,} defaults have no {dated}, and count as within the window.")
@@ -76,9 +109,13 @@ def cautions_on_dates(snapshot: VerifiedSnapshot, ages: LoanAges) -> list[str]:
     return cautions
 
 
-def _outcome_date(snapshot: VerifiedSnapshot, ages: LoanAges) -> str | None:
+def _window(snapshot: VerifiedSnapshot, ages: LoanAges) -> Window | None:
+    """The snapshot's own, or else one as long as the curves, if any column dates the defaults."""
     maturity = snapshot.manifest.rule.maturity
-    return maturity.window.outcome_date if maturity and maturity.window else ages.outcome_date()
+    if maturity and maturity.window:
+        return maturity.window
+    dated = ages.outcome_date()
+    return Window(months=MAX_MONTHS, outcome_date=dated) if dated else None
 
 
 def _label(first: int, width: int) -> str:
@@ -88,10 +125,8 @@ def _label(first: int, width: int) -> str:
 
 
 def _horizon(snapshot: VerifiedSnapshot, ages: LoanAges) -> str:
-    maturity, whole_life = (
-        snapshot.manifest.rule.maturity,
-        "The PD is that of a default at any time in a loan's life.",
-    )
+    maturity = snapshot.manifest.rule.maturity
+    whole_life = "The PD is that of a default at any time in a loan's life."
     if maturity and maturity.window:
         return (
             f"The PD is that of a default within {maturity.window.months} months of origination, "

@@ -8,10 +8,10 @@ import pandas as pd
 
 from scoretrail.ledger.evidence import load_evidence
 from scoretrail.ledger.formats.approvals import Policy
+from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.facts import NO_FACTS
 from scoretrail.ledger.formats.manifests import SchemaVersion
 from scoretrail.ledger.formats.maturity import TOO_YOUNG
-from scoretrail.ledger.formats.schema import Column
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.doubts import about_undone_defaults, doubts
 from scoretrail.ledger.records.maturity import LoanAges
