@@ -14,9 +14,9 @@ from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER
 from scoretrail.ledger.formats.population import folded_value
 from scoretrail.ledger.tapes.headers import suggestion
 from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.core.bin_statistics import excess_log_odds
 from scoretrail.pipeline.core.settings import Direction, GroupValue, spell_edge
 from scoretrail.pipeline.features.column import MIN_LEVEL_ROWS, InputColumn, common_levels, texts_of
-from scoretrail.pipeline.features.evidence_weights import bin_weights
 
 BLANK, REST = "", "*"
 """In a group: no value, and every value that no group lists."""
@@ -101,7 +101,7 @@ class HandBins:
         spell = column.spell if column.kind == "band" else spell_edge
         labels = [f"below {spell(self.edges[0])}", *(f"from {spell(e)}" for e in self.edges)]
         self._require_filled(np.bincount(bins[known], minlength=count), labels)
-        steps = np.diff(bin_weights(np.where(known, bins, count), bad, count + 1, weights)[:-1])
+        steps = np.diff(excess_log_odds(np.where(known, bins, count), bad, count + 1, weights)[:-1])
         way = wanted or ("rising" if steps.sum() > 0 else "falling")
         against = np.flatnonzero(steps * {"rising": 1, "falling": -1, "free": 0}[way] < 0)
         for place in against[:1]:

@@ -15,10 +15,10 @@ from scipy.special import expit
 
 from scoretrail.pipeline.automl.training_rows import ColumnKinds, TrainingRows
 from scoretrail.pipeline.core.arrays import Floats
+from scoretrail.pipeline.core.bin_statistics import excess_log_odds
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.core.splits import folds
 from scoretrail.pipeline.core.statistics import log_losses, mean_estimate
-from scoretrail.pipeline.features.evidence_weights import bin_weights
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.learners.learner import Learner
 from scoretrail.pipeline.learners.training import train
@@ -59,7 +59,7 @@ def _turns(column: Table) -> bool:
         return False
     values, edges = column.values[:, 0], column.bins[column.names[0]]
     bins = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values, side="right"))
-    steps = np.diff(bin_weights(bins, column.bad, len(edges) + 2, column.weights)[:-1])
+    steps = np.diff(excess_log_odds(bins, column.bad, len(edges) + 2, column.weights)[:-1])
     return bool(steps.min() < 0 < steps.max())
 
 

@@ -19,7 +19,7 @@ from scoretrail.pipeline.core.settings import Direction, Settings
 from scoretrail.pipeline.features import monotone
 from scoretrail.pipeline.features.ages import AgeForm
 from scoretrail.pipeline.features.bands import as_bands
-from scoretrail.pipeline.features.column import InputColumn, common_levels, profile, read
+from scoretrail.pipeline.features.column import InputColumn, column_of, common_levels, read
 from scoretrail.pipeline.features.derivation import (
     SAMPLE_ROWS,
     derived_features,
@@ -29,7 +29,7 @@ from scoretrail.pipeline.features.derivation import (
 from scoretrail.pipeline.features.directions import direction_beside, trend_of
 from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.features.gaps import Gaps
-from scoretrail.pipeline.features.special_values import with_evidence
+from scoretrail.pipeline.features.special_values import with_usual_values
 from scoretrail.pipeline.features.table import Table, by_outcome
 from scoretrail.pipeline.leaks.screen import screen
 from scoretrail.pipeline.learners.learner import Learner
@@ -85,12 +85,12 @@ class ColumnKinds:
         directed = frozenset(settings.directions)
         return cls(not as_published, frozenset(categories), bands, bins, kept, directed)
 
-    def profile(self, name: str, cells: pd.Series, special: tuple[float, ...]) -> InputColumn:
+    def column_of(self, name: str, cells: pd.Series, special: tuple[float, ...]) -> InputColumn:
         if name in self.bins and self.bins[name].groups:
             return InputColumn(name, "category", self.bins[name].levels)
         if name in self.categories:
             return InputColumn(name, "category", common_levels(cells))
-        return self.bands.get(name) or profile(name, cells, special)
+        return self.bands.get(name) or column_of(name, cells, special)
 
 
 def origin_name(data: Dataset) -> str | None:
@@ -119,7 +119,7 @@ class TrainingRows:
         self.dropped = screen(features, self.bad, dates, data.facts, data.confirmed, data.leaks)
         self.leaks, self._is_own_method = frozenset(self.dropped), kinds.finds_codes
         columns = [
-            kinds.profile(name, frame[name], data.special.get(name, ()))
+            kinds.column_of(name, frame[name], data.special.get(name, ()))
             for name in frame.columns
             if name not in self.dropped
         ]
@@ -140,7 +140,7 @@ class TrainingRows:
         facts = self._known(column.name)
         is_directed = column.name in self._kinds.directed or facts.direction.source == "user"
         keeps_order = is_directed or facts.ground.value == "age"
-        column = with_evidence(
+        column = with_usual_values(
             column, self.readings, self.bad, find_codes=find_codes, keeps_order=keeps_order
         )
         if own := self._kinds.bins.get(column.name):  # Its group speaks for what it lists.

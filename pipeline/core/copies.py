@@ -16,7 +16,7 @@ ALONE = -1
 """In place of a set's number, for a row that has no copy."""
 MOST_DISAGREEMENT = 0.25
 """Copies differ in outcome at most this share as often as unrelated loans do."""
-LEAST_EVIDENCE = 5
+LEAST_EXPECTED = 5
 """How many differing outcomes unrelated loans would show, for their absence to mean anything."""
 
 
@@ -36,23 +36,23 @@ def find_copies(columns: pd.DataFrame, bad: Ints, excluded: Collection[str] = ()
     for ignored in [*([name] for name in others), [name for name in others if name in excluded]]:
         found = _sets(unlabelled - _fingerprints(columns, ignored))
         links_more = np.sum(found != ALONE) > np.sum(best != ALONE)
-        if links_more and share_outcomes(found, bad, LEAST_EVIDENCE):
+        if links_more and share_outcomes(found, bad, LEAST_EXPECTED):
             best = found
     # Exact copies stay together even where their wider set was too large to count.
     return np.where((best == ALONE) & (exact != ALONE), exact + len(bad), best)
 
 
-def share_outcomes(sets: Ints, bad: Ints, least_evidence: float = 0) -> bool:
+def share_outcomes(sets: Ints, bad: Ints, least_expected: float = 0) -> bool:
     """Whether the rows of each set agree in outcome, as loans that are alike by chance do not."""
     linked = sets != ALONE
     numbers = np.unique(sets[linked], return_inverse=True)[1]
     rows, bads = np.bincount(numbers), np.bincount(numbers, bad[linked])
     # Each row counts by the share of its set's other rows that have the other outcome.
     seen = np.sum(2 * bads * (rows - bads) / (rows - 1))
-    # By their own bad rate, since a book's commonest profiles may all be very safe.
+    # By their own bad rate, since a book's commonest kinds of applicant may all be very safe.
     rate = bads.sum() / max(1, rows.sum())
     by_chance = rows.sum() * 2 * rate * (1 - rate)
-    return bool(by_chance >= least_evidence and seen <= MOST_DISAGREEMENT * by_chance)
+    return bool(by_chance >= least_expected and seen <= MOST_DISAGREEMENT * by_chance)
 
 
 def _is_label(cells: pd.Series) -> bool:
@@ -73,5 +73,5 @@ def _fingerprints(columns: pd.DataFrame, names: Collection[str]) -> NDArray[np.u
 def _sets(fingerprints: NDArray[np.uint64]) -> Ints:
     numbers = pd.factorize(fingerprints)[0]
     sizes = np.bincount(numbers)[numbers]
-    # A profile that a large part of the book shares is a kind of applicant, not a copied row.
+    # Values that a large part of the book shares are a kind of applicant, not a copied row.
     return np.where((sizes > 1) & (sizes <= max(20, len(numbers) // 50)), numbers, ALONE)

@@ -7,12 +7,12 @@ from scipy.sparse.csgraph import connected_components
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
-from scoretrail.pipeline.core.copies import ALONE, LEAST_EVIDENCE, share_outcomes
+from scoretrail.pipeline.core.copies import ALONE, LEAST_EXPECTED, share_outcomes
 
 Split = tuple[Ints, Ints]
 MIN_SIDE = 10  # of each class, on each side of a split by date
 _FEW_COPIES = 0.02
-"""The share of rows that can be set aside as copies on no evidence, and bias nothing."""
+"""The share of rows that can be set aside as copies without a test, and bias nothing."""
 
 
 def link(copies: Ints, borrowers: pd.Series | None) -> Ints:
@@ -74,8 +74,8 @@ def by_date(days: Floats, bad: Ints, groups: Ints, copies: Ints, share: float) -
         late = days >= dates[1 + np.abs(after[1:] - target).argmin()]
         parted = (copies != ALONE) & np.isin(copies, copies[late]) & np.isin(copies, copies[~late])
         # Equal rows with other dates and unrelated outcomes are separate loans.
-        evidence = LEAST_EVIDENCE if parted.mean() > _FEW_COPIES else 0
-        if not share_outcomes(np.where(parted, copies, ALONE), bad, evidence):
+        least = LEAST_EXPECTED if parted.mean() > _FEW_COPIES else 0
+        if not share_outcomes(np.where(parted, copies, ALONE), bad, least):
             parted[:] = False
         train, test = np.flatnonzero(~late & ~parted), np.flatnonzero(late)
         enough = min(independent(bad[side], groups[side]) for side in (train, test)) >= MIN_SIDE

@@ -9,13 +9,13 @@ from scoretrail.ledger.formats.deciding.flags import COMMON_SHARE
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
+from scoretrail.pipeline.core.bin_statistics import deciles, psi, smoothed_shares
 from scoretrail.pipeline.core.statistics import among
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.features.special_values import rounded_up
 from scoretrail.pipeline.scoring.model import ScoringModel
 
-_DECILES = np.linspace(0.1, 0.9, 9)
 _SCORED_ROWS = 10_000
 
 
@@ -50,13 +50,9 @@ class Bins(Frozen):
         return places
 
     def psi(self, counts: Ints) -> float:
-        """Half a row is added to every bin on both sides, so that an empty one stays finite."""
         rows = counts.sum()
-        actual, expected = (
-            (side + 0.5) / (rows + 0.5 * len(side))
-            for side in (counts, rows * np.array(self.shares))
-        )
-        return float(np.sum((actual - expected) * np.log(actual / expected)))
+        expected = rows * np.array(self.shares)
+        return psi(smoothed_shares(counts, rows), smoothed_shares(expected, rows))
 
 
 class Baseline(Frozen):
@@ -86,7 +82,7 @@ class Baseline(Frozen):
                 is_code = np.isin(values, column.special) | column.is_impossible(readings)
                 known = values[~np.isnan(values) & ~is_code]
                 known = known if len(known) else np.zeros(1)
-                edges = np.unique(np.quantile(known, _DECILES, method="midpoint"))
+                edges = deciles(known, "midpoint")
                 bins = Bins(
                     edges=edges.tolist(),
                     special=column.special,
@@ -125,7 +121,7 @@ def _score_bins(
     weights = None if weights is None else weights[::step]
     levels, counts = np.unique(pds, return_counts=True)
     if counts.max() > max(2, 0.02 * len(pds)):
-        above = np.unique(np.searchsorted(levels, np.quantile(pds, _DECILES), side="right"))
+        above = np.unique(np.searchsorted(levels, deciles(pds), side="right"))
         edges = [(levels[place - 1] + levels[place]) / 2 for place in above[above < len(levels)]]
         found = Bins(edges=edges, shares=(0,) * (len(edges) + 2)).shares_of(pds, weights)
         return Bins(edges=edges, shares=found.tolist())

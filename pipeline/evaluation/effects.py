@@ -8,9 +8,10 @@ from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING
 from scoretrail.pipeline.automl.training_rows import TrainingRows
 from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Flags, Floats
+from scoretrail.pipeline.core.bin_statistics import ordered_bins
 from scoretrail.pipeline.evaluation.figures import Effect, EffectPoint
 from scoretrail.pipeline.features.column import MIN_LEVEL_ROWS, InputColumn
-from scoretrail.pipeline.features.directions import deciles, trend_of
+from scoretrail.pipeline.features.directions import trend_of
 from scoretrail.pipeline.scoring.model import ScoringModel
 
 APPLICANTS, MAX_LEVELS = 100, 10
@@ -70,7 +71,7 @@ def _settings(column: InputColumn, training: TrainingRows) -> tuple[list[Setting
         return levels, [("blank", MISSING, readings == MISSING)]
     values: Floats = column.quantities(training.readings)
     bins, known = np.full(len(values), -1), ~np.isnan(values)
-    bins[known] = deciles(values[known])
+    bins[known] = ordered_bins(values[known])
     ordered = []
     for rows in (bins == place for place in range(bins.max() + 1)):
         # Rounded, so that the report shows nobody's own value.

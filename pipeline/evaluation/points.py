@@ -9,10 +9,10 @@ from scoretrail.ledger.formats.scale import Scale
 from scoretrail.pipeline.automl.configuration import Fit
 from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.core.bin_statistics import weights_of_evidence
 from scoretrail.pipeline.evaluation.bins import Variable, bins_of
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
 from scoretrail.pipeline.evaluation.figures import Characteristic, PointsBin, PointsTable
-from scoretrail.pipeline.evaluation.information import evidence
 from scoretrail.pipeline.features.feature import Feature
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.scoring.additive import Additive
@@ -39,7 +39,9 @@ def points_table(
         name, feature = variable.name, variable.feature
         coefficient = scorer.terms[own[0]].coefficient
         places, bins = bins_of(variable, fit.training)
-        woe, parts = evidence(places, len(bins), table.bad, weights)
+        woe, parts = weights_of_evidence(
+            places, table.bad, len(bins), weights, smoothing="lacking outcome"
+        )
         characteristics[name] = [
             PointsBin(
                 **dict(rule),

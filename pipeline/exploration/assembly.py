@@ -5,9 +5,17 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from scoretrail.pipeline.core.arrays import Ints
+from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.core.bin_statistics import (
+    psi,
+    sampling_noise,
+    smoothed_shares,
+    stability_level,
+    weights_of_evidence,
+)
 from scoretrail.pipeline.core.dataset import Dataset
-from scoretrail.pipeline.exploration import periods, statistics
+from scoretrail.pipeline.core.statistics import quantiles
+from scoretrail.pipeline.exploration import periods
 from scoretrail.pipeline.exploration.binning import Binning, binning_of
 from scoretrail.pipeline.exploration.columns import ReadColumn, read_columns
 from scoretrail.pipeline.exploration.correlations import correlations
@@ -26,6 +34,7 @@ from scoretrail.pipeline.features.facts import with_proposals
 
 FEWEST_OF_EACH = 20
 """Defaults and good loans, for an information value. Training needs as many."""
+_PERCENTILES = (0, 1, 5, 25, 50, 75, 95, 99, 100)
 
 
 def has_enough(bad: Ints) -> bool:
@@ -105,9 +114,9 @@ class _Loans:
             distinct=column.distinct,
             special=tuple(each.values[0] for each in bins if each.kind == "code"),
             mean=float(values @ (weights / weights.sum())) if is_amount else None,
-            percentiles=statistics.percentiles(values, weights) if is_amount else {},
+            percentiles=_percentiles(values, weights) if is_amount else {},
             iv=sum(each.iv or 0 for each in bins) if self.has_outcomes else None,
-            chance_iv=statistics.chance_of(len(bins), *sides) if self.has_outcomes else None,
+            chance_iv=(len(bins) - 1) * sampling_noise(*sides) if self.has_outcomes else None,
             direction=self._direction(column, binning),
             expected_direction=None if expected == "free" else expected,
             psi=worst.psi if worst else None,
@@ -118,7 +127,7 @@ class _Loans:
 
     def _bins(self, binning: Binning) -> Iterator[Bin]:
         if self.has_outcomes:
-            woe, iv = statistics.evidence(binning.places, self.bad, self.weights)
+            woe, iv = _weights_of_evidence(binning.places, self.bad, self.weights)
         for place, definition in enumerate(binning.definitions):
             rows, figures = np.flatnonzero(binning.places == place), {}
             if self.has_outcomes:
@@ -138,13 +147,24 @@ class _Loans:
             )
 
     def _stability(self, column: ReadColumn, binning: Binning) -> Iterator[ColumnPeriod]:
-        for label, rows in self.periods if self.periods[1:] else ():
-            psi, level = statistics.psi(binning.places, rows, self.periods[-1][1], self.weights)
+        """Each period against the latest one."""
+        if len(self.periods) < 2:
+            return
+        count, (_, latest) = int(binning.places.max()) + 1, self.periods[-1]
+
+        def shares(rows: Ints) -> Floats:
+            totals = np.bincount(binning.places[rows], self.weights[rows], count)
+            return smoothed_shares(totals, totals.sum())
+
+        expected = shares(latest)
+        for label, rows in self.periods:
             bad, weights, iv = self.bad[rows], self.weights[rows], None
+            shift = psi(shares(rows), expected)
+            level = stability_level(shift, count, sampling_noise(weights, self.weights[latest]))
             if has_enough(bad):
-                iv = float(statistics.evidence(binning.places[rows], bad, weights)[1].sum())
+                iv = float(_weights_of_evidence(binning.places[rows], bad, weights)[1].sum())
             missing = float(np.average(column.blank[rows], weights=weights))
-            yield ColumnPeriod(label=label, psi=psi, level=level, missing_rate=missing, iv=iv)
+            yield ColumnPeriod(label=label, psi=shift, level=level, missing_rate=missing, iv=iv)
 
     def _direction(self, column: ReadColumn, binning: Binning) -> Shape | None:
         if not self.has_outcomes or sum(d.kind == "range" for d in binning.definitions) < 2:
@@ -153,3 +173,16 @@ class _Loans:
         if trend.turn is not None:
             return "valley" if trend.direction > 0 else "peak"
         return ("rising" if trend.direction > 0 else "falling") if trend.is_clear else "unclear"
+
+
+def _weights_of_evidence(bins: Ints, bad: Ints, weights: Floats) -> tuple[Floats, Floats]:
+    return weights_of_evidence(bins, bad, bins.max() + 1, weights, smoothing="both outcomes")
+
+
+def _percentiles(values: Floats, weights: Floats) -> dict[int, float]:
+    """A value that under five loans share is rounded to three digits, and left out at the ends."""
+    found, shares = {}, [percent / 100 for percent in _PERCENTILES]
+    for percent, value in zip(_PERCENTILES, quantiles(values, shares, weights), strict=True):
+        if min(np.sum(values <= value), np.sum(values >= value)) >= FEWEST:
+            found[percent] = float(value if np.sum(values == value) >= FEWEST else f"{value:.3g}")
+    return found

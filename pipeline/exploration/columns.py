@@ -15,7 +15,7 @@ from scoretrail.pipeline.exploration.figures import Kind, Use
 from scoretrail.pipeline.exploration.periods import by_date
 from scoretrail.pipeline.features.column import InputColumn
 from scoretrail.pipeline.features.derivation import fault
-from scoretrail.pipeline.features.special_values import with_evidence
+from scoretrail.pipeline.features.special_values import with_usual_values
 from scoretrail.pipeline.leaks.arithmetic import serial_numbers
 from scoretrail.pipeline.leaks.screen import screen
 
@@ -70,7 +70,7 @@ def _read(
     serials = dict(serial_numbers(table))
     days = {origin: InputColumn(origin, "date").read(table[origin])} if origin else {}
     for name, cells in table.items():
-        column = kinds.profile(name, cells, data.special.get(name, ()))
+        column = kinds.column_of(name, cells, data.special.get(name, ()))
         readings = column.read(cells)
         use, reason = left_out.get(name) or ("feature", fault(column, readings))
         use = "excluded" if reason and use == "feature" else use
@@ -86,7 +86,7 @@ def _read(
         elif kind == "days":
             readings = quantities = days[origin or ""] - readings
         elif kind in ("number", "band"):
-            column = with_evidence(column, {name: readings}, find_codes=True)
+            column = with_usual_values(column, {name: readings}, find_codes=True)
             impossible = column.is_impossible({name: readings})
             quantities = np.where(impossible, np.nan, column.quantities({name: readings}))
             if kind == "number":  # Such a value is a code that is too rare for its own effect.

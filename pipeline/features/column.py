@@ -76,7 +76,7 @@ class InputColumn(ColumnSpec):
         return (values < self.low) | (values > self.high)
 
     def is_unusual(self, readings: Readings) -> Flags:
-        """Whether training gives no evidence for each value."""
+        """Whether each value is one that training saw too seldom, or never."""
         values = readings[self.name]
         if self.kind == "category":
             blank, rare = values == MISSING, (values == OTHER) & ("other" not in self.usual)
@@ -132,7 +132,7 @@ def common_levels(cells: pd.Series) -> tuple[str, ...]:
     return tuple(sorted(map(str, counts[counts >= MIN_LEVEL_ROWS].nlargest(MAX_LEVELS).index)))
 
 
-def profile(name: str, cells: pd.Series, special: tuple[float, ...] = ()) -> InputColumn:
+def column_of(name: str, cells: pd.Series, special: tuple[float, ...] = ()) -> InputColumn:
     """Describe a column from its training cells."""
     if pd.api.types.is_datetime64_any_dtype(cells):
         return InputColumn(name, "date")

@@ -12,10 +12,10 @@ from scipy.special import expit
 
 from scoretrail.ledger.formats.model_file import FeatureKind
 from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.core.bin_statistics import chi_square, decile_bins
 from scoretrail.pipeline.features.column import MIN_LEVEL_ROWS, InputColumn, Readings
 from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.features.special_values import CODE_ROWS
-from scoretrail.pipeline.features.table import decile_bins, evidence
 
 MAX_MISSING = 0.99
 MAX_AMOUNTS, MAX_RATIOS = 12, 6
@@ -120,7 +120,7 @@ def _flags(numbers: list[Feature], readings: Readings, bad: Ints) -> Iterator[Fe
     seen = set()
     for feature in numbers:
         gaps = np.isnan(readings[feature.name])
-        telling = evidence(gaps.astype(float), bad, categorical=True) > FLAG_MARGIN
+        telling = chi_square(gaps.astype(int), bad) > FLAG_MARGIN
         if telling and gaps.tobytes() not in seen:
             seen.add(gaps.tobytes())
             yield Feature(f"missing({feature.name})", "missing", feature.of)
@@ -149,11 +149,12 @@ def _ratios(
     bad: Ints,
     admit: Admit,
 ) -> dict[Feature, float]:
-    """The ratios of the strongest amounts, each with the evidence of its better part."""
+    """The ratios of the strongest amounts, each with the chi-square of its better part."""
     strength, zeros = {}, {}
     for feature, values in zip(numbers, compute(numbers, columns, readings).T, strict=True):
         if len(pd.unique(values)) > 20 and np.mean(values < 0) < 0.05:
-            strength[feature], zeros[feature] = evidence(values, bad), np.mean(~(values > 0))
+            strength[feature] = chi_square(decile_bins(values), bad)
+            zeros[feature] = np.mean(~(values > 0))
     ratios = {}
     for pair in combinations(sorted(strength, key=lambda f: -strength[f])[:MAX_AMOUNTS], 2):
         bottom, top = sorted(pair, key=lambda f: zeros[f])
@@ -170,7 +171,7 @@ def _better_than_parts(
 ) -> list[Feature]:
     gains = {}
     for ratio, parts in ratios.items():
-        gain = evidence(compute([ratio], columns, readings)[:, 0], bad) - parts
+        gain = chi_square(decile_bins(compute([ratio], columns, readings)[:, 0]), bad) - parts
         if gain > max(RATIO_MARGIN, 0.1 * parts):
             gains[ratio] = gain
     return sorted(gains, key=lambda ratio: -gains[ratio])[:MAX_RATIOS]

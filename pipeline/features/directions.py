@@ -12,6 +12,7 @@ from scipy.optimize import isotonic_regression
 from scipy.special import expit
 
 from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.core.bin_statistics import ordered_bins
 
 # All are chi-squares. A turn needs a monotone fit to be this far off, and by this share in all.
 TURN, TURN_SHARE = 20.0, 0.1
@@ -28,21 +29,6 @@ class Trend(NamedTuple):
     turn: float | None = None
 
 
-def deciles(values: Floats) -> Ints:
-    """Each value's bin, in order. A value that fills a tenth of the rows has a bin of its own."""
-    distinct = np.unique(values)
-    if len(distinct) <= 12:
-        return np.searchsorted(distinct, values)
-    edges, counts = np.unique(
-        np.quantile(values, np.linspace(0, 1, 11), method="lower"), return_counts=True
-    )
-    places = np.searchsorted(edges[1:-1], values, side="right")
-    places += np.searchsorted(edges[counts > 1], values) + np.searchsorted(
-        edges[counts > 1], values, side="right"
-    )
-    return np.unique(places, return_inverse=True)[1]
-
-
 def trend_of(
     values: Floats,
     bad: Ints,
@@ -56,7 +42,7 @@ def trend_of(
     values, bad = values[known], bad[known]
     if len(bad) == 0 or bad.min() == bad.max():
         return Trend(expected or 1, is_clear=False)
-    bins = deciles(values)
+    bins = ordered_bins(values)
     rows = np.bincount(bins)
     rates = np.bincount(bins, bad) / rows
     if weights is not None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER
 from scoretrail.pipeline.core.arrays import Floats, Ints
-from scoretrail.pipeline.features.level_risks import level_risks
+from scoretrail.pipeline.core.bin_statistics import credited_rates, excess_rates, least_rates
 from scoretrail.pipeline.features.table import Table
 
 Style = Literal["native", "imputed", "ordinal"]
@@ -19,6 +19,7 @@ In each, a quantity with a direction has its gaps filled as the table says.
 
 MANY_LEVELS = 16
 TAIL = 0.002
+_TRACE = 1e-9  # of a row, so that levels without any still have a mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,3 +82,35 @@ def _out_of_fold_rates(table: Table, place: int) -> Floats:
         others = level_risks(column.take(np.flatnonzero(~held)), 0)
         rates[held] = others[codes[held]]
     return rates
+
+
+def level_risks(table: Table, place: int) -> Floats:
+    """A number for each code of a categorical feature, which rises with its risk."""
+    name, size = table.names[place], table.sizes[place]
+    if name in table.code_risks:
+        return table.code_risks[name]
+    codes = table.values[:, place].astype(int)
+    smoothed = excess_rates(codes, table.bad, size, table.weights)
+    least = least_rates(codes, table.bad, size, table.weights) - table.bad.mean()
+    risks: Floats = np.maximum(smoothed, least).astype(np.float32)
+    if not table.directions.get(name):
+        return risks
+    # Smoothing would rank a risky blank under levels that default less often.
+    blank = credited_rates(codes, table.bad, size, table.weights)[MISSING]
+    risks[MISSING] = blank - table.bad.mean()
+    return _with_unlisted_last(risks, np.bincount(codes, table.weights, size).astype(float))
+
+
+def _with_unlisted_last(risks: Floats, rows: Floats) -> Floats:
+    """Anyone can make up a value, so no level may be riskier than the unlisted ones.
+
+    The riskiest levels are pooled with them until that holds, which is the closest such fit.
+    """
+    pool, pooled = [OTHER], risks[OTHER]
+    for level in np.argsort(-risks, stable=True):
+        if level != OTHER and risks[level] > pooled:
+            pool.append(int(level))
+            pooled = np.average(risks[pool], weights=rows[pool] + _TRACE)
+    found = risks.copy()
+    found[pool] = pooled
+    return found

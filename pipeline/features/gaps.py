@@ -16,11 +16,10 @@ from scipy.special import expit, logit
 
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
+from scoretrail.pipeline.core.bin_statistics import RATE_PRIOR_ROWS, credited_rates, ordered_bins
 from scoretrail.pipeline.features.column import InputColumn, Readings
-from scoretrail.pipeline.features.directions import deciles
 from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.features.joint_gaps import groups_of, joint_gaps
-from scoretrail.pipeline.features.level_risks import PRIOR_ROWS, credited_rates
 from scoretrail.pipeline.features.shared_gaps import shared_weights
 from scoretrail.pipeline.features.special_values import CODE_ROWS
 
@@ -171,9 +170,9 @@ class Gaps:
         """An isotonic fit to the deciles. A flat stretch of it is one point, at its median."""
         rising, weights = direction * values[rows], self._weights[rows]
         tail = np.searchsorted(np.quantile(rising, _RISKY_TAIL), rising)
-        bins = np.unique(deciles(rising) + tail, return_inverse=True)[1]
+        bins = np.unique(ordered_bins(rising) + tail, return_inverse=True)[1]
         totals, bads = np.bincount(bins, weights), np.bincount(bins, weights * self._bad[rows])
-        smoothed = (bads + PRIOR_ROWS * bads.sum() / totals.sum()) / (totals + PRIOR_ROWS)
+        smoothed = (bads + RATE_PRIOR_ROWS * bads.sum() / totals.sum()) / (totals + RATE_PRIOR_ROWS)
         rates, stretches = np.unique(
             isotonic_regression(smoothed, weights=totals).x, return_inverse=True
         )

@@ -1,7 +1,7 @@
 """Features on which a worse applicant never gets a lower PD, nor one who leaves a field out.
 
 Each feature gets a direction that agrees with those of all its columns, and the learners keep to
-it. So each also has a worst value, which stands in for what training gives no evidence for.
+it. So each also has a worst value, which stands in for an unusual one.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,12 +11,12 @@ from typing import Literal
 import numpy as np
 
 from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.core.bin_statistics import group_log_odds
 from scoretrail.pipeline.core.settings import Direction
 from scoretrail.pipeline.features.column import InputColumn, Readings
 from scoretrail.pipeline.features.directions import Trend, trend_of
-from scoretrail.pipeline.features.evidence_weights import group_weights
+from scoretrail.pipeline.features.encoding import level_risks
 from scoretrail.pipeline.features.feature import LARGEST, Feature, compute
-from scoretrail.pipeline.features.level_risks import level_risks
 from scoretrail.pipeline.features.table import Table
 
 Sign = Literal[-1, 0, 1]
@@ -94,7 +94,7 @@ def with_worst(features: Sequence[Feature], table: Table) -> tuple[Feature, ...]
             risks = level_risks(table, place)
             if name in table.bins:
                 codes = table.values[:, place].astype(int)
-                risks = group_weights(codes, table.bins[name], table.bad, table.weights)
+                risks = group_log_odds(codes, table.bins[name], table.bad, table.weights)
             worst = float(np.argmax(risks))
         elif feature.direction:
             worst = feature.direction * LARGEST

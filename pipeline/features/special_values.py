@@ -1,4 +1,4 @@
-"""Values that are no ordinary quantity: special codes, and what training has no evidence for."""
+"""Values that are no ordinary quantity: special codes, and unusual values."""
 
 import math
 from dataclasses import replace
@@ -9,9 +9,9 @@ import numpy as np
 from scoretrail.ledger.formats.deciding.flags import LIKE_A_CODE, is_common
 from scoretrail.ledger.formats.model_file import MISSING, OTHER
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
+from scoretrail.pipeline.core.bin_statistics import Z_99
 from scoretrail.pipeline.features.column import InputColumn, Readings
 from scoretrail.pipeline.features.directions import trend_of
-from scoretrail.pipeline.features.level_risks import Z
 
 FEWEST_EXPECTED = 5
 """Defaults among the rows of a blank, a rare category or a code, for it to show its risk."""
@@ -96,12 +96,12 @@ def _contrary_at_top(values: Floats, bad: Ints) -> float | None:
         own, near = (np.bincount(bad[each], minlength=2) + 0.5 for each in (rows, neighbours))
         log_odds_ratio = math.log(own[1] / own[0]) - math.log(near[1] / near[0])
         error = math.sqrt((1 / own).sum() + (1 / near).sum())
-        if log_odds_ratio - Z * error > math.log(CONTRARY_ODDS):
+        if log_odds_ratio - Z_99 * error > math.log(CONTRARY_ODDS):
             return float(value)
     return None
 
 
-def with_evidence(
+def with_usual_values(
     column: InputColumn,
     readings: Readings,
     bad: Ints | None = None,

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.core.bin_statistics import chi_square, decile_bins
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,33 +115,13 @@ class Table:
         if len(variables) <= count:
             return self
         scores = [
-            evidence(values, self.bad, categorical=size > 0)
+            chi_square(np.nan_to_num(values).astype(int) if size else decile_bins(values), self.bad)
             for values, size in zip(self.values.T, self.sizes, strict=True)
         ]
         variables.sort(key=lambda places: max(scores[place] for place in places))
         kept = self.always_kept
         forced = [each for each in variables if any(self.names[p] in kept for p in each)]
         return self.keep({self.names[p] for each in variables[-count:] + forced for p in each})
-
-
-def decile_bins(values: Floats) -> Ints:
-    """Each value's decile, counted from 1. A gap is 0."""
-    known = ~np.isnan(values)
-    if not known.any():
-        return np.zeros(len(values), int)
-    edges = np.unique(np.quantile(values[known], np.linspace(0.1, 0.9, 9)))
-    # Searching from both sides gives a value that fills a decile a bin of its own.
-    places = np.searchsorted(edges, values) + np.searchsorted(edges, values, side="right")
-    return np.where(known, (places + 1) // 2 if len(edges) == 9 else places, -1) + 1
-
-
-def evidence(values: Floats, bad: Ints, categorical: bool = False) -> float:
-    """Chi-square of the outcome over a feature's deciles, less what chance would give."""
-    bins = np.nan_to_num(values).astype(int) if categorical else decile_bins(values)
-    rows, bads, rate = np.bincount(bins), np.bincount(bins, bad), bad.mean()
-    used = rows > 0
-    excess = (bads[used] - rate * rows[used]) ** 2 / (rows[used] * rate * (1 - rate))
-    return float(excess.sum() - (used.sum() - 1))
 
 
 def by_outcome(weights: Floats | None, bad: Ints) -> tuple[Floats | None, float]:

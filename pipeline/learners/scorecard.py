@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from scoretrail.pipeline.core.arrays import Floats
-from scoretrail.pipeline.features.level_risks import PRIOR_ROWS
+from scoretrail.pipeline.core.bin_statistics import RATE_PRIOR_ROWS
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.learners.scorecard_bins import observed_weights, terms_of, with_gaps_shared
 from scoretrail.pipeline.scoring.additive import Additive, Term
@@ -101,7 +101,7 @@ def _cost(table: Table, terms: Mapping[int, Term], woe: Floats) -> float:
     freedom = 0.0
     for place in (place for place in terms if table.sizes[place]):
         rows = np.bincount(table.values[:, place].astype(int))
-        freedom = max(0, (rows / (rows + PRIOR_ROWS)).sum() - 1)
+        freedom = max(0, (rows / (rows + RATE_PRIOR_ROWS)).sum() - 1)
     return float(max(len(np.unique(woe)) + 1, freedom + np.sqrt(2 * freedom)))
 
 

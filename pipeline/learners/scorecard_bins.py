@@ -9,9 +9,14 @@ from sklearn.tree import DecisionTreeClassifier
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER
 from scoretrail.pipeline.core import libraries
 from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.core.bin_statistics import (
+    excess_log_odds,
+    excess_rates,
+    group_log_odds,
+    least_log_odds,
+)
 from scoretrail.pipeline.features.directions import trend_of
-from scoretrail.pipeline.features.evidence_weights import bin_weights, group_weights, least_weights
-from scoretrail.pipeline.features.level_risks import level_risks, smoothed_rates
+from scoretrail.pipeline.features.encoding import level_risks
 from scoretrail.pipeline.features.shared_gaps import shared_weights
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.scoring.additive import Term
@@ -98,16 +103,16 @@ def _with_gap_weights(
 def observed_weights(table: Table, place: int, max_bins: int, min_share: float) -> Floats:
     """Each row's weight of evidence if a category's levels were binned by their bad rates alone."""
     codes, bad, weights = table.values[:, place].astype(int), table.bad, table.weights
-    risks = smoothed_rates(codes, bad, table.sizes[place], weights)[codes]
+    risks = excess_rates(codes, bad, table.sizes[place], weights)[codes]
     knots = _splits(risks, bad, weights, 1, max_bins, min_share)
     bins = np.searchsorted(knots, risks, side="right")
-    return np.asarray(bin_weights(bins, bad, len(knots) + 1, weights)[bins])
+    return np.asarray(excess_log_odds(bins, bad, len(knots) + 1, weights)[bins])
 
 
 def _shown_weights(table: Table, bins: Ints, count: int) -> Floats:
     """Weights of evidence that are no better than each bin's own rows have shown."""
-    seen = bin_weights(bins, table.bad, count, table.weights)
-    return np.asarray(np.maximum(seen, least_weights(bins, table.bad, count, table.weights)))
+    seen = excess_log_odds(bins, table.bad, count, table.weights)
+    return np.asarray(np.maximum(seen, least_log_odds(bins, table.bad, count, table.weights)))
 
 
 def _code_weights(table: Table, place: int) -> Floats:
@@ -144,7 +149,7 @@ def _category(table: Table, place: int, max_bins: int, min_share: float) -> Term
     codes, bad, weights = table.values[:, place].astype(int), table.bad, table.weights
     if name in table.bins:
         groups = table.bins[name]
-        effects = group_weights(codes, groups, bad, weights)
+        effects = group_log_odds(codes, groups, bad, weights)
         if (
             table.constraints[place]
             and groups[OTHER] == groups.max() > np.delete(groups, OTHER).max()
@@ -156,11 +161,11 @@ def _category(table: Table, place: int, max_bins: int, min_share: float) -> Term
     knots = _splits(risks[codes], bad, weights, 1, max_bins, min_share)
     bins, least = (
         np.searchsorted(knots, risks, side="right"),
-        least_weights(codes, bad, size, weights),
+        least_log_odds(codes, bad, size, weights),
     )
     # Levels are grouped by their bad rates, so a bin of lucky ones has shown no more than they did.
     shown = np.bincount(bins, rows * least) / np.maximum(np.bincount(bins, rows), 1)
-    seen = bin_weights(bins[codes], bad, len(knots) + 1, weights)
+    seen = excess_log_odds(bins[codes], bad, len(knots) + 1, weights)
     steps = np.maximum.accumulate(np.maximum(seen, shown))
     effects = steps[bins]
 
@@ -186,7 +191,7 @@ def _quantity(table: Table, place: int, max_bins: int, min_share: float) -> Term
         way = direction or trend_of(values, bad, weights=weights).direction
         knots = _splits(values[known], bad[known], among, way, max_bins, min_share)
     bins = np.where(known, np.searchsorted(knots, values, side="right"), len(knots) + 1)
-    effects = bin_weights(bins, bad, len(knots) + 2, weights)[:-1]
+    effects = excess_log_odds(bins, bad, len(knots) + 2, weights)[:-1]
     if way:  # Smoothing can swap two neighbouring bins of different sizes.
         effects = way * np.maximum.accumulate(way * effects)
     missing = float(_shown_weights(table, bins, len(knots) + 2)[-1])

@@ -1,7 +1,8 @@
 """Logistic regression on broken lines through each feature's quantiles.
 
-Every feature has two penalties, one on its slope and one on its bends, both set by MacKay's
-evidence updates. So a noise feature fades, a straight one stays straight, and nothing is tuned.
+Every feature has two penalties, one on its slope and one on its bends. MacKay's updates of the
+marginal likelihood set both. So a noise feature fades, a straight one stays straight, and nothing
+is tuned.
 """
 
 from dataclasses import dataclass
@@ -13,7 +14,8 @@ from scipy.special import expit, logit
 
 from scoretrail.ledger.formats.model_file import MISSING, OTHER
 from scoretrail.pipeline.core.arrays import Floats, Ints
-from scoretrail.pipeline.features.level_risks import least_rates, level_risks, observed_rates
+from scoretrail.pipeline.core.bin_statistics import least_rates, observed_rates
+from scoretrail.pipeline.features.encoding import level_risks
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.scoring.additive import Additive, Term
 

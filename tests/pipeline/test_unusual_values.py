@@ -12,7 +12,7 @@ from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.features.column import InputColumn
 from scoretrail.pipeline.features.encoding import encode
 from scoretrail.pipeline.features.shared_gaps import shared_weights
-from scoretrail.pipeline.features.special_values import with_evidence
+from scoretrail.pipeline.features.special_values import with_usual_values
 from scoretrail.pipeline.learners.learner import Learner
 from scoretrail.pipeline.learners.training import train as train_learner
 
@@ -262,7 +262,7 @@ def book_with_spike(spike, rate):
 )
 def test_a_risky_spike_at_the_safe_end_is_a_code(spike, rate, is_code):
     values, bad = book_with_spike(spike, rate)
-    column = with_evidence(InputColumn("x", "number"), {"x": values}, bad, find_codes=True)
+    column = with_usual_values(InputColumn("x", "number"), {"x": values}, bad, find_codes=True)
     assert column.special == ((spike,) if is_code else ())
 
 
@@ -287,7 +287,9 @@ def test_the_zero_that_most_loans_hold_is_no_code():
     rng = np.random.default_rng(0)
     fees = np.where(rng.random(5000) < 0.8, 0, rng.uniform(1, 100, 5000))
     bad = outcomes(rng, np.where(fees == 0, -2.5, 1 - fees / 50))
-    assert not with_evidence(InputColumn("x", "number"), {"x": fees}, bad, find_codes=True).special
+    assert not with_usual_values(
+        InputColumn("x", "number"), {"x": fees}, bad, find_codes=True
+    ).special
 
 
 def test_a_risky_code_beside_the_best_values_scores_by_its_own_bad_rate(fit):
@@ -303,7 +305,7 @@ def test_a_risky_code_beside_the_best_values_scores_by_its_own_bad_rate(fit):
 )
 def test_zero_is_impossible_only_where_training_stays_clear_of_it(least, most, is_possible):
     readings = {"x": np.linspace(least, most, 500)}
-    column = with_evidence(InputColumn("x", "number"), readings, find_codes=True)
+    column = with_usual_values(InputColumn("x", "number"), readings, find_codes=True)
     zero, negative = column.is_impossible({"x": np.array([0, -least])})
     assert zero != is_possible
     assert negative

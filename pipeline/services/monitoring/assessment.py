@@ -1,8 +1,15 @@
-"""Stability and performance of a model on rows that it has not seen, and what stands out."""
+"""Stability and performance of a model on rows that it has not seen, and what stands out.
+
+Stability is the PSI on bins that were frozen at training, over the last 30 days or the last 240
+decisions, whichever is worse. With under 100 decisions it is `too-few`, unless it shows a shift.
+
+Only approved applicants get loans, which lowers even a sound model's AUC, so both AUCs are taken
+over the PDs below the cut-off. An alert says when a Jeffreys test finds the PDs too low, or the bad
+rate under nine tenths of the mean PD.
+"""
 
 import math
 from collections.abc import Iterable
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -12,6 +19,7 @@ from scoretrail.ledger.formats.approvals import Policy
 from scoretrail.ledger.formats.scale import MasterScale
 from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
+from scoretrail.pipeline.core.bin_statistics import stability_level
 from scoretrail.pipeline.evaluation import performance
 from scoretrail.pipeline.evaluation.baseline import Bins, relative
 from scoretrail.pipeline.evaluation.fairness import by_group
@@ -24,7 +32,7 @@ FEWEST_OF_EACH = 5
 FEW_DEFAULTS = 30
 FEWEST_ROWS = 100
 """With fewer, a shift can be seen if it is large, but its absence cannot."""
-_MODERATE, _SHIFTED, _SIGNIFICANT = 0.1, 0.25, 0.05
+_SIGNIFICANT = 0.05
 PRUDENT_MARGIN = 0.1
 """The share of a PD by which it may be too high without an alert, since that is the safe side."""
 
@@ -80,19 +88,13 @@ def _stability(
     if not (rows := int(counts.sum())):  # Every one of them has been erased.
         return Stability(name=name, psi=0, rows=0, level="too-few", bins=())
     psi = bins.psi(counts)
-    # Both sides are samples, so chance alone gives a PSI of about chi-squared times 1/n + 1/m.
-    used = np.count_nonzero(counts + np.array(bins.shares))
-    chance = psi <= stats.chi2.isf(0.001, max(1, used - 1)) * (1 / rows + 1 / earlier_rows)
-    level: Literal["too-few", "stable", "moderate", "shifted"] = (
-        "stable" if rows >= FEWEST_ROWS else "too-few"
-    )
-    if psi >= _MODERATE and not chance:
-        level = "moderate" if psi < _SHIFTED else "shifted"
+    used = int(np.count_nonzero(counts + np.array(bins.shares)))
+    level = stability_level(psi, used, 1 / rows + 1 / earlier_rows)
     return Stability(
         name=name,
         psi=psi,
         rows=rows,
-        level=level,
+        level="too-few" if level == "stable" and rows < FEWEST_ROWS else level,
         bins=tuple(
             StabilityBin(label=label, expected=share, actual=count / rows)
             for label, share, count in zip(labels, bins.shares, counts.tolist(), strict=True)
@@ -145,7 +147,7 @@ def performance_of(
 def overstatement(
     bad: Ints, pds: Floats, below: float | None = None, weights: Floats | None = None
 ) -> str | None:
-    """An alert if the mean PD is far too high. It needs no default: their absence is evidence.
+    """An alert if the mean PD is far too high. It needs no default: their absence tells too.
 
     The few who got a loan with a PD from `below` on were picked by someone who knew more than the
     model. They should do better than their PDs, so they do not count.
