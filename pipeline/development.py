@@ -40,8 +40,8 @@ from scoretrail.pipeline.evaluation.fold_result import evaluate_fold
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
 from scoretrail.pipeline.evaluation.protocol import choose_protocol
 from scoretrail.pipeline.evaluation.segments import named_columns
-from scoretrail.pipeline.leaks.arithmetic import serial_numbers
 from scoretrail.pipeline.leaks.screen import screen
+from scoretrail.pipeline.leaks.without_outcomes import serial_numbers
 from scoretrail.pipeline.scoring.model import ScoringModel
 
 MIN_OF_EACH = 20

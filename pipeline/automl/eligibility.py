@@ -9,9 +9,13 @@ from scoretrail.pipeline.automl.steering import steered
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.features.facts import why_protected, with_proposals
-from scoretrail.pipeline.leaks.arithmetic import remainders, serial_numbers
-from scoretrail.pipeline.leaks.lifetime import LifetimeLeaks, lifetime_leaks
 from scoretrail.pipeline.leaks.screen import screen
+from scoretrail.pipeline.leaks.without_outcomes import (
+    LifetimeLeaks,
+    lifetime_leaks,
+    remainders,
+    serial_numbers,
+)
 
 
 def eligible(data: Dataset, settings: Settings) -> Dataset:

@@ -16,8 +16,8 @@ from scoretrail.pipeline.exploration.periods import by_date
 from scoretrail.pipeline.features.column import InputColumn
 from scoretrail.pipeline.features.derivation import fault
 from scoretrail.pipeline.features.special_values import with_usual_values
-from scoretrail.pipeline.leaks.arithmetic import serial_numbers
 from scoretrail.pipeline.leaks.screen import screen
+from scoretrail.pipeline.leaks.without_outcomes import serial_numbers
 
 _NAMING = ("free-text", "identifier")
 """The meanings of a column whose values may name somebody."""

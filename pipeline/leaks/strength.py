@@ -12,6 +12,7 @@ from scoretrail.pipeline.core.arrays import Flags
 Leaks = Iterator[tuple[str, str]]
 """Columns, each with the reason to leave it out."""
 FEWEST = 10
+"""With fewer loans of either outcome, the outcomes say nothing about a column."""
 
 
 def strength_of(score: NDArray[Any], bad: Flags) -> float:
@@ -21,7 +22,6 @@ def strength_of(score: NDArray[Any], bad: Flags) -> float:
     bads, goods = int(bad.sum()), int((~bad).sum())
     if min(bads, goods) < FEWEST:
         return 0.5
-    auc = float(
-        (scipy.stats.rankdata(score[known])[bad].sum() - bads * (bads + 1) / 2) / (bads * goods)
-    )
+    ranks = scipy.stats.rankdata(score[known])
+    auc = float((ranks[bad].sum() - bads * (bads + 1) / 2) / (bads * goods))
     return max(auc, 1 - auc)
