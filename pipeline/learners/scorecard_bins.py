@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER
-from scoretrail.pipeline.core import libraries
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.bin_statistics import (
     excess_log_odds,
@@ -223,6 +222,8 @@ def _splits(
     max_bins: int,
     min_share: float,
 ) -> Floats:
+    from optbinning import OptimalBinning  # slow to load, and only training needs it
+
     distinct = np.unique(values).astype(float)
     if len(distinct) < 2 or bad.min() == bad.max():
         return np.empty(0)
@@ -234,16 +235,12 @@ def _splits(
     stretches = np.searchsorted(starts, ranks, side="right") - 1
     lacking = np.flatnonzero(np.bincount(2 * stretches + bad, minlength=2 * len(starts)) == 0)
     lent = np.append(ranks, starts[lacking // 2]), np.append(bad, lacking % 2)
-    binning = (
-        libraries.load("optbinning")
-        .OptimalBinning(
-            solver="mip",  # on one thread, so that ties always fall the same way
-            monotonic_trend="ascending" if direction > 0 else "descending",
-            max_n_bins=max_bins,
-            min_prebin_size=min_share,
-        )
-        .fit(*lent, None if weights is None else np.append(weights, np.ones(len(lacking))))
-    )
+    binning = OptimalBinning(
+        solver="mip",  # on one thread, so that ties always fall the same way
+        monotonic_trend="ascending" if direction > 0 else "descending",
+        max_n_bins=max_bins,
+        min_prebin_size=min_share,
+    ).fit(*lent, None if weights is None else np.append(weights, np.ones(len(lacking))))
     below = np.floor(binning.splits).astype(int)
     if len(rare := _rare_end(ranks, bad, below, direction, min_share)):
         if len(below) + 1 == max_bins:

@@ -6,10 +6,10 @@ a Dask cluster on every interface and hides failed pipelines.
 
 from collections.abc import Mapping
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
-from scoretrail.pipeline.core import libraries
 from scoretrail.pipeline.search.spaces import Range
 from scoretrail.pipeline.search.trials import Params, Trials
 
@@ -28,7 +28,9 @@ def evolve(
     seed: int,
 ) -> None:
     """Try up to `population` pipelines in each generation. A trial's `k` is SelectKBest's."""
-    tpot = libraries.load("tpot")
+    # Importing TPOT asks the package index for updates, and it has no setting against that.
+    with mock.patch("update_checker.update_check"):
+        import tpot
     from ConfigSpace import ConfigurationSpace, Float, Integer
 
     def node(ranges: Mapping[str, Range]) -> Any:
@@ -38,7 +40,7 @@ def evolve(
             genes.add(kind(name, (low, high), log=log))
         return tpot.search_spaces.nodes.EstimatorNode(dict, genes)
 
-    class Evolver(tpot.evolvers.BaseEvolver):  # type: ignore[misc,name-defined]
+    class Evolver(tpot.evolvers.BaseEvolver):  # type: ignore[misc]
         def evaluate_population_full(self, budget: None = None) -> None:
             fresh = list(self.get_unevaluated_individuals(["auc"]))
             if fresh:

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from optbinning import OptimalBinning
 from scipy import stats
 
-from scoretrail.pipeline.core import libraries
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.exploration import correlations
 from scoretrail.pipeline.exploration.assembly import profile_of
@@ -63,7 +63,7 @@ def test_bins_equal_optbinnings_for_the_same_edges(loans, name, codes):
     frame, bad, _ = loans
     rows = frame[name] != -9999
     column = profiled(frame.loc[rows, [name]], bad[rows])[1][name]
-    binning = libraries.load("optbinning").OptimalBinning(
+    binning = OptimalBinning(
         user_splits=edges_of(column), monotonic_trend=None, special_codes=codes or None
     )
     binning.fit(frame[name][rows], bad[rows])
