@@ -44,7 +44,7 @@ def without_open_ends(bins: object) -> object:
 
 
 class Settings(Frozen):
-    """The defaults are those of `standard` effort. docs/methods.md explains each setting."""
+    """The defaults are those of `standard` effort."""
 
     model_config = ConfigDict(strict=True, allow_inf_nan=False)
 

@@ -14,7 +14,7 @@ from support import book
 from support.server import serving
 
 P, M, V, D, A = "provider", "modeller", "validator", "decider", "auditor"
-# Besides an admin. This is the table of docs/api.md, written out apart from the code.
+# Besides an admin. This is the table of roles, written out apart from the code.
 ALLOWED = {
     (P, M, V, D, A): """
         GET /portfolios, GET /portfolios/_, GET /impact, GET /jobs, GET /jobs/_, GET /runs,

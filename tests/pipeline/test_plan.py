@@ -47,5 +47,5 @@ def test_planning_and_reading_an_evaluation_load_no_machine_learning():
 
 
 def test_the_manual_explains_every_setting():
-    manual = (Path(__file__).parents[2] / "docs" / "methods.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "reference" / "settings.md").read_text()
     assert set(Settings.model_fields) <= set(re.findall(r"`(\w+)`", manual))
