@@ -1,7 +1,7 @@
 """The compiled contracts that ship with the package.
 
 A new home deploys the builds in `compiled`. Each of its subfolders keeps those of a release, since
-a home goes on using the code that it deployed.
+a home goes on using the registries that it deployed, and its chain keeps the code that ran.
 """
 
 import json
@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Final, Literal, get_args
 
-ContractName = Literal["RecordRegistry", "ModelRegistry", "DecisionRegistry"]
+RegistryName = Literal["RecordRegistry", "ModelRegistry", "DecisionRegistry"]
 # In the order of deployment: each is given the address of the one before it.
-NAMES: tuple[ContractName, ...] = get_args(ContractName)
+NAMES: tuple[RegistryName, ...] = get_args(RegistryName)
+GENERAL: Final = "GeneralEntry"
+"""It is never deployed. Its creation code runs once for each general entry."""
+ContractName = Literal[RegistryName, "GeneralEntry"]
 COMPILED = Path(__file__).parent / "compiled"
 
 
@@ -34,8 +37,17 @@ def current_build(name: ContractName) -> Build:
 
 @cache
 def build_with_code(name: ContractName, code: str) -> Build | None:
-    builds = map(_read, COMPILED.rglob(f"{name}.json"))
-    return next((build for build in builds if build.code == code), None)
+    return next((build for build in released_builds(name) if build.code == code), None)
+
+
+def released_builds(name: ContractName) -> list[Build]:
+    """The current one is among them."""
+    return _builds_in(COMPILED, name)
+
+
+@cache
+def _builds_in(folder: Path, name: ContractName) -> list[Build]:
+    return [_read(path) for path in folder.rglob(f"{name}.json")]
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 
 from sqlalchemy import Connection
@@ -16,8 +16,9 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import decisions, entries, leaves, outbox, versions
 from scoretrail.ledger.store.decision_batches import batched
 from scoretrail.ledger.transparency import excerpts
-from scoretrail.ledger.transparency.excerpts import END, Extent
+from scoretrail.ledger.transparency.excerpts import Extent
 from scoretrail.ledger.transparency.following import keep_up
+from scoretrail.ledger.transparency.plans import Plan
 from scoretrail.ledger.verify.evidence import Evidence, Index, Matches, Strays
 from scoretrail.ledger.verify.inspection import Inspection, require_same_figures
 from scoretrail.ledger.verify.provenance import Provenance, provenance_of
@@ -91,6 +92,13 @@ def load_evidence(
         yield Evidence(index._replace(manifests=stored), HomeSource(home, db), history)
 
 
+def evidence_of(home: Home, *entry_ids: str) -> AbstractContextManager[Evidence]:
+    """Of these entries and all that they follow from, down to the batches of their snapshots."""
+    with home.database.reading() as db:
+        extent = Plan(db, entry_ids).extent
+    return load_evidence(home, extent)
+
+
 def _unbatched(home: Home, db: Connection, due: Mapping[str, int]) -> int:
     """A busy server puts off its next batch, unless it is asked for one."""
     if left := sum(max(0, count - batched(db, id)) for id, count in due.items()):
@@ -133,9 +141,3 @@ def verified_provenance(home: Home, typed: str) -> Provenance:
     evaluation = home.artefacts.get(provenance.model, "evaluation")
     require_same_figures(provenance.model, provenance.snapshot, evaluation)
     return provenance
-
-
-def of_snapshot(provenance: Provenance) -> Extent:
-    """The batches from which a model's snapshot was selected. Its run came after them all."""
-    anchor = provenance.model.anchor
-    return Extent(records={provenance.snapshot.portfolio_id: anchor.block if anchor else END})

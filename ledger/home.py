@@ -17,7 +17,6 @@ from filelock import FileLock
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
-from scoretrail.contracts.builds import Build, ContractName
 from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.chain.connection import Chain
 from scoretrail.ledger.errors import Unavailable
@@ -100,9 +99,6 @@ class Home:
 
     def mac(self, text: str) -> str:
         return hmac.digest(self._mac_secret, text.encode(), "sha256").hex()
-
-    def build(self, contract: ContractName) -> Build:
-        return self.registry.build(contract)
 
     @cached_property
     def pseudonyms(self) -> Pseudonyms:
@@ -188,7 +184,7 @@ class Home:
         self.relay.flush(own, waiting)
 
     def blocks(self, first: int, last: int) -> Iterator[RawBlock]:
-        return self.chain.blocks(first, last, self.registry.addresses.values())
+        return self.chain.blocks(first, last, self.registry.markers)
 
     def history(
         self, start: "History | None" = None, head: tuple[int, bytes] | None = None
@@ -199,7 +195,7 @@ class Home:
         """
         from scoretrail.ledger.verify.history import History
 
-        blocks = partial(self.chain.eventful, addresses=self.registry.addresses.values())
+        blocks = partial(self.chain.eventful, markers=self.registry.markers)
         return (start or History(self.registry)).extended(
             blocks, head or self.chain.head(), gaps=not self.registry.embedded
         )

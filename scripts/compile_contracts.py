@@ -14,7 +14,7 @@ import solcx
 
 TOOLS = Path(__file__).resolve().parent / "solc"
 SOURCES = TOOLS.parent.parent / "contracts"
-CONTRACTS = ("RecordRegistry", "ModelRegistry", "DecisionRegistry")
+CONTRACTS = ("RecordRegistry", "ModelRegistry", "DecisionRegistry", "GeneralEntry")
 SETTINGS = {
     "evmVersion": "cancun",  # The compiler's default is newer than py-evm.
     "metadata": {"bytecodeHash": "none"},  # Otherwise a comment changes the bytecode.

@@ -17,7 +17,7 @@ from scoretrail.ledger.decisions.validators import checked_address
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.files import replacing, require_replaceable
 from scoretrail.ledger.formats import ids
-from scoretrail.ledger.formats.manifests import ExportFormat
+from scoretrail.ledger.formats.model_exports import ExportFormat
 from scoretrail.ledger.formats.signatures import private_key_in
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.services.catalogue import ModelDetail

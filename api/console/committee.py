@@ -20,7 +20,7 @@ from scoretrail.api.web import access
 from scoretrail.api.web.downloads import csv_response
 from scoretrail.api.web.routing import Caller, CurrentHome, Window
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.manifests import ExportFormat
+from scoretrail.ledger.formats.model_exports import ExportFormat
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios

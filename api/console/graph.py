@@ -2,7 +2,6 @@
 
 import datetime
 from collections import Counter, defaultdict
-from contextlib import suppress
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from itertools import pairwise
@@ -19,19 +18,7 @@ from scoretrail.ledger.queries.verified_lineage import (
 )
 
 WIDTH, HEIGHT, _ACROSS, _DOWN, _MARGIN = 128, 98, 152, 122, 4
-_DETAILS = {
-    "schema": "version {version}",
-    "snapshot": "{rows:,} records",
-    "run": "{recipe:.16}",
-    "model": "AUC {metrics[auc]:.3f}",
-    "model-export": "{format}",
-    "approval": "cut-off {policy[cutoff]:.6}",
-    "enrolment": "{name:.16}",
-    "decision": "{decision}, {pd:.1%}",
-    "override": "{decision}",
-}
 _TITLES = {
-    "model-export": "Model export",
     "enrolment": "Validator",
     "decision-batch": "Decision log",
     "failure": "Failed run",
@@ -142,10 +129,8 @@ def _grouped(lineage: VerifiedLineage) -> dict[str, list[VerifiedStep]]:
 
 def _box(lineage: VerifiedLineage, steps: list[VerifiedStep], user: User, x: int, y: int) -> Box:
     first, facts = steps[0], steps[0].facts
-    title, note = _TITLES.get(first.kind, first.kind.capitalize()), first.id[:10]
-    detail, href = "", address(user, first.kind, first.id)
-    with suppress(KeyError):  # What a decision says is left out for some roles.
-        detail = _DETAILS.get(first.kind, "").format_map(facts)
+    title, note = _TITLES.get(first.kind, first.kind.replace("-", " ").capitalize()), first.id[:10]
+    detail, href = first.caption, address(user, first.kind, first.id)
     if facts.get("current") != facts.get("decision"):
         detail, note = f"now {facts['current']}", f"was {facts['decision']}"
     if first.kind == "failure" and is_cancellation(str(facts["error"])):

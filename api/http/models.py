@@ -11,7 +11,7 @@ from scoretrail.api.web import access, reports
 from scoretrail.api.web.downloads import CSV, csv_response
 from scoretrail.api.web.routing import Caller, CurrentHome, Page, paged
 from scoretrail.api.web.uploads import Upload
-from scoretrail.ledger.formats.manifests import ExportFormat
+from scoretrail.ledger.formats.model_exports import ExportFormat
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.tapes.options import Expected, Reading
 from scoretrail.ledger.tapes.tape import tape_of

@@ -10,16 +10,11 @@ from sqlalchemy import ColumnElement, Connection, select
 from scoretrail.ledger.activity.items import COMMITTED, Item, merged
 from scoretrail.ledger.activity.selection import STREAMED, STRIDE, Selection
 from scoretrail.ledger.errors import IntegrityFailure
-from scoretrail.ledger.formats.approvals import Enrolment, Review
-from scoretrail.ledger.formats.kinds import StoredManifest
+from scoretrail.ledger.formats.kinds import READERS, StoredManifest
 from scoretrail.ledger.formats.manifests import (
     NOTHING,
     Batch,
-    Export,
     Manifest,
-    Run,
-    RunEnd,
-    Snapshot,
 )
 from scoretrail.ledger.formats.moments import EPOCH, now
 from scoretrail.ledger.store import entries
@@ -44,10 +39,9 @@ def items(db: Connection, selection: Selection) -> Generator[Item]:
 def _wanted(selection: Selection) -> ColumnElement[bool]:
     if selection.subject:
         return _C.number.in_(selection.subject.entries)
-    labels = {label for label, action in COMMITTED.items() if action in selection.actions}
-    reviews = [Review.kind] if labels & {"approval", "rejection"} else []
-    exports = [Export.kind] if "model-export" in labels else []
-    wanted: ColumnElement[bool] = _C.kind.in_([*labels, *reviews, *exports])
+    actions = set(selection.actions)
+    kinds = {cls.kind for cls in READERS if actions.intersection(cls.actions().values())}
+    wanted: ColumnElement[bool] = _C.kind.in_(kinds)
     if selection.portfolio_ids is not None:
         wanted &= _C.portfolio_id.in_(selection.portfolio_ids)
     return wanted | (_C.number % STRIDE == 0)
@@ -85,24 +79,18 @@ def _items(
 
 def _facts(db: Connection, manifest: Manifest) -> dict[str, object]:
     """The item's fields that depend on the kind of manifest."""
-    own = dict(manifest)
-    user, count = own.get("by"), own.get("size", 1)
+    own, lookup = dict(manifest), entries.Linked(db).lookup
+    user = manifest.author(lookup)
     summary = manifest.describe().replace(f", by {user}", "").removeprefix(f"by {user}")
-    match manifest:
-        case Review():
-            user = entries.linked(db, Enrolment, manifest.enrolment_id).manifest.name
-        case RunEnd():
-            user = entries.linked(db, Run, manifest.run_id).manifest.by
-        case Export(rows=int(rows)):
-            count = rows
-        case Export(model_id=None):
-            count = entries.linked(db, Snapshot, manifest.snapshot_id).manifest.rows
-    return {
+    facts = {
         "user": user,
         "action": COMMITTED.get(manifest.label, "unknown"),
-        "count": count,
+        "count": manifest.count(lookup),
         "detail": own.get("reason", "" if "size" in own else summary),
-    } | ({"subject": own["model_id"]} if own.get("model_id") else {})
+    }
+    if own.get("model_id"):
+        facts["subject"] = own["model_id"]
+    return facts
 
 
 def _senders(batch: Batch) -> Counter[str]:

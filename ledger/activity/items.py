@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal, get_args
 
+from scoretrail.ledger.formats.kinds import KINDS
 from scoretrail.ledger.frozen import Frozen
 
 LoggedAction = Literal[
@@ -30,28 +31,7 @@ LoggedAction = Literal[
     "queue-job",
     "cancel-job",
 ]
-COMMITTED = {
-    "schema": "commit-schema",
-    "batch": "import",
-    "amendment": "amend",
-    "erasure": "erase",
-    "decision-erasure": "erase-decisions",
-    "export": "export",
-    "model-export": "export-model",
-    "run": "train",
-    "model": "finish-run",
-    "failure": "fail-run",
-    "validation": "validate",
-    "approval": "approve",
-    "rejection": "reject",
-    "retirement": "retire",
-    "rollback": "rollback",
-    "enrolment": "enrol-validator",
-    "dismissal": "dismiss-validator",
-    "rotation": "rotate-key",
-    "provider-admission": "admit-provider",
-    "modeller-admission": "admit-modeller",
-}
+COMMITTED = {label: action for cls in KINDS.values() for label, action in cls.actions().items()}
 """The action of each manifest that is someone's doing, by its label."""
 ACTIONS = sorted({*get_args(LoggedAction), *COMMITTED.values(), "decide", "override"})
 

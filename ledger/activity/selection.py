@@ -13,12 +13,22 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.approvals import Retirement, Review, Rollback
 from scoretrail.ledger.formats.encoding import folded
-from scoretrail.ledger.formats.manifests import Batch, Export, RunEnd, Validation
+from scoretrail.ledger.formats.kinds import KINDS
+from scoretrail.ledger.formats.manifests import (
+    Batch,
+    Export,
+    GeneralManifest,
+    Manifest,
+    RunEnd,
+    Validation,
+)
+from scoretrail.ledger.formats.model_exports import AnyModelExport
 from scoretrail.ledger.formats.moments import EPOCH, parse_period
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries.impact import snapshots_holding
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.store import decisions, entries, versions
+from scoretrail.ledger.store import entries
+from scoretrail.ledger.store.subjects import DecisionSubject, RecordSubject, subject_of
 from scoretrail.ledger.store.tables import manifests
 
 END = EPOCH.replace(year=9999)
@@ -29,6 +39,10 @@ The merge then learns how far back the source has come, and need not wait for it
 """
 STREAMED: dict[str, Any] = {"stream_results": True, "max_row_buffer": 200}
 """The buffer starts with one row, so a short answer fetches little more than it shows."""
+_ABOUT_THEIR_PARENT: tuple[type[Manifest], ...] = (
+    *(RunEnd, Validation, Review, Retirement, Export, AnyModelExport),
+    *(cls for cls in KINDS.values() if issubclass(cls, GeneralManifest) and not cls.is_numerous),
+)
 
 
 class Subject(NamedTuple):
@@ -84,7 +98,9 @@ def _actions(typed: str) -> list[str]:
 def _subject(home: Home, db: Connection, typed: str) -> Subject:
     owners = dict(log.named(db, ids.prefix(typed)))
     id = ids.only(owners, typed, "record, decision, entry or job")
-    if history := versions.of_uids(db, [id]).get(id):
+    subject = subject_of(db, id)
+    if isinstance(subject, RecordSubject):
+        history = subject.history
         places = [placed.place for placed in history]
         about: dict[int, int | None] = {place.batch: place.position for place in places}
         batches = [entries.linked(db, Batch, number).id for number in about]
@@ -95,12 +111,11 @@ def _subject(home: Home, db: Connection, typed: str) -> Subject:
         if erasure is not None:
             about[erasure] = None
         return Subject(owners[id], [id, *batches], about, [])
-    if found := decisions.with_ids(db, [id]):
-        original = [found[0].overrides or id]
-        rows = decisions.with_ids(db, original) + decisions.overriding(db, original)
+    if isinstance(subject, DecisionSubject):
+        rows = subject.family
         about = {row.erasure: None for row in rows if row.erasure is not None}
         return Subject(owners[id], [row.id for row in rows], about, [row.number for row in rows])
-    later = entries.find(db, (RunEnd, Validation, Review, Retirement, Export), parent_id=id)
+    later = entries.find(db, _ABOUT_THEIR_PARENT, parent_id=id)
     reviews = [id, *(each.id for each in later if isinstance(each.manifest, Review))]
     later += [each for review in reviews for each in entries.find(db, Rollback, parent_id=review)]
     numbers = [each.number for each in entries.stored(db, manifests.c.id == id)]

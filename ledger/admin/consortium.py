@@ -91,7 +91,7 @@ def attach(home: Home, data: bytes) -> ChainStatus:
     registry = invitation.registry.model_copy(update={"account": invitation.account})
     with _node(home) as node, home.setting_up():
         deployment.require_same_chain(node, registry)
-        blocks = partial(node.eventful, addresses=registry.addresses.values())
+        blocks = partial(node.eventful, markers=registry.markers)
         History(registry).extended(blocks, node.head(), gaps=True)
         is_new = not (home.path / REGISTRY).exists()
         if is_new and invitation.account != (own := _first_address(home)):

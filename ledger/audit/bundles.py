@@ -1,11 +1,12 @@
-"""Packs what proves one record, model or decision, and nothing about anyone else."""
+"""Packs what proves one record, model, decision or general entry, and nothing about anyone else."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from sqlalchemy import Connection
 
 from scoretrail.ledger.audit.checkpoints import checkpoint
-from scoretrail.ledger.audit.proofs import anchoring_of, family, fitting, in_batch
+from scoretrail.ledger.audit.proofs import anchoring_of, fitting, in_batch
 from scoretrail.ledger.errors import BadInput, IntegrityFailure
 from scoretrail.ledger.formats import artefacts, decisions, merkle
 from scoretrail.ledger.formats.bundle import (
@@ -16,30 +17,36 @@ from scoretrail.ledger.formats.bundle import (
     Sample,
 )
 from scoretrail.ledger.formats.checkpoint import Checkpoint
-from scoretrail.ledger.formats.manifests import NOTHING, Batch, Manifest, Model, Run, Snapshot
+from scoretrail.ledger.formats.manifests import (
+    NOTHING,
+    Batch,
+    GeneralManifest,
+    Manifest,
+    Model,
+    Run,
+    Snapshot,
+)
 from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.formats.stored import Entry, M, StoredRecord
 from scoretrail.ledger.formats.transparency import hexes
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.batching import leaf_hash
 from scoretrail.ledger.store import entries, versions
-from scoretrail.ledger.store.subjects import resolve
-from scoretrail.ledger.store.tables import manifests
+from scoretrail.ledger.store.subjects import DecisionSubject, RecordSubject, resolve, subject_of
+from scoretrail.ledger.transparency.plans import Plan
 from scoretrail.ledger.verify.bundle import verify
 from scoretrail.ledger.verify.trust import Trust
 
 
 class _Packer:
-    def __init__(self, home: Home, db: Connection) -> None:
-        self._home, self._db = home, db
-        self.entries: dict[str, Entry[Manifest]] = {}
+    """Proves rows, and adds the entries that hold or erase them to the plan."""
+
+    def __init__(self, home: Home, db: Connection, plan: Plan) -> None:
+        self._home, self._db, self._plan = home, db, plan
 
     def take(self, cls: type[M], link: str | int) -> Entry[M]:
-        """A manifest, with all that it follows from."""
         entry = entries.linked(self._db, cls, link)
-        if self.entries.setdefault(entry.id, entry) is entry:
-            for id in entry.manifest.links:
-                self.take(Manifest, id)
+        self._plan.add_entries([entry.id])
         return entry
 
     def records(
@@ -55,13 +62,13 @@ class _Packer:
             for (position, in_snapshot), path in zip(wanted.items(), paths, strict=True)
         ]
 
-    def sample(self, snapshot: Entry[Snapshot], sample: Sample) -> list[ProvedRecord]:
+    def sample(self, model: Model, sample: Sample) -> list[ProvedRecord]:
+        snapshot = self.take(Snapshot, self.take(Run, model.run_id).manifest.snapshot_id)
         members = Members.decode(self._home.artefacts.get(snapshot, "members"))
         places, leaves = [], []
         for batch_id in members.counts():
-            for row in versions.in_batch(
-                self._db, entries.linked(self._db, Batch, batch_id).number
-            ):
+            batch = entries.linked(self._db, Batch, batch_id)
+            for row in versions.in_batch(self._db, batch.number):
                 if members.holds(batch_id, row.position):
                     places.append((batch_id, row.position))
                     leaves.append(leaf_hash(row))
@@ -74,10 +81,9 @@ class _Packer:
         ]
 
     def decision(self, row: decisions.StoredDecision) -> ProvedDecision:
-        decision, _ = row.parse()
+        row.parse()  # An altered decision fails here, with a finding that says how.
         batch, path = in_batch(self._db, row)
         self.take(Manifest, batch.id)
-        self.take(Manifest, decision.review_id)
         if row.erasure is not None:
             self.take(Manifest, row.erasure)
         return ProvedDecision(
@@ -87,6 +93,9 @@ class _Packer:
             batch_id=batch.id,
             path=path,
         )
+
+    def files(self, owner: Entry[Manifest], fields: Iterable[str]) -> dict[str, str]:
+        return {field: self._home.artefacts.get(owner, field).hex() for field in fields}
 
     def _record(
         self, batch_id: str, row: StoredRecord, path: list[bytes], in_snapshot: list[bytes] | None
@@ -131,44 +140,50 @@ def _pack(
     sample: Sample | None,
     with_model: bool = True,
 ) -> Bundle:
-    packer, records, decided, model, fields = _Packer(home, db), [], [], None, list[str]()
-    if history := versions.of_uids(db, [id]).get(id):
-        subject = "record"
-        for placed in history:
+    subject, plan = subject_of(db, id), Plan(db)
+    plan.add_subject(subject)
+    packer, records, decided, files = _Packer(home, db, plan), [], [], {}
+    if isinstance(subject, RecordSubject):
+        kind = "record"
+        for placed in subject.history:
             records += packer.records(placed.batch, {placed.record.position: None})
-    elif rows := family(db, id):
-        subject, decided = "decision", list(map(packer.decision, rows))
-        model = packer.take(Model, rows[0].parse()[0].model_id)
-        fields = list(artefacts.REPLAYING) if with_model and rows[0].sealed else []
-    elif isinstance(entries.linked(db, Manifest, id).manifest, Model):
-        subject, model = "model", packer.take(Model, id)
-        fields = artefacts.fields_of(model.manifest)
-        if sample:
-            run = packer.take(Run, model.manifest.run_id)
-            records = packer.sample(packer.take(Snapshot, run.manifest.snapshot_id), sample)
+    elif isinstance(subject, DecisionSubject):
+        kind, original = "decision", subject.family[0]
+        decided = [packer.decision(row) for row in subject.family]
+        model = packer.take(Model, original.parse()[0].model_id)
+        if with_model and original.sealed:
+            files = packer.files(model, artefacts.REPLAYING)
     else:
-        raise BadInput(
-            "A bundle proves a record, a model or a decision, and this ID is none of them."
-        )
-    if sample and subject != "model":
+        entry = packer.take(Manifest, id)
+        if not isinstance(entry.manifest, Model | GeneralManifest):
+            raise BadInput(
+                "A bundle proves a record, a model or a decision, or a general entry such as a "
+                "model's export. This ID is none of them."
+            )
+        kind = "model" if isinstance(entry.manifest, Model) else "entry"
+        files = packer.files(entry, artefacts.fields_of(entry.manifest))
+        if sample and isinstance(entry.manifest, Model):
+            records = packer.sample(entry.manifest, sample)
+    if sample and kind != "model":
         raise BadInput("Only a model's bundle takes a sample.")
-    if not with_model and subject != "decision":
+    if not with_model and kind != "decision":
         raise BadInput("Only a decision's bundle can leave out its model.")
-    anchoring, events = anchoring_of(home, db, signed, packer.entries.values())
-    bodies = entries.stored(db, manifests.c.id.in_(events))
+    plan.require_readable()
+    anchoring, events = anchoring_of(home, db, signed, plan.entries.values())
+    bodies = entries.with_ids(db, events)
     proved = [
         ProvedManifest(kind=row.kind, body=row.body.decode(), **dict(events[row.id]))
         for row in sorted(bodies, key=lambda row: (events[row.id].block, row.id))
     ]
     return Bundle(
         format="scoretrail/bundle/2",
-        subject=subject,
+        subject=kind,
         subject_id=id,
         **dict(anchoring),
         manifests=tuple(proved),
         records=tuple(records),
         decisions=tuple(decided),
-        artefacts={f: home.artefacts.get(model, f).hex() for f in fields if model},
+        artefacts=files,
         sample=sample,
         digest=NOTHING,
     ).with_digest()

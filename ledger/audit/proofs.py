@@ -30,12 +30,6 @@ def fitting(id: str) -> Iterator[None]:
         raise IntegrityFailure.of("batch-altered", id, message) from error
 
 
-def family(db: Connection, id: str) -> list[StoredDecision]:
-    """A decision and then its overrides, by the ID of any of them."""
-    original = [row.overrides or id for row in decisions.with_ids(db, [id])]
-    return decisions.with_ids(db, original) + decisions.overriding(db, original)
-
-
 def in_batch(db: Connection, row: StoredDecision) -> tuple[Entry[DecisionBatch], tuple[str, ...]]:
     """A decision's batch, and its path to that batch's root."""
     if row.batch is None:
@@ -56,7 +50,7 @@ def anchoring_of(
     proved = leaves.proved(db, [leaf for leaf in found if leaf.position < size], size)
     by_id = {leaf.manifest_id: leaf for leaf in proved}
     numbers = sorted({leaf.block for leaf in proved})
-    read = home.chain.numbered(numbers, home.registry.addresses.values())
+    read = home.chain.numbered(numbers, home.registry.markers)
     blocks, events = dict(zip(numbers, read, strict=True)), {}
     for entry in wanted:
         if entry.anchor is None or (leaf := by_id.get(entry.id)) is None:

@@ -52,13 +52,16 @@ class Chain(Protocol):
 
     def holds(self, number: int, block_hash: bytes) -> bool: ...
 
-    def eventful(self, first: int, last: int, addresses: Collection[str]) -> Iterator[RawBlock]:
+    def eventful(self, first: int, last: int, markers: Collection[str]) -> Iterator[RawBlock]:
         """Like `blocks`, but any before the last may be left out if it has no such log."""
 
-    def blocks(self, first: int, last: int, addresses: Collection[str]) -> Iterator[RawBlock]:
-        """A block may come without its body if its header rules out logs of these contracts."""
+    def blocks(self, first: int, last: int, markers: Collection[str]) -> Iterator[RawBlock]:
+        """A block may come without its body if its header rules out logs with these markers.
 
-    def numbered(self, numbers: Sequence[int], addresses: Collection[str]) -> Iterator[RawBlock]:
+        A marker is a contract's address, or the `installation` topic of general entries.
+        """
+
+    def numbered(self, numbers: Sequence[int], markers: Collection[str]) -> Iterator[RawBlock]:
         """Like `blocks`, for any choice of them."""
 
     def number_of(self, hash: bytes) -> int | None:
@@ -86,6 +89,6 @@ class Chain(Protocol):
         """Of those that are in a block."""
 
     def revert_data(self, sender: str, to: str, data: bytes) -> bytes | None:
-        """What this call reverts with now. None if it would succeed."""
+        """What this call reverts with now, or None. An empty `to` runs `data` as creation code."""
 
     def close(self) -> None: ...

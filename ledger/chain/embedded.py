@@ -34,12 +34,12 @@ class EmbeddedChain(Storage):
 
         return Machine(self, self.chain_id)
 
-    def blocks(self, first: int, last: int, addresses: Collection[str] = ()) -> Iterator[RawBlock]:
+    def blocks(self, first: int, last: int, markers: Collection[str] = ()) -> Iterator[RawBlock]:
         return map(self.raw_block, range(first, last + 1))
 
     eventful = blocks
 
-    def numbered(self, numbers: Sequence[int], addresses: Collection[str]) -> Iterator[RawBlock]:
+    def numbered(self, numbers: Sequence[int], markers: Collection[str]) -> Iterator[RawBlock]:
         return map(self.raw_block, numbers)
 
     def number_of(self, hash: bytes) -> int | None:

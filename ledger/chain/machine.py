@@ -75,8 +75,8 @@ def _mine(chain: MiningChain, encoded: Sequence[bytes], timestamp: int) -> None:
 
 def execute(vm: VirtualMachineAPI, sender: bytes, to: bytes, data: bytes) -> ComputationAPI:
     """Run a call in a machine whose state is then thrown away."""
-    caller, contract = Address(sender), Address(to)
-    code = vm.state.get_code(contract)
+    caller, contract = Address(sender), Address(to or sender)
+    code = vm.state.get_code(contract) if to else data  # With no recipient, it is creation code.
     return vm.execute_bytecode(caller, 0, EMBEDDED_GAS, contract, caller, 0, data, code)
 
 

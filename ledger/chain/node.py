@@ -20,6 +20,7 @@ from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.ethereum import may_hold
 
+_ADDRESS_DIGITS = 40
 _PAGE = 50
 """Requests in one batch, which nodes limit."""
 _LOG_PAGE = 2000
@@ -90,23 +91,25 @@ class Node:
         block = self.call("eth_getBlockByNumber", hex(number), False)
         return block is not None and unhex(block["hash"]) == block_hash
 
-    def blocks(self, first: int, last: int, addresses: Collection[str]) -> Iterator[RawBlock]:
-        return self.numbered(range(first, last + 1), addresses)
+    def blocks(self, first: int, last: int, markers: Collection[str]) -> Iterator[RawBlock]:
+        return self.numbered(range(first, last + 1), markers)
 
-    def eventful(self, first: int, last: int, addresses: Collection[str]) -> Iterator[RawBlock]:
+    def eventful(self, first: int, last: int, markers: Collection[str]) -> Iterator[RawBlock]:
         # The newest go by their headers: that is one request too, and an index of logs may lag.
         newest = range(max(first, last + 1 - _PAGE), last + 1)
-        return self.numbered(
-            [*self._logged(first, newest.start - 1, addresses), *newest], addresses
-        )
+        return self.numbered([*self._logged(first, newest.start - 1, markers), *newest], markers)
 
-    def _logged(self, first: int, last: int, addresses: Collection[str]) -> Iterator[int]:
-        size, listed = _LOG_PAGE, [f"0x{address}" for address in addresses]
+    def _logged(self, first: int, last: int, markers: Collection[str]) -> Iterator[int]:
+        # One filter cannot ask for an address or a topic, so each page takes two.
+        addresses = [f"0x{each}" for each in markers if len(each) == _ADDRESS_DIGITS]
+        topics = [f"0x{each}" for each in markers if len(each) != _ADDRESS_DIGITS]
+        filters = {"address": addresses}, {"topics": [None, None, topics]}
+        size = _LOG_PAGE
         while first <= last:
             end = min(first + size - 1, last)
             try:
-                query = {"fromBlock": hex(first), "toBlock": hex(end), "address": listed}
-                logs = self.call("eth_getLogs", query)
+                page = {"fromBlock": hex(first), "toBlock": hex(end)}
+                logs = [log for each in filters for log in self.call("eth_getLogs", page | each)]
             except Refusal:  # Nodes limit the range or the answer, and word that in many ways.
                 if end == first:
                     raise
@@ -116,11 +119,11 @@ class Node:
             # The limit may have been met only because that stretch was crowded.
             first, size = end + 1, min(_LOG_PAGE, size + size // 8 + 1)
 
-    def numbered(self, numbers: Sequence[int], addresses: Collection[str]) -> Iterator[RawBlock]:
+    def numbered(self, numbers: Sequence[int], markers: Collection[str]) -> Iterator[RawBlock]:
         for block in self._each("eth_getBlockByNumber", ((hex(n), False) for n in numbers)):
             if block is None:
                 raise Unavailable("The node lacks a block. It may be reorganising, or pruned.")
-            if not may_hold(unhex(block["logsBloom"]), addresses):
+            if not may_hold(unhex(block["logsBloom"]), markers):
                 yield RawBlock(header_of(block), None, None)
                 continue
             full, receipts = self._body(block)
@@ -207,12 +210,11 @@ class Node:
         return {receipt.transaction: receipt for receipt in receipts}
 
     def revert_data(self, sender: str, to: str, data: bytes) -> bytes | None:
+        call = {"from": f"0x{sender}", "data": f"0x{data.hex()}"}
+        if to:
+            call["to"] = f"0x{to}"
         try:
-            self.call(
-                "eth_call",
-                {"from": f"0x{sender}", "to": f"0x{to}", "data": f"0x{data.hex()}"},
-                "latest",
-            )
+            self.call("eth_call", call, "latest")
         except Refusal as refusal:
             found = refusal.data.get("data") if isinstance(refusal.data, dict) else refusal.data
             return unhex(found) if re.fullmatch("0x([0-9a-f]{2})*", str(found)) else b""

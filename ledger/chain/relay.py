@@ -74,7 +74,7 @@ class Relay:
         if not before <= sent <= after:
             older, newer = ("database", "chain") if sent > after else ("chain", "database")
             raise IntegrityFailure.of(
-                f"{older}-behind",
+                "database-behind" if sent > after else "chain-behind",
                 f"0x{address}",
                 f"The {older} is older than the {newer}, so nothing is written. "
                 f"Restore a newer {older}; `scoretrail audit` lists what it lacks.",
@@ -134,7 +134,8 @@ class Relay:
         finally:
             self._turn.release()
             with self._news:
-                self._rounds += not idle
+                if not idle:
+                    self._rounds += 1
                 self._news.notify_all()
 
     def _failure(self, refused: dict[str, str]) -> Exception:
@@ -276,7 +277,7 @@ class Relay:
         return _OUT_OF_GAS if is_dearer and has_no_reason else refusal or _UNREPEATED
 
     def _refusal(self, call: Call, address: str) -> str | None:
-        data = self._chain.revert_data(address, self._registry.addresses[call.contract], call.data)
+        data = self._chain.revert_data(address, self._registry.recipient(call.contract), call.data)
         return None if data is None else describe_error(self._registry.build(call.contract), data)
 
     def _require_success(self, call: Call, address: str) -> None:

@@ -51,7 +51,7 @@ def sign(call: Call, registry: Registry, key: bytes, going: Fees, gas: int) -> C
         tip = max(tip, higher - (most - tip), call.tip * 5 // 4 + 1)
         most = max(most, higher)
     tip = min(tip, most)
-    to = bytes.fromhex(registry.addresses[call.contract])
+    to = bytes.fromhex(registry.recipient(call.contract))
     signed = signed_transaction(
         key, registry.chain_id, call.nonce, Fees(most, tip), gas, to, call.data
     )

@@ -18,6 +18,7 @@ __all__ = [
     "exact_json",
     "ids",
     "manifests",
+    "model_exports",
     "moments",
     "notes",
     "receipt",

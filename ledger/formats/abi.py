@@ -28,9 +28,19 @@ def _entries(build: Build, kind: str) -> dict[bytes, Any]:
 
 
 def encode_call(build: Build, function: str, argument: Callable[[str], Any]) -> bytes:
-    """Calldata, from the value that `argument` gives for each name."""
+    """A transaction's data, from the value that `argument` gives for each name.
+
+    A function's arguments follow its selector, and the constructor's follow the creation code.
+    """
+    if function == "constructor":
+        [inputs] = (entry["inputs"] for entry in build.abi if entry["type"] == function)
+        return build.bytecode + _encode(inputs, argument)
     functions = _entries(build, "function").items()
     signature, inputs = next((key, f["inputs"]) for key, f in functions if f["name"] == function)
+    return signature[:4] + _encode(inputs, argument)
+
+
+def _encode(inputs: Sequence[Any], argument: Callable[[str], Any]) -> bytes:
     types = [each["type"] for each in inputs]
     values = [
         bytes.fromhex("".join(value)) if each["type"].startswith(("bytes", "address")) else value
@@ -42,7 +52,7 @@ def encode_call(build: Build, function: str, argument: Callable[[str], Any]) -> 
         place = types.index(_UIDS)
         start = int.from_bytes(data[32 * place :][:32])
         data[start : start + 32] = (len(values[place]) // 32).to_bytes(32)
-    return signature[:4] + data
+    return bytes(data)
 
 
 def decode_event(build: Build, topics: Sequence[bytes], data: bytes) -> tuple[str, dict[str, Any]]:

@@ -14,7 +14,7 @@ from pydantic import Field, StringConstraints, model_validator
 from scoretrail.ledger.formats.blocks import Address, Registry, Signature
 from scoretrail.ledger.formats.decisions import Outcome
 from scoretrail.ledger.formats.encoding import canonical, tag
-from scoretrail.ledger.formats.manifests import NOTHING, Hash, Manifest, UserManifest
+from scoretrail.ledger.formats.manifests import NOTHING, Hash, Lookup, Manifest, UserManifest
 from scoretrail.ledger.formats.population import Condition
 from scoretrail.ledger.formats.scale import MasterScale, Scale
 from scoretrail.ledger.formats.stored import Entry
@@ -186,7 +186,7 @@ class ApprovalEvent(Manifest):
 class Dismissal(ApprovalEvent, UserManifest):
     kind = "dismissal"
     function, event = "dismissValidator", "ValidatorDismissed"
-    summary = "{name} signs no more"
+    summary, action = "{name} signs no more", "dismiss-validator"
 
     portfolio_id: Hash = NOTHING
     name: str
@@ -196,7 +196,8 @@ class Dismissal(ApprovalEvent, UserManifest):
 class Enrolment(ApprovalEvent, UserManifest):
     kind = "enrolment"
     function, event = "enrolValidator", "ValidatorEnrolled"
-    summary = "{name} signs as 0x{validator}"
+    summary, caption = "{name} signs as 0x{validator}", "{name:.16}"
+    action = "enrol-validator"
 
     portfolio_id: Hash = NOTHING
     name: str
@@ -207,7 +208,8 @@ class Enrolment(ApprovalEvent, UserManifest):
 class Review(ApprovalEvent, Statement):
     kind = "review"
     function, event = "reviewModel", "ModelReviewed"
-    summary = "signed by 0x{validator}"
+    summary, caption = "signed by 0x{validator}", "cut-off {policy[cutoff]:.6}"
+    hidden_fields, needs_records = frozenset({"salt"}), True
     link_fields = ("model_id", "enrolment_id")
 
     enrolment_id: Hash
@@ -218,6 +220,13 @@ class Review(ApprovalEvent, Statement):
     def label(self) -> str:
         return "approval" if self.approved else "rejection"
 
+    @classmethod
+    def actions(cls) -> dict[str, str]:
+        return {"approval": "approve", "rejection": "reject"}
+
+    def author(self, lookup: Lookup) -> str:
+        return lookup(self.enrolment_id, Enrolment).name
+
     def describe(self) -> str:
         return (f"cut-off {self.policy.cutoff}, " if self.policy else "") + super().describe()
 
@@ -225,7 +234,7 @@ class Review(ApprovalEvent, Statement):
 class Retirement(ApprovalEvent, UserManifest):
     kind = "retirement"
     function, event = "retireModel", "ModelRetired"
-    link_fields = ("model_id",)
+    link_fields, action = ("model_id",), "retire"
 
     model_id: Hash
     reason: str
@@ -234,7 +243,7 @@ class Retirement(ApprovalEvent, UserManifest):
 class Rollback(ApprovalEvent, UserManifest):
     kind = "rollback"
     function, event = "reinstateModel", "ModelReinstated"
-    link_fields = ("review_id",)
+    link_fields, action = ("review_id",), "rollback"
 
     review_id: Hash
     reason: str

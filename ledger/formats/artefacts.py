@@ -7,29 +7,24 @@ from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.manifests import Manifest, Model
 from scoretrail.ledger.formats.stored import Entry
 
-# The fields that name an artefact, and the ending of its file.
-ENDINGS = {
-    "members": ".json",
-    "trials": ".json",
-    "evaluation": ".json",
-    "baseline": ".json",
-    "test_rows": ".json",
-    "result": ".json",
-    "report": ".html",
-    "file": ".json",
-}
+ENDINGS = {"report": ".html"}
+"""The ending of an artefact's file, by the field that names it. All others are JSON."""
 REPLAYING = ("file", "baseline")
 """Those of a model by which a decision is replayed."""
 FILE_NAME = r"[0-9a-f]{64}\.(?:json|html|skops)"
 
 
 def fields_of(manifest: Manifest) -> list[str]:
-    return [field for field in ENDINGS if getattr(manifest, field, None)]
+    return [field for field in manifest.artefact_fields if getattr(manifest, field)]
+
+
+def ending_of(field: str) -> str:
+    return ENDINGS.get(field, ".json")
 
 
 def file_name(manifest: Manifest, field: str) -> str:
     is_skops = isinstance(manifest, Model) and (field, manifest.file_format) == ("file", 1)
-    return f"{getattr(manifest, field)}{'.skops' if is_skops else ENDINGS[field]}"
+    return f"{getattr(manifest, field)}{'.skops' if is_skops else ending_of(field)}"
 
 
 def checked(owner: Entry[Manifest], field: str, read: Callable[[str], bytes | None]) -> bytes:

@@ -102,14 +102,14 @@ class Sample(Frozen):
 
 class Bundle(Anchoring):
     format: Literal["scoretrail/bundle/1", "scoretrail/bundle/2"]
-    subject: Literal["record", "model", "decision"]
+    subject: Literal["record", "model", "decision", "entry"]
     subject_id: Hash
     manifests: Annotated[tuple[ProvedManifest, ...], Field(min_length=1)]
     records: tuple[ProvedRecord, ...]
     decisions: tuple[ProvedDecision, ...]
     """A decision, and then its overrides."""
     artefacts: dict[str, Hex]
-    """A model's files, or those that replay a decision, by the field that names each."""
+    """The subject's files, or those that replay a decision, by the field that names each."""
     sample: Sample | None
     digest: Hash
     """The hash of all the other fields. It shows even a change that leaves every proof whole."""

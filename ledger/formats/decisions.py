@@ -76,6 +76,7 @@ class DecisionBatch(Manifest):
     kind, contract = "decision-batch", "DecisionRegistry"
     function, event = "commitDecisions", "DecisionsCommitted"
     summary = "{size:,} decisions from number {first}"
+    is_tallied, is_numerous, hidden_fields = True, True, frozenset({"overridden"})
 
     review_id: Hash
     first: int
@@ -92,7 +93,7 @@ class DecisionBatch(Manifest):
 class DecisionErasure(UserManifest):
     kind, contract = "decision-erasure", "DecisionRegistry"
     function, event = "eraseDecisions", "DecisionsErased"
-    summary = "{size:,} decisions, by {by}: {reason}"
+    summary, action = "{size:,} decisions, by {by}: {reason}", "erase-decisions"
 
     size: int
     reason: str

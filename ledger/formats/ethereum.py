@@ -58,15 +58,15 @@ def read_header(encoded: bytes) -> Header:
     )
 
 
-def may_hold(bloom: bytes, addresses: Collection[str]) -> bool:
-    """False if a block with this Bloom filter has no log of any of these contracts."""
+def may_hold(bloom: bytes, markers: Collection[str]) -> bool:
+    """False if a block with this Bloom filter has no log with any of these addresses or topics."""
     bits = int.from_bytes(bloom)
-    return any(bits & mask == mask for mask in map(_bloom_mask, addresses))
+    return any(bits & mask == mask for mask in map(_bloom_mask, markers))
 
 
-def _bloom_mask(address: str) -> int:
-    """An address sets three bits, which the first three pairs of bytes of its hash choose."""
-    digest = keccak(bytes.fromhex(address))
+def _bloom_mask(marker: str) -> int:
+    """An address or a topic sets three bits, chosen by the first six bytes of its hash."""
+    digest = keccak(bytes.fromhex(marker))
     mask = 0
     for start in (0, 2, 4):
         mask |= 1 << (int.from_bytes(digest[start : start + 2]) % _BLOOM_BITS)

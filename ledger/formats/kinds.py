@@ -5,26 +5,51 @@ from typing import NamedTuple
 import orjson
 
 from scoretrail.ledger.errors import IntegrityFailure
-from scoretrail.ledger.formats import approvals, decisions, exact_json, manifests, membership
+from scoretrail.ledger.formats import (
+    approvals,
+    decisions,
+    exact_json,
+    manifests,
+    membership,
+    model_exports,
+)
 from scoretrail.ledger.formats.encoding import manifest_id
-from scoretrail.ledger.formats.manifests import Manifest
+from scoretrail.ledger.formats.legacy import exports as former_exports
+from scoretrail.ledger.formats.manifests import GeneralManifest, Manifest
 from scoretrail.ledger.formats.stored import Anchor, Entry
 
 KINDS: dict[str, type[Manifest]] = {
     cls.kind: cls
-    for module in (manifests, approvals, decisions, membership)
+    for module in (manifests, approvals, decisions, membership, model_exports)
     for cls in vars(module).values()
     if isinstance(cls, type) and issubclass(cls, Manifest) and "kind" in vars(cls)
 }
 """A class in one of these modules that states a `kind` needs no entry anywhere else."""
+READERS: tuple[type[Manifest], ...] = (*KINDS.values(), former_exports.FormerModelExport)
+"""Every class that a stored manifest can have."""
+RECORD_KINDS = ("batch", "amendment", "erasure")
+ERASURE_KINDS = ("erasure", "decision-erasure")
+CORE_KINDS = frozenset(
+    kind
+    for kind, cls in KINDS.items()
+    if kind not in (*RECORD_KINDS, *ERASURE_KINDS, "decision-batch")
+    and not issubclass(cls, GeneralManifest)
+)
+"""Schemas, runs, approvals and the like. They are few, and every check reads all of them.
+
+The transparency log's leaves count them, so this set can never change.
+"""
 
 
 def kinds_of(cls: type[Manifest] | tuple[type[Manifest], ...]) -> list[str]:
-    return [kind for kind, other in KINDS.items() if issubclass(other, cls)]
+    """The kinds under which a manifest of these classes may be stored."""
+    return list(dict.fromkeys(reader.kind for reader in READERS if issubclass(reader, cls)))
 
 
 def parse_manifest(kind: str, body: bytes) -> Manifest:
     """Raises KeyError or ValueError."""
+    if former_exports.is_model_export(kind, body):
+        return exact_json.parse(former_exports.FormerModelExport, body)
     manifest = exact_json.parse(KINDS[kind], body)
     if isinstance(manifest, approvals.Review):  # Pydantic takes a JSON number for a decimal.
         policy = manifest.model_dump(mode="json")["policy"]

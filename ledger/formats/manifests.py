@@ -1,27 +1,41 @@
 """Manifests: the off-chain document behind each transaction.
 
-A manifest's ID is the hash of its bytes, and is the first argument of its transaction and event.
-Each kind states the call that commits it, so the writer and the auditor share one definition.
+A manifest's ID is the hash of its bytes, and is the first argument of its event. A kind's class is
+its only descriptor. The outbox, audits, bundles, lineage, activity and the console all read what
+they need from it, so a new kind is a new subclass of `GeneralManifest`.
 """
 
 import datetime
 import secrets
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Protocol, TypeVar
 
-from pydantic import Field, JsonValue, StringConstraints, model_validator
+from pydantic import Field, JsonValue, StringConstraints
 
-from scoretrail.contracts.builds import ContractName
+from scoretrail.contracts.builds import GENERAL, ContractName
 from scoretrail.ledger.formats.encoding import canonical
 from scoretrail.ledger.formats.maturity import Maturity
 from scoretrail.ledger.formats.population import Condition
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.messages import Message, Operation
 
 Hash = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
 NOTHING = "0" * 64
-ExportFormat = Literal["pmml", "sql", "python"]
+RECALIBRATION = "recalibration"
+UNSEEN_EXPORT = Message(
+    "No exported file was seen. To check a model's, compare its hash with the one that "
+    "{lineage} shows.",
+    lineage=Operation("lineage"),
+)
+M = TypeVar("M", bound="Manifest")
+
+
+class Lookup(Protocol):
+    """Gives the manifest that another one links to. Raises if it is unsound or of another kind."""
+
+    def __call__(self, id: str, cls: type[M], /) -> M: ...
 
 
 class Manifest(Frozen):
@@ -29,16 +43,36 @@ class Manifest(Frozen):
     contract: ClassVar[ContractName]
     function: ClassVar[str]
     event: ClassVar[str]
+
     link_fields: ClassVar[tuple[str, ...]] = ()
+    """The fields that name the manifests which it follows from. It is filed under the first."""
+    artefact_fields: ClassVar[tuple[str, ...]] = ()
+    """The fields that hold the hash of an artefact."""
+    is_tallied: ClassVar[bool] = False
+    """Whether the store keeps a running count of these entries, and a sum of their `size`."""
+
     summary: ClassVar[str] = "by {by}"
-    """Its line in a lineage, as a template over its fields."""
+    """Its line in a lineage and in the activity, as a template over its fields."""
+    caption: ClassVar[str] = ""
+    """A few words for its box in the console's graph, as such a template."""
+    action: ClassVar[str | None] = None
+    """Its name in the activity. None if it is not a person's doing."""
+    hidden_fields: ClassVar[frozenset[str]] = frozenset({"nonce"})
+    """Whoever may browse its portfolio sees all other fields. Only evidence holds these."""
+    is_numerous: ClassVar[bool] = False
+    """Whether they are too many to be listed among all that was made from their parent."""
+
+    needs_records: ClassVar[bool] = False
+    """Whether an audit derives it again from the records of the snapshots that it follows from."""
+    audit_limit: ClassVar[str | None] = None
+    """What no audit of it can show. The verdict says so."""
 
     portfolio_id: Hash
 
     @property
     def links(self) -> tuple[str, ...]:
         """The manifests that this one follows from."""
-        return tuple(getattr(self, field) for field in self.link_fields)
+        return tuple(id for field in self.link_fields if (id := getattr(self, field)))
 
     @property
     def parent_id(self) -> str | None:
@@ -50,13 +84,45 @@ class Manifest(Frozen):
         """Its kind, as a lineage shows it."""
         return self.kind
 
+    @classmethod
+    def actions(cls) -> dict[str, str]:
+        """The action for each label that an entry of this kind can have."""
+        return {cls.kind: cls.action} if cls.action else {}
+
     def describe(self) -> str:
-        with suppress(LookupError, TypeError, ValueError):  # A model's figures may be anything.
-            return self.summary.format_map(dict(self))
-        return ""
+        return filled(self.summary, dict(self))
+
+    def author(self, lookup: Lookup) -> str | None:
+        """The name of the person whose doing it is."""
+        return None
+
+    def count(self, lookup: Lookup) -> int:
+        """How many records or decisions it stands for, or else 1."""
+        return int(getattr(self, "size", 1))
+
+    def fault(self, lookup: Lookup) -> str | None:
+        """How it contradicts the manifests that it follows from, in a way that no contract sees."""
+        return None
 
     def body(self) -> bytes:
         return canonical(self.model_dump(mode="json"))
+
+
+def filled(template: str, fields: Mapping[str, object]) -> str:
+    """Empty if the fields do not fit the template, since a model's figures may be anything."""
+    with suppress(LookupError, TypeError, ValueError):
+        return template.format_map(fields)
+    return ""
+
+
+class GeneralManifest(Manifest):
+    """A kind that has no function of its own in the registries, and so needs no new contract.
+
+    The chain holds its ID, kind and portfolio. A check reads such an entry only if it is the
+    subject or the subject links to it, so there may be any number of them.
+    """
+
+    contract, function, event = GENERAL, "constructor", "EntryCommitted"
 
 
 class UserManifest(Manifest):
@@ -65,11 +131,15 @@ class UserManifest(Manifest):
     by: str
     nonce: Hash = Field(default_factory=lambda: secrets.token_hex(32))
 
+    def author(self, lookup: Lookup) -> str:
+        return self.by
+
 
 class SchemaVersion(UserManifest):
     kind, contract = "schema", "RecordRegistry"
     function, event = "commitSchema", "SchemaCommitted"
-    summary = "version {version} of {name}, by {by}"
+    summary, caption = "version {version} of {name}, by {by}", "version {version}"
+    action, hidden_fields = "commit-schema", frozenset({"nonce", "definition"})
 
     name: str
     version: int
@@ -79,8 +149,9 @@ class SchemaVersion(UserManifest):
 class Batch(UserManifest):
     kind, contract = "batch", "RecordRegistry"
     function, event = "registerBatch", "BatchRegistered"
+    link_fields, is_tallied = ("schema_id",), True
     summary = "{size:,} records, by {by}"
-    link_fields = ("schema_id",)
+    action, hidden_fields = "import", frozenset({"nonce", "part"})
 
     schema_id: Hash
     root: Hash
@@ -97,7 +168,7 @@ class Batch(UserManifest):
 class Amendment(Batch):
     kind = "amendment"
     function, event = "amendBatch", "BatchAmended"
-    summary = "{size:,} records, by {by}: {reason}"
+    summary, action = "{size:,} records, by {by}: {reason}", "amend"
 
     reason: str
 
@@ -105,7 +176,8 @@ class Amendment(Batch):
 class Erasure(UserManifest):
     kind, contract = "erasure", "RecordRegistry"
     function, event = "eraseRecords", "RecordsErased"
-    summary = "{size:,} records, by {by}: {reason}"
+    is_tallied = True
+    summary, action = "{size:,} records, by {by}: {reason}", "erase"
 
     size: int
     reason: str
@@ -139,8 +211,9 @@ class Snapshot(Manifest):
 
     kind, contract = "snapshot", "ModelRegistry"
     function, event = "commitSnapshot", "SnapshotCommitted"
-    summary = "{rows:,} records, up to batch {last_batch_id:.12}"
-    link_fields = ("schema_id",)
+    link_fields, artefact_fields = ("schema_id",), ("members",)
+    summary, caption = "{rows:,} records, up to batch {last_batch_id:.12}", "{rows:,} records"
+    needs_records = True
 
     schema_id: Hash
     rule: Rule
@@ -154,47 +227,37 @@ class Snapshot(Manifest):
 
 
 class Export(UserManifest):
-    """Of a snapshot's records, or of a model that was trained on them."""
+    """Of a snapshot's records."""
 
     kind, contract = "export", "ModelRegistry"
     function, event = "recordExport", "ExportRecorded"
+    link_fields = ("snapshot_id",)
+    action, audit_limit = "export", UNSEEN_EXPORT
 
     snapshot_id: Hash
     actor: Hash
-    model_id: Hash | None = Field(None, exclude_if=lambda given: given is None)
-    format: ExportFormat | None = Field(None, exclude_if=lambda given: given is None)
-    sha256: Hash | None = Field(None, exclude_if=lambda given: given is None)
     rows: int | None = Field(None, ge=0, exclude_if=lambda given: given is None)
     """How many of the snapshot's records left, if only a model's test rows did."""
-    release: str | None = Field(None, exclude_if=lambda given: given is None)
-    """The version that wrote the model's file, since only that one writes the same bytes."""
-
-    @model_validator(mode="after")
-    def _whole(self) -> Self:
-        if len({each is None for each in (self.model_id, self.format, self.sha256)}) > 1:
-            raise ValueError("a model's export needs the model, the format and the file's hash")
-        return self
-
-    @property
-    def links(self) -> tuple[str, ...]:
-        """A model's export is looked up by the model, since no record left with it."""
-        return (self.model_id, self.snapshot_id) if self.model_id else (self.snapshot_id,)
-
-    @property
-    def label(self) -> str:
-        return "model-export" if self.model_id else self.kind
 
     def describe(self) -> str:
-        file = f"{self.format}, file {self.sha256:.12}, " if self.sha256 else ""
         rows = "" if self.rows is None else f"{self.rows:,} test rows, "
-        return file + rows + super().describe()
+        return rows + super().describe()
+
+    def count(self, lookup: Lookup) -> int:
+        return lookup(self.snapshot_id, Snapshot).rows if self.rows is None else self.rows
+
+    def fault(self, lookup: Lookup) -> str | None:
+        if self.count(lookup) > lookup(self.snapshot_id, Snapshot).rows:
+            return "The export counts more rows than its snapshot has."
+        return None
 
 
 class Run(UserManifest):
     kind, contract = "run", "ModelRegistry"
     function, event = "startRun", "RunStarted"
-    summary = "{recipe}, {effort} effort, seed {seed}, by {by}"
-    link_fields = ("snapshot_id",)
+    link_fields = ("snapshot_id", "parent_model_id")
+    summary, caption = "{recipe}, {effort} effort, seed {seed}, by {by}", "{recipe:.16}"
+    action = "train"
 
     snapshot_id: Hash
     actor: Hash
@@ -204,25 +267,44 @@ class Run(UserManifest):
     settings: dict[str, JsonValue]
     libraries: dict[str, str]
     parent_model_id: Hash | None = Field(None, exclude_if=lambda given: given is None)
-    """The model that this run recalibrates. It trains none."""
+    """The model that this run recalibrates.
 
-    @property
-    def links(self) -> tuple[str, ...]:
-        return (self.snapshot_id, *filter(None, [self.parent_model_id]))
+    A recalibration trains nothing. It is a run all the same, because the contract lets a validator
+    approve only a model that a run produced, and refuses the person who started that run.
+    """
+
+    def fault(self, lookup: Lookup) -> str | None:
+        parent = None
+        if self.parent_model_id:
+            parent = lookup(lookup(self.parent_model_id, Model).run_id, Run)
+        if (self.recipe == RECALIBRATION) != (parent is not None):
+            return "A run has a parent model if it is a recalibration, and only then."
+        if parent is None:
+            return None
+        has_own_settings = bool(self.settings.keys() - {"rate"})
+        if has_own_settings or (self.effort, self.seed) != (parent.effort, parent.seed):
+            return "The recalibration names an effort, a seed or settings that played no part."
+        if self.settings and self.snapshot_id != parent.snapshot_id:
+            return "A recalibration to a stated rate names another snapshot than its parent's."
+        return None
 
 
 class RunEnd(Manifest):
     contract = "ModelRegistry"
     link_fields = ("run_id",)
+    artefact_fields: ClassVar[tuple[str, ...]] = ("trials",)
 
     run_id: Hash
     trials: Hash
+
+    def author(self, lookup: Lookup) -> str:
+        return lookup(self.run_id, Run).by
 
 
 class Failure(RunEnd):
     kind = "failure"
     function, event = "failRun", "RunFailed"
-    summary = "{error}"
+    summary, action = "{error}", "fail-run"
 
     error: str
 
@@ -236,7 +318,9 @@ class Model(RunEnd):
 
     kind = "model"
     function, event = "finishRun", "RunFinished"
-    summary = "AUC {metrics[auc]:.4f}, file {file:.12}"
+    artefact_fields = ("trials", "evaluation", "baseline", "test_rows", "report", "file")
+    summary, caption = "AUC {metrics[auc]:.4f}, file {file:.12}", "AUC {metrics[auc]:.3f}"
+    action, needs_records = "finish-run", True
 
     features: tuple[str, ...]
     metrics: dict[str, JsonValue]
@@ -253,7 +337,8 @@ class Validation(UserManifest):
 
     kind, contract = "validation", "ModelRegistry"
     function, event = "recordValidation", "ValidationRecorded"
-    link_fields = ("model_id", "snapshot_id")
+    link_fields, artefact_fields = ("model_id", "snapshot_id"), ("result",)
+    action, needs_records = "validate", True
 
     model_id: Hash
     snapshot_id: Hash

@@ -7,7 +7,7 @@ from scoretrail.ledger.formats.manifests import NOTHING, Hash, UserManifest
 class Rotation(UserManifest):
     kind, contract = "rotation", "RecordRegistry"
     function, event = "rotateKey", "KeyRotated"
-    summary = "0x{key} signs, by {by}"
+    summary, action = "0x{key} signs, by {by}", "rotate-key"
 
     portfolio_id: Hash = NOTHING
     principal: Address
@@ -28,8 +28,10 @@ class Admission(UserManifest):
 class ProviderAdmission(Admission):
     kind, contract = "provider-admission", "RecordRegistry"
     function, event = "admitProvider", "ProviderAdmitted"
+    action = "admit-provider"
 
 
 class ModellerAdmission(Admission):
     kind, contract = "modeller-admission", "ModelRegistry"
     function, event = "admitModeller", "ModellerAdmitted"
+    action = "admit-modeller"

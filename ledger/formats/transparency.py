@@ -22,9 +22,6 @@ from scoretrail.ledger.frozen import Frozen
 MAX_LINK_BYTES = 1 << 30
 RECENT = 100
 """How many of the newest leaves a checkpoint carries."""
-RECORD_KINDS = ("batch", "amendment", "erasure")
-ROW_KINDS = (*RECORD_KINDS, "decision-batch", "decision-erasure")
-"""The kinds of which a ledger has very many. All others are called general."""
 Hex = Annotated[str, StringConstraints(pattern="^(?:[0-9a-f]{2})*$")]
 Path = Annotated[tuple[Hash, ...], Field(max_length=64)]
 
@@ -52,7 +49,7 @@ class Leaf(Frozen):
     block: Count
     block_hash: Hash
     general: Count
-    """How many general entries came before it."""
+    """How many core entries came before it. General entries are not counted, despite the name."""
     records: Count
     """How many batches, amendments and erasures of its portfolio came before it."""
 

@@ -8,18 +8,17 @@ from typing import Any
 from eth_hash.auto import keccak
 from sqlalchemy import Connection
 
+from scoretrail.contracts.builds import GENERAL
 from scoretrail.ledger.errors import IntegrityFailure, NotFound, Unavailable
 from scoretrail.ledger.formats import ethereum
 from scoretrail.ledger.formats.abi import decode_event
-from scoretrail.ledger.formats.approvals import Enrolment, Review
+from scoretrail.ledger.formats.approvals import Enrolment
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.checkpoint import Head
 from scoretrail.ledger.formats.manifests import (
     NOTHING,
     Failure,
     Manifest,
-    Run,
-    RunEnd,
     is_cancellation,
 )
 from scoretrail.ledger.formats.moments import spelled
@@ -27,7 +26,7 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries
-from scoretrail.ledger.verify.history import time_of
+from scoretrail.ledger.verify.history import is_general_entry, registry_logs, time_of
 
 _ROLES = {NOTHING: "administrator"} | {
     keccak(f"{name.upper()}_ROLE".encode()).hex(): name
@@ -131,19 +130,10 @@ def _with_entry(db: Connection, event: EventView, names: Mapping[str, str]) -> E
             kind="cancellation" if is_cancelled else manifest.label,
             portfolio_id=manifest.portfolio_id,
             portfolio=names.get(manifest.portfolio_id),
-            by=_person(db, manifest),
+            by=manifest.author(entries.Linked(db).lookup),
         )
         return event.model_copy(update={"entry": own})
     return event
-
-
-def _person(db: Connection, manifest: Manifest) -> str | None:
-    match manifest:
-        case Review():
-            return entries.linked(db, Enrolment, manifest.enrolment_id).manifest.name
-        case RunEnd():
-            return entries.linked(db, Run, manifest.run_id).manifest.by
-    return getattr(manifest, "by", None)
 
 
 def accounts(home: Home) -> dict[str, str]:
@@ -156,17 +146,17 @@ def accounts(home: Home) -> dict[str, str]:
 
 
 def _events(home: Home, block: RawBlock) -> Iterator[EventView]:
-    contracts = {address: name for name, address in home.registry.addresses.items()}
     for transaction, receipt in zip(block.transactions or (), block.receipts or (), strict=True):
-        for log in ethereum.logs_of(receipt):
-            if contract := contracts.get(log.address):
-                name, arguments = decode_event(home.registry.build(contract), log.topics, log.data)
-                yield EventView(
-                    transaction=keccak(transaction).hex(),
-                    contract=contract,
-                    name=name,
-                    arguments={key: _brief(key, value) for key, value in arguments.items()},
-                )
+        for contract, log in registry_logs(home.registry, ethereum.logs_of(receipt)):
+            if contract == GENERAL and not is_general_entry(transaction):
+                continue
+            name, arguments = decode_event(home.registry.build(contract), log.topics, log.data)
+            yield EventView(
+                transaction=keccak(transaction).hex(),
+                contract=contract,
+                name=name,
+                arguments={key: _brief(key, value) for key, value in arguments.items()},
+            )
 
 
 def _brief(name: str, value: object) -> object:

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.manifests import Batch, Export, Model, Run, Snapshot
 from scoretrail.ledger.formats.members import Members
+from scoretrail.ledger.formats.model_exports import AnyModelExport
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
@@ -107,5 +108,7 @@ def _affected(
         ),
         models=models,
         exports=tuple(export.id for export in entries.find(db, Export, parent_id=snapshot.id)),
-        model_exports=tuple(e.id for id in models for e in entries.find(db, Export, parent_id=id)),
+        model_exports=tuple(
+            e.id for id in models for e in entries.find(db, AnyModelExport, parent_id=id)
+        ),
     )

@@ -3,13 +3,13 @@
 This is the store's account. An audit of the same ID checks it against the chain.
 """
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 from sqlalchemy import Connection
 
 from scoretrail.ledger.decisions.checked_rows import CheckedRows
 from scoretrail.ledger.formats.approvals import Review
 from scoretrail.ledger.formats.decisions import DecisionBatch, StoredDecision
-from scoretrail.ledger.formats.kinds import KINDS
+from scoretrail.ledger.formats.kinds import READERS
 from scoretrail.ledger.formats.manifests import (
     NOTHING,
     Batch,
@@ -19,6 +19,7 @@ from scoretrail.ledger.formats.manifests import (
     Model,
     Run,
     Snapshot,
+    filled,
 )
 from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.formats.stored import Anchor, Entry
@@ -26,12 +27,11 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries.impact import snapshots_holding
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.store import decisions, entries, versions
-from scoretrail.ledger.store.subjects import resolve
+from scoretrail.ledger.store import entries, versions
+from scoretrail.ledger.store.subjects import DecisionSubject, RecordSubject, resolve, subject_of
 
-_DRAWN = tuple(cls for cls in KINDS.values() if cls is not DecisionBatch)
+_DRAWN = tuple(cls for cls in READERS if not cls.is_numerous)
 _LAST = 2**40
-_UNSHOWN = {"nonce", "salt", "definition", "overridden", "part"}
 _LINKS = {"portfolio_id", "review_id", "model_id"}
 
 
@@ -39,6 +39,7 @@ class LineageStep(Frozen):
     id: str
     kind: str
     summary: str = ""
+    caption: str = Field("", exclude=True)
     sources: tuple[str, ...]
     """The nodes that this one was made from."""
     facts: dict[str, JsonValue]
@@ -73,12 +74,13 @@ class _Graph:
 
     def add(self, entry: Entry[Manifest], *sources: str, **more: JsonValue) -> None:
         manifest = entry.manifest
-        facts = manifest.model_dump(mode="json", exclude=_UNSHOWN) | more
+        facts = manifest.model_dump(mode="json", exclude=set(manifest.hidden_fields)) | more
         sources += manifest.links
         node = LineageStep(
             id=entry.id,
             kind=manifest.label,
             summary=manifest.describe(),
+            caption=filled(manifest.caption, facts),
             sources=sources,
             facts=facts,
             anchor=entry.anchor,
@@ -87,16 +89,17 @@ class _Graph:
 
     def add_sources(self, entry: Entry[Manifest]) -> None:
         """The entry, and all that it was made from."""
-        batches = []
-        if self.with_batches and isinstance(entry.manifest, Snapshot):
-            batches = list(Members.decode(self.home.artefacts.get(entry, "members")).counts())
-        self.add(entry, *batches)
-        for id in self.nodes[entry.id][1].sources:
-            if id not in self.nodes:
-                self.add_sources(entries.linked(self.db, Manifest, id))
+        waiting = [entry]
+        while waiting:
+            entry, batches = waiting.pop(), []
+            if self.with_batches and isinstance(entry.manifest, Snapshot):
+                batches = list(Members.decode(self.home.artefacts.get(entry, "members")).counts())
+            self.add(entry, *batches)
+            sources = (id for id in self.nodes[entry.id][1].sources if id not in self.nodes)
+            waiting += (entries.linked(self.db, Manifest, id) for id in sources)
 
     def add_products(self, id: str) -> None:
-        """All that was made from an entry, short of decisions: they are too many to draw."""
+        """All that was made from an entry, short of the kinds that are too many to draw."""
         children = entries.find(self.db, _DRAWN, parent_id=id)
         if id in self.nodes and (model := self.nodes[id][1]).kind == Model.kind:
             # A recalibration is filed under its own snapshot, yet keeps all that its parent learnt.
@@ -114,13 +117,14 @@ class _Graph:
         batch = None if row.batch is None else entries.linked(self.db, DecisionBatch, row.batch)
         facts = decision.model_dump(mode="json", include=fields, exclude={"notice"})
         pd = "" if decision.overrides or not decision.pd else f"PD {decision.pd:.4f}, "
-        now = f"; now {current}" * (current != decision.decision)
+        summary = f"number {decision.number}: {decision.decision}, {pd}by {decision.by}"
+        if current != decision.decision:
+            summary += f"; now {current}"
         node = LineageStep(
             id=row.id,
             kind="override" if decision.overrides else "decision",
-            summary=""
-            if fields
-            else f"number {decision.number}: {decision.decision}, {pd}by {decision.by}{now}",
+            summary="" if fields else summary,
+            caption=filled("{decision}" if decision.overrides else "{decision}, {pd:.1%}", facts),
             sources=(decision.overrides or decision.review_id,),
             facts=facts
             | {"batch_id": batch and batch.id}
@@ -137,9 +141,19 @@ class _Graph:
             self.add(snapshot, batch.id, **({"record_version": held.version} if of_one else {}))
             self.add_products(snapshot.id)
 
-    def add_record(self, uid: str) -> str:
+    def add_entry(self, id: str) -> str:
+        """Returns the ID of the entry's portfolio."""
+        entry = entries.linked(self.db, Manifest, id)
+        self.add_sources(entry)
+        self.add_products(id)
+        if isinstance(entry.manifest, Batch):
+            rows = versions.in_batch(self.db, entry.number)
+            places = [versions.Placed(entry.number, row).place for row in rows]
+            self.add_uses(entry.manifest.portfolio_id, places, of_one=False)
+        return entry.manifest.portfolio_id
+
+    def add_record(self, uid: str, history: list[versions.Placed]) -> str:
         """Returns the ID of the record's portfolio."""
-        history = versions.of_uids(self.db, [uid])[uid]
         batches = [entries.linked(self.db, Batch, placed.batch) for placed in history]
         for batch, placed in zip(batches, history, strict=True):
             self.add(batch, record_version=placed.record.version)
@@ -179,26 +193,20 @@ def lineage(
     """
     with home.database.reading() as db:
         id, graph = resolve(db, typed), _Graph(home, db, with_batches)
-        if entries.exists(db, id):
-            entry = entries.linked(db, Manifest, id)
-            portfolio_id = entry.manifest.portfolio_id
-            graph.add_sources(entry)
-            graph.add_products(id)
-            if isinstance(entry.manifest, Batch):
-                rows = versions.in_batch(db, entry.number)
-                places = [versions.Placed(entry.number, row).place for row in rows]
-                graph.add_uses(portfolio_id, places, of_one=False)
-        elif found := decisions.with_ids(db, [id]):
-            portfolio_id, original = found[0].portfolio_id, found[0].overrides or id
-            family = decisions.with_ids(db, [original]) + decisions.overriding(db, [original])
+        subject = subject_of(db, id)
+        if isinstance(subject, RecordSubject):
+            portfolio_id = graph.add_record(id, subject.history)
+        elif isinstance(subject, DecisionSubject):
+            family = subject.family
+            portfolio_id = next(row.portfolio_id for row in family if row.id == id)
             checked = CheckedRows(home, db, portfolio_id)
             for row in family:
                 if is_checked:
                     checked.open(row)
-                if with_outcomes or row.id in (original, id):
+                if with_outcomes or row.id == id or not row.overrides:
                     graph.add_decision(row, family[-1], None if with_outcomes else _LINKS)
         else:
-            portfolio_id = graph.add_record(id)
+            portfolio_id = graph.add_entry(id)
         portfolio = None if portfolio_id == NOTHING else portfolios.get(db, portfolio_id).name
     nodes = tuple(node for _, node in sorted(graph.nodes.values(), key=lambda pair: pair[0]))
     return Lineage(

@@ -50,7 +50,7 @@ def _of_entry(
             first, size = manifest.first + offset, min(limit, manifest.size - offset)
             rows = decisions.numbered(db, manifest.portfolio_id, first, size)
             return [
-                Part(row.id, f"number {row.number:,}" + ", an override" * bool(row.overrides))
+                Part(row.id, f"number {row.number:,}" + (", an override" if row.overrides else ""))
                 for row in rows
             ]
         case Erasure() | DecisionErasure():  # Only the event lists what was erased.

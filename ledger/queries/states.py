@@ -99,7 +99,7 @@ class States:
     def _check_entry(self, id: str) -> Verification:
         inspection = Inspection(self._evidence)
         entry, sources = inspection.entry(id, Manifest), list[str]()
-        if entry and entry.manifest.contract == "ModelRegistry":
+        if entry:
             inspection.check_artefacts(entry)
         if inspection.failed:
             return Verification("failed")

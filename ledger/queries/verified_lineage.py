@@ -2,25 +2,23 @@
 
 import datetime
 from collections.abc import Sequence
-from contextlib import suppress
 
 from pydantic import JsonValue
 from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
-from scoretrail.ledger.evidence import load_evidence
+from scoretrail.ledger.evidence import evidence_of, load_evidence
 from scoretrail.ledger.formats.decisions import DecisionBatch
 from scoretrail.ledger.formats.manifests import NOTHING, Snapshot
 from scoretrail.ledger.formats.members import Members
-from scoretrail.ledger.formats.transparency import ROW_KINDS
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries.lineage import Lineage, LineageStep
 from scoretrail.ledger.queries.states import States, StepState, Verification, worst
-from scoretrail.ledger.store import decisions, entries, failures, tallies
-from scoretrail.ledger.store.tables import manifests
-from scoretrail.ledger.transparency import excerpts
+from scoretrail.ledger.store import entries, failures, tallies
+from scoretrail.ledger.store.subjects import subject_of
 from scoretrail.ledger.transparency.excerpts import Extent
+from scoretrail.ledger.transparency.plans import Plan
 from scoretrail.ledger.verify.evidence import Evidence
 
 MANY = "batches"
@@ -28,6 +26,8 @@ MANY = "batches"
 MAX_APART = 3
 _NEWEST = 10
 _ROWS = ("record", "decision", "override")
+_BEFORE_SNAPSHOTS = ("schema", "record", "batch", "amendment")
+"""The lineage of one of these already shows the batches that concern it."""
 
 
 class VerifiedStep(LineageStep):
@@ -55,9 +55,10 @@ def verified_lineage(home: Home, line: Lineage, *, passes: bool = True) -> Verif
     steps: dict[str, VerifiedStep] = {}
     with home.database.reading() as db:
         nodes, older = list(line.nodes), list[LineageStep]()
-        for node in line.nodes if line.kind not in ("decision", "override") else ():
-            if node.kind == "approval":
-                nodes += (shown := _decision_batches(db, node.id))
+        for node in line.nodes:
+            if node.kind == "approval" and line.kind not in ("decision", "override"):
+                shown = _decision_batches(db, node.id)
+                nodes += shown
                 older += _older_batches(db, node.id, shown)
         extent = _extent(db, nodes)
     with load_evidence(home, extent) as evidence, home.database.reading() as db:
@@ -66,12 +67,7 @@ def verified_lineage(home: Home, line: Lineage, *, passes: bool = True) -> Verif
             if node.kind in _ROWS:
                 states.check_row(node, portfolio_id)
         for node in nodes:
-            if node.kind == "snapshot" and line.kind not in (
-                "schema",
-                "record",
-                "batch",
-                "amendment",
-            ):
+            if node.kind == "snapshot" and line.kind not in _BEFORE_SNAPSHOTS:
                 batches = _batches(home, db, evidence, states, node)
                 steps |= {batch.id: batch for batch in batches}
                 sources = (*node.sources, *(batch.id for batch in batches))
@@ -90,17 +86,16 @@ def verified_lineage(home: Home, line: Lineage, *, passes: bool = True) -> Verif
 
 def states_of(home: Home, model_ids: Sequence[str]) -> dict[str, StepState]:
     """As their lineages show them, but never `verified`. None while the chain does not answer."""
-    if model_ids:
-        with suppress(Unavailable):
-            with home.database.reading() as db:
-                extent = Extent(model_ids, records=excerpts.snapshots_behind(db, model_ids))
-            try:
-                with load_evidence(home, extent) as evidence, home.database.reading() as db:
-                    states = States(home, db, evidence, passes=False)
-                    return {id: states.of_entry(id).state for id in model_ids}
-            except IntegrityFailure:
-                return dict.fromkeys(model_ids, "tainted")
-    return {}
+    if not model_ids:
+        return {}
+    try:
+        with evidence_of(home, *model_ids) as evidence, home.database.reading() as db:
+            states = States(home, db, evidence, passes=False)
+            return {id: states.of_entry(id).state for id in model_ids}
+    except IntegrityFailure:
+        return dict.fromkeys(model_ids, "tainted")
+    except Unavailable:
+        return {}
 
 
 def _batches(
@@ -125,12 +120,13 @@ def _batches(
 
 
 def _extent(db: Connection, nodes: Sequence[LineageStep]) -> Extent:
-    rows = [node.id for node in nodes if node.kind in _ROWS]
-    ids = [node.id for node in nodes if node.kind not in _ROWS]
-    ids += [str(node.facts["batch_id"]) for node in nodes if node.facts.get("batch_id")]
-    spans = [(row.portfolio_id, row.number - 1, row.number) for row in decisions.with_ids(db, rows)]
-    general = (node.id for node in nodes if node.kind not in (*_ROWS, *ROW_KINDS))
-    return Extent(ids, rows, spans, excerpts.snapshots_behind(db, general))
+    plan = Plan(db, (node.id for node in nodes if node.kind not in _ROWS))
+    for node in nodes:
+        if node.kind in _ROWS:
+            plan.add_subject(subject_of(db, node.id))
+        if batch_id := node.facts.get("batch_id"):
+            plan.add_entries([str(batch_id)])
+    return plan.extent
 
 
 def _decision_batches(db: Connection, review_id: str) -> list[LineageStep]:
@@ -138,18 +134,15 @@ def _decision_batches(db: Connection, review_id: str) -> list[LineageStep]:
     found = {
         each.id: each for each in entries.newest(db, DecisionBatch, _NEWEST, parent_id=review_id)
     }
-    blamed = list({each.entry for each in failures.standing(db)})
-    for row in entries.stored(db, manifests.c.id.in_(blamed)):
-        if row.parent_id == review_id and isinstance(
-            (entry := row.parse()).manifest, DecisionBatch
-        ):
-            found[entry.id] = entry.of(entry.manifest)
+    for row in entries.with_ids(db, {each.entry for each in failures.standing(db)}):
+        if (row.kind, row.parent_id) == (DecisionBatch.kind, review_id):
+            found[row.id] = entries.linked(db, DecisionBatch, row.id)
     return [
         LineageStep(
             id=batch.id,
             kind=DecisionBatch.kind,
             sources=(review_id,),
-            facts=batch.manifest.model_dump(mode="json", exclude={"overridden"}),
+            facts=batch.manifest.model_dump(mode="json", exclude=set(DecisionBatch.hidden_fields)),
             anchor=batch.anchor,
         )
         for batch in sorted(found.values(), key=lambda batch: batch.number)

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, delete, insert, select
 
 from scoretrail.ledger.formats.kinds import kinds_of
 from scoretrail.ledger.formats.manifests import Batch
-from scoretrail.ledger.store.leaves import in_pages
+from scoretrail.ledger.store.entries import in_pages
 from scoretrail.ledger.store.tables import application_scopes, applications, manifests
 from scoretrail.ledger.store.writes import insert_many
 

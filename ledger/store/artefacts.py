@@ -5,7 +5,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from scoretrail.ledger.files import replacing
-from scoretrail.ledger.formats.artefacts import ENDINGS, checked, file_name
+from scoretrail.ledger.formats.artefacts import checked, ending_of, file_name
 from scoretrail.ledger.formats.manifests import Manifest
 from scoretrail.ledger.formats.stored import Entry
 
@@ -20,7 +20,7 @@ class Artefacts:
     def put(self, field: str, data: bytes) -> str:
         """Store the artefact that a manifest will name in `field`, and return its hash."""
         digest = sha256(data).hexdigest()
-        with replacing(self.folder / f"{digest}{ENDINGS[field]}") as file:
+        with replacing(self.folder / f"{digest}{ending_of(field)}") as file:
             file.write(data)
         return digest
 

@@ -10,8 +10,8 @@ from typing import Protocol
 from sqlalchemy import Connection, delete, insert, inspect, select, text
 from sqlalchemy.exc import IntegrityError, PendingRollbackError, StatementError
 
-from scoretrail.contracts.builds import Build, ContractName
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
+from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.store import applicant_index, seals
 from scoretrail.ledger.store.engines import WAIT_SECONDS, Postgres, Sqlite, WriteScope
 from scoretrail.ledger.store.sqlite_layout import changing_schema
@@ -33,7 +33,8 @@ class Writer(Protocol):
 
     def mac(self, text: str) -> str: ...
 
-    def build(self, contract: ContractName) -> Build: ...
+    @property
+    def registry(self) -> Registry: ...
 
 
 class Database:

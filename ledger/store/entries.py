@@ -1,9 +1,10 @@
 """Finding stored manifests. Each is hashed against its ID as it is read."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
-from itertools import starmap
-from typing import NamedTuple, cast
+from itertools import islice, starmap
+from typing import NamedTuple, TypeVar, cast
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select
 
@@ -15,6 +16,7 @@ from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.store.engines import as_bytes
 from scoretrail.ledger.store.tables import manifests
 
+T = TypeVar("T")
 # Schemas and reviews are read for most requests. The key is the whole row, so an edit is a miss.
 _parse = lru_cache(maxsize=512)(StoredManifest.parse)
 # Each decision runs these, and building a statement takes longer than running it.
@@ -41,6 +43,26 @@ def stored(
         return list(starmap(StoredManifest, result.cursor.fetchall()))
 
 
+def in_pages(items: Iterable[T]) -> Iterator[list[T]]:
+    """Of a size that any database takes as parameters."""
+    rest = iter(items)
+    while page := list(islice(rest, 5000)):
+        yield page
+
+
+def with_ids(db: Connection, ids: Iterable[str]) -> list[StoredManifest]:
+    return [row for page in in_pages(ids) for row in stored(db, manifests.c.id.in_(page))]
+
+
+def readable(db: Connection, ids: Iterable[str]) -> dict[str, Entry[Manifest]]:
+    """Those of these entries that the store has, and has not altered."""
+    found = {}
+    for row in with_ids(db, ids):
+        with suppress(IntegrityFailure):
+            found[row.id] = _parse(row)
+    return found
+
+
 def find(
     db: Connection,
     cls: type[M] | tuple[type[M], ...],
@@ -61,7 +83,7 @@ def find(
     if parent_id is not None:
         conditions.append(manifests.c.parent_id == parent_id)
     rows = stored(db, *conditions, limit=limit, offset=offset, reverse=reverse)
-    return [cast(Entry[M], _parse(row)) for row in rows]
+    return _parsed(rows, cls)
 
 
 def listed(
@@ -87,7 +109,7 @@ def newest(db: Connection, cls: type[M], limit: int, offset: int = 0, **own: str
         query = select(manifests.c.number).filter_by(kind=kind, **own)
         numbers += db.scalars(query.order_by(manifests.c.number.desc()).limit(offset + limit))
     rows = stored(db, manifests.c.number.in_(sorted(numbers, reverse=True)[offset:][:limit]))
-    return [cast(Entry[M], _parse(row)) for row in reversed(rows)]
+    return _parsed(reversed(rows), cls)
 
 
 def first_dated(db: Connection, time: float) -> int | None:
@@ -111,8 +133,8 @@ def exists(db: Connection, id: str) -> bool:
 def linked(db: Connection, cls: type[M], link: str | int) -> Entry[M]:
     """The entry that another row names by its ID or number, and that must therefore exist."""
     column = manifests.c.number if isinstance(link, int) else manifests.c.id
-    for row in stored(db, _is(cls), column == link):
-        return cast(Entry[M], _parse(row))
+    for entry in _parsed(stored(db, _is(cls), column == link), cls):
+        return entry
     message = f"A stored row refers to this {cls.__name__.lower()}, which the database lacks."
     raise IntegrityFailure.of("manifest-missing", link, message)
 
@@ -124,6 +146,9 @@ class Linked(NamedTuple):
 
     def require(self, id: str, cls: type[M]) -> Entry[M]:
         return linked(self.db, cls, id)
+
+    def lookup(self, id: str, cls: type[M]) -> M:
+        return self.require(id, cls).manifest
 
 
 def latest_time(db: Connection, after: int = 0, since: int = 0) -> int | None:
@@ -145,6 +170,11 @@ def starting(
     digits = ids.prefix(typed)
     query = select(column).where(column.between(digits, digits.ljust(64, "f")), *conditions)
     return set(db.scalars(query.distinct().limit(2)))
+
+
+def _parsed(rows: Iterable[StoredManifest], cls: type[M] | tuple[type[M], ...]) -> list[Entry[M]]:
+    """A kind may have a second class, for what an earlier release stored under it."""
+    return [cast(Entry[M], each) for each in map(_parse, rows) if isinstance(each.manifest, cls)]
 
 
 def _is(cls: type[Manifest] | tuple[type[Manifest], ...]) -> ColumnElement[bool]:

@@ -2,17 +2,15 @@
 
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import merkle
-from scoretrail.ledger.formats.kinds import KINDS
+from scoretrail.ledger.formats.kinds import CORE_KINDS
 from scoretrail.ledger.formats.transparency import (
     RECENT,
-    ROW_KINDS,
     Consistency,
     Leaf,
     ProvedLeaf,
@@ -20,26 +18,18 @@ from scoretrail.ledger.formats.transparency import (
     hexes,
 )
 from scoretrail.ledger.store.database import row_mac
+from scoretrail.ledger.store.entries import in_pages
 from scoretrail.ledger.store.seals import STREAMED
 from scoretrail.ledger.store.tables import leaves, log_state, mentions
 from scoretrail.ledger.store.writes import insert_many
 from scoretrail.ledger.verify.transparency import Appended, LogState, portfolio_of
 
-T = TypeVar("T")
-GENERAL_KINDS = [kind for kind in KINDS if kind not in ROW_KINDS]
 _UNDONE, _C = "undone", leaves.c
 
 
 def altered(fault: str) -> IntegrityFailure:
     message = f"The stored transparency log {fault}. `scoretrail chain reindex` builds it again."
     return IntegrityFailure.of("log-altered", "log", message)
-
-
-def in_pages(items: Iterable[T]) -> Iterator[list[T]]:
-    """Of a size that any database takes as parameters."""
-    rest = iter(items)
-    while page := list(islice(rest, 5000)):
-        yield page
 
 
 def state(db: Connection) -> LogState:
@@ -126,8 +116,8 @@ def undone(db: Connection, start: int = 0) -> list[Leaf]:
     return _where(db, _C.kind == _UNDONE, _C.position + 0 >= start)
 
 
-def general(db: Connection) -> list[Leaf]:
-    return _where(db, _C.kind.in_(GENERAL_KINDS))
+def core(db: Connection) -> list[Leaf]:
+    return _where(db, _C.kind.in_(CORE_KINDS))
 
 
 def of_kinds(

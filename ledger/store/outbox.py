@@ -75,9 +75,15 @@ def enqueue(
     )
     db.execute(row)
     tallies.count(db, manifest)
-    more = {"id": id, "uids": uids, "versions": versions}
+    registry = writer_of(db).registry
+    more = {
+        "id": id,
+        "uids": uids,
+        "versions": versions,
+        "records": registry.addresses["RecordRegistry"],
+    }
     data = encode_call(
-        writer_of(db).build(manifest.contract),
+        registry.build(manifest.contract),
         manifest.function,
         lambda name: more[name] if name in more else getattr(manifest, name),
     )

@@ -1,20 +1,48 @@
 """What a user means: by the ID that they type, or by a search of decisions."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats import ids
-from scoretrail.ledger.formats.decisions import (
-    StoredDecision,
-)
+from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.store import decisions, entries, versions
 from scoretrail.ledger.store.database import Database
 from scoretrail.ledger.store.tables import decisions as rows
 from scoretrail.ledger.store.tables import manifests
 
 _DIGITS = 64
+
+
+class RecordSubject(NamedTuple):
+    id: str
+    history: list[versions.Placed]
+    """Its versions, oldest first."""
+
+
+class DecisionSubject(NamedTuple):
+    id: str
+    family: list[StoredDecision]
+    """The model's decision and then its overrides. The subject may be any of them."""
+
+
+class EntrySubject(NamedTuple):
+    id: str
+
+
+Subject = RecordSubject | DecisionSubject | EntrySubject
+
+
+def subject_of(db: Connection, id: str) -> Subject:
+    """What a whole ID stands for. Nothing is checked, and an unknown ID counts as an entry's."""
+    if history := versions.of_uids(db, [id]).get(id):
+        return RecordSubject(id, history)
+    if original := [row.overrides or id for row in decisions.with_ids(db, [id])]:
+        family = decisions.with_ids(db, original) + decisions.overriding(db, original)
+        return DecisionSubject(id, family)
+    return EntrySubject(id)
 
 
 def resolve(db: Connection, typed: str) -> str:
@@ -38,9 +66,8 @@ def resolve_uid(db: Connection, typed: str) -> str:
 
 
 def get_decision(db: Connection, typed: str) -> StoredDecision:
-    return decisions.with_ids(db, [ids.only(decisions.ids_starting(db, typed), typed, "decision")])[
-        0
-    ]
+    id = ids.only(decisions.ids_starting(db, typed), typed, "decision")
+    return decisions.with_ids(db, [id])[0]
 
 
 def standing_decisions(

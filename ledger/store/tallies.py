@@ -1,12 +1,13 @@
 """Running counts of batches and their rows, so that no page has to add them up."""
 
 from collections import defaultdict
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, func, insert, select, update
 
 from scoretrail.ledger.formats.decisions import DecisionBatch
-from scoretrail.ledger.formats.manifests import Batch, Erasure, Manifest
+from scoretrail.ledger.formats.kinds import KINDS
+from scoretrail.ledger.formats.manifests import Manifest
 from scoretrail.ledger.store import entries
 from scoretrail.ledger.store.tables import tallies
 
@@ -20,11 +21,12 @@ class Tally(NamedTuple):
 
 def count(db: Connection, manifest: Manifest, sign: int = 1) -> None:
     """A manifest that is stored, or with a sign of -1 one that is taken back."""
-    if isinstance(manifest, Batch | Erasure | DecisionBatch):
+    if manifest.is_tallied:
         key = dict(zip(("portfolio_id", "kind", "parent_id"), _key(manifest), strict=True))
-        more = {"batches": _C.batches + sign, "size": _C.size + sign * manifest.size}
+        size = sign * manifest.count(entries.Linked(db).lookup)
+        more = {"batches": _C.batches + sign, "size": _C.size + size}
         if not db.execute(update(tallies).filter_by(**key).values(more)).rowcount:
-            db.execute(insert(tallies).values(**key, batches=sign, size=sign * manifest.size))
+            db.execute(insert(tallies).values(**key, batches=sign, size=size))
 
 
 def of_portfolio(db: Connection, portfolio_id: str) -> dict[str, Tally]:
@@ -35,7 +37,8 @@ def of_portfolio(db: Connection, portfolio_id: str) -> dict[str, Tally]:
 
 
 def of_approval(db: Connection, review_id: str) -> Tally:
-    row = db.execute(select(_C.batches, _C.size).where(_C.parent_id == review_id)).first()
+    query = select(_C.batches, _C.size).filter_by(kind=DecisionBatch.kind, parent_id=review_id)
+    row = db.execute(query).first()
     return Tally(*row or ())
 
 
@@ -55,11 +58,10 @@ def rebuild(db: Connection) -> None:
 
 def _derived(db: Connection, portfolio_id: str | None) -> set[tuple[object, ...]]:
     found: dict[tuple[str, str, str], Tally] = defaultdict(Tally)
-    for cls in (Batch, Erasure, DecisionBatch):
-        for entry in entries.find(db, cls, portfolio_id=portfolio_id):
-            manifest = cast(Batch | Erasure | DecisionBatch, entry.manifest)
-            batches, size = found[key := _key(manifest)]
-            found[key] = Tally(batches + 1, size + manifest.size)
+    tallied = tuple(cls for cls in KINDS.values() if cls.is_tallied)
+    for entry in entries.find(db, tallied, portfolio_id=portfolio_id):
+        batches, size = found[key := _key(entry.manifest)]
+        found[key] = Tally(batches + 1, size + entry.manifest.count(entries.Linked(db).lookup))
     return {(*key, *tally) for key, tally in found.items()}
 
 

@@ -1,21 +1,18 @@
-"""An excerpt of the ledger: every general entry, and only the batches that one check needs."""
+"""An excerpt of the ledger: every core entry, and only those others that one check needs."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
 from sqlalchemy import Connection, func, select
 
-from scoretrail.ledger.errors import IntegrityFailure
-from scoretrail.ledger.formats.kinds import StoredManifest
-from scoretrail.ledger.formats.manifests import Manifest, Snapshot
-from scoretrail.ledger.formats.transparency import RECORD_KINDS, ROW_KINDS, Leaf
+from scoretrail.ledger.formats.kinds import CORE_KINDS, ERASURE_KINDS, RECORD_KINDS, StoredManifest
+from scoretrail.ledger.formats.transparency import Leaf
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import entries, leaves, outbox
 from scoretrail.ledger.store.tables import manifests
-from scoretrail.ledger.verify.history import History
+from scoretrail.ledger.verify.history import Event, History
 from scoretrail.ledger.verify.transparency import LogState, logged, portfolio_of
 
 END = 2**53
@@ -24,7 +21,7 @@ _CACHED_BLOCKS = 2000
 
 @dataclass(frozen=True)
 class Extent:
-    """What an excerpt holds besides the general entries and the newest blocks."""
+    """What an excerpt holds besides the core entries and the newest blocks."""
 
     manifests: Collection[str] = ()
     rows: Collection[str] = ()
@@ -39,22 +36,6 @@ class Extent:
     Those of `decisions` and `records` have theirs without this."""
 
 
-def snapshots_behind(db: Connection, ids: Iterable[str]) -> dict[str | None, int]:
-    """For each portfolio, the block of the last snapshot among these and all that they follow."""
-    blocks, queue = dict[str | None, int](), list(dict.fromkeys(ids))
-    for id in queue:
-        with suppress(IntegrityFailure):  # The check of that entry has the finding.
-            entry = entries.linked(db, Manifest, id)
-            queue += [link for link in entry.manifest.links if link not in queue]
-            if isinstance(entry.manifest, Snapshot):
-                own, block = (
-                    entry.manifest.portfolio_id,
-                    entry.anchor.block if entry.anchor else END,
-                )
-                blocks[own] = max(block, blocks.get(own, 0))
-    return blocks
-
-
 def chosen(db: Connection, extent: Extent, size: int) -> list[Leaf]:
     """Among the first `size` leaves, in their order."""
     found = [*leaves.of_manifests(db, extent.manifests), *leaves.naming(db, extent.rows)]
@@ -64,8 +45,8 @@ def chosen(db: Connection, extent: Extent, size: int) -> list[Leaf]:
         found += leaves.of_kinds(db, RECORD_KINDS, portfolio_id, (0, block))
     since = min((leaf.block for leaf in found), default=END)
     for portfolio_id in {*extent.records, *extent.erasures, *(id for id, _, _ in extent.decisions)}:
-        found += leaves.of_kinds(db, ("erasure", "decision-erasure"), portfolio_id, (since, END))
-    found += leaves.general(db)
+        found += leaves.of_kinds(db, ERASURE_KINDS, portfolio_id, (since, END))
+    found += leaves.core(db)
     by_position = {leaf.position: leaf for leaf in found if leaf.position < size}
     return [by_position[position] for position in sorted(by_position)]
 
@@ -73,8 +54,8 @@ def chosen(db: Connection, extent: Extent, size: int) -> list[Leaf]:
 def manifests_of(
     db: Connection, extent: Extent, picked: Iterable[str], size: int
 ) -> list[StoredManifest]:
-    """Those with these IDs, all that are general, and all that are newer than `size` leaves."""
-    kinds = [*leaves.GENERAL_KINDS, *RECORD_KINDS * (None in extent.records)]
+    """Those with these IDs, the core entries, and all that are newer than `size` leaves."""
+    kinds = CORE_KINDS.union(RECORD_KINDS) if None in extent.records else CORE_KINDS
     last = [leaf.manifest_id for leaf, _, _ in islice(leaves.newest_first(db, size), 20)]
     own = manifests.c.id.in_(last), manifests.c.kind != "schema"  # Another's may be stored late.
     number = db.scalar(select(func.max(manifests.c.number + 0)).where(*own)) or 0
@@ -82,8 +63,7 @@ def manifests_of(
     rows += entries.stored(db, manifests.c.number > number)
     ids = {*picked, *(id for id, _ in leaves.following(db, size))}
     ids |= {*extent.manifests, *outbox.pending_ids(db)}
-    for page in leaves.in_pages(ids - {row.id for row in rows}):
-        rows += entries.stored(db, manifests.c.id.in_(page))
+    rows += entries.with_ids(db, ids - {row.id for row in rows})
     return list({row.id: row for row in rows}.values())
 
 
@@ -104,19 +84,22 @@ def history(home: Home, db: Connection, extent: Extent, head: tuple[int, bytes])
         found.foreign |= {id: event for id, event in read.foreign.items() if id in wanted}
         hashes |= read.hashes
     found.hashes = dict(sorted((hashes | found.hashes).items()))
-    kinds = Counter(
-        portfolio_of(event) if event.kind in RECORD_KINDS else event.kind in ROW_KINDS
-        for event in logged(found)
-    )
-    whole = None in extent.records and any(kinds[id] != n for id, n in state.records.items())
-    if whole or kinds[False] != state.general:
-        raise leaves.altered("lacks entries that the chain has")
+    _require_complete(logged(found), state, with_records=None in extent.records)
     return found if found.head >= head[0] else home.history(found, head)
+
+
+def _require_complete(events: Sequence[Event], state: LogState, *, with_records: bool) -> None:
+    """The log's state has a MAC, so its counts show a leaf that was deleted from its table."""
+    core = sum(event.kind in CORE_KINDS for event in events)
+    records = Counter(portfolio_of(event) for event in events if event.kind in RECORD_KINDS)
+    lacks_records = with_records and any(records[id] != n for id, n in state.records.items())
+    if core != state.general or lacks_records:
+        raise leaves.altered("lacks entries that the chain has")
 
 
 def _read(home: Home, state: LogState, blocks: Mapping[int, bytes]) -> Iterator[History]:
     """One for each block, in order."""
-    cache, addresses = home.read_blocks, home.registry.addresses.values()
+    cache, addresses = home.read_blocks, home.registry.markers
     known = {number: cache.get(hash) for number, hash in sorted(blocks.items())}
     fresh = home.chain.numbered([number for number in known if not known[number]], addresses)
     for number, read in known.items():

@@ -11,10 +11,9 @@ from sqlalchemy import Connection
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.checkpoint import Head
 from scoretrail.ledger.formats.encoding import manifest_id
-from scoretrail.ledger.formats.transparency import RECORD_KINDS, ROW_KINDS
+from scoretrail.ledger.formats.kinds import CORE_KINDS, RECORD_KINDS
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import entries, leaves
-from scoretrail.ledger.store.tables import manifests
 from scoretrail.ledger.verify.transparency import Appended, LogBuilder, LogState
 
 MAX_LAG = 32
@@ -87,12 +86,11 @@ def named(db: Connection, new: Sequence[Appended]) -> Iterator[tuple[bytes, int]
             yield from ((uid, leaf.position) for uid in event.uids)
             if event.kind == "decision-batch":
                 batches[event.id] = leaf.position
-    for page in leaves.in_pages(batches):
-        for row in entries.stored(db, manifests.c.id.in_(page)):
-            if manifest_id(row.kind, row.body) == row.id:
-                with suppress(ValueError, LookupError, TypeError):
-                    for id in orjson.loads(row.body)["overridden"]:
-                        yield bytes.fromhex(id), batches[row.id]
+    for row in entries.with_ids(db, batches):
+        if manifest_id(row.kind, row.body) == row.id:
+            with suppress(ValueError, LookupError, TypeError):
+                for id in orjson.loads(row.body)["overridden"]:
+                    yield bytes.fromhex(id), batches[row.id]
 
 
 def _rewind(home: Home, state: LogState) -> LogState:
@@ -102,23 +100,22 @@ def _rewind(home: Home, state: LogState) -> LogState:
         raise IntegrityFailure.of(
             "chain-behind", f"block {state.head and state.head.block}", message
         )
+    start, block = state.size, max(state.deployed.values())
+    core, records, keys = state.general, Counter(state.records), state.keys
     with home.database.reading() as db:
-        start, general, records, keys = (
-            state.size,
-            state.general,
-            Counter(state.records),
-            state.keys,
-        )
-        block = max(state.deployed.values())
         for leaf, kind, portfolio_id in leaves.newest_first(db, state.size):
             if home.chain.holds(leaf.block, bytes.fromhex(leaf.block_hash)):
                 block = leaf.block
                 break
-            start, general = leaf.position, general - (kind not in ROW_KINDS)
-            records[portfolio_id] -= kind in RECORD_KINDS
-            keys = keys[:-1] if kind == "rotation" else keys
+            start = leaf.position
+            if kind in CORE_KINDS:
+                core -= 1
+            if kind in RECORD_KINDS:
+                records[portfolio_id] -= 1
+            if kind == "rotation":
+                keys = keys[:-1]
     head = Head(block=block, hash=home.chain.block_hash(block).hex())
-    counts = {"general": general, "records": dict(+records), "keys": keys}
+    counts = {"general": core, "records": dict(+records), "keys": keys}
     times = replace(state.times, last=0)
     earlier = state.model_copy(update=counts | {"head": head, "times": times})
     with home.database.writing("no-manifest") as db:

@@ -19,7 +19,7 @@ from scoretrail.ledger.formats.encoding import commitment, leaf
 from scoretrail.ledger.formats.exact_json import values_in
 from scoretrail.ledger.formats.manifests import Batch, Erasure, SchemaVersion
 from scoretrail.ledger.verify.bundle_decision import proved_decision
-from scoretrail.ledger.verify.bundle_proofs import Anchored, includes, refuse
+from scoretrail.ledger.verify.bundle_proofs import Anchored, includes, proved_entry, refuse
 from scoretrail.ledger.verify.inspection import require_same_figures
 from scoretrail.ledger.verify.provenance import declared_model, provenance_of
 from scoretrail.ledger.verify.remarks import Remarks
@@ -37,6 +37,10 @@ _LIMITS = {
         "It cannot show that the snapshot left no record out. An audit can.",
         "The model was not trained again, so its file, report and figures are only known to be "
         "those that were committed. `scoretrail reproduce` shows that its records give them.",
+    ),
+    "entry": (
+        "A bundle shows that the entry and what it follows from were committed. It does not derive "
+        "any of them again. An audit does.",
     ),
     "decision": (
         "A bundle cannot show that it holds every override, whether the model has been retired or "
@@ -106,6 +110,8 @@ def _verified(bundle: Bundle, trust: Trust, personal: bool, needs_model: bool) -
         proved = _history(anchored, bundle)
     elif bundle.subject == "model" and not bundle.decisions:
         proved = _model(anchored, bundle)
+    elif bundle.subject == "entry" and not (bundle.records or bundle.decisions or bundle.sample):
+        proved = proved_entry(anchored, bundle)
     else:
         refuse("bundle-surplus", bundle.subject_id, "The bundle's parts do not fit its subject.")
     anchored.require_all_used()

@@ -4,17 +4,19 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NoReturn
 
+from pydantic import JsonValue
+
 from scoretrail.ledger.errors import IntegrityFailure
-from scoretrail.ledger.formats import ethereum, merkle
+from scoretrail.ledger.formats import artefacts, ethereum, merkle
 from scoretrail.ledger.formats.bundle import Anchoring, Bundle, ProvedEvent
 from scoretrail.ledger.formats.checkpoint import Head, log_fork
 from scoretrail.ledger.formats.encoding import manifest_id
-from scoretrail.ledger.formats.kinds import KINDS, parse_manifest
-from scoretrail.ledger.formats.manifests import NOTHING, Manifest
+from scoretrail.ledger.formats.kinds import parse_manifest
+from scoretrail.ledger.formats.manifests import NOTHING, GeneralManifest, Manifest
 from scoretrail.ledger.formats.notes import Note, TreeHead
 from scoretrail.ledger.formats.stored import Anchor, Entry, M
 from scoretrail.ledger.formats.transparency import ProvedLeaf, leaf_prefix, unhexed
-from scoretrail.ledger.verify.history import Event, event_of, time_of
+from scoretrail.ledger.verify.history import Event, event_of, registry_logs, time_of
 from scoretrail.ledger.verify.inspection import require_agreement
 from scoretrail.ledger.verify.timing import BlockTimes
 from scoretrail.ledger.verify.trust import Trust, Vouching, linked_headers
@@ -67,15 +69,14 @@ class ProvedBlocks:
                 raise IntegrityFailure([log_fork(kept)])
 
     def _event(self, id: str, kind: str, proved: ProvedEvent) -> Event:
-        contract, header = KINDS[kind].contract, self.headers[proved.block]
+        header = self.headers[proved.block]
         proof = unhexed(proved.receipt_proof)
         receipt = ethereum.proved_receipt(header.receipts_root, proved.index, proof)
         anchor = Anchor(transaction="", block=header.number, time=time_of(header))
-        for log in ethereum.logs_of(receipt):
-            if log.address == self.registry.addresses[contract]:
-                event = event_of(self.registry, contract, log, anchor)
-                if event and (event.id, event.kind) == (id, kind):
-                    return event
+        for contract, log in registry_logs(self.registry, ethereum.logs_of(receipt)):
+            event = event_of(self.registry, contract, log, anchor)
+            if event and (event.id, event.kind) == (id, kind):
+                return event
         message = f"The registry did not commit this {kind} in block {proved.block}."
         refuse("manifest-altered", id, message)
 
@@ -115,6 +116,9 @@ class Anchored(ProvedBlocks):
                     refuse("link-broken", id, "It follows from a manifest of another portfolio.")
         return Entry(0, id, manifest, self.events[id].anchor)
 
+    def lookup(self, id: str, cls: type[M]) -> M:
+        return self.require(id, cls).manifest
+
     def take_erasure(self, cls: type[Manifest], erased: bytes, batch: Manifest, code: str) -> None:
         for id, event in self.events.items():
             own = event.arguments.get("portfolio_id") == batch.portfolio_id
@@ -130,6 +134,21 @@ class Anchored(ProvedBlocks):
                 id,
                 "The bundle holds a manifest that proves nothing about its subject.",
             )
+
+
+def proved_entry(anchored: Anchored, bundle: Bundle) -> dict[str, JsonValue]:
+    """Check the general entry that is a bundle's subject, and return its fields."""
+    entry = anchored.require(bundle.subject_id, GeneralManifest)
+    manifest = entry.manifest
+    if fault := manifest.fault(anchored.lookup):
+        refuse("link-broken", entry.id, fault)
+    if bundle.artefacts.keys() != set(artefacts.fields_of(manifest)):
+        refuse("artefact-missing", entry.id, "The bundle does not hold exactly the entry's files.")
+    for field, data in bundle.artefacts.items():
+        files = {artefacts.file_name(manifest, field): bytes.fromhex(data)}
+        artefacts.checked(entry, field, files.get)
+    fields = manifest.model_dump(mode="json", exclude=set(manifest.hidden_fields))
+    return {**fields, "kind": manifest.kind, "time": str(anchored.events[entry.id].anchor.time)}
 
 
 def includes(root: str, size: int, index: int, node: bytes, path: Sequence[str]) -> bool:

@@ -238,6 +238,10 @@ FINDINGS: dict[str, Meaning] = {
         "The bundle was packed without its model, so the decision was not scored again. Ask for "
         "the model, or tell `scoretrail verify` that you accept the bundle without it."
     ),
+    "kind-unknown": _incomplete(
+        "The chain holds a general entry of a kind that a later release added. Audit it with that "
+        "release."
+    ),
     "not-derived": _incomplete(
         "Records were erased after an entry was derived from them, and those that remain give too "
         "different a result to confirm it. Ask the lender about the erasures."

@@ -8,24 +8,29 @@ import datetime
 import struct
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import count
 from typing import Any, Self
 
 from eth_hash.auto import keccak
 
-from scoretrail.contracts.builds import NAMES, ContractName
+from scoretrail.contracts.builds import GENERAL, NAMES, ContractName, RegistryName, released_builds
 from scoretrail.ledger.errors import Conflict, IntegrityFailure, Unavailable
 from scoretrail.ledger.formats import ethereum
 from scoretrail.ledger.formats.abi import decode_event
 from scoretrail.ledger.formats.blocks import RawBlock, Registry
 from scoretrail.ledger.formats.checkpoint import Head
 from scoretrail.ledger.formats.kinds import KINDS
+from scoretrail.ledger.formats.manifests import GeneralManifest
 from scoretrail.ledger.formats.moments import now, spelled
 from scoretrail.ledger.formats.stored import Anchor
 from scoretrail.ledger.verify.timing import BlockTimes
 
 Blocks = Callable[[int, int], Iterator[RawBlock]]
-_KIND_OF_EVENT = {(cls.contract, cls.event): kind for kind, cls in KINDS.items()}
+"""Gives the blocks from one number to another."""
+_KIND_OF_EVENT = {
+    (cls.contract, cls.event): kind for kind, cls in KINDS.items() if cls.contract != GENERAL
+}
+_MAX_EVENTS = 2**24
+"""More than any block can hold."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class Event:
     versions: tuple[int, ...]
     anchor: Anchor
     order: int = 0
-    """It rises along the chain, whichever blocks were read."""
+    """Its place on the chain. It is the same whichever blocks were read."""
 
     @property
     def uids(self) -> tuple[bytes, ...]:
@@ -53,17 +58,23 @@ def unpacked(uids: bytes) -> tuple[bytes, ...]:
 
 @dataclass
 class History:
+    """The events in the blocks that have been read and checked so far."""
+
     registry: Registry
     events: dict[str, Event] = field(default_factory=dict)
     """This installation's, by ID, in the order of the chain."""
     foreign: dict[str, Event] = field(default_factory=dict)
     """Those of other installations on the same registry."""
     hashes: dict[int, bytes] = field(default_factory=dict)
-    """In order: of the head, and of each block that was opened, precedes one or was asked for."""
-    deployed: dict[ContractName, int] = field(default_factory=dict)
+    """Blocks' hashes by their numbers, in order.
+
+    A node's chain may have millions of blocks, so only these are kept: the head, each block that
+    came with its body, the parent of such a block, and those that the caller asked to keep.
+    """
+    deployed: dict[RegistryName, int] = field(default_factory=dict)
     """The block of each contract's deployment."""
     keys: tuple[str, ...] = ()
-    """Those that followed the account's first."""
+    """The signing keys that followed the account's first."""
     times: BlockTimes = field(default_factory=BlockTimes)
 
     @property
@@ -75,6 +86,7 @@ class History:
         return Head(block=self.head, hash=self.hashes[self.head].hex())
 
     def of(self, *kinds: str, foreign: bool = False, **arguments: str) -> list[Event]:
+        """The events of these kinds that have these arguments."""
         return [
             event
             for event in (self.foreign if foreign else self.events).values()
@@ -87,7 +99,8 @@ class History:
             return moment
         anchors, clock = [event.anchor for event in self.events.values()], now()
         last = max((each.block for each in anchors if each.time <= moment), default=-1)
-        # A block that the clock has not reached was dated ahead, so its place alone can tell.
+        # The answer is in doubt if a block before `last` is dated after the moment, or if the
+        # next block is dated in the future. A future date on an earlier block is plainly wrong.
         doubtful = [each for each in anchors if each.block < last and moment < each.time <= clock]
         following = next((each for each in anchors if each.block > last), None)
         if following and following.time > clock:
@@ -112,12 +125,13 @@ class History:
         longer = replace(
             self, events=dict(self.events), foreign=dict(self.foreign), hashes=dict(self.hashes)
         )
-        following, idle = blocks(self.head + 1, head[0]), None
+        following = blocks(self.head + 1, head[0])
+        spare = None  # The last block, if only the next one's body would make its hash matter.
         while longer.head < head[0]:
-            opened = longer._add(following, gaps)
-            if idle is not None and not opened:
-                del longer.hashes[idle]  # A node's chain may have millions of them.
-            idle = None if opened or longer.head in kept else longer.head
+            has_body = longer._add(following, gaps)
+            if spare is not None and not has_body:
+                del longer.hashes[spare]
+            spare = None if has_body or longer.head in kept else longer.head
         if longer.head != head[0] or longer.hashes.get(head[0]) != head[1]:
             raise self._broken(head[0], "the blocks do not lead to it")
         for name in NAMES:
@@ -129,7 +143,7 @@ class History:
         return longer
 
     def with_blocks(self, blocks: Iterator[RawBlock], numbers: Iterable[int]) -> Self:
-        """Add these later blocks in place. Nothing links them, so something else must vouch."""
+        """Add these blocks in place. They need not be neighbours, so the caller must prove them."""
         for number in numbers:
             self._add(blocks, gaps=True)
             if self.head != number:
@@ -137,30 +151,18 @@ class History:
         return self
 
     def _add(self, following: Iterator[RawBlock], gaps: bool) -> bool:
-        """Take the next block. Whether it came with its body."""
-        number, registry = self.head + 1, self.registry
+        """Check the next block and take its events. Returns whether it came with its body."""
+        number = self.head + 1
         try:
             block = next(following)
             header = ethereum.checked_header(block)
-            number = max(number, header.number) if gaps else number
-            parent = self.hashes.get(number - 1, header.parent)
-            if header.number != number or header.parent != parent:
-                raise self._broken(number, "it does not follow from the block before it")
-            if number == 0 and header.hash.hex() != registry.genesis:
-                message = "This is not the chain on which the registry was started."
-                raise IntegrityFailure.of("chain-replaced", "block 0", message)
-            self.times = self.times.extended(header)
-            if registry.embedded and header.time < (self.times.first or 0):
-                raise ValueError("it is dated before the first block")
-            # A node's peers check each Bloom filter. Nobody checks the embedded chain's.
-            due = registry.embedded or ethereum.may_hold(header.bloom, registry.addresses.values())
-            if due and block.receipts is None:
-                raise ValueError("its body is withheld")
-            orders = count(number << 24)
-            for transaction, receipt in zip(
-                block.transactions or (), block.receipts or (), strict=True
-            ):
-                self._add_logs(header, transaction, ethereum.logs_of(receipt), orders)
+            if gaps:
+                number = max(number, header.number)
+            self._add_header(header, number)
+            if block.receipts is None:
+                self._require_no_events(header)
+            else:
+                self._add_body(header, block)
         except (Unavailable, IntegrityFailure):
             raise
         except Exception as error:  # Edited bytes can fail in any of several decoders, in any way.
@@ -168,43 +170,82 @@ class History:
             raise IntegrityFailure.of(
                 "chain-broken", f"block {number}", f"The block is damaged: {reason}."
             ) from error
-        if block.receipts is not None and number > registry.first_block:
+        if block.receipts is not None and number > self.registry.first_block:
             self.hashes[number - 1] = header.parent
         self.hashes[number] = header.hash
         return block.receipts is not None
 
-    def _add_logs(
-        self,
-        header: ethereum.Header,
-        transaction: bytes,
-        logs: list[ethereum.Log],
-        orders: Iterator[int],
-    ) -> None:
+    def _add_header(self, header: ethereum.Header, number: int) -> None:
+        parent = self.hashes.get(number - 1, header.parent)
+        if header.number != number or header.parent != parent:
+            raise self._broken(number, "it does not follow from the block before it")
+        if number == 0 and header.hash.hex() != self.registry.genesis:
+            message = "This is not the chain on which the registry was started."
+            raise IntegrityFailure.of("chain-replaced", "block 0", message)
+        self.times = self.times.extended(header)
+        if self.registry.embedded and header.time < (self.times.first or 0):
+            raise ValueError("it is dated before the first block")
+
+    def _require_no_events(self, header: ethereum.Header) -> None:
+        """A block may come without its body only if its Bloom filter rules out our events.
+
+        A node's peers check each filter. Nobody checks the embedded chain's, so none counts there.
+        """
         registry = self.registry
-        contracts = {address: name for name, address in registry.addresses.items()}
-        logs = [log for log in logs if log.address in contracts]
-        if not logs:
+        if registry.embedded or ethereum.may_hold(header.bloom, registry.addresses.values()):
+            raise ValueError("its body is withheld")
+        if ethereum.may_hold(header.bloom, [registry.installation]):
+            raise Unavailable(
+                f"Block {header.number} may hold a general entry, but came without its body. A "
+                "server from before release 0.3.0 does not know to send it, and must be upgraded."
+            )
+
+    def _add_body(self, header: ethereum.Header, block: RawBlock) -> None:
+        order = header.number * _MAX_EVENTS
+        for transaction, receipt in zip(
+            block.transactions or (), block.receipts or (), strict=True
+        ):
+            logs = registry_logs(self.registry, ethereum.logs_of(receipt))
+            if not logs:
+                continue
+            is_ours = self._is_ours(transaction)
+            if len(self.deployed) < len(NAMES):
+                self._note_deployment(transaction, header.number)
+            anchor = Anchor(
+                transaction=keccak(transaction).hex(), block=header.number, time=time_of(header)
+            )
+            for contract, log in logs:
+                if contract == GENERAL:
+                    if not is_ours:
+                        continue  # Anyone can emit a log that has our topic.
+                    _require_general_entry(transaction)
+                if event := event_of(self.registry, contract, log, anchor, order):
+                    self._add_event(event, is_ours)
+                order += 1
+
+    def _is_ours(self, transaction: bytes) -> bool:
+        if self.registry.embedded:
+            return True  # Nobody else can reach it.
+        sent = ethereum.read_transaction(transaction)
+        return sent is not None and sent.sender in (self.registry.account, *self.keys)
+
+    def _note_deployment(self, transaction: bytes, block: int) -> None:
+        """A registry counts as deployed only by a transaction with exactly a release's code."""
+        sent = ethereum.read_transaction(transaction)
+        for name, address in self.registry.addresses.items():
+            if sent and sent.created == address and sent.data == self.registry.creation_code(name):
+                self.deployed = self.deployed | {name: block}
+
+    def _add_event(self, event: Event, is_ours: bool) -> None:
+        if not is_ours:
+            self.foreign.setdefault(event.id, event)
             return
-        ours = registry.embedded  # Nobody else can reach it.
-        if not ours or len(self.deployed) < len(contracts):
-            sent = ethereum.read_transaction(transaction)
-            ours |= sent is not None and sent.sender in (registry.account, *self.keys)
-            name = contracts.get(sent.created or "") if sent else None
-            if sent and name and sent.data == registry.creation_code(name):
-                self.deployed = self.deployed | {name: header.number}
-        anchor = Anchor(
-            transaction=keccak(transaction).hex(), block=header.number, time=time_of(header)
-        )
-        for log in logs:
-            if event := event_of(registry, contracts[log.address], log, anchor, next(orders)):
-                if (self.events if ours else self.foreign).setdefault(
-                    event.id, event
-                ) is not event and ours:
-                    raise IntegrityFailure.of(
-                        "event-repeated", event.id, "The chain commits this ID twice."
-                    )
-                if ours and event.kind == "rotation":
-                    self.keys += (event.arguments["key"],)
+        if event.id in self.events:
+            message = "The chain commits this ID twice."
+            raise IntegrityFailure.of("event-repeated", event.id, message)
+        self.events[event.id] = event
+        if event.kind == "rotation":
+            self.keys += (event.arguments["key"],)
 
     def _broken(self, number: int, reason: str) -> Exception:
         if self.registry.embedded:
@@ -220,12 +261,51 @@ def time_of(header: ethereum.Header) -> datetime.datetime:
     return datetime.datetime.fromtimestamp(header.time, datetime.UTC)
 
 
+def registry_logs(
+    registry: Registry, logs: Iterable[ethereum.Log]
+) -> list[tuple[ContractName, ethereum.Log]]:
+    """The logs of the registries, and those that claim to be this installation's general entries.
+
+    A general entry is known by its topic, whatever address emitted it. So there is no other
+    contract in which an operator could keep entries that a bundle shows and an audit misses.
+    """
+    contracts = {address: name for name, address in registry.addresses.items()}
+    found: list[tuple[ContractName, ethereum.Log]] = []
+    for log in logs:
+        if log.address in contracts:
+            found.append((contracts[log.address], log))
+        elif len(log.topics) == 3 and log.topics[2].hex() == registry.installation:
+            found.append((GENERAL, log))
+    return found
+
+
+def is_general_entry(transaction: bytes) -> bool:
+    """Whether it runs a released build of `GeneralEntry`, which checks its sender's role."""
+    sent = ethereum.read_transaction(transaction)
+    if sent is None or sent.created is None:
+        return False
+    return any(sent.data.startswith(build.bytecode) for build in released_builds(GENERAL))
+
+
+def _require_general_entry(transaction: bytes) -> None:
+    if not is_general_entry(transaction):
+        message = "This transaction imitates a general entry, with the code of no release."
+        raise IntegrityFailure.of("contract-substituted", keccak(transaction).hex(), message)
+
+
 def event_of(
     registry: Registry, contract: ContractName, log: ethereum.Log, anchor: Anchor, order: int = 0
 ) -> Event | None:
     """None for an event that commits no manifest, such as a grant of a role."""
     name, arguments = decode_event(registry.build(contract), log.topics, log.data)
-    if (kind := _KIND_OF_EVENT.get((contract, name))) is None:
+    if contract == GENERAL:
+        del arguments["installation"]
+        kind = arguments.pop("kind")
+        # A kind that this release does not know is taken, so that the log can still be computed.
+        if not issubclass(KINDS.get(kind, GeneralManifest), GeneralManifest):
+            message = f"This {kind} is a general entry, and so has escaped its contract's rules."
+            raise IntegrityFailure.of("contract-substituted", arguments["id"], message)
+    elif (kind := _KIND_OF_EVENT.get((contract, name))) is None:
         return None
     id, uids = arguments.pop("id"), arguments.pop("uids", b"")
     versions = arguments.pop("versions", ())

@@ -10,6 +10,8 @@ from pydantic import BaseModel, JsonValue
 
 from scoretrail.ledger.errors import Finding, IntegrityFailure, ScoretrailError, Unavailable
 from scoretrail.ledger.formats import artefacts, exact_json
+from scoretrail.ledger.formats.encoding import manifest_id
+from scoretrail.ledger.formats.kinds import KINDS
 from scoretrail.ledger.formats.manifests import Manifest, Model, Run, Snapshot
 from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.verify.evidence import Evidence
@@ -133,6 +135,10 @@ class Inspection:
         if row is None:
             held = f"holds this {event.kind}" if event else "refers to this manifest"
             self.note("manifest-missing", id, f"The chain {held}, but the database lacks it.")
+            return None
+        if event and event.kind not in KINDS and manifest_id(event.kind, row.body) == id:
+            message = f"This release knows no {event.kind[:40]!r}. Upgrade scoretrail."
+            self.note("kind-unknown", id, message)
             return None
         entry = row.parse()
         waiting = id in self.evidence.pending and entry.anchor is None

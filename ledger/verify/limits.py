@@ -98,12 +98,6 @@ def limits_of_entries(inspection: Inspection, reach: Reach) -> Iterator[str]:
             "unchanged. {reproduce} shows that its records give them.",
             reproduce=Operation("reproduce", "MODEL"),
         )
-    if checked["export"]:
-        yield Message(
-            "No exported file was seen. To check a model's, compare its hash with the one that "
-            "{lineage} shows.",
-            lineage=Operation("lineage"),
-        )
     if checked["review"]:
         yield Message(
             "Whose key signed a review was not checked. Compare its address in "

@@ -7,8 +7,9 @@ from itertools import groupby
 from scoretrail.ledger.errors import Finding, IntegrityFailure
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.checkpoint import log_fork, log_rollback
+from scoretrail.ledger.formats.kinds import CORE_KINDS
 from scoretrail.ledger.formats.notes import TreeHead
-from scoretrail.ledger.formats.transparency import ROW_KINDS, Leaf, ProvedLeaf, leaf_prefix
+from scoretrail.ledger.formats.transparency import Leaf, ProvedLeaf, leaf_prefix
 from scoretrail.ledger.verify.evidence import Index, Source
 from scoretrail.ledger.verify.history import History
 from scoretrail.ledger.verify.remarks import counted
@@ -32,8 +33,8 @@ def excerpt_of(index: Index, source: Source, base: LogState) -> History:
         if not leaf.is_in(head, prefix, base.times.setbacks):
             raise _altered(leaf, "The entry is not in the log that was proved.")
         if leaf.general != general:
-            raise _altered(leaf, "An earlier approval, schema or other general entry is withheld.")
-        general, last = general + (event.kind not in ROW_KINDS), leaf.position
+            raise _altered(leaf, "An earlier approval, schema or other core entry is withheld.")
+        general, last = general + (event.kind in CORE_KINDS), leaf.position
     if general != base.general or read.tip != base.head:
         raise IntegrityFailure.of(ALTERED, "log", "The excerpt does not end where the log does.")
     proved = {leaf.manifest_id for leaf in leaves}

@@ -8,7 +8,6 @@ from typing import Protocol
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats import artefacts
 from scoretrail.ledger.formats.manifests import (
-    Export,
     Manifest,
     Model,
     Run,
@@ -24,7 +23,6 @@ from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.verify.inspection import Inspection
 
 MAX_LINE = 100
-RECALIBRATION = "recalibration"
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,7 @@ def provenance_of(manifests: Manifests, model_id: str, place: int = 1) -> Proven
     parent = (
         provenance_of(manifests, run.parent_model_id, place + 1) if run.parent_model_id else None
     )
-    if fault := _fault_in_run(run, parent.run if parent else None):
+    if fault := run.fault(lambda id, cls: manifests.require(id, cls).manifest):
         raise IntegrityFailure.of("link-broken", model.manifest.run_id, fault)
     return Provenance(model, run, schema.definition, snapshot, parent)
 
@@ -136,45 +134,26 @@ def sound_provenance(inspection: Inspection, model_id: str) -> Provenance | None
     return None
 
 
-def check_links(inspection: Inspection, entry: Entry[Manifest]) -> None:
-    """What a run, a model or an export says of its sources, which no contract checks."""
-    own, fault = entry.manifest, None
-    match own:
-        case Run(parent_model_id=None):
-            fault = _fault_in_run(own, None)
-        case Run(parent_model_id=str(id)) if parent := _run_of(inspection, id):
-            fault = _fault_in_run(own, parent)
-        case Model() if provenance := sound_provenance(inspection, entry.id):
-            if (file := Inspection(inspection.evidence).artefact(entry, "file")) is not None:
-                with inspection.noting():
-                    declared_model(provenance, file)
-        case Export(model_id=str(id)) if run := _run_of(inspection, id):
-            if own.snapshot_id != run.snapshot_id:
-                fault = "The export names another snapshot than its model's."
-        case Export(rows=int(rows)) if snapshot := inspection.entry(own.snapshot_id, Snapshot):
-            if rows > snapshot.manifest.rows:
-                fault = "The export counts more rows than its snapshot has."
-    if fault:
-        inspection.note("link-broken", entry.id, fault)
+def check_claims(inspection: Inspection, entry: Entry[Manifest]) -> None:
+    """Check what an entry says of the manifests that it follows from, which no contract does."""
+
+    def lookup(id: str, cls: type[M]) -> M:
+        if linked := inspection.entry(id, cls):
+            return linked.manifest
+        raise _UnsoundLink
+
+    with suppress(_UnsoundLink):
+        if fault := entry.manifest.fault(lookup):
+            inspection.note("link-broken", entry.id, fault)
+    if isinstance(entry.manifest, Model) and (provenance := sound_provenance(inspection, entry.id)):
+        file = Inspection(inspection.evidence).artefact(entry, "file")
+        if file is not None:
+            with inspection.noting():
+                declared_model(provenance, file)
 
 
-def _run_of(inspection: Inspection, model_id: str) -> Run | None:
-    model = inspection.entry(model_id, Model)
-    run = inspection.entry(model.manifest.run_id, Run) if model else None
-    return run.manifest if run else None
-
-
-def _fault_in_run(run: Run, parent: Run | None) -> str | None:
-    """A recalibration trains nothing, so it must not name choices that played no part."""
-    if (run.recipe == RECALIBRATION) != (parent is not None):
-        return "A run has a parent model if it is a recalibration, and only then."
-    if parent is None:
-        return None
-    if (run.effort, run.seed) != (parent.effort, parent.seed) or run.settings.keys() - {"rate"}:
-        return "The recalibration names an effort, a seed or settings that played no part."
-    if run.settings and run.snapshot_id != parent.snapshot_id:
-        return "A recalibration to a stated rate names another snapshot than its parent's."
-    return None
+class _UnsoundLink(Exception):
+    """A linked manifest cannot be used. The inspection already has the finding that says why."""
 
 
 def trained_on(inspection: Inspection, model_id: str, among: Set[bytes]) -> set[bytes]:

@@ -18,7 +18,7 @@ from scoretrail.ledger.verify.approvals import check_approvals, check_keys_and_p
 from scoretrail.ledger.verify.decisions import DecisionVerifier, Rescore
 from scoretrail.ledger.verify.inspection import PENDING, Inspection
 from scoretrail.ledger.verify.log_check import ALTERED
-from scoretrail.ledger.verify.provenance import check_links
+from scoretrail.ledger.verify.provenance import check_claims
 from scoretrail.ledger.verify.records import RecordVerifier, check_record, check_strays
 from scoretrail.ledger.verify.snapshot_check import SnapshotCheck
 
@@ -220,9 +220,11 @@ class AuditScope:
                 cutoff = max(cutoff, replays[-1].cutoff)
             elif isinstance(entry.manifest, Erasure):
                 erased.update(inspection.history.events[entry.id].uids)
-            elif entry.manifest.contract == "ModelRegistry":
+            else:
                 inspection.check_artefacts(entry)
-                check_links(inspection, entry)
+                check_claims(inspection, entry)
+            if entry.manifest.audit_limit:
+                inspection.remarks.add(entry.manifest.audit_limit)
         for batch in verifier.batches:
             covered = batch.id in found or batch.order <= cutoff
             if covered or (erased and not erased.isdisjoint(batch.uids)):

@@ -6,15 +6,14 @@ from typing import NamedTuple, Self
 
 from pydantic import model_validator
 
-from scoretrail.contracts.builds import ContractName
+from scoretrail.contracts.builds import RegistryName
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.blocks import Address, Count, Registry
 from scoretrail.ledger.formats.checkpoint import Head
+from scoretrail.ledger.formats.kinds import CORE_KINDS, RECORD_KINDS
 from scoretrail.ledger.formats.manifests import NOTHING
 from scoretrail.ledger.formats.notes import TreeHead
 from scoretrail.ledger.formats.transparency import (
-    RECORD_KINDS,
-    ROW_KINDS,
     Leaf,
     Path,
     hexes,
@@ -35,7 +34,7 @@ class LogState(Frozen):
     general: Count = 0
     records: dict[str, Count] = {}
     """How many batches, amendments and erasures each portfolio has."""
-    deployed: dict[ContractName, Count] = {}
+    deployed: dict[RegistryName, Count] = {}
     keys: tuple[Address, ...] = ()
     times: BlockTimes = BlockTimes()
 
@@ -101,7 +100,7 @@ class LogBuilder:
                     general=self._general,
                     records=self._records[portfolio_of(event)],
                 )
-                self._general += event.kind not in ROW_KINDS
+                self._general += event.kind in CORE_KINDS
                 self._records[portfolio_of(event)] += event.kind in RECORD_KINDS
                 yield Appended(leaf, event, self.tree.append(leaf.hash(self._prefix, setbacks)))
         self._state = LogState(

@@ -13,7 +13,7 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.approvals import Policy
 from scoretrail.ledger.formats.artefacts import checked
-from scoretrail.ledger.formats.manifests import Export, ExportFormat
+from scoretrail.ledger.formats.model_exports import ExportFormat, ModelExport
 from scoretrail.ledger.formats.model_reader import read_model
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import outbox
@@ -53,11 +53,9 @@ def export_model(home: Home, typed: str, format: ExportFormat, by: str) -> Expor
     policy = approval.policy if approval and approval.model_id == model.id else None
     content = written(provenance, home.artefacts.read, format, policy)
     digest = sha256(content).hexdigest()
-    manifest = Export(
+    manifest = ModelExport(
         portfolio_id=model.manifest.portfolio_id,
-        snapshot_id=provenance.run.snapshot_id,
         by=by,
-        actor=home.pseudonyms.actor(by),
         model_id=model.id,
         format=format,
         sha256=digest,

@@ -3,6 +3,7 @@ from hashlib import sha256
 import pytest
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.legacy.exports import FormerModelExport
 from scoretrail.ledger.formats.manifests import NOTHING, Export
 from scoretrail.pipeline.services.exports import export_model
 from support import book, engines, service
@@ -78,11 +79,11 @@ def test_what_is_refused_is_neither_written_nor_recorded(trained, cli, tmp_path)
     file.write_bytes(file.read_bytes() + b" ")
     assert "artefact-altered" in cli(home, *command, "--out", "model.pmml", code=1, text=True)
     assert not (tmp_path / "model.pmml").exists()
-    assert book.sql(home, "SELECT id FROM manifests WHERE kind = 'export'") == []
+    assert book.sql(home, "SELECT id FROM manifests WHERE kind LIKE '%export'") == []
 
 
 def test_an_export_of_records_keeps_its_body_and_a_models_has_all_its_fields():
     fields = {"portfolio_id": NOTHING, "snapshot_id": NOTHING, "actor": NOTHING, "by": "a"}
     assert Export(**fields).model_dump().keys() == {*fields, "nonce"}
     with pytest.raises(ValueError, match="needs the model, the format and the file's hash"):
-        Export(**fields, format="sql")
+        FormerModelExport(**fields, format="sql")

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from scoretrail.ledger.formats.legacy.exports import FormerModelExport
 from scoretrail.ledger.formats.manifests import Export
 from scoretrail.ledger.store import outbox
 from scoretrail.pipeline import development
@@ -96,7 +97,7 @@ def test_an_export_that_its_model_or_snapshot_contradicts(trained, lie):
     assert "No exported file was seen" in str(audit(home, id).limits)
     other = other_snapshot(home, needs_outcome=False)
     claim = {"model_id": trained.model_id, "format": "sql", "sha256": "ab" * 32}
-    export = Export(
+    export = (Export if lie == "rows" else FormerModelExport)(
         portfolio_id=home.pseudonyms.portfolio("loans"),
         snapshot_id=other,
         by="modeller",

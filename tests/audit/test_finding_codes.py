@@ -28,7 +28,7 @@ def test_an_id_that_is_committed_twice(trained):
     with home.database.reading() as db:
         [snapshot] = entries.find(db, Snapshot)
     given = {"id": snapshot.id, "snapshot_id": snapshot.id, "actor": NOTHING}
-    data = encode_call(home.build("ModelRegistry"), "recordExport", given.get)
+    data = encode_call(home.registry.build("ModelRegistry"), "recordExport", given.get)
     key, to = (
         home.key_of(home.registry.account),
         bytes.fromhex(home.registry.addresses["ModelRegistry"]),

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic.alias_generators import to_snake
 
-from scoretrail.contracts.builds import current_build
+from scoretrail.contracts.builds import NAMES, current_build
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.abi import encode_call
 from scoretrail.ledger.formats.encoding import Pseudonyms, canonical, commitment, leaf, manifest_id
@@ -118,7 +118,9 @@ def as_text(value):
     return value.hex() if isinstance(value, bytes) else value
 
 
-@given(st.sampled_from(sorted(KINDS)), st.data())
+@given(
+    st.sampled_from(sorted(kind for kind, cls in KINDS.items() if cls.contract in NAMES)), st.data()
+)
 def test_every_call_is_encoded_as_eth_abi_encodes_it(kind, data):
     cls = KINDS[kind]
     [entry] = (each for each in current_build(cls.contract).abi if each.get("name") == cls.function)

@@ -104,7 +104,8 @@ def test_a_long_chain_is_searched_in_pages_that_the_node_allows(open_home, anvil
             first, last = (int(params[0][end], 16) for end in ("fromBlock", "toBlock"))
             if last - first >= 100:
                 raise Refusal({"code": -32005, "message": "exceeds maximum RPC range limit"})
-            spans.extend(range(first, last + 1))
+            if "address" in params[0]:  # The other query of each page is for general entries.
+                spans.extend(range(first, last + 1))
         return call(node, method, *params)
 
     def counted(node, calls):

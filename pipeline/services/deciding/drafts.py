@@ -9,7 +9,7 @@ from scoretrail.ledger.decisions.drafts import POLICY_VERSION, Draft, Input, fac
 from scoretrail.ledger.decisions.model_failures import ModelFailures, name_of, refusal_of
 from scoretrail.ledger.decisions.proposal import Proposal
 from scoretrail.ledger.errors import BadInput, Conflict, IntegrityFailure
-from scoretrail.ledger.evidence import load_evidence, of_snapshot, verified_provenance
+from scoretrail.ledger.evidence import evidence_of, verified_provenance
 from scoretrail.ledger.formats.approvals import Policy, Review, Statement
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import Home
@@ -119,7 +119,7 @@ def _policy(home: Home, provenance: Provenance, proposal: Proposal, last: Policy
         raise refusal_of(failed)
     limit = rules.refer_from or rules.cutoff
     try:
-        with load_evidence(home, of_snapshot(provenance)) as evidence:
+        with evidence_of(home, provenance.model.id) as evidence:
             snapshot = snapshots.rebuild(Inspection(evidence), provenance.run.snapshot_id)
     except IntegrityFailure:
         # Damaged records give no profile, but the last one holds while the limit stays.

@@ -2,7 +2,8 @@
 
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.approvals import Review
-from scoretrail.ledger.formats.manifests import Export, Manifest, Model, Snapshot, Validation
+from scoretrail.ledger.formats.manifests import Manifest, Model, Snapshot, Validation
+from scoretrail.ledger.formats.model_exports import AnyModelExport
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.pipeline.services.deriving.sources import UNDERIVED, Sources
@@ -45,7 +46,7 @@ def _derive(sources: Sources, entry: Entry[Manifest]) -> None:
             from scoretrail.pipeline.services.deriving.policies import check_policy
 
             check_policy(sources, entry.of(own), own.policy)
-        case Export() if own.model_id:
+        case AnyModelExport():
             from scoretrail.pipeline.services.deriving.exports import check_export
 
             check_export(sources, entry.of(own))

@@ -2,16 +2,14 @@
 
 from hashlib import sha256
 
-from scoretrail.ledger.formats.manifests import Export
+from scoretrail.ledger.formats.model_exports import AnyModelExport
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.pipeline.services.deriving.sources import Sources
 from scoretrail.pipeline.services.exports import written
 
 
-def check_export(sources: Sources, entry: Entry[Export]) -> None:
+def check_export(sources: Sources, entry: Entry[AnyModelExport]) -> None:
     export = entry.manifest
-    assert export.model_id
-    assert export.format
     provenance = sources.provenance(export.model_id)
     if not sources.is_of_this_release(entry, provenance):
         sources.remark(

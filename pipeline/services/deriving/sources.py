@@ -3,7 +3,8 @@
 from importlib.metadata import version
 
 from scoretrail.ledger.formats.approvals import Policy, Review
-from scoretrail.ledger.formats.manifests import Export, Manifest, Run, SchemaVersion, Validation
+from scoretrail.ledger.formats.manifests import Manifest, Run, SchemaVersion, Validation
+from scoretrail.ledger.formats.model_exports import AnyModelExport
 from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.verify import snapshots
 from scoretrail.ledger.verify.inspection import Inspection
@@ -56,7 +57,7 @@ class Sources:
         return all(run.libraries.get("scoretrail") in _BEFORE_FACTS for run in runs)
 
     def is_of_this_release(
-        self, entry: Entry[Export] | Entry[Validation], model: Provenance
+        self, entry: Entry[AnyModelExport] | Entry[Validation], model: Provenance
     ) -> bool:
         """An entry cannot be of an earlier release than its model is."""
         if entry.manifest.release is None and not self.is_of_format_2(entry):

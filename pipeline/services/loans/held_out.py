@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from scoretrail.ledger.errors import BadInput, IntegrityFailure
-from scoretrail.ledger.evidence import load_evidence, of_snapshot
+from scoretrail.ledger.evidence import evidence_of
 from scoretrail.ledger.formats.artefacts import checked
 from scoretrail.ledger.formats.held_out import HeldOutPds, row_key
 from scoretrail.ledger.home import Home
@@ -40,7 +40,7 @@ class ModelTest:
 
     @classmethod
     def of(cls, home: Home, provenance: Provenance) -> Self:
-        with load_evidence(home, of_snapshot(provenance)) as evidence:
+        with evidence_of(home, provenance.model.id) as evidence:
             return cls.within(Inspection(evidence), provenance)
 
     @classmethod

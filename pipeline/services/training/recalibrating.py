@@ -9,14 +9,14 @@ from scoretrail.ledger.decisions.model_failures import require_usable
 from scoretrail.ledger.decisions.proposal import typed_share
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.evidence import load_evidence, verified_provenance
-from scoretrail.ledger.formats.manifests import Run
+from scoretrail.ledger.formats.manifests import RECALIBRATION, Run
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios, snapshots
 from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import outbox
 from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.verify.inspection import Inspection
-from scoretrail.ledger.verify.provenance import MAX_LINE, RECALIBRATION
+from scoretrail.ledger.verify.provenance import MAX_LINE
 from scoretrail.pipeline.core.versions import library_versions
 
 Rate = Annotated[

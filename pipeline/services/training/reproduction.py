@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from scoretrail.ledger.audit import past_audits
 from scoretrail.ledger.errors import BadInput, Finding
-from scoretrail.ledger.evidence import load_evidence, of_snapshot, verified_provenance
+from scoretrail.ledger.evidence import evidence_of, verified_provenance
 from scoretrail.ledger.formats import artefacts, exact_json
 from scoretrail.ledger.formats.manifests import SchemaVersion
 from scoretrail.ledger.home import Home
@@ -90,7 +90,7 @@ class _Committed(NamedTuple):
 
 def reproduce(home: Home, typed: str, progress: Progress) -> Reproduction:
     provenance = verified_provenance(home, typed)
-    with load_evidence(home, of_snapshot(provenance)) as evidence:
+    with evidence_of(home, provenance.model.id) as evidence:
         line = [_Committed.of(evidence, each.model.id) for each in provenance.line]
     results = [_reproduced(committed, progress) for committed in line]
     for result in results:
