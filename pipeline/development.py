@@ -1,8 +1,16 @@
 """From a data set and a plan to a tested model.
 
+A run has five steps, which `develop` takes in order:
+
+1. It takes out the columns that no model may use, and finds the rows that must stay together.
+2. It decides which rows choose a configuration, which fit it, and which test it.
+3. In each round, the recipe chooses a configuration. That is fitted and then tested.
+4. The configuration is fitted again on every row, which gives the model that is shipped.
+5. The rounds' results are put together as the evaluation.
+
 Choices and fits receive only their own `TrainingRows`, and the tested rows reach nothing but
-`evaluate_fold`. The shipped model is the locked configuration refitted on every row. Bins that
-were set by hand may owe something to the tested rows, so `rebinning` says how they are tested.
+`evaluate_fold`. Bins that were set by hand may owe something to the tested rows, so `rebinning`
+says how they are tested.
 """
 
 from dataclasses import dataclass, replace
@@ -12,33 +20,30 @@ import pandas as pd
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.maturity import ADVICE_IF_TOO_YOUNG, TOO_YOUNG
-from scoretrail.pipeline.automl.configuration import LockedConfiguration
+from scoretrail.pipeline.automl.configuration import Fit, LockedConfiguration
 from scoretrail.pipeline.automl.eligibility import eligible
 from scoretrail.pipeline.automl.model_selector import ModelSelector
-from scoretrail.pipeline.automl.plan import Plan
+from scoretrail.pipeline.automl.plan import CATALOGUE, Plan
 from scoretrail.pipeline.automl.rebinning import (
     cautions_of_bins,
     kinds_for_test,
     rebinning,
-    without_effect,
+    require_kept,
 )
-from scoretrail.pipeline.automl.recipes.catalogue import CATALOGUE
 from scoretrail.pipeline.automl.search_context import SearchContext
-from scoretrail.pipeline.automl.steering import require_kept
 from scoretrail.pipeline.automl.training_rows import ColumnKinds, TrainingRows, inputs
 from scoretrail.pipeline.core.arrays import Ints
-from scoretrail.pipeline.core.copies import find_copies
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.executor import FitExecutor, open_executor
 from scoretrail.pipeline.core.progress import Progress
 from scoretrail.pipeline.core.settings import Settings
-from scoretrail.pipeline.core.splits import folds, independent, link
+from scoretrail.pipeline.core.splits import find_copies, folds, independent, link
 from scoretrail.pipeline.core.statistics import among
 from scoretrail.pipeline.evaluation.assembly import assemble_evaluation
 from scoretrail.pipeline.evaluation.figures import Evaluation
-from scoretrail.pipeline.evaluation.fold_result import evaluate_fold
+from scoretrail.pipeline.evaluation.fold_result import FoldResult, evaluate_fold
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
-from scoretrail.pipeline.evaluation.protocol import choose_protocol
+from scoretrail.pipeline.evaluation.protocol import EvaluationProtocol, choose_protocol
 from scoretrail.pipeline.evaluation.segments import named_columns
 from scoretrail.pipeline.leaks.screen import screen
 from scoretrail.pipeline.leaks.without_outcomes import serial_numbers
@@ -63,47 +68,21 @@ def develop(
     With the address of a Dask `cluster`, the searches, selectors and out-of-fold fits run there.
     """
     settings = Settings.model_validate(plan.settings)
-    data, groups, copies = _checked(data, settings)
+    data, groups, copies = _prepared(data, settings)
     has_discovery = "discovery" in plan.settings
     protocol = choose_protocol(data, groups, copies, settings, plan.seed, has_discovery)
-    rounds, fold_results = protocol.rounds, []
     is_published = CATALOGUE[plan.recipe].published
     kinds = ColumnKinds.of(data.features, data.facts, settings, as_published=is_published)
     with open_executor(progress, cluster) as executor:
-        cache = _FitCache(data, groups, plan, kinds, executor)
-        tested, rebinned = cache.for_test()
-        for number, each in enumerate(rounds, 1):
-            heading = f"Fold {number} of {len(rounds)}: " if len(rounds) > 1 else ""
-            executor.heading = "" if each.choose is protocol.choose else heading
-            configuration, executor.heading = tested.configuration(each.choose), heading
-            training = tested.training(each.fit)
-            executor.stage("Evaluation", configuration.steps + len(configuration.challengers))
-            fit = configuration.fit(training, plan.seed, executor)
-            frame, bad = inputs(data, each.test), data.bad[each.test]
-            budget = IMPORTANCE_ROWS[plan.effort] // len(rounds)
-            weights = among(data.weights, each.test), among(data.weights, each.fit)
-            fold_results.append(
-                evaluate_fold(configuration, fit, frame, bad, plan.seed, executor, budget, *weights)
-            )
-        executor.heading = ""
-        configuration = cache.configuration(protocol.choose)
+        fitter = _Fitter(data, groups, plan, kinds, executor)
+        tested, rebinned = fitter.for_test()
+        fold_results = tested.test(protocol)
+        configuration = fitter.choose(protocol.choose)
         if rebinned:
             # Out-of-fold log-odds flatter given bins too, and would spread the PDs too wide.
-            fair = tested.configuration(protocol.choose)
+            fair = tested.choose(protocol.choose)
             configuration = replace(configuration, stack=fair.stack, threshold=fair.threshold)
-        training = cache.training(np.arange(len(groups)))
-        features = training.uncontradicted(configuration.features, settings)
-        configuration = replace(configuration, features=features)
-        executor.stage("Refit on all rows", configuration.steps)
-        shipped = configuration.fit(training, plan.seed, executor)
-        if settings.bins:
-            idle = without_effect(shipped.model, settings.bins)
-            said = cautions_of_bins(list(settings.bins), rebinned, idle)
-            configuration = replace(configuration, cautions=(*configuration.cautions, *said))
-            # Bins that earn no points are still the model's. Only `force` demands an effect.
-            earning = {name: bins for name, bins in settings.bins.items() if name not in idle}
-            settings = settings.model_copy(update={"bins": earning})
-        require_kept(shipped.model, settings, training.dropped)
+        configuration, shipped = fitter.refit(configuration, rebinned)
         evaluation, held_out = assemble_evaluation(
             data, plan, protocol, fold_results, configuration, shipped, executor
         )
@@ -111,60 +90,7 @@ def develop(
     return Development(shipped.model, evaluation, held_out)
 
 
-class _FitCache:
-    """Keeps the last training rows and the last configuration, which the refit often reuses."""
-
-    def __init__(
-        self, data: Dataset, groups: Ints, plan: Plan, kinds: ColumnKinds, executor: FitExecutor
-    ) -> None:
-        self._data, self._groups, self._plan, self._kinds = data, groups, plan, kinds
-        self._executor, self._recipe = executor, CATALOGUE[plan.recipe]
-        self._settings = Settings.model_validate(plan.settings)
-        self._training: tuple[Ints, TrainingRows] | None = None
-        self._configuration: tuple[Ints, LockedConfiguration] | None = None
-        if kinds.bins:
-            everything = self.training(np.arange(len(groups)))
-            self._settings = everything.with_directions_of_bins(self._settings)
-
-    def for_test(self) -> tuple["_FitCache", list[str]]:
-        """The fits that are tested, and the columns whose hand-set bins those find anew."""
-        if not self._kinds.bins:
-            return self, []
-        everything, plan = self.training(np.arange(len(self._groups))), self._plan
-        self._executor.stage("Checking the given bins")
-        anew = self._executor.run(lambda: rebinning(everything, self._settings, plan.seed))
-        if not (names := anew.by_recipe + anew.redrawn):
-            return self, []
-        kinds = kinds_for_test(self._kinds, anew, self._settings)
-        return _FitCache(self._data, self._groups, plan, kinds, self._executor), sorted(names)
-
-    def training(self, rows: Ints) -> TrainingRows:
-        if self._training is None or not np.array_equal(self._training[0], rows):
-            self._executor.stage("Cleaning")
-            self._training = (
-                rows,
-                self._executor.run(
-                    lambda: TrainingRows(self._data, self._groups, rows, self._kinds)
-                ),
-            )
-        return self._training[1]
-
-    def configuration(self, rows: Ints) -> LockedConfiguration:
-        if self._configuration is None or not np.array_equal(self._configuration[0], rows):
-            self._configuration = rows, self._design(self.training(rows))
-        return self._configuration[1]
-
-    def _design(self, training: TrainingRows) -> LockedConfiguration:
-        settings, seed, executor = self._settings, self._plan.seed, self._executor
-        executor.stage("Feature extraction")
-        features = executor.run(lambda: training.features(settings, turns=self._recipe.turns))
-        table = training.table(features)
-        splits = folds(table.bad, table.groups, settings.inner_folds, seed)
-        selector = ModelSelector(features, table, settings, seed, executor)
-        return self._recipe.design(SearchContext(table, splits, settings, seed, executor, selector))
-
-
-def _checked(data: Dataset, settings: Settings) -> tuple[Dataset, Ints, Ints]:
+def _prepared(data: Dataset, settings: Settings) -> tuple[Dataset, Ints, Ints]:
     """The data with eligible columns and integer outcomes, and its rows' groups and copies."""
     bad, names = np.asarray(data.bad), data.features.columns
     parts = (data.features, data.dates, data.borrowers, data.protected, data.weights)
@@ -208,3 +134,96 @@ def _copies(data: Dataset, described: pd.DataFrame, bad: Ints) -> Ints:
 def _advice(data: Dataset) -> str:
     young = data.left_out.get(TOO_YOUNG)
     return f" Another {young:,} loans are {TOO_YOUNG}. " + ADVICE_IF_TOO_YOUNG if young else ""
+
+
+class _Fitter:
+    """Chooses and fits configurations on a run's rows, with one way of reading its columns.
+
+    It keeps the last rows that it cleaned and the last configuration, which are often needed twice.
+    """
+
+    def __init__(
+        self, data: Dataset, groups: Ints, plan: Plan, kinds: ColumnKinds, executor: FitExecutor
+    ) -> None:
+        self._data, self._groups, self._plan, self._kinds = data, groups, plan, kinds
+        self._executor, self._all_rows = executor, np.arange(len(groups))
+        self._training: tuple[Ints, TrainingRows] | None = None
+        self._configuration: tuple[Ints, LockedConfiguration] | None = None
+        self._given = self._settings = Settings.model_validate(plan.settings)
+        if kinds.bins:
+            self._settings = self._cleaned(self._all_rows).with_directions_of_bins(self._given)
+
+    def for_test(self) -> tuple["_Fitter", list[str]]:
+        """The fitter whose fits are tested, and the columns whose hand-set bins it finds anew."""
+        if not self._kinds.bins:
+            return self, []
+        training, plan = self._cleaned(self._all_rows), self._plan
+        self._executor.stage("Checking the given bins")
+        anew = self._executor.run(lambda: rebinning(training, self._settings, plan.seed))
+        if not (names := anew.by_recipe + anew.redrawn):
+            return self, []
+        kinds = kinds_for_test(self._kinds, anew, self._settings)
+        return _Fitter(self._data, self._groups, plan, kinds, self._executor), sorted(names)
+
+    def test(self, protocol: EvaluationProtocol) -> list[FoldResult]:
+        """Chooses, fits and tests a configuration in each of the protocol's rounds."""
+        data, seed, executor, rounds = self._data, self._plan.seed, self._executor, protocol.rounds
+        budget, results = IMPORTANCE_ROWS[self._plan.effort] // len(rounds), []
+        for number, rows in enumerate(rounds, 1):
+            heading = f"Fold {number} of {len(rounds)}: " if len(rounds) > 1 else ""
+            # A choice that all the rounds share belongs to no fold.
+            executor.heading = "" if rows.choose is protocol.choose else heading
+            configuration = self.choose(rows.choose)
+            executor.heading = heading
+            training = self._cleaned(rows.fit)
+            executor.stage("Evaluation", configuration.steps + len(configuration.challengers))
+            fit = configuration.fit(training, seed, executor)
+            frame, bad = inputs(data, rows.test), data.bad[rows.test]
+            weights = among(data.weights, rows.test), among(data.weights, rows.fit)
+            results.append(
+                evaluate_fold(configuration, fit, frame, bad, seed, executor, budget, *weights)
+            )
+        executor.heading = ""
+        return results
+
+    def choose(self, rows: Ints) -> LockedConfiguration:
+        """Makes features of these rows, and lets the recipe make its choices on them."""
+        if self._configuration and np.array_equal(self._configuration[0], rows):
+            return self._configuration[1]
+        settings, seed, executor = self._settings, self._plan.seed, self._executor
+        recipe, training = CATALOGUE[self._plan.recipe], self._cleaned(rows)
+        executor.stage("Feature extraction")
+        features = executor.run(lambda: training.features(settings, turns=recipe.turns))
+        table = training.table(features)
+        splits = folds(table.bad, table.groups, settings.inner_folds, seed)
+        selector = ModelSelector(features, table, settings, seed, executor)
+        chosen = recipe.design(SearchContext(table, splits, settings, seed, executor, selector))
+        self._configuration = rows, chosen
+        return chosen
+
+    def refit(
+        self, configuration: LockedConfiguration, rebinned: list[str]
+    ) -> tuple[LockedConfiguration, Fit]:
+        """Fits the model to ship. Raises BadInput if it lacks a column that it was to keep."""
+        training = self._cleaned(self._all_rows)
+        features = training.uncontradicted(configuration.features, self._given)
+        configuration = replace(configuration, features=features)
+        self._executor.stage("Refit on all rows", configuration.steps)
+        shipped = configuration.fit(training, self._plan.seed, self._executor)
+        require_kept(shipped.model, self._given, training.dropped)
+        cautions = (
+            *configuration.cautions,
+            *cautions_of_bins(shipped.model, self._given, rebinned),
+        )
+        return replace(configuration, cautions=cautions), shipped
+
+    def _cleaned(self, rows: Ints) -> TrainingRows:
+        """These rows, screened for leaks and read as numbers."""
+        if self._training and np.array_equal(self._training[0], rows):
+            return self._training[1]
+        self._executor.stage("Cleaning")
+        training = self._executor.run(
+            lambda: TrainingRows(self._data, self._groups, rows, self._kinds)
+        )
+        self._training = rows, training
+        return training

@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.facts import MAX_ORDERED
+from scoretrail.pipeline.automl.eligibility import MAX_WEIGHT_RATIO
 from scoretrail.pipeline.automl.plan import DEFAULT_RECIPE, Plan, make_plan, with_weight
-from scoretrail.pipeline.automl.steering import MAX_WEIGHT_RATIO
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.progress import Progress

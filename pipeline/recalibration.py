@@ -1,4 +1,10 @@
-"""Recalibration: a straight line on a model's log-odds, which leaves its ranking as it is."""
+"""Recalibration: a straight line on a model's log-odds, which leaves its ranking as it is.
+
+Fitted to later outcomes, the line makes the mean PD equal the bad rate of mature loans that the
+model never saw, which must hold 20 defaults and 20 good loans. Its slope stays at 1 unless a Wald
+test at 5% shows another. For a stated rate, the slope is 1 and the mean PD of the parent's loans
+becomes that rate.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple, Self

@@ -1,7 +1,7 @@
 """A locked configuration, and fitting it to rows without making any further choice."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -39,19 +39,9 @@ class Candidate:
 def side_by_side(table: Table, margins: Mapping[str, Floats | None]) -> Table:
     """The table's rows with members' log-odds for features."""
     values = np.column_stack([np.asarray(each, np.float32) for each in margins.values()])
-    return replace(
-        table,
-        names=tuple(margins),
-        sizes=(0,) * len(margins),
-        values=values,
-        directions={},
-        forced=frozenset(),
-        bins={},
-        redrawn=frozenset(),
-        columns={},
-        fills={},
-        code_risks={},
-        joint_gaps={},
+    names, sizes = tuple(margins), (0,) * len(margins)
+    return Table(
+        names, sizes, values, table.bad, table.groups, weights=table.weights, shift=table.shift
     )
 
 

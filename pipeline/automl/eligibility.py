@@ -1,13 +1,20 @@
-"""Takes out the columns that no model may use, whatever the outcomes say about them."""
+"""Which columns a run may use, whatever the outcomes of its training rows say about them.
+
+Its settings exclude some, force others in and name the weight. Then those go that are protected,
+that label a loan or that follow its age, unless a user has confirmed them.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
-from scoretrail.pipeline.automl.steering import steered
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.messages import Message, Option, revision
+from scoretrail.ledger.tapes.defaults import WEIGHS
 from scoretrail.pipeline.core.dataset import Dataset
-from scoretrail.pipeline.core.settings import Settings
+from scoretrail.pipeline.core.settings import Settings, require_columns
 from scoretrail.pipeline.features.facts import why_protected, with_proposals
 from scoretrail.pipeline.leaks.screen import screen
 from scoretrail.pipeline.leaks.without_outcomes import (
@@ -16,6 +23,8 @@ from scoretrail.pipeline.leaks.without_outcomes import (
     remainders,
     serial_numbers,
 )
+
+MAX_WEIGHT_RATIO = 1e6
 
 
 def eligible(data: Dataset, settings: Settings) -> Dataset:
@@ -61,3 +70,65 @@ def _remainders(data: Dataset, features: pd.DataFrame, found: Collection[str]) -
     known = None if data.later is None else data.later.reset_index(drop=True)
     leaks = pd.concat([known, features[named]], axis=1)
     return dict(remainders(features.drop(columns=named), leaks))
+
+
+def forced(settings: Settings) -> list[str]:
+    """Bins that were left out of the model would not have been honoured."""
+    return list(dict.fromkeys((*settings.force, *settings.bins)))
+
+
+def steered(data: Dataset, settings: Settings) -> Dataset:
+    """Doing this twice changes nothing more."""
+    _check_names(data, settings)
+    weights, left = data.weights, dict.fromkeys(settings.exclude, "it is excluded from this run")
+    if settings.weight and weights is None:
+        weights, left[settings.weight] = weights_in(data.features, settings.weight), WEIGHS
+    dropped = {name: why for name, why in left.items() if name in data.features}
+    return replace(
+        data,
+        features=data.features.drop(columns=list(dropped)),
+        excluded={**data.excluded, **dropped},
+        confirmed=data.confirmed | {*forced(settings)},
+        weights=weights,
+    )
+
+
+def _check_names(data: Dataset, settings: Settings) -> None:
+    require_columns(dict(settings), [*data.features.columns, *data.excluded])
+    for name in forced(settings):
+        if name in (*settings.exclude, settings.weight):
+            raise BadInput(f"{name!r} is to be kept or binned, but is also excluded or the weight.")
+        if name not in data.features:
+            why: str | None = data.excluded[name]
+        else:
+            why = None if name in data.confirmed else why_protected(data, name)
+        if why:
+            raise BadInput(
+                Message(
+                    "One run cannot force {name!r} in: {why}. A protected or after-outcome column "
+                    "becomes a feature only by {revising}.",
+                    name=name,
+                    why=why,
+                    revising=revision(Option("feature", placeholder="COLUMN")),
+                ),
+                field="force",
+            )
+
+
+def weights_in(table: pd.DataFrame, name: str) -> np.ndarray:
+    if name not in table or table[name].dtype.kind != "f":
+        raise BadInput(f"The weight {name!r} must be a column of numbers that is not protected.")
+    weights: np.ndarray = table[name].to_numpy(float)
+    if wrong := int((~(np.isfinite(weights) & (weights > 0))).sum()):
+        raise BadInput(
+            Message(
+                "The weight {name!r} is blank, zero or negative in {wrong:,} rows. Leave those "
+                "out with {where}.",
+                name=name,
+                wrong=wrong,
+                where=Option("where", f"{name}>0"),
+            )
+        )
+    if len(weights) and weights.max() > MAX_WEIGHT_RATIO * weights.min():
+        raise BadInput(f"The largest weight in {name!r} is over a million times the smallest.")
+    return weights

@@ -94,9 +94,8 @@ class HandBins:
             return None
         known, count = ~np.isnan(values), len(self.edges) + 1
         bins = np.searchsorted(self.edges, values, side="right")
-        if (bins != np.searchsorted(self.lookup(), values.astype(np.float32), side="right"))[
-            known
-        ].any():
+        as_scored = np.searchsorted(self.lookup(), values.astype(np.float32), side="right")
+        if (bins[known] != as_scored[known]).any():
             self.refuse("a value and an edge differ only after their seventh digit")
         spell = column.spell if column.kind == "band" else spell_edge
         labels = [f"below {spell(self.edges[0])}", *(f"from {spell(e)}" for e in self.edges)]
@@ -104,7 +103,8 @@ class HandBins:
         steps = np.diff(excess_log_odds(np.where(known, bins, count), bad, count + 1, weights)[:-1])
         way = wanted or ("rising" if steps.sum() > 0 else "falling")
         against = np.flatnonzero(steps * {"rising": 1, "falling": -1, "free": 0}[way] < 0)
-        for place in against[:1]:
+        if len(against):
+            place = against[0]
             rates = [bad[known & (bins == each)].mean() for each in (place, place + 1)]
             self.refuse(
                 f"its risk must be {way}, but the bin {labels[place]} has a bad rate of "

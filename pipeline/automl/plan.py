@@ -11,8 +11,15 @@ from pydantic_core import ErrorDetails
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.frozen import Frozen
-from scoretrail.ledger.tapes.headers import suggestion
-from scoretrail.pipeline.automl.recipes.catalogue import CATALOGUE
+from scoretrail.pipeline.automl.recipes import (
+    auto,
+    bacs,
+    ft_ga,
+    lr_stack,
+    own,
+    scorecard,
+    tpot_stack,
+)
 from scoretrail.pipeline.core.settings import (
     BUDGETS,
     COMMON,
@@ -23,10 +30,18 @@ from scoretrail.pipeline.core.settings import (
 )
 from scoretrail.pipeline.learners.own import own_learner
 
+CATALOGUE = {
+    "auto": auto.RECIPE,
+    "bacs": bacs.RECIPE,
+    "tpot-stack": tpot_stack.RECIPE,
+    "lr-stack": lr_stack.RECIPE,
+    "ft-ga": ft_ga.RECIPE,
+    "scorecard": scorecard.RECIPE,
+    "own": own.RECIPE,
+}
 RECIPES = tuple(CATALOGUE)
 DEFAULT_RECIPE = "auto"
 MAX_SEED = 2**31 - 1
-_NAMING = ("categories", "directions", "exclude", "force", "bins")
 
 
 class Plan(Frozen):
@@ -69,7 +84,9 @@ def make_plan(recipe: str, effort: Effort, seed: int, overrides: Mapping[str, ob
 def with_weight(settings: Mapping[str, Any], known: Sequence[str]) -> dict[str, Any]:
     """A column that is `known` to be a weight is the run's, unless the settings deal with it."""
     named = [settings.get(setting) for setting in ("exclude", "force")]
-    for name in known if settings.get("weight") is None else ():
+    if settings.get("weight") is not None:
+        return dict(settings)
+    for name in known:
         if not any(isinstance(names, list) and name in names for names in named):
             return {**settings, "weight": name}
     return dict(settings)
@@ -100,12 +117,3 @@ def _fault_of_bins(given: object) -> str:
     if len(groups) < 2 or not all(groups):
         return " These have only one group, or an empty one."
     return ' A group holds only words, finite numbers, true and false. Write a blank as "".'
-
-
-def require_columns(settings: Mapping[str, Any], known: Sequence[str]) -> None:
-    """Raises BadInput if a setting names any other column."""
-    named = [(setting, name) for setting in _NAMING for name in settings.get(setting, ())]
-    for setting, name in [*named, ("weight", settings.get("weight"))]:
-        if name is not None and name not in known:
-            hint = suggestion(name, known)
-            raise BadInput(f"Setting {setting} names {name!r}, but there is no such column. {hint}")

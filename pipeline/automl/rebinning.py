@@ -6,13 +6,15 @@ a column as the recipe would. Bins whose risk does not run one way cannot be the
 draws as many of its own, which fit its rows' luck as the given ones may have fitted theirs.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
+from scoretrail.ledger.errors import BadInput
+from scoretrail.pipeline.automl.eligibility import forced
 from scoretrail.pipeline.automl.training_rows import ColumnKinds, TrainingRows
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.bin_statistics import excess_log_odds
@@ -90,27 +92,54 @@ def kinds_for_test(kinds: ColumnKinds, plan: Rebinning, settings: Settings) -> C
     )
 
 
-def cautions_of_bins(given: list[str], rebinned: list[str], idle: list[str]) -> Iterator[str]:
+def cautions_of_bins(model: ScoringModel, settings: Settings, rebinned: list[str]) -> Iterator[str]:
+    if not settings.bins:
+        return
     said = "Bins were set by hand, perhaps with the test rows in view."
     if rebinned:
         said += (
             f" So the test binned {', '.join(rebinned)} anew on its own training "
             "rows, and its figures do not show what a change to those bins does."
         )
-    if kept := [name for name in given if name not in rebinned]:
+    if kept := [name for name in settings.bins if name not in rebinned]:
         said += f" It took the bins of {', '.join(kept)} as given."
     yield f"{said} Later loans can test the shipped bins."
-    if idle:
+    if idle := _without_effect(model, settings.bins):
         yield (
             f"The bins of {', '.join(idle)} earn no points: beside the other columns, they have no "
             "effect in the direction of their risk."
         )
 
 
-def without_effect(model: ScoringModel, names: Collection[str]) -> list[str]:
+def _without_effect(model: ScoringModel, names: Collection[str]) -> list[str]:
     """Those of these columns whose bins all have the same points in a scorecard."""
     [member] = model.members
     assert isinstance(member.scorer, Additive)
     terms = dict(zip(member.features, member.scorer.terms, strict=True))
     binned = (f for f in model.features if f.kind in ("value", "category", "days"))
     return [f.of[0] for f in binned if f.of[0] in names and not np.ptp(terms[f.name].effects)]
+
+
+def require_kept(model: ScoringModel, settings: Settings, dropped: Mapping[str, str]) -> None:
+    """Raises BadInput if the shipped model does not use a column that it was to keep."""
+    flat = {
+        name
+        for member in model.members
+        if isinstance(member.scorer, Additive) and len(model.members) == 1
+        for name, term in zip(member.features, member.scorer.terms, strict=True)
+        if not np.ptp(term.effects)
+    }
+    flat |= {feature.name for feature in model.features if feature.is_joint_gap}
+    # Bins that earn no points are still the model's. Only `force` demands an effect.
+    idle = _without_effect(model, settings.bins) if settings.bins else []
+    for name in forced(settings):
+        if name in idle and name not in settings.force:
+            continue
+        if not any(name in f.sources and f.name not in flat for f in model.features):
+            why = dropped.get(
+                name, "beside the others, it has no effect in the direction of its risk"
+            )
+            raise BadInput(
+                f"The model cannot keep {name!r}: {why}. Take it out of `force` and `bins`, or "
+                "change its bins, its direction or the other forced columns."
+            )

@@ -23,10 +23,8 @@ from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.learners.learner import Learner
 from scoretrail.pipeline.learners.training import train
 from scoretrail.pipeline.search import selection
-from scoretrail.pipeline.search.bayesian import optimise
-from scoretrail.pipeline.search.evolution import evolve
-from scoretrail.pipeline.search.spaces import Range, space_of
 from scoretrail.pipeline.search.trials import Fold, Params, Trials
+from scoretrail.pipeline.search.tuning import Range, evolve, optimise, space_of
 
 HASTE = 3
 """How many times faster than its winner a booster learns in a trial."""
@@ -61,11 +59,11 @@ class SearchContext:
         tables = [*(judged.take(fit) for fit, _ in self.splits), judged]
         found = selection.select(tables, self.settings, self.seed, self.executor)
         names, forced = self.table.names, self.table.always_kept
-        found = (
-            [kept and tuple(n for n in names if n in kept or n in forced) for kept in found]
-            if forced
-            else found
-        )
+        if forced:  # An empty selection stays empty, which keeps every feature.
+            found = [
+                tuple(n for n in names if n in kept or n in forced) if kept else ()
+                for kept in found
+            ]
         self.selector.note_selection(selection.TITLES[self.settings.selector], found[-1])
         return replace(self, selections=[kept or names for kept in found])
 
@@ -109,7 +107,7 @@ class SearchContext:
         """The learner with the settings, and the SelectKBest step, that TPOT finds best."""
         population, generations = self.settings.tpot_population, self.settings.tpot_generations
         start, count = _start(base), len(self.features)
-        self.executor.stage(f"TPOT search: {name}", population * generations + bool(start))
+        self.executor.stage(f"TPOT search: {name}", population * generations + (1 if start else 0))
         trials = self._trials(base)
         if start:
             trials.run([start])

@@ -11,7 +11,7 @@ from scipy.special import logit
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.facts import NO_FACTS, Facts
 from scoretrail.ledger.messages import Message, Option
-from scoretrail.pipeline.automl import steering
+from scoretrail.pipeline.automl.eligibility import forced
 from scoretrail.pipeline.automl.hand_bins import BLANK, REST, HandBins
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.dataset import Dataset
@@ -81,7 +81,7 @@ class ColumnKinds:
         }
         for name in (name for name in categories if name in bins and bins[name].edges):
             bins[name].refuse("it is listed under `categories`, so give groups and not edges")
-        kept = frozenset(steering.forced(settings))
+        kept = frozenset(forced(settings))
         directed = frozenset(settings.directions)
         return cls(not as_published, frozenset(categories), bands, bins, kept, directed)
 
@@ -299,24 +299,21 @@ class TrainingRows:
             )
         own = [f for f in features if f.kind in ("value", "category", "days")]
         fills, code_risks = self._gaps.scoring(features)
+        kinds = self._kinds
         return Table(
-            tuple(feature.name for feature in features),
-            tuple(len(feature.labels(self.columns)) for feature in features),
-            compute(features, self.columns, self.readings),
-            self.bad,
-            self.groups,
-            {feature.name: feature.direction for feature in features if feature.direction},
-            self.weights,
-            self._shift,
-            frozenset(f.name for f in own if f.of[0] in self._kinds.forced),
-            {
-                f.name: self._kinds.bins[f.of[0]].lookup()
-                for f in own
-                if f.of[0] in self._kinds.bins
-            },
-            frozenset(f.name for f in own if f.of[0] in self._kinds.redrawn),
-            {feature.name: feature.of[0] for feature in features if feature.is_plain},
-            fills,
-            code_risks,
-            {feature.name: feature.of for feature in features if feature.is_joint_gap},
+            names=tuple(feature.name for feature in features),
+            sizes=tuple(len(feature.labels(self.columns)) for feature in features),
+            values=compute(features, self.columns, self.readings),
+            bad=self.bad,
+            groups=self.groups,
+            directions={f.name: f.direction for f in features if f.direction},
+            weights=self.weights,
+            shift=self._shift,
+            forced=frozenset(f.name for f in own if f.of[0] in kinds.forced),
+            bins={f.name: kinds.bins[f.of[0]].lookup() for f in own if f.of[0] in kinds.bins},
+            redrawn=frozenset(f.name for f in own if f.of[0] in kinds.redrawn),
+            columns={f.name: f.of[0] for f in features if f.is_plain},
+            fills=fills,
+            code_risks=code_risks,
+            joint_gaps={f.name: f.of for f in features if f.is_joint_gap},
         )

@@ -1,4 +1,4 @@
-"""The threads that a run fits on, and its stages.
+"""The threads or the cluster that a run fits on, and its stages.
 
 Fits run side by side, each on one thread, apart from CatBoost's. Results do not depend on the
 number of cores, no port or child process is opened, and the calling thread can report and cancel.
@@ -16,14 +16,16 @@ from functools import partial
 from typing import TypeVar
 
 import joblib
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from scoretrail.pipeline.core.cluster import alone, connect
+from scoretrail.ledger.errors import Unavailable
 from scoretrail.pipeline.core.progress import Progress
+from scoretrail.pipeline.core.versions import library_versions
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 MAX_THREADS = 8  # each holds a copy of a fold
+_CONNECT_SECONDS = 10
 
 
 class StopEvent(threading.Event):
@@ -67,7 +69,7 @@ class FitExecutor:
         A `portable` task holds nothing but data, so it can go to the cluster if there is one.
         """
         if portable and self._remote:
-            futures = [self._remote.submit(partial(alone, partial(task, item))) for item in items]
+            futures = [self._remote.submit(partial(_alone, partial(task, item))) for item in items]
         else:
             futures = [self._pool.submit(task, item) for item in items]
         for future in futures:
@@ -105,7 +107,7 @@ def open_executor(progress: Progress, cluster: str | None = None) -> Iterator[Fi
     with (
         warnings.catch_warnings(record=True),
         libraries.limit(limits=1),
-        connect(cluster) as remote,
+        _connect(cluster) as remote,
     ):
         warnings.simplefilter("ignore")
         executor = FitExecutor(pool, progress, remote)
@@ -114,3 +116,41 @@ def open_executor(progress: Progress, cluster: str | None = None) -> Iterator[Fi
         finally:
             executor.stopped.set()
             pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _alone(fit: Callable[[], Result]) -> Result:
+    """With one thread for BLAS and OpenMP, as locally, so that the result is the same."""
+    threadpool_limits(1)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return fit()
+
+
+@contextmanager
+def _connect(address: str | None) -> Iterator[Executor | None]:
+    """To a Dask cluster that someone else runs. Its workers get fits and their rows, and no key."""
+    if address is None:
+        yield None
+        return
+    from distributed import Client, KilledWorker
+
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise Unavailable(f"The Dask scheduler cannot be reached: {error}") from error
+    with client:
+        try:
+            workers = client.run(library_versions)
+        except ImportError:
+            raise Unavailable("A Dask worker does not have scoretrail installed.") from None
+        if not workers:
+            raise Unavailable("The Dask cluster has no worker.")
+        # The run's provenance names the libraries, and must be true of every fit.
+        if any(versions != library_versions() for versions in workers.values()):
+            raise Unavailable(
+                "A Dask worker has other versions of the libraries than this machine."
+            )
+        try:
+            yield client.get_executor(pure=False)
+        except (KilledWorker, OSError) as error:
+            raise Unavailable(f"The Dask cluster failed ({type(error).__name__}).") from error

@@ -1,12 +1,15 @@
 """Every setting that a recipe can have, with its bounds. Imports no machine learning."""
 
 import math
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
+from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.tapes.headers import suggestion
 
 Effort = Literal["quick", "standard", "paper"]
 Family = Literal["random_forest", "catboost", "lightgbm", "hist_boosting"]
@@ -24,6 +27,7 @@ Edges = Annotated[list[float], Field(min_length=1, max_length=MAX_EDGES)]
 GroupValue = str | bool | int | float
 Groups = Annotated[list[Annotated[list[GroupValue], Field(min_length=1)]], Field(min_length=2)]
 Share = Annotated[float, Field(ge=0, le=1)]
+_NAMING = ("categories", "directions", "exclude", "force", "bins")
 
 
 def spell_edge(number: float) -> str:
@@ -50,50 +54,97 @@ class Settings(Frozen):
 
     # Evaluation
     out_of_time: bool = True
+    """Whether a portfolio with a date of origination is tested on its newest loans."""
     holdout: float = Field(default=0.2, ge=0.05, le=0.5)
+    """The share of the rows that is set apart for the test, by date or at random."""
     nested_below: int = Field(default=600, ge=0, le=10_000_000)
+    """With fewer loans of the rarer outcome than this, test by nested cross-validation."""
     outer_folds: int = Field(default=5, ge=2, le=20)
+    """The number of folds of that cross-validation."""
     inner_folds: int = Field(default=3, ge=2, le=20)
+    """The number of folds for tuning, stacking and calibration."""
     threshold_rule: Literal["f1", "accuracy", "ks"] = "f1"
+    """What the report's threshold maximises. Decisions use the signed cut-off instead."""
     segments: list[str] = []
+    """The columns by which the report divides its results. An excluded column may be one."""
 
     # Features
     derive: bool = False
+    """Whether to derive flags for blanks, summaries of monthly series, and ratios of amounts."""
     categories: list[str] = []
+    """Columns of numbers to treat as categories."""
     exclude: list[str] = []
+    """Columns to leave out of this run."""
     force: list[str] = []
+    """Columns to keep, although a screen or a selector would drop them. A protected or after-
+    outcome column cannot be forced, and the run fails if a forced column has no effect."""
     weight: str | None = None
+    """The column that says how many loans of the book each row stands for."""
     selector: Selector = "none"
+    """How features are selected."""
     search_rows: int = Field(default=8000, ge=200, le=10_000_000)
+    """The most rows that a selector or a trial trains on."""
     keep_share: float = Field(default=0.5, gt=0, le=1)
+    """The greatest share of the features that a selector other than Boruta and FT-GA keeps."""
     boruta_iterations: int = Field(default=20, ge=8, le=500)
+    """The number of Boruta's rounds."""
     ga_population: int = Field(default=12, ge=4, le=200)
+    """The number of feature sets in each generation of the genetic search."""
     ga_generations: int = Field(default=8, ge=1, le=500)
+    """The number of its generations."""
     ga_parents: Literal["tournament", "roulette"] = "tournament"
+    """How it picks parents."""
     ga_crossover: Share = 0.8
+    """Its rate of crossover."""
     ga_mutation: Share = 0.05
+    """Its rate of mutation."""
     ga_elites: float = Field(default=0.1, ge=0, le=0.5)
+    """The share of each generation that survives unchanged."""
     ga_auc_weight: Share = 0.8
+    """The weight of the AUC in a feature set's fitness. Accuracy has the rest."""
 
     # Settings from here on exist only in the recipes that name them.
     trees: int = Field(default=300, ge=10, le=2000)
+    """The size of the ensembles. In `auto`, forests get half, and boosters at most eight times as
+    many."""
     sampler: Sampler = "none"
+    """How the outcomes are balanced for tree learners."""
     forest_trials: int = Field(default=20, ge=2, le=500)
+    """The number of trials of Bayesian optimisation for the forest."""
     search_trees: int = Field(default=50, ge=10, le=2000)
+    """The number of trees in a forest that is on trial."""
     tpot_families: list[Family] = Field(default=["lightgbm"], min_length=1, max_length=4)
+    """The learners that TPOT searches over."""
     tpot_population: int = Field(default=5, ge=2, le=100)
+    """The number of pipelines in each of TPOT's generations."""
     tpot_generations: int = Field(default=2, ge=1, le=100)
+    """The number of TPOT's generations."""
     discovery: float = Field(default=0.1, ge=0.05, le=0.5)
+    """The least share of the rows on which every choice is made."""
     stack_folds: int = Field(default=3, ge=2, le=20)
+    """The number of folds that the meta-learner is fitted on."""
     stacker: Stacker = "blend"
+    """What combines the members' outputs."""
     monotone: bool = False
+    """Whether each ordered column may move the PD one way only. Directions that you set always
+    hold."""
     directions: dict[str, Direction] = {}
+    """For a column, how the PD moves as it grows: `rising`, `falling` or `free`."""
     booster_trials: int = Field(default=10, ge=2, le=500)
+    """The number of trials of Bayesian optimisation for LightGBM."""
     max_bins: int = Field(default=8, ge=2, le=20)
+    """The most bins that a feature gets."""
     min_bin_share: float = Field(default=0.05, ge=0.005, le=0.5)
+    """The least share of the rows in a bin."""
     bins: dict[str, Annotated[Edges | Groups, BeforeValidator(without_open_ends)]] = {}
+    """For a column, its edges or its groups of values. A bin starts at its edge. In a group, "*" is
+    every other value and "" is a blank. A date's edges are days before origination. Each bin needs
+    five loans."""
     learner: OwnLearner = "lightgbm"
+    """The learner to train."""
     params: dict[str, bool | int | float | str | None] = {}
+    """Its parameters. Any that could read files or change the objective is refused, and LightGBM's
+    `path_smooth` needs `monotone = false`."""
 
 
 _NAMES = list(Settings.model_fields)
@@ -116,3 +167,12 @@ BUDGETS: dict[Effort, dict[str, object]] = {
         "ga_generations": 50,
     },
 }
+
+
+def require_columns(settings: Mapping[str, Any], known: Sequence[str]) -> None:
+    """Raises BadInput if a setting names any other column."""
+    named = [(setting, name) for setting in _NAMING for name in settings.get(setting, ())]
+    for setting, name in [*named, ("weight", settings.get("weight"))]:
+        if name is not None and name not in known:
+            hint = suggestion(name, known)
+            raise BadInput(f"Setting {setting} names {name!r}, but there is no such column. {hint}")

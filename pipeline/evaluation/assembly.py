@@ -1,4 +1,4 @@
-"""Putting a run's findings together as its evaluation."""
+"""Joins the folds' results and a run's other findings as its evaluation."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,28 +7,34 @@ import numpy as np
 import pandas as pd
 
 from scoretrail.pipeline.automl.configuration import Fit, LockedConfiguration
-from scoretrail.pipeline.automl.plan import Plan
-from scoretrail.pipeline.automl.recipes.catalogue import CATALOGUE
+from scoretrail.pipeline.automl.plan import CATALOGUE, Plan
+from scoretrail.pipeline.core import statistics
+from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.executor import FitExecutor
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.core.statistics import among, mean
-from scoretrail.pipeline.evaluation import comparison, segments
-from scoretrail.pipeline.evaluation.cautions import input_cautions
-from scoretrail.pipeline.evaluation.effects import effect_of
+from scoretrail.pipeline.evaluation import segments
 from scoretrail.pipeline.evaluation.fairness import with_age_bands
 from scoretrail.pipeline.evaluation.figures import (
+    Ablation,
     EnsembleMember,
     Evaluation,
+    Importance,
     InformationValue,
     Proxy,
+    TrainingFit,
 )
 from scoretrail.pipeline.evaluation.fold_result import FoldResult
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
-from scoretrail.pipeline.evaluation.information import information_value
+from scoretrail.pipeline.evaluation.inputs import (
+    effect_of,
+    information_value,
+    input_cautions,
+    proxy_of,
+)
 from scoretrail.pipeline.evaluation.points import points_table
 from scoretrail.pipeline.evaluation.protocol import EvaluationProtocol
-from scoretrail.pipeline.evaluation.proxies import proxy_of
 from scoretrail.pipeline.evaluation.results import results_of
 from scoretrail.pipeline.features.facts import why_protected
 
@@ -90,10 +96,10 @@ def assemble_evaluation(
         choices=list(configuration.choices),
         members=_members(configuration, shipped),
         threshold=model.threshold,
-        training=comparison.training_fit(fold_results),
+        training=_training_fit(fold_results),
         information=information,
-        importance=comparison.importance(fold_results, features),
-        ablation=comparison.ablation(fold_results, rows.bad, rows.weights),
+        importance=_importance(fold_results, features),
+        ablation=_ablation(fold_results, rows.bad, rows.weights),
         scorecard=fold_results[0].scorecard
         or points_table(model.members[0], model.stack, shipped, model.features, data.weights),
         maturity=data.maturity,
@@ -123,7 +129,7 @@ def _held_out(
         pds=np.concatenate([fold_result.pds for fold_result in fold_results]),
         folds=np.repeat(np.arange(len(fold_results)), [len(s.pds) for s in fold_results]),
         thresholds=tuple(fold_result.threshold for fold_result in fold_results),
-        challengers=comparison.challengers_of(fold_results),
+        challengers=_challengers_of(fold_results),
         weights=among(data.weights, places),
         dates=dates,
         segments=with_age_bands(by_segment, data.ages, dates),
@@ -181,3 +187,46 @@ def _members(configuration: LockedConfiguration, shipped: Fit) -> list[EnsembleM
             zip(configuration.members, shipped.model.members, strict=True)
         )
     ]
+
+
+def _challengers_of(fold_results: Sequence[FoldResult]) -> dict[str, Floats]:
+    """A member that stood alone in some fold was the model there."""
+    names = dict.fromkeys(name for fold_result in fold_results for name in fold_result.challengers)
+    return {
+        name: np.concatenate([s.challengers.get(name, s.pds) for s in fold_results])
+        for name in names
+    }
+
+
+def _training_fit(fold_results: Sequence[FoldResult]) -> TrainingFit:
+    means = {
+        name: np.mean([getattr(s.training, name) for s in fold_results])
+        for name in TrainingFit.model_fields
+    }
+    return TrainingFit.model_validate(means | {"rows": round(means["rows"])})
+
+
+def _ablation(
+    fold_results: Sequence[FoldResult], bad: Ints, weights: Floats | None
+) -> list[Ablation]:
+    """In a fold whose stack did not hold a member, leaving it out changes nothing."""
+    rows = []
+    for name in dict.fromkeys(name for fold_result in fold_results for name in fold_result.without):
+        pds = np.concatenate([s.without.get(name, s.pds) for s in fold_results])
+        rows.append(
+            Ablation(
+                member=name,
+                auc_without=statistics.auc(bad, pds, weights),
+                brier_without=statistics.brier(bad, pds, weights),
+                shuffled_auc_loss=np.mean([s.member_losses.get(name, 0) for s in fold_results]),
+            )
+        )
+    return sorted(rows, key=lambda row: row.auc_without)
+
+
+def _importance(fold_results: Sequence[FoldResult], columns: Sequence[str]) -> list[Importance]:
+    rows = []
+    for name in columns:
+        loss, shift = np.mean([s.column_effects.get(name, (0, 0)) for s in fold_results], axis=0)
+        rows.append(Importance(column=name, auc_loss=loss, pd_shift=shift))
+    return sorted(rows, key=lambda row: -row.auc_loss)

@@ -1,10 +1,11 @@
-"""The report's charts of rates over labelled positions, as coordinates for inline SVG."""
+"""The report's charts and plots, as coordinates for inline SVG."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from scoretrail.pipeline.core.maturity import MaturityReport
 from scoretrail.pipeline.evaluation.figures import Effect, Evaluation
 
 _SHADES = 6
@@ -15,6 +16,8 @@ _SHAPES = {
     "free": "No direction is imposed.",
     "unordered": "The values have no order.",
 }
+Point = tuple[float, float]
+LEFT, TOP, SIDE = 46, 10, 240  # of the square that holds the data
 
 
 class Line(NamedTuple):
@@ -27,6 +30,8 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class Chart:
+    """Rates over labelled positions."""
+
     title: str
     caption: str
     labels: Sequence[str]
@@ -77,13 +82,14 @@ def _effect_chart(effect: Effect) -> Chart:
     points, caption = effect.points + effect.others, _SHAPES[effect.shape]
     if effect.against:
         caption = f"It runs against the data for {effect.against:.0%} of applicants."
-    line = Line([point.pd for point in points], len(effect.points) * (effect.shape != "unordered"))
+    joined = 0 if effect.shape == "unordered" else len(effect.points)
+    line = Line([point.pd for point in points], joined)
     labels, dots = [point.label for point in points], [point.bad_rate for point in points]
     return Chart(effect.column, caption, labels, [line], dots, bool(effect.against))
 
 
-def vintage_charts(evaluation: Evaluation) -> Iterator[Chart]:
-    periods = evaluation.maturity.periods if evaluation.maturity else []
+def vintage_charts(maturity: MaturityReport | None) -> Iterator[Chart]:
+    periods = maturity.periods if maturity else []
     yield Chart(
         "Outcomes by vintage",
         "Shares of the loans made in each period:",
@@ -100,6 +106,69 @@ def vintage_charts(evaluation: Evaluation) -> Iterator[Chart]:
         yield Chart(
             "Defaults by months on the book",
             "The share of each vintage that had defaulted:",
-            [str(month) * (month % step == 0) for month in range(months)],
+            ["" if month % step else str(month) for month in range(months)],
             [Line(p.curve, len(p.curve), p.label, shade) for shade, p in enumerate(shown)],
         )
+
+
+@dataclass(frozen=True)
+class Plot:
+    """One share against another, in a square."""
+
+    title: str
+    caption: str
+    across: str
+    up: str
+    curve: Sequence[Point]
+    reference: Sequence[Point]
+    whiskers: Sequence[tuple[float, float, float, float]] = ()
+    """Points with an interval: across, up, low and high."""
+    limit: float = 1.0
+
+    @property
+    def ticks(self) -> list[float]:
+        return [self.limit * step / 5 for step in range(6)]
+
+    def x(self, value: float) -> float:
+        return round(LEFT + SIDE * value / self.limit, 1)
+
+    def y(self, value: float) -> float:
+        return round(TOP + SIDE * (1 - value / self.limit), 1)
+
+    def path(self, points: Sequence[Point]) -> str:
+        return " ".join(f"{self.x(across)},{self.y(up)}" for across, up in points)
+
+
+def plots(evaluation: Evaluation) -> list[Plot]:
+    metrics, bands = evaluation.metrics, evaluation.calibration
+    highest = max((max(band.high, band.mean_pd) for band in bands), default=1)
+    step = 0.05 if highest <= 0.25 else 0.25
+    limit = math.ceil(highest / step) * step
+    return [
+        Plot(
+            "ROC",
+            f"AUC {metrics.auc:.3f}. The dashed line is chance.",
+            "Good loans declined",
+            "Defaults declined",
+            evaluation.roc,
+            [(0, 0), (1, 1)],
+        ),
+        Plot(
+            "Precision and recall",
+            f"Average precision {metrics.average_precision:.3f}. The dashed line is the bad rate.",
+            "Defaults declined (recall)",
+            "Bad rate of the declined",
+            evaluation.precision_recall,
+            [(0, metrics.bad_rate), (1, metrics.bad_rate)],
+        ),
+        Plot(
+            "Calibration",
+            "Tenths of the loans by PD, with 95% intervals. The dashed line is ideal.",
+            "Mean PD",
+            "Bad rate",
+            [],
+            [(0, 0), (limit, limit)],
+            [(band.mean_pd, band.bad_rate, band.low, band.high) for band in bands],
+            limit,
+        ),
+    ]

@@ -1,5 +1,6 @@
 """One fitted model and its challengers, tested on rows that played no part in making them."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -100,7 +101,8 @@ def _on_training_rows(fit: Fit, weights: Floats | None, seed: int) -> TrainingFi
     bad = fit.training.bad
     shuffled = np.random.default_rng(seed).permutation(len(bad))
     # Every so many of each outcome, so that the sample keeps the bad rate.
-    rows = shuffled[np.argsort(-bad[shuffled], stable=True)][:: -(-len(bad) // MAX_TRAINING_ROWS)]
+    step = math.ceil(len(bad) / MAX_TRAINING_ROWS)
+    rows = shuffled[np.argsort(-bad[shuffled], stable=True)][::step]
     pds = fit.model.pd({name: fit.training.readings[name][rows] for name in fit.model.inputs})
     return fit_of(bad[rows], pds, among(weights, rows))
 

@@ -1,23 +1,36 @@
-"""A scorecard as a table of points, which add up to the score of its PD."""
+"""A scorecard as a table of bins in the lender's own terms, whose points add up to its score."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
+from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER
 from scoretrail.ledger.formats.scale import Scale
 from scoretrail.pipeline.automl.configuration import Fit
+from scoretrail.pipeline.automl.training_rows import TrainingRows
 from scoretrail.pipeline.core import statistics
-from scoretrail.pipeline.core.arrays import Floats, Ints
+from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.core.bin_statistics import weights_of_evidence
-from scoretrail.pipeline.evaluation.bins import Variable, bins_of
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
-from scoretrail.pipeline.evaluation.figures import Characteristic, PointsBin, PointsTable
-from scoretrail.pipeline.features.feature import Feature
+from scoretrail.pipeline.evaluation.figures import (
+    BinKind,
+    BinRule,
+    Characteristic,
+    PointsBin,
+    PointsTable,
+)
+from scoretrail.pipeline.features.column import InputColumn, span, written
+from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.features.table import Table
-from scoretrail.pipeline.scoring.additive import Additive
+from scoretrail.pipeline.scoring.additive import Additive, Term
 from scoretrail.pipeline.scoring.model import Member
 from scoretrail.pipeline.scoring.stack import Stack
+
+_UNUSUAL_SOURCE = "(an unusual value in one of its columns)"
 
 
 def points_table(
@@ -35,10 +48,10 @@ def points_table(
     errors = _standard_errors(scorer, table, weights)
     characteristics, summaries = {}, {}
     for own, error in zip(table.variables, errors, strict=True):
-        variable = Variable([(by_name[table.names[place]], scorer.terms[place]) for place in own])
+        variable = _Variable([(by_name[table.names[place]], scorer.terms[place]) for place in own])
         name, feature = variable.name, variable.feature
         coefficient = scorer.terms[own[0]].coefficient
-        places, bins = bins_of(variable, fit.training)
+        places, bins = _bins_of(variable, fit.training)
         woe, parts = weights_of_evidence(
             places, table.bad, len(bins), weights, smoothing="lacking outcome"
         )
@@ -107,3 +120,172 @@ def _standard_errors(scorer: Additive, table: Table, weights: Floats | None) -> 
         scores = design * (weights * (bad - pds))[:, None]
         covariance = covariance @ (scores.T @ scores) @ covariance
     return np.asarray(np.sqrt(np.maximum(covariance.diagonal()[:-1], 0)))
+
+
+class _Values(NamedTuple):
+    """What a column can hold: a blank, a value that is not listed, and then the listed ones."""
+
+    listed: Sequence[str]
+    computed: Floats
+    """The feature for each."""
+    unusual: Flags
+
+
+@dataclass(frozen=True)
+class _Variable:
+    """A scorecard's terms for one column, with its blanks and codes, or for a derived feature."""
+
+    parts: Sequence[tuple[Feature, Term]]
+    """The `code` feature, if there is one, comes last."""
+
+    @property
+    def feature(self) -> Feature:
+        return self.parts[0][0]
+
+    @property
+    def name(self) -> str:
+        feature = self.feature
+        if feature.is_joint_gap:
+            return feature.name
+        is_part = feature.kind == "code" or feature.low is not None or feature.high is not None
+        return feature.of[0] if is_part else feature.name
+
+    def merged(self) -> Term:
+        """One term for the ordinary values, whose `missing` is the effect of a blank."""
+        if self.parts[0][1].shape == "levels":
+            return self.parts[0][1]
+        steps = [term for _, term in self.parts if term.shape == "steps"]
+        knots = np.unique(np.concatenate([term.knots for term in steps]))
+        effects = np.sum([term.effect(np.append(-np.inf, knots)) for term in steps], axis=0)
+        return Term("steps", knots, effects + self._of_code(OTHER), self.of_gap(MISSING))
+
+    def of_gap(self, code: int) -> float:
+        return sum(term.missing for _, term in self.parts) + self._of_code(code)
+
+    def of_unusual(self) -> float:
+        return sum(float(term.effect(np.array([f.worst], float))[0]) for f, term in self.parts)
+
+    def _of_code(self, code: int) -> float:
+        feature, term = self.parts[-1]
+        return float(term.effects[code]) if feature.kind == "code" else 0.0
+
+
+def _bins_of(
+    variable: _Variable, training: TrainingRows
+) -> tuple[Ints, list[tuple[BinRule, float]]]:
+    """Each row's bin, and each bin's rule and effect. A bin that no value reaches has no label."""
+    feature, term = replace(variable.feature, low=None, high=None), variable.merged()
+    is_guarded, sources = feature.worst is not None, [training.columns[n] for n in feature.sources]
+    own = sources[0]
+    codes = own.special if feature.kind == "value" else ()
+    if term.shape == "levels":
+        effects = np.unique(term.effects).tolist()
+    else:
+        of_codes = [variable.of_gap(code) for code, _ in enumerate(codes, FIRST_LEVEL)]
+        effects = [*term.effects, *of_codes, term.missing]
+
+    def places(values: Floats, unusual: Flags) -> Ints:
+        if term.shape == "levels":
+            found = np.searchsorted(effects, term.effect(values))
+        else:
+            steps = np.searchsorted(term.knots, values, side="right")
+            found = np.where(np.isnan(values), len(effects) - 1, steps)
+        return np.where(unusual & is_guarded, len(effects), found)
+
+    if variable.feature.is_joint_gap:
+        rules = _joint_rules(feature)
+    elif term.shape == "levels" or (len(sources) == 1 and own.kind == "band"):
+        held = _values_of(feature, own)
+        taken = places(held.computed, held.unusual)
+        rules = [
+            _listing(feature, own, held.listed, taken == place, is_worst=False)
+            for place in range(len(effects))
+        ]
+        if is_guarded:
+            rules.append(_listing(feature, own, held.listed, taken == len(effects), is_worst=True))
+    else:
+        rules = _ranges(feature, term, own, codes)
+    unusual = np.logical_or.reduce([column.is_unusual(training.readings) for column in sources])
+    rows = places(compute([feature], training.columns, training.readings)[:, 0], unusual)
+    for place, code in enumerate(codes, len(term.effects)):
+        rows[training.readings[own.name] == code] = place
+    if is_guarded:
+        effects.append(variable.of_unusual())
+    return rows, list(zip(rules, effects, strict=True))
+
+
+def _joint_rules(feature: Feature) -> list[BinRule]:
+    gap = "blank" if all(gaps == (MISSING,) for gaps in feature.gaps) else "blank or a risky code"
+    rules = [
+        BinRule(label="one of its columns has a value", kind="range"),
+        BinRule(label=f"each of {', '.join(feature.of)} is {gap}", kind="missing", blank=True),
+    ]
+    if feature.worst is not None:
+        rules.append(BinRule(label=_UNUSUAL_SOURCE, kind="unusual"))
+    return rules
+
+
+def _values_of(feature: Feature, column: InputColumn) -> _Values:
+    if column.kind == "band":
+        readings = {column.name: np.array([np.nan, -1, *range(len(column.levels))])}
+        computed = compute([feature], {column.name: column}, readings)[:, 0]
+        return _Values(column.levels, computed, column.is_unusual(readings))
+    listed = feature.labels({column.name: column})[FIRST_LEVEL:]
+    unusual = np.zeros(FIRST_LEVEL + len(listed), bool)
+    unusual[MISSING] = "missing" not in column.usual
+    unusual[OTHER] = column.kind == "category" and "other" not in column.usual
+    return _Values(listed, np.arange(len(unusual), dtype=float), unusual)
+
+
+def _listing(
+    feature: Feature, column: InputColumn, listed: Sequence[str], taken: Flags, is_worst: bool
+) -> BinRule:
+    levels = [level for level, own in zip(listed, taken[FIRST_LEVEL:], strict=True) if own]
+    blank, unlisted, words = bool(taken[MISSING]), bool(taken[OTHER]), list(levels)
+    if column.kind == "band" and feature.kind == "value" and len(levels) > 3:
+        words = [f"{levels[0]} \N{HORIZONTAL ELLIPSIS} {levels[-1]}"]
+    is_number = column.kind not in ("category", "band")
+    if blank:
+        words.append("(blank)")
+    if unlisted:
+        words.append("(any ordinary value)" if is_number else "(any unlisted value)")
+    if is_worst and is_number:
+        words.append(_impossible(column))
+    kind: BinKind = "levels" if levels else "other" if unlisted else "missing"
+    return BinRule(
+        label=", ".join(words),
+        kind="unusual" if is_worst else kind,
+        levels=levels,
+        blank=blank,
+        unlisted=unlisted,
+    )
+
+
+def _ranges(
+    feature: Feature, term: Term, own: InputColumn, codes: Sequence[float]
+) -> list[BinRule]:
+    edges = pairwise([None, *map(_first_value, term.knots.tolist()), None])
+    rules = [BinRule(label=span(*ends), kind="range", low=ends[0], high=ends[1]) for ends in edges]
+    for code in map(own.spell, codes):
+        rules.append(BinRule(label=f"code {code}", kind="missing", levels=[code]))
+    is_plain = feature.is_plain
+    blank = not is_plain or feature.worst is None or "missing" in own.usual
+    rules.append(BinRule(label="(blank)" if blank else "", kind="missing", blank=blank))
+    if feature.worst is not None:
+        label = _impossible(own) if is_plain else _UNUSUAL_SOURCE
+        if not blank:
+            label = f"(blank), {label}"
+        rules.append(BinRule(label=label, kind="unusual", blank=not blank))
+    return rules
+
+
+def _impossible(column: InputColumn) -> str:
+    if column.low is None or column.high is None:
+        return "(impossible value)"
+    return f"(outside {written(column.low)} to {written(column.high)})"
+
+
+def _first_value(knot: float) -> float:
+    """The least value of single precision from the knot on, as 0.3 and not as 0.30000001."""
+    single = np.float32(knot)
+    return float(str(single if float(single) >= knot else np.nextafter(single, np.inf)))

@@ -2,6 +2,10 @@
 
 In every round the tested rows share no row or copy with the other two kinds. They share no borrower
 either, unless the test is out of time: a later book has returning borrowers too.
+
+Dated loans are tested on about the newest fifth. The date moves back, to half the rows at most,
+until each side has 10 defaults and 10 good loans. Otherwise a book with fewer than `nested_below`
+of the rarer outcome gets nested cross-validation, and any other a stratified random fifth.
 """
 
 from dataclasses import dataclass

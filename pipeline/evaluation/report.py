@@ -8,10 +8,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from scoretrail.ledger.formats.scale import Scale
 from scoretrail.pipeline.core.settings import spell_edge
-from scoretrail.pipeline.evaluation.charts import effect_charts, vintage_charts
+from scoretrail.pipeline.evaluation.charts import effect_charts, plots, vintage_charts
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
 from scoretrail.pipeline.evaluation.figures import Evaluation
-from scoretrail.pipeline.evaluation.plots import plots
 
 ABSENT = "\N{EN DASH}"
 SIGNIFICANT = 0.05
@@ -85,7 +84,7 @@ def render(
             m=evaluation.metrics,
             plots=plots(evaluation),
             effect_charts=effect_charts(evaluation),
-            vintage_charts=vintage_charts(evaluation),
+            vintage_charts=vintage_charts(evaluation.maturity),
             against_scorecard=_against_scorecard(evaluation),
             scale=Scale(),
             times=[*ledger, *evaluation.stage_seconds.items()],

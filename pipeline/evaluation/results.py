@@ -1,18 +1,39 @@
 """Every figure of an evaluation that follows from its test rows alone."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
+import numpy as np
+
+from scoretrail.ledger.messages import Message
+from scoretrail.pipeline.automl.model_selector import YARDSTICKS
 from scoretrail.pipeline.core import statistics
-from scoretrail.pipeline.evaluation import comparison, performance, segments
-from scoretrail.pipeline.evaluation.approval_ratios import (
+from scoretrail.pipeline.core.arrays import Floats
+from scoretrail.pipeline.core.statistics import jeffreys_interval
+from scoretrail.pipeline.evaluation import performance, segments
+from scoretrail.pipeline.evaluation.fairness import (
+    MIN_SHOWN,
     USUAL_APPROVAL_RATE,
+    by_group,
     cutoff_approving,
+    ratio_cautions,
     ratios_over_range,
 )
-from scoretrail.pipeline.evaluation.cautions import cautions
-from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, by_group
-from scoretrail.pipeline.evaluation.figures import Cutoff, Evaluation, Results, Weighting
+from scoretrail.pipeline.evaluation.figures import (
+    ApprovalRatios,
+    Cutoff,
+    Evaluation,
+    Grade,
+    LeaderboardRow,
+    Metrics,
+    Results,
+    Segment,
+    Weighting,
+)
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
+
+MIN_FOLDS = 3  # for a t-test
+ENOUGH = 100  # of the rarer outcome; with fewer, an AUC's interval is wider than about ±0.05
+SUSPICIOUS_AUC = 0.93
 
 
 def results_of(
@@ -42,8 +63,8 @@ def results_of(
         if weights is None
         else Weighting(loans=weights.sum(), effective_rows=effective[0]),
         metrics=metrics,
-        fold_aucs=comparison.fold_aucs(rows, pds),
-        leaderboard=comparison.leaderboard(recipe, members, rows),
+        fold_aucs=_fold_aucs(rows, pds),
+        leaderboard=_leaderboard(recipe, members, rows),
         roc=performance.roc(bad, pds, weights),
         precision_recall=performance.precision_recall(bad, pds, weights),
         calibration=performance.bands(bad, pds, weights, MIN_SHOWN),
@@ -74,3 +95,89 @@ def _spaced(cutoffs: Sequence[Cutoff], rows: HeldOutRows) -> list[Cutoff]:
             kept.append(cutoff)
             before = approved
     return [*kept, cutoffs[-1]]
+
+
+def _fold_aucs(rows: HeldOutRows, pds: Floats) -> list[float]:
+    return [
+        statistics.auc(rows.bad[own], pds[own], statistics.among(rows.weights, own))
+        for own in (rows.folds == fold for fold in np.unique(rows.folds))
+    ]
+
+
+def _leaderboard(recipe: str, members: Collection[str], rows: HeldOutRows) -> list[LeaderboardRow]:
+    bad, weights, challengers = rows.bad, rows.weights, rows.challengers
+
+    def row(name: str, role: str, pds: Floats, **tests: float | None) -> LeaderboardRow:
+        auc, low, high = statistics.auc_interval(bad, pds, weights)
+        brier = statistics.brier(bad, pds, weights)
+        return LeaderboardRow(
+            name=name, role=role, auc=auc, auc_low=low, auc_high=high, brier=brier, **tests
+        )
+
+    delong = statistics.holm(
+        [statistics.delong_p(bad, rows.pds, pds, weights) for pds in challengers.values()]
+    )
+    by_fold: Sequence[float | None] = [None] * len(challengers)
+    if len(rows.thresholds) >= MIN_FOLDS:
+        ours = _fold_aucs(rows, rows.pds)
+        by_fold = statistics.holm(
+            [statistics.paired_t_p(ours, _fold_aucs(rows, pds)) for pds in challengers.values()]
+        )
+    found = [row(recipe, "model", rows.pds)]
+    for (name, pds), paired, folded in zip(challengers.items(), delong, by_fold, strict=True):
+        role = "member" if name in members else "yardstick" if name in YARDSTICKS else "challenger"
+        found.append(row(name, role, pds, delong_p=paired, fold_p=folded))
+    return sorted(found, key=lambda row: -row.auc)
+
+
+def cautions(
+    metrics: Metrics,
+    grades: Sequence[Grade],
+    ratios: Sequence[ApprovalRatios],
+    segments: Sequence[Segment] = (),
+    *,
+    effective: tuple[float, float] | None = None,
+    is_stated: bool = False,
+) -> Iterator[str]:
+    """What a validator should be told before reading any figure.
+
+    If the test rows are weighted, `effective` gives their effective counts.
+    `is_stated` if the level of the PDs was set to a long-run rate.
+    """
+    rarer, kind = min((metrics.bads, "defaults"), (metrics.rows - metrics.bads, "good loans"))
+    if rarer < ENOUGH:
+        yield (
+            f"The test rows hold only {rarer} {kind}: too few to conclude which model is best, "
+            "or whether the PDs of a grade or a group are right."
+        )
+    if metrics.auc_low <= 0.5:
+        yield "The model is not shown to rank loans better than chance. Do not lend on it."
+    if metrics.auc > SUSPICIOUS_AUC:
+        yield (
+            f"An AUC of {metrics.auc:.3f} is rare in credit scoring. Check that the most "
+            "important columns were known when the loan was decided."
+        )
+    rows, bads = effective or (metrics.rows, metrics.bads)
+    low, high = jeffreys_interval(rows, bads, 0.99)
+    if not low <= metrics.mean_pd <= high:
+        cause = (
+            "The stated long-run rate makes that gap, so judge its source."
+            if is_stated
+            else Message(
+                "The bad rate may be shifting, or the newest loans may not have had time to "
+                "default, which {option.window} or {option.until} would mend."
+            )
+        )
+        yield (
+            f"The mean PD on the test rows is {metrics.mean_pd:.1%} but {metrics.bad_rate:.1%} "
+            f"defaulted, a gap beyond chance. {cause}"
+        )
+    if understated := [grade.name for grade in grades if grade.understated]:
+        noun = "grades" if len(understated) > 1 else "grade"
+        yield f"The Jeffreys test finds the PD too low in {noun} {', '.join(understated)}."
+    # Where the whole book's PD is too low, so is most segments', and that has been said.
+    if metrics.mean_pd >= low and (
+        parts := [f"{s.column} is {s.value}" for s in segments if s.finding == "too low"]
+    ):
+        yield f"The Jeffreys test finds the PD too low where {'; '.join(parts)}."
+    yield from ratio_cautions(ratios)

@@ -11,12 +11,11 @@ from scoretrail.ledger.tapes.headers import suggestion
 from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Flags
 from scoretrail.pipeline.core.dataset import Dataset
-from scoretrail.pipeline.evaluation.bins import span
 from scoretrail.pipeline.evaluation.fairness import MAX_GROUPS, MIN_SHOWN, labels_of
 from scoretrail.pipeline.evaluation.figures import InformationValue, Segment
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
 from scoretrail.pipeline.features.bands import as_bands
-from scoretrail.pipeline.features.column import InputColumn
+from scoretrail.pipeline.features.column import InputColumn, span
 
 MAX_COLUMNS, MAX_PERIODS = 6, 12
 _LAST = ("(others)", "(missing)")

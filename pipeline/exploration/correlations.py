@@ -1,4 +1,7 @@
-"""How closely each pair of columns goes together."""
+"""How closely each pair of columns goes together.
+
+The measure is Spearman's, or Cramér's V where a category takes part.
+"""
 
 import math
 from collections.abc import Sequence

@@ -3,10 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
 
 from scoretrail.pipeline.evaluation.charts import Chart, Line, vintage_charts
-from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.evaluation.report import environment
 from scoretrail.pipeline.exploration.figures import (
     SUSPICIOUS_IV,
@@ -47,8 +45,7 @@ def render(profile: DataProfile) -> str:
         matrix=[column.name for column in features if column.name in ordered][:_MATRIX],
         ranked=ranked,
         related=_related(profile.correlations),
-        # Of an evaluation, these charts read only its `maturity`.
-        vintage_charts=vintage_charts(cast(Evaluation, profile)),
+        vintage_charts=vintage_charts(profile.maturity),
         bins_of=_bins,
         chart_of=_chart,
     )

@@ -1,6 +1,6 @@
 """The periods that stability is measured over."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,6 @@ import pandas as pd
 
 from scoretrail.pipeline.core.arrays import Ints
 from scoretrail.pipeline.core.maturity import MaturityReport, VintageCounts
-from scoretrail.pipeline.exploration.edges import pooled
 from scoretrail.pipeline.exploration.figures import FEWEST
 
 _MOST, _PARTS, _FEWEST_LOANS = 12, 5, 50
@@ -67,3 +66,18 @@ def _label(month: int, width: int) -> str:
 
 def _span(first: str, last: str) -> str:
     return first if first == last else f"{first.split(' to ')[0]} to {last.split(' to ')[-1]}"
+
+
+def pooled(counts: Iterable[int], fewest: int) -> list[list[int]]:
+    """Runs of adjacent places, each with that many rows if there are so many in all."""
+    runs: list[list[int]] = []
+    held = fewest
+    for place, count in enumerate(counts):
+        if held >= fewest:
+            runs.append([])
+            held = 0
+        runs[-1].append(place)
+        held += count
+    if held < fewest and runs[1:]:
+        runs[-2:] = [runs[-2] + runs[-1]]
+    return runs

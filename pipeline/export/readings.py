@@ -2,6 +2,10 @@
 
 They follow `ledger.tapes`, for the spellings that one cell settles without the rest of its file.
 Any other spelling is marked as unreadable, so that it can never pass for a blank or a rare value.
+
+SQL and PMML read `1200.5`, `1,200.50`, `$1,200` and `13.5%`, but not `1,200` or `7,5`, whose comma
+may be a decimal mark, nor `(9)`. They read `2011-12-01`, `Dec-2011` and `20111201`, but not
+`01/12/2011`. A PMML engine takes a field that is not sent for a blank, so send every column.
 """
 
 import string

@@ -1,4 +1,9 @@
-"""An additive model as points, which add up to the score of its PD."""
+"""An additive model as points, which add up to the score of its PD.
+
+Beside `pd`, an export gives `score`, `points_NAME` for each feature, and `reason_1` to `reason_4`.
+These reasons can differ from a decision's: every applicant gets them, small losses count, and
+columns are grouped only by their wording.
+"""
 
 import math
 from dataclasses import dataclass

@@ -1,6 +1,10 @@
 """An additive model as one SELECT that SQLite and PostgreSQL both run.
 
 Each characteristic is a subquery, so that the steps of its reading do not show in the result.
+
+It reads a table named `applicants`, and needs PostgreSQL, or SQLite 3.35 with its maths functions.
+Run it with its comments and line ends, which choose between the two databases. PostgreSQL refuses a
+column of type `money` or `interval`.
 """
 
 from collections import defaultdict

@@ -22,6 +22,7 @@ MAX_LEVELS = 1000
 Readings = dict[str, Floats]
 Cells: TypeAlias = pd.Series | np.ndarray
 Frame: TypeAlias = pd.DataFrame | Mapping[str, np.ndarray]
+_DIGITS = 7  # of single precision, in which a model compares
 
 
 @dataclass(frozen=True)
@@ -149,3 +150,11 @@ def read(columns: Iterable[InputColumn], frame: Frame) -> Readings:
     if isinstance(frame, pd.DataFrame) and not frame.columns.is_unique:
         raise BadInput(f"Column {frame.columns[frame.columns.duplicated()][0]!r} occurs twice.")
     return {column.name: column.read(frame[column.name]) for column in columns}
+
+
+def span(low: float | None, high: float | None) -> str:
+    if low is None:
+        return "any value" if high is None else f"under {written(high, _DIGITS)}"
+    if high is None:
+        return f"{written(low, _DIGITS)} or more"
+    return f"{written(low, _DIGITS)} to under {written(high, _DIGITS)}"

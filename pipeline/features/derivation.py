@@ -1,4 +1,11 @@
-"""Which features to make of the lender's columns. Sees training rows only."""
+"""Which features to make of the lender's columns. Sees training rows only.
+
+A column that is constant or almost always blank is dropped. Ordered bands become their place in the
+order. A date becomes the days before origination, and never calendar time. With `derive` there are
+also flags for blanks that bear on the outcome, the level, trend, spread and peak of numbered
+columns such as `BILL_AMT1` to `BILL_AMT6`, and a few ratios of amounts that say more than either
+part.
+"""
 
 import re
 from collections import defaultdict

@@ -2,6 +2,11 @@
 
 Beside its correlated neighbours a bankruptcy can look good, so other columns have a say only where
 the column alone says nothing.
+
+The direction is the better of a rising and a falling isotonic fit to the bad rates by decile. If
+that fit is weak (a chi-square under 8), the column's `direction` fact decides. With no such fact,
+the column must show a direction beside the others, or it is left out. In `auto`, a column with no
+such fact may turn once, if a monotone fit clearly misses.
 """
 
 from typing import Literal, NamedTuple

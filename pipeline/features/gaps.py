@@ -19,8 +19,7 @@ from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.core.bin_statistics import RATE_PRIOR_ROWS, credited_rates, ordered_bins
 from scoretrail.pipeline.features.column import InputColumn, Readings
 from scoretrail.pipeline.features.feature import Feature, compute
-from scoretrail.pipeline.features.joint_gaps import groups_of, joint_gaps
-from scoretrail.pipeline.features.shared_gaps import shared_weights
+from scoretrail.pipeline.features.joint_gaps import groups_of, joint_gaps, shared_weights
 from scoretrail.pipeline.features.special_values import CODE_ROWS
 
 _RISKY_TAIL = (0.95, 0.99)  # quantiles that divide the last decile, where risk often climbs

@@ -1,9 +1,13 @@
-"""Risky gaps that fall on the same rows are one piece of bad news, so it is charged once.
+"""Gaps that fall on the same rows are one piece of news, so it is counted once.
 
-Each column charges for its own gap, so that leaving out a few fields gains nothing. A thin file
-lacks them all and would pay once for each, and a fit would make up for that by flattening the
-columns. So a joint gap, a feature that says "all of these are blank", gives the excess back. It can
-only lower the PD, and it is learnt from the thin files' own outcomes.
+A thin file lacks every field of the bureau's. If thin files are safe, and each field claimed all
+that they have shown, an applicant would be credited with it once for each field. So safe gaps that
+come together divide their weight of evidence among them.
+
+Risky gaps do not, because leaving out a single field would then cost less than that field's gaps
+have shown. A thin file would so pay once for each, and a fit would make up for that by flattening
+the columns. A joint gap, a feature that says "all of these are blank", gives the excess back. It
+can only lower the PD, and it is learnt from the thin files' own outcomes.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -16,9 +20,34 @@ from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.features.column import InputColumn, Readings
 from scoretrail.pipeline.features.feature import Feature
 
+_ROUNDS = 20
 TIED_ODDS = 3.0
 """The factor by which the others' gaps must raise the odds of a gap that comes with them."""
 _NAME = "blank together"
+
+
+def shared_weights(gaps: Sequence[Flags], weights: Floats) -> Floats:
+    """Each gap's part of its weight of evidence, given the rows that have each gap.
+
+    The parts that the rows of a safe gap collect, from it and from the safe gaps that come with it,
+    add up to about its own weight. A gap that comes alone keeps all of it.
+    """
+    found = np.array(weights, float)
+    safe = [n for n, rows in enumerate(gaps) if found[n] < 0 and rows.any() and not rows.all()]
+    if len(safe) < 2:
+        return found
+    marks = np.array([gaps[n] for n in safe], np.float32)
+    together = (marks @ marks.T).astype(float)
+    counts = together.diagonal()
+    # How often a row with one gap has another too, from 0 for chance to 1 for always.
+    chance = counts / marks.shape[1]
+    overlap = np.maximum((together / counts[:, None] - chance) / (1 - chance), 0)
+    own, parts = found[safe], found[safe]
+    for _ in range(_ROUNDS):
+        collected = (overlap * parts).sum(axis=1)
+        parts = parts * own / collected
+    found[safe] = parts
+    return found
 
 
 def groups_of(gaps: Mapping[str, Flags], bad: Ints, weights: Floats) -> list[tuple[str, ...]]:
@@ -85,13 +114,13 @@ def narrowed(
     def rows(joint: Feature) -> int:
         return int(np.isnan(joint.compute(columns, readings)).sum())
 
-    found = []
-    for feature in features:
-        kept = feature
-        for name in feature.of if feature.is_joint_gap else ():
+    def narrow(joint: Feature) -> Feature:
+        kept = joint
+        for name in joint.of:
             rest = {n: gaps for n, gaps in zip(kept.of, kept.gaps, strict=True) if n != name}
             fewer = replace(kept, of=tuple(rest), gaps=tuple(rest.values()))
-            if name not in used and rest and rows(fewer) == rows(feature):
+            if name not in used and rest and rows(fewer) == rows(joint):
                 kept = fewer
-        found.append(kept)
-    return tuple(found)
+        return kept
+
+    return tuple(narrow(f) if f.is_joint_gap else f for f in features)

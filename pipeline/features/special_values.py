@@ -1,4 +1,14 @@
-"""Values that are no ordinary quantity: special codes, and unusual values."""
+"""Values that are no ordinary quantity: special codes, and unusual values.
+
+A special code, such as -9999, is listed in the schema, or is found because it stands far from the
+other values and is frequent or spelled like a code.
+
+A value is unusual if training saw it too seldom to know its risk. A blank is unusual unless at
+least 50 training rows and 1% of them were blank in that column, and those rows hold 5 defaults or
+would be expected to. A category that was seen fewer than 5 times is unusual, unless such categories
+together pass that test. A number is unusual if it is negative where training had no negative one,
+or lies far beyond the training range. If training had no amount near zero, zero is unusual too.
+"""
 
 import math
 from dataclasses import replace
@@ -23,6 +33,11 @@ NEAR_ZERO = 0.05
 """Zero is possible if the smallest value is within this share of the interquartile range of it."""
 _END_SHARE, _NEIGHBOUR_SHARE = 0.01, 0.1  # of a column's rows
 _MAX_CODES = 12  # at each end
+_LONG_TAIL = 1.5
+"""A column has a long tail if its largest value is more than this multiple of its median."""
+_LEAST_REACH, _MOST_REACH, _REACH_IF_MOSTLY_ZERO = 3, 100, 30
+_SIGNED_SHARE, _SIGNED_SCALE = 0.05, 3
+"""With this share of negative values, a column's scale is this multiple of its usual size."""
 
 
 def special_codes(values: Floats) -> tuple[float, ...]:
@@ -43,19 +58,22 @@ def _codes_at_top(distinct: Floats, counts: Ints, sign: int) -> int:
         middle = rest[np.searchsorted(np.cumsum(counts[:-size]), counts[:-size].sum() / 2)]
         span = max(2 * (rest[-1] - middle), rest[-1] - rest[max(0, len(rest) - 10)])
         gap, is_varied = codes[0] - rest[-1], len(rest) >= 8
-        spelled = all(LIKE_A_CODE.fullmatch(f"{sign * code:.15g}") for code in codes)
         # Among prices such as 499 and 1999, one of 9999 is no code.
-        spelled &= np.mean(abs(rest) % 100 == 99) < 0.5
-        frequent = repeats.min() >= 5 and repeats.sum() < 0.95 * counts.sum()
-        # Small negative numbers under a quantity, unless they merely continue a short scale.
-        below_zero = sign < 0 and rest[-1] <= 0 < codes[0] and not (codes % 1).any()
-        apart = len(rest) > 20 or (is_varied and codes[0] > 2)
-        if (
-            (spelled and gap > span * (0.5 if frequent else 3))
-            or (frequent and is_varied and gap > 3 * span)
-            or (frequent and below_zero and apart and size <= 5 and (codes[-1] < 10 or spelled))
+        is_spelled = np.mean(abs(rest) % 100 == 99) < 0.5 and all(
+            LIKE_A_CODE.fullmatch(f"{sign * code:.15g}") for code in codes
+        )
+        is_frequent = repeats.min() >= 5 and repeats.sum() < 0.95 * counts.sum()
+        # The more a value is like a code in other ways, the nearer it may stand to the rest.
+        is_far = (
+            (is_spelled and is_frequent and gap > span / 2)
+            or ((is_spelled or (is_frequent and is_varied)) and gap > 3 * span)
             or (len(rest) >= 50 and gap > 1000 * span)
-        ):
+        )
+        # A few small negative numbers under a quantity, unless they merely continue a short scale.
+        is_negative = sign < 0 and rest[-1] <= 0 < codes[0] and not (codes % 1).any()
+        is_apart = len(rest) > 20 or (is_varied and codes[0] > 2)
+        is_small = size <= 5 and (codes[-1] < 10 or is_spelled)
+        if is_far or (is_frequent and is_negative and is_apart and is_small):
             return size
     return 0
 
@@ -156,13 +174,20 @@ def _shows_its_risk(rows: Flags, bad: Ints | None) -> bool:
 
 
 def _reach(values: Floats) -> float:
-    """The largest value that is still believable. Amounts and counts have long tails."""
+    """The largest value that is still believable.
+
+    That is half the range above the largest one seen. Amounts and counts have long tails, and get
+    a multiple of the largest instead: the square of its ratio to the median, from 3 to 100.
+    """
     top, middle = float(values.max()), float(np.median(values))
-    if top > 0 and np.mean(values < 0) > 0.05:  # A median near zero says nothing of the scale.
-        middle = max(middle, float(np.median(abs(values))) * 3)
-    if top > 0 and top > 1.5 * middle:
-        return top * (min(max((top / middle) ** 2, 3), 100) if middle > 0 else 30)
-    return top + float(np.ptp(values)) / 2
+    if top > 0 and np.mean(values < 0) > _SIGNED_SHARE:
+        # A median near zero says nothing of the scale.
+        middle = max(middle, float(np.median(abs(values))) * _SIGNED_SCALE)
+    if top <= 0 or top <= _LONG_TAIL * middle:
+        return top + float(np.ptp(values)) / 2
+    if middle <= 0:
+        return top * _REACH_IF_MOSTLY_ZERO
+    return top * min(max((top / middle) ** 2, _LEAST_REACH), _MOST_REACH)
 
 
 def rounded_up(value: float) -> float:

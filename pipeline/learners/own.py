@@ -26,8 +26,8 @@ class Span(NamedTuple):
         )
 
     def __str__(self) -> str:
-        whole = type(self.low) is type(self.high) is int
-        return f"a {'whole ' * whole}number from {self.low:g} to {self.high:g}"
+        noun = "whole number" if type(self.low) is type(self.high) is int else "number"
+        return f"a {noun} from {self.low:g} to {self.high:g}"
 
 
 Allowed = tuple[object, ...]

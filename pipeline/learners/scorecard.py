@@ -77,9 +77,8 @@ def _selected(table: Table, variables: Sequence[Mapping[int, Term]], woe: Floats
         weights = regression.fit(woe[:, kept], table.bad, table.weights).coef_[0]
         # A negative weight would give more points to a bin that defaults more often.
         merit = np.sign(weights) * _wald(woe[:, kept], regression) - cost[kept]
-        if (crowded := forced[kept] & (weights < 0)).any() and merit[~forced[kept]].min(
-            initial=0
-        ) >= 0:
+        crowded = forced[kept] & (weights < 0)
+        if crowded.any() and (merit[~forced[kept]] >= 0).all():
             # What most resembles a forced feature makes way for it.
             likeness = np.corrcoef(woe[:, kept].T).reshape(len(kept), -1)[crowded.argmax()]
             merit = np.where(likeness > ALIKE, -likeness, 1)

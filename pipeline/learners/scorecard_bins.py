@@ -16,7 +16,7 @@ from scoretrail.pipeline.core.bin_statistics import (
 )
 from scoretrail.pipeline.features.directions import trend_of
 from scoretrail.pipeline.features.encoding import level_risks
-from scoretrail.pipeline.features.shared_gaps import shared_weights
+from scoretrail.pipeline.features.joint_gaps import shared_weights
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.scoring.additive import Term
 
@@ -158,10 +158,8 @@ def _category(table: Table, place: int, max_bins: int, min_share: float) -> Term
 
     risks, rows = level_risks(table, place), np.bincount(codes, minlength=size)
     knots = _splits(risks[codes], bad, weights, 1, max_bins, min_share)
-    bins, least = (
-        np.searchsorted(knots, risks, side="right"),
-        least_log_odds(codes, bad, size, weights),
-    )
+    bins = np.searchsorted(knots, risks, side="right")
+    least = least_log_odds(codes, bad, size, weights)
     # Levels are grouped by their bad rates, so a bin of lucky ones has shown no more than they did.
     shown = np.bincount(bins, rows * least) / np.maximum(np.bincount(bins, rows), 1)
     seen = excess_log_odds(bins[codes], bad, len(knots) + 1, weights)
@@ -261,11 +259,11 @@ def _without_weakest(ranks: Ints, bad: Ints, below: Ints) -> Ints:
 def _rare_end(ranks: Ints, bad: Ints, below: Ints, direction: int, min_share: float) -> Ints:
     """One more split, if a few values in the riskiest bin default far more often than its rest."""
     rows, bads = (np.bincount(ranks, weights)[::-direction] for weights in (None, bad))
-    edge = (
-        len(rows) - 1 - below.max(initial=-1)
-        if direction > 0
-        else below.min(initial=len(rows) - 1) + 1
-    )
+    # The values now run from the riskiest, and `edge` of them are in the riskiest bin.
+    if direction > 0:
+        edge = len(rows) - 1 - below.max(initial=-1)
+    else:
+        edge = below.min(initial=len(rows) - 1) + 1
     rows, bads = rows[:edge].cumsum(), bads[:edge].cumsum()
     rate = (bads[-1] + 1) / (rows[-1] + 2)
     spread = rows * rate * (1 - rate) * (1 - rows / (rows[-1] + 1))

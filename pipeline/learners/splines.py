@@ -146,9 +146,10 @@ def _line(table: Table, place: int, pieces: int) -> Line:
     steps = np.arange(len(knots))
     places = np.interp(known, knots, steps)
     columns, kinds = [np.append((steps - places.mean()) / max(places.std(), 0.3), 0)], [SLOPE]
-    for step in steps[1:] if len(knots) > 2 else ():
-        columns.append(np.append((steps >= step) - np.clip(places - step + 1, 0, 1).mean(), 0))
-        kinds.append(BEND)
+    if len(knots) > 2:
+        for step in steps[1:]:
+            columns.append(np.append((steps >= step) - np.clip(places - step + 1, 0, 1).mean(), 0))
+            kinds.append(BEND)
     if gaps.any() and not direction:
         columns.append(np.append(np.zeros(len(knots)), 1))
         kinds.append(LEVEL)
@@ -190,7 +191,7 @@ def _solve(design: Floats, table: Table, kinds: Ints, owners: Ints, limits: Floa
     variance = START_VARIANCE[kinds]
     beta: Floats = np.zeros(design.shape[1])
     beta[0] = logit(bad.mean())
-    for number in range(ROUNDS + 2 * bool(len(limits))):
+    for number in range(ROUNDS + 2 if len(limits) else ROUNDS):
         penalty = np.append(1e-6, 1 / variance)
         margin = design @ beta.astype(np.float32)
         pds = expit(margin)

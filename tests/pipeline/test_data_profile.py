@@ -11,7 +11,7 @@ from scipy import stats
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.exploration import correlations
 from scoretrail.pipeline.exploration.assembly import profile_of
-from scoretrail.pipeline.exploration.edges import round_edges
+from scoretrail.pipeline.exploration.binning import round_edges
 from scoretrail.pipeline.exploration.page import render
 
 ROWS = 3000

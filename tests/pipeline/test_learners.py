@@ -9,9 +9,8 @@ from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.learners import leaves
 from scoretrail.pipeline.learners.ensembles import TrainingData
 from scoretrail.pipeline.learners.learner import Learner
-from scoretrail.pipeline.learners.sampling import balance
 from scoretrail.pipeline.learners.scorecard import fit_scorecard
-from scoretrail.pipeline.learners.training import train
+from scoretrail.pipeline.learners.training import balance, train
 
 TREES = ["random_forest", "extra_trees", "lightgbm", "catboost", "xgboost", "hist_boosting"]
 

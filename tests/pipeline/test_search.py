@@ -11,11 +11,9 @@ from scoretrail.pipeline.core.progress import Progress
 from scoretrail.pipeline.core.settings import Selector, Settings
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.search import selection
-from scoretrail.pipeline.search.bayesian import optimise
-from scoretrail.pipeline.search.evolution import evolve
-from scoretrail.pipeline.search.genetic import breed
-from scoretrail.pipeline.search.spaces import Range
+from scoretrail.pipeline.search.selection import breed
 from scoretrail.pipeline.search.trials import Trials
+from scoretrail.pipeline.search.tuning import Range, evolve, optimise
 
 SPACE = {"x": Range(0.0, 1.0), "n": Range(1, 100, log=True)}
 

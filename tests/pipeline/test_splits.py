@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scoretrail.pipeline.core.copies import ALONE, find_copies
-from scoretrail.pipeline.core.splits import by_date, folds, holdout, link
+from scoretrail.pipeline.core.splits import ALONE, by_date, find_copies, folds, holdout, link
 
 
 def test_copies_and_borrowers_link_rows_in_chains():

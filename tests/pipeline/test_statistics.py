@@ -8,9 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.evaluation import performance
-from scoretrail.pipeline.evaluation.approval_ratios import ratios_at
-from scoretrail.pipeline.evaluation.cautions import cautions
-from scoretrail.pipeline.evaluation.fairness import by_group
+from scoretrail.pipeline.evaluation.fairness import by_group, ratios_at
+from scoretrail.pipeline.evaluation.results import cautions
 
 RNG = np.random.default_rng(0)
 BAD = (RNG.random(400) < 0.3) * 1

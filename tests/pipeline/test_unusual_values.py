@@ -11,7 +11,7 @@ from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.features.column import InputColumn
 from scoretrail.pipeline.features.encoding import encode
-from scoretrail.pipeline.features.shared_gaps import shared_weights
+from scoretrail.pipeline.features.joint_gaps import shared_weights
 from scoretrail.pipeline.features.special_values import with_usual_values
 from scoretrail.pipeline.learners.learner import Learner
 from scoretrail.pipeline.learners.training import train as train_learner

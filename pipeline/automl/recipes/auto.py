@@ -1,4 +1,11 @@
-"""The default: a blend whose tree members get their settings from the searches."""
+"""The default: a blend whose tree members get their settings from the searches.
+
+LightGBM is tuned by Bayesian optimisation, and CatBoost by TPOT. Each winner has to beat the
+settings that its search started from. A logistic regression on broken lines joins them, and so does
+a tuned forest, except in a monotone model of over 5,000 rows. Boruta's selection is used if it
+lowers the out-of-fold log loss by a standard error. The blend has non-negative weights on the
+members' log-odds. They are pulled toward equal, and fitting them is also the calibration.
+"""
 
 from __future__ import annotations
 

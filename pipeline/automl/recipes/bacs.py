@@ -1,4 +1,11 @@
-"""BACS (Yang et al. 2022): clean, balance, derive, select with Boruta, tune a forest."""
+"""BACS (Yang et al. 2022): clean, balance, derive, select with Boruta, tune a forest.
+
+It follows "BACS: blockchain and AutoML-based technology for efficient credit scoring
+classification", with these differences. Classes are balanced by weights, since the paper names no
+method. Boruta ranks with LightGBM's random forest, which is faster, and keeps the features that it
+leans toward. Trials grow fewer trees than the final forest. A sigmoid turns the votes into PDs. The
+test rows lie outside the tuning folds.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""FT-GA: boosted trees on the features that a genetic search finds fittest."""
+"""FT-GA: boosted trees on the features that a genetic search finds fittest.
+
+It follows "FastTree-Guided Genetic Algorithm for Credit Scoring Feature Selection", with these
+differences. LightGBM stands in for FastTree. The search runs inside each fold, because selecting on
+all rows would overstate the AUC. The first generation includes the full set of features. A large
+book is tested on a hold-out, and a sigmoid calibrates the trees.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""The weight-of-evidence scorecard that validators expect beside every model."""
+"""The weight-of-evidence scorecard that validators expect beside every model.
+
+OptBinning finds monotone bins for each feature. Characteristics are then dropped one by one, until
+each has the right sign and a Wald chi-square above its number of bins plus one. There is at most
+one for every 15 defaults, though five are always allowed. The calibration is folded into the
+points, so they add up to the score of the PD.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""A TPOT search for each family of learner, stacked, with every choice made on a discovery part."""
+"""A TPOT search for each family of learner, stacked, with every choice made on a discovery part.
+
+It follows Muslim et al., "TPOT AutoML-Guided Optimization of a Heterogeneous Stacking Ensemble for
+P2P Lending Default Prediction". The rows outside the discovery part test the configuration by
+cross-validation, or out of time if the loans are dated. Unlike the paper's, the discovery part
+grows up to 40% until it holds 2,000 rows and 200 defaults, and the meta-learner is unweighted and
+monotone in its members' log-odds. We had the paper's text without its tables, so the search ranges
+and most reference pipelines are ours.
+"""
 
 from __future__ import annotations
 

@@ -10,8 +10,7 @@ from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Flags, Floats
 from scoretrail.pipeline.core.statistics import Estimate, among, mean
-from scoretrail.pipeline.evaluation.approval_ratios import USUAL_APPROVAL_RATE, cutoff_approving
-from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
+from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, USUAL_APPROVAL_RATE, cutoff_approving
 from scoretrail.pipeline.services.committee.figures import (
     ComparedModel,
     Comparison,

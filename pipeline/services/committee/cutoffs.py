@@ -16,8 +16,7 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.tapes.headers import suggestion
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.statistics import among, mean
-from scoretrail.pipeline.evaluation.approval_ratios import ratio_cautions, ratios_at
-from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
+from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, ratio_cautions, ratios_at
 from scoretrail.pipeline.evaluation.figures import ApprovalRatios
 from scoretrail.pipeline.recalibration import Correction
 from scoretrail.pipeline.services.committee.calibration import correction_of

@@ -1,4 +1,11 @@
-"""What each cut-off would have lost and earned on the test rows, and which to choose."""
+"""What each cut-off would have lost and earned on the test rows, and which to choose.
+
+An approved loan's expected loss is PD * LGD * exposure, and its expected profit is (1 - PD) *
+margin * exposure less that loss. The `best` cut-off has the highest expected profit. If the test
+found the PDs' level or slope wrong, these sums use corrected PDs. A cut-off is `near` if it is
+expected to earn 90% of the best one's profit, and its realised profit is within 1.96 standard
+errors of the best one's. A loan with no usable exposure counts in the rates but in no sum.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

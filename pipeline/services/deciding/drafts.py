@@ -20,7 +20,7 @@ from scoretrail.ledger.store.tables import manifests
 from scoretrail.ledger.verify import snapshots
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import Provenance
-from scoretrail.pipeline.evaluation.effects import shape_of
+from scoretrail.pipeline.evaluation.inputs import shape_of
 from scoretrail.pipeline.services.deciding.typical_applicant import (
     alike_columns,
     typical_applicant_at,

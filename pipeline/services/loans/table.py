@@ -11,7 +11,7 @@ from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.tapes.inference import with_all_facts
 from scoretrail.ledger.verify.records import Version
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
-from scoretrail.pipeline.automl.steering import forced, steered, weights_in
+from scoretrail.pipeline.automl.eligibility import forced, steered, weights_in
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings

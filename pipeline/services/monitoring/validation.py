@@ -17,8 +17,7 @@ from scoretrail.ledger.records.period import Period
 from scoretrail.ledger.store import entries, failures, outbox
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.statistics import delong_p
-from scoretrail.pipeline.evaluation import approval_ratios
-from scoretrail.pipeline.evaluation.fairness import by_group
+from scoretrail.pipeline.evaluation import fairness
 from scoretrail.pipeline.services.later import LaterRecords, later_records
 from scoretrail.pipeline.services.loans.protected import ProtectedColumns
 from scoretrail.pipeline.services.loans.table import columns_of
@@ -43,7 +42,8 @@ def validate(
     review, models = approvals.live.get(model.portfolio_id), [model]
     if review and review.manifest.model_id != model.id:
         live = Predictor.to_examine(home, review.manifest.model_id)
-        models += [live] * (live.window == model.window)  # Or they predict different things.
+        if live.window == model.window:  # Otherwise they predict different things.
+            models.append(live)
     portfolios.commit_facts(home, model.portfolio_id, by)
     later = later_records(home, models, period, all_vintages=all_vintages)
     snapshot, bad = later.snapshot, later.bad
@@ -94,7 +94,7 @@ def result_of(
         delong_p=delong_p(bad, pds[0], pds[1], later.weights) if pds[1:] else None,
         cautions=(
             *assessment.cautions(results[0].performance),
-            *approval_ratios.ratio_cautions(results[0].approval_ratios),
+            *fairness.ratio_cautions(results[0].approval_ratios),
         ),
     )
 
@@ -141,12 +141,12 @@ def _back_test(
             f"later ones. {too_high or ''}".rstrip()
         )
     if policy:
-        ratios = approval_ratios.ratios_at([cutoff], protected, pds, later.weights)
+        ratios = fairness.ratios_at([cutoff], protected, pds, later.weights)
     else:
-        ratios = approval_ratios.ratios_over_range(protected, pds, later.weights)
-        rate = approval_ratios.USUAL_APPROVAL_RATE
-        declined = pds >= approval_ratios.cutoff_approving(rate, pds, later.weights)
-        groups = by_group(protected, bad, pds, declined, later.weights)
+        ratios = fairness.ratios_over_range(protected, pds, later.weights)
+        rate = fairness.USUAL_APPROVAL_RATE
+        declined = pds >= fairness.cutoff_approving(rate, pds, later.weights)
+        groups = fairness.by_group(protected, bad, pds, declined, later.weights)
         result = result.model_copy(update={"groups": tuple(groups)})
     drift.add(readings)
     score, features = drift.score(pds), drift.features()

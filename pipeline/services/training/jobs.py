@@ -24,8 +24,8 @@ from scoretrail.ledger.messages import Message, Option, fields_in, from_json, re
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.store.tables import jobs, trials
-from scoretrail.pipeline.automl.plan import require_columns
 from scoretrail.pipeline.core.progress import Trial
+from scoretrail.pipeline.core.settings import require_columns
 from scoretrail.pipeline.services.training.job import Job, JobState, TrainingRequest
 
 MAX_ATTEMPTS = 2

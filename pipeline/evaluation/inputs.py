@@ -1,23 +1,45 @@
-"""Each input's effect on the shipped model's PD, beside what the data says about it."""
+"""What a report says about a model's inputs.
 
+For each it gives the effect on the shipped model's PD beside what the data says, and the
+information value. It also gives how well the features predict each protected column, and so could
+stand in for it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING
 from scoretrail.pipeline.automl.training_rows import TrainingRows
 from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Flags, Floats
-from scoretrail.pipeline.core.bin_statistics import ordered_bins
-from scoretrail.pipeline.evaluation.figures import Effect, EffectPoint
+from scoretrail.pipeline.core.bin_statistics import decile_bins, ordered_bins, weights_of_evidence
+from scoretrail.pipeline.core.statistics import auc
+from scoretrail.pipeline.evaluation.fairness import OLDER, labels_of
+from scoretrail.pipeline.evaluation.figures import (
+    Effect,
+    EffectPoint,
+    InformationValue,
+    Proxy,
+)
 from scoretrail.pipeline.features.column import MIN_LEVEL_ROWS, InputColumn
 from scoretrail.pipeline.features.directions import trend_of
+from scoretrail.pipeline.features.table import Table
+from scoretrail.pipeline.learners.learner import Learner
+from scoretrail.pipeline.learners.training import train
 from scoretrail.pipeline.scoring.model import ScoringModel
 
 APPLICANTS, MAX_LEVELS = 100, 10
 _NEGLIGIBLE = 1e-4
 Setting = tuple[str, float, Flags]
 """A value's label, its reading, and the training rows that it stands for."""
+SMALLEST_BIN = 0.01  # Smaller ones are pooled, because each would add its noise to the value.
+_PROXY_ROWS, _FEWEST_IN_GROUP = 6000, 30
+_PROXY_LEARNER = Learner("lightgbm", {"trees": 40, "learning_rate": 0.15, "num_leaves": 8})
+PROXY_AUC = 0.8
 
 
 def effect_of(
@@ -92,3 +114,64 @@ def shape_of(
     if 0 in signs:
         return "free"
     return "turning" if len(signs) > 1 else "rising" if signs == {1} else "falling"
+
+
+def information_value(
+    training: TrainingRows, name: str, weights: Floats | None
+) -> InformationValue:
+    """Over a column's categories, bands or deciles. A blank and each special code are bins too."""
+    column, values = training.columns[name], training.readings[name]
+    if column.kind in ("category", "band"):
+        bins = np.nan_to_num(values + 2).astype(int)
+    else:
+        bins = decile_bins(column.quantities(training.readings))
+        for place, code in enumerate(column.special, bins.max() + 1):
+            bins[values == code] = place
+    bins = np.where(np.bincount(bins)[bins] < SMALLEST_BIN * len(bins), 0, bins + 1)
+    _, parts = weights_of_evidence(
+        bins, training.bad, bins.max() + 1, weights, smoothing="lacking outcome"
+    )
+    return InformationValue(
+        column=name, value=parts.sum(), bins=np.count_nonzero(np.bincount(bins))
+    )
+
+
+def proxy_of(column: str, cells: pd.Series, table: Table, seed: int) -> Proxy | None:
+    """For those of 62 and over, or else the commonest group. Half the rows fit, and half test.
+
+    Rows with a blank are left out: a feature that is blank with them tells nothing of any group.
+    """
+    known = np.flatnonzero(cells.notna())
+    if not len(known):
+        return None
+    labels, table = labels_of(cells).iloc[known], table.take(known)
+    sizes = labels.value_counts().drop("(others)", errors="ignore")
+    sizes = sizes[(sizes >= _FEWEST_IN_GROUP) & (sizes <= len(labels) - _FEWEST_IN_GROUP)]
+    if sizes.empty or not table.names:
+        return None
+    group = OLDER if OLDER in sizes else str(sizes.index[0])
+    table = replace(table, bad=(labels == group).to_numpy(int), directions={}).thin(
+        _PROXY_ROWS, seed
+    )
+    held = np.random.default_rng(seed).random(table.groups.max() + 1)[table.groups] < 0.5
+    fit, test = (table.take(np.flatnonzero(side)) for side in (~held, held))
+    if any(len(np.unique(side.bad)) < 2 for side in (fit, test)):
+        return None
+    score = auc(test.bad, train(_PROXY_LEARNER, fit, seed).margin(test))
+    return Proxy(column=column, group=group, auc=score, strongest=table.strongest(1).names[0])
+
+
+def input_cautions(effects: Sequence[Effect], proxies: Sequence[Proxy]) -> Iterator[str]:
+    if against := [
+        f"{effect.column} ({effect.against:.0%})" for effect in effects if effect.against
+    ]:
+        yield (
+            "These inputs run against the data. For the share of applicants shown, a value that "
+            f"defaults more often lowers the PD: {', '.join(against)}."
+        )
+    for proxy in proxies:
+        if proxy.auc >= PROXY_AUC:
+            yield (
+                f"The features tell whose {proxy.column} is {proxy.group} with an AUC of "
+                f"{proxy.auc:.2f}, above all by {proxy.strongest}. They could stand in for it."
+            )
