@@ -138,8 +138,10 @@ def by_date(days: Floats, bad: Ints, groups: Ints, copies: Ints, share: float) -
     Only an earlier copy of a tested row is on neither side. Undated loans count as earlier.
     """
     dates, counts = np.unique(days[~np.isnan(days)], return_counts=True)
+    if len(dates) < 2:
+        return None
     after = np.cumsum(counts[::-1])[::-1] / len(days)
-    for target in np.arange(share, 0.55, 0.1) if len(dates) > 1 else ():
+    for target in np.arange(share, 0.55, 0.1):
         late = days >= dates[1 + np.abs(after[1:] - target).argmin()]
         parted = (copies != ALONE) & np.isin(copies, copies[late]) & np.isin(copies, copies[~late])
         # Equal rows with other dates and unrelated outcomes are separate loans.

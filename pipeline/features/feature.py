@@ -103,6 +103,7 @@ def compute(
             if feature.low is not None or feature.high is not None:
                 values = np.clip(values, feature.low, feature.high)
             matrix[:, place] = values
-            for name in unusual.keys() & feature.sources if feature.worst is not None else ():
-                matrix[unusual[name], place] = feature.worst
+            if feature.worst is not None:
+                for name in unusual.keys() & feature.sources:
+                    matrix[unusual[name], place] = feature.worst
     return np.clip(matrix, -LARGEST, LARGEST, out=matrix)

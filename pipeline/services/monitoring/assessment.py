@@ -210,20 +210,22 @@ def alerts(stabilities: Iterable[Stability], result: Performance | None) -> tupl
         for each in stabilities
         if each.level == "shifted"
     ]
-    # Under a cut-off the initial AUC is itself an approximation, so more evidence is asked for.
-    if result and result.auc_p < _SIGNIFICANT / (5 if result.below else 1):
+    if result is None:
+        return tuple(found)
+    # Under a cut-off the initial AUC is itself an approximation, so the test is stricter.
+    if result.auc_p < (_SIGNIFICANT / 5 if result.below else _SIGNIFICANT):
         among = f" among PDs under {result.below:.1%}" if result.below else ""
         found.append(
             f"The AUC has fallen from {result.initial_auc:.3f} to {result.auc:.3f}{among}."
         )
-    if result and result.book_p is not None and result.book_p < _SIGNIFICANT / 2:
+    if result.book_p is not None and result.book_p < _SIGNIFICANT / 2:
         found.append(
             f"The PDs understate the risk of the whole book: {result.metrics.bad_rate:.1%} "
             f"defaulted, against a mean PD of {result.metrics.mean_pd:.1%}."
         )
-    if result and result.overstatement:
+    if result.overstatement:
         found.append(result.overstatement)
-    for grade in result.grades if result else ():
+    for grade in result.grades:
         if grade.understated or grade.overstated:
             verb = "understates" if grade.understated else "overstates"
             found.append(
