@@ -98,7 +98,7 @@ def _roles(others: Roles, fields: FormData, tape: Tape, shown: dict[str, Any]) -
     roles = others.model_copy(update={"key": key, **single})
     if roles.target is None:
         return roles
-    labels = list(labels_in(tape.profile(roles.target)).values())
+    labels = list(labels_in(tape.survey(roles.target)).values())
     if len(labels) > MAX_LABELS:
         raise BadInput(f"{roles.target!r} has over {MAX_LABELS} values, so it is no outcome.")
     classes = dict.fromkeys(labels, "")

@@ -189,7 +189,10 @@ def restore(backup: BinaryIO, path: Path, backends: Backends) -> datetime.dateti
             made = _unpack(backup, path)
             _finish(path, backends)
         except BaseException:
-            shutil.rmtree(path) if is_new else _clear(path, mark)
+            if is_new:
+                shutil.rmtree(path)
+            else:
+                _clear(path, mark)
             raise
         finally:
             mark.unlink(missing_ok=True)
@@ -198,7 +201,10 @@ def restore(backup: BinaryIO, path: Path, backends: Backends) -> datetime.dateti
 
 def _clear(folder: Path, mark: Path) -> None:
     for each in set(folder.iterdir()) - {mark}:
-        shutil.rmtree(each) if each.is_dir() else each.unlink()
+        if each.is_dir():
+            shutil.rmtree(each)
+        else:
+            each.unlink()
 
 
 def _finish(folder: Path, backends: Backends) -> None:

@@ -31,7 +31,8 @@ def rotate(home: Home, by: str) -> Rotated:
         old, registry = home.key_of(current), home.registry
         # A key after the current one is from an earlier try, and may have been funded since.
         known = home.keys.signing_keys
-        new = bytes.fromhex(next(iter(known[known.index(old.hex()) + 1 :]), secrets.token_hex(32)))
+        later = known[known.index(old.hex()) + 1 :]
+        new = bytes.fromhex(later[0]) if later else secrets.token_bytes(32)
         _keep(home, *dict.fromkeys((*known, new.hex())))
         require_funds(home.chain, address_of(new))
         contract = bytes.fromhex(registry.addresses["RecordRegistry"] + registry.account)

@@ -53,7 +53,7 @@ PERMISSIONS: dict[Permission, tuple[UserRole, ...]] = {
     "evidence": ("auditor",),
     "read-activity": ("auditor",),
 }
-# Each request runs it, and building a statement takes longer than running it.
+# Built once, since every request runs it and building it takes longer than running it.
 _HOLDER = select(users).where(users.c.token_hash == bindparam("token_hash"))
 
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import Finding
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import application_check
+from scoretrail.ledger.records import application_index
 from scoretrail.ledger.store import applicant_index, decision_vouchers, referrals, tallies
 from scoretrail.ledger.store.applicant_index import ALTERED
 from scoretrail.ledger.transparency import following, rederiving
@@ -28,7 +28,7 @@ def findings(home: Home, db: Connection, portfolio_id: str | None) -> Iterator[F
     for index in _indexes(db):
         if not index.is_whole(db, portfolio_id):
             yield _finding(index.table, index.what, index.advice)
-    if not application_check.is_whole(home, db, portfolio_id):
+    if not application_index.is_whole(home, db, portfolio_id):
         yield _finding("applications", "The index of loans that have no key", _ERASE_AGAIN)
     for table in sorted(rederiving.altered_tables(home, db)):
         yield _finding(table, "The transparency log's index")
@@ -43,7 +43,7 @@ def rebuild(home: Home) -> list[str]:
             with home.database.writing() as db:
                 index.rebuild(db)
     if "applications" in altered:
-        application_check.rebuild(home)
+        application_index.rebuild(home)
     if "leaves" in altered or "mentions" in altered:
         following.rebuild(home)
     return altered

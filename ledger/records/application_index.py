@@ -5,6 +5,7 @@ that the index has not reached, as after an upgrade or a change of the columns' 
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from hashlib import blake2b
 
 import orjson
@@ -13,8 +14,9 @@ from sqlalchemy import Connection
 from scoretrail.ledger.formats.encoding import canonical
 from scoretrail.ledger.formats.manifests import Batch
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.portfolios import Portfolio
-from scoretrail.ledger.store import applications, versions
+from scoretrail.ledger.store import applications, entries, outbox, versions
 
 Values = Mapping[str, str]
 _ROWS_PER_WRITE = 2000
@@ -24,8 +26,7 @@ class ApplicationIndex:
     def __init__(self, home: Home, portfolio: Portfolio) -> None:
         self._home, self._portfolio = home, portfolio
         later = portfolio.schema.names("target", "after-outcome")
-        founding = portfolio.versions[0].manifest.definition.names()
-        self._names = [name for name in founding if name not in later]
+        self._names = [name for name in portfolio.first_schema.names() if name not in later]
         self._scope = blake2b(canonical([portfolio.id, self._names]), digest_size=32).hexdigest()
         self._key = bytes.fromhex(home.mac(f"applications {self._scope}"))
 
@@ -59,6 +60,27 @@ class ApplicationIndex:
                 for other in groups.get(self._application(values), ()):
                     yield other, uid, values
 
+    def is_whole(self, db: Connection) -> bool:
+        """Whether it has every row that it should. One too many only makes a search read more."""
+        reached = applications.reached(db, self._scope)
+        if not isinstance(reached, int) or reached >= outbox.next_number(db):
+            return False
+        return all(
+            applications.has(db, self._due(db, number, kind), number)
+            for number, _, kind in entries.listed(db, Batch, self._portfolio.id)
+            if number <= reached
+        )
+
+    def _due(self, db: Connection, number: int, kind: str) -> set[int]:
+        """The digests that a batch must have. Of an amendment, only current versions need one."""
+        own = versions.current_of_batch(db, number, amended=False)
+        newest = own if kind == Batch.kind else versions.current_of_batch(db, number, amended=True)
+        digests = set()
+        for _, content in own.items() & newest.items():
+            with suppress(ValueError, AttributeError):  # The index leaves out a malformed row.
+                digests.add(self._digest(orjson.loads(content)))
+        return digests
+
     def _application(self, values: Values) -> tuple[str | None, ...]:
         return tuple(map(values.get, self._names))
 
@@ -75,3 +97,21 @@ def _read(db: Connection, batch: int, kind: str) -> Iterator[tuple[str, Values]]
             continue  # An audit reports a damaged row, and it must not stop an import.
         if isinstance(values, dict):
             yield uid, values
+
+
+def is_whole(home: Home, db: Connection, portfolio_id: str | None) -> bool:
+    """For an audit, of one portfolio's index or of all."""
+    return all(
+        ApplicationIndex(home, portfolio).is_whole(db)
+        for portfolio in portfolios.everything(db)
+        if portfolio_id in (None, portfolio.id) and not portfolio.schema.names("key")
+    )
+
+
+def rebuild(home: Home) -> None:
+    with home.database.holding_records():
+        with home.database.writing("import") as db:
+            applications.clear(db)
+            everything = portfolios.everything(db)
+        for portfolio in everything:
+            ApplicationIndex(home, portfolio).update()

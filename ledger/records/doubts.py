@@ -13,7 +13,7 @@ from scoretrail.ledger.records.maturity import LoanAges, month_of
 MAX_IN_DOUBT = 0.02
 """The share of the defaults about which nothing is asked, since they barely move a bad rate."""
 _FEWEST = 10
-"""So many defaults are not absent by chance, nor on one day."""
+"""This many defaults are too many to be missing, or to fall on one day, by chance."""
 
 
 def _stating(column: str, fact: str, value: object) -> Operation:
@@ -26,7 +26,7 @@ def require_no_doubt(ages: LoanAges, maturity: Maturity | None) -> None:
 
 
 def doubts(ages: LoanAges, maturity: Maturity | None) -> list[str]:
-    """Each names the option that settles it."""
+    """The questions that the loans raise. Each names the option that settles it."""
     found = [_about_cures(ages, name) for name in ages.schema.meaning("default-date")]
     found += [_about_past_due(ages, name) for name in ages.far_past_due]
     if maturity:

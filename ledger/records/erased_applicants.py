@@ -36,7 +36,7 @@ def folded(value: str) -> str:
 
 
 class ErasedApplicants:
-    """Of one portfolio."""
+    """The marks of one portfolio."""
 
     def __init__(self, home: Home, portfolio_id: str, schema: Schema) -> None:
         self._pseudonyms, self._id, self._schema = home.pseudonyms, portfolio_id, schema
@@ -76,7 +76,7 @@ class ErasedApplicants:
         erased_marks.add(db, self._id, marks)
 
     def exist(self, db: Connection) -> bool:
-        """If not, nothing need be looked up."""
+        """Whether anything was ever erased. If not, no row need be looked up."""
         return erased_marks.has_erasure(db, self._id, (Erasure.kind, DecisionErasure.kind))
 
     def respelled(self, db: Connection, keys: Collection[Key]) -> set[Key]:
@@ -99,11 +99,13 @@ class ErasedApplicants:
         states = versions.erased_or_not(db, uids)
         erased = {uid for uid in states if states[uid]}
         erased |= erased_marks.among(db, uids | {mark for _, _, mark in wanted.values()})
-        return {
-            number
-            for number, (own, others, mark) in wanted.items()
-            if states.get(own, not erased.isdisjoint((own, mark, *others)))
-        }
+        found = set()
+        for number, (own, spellings, mark) in wanted.items():
+            # A key that has a record of its own is judged by that record alone.
+            is_erased = states[own] if own in states else erased & {own, mark, *spellings}
+            if is_erased:
+                found.add(number)
+        return found
 
     def has_record(self, db: Connection, values: Values) -> bool:
         """Whether these are an erased record's: by their key or, without one, by their features."""

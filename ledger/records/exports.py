@@ -1,5 +1,6 @@
 """Exports: verified records leave only after the chain holds who took which."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TextIO
 
@@ -22,13 +23,13 @@ class Exported:
     def write(self, out: TextIO, *, with_uids: bool = False) -> None:
         """Without UIDs, the file imports again as duplicates."""
         names = self.snapshot.schema.names()
-        first = 0 if with_uids else 2
-        rows = (
-            [record.uid.hex(), record.number, *map(values.get, names)][first:]
-            for record in self.snapshot.records
-            for values in [orjson.loads(record.content or b"{}")]
-        )
-        write_csv(out, ["uid", "version", *names][first:], rows)
+        headers = ["uid", "version", *names] if with_uids else names
+        write_csv(out, headers, self._rows(names, with_uids=with_uids))
+
+    def _rows(self, names: Sequence[str], *, with_uids: bool) -> Iterator[list[object]]:
+        for record in self.snapshot.records:
+            cells = map(orjson.loads(record.content or b"{}").get, names)
+            yield [record.uid.hex(), record.number, *cells] if with_uids else list(cells)
 
 
 def export(home: Home, name: str, period: Period, by: str) -> Exported:

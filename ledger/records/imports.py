@@ -209,7 +209,7 @@ def _schema_for(
     if base is None:
         return infer_schema(tape, options.roles)
     schema = revise_schema(base, options.roles, tape, options.add_columns)
-    founding = portfolio.versions[0].manifest.definition if portfolio else schema
+    founding = portfolio.first_schema if portfolio else schema
     if options.amend and not schema.names("key") and schema.names() == founding.names():
         raise BadInput(
             Message(

@@ -12,6 +12,7 @@ import orjson
 from sqlalchemy import Connection, insert, select
 
 from scoretrail.ledger.formats.encoding import canonical
+from scoretrail.ledger.formats.legacy.erasures import contents_while_open
 from scoretrail.ledger.formats.manifests import Erasure
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.application_index import ApplicationIndex, Values
@@ -42,7 +43,8 @@ def mark_erased(
         }
         for uid, values in erased.items()
     ]
-    rows += [{"uid": uid, "digest": "", "identity": None} for uid in others]  # A loan counts once.
+    # The loan's other records get no digest, or it would be looked for once for each of them.
+    rows += [{"uid": uid, "digest": "", "identity": None} for uid in others]
     common = {"portfolio_id": portfolio.id, "columns": canonical([names, texts]).decode()}
     db.execute(insert(erased_applications).values(common), rows)
     return others
@@ -51,7 +53,7 @@ def mark_erased(
 def other_records(
     home: Home, db: Connection, portfolio: Portfolio, uids: Collection[str]
 ) -> list[str]:
-    """Of the same loans as these records."""
+    """The UIDs of the other records of the same loans as these."""
     if not ((erased := _contents(db, uids)) and _known_at_application(portfolio)):
         return []
     return sorted({*_same_loans(home, db, portfolio, erased)} - erased.keys())
@@ -73,8 +75,9 @@ class ErasedLoans:
         self._columns = [orjson.loads(columns) for columns in {row.columns for row in rows}]
         self._identities = {row.identity for row in rows if row.identity}
         present = set[str]()
-        for each in file if self._identities else ():
-            present |= self._identities.intersection(self._digests(each.values, identity=True))
+        if self._identities:
+            for each in file:
+                present |= self._identities.intersection(self._digests(each.values, identity=True))
         self._left = Counter(
             (row.digest, bad)
             for row in rows
@@ -83,6 +86,7 @@ class ErasedLoans:
         )
         erasures = entries.find(db, Erasure, portfolio_id=portfolio.id)
         self._unmarked: set[str] = set()
+        """The UIDs that an earlier release erased, and so left no application for."""
         if sum(erasure.manifest.size for erasure in erasures) > len(rows):
             self._unmarked = versions.erased_uids(db, portfolio.id) - {row.uid for row in rows}
 
@@ -101,17 +105,13 @@ class ErasedLoans:
 
     def _digests(self, values: Values, *, identity: bool) -> Iterator[str]:
         for names, texts in self._columns:
-            known = _only(values, names + texts * identity)
+            known = _only(values, names + texts if identity else names)
             yield self._pseudonyms.application(self._portfolio.id, known)
 
     def _earlier_uids(self, values: Values) -> Iterator[str]:
-        """Format 1 noted no application, so the UIDs that the loan had while open are tried."""
-        schema, founding = self._portfolio.schema, self._portfolio.versions[0].manifest.definition
-        target, settled = schema.name("target") or "", schema.names("target", "after-outcome")
-        for dropped in ((target,), settled):
-            kept = _only(values, [name for name in founding.names() if name not in dropped])
-            for outcome in ({}, *({target: label} for label in schema.pending)):
-                yield self._pseudonyms.keyless_record(self._portfolio.id, kept | outcome, 1)
+        portfolio = self._portfolio
+        for content in contents_while_open(portfolio.schema, portfolio.first_schema, values):
+            yield self._pseudonyms.keyless_record(portfolio.id, content, 1)
 
 
 def _contents(db: Connection, uids: Collection[str]) -> dict[str, Values]:
@@ -133,11 +133,11 @@ def _same_loans(
 
 def _known_at_application(portfolio: Portfolio) -> list[str]:
     later = portfolio.schema.names("target", "after-outcome", "excluded")
-    return [name for name in portfolio.versions[0].manifest.definition.names() if name not in later]
+    return [name for name in portfolio.first_schema.names() if name not in later]
 
 
 def _excluded_texts(portfolio: Portfolio) -> list[str]:
-    schema, founding = portfolio.schema, portfolio.versions[0].manifest.definition.names()
+    schema, founding = portfolio.schema, portfolio.first_schema.names()
     return [
         n for n in schema.names("excluded") if n in founding and schema.column(n).type == "text"
     ]

@@ -6,9 +6,8 @@ has the wrong PDs, so the whole vintage is left out until nearly all of it has r
 
 import datetime
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from copy import copy
-from itertools import accumulate
 from typing import Self
 
 from scoretrail.ledger.errors import BadInput
@@ -57,8 +56,9 @@ class LoanAges:
         self.bad = 0
         self.far_past_due = Counter[str]()
         """For each column of arrears, the loans that are not bad but usually would be."""
-        for values in loans if self.origination or self._past_due else ():
-            self.add(values)
+        if self.origination or self._past_due:
+            for values in loans:
+                self.add(values)
 
     def add(self, values: Mapping[str, str]) -> None:
         if (standing := self.schema.standing(values)) == "not-booked":
@@ -86,23 +86,24 @@ class LoanAges:
     def as_on(self, today: datetime.date, tape_date: datetime.date | None) -> Self:
         """The same loans as they looked on an earlier day."""
         then = copy(self)
-        then.schema, then._today = (
-            self.schema.model_copy(update={"tape_date": tape_date}),
-            str(today),
-        )
+        then.schema = self.schema.model_copy(update={"tape_date": tape_date})
+        then._today = str(today)
         return then
 
     def outcome_date(self) -> str | None:
         """The column that says best when a loan defaulted."""
-        bads, ranks = self.labelled("bad"), {}
+        bads = self.labelled("bad")
+        # The best is in no doubt, then has the best meaning, and then dates the most defaults.
+        ranks: dict[str, tuple[bool, int, int]] = {}
         for column in self._dates:
             meaning, dated = column.known.meaning.value, self.dated[column.name]
             # If running loans have an end, it may only be the day on which they are due to end.
             is_planned = meaning == "end-date" and 2 * dated["open"] > self.labelled("open")
             if meaning in _OUTCOME_DATES and dated.total():
-                rank = _OUTCOME_DATES.index(meaning)
-                ranks[column.name] = is_planned or 2 * dated["bad"] < bads, rank, -dated["bad"]
+                is_doubtful = is_planned or 2 * dated["bad"] < bads
+                ranks[column.name] = is_doubtful, _OUTCOME_DATES.index(meaning), -dated["bad"]
             elif column.known.meaning.source is None and dated.total() == dated["bad"] > 0.8 * bads:
+                # Its name says nothing, but only bad loans have such a date, and most of them do.
                 ranks[column.name] = False, len(_OUTCOME_DATES), -dated["bad"]
         return min(ranks, key=ranks.__getitem__, default=None)
 
@@ -185,11 +186,11 @@ class LoanAges:
         names = [column.name for column in self._dates]
         if (name := outcome_date or self.outcome_date()) not in names or name is None:
             given = f"{name!r} is no column of dates" if name else "no column dates them"
-            advice = Message("Import such a column with {switch.add_columns} {switch.amend}.")
             if names:
-                advice = (
-                    Message("Give {option.outcome_date} with one of: ") + f"{', '.join(names)}."
-                )
+                known = ", ".join(names)
+                advice = Message("Give {option.outcome_date} with one of: {known}.", known=known)
+            else:
+                advice = Message("Import such a column with {switch.add_columns} {switch.amend}.")
             raise BadInput(
                 f"A window needs the date of each default, but {given}. " + advice,
                 field="outcome_date" if outcome_date else "window",
@@ -229,42 +230,56 @@ class LoanAges:
         """Its month, and what shows it. A tape may leave open loans out, or call them good."""
         if young := self.first_open_vintage():
             return young, f"over {MAX_OPEN:.0%} of each later vintage is still open"
-
         loans, bad = self._by_month(), self._by_month("bad")
-        months = sorted(loans)
-        totals = accumulate(loans[month] for month in months)
-        oldest = {
-            m for m, n in zip(months, totals, strict=True) if n - loans[m] < loans.total() / 3
-        }
+        oldest = _oldest_third(loans)
         defaults = sum(bad[month] for month in oldest)
         if defaults < _FEWEST_DEFAULTS:
             return None, ""
         if dated := self.outcome_date():
-            lives = Counter[int]()
             end = self.observed_until(dated)
-            for (made, day), count in self.defaults[dated].items():
-                if made[:7] in oldest and made <= day <= end:
-                    lives[month_of(day) - month_of(made)] += count
-            ordered = sorted(lives.elements()) or [0]
-            needed = ordered[int((1 - MAX_OPEN) * (len(ordered) - 1))]
-            last = month_of(end) - needed
-            young = next((month for month in months if month_of(month) > last), None)
+            needed = self._months_to_default(dated, oldest, end)
+            young = next((m for m in sorted(loans) if month_of(m) > month_of(end) - needed), None)
             return young, f"one default in ten comes after {needed} months on the book"
-        usual = defaults / sum(loans[month] for month in oldest)
+        if young := self._first_dwindling_vintage(defaults / sum(loans[m] for m in oldest)):
+            return young, "defaults dwindle in the later vintages, as they do while loans still run"
+        return None, ""
+
+    def _months_to_default(self, outcome_date: str, vintages: Collection[str], end: str) -> int:
+        """The age by which all but the last tenth of these vintages' defaults had come."""
+        ages = Counter[int]()
+        for (made, day), count in self.defaults[outcome_date].items():
+            if made[:7] in vintages and made <= day <= end:
+                ages[month_of(day) - month_of(made)] += count
+        ordered = sorted(ages.elements()) or [0]
+        return ordered[int((1 - MAX_OPEN) * (len(ordered) - 1))]
+
+    def _first_dwindling_vintage(self, usual_rate: float) -> str | None:
+        """The month from which the bad rate falls, if it ends at under a third of the usual."""
+        loans, bad = self._by_month(), self._by_month("bad")
         good = _rising({month: loans[month] - bad[month] for month in loans}, loans)
-        scarce = next((month for month, share in good if 1 - share < usual / 3), "9999")
-        if (
-            usual * sum(count for month, count in loans.items() if month >= scarce)
-            < _FEWEST_DEFAULTS
-        ):
-            return None, ""
-        young = next(month for month, share in good if 1 - share < (1 - MAX_OPEN) * usual)
+        scarce = next((month for month, share in good if 1 - share < usual_rate / 3), None)
+        if scarce is None:
+            return None
+        expected = usual_rate * sum(count for month, count in loans.items() if month >= scarce)
+        if expected < _FEWEST_DEFAULTS:
+            return None
+        young = next(month for month, share in good if 1 - share < (1 - MAX_OPEN) * usual_rate)
         if self.schema.tape_date:
-            now_month = month_of(str(self.schema.tape_date))
+            end = month_of(str(self.schema.tape_date))
             # Loans that are nearly as old as the mature ones have had their time to default.
-            if 2 * (now_month - month_of(months[-1])) > now_month - month_of(young):
-                return None, ""
-        return young, "defaults dwindle in the later vintages, as they do while loans still run"
+            if 2 * (end - month_of(max(loans))) > end - month_of(young):
+                return None
+        return young
+
+
+def _oldest_third(loans: Counter[str]) -> set[str]:
+    """The first months, up to the one in which a third of the loans had been made."""
+    oldest, made = set[str](), 0
+    for month in sorted(loans):
+        if made < loans.total() / 3:
+            oldest.add(month)
+        made += loans[month]
+    return oldest
 
 
 def month_of(day: str) -> int:

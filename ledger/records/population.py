@@ -33,7 +33,8 @@ def conditions_of(schema: Schema, typed: Sequence[str]) -> tuple[Condition, ...]
         value, is_order = _read(schema, column, given), operator not in ("=", "!=")
         if is_order and (column.type not in ("number", "date") or not value):
             raise BadInput(f"In {text!r}, {operator} needs a number or a date. Use = or !=.")
-        found[column.name, operator, value * is_order].add(value)
+        # Each bound is a condition of its own, while the values of = or of != share one.
+        found[column.name, operator, value if is_order else ""].add(value)
     return tuple(
         Condition(column=name, operator=cast(Operator, operator), values=tuple(sorted(values)))
         for (name, operator, _), values in sorted(found.items())
@@ -43,7 +44,9 @@ def conditions_of(schema: Schema, typed: Sequence[str]) -> tuple[Condition, ...]
 def require_common(conditions: Sequence[Condition], counts: Mapping[tuple[str, str], int]) -> None:
     """A value that few records have is a slip, or else names a person in a rule that is kept."""
     for each in conditions:
-        for value in each.values if each.operator in ("=", "!=") else ():
+        if each.operator not in ("=", "!="):
+            continue
+        for value in each.values:
             if counts.get((each.column, value), 0) < _FEWEST and (value or each.operator == "="):
                 raise BadInput(
                     f"Fewer than {_FEWEST} records have {value[:80]!r} as their {each.column!r}. "
@@ -77,8 +80,7 @@ def _read(schema: Schema, column: Column, given: str) -> str:
             f"The condition's {given!r} for {column.name!r} can be read in two ways. Write a "
             "number as 30000, 40000.5 or 1.1250, and a date as 2024-01-31."
         ) from None
-    for problem in row.problems:
-        raise BadInput(
-            f"The condition's {given!r} for {column.name!r} " + problem.message + ".", field="where"
-        )
+    if row.problems:
+        refusal = f"The condition's {given!r} for {column.name!r} " + row.problems[0].message + "."
+        raise BadInput(refusal, field="where")
     return folded_value(row.values.get(column.name, ""))

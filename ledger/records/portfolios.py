@@ -40,6 +40,11 @@ class Portfolio:
         return self.versions[-1].manifest.definition
 
     @property
+    def first_schema(self) -> Schema:
+        """With no key, a record is known by its columns, so that a new column renames no record."""
+        return self.versions[0].manifest.definition
+
+    @property
     def schema_id(self) -> str:
         return self.versions[-1].id
 
@@ -164,7 +169,8 @@ def listing(
     home: Home, limit: int | None = None, offset: int = 0, among: Collection[str] | None = None
 ) -> list[PortfolioView]:
     with home.database.reading() as db:
-        return [_view(db, portfolio) for portfolio in everything(db, among)[offset:][:limit]]
+        page = everything(db, among)[offset:][:limit]
+        return [_view(db, portfolio) for portfolio in page]
 
 
 def _view(db: Connection, portfolio: Portfolio) -> PortfolioView:

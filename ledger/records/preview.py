@@ -34,7 +34,7 @@ class Preview(Watcher):
     def __init__(self, expected: str | None = None) -> None:
         """With `expected`, an import is refused unless it has that digest."""
         self._expected, self._digest = expected, sha256()
-        self._amended: dict[bool, list[Amended]] = {True: [], False: []}
+        self._reverting, self._amended = list[Amended](), list[Amended]()
         self.rejected: list[tuple[list[object], tuple[Problem, ...]]] = []
         """Each row's cells and problems. An erased loan's cells are left out."""
         self.changed, self.reverted = Counter[str](), Counter[str]()
@@ -49,7 +49,7 @@ class Preview(Watcher):
     @property
     def amended(self) -> list[Amended]:
         """The first few, and those that revert something before the others."""
-        return [*self._amended[True], *self._amended[False]][:SHOWN]
+        return [*self._reverting, *self._amended][:SHOWN]
 
     def started(self, portfolio: Portfolio, tape: Tape) -> None:
         self._key, self._headers = portfolio.schema.names("key"), tape.headers
@@ -67,14 +67,15 @@ class Preview(Watcher):
         elif result.problems:
             self.rejected.append((list(row.cells), result.problems))
         elif changes := result.changes():
+            reverted = [change.column for change in changes if change.reverts]
             self.changed.update(change.column for change in changes)
-            self.reverted.update(
-                reverted := [change.column for change in changes if change.reverts]
-            )
-            self.reverting += bool(reverted)
-            if len(kept := self._amended[bool(reverted)]) < SHOWN:
+            self.reverted.update(reverted)
+            if reverted:
+                self.reverting += 1
+            shown = self._reverting if reverted else self._amended
+            if len(shown) < SHOWN:
                 key = ", ".join(row.values[name] for name in self._key)
-                kept.append(Amended(result.uid or "", row.number, key, changes))
+                shown.append(Amended(result.uid or "", row.number, key, changes))
 
     def checked(self) -> None:
         if self._expected not in (None, self.digest):

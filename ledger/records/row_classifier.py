@@ -50,12 +50,15 @@ class RowResult(NamedTuple):
     """For an amendment, the values of each earlier version."""
 
     def changes(self) -> list[Change]:
-        before, after = self.past[-1] if self.past else {}, self.row.values
-        differing = (n for n in {**after, **before} if self.past and before.get(n) != after.get(n))
-        return [
-            Change(n, before.get(n), after.get(n), any(v.get(n) == after.get(n) for v in self.past))
-            for n in differing
-        ]
+        if not self.past:
+            return []
+        changes = []
+        for name in {**self.row.values, **self.past[-1]}:
+            before, after = self.past[-1].get(name), self.row.values.get(name)
+            if before != after:
+                reverts = any(version.get(name) == after for version in self.past)
+                changes.append(Change(name, before, after, reverts))
+        return changes
 
 
 class RowClassifier:
@@ -78,10 +81,7 @@ class RowClassifier:
         self._amend, self._reopen, self._cured = amend, reopen, cured
         self._portfolio_id, self._schema = portfolio.id, portfolio.schema
         self._key = self._schema.names("key")
-        # With no key, a record is known by the columns that the portfolio started with, so that
-        # adding one does not make every record new.
-        founding = portfolio.versions[0].manifest.definition.names()
-        self._later = set(self._schema.names()) - set(founding)
+        self._later = set(self._schema.names()) - set(portfolio.first_schema.names())
         self._absent = set(self._schema.names()) - set(rows.columns)
         # A new loan may come without what is written after the decision, and what is not used.
         optional = self._schema.names("target", "after-outcome", "excluded")
@@ -91,6 +91,7 @@ class RowClassifier:
         self._has_erasures = self._applicants.exist(db)
         self._occurrences: Counter[bytes] = Counter()
         self._seen: dict[bytes, bytes] = {}
+        """By the start of each UID, its first row's digest and number, packed to save memory."""
         self._proved: set[int] = set()
         self._pending = outbox.pending(db)
         self.relied_on: set[str] = set()
@@ -108,7 +109,7 @@ class RowClassifier:
                     self.relied_on.add(self._pending[history[-1].batch])
                 if uid and uid in self._staged:
                     history = [Placed(0, self._staged[uid])]
-                # Also if it is invalid, so that an erased loan never reaches the rejected rows.
+                # This comes first, so that an invalid row of an erased loan is never shown.
                 if row.number in respelled or self._is_erased(row, history):
                     yield RowResult(row, uid if history else None, "erased")
                 elif uid is None or row.problems:
@@ -166,7 +167,7 @@ class RowClassifier:
                 return self._refuse(row, uid, "invalid", message)
             return RowResult(row, uid, "registered", 1, content)
         current = history[-1]
-        if content == current.record.content and not (self._cured and history[:-1]):
+        if content == current.record.content and not (self._cured and len(history) > 1):
             return RowResult(row, uid, "duplicate", current.record.version)
         past = [values_of(placed.record) for placed in history]
         # A column that the row does not have says nothing, so the record keeps its value.
@@ -201,7 +202,7 @@ class RowClassifier:
         return ends | {target: bad[target] if is_labelled else schema.bad[0]}
 
     def _prove(self, number: int) -> None:
-        """Or an amendment would commit an edit of the stored row as the lender's own."""
+        """Check a batch before its values are kept, or an amendment could commit an edited row."""
         if number not in self._proved:
             batch = entries.linked(self._db, Batch, number)
             extent, head = Extent([batch.id]), self._home.chain.head()

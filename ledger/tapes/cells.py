@@ -1,10 +1,12 @@
-"""Cells as files hold them, and their reading as text, keys and booleans.
+r"""Cells as files hold them, and their reading as text, keys and booleans.
 
-A cell is text, or a number where the file's format has numbers; an empty cell is "". Dates and
-booleans of typed formats arrive as their canonical text. Readers raise ValueError with the end
-of a sentence about the value.
+An empty cell, `?`, `NA`, `N/A`, `#N/A`, `NaN`, `NULL` and `\N` mean "no value", and outside text so
+do `-`, `.` and `none`. Booleans are `true`, `yes`, `y`, `t`, `1` and their opposites. Text is
+trimmed and put in NFC, with `12` for `12.0`. A key is text, so `00123` keeps its zeros. A
+spreadsheet's error, such as `#REF!`, makes its row invalid.
 """
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
@@ -29,6 +31,8 @@ class Unreadable:
 
 
 Cell = str | int | float | Decimal | Unreadable
+"""Text, or a number where the file's format has numbers. An empty cell is "", and the dates and
+booleans of a typed format arrive as their canonical text."""
 Line = tuple[int, Sequence[Cell]]
 Lines = Callable[[], Iterator[Line]]
 """Starts a pass over numbered rows. Passes are independent, so they may overlap."""
@@ -81,7 +85,7 @@ def cell_of(value: object) -> Cell:
     if isinstance(value, int) and value.bit_length() > 4 * MAX_DIGITS:
         return Unreadable("too many digits")
     if isinstance(value, int | float):
-        return "" if value != value else value
+        return "" if isinstance(value, float) and math.isnan(value) else value
     if isinstance(value, datetime):
         return spell_moment(value)
     if isinstance(value, timedelta):
@@ -99,6 +103,7 @@ def trim(text: str) -> str:
 
 
 def read_text(cell: Cell) -> str:
+    """Like every reader here, it raises ValueError with the end of a sentence about the value."""
     if isinstance(cell, Unreadable):
         raise ValueError(cell.fault)
     if not isinstance(cell, str):

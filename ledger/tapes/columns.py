@@ -21,7 +21,6 @@ from scoretrail.ledger.tapes.cells import (
     read_text,
     trim,
 )
-from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.date_formats import (
     by_format,
     formats_of_numbers,
@@ -31,6 +30,7 @@ from scoretrail.ledger.tapes.dates import ORDERS, date_of_number, parse_date
 from scoretrail.ledger.tapes.headers import listing, match_columns
 from scoretrail.ledger.tapes.numbers import PLAIN, parse_number
 from scoretrail.ledger.tapes.outcomes import lookalike
+from scoretrail.ledger.tapes.survey import ColumnSurvey
 from scoretrail.ledger.tapes.tape import Tape
 
 _OPTIONS = dict.fromkeys(ORDERS, "date_order") | dict.fromkeys(".,", "decimal")
@@ -64,7 +64,8 @@ class ColumnReader(dict[Cell, str]):
         self._unit = column.unit
         gaps = MISSING if column.type == "text" else NO_QUANTITY
         self._gaps = gaps | {word.strip().casefold() for word in column.missing}
-        self._bounded = enforce and (column.minimum, column.maximum, column.allowed) != (None,) * 3
+        bounds = column.minimum, column.maximum, column.allowed
+        self._bounded = enforce and any(bound is not None for bound in bounds)
         self._in_percent = column.percent or column.unit == "%"
         self._plain = (
             column.type == "number"
@@ -87,8 +88,8 @@ class ColumnReader(dict[Cell, str]):
         return value
 
     @property
-    def _profile(self) -> ColumnProfile:
-        return self._tape.profile(self._header)
+    def _survey(self) -> ColumnSurvey:
+        return self._tape.survey(self._header)
 
     def _read(self, cell: Cell) -> str:
         column = self.column
@@ -150,9 +151,9 @@ class ColumnReader(dict[Cell, str]):
             if number.unit != self._unit:
                 raise ValueError(f"is in {number.unit}, but the column is in {self._unit}")
         elif self._in_percent and abs(float(value)) > 1 and value not in self.column.special:
-            if self._profile.units["%"]:
+            if self._survey.units["%"]:
                 raise ValueError("lacks the % sign that others in its column have")
-            if self.column.percent and self._profile.mostly_large:
+            if self.column.percent and self._survey.mostly_large:
                 raise Ambiguous(
                     "has no % sign, but the portfolio has this column as percentages. "
                     "Write 13.5% or 0.135, not 13.5"
@@ -183,7 +184,7 @@ class ColumnReader(dict[Cell, str]):
     @cached_property
     def _format_of_numbers(self) -> str | None:
         """One for the whole column, since a single number can be read in too many ways."""
-        numbers = [value for value in self._profile.values if is_numeral(value)]
+        numbers = [value for value in self._survey.values if is_numeral(value)]
         for form in filter(None, (self._stated_format, self.column.dates_as)):
             if 2 * sum(bool(by_format(number, form)) for number in numbers) >= len(numbers):
                 return form
@@ -209,7 +210,7 @@ class ColumnReader(dict[Cell, str]):
             return ""
         if not any(map(str.isdecimal, text)):
             return _as_missing(text)
-        if self.column.type == "number" and self._profile.has_codes:
+        if self.column.type == "number" and self._survey.has_codes:
             return Message(
                 " in a known spelling. If the column is text, give {feature} in its first import",
                 feature=Option("feature", self._header),
@@ -229,10 +230,10 @@ class ColumnReader(dict[Cell, str]):
         if len(readings) == 1:
             [(way, value)] = readings.items()
             [other] = set(ways) - {way}
-            if way != "." and self._profile.votes[other] >= self._profile.votes[way]:
+            if way != "." and self._survey.votes[other] >= self._survey.votes[way]:
                 raise ValueError(f"has {_WAYS[way]}, but others in its column have {_WAYS[other]}")
             return value
-        votes = self._profile.votes
+        votes = self._survey.votes
         if not any(votes[way] for way in ways):
             votes = self._votes_of_file
         seen = [way for way in ways if votes[way]]
@@ -251,8 +252,8 @@ class ColumnReader(dict[Cell, str]):
         # Text that happens to look like a number, such as a version, has no say.
         known = match_columns(self._tape.headers, self._schema.columns)
         headers = (h for h in self._tape.headers if h not in known or known[h].type != "text")
-        profiles = map(self._tape.profile, headers)
-        return sum((s.votes for s in profiles if s.numbers + s.dates > s.words), Counter())
+        surveys = map(self._tape.survey, headers)
+        return sum((s.votes for s in surveys if s.numbers + s.dates > s.words), Counter())
 
     def _check_bounds(self, value: str) -> None:
         column = self.column

@@ -17,7 +17,7 @@ _FORMATS = (
     ("%m%Y", "%d%m%Y", "%m%d%Y"),
     ("%y%m%d", "%d%m%y", "%m%d%y"),
 )
-"""A whole year is seldom there by chance, so each group yields to those before it."""
+"""The groups are tried in order, since a year of four digits is seldom there by chance."""
 _ORDERS = {"dmy": "%d%m", "mdy": "%m%d"}
 _YEARS = ("1920", "2080")
 _MOST_STRAYS = 0.1
@@ -25,7 +25,7 @@ _FEWEST_AGAINST_SERIAL = 5
 
 
 def stated_format(given: Sequence[str], *names: str) -> str | None:
-    """That of the column with these names. Each that is `given` is FORMAT or COLUMN=FORMAT."""
+    """The format for the column with these names, among the `given` FORMAT or COLUMN=FORMAT."""
     formats = dict(map(split_format, given))
     own = (formats[column] for column in formats if column in map(fold_name, names))
     return next(own, formats.get(""))

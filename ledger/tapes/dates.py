@@ -1,4 +1,10 @@
-"""Dates as people and spreadsheets write them."""
+"""Dates as people and spreadsheets write them.
+
+`31 Jan 2024`, `31.01.2024`, `20240131` and a spreadsheet's `45322` are all stored as `2024-01-31`,
+and `Dec-2011` as `2011-12-01`. A time is stored in UTC, but midnight in any zone is the day alone.
+Years of two digits run from 1950 to 2049, or for a birth from 1930 to 2029. Month names are
+English. If a whole column can be read in two ways, reading stops and names both.
+"""
 
 import re
 import unicodedata
@@ -65,7 +71,9 @@ def _time(clock: re.Match[str] | None) -> str:
     if clock is None:
         return ""
     hour, minute, second, half, zone = clock.groups("")
-    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
+    hours = int(hour)
+    if half:
+        hours = hours % 12 + (12 if half == "pm" else 0)
     return f"T{hours:02}:{minute}{second}{'Z' if zone in ('z', 'utc') else zone}"
 
 

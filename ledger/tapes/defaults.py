@@ -4,13 +4,12 @@ from collections.abc import Collection
 
 from scoretrail.ledger.formats.column import SERIAL, Column, Role, Type
 from scoretrail.ledger.formats.facts import USUAL_DEFAULT, Facts
-from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.date_formats import fits, formats_of_numbers
 from scoretrail.ledger.tapes.dates import parse_date
 from scoretrail.ledger.tapes.proposals import proposed_facts
+from scoretrail.ledger.tapes.survey import ColumnSurvey
 from scoretrail.ledger.tapes.vocabulary import says
 
-SERVICING = "named like a figure from servicing the loan"
 WEIGHS = "it weights the rows"
 _LABELS = {"identifier": "an identifier", "free-text": "free text"}
 _OF_THE_TYPE = ("type", "unit", "percent", "last_century")
@@ -18,26 +17,26 @@ _DATES_BEYOND_CHANCE = 13
 """So many different numbers that all read as dates are dates. Twelve may be a run of codes."""
 
 
-def default_column(name: str, profile: ColumnProfile, date_format: str | None = None) -> Column:
+def default_column(name: str, survey: ColumnSurvey, date_format: str | None = None) -> Column:
     """`date_format` is the one that the user gave."""
-    kind = _type(name, profile, date_format)
-    facts = proposed_facts(name, kind, profile)
+    kind = _type(name, survey, date_format)
+    facts = proposed_facts(name, kind, survey)
     role, reason = role_for(facts)
-    if role in ("feature", "excluded") and _holds_amounts(name, kind, profile):
+    if role in ("feature", "excluded") and _holds_amounts(name, kind, survey):
         kind, role, reason = "number", "feature", ""  # Each row then says that it cannot be read.
-        facts = proposed_facts(name, kind, ColumnProfile())
-    elif reason in _LABELS.values():
+        facts = proposed_facts(name, kind, ColumnSurvey())
+    elif role == "excluded" and facts.meaning.value in _LABELS:
         kind = "text"
     column = Column(name=name, type=kind, role=role, reason=reason, facts=facts)
     if kind == "date" and facts.meaning.value == "birth":
         return column.changed(last_century=True)
     if kind != "number":
         return column
-    unit = next((unit for unit, _ in profile.units.most_common(1)), None)
+    unit = next((unit for unit, _ in survey.units.most_common(1)), None)
     if unit == "%":
-        percent = None if profile.mostly_large else True
+        percent = None if survey.mostly_large else True
     else:
-        percent = False if profile.mostly_large else None
+        percent = False if survey.mostly_large else None
     return column.changed(unit=unit, percent=percent)
 
 
@@ -47,8 +46,9 @@ def role_for(facts: Facts) -> tuple[Role, str]:
         told = {"name": "named for", "values": "its values tell", "user": "it tells"}
         return "protected", f"{told[facts.ground.source or 'user']} {ground}"
     if facts.timing.value == "after-decision":
-        by_name = facts.timing.source == "name"
-        return "after-outcome", SERVICING if by_name else "it is written after the decision"
+        if facts.timing.source == "name":
+            return "after-outcome", "named like a figure from servicing the loan"
+        return "after-outcome", "it is written after the decision"
     meaning = facts.meaning.value
     if meaning == "default-date":
         return "after-outcome", "it dates the outcome"
@@ -59,15 +59,15 @@ def role_for(facts: Facts) -> tuple[Role, str]:
     return ("excluded", _LABELS[meaning]) if meaning in _LABELS else ("feature", "")
 
 
-def completed(column: Column, profile: ColumnProfile, date_format: str | None = None) -> Column:
+def completed(column: Column, survey: ColumnSurvey, date_format: str | None = None) -> Column:
     """The column with what was left open: its type so far, or its role in a person's schema."""
-    typed = column.type == "unknown" != profile.type
-    if not typed and "role" in column.model_fields_set:
+    gains_type = column.type == "unknown" and survey.type != "unknown"
+    if not gains_type and "role" in column.model_fields_set:
         return column
-    default = default_column(column.name, profile, date_format or column.date_format)
-    if typed:
+    default = default_column(column.name, survey, date_format or column.date_format)
+    if gains_type:
         column = column.changed(**{name: getattr(default, name) for name in _OF_THE_TYPE})
-    facts = default.known if typed else proposed_facts(column.name, column.type, profile)
+    facts = default.known if gains_type else proposed_facts(column.name, column.type, survey)
     stated = {name: fact for name, fact in column.known.known().items() if fact.source == "user"}
     facts = facts.updated(**stated)
     if column.role == "feature" and not column.confirmed:
@@ -76,46 +76,44 @@ def completed(column: Column, profile: ColumnProfile, date_format: str | None = 
     return column.changed(facts=facts)
 
 
-def with_facts(column: Column, profile: ColumnProfile | None = None) -> Column:
+def with_facts(column: Column, survey: ColumnSurvey | None = None) -> Column:
     """A column that an earlier release or a person described, with proposals for what it lacks.
 
     Its role stays, because a live model would stop deciding if an input became protected.
     """
     if column.facts is not None:
         return column
-    return column.changed(
-        facts=proposed_facts(column.name, column.type, profile or ColumnProfile())
-    )
+    return column.changed(facts=proposed_facts(column.name, column.type, survey or ColumnSurvey()))
 
 
-def typed_for(role: Role, column: Column, profile: ColumnProfile, in_composite: bool) -> Column:
+def typed_for(role: Role, column: Column, survey: ColumnSurvey, in_composite: bool) -> Column:
     """The column with the type that a role calls for, while none of its values is committed."""
-    untidy = profile.words and column.type != "boolean"
+    untidy = survey.words and column.type != "boolean"
     # A date in a key of several columns must be the same from a workbook as from text.
-    if role == "date" or (role == "key" and in_composite and "date" in (column.type, profile.type)):
+    if role == "date" or (role == "key" and in_composite and "date" in (column.type, survey.type)):
         kind: Type = "date"
     elif role in ("key", "borrower", "target") or (role == "excluded" and untidy):
         kind = "text"
     elif role == "feature" and column.type == "date":
         return column
-    elif role == "feature" and (column.role == "excluded" or profile.type == "text"):
-        kind = profile.type
-    elif role == "feature" and column.type == "number" and profile.has_codes:
+    elif role == "feature" and (column.role == "excluded" or survey.type == "text"):
+        kind = survey.type
+    elif role == "feature" and column.type == "number" and survey.has_codes:
         kind = "text"
     else:
         return column
-    facts = proposed_facts(column.name, kind, profile)
+    facts = proposed_facts(column.name, kind, survey)
     return column.changed(type=kind, unit=None, percent=None, facts=facts)
 
 
-def _type(name: str, profile: ColumnProfile, date_format: str | None) -> Type:
-    values = profile.values
+def _type(name: str, survey: ColumnSurvey, date_format: str | None) -> Type:
+    values = survey.values
     if date_format and date_format != SERIAL and fits(date_format, values):
         return "date"
-    if profile.dates and _are_dates_among_codes(values):
+    if survey.dates and _are_dates_among_codes(values):
         return "date"
-    if profile.type != "number":
-        return profile.type
+    if survey.type != "number":
+        return survey.type
     if says(name, "code"):
         return "text"
     # Dates that a spreadsheet or a database wrote as numbers
@@ -131,6 +129,6 @@ def _are_dates_among_codes(values: Collection[str]) -> bool:
     return codes <= 5 and len(values) > 2 * codes
 
 
-def _holds_amounts(name: str, kind: Type, profile: ColumnProfile) -> bool:
+def _holds_amounts(name: str, kind: Type, survey: ColumnSurvey) -> bool:
     is_label = any(says(name, each) for each in ("identifier", "number", "code", "label", "phone"))
-    return kind == "text" and not is_label and profile.holds_amounts
+    return kind == "text" and not is_label and survey.holds_amounts

@@ -34,7 +34,10 @@ def match_columns(names: Sequence[str], columns: Sequence[Column]) -> dict[str, 
 
 
 def _joined(folded: str) -> str:
-    return folded[:1] + folded[1:-1].replace("_", "") + folded[1:][-1:]
+    """Without the underscores inside it. One at either end tells two columns apart."""
+    if len(folded) < 2:
+        return folded
+    return folded[0] + folded[1:-1].replace("_", "") + folded[-1]
 
 
 def listing(names: Iterable[str], most: int = 30) -> str:

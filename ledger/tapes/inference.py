@@ -10,7 +10,6 @@ from scoretrail.ledger.formats.column import Column, Role, refusal
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.messages import Message, Option, revision
-from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.date_formats import (
     fits,
     formats_of_numbers,
@@ -29,6 +28,7 @@ from scoretrail.ledger.tapes.outcomes import (
 )
 from scoretrail.ledger.tapes.proposals import proposed_families
 from scoretrail.ledger.tapes.stated_facts import with_stated_facts
+from scoretrail.ledger.tapes.survey import ColumnSurvey
 from scoretrail.ledger.tapes.tape import Tape, stored
 
 _REASONS = {"excluded": "left out by the user", "protected": "protected by the user"}
@@ -44,17 +44,17 @@ def infer_schema(tape: Tape, roles: Roles) -> Schema:
     chosen = _chosen([Column(name=header) for header in headers], roles)
     if next(iter(tape), None) is None:
         raise BadInput("The file has a header but no rows.")
-    profiles = {name: _profile(tape, name, roles) for name in headers}
+    surveys = {name: _survey(tape, name, roles) for name in headers}
     columns = {
-        name: default_column(name, profile, stated_format(tape.reading.date_format, name))
-        for name, profile in profiles.items()
+        name: default_column(name, survey, stated_format(tape.reading.date_format, name))
+        for name, survey in surveys.items()
     }
     for name, role in chosen:
-        column = typed_for(role, columns[name], profiles[name], in_composite=len(roles.key) > 1)
+        column = typed_for(role, columns[name], surveys[name], in_composite=len(roles.key) > 1)
         columns[name] = _with_role(column, role)
     target = next((name for name, role in chosen if role == "target"), None)
-    outcomes = first_outcomes(target, profiles[target] if target else ColumnProfile(), roles)
-    columns = _with_date_formats(columns, tape, {name: name for name in headers}, profiles)
+    outcomes = first_outcomes(target, surveys[target] if target else ColumnSurvey(), roles)
+    columns = _with_date_formats(columns, tape, {name: name for name in headers}, surveys)
     return _schema(columns, outcomes, roles, encoding=tape.code_page, ignored=ignored)
 
 
@@ -66,8 +66,8 @@ def revise_schema(
     headers: dict[str, str] = {}
     ignored = _ignored(schema.ignored, roles, tape)
 
-    def profile(name: str | None) -> ColumnProfile:
-        return _profile(tape, headers[name], roles) if tape and name in headers else ColumnProfile()
+    def survey(name: str | None) -> ColumnSurvey:
+        return _survey(tape, headers[name], roles) if tape and name in headers else ColumnSurvey()
 
     def date_format(name: str) -> str | None:
         return stated_format(tape.reading.date_format, name) if tape else None
@@ -80,34 +80,34 @@ def revise_schema(
         for header in stored(tape, ignored) if add_columns else ():
             if header not in found:
                 headers[header] = header
-                columns[header] = default_column(header, profile(header), date_format(header))
+                columns[header] = default_column(header, survey(header), date_format(header))
     for name, column in columns.items():
         is_described = column.type != "unknown" and column.facts is not None
-        sample = ColumnProfile() if is_described else profile(name)
+        sample = ColumnSurvey() if is_described else survey(name)
         columns[name] = with_facts(completed(column, sample, date_format(name)), sample)
     chosen = _chosen(list(columns.values()), roles)
     _check_fixed_roles(schema, chosen)
     new = [n for n in columns if n not in schema.names() or schema.column(n).type == "unknown"]
     for name, role in chosen:
-        if role in _IN_KEY:  # There is one of each, so the former one steps back.
+        if role in _IN_KEY:  # Only one column can have this role, so the former loses it.
             for former in [c for c in columns.values() if c.role == role and c.name != name]:
                 instead: Role = "key" if former.in_key else "excluded"
                 columns[former.name] = _with_role(former.changed(in_key=False), instead)
         if name in new:
-            columns[name] = typed_for(role, columns[name], profile(name), in_composite=False)
+            columns[name] = typed_for(role, columns[name], survey(name), in_composite=False)
         columns[name] = _with_role(columns[name], role)
     if tape is not None:
-        dates = {name: profile(name) for name in new if columns[name].type == "date"}
+        dates = {name: survey(name) for name in new if columns[name].type == "date"}
         columns = _with_date_formats(columns, tape, headers, dates)
     target = next((name for name, column in columns.items() if column.role == "target"), None)
     if schema.name("target") is None:
-        outcomes = first_outcomes(target, profile(target), roles)
+        outcomes = first_outcomes(target, survey(target), roles)
     else:
         seen: dict[str, str] = {}
         if not (schema.good or roles.good or schema.open_outcomes) and target in headers:
             # A person's schema may list only the bad value, as a request may.
             listed = Roles(bad=schema.bad, open=schema.pending)
-            found_good = first_outcomes(target, profile(target), listed).good
+            found_good = first_outcomes(target, survey(target), listed).good
             schema = schema.model_copy(update={"good": found_good})
         elif tape and schema.open_outcomes and target in headers:
             seen = labels_in(tape.distinct(headers[target], MAX_LABELS))
@@ -130,12 +130,12 @@ def with_all_facts(schema: Schema, sample: Tape | None = None) -> Schema:
     headers = sample.headers if sample else ()
     columns = []
     for column in schema.columns:
-        profile = sample.profile(column.name) if sample and column.name in headers else None
+        survey = sample.survey(column.name) if sample and column.name in headers else None
         is_complete = "role" in column.model_fields_set
         if column.type == "date" and not schema.names("key"):
             # Read in another way, the same loans would pass for new ones.
             column = column.changed(date_format=column.dates_as) if is_complete else column
-        columns.append(with_facts(column, profile) if is_complete else column)
+        columns.append(with_facts(column, survey) if is_complete else column)
     return revise_schema(schema.model_copy(update={"columns": tuple(columns)}), Roles())
 
 
@@ -155,7 +155,7 @@ def _with_date_formats(
     columns: Mapping[str, Column],
     tape: Tape,
     headers: Mapping[str, str],
-    new: Mapping[str, ColumnProfile],
+    new: Mapping[str, ColumnSurvey],
 ) -> dict[str, Column]:
     """Each column of dates remembers the format that was given, or that its first values show."""
     for named, _ in map(split_format, tape.reading.date_format):
@@ -166,7 +166,7 @@ def _with_date_formats(
         if columns[name].type != "date":
             continue
         stated = stated_format(tape.reading.date_format, header, name)
-        if stated and fits(stated, tape.profile(header).values):
+        if stated and fits(stated, tape.survey(header).values):
             revised[name] = columns[name].changed(date_format=stated)
         elif name in new and not columns[name].date_format:
             found = formats_of_numbers(new[name].values, tape.reading.date_order)
@@ -187,9 +187,9 @@ def _missing_words(roles: Roles, column: Column, is_quantity: bool) -> list[str]
     return found
 
 
-def _profile(tape: Tape, header: str, roles: Roles) -> ColumnProfile:
+def _survey(tape: Tape, header: str, roles: Roles) -> ColumnSurvey:
     """What the column holds once the words for no value are gone."""
-    whole, column = tape.profile(header), Column(name=header)
+    whole, column = tape.survey(header), Column(name=header)
     as_quantity, as_text = (
         whole.without({word.casefold() for word in _missing_words(roles, column, is_quantity)})
         for is_quantity in (True, False)
@@ -201,11 +201,12 @@ def _with_missing(columns: Mapping[str, Column], roles: Roles) -> list[Column]:
     for name, _, word in (given.partition("=") for given in roles.missing):
         if word and not match_columns([name], list(columns.values())):
             raise no_such_column("missing", name, list(columns))
-    return [
-        column.changed(missing=tuple(dict.fromkeys((*column.missing, *words)))) if words else column
-        for column in columns.values()
-        for words in [_missing_words(roles, column, column.type in ("number", "date"))]
-    ]
+    revised = []
+    for column in columns.values():
+        words = _missing_words(roles, column, column.type in ("number", "date"))
+        missing = tuple(dict.fromkeys((*column.missing, *words)))
+        revised.append(column.changed(missing=missing) if words else column)
+    return revised
 
 
 def _chosen(columns: Sequence[Column], roles: Roles) -> list[tuple[str, Role]]:
@@ -258,7 +259,8 @@ def _with_role(column: Column, role: Role) -> Column:
     if column.known.meaning.value == "weight" and role in ("feature", "excluded"):
         no_weight = column.known.updated(meaning={"value": None, "source": "user"})
         column = column.changed(facts=no_weight, role="feature", reason="")
-    if (column.role == role != "feature") or (column.in_key and role == "key"):
+    has_role = column.role == role or (column.in_key and role == "key")
+    if has_role and role != "feature":  # To name a feature again confirms it.
         return column
     in_key = column.role == "key" or column.in_key
     return column.changed(role=role, reason=_REASONS.get(role, ""), confirmed=True, in_key=in_key)

@@ -1,5 +1,6 @@
 """Where the table lies in a sheet that was laid out for people.
 
+Titles, second headers, rows of units, dividers and totals are skipped, and the import lists them.
 A row is skipped only if its shape rules out a loan. Any other odd row is passed on, to be read
 or reported.
 """
@@ -7,6 +8,7 @@ or reported.
 import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from heapq import nlargest
 from itertools import chain, islice
 
 from scoretrail.ledger.errors import BadInput
@@ -54,6 +56,10 @@ def _is_quantity(cell: Cell) -> bool:
 
 def _names(row: dict[int, Cell]) -> set[str]:
     return {fold_name(trim(str(cell))) for cell in row.values()}
+
+
+def _in_order(row: dict[int, Cell]) -> list[str]:
+    return [fold_name(str(cell)) for cell in row.values()]
 
 
 class Layout:
@@ -119,7 +125,8 @@ class Layout:
         entries = self._entries()
         head = list(islice(entries, _HEAD))
         sample = list(map(self._headed, head[1:]))
-        start = int(bool(head) and self._adds_up(head[0], sample, len(sample), slice(1, None)))
+        opens_with_sums = head and self._adds_up(head[0], sample, len(sample), slice(1, None))
+        start = 1 if opens_with_sums else 0
         held, count = deque[Entry](), 0
         for entry in chain(head[start:], entries):
             held.append(entry)
@@ -197,9 +204,7 @@ class Layout:
         place, first = next(iter(row.items()))
         label = trim(str(first))
         if fold_name(label) in self._names and _names(row) == self._names:
-            if [fold_name(str(c)) for c in row.values()] != [
-                fold_name(str(c)) for c in self._header.values()
-            ]:
+            if _in_order(row) != _in_order(self._header):
                 raise BadInput("The header comes again in another order. Send each table alone.")
             return "repeated header" if len(row) > 1 else None
         if all(_RULE.fullmatch(trim(str(cell))) for cell in row.values()):
@@ -257,8 +262,8 @@ def _find_header(rows: list[dict[int, Cell]], wanted: set[str]) -> tuple[int, in
     if max(matches) > 1:
         first = matches.index(max(matches))
     else:
-        # The table's reach, leaving aside the few rows that have a cell too many.
-        reach = sorted((max(row) for row in rows), reverse=True)[: 2 + len(rows) // 10][-1]
+        # The table's last column, leaving aside the few rows that have a cell too many.
+        reach = min(nlargest(2 + len(rows) // 10, (max(row) for row in rows)))
         spanning = [n for n, row in enumerate(rows) if max(row) >= reach]
         size = sorted(len(rows[n]) for n in spanning)[len(spanning) // 2]
         first = next(n for n in spanning if len(rows[n]) >= min(size, max(2, 0.6 * size)))
@@ -285,5 +290,6 @@ def _is_heading(row: dict[int, Cell], below: list[dict[int, Cell]]) -> bool:
         column = [other[n] for other in below[:20] if n in other and other != row]
         if word in column:
             return False
-        over_quantities += 2 * sum(map(_is_quantity, column)) > len(column)
+        if 2 * sum(map(_is_quantity, column)) > len(column):
+            over_quantities += 1
     return over_quantities > 1

@@ -3,20 +3,29 @@
 from scoretrail.ledger.errors import TooLarge
 
 MAX_ROWS = 5_000_000
+"""Rows of a tape, or lines of a text file."""
 MAX_COLUMNS = 2_000
+"""Columns of a tape."""
 MAX_NAME = 500
+"""Characters in a column's name."""
 MAX_CELL = 131_072
-"""Characters. It is also the limit of Python's CSV reader."""
+"""Characters in a cell. It is also the limit of Python's CSV reader."""
 MAX_ROW = 1 << 20
-"""Characters."""
+"""Characters in a row."""
 MAX_UNPACKED = 16 << 30
+"""Bytes that a compressed file unpacks to."""
 MAX_DOCUMENT = 32 << 20
 """Characters of one JSON document, which unlike JSON Lines is held whole."""
 MAX_DOCUMENT_VALUES = 3_000_000
+"""Values in one JSON document."""
 MAX_WORKBOOK = 128 << 20
+"""Bytes of a workbook."""
 MAX_SAS = 2 << 30
+"""Bytes of a SAS file."""
 MAX_SKIPPED = 10_000
+"""Titles, totals and other rows that are skipped."""
 MAX_RATIO = 200
+"""How many times its own size a compressed file may unpack to."""
 FREE_UNPACKED = 32 << 20
 """Below this size any compression ratio passes: small files can be very regular."""
 

@@ -1,4 +1,11 @@
-"""Numbers as people write them: grouped, signed in several ways, with a unit beside them."""
+"""Numbers as people write them: grouped, signed in several ways, with a unit beside them.
+
+`5000.0`, `$5,000`, `5.000,00 €` and `5E3` are all stored as `5000`. `(9)` and `9-` are `-9`,
+`13.5%` is `0.135`, and `36 months` is `36`. A duration is a number of days. Every digit is kept,
+except the residue of binary arithmetic. A column has one unit, so `3 years` among months is
+invalid. Whether `1.234` has a decimal point is settled by the reader's options, then by the rest of
+its column, then by the other columns, and last by the form of the file.
+"""
 
 import re
 import unicodedata
@@ -33,7 +40,7 @@ PLAIN = re.compile(
     r"(0|-?[1-9][0-9]{0,14})(?:\.00?)?"
     r"|(-?(?:0\.|[1-9][0-9]{0,6}\.(?![0-9]{3}$))[0-9]{0,7}[1-9])0{0,2}"
 )
-"""Beyond doubt, with the canonical value as its last group. Most cells need no more work."""
+"""A number that reads in only one way, as most do. The last group is its canonical value."""
 
 _SHAPE = re.compile(
     r"(?P<sign>[-+(]?) ?(?P<before>[^-+()0-9., ]{0,3})(?:(?<=rs)\.)? ?(?P<inner>[-+(]?)"
@@ -100,7 +107,9 @@ def _parse(text: str) -> Number | None:
         return None
     if shape["before"] and unit in PERIODS:
         return None
-    exponent = int((shape["exponent"] or "e0")[1:]) - 2 * (unit == "%")
+    exponent = int((shape["exponent"] or "e0")[1:])
+    if unit == "%":
+        exponent -= 2
     readings = {}
     for mark, pattern in _DIGITS.items():
         if digits := pattern.fullmatch(shape["digits"]):

@@ -13,9 +13,9 @@ from scoretrail.ledger.formats.schema import BLANK, Schema
 from scoretrail.ledger.formats.values import fold_label, is_numeral, plain_label
 from scoretrail.ledger.messages import Message
 from scoretrail.ledger.tapes.cells import MISSING, fault_of, read_text
-from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.headers import listing
 from scoretrail.ledger.tapes.options import Roles
+from scoretrail.ledger.tapes.survey import ColumnSurvey
 from scoretrail.ledger.tapes.vocabulary import says
 
 MAX_LABELS = 50
@@ -33,7 +33,7 @@ class Outcomes(NamedTuple):
     label_sources: Mapping[str, Source] = {}
 
 
-def first_outcomes(target: str | None, profile: ColumnProfile, roles: Roles) -> Outcomes:
+def first_outcomes(target: str | None, survey: ColumnSurvey, roles: Roles) -> Outcomes:
     if target is None:
         if roles.bad or roles.good or roles.open or roles.not_booked:
             raise BadInput(
@@ -44,7 +44,7 @@ def first_outcomes(target: str | None, profile: ColumnProfile, roles: Roles) -> 
                 field="target",
             )
         return Outcomes()
-    seen = labels_in(profile)
+    seen = labels_in(survey)
     if len(seen) > MAX_LABELS:
         raise BadInput(f"{target!r} has over {MAX_LABELS} different values, so it is no outcome.")
     holds = f"The target {target!r} holds {listing(seen.values(), MAX_LABELS) or 'no value yet'}."
@@ -186,10 +186,10 @@ def _spell(value: str) -> str:
     return plain_label(value) if is_numeral(value) else " ".join(value.split())
 
 
-def labels_in(profile: ColumnProfile) -> dict[str, str]:
+def labels_in(survey: ColumnSurvey) -> dict[str, str]:
     """The commonest spelling of each label, by its folded form."""
     counts: Counter[str] = Counter()
-    for cell, count in profile.sample.items():
+    for cell, count in survey.sample.items():
         with suppress(ValueError):  # Reading the rows reports such a cell.
             if (text := read_text(cell)).casefold() not in MISSING and not fault_of(cell):
                 counts[_spell(text)] += count

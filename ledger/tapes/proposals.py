@@ -20,10 +20,10 @@ from scoretrail.ledger.formats.facts import (
 )
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.formats.values import is_numeral
-from scoretrail.ledger.tapes.column_profile import MAX_DISTINCT, TURNS_OF_YEARS, ColumnProfile
 from scoretrail.ledger.tapes.date_formats import by_format
 from scoretrail.ledger.tapes.dates import parse_date
 from scoretrail.ledger.tapes.grounds import holds_phone_numbers, proposed_ground
+from scoretrail.ledger.tapes.survey import MAX_DISTINCT, TURNS_OF_YEARS, ColumnSurvey
 from scoretrail.ledger.tapes.vocabulary import pattern, says, words
 
 _ENOUGH = 50
@@ -33,9 +33,9 @@ _EARLIEST_EVENT = "1971"
 """Programs write the first day of 1970, or an earlier one, where they have no date."""
 
 
-def proposed_facts(name: str, kind: Type, profile: ColumnProfile) -> Facts:
-    values = profile.values
-    meaning = _label(name, kind, profile) or _meaning(name, kind, profile)
+def proposed_facts(name: str, kind: Type, survey: ColumnSurvey) -> Facts:
+    values = survey.values
+    meaning = _label(name, kind, survey) or _meaning(name, kind, survey)
     ground = proposed_ground(name, kind, values)
     if ground and ground.value == "title" and meaning:  # A loan's title, and no person's.
         ground = None
@@ -46,8 +46,8 @@ def proposed_facts(name: str, kind: Type, profile: ColumnProfile) -> Facts:
         "meaning": meaning,
         "direction": _by_name(_direction(name)) if kind == "number" and not ground else None,
         "scale": _by_name(_scale(name, kind, values)),
-        "order": _by_values(profile.order) if kind == "text" else None,
-        "no_date": _by_values(_placeholders(profile)) if kind == "date" and not ground else None,
+        "order": _by_values(survey.order) if kind == "text" else None,
+        "no_date": _by_values(_placeholders(survey)) if kind == "date" and not ground else None,
         "set_by_lender": _by_name(says(name, "set-by-lender")),
         "timing": _by_name(_timing(name)),
     }
@@ -77,14 +77,14 @@ def _by_values(value: object) -> Fact[Any] | None:
     return Fact(value=value, source="values") if value else None
 
 
-def _label(name: str, kind: Type, profile: ColumnProfile) -> Fact[Meaning] | None:
+def _label(name: str, kind: Type, survey: ColumnSurvey) -> Fact[Meaning] | None:
     """For a column that labels its rows more than it describes them."""
-    values = profile.values
+    values = survey.values
     if says(name, "identifier") or (says(name, "number") and not _are_counts(values)):
         return _by_name("identifier")
     if says(name, "phone") and holds_phone_numbers(values) and kind != "date":
         return _by_name("identifier")
-    if len(values) < _ENOUGH and len(profile.sample) < MAX_DISTINCT:
+    if len(values) < _ENOUGH and len(survey.sample) < MAX_DISTINCT:
         return None
     variety, is_label = len(values) / max(1, values.total()), says(name, "label")
     if kind == "text" and (variety > 0.7 or (variety > 0.3 and is_label)):
@@ -105,45 +105,45 @@ def _are_counts(values: Counter[str]) -> bool:
     return bool(values) and is_small and values.total() >= 5 * len(values)
 
 
-def _meaning(name: str, kind: Type, profile: ColumnProfile) -> Fact[Meaning] | None:
+def _meaning(name: str, kind: Type, survey: ColumnSurvey) -> Fact[Meaning] | None:
     if kind == "date":
-        return _event(name, profile)
-    if kind == "number" and _is_weight(name, profile.values):
+        return _event(name, survey)
+    if kind == "number" and _is_weight(name, survey.values):
         return _by_name("weight")
     if kind == "number" and not says(name, "history"):
-        most = max((float(value) for value in profile.values if is_numeral(value)), default=0)
+        most = max((float(value) for value in survey.values if is_numeral(value)), default=0)
         for meaning, usual in USUAL_DEFAULT.items():
             if says(name, str(meaning)) and (most >= usual or _timing(name) == "after-decision"):
                 return _by_name(meaning)
     return _by_name("calendar") if says(name, "calendar") else None
 
 
-def _event(name: str, profile: ColumnProfile) -> Fact[Meaning] | None:
+def _event(name: str, survey: ColumnSurvey) -> Fact[Meaning] | None:
     """What happened on the dates of this column."""
     if says(name, "history") or says(name, "not-this-loan"):
         return None
     if says(name, "default-date"):
         # A date that nearly every loan has cannot be that of a default.
-        return _by_values("end-date") if _is_dated_for_all(profile) else _by_name("default-date")
+        return _by_values("end-date") if _is_dated_for_all(survey) else _by_name("default-date")
     if says(name, "origination") and not says(name, "label"):
         return _by_name("origination")
     meanings: tuple[Meaning, ...] = ("end-date", "last-payment")
     return _by_name(next((meaning for meaning in meanings if says(name, meaning)), None))
 
 
-def _is_dated_for_all(profile: ColumnProfile) -> bool:
+def _is_dated_for_all(survey: ColumnSurvey) -> bool:
     """Both in the sample, which knows the words for no value, and in the whole column."""
-    idle = _placeholders(profile)
-    sampled = sum(count for value, count in profile.values.items() if _day(value) not in idle)
-    dated = profile.dates + profile.numbers - sum(profile.turns_of_years[day] for day in idle)
-    is_filled = sampled > 0.9 * profile.sample.total() and dated > 0.9 * profile.cells
+    idle = _placeholders(survey)
+    sampled = sum(count for value, count in survey.values.items() if _day(value) not in idle)
+    dated = survey.dates + survey.numbers - sum(survey.turns_of_years[day] for day in idle)
+    is_filled = sampled > 0.9 * survey.sample.total() and dated > 0.9 * survey.cells
     return is_filled and dated >= _ENOUGH
 
 
-def _placeholders(profile: ColumnProfile) -> tuple[str, ...]:
+def _placeholders(survey: ColumnSurvey) -> tuple[str, ...]:
     """The turns of years that are so far off that no loan's event can have happened on them."""
-    days = profile.turns_of_years | Counter({_day(v): n for v, n in profile.values.items()})
-    enough = min(5, profile.cells / 10)  # It must be nobody's own date.
+    days = survey.turns_of_years | Counter({_day(v): n for v, n in survey.values.items()})
+    enough = min(5, survey.cells / 10)  # It must be nobody's own date.
     common = (day for day in days if days[day] >= enough and day.endswith(TURNS_OF_YEARS))
     latest = str(now().year + 20)
     return tuple(sorted(day for day in common if not _EARLIEST_EVENT < day < latest))

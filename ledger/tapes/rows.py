@@ -88,7 +88,10 @@ class Rows:
         wanted = [column for column in columns if column[0] in names]
         starts = {0, *(place + side for _, place, _ in wanted for side in (0, 1))}
         for start, shift in [(0, 0), *product(sorted(starts), shifts[:_MOST_SHIFTED])]:
-            mended = [*cells[:start], *[""] * -shift, *cells[start + max(shift, 0) :]]
+            if shift > 0:
+                mended = [*cells[:start], *cells[start + shift :]]
+            else:
+                mended = [*cells[:start], *[""] * abs(shift), *cells[start:]]
             values = {}
             for name, place, reader in wanted:
                 with suppress(ValueError, Ambiguous):

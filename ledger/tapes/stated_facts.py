@@ -20,7 +20,7 @@ _PROPOSED_ROLES = ("feature", "protected", "after-outcome", "excluded")
 
 
 def with_stated_facts(columns: Mapping[str, Column], typed: Sequence[str]) -> dict[str, Column]:
-    """Each that is `typed` is COLUMN.FACT=VALUE."""
+    """Each of the `typed` facts has the form COLUMN.FACT=VALUE."""
     revised = dict(columns)
     for text in typed:
         header, name, value = _split(text)
@@ -32,7 +32,7 @@ def with_stated_facts(columns: Mapping[str, Column], typed: Sequence[str]) -> di
 
 
 def credited_to_user(edited: Schema, before: Schema) -> Schema:
-    """What an edit of the schema has changed is the user's word, whatever source it still names."""
+    """Give the source `user` to each fact that an edit has changed, whatever source it names."""
     columns = []
     for column in edited.columns:
         if column.facts and column.name in before.names():

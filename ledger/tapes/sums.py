@@ -40,7 +40,9 @@ def summary_in(
         for place, both in sums.items():
             if values := _readings(other[place]):
                 both[0], both[1] = both[0] + values[0], both[1] + values[-1]
-                filled[place], terms[place] = filled[place] + 1, terms[place] + (values[0] != 0)
+                filled[place] += 1
+                if values[0] != 0:
+                    terms[place] += 1
 
     def matching(divisor: Callable[[int], float], tolerance: float) -> set[int]:
         return {
@@ -62,7 +64,7 @@ def summary_in(
         # A loan has a key or an outcome that is no summary, where such a row has a gap.
         rest = {n for n in given.keys() - places - means if filled[n] not in given[n]}
         allowed = gaps and min(given) not in rest and len(rest) < len(places)
-        if len(places) + gaps >= 2 and (allowed or not rest):
+        if len(places) >= (1 if gaps else 2) and (allowed or not rest):
             return kind
     return None
 

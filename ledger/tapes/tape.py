@@ -1,4 +1,10 @@
-"""A tape: a lender's table of loans, whatever form it came in."""
+"""A tape: a lender's table of loans, whatever form it came in.
+
+The content tells the form, whatever the file is called. It may be delimited text, JSON or JSON
+Lines, each also as gzip, bzip2, xz or zip; an Excel or OpenDocument workbook; Parquet with flat
+columns; or a SAS data set or transport file. Text that is not clearly Unicode or Windows-1252 is
+refused with a guess at its encoding.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,13 +16,13 @@ from scoretrail.ledger.formats.values import fold_name
 from scoretrail.ledger.messages import Message
 from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.tapes.cells import Cell, Lines, read_text
-from scoretrail.ledger.tapes.column_profile import ColumnProfile, profile_columns
 from scoretrail.ledger.tapes.documents import json_records, tabulate
 from scoretrail.ledger.tapes.headers import REJECTED_BECAUSE, fold_header
 from scoretrail.ledger.tapes.layout import Entry, Layout, Skipped
 from scoretrail.ledger.tapes.options import Expected, Reading
 from scoretrail.ledger.tapes.packing import Cursor, open_archive, refusing_damage, unpacked
 from scoretrail.ledger.tapes.sas import SAS_SIGNATURES, read_sas
+from scoretrail.ledger.tapes.survey import ColumnSurvey, survey_columns
 from scoretrail.ledger.tapes.text import Text
 from scoretrail.ledger.tapes.workbook import read_workbook
 
@@ -40,7 +46,8 @@ class Tape:
         self.headers = _name_columns(headers, reading.rename)
         self.reading = reading
         self.customary_marks = customary_marks
-        """The marks that this form of file uses as programs do: 1.234 and 1,234."""
+        """The marks that this form of file uses in the English way, so that a number with one is
+        not in doubt: the point of 1.234 is decimal, and the comma of 1,234 groups thousands."""
         self.omissions: Literal["none", "missing", "absent"] = "none"
         """What a field is that a new record leaves out. Programs write JSON files without their
         nulls, but in a request each record must stand on its own."""
@@ -66,22 +73,22 @@ class Tape:
                 pass
         return tuple(Skipped(row=row, reason=why) for row, why in sorted(self._skipped.items()))
 
-    def profile(self, header: str) -> ColumnProfile:
+    def survey(self, header: str) -> ColumnSurvey:
         """What a column holds. The first call costs a pass, so it is made only when needed."""
-        return self._profiles[header]
+        return self._surveys[header]
 
     @cached_property
-    def _profiles(self) -> dict[str, ColumnProfile]:
+    def _surveys(self) -> dict[str, ColumnSurvey]:
         rows = (cells for _, cells, fault in self if not fault)
-        profiles = dict(zip(self.headers, profile_columns(len(self.headers), rows), strict=True))
+        surveys = dict(zip(self.headers, survey_columns(len(self.headers), rows), strict=True))
         for header, order in self.orders.items():
-            profiles[header].order = order
-        return profiles
+            surveys[header].order = order
+        return surveys
 
-    def distinct(self, header: str, most: int) -> ColumnProfile:
-        """What one column of few values holds, at less cost than a profile of them all."""
-        if "_profiles" in vars(self):
-            return self.profile(header)
+    def distinct(self, header: str, most: int) -> ColumnSurvey:
+        """What one column of few values holds, at less cost than a survey of them all."""
+        if "_surveys" in vars(self):
+            return self.survey(header)
         place = self.headers.index(header)
         counts = Counter[Cell]()
         for _, cells, fault in self:
@@ -89,7 +96,7 @@ class Tape:
                 counts[cells[place]] += 1
             if len(counts) > most:
                 break
-        return ColumnProfile(sample=counts)
+        return ColumnSurvey(sample=counts)
 
 
 def open_tape(file: BinaryIO, name: str, reading: Reading, expected: Expected = Expected()) -> Tape:

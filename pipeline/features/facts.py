@@ -7,10 +7,10 @@ import pandas as pd
 
 from scoretrail.ledger.formats.column import Type
 from scoretrail.ledger.formats.facts import Facts
-from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.defaults import role_for
 from scoretrail.ledger.tapes.grounds import ground_in_values
 from scoretrail.ledger.tapes.proposals import proposed_facts, proposed_families
+from scoretrail.ledger.tapes.survey import ColumnSurvey
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.features.column import texts_of
 
@@ -35,10 +35,10 @@ def facts_of(frame: pd.DataFrame, orders: Mapping[str, tuple[str, ...]] = {}) ->
 
 def _proposed(cells: pd.Series, order: tuple[str, ...]) -> Facts:
     kinds: dict[str, Type] = {"M": "date", "f": "number", "i": "number", "u": "number"}
-    sample, profile = cells.iloc[:_SAMPLE], ColumnProfile(order=order)
+    sample, survey = cells.iloc[:_SAMPLE], ColumnSurvey(order=order)
     texts = pd.Series(texts_of(sample)).astype(str).where(sample.notna().to_numpy(), "")
-    profile.add(texts.tolist())
-    return proposed_facts(str(cells.name), kinds.get(cells.dtype.kind, "text"), profile)
+    survey.add(texts.tolist())
+    return proposed_facts(str(cells.name), kinds.get(cells.dtype.kind, "text"), survey)
 
 
 def why_protected(data: Dataset, name: str) -> str | None:

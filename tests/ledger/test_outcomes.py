@@ -4,7 +4,6 @@ import datetime
 import math
 import random
 from collections import Counter
-from dataclasses import dataclass
 
 import orjson
 import pytest
@@ -12,62 +11,18 @@ import pytest
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.maturity import NOT_BOOKED, UNDATED, months_after
 from scoretrail.ledger.formats.moments import days_after
-from scoretrail.ledger.records import portfolios, snapshots
+from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.records.observation import observed_until
 from scoretrail.ledger.records.period import Period
-from scoretrail.ledger.tapes.options import Roles
 from scoretrail.pipeline.services.monitoring.validation import validate
 from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.training.job import TrainingRequest
 from support import book
 from support.checks import audit
+from support.dated_book import END, MONTHLY, ROLES, Habits, revise, tape_of
 
-ROLES = book.ROLES.model_copy(update={"date": "opened"})
-END = datetime.date(2024, 6, 30)
-MONTHLY = 0.018
 TRUE = 1 - (1 - MONTHLY) ** 12
 """The share of loans that default within a year."""
-
-
-@dataclass
-class Habits:
-    """How a lender keeps its tape. Each number is a share."""
-
-    months: int = 30
-    declined: float = 0
-    declined_label: str = "Declined"
-    open_label: str = "current"
-    cured: float = 0
-    typos: float = 0
-    gaps: float = 0
-    no_date: str = ""
-    by_month: bool = False
-
-
-def tape_of(habits, count=1500, seed=0):
-    rng, rows = random.Random(seed), []
-
-    def written(day):
-        if rng.random() < habits.typos:
-            day += datetime.timedelta(days=365 * rng.choice([1, 2, 10]))
-        return f"{day:%Y%m}" if habits.by_month else str(day)
-
-    for number in range(count):
-        opened = END - datetime.timedelta(days=rng.randrange(habits.months * 30))
-        life = rng.expovariate(-math.log(1 - MONTHLY)) * 365 / 12
-        defaulted = opened + datetime.timedelta(days=life)
-        status = "repaid" if months_after(str(opened), 18) <= END else habits.open_label
-        dated = habits.no_date
-        if rng.random() < habits.declined:
-            status = habits.declined_label
-        elif defaulted <= min(END, months_after(str(opened), 18)):
-            if rng.random() < habits.cured:
-                dated = written(defaulted)
-            else:
-                status, dated = "default", written(defaulted) if rng.random() >= habits.gaps else ""
-        row = {"loan_id": f"L{number}", "opened": written(opened), "debt": f"{rng.random():.3f}"}
-        rows.append(row | {"status": status, "default_date": dated})
-    return rows
 
 
 def outcomes(home, portfolio="loans", window=12, **period):
@@ -83,10 +38,6 @@ def assert_true(bad):
     assert sum(bad) / len(bad) == pytest.approx(
         TRUE, abs=3 * math.sqrt(TRUE * (1 - TRUE) / len(bad))
     )
-
-
-def revise(home, portfolio="loans", **roles):
-    portfolios.revise(home, portfolio, None, Roles(**roles), "lender")
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -280,57 +231,6 @@ def test_active_loans_that_are_far_past_due_are_asked_about(home, name, usual):
     assert sum(outcomes(home, window=None, all_vintages=True)[0]) < 0.7 * defaults
 
 
-@pytest.mark.parametrize("key", [("loan_id", "month"), ("loan_id", "mob"), (), ("row",)])
-def test_a_table_of_months_is_refused(home, key):
-    rows = [
-        loan | {"mob": str(n), "month": str(months_after(loan["opened"], n))}
-        for loan in tape_of(Habits(), 60)
-        for n in range(1, 7)
-    ]
-    if key == ("row",):
-        rows = [row | {"loan_id": "", "row": f"R{n}"} for n, row in enumerate(rows)]
-    book.register(home, rows, roles=ROLES.model_copy(update={"key": key}))
-    with pytest.raises(BadInput, match=r"table of months.*by '(month|mob)'"):
-        book.train(home, all_vintages=True)
-
-
-def test_a_samples_weights_are_used_or_asked_about_and_never_dropped(home):
-    loans = book.loans(800)
-    bads = sum(loan["status"] == "default" for loan in loans)
-    true = bads / (bads + 4.75 * (len(loans) - bads))
-    for name in ("weight", "factor"):
-        rows = [row | {name: "1" if row["status"] == "default" else "4.75"} for row in loans]
-        book.register(home, rows, name)
-    with pytest.raises(BadInput, match=r"--fact factor\.meaning=weight"):
-        book.train(home, "factor")
-    revise(home, "factor", fact=("factor.meaning=weight",))
-    for name in ("weight", "factor"):
-        evaluation = Predictor.open(home, book.train(home, name)).evaluation()
-        assert evaluation.bad_rate == pytest.approx(true)
-        assert evaluation.metrics.mean_pd == pytest.approx(true, rel=0.2)
-
-
-@pytest.mark.parametrize(
-    ("of_bads", "of_goods"),
-    [
-        ("1", "5"),
-        ("12", "48"),
-        ("5", "1"),
-        ("1", "2"),
-        ("1", "1115"),
-        ([""], "6"),
-        ([f"1.{n}" for n in range(40)], "567"),
-    ],
-)
-def test_weights_are_asked_about_within_a_window_and_by_strata(home, of_bads, of_goods):
-    rng, rows = random.Random(0), tape_of(Habits())
-    for row in rows:
-        row["w"] = rng.choice(of_bads if row["status"] == "default" else of_goods)
-    book.register(home, rows, roles=ROLES)
-    with pytest.raises(BadInput, match="as the weights of a sample do"):
-        book.train(home, window=6)
-
-
 def test_a_leak_of_the_label_is_found_although_later_defaults_count_as_good(home):
     rng, rows = random.Random(0), tape_of(Habits(months=40))
     for row in rows:
@@ -340,16 +240,6 @@ def test_a_leak_of_the_label_is_found_although_later_defaults_count_as_good(home
     assert "x" not in Predictor.open(home, model).model.inputs
     with pytest.raises(BadInput, match="within 6 months"):
         validate(home, model, Period(), "validator", all_vintages=True)
-
-
-def test_declines_that_the_target_calls_good_are_refused(home):
-    rows = book.loans(600)
-    for number, row in enumerate(rows):
-        row |= {"decision": "Declined", "status": "repaid"} if number % 3 else {"decision": "OK"}
-    book.register(home, rows)
-    with pytest.raises(BadInput, match="--where 'decision!=declined'"):
-        book.train(home)
-    assert book.train(home, where="decision!=declined")
 
 
 def stale(row):

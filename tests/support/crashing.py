@@ -29,7 +29,7 @@ from scoretrail.ledger.decisions.listing import listing
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import erasure, portfolios
 from scoretrail.pipeline.services import catalogue
-from scoretrail.pipeline.services.training import job_progress
+from scoretrail.pipeline.services.training import runs
 from support import book, service
 from support.checks import audit
 
@@ -88,7 +88,7 @@ def die_after(step):
     durable = (Connection, "commit"), (EmbeddedChain, "send"), (Node, "send"), (Path, "replace")
     for owner, name in durable:
         setattr(owner, name, counted(getattr(owner, name)))
-    job_progress.JobProgress._save = lambda _: None  # Progress is no step that anything depends on.
+    runs.JobProgress._save = lambda _: None  # Progress is no step that anything depends on.
 
 
 @contextmanager

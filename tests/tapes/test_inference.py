@@ -9,10 +9,10 @@ from tapes.samples import problems, schema_of, tape, values
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.tapes.column_profile import ColumnProfile
 from scoretrail.ledger.tapes.inference import revise_schema
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.ledger.tapes.rows import Rows
+from scoretrail.ledger.tapes.survey import ColumnSurvey
 
 FIRST = "id,amount,note,gender,recoveries,status\n1,100,,f,0,Paid\n2,200,,m,9,Lost\n"
 FLAGS = {"key": ("id",), "target": "status", "bad": ("lost",)}
@@ -267,7 +267,7 @@ def test_ranges_hold_on_import_and_not_in_prediction():
     st.lists(st.integers(-4, 4).map(str) | st.sampled_from(["-0", "07", "", "1\n2", 3]), min_size=1)
 )
 def test_a_column_is_surveyed_alike_whether_or_not_all_of_it_is_whole_numbers(cells):
-    alone, mixed = ColumnProfile(), ColumnProfile()
+    alone, mixed = ColumnSurvey(), ColumnSurvey()
     alone.add(cells)
     mixed.add([*cells, "NA"])
     assert replace(alone, sample=None) == replace(mixed, sample=None)

@@ -93,7 +93,8 @@ def _require_no_applications(data: Dataset) -> None:
 
 
 def _require_no_months(snapshot: VerifiedSnapshot, data: Dataset) -> None:
-    for name, period in (*_months_by_identifier(snapshot), *_months_by_date(snapshot, data)):
+    if found := [*_months_by_identifier(snapshot), *_months_by_date(snapshot, data)]:
+        name, period = found[0]
         raise BadInput(
             Message(
                 "This is a table of months, and not of loans: the rows that share their {name!r} "
@@ -112,7 +113,9 @@ def _months_by_identifier(snapshot: VerifiedSnapshot) -> Iterator[tuple[str, str
     """Each column that names loans which have a row for each month, with that of the months."""
     schema = snapshot.schema
     names = [column.name for column in schema.columns if _may_name_a_loan(column, schema)]
-    for name, loans in columns_of(snapshot, names).items() if names else ():
+    if not names:
+        return
+    for name, loans in columns_of(snapshot, names).items():
         if _repeat(loans):
             dates = [column.name for column in schema.columns if column.type == "date"]
             if period := _period(columns_of(snapshot, dates), loans):
@@ -146,6 +149,7 @@ def _months_by_date(snapshot: VerifiedSnapshot, data: Dataset) -> Iterator[tuple
 
 
 def _repeat(loans: pd.Series) -> bool:
+    """Whether most rows belong to a loan that has three or more."""
     return bool((loans.map(loans.value_counts()) >= 3).mean() > 0.5)
 
 

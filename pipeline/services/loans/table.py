@@ -1,5 +1,6 @@
 """Canonical records as the data frames that the learners take."""
 
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -7,18 +8,23 @@ import orjson
 import pandas as pd
 
 from scoretrail.ledger.formats.column import Column
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.tapes.inference import with_all_facts
 from scoretrail.ledger.verify.records import Version
-from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
+from scoretrail.ledger.verify.snapshots import AmendedValues, VerifiedSnapshot
 from scoretrail.pipeline.automl.eligibility import forced, steered, weights_in
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
-from scoretrail.pipeline.services.loans.changing_columns import changing_columns
 from scoretrail.pipeline.services.loans.vintages import cautions_on_dates, vintages_of
 
 _CHUNK = 20_000
+_FEWEST_CHANGES, _CHANGED = 10, 0.05
+"""The least number, and share, of a tape's amendments that count as changing a column."""
+_CHANGED_WITH_OUTCOMES = 0.2
+"""The share from which one tape is enough, if it also brought outcomes."""
+_CHANGES = "later tapes change it, so it was not known at application"
 _NAMING = ("key", "borrower", "target")  # A report outlives erasure, so these are no segments.
 _WHY_NO_FEATURE = {
     "key": "it is the key",
@@ -82,51 +88,29 @@ def _values(records: Sequence[Version]) -> list[dict[str, str]]:
     return [orjson.loads(record.content or b"{}") for record in records]
 
 
-def _labels(snapshot: VerifiedSnapshot) -> Iterator[str]:
-    for record in snapshot.records:
-        yield snapshot.schema.label_of(orjson.loads(record.content or b"{}"))
-
-
 def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> Dataset:
     """`given` are a run's settings."""
-    settings = Settings.model_validate(given)
-    schema, context, maturity = snapshot.schema, snapshot.context, snapshot.manifest.rule.maturity
-    ages = LoanAges(
-        schema, (orjson.loads(r.content or b"{}") for r in (*snapshot.records, *context.immature))
-    )
+    settings, schema = Settings.model_validate(given), snapshot.schema
+    loans = (*snapshot.records, *snapshot.context.immature)
+    ages = LoanAges(schema, (orjson.loads(record.content or b"{}") for record in loans))
     date, borrower, protected = ages.origination, schema.name("borrower"), schema.names("protected")
-    kept = forced(settings)
-    changing = dict(changing_columns(schema, context.amendments))
-    later = {name: why for name, why in changing.items() if name not in kept}
-    if maturity and maturity.window:
+    changing = _changing_columns(schema, snapshot.context.amendments)
+    later = dict.fromkeys(changing.difference(forced(settings)), _CHANGES)
+    if (maturity := snapshot.manifest.rule.maturity) and maturity.window:
         later[maturity.window.outcome_date] = "it dates the outcome"
-    usable = (
-        c
-        for c in schema.columns
-        if c.role == "feature" or (c.role == "excluded" and c.name in kept)
-    )
-    features = [c for c in usable if c.type != "unknown" and c.name not in (date, *later)]
-    features += [
-        c
-        for c in schema.columns
-        if c.name == settings.weight
-        and c not in features
-        and c.role not in ("target", "date", "borrower", "protected")
-    ]
-    others = [c for c in schema.columns if c.name in (date, borrower, *protected)]
     leaks = frozenset({*schema.names("after-outcome"), *later})
+
+    features = _features(schema, settings, left_out={date, *later})
+    others = [c for c in schema.columns if c.name in (date, borrower, *protected)]
     amounts = [c for c in schema.columns if c.name in leaks and c.type == "number"]
     described = [
         c
         for c in schema.columns
         if (c.role == "feature" or (c.role == "excluded" and c.confirmed)) and c.name != date
     ]
-    table, bad = table_of(snapshot, [*dict.fromkeys(features + others + amounts + described)])
     segments = [c for c in schema.columns if c.name in settings.segments and c.role not in _NAMING]
-    # Sorted by content, so that any home takes the same sample.
-    younger = sorted(context.immature, key=lambda record: record.content or b"")
-    younger = younger[:: len(younger) // _CHUNK + 1]
-    labelled = [schema.standing_of(label) == "bad" for label in _labels(snapshot)]
+    table, bad = table_of(snapshot, [*dict.fromkeys(features + others + amounts + described)])
+    labelled = _labelled_bad(snapshot)
     data = Dataset(
         features=table[[column.name for column in features]],
         bad=np.array(bad, dtype=np.int64),
@@ -149,17 +133,9 @@ def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> 
         left_out=snapshot.manifest.left_out,
         leaks=leaks,
         later=table[[column.name for column in amounts]],
-        younger=frame_of([*features, schema.column(date)], _values(younger))
-        if date and younger
-        else None,
+        younger=_younger(snapshot, [*features, schema.column(date)]) if date else None,
         segments=table_of(snapshot, segments)[0] if segments else None,
-        cautions=[
-            f"The population is limited by {name}, which is protected. A model for one protected "
-            "group, or one that leaves a group out, may be unlawful."
-            for name in dict.fromkeys(each.column for each in snapshot.manifest.rule.where)
-            if name in protected
-        ]
-        + cautions_on_dates(snapshot, ages),
+        cautions=[*_cautions_on_population(snapshot), *cautions_on_dates(snapshot, ages)],
         maturity=vintages_of(snapshot, ages, settings.weight),
         described=table[[column.name for column in described]],
         unused=frozenset({*schema.names("excluded"), *changing}),
@@ -167,3 +143,66 @@ def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> 
         facts={column.name: column.known for column in with_all_facts(schema).columns},
     )
     return steered(data, settings)
+
+
+def _features(schema: Schema, settings: Settings, left_out: Collection[str | None]) -> list[Column]:
+    """With the excluded columns that the run forces in, and the weight for `steered` to take."""
+    kept = forced(settings)
+    features = [
+        column
+        for column in schema.columns
+        if column.role == "feature" or (column.role == "excluded" and column.name in kept)
+        if column.type != "unknown" and column.name not in left_out
+    ]
+    for column in schema.columns:
+        may_weigh = column.role not in ("target", "date", "borrower", "protected")
+        if column.name == settings.weight and may_weigh and column not in features:
+            features.append(column)
+    return features
+
+
+def _labelled_bad(snapshot: VerifiedSnapshot) -> list[bool]:
+    """By each record's label alone, whatever the window and the dates say."""
+    schema = snapshot.schema
+    labels = (schema.label_of(orjson.loads(each.content or b"{}")) for each in snapshot.records)
+    return [schema.standing_of(label) == "bad" for label in labels]
+
+
+def _younger(snapshot: VerifiedSnapshot, columns: Sequence[Column]) -> pd.DataFrame | None:
+    """A sample of the loans that are too young. Sorting makes it the same in every home."""
+    records = sorted(snapshot.context.immature, key=lambda record: record.content or b"")
+    return frame_of(columns, _values(records[:: len(records) // _CHUNK + 1])) if records else None
+
+
+def _cautions_on_population(snapshot: VerifiedSnapshot) -> Iterator[str]:
+    for name in dict.fromkeys(each.column for each in snapshot.manifest.rule.where):
+        if name in snapshot.schema.names("protected"):
+            yield (
+                f"The population is limited by {name}, which is protected. A model for one "
+                "protected group, or one that leaves a group out, may be unlawful."
+            )
+
+
+def _changing_columns(schema: Schema, amendments: Sequence[AmendedValues]) -> set[str]:
+    """The features that several tapes changed, or one tape that also brought outcomes.
+
+    One correction of a column, or filling it in for the first time, does not count.
+    """
+    amended, target = Counter[int](), schema.name("target") or ""
+    changed: dict[str, Counter[int]] = defaultdict(Counter)
+    for number, earlier, later in amendments:
+        before, after = orjson.loads(earlier), orjson.loads(later)
+        amended[number] += 1
+        for name in {*before, target}:
+            if before.get(name) != after.get(name):
+                changed[name][number] += 1
+    found = set()
+    for column in schema.columns:
+        counts = changed[column.name]
+        tapes = [n for n in counts if counts[n] >= max(_FEWEST_CHANGES, _CHANGED * amended[n])]
+        with_outcomes = any(
+            changed[target][n] and counts[n] > _CHANGED_WITH_OUTCOMES * amended[n] for n in tapes
+        )
+        if column.role == "feature" and not column.confirmed and (len(tapes) > 1 or with_outcomes):
+            found.add(column.name)
+    return found

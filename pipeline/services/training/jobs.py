@@ -1,7 +1,7 @@
 """Training jobs: their queue, their lease and their end.
 
-Whoever runs a job holds its lock, which death lets go of, so a lost job is noticed at once. Every
-write for a job is fenced by its attempt number, so a process that lost the job cannot publish.
+The process that runs a job holds its lock. That is released when the process dies, so a lost job is
+noticed at once. Every write for a job names its attempt, so a process that lost it cannot publish.
 """
 
 import json
@@ -120,9 +120,10 @@ def cancel(home: Home, typed: str, by: str) -> Job:
     if not job.is_open:
         raise Conflict(f"The job has already ended: it is {job.state}.")
     while job.is_open:
-        if job.state == "running" or _take(home, job):
-            attempt = job.attempt + (job.state == "queued")
-            end(home, Lease(job.job_id, attempt), "cancelled", error, cancelled_by=by)
+        if job.state == "running":
+            end(home, Lease(job.job_id, job.attempt), "cancelled", error, cancelled_by=by)
+        elif _take(home, job):  # A queued job ends in an attempt of its own.
+            end(home, Lease(job.job_id, job.attempt + 1), "cancelled", error, cancelled_by=by)
         job = show(home, job.job_id)
     return job
 
@@ -187,7 +188,7 @@ def _insert(home: Home, name: str, request: TrainingRequest, by: str, **values: 
                     revising=revising,
                 )
             )
-        request.rule(portfolio.schema, needs_outcome=True)  # A slip is told now, and starts no job.
+        request.rule(portfolio.schema, needs_outcome=True)  # So a bad condition starts no job.
         require_columns(settings, [column.name for column in portfolio.schema.columns])
         return _add(db, portfolio.id, by, request=request.model_dump_json(), **values)
 

@@ -35,10 +35,8 @@ def recalibrated(
     earlier, rate = predictor.evaluation(), None if later else float(str(run.settings["rate"]))
     if later:
         _require_same_default(parent, later)
-        snapshot, before = (
-            later,
-            _later_rows(LaterRecords.among(later, inspection, [predictor]), predictor),
-        )
+        snapshot = later
+        before = _later_rows(LaterRecords.among(later, inspection, [predictor]), predictor)
         correction = Correction.to_outcomes(before.pds, before.bad, before.weights)
         rows, bad, weights = cross_fitted(before, run.seed), before.bad, before.weights
         left_out = {"used by the parent": len(snapshot.records) - len(bad)}

@@ -15,6 +15,7 @@ from scoretrail.ledger.formats.manifests import SchemaVersion
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.verify import snapshots
 from scoretrail.ledger.verify.evidence import Evidence
+from scoretrail.ledger.verify.findings import Verdict
 from scoretrail.ledger.verify.inspection import Inspection, require_same_figures
 from scoretrail.ledger.verify.provenance import Provenance, provenance_of
 from scoretrail.ledger.verify.remarks import Remarks
@@ -37,6 +38,7 @@ _LIMITS = (
     "Timings were not compared. Neither were the model's approvals, decisions or validations.",
     "This cannot rule out that the whole history was rewritten. An audit with a checkpoint does.",
 )
+_VERDICTS: dict[ReproductionOutcome, Verdict] = {"reproduced": "verified", "mismatch": "failed"}
 
 
 class _Recorder(Progress):
@@ -73,15 +75,17 @@ class _Committed(NamedTuple):
     @classmethod
     def of(cls, evidence: Evidence, model_id: str) -> Self:
         inspection = Inspection(evidence)
-        model = (provenance := provenance_of(inspection, model_id)).model
+        provenance = provenance_of(inspection, model_id)
+        model = provenance.model
         read, fields = evidence.source.artefact, artefacts.fields_of(model.manifest)
         files = {field: artefacts.checked(model, field, read) for field in fields}
         require_same_figures(model, provenance.snapshot, files["evaluation"])
         snapshot = snapshots.rebuild(inspection, provenance.run.snapshot_id)
         first = evidence.history.of("schema", portfolio_id=model.manifest.portfolio_id)[0]
         name = inspection.require(first.id, SchemaVersion).manifest.name
-        made, later = None, None if "rate" in provenance.run.settings else snapshot
+        made = None
         if provenance.parent:
+            later = None if "rate" in provenance.run.settings else snapshot
             with suppress(BadInput, ValueError):
                 made, _ = recalibrated(inspection, provenance.parent, provenance.run, later)
         genesis = evidence.registry.genesis
@@ -108,7 +112,7 @@ def reproduce_from(evidence: Evidence, model_id: str, progress: Progress) -> Rep
 
 
 def _with_parents(own: Reproduction, *parents: Reproduction) -> Reproduction:
-    """A recalibration takes its ranking and its test rows from its parent, and is no truer."""
+    """A recalibration rests on its parent, so the worst verdict of the line holds."""
     line = (own, *parents)
     worst = max(line, key=lambda each: ("verified", "incomplete", "failed").index(each.verdict))
     return own.model_copy(
@@ -126,7 +130,8 @@ def _reproduced(committed: _Committed, progress: Progress) -> Reproduction:
     run, id = provenance.run, provenance.model.id
     differs, difference = _train_again(committed, _Recorder(progress))
     false_report = not _report_follows(committed)
-    differs += ["report"] * false_report
+    if false_report:
+        differs.append("report")
 
     installed = library_versions()
     libraries = {
@@ -151,7 +156,7 @@ def _reproduced(committed: _Committed, progress: Progress) -> Reproduction:
     findings = (Finding.of(f"reproduction-{outcome}", id, message),) if differs else ()
     return Reproduction(
         model_id=id,
-        verdict="verified" if not differs else "failed" if outcome == "mismatch" else "incomplete",
+        verdict=_VERDICTS.get(outcome, "incomplete"),
         outcome=outcome,
         findings=findings,
         differs=tuple(differs),

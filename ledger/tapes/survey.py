@@ -1,4 +1,7 @@
-"""What a whole column holds, gathered in one pass and bounded memory."""
+"""A survey of what a whole column holds, made in one pass and bounded memory.
+
+The column's type and its facts are inferred from it.
+"""
 
 import re
 from collections import Counter
@@ -27,7 +30,7 @@ _NUMBERED = re.compile(r"[^\W\d]{4,} ?0")
 
 
 @dataclass
-class ColumnProfile:
+class ColumnSurvey:
     numbers: int = 0
     dates: int = 0
     words: int = 0
@@ -111,11 +114,13 @@ class ColumnProfile:
         return values
 
     def without(self, words: Collection[str]) -> Self:
-        """The profile if these words, in lower case, mean no value."""
+        """The survey if these words, in lower case, mean no value."""
         gone = Counter({c: n for c, n in self.sample.items() if trim(str(c)).casefold() in words})
+        if not gone:
+            return self
         rest = replace(self, sample=self.sample - gone)
-        others = [value for value in rest.values if not (parse_number(value) or parse_date(value))]
-        return replace(rest, words=self.words - gone.total() if others else 0) if gone else self
+        has_words = any(not (parse_number(value) or parse_date(value)) for value in rest.values)
+        return replace(rest, words=self.words - gone.total() if has_words else 0)
 
     @property
     def has_codes(self) -> bool:
@@ -175,8 +180,8 @@ def _shortened(cell: Cell) -> Cell:
     return cell[:200] if isinstance(cell, str) else cell
 
 
-def profile_columns(width: int, rows: Iterable[Sequence[Cell]]) -> list[ColumnProfile]:
-    profiles = [ColumnProfile() for _ in range(width)]
+def survey_columns(width: int, rows: Iterable[Sequence[Cell]]) -> list[ColumnSurvey]:
+    surveys = [ColumnSurvey() for _ in range(width)]
     remaining = iter(rows)
     while True:
         chunk, size = [], 0
@@ -186,6 +191,6 @@ def profile_columns(width: int, rows: Iterable[Sequence[Cell]]) -> list[ColumnPr
             if size > _CHUNK_CHARACTERS:
                 break
         if not chunk:
-            return profiles
-        for profile, column in zip(profiles, zip(*chunk, strict=True), strict=True):
-            profile.add(column)
+            return surveys
+        for survey, column in zip(surveys, zip(*chunk, strict=True), strict=True):
+            survey.add(column)
