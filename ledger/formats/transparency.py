@@ -20,6 +20,7 @@ from scoretrail.ledger.formats.notes import TreeHead
 from scoretrail.ledger.frozen import Frozen
 
 MAX_LINK_BYTES = 1 << 30
+ASK_FOR_LINK = "Ask the lender for the link between them: `scoretrail link`."
 RECENT = 100
 """How many of the newest leaves a checkpoint carries."""
 Hex = Annotated[str, StringConstraints(pattern="^(?:[0-9a-f]{2})*$")]

@@ -1,32 +1,47 @@
-"""Checks a bundle against the auditor's own checkpoints or keys. It does no I/O.
+"""Checks a bundle offline, against the verifier's own checkpoints or keys.
 
-Each fact that it gives is a named field of a part that was proved, and read by its own type.
+It proves that the registry committed each of the bundle's manifests (`bundle_proofs`), that those
+blocks belong to the history which the verifier trusts (`trust`), and that the bundle's subject
+follows from those manifests. A part that proves nothing fails the bundle, so every fact that it
+gives was proved. It takes the lender's log on trust to hold the whole chain, and says so.
 """
 
-from collections import Counter
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass, field
 
 from eth_abi.exceptions import DecodingError
-from pydantic import JsonValue
 from rlp.exceptions import RLPException
 
 from scoretrail.ledger.errors import Finding, IntegrityFailure
-from scoretrail.ledger.formats import artefacts, merkle
-from scoretrail.ledger.formats.bundle import Bundle, ProvedRecord
-from scoretrail.ledger.formats.checkpoint import Checkpoint
-from scoretrail.ledger.formats.encoding import commitment, leaf
-from scoretrail.ledger.formats.exact_json import values_in
-from scoretrail.ledger.formats.manifests import Batch, Erasure, SchemaVersion
+from scoretrail.ledger.formats.bundle import Bundle
 from scoretrail.ledger.verify.bundle_decision import proved_decision
-from scoretrail.ledger.verify.bundle_proofs import Anchored, includes, proved_entry, refuse
-from scoretrail.ledger.verify.inspection import require_same_figures
-from scoretrail.ledger.verify.provenance import declared_model, provenance_of
+from scoretrail.ledger.verify.bundle_proofs import Anchored, proved_entry, refuse
+from scoretrail.ledger.verify.bundle_records import Facts, proved_model, proved_record
 from scoretrail.ledger.verify.remarks import Remarks
 from scoretrail.ledger.verify.trust import Trust
 from scoretrail.ledger.verify.verdict import Audit
 
-Facts = dict[str, JsonValue]
+_UNREADABLE = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    OverflowError,
+    RLPException,
+    DecodingError,
+)
+"""What the decoders raise when they are given forged bytes."""
+_ALLOWED_PARTS = {
+    "record": {"records"},
+    "model": {"artefacts", "sample", "records"},
+    "entry": {"artefacts"},
+    "decision": {"artefacts", "decisions"},
+}
+"""What a bundle of each subject may hold beside its manifests."""
+_PERSONAL = {"content", "uid", "values", "reasons", "flags", "note", "by", "approved_by"}
+"""The facts about borrowers and staff. The others are pseudonymous, and outlast an erasure too."""
+_LISTS_OF_FACTS = ("versions", "sample", "overridden_by")
+
 _LIMITS = {
     "record": (
         "A bundle cannot show that the record was not amended or erased later. An audit can.",
@@ -50,7 +65,6 @@ _LIMITS = {
         "Compare its address with the one that the validator gives you.",
     ),
 }
-_PERSONAL = {"content", "uid", "values", "reasons", "flags", "note", "by", "approved_by"}
 NOT_ON_CHAIN = (
     "Its blocks are those that the lender's log names. Only an audit shows that the log holds the "
     "whole chain and nothing else."
@@ -65,6 +79,17 @@ _NOT_EXECUTED = (
 )
 
 
+@dataclass
+class _Subject:
+    """What the check of a bundle's subject found."""
+
+    facts: Facts = field(default_factory=dict)
+    remarks: Remarks = field(default_factory=Remarks)
+    unsettled: list[Finding] = field(default_factory=list)
+    """What could not be checked, and so leaves the verdict incomplete."""
+    is_replayed: bool = False
+
+
 def verify(
     bundle: Bundle, trust: Trust, *, personal: bool = False, needs_model: bool = True
 ) -> Audit:
@@ -72,179 +97,107 @@ def verify(
 
     Without `needs_model`, a decision may pass although its bundle has no model to replay it by.
     """
-    return judged(
-        bundle.subject, bundle.subject_id, partial(_verified, bundle, trust, personal, needs_model)
+    return as_verdict(
+        lambda: _check(bundle, trust, personal, needs_model), bundle.subject, bundle.subject_id
     )
 
 
-def judged(subject: str, id: str, check: Callable[[], Audit]) -> Audit:
-    """Whatever goes wrong in reading hostile evidence is a finding."""
+def as_verdict(check: Callable[[], Audit], subject: str, subject_id: str) -> Audit:
+    """Run a check of evidence that may be hostile. Whatever goes wrong becomes a finding."""
     try:
         return check()
     except IntegrityFailure as failure:
         return Audit.stopped(failure.findings, subject)
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        OverflowError,
-        RLPException,
-        DecodingError,
-    ):
+    except _UNREADABLE:
         message = "A proof or manifest in the evidence does not hold, or cannot be read."
-        return Audit.stopped([Finding(code="bundle-altered", subject=id, message=message)], subject)
+        return Audit.stopped([Finding.of("bundle-altered", subject_id, message)], subject)
 
 
-def _verified(bundle: Bundle, trust: Trust, personal: bool, needs_model: bool) -> Audit:
-    remarks, undecided, counts = Remarks(), list[Finding](), Counter[str]()
-    for each in trust.checkpoints:  # This says more than that the bundle's own proofs fail.
-        if isinstance(each, Checkpoint):
-            each.require_agreement(bundle.checkpoint)
+def _check(bundle: Bundle, trust: Trust, personal: bool, needs_model: bool) -> Audit:
+    # A bundle of another ledger would fail its proofs too, but this finding says more.
+    for checkpoint in trust.with_blocks:
+        checkpoint.require_agreement(bundle.checkpoint)
     anchored = Anchored(bundle)
-    vouching = anchored.vouching(bundle, trust)
-    if bundle.subject == "decision" and not (bundle.records or bundle.sample):
-        proved, is_replayed = proved_decision(anchored, bundle, remarks, undecided, needs_model)
-        counts.update(decision=len(bundle.decisions), rescored=is_replayed)
-    elif bundle.subject == "record" and not (bundle.artefacts or bundle.decisions or bundle.sample):
-        proved = _history(anchored, bundle)
-    elif bundle.subject == "model" and not bundle.decisions:
-        proved = _model(anchored, bundle)
-    elif bundle.subject == "entry" and not (bundle.records or bundle.decisions or bundle.sample):
-        proved = proved_entry(anchored, bundle)
-    else:
-        refuse("bundle-surplus", bundle.subject_id, "The bundle's parts do not fit its subject.")
+    vouched = anchored.vouching(bundle, trust)
+    _require_only_allowed_parts(bundle)
+    subject = _check_subject(anchored, bundle, needs_model)
     anchored.require_all_used()
-    if bundle.with_digest().digest != bundle.digest:
-        refuse("bundle-altered", bundle.subject_id, "The bundle is not as it was made.")
-    if undecided := vouching.open + undecided:
-        return Audit.stopped(undecided, bundle.subject)
-    counts.update(manifest=len(anchored.events), record=len(bundle.records))
-    kept = [each.head for each in trust.checkpoints if isinstance(each, Checkpoint)]
+    _require_digest(bundle)
+    if unsettled := vouched.unsettled + subject.unsettled:
+        return Audit.stopped(unsettled, bundle.subject)
+    heads = [checkpoint.head for checkpoint in trust.with_blocks]
     return Audit(
         verdict="verified",
         findings=(),
         finding_count=0,
         subject=bundle.subject,
         subject_id=bundle.subject_id,
-        checked={"block": len(anchored.headers), **+counts},
-        head=max(kept, key=lambda head: head.block, default=None),
-        witnessed=tuple(vouching.witnessed),
-        limits=(
-            *vouching.limits,
-            *_LIMITS[bundle.subject],
-            _UNNAMED,
-            *([_NOT_EXECUTED] if anchored.registry.embedded else []),
-            *([NOT_ON_CHAIN] if anchored.leaves else []),
-            *anchored.times.remarks(),
-            *remarks,
-        ),
-        proved=proved if personal else _impersonal(proved),
+        checked=_counts(anchored, bundle, subject),
+        head=max(heads, key=lambda head: head.block, default=None),
+        witnessed=tuple(vouched.witnessed),
+        limits=(*vouched.limits, *_limits(anchored, bundle), *subject.remarks),
+        proved=subject.facts if personal else _without_personal(subject.facts),
     )
 
 
-def _impersonal(facts: Facts) -> Facts:
-    """What stays is pseudonymous, and is what an erasure leaves too."""
+def _require_only_allowed_parts(bundle: Bundle) -> None:
+    parts = {
+        "artefacts": bundle.artefacts,
+        "decisions": bundle.decisions,
+        "records": bundle.records,
+        "sample": bundle.sample,
+    }
+    present = {name for name, part in parts.items() if part}
+    if not present <= _ALLOWED_PARTS[bundle.subject]:
+        refuse("bundle-surplus", bundle.subject_id, "The bundle's parts do not fit its subject.")
+
+
+def _check_subject(anchored: Anchored, bundle: Bundle, needs_model: bool) -> _Subject:
+    match bundle.subject:
+        case "record":
+            return _Subject(proved_record(anchored, bundle))
+        case "model":
+            return _Subject(proved_model(anchored, bundle))
+        case "entry":
+            return _Subject(proved_entry(anchored, bundle))
+        case "decision":
+            subject = _Subject()
+            subject.facts, subject.is_replayed = proved_decision(
+                anchored, bundle, subject.remarks, subject.unsettled, needs_model
+            )
+            return subject
+
+
+def _require_digest(bundle: Bundle) -> None:
+    if bundle.with_digest().digest != bundle.digest:
+        refuse("bundle-altered", bundle.subject_id, "The bundle is not as it was made.")
+
+
+def _counts(anchored: Anchored, bundle: Bundle, subject: _Subject) -> dict[str, int]:
+    counts = {
+        "block": len(anchored.headers),
+        "decision": len(bundle.decisions),
+        "rescored": 1 if subject.is_replayed else 0,
+        "manifest": len(anchored.events),
+        "record": len(bundle.records),
+    }
+    return {kind: count for kind, count in counts.items() if count}
+
+
+def _limits(anchored: Anchored, bundle: Bundle) -> list[str]:
+    limits = [*_LIMITS[bundle.subject], _UNNAMED]
+    if anchored.registry.embedded:
+        limits.append(_NOT_EXECUTED)
+    if anchored.leaves:
+        limits.append(NOT_ON_CHAIN)
+    return [*limits, *anchored.times.remarks()]
+
+
+def _without_personal(facts: Facts) -> Facts:
     kept: Facts = {}
     for name, value in facts.items():
-        if name in ("versions", "sample", "overridden_by") and isinstance(value, list):
-            kept[name] = [_impersonal(each) for each in value if isinstance(each, dict)]
+        if name in _LISTS_OF_FACTS and isinstance(value, list):
+            kept[name] = [_without_personal(each) for each in value if isinstance(each, dict)]
         elif name not in _PERSONAL:
             kept[name] = value
     return kept
-
-
-def _record(anchored: Anchored, record: ProvedRecord) -> tuple[Facts, bytes]:
-    """What one version says, and its leaf hash. Its UID and number are the chain's own."""
-    batch, event = (
-        anchored.require(record.batch_id, Batch).manifest,
-        anchored.events[record.batch_id],
-    )
-    uid, committed = event.uids[record.index], bytes.fromhex(record.commitment)
-    version = event.versions[record.index] if event.versions else 1
-    node = merkle.leaf_hash(leaf(uid, version, committed))
-    if not includes(batch.root, batch.size, record.index, node, record.path):
-        refuse("batch-altered", uid.hex(), "The record does not hash up to its batch's root.")
-    if record.salt is None and record.content is None:
-        anchored.take_erasure(Erasure, uid, batch, "record-destroyed")
-    elif (
-        commitment(bytes.fromhex(record.salt or ""), (record.content or "").encode()) != committed
-        or not record.salt
-    ):
-        refuse(
-            "record-altered",
-            uid.hex(),
-            f"Version {version} of the record is not what was committed.",
-        )
-    content: JsonValue = (
-        None if record.content is None else {**values_in(record.content.encode(), uid)}
-    )
-    return {
-        "uid": uid.hex(),
-        "version": version,
-        "time": str(event.anchor.time),
-        "erased": content is None,
-        "content": content,
-    }, node
-
-
-def _history(anchored: Anchored, bundle: Bundle) -> Facts:
-    versions: list[JsonValue] = []
-    for number, record in enumerate(bundle.records, 1):
-        facts, _ = _record(anchored, record)
-        if (facts.pop("uid"), facts["version"], record.snapshot_path) != (
-            bundle.subject_id,
-            number,
-            None,
-        ):
-            refuse(
-                "record-missing",
-                bundle.subject_id,
-                f"The bundle lacks version {number} of the record.",
-            )
-        versions.append(facts)
-    if not versions:
-        refuse("record-missing", bundle.subject_id, "The bundle holds no version of the record.")
-    return {"versions": versions}
-
-
-def _model(anchored: Anchored, bundle: Bundle) -> Facts:
-    provenance = provenance_of(anchored, bundle.subject_id)
-    model, run, snapshot = provenance.model, provenance.run, provenance.snapshot
-    schema = anchored.require(snapshot.schema_id, SchemaVersion).manifest
-    if bundle.artefacts.keys() != set(artefacts.fields_of(model.manifest)):
-        refuse("artefact-missing", model.id, "The bundle does not hold exactly the model's files.")
-    for field, data in bundle.artefacts.items():
-        artefacts.checked(
-            model, field, {artefacts.file_name(model.manifest, field): bytes.fromhex(data)}.get
-        )
-    require_same_figures(model, snapshot, bytes.fromhex(bundle.artefacts["evaluation"]))
-    declared_model(provenance, bytes.fromhex(bundle.artefacts["file"]))
-    sampled: list[JsonValue] = []
-    places = bundle.sample.places(snapshot.root, snapshot.rows) if bundle.sample else []
-    for place, record in zip(places, bundle.records, strict=True):
-        facts, node = _record(anchored, record)
-        foreign = (
-            anchored.require(record.batch_id, Batch).manifest.portfolio_id != schema.portfolio_id
-        )
-        if (
-            foreign
-            or record.snapshot_path is None
-            or not includes(snapshot.root, snapshot.rows, place, node, record.snapshot_path)
-        ):
-            refuse(
-                "snapshot-mismatch", facts["uid"], f"The record is not row {place} of the snapshot."
-            )
-        sampled.append(facts)
-    return {
-        "portfolio": schema.name,
-        "portfolio_id": schema.portfolio_id,
-        "rule": snapshot.rule.model_dump(mode="json"),
-        **run.model_dump(
-            mode="json",
-            include={"snapshot_id", "recipe", "effort", "seed", "by", "parent_model_id"},
-        ),
-        "rows": snapshot.rows,
-        **model.manifest.model_dump(mode="json", include={"features", "metrics", "file", "report"}),
-        **({"sample_seed": bundle.sample.seed, "sample": sampled} if bundle.sample else {}),
-    }

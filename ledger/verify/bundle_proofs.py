@@ -9,9 +9,10 @@ from pydantic import JsonValue
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import artefacts, ethereum, merkle
 from scoretrail.ledger.formats.bundle import Anchoring, Bundle, ProvedEvent
-from scoretrail.ledger.formats.checkpoint import Head, log_fork
+from scoretrail.ledger.formats.checkpoint import log_fork
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.kinds import parse_manifest
+from scoretrail.ledger.formats.legacy.headers import headers_of_old_bundle
 from scoretrail.ledger.formats.manifests import NOTHING, GeneralManifest, Manifest
 from scoretrail.ledger.formats.notes import Note, TreeHead
 from scoretrail.ledger.formats.stored import Anchor, Entry, M
@@ -19,7 +20,7 @@ from scoretrail.ledger.formats.transparency import ProvedLeaf, leaf_prefix, unhe
 from scoretrail.ledger.verify.history import Event, event_of, registry_logs, time_of
 from scoretrail.ledger.verify.inspection import require_agreement
 from scoretrail.ledger.verify.timing import BlockTimes
-from scoretrail.ledger.verify.trust import Trust, Vouching, linked_headers
+from scoretrail.ledger.verify.trust import Trust, Vouched, vouch
 
 
 def refuse(code: str, subject: object, message: str) -> NoReturn:
@@ -35,12 +36,9 @@ class ProvedBlocks:
         own.require_signed()
         self.registry, self.leaves = own.registry, list[ProvedLeaf]()
         if (head := own.log_head) is None or evidence.setbacks is None:
-            self.headers = linked_headers(evidence.headers)
-            last = self.headers[max(self.headers)]
-            if Head(block=last.number, hash=last.hash.hex()) != own.head:
-                refuse("chain-broken", f"block {last.number}", "The headers lead elsewhere.")
+            first_block = min(proved.block for _, _, proved in proofs)
+            self.headers = headers_of_old_bundle(evidence.headers, first_block, own.head)
             self.times = reduce(BlockTimes.extended, self.headers.values(), BlockTimes())
-            is_spare = min(self.headers) != min(proved.block for _, _, proved in proofs)
         else:
             read = [ethereum.read_header(header) for header in unhexed(evidence.headers)]
             self.headers = {header.number: header for header in read}
@@ -48,8 +46,9 @@ class ProvedBlocks:
             self.times = BlockTimes(read[0].time, read[-1].time, evidence.setbacks)
             is_spare = [each.number for each in read] != sorted({x.block for x in self.leaves})
             is_spare |= any(each.block > read[-1].number for each in evidence.setbacks)
-        if is_spare:
-            refuse("bundle-surplus", "headers", "A block is given twice, out of order or unused.")
+            if is_spare:
+                message = "A block is given twice, out of order or unused."
+                refuse("bundle-surplus", "headers", message)
         self.events = {id: self._event(id, kind, proved) for id, kind, proved in proofs}
 
     def _place(
@@ -80,10 +79,9 @@ class ProvedBlocks:
         message = f"The registry did not commit this {kind} in block {proved.block}."
         refuse("manifest-altered", id, message)
 
-    def vouching(self, evidence: Anchoring, trust: Trust) -> Vouching:
-        found = Vouching(trust, evidence, self.headers, self.leaves)
-        found.require_covered(max(event.anchor.block for event in self.events.values()))
-        return found
+    def vouching(self, evidence: Anchoring, trust: Trust) -> Vouched:
+        last_block = max(event.anchor.block for event in self.events.values())
+        return vouch(trust, evidence, self.headers, self.leaves, last_block)
 
 
 class Anchored(ProvedBlocks):

@@ -1,4 +1,8 @@
-"""The check of a bundle's or a receipt's bytes, with a result that can go in an audit file."""
+"""Where the offline check starts: it reads a file, and has `bundle` or `receipt` check it.
+
+It proves nothing more than they do. It adds to their verdict what an audit file needs: which bytes
+were checked, what was trusted, when, and by which release.
+"""
 
 import datetime
 from hashlib import sha256
@@ -15,7 +19,7 @@ from scoretrail.ledger.verify.verdict import Audit
 
 class Verification(Audit):
     sha256: str
-    """Of the file that was checked."""
+    """The hash of the file that was checked."""
     registry: Registry
     """As the file gives it. Unless the verdict is `verified`, it is only a claim."""
     trusted: tuple[str, ...]
@@ -27,7 +31,7 @@ class Verification(Audit):
 def verify_file(
     data: bytes, trust: Trust, version: str, *, personal: bool = False, needs_model: bool = True
 ) -> Verification:
-    """`version` is the verifier's own."""
+    """`version` is the release of the program that verifies."""
     evidence: Bundle | Receipt
     if is_receipt(data):
         evidence, text = Receipt.read(data)

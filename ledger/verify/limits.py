@@ -1,9 +1,14 @@
-"""What an audit did not check, in words. Every verdict carries them."""
+"""Says in words what an audit did not check. Every verdict carries these limits.
 
+It proves nothing. It keeps a verdict from being read as more than was proved.
+"""
+
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from scoretrail.ledger.messages import Message, Operation, Option
+from scoretrail.ledger.messages import Message, Operation
+from scoretrail.ledger.verify.history import History
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.remarks import counted
 from scoretrail.ledger.verify.verdict import Newer, Resumption
@@ -13,7 +18,7 @@ _NO_CHECKPOINT = Message(
     "back, together with the database. Keep one from {checkpoint}, and audit against it.",
     checkpoint=Operation("checkpoint"),
 )
-_BEYOND = {
+_BEYOND_SUBJECT = {
     "portfolio": "Other portfolios were not checked.",
     "record": "Only this record was checked, and not what used it.",
     "decision": "Only this decision, its overrides and what it was made from were checked.",
@@ -26,38 +31,30 @@ class Reach(NamedTuple):
     """How far an audit set out to go."""
 
     kind: str
-    """That of its subject."""
+    """The kind of its subject."""
     deep: bool
     is_excerpt: bool
     resumed: Resumption | None
 
 
-def limits_of_reach(
-    inspection: Inspection, reach: Reach, newer: Newer | None, *, has_keys: bool
+def of_reach(
+    history: History, reach: Reach, newer: Newer | None, *, has_keys: bool
 ) -> Iterator[str]:
-    history, (kind, deep, _, resumed) = inspection.history, reach
-    if resumed and resumed.state.head:
-        yield (
-            f"Up to block {resumed.state.head.block:,} the chain is the one that your earlier "
-            "result covers. The rows and files stored by then were not read again, and rows that "
-            "no entry lists were not looked for. The lender's index chose the older amendments of "
-            "a record that was erased since, and could hide one."
-        )
-        if deep and not resumed.deep:
-            yield Message(
-                "{switch.deep} replayed only the newer decisions. Leave {option.resume} out to "
-                "replay all."
-            )
-    if newer is None:
-        yield from [_NO_CHECKPOINT] * (not has_keys and not resumed)
-    elif newer.entries:
+    """The limits that follow from what this audit was given, and from how much it read."""
+    if reach.resumed:
+        yield from _of_resuming(reach.resumed, deep=reach.deep)
+    if newer is None and not has_keys and not reach.resumed:
+        yield _NO_CHECKPOINT
+    if newer and newer.entries:
         yield (
             f"What is newer than the checkpoint could have been rewritten. That is "
             f"{counted(newer.entries, 'entry')}, with {counted(newer.records, 'record version')} "
             f"and {counted(newer.decisions, 'decision')}."
         )
-    if kind != "ledger":
-        yield _BEYOND.get(kind, f"Only this {kind} and what it was made from were checked.")
+    if reach.kind in _BEYOND_SUBJECT:
+        yield _BEYOND_SUBJECT[reach.kind]
+    elif reach.kind != "ledger":
+        yield f"Only this {reach.kind} and what it was made from were checked."
     if reach.is_excerpt:
         yield Message(
             "Only the blocks that concern it were read. They are those that the lender's log "
@@ -65,23 +62,43 @@ def limits_of_reach(
             "chose those that amend, override or erase it, and could hide one. {switch.deep} reads "
             "every block."
         )
-    if history.foreign and not reach.is_excerpt:
+    elif history.foreign:
         yield f"The other installations' entries ({len(history.foreign):,}) were not checked."
-    if not history.registry.embedded:
-        yield "The blocks were not executed again: on an external chain, its nodes do that."
-    elif not deep or resumed:
-        way = Message("{switch.deep} with no {option.resume}") if resumed else Option("deep", True)
+    yield from _of_execution(history, reach)
+
+
+def _of_resuming(earlier: Resumption, *, deep: bool) -> Iterator[str]:
+    if earlier.state.head:
+        yield (
+            f"Up to block {earlier.state.head.block:,} the chain is the one that your earlier "
+            "result covers. The rows and files stored by then were not read again, and rows that "
+            "no entry lists were not looked for. The lender's index chose the older amendments of "
+            "a record that was erased since, and could hide one."
+        )
+    if deep and not earlier.deep:
         yield Message(
-            "The blocks were not executed again, so the operator could have written one that the "
-            "contracts would refuse. {way} executes them.",
-            way=way,
+            "{switch.deep} replayed only the newer decisions. Leave {option.resume} out to "
+            "replay all."
         )
 
 
-def limits_of_entries(inspection: Inspection, reach: Reach) -> Iterator[str]:
-    """These still hold when a later audit resumes from this one."""
+def _of_execution(history: History, reach: Reach) -> Iterator[str]:
+    not_executed = (
+        "The blocks were not executed again, so the operator could have written one that the "
+        "contracts would refuse. "
+    )
+    if not history.registry.embedded:
+        yield "The blocks were not executed again: on an external chain, its nodes do that."
+    elif reach.resumed:
+        yield not_executed + Message("{switch.deep} with no {option.resume} executes them.")
+    elif not reach.deep:
+        yield not_executed + Message("{switch.deep} executes them.")
+
+
+def of_entries(inspection: Inspection, reach: Reach) -> Iterator[str]:
+    """The limits of the checks of each entry. They still hold when a later audit resumes."""
     history, checked = inspection.history, inspection.checked
-    yield from _unreplayed(inspection, deep=reach.deep or reach.kind == "decision")
+    yield from _of_replay(checked, was_asked=reach.deep or reach.kind == "decision")
     if checked["erased"] and checked["snapshot"]:
         yield (
             "A snapshot's rule cannot be applied to an erased record, so its own word on whether "
@@ -108,16 +125,18 @@ def limits_of_entries(inspection: Inspection, reach: Reach) -> Iterator[str]:
     yield from inspection.remarks
 
 
-def _unreplayed(inspection: Inspection, *, deep: bool) -> Iterator[str]:
-    checked = inspection.checked
+def _of_replay(checked: Counter[str], *, was_asked: bool) -> Iterator[str]:
+    """The decisions that were not scored again. An override has no score of its own."""
     left = checked["decision"] - checked["override"] - checked["rescored"]
     if left <= 0:
         return
-    unchecked = "so nothing shows that the model gave those PDs, reasons and flags"
-    opening = f"No decision was replayed through its model, {unchecked}."
-    if checked["rescored"] or deep:
-        opening = f"{counted(left, 'decision')} could not be replayed, {unchecked}."
-    if not deep:
-        yield opening + Message(" {switch.deep} replays them.")
+    if was_asked or checked["rescored"]:
+        limit = f"{counted(left, 'decision')} could not be replayed"
     else:
-        yield opening + (" An erased one has no inputs." if checked["erased-decision"] else "")
+        limit = "No decision was replayed through its model"
+    limit += ", so nothing shows that the model gave those PDs, reasons and flags."
+    if not was_asked:
+        limit += Message(" {switch.deep} replays them.")
+    elif checked["erased-decision"]:
+        limit += " An erased one has no inputs."
+    yield limit

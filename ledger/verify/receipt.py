@@ -1,13 +1,20 @@
-"""Checks an applicant's receipt: the notice, and the batch that recorded its decision."""
+"""Checks an applicant's receipt offline, against the verifier's own checkpoints or keys.
 
-from functools import partial
+It proves that the text is the notice of a decision which the registry recorded, and that any later
+notices override that decision. A receipt shows no manifest, only each batch's event. So it takes on
+trust that the contract let the batch name only the approval that was then live.
+"""
+
+from itertools import pairwise
 
 from scoretrail.ledger.formats.decisions import DecisionBatch, leaf_hash
 from scoretrail.ledger.formats.manifests import NOTHING
 from scoretrail.ledger.formats.moments import SKEW_SECONDS
-from scoretrail.ledger.formats.receipt import Receipt
-from scoretrail.ledger.verify.bundle import NOT_ON_CHAIN, Facts, judged
+from scoretrail.ledger.formats.receipt import ProvedNotice, Receipt
+from scoretrail.ledger.verify.bundle import NOT_ON_CHAIN, as_verdict
 from scoretrail.ledger.verify.bundle_proofs import ProvedBlocks, includes, refuse
+from scoretrail.ledger.verify.bundle_records import Facts
+from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.remarks import Remarks
 from scoretrail.ledger.verify.trust import Trust
 from scoretrail.ledger.verify.verdict import Audit
@@ -23,54 +30,103 @@ _LIMITS = (
 
 
 def verify_receipt(receipt: Receipt, text: str, trust: Trust, *, personal: bool = False) -> Audit:
-    """`text` is what a person reads in the file. It must say what the proof does, and no more."""
+    """`text` is what a person reads in the file. With `personal`, the facts give the reasons."""
     id = receipt.notices[0].decision_id
-    return judged("receipt", id, partial(_verified, receipt, text, trust, personal))
+    return as_verdict(lambda: _ReceiptCheck(receipt).run(text, trust, personal), "receipt", id)
 
 
-def _verified(receipt: Receipt, text: str, trust: Trust, personal: bool) -> Audit:
-    first, id = receipt.notices[0].notice, receipt.notices[0].decision_id
-    blocks = ProvedBlocks(receipt, [(n.batch_id, DecisionBatch.kind, n) for n in receipt.notices])
-    vouching, numbers = blocks.vouching(receipt, trust), list[int]()
-    recorded = blocks.events[receipt.notices[0].batch_id]
-    for each in receipt.notices:
-        event, notice = blocks.events[each.batch_id], each.notice
-        batch, node = event.arguments, leaf_hash(each.decision_id)
-        if not includes(batch["root"], batch["size"], each.place, node, each.path):
-            refuse("decision-altered", id, "The lender did not record this notice.")
-        same = batch["portfolio_id"] == recorded.arguments["portfolio_id"]
-        if notice.overrides != (id if numbers else None) or not same:
-            refuse("decision-altered", id, "The receipt holds other decisions than this.")
-        if not numbers and not NOTHING != notice.review_id == batch["review_id"]:
-            refuse("decision-unapproved", id, "The decision was recorded under no live approval.")
-        peaks = [setback.parent_time for setback in blocks.times.setbacks]
-        if notice.time.timestamp() > max([event.anchor.time.timestamp(), *peaks]) + SKEW_SECONDS:
-            refuse("decision-misdated", id, "The decision is dated after it was recorded.")
-        numbers.append(batch["first"] + each.place)
-    if numbers != sorted(set(numbers)):
-        refuse("decision-altered", id, "The receipt's reviews are not in their order.")
-    if not receipt.says(text):
-        refuse("notice-altered", id, "The receipt's text is not the notice that was recorded.")
-    if vouching.open:
-        return Audit.stopped(vouching.open, "receipt")
-    last, remarks = receipt.notices[-1], Remarks()
-    for each in receipt.notices:
-        delay = blocks.events[each.batch_id].anchor.time - each.notice.time
-        remarks.on_delay(delay.total_seconds())
-    proved: Facts = {
-        "time": first.time.isoformat(),
-        "recorded": recorded.anchor.time.isoformat(),
-        "decision": first.decision,
-        "outcome": last.notice.decision,
-    }
-    return Audit(
-        verdict="verified",
-        findings=(),
-        finding_count=0,
-        subject="receipt",
-        subject_id=id,
-        checked={"block": len(blocks.headers), "notice": len(receipt.notices)},
-        witnessed=tuple(vouching.witnessed),
-        limits=(*remarks, *vouching.limits, *_LIMITS, *blocks.times.remarks()),
-        proved=proved | ({"reasons": [*map(str, first.reasons)]} if personal else {}),
-    )
+class _ReceiptCheck:
+    def __init__(self, receipt: Receipt) -> None:
+        self._receipt = receipt
+        self._original = receipt.notices[0]
+        self._id = self._original.decision_id
+        proofs = [(each.batch_id, DecisionBatch.kind, each) for each in receipt.notices]
+        self._blocks = ProvedBlocks(receipt, proofs)
+
+    def run(self, text: str, trust: Trust, personal: bool) -> Audit:
+        receipt, blocks = self._receipt, self._blocks
+        vouched = blocks.vouching(receipt, trust)
+        original, *overrides = receipt.notices
+        self._require_in_batch(original)
+        self._require_overriding(original, None)
+        self._require_live_approval()
+        self._require_not_dated_after_batch(original)
+        for override in overrides:
+            self._require_in_batch(override)
+            self._require_overriding(override, self._id)
+            self._require_not_dated_after_batch(override)
+        self._require_in_order()
+        self._require_text(text)
+        if vouched.unsettled:
+            return Audit.stopped(vouched.unsettled, "receipt")
+        return Audit(
+            verdict="verified",
+            findings=(),
+            finding_count=0,
+            subject="receipt",
+            subject_id=self._id,
+            checked={"block": len(blocks.headers), "notice": len(receipt.notices)},
+            witnessed=tuple(vouched.witnessed),
+            limits=(*self._remarks(), *vouched.limits, *_LIMITS, *blocks.times.remarks()),
+            proved=self._facts(personal),
+        )
+
+    def _batch(self, proved: ProvedNotice) -> Event:
+        return self._blocks.events[proved.batch_id]
+
+    def _require_in_batch(self, proved: ProvedNotice) -> None:
+        """A decision's ID is hashed from its notice, so this proves the notice too."""
+        batch = self._batch(proved).arguments
+        leaf = leaf_hash(proved.decision_id)
+        if not includes(batch["root"], batch["size"], proved.place, leaf, proved.path):
+            refuse("decision-altered", self._id, "The lender did not record this notice.")
+
+    def _require_overriding(self, proved: ProvedNotice, overridden_id: str | None) -> None:
+        """The notice is of the receipt's portfolio, and overrides this decision or else none."""
+        portfolio_id = self._batch(self._original).arguments["portfolio_id"]
+        is_of_portfolio = self._batch(proved).arguments["portfolio_id"] == portfolio_id
+        if proved.notice.overrides != overridden_id or not is_of_portfolio:
+            refuse("decision-altered", self._id, "The receipt holds other decisions than this.")
+
+    def _require_live_approval(self) -> None:
+        live_id = self._batch(self._original).arguments["review_id"]
+        if live_id == NOTHING or self._original.notice.review_id != live_id:
+            message = "The decision was recorded under no live approval."
+            refuse("decision-unapproved", self._id, message)
+
+    def _require_not_dated_after_batch(self, proved: ProvedNotice) -> None:
+        """If the chain's clock went back, the time that it had reached before that counts too."""
+        before_setbacks = [setback.parent_time for setback in self._blocks.times.setbacks]
+        latest = max([self._batch(proved).anchor.time.timestamp(), *before_setbacks])
+        if proved.notice.time.timestamp() > latest + SKEW_SECONDS:
+            refuse("decision-misdated", self._id, "The decision is dated after it was recorded.")
+
+    def _require_in_order(self) -> None:
+        notices = self._receipt.notices
+        numbers = [self._batch(each).arguments["first"] + each.place for each in notices]
+        if any(later <= earlier for earlier, later in pairwise(numbers)):
+            refuse("decision-altered", self._id, "The receipt's reviews are not in their order.")
+
+    def _require_text(self, text: str) -> None:
+        if not self._receipt.says(text):
+            message = "The receipt's text is not the notice that was recorded."
+            refuse("notice-altered", self._id, message)
+
+    def _remarks(self) -> Remarks:
+        remarks = Remarks()
+        for each in self._receipt.notices:
+            delay = self._batch(each).anchor.time - each.notice.time
+            remarks.on_delay(delay.total_seconds())
+        return remarks
+
+    def _facts(self, personal: bool) -> Facts:
+        notice = self._original.notice
+        facts: Facts = {
+            "time": notice.time.isoformat(),
+            "recorded": self._batch(self._original).anchor.time.isoformat(),
+            "decision": notice.decision,
+            "outcome": self._receipt.notices[-1].notice.decision,
+        }
+        if personal:
+            facts["reasons"] = [str(reason) for reason in notice.reasons]
+        return facts

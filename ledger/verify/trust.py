@@ -1,27 +1,40 @@
-"""Whether the verifier's own checkpoints, or its keys, vouch for a bundle's or receipt's blocks."""
+"""Checks that the verifier's own checkpoints or keys vouch for a bundle or a receipt.
+
+It proves that the evidence and everything that the verifier trusts belong to one history, and that
+at least one thing that is trusted covers the evidence. A contradiction is raised as a fork. Where
+nothing shows either way, the verdict is left incomplete. Links are not trusted, and neither is the
+evidence's own checkpoint. It takes from `bundle_proofs` that this checkpoint holds the leaves.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import combinations, pairwise
+from dataclasses import dataclass, field
+from itertools import combinations
 
 from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure
-from scoretrail.ledger.formats import ethereum, merkle
+from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.bundle import Anchoring
-from scoretrail.ledger.formats.checkpoint import (
-    Checkpoint,
-    Head,
-    log_fork,
-    log_head_of,
+from scoretrail.ledger.formats.checkpoint import Checkpoint, log_fork, log_head_of
+from scoretrail.ledger.formats.legacy.headers import (
+    Headers,
+    linked_headers,
+    tie_old_bundle,
+    tie_old_checkpoints,
 )
 from scoretrail.ledger.formats.notes import Note, TreeHead
-from scoretrail.ledger.formats.transparency import Link, ProvedLeaf, leaf_prefix, unhexed
+from scoretrail.ledger.formats.transparency import (
+    ASK_FOR_LINK,
+    Link,
+    ProvedLeaf,
+    leaf_prefix,
+    unhexed,
+)
 from scoretrail.ledger.messages import Message
 from scoretrail.ledger.verify import witnesses
 from scoretrail.ledger.verify.verdict import Witnessed
 from scoretrail.ledger.verify.witnesses import TrustedKeys
 
-Headers = Mapping[int, ethereum.Header]
-_ASK = "Ask the lender for the link between them: `scoretrail link`."
+_Roots = Mapping[int, bytes]
+"""The roots that one log had at several sizes, as a checkpoint's tail or a link proves them."""
 _UNLINKED = (
     "Your checkpoint holds this evidence. Nothing here shows that the lender's later history "
     "extends the rest of that checkpoint. A link from `scoretrail link` does."
@@ -30,7 +43,7 @@ _UNLINKED = (
 
 @dataclass(frozen=True)
 class Trust:
-    """Every part of it must agree with the evidence."""
+    """What the verifier brings. Every part of it must agree with the evidence."""
 
     checkpoints: Sequence[Checkpoint | Note] = ()
     keys: TrustedKeys | None = None
@@ -46,6 +59,11 @@ class Trust:
             )
         witnesses.require_whole(self.checkpoints, self.keys)
 
+    @property
+    def with_blocks(self) -> list[Checkpoint]:
+        """The checkpoints that name a block. A witness's note names only a state of the log."""
+        return [each for each in self.checkpoints if isinstance(each, Checkpoint)]
+
     def described(self) -> Iterator[str]:
         for each in self.checkpoints:
             if isinstance(each, Checkpoint):
@@ -57,152 +75,159 @@ class Trust:
             yield from (f"witness {key}" for key in self.keys.witnesses)
 
 
-class Vouching:
-    """Raises IntegrityFailure for a contradiction, and lists in `open` what cannot be settled.
+@dataclass
+class Vouched:
+    """The evidence is vouched for if nothing is unsettled."""
 
-    `leaves` are already proved to be in the evidence's own log. Format 1 has none.
-    """
+    unsettled: list[Finding] = field(default_factory=list)
+    limits: list[str] = field(default_factory=list)
+    witnessed: list[Witnessed] = field(default_factory=list)
 
-    def __init__(
-        self, trust: Trust, evidence: Anchoring, headers: Headers, leaves: Sequence[ProvedLeaf]
-    ) -> None:
-        self.open: list[Finding] = []
-        self.limits: list[str] = []
-        self.witnessed: list[Witnessed] = []
-        self._trust, self._evidence, self._headers, self._leaves = trust, evidence, headers, leaves
-        self._own = evidence.checkpoint.log_head
-        self._size = max((leaf.position + 1 for leaf in leaves), default=0)
-        """Of the smallest log that holds all the evidence."""
-        self._kept = [each for each in trust.checkpoints if isinstance(each, Checkpoint)]
-        for one, other in combinations([*self._kept, evidence.checkpoint], 2):
-            one.require_agreement(other)
-        self._chains = [linked_headers(link.headers) for link in trust.links if link.headers]
-        if trust.keys:
-            self._by_keys(trust.keys)
 
-    def require_covered(self, block: int) -> None:
-        """`block` is that of the newest event. Keys or a checkpoint must vouch for it."""
-        covers, heads, keys = False, [], self._trust.keys
-        for each in self._trust.checkpoints:
-            if self._own and (head := log_head_of(each)):
-                heads.append(head)
-                covers |= head.size >= self._size
-            elif isinstance(each, Checkpoint):
-                self._by_headers(each.head)
-                covers |= each.head.block >= block
-            else:
-                self._leave_open("checkpoint-too-new", each.origin, "The bundle has format 1.")
-        is_too_old = not (covers or keys or self.open)
-        if self._own and heads:
-            self._by_log(self._own, heads)
-        if is_too_old:  # A link would not help.
-            message = f"The evidence goes up to block {block}, which is newer than the checkpoint."
-            self.open = [Finding.of("checkpoint-too-old", f"block {block}", message)]
-        self.limits += witnesses.remarks(keys, self.witnessed, covers)
-        if not keys:
-            self.limits += witnesses.restarts(
-                (self._evidence.checkpoint.note or "").splitlines()[:1]
-            )
+def vouch(
+    trust: Trust,
+    evidence: Anchoring,
+    headers: Headers,
+    leaves: Sequence[ProvedLeaf],
+    last_block: int,
+) -> Vouched:
+    """`last_block` is that of the evidence's newest event. Raises IntegrityFailure for a fork."""
+    for one, other in combinations([*trust.with_blocks, evidence.checkpoint], 2):
+        one.require_agreement(other)
+    links = [linked_headers(link.headers) for link in trust.links if link.headers]
+    keys, own_head = trust.keys, evidence.checkpoint.log_head
+    vouched = Vouched()
+    if own_head is None:
+        is_covered = any(each.head.block >= last_block for each in trust.with_blocks)
+        log_key = keys.log if keys else None
+        by_headers = tie_old_bundle(headers, trust.checkpoints, log_key, links)
+        vouched.unsettled += by_headers
+    else:
+        size = _size_holding(leaves)
+        is_covered = any(_covers(each, size, last_block) for each in trust.checkpoints)
+        if keys:
+            vouched.witnessed, vouched.unsettled = _check_signatures(keys, evidence, size)
+        by_headers = tie_old_checkpoints(headers, trust.with_blocks, links)
+        vouched.unsettled += by_headers
+        _check_one_log(trust, evidence, own_head, leaves, vouched)
+    if not is_covered and not keys and not by_headers:
+        # This replaces any advice to get a link, which would not help.
+        message = f"The evidence goes up to block {last_block}, which is newer than the checkpoint."
+        vouched.unsettled = [Finding.of("checkpoint-too-old", f"block {last_block}", message)]
+    origin = Note.parse(evidence.checkpoint.note).origin if evidence.checkpoint.note else ""
+    vouched.limits += witnesses.limits(keys, origin, vouched.witnessed, has_checkpoint=is_covered)
+    return vouched
 
-    def _by_keys(self, keys: TrustedKeys) -> None:
-        if self._own is None:
-            message = "The bundle has format 1, which keys cannot vouch for. Ask for it again."
-            self._leave_open(witnesses.UNWITNESSED, keys.log.name, message)
-            return
-        notes = keys.signed([Note.parse(self._evidence.checkpoint.note or "")])
-        notes += [
-            n
-            for each in self._evidence.cosigned or ()
-            if keys.log.signed(n := Note.parse(each.note))
-        ]
-        self.witnessed, lacking = keys.earliest(notes, self._size)
-        self.open += lacking
 
-    def _by_log(self, own: TreeHead, heads: Sequence[TreeHead]) -> None:
-        """Each must be shown to be an earlier state of a larger one, up to the largest."""
-        tails = (each.tail for each in (*self._kept, self._evidence.checkpoint))
-        views = [each.roots() for each in tails if each]
-        views += [each.roots() for each in self._trust.links]
-        ordered = sorted({own, *heads})
-        linked = {one for one, later in combinations(ordered, 2) if _extends(views, one, later)}
-        for head in ordered[:-1]:
-            if head in linked:
-                continue
-            if head == own or own != ordered[-1]:
-                message = f"The checkpoint is newer than the evidence. {_ASK}"
-                self._leave_open("checkpoint-too-new", f"log size {ordered[-1].size}", message)
-                return
-            if self._holds_leaves(head) and len(set(heads)) == 1:
-                self.limits.append(_UNLINKED)
-            else:
-                message = f"The checkpoint is much older than the evidence was packed. {_ASK}"
-                self._leave_open("checkpoint-too-old", f"log size {head.size}", message)
+def _size_holding(leaves: Sequence[ProvedLeaf]) -> int:
+    """The size of the smallest log that holds all these leaves."""
+    return max((leaf.position + 1 for leaf in leaves), default=0)
 
-    def _holds_leaves(self, head: TreeHead) -> bool:
-        """A leaf's path leads through the peak that it had in every earlier tree."""
-        tails = (each.tail for each in self._kept if each.tail and each.log_head == head)
-        if (tail := next(tails, None)) is None:
-            return False
-        peaks = dict(zip(merkle.full_subtrees((0, head.size)), tail.tree().peaks, strict=True))
-        prefix = leaf_prefix(self._evidence.checkpoint.registry)
-        for leaf in self._leaves:
-            node = leaf.hash(prefix, self._evidence.setbacks or ())
-            for (start, end), peak in peaks.items():
-                path = unhexed(leaf.path)[: (end - start).bit_length() - 1]
-                place = leaf.position - start
-                if 0 <= place < end - start and not merkle.includes(
-                    peak, end - start, place, node, path
-                ):
-                    raise IntegrityFailure([log_fork(head)])
-        return head.size >= self._size
 
-    def _by_headers(self, kept: Head) -> None:
-        """Where one side has format 1, headers must lead from the evidence to the checkpoint."""
-        own = self._headers
-        needed = [max(own)] if self._own is None else list(own)
-        for chain in [own] * (self._own is None) + self._chains:
-            hashes = {min(chain) - 1: chain[min(chain)].parent}
-            hashes |= {number: header.hash for number, header in chain.items()}
-            if not {kept.block, *needed} <= hashes.keys():
-                continue
-            differing = [hashes[n] for n in needed if hashes[n] != own[n].hash]
-            if hashes[kept.block].hex() == kept.hash and not differing:
-                return
-            if hashes[kept.block].hex() == kept.hash or not differing:
-                raise IntegrityFailure([kept.fork((*differing, hashes[kept.block])[0])])
-        if self._own is None and kept.block < min(own) - 1:
-            message = (
-                f"The evidence starts at block {min(own)}, after the checkpoint, so the two cannot "
-                "be compared. Leave that checkpoint out, and give it to an audit."
-            )
-            self._leave_open("checkpoint-too-old", f"block {kept.block}", message)
+def _covers(kept: Checkpoint | Note, size: int, last_block: int) -> bool:
+    """Whether a checkpoint was taken after all of the evidence had been recorded."""
+    if log_head := log_head_of(kept):
+        return log_head.size >= size
+    return isinstance(kept, Checkpoint) and kept.head.block >= last_block
+
+
+def _check_signatures(
+    keys: TrustedKeys, evidence: Anchoring, size: int
+) -> tuple[list[Witnessed], list[Finding]]:
+    """The log's key signed the evidence's checkpoint, and each witness cosigned its leaves."""
+    notes = keys.signed([Note.parse(evidence.checkpoint.note or "")])
+    earlier = [Note.parse(each.note) for each in evidence.cosigned or ()]
+    notes += [note for note in earlier if keys.log.signed(note)]
+    return keys.earliest(notes, size)
+
+
+def _check_one_log(
+    trust: Trust,
+    evidence: Anchoring,
+    own_head: TreeHead,
+    leaves: Sequence[ProvedLeaf],
+    vouched: Vouched,
+) -> None:
+    """The evidence's checkpoint and each of the verifier's are states of one growing log."""
+    kept = {head for head in map(log_head_of, trust.checkpoints) if head}
+    if not kept:
+        return
+    tails = [each.tail for each in (*trust.with_blocks, evidence.checkpoint) if each.tail]
+    proved_roots = [tail.roots() for tail in tails] + [link.roots() for link in trust.links]
+    heads = sorted({own_head, *kept})
+    unlinked, largest = _unlinked(heads, proved_roots), heads[-1]
+    if unlinked and own_head != largest:
+        message = f"The checkpoint is newer than the evidence. {ASK_FOR_LINK}"
+        finding = Finding.of("checkpoint-too-new", f"log size {largest.size}", message)
+        vouched.unsettled.append(finding)
+        return
+    for head in unlinked:
+        # One checkpoint that holds the very leaves will do. Several must be linked to each other.
+        if _holds_leaves(trust, head, evidence, leaves) and len(kept) == 1:
+            vouched.limits.append(_UNLINKED)
         else:
-            code = "checkpoint-too-new" if self._own is None else "checkpoint-too-old"
-            message = f"The {'bundle' if self._own is None else 'checkpoint'} has format 1. {_ASK}"
-            self._leave_open(code, f"block {kept.block}", message)
-
-    def _leave_open(self, code: str, subject: str, message: str) -> None:
-        self.open.append(Finding.of(code, subject, message))
+            message = f"The checkpoint is much older than the evidence was packed. {ASK_FOR_LINK}"
+            finding = Finding.of("checkpoint-too-old", f"log size {head.size}", message)
+            vouched.unsettled.append(finding)
 
 
-def _extends(views: Sequence[Mapping[int, bytes]], earlier: TreeHead, later: TreeHead) -> bool:
-    """Each view has the roots of one history by their sizes. One that sides with only one forks."""
+def _unlinked(heads: Sequence[TreeHead], proved_roots: Sequence[_Roots]) -> list[TreeHead]:
+    """Of sorted heads, those before the last that no later one is shown to extend.
+
+    Every pair is compared, since any of them may show a fork.
+    """
+    pairs = combinations(heads, 2)
+    linked = {earlier for earlier, later in pairs if _extends(earlier, later, proved_roots)}
+    return [head for head in heads[:-1] if head not in linked]
+
+
+def _extends(earlier: TreeHead, later: TreeHead, proved_roots: Sequence[_Roots]) -> bool:
+    """Whether some log is proved to have had both of these roots.
+
+    Say that a link proves that one log had root A at size 10 and root B at size 20. If `later` is B
+    at 20, but `earlier` has another root at 10, then the two cannot be of one log. That is a fork,
+    and is raised. So are two different roots at one size.
+    """
     is_shown = False
-    for view in [dict([later]), *views]:
-        if earlier.size in view and later.size in view:
-            agreed = [view[head.size] == head.root for head in (earlier, later)]
-            if any(agreed) and not all(agreed):
-                kept = earlier if agreed[1] else later
-                raise IntegrityFailure([log_fork(kept, view[kept.size])])
-            is_shown |= all(agreed)
+    for roots in [{later.size: later.root}, *proved_roots]:
+        if earlier.size not in roots or later.size not in roots:
+            continue
+        has_earlier = roots[earlier.size] == earlier.root
+        has_later = roots[later.size] == later.root
+        if has_earlier and has_later:
+            is_shown = True
+        elif has_later:
+            raise IntegrityFailure([log_fork(earlier, roots[earlier.size])])
+        elif has_earlier:
+            raise IntegrityFailure([log_fork(later, roots[later.size])])
     return is_shown
 
 
-def linked_headers(encoded: Sequence[str]) -> dict[int, ethereum.Header]:
-    """Raises IntegrityFailure unless each follows from the one before it."""
-    headers = [ethereum.read_header(header) for header in unhexed(encoded)]
-    for earlier, later in pairwise(headers):
-        if (later.parent, later.number) != (earlier.hash, earlier.number + 1):
-            message = "The headers do not link up."
-            raise IntegrityFailure.of("chain-broken", f"block {earlier.number}", message)
-    return {header.number: header for header in headers}
+def _holds_leaves(
+    trust: Trust, head: TreeHead, evidence: Anchoring, leaves: Sequence[ProvedLeaf]
+) -> bool:
+    """Whether the verifier's checkpoint with this head is shown to hold all the leaves."""
+    tails = [each.tail for each in trust.with_blocks if each.tail and each.log_head == head]
+    if not tails:
+        return False
+    prefix = leaf_prefix(evidence.checkpoint.registry)
+    tree = tails[0].tree()
+    for leaf in leaves:
+        if _contradicts(tree, leaf, leaf.hash(prefix, evidence.setbacks or ())):
+            raise IntegrityFailure([log_fork(head)])
+    return head.size >= _size_holding(leaves)
+
+
+def _contradicts(tree: merkle.Tree, leaf: ProvedLeaf, leaf_hash: bytes) -> bool:
+    """Whether an earlier tree has another leaf in this position.
+
+    A full subtree never changes as a tree grows. So the first steps of the leaf's path must lead to
+    the peak that stood above the leaf in the earlier tree.
+    """
+    for (start, end), peak in zip(merkle.full_subtrees((0, tree.size)), tree.peaks, strict=True):
+        if start <= leaf.position < end:
+            width = end - start
+            height = width.bit_length() - 1
+            steps = unhexed(leaf.path)[:height]
+            return not merkle.includes(peak, width, leaf.position - start, leaf_hash, steps)
+    return False

@@ -1,4 +1,7 @@
-"""What an audit, or the check of a bundle, concludes."""
+"""The result of an audit, or of the check of a bundle or a receipt.
+
+These types prove nothing. A `Resumption` comes back from the auditor's own file, and is trusted.
+"""
 
 import codecs
 import datetime
@@ -28,10 +31,12 @@ class Newer(Frozen):
 
 
 class Witnessed(Frozen):
+    """A witness's cosignature of the log."""
+
     witness: str
     time: datetime.datetime
     entries: int
-    """How many the log had by then."""
+    """How many entries the log had by then."""
 
 
 class Resumption(Frozen):
@@ -46,7 +51,7 @@ class Resumption(Frozen):
 
     @classmethod
     def of_result(cls, data: bytes) -> "Resumption":
-        """From the JSON of an audit's result."""
+        """Read it from the JSON of an audit's result."""
         try:
             earlier = Audit.model_validate_json(data.removeprefix(codecs.BOM_UTF8))
         except ValueError:
@@ -70,14 +75,15 @@ class Coverage(Frozen):
     """The subject and expected value of each fork or rollback that it ruled out."""
     is_resumed: bool = False
     covered: frozenset[str] = frozenset()
+    """The IDs of all that it checked as a whole."""
     blamed: dict[tuple[str, str], str] = {}
-    """For the subject and code of each failure, the entry that it lies in, or itself."""
+    """For the subject and code of each failure, the batch that holds it, or else the subject."""
 
 
 class Audit(Frozen):
     verdict: Verdict
     findings: tuple[Finding, ...]
-    """The first thousand."""
+    """At most the first thousand. `finding_count` counts them all."""
     finding_count: int
     subject: str = "ledger"
     subject_id: str | None = None
@@ -86,18 +92,18 @@ class Audit(Frozen):
     head: Head | None = None
     newer: Newer | None = None
     witnessed: tuple[Witnessed, ...] = ()
-    """From each witness: its first cosignature of the subject, or of a ledger its last."""
+    """Each witness's first cosignature of the subject. For a ledger or a portfolio, its last."""
     limits: tuple[MessageText, ...] = ()
     """What was not checked, and so is not part of the verdict."""
     proved: dict[str, JsonValue] = {}
     """What a bundle shows."""
     resume: Resumption | None = Field(None, repr=False)
-    """Of a whole ledger that verified: what a later audit can resume from."""
+    """What a later audit can resume from, if this one verified the whole ledger."""
     coverage: SkipJsonSchema[Coverage] = Field(Coverage(), exclude=True, repr=False)
 
     @classmethod
     def stopped(cls, findings: Sequence[Finding], subject: str = "ledger") -> Self:
-        """For a check that could not go past these findings."""
+        """The result of a check that could not go past these findings."""
         return cls(
             verdict=verdict_of([finding.code for finding in findings]),
             findings=tuple(findings),
@@ -108,4 +114,4 @@ class Audit(Frozen):
 
     @classmethod
     def unavailable(cls, outage: Exception) -> Self:
-        return cls.stopped([Finding(code="unavailable", subject="ledger", message=str(outage))])
+        return cls.stopped([Finding.of("unavailable", "ledger", str(outage))])

@@ -1,4 +1,9 @@
-"""Trust by keys: the log signs a checkpoint, and witnesses cosign it with the time they saw it."""
+"""Checks the signatures of the log and of its witnesses, for a verifier who trusts their keys.
+
+The log signs each checkpoint, and a witness cosigns it with the time at which it saw it. That
+proves that nothing in the checkpoint was written later. It takes on trust that the keys are the
+right ones, that a witness's clock is true, and that a witness cosigns only a log that grows.
+"""
 
 import datetime
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +16,9 @@ from scoretrail.ledger.messages import Message, Operation, Option
 from scoretrail.ledger.verify.verdict import Witnessed
 
 UNWITNESSED = "not-witnessed"
-FRESH_SECONDS = 900
+_QUOTED_ORIGINS, _QUOTED_LENGTH = 3, 100
+"""An origin is the lender's own text, so a finding quotes only so much of it."""
+FRESH_SECONDS = 15 * 60
 """How old a witness's last cosignature may be in an audit. An older one would miss a rollback."""
 
 
@@ -28,57 +35,73 @@ class TrustedKeys(NamedTuple):
             )
         if log is None:
             return None
-        keys = cls(PublicKey.parse(log), list(dict.fromkeys(map(PublicKey.parse, witnesses))))
-        if keys.log.key in (each.key for each in keys.witnesses):
+        log_key = PublicKey.parse(log)
+        witness_keys = list(dict.fromkeys(PublicKey.parse(each) for each in witnesses))
+        if any(each.key == log_key.key for each in witness_keys):
             raise BadInput("A log cannot be its own witness, but one key is given as both.")
-        return keys
+        return cls(log_key, witness_keys)
 
     def signed(self, notes: Sequence[Note]) -> list[Note]:
-        """Those that are the log's. Raises IntegrityFailure if none is."""
+        """The notes that the log's key has signed. Raises IntegrityFailure if it signed none."""
         for note in notes:
-            restart = Restart.named_by(note.origin)
-            if restart and restart == Restart.after(self.log, restart.size):
-                message = (
-                    f"The lender gave this log up after a witness had cosigned {restart.size:,} "
-                    "entries, not all of which it still has. It goes on under another key."
-                )
-                raise IntegrityFailure.of(
-                    "log-replaced", "log", message, self.log.name, note.origin[:100]
-                )
-        if own := [note for note in notes if self.log.signed(note)]:
-            return own
+            self._require_not_replaced(note)
+        if signed := [note for note in notes if self.log.signed(note)]:
+            return signed
         if any(self.log.cosigned(note) is not None for note in notes):
             raise BadInput("The key that is given as the log's is a witness's. Give the lender's.")
         message = "The evidence is not signed by the log's key, so it may be of another ledger."
-        others = ", ".join(sorted({note.origin[:100] for note in notes})[:3])
-        raise IntegrityFailure.of("log-replaced", "log", message, self.log.name, others or None)
-
-    def cosignatures(self, notes: Sequence[Note], size: int) -> Iterator[list[Witnessed]]:
-        """For each witness, those over at least `size` leaves, oldest first."""
-        for key in self.witnesses:
-            times = ((key.cosigned(note), note.head.size) for note in notes)
-            yield [
-                Witnessed(
-                    witness=key.name, time=EPOCH + datetime.timedelta(seconds=time), entries=count
-                )
-                for time, count in sorted((t, n) for t, n in times if t is not None and n >= size)
-            ]
+        origins = sorted({note.origin[:_QUOTED_LENGTH] for note in notes})
+        observed = ", ".join(origins[:_QUOTED_ORIGINS]) or None
+        raise IntegrityFailure.of("log-replaced", "log", message, self.log.name, observed)
 
     def earliest(self, notes: Sequence[Note], size: int) -> tuple[list[Witnessed], list[Finding]]:
-        """When each witness first saw the first `size` leaves, and which of them never did."""
-        found = list(self.cosignatures(notes, size))
-        message = (
-            "This witness has not cosigned a checkpoint that covers the evidence. The lender's "
-            "`scoretrail checkpoint` asks it to, and says why if it refuses."
-        )
-        lacking = (key for key, own in zip(self.witnesses, found, strict=True) if not own)
-        return [own[0] for own in found if own], [
-            Finding.of(UNWITNESSED, key.name, message) for key in lacking
-        ]
+        """When each witness first saw the first `size` leaves, and a finding if it never did."""
+        covering = [note for note in notes if note.head.size >= size]
+        witnessed, lacking = [], []
+        for key in self.witnesses:
+            if cosignatures := _cosignatures(key, covering):
+                witnessed.append(cosignatures[0])
+            else:
+                message = (
+                    "This witness has not cosigned a checkpoint that covers the evidence. The "
+                    "lender's `scoretrail checkpoint` asks it to, and says why if it refuses."
+                )
+                lacking.append(Finding.of(UNWITNESSED, key.name, message))
+        return witnessed, lacking
+
+    def latest(self, notes: Sequence[Note]) -> list[Witnessed]:
+        """The last cosignature of each witness that has one."""
+        by_witness = [_cosignatures(key, notes) for key in self.witnesses]
+        return [cosignatures[-1] for cosignatures in by_witness if cosignatures]
+
+    def _require_not_replaced(self, note: Note) -> None:
+        """The note is not of a log that was started to take the trusted one's place."""
+        restart = Restart.named_by(note.origin)
+        if restart and restart == Restart.after(self.log, restart.size):
+            message = (
+                f"The lender gave this log up after a witness had cosigned {restart.size:,} "
+                "entries, not all of which it still has. It goes on under another key."
+            )
+            observed = note.origin[:_QUOTED_LENGTH]
+            raise IntegrityFailure.of("log-replaced", "log", message, self.log.name, observed)
+
+
+def _cosignatures(witness: PublicKey, notes: Sequence[Note]) -> list[Witnessed]:
+    """Oldest first."""
+    found = []
+    for note in notes:
+        seconds = witness.cosigned(note)
+        if seconds is not None:
+            time = EPOCH + datetime.timedelta(seconds=seconds)
+            found.append(Witnessed(witness=witness.name, time=time, entries=note.head.size))
+    return sorted(found, key=lambda each: (each.time, each.entries))
 
 
 def require_whole(kept: Iterable[object], keys: TrustedKeys | None) -> None:
-    """A note does not hold its own key. If one is damaged, the ledger is not at fault."""
+    """Refuse a note that the verifier kept unless the log's key shows that it is undamaged.
+
+    A damaged one would otherwise be reported as a fork, and the lender blamed for it.
+    """
     notes = [each for each in kept if isinstance(each, Note)]
     if notes and keys is None:
         raise BadInput(
@@ -94,18 +117,20 @@ def require_whole(kept: Iterable[object], keys: TrustedKeys | None) -> None:
         )
 
 
-def restarts(origins: Iterable[str]) -> Iterator[str]:
-    for restart in filter(None, map(Restart.named_by, dict.fromkeys(origins))):
+def limits(
+    keys: TrustedKeys | None, origin: str, witnessed: Sequence[Witnessed], *, has_checkpoint: bool
+) -> Iterator[str]:
+    """What the verifier's keys leave open.
+
+    `origin` is the name that the lender gives its log. `has_checkpoint` says whether the verifier
+    also has a checkpoint of their own that covers the evidence.
+    """
+    if restart := Restart.named_by(keys.log.name if keys else origin):
         yield (
             f"This log replaces scoretrail/{restart.log}, of which a witness had cosigned "
             f"{restart.size:,} entries, and does not extend those. A restore from a backup does "
             "that, and so does a rewrite. Ask the lender what was lost."
         )
-
-
-def remarks(keys: TrustedKeys | None, witnessed: Sequence[Witnessed], kept: bool) -> Iterator[str]:
-    """`kept` says whether the auditor also has a checkpoint of their own that covers it."""
-    yield from restarts([keys.log.name] if keys else [])
     if witnessed:
         first = min(witnessed, key=lambda each: each.time)
         yield (
@@ -113,7 +138,7 @@ def remarks(keys: TrustedKeys | None, witnessed: Sequence[Witnessed], kept: bool
             f"{spelled(first.time.timestamp())}, so nothing up to there was written or changed "
             "later. Any earlier date in it is the lender's own word."
         )
-    elif keys and not kept:
+    elif keys and not has_checkpoint:
         yield (
             "Only the lender's own key vouches for this history, so it could have been rewritten. "
             "Give a witness's key, or a checkpoint of your own that covers it."
@@ -121,6 +146,7 @@ def remarks(keys: TrustedKeys | None, witnessed: Sequence[Witnessed], kept: bool
 
 
 def stale(last: Sequence[Witnessed]) -> Iterator[Finding]:
+    """A finding for each witness whose last cosignature is too old."""
     for each in last:
         if (now() - each.time).total_seconds() > FRESH_SECONDS:
             message = (
@@ -131,6 +157,7 @@ def stale(last: Sequence[Witnessed]) -> Iterator[Finding]:
 
 
 def unseen_rollback(last: Sequence[Witnessed]) -> Iterator[str]:
+    """The limit of cosignatures that the lender itself hands over."""
     if last:
         yield Message(
             "The lender shows cosignatures up to {time}. It could have withheld later ones, and "
