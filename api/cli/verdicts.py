@@ -9,16 +9,18 @@ if TYPE_CHECKING:
     from scoretrail.ledger.verify.verdict import Audit
 
 STYLES = {"verified": "bold green", "failed": "bold red", "incomplete": "bold yellow"}
+_SHOWN_FINDINGS = 20
 
 
 def show_findings(output: "Output", findings: Sequence["Finding"], count: int) -> None:
-    for finding in findings[:20]:
+    for finding in findings[:_SHOWN_FINDINGS]:
         output.say(f"{finding.code}  {finding.subject}", "bold")
         output.say(f"  {finding.message}")
         if finding.expected or finding.observed:
             output.say(f"  expected {finding.expected}\n  observed {finding.observed}")
-    if count > 20:
-        output.say(f"... and {count - 20:,} more findings; --json lists the first thousand.")
+    if count > _SHOWN_FINDINGS:
+        others = count - _SHOWN_FINDINGS
+        output.say(f"... and {others:,} more findings; --json lists the first thousand.")
 
 
 def show_audit(output: "Output", audit: "Audit", more: Mapping[str, object] = {}) -> None:
@@ -26,7 +28,7 @@ def show_audit(output: "Output", audit: "Audit", more: Mapping[str, object] = {}
     subject = f"{audit.subject} {audit.subject_id or ''}".strip()
     output.say(f"{audit.verdict.upper()}: {subject}", STYLES[audit.verdict])
     counts = ", ".join(f"{kind} {count:,}" for kind, count in audit.checked.items())
-    head = audit.head and f"block {audit.head.block}, {audit.head.hash}"
+    head = f"block {audit.head.block}, {audit.head.hash}" if audit.head else None
     output.facts({"Checked": counts, "Head": head, **more})
     for each in audit.witnessed:
         output.say(

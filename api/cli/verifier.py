@@ -60,12 +60,13 @@ class _Parser(argparse.ArgumentParser):
         raise Misuse(message)
 
 
-def _run(arguments: Sequence[str]) -> int:
+def _parser() -> _Parser:
     about = "Check a bundle or a receipt offline, against your checkpoint or public keys."
     parser = _Parser("scoretrail-verify", description=about, allow_abbrev=False)
     parser.add_argument("file", type=Path, metavar="FILE", help=HELP["file"])
-    for name in ("checkpoint", "log", "witness", "link", "out"):
-        type, metavar = (str, "KEY") if name in ("log", "witness") else (Path, "FILE")
+    with_values = {"checkpoint": Path, "log": str, "witness": str, "link": Path, "out": Path}
+    for name, type in with_values.items():
+        metavar = "FILE" if type is Path else "KEY"
         parser.add_argument(
             f"--{name}", action="append", type=type, metavar=metavar, help=HELP[name]
         )
@@ -73,11 +74,17 @@ def _run(arguments: Sequence[str]) -> int:
         parser.add_argument(f"--{name}", action="store_true", help=HELP[name])
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
     parser.add_argument("--version", action="version", version=f"scoretrail-verify {version()}")
-    given = vars(parser.parse_args(arguments))
+    return parser
+
+
+def _run(arguments: Sequence[str]) -> int:
+    given = vars(_parser().parse_args(arguments))
+    # These are read as lists, since argparse would otherwise drop all but the last value unseen.
     for name in ("log", "out"):
-        given[name], *others = given[name] or [None]
-        if others:
+        values = given[name] or [None]
+        if len(values) > 1:
             raise Misuse(f"--{name} takes one value, but is given several.")
+        given[name] = values[0]
     with Session(None, given.pop("json"), "verify") as session:
         verify(session, **given)
     return 0
@@ -101,7 +108,7 @@ def keys_of(log: str | None, witnesses: Sequence[str] | None) -> "TrustedKeys | 
 
 
 def version() -> str:
-    """Of the whole product, or of the verifier alone."""
+    """The installed release of the whole product, or else of the verifier alone."""
     from importlib.metadata import distributions
 
     names = ("scoretrail", "scoretrail-verify")

@@ -8,9 +8,8 @@ from pydantic import Field, model_validator
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.blocks import Count
 from scoretrail.ledger.formats.checkpoint import Checkpoint
-from scoretrail.ledger.formats.documents import read_document
+from scoretrail.ledger.formats.documents import read_document, require_log_parts
 from scoretrail.ledger.formats.encoding import canonical, tag
-from scoretrail.ledger.formats.legacy.documents import require_log_parts
 from scoretrail.ledger.formats.manifests import Hash
 from scoretrail.ledger.formats.transparency import ClockSetback, Hex, Path
 from scoretrail.ledger.frozen import Frozen

@@ -12,9 +12,8 @@ from pydantic import Field, model_validator
 
 from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure
 from scoretrail.ledger.formats.blocks import Address, Count, Registry, Signature
-from scoretrail.ledger.formats.documents import read_document
+from scoretrail.ledger.formats.documents import read_document, require_log_parts
 from scoretrail.ledger.formats.encoding import canonical, tag
-from scoretrail.ledger.formats.legacy.documents import require_log_parts
 from scoretrail.ledger.formats.manifests import Hash
 from scoretrail.ledger.formats.notes import Note, TreeHead
 from scoretrail.ledger.formats.signatures import address_of, sign, signer_of

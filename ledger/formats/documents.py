@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Sequence
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -13,6 +14,7 @@ T = TypeVar("T", bound=BaseModel)
 
 
 def read_document(cls: type[T], kind: str, data: bytes, limit: int, newest: int = 1) -> T:
+    """`limit` is the most bytes that it may have, and `newest` the last format that is known."""
     if len(data) > limit:
         raise TooLarge(f"The {kind} is past the limit of {limit:,} bytes.")
     try:
@@ -28,3 +30,13 @@ def read_document(cls: type[T], kind: str, data: bytes, limit: int, newest: int 
             "program's. Upgrade scoretrail."
         )
     raise BadInput(f"This is not a whole scoretrail {kind}: {fault[:300]}.")
+
+
+def require_log_parts(format: str, parts: Sequence[object]) -> None:
+    """Raises ValueError unless a checkpoint or a bundle has all these parts, or in format 1 none.
+
+    They speak of the transparency log, which format 1 lacks. `legacy.headers` does without it.
+    """
+    predates_log = format.endswith("/1")
+    if any((part is None) != predates_log for part in parts):
+        raise ValueError("it mixes the fields of formats 1 and 2")

@@ -1,14 +1,35 @@
-"""Every check that an audit or the verification of a bundle makes.
+"""Every check that an audit, or the verification of a bundle or a receipt, makes.
 
 Nothing here opens a home, a database or a socket, and nothing writes. Beside this package, an
-auditor need read only `formats` and the contracts' builds. Evidence arrives through
-`evidence.Source` or in a bundle, and only what hashes up to the chain's head is trusted. A verdict
-prints only what was computed, and names what it did not check.
+auditor need read only `formats` and the contracts' builds. Only what hashes up to the chain's head,
+or to the root of the transparency log, is trusted. A verdict gives only what was computed, and
+names what it did not check. Each module opens with what it proves and what it takes on trust.
 
-To read an audit, start at `audit`. It builds a `history` from the blocks, and `scope` then has an
-`inspection` check manifests, `records`, `snapshots`, `approvals` and `decisions`. To read the check
-of a bundle or a receipt, start at `files`. Both judge a decision by `policy` and `timing`, and tie
-their blocks to the log of `transparency`.
+Five words recur. A manifest is the JSON document that describes one change, and its hash is its ID.
+An event is the chain's record that a manifest was committed. The store is the lender's database and
+files, which hold the manifests and their rows. The log is the lender's transparency log, a Merkle
+tree with a leaf for each event. A finding is one thing that is wrong or could not be checked.
+
+Read the package in this order.
+
+1. What a check concludes: `findings`, and then `verdict`.
+2. An audit. `audit` runs these steps:
+   - `history` reads the events out of the blocks, and `evidence` is what the store claims.
+   - `transparency` computes the log from the events, and `log_check` compares the lender's with it.
+   - `checkpoints` and `witnesses` show that nothing was rewritten since the auditor last looked.
+   - `scope` finds what the subject needs, and `inspection` holds each manifest against its event.
+3. What the manifests commit:
+   - Loans: `records`, then `selection` and `snapshot_check`. `snapshots` hands them to training.
+   - Models: `provenance`, and then `approvals`.
+   - Decisions: `decisions`, then `policy` and `timing`. `replay` scores one again, within the
+     bound that `workload` sets.
+4. The offline check. `files` passes a file to `bundle` or `receipt`, which use:
+   - `bundle_proofs`, which ties each event to its block and to the log;
+   - `trust`, which ties that log to the verifier's own checkpoints or keys;
+   - `bundle_records` and `bundle_decision`, which check a bundle's subject.
+5. What a verdict leaves open: `limits` and `remarks`.
+
+The rules for what only earlier releases wrote are in `formats.legacy`.
 """
 
 __all__ = [
