@@ -5,7 +5,7 @@ from hashlib import sha256
 from scoretrail.ledger.audit import witnesses
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.audit.proofs import anchoring_of, fitting, in_batch
-from scoretrail.ledger.decisions.families import family_of
+from scoretrail.ledger.decisions.checked_rows import family_of
 from scoretrail.ledger.errors import Conflict, IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.formats.decisions import opened_notice

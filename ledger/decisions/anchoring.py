@@ -38,6 +38,7 @@ class Schedule:
     def __init__(self, home: Home, interval: float) -> None:
         self._home, self._interval = home, interval
         self._due = monotonic() - _BURST * interval
+        """When the next batch may go. Each one puts this an interval later."""
 
     def tick(self, waiting: Callable[[int], None]) -> None:
         """Call it about once a second. Whatever else waits in the outbox is always sent."""
@@ -46,8 +47,9 @@ class Schedule:
             has_decisions = bool(unbatched(db))
         if has_decisions and (monotonic() >= self._due or asked.exists()):
             asked.unlink(missing_ok=True)
-            earliest = monotonic() - _BURST * self._interval
-            self._due = min(max(self._due, earliest), monotonic()) + self._interval
+            # A quiet spell saves up a few intervals at most, and an early batch borrows none.
+            time = monotonic()
+            self._due = min(max(self._due, time - _BURST * self._interval), time) + self._interval
             anchor(self._home, waiting)
         else:
             self._home.relay.flush((), waiting)

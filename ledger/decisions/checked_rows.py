@@ -2,11 +2,15 @@
 
 A decision's ID is its own hash, so whoever rewrites both leaves a row that agrees with itself. It
 is therefore proved by its batch's root, or until it has a batch by this installation's MAC.
+Only all of a decision's overrides give the outcome in force, so none of them may be missing either.
 """
 
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.evidence import erased_by
@@ -21,8 +25,10 @@ from scoretrail.ledger.formats.decisions import (
 )
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.store import decisions, entries, failures
+from scoretrail.ledger.store import decisions, entries, failures, leaves
 from scoretrail.ledger.store.decision_batches import batched
+from scoretrail.ledger.store.tables import manifests
+from scoretrail.ledger.transparency.following import MAX_LAG
 
 
 class _Batch(NamedTuple):
@@ -59,9 +65,8 @@ class CheckedRows:
             vouched = decisions.ids_numbered(self._db, self._portfolio_id, row.number, 1)
             return row.number > self._last_batched and vouched.get(row.number) == row.id
         if row.batch not in self._batches:
-            self._batches[row.batch] = self._batch(
-                entries.linked(self._db, DecisionBatch, row.batch)
-            )
+            entry = entries.linked(self._db, DecisionBatch, row.batch)
+            self._batches[row.batch] = self._batch(entry)
         batch = self._batches[row.batch]
         return row.number in batch.numbers and row.id in batch.sound
 
@@ -77,16 +82,60 @@ class CheckedRows:
         ids = decisions.ids_stored(self._db, *span)
         if merkle.root([leaf_hash(str(id)) for id in ids]).hex() == manifest.root:
             return _Batch(numbers, set(ids))
-        # One damaged row must not hide the others. If none lacks its MAC, any could be the one.
+        # One damaged row must not hide the others, so those that have their MAC are shown.
         vouched = decisions.ids_numbered(self._db, *span)
-        return _Batch(numbers, set(vouched.values()) if len(vouched) < manifest.size else set())
+        if len(vouched) < manifest.size:
+            return _Batch(numbers, set(vouched.values()))
+        return _Batch(numbers, set())  # All have it, so any of them could be the damaged one.
 
     def _is_erased(self, row: StoredDecision) -> bool:
         if row.erasure is None:
             return False
         if row.erasure not in self._erasures:
-            self._erasures[row.erasure] = erased_by(
-                self._home, self._db, entries.linked(self._db, DecisionErasure, row.erasure)
-            )
+            erasure = entries.linked(self._db, DecisionErasure, row.erasure)
+            self._erasures[row.erasure] = erased_by(self._home, self._db, erasure)
         listed = self._erasures[row.erasure]
         return listed is None or row.id in listed
+
+
+class Families:
+    """A family is a model's decision with its overrides. `originals` are such decisions' IDs."""
+
+    def __init__(self, db: Connection, portfolio_id: str, originals: Collection[str]) -> None:
+        # The batches are read first, so that the rows of each are there to be read.
+        self._batches = list(_overriding(db, portfolio_id, originals))
+        self._rows = defaultdict[str, list[StoredDecision]](list)
+        for row in decisions.with_ids(db, originals) + decisions.overriding(db, originals):
+            self._rows[row.overrides or row.id].append(row)
+
+    def of(self, row: StoredDecision) -> list[StoredDecision]:
+        """The model's decision first. Raises IntegrityFailure if a committed override is gone."""
+        original = row.overrides or row.id
+        family = self._rows[original] or [row]
+        for batch in self._batches:
+            numbers = range(batch.first, batch.first + batch.size)
+            if original in batch.overridden and not any(o.number in numbers for o in family[1:]):
+                message = "A person overrode the decision, but the database lacks that override."
+                raise IntegrityFailure.of("decision-missing", original, message)
+        return family
+
+
+def family_of(db: Connection, row: StoredDecision) -> list[StoredDecision]:
+    return Families(db, row.portfolio_id, [row.overrides or row.id]).of(row)
+
+
+def _overriding(db: Connection, portfolio_id: str, ids: Collection[str]) -> Iterator[DecisionBatch]:
+    """The batches that may override these. The log's index lacks the newest."""
+    newest = (
+        select(manifests.c.number)
+        .filter_by(kind=DecisionBatch.kind, portfolio_id=portfolio_id)
+        .order_by(manifests.c.number.desc())
+        .limit(2 * MAX_LAG)
+    )
+    rows = entries.stored(db, manifests.c.number.in_(db.scalars(newest).all()))
+    named = {leaf.manifest_id for leaf in leaves.naming(db, ids)}
+    for row in rows + entries.stored(db, manifests.c.id.in_(named)):
+        if b'"overridden":["' in row.body:  # Most override nothing, and need not be parsed.
+            with suppress(IntegrityFailure):  # It has a finding of its own.
+                if isinstance(batch := row.parse().manifest, DecisionBatch):
+                    yield batch

@@ -58,12 +58,11 @@ def noted(home: Home, portfolio_id: str) -> list[str]:
 def refresh(home: Home) -> None:
     """Bring the note of each portfolio up to date, where another process has left it behind."""
     with home.database.reading() as db:
-        stale = [
-            each.id
-            for each in portfolios.everything(db)
-            if [c.id for c in entries.find(db, ApprovalEvent, portfolio_id=each.id) if c.anchor]
-            != noted(home, each.id)
-        ]
+        stale = []
+        for portfolio in portfolios.everything(db):
+            changes = entries.find(db, ApprovalEvent, portfolio_id=portfolio.id)
+            if [change.id for change in changes if change.anchor] != noted(home, portfolio.id):
+                stale.append(portfolio.id)
     for portfolio_id in stale:
         home.relay.check()
         confirm(home, portfolio_id)

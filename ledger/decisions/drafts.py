@@ -24,6 +24,7 @@ from scoretrail.ledger.verify.provenance import Provenance, provenance_of
 
 POLICY_VERSION: Final = 2
 _CLOCKS_DIFFER = 3600
+"""In seconds. By default an approval expires a year ahead, by the server's clock."""
 
 
 class Input(Frozen):
@@ -57,10 +58,10 @@ class Draft(Frozen):
     """The model's last review, whose rules a renewal keeps."""
 
     def require(self, id: str, cls: type[M]) -> Entry[M]:
+        """A manifest of the lineage, which must hash to its ID."""
         body = self.lineage.get(id, "").encode()
-        if manifest_id(cls.kind, body) != id or not isinstance(
-            manifest := parse_manifest(cls.kind, body), cls
-        ):
+        manifest = parse_manifest(cls.kind, body) if manifest_id(cls.kind, body) == id else None
+        if not isinstance(manifest, cls):
             message = f"Nothing was signed: the draft lacks the model's true {cls.kind}."
             raise IntegrityFailure.of("draft-altered", id, message)
         return Entry(0, id, manifest, None)
@@ -78,14 +79,14 @@ class Draft(Frozen):
         A renewal keeps the rules that the same key signed last, or the `trusted` address did.
         """
         statement = self.statement
+        leeway = 0 if proposal.expires else _CLOCKS_DIFFER
         asked = {
             "model": statement.model_id.startswith(ids.prefix(model)),
             "report": statement.report == report,
             "verdict": statement.approved == proposal.approve,
             "note": statement.note == proposal.note,
             "expiry": not statement.approved
-            or abs(statement.expiry - int(proposal.expiry().timestamp()))
-            <= (0 if proposal.expires else _CLOCKS_DIFFER),
+            or abs(statement.expiry - int(proposal.expiry().timestamp())) <= leeway,
         }
         if statement.policy and asked["model"]:
             signers = {address_of(private_key), trusted}
@@ -121,6 +122,7 @@ class Draft(Frozen):
                 )
             )
         columns = {*provenance.model.manifest.features}
+        shown_facts = {i.column: i.facts for i in self.inputs if i.facts or i.column in columns}
         return {
             **{name: getattr(policy, name) == getattr(rules, name) for name in Rules.model_fields},
             "last review": last is not None or not self.statement.sequence,
@@ -128,19 +130,15 @@ class Draft(Frozen):
             "population": policy.population == provenance.population,
             "profile": policy.profile.keys() <= columns,
             "list of failures": proposal.despite_failures or not policy.despite,
-            "list of facts": {
-                i.column: i.facts for i in self.inputs if i.facts or i.column in columns
-            }
-            == facts_of_inputs(provenance),
+            "list of facts": shown_facts == facts_of_inputs(provenance),
         }
 
     def _last_review(self) -> Review | None:
         """None unless it is truly signed, and came just before this one."""
         last, statement = self.last, self.statement
-        if last is None or (last.model_id, last.sequence + 1) != (
-            statement.model_id,
-            statement.sequence,
-        ):
+        if last is None or last.model_id != statement.model_id:
+            return None
+        if last.sequence != statement.sequence - 1:
             return None
         signer = signer_of(last.digest(self.registry), bytes.fromhex(last.signature))
         return last if signer == last.validator else None

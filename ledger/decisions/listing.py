@@ -8,8 +8,7 @@ from typing import NamedTuple
 from pydantic import Field
 from sqlalchemy import Connection
 
-from scoretrail.ledger.decisions.checked_rows import CheckedRows
-from scoretrail.ledger.decisions.families import Families
+from scoretrail.ledger.decisions.checked_rows import CheckedRows, Families
 from scoretrail.ledger.decisions.log import ListedDecision, listed
 from scoretrail.ledger.decisions.periods import first_number
 from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure
@@ -94,15 +93,16 @@ def _read(
         rows = decisions.newest(
             db, portfolio.id, numbers, size, decision=outcome, model_id=model_id
         )
-        passed = range(rows[-1].number if len(rows) == size else numbers.start, numbers.stop)
+        # A full page has searched down to its last row, and any other down to the first number.
+        searched = range(rows[-1].number if len(rows) == size else numbers.start, numbers.stop)
         if outcome == "refer":
-            gone = decisions.missing_referrals(db, portfolio.id, passed)
+            gone = decisions.missing_referrals(db, portfolio.id, searched)
         else:
-            gone = decisions.missing(db, portfolio.id, passed, _CHUNK)
+            gone = decisions.missing(db, portfolio.id, searched, _CHUNK)
         found = _listed(db, checked, portfolio, rows, in_force=outcome is not None)
         deleted = (_deleted(db, portfolio.id, number) for number in gone)
         yield from heapq.merge(found, deleted, key=lambda each: -each.number)
-        numbers, size = range(numbers.start, passed.start), _CHUNK
+        numbers, size = range(numbers.start, searched.start), _CHUNK
 
 
 def _listed(
@@ -125,7 +125,8 @@ def _listed(
 
 
 def _deleted(db: Connection, portfolio_id: str, number: int) -> Damaged:
-    batch = next((x.manifest_id for x in leaves.deciding(db, portfolio_id, number, number)), None)
+    holding = leaves.deciding(db, portfolio_id, number, number)
+    batch = next((leaf.manifest_id for leaf in holding), None)
     message = f"Decision number {number} was made, but the database lacks it."
     finding = Finding.of("decision-missing", batch or portfolio_id, message)
     return Damaged(None, portfolio_id, number, [finding], batch)

@@ -104,9 +104,8 @@ def by_portfolio(home: Home, among: Collection[str] | None = None) -> dict[str, 
 def warnings(home: Home, name: str) -> tuple[str, ...]:
     with home.database.reading() as db:
         portfolio = portfolios.get(db, name)
-        return present(
-            home, db, portfolio, entries.find(db, ApprovalEvent, portfolio_id=portfolio.id)
-        ).warnings
+        changes = entries.find(db, ApprovalEvent, portfolio_id=portfolio.id)
+        return present(home, db, portfolio, changes).warnings
 
 
 def present(
@@ -145,14 +144,18 @@ def standing(
     at: datetime.datetime,
 ) -> Live:
     review = ApprovalState(changes).live.get(portfolio.id)
-    valid = review is not None and at.timestamp() < review.manifest.expiry
+    model_id, state = None, "none"
+    if review and at.timestamp() < review.manifest.expiry:
+        model_id, state = review.manifest.model_id, "live"
+    elif review:
+        state = "expired"
     return Live(
         portfolio=portfolio.name,
         at=at,
-        model_id=review.manifest.model_id if review and valid else None,
-        approval=review and review_view(db, review),
+        model_id=model_id,
+        approval=review_view(db, review) if review else None,
         history=_history(db, changes),
-        state="live" if valid else "expired" if review else "none",
+        state=state,
     )
 
 
@@ -193,12 +196,15 @@ def _set_by_lender(db: Connection, portfolio_id: str, inputs: Collection[str]) -
 def _history(
     db: Connection, changes: list[Entry[ApprovalEvent]]
 ) -> tuple[ApprovalHistoryItem, ...]:
-    steps, serving = list[ApprovalHistoryItem](), None
-    for step in filter(None, (_step(db, change) for change in changes)):
+    steps = [step for change in changes if (step := _step(db, change))]
+    serving: int | None = None  # The place of the step whose approval is in service.
+    for place, step in enumerate(steps):
+        # An approval's service ends when another goes live, or its model is rejected or retired.
         if serving is not None and (step.policy or step.model_id == steps[serving].model_id):
-            steps[serving], serving = steps[serving].model_copy(update={"ended_by": step.id}), None
-        serving = len(steps) if step.policy else serving
-        steps.append(step)
+            steps[serving] = steps[serving].model_copy(update={"ended_by": step.id})
+            serving = None
+        if step.policy:
+            serving = place
     return tuple(steps)
 
 

@@ -10,8 +10,7 @@ from pydantic_core import to_jsonable_python
 from sqlalchemy import Connection
 
 from scoretrail.ledger.decisions import suspension
-from scoretrail.ledger.decisions.checked_rows import CheckedRows
-from scoretrail.ledger.decisions.families import family_of
+from scoretrail.ledger.decisions.checked_rows import CheckedRows, family_of
 from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.formats.decisions import (
     Decision,
@@ -26,6 +25,7 @@ from scoretrail.ledger.formats.decisions import (
     notice_salt,
 )
 from scoretrail.ledger.formats.encoding import SALT_BYTES, canonical, commitment
+from scoretrail.ledger.formats.legacy.decisions import with_values
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.formats.stored import Anchor
 from scoretrail.ledger.frozen import Frozen
@@ -195,14 +195,13 @@ def listed(
 ) -> ListedDecision:
     """`family` is the model's decision, and then its overrides. `key` names the key's columns."""
     opened = {each.id: checked.open(each) for each in {row, *family}}
-    sealed = opened[family[0].id][1]
+    _, sealed = opened[family[0].id]
+    in_force, _ = opened[family[-1].id]
     values = sealed.values if sealed else {}
     shown = view(row.id, *opened[row.id])
-    # A reason of format 1 does not repeat the applicant's value.
-    reasons = [r.model_copy(update={"value": values.get(r.column, "")}) for r in shown.reasons]
     return ListedDecision(
-        **dict(shown) | {"reasons": reasons},
-        current=opened[family[-1].id][0].decision,
+        **dict(shown) | {"reasons": with_values(shown.reasons, values)},
+        current=in_force.decision,
         key={name: values[name] for name in key if name in values},
     )
 

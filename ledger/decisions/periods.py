@@ -14,9 +14,9 @@ from scoretrail.ledger.store import decisions, entries, outbox
 
 
 def first_number(home: Home, portfolio_id: str, since: datetime.datetime) -> int:
-    """No earlier decision is dated from `since` on.
+    """A number below which every decision is dated before `since`.
 
-    An audit holds that no decision is dated later than its block, or than one before that.
+    It is found from the blocks' dates, since an audit fails a decision that is dated after them.
     """
     if since <= EPOCH:
         return 1

@@ -80,4 +80,5 @@ class Signed(Frozen):
         if not isinstance(given, str):
             return given
         digits = given.strip().lower().removeprefix("0x")
-        return digits[:128] + {"00": "1b", "01": "1c"}.get(digits[128:], digits[128:])
+        r_and_s, v = digits[:128], digits[128:]
+        return r_and_s + {"00": "1b", "01": "1c"}.get(v, v)

@@ -1,5 +1,6 @@
 """Putting a model into service and taking it out. The contract checks each rule again."""
 
+import datetime
 from contextlib import suppress
 
 from sqlalchemy import Connection
@@ -94,13 +95,13 @@ def submit(home: Home, signed: Signed, holder: str | None = None) -> ReviewView:
         if review.approved and (objections := suspension.objections(schema, model)):
             raise Conflict(f"{objections[0]} Train again.")
         batch_decisions(db)
-        id = (entry := outbox.enqueue(db, review)).id
+        entry = outbox.enqueue(db, review)
         if review.approved:
             _require_no_failure(home, db, entry.of(review))
     with suppress(Unavailable, IntegrityFailure):  # The review stands. Deciding checks again.
         confirmations.confirm(home, review.portfolio_id)
     with home.database.reading() as db:
-        return review_view(db, entries.linked(db, Review, id))
+        return review_view(db, entries.linked(db, Review, entry.id))
 
 
 def _require_no_failure(home: Home, db: Connection, review: Entry[Review]) -> None:
@@ -145,14 +146,14 @@ def roll_back(home: Home, name: str, typed: str | None, reason: str, by: str) ->
                 "There is nothing to roll back to. The model must be another than the live one, "
                 "with an approval that has neither expired nor been taken away."
             )
-        model = entries.linked(db, Model, candidates[-1].manifest.model_id).manifest
+        review = candidates[-1]
+        model = entries.linked(db, Model, review.manifest.model_id).manifest
         if objections := suspension.objections(portfolio.schema, model):
             raise Conflict(f"{objections[0]} Name another model, or train again.")
-        _require_no_failure(home, db, candidates[-1])
+        _require_no_failure(home, db, review)
         batch_decisions(db)
-        review_id = candidates[-1].id
         outbox.enqueue(
-            db, Rollback(portfolio_id=portfolio_id, by=by, review_id=review_id, reason=reason)
+            db, Rollback(portfolio_id=portfolio_id, by=by, review_id=review.id, reason=reason)
         )
     return live(home, portfolio_id)
 
@@ -170,15 +171,15 @@ def live(home: Home, name: str, moment: str | None = None) -> Live:
     with load_evidence(home) as evidence, home.database.reading() as db:
         end = evidence.history.block_at(at)
         if isinstance(at, int):
-            number = min(at, evidence.history.head)
-            is_known = number >= home.registry.first_block
-            at = (
-                time_of(read_header(next(home.blocks(number, number)).header))
-                if is_known
-                else EPOCH
-            )
+            at = _time_of_block(home, min(at, evidence.history.head))
         before = [change for change in changes if change.anchor and change.anchor.block <= end]
         return standing(db, portfolio, before, at)
+
+
+def _time_of_block(home: Home, number: int) -> datetime.datetime:
+    if number < home.registry.first_block:
+        return EPOCH
+    return time_of(read_header(next(home.blocks(number, number)).header))
 
 
 def _require_unexpired(home: Home, expiry: int) -> None:

@@ -118,7 +118,7 @@ def decision_id(body: bytes) -> str:
     if notice := _NOTICE.search(body):
         with suppress(ValueError, LookupError, TypeError):  # Such a body fails when it is opened.
             return noticed_id(sha256(body).digest(), bytes.fromhex(notice[1].decode()), body)
-    return manifest_id("decision", body)
+    return manifest_id("decision", body)  # Of format 1, which has no notice.
 
 
 def noticed_id(body_hash: bytes, notice: bytes, document: bytes) -> str:
@@ -144,11 +144,7 @@ def open_decision(
 ) -> tuple[Decision, Sealed | None]:
     """A decision's two parts, each read by its own type. The second is None if it is gone."""
     try:
-        decision = exact_json.parse(Decision, body)
-        if bool(decision.notice) != bool(_NOTICE.search(body)):
-            raise ValueError("the notice is not spelled in its one way")
-        if (decision.pd is None) != (decision.score is None):
-            raise ValueError("the PD and the score are apart")
+        decision = _read_body(body)
         if salt is None or content is None:
             return decision, None
         observed = commitment(salt, content).hex()
@@ -156,11 +152,7 @@ def open_decision(
             message = "The decision's inputs or reasons are not the ones that it sealed."
             raise IntegrityFailure.of("decision-altered", id, message, decision.sealed, observed)
         sealed = exact_json.parse(Sealed, content)
-        figures = {"pd": sealed.pd, "score": sealed.score}
-        if any((each is None) == (decision.pd is None) for each in figures.values()):
-            raise ValueError("the PD and the score are in both parts, or in neither")
-        if decision.pd is None:
-            decision = decision.model_copy(update=figures)
+        decision = _with_pd_and_score(decision, sealed)
     except ValueError:
         message = "The decision has a field that is missing, unknown, repeated or malformed."
         raise IntegrityFailure.of("decision-altered", id, message) from None
@@ -174,6 +166,24 @@ def open_decision(
         message = "The applicant's notice does not say what the decision does."
         raise IntegrityFailure.of("decision-altered", id, message)
     return decision, sealed
+
+
+def _read_body(body: bytes) -> Decision:
+    decision = exact_json.parse(Decision, body)
+    if bool(decision.notice) != bool(_NOTICE.search(body)):
+        raise ValueError("the notice is not spelled in its one way")
+    if (decision.pd is None) != (decision.score is None):
+        raise ValueError("the PD and the score are apart")
+    return decision
+
+
+def _with_pd_and_score(decision: Decision, sealed: Sealed) -> Decision:
+    """Both are sealed, or in formats 1 and 2 both are in the body."""
+    if decision.pd is None and sealed.pd is not None and sealed.score is not None:
+        return decision.model_copy(update={"pd": sealed.pd, "score": sealed.score})
+    if decision.pd is not None and sealed.pd is None and sealed.score is None:
+        return decision
+    raise ValueError("the PD and the score are in both parts, or in neither")
 
 
 def opened_notice(body: bytes, sealed: Sealed, salt: bytes) -> tuple[bytes, bytes]:
@@ -201,10 +211,9 @@ class StoredDecision(NamedTuple):
             message = "The decision is not the one that was made."
             raise IntegrityFailure.of("decision-altered", self.id, message, self.id, observed)
         decision, sealed = open_decision(self.id, self.body, self.salt, self.sealed)
-        filed = decision.portfolio_id, decision.number, decision.overrides
-        if filed != (self.portfolio_id, self.number, self.overrides) or (
-            sealed and sealed.uid != self.uid
-        ):
+        own = decision.portfolio_id, decision.number, decision.overrides
+        filed = self.portfolio_id, self.number, self.overrides
+        if own != filed or (sealed and sealed.uid != self.uid):
             message = "The decision is filed under another number or applicant."
             raise IntegrityFailure.of("decision-altered", self.id, message)
         return decision, sealed

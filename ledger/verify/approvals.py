@@ -1,4 +1,9 @@
-"""Checks reviews and rollbacks again, since whoever runs a chain can write any receipt into it."""
+"""Checks enrolments, reviews and rollbacks, as the contract does and further.
+
+Whoever runs a chain can write any receipt into it, so an audit applies the contract's rules again.
+A function named `fault_in...` returns what is wrong as a sentence, or None. The service asks the
+same ones before it records a review.
+"""
 
 import datetime
 from collections.abc import Container
@@ -12,8 +17,9 @@ from scoretrail.ledger.formats.approvals import (
 )
 from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.formats.decisions import DecisionBatch
-from scoretrail.ledger.formats.encoding import LOCAL, person
+from scoretrail.ledger.formats.encoding import person
 from scoretrail.ledger.formats.kinds import kinds_of
+from scoretrail.ledger.formats.legacy.decisions import allowed_a_namesake
 from scoretrail.ledger.formats.manifests import NOTHING, Model, Run
 from scoretrail.ledger.formats.moments import spelled
 from scoretrail.ledger.formats.signatures import signer_of
@@ -22,40 +28,47 @@ from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import Provenance, provenance_of, sound_provenance
 from scoretrail.ledger.verify.remarks import Remarks
 
+_NOT_ENROLLED = "The signer was not an enrolled validator."
+
 
 def fault_in_signature(
     review: Review, model: Model, run: Run, enrolment: Enrolment, registry: Registry
 ) -> str | None:
     """What is wrong with a review, apart from its place in time."""
     if enrolment.validator != review.validator:
-        return "The signer was not an enrolled validator."
+        return _NOT_ENROLLED
     if signer_of(review.digest(registry), bytes.fromhex(review.signature)) != review.validator:
         return "The signature is not the validator's for this model, report, policy and expiry."
     if review.report != model.report:
         return "The signature is for another report than the model's."
-    same = enrolment.actor == run.actor or review.validator == registry.account
-    # The first release let a login's model be reviewed by the validator of the same name.
-    allowed = run.by.startswith(LOCAL) and run.libraries.get("scoretrail") == "0.1.0"
-    allowed &= model.file_format == 1
-    return own_review(run) if same or (by_namesake(run, enrolment) and not allowed) else None
+    if enrolment.actor == run.actor or review.validator == registry.account:
+        return own_review(run)
+    if by_namesake(run, enrolment) and not allowed_a_namesake(run, model):
+        return own_review(run)
+    return None
 
 
 def fault_in_line(provenance: Provenance, enrolment: Enrolment) -> str | None:
     """A recalibration by someone else does not make a model's trainer independent of it."""
-    runs = (each.run for each in provenance.line[1:])
-    own = (run for run in runs if run.actor == enrolment.actor or by_namesake(run, enrolment))
-    return next(map(own_review, own), None)
+    for parent in provenance.line[1:]:
+        if parent.run.actor == enrolment.actor or by_namesake(parent.run, enrolment):
+            return own_review(parent.run)
+    return None
 
 
 def fault_in_policy(review: Review, provenance: Provenance) -> str | None:
-    if review.policy and review.policy.population != provenance.population:
+    if review.policy is None:
+        return None
+    if review.policy.population != provenance.population:
         return "The policy has another population than the loans that the model was trained on."
-    if review.policy and review.policy.version < provenance.model.manifest.file_format:
+    # Version 2 of the rules came with format 2 of the model file.
+    if review.policy.version < provenance.model.manifest.file_format:
         return "The policy follows the rules of an earlier release than its model's."
     return None
 
 
 def by_namesake(run: Run, enrolment: Enrolment) -> bool:
+    """Whether the run was started under the validator's name, as a user or as a login."""
     return person(run.by) == person(enrolment.name)
 
 
@@ -87,7 +100,7 @@ def fault_in(
     """Why the contract must refuse this review, after these `approvals`."""
     enrolment = approvals.validators.get(review.validator)
     if enrolment is None or enrolment.id != review.enrolment_id:
-        return "The signer was not an enrolled validator."
+        return _NOT_ENROLLED
     if (review.validator, run.actor) in approvals.holders:
         return own_review(run)
     if review.sequence != approvals.reviews[review.model_id]:
@@ -100,18 +113,26 @@ def fault_in(
 
 
 def check_approvals(inspection: Inspection, portfolio_id: str) -> list[Entry[ApprovalEvent]]:
-    """A portfolio's reviews, retirements and rollbacks, each checked in the state it met."""
+    """Go through a portfolio's changes in the chain's order, and check each in the state it met.
+
+    Each batch of decisions must name the approval that was live then. Returns the changes.
+    """
     approvals, changes = ApprovalState(), []
     for event in inspection.history.of(*kinds_of(ApprovalEvent), DecisionBatch.kind):
         if event.arguments.get("portfolio_id", NOTHING) not in (portfolio_id, NOTHING):
-            continue
+            continue  # It is another portfolio's. Enrolments and dismissals belong to none.
         if event.kind == DecisionBatch.kind:
             live, claimed = approvals.live_id(portfolio_id), event.arguments["review_id"]
             if live != claimed and not inspection.failed:
                 message = "The batch names an approval that was not live."
                 inspection.note("decision-unapproved", event.id, message, live, claimed)
         elif entry := inspection.entry(event.id, ApprovalEvent):
-            if fault := _fault(inspection, entry.manifest, approvals, event.anchor.time):
+            fault, time = None, event.anchor.time
+            if isinstance(entry.manifest, Review):
+                fault = _fault_in_review(inspection, entry.manifest, approvals, time)
+            elif isinstance(entry.manifest, Rollback):
+                fault = _fault_in_rollback(entry.manifest, approvals, time)
+            if fault:
                 inspection.note("approval-invalid", entry.id, fault)
             approvals.apply(entry)
             changes.append(entry)
@@ -119,48 +140,62 @@ def check_approvals(inspection: Inspection, portfolio_id: str) -> list[Entry[App
 
 
 def verified_approvals(inspection: Inspection, portfolio_id: str) -> list[Entry[ApprovalEvent]]:
+    """As `check_approvals`, but any finding is raised."""
     inspection.check_order()
     changes = check_approvals(inspection, portfolio_id)
     inspection.require_sound()
     return changes
 
 
-def _fault(
-    inspection: Inspection, change: ApprovalEvent, approvals: ApprovalState, time: datetime.datetime
+def _fault_in_rollback(
+    rollback: Rollback, approvals: ApprovalState, time: datetime.datetime
 ) -> str | None:
-    if isinstance(change, Rollback):
-        expiries = {review.id: review.manifest.expiry for review in approvals.standing.values()}
-        if expiries.get(change.review_id, 0) <= time.timestamp():
-            return "The approval that it rolls back to no longer stood."
-    if isinstance(change, Review):
-        model = inspection.entry(change.model_id, Model)
-        if model and (run := inspection.entry(model.manifest.run_id, Run)):
-            registry = inspection.evidence.registry
-            if fault := fault_in(change, model.manifest, run.manifest, approvals, registry, time):
-                return fault
-            enrolment = approvals.validators[change.validator].manifest
-            remark_on(change, run.manifest, enrolment, inspection.remarks)
-            if run.manifest.parent_model_id:
-                with inspection.noting():
-                    return fault_in_line(provenance_of(inspection, model.id), enrolment)
+    for review in approvals.standing.values():
+        if review.id == rollback.review_id and review.manifest.expiry > time.timestamp():
+            return None
+    return "The approval that it rolls back to no longer stood."
+
+
+def _fault_in_review(
+    inspection: Inspection, review: Review, approvals: ApprovalState, time: datetime.datetime
+) -> str | None:
+    model = inspection.entry(review.model_id, Model)
+    run = inspection.entry(model.manifest.run_id, Run) if model else None
+    if model is None or run is None:
+        return None  # That entry has its own finding.
+    registry = inspection.evidence.registry
+    if fault := fault_in(review, model.manifest, run.manifest, approvals, registry, time):
+        return fault
+    enrolment = approvals.validators[review.validator].manifest
+    remark_on(review, run.manifest, enrolment, inspection.remarks)
+    if run.manifest.parent_model_id:
+        with inspection.noting():
+            return fault_in_line(provenance_of(inspection, model.id), enrolment)
     return None
 
 
 def check_keys_and_policies(
     inspection: Inspection, changes: list[Entry[ApprovalEvent]], among: Container[str]
 ) -> None:
-    """The contract allows these faults, so each counts only against its own entry."""
+    """Check the changes with these IDs for the faults that the contract allows.
+
+    Such a fault counts only against its own entry, so an audit of others passes over it.
+    """
     approvals = ApprovalState()
     for entry in changes:
-        fault = None
-        match change := entry.manifest if entry.id in among else None:
-            case Enrolment():
-                fault = _second_key(change, approvals)
-            case Review() if provenance := sound_provenance(inspection, change.model_id):
-                fault = fault_in_policy(change, provenance)
-        if fault:
+        if entry.id in among and (fault := _allowed_fault(inspection, entry.manifest, approvals)):
             inspection.note("approval-invalid", entry.id, fault)
         approvals.apply(entry)
+
+
+def _allowed_fault(
+    inspection: Inspection, change: ApprovalEvent, approvals: ApprovalState
+) -> str | None:
+    if isinstance(change, Enrolment):
+        return _second_key(change, approvals)
+    if isinstance(change, Review) and (provenance := sound_provenance(inspection, change.model_id)):
+        return fault_in_policy(change, provenance)
+    return None
 
 
 def _second_key(enrolment: Enrolment, approvals: ApprovalState) -> str | None:

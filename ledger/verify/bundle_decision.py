@@ -1,5 +1,10 @@
-"""Checks a bundle's decision, its overrides and its approval."""
+"""Checks a bundle's decision, its overrides and its approval.
 
+Each decision must hash up to a batch that the bundle proves. The approval must be validly signed,
+the decision must follow from its policy, and the model, if the bundle has it, must give the same.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pydantic import JsonValue
@@ -17,8 +22,9 @@ from scoretrail.ledger.formats.decisions import (
     leaf_hash,
     open_decision,
 )
+from scoretrail.ledger.formats.legacy.decisions import was_bundled_without_model
 from scoretrail.ledger.formats.manifests import SchemaVersion
-from scoretrail.ledger.formats.stored import Anchor
+from scoretrail.ledger.formats.stored import Anchor, Entry
 from scoretrail.ledger.messages import Message
 from scoretrail.ledger.verify.approvals import (
     fault_in_line,
@@ -31,7 +37,7 @@ from scoretrail.ledger.verify.findings import INCOMPLETE_CODES
 from scoretrail.ledger.verify.policy import DecisionCheck
 from scoretrail.ledger.verify.provenance import Provenance, provenance_of, require_allowed_inputs
 from scoretrail.ledger.verify.remarks import Remarks
-from scoretrail.ledger.verify.replay import Replayer
+from scoretrail.ledger.verify.replay import Replayer, mismatch
 from scoretrail.ledger.verify.timing import BlockSpan, Previous
 
 _NOT_REPLAYED = (
@@ -68,18 +74,72 @@ def proved_decision(
 
     Raises IntegrityFailure for a fault, and adds to `undecided` what cannot be settled.
     """
-    original, *overrides = opened = [_open(anchored, proved) for proved in bundle.decisions]
-    decision, numbers = original.decision, [each.decision.number for each in overrides]
-    own = all(
+    original, *overrides = [_open(anchored, proved) for proved in bundle.decisions]
+    _check_overrides(bundle.subject_id, original, overrides)
+    review = anchored.require(original.decision.review_id, Review)
+    provenance = provenance_of(anchored, review.manifest.model_id)
+    enrolment = anchored.require(review.manifest.enrolment_id, Enrolment).manifest
+    _check_review(anchored, review, provenance, enrolment)
+    remark_on(review.manifest, provenance.run, enrolment, remarks)
+    undecided += _check_policy(anchored, [original, *overrides], review, remarks)
+
+    model, has_log = provenance.model.manifest, bool(anchored.leaves)
+    if bundle.artefacts:
+        _replay(bundle, original, review.manifest, provenance)
+    elif original.sealed is None:
+        remarks.add(f"{_NOT_REPLAYED} Its inputs are erased.")
+    elif not needs_model or was_bundled_without_model(original.decision, model, has_log=has_log):
+        remarks.add(f"{_NOT_REPLAYED} The bundle has no model.")
+    else:
+        message = Message(
+            "The bundle has no model, so its PD and reasons cannot be checked. Ask for one with "
+            "the model, or accept that with {switch.without_model}."
+        )
+        undecided.append(Finding.of("not-replayed", original.id, message))
+
+    facts: dict[str, JsonValue] = original.facts() | {
+        "portfolio": anchored.require(provenance.snapshot.schema_id, SchemaVersion).manifest.name,
+        "validator": f"0x{enrolment.validator}",
+        "approved_by": f"{enrolment.name} (0x{enrolment.validator})",
+        "snapshot_id": provenance.run.snapshot_id,
+        "overridden_by": [each.facts() for each in overrides],
+    }
+    return facts, bool(bundle.artefacts)
+
+
+def _open(anchored: Anchored, proved: ProvedDecision) -> _Opened:
+    """Read a decision, and prove that its batch holds it."""
+    body = proved.body.encode()
+    id, is_erased = decision_id(body), proved.salt is None and proved.sealed is None
+    if is_erased:
+        decision, sealed = open_decision(id, body, salt=None, content=None)
+    else:  # If only one of the two is withheld, the other does not hash to the commitment.
+        salt, content = bytes.fromhex(proved.salt or ""), (proved.sealed or "").encode()
+        decision, sealed = open_decision(id, body, salt, content)
+    batch = anchored.require(proved.batch_id, DecisionBatch).manifest
+    place = decision.number - batch.first
+    is_in_batch = includes(batch.root, batch.size, place, leaf_hash(id), proved.path)
+    if decision.portfolio_id != batch.portfolio_id or not is_in_batch:
+        refuse("decision-altered", id, "The decision does not hash up to its batch's root.")
+    if is_erased:
+        anchored.take_erasure(DecisionErasure, bytes.fromhex(id), batch, "decision-destroyed")
+    return _Opened(id, decision, sealed, batch, anchored.events[proved.batch_id].anchor)
+
+
+def _check_overrides(subject_id: str, original: _Opened, overrides: Sequence[_Opened]) -> None:
+    """The bundle must hold one decision of the model, and then only its overrides, in order."""
+    are_its_own = all(
         each.decision.overrides == original.id
-        and each.decision.follows(decision)
+        and each.decision.follows(original.decision)
         and original.id in each.batch.overridden
         for each in overrides
     )
-    named = bundle.subject_id in [each.id for each in opened]
-    if not (own and named and numbers == sorted(set(numbers))):
-        refuse("decision-altered", bundle.subject_id, "The bundle holds other decisions than this.")
-    if decision.overrides:
+    numbers = [each.decision.number for each in overrides]
+    are_in_order = numbers == sorted(set(numbers))
+    has_subject = any(each.id == subject_id for each in (original, *overrides))
+    if not (are_its_own and are_in_order and has_subject):
+        refuse("decision-altered", subject_id, "The bundle holds other decisions than this.")
+    if original.decision.overrides:
         refuse("decision-unapproved", original.id, "The override comes without its decision.")
     for each in overrides:
         if each.sealed and original.sealed and each.sealed.uid != original.sealed.uid:
@@ -87,48 +147,43 @@ def proved_decision(
     if original.id in original.batch.overridden and not overrides:
         refuse("decision-missing", original.id, "Its batch lists an override that is withheld.")
 
-    review = anchored.require(decision.review_id, Review)
-    provenance = provenance_of(anchored, review.manifest.model_id)
-    model, run = provenance.model.manifest, provenance.run
-    enrolment = anchored.require(review.manifest.enrolment_id, Enrolment).manifest
-    fault = fault_in_signature(review.manifest, model, run, enrolment, anchored.registry)
-    fault = fault or fault_in_line(provenance, enrolment)
-    if fault := fault or fault_in_policy(review.manifest, provenance):
-        refuse("approval-invalid", review.id, fault)
+
+def _check_review(
+    anchored: Anchored, entry: Entry[Review], provenance: Provenance, enrolment: Enrolment
+) -> None:
+    review, model = entry.manifest, provenance.model.manifest
+    fault = (
+        fault_in_signature(review, model, provenance.run, enrolment, anchored.registry)
+        or fault_in_line(provenance, enrolment)
+        or fault_in_policy(review, provenance)
+    )
+    if fault:
+        refuse("approval-invalid", entry.id, fault)
     require_allowed_inputs(provenance)
-    remark_on(review.manifest, run, enrolment, remarks)
-    approval, previous = anchored.events[review.id].anchor, None
-    for each in opened:
-        embedded, expiry = anchored.registry.embedded, review.manifest.expiry
-        span = BlockSpan(anchored.times, embedded, approval, expiry, approval, each.anchor)
-        made = DecisionCheck(
-            each.id, each.decision, each.sealed, each.batch.review_id, span, previous
+
+
+def _check_policy(
+    anchored: Anchored, decisions: Sequence[_Opened], review: Entry[Review], remarks: Remarks
+) -> list[Finding]:
+    """Hold each decision to its approval. Returns the findings that are no failures."""
+    approval, previous, undecided = anchored.events[review.id].anchor, None, []
+    for each in decisions:
+        span = BlockSpan(
+            times=anchored.times,
+            embedded=anchored.registry.embedded,
+            approval=approval,
+            expiry=review.manifest.expiry,
+            live=approval,  # A bundle shows no rollback.
+            batch=each.anchor,
         )
-        findings = list(made.findings(review, remarks))
+        live_id = each.batch.review_id
+        check = DecisionCheck(each.id, each.decision, each.sealed, live_id, span, previous)
+        findings = list(check.findings(review, remarks))
         if any(finding.code not in INCOMPLETE_CODES for finding in findings):
             raise IntegrityFailure(findings)
         undecided += findings
         previous = Previous(each.decision.time, each.anchor)
-    if is_replayed := bool(bundle.artefacts):
-        _replay(bundle, original, review.manifest, provenance)
-    elif original.sealed is None:
-        remarks.add(f"{_NOT_REPLAYED} Its inputs are erased.")
-    # A release that knew only format 1 packed no model, but had no later model or notice either.
-    elif needs_model and (anchored.leaves or model.file_format > 1 or decision.notice):
-        message = Message(
-            "The bundle has no model, so its PD and reasons cannot be checked. Ask for one with "
-            "the model, or accept that with {switch.without_model}."
-        )
-        undecided.append(Finding.of("not-replayed", original.id, message))
-    else:
-        remarks.add(f"{_NOT_REPLAYED} The bundle has no model.")
-    return original.facts() | {
-        "portfolio": anchored.require(provenance.snapshot.schema_id, SchemaVersion).manifest.name,
-        "validator": f"0x{enrolment.validator}",
-        "approved_by": f"{enrolment.name} (0x{enrolment.validator})",
-        "snapshot_id": run.snapshot_id,
-        "overridden_by": [each.facts() for each in overrides],
-    }, is_replayed
+    return undecided
 
 
 def _replay(bundle: Bundle, made: _Opened, review: Review, provenance: Provenance) -> None:
@@ -140,20 +195,4 @@ def _replay(bundle: Bundle, made: _Opened, review: Review, provenance: Provenanc
     }
     replayer = Replayer(review.policy, provenance, files.get)
     if parts := replayer.departures(made.decision, made.sealed):
-        message = f"For its inputs, the model does not give the decision's {', '.join(parts)}."
-        refuse("decision-mismatch", made.id, message)
-
-
-def _open(anchored: Anchored, proved: ProvedDecision) -> _Opened:
-    body = proved.body.encode()
-    id, erased = decision_id(body), proved.salt is None and proved.sealed is None
-    salt, content = bytes.fromhex(proved.salt or ""), (proved.sealed or "").encode()
-    decision, sealed = open_decision(id, body, None if erased else salt, content)
-    batch = anchored.require(proved.batch_id, DecisionBatch).manifest
-    index = decision.number - batch.first
-    included = includes(batch.root, batch.size, index, leaf_hash(id), proved.path)
-    if decision.portfolio_id != batch.portfolio_id or not included:
-        refuse("decision-altered", id, "The decision does not hash up to its batch's root.")
-    if erased:
-        anchored.take_erasure(DecisionErasure, bytes.fromhex(id), batch, "decision-destroyed")
-    return _Opened(id, decision, sealed, batch, anchored.events[proved.batch_id].anchor)
+        raise IntegrityFailure([mismatch(made.id, parts)])

@@ -1,13 +1,16 @@
-"""A portfolio's decisions as the chain numbers them, compared with the stored rows both ways."""
+"""An audit's check of the decisions in a batch.
 
-from bisect import bisect_right
+Each must hash to the batch's root, be stored as it was committed or erased as the chain says, and
+follow from an approval that was live. An override must repeat an earlier decision of the model.
+"""
+
 from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from itertools import groupby
+from typing import NamedTuple
 
 from scoretrail.ledger.errors import IntegrityFailure
-from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.approvals import Review, Rollback
 from scoretrail.ledger.formats.decisions import (
     Decision,
@@ -15,197 +18,156 @@ from scoretrail.ledger.formats.decisions import (
     DecisionErasure,
     Sealed,
     StoredDecision,
-    leaf_hash,
 )
 from scoretrail.ledger.formats.encoding import LOCAL
+from scoretrail.ledger.formats.legacy.decisions import needed_no_user
 from scoretrail.ledger.formats.manifests import Model, SchemaVersion
 from scoretrail.ledger.formats.moments import SKEW_SECONDS
 from scoretrail.ledger.formats.stored import Entry
+from scoretrail.ledger.verify.decision_batches import DecisionBatches
 from scoretrail.ledger.verify.history import Event
-from scoretrail.ledger.verify.inspection import PENDING, Inspection
+from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.policy import DecisionCheck
 from scoretrail.ledger.verify.timing import MISDATED, UNPROVED, BlockSpan, Previous
 
-Opened = tuple[str, Decision, Sealed]
+
+class Opened(NamedTuple):
+    """A model's decision whose inputs are not erased."""
+
+    id: str
+    decision: Decision
+    sealed: Sealed
+
+
 Rescore = Callable[[Inspection, Entry[Review], Sequence[Opened]], None]
 """Scores decisions again and notes those that differ. It needs a model, so it is passed in."""
 
 
-class DecisionVerifier:
+class DecisionVerifier(DecisionBatches):
     def __init__(self, inspection: Inspection, portfolio_id: str, rescore: Rescore | None) -> None:
-        self._inspection, self._portfolio_id, self._rescore = inspection, portfolio_id, rescore
-        history = inspection.history
-        self.batches = history.of(DecisionBatch.kind, portfolio_id=portfolio_id)
-        erasures = history.of(DecisionErasure.kind, portfolio_id=portfolio_id)
-        self._erased = {uid.hex(): event for event in erasures for uid in event.uids}
-        self._met: set[str] = set()
-        """The erased decisions that have been checked."""
+        super().__init__(inspection, portfolio_id)
+        self._rescore, history = rescore, inspection.history
         self._rollbacks = history.of(Rollback.kind, portfolio_id=portfolio_id)
         self._schemas = history.of(SchemaVersion.kind, portfolio_id=portfolio_id)
-        self._inputs_barred: dict[tuple[str, str], str | None] = {}
-        self._originals: dict[int, set[tuple[str, str]]] = defaultdict(set)
+        erasures = history.of(DecisionErasure.kind, portfolio_id=portfolio_id)
+        self._erasures = {uid.hex(): event for event in erasures for uid in event.uids}
+        """By the ID of each decision that the chain says is erased."""
+        self._checked_erased: set[str] = set()
+        self._overridden: dict[int, set[tuple[str, str]]] = defaultdict(set)
         """By an overridden decision's number: its ID, with that of each override."""
-        self._last: StoredDecision | None = None
-        """Of the batch that was verified last."""
-        self._firsts = [batch.arguments["first"] for batch in self.batches]
-
-    def check_numbers(self, start: int = 1) -> None:
-        """Check that the batches leave no gap from a number on, and hold all that is due."""
-        inspection, batches = self._inspection, self.batches_from(start)
-        last = min(start, batches[0].arguments["first"]) - 1 if batches else 0
-        for batch in batches:
-            if (first := batch.arguments["first"]) != last + 1:
-                message = "The batch does not start where the one before it ended."
-                inspection.note("decision-gap", batch.id, message, last + 1, first)
-            last = first + batch.arguments["size"] - 1
-        due = inspection.evidence.due.get(self._portfolio_id, 0)
-        if due > last:
-            rows = inspection.evidence.source.decisions(
-                self._portfolio_id, last + 1, min(due - last, 4096)
-            )
-            self._note_missing(range(last + 1, min(due, last + 4096) + 1), rows, self._portfolio_id)
-            message = f"{due - last:,} decisions are stored but not yet on chain."
-            inspection.note(PENDING, self._portfolio_id, message)
-        if (issued := inspection.evidence.issued.get(self._portfolio_id, 0)) < last:
-            message = "The database counts fewer decisions than the chain holds."
-            inspection.note("decision-gap", self._portfolio_id, message, last, issued)
-
-    def batches_from(self, number: int) -> list[Event]:
-        """From the last one that starts at or before this number."""
-        return self.batches[max(0, bisect_right(self._firsts, number) - 1) :]
-
-    def check_erasures(self, among: Container[str]) -> None:
-        """Check the decisions that these erasures list, unless their batches were verified."""
-        for id, erasure in self._erased.items():
-            if erasure.id in among and id not in self._met and not self._inspection.failed:
-                row = self._inspection.evidence.source.matches(id).decision(id)
-                if batch := row and self.batch_of(row.number):
-                    self.verify(batch, only=id)
-                if id not in self._met:
-                    message = f"It lists {id}, which is no decision of its portfolio."
-                    self._inspection.note("link-broken", erasure.id, message)
-
-    def check_originals(self) -> None:
-        """Check that the chain holds each decision that the verified batches override."""
-        for batch, numbers in groupby(sorted(self._originals), self.batch_of):
-            if self._inspection.failed:
-                return
-            held = {row.id for row in self._proved(batch)} if batch else ()
-            for original, override in sorted(x for n in numbers for x in self._originals[n]):
-                if original not in held:
-                    message = "The decision that it overrides is not shown to be on chain."
-                    self._inspection.note("decision-unapproved", override, message)
-
-    def batch_of(self, number: int) -> Event | None:
-        place = bisect_right(self._firsts, number)
-        within = (
-            place and number < self._firsts[place - 1] + self.batches[place - 1].arguments["size"]
-        )
-        return self.batches[place - 1] if within else None
+        self._barred_inputs: dict[tuple[str, str], Sequence[str]] = {}
+        """By the IDs of an approval and a schema."""
+        self._last_proved: StoredDecision | None = None
+        """The last row of the batch that was verified last, which saves reading that again."""
 
     def verify(self, batch: Event, only: str | None = None) -> None:
-        """With `only`, the others count just as far as the proof of that one needs them."""
+        """With `only`, the other decisions count just as far as the proof of that one needs."""
         self._inspection.covered.add(only or batch.id)
         if entry := self._inspection.entry(batch.id, DecisionBatch):
             with self._inspection.within(batch.id, only):
                 self._verify(batch, entry, only)
 
-    def _verify(self, batch: Event, entry: Entry[DecisionBatch], only: str | None) -> None:
-        inspection, manifest = self._inspection, entry.manifest
-        before = inspection.failures
-        rows = self._rows(batch)
-        self._check_root(batch, rows)
-        opened, overridden, previous = [], set(), None
-        proved = inspection.failures == before
-        for place, row in enumerate(rows):
-            if only not in (None, row.id):
+    def check_erasures(self, among: Container[str]) -> None:
+        """Check the decisions that these erasures list, unless their batches were verified."""
+        inspection = self._inspection
+        for id, erasure in self._erasures.items():
+            if erasure.id not in among or id in self._checked_erased or inspection.failed:
                 continue
-            if only or not place:
-                previous = self._previous(rows[place - 1] if place else self._before(batch))
+            row = self._stored_with_id(id)
+            if row and (batch := self.batch_of(row.number)):
+                self.verify(batch, only=id)
+            if id not in self._checked_erased:
+                message = f"It lists {id}, which is no decision of its portfolio."
+                inspection.note("link-broken", erasure.id, message)
+
+    def check_originals(self) -> None:
+        """Check that the chain holds each decision that the verified batches override."""
+        for batch, numbers in groupby(sorted(self._overridden), self.batch_of):
+            if self._inspection.failed:
+                return
+            proved = {row.id for row in self._proved_rows(batch)} if batch else set()
+            pairs = [pair for number in numbers for pair in self._overridden[number]]
+            for original_id, override_id in sorted(pairs):
+                if original_id not in proved:
+                    message = "The decision that it overrides is not shown to be on chain."
+                    self._inspection.note("decision-unapproved", override_id, message)
+
+    def _verify(self, batch: Event, entry: Entry[DecisionBatch], only: str | None) -> None:
+        inspection, failures_before = self._inspection, self._inspection.failures
+        rows = self._checked_rows(batch)
+        is_proved = inspection.failures == failures_before
+        to_replay, overridden, previous = [], set(), None
+        for place, row in enumerate(rows):
+            if only and row.id != only:
+                continue
+            if place == 0:
+                previous = self._as_previous(self._row_before(batch))
+            elif only:
+                previous = self._as_previous(rows[place - 1])
             with inspection.noting():
                 decision, sealed = row.parse()
-                self._check_row(row, entry)
+                self._check_storage(row, entry)
                 if previous is None and decision.number > 1:
                     inspection.remarks.count(
                         "came after one that is missing or altered, and so could not be checked "
                         "for a date before that one's."
                     )
-                if proved:
+                if is_proved:
                     self._check_approval(row.id, decision, sealed, batch, previous)
                 previous = Previous(decision.time, batch.anchor)
                 if decision.overrides:
                     overridden.add(decision.overrides)
-                    self._check_override(row.id, decision, sealed, batch)
+                    self._check_override(row.id, decision, decision.overrides, sealed, batch)
                 elif sealed:
-                    opened.append((row.id, decision, sealed))
-        self._last = rows[-1] if proved and rows else None
-        if inspection.failures > before:
+                    to_replay.append(Opened(row.id, decision, sealed))
+        self._last_proved = rows[-1] if is_proved and rows else None
+        if inspection.failures > failures_before:
             return
         if only and only not in [row.id for row in rows]:
             inspection.note("decision-altered", only, "Its batch does not hold it.")
-        listed = set(manifest.overridden)
-        if overridden - listed or (only is None and listed - overridden):
-            inspection.note(
-                "batch-altered", batch.id, "The batch lists other overrides than it has."
-            )
-        elif self._rescore and opened and (review := inspection.entry(manifest.review_id, Review)):
-            self._rescore(inspection, review, opened)
+        listed = set(entry.manifest.overridden)
+        lists_its_overrides = overridden <= listed if only else overridden == listed
+        if not lists_its_overrides:
+            message = "The batch lists other overrides than it has."
+            inspection.note("batch-altered", batch.id, message)
+            return
+        review_id = entry.manifest.review_id
+        if self._rescore and to_replay and (review := inspection.entry(review_id, Review)):
+            self._rescore(inspection, review, to_replay)
 
-    def check_last(self, batch: Event) -> None:
-        """Check just as much of an earlier batch as bounds the date of the next decision."""
-        rows = self._rows(batch)
-        with self._inspection.within(batch.id), self._inspection.noting():
-            self._check_root(batch, rows)
-            for row in rows[-1:]:
-                row.parse()
-
-    def _rows(self, batch: Event) -> list[StoredDecision]:
-        first, size = batch.arguments["first"], batch.arguments["size"]
-        return self._inspection.evidence.source.decisions(self._portfolio_id, first, size)
-
-    def _proved(self, batch: Event) -> list[StoredDecision]:
-        """No row unless all hash to its root. The batch has its finding when it is verified."""
-        rows = self._rows(batch)
-        return rows if _root(rows) == batch.arguments["root"] else []
-
-    def _before(self, batch: Event) -> StoredDecision | None:
+    def _row_before(self, batch: Event) -> StoredDecision | None:
         """The last decision of the batch before, as that batch's root proves it."""
         number = batch.arguments["first"] - 1
-        if self._last and self._last.number == number:
-            return self._last
+        if self._last_proved and self._last_proved.number == number:
+            return self._last_proved
         earlier = self.batch_of(number)
-        return next(reversed(self._proved(earlier)), None) if earlier else None
+        rows = self._proved_rows(earlier) if earlier else []
+        return rows[-1] if rows else None
 
-    def _check_root(self, batch: Event, rows: Sequence[StoredDecision]) -> None:
-        first, size, committed = (batch.arguments[name] for name in ("first", "size", "root"))
-        if not self._note_missing(numbers := range(first, first + size), rows, batch.id):
-            root = _root(rows)
-            if root != committed or [row.number for row in rows] != list(numbers):
-                message = "The batch's decisions do not hash to its root: one was replaced."
-                self._inspection.note("batch-altered", batch.id, message, committed, root)
-
-    def _previous(self, row: StoredDecision | None) -> Previous | None:
-        """One that cannot be read sets no bound. It has its finding when it is checked itself."""
+    def _as_previous(self, row: StoredDecision | None) -> Previous | None:
+        """One that cannot be read bounds no date. It has its finding when it is checked itself."""
         with suppress(IntegrityFailure):
             if row and (batch := self.batch_of(row.number)):
-                return Previous(row.parse()[0].time, batch.anchor)
+                decision, _ = row.parse()
+                return Previous(decision.time, batch.anchor)
         return None
 
-    def _check_row(self, row: StoredDecision, batch: Entry[DecisionBatch]) -> None:
+    def _check_storage(self, row: StoredDecision, batch: Entry[DecisionBatch]) -> None:
+        """The row must be filed in its batch, and be emptied if and only if the chain says so."""
         inspection = self._inspection
         inspection.checked["decision"] += 1
-        inspection.checked["override"] += bool(row.overrides)
+        inspection.checked["override"] += 1 if row.overrides else 0
         if row.batch != batch.number:
             inspection.note("decision-altered", row.id, "The decision is filed in another batch.")
-        if row.id in self._erased:
-            erasure = inspection.entry(self._erased[row.id].id, DecisionErasure)
-            inspection.holders.add(self._erased[row.id].id)
-            kept = row.salt, row.sealed, row.uid, row.erasure
-            if erasure and kept != (None, None, None, erasure.number):
+        if event := self._erasures.get(row.id):
+            erasure = inspection.entry(event.id, DecisionErasure)
+            is_emptied = row.salt is None and row.sealed is None and row.uid is None
+            if erasure and not (is_emptied and row.erasure == erasure.number):
                 message = "Its inputs are erased on chain, yet stored."
                 inspection.note("erasure-unfulfilled", row.id, message)
+            inspection.holders.add(event.id)
             inspection.checked["erased-decision"] += 1
-            self._met.add(row.id)
+            self._checked_erased.add(row.id)
         elif row.salt is None or row.sealed is None or row.erasure is not None:
             inspection.note_emptied("decision", row.id, DecisionErasure.kind, row.erasure)
 
@@ -223,72 +185,76 @@ class DecisionVerifier:
             return
         if (review := inspection.entry(approval.id, Review)) is None:
             return  # The review has its own finding.
-        rollbacks = (
-            each
-            for each in reversed(self._rollbacks)
-            if each.order < batch.order and each.arguments["review_id"] == review.id
-        )
-        live = approval if decision.overrides else next(rollbacks, approval)
-        embedded, expiry = history.registry.embedded, review.manifest.expiry
+        went_live = approval if decision.overrides else self._went_live(approval, batch)
         span = BlockSpan(
-            history.times, embedded, approval.anchor, expiry, live.anchor, batch.anchor
+            times=history.times,
+            embedded=history.registry.embedded,
+            approval=approval.anchor,
+            expiry=review.manifest.expiry,
+            live=went_live.anchor,
+            batch=batch.anchor,
         )
-        made = DecisionCheck(id, decision, sealed, batch.arguments["review_id"], span, previous)
-        for finding in made.findings(review, inspection.remarks):
+        check = DecisionCheck(id, decision, sealed, batch.arguments["review_id"], span, previous)
+        for finding in check.findings(review, inspection.remarks):
             inspection.add(finding)
         if not decision.overrides and (barred := self._barred(review, batch)):
             inspection.remarks.count(
-                f"used {barred}, and reached the chain after the schema had ruled that out."
+                f"used {barred[0]!r}, and reached the chain after the schema had ruled that out."
             )
 
-    def _barred(self, review: Entry[Review], batch: Event) -> str | None:
-        """An input that was protected or after-outcome when the batch was committed."""
-        current = next((e for e in reversed(self._schemas) if e.order < batch.order), None)
-        if current and (key := (review.id, current.id)) not in self._inputs_barred:
+    def _went_live(self, approval: Event, batch: Event) -> Event:
+        """The last rollback to the approval before this batch, or else the approval itself."""
+        for rollback in reversed(self._rollbacks):
+            if rollback.order < batch.order and rollback.arguments["review_id"] == approval.id:
+                return rollback
+        return approval
+
+    def _barred(self, review: Entry[Review], batch: Event) -> Sequence[str]:
+        """The model's inputs that were protected or after-outcome when the batch was committed."""
+        current = next((each for each in reversed(self._schemas) if each.order < batch.order), None)
+        if current is None:
+            return ()
+        if (key := (review.id, current.id)) not in self._barred_inputs:
             schema = self._inspection.entry(current.id, SchemaVersion)
             model = self._inspection.entry(review.manifest.model_id, Model)
-            names = schema and model and schema.manifest.definition.barred(model.manifest.features)
-            self._inputs_barred[key] = repr(names[0]) if names else None
-        return self._inputs_barred[review.id, current.id] if current else None
-
-    def batches_overriding(self, id: str, after: Event) -> list[Event]:
-        later = self.batches[self.batches.index(after) :]
-        entries = ((batch, self._inspection.entry(batch.id, DecisionBatch)) for batch in later)
-        return [batch for batch, entry in entries if entry and id in entry.manifest.overridden]
+            self._barred_inputs[key] = (
+                schema.manifest.definition.barred(model.manifest.features)
+                if schema and model
+                else ()
+            )
+        return self._barred_inputs[key]
 
     def _check_override(
-        self, id: str, override: Decision, sealed: Sealed | None, batch: Event
+        self, id: str, override: Decision, original_id: str, sealed: Sealed | None, batch: Event
     ) -> None:
-        inspection, original_id = self._inspection, override.overrides or ""
-        row = inspection.evidence.source.matches(original_id).decision(original_id)
-        original, inputs = row.parse() if row else (None, None)
+        """`check_originals` later proves that the decision which is read here is on chain."""
+        inspection, row = self._inspection, self._stored_with_id(original_id)
+        original, original_sealed = row.parse() if row else (None, None)
         if original:
-            self._originals[original.number].add((original_id, id))
-        same_applicant = not (sealed and inputs) or sealed.uid == inputs.uid
-        if not (original and override.follows(original) and same_applicant):
+            self._overridden[original.number].add((original_id, id))
+        erasure = self._erasures.get(original_id)
+        is_of_another = sealed and original_sealed and sealed.uid != original_sealed.uid
+        if original is None or is_of_another or not override.follows(original):
             message = "The override does not repeat an earlier decision of the model."
             inspection.note("decision-unapproved", id, message)
-        elif original_id in self._erased and self._erased[original_id].order < batch.order:
+        elif erasure and erasure.order < batch.order:
             message = "The override was made after its decision had been erased."
             inspection.note("decision-unapproved", id, message)
         elif not _is_user(override.by, inspection.evidence.users):
-            if override.pd and not (sealed and sealed.pd):  # Formats 1 and 2 asked for no user.
+            if needed_no_user(override, sealed):
                 inspection.remarks.count("overrode a model under a name that is no user's.")
             else:
                 inspection.note("decision-unapproved", id, "The override is by no user.")
-        elif (
-            original.time - override.time
-        ).total_seconds() > SKEW_SECONDS and not inspection.codes[UNPROVED]:
-            inspection.note(
-                MISDATED, id, "The override is dated before the decision that it overrides."
-            )
+        elif _is_dated_before(override, original) and not inspection.codes[UNPROVED]:
+            message = "The override is dated before the decision that it overrides."
+            inspection.note(MISDATED, id, message)
 
-    def _note_missing(self, numbers: range, rows: Sequence[StoredDecision], subject: str) -> bool:
-        missing = sorted(set(numbers) - {row.number for row in rows})
-        for number in missing:
-            message = f"Decision number {number} was made, but the database lacks it."
-            self._inspection.note("decision-missing", subject, message)
-        return bool(missing)
+    def _stored_with_id(self, id: str) -> StoredDecision | None:
+        return self._inspection.evidence.source.matches(id).decision(id)
+
+
+def _is_dated_before(override: Decision, original: Decision) -> bool:
+    return (original.time - override.time).total_seconds() > SKEW_SECONDS
 
 
 def _is_user(name: str, users: Container[str] | None) -> bool:
@@ -296,10 +262,6 @@ def _is_user(name: str, users: Container[str] | None) -> bool:
     if name.startswith(LOCAL):
         return bool(name.removeprefix(LOCAL).strip())
     return bool(name.strip()) if users is None else name in users
-
-
-def _root(rows: Sequence[StoredDecision]) -> str:
-    return merkle.Tree(leaf_hash(str(row.id)) for row in rows).root().hex()
 
 
 def require_unchanged(inspection: Inspection, portfolio_id: str, start: int) -> None:

@@ -13,7 +13,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple
 
-from scoretrail.ledger.errors import IntegrityFailure
+from scoretrail.ledger.errors import Finding, IntegrityFailure
 from scoretrail.ledger.formats import exact_json, reference_scorer
 from scoretrail.ledger.formats.approvals import Policy
 from scoretrail.ledger.formats.artefacts import checked
@@ -51,6 +51,11 @@ class Replayed(NamedTuple):
             "flags": sealed.flags == self.flags,
         }
         return [part for part, agreed in agrees.items() if not agreed]
+
+
+def mismatch(decision_id: str, departures: Sequence[str]) -> Finding:
+    message = f"For its inputs, the model does not give the decision's {', '.join(departures)}."
+    return Finding.of("decision-mismatch", decision_id, message)
 
 
 class Replayer:

@@ -12,21 +12,25 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scoretrail.ledger.decisions import live_models
 from scoretrail.ledger.decisions.log import DecisionView, PendingDecision
 from scoretrail.ledger.errors import BadInput, Conflict, ScoretrailError, Unavailable
+from scoretrail.ledger.files import replacing
 from scoretrail.ledger.formats.approvals import ApprovalEvent, withdraws
+from scoretrail.ledger.formats.legacy import decisions as legacy
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries
 from scoretrail.ledger.tapes.rows import Row
 from scoretrail.ledger.tapes.tape import Tape
-from scoretrail.pipeline.services.deciding.keyed_request import KeyedRequest
-from scoretrail.pipeline.services.deciding.resumption import Resumption, Unfinished
-from scoretrail.pipeline.services.deciding.screening import Screen, only, refusal
+from scoretrail.pipeline.services.deciding.resumption import FOLDER, Resumption, Unfinished
+from scoretrail.pipeline.services.deciding.screening import Screen, refusal
 from scoretrail.pipeline.services.deciding.serving_state import (
+    OTHER_APPLICANTS,
     Application,
     ServingState,
     last_change,
@@ -111,10 +115,8 @@ class DecisionService:
         answers: dict[int, list[DecisionView] | Exception] = {}
         for place, request in enumerate(requests):
             try:
-                [application] = _applications(state, request)
-                applications[place] = application._replace(
-                    check=request.screen(state).refuse_erased
-                )
+                [whole] = _Parts(state, request)
+                applications[place] = whole._replace(check=request.screen(state).refuse_erased)
             except Exception as error:
                 answers[place] = error
         if answers and self._state(portfolio) is not state:
@@ -132,11 +134,10 @@ class DecisionService:
         self, portfolio: str, request: DecisionRequest, *, skips_erased: bool
     ) -> Iterator[tuple[Row, DecisionView | None]]:
         state, done = self._state(portfolio), 0
-        screen, resumption = request.screen(state), request.resumption
-        key = request.retry_key
-        keyed = KeyedRequest(state, key, request.by, screen) if key else None
-        parts = _applications(state, request, None if skips_erased else screen, keyed)
+        screen = request.screen(state)
         try:
+            parts = _Parts(state, request, None if skips_erased else screen)
+            note = parts.note_unfinished(screen)
             for part, scored in _scored_ahead(state, parts):
                 with self._home.database.reading() as db:
                     erased = screen.erased(db, part)
@@ -147,18 +148,19 @@ class DecisionService:
                     break
                 yield from ((row, views.get(row.number)) for row in part.rows)
                 done += len(part.rows)
-            else:
-                if keyed:
-                    keyed.finish()
+            else:  # Every part is stored.
+                if note:
+                    note.unlink(missing_ok=True)
                 return
             if done:
                 raise Conflict("The live model or the schema has changed.")
         except (BadInput, Unavailable) as cause:
             if done:
                 raise Unfinished(done, cause) from cause
-            if resumption and isinstance(cause, BadInput):
-                resumption.withdraw()
+            if request.resumption and isinstance(cause, BadInput):
+                request.resumption.withdraw()
             raise
+        # The service changed before anything was stored, so the request starts again.
         yield from self._decide(portfolio, request, skips_erased=skips_erased)
 
     def _last_state(self, name: str) -> ServingState:
@@ -189,49 +191,85 @@ class DecisionService:
         )
 
 
-def _applications(
-    state: ServingState,
-    request: DecisionRequest,
-    screen: Screen | None = None,
-    keyed: KeyedRequest | None = None,
-) -> Iterator[Application]:
-    """The request in chunks. There is none until all its rows have been read, and screened."""
-    tape, key, mark = request.tape, request.retry_key, state.home.pseudonyms.retry
-    resumption = None if key else request.resumption
-    predictor = (scorer := state.scorer(retry=bool(key or resumption))).predictor
-    # The borrower is kept so that erasing one finds their applications too.
-    others = dict.fromkeys([*scorer.other_columns(), *predictor.schema.names("borrower")])
-    also = predictor.present(tape, list(others))
-    first, total = list[Row](), 0
-    for chunk in predictor.chunks(tape, also):
-        if resumption:
-            resumption.read(chunk)
-        if screen and total:  # The first is screened before anything is stored anyway.
-            with state.home.database.reading() as db:
-                screen.refuse_erased(db, Application(chunk, request.by, (), ()))
-        first, total = first or chunk, total + len(chunk)
-    if not total:
-        raise BadInput("There is no applicant to decide.")
-    if resumption:
-        resumption.begin(predictor.portfolio_id, request.by)
+class _Parts:
+    """A request's rows in parts, each of which is stored in one transaction."""
 
-    def parts() -> Iterator[Application]:
+    def __init__(
+        self, state: ServingState, request: DecisionRequest, screen: Screen | None = None
+    ) -> None:
+        """Reads every row, so that one which is unreadable or fails `screen` refuses them all."""
+        self._state, self._request = state, request
+        self._resumption = None if request.retry_key else request.resumption
+        scorer = state.scorer(retry=bool(request.retry_key or self._resumption))
+        predictor = scorer.predictor
+        # The borrower is kept so that erasing one finds their applications too.
+        others = dict.fromkeys([*scorer.other_columns(), *predictor.schema.names("borrower")])
+        also = predictor.present(request.tape, list(others))
+        self._chunks = partial(predictor.chunks, request.tape, also)
+        self._first, self.total = list[Row](), 0
+        for chunk in self._chunks():
+            if self._resumption:
+                self._resumption.read(chunk)
+            if not self._first:  # It is screened before anything is stored anyway.
+                self._first = chunk
+            elif screen:
+                with state.home.database.reading() as db:
+                    screen.refuse_erased(db, Application(chunk, request.by))
+            self.total += len(chunk)
+        if not self.total:
+            raise BadInput("There is no applicant to decide.")
+        if self._resumption:
+            self._resumption.begin(state.portfolio_id, request.by)
+
+    def __iter__(self) -> Iterator[Application]:
         done = 0
-        for chunk in [first] if total == len(first) else predictor.chunks(tape, also):
-            places = (*range(done, done + len(chunk)), total)
-            if resumption:
-                keys = former = resumption.keys(places)
-            else:
-                keys, former = (
-                    [mark(predictor.portfolio_id, key, n, user) for n in places] if key else []
-                    for user in (request.by, None)
-                )
-            yield Application(chunk, request.by, keys, former, may_be_mended=bool(resumption))
+        for chunk in [self._first] if len(self._first) == self.total else self._chunks():
+            yield self._part(chunk, places=[*range(done, done + len(chunk)), self.total])
             done += len(chunk)
 
-    if keyed and total > len(first):
-        keyed.begin(parts())
-    yield from parts()
+    def _part(self, rows: Sequence[Row], places: Sequence[int]) -> Application:
+        """`places` are those of the rows in the request, and then the one past its end."""
+        by, key = self._request.by, self._request.retry_key
+        if self._resumption:
+            keys = self._resumption.keys(places)
+            return Application(rows, by, keys[:-1], keys[-1], may_be_mended=True)
+        if not key:
+            return Application(rows, by)
+        pseudonyms, portfolio_id = self._state.home.pseudonyms, self._state.portfolio_id
+        keys = [pseudonyms.retry(portfolio_id, key, place, by) for place in places]
+        former = [legacy.retry_key(pseudonyms, portfolio_id, key, place) for place in places]
+        return Application(rows, by, keys[:-1], keys[-1], dict(zip(keys, former, strict=True)))
+
+    def note_unfinished(self, screen: Screen) -> Path | None:
+        """Tell the retry of a long request from another request with its idempotency key.
+
+        One that stopped after a part looks like a shorter one that ended there. So a long one has
+        a note in the home, which the caller removes once the last part is stored. It is refused
+        here, before anything is stored, unless it is new or agrees with all that was.
+        """
+        state, key = self._state, self._request.retry_key
+        if not key:
+            return None
+        name = state.home.pseudonyms.retry(state.portfolio_id, key, -1, self._request.by)
+        note = state.home.path / FOLDER / name
+        if len(self._first) == self.total:
+            return note
+        was_unfinished, is_retry = note.exists(), False
+        for part in self:
+            with state.home.database.reading() as db:
+                erased = screen.erased(db, part)
+                kept = [place for place, row in enumerate(part.rows) if row.number not in erased]
+                repeated = state.repeated(db, part.only(kept))
+            is_retry = is_retry or bool(repeated)
+            if len(repeated) == len(kept):
+                continue
+            # The same request may have begun or ended elsewhere during these reads.
+            if repeated or (is_retry and not (was_unfinished or note.exists())):
+                raise Conflict(OTHER_APPLICANTS)
+            note.parent.mkdir(mode=0o700, exist_ok=True)
+            with replacing(note):
+                break
+        return note
 
 
 def _record(
@@ -240,7 +278,7 @@ def _record(
     """The decisions by their rows' numbers. None if the service has changed meanwhile."""
     if erased:
         places = [place for place, row in enumerate(part.rows) if row.number not in erased]
-        part, scored = only(part, places), [scored[place] for place in places]
+        part, scored = part.only(places), [scored[place] for place in places]
     if not part.rows:
         return {}
     if (results := state.record([part], scored)) is None:

@@ -11,9 +11,8 @@ from scoretrail.ledger.tapes.writer import write_csv
 from scoretrail.pipeline.services.deciding.decision_service import DecisionRequest, DecisionService
 from scoretrail.pipeline.services.deciding.resumption import Unfinished
 
-_REASONS, _VALUES = (
-    [f"{name}_{n + 1}" for n in range(MAX_REASONS)] for name in ("reason", "value")
-)
+_REASONS = [f"reason_{n + 1}" for n in range(MAX_REASONS)]
+_VALUES = [f"value_{n + 1}" for n in range(MAX_REASONS)]
 _HEADERS = ["decision_id", "pd", "score", "grade", "decision", *_REASONS, "flags", *_VALUES]
 
 
@@ -47,7 +46,8 @@ def write_decisions(
                 done += 1
                 counts[made.decision if made else "erased"] += 1
                 if made:
-                    counts["flagged"] += bool(made.flags)
+                    if made.flags:
+                        counts["flagged"] += 1
                     yield [row.number, *map(row.values.get, keys), *_cells(made)]
                 else:
                     yield blank(row.number, "erased")

@@ -12,7 +12,7 @@ from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.decisions import Opened
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import provenance_of
-from scoretrail.ledger.verify.replay import Replayed, Replayer
+from scoretrail.ledger.verify.replay import Replayed, Replayer, mismatch
 
 if TYPE_CHECKING:
     from scoretrail.pipeline.services.deciding.policy_scorer import PolicyScorer
@@ -32,24 +32,21 @@ class Rescorer:
             scorers = self._scorers = _Scorers(inspection, review, review.manifest.policy)
         readable = []
         for each in made:
-            if scorers.schema.spells(each[2].values):
+            if scorers.schema.spells(each.sealed.values):
                 readable.append(each)
             else:
                 message = "The decision's inputs are not values of the model's columns."
-                inspection.note("decision-mismatch", each[0], message)
-        is_many = inspection.checked["rescored"] + len(readable) > 1
-        again = scorers.decide(readable) if is_many and readable else [None] * len(readable)
-        for (id, decision, sealed), fast in zip(readable, again, strict=True):
-            parts = fast.departures(decision, sealed) if fast else []
+                inspection.note("decision-mismatch", each.id, message)
+        are_many = inspection.checked["rescored"] + len(readable) > 1
+        fast = scorers.departures(readable) if are_many and readable else {}
+        for id, decision, sealed in readable:
+            parts = fast.get(id)
             # Only the replayer allows for near-ties, so no audit fails on the fast path alone.
-            if fast is None or (parts and not inspection.failed):
+            if parts is None or (parts and not inspection.failed):
                 parts = scorers.replayer.departures(decision, sealed)
             inspection.checked["rescored"] += 1
             if parts:
-                message = (
-                    f"For its inputs, the model does not give the decision's {', '.join(parts)}."
-                )
-                inspection.note("decision-mismatch", id, message)
+                inspection.add(mismatch(id, parts))
 
 
 class _Scorers:
@@ -69,10 +66,17 @@ class _Scorers:
 
         return PolicyScorer.open(self._manifests, self.review, self._read)
 
-    def decide(self, made: Sequence[Opened]) -> Sequence[Replayed | None]:
-        """None where the fast path cannot use the model's files, which the replayer then judges."""
+    def departures(self, made: Sequence[Opened]) -> dict[str, list[str]]:
+        """By each decision's ID, the parts in which the fast path differs from it.
+
+        It is empty if the fast path cannot use the model's files, which the replayer then judges.
+        """
         try:
-            again = self._fast.decide([sealed.values for _, _, sealed in made], [None] * len(made))
+            again = self._fast.decide([each.sealed.values for each in made], [None] * len(made))
         except (ArithmeticError, LookupError, ValueError):
-            return [None] * len(made)
-        return [Replayed(e.pd, e.decision, e.sealed.reasons, e.sealed.flags) for e in again]
+            return {}
+        replays = (Replayed(e.pd, e.decision, e.sealed.reasons, e.sealed.flags) for e in again)
+        return {
+            id: replayed.departures(decision, sealed)
+            for (id, decision, sealed), replayed in zip(made, replays, strict=True)
+        }

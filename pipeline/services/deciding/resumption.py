@@ -23,6 +23,8 @@ FOLDER = "unfinished"
 _WAIT_SECONDS = 30
 _HASH_BYTES = 12
 _HASHES, _LINE = Struct("12s12s"), Struct(">12s12sI")
+"""A row's two hashes, and in a note also its place."""
+_CELLS, _VALUES = 0, 1
 
 
 class Unfinished(Unavailable):
@@ -55,7 +57,9 @@ class Resumption:
         """A row is known by its cells, since the next model may read other columns, and by its
         values, since a spreadsheet in which the file is mended may write the cells otherwise.
         """
-        for row in rows if self._note is None else ():
+        if self._note:  # The rows are read again if the live model changes before any is stored.
+            return
+        for row in rows:
             for text in (ascii(row.cells), ascii(row.values)):
                 hashed = blake2b(text.encode(), digest_size=_HASH_BYTES, key=self._secret)
                 self._hashes += hashed.digest()
@@ -70,24 +74,25 @@ class Resumption:
                 raise Unavailable("Another file is being started. Nothing was decided: try again.")
             folder.mkdir(mode=0o700, exist_ok=True)
             self._earlier, own = sorted(folder.glob(f"{owner}.*")), bytearray()
-            self._take_over()
+            if self._earlier:
+                self._take_over(_CELLS)
+                self._take_over(_VALUES)
             for place, hashes in enumerate(_HASHES.iter_unpack(self._hashes)):
                 if place not in self._taken:
                     own += _LINE.pack(*hashes, place)
             self._note = folder / f"{owner}.{self._token}"
             _keep(self._note, own)
 
-    def _take_over(self) -> None:
+    def _take_over(self, by_hash: int) -> None:
         """Each earlier key goes to one row, so rows that are alike keep a decision each."""
-        for kind in range(2) if self._earlier else ():
-            waiting, used = dict[bytes, list[str]](), set(self._taken.values())
-            for note in self._earlier:
-                for *hashes, place in reversed(list(_lines(note))):
-                    if (key := _key(note, place)) not in used:
-                        waiting.setdefault(hashes[kind], []).append(key)
-            for place, own in enumerate(_HASHES.iter_unpack(self._hashes)):
-                if place not in self._taken and (keys := waiting.get(own[kind])):
-                    self._taken[place] = keys.pop()
+        waiting, used = dict[bytes, list[str]](), set(self._taken.values())
+        for note in self._earlier:
+            for *hashes, place in reversed(list(_lines(note))):
+                if (key := _key(note, place)) not in used:
+                    waiting.setdefault(hashes[by_hash], []).append(key)
+        for place, own in enumerate(_HASHES.iter_unpack(self._hashes)):
+            if place not in self._taken and (keys := waiting.get(own[by_hash])):
+                self._taken[place] = keys.pop()
 
     def keys(self, places: Sequence[int]) -> list[str]:
         """New ones sort as the rows do, so their index is only appended to."""
@@ -101,11 +106,9 @@ class Resumption:
     def finish(self) -> None:
         """The answer is delivered, so from now on the same rows are a new request."""
         answered = set(self._taken.values())
-        for note in self._earlier if answered else ():
-            lines = list(_lines(note))
-            left = [_LINE.pack(*line) for line in lines if _key(note, line[-1]) not in answered]
-            if len(left) < len(lines):
-                _keep(note, b"".join(left))
+        if answered:
+            for note in self._earlier:
+                _remove_rows(note, answered)
         self.withdraw()
 
 
@@ -116,6 +119,13 @@ def _key(note: Path, place: int) -> str:
 def _lines(note: Path) -> Iterator[tuple[bytes, bytes, int]]:
     with suppress(FileNotFoundError):  # Its file has been answered meanwhile.
         yield from _LINE.iter_unpack(note.read_bytes())
+
+
+def _remove_rows(note: Path, keys: set[str]) -> None:
+    lines = list(_lines(note))
+    left = [_LINE.pack(*line) for line in lines if _key(note, line[-1]) not in keys]
+    if len(left) < len(lines):
+        _keep(note, b"".join(left))
 
 
 def _keep(note: Path, lines: bytes | bytearray) -> None:

@@ -1,6 +1,6 @@
 """Keeps erased applicants out of what is about to be stored."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 
 from sqlalchemy import Connection
 
@@ -36,25 +36,30 @@ class Screen:
         self._applicants = ErasedApplicants(state.home, state.portfolio_id, schema)
         self._tape, self._is_retry, self._resumption = tape, retry_key is not None, resumption
         self._portfolio_id = state.portfolio_id
-        self._recorded: set[int] | None = None
+        self._like_erased: set[int] | None = None
+        """The numbers of the tape's rows that have the same inputs as an erased record."""
 
     def erased(self, db: Connection, part: Application) -> set[int]:
         """The numbers of its rows that are erased applicants."""
         if not self._applicants.exist(db):
             return set()
-        resumed = bool(self._resumption and self._resumption.is_resumed)
-        earlier = decisions.retried(db, part.retry_keys) if resumed or self._is_retry else {}
-        keys = {row.number: key for row, key in zip(part.rows, part.retry_keys, strict=False)}
-        gone = {n for n, key in keys.items() if key in earlier and earlier[key].erasure is not None}
+        is_resumed = self._resumption is not None and self._resumption.is_resumed
+        stored = decisions.retried(db, part.retry_keys) if is_resumed or self._is_retry else {}
+        decided = {
+            row.number: stored[key]
+            for row, key in zip(part.rows, part.retry_keys, strict=False)
+            if key in stored
+        }
+        erased = {number for number, row in decided.items() if row.erasure is not None}
         # A decision that is only repeated stores nobody.
-        rows = [row for row in part.rows if not (resumed and keys.get(row.number) in earlier)]
+        rows = [row for row in part.rows if not (is_resumed and row.number in decided)]
         if self._new_applicants:
             rows = [row for row in rows if self._applicants.key_of(row.values)]
         if keyless := {row.number for row in rows if not self._applicants.key_of(row.values)}:
-            if self._recorded is None:
-                self._recorded = self._applicants.with_erased_features(db, self._tape)
-            gone |= keyless & self._recorded
-        return gone | self._applicants.among(db, rows)
+            if self._like_erased is None:
+                self._like_erased = self._applicants.with_erased_features(db, self._tape)
+            erased |= keyless & self._like_erased
+        return erased | self._applicants.among(db, rows)
 
     def refuse_erased(self, db: Connection, part: Application) -> None:
         if erased := self.erased(db, part):
@@ -66,7 +71,7 @@ class Screen:
 
         def check(db: Connection, part: Application) -> None:
             if self._last_erasure(db) != seen:
-                self._recorded = None
+                self._like_erased = None
                 self.refuse_erased(db, part)
 
         return check
@@ -82,12 +87,3 @@ def refusal(numbers: Collection[int]) -> Conflict:
     )
     problems = [Problem(row=number, message=message) for number in sorted(numbers)[:MAX_PROBLEMS]]
     return ErasedApplicant("An applicant who has been erased cannot be stored again.", problems)
-
-
-def only(part: Application, places: Sequence[int]) -> Application:
-    """Only the rows at these places. The key that is past the request's end stays."""
-    keys, former = (
-        [*(each[place] for place in places), each[-1]] if each else []
-        for each in (part.retry_keys, part.format_1_keys)
-    )
-    return part._replace(rows=[part.rows[n] for n in places], retry_keys=keys, format_1_keys=former)

@@ -36,16 +36,25 @@ _NONE_LIVE = "The portfolio has no live model: a validator must approve one."
 
 
 class Application(NamedTuple):
+    """A request, or as much of one as is stored in one transaction."""
+
     rows: Sequence[Row]
     by: str
-    retry_keys: Sequence[str]
-    """Empty, or one for each row and one for an applicant past the request's end."""
-    format_1_keys: Sequence[str]
-    """The same, as they were stored when all users shared them."""
+    retry_keys: Sequence[str] = ()
+    """One for each row, if the request can be sent again."""
+    key_past_end: str = ""
+    """That which one more applicant would have. Only a longer request can have stored it."""
+    legacy_keys: Mapping[str, str] = {}
+    """What an earlier release stored in place of each of those keys."""
     check: Callable[[Connection, Application], None] | None = None
     """May refuse it, in the transaction that is about to store it."""
     may_be_mended: bool = False
     """Whether some of its rows may have their decisions already, while others are new."""
+
+    def only(self, places: Sequence[int]) -> Self:
+        """With the rows at these places, and no others."""
+        keys = [self.retry_keys[place] for place in places] if self.retry_keys else []
+        return self._replace(rows=[self.rows[place] for place in places], retry_keys=keys)
 
 
 @dataclass(frozen=True)
@@ -67,9 +76,8 @@ class ServingState:
     @classmethod
     def load(cls, home: Home, portfolio_id: str) -> Self | None:
         """None while an approval or a rollback is stored, but not yet confirmed."""
-        from scoretrail.pipeline.services.deciding.policy_scorer import (
-            PolicyScorer,  # Slow to import.
-        )
+        # It is slow to import.
+        from scoretrail.pipeline.services.deciding.policy_scorer import PolicyScorer
 
         confirmation, confirmed = _confirmed(home, portfolio_id)
         with home.database.reading() as db:
@@ -84,16 +92,16 @@ class ServingState:
                 scorer = PolicyScorer.open(entries.Linked(db), review, home.artefacts.read)
                 failures = ModelFailures(home, db, review.manifest.model_id, review)
                 model = entries.linked(db, Model, review.manifest.model_id).manifest
-                for objection in suspension.objections(
-                    portfolios.get(db, portfolio_id).schema, model
-                ):
-                    refusal = refusal or f"{objection} A validator must approve another."
+                objections = suspension.objections(portfolios.get(db, portfolio_id).schema, model)
+                if objections and not refusal:
+                    refusal = f"{objections[0]} A validator must approve another."
             last, went_live = last_change(db, portfolio_id), approvals.went_live.get(portfolio_id)
         return cls(home, portfolio_id, last, scorer, went_live, refusal, confirmation, failures)
 
     def is_current(self, change: int | None) -> bool:
-        late = self.confirmation.exception() if self.confirmation.done() else None
-        return change == self.change and not isinstance(late, IntegrityFailure)
+        """Not if the portfolio has changed, or the check against the chain has since failed."""
+        error = self.confirmation.exception() if self.confirmation.done() else None
+        return change == self.change and not isinstance(error, IntegrityFailure)
 
     def scorer(self, *, retry: bool) -> PolicyScorer:
         """The live model. With `retry`, also one that can now only repeat its answers."""
@@ -150,7 +158,7 @@ class ServingState:
         if application.check:
             application.check(db, application)
         repeated = self.repeated(db, application)
-        keys: Sequence[str | None] = application.retry_keys[:-1] or [None] * len(pending_decisions)
+        keys: Sequence[str | None] = application.retry_keys or [None] * len(pending_decisions)
         new = [
             pending._replace(retry_key=key)
             for pending, key in zip(pending_decisions, keys, strict=True)
@@ -161,27 +169,28 @@ class ServingState:
         if new and refusal:
             raise Conflict(refusal)
         made = iter(log.append(db, self.portfolio_id, new, application.by, time) if new else ())
-        return [repeated.get(key or "") or next(made) for key in keys]
+        return [repeated[key] if key in repeated else next(made) for key in keys]
 
     def repeated(self, db: Connection, application: Application) -> dict[str, DecisionView]:
         """By their retry keys, the decisions that its rows have. Another's there is a conflict."""
-        if not (keys := application.retry_keys):
+        if not application.key_past_end:
             return {}
-        own = dict(zip((*keys, *application.format_1_keys), (*keys, *keys), strict=True))
+        keys, legacy = [*application.retry_keys, application.key_past_end], application.legacy_keys
+        by_stored_key = {key: key for key in keys} | {legacy.get(key, key): key for key in keys}
         earlier = {
-            own[key]: row
-            for key, row in decisions.retried(db, own.keys()).items()
+            by_stored_key[stored_key]: row
+            for stored_key, row in decisions.retried(db, by_stored_key.keys()).items()
             if row.parse()[0].by == application.by
         }
         if not earlier:
             return {}
-        if keys[-1] in earlier:  # Only another request can have had an applicant past the end.
+        if application.key_past_end in earlier:
             raise Conflict(OTHER_APPLICANTS)
         checked = CheckedRows(self.home, db, self.portfolio_id)
         model_id = self.scorer(retry=True).predictor.id
         return {
             key: _repeated(checked, earlier[key], row.values, model_id)
-            for row, key in zip(application.rows, keys, strict=False)
+            for row, key in zip(application.rows, application.retry_keys, strict=True)
             if key in earlier
         }
 
@@ -202,8 +211,9 @@ def _confirmed(home: Home, portfolio_id: str) -> tuple[Future[list[str]], list[s
             check.set_exception(error)
 
     threading.Thread(target=confirm, daemon=True).start()
+    patience = _NODE_SECONDS if noted and home.backends.node_url else None
     try:
-        return check, check.result(_NODE_SECONDS if noted and home.backends.node_url else None)
+        return check, check.result(patience)
     except (Unavailable, TimeoutError):
         if not noted:
             raise

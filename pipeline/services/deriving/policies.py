@@ -1,6 +1,7 @@
-"""A policy's profile and its groups of alike columns, which between them choose the reasons."""
+"""A policy's typical applicant and its groups of alike columns, which choose the reasons."""
 
 from contextlib import suppress
+from functools import partial
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.approvals import Policy, Review
@@ -22,7 +23,8 @@ _NEARLY_ALIKE = 0.9
 
 
 def check_policy(sources: Sources, entry: Entry[Review], policy: Policy) -> None:
-    if policy.version == 1 and not sources.is_of_format_2(entry):
+    is_of_first_release = policy.version == 1
+    if is_of_first_release and not sources.is_of_format_2(entry):
         sources.contradict(entry, "Its policy follows the rules of an earlier release.")
     provenance = sources.provenance(entry.manifest.model_id)
     predictor = Predictor.of(provenance, sources.read)
@@ -34,16 +36,19 @@ def check_policy(sources: Sources, entry: Entry[Review], policy: Policy) -> None
         )
         return
     readings = model.read(columns_of(snapshot, model.inputs))
-    about = model, predictor.baseline.origin, readings, float(policy.refer_from or policy.cutoff)
+    origin, limit = predictor.baseline.origin, float(policy.refer_from or policy.cutoff)
     derived = None
     with suppress(BadInput):
-        derived = typical_applicant_at(*about)
+        derived = typical_applicant_at(model, origin, readings, limit)
     if policy.profile != derived:
-        # Format 1 had the rows in another order, which decides between equal PDs.
-        slack = erased or int(policy.version == 1)
-        if not (slack and could_be_typical(policy.profile, *about, slack)):
+        # That release had the rows in another order, which settles ties as one erasure might.
+        changed = max(erased, 1) if is_of_first_release else erased
+        could_be = partial(
+            could_be_typical, policy.profile, model, origin, readings, limit, changed
+        )
+        if not changed or not could_be():
             sources.contradict(entry, "Its profile is not that of those who are just approved.")
-        elif not could_be_typical(policy.profile, *about, slack, _BY_CHANCE):
+        elif not could_be(most=_BY_CHANCE):
             message = "Its profile is far from that of the records that are left."
             sources.inspection.note(UNDERIVED, entry.id, message)
         elif erased:
