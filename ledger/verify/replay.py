@@ -20,7 +20,7 @@ from scoretrail.ledger.formats.artefacts import checked
 from scoretrail.ledger.formats.baseline import BaselineSpec
 from scoretrail.ledger.formats.deciding.function import DecisionFunction
 from scoretrail.ledger.formats.deciding.model import OpenModel, Point, Values
-from scoretrail.ledger.formats.deciding.reasons import Costs, totals
+from scoretrail.ledger.formats.deciding.reasons import Shortfalls, totals
 from scoretrail.ledger.formats.decisions import MAX_REASONS, Decision, Flag, Outcome, Reason, Sealed
 from scoretrail.ledger.formats.model_file import ModelSpec
 from scoretrail.ledger.formats.schema import Schema
@@ -102,21 +102,23 @@ class Replayer:
         if decision.pd is not None and _is_same_pd(decision.pd, pd):
             applicant = applicant._replace(pd=decision.pd)
         [answer] = self._function.decide([applicant])
-        if answer.costs is not None and self._could_give(answer.costs, sealed):
+        if answer.shortfalls is not None and self._could_give(answer.shortfalls, sealed):
             return Replayed(pd, answer.outcome, sealed.reasons, answer.flags)
         return Replayed(pd, answer.outcome, answer.reasons, answer.flags)
 
-    def _could_give(self, costs: Costs, sealed: Sealed) -> bool:
-        """Whether these costs give the decision's reasons, if each tie falls its way."""
+    def _could_give(self, shortfalls: Shortfalls, sealed: Sealed) -> bool:
+        """Whether these shortfalls give the decision's reasons, if each tie falls its way."""
         rules, slack = self._function.reason_rules, _TIED_LOG_ODDS * self._policy.scale.factor
-        left = totals(self._function.groups, costs)
+        left = totals(self._function.groups, shortfalls)
         for place, stated in enumerate(sealed.reasons):
             own = [(points, group) for points, group in left if stated.column in group]
             if not own or place == MAX_REASONS:
                 return False
             [(points, group)] = own
             is_next = all(points >= other - slack for other, _ in left)
-            is_costliest = all(costs[stated.column] >= costs[name] - slack for name in group)
+            is_costliest = all(
+                shortfalls[stated.column] >= shortfalls[name] - slack for name in group
+            )
             # A column that changes nothing costs exactly 0 in every scorer, so 0 has no slack.
             is_material = points > max(0, rules.threshold(place) - slack)
             is_true = _is_same_reason(stated, rules.reason(stated.column, points, sealed.values))

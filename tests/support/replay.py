@@ -13,7 +13,7 @@ import numpy as np
 
 from scoretrail.ledger.formats.approvals import Policy
 from scoretrail.ledger.formats.column import Column
-from scoretrail.ledger.formats.deciding import shortfalls as walks
+from scoretrail.ledger.formats.deciding.shortfalls import Pair, measure_shortfalls
 from scoretrail.ledger.formats.manifests import Model
 from scoretrail.ledger.formats.model_reader import read_model
 from scoretrail.ledger.formats.schema import Schema
@@ -76,16 +76,16 @@ def approved(file, types, rows, evaluation, newest=None):
 def shortfalls(model, names, applicants, profile):
     """By the fast scorer, with a row for each applicant and a column for each of `names`."""
     ends = (zip(*(each[n] for n in model.inputs), strict=True) for each in (applicants, profile))
-    pairs = list(map(walks.Pair, *ends))
-    found = walks.shortfalls(model_file.specify(model), FastScorer(model, None), pairs)
+    pairs = list(map(Pair, *ends))
+    found = measure_shortfalls(model_file.specify(model), FastScorer(model, None), pairs)
     return np.array([[each[name] for name in names] for each in found])
 
 
 def reference_shortfalls(model, applicant, profile):
     spec = model_file.specify(model)
     schema = Schema(columns=[Column(name=name, type="number") for name in applicant])
-    pair = walks.Pair(tuple(applicant.values()), tuple(profile.values()))
-    return walks.shortfalls(spec, ReferenceScorer(spec, schema), [pair])[0]
+    pair = Pair(tuple(applicant.values()), tuple(profile.values()))
+    return measure_shortfalls(spec, ReferenceScorer(spec, schema), [pair])[0]
 
 
 def varied(rows, types):

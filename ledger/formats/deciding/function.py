@@ -6,8 +6,8 @@ from typing import NamedTuple
 from scoretrail.ledger.formats.approvals import Policy
 from scoretrail.ledger.formats.deciding.flags import Flagged, FlagRules
 from scoretrail.ledger.formats.deciding.model import OpenModel, Point, Values
-from scoretrail.ledger.formats.deciding.reasons import Costs, ReasonRules
-from scoretrail.ledger.formats.deciding.shortfalls import Pair, read_typical, shortfalls
+from scoretrail.ledger.formats.deciding.reasons import ReasonRules, Shortfalls
+from scoretrail.ledger.formats.deciding.shortfalls import Pair, measure_shortfalls, read_typical
 from scoretrail.ledger.formats.decisions import Flag, Outcome, Reason
 from scoretrail.ledger.formats.legacy.policies import FlagRules1, ReasonRules1
 
@@ -37,7 +37,7 @@ class Answer(NamedTuple):
     outcome: Outcome
     reasons: tuple[Reason, ...]
     flags: dict[str, Flag]
-    costs: Costs | None
+    shortfalls: Shortfalls | None
     """From which the reasons were chosen. They are not measured if the PD approves."""
 
 
@@ -60,27 +60,27 @@ class DecisionFunction:
 
     def decide(self, applicants: Sequence[Scored]) -> list[Answer]:
         outcomes = [self._policy.outcome(applicant.pd) for applicant in applicants]
-        # Costs take dozens of PDs each, so they are measured only where they give the reasons.
+        # Shortfalls take dozens of PDs each, so they are measured only to give the reasons.
         adverse = [place for place, outcome in enumerate(outcomes) if outcome != "approve"]
-        measured = self._costs([applicants[place].point for place in adverse])
-        costs = dict(zip(adverse, measured, strict=True))
+        measured = self._shortfalls([applicants[place].point for place in adverse])
+        shortfalls = dict(zip(adverse, measured, strict=True))
         return [
-            self._answer(applicant, outcomes[place], costs.get(place))
+            self._answer(applicant, outcomes[place], shortfalls.get(place))
             for place, applicant in enumerate(applicants)
         ]
 
-    def _answer(self, applicant: Scored, by_pd: Outcome, costs: Costs | None) -> Answer:
+    def _answer(self, applicant: Scored, by_pd: Outcome, shortfalls: Shortfalls | None) -> Answer:
         flags, referring = self._flags(applicant)
-        if costs is not None:
+        if shortfalls is not None:
             outcome = by_pd
-            reasons = self.reason_rules.for_costs(self.groups, costs, applicant.values)
+            reasons = self.reason_rules.for_shortfalls(self.groups, shortfalls, applicant.values)
         elif referring:
             outcome, reasons = "refer", self.reason_rules.for_flags(referring, applicant.values)
         else:
             outcome, reasons = "approve", ()
         score = round(self._policy.score(applicant.pd), 2)
         grade = self._policy.master_scale.grade(applicant.pd)
-        return Answer(applicant.pd, score, grade, outcome, reasons, flags, costs)
+        return Answer(applicant.pd, score, grade, outcome, reasons, flags, shortfalls)
 
     def _flags(self, applicant: Scored) -> Flagged:
         """Those of the model's columns, and one for each condition of the population that fails."""
@@ -91,12 +91,14 @@ class DecisionFunction:
                 flagged.flags[condition.column] = flagged.referring[condition.column] = flag
         return flagged
 
-    def _costs(self, points: Sequence[Point]) -> list[Costs]:
+    def _shortfalls(self, points: Sequence[Point]) -> list[Shortfalls]:
         """For each applicant, the points that each column loses against the typical one."""
         factor = self._policy.scale.factor
         return [
             {name: factor * log_odds for name, log_odds in each.items()}
-            for each in shortfalls(self._model.spec, self._model.scorer, self._pairs(points))
+            for each in measure_shortfalls(
+                self._model.spec, self._model.scorer, self._pairs(points)
+            )
         ]
 
     def _pairs(self, points: Sequence[Point]) -> list[Pair]:

@@ -16,8 +16,8 @@ _FLAG_TEXTS: dict[Flag, str] = {
     "unseen": "has a value that the model does not know",
     "out-of-range": "is outside the range that the model knows",
 }
-Costs = Mapping[str, float]
-"""Each column's shortfall, in points."""
+Shortfalls = Mapping[str, float]
+"""The points that each column costs an applicant."""
 Groups = Sequence[Sequence[str]]
 
 
@@ -47,11 +47,13 @@ class ReasonRules:
         text, value = self._policy.reason_text(column), self.shown_value(column, values)
         return Reason(column=column, text=text, points=round(points, 4), value=value)
 
-    def for_costs(self, groups: Groups, costs: Costs, values: Values) -> tuple[Reason, ...]:
+    def for_shortfalls(
+        self, groups: Groups, shortfalls: Shortfalls, values: Values
+    ) -> tuple[Reason, ...]:
         """For an applicant whom the PD declines or refers. Its costliest column names a group."""
-        ranked = sorted(totals(groups, costs), key=itemgetter(0), reverse=True)
+        ranked = sorted(totals(groups, shortfalls), key=itemgetter(0), reverse=True)
         return tuple(
-            self.reason(max(group, key=costs.__getitem__), points, values)
+            self.reason(max(group, key=shortfalls.__getitem__), points, values)
             for place, (points, group) in enumerate(ranked[:MAX_REASONS])
             if points > self.threshold(place)
         )
@@ -69,9 +71,9 @@ class ReasonRules:
         )
 
 
-def totals(groups: Groups, costs: Costs) -> list[tuple[float, Sequence[str]]]:
+def totals(groups: Groups, shortfalls: Shortfalls) -> list[tuple[float, Sequence[str]]]:
     """Each group, after the points that its columns cost together."""
-    return [(sum(map(costs.__getitem__, group)), group) for group in groups]
+    return [(sum(map(shortfalls.__getitem__, group)), group) for group in groups]
 
 
 def joined(groups: Iterable[Sequence[str]]) -> dict[str, frozenset[str]]:

@@ -56,7 +56,9 @@ def _reading(column: ColumnSpec, value: str | None, day: float) -> float:
     return code - FIRST_LEVEL if column.kind == "band" else code
 
 
-def shortfalls(model: ModelSpec, scorer: Scorer, pairs: Sequence[Pair]) -> list[dict[str, float]]:
+def measure_shortfalls(
+    model: ModelSpec, scorer: Scorer, pairs: Sequence[Pair]
+) -> list[dict[str, float]]:
     """For each applicant, each column's shortfall in log-odds of default."""
     names = [column.name for column in model.columns]
     joint_gaps = [feature for feature in model.features if feature.is_joint_gap]
@@ -65,10 +67,10 @@ def shortfalls(model: ModelSpec, scorer: Scorer, pairs: Sequence[Pair]) -> list[
     for start in range(0, len(pairs), size):
         part = pairs[start : start + size]
         walked = _walk(scorer, part, without=[gap.name for gap in joint_gaps])
-        costs = [dict(zip(names, each, strict=True)) for each in walked]
+        shortfalls = [dict(zip(names, each, strict=True)) for each in walked]
         if joint_gaps:
-            _add_joint_gaps(costs, scorer, part, joint_gaps)
-        found += costs
+            _add_joint_gaps(shortfalls, scorer, part, joint_gaps)
+        found += shortfalls
     return found
 
 
@@ -83,14 +85,14 @@ def _walk(scorer: Scorer, pairs: Sequence[Pair], without: Collection[str]) -> It
     ]
     log_odds = iter(_log_odds(scorer, points, without))
     for pair, both in zip(pairs, orders, strict=True):
-        costs = [0.0] * len(pair.applicant)
+        shortfalls = [0.0] * len(pair.applicant)
         for order in both:
             before = next(log_odds)
             for place in order:
                 after = next(log_odds)
-                costs[place] += (after - before) / 2
+                shortfalls[place] += (after - before) / 2
                 before = after
-        yield costs
+        yield shortfalls
 
 
 def _both_orders(pair: Pair) -> tuple[list[int], list[int]]:
@@ -113,7 +115,7 @@ def _steps(pair: Pair, order: Sequence[int]) -> Iterator[Point]:
 
 
 def _add_joint_gaps(
-    costs: Sequence[dict[str, float]],
+    shortfalls: Sequence[dict[str, float]],
     scorer: Scorer,
     pairs: Sequence[Pair],
     joint_gaps: Sequence[FeatureSpec],
@@ -124,7 +126,7 @@ def _add_joint_gaps(
     for gap in joint_gaps:
         left_out.remove(gap.name)
         after = _differences(scorer, pairs, left_out)
-        for own, earlier, later in zip(costs, before, after, strict=True):
+        for own, earlier, later in zip(shortfalls, before, after, strict=True):
             for name in gap.of:
                 own[name] += (later - earlier) / len(gap.of)
         before = after

@@ -10,4 +10,5 @@ __all__ = [
     "policy_scorer",
     "rescoring",
     "resumption",
+    "screening",
 ]

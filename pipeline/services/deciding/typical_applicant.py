@@ -41,7 +41,7 @@ def typical_applicant_at(
         )
     values = relative(model, origin, readings)
     for band in bands:
-        typical = {name: _commonest(model.columns[name], values[name][band]) for name in values}
+        typical = {name: _typical_value(model.columns[name], values[name][band]) for name in values}
         if model.pd(as_readings(model, origin, typical, np.zeros(1)))[0] < limit:
             return typical
     raise BadInput(f"No typical applicant has a PD under {limit:g}. {_REMEDY}")
@@ -87,7 +87,7 @@ def could_be_typical(
 
 
 def _is_typical(column: InputColumn, value: float, values: Floats, slack: float) -> bool:
-    """Whether changing so many of the values could make this the one that `_commonest` gives."""
+    """Whether changing so many of the values could make this the one that `_typical_value` gives."""
     [code] = column.gap_codes({column.name: np.array([value])}).astype(int)
     codes = column.gap_codes({column.name: values}).astype(int)
     if np.sum(codes == code) + slack < np.bincount(codes, minlength=1).max():
@@ -98,7 +98,7 @@ def _is_typical(column: InputColumn, value: float, values: Floats, slack: float)
     return bool(max(np.sum(plain < value), np.sum(plain > value)) <= len(plain) / 2 + slack)
 
 
-def _commonest(column: InputColumn, values: Floats) -> str | None:
+def _typical_value(column: InputColumn, values: Floats) -> str | None:
     if column.kind == "category":
         code = int(np.bincount(values.astype(int)).argmax())
         if code == MISSING:
