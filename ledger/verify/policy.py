@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from scoretrail.ledger.errors import Finding
 from scoretrail.ledger.formats.approvals import Policy, Review
-from scoretrail.ledger.formats.deciding.function import VERSIONS
+from scoretrail.ledger.formats.decision_function import VERSIONS
 from scoretrail.ledger.formats.decisions import MAX_REASONS, Decision, Outcome, Reason, Sealed
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.remarks import Remarks

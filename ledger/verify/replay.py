@@ -18,9 +18,9 @@ from scoretrail.ledger.formats import exact_json, reference_scorer
 from scoretrail.ledger.formats.approvals import Policy
 from scoretrail.ledger.formats.artefacts import checked
 from scoretrail.ledger.formats.baseline import BaselineSpec
-from scoretrail.ledger.formats.deciding.function import DecisionFunction
 from scoretrail.ledger.formats.deciding.model import OpenModel, Point, Values
 from scoretrail.ledger.formats.deciding.reasons import Shortfalls, totals
+from scoretrail.ledger.formats.decision_function import DecisionFunction
 from scoretrail.ledger.formats.decisions import MAX_REASONS, Decision, Flag, Outcome, Reason, Sealed
 from scoretrail.ledger.formats.model_file import ModelSpec
 from scoretrail.ledger.formats.schema import Schema
@@ -116,9 +116,7 @@ class Replayer:
                 return False
             [(points, group)] = own
             is_next = all(points >= other - slack for other, _ in left)
-            is_costliest = all(
-                shortfalls[stated.column] >= shortfalls[name] - slack for name in group
-            )
+            is_costliest = shortfalls[stated.column] >= max(shortfalls[n] for n in group) - slack
             # A column that changes nothing costs exactly 0 in every scorer, so 0 has no slack.
             is_material = points > max(0, rules.threshold(place) - slack)
             is_true = _is_same_reason(stated, rules.reason(stated.column, points, sealed.values))

@@ -87,7 +87,7 @@ def could_be_typical(
 
 
 def _is_typical(column: InputColumn, value: float, values: Floats, slack: float) -> bool:
-    """Whether changing so many of the values could make this the one that `_typical_value` gives."""
+    """Whether changing so many of the values could make `_typical_value` give this one."""
     [code] = column.gap_codes({column.name: np.array([value])}).astype(int)
     codes = column.gap_codes({column.name: values}).astype(int)
     if np.sum(codes == code) + slack < np.bincount(codes, minlength=1).max():

@@ -1,4 +1,9 @@
-"""From applicants to their answers, under one policy."""
+"""The one decision function: from a policy, a PD and values to an outcome, reasons and flags.
+
+The service, what-ifs, audits and the offline verifier all call it, and differ only in the scorer
+that gives the PDs. It follows "Replaying a decision" in docs/formats.md. Its rules for flags and
+reasons are in `deciding`.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -93,13 +98,9 @@ class DecisionFunction:
 
     def _shortfalls(self, points: Sequence[Point]) -> list[Shortfalls]:
         """For each applicant, the points that each column loses against the typical one."""
-        factor = self._policy.scale.factor
-        return [
-            {name: factor * log_odds for name, log_odds in each.items()}
-            for each in measure_shortfalls(
-                self._model.spec, self._model.scorer, self._pairs(points)
-            )
-        ]
+        model, factor = self._model, self._policy.scale.factor
+        measured = measure_shortfalls(model.spec, model.scorer, self._pairs(points))
+        return [{name: factor * log_odds for name, log_odds in each.items()} for each in measured]
 
     def _pairs(self, points: Sequence[Point]) -> list[Pair]:
         """Each applicant with the typical one, as that reads on their own day of origination."""
