@@ -106,7 +106,7 @@ class Checkpoint(Frozen):
             )
 
     def digest(self) -> bytes:
-        return _personal(canonical(self.model_dump(mode="json", exclude={"signature"})))
+        return _wallet_digest(canonical(self.model_dump(mode="json", exclude={"signature"})))
 
     def is_signed(self) -> bool:
         """Whether the registry's account signed it, or a key that the account handed over to."""
@@ -162,11 +162,11 @@ def require_same_registry(pinned: Registry, registry: Registry) -> None:
 
 
 def endorsement_digest(registry: Registry, key: str) -> bytes:
-    return _personal(tag("successor") + canonical([registry.genesis, registry.account, key]))
+    return _wallet_digest(tag("successor") + canonical([registry.genesis, registry.account, key]))
 
 
-def _personal(message: bytes) -> bytes:
-    """EIP-191, so that any Ethereum wallet can check the signature."""
+def _wallet_digest(message: bytes) -> bytes:
+    """The hash that EIP-191 signs, so that any Ethereum wallet can check the signature."""
     return keccak(b"\x19Ethereum Signed Message:\n%d%b" % (len(message), message))
 
 

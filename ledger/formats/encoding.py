@@ -15,7 +15,7 @@ SALT_BYTES = 32
 ROW_BYTES = 4
 """A record's salt starts with its place in its import. The rest is random."""
 LOCAL = "local:"
-"""Starts the name of whoever uses the command line, so no user's name may."""
+"""Whoever uses the command line is named by this and their login. No user's name starts so."""
 
 
 def tag(kind: str, version: int = 1) -> bytes:
@@ -77,11 +77,14 @@ class Pseudonyms:
         return self._of("application", [portfolio_id, values])
 
     def retry(self, portfolio_id: str, key: str, index: int, by: str | None) -> str:
-        """Marks the `index`th applicant of a user's request that has this idempotency key.
+        """Marks the `index`th applicant of a request that has this idempotency key.
 
-        The decisions of format 1 were marked without their user.
+        With `by`, the mark is that user's own, so that two users may choose the same key.
         """
-        return self._of("retry", [portfolio_id, key, index, *([by] if by else [])])
+        marked = [portfolio_id, key, index]
+        if by:
+            marked.append(by)
+        return self._of("retry", marked)
 
     def _of(self, kind: str, value: object) -> str:
         return hmac.digest(self._secret, tag(kind) + canonical(value), "sha256").hex()
