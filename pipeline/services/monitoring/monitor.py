@@ -3,7 +3,8 @@
 import datetime
 import math
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -47,6 +48,18 @@ LATEST_DAYS, LATEST_COUNT = 30, 240
 _MOST_READ, _STRETCHES, _CHUNK = 20_000, 24, 1000
 _LEVELS = ("too-few", "stable", "moderate", "shifted")
 Made = tuple[str, Decision, Sealed | None]
+"""A decision with its ID, and with its personal part unless that has been erased."""
+
+
+class _Period(NamedTuple):
+    """The decisions that count. Overrides are not among them, but show in their `final` outcome."""
+
+    made: pd.DataFrame
+    protected: pd.DataFrame
+    """The applicants' groups, in the same order."""
+    newest: list[Sealed | None]
+    flags: Counter[str]
+    """How many decisions have each flag."""
 
 
 def monitor(
@@ -81,55 +94,17 @@ def monitor(
     first = max(
         first_number(home, portfolio.id, start), first_of_last(home, its, last) if last else 1
     )
-    first -= (first - 1) % _CHUNK if fewest else 0
+    if fewest:  # Runs start anew in each chunk, so the reading must start with a whole one.
+        first -= (first - 1) % _CHUNK
     with load_evidence(home, Extent(decisions=[(portfolio.id, first, END)])) as evidence:
         require_unchanged(Inspection(evidence), portfolio.id, first)
-    drift, flags, overrides = assessment.Drift(predictor), Counter[str](), dict[str, str]()
-    newest = deque[Sealed | None](maxlen=_MOST_READ)
-    columns = ProtectedColumns(portfolio.schema)
-    facts, groups = [], [columns.read([])]
-    run, seen = fewest or 1, False
-    # Runs start anew in each chunk, so that they are the same wherever the reading starts.
-    for chunk in _made(home, portfolio.id, predictor.id, first):
-        overrides |= {d.overrides: d.decision for _, d, _ in chunk if d.overrides}
-        waiting = [(id, d, s) for id, d, s in chunk if not d.overrides]
-        seen |= any(start <= d.time <= end for _, d, _ in chunk)
-        whole = len(waiting) - len(waiting) % run
-        # Each is dated as the last of its run, which is itself if runs have one decision.
-        dated = [(waiting[n - n % run + run - 1][1].time, waiting[n]) for n in range(whole)]
-        own = [made for time, made in dated if start <= time <= end]
-        facts += [
-            (id, time, d.pd, d.decision, s and s.uid, s is None)
-            for time, (id, d, s) in dated
-            if start <= time <= end
-        ]
-        groups.append(columns.read([s.values if s else {} for _, _, s in own]))
-        newest.extend(sealed for _, _, sealed in own)
-        flags.update(flag for _, _, s in own if s for flag in set(s.flags.values()))
-    made = pd.DataFrame(facts, columns=["id", "time", "pd", "decision", "uid", "erased"])
-    made["pd"] = made["pd"].astype(float)  # An erased decision has none.
-    if fewest and seen and made.empty:
-        raise Conflict(
-            f"No run of {fewest} decisions ends in this period, and figures of fewer would show "
-            "single applicants. Choose a longer period, or ask someone who may read decisions."
-        )
-    made["final"] = [overrides.get(id, outcome) for id, _, _, outcome, _, _ in facts]
-    decided = pd.to_datetime(made["time"], utc=True).dt.tz_localize(None).dt.floor("D")
-    protected = columns.grouped(pd.concat(groups, ignore_index=True), decided)
-    protected = protected.dropna(axis=1, how="all")
-
-    latest, score, features = _stability(predictor, made, list(newest))
-    policies = (each.manifest.policy for each in its)
-    outcomes = outcomes_of(home, predictor, [None, *policies][-1], made, protected)
+    chunks = _made(home, portfolio.id, predictor.id, first)
+    period = _period(chunks, ProtectedColumns(portfolio.schema), start, end, fewest)
+    made, protected, drift = period.made, period.protected, assessment.Drift(predictor)
+    latest, score, features = _stability(predictor, made, period.newest)
+    policy = its[-1].manifest.policy if its else None
+    outcomes = outcomes_of(home, predictor, policy, made, protected)
     result = outcomes.performance
-    counts = {
-        outcome: (made["decision"] == outcome).sum() for outcome in ("approve", "refer", "decline")
-    }
-    counts |= {
-        "approve-after-overrides": (made["final"] == "approve").sum(),
-        "override": made["id"].isin(overrides).sum(),
-    }
-    counts |= {flag: flags[flag] for flag in ("missing", "unseen", "out-of-range")}
     return Monitoring(
         portfolio=portfolio.name,
         model_id=predictor.id,
@@ -137,7 +112,7 @@ def monitor(
         last=made["time"].max() if len(made) else None,
         decisions=len(made),
         erased=made["erased"].sum(),
-        rates={name: count / len(made) for name, count in counts.items() if len(made)},
+        rates=_shares(period),
         latest=latest,
         score=score,
         features=features,
@@ -156,6 +131,67 @@ def monitor(
         ),
         cautions=tuple(_cautions(latest, outcomes)),
     )
+
+
+def _period(
+    chunks: Iterable[Sequence[Made]],
+    columns: ProtectedColumns,
+    start: datetime.datetime,
+    end: datetime.datetime,
+    fewest: int,
+) -> _Period:
+    overrides, flags, newest = (
+        dict[str, str](),
+        Counter[str](),
+        deque[Sealed | None]([], _MOST_READ),
+    )
+    rows, groups, is_any_in_period = [], [columns.read([])], False
+    for chunk in chunks:
+        overrides |= {d.overrides: d.decision for _, d, _ in chunk if d.overrides}
+        is_any_in_period |= any(start <= d.time <= end for _, d, _ in chunk)
+        originals = [(id, d, sealed) for id, d, sealed in chunk if not d.overrides]
+        values = []
+        for time, (id, decision, sealed) in _in_runs(originals, fewest or 1):
+            if not start <= time <= end:
+                continue
+            uid = sealed.uid if sealed else None
+            rows.append((id, time, decision.pd, decision.decision, uid, sealed is None))
+            values.append(sealed.values if sealed else {})
+            newest.append(sealed)
+            if sealed:
+                flags.update(set(sealed.flags.values()))
+        groups.append(columns.read(values))
+    if fewest and is_any_in_period and not rows:
+        raise Conflict(
+            f"No run of {fewest} decisions ends in this period, and figures of fewer would show "
+            "single applicants. Choose a longer period, or ask someone who may read decisions."
+        )
+    made = pd.DataFrame(rows, columns=["id", "time", "pd", "decision", "uid", "erased"])
+    made["pd"] = made["pd"].astype(float)  # An erased decision has none.
+    made["final"] = [overrides.get(id, outcome) for id, _, _, outcome, _, _ in rows]
+    made["overridden"] = made["id"].isin(overrides)
+    days = pd.to_datetime(made["time"], utc=True).dt.tz_localize(None).dt.floor("D")
+    protected = columns.grouped(pd.concat(groups, ignore_index=True), days)
+    return _Period(made, protected.dropna(axis=1, how="all"), list(newest), flags)
+
+
+def _in_runs(decisions: Sequence[Made], size: int) -> Iterator[tuple[datetime.datetime, Made]]:
+    """Each decision with the time of the last in its run. An unfinished run is left out."""
+    for end in range(size, len(decisions) + 1, size):
+        _, last, _ = decisions[end - 1]
+        for made in decisions[end - size : end]:
+            yield last.time, made
+
+
+def _shares(period: _Period) -> dict[str, float]:
+    made = period.made
+    if made.empty:
+        return {}
+    counts = {name: (made["decision"] == name).sum() for name in ("approve", "refer", "decline")}
+    counts["approve-after-overrides"] = (made["final"] == "approve").sum()
+    counts["override"] = made["overridden"].sum()
+    counts |= {flag: period.flags[flag] for flag in ("missing", "unseen", "out-of-range")}
+    return {name: count / len(made) for name, count in counts.items()}
 
 
 def _stability(

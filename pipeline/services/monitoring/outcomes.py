@@ -62,10 +62,8 @@ def outcomes_of(
     outcomes, booked, too_young, doubted = _mature_outcomes(home, predictor, days)
     rows = keyed[keyed["uid"].isin(outcomes)]
     bad, pds = rows["uid"].map(outcomes).to_numpy(np.int64), rows["pd"].to_numpy(float)
-    declined, below = (
-        (rows["final"] == "decline").to_numpy(bool),
-        _cut_at(policy, keyed["pd"], keyed["uid"].isin(booked)),
-    )
+    declined = (rows["final"] == "decline").to_numpy(bool)
+    below = _cut_at(policy, keyed["pd"], keyed["uid"].isin(booked))
     result = assessment.performance_of(
         predictor, policy, bad, pds, declined, protected.loc[rows.index], below
     )
@@ -108,9 +106,11 @@ def _mature_outcomes(home: Home, predictor: Predictor, days: dict[bytes, str]) -
     outcomes, too_young = dict[str, bool](), 0
     for uid, values in loans.items():
         if maturity is None:
-            outcomes |= {} if (bad := schema.is_bad(values)) is None else {uid.hex(): bad}
+            if (bad := schema.is_bad(values)) is not None:
+                outcomes[uid.hex()] = bad
         elif reason := maturity.reason_to_leave_out(schema, values):
-            too_young += reason == TOO_YOUNG
+            if reason == TOO_YOUNG:
+                too_young += 1
         else:
             outcomes[uid.hex()] = maturity.is_bad(schema, values)
     about_undone = about_undone_defaults(schema, undone, sum(outcomes.values()))
