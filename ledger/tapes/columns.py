@@ -64,8 +64,9 @@ class ColumnReader(dict[Cell, str]):
         self._unit = column.unit
         gaps = MISSING if column.type == "text" else NO_QUANTITY
         self._gaps = gaps | {word.strip().casefold() for word in column.missing}
-        bounds = column.minimum, column.maximum, column.allowed
-        self._bounded = enforce and any(bound is not None for bound in bounds)
+        self._bounded = enforce and any(
+            bound is not None for bound in (column.minimum, column.maximum, column.allowed)
+        )
         self._in_percent = column.percent or column.unit == "%"
         self._plain = (
             column.type == "number"
