@@ -7,6 +7,7 @@ import re
 import sys
 import tomllib
 from importlib import metadata
+from string import Formatter
 
 import pytest
 
@@ -79,6 +80,21 @@ def test_no_string_below_the_ways_in_names_a_flag():
         if not any(program in node.value for program in programs)
     ]
     assert found == []
+
+
+def test_a_messages_template_is_a_literal_whose_names_all_have_values():
+    """A user's text in a template could hold braces, and a slip would show only in a refusal."""
+    calls = [
+        node
+        for path in SOURCES.values()
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "Message"
+    ]
+    assert len(calls) > 50
+    for call in calls:
+        names = {name for _, name, _, _ in Formatter().parse(ast.literal_eval(call.args[0]))}
+        values = {name for name in names if name and not name.startswith(("option.", "switch."))}
+        assert values == {keyword.arg for keyword in call.keywords}, ast.unparse(call)
 
 
 def test_every_library_that_is_imported_is_declared():

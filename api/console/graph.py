@@ -8,7 +8,6 @@ from itertools import pairwise
 
 from scoretrail.api.console.pages import address
 from scoretrail.ledger.admin.users import User
-from scoretrail.ledger.formats.manifests import is_cancellation
 from scoretrail.ledger.queries.states import StepState, Verification, worst
 from scoretrail.ledger.queries.verified_lineage import (
     MANY,
@@ -133,7 +132,7 @@ def _box(lineage: VerifiedLineage, steps: list[VerifiedStep], user: User, x: int
     detail, href = first.caption, address(user, first.kind, first.id)
     if facts.get("current") != facts.get("decision"):
         detail, note = f"now {facts['current']}", f"was {facts['decision']}"
-    if first.kind == "failure" and is_cancellation(str(facts["error"])):
+    if facts.get("cancelled"):
         title = "Cancelled run"
     if "size" in facts:
         size = sum(int(str(step.facts["size"])) for step in steps)

@@ -15,6 +15,7 @@ from pydantic import Field, JsonValue, StringConstraints
 
 from scoretrail.contracts.builds import GENERAL, ContractName
 from scoretrail.ledger.formats.encoding import canonical
+from scoretrail.ledger.formats.legacy.runs import tells_of_cancellation
 from scoretrail.ledger.formats.maturity import Maturity
 from scoretrail.ledger.formats.population import Condition
 from scoretrail.ledger.formats.schema import Schema
@@ -307,10 +308,12 @@ class Failure(RunEnd):
     summary, action = "{error}", "fail-run"
 
     error: str
+    cancelled: bool | None = Field(None, exclude_if=lambda given: given is None)
+    """Whether someone stopped the run. Releases up to 0.2 did not say."""
 
-
-def is_cancellation(error: str) -> bool:
-    return error.startswith(("Cancelled by ", "Interrupted."))
+    @property
+    def is_cancellation(self) -> bool:
+        return tells_of_cancellation(self.error) if self.cancelled is None else self.cancelled
 
 
 class Model(RunEnd):

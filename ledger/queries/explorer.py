@@ -19,7 +19,6 @@ from scoretrail.ledger.formats.manifests import (
     NOTHING,
     Failure,
     Manifest,
-    is_cancellation,
 )
 from scoretrail.ledger.formats.moments import spelled
 from scoretrail.ledger.frozen import Frozen
@@ -124,7 +123,7 @@ def _with_entry(db: Connection, event: EventView, names: Mapping[str, str]) -> E
     with suppress(IntegrityFailure):  # Another installation's, or one that its lineage tells of.
         entry = entries.linked(db, Manifest, event.arguments.get("id", ""))
         manifest = entry.manifest
-        is_cancelled = isinstance(manifest, Failure) and is_cancellation(manifest.error)
+        is_cancelled = isinstance(manifest, Failure) and manifest.is_cancellation
         own = EntryView(
             id=entry.id,
             kind="cancellation" if is_cancelled else manifest.label,

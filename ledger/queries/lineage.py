@@ -15,6 +15,7 @@ from scoretrail.ledger.formats.manifests import (
     Batch,
     Erasure,
     Export,
+    Failure,
     Manifest,
     Model,
     Run,
@@ -75,6 +76,8 @@ class _Graph:
     def add(self, entry: Entry[Manifest], *sources: str, **more: JsonValue) -> None:
         manifest = entry.manifest
         facts = manifest.model_dump(mode="json", exclude=set(manifest.hidden_fields)) | more
+        if isinstance(manifest, Failure):
+            facts["cancelled"] = manifest.is_cancellation
         sources += manifest.links
         node = LineageStep(
             id=entry.id,

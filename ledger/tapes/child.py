@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any, BinaryIO
 
 from scoretrail.ledger.errors import BadInput, TooLarge
@@ -41,7 +42,7 @@ def read_in_child(module: str, what: str, file: BinaryIO, most: int, option: str
         raise BadInput(f"The {what} is damaged, locked or cannot be read: {reason}")
 
     def lines() -> Iterator[Line]:
-        decoder = json.JSONDecoder(object_hook=_unreadable)
+        decoder = json.JSONDecoder(object_hook=lambda fields: Unreadable(**fields))
         with gzip.open(io.BytesIO(child.stdout), "rt", encoding="utf-8", newline="\n") as stream:
             yield from enumerate(map(decoder.decode, stream), 1)
 
@@ -59,21 +60,10 @@ def serve(rows_of: Callable[[bytes, Any], Iterable[Sequence[Cell]]], base: int =
     try:
         with gzip.open(sys.stdout.buffer, "wb", compresslevel=1) as out:
             for cells in rows_of(sys.stdin.buffer.read(), json.loads(sys.argv[2])):
-                line = json.dumps(
-                    cells, separators=(",", ":"), ensure_ascii=False, default=_as_json
-                )
+                line = json.dumps(cells, separators=(",", ":"), ensure_ascii=False, default=asdict)
                 limits.check(len(line), limits.MAX_ROW, "characters in a row")
                 written += out.write(line.encode() + b"\n")
                 limits.check_unpacked(written, size)
     except BadInput as error:
         print(json.dumps([to_json(str(error)), error.field]), file=sys.stderr)
         sys.exit(_TOO_LARGE if isinstance(error, TooLarge) else _REFUSED)
-
-
-def _as_json(cell: Unreadable) -> dict[str, str]:
-    """The fault is JSON within a string, so that every object in a row is a cell."""
-    return {"what": cell.what, "fault": json.dumps(to_json(cell.fault))}
-
-
-def _unreadable(fields: dict[str, str]) -> Unreadable:
-    return Unreadable(fields["what"], from_json(json.loads(fields["fault"])))

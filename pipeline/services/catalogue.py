@@ -16,7 +16,6 @@ from scoretrail.ledger.formats.manifests import (
     Run,
     RunEnd,
     Snapshot,
-    is_cancellation,
 )
 from scoretrail.ledger.formats.stored import Anchor, Entry
 from scoretrail.ledger.frozen import Frozen
@@ -48,6 +47,8 @@ class RunView(Origin):
     state: Literal["started", "finished", "failed"]
     model_id: str | None
     error: str | None
+    cancelled: bool = False
+    """Whether it failed because someone stopped it."""
     settings: dict[str, JsonValue]
     libraries: dict[str, str]
     started: Anchor | None
@@ -55,8 +56,7 @@ class RunView(Origin):
 
     @property
     def shown_state(self) -> str:
-        """The chain has a cancelled run as failed."""
-        return "cancelled" if self.error and is_cancellation(self.error) else self.state
+        return "cancelled" if self.cancelled else self.state
 
 
 class RunDetail(RunView):
@@ -173,12 +173,13 @@ def _origin(db: Connection, entry: Entry[Run]) -> Origin:
 
 def _run_view(db: Connection, entry: Entry[Run]) -> RunView:
     end = _end(db, entry)
-    error = end.manifest.error if end and isinstance(end.manifest, Failure) else None
+    failure = end.manifest if end and isinstance(end.manifest, Failure) else None
     return RunView(
         **dict(_origin(db, entry)),
-        state="started" if end is None else "finished" if error is None else "failed",
-        model_id=end.id if end and error is None else None,
-        error=error,
+        state="failed" if failure else "finished" if end else "started",
+        model_id=end.id if end and not failure else None,
+        error=failure.error if failure else None,
+        cancelled=failure is not None and failure.is_cancellation,
         settings=entry.manifest.settings,
         libraries=entry.manifest.libraries,
         started=entry.anchor,

@@ -91,3 +91,10 @@ def test_erasure_shows_its_reach_first(live, visit):
     [unkeyed] = service.decide(live.home, [live.loans[2] | {"loan_id": None}])
     assert unkeyed.decision_id in visitor.send_form(path, {"keys": "L000002"}).text
     assert visitor.send_form(path, {"decisions": unkeyed.decision_id[:12]}).status_code == 422
+
+
+def test_a_rows_problem_names_the_forms_field_and_leaves_the_users_text(home, visit, tape):
+    book.register(home, book.loans(50))
+    file = tape([row | {"income": "--amend"} for row in book.loans(1, start=100)])
+    shown = visit(home, "provider").send_form("/imports", {"portfolio": "loans"}, file).text
+    assert "give --amend under “Words for no value”" in shown

@@ -3,6 +3,7 @@
 import pytest
 
 from scoretrail.ledger.errors import BadInput, Conflict
+from scoretrail.ledger.formats.manifests import Failure
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.core.progress import Progress
 from scoretrail.pipeline.services import catalogue
@@ -51,6 +52,13 @@ def test_a_cancelled_run_publishes_no_model(trained):
         runs.run_job(home, lease, cancel_at_the_end)
     assert [run.state for run in catalogue.runs(home)] == ["finished", "failed"]
     assert audit(home).checked["model"] == 1
+
+
+def test_a_cancellation_is_told_by_its_field_and_only_an_earlier_one_by_its_words():
+    ids = dict.fromkeys(("portfolio_id", "run_id", "trials"), "ab" * 32)
+    assert Failure(**ids, error="Stopped.", cancelled=True).is_cancellation
+    assert not Failure(**ids, error="Cancelled by mistake.csv", cancelled=False).is_cancellation
+    assert Failure(**ids, error="Cancelled by ada.").is_cancellation
 
 
 def test_a_job_whose_worker_died_is_tried_once_more_and_the_first_try_is_fenced(trained):

@@ -19,6 +19,7 @@ from tapes.samples import parquet, problems, rows_of, schema_of, tape, values, w
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.messages import fields_in
 from scoretrail.ledger.tapes.rows import Rows
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.ledger.tapes.writer import write_csv
@@ -122,6 +123,12 @@ def test_workbook_rows_are_numbered_as_shown_and_errors_reported():
         "row 5, column 'x', value '#DIV/0!': is a spreadsheet error. Mend it, or give --missing "
         "'x=#DIV/0!'"
     ]
+
+
+def test_a_refusal_keeps_its_option_on_the_way_from_the_child_process():
+    with pytest.raises(BadInput) as refusal:
+        tape(workbook(Old=[["id"], [1]], New=[["id"], [3]]))
+    assert (refusal.value.field, fields_in(refusal.value)) == ("sheet", ("sheet",))
 
 
 def test_only_the_user_chooses_between_tables():

@@ -108,7 +108,11 @@ def end(
             if job.run_id and entries.exists(db, job.run_id):
                 kept = close_trials(home, db, job.run_id, last)
                 failure = Failure(
-                    portfolio_id=job.portfolio_id, run_id=job.run_id, trials=kept, error=error
+                    portfolio_id=job.portfolio_id,
+                    run_id=job.run_id,
+                    trials=kept,
+                    error=error,
+                    cancelled=state == "cancelled",
                 )
                 outbox.enqueue(db, failure)
     except Lost:
