@@ -54,7 +54,7 @@ def visible_audits(
     sees = cache(partial(access.sees, home, user))
     return (
         [each for each in past_audits.recent(home) if sees(each.subject)],
-        [each for each in past_audits.failures_of(home) if sees(each.entry)],
+        [each for each in past_audits.standing_failures(home) if sees(each.entry)],
     )
 
 

@@ -10,7 +10,7 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import application_index
 from scoretrail.ledger.store import applicant_index, decision_vouchers, referrals, tallies
 from scoretrail.ledger.store.applicant_index import ALTERED
-from scoretrail.ledger.transparency import following, rederiving
+from scoretrail.ledger.transparency import following
 
 _ERASE_AGAIN = " Then repeat the erasures since the last audit, which may have missed rows."
 
@@ -30,7 +30,7 @@ def findings(home: Home, db: Connection, portfolio_id: str | None) -> Iterator[F
             yield _finding(index.table, index.what, index.advice)
     if not application_index.is_whole(home, db, portfolio_id):
         yield _finding("applications", "The index of loans that have no key", _ERASE_AGAIN)
-    for table in sorted(rederiving.altered_tables(home, db)):
+    for table in sorted(following.altered_tables(home, db)):
         yield _finding(table, "The transparency log's index")
 
 

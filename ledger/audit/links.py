@@ -3,20 +3,19 @@
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
-from scoretrail.ledger.errors import IntegrityFailure, TooLarge, Unavailable
+from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.bundle import Anchoring, Bundle
 from scoretrail.ledger.formats.checkpoint import (
     Checkpoint,
-    Head,
     log_fork,
     log_head_of,
     log_rollback,
     read_kept,
 )
-from scoretrail.ledger.formats.ethereum import read_header
+from scoretrail.ledger.formats.legacy import links as former_links
 from scoretrail.ledger.formats.notes import Note
 from scoretrail.ledger.formats.receipt import Receipt, is_receipt
-from scoretrail.ledger.formats.transparency import MAX_LINK_BYTES, Link, hexes, unhexed
+from scoretrail.ledger.formats.transparency import Link, hexes
 
 
 class Lender(Protocol):
@@ -51,13 +50,8 @@ def link(
             raise IntegrityFailure([log_fork(head, observed)])
     if len(heads) == len(everything):
         return found
-    # Format 1 knows no log. Headers must lead from the evidence to a checkpoint of that format,
-    # and from a bundle of that format to every checkpoint.
-    has_old = any(each.setbacks is None for each in packed)
-    ends = [c.head for c in everything if isinstance(c, Checkpoint) and (has_old or not c.log_head)]
-    shown = (header for e in packed if e.setbacks is not None for header in unhexed(e.headers))
-    blocks = [*(read_header(header).number for header in shown), *(end.block for end in ends)]
-    headers = _headers(lender, min(blocks), max(blocks), ends)
+    checkpoints = [each for each in kept if isinstance(each, Checkpoint)]
+    headers = former_links.headers_between(lender.headers, checkpoints, packed)
     return found.model_copy(update={"headers": hexes(headers)})
 
 
@@ -69,32 +63,4 @@ def require_extended(lender: Lender, earlier: Checkpoint, later: Checkpoint) -> 
     if earlier.log_head:
         link(lender, [earlier, later])
     else:
-        _headers(
-            lender, earlier.head.block, later.head.block, [earlier.head, later.head], keep=False
-        )
-
-
-def _headers(
-    lender: Lender, first: int, last: int, ends: Sequence[Head], *, keep: bool = True
-) -> list[bytes]:
-    headers, number, parent, forks = list[bytes](), first, None, []
-    while number <= last and (page := lender.headers(number, last)):
-        if keep and 2 * len(page[0]) * (last - first) > MAX_LINK_BYTES:
-            raise TooLarge(
-                f"A link for format 1 needs every header from block {first:,} to {last:,}, which "
-                "is past the limit of its size. Give that checkpoint to an audit."
-            )
-        for header in map(read_header, page[: last + 1 - number]):
-            if header.number != number or parent not in (None, header.parent):
-                raise Unavailable("The chain's headers do not link up. Try again.")
-            forks += [
-                e.fork(header.hash)
-                for e in ends
-                if e.block == number and e.hash != header.hash.hex()
-            ]
-            number, parent = number + 1, header.hash
-        headers += page * keep
-    forks += [end.rollback(number - 1) for end in ends if end.block >= number]
-    if forks:
-        raise IntegrityFailure(forks)
-    return headers
+        former_links.require_extended(lender.headers, earlier.head, later.head)

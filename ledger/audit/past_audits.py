@@ -20,6 +20,7 @@ from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.messages import KEEP_PARTS
+from scoretrail.ledger.store import entries
 from scoretrail.ledger.store.failures import StandingFailure as StandingFailure
 from scoretrail.ledger.store.failures import standing
 from scoretrail.ledger.store.tables import audits, decisions, failures, manifests, passes, records
@@ -87,20 +88,20 @@ def recent(home: Home) -> list[PastAudit]:
             with suppress(ValueError):  # A damaged note must not hide the page that audits.
                 found.append(PastAudit.model_validate_json(body))
         failed = standing(db)
-        return [
-            each.model_copy(update={"overtaken": _is_overtaken(db, each, failed)}) for each in found
-        ]
+        if not failed:
+            return found
+        subjects = {id for each in failed for id in (each.finding.subject, each.entry)}
+        owners = {row.portfolio_id for row in entries.with_ids(db, subjects)}
+    in_doubt = {LEDGER, *subjects, *owners}
+
+    def is_overtaken(past: PastAudit) -> bool:
+        has_passed = past.audit.verdict == "verified"
+        return has_passed and (past.subject in in_doubt or past.time < failed[0].time)
+
+    return [each.model_copy(update={"overtaken": is_overtaken(each)}) for each in found]
 
 
-def _is_overtaken(db: Connection, past: PastAudit, failed: Sequence[StandingFailure]) -> bool:
-    if past.audit.verdict != "verified" or not failed:
-        return False
-    subjects = {id for each in failed for id in (each.finding.subject, each.entry)}
-    owners = db.scalars(select(manifests.c.portfolio_id).where(manifests.c.id.in_(subjects)))
-    return failed[0].time > past.time or past.subject in {LEDGER, *subjects, *owners}
-
-
-def failures_of(home: Home) -> list[StandingFailure]:
+def standing_failures(home: Home) -> list[StandingFailure]:
     with home.database.reading() as db:
         return standing(db)
 

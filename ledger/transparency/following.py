@@ -1,9 +1,10 @@
-"""Appends the chain's new events to the transparency log."""
+"""Appends the chain's new events to the transparency log, and checks or rebuilds that log."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import islice
 
 import orjson
 from sqlalchemy import Connection
@@ -33,10 +34,10 @@ def follow(home: Home) -> LogState:
         elif state.head and state.head.block >= end:
             return state
         else:
-            state = _append(home, state, step_from(home, state, end))
+            state = _append(home, state, _step_from(home, state, end))
 
 
-def step_from(home: Home, state: LogState, end: int) -> tuple[int, bytes]:
+def _step_from(home: Home, state: LogState, end: int) -> tuple[int, bytes]:
     """The number and hash of the last block to append in one go."""
     start = state.head.block if state.head else home.registry.first_block
     last = min(end, start + _STEP * (1 if home.registry.embedded else 10))
@@ -73,12 +74,12 @@ def _append(home: Home, state: LogState, head: tuple[int, bytes]) -> LogState:
         leaves.cut(db, state.size)
         undone = [] if home.registry.embedded else leaves.undone(db, state.size)
         new = list(builder.follow(history, undone))
-        leaves.append(db, new, named(db, new))
+        leaves.append(db, new, _named(db, new))
         leaves.keep_state(db, builder.state)
     return builder.state
 
 
-def named(db: Connection, new: Sequence[Appended]) -> Iterator[tuple[bytes, int]]:
+def _named(db: Connection, new: Sequence[Appended]) -> Iterator[tuple[bytes, int]]:
     """Each record and decision that these entries list or override, with the entry's position."""
     batches = {}
     for leaf, event, _ in new:
@@ -124,3 +125,34 @@ def _rewind(home: Home, state: LogState) -> LogState:
         leaves.mark_undone(db, start)
         leaves.keep_state(db, earlier)
     return earlier
+
+
+def altered_tables(home: Home, db: Connection) -> set[str]:
+    """Compare the stored log with what the chain gives, row by row.
+
+    The root covers the leaves, but not the columns and mentions by which excerpts are chosen.
+    """
+    state = home.log_state(db)
+    if state.head is None:  # Nothing is looked up in such a log, and it is built again by itself.
+        return set()
+    altered = {"leaves"} if leaves.has_strays(db, state.size) else set()
+    with closing(leaves.every_mention(db)) as mentioned:
+        for new in _derived(home, db, state.head.block):
+            if not leaves.holds(db, new):
+                altered.add("leaves")
+            due = leaves.mentions_of(_named(db, new))
+            if list(islice(mentioned, len(due))) != sorted(due, key=lambda pair: pair[::-1]):
+                altered.add("mentions")
+        if next(mentioned, None):
+            altered.add("mentions")
+    # After a reorganisation meanwhile, the blocks that were read are not those of the log.
+    return altered if home.log_state(db) == state else set()
+
+
+def _derived(home: Home, db: Connection, end: int) -> Iterator[list[Appended]]:
+    state, undone = LogState(), [] if home.registry.embedded else leaves.undone(db)
+    while state.head is None or state.head.block < end:
+        history = home.history(state.history(home.registry), _step_from(home, state, end))
+        builder = LogBuilder(home.registry, state)
+        yield list(builder.follow(history, undone))
+        state = builder.state

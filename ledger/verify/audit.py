@@ -16,12 +16,13 @@ from scoretrail.ledger.formats.notes import Note
 from scoretrail.ledger.verify import limits, witnesses
 from scoretrail.ledger.verify.checkpoints import AuditorsCheckpoints, Sightings
 from scoretrail.ledger.verify.decisions import Rescore
+from scoretrail.ledger.verify.entry_check import Derive
 from scoretrail.ledger.verify.evidence import Evidence, Index, Source, Wanted
 from scoretrail.ledger.verify.findings import verdict_of
 from scoretrail.ledger.verify.history import History
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.log_check import ALTERED, ComputedLog, excerpt_of
-from scoretrail.ledger.verify.scope import AuditScope, Derive
+from scoretrail.ledger.verify.scope import AuditScope
 from scoretrail.ledger.verify.transparency import LogState
 from scoretrail.ledger.verify.verdict import Audit, Coverage, Resumption
 from scoretrail.ledger.verify.witnesses import TrustedKeys

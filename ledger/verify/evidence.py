@@ -28,8 +28,9 @@ class Wanted(Frozen):
     resume: Count | None = None
     """Only what is newer than this size of the log, with the entries that it needs."""
     sizes: Annotated[tuple[Count, ...], Field(max_length=1000)] = ()
-    """Of the auditor's checkpoints, for the proofs that the log extends them."""
+    """The log's sizes in the auditor's checkpoints, for the proofs that it extends those."""
     notes: bool = False
+    """Also the log's signed checkpoints, for an auditor who trusts keys."""
 
 
 class LogEvidence(NamedTuple):
@@ -37,6 +38,7 @@ class LogEvidence(NamedTuple):
 
     state: LogState = LogState()
     undone: Sequence[Leaf] = ()
+    """The leaves whose blocks a reorganisation has dropped."""
     leaves: Sequence[ProvedLeaf] | None = None
     """Those of an excerpt. None if the index is of the whole ledger."""
     earlier: Sequence[Consistency] = ()
@@ -59,6 +61,7 @@ class Index(NamedTuple):
     """The chain up to here has every manifest that the store calls confirmed."""
     manifests: list[StoredManifest]
     pending: set[str]
+    """The IDs of the manifests that wait in its outbox."""
     issued: dict[str, int]
     """How many decisions each portfolio has numbered."""
     due: dict[str, int]
@@ -69,6 +72,8 @@ class Index(NamedTuple):
 
 
 class Strays(NamedTuple):
+    """What shows rows that the store holds outside any entry."""
+
     batches: set[int]
     """Every batch number that a stored record claims."""
     decisions: list[str]
@@ -82,7 +87,7 @@ class Matches(NamedTuple):
     """The stored batches of each."""
     decisions: dict[str, StoredDecision]
     overrides: tuple[StoredDecision, ...] = ()
-    """Of those decisions."""
+    """The overrides of those decisions."""
 
     def decision(self, id: str) -> StoredDecision | None:
         """A server could file any row under the ID that was asked for."""
@@ -90,6 +95,8 @@ class Matches(NamedTuple):
 
 
 class Source(Protocol):
+    """Gives blocks, rows and files on request, since they are too many for an index."""
+
     def blocks(self, first: int, last: int) -> Iterator[RawBlock]: ...
 
     def records(self, batch: int) -> list[StoredRecord]: ...
@@ -105,24 +112,32 @@ class Source(Protocol):
 
 class Evidence:
     def __init__(self, index: Index, source: Source, history: History, covered: int = 0) -> None:
-        """`history` must reach the index's head, and the store must hold all up to block `covered`.
-
-        After that, the store may have been read before the chain. The history then ends where the
-        store does, so that nothing which is left out can pass for checked.
-        """
+        """`history` reaches the index's head. The store must hold all up to the block `covered`."""
         self.registry, self.source = index.registry, source
         self.pending, self.issued, self.due = index.pending, index.issued, index.due
         self.users = index.users
-        self.leaves: dict[str, Leaf] | None = None
-        """By their manifests' IDs, where the history is an excerpt that must be shown complete."""
         self.manifests = {row.id: row for row in index.manifests}
-        lacking = (e.anchor.block for id, e in history.events.items() if id not in self.manifests)
-        end = next((n for n in lacking if n > max(index.settled, covered)), history.head + 1)
-        # Another installation's manifests are not ours to hold, apart from the schemas we share.
+        self.history = self._as_far_as_stored(history, max(index.settled, covered))
+        self.leaves: dict[str, Leaf] | None = None
+        """The log's leaves by their manifests' IDs, if the history is only an excerpt."""
+
+    @property
+    def is_excerpt(self) -> bool:
+        return self.leaves is not None
+
+    def _as_far_as_stored(self, history: History, due: int) -> History:
+        """The store may have been read before the chain, and so lack the newest entries.
+
+        The history is cut before the first such entry after the block `due`, so that nothing which
+        is left out can pass for checked. An earlier entry that the store lacks is a finding.
+        """
+        unstored = (e.anchor.block for id, e in history.events.items() if id not in self.manifests)
+        end = next((block for block in unstored if block > due), history.head + 1)
+        # Of other installations' manifests, the store holds only the schemas that it shares.
         shared = [event for id, event in history.foreign.items() if id in self.manifests]
         events = sorted([*shared, *history.events.values()], key=lambda event: event.order)
-        self.history = replace(
+        return replace(
             history,
             events={event.id: event for event in events if event.anchor.block < end},
-            hashes={n: hash for n, hash in history.hashes.items() if n < end},
+            hashes={block: hash for block, hash in history.hashes.items() if block < end},
         )

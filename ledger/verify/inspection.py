@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import cast
 
@@ -14,6 +14,7 @@ from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.kinds import KINDS
 from scoretrail.ledger.formats.manifests import Manifest, Model, Run, Snapshot
 from scoretrail.ledger.formats.stored import Entry, M
+from scoretrail.ledger.messages import Message, Operation
 from scoretrail.ledger.verify.evidence import Evidence
 from scoretrail.ledger.verify.findings import INCOMPLETE_CODES
 from scoretrail.ledger.verify.history import Event
@@ -31,8 +32,9 @@ class Inspection:
         self.codes: Counter[str] = Counter()
         """How often each code was found, also past the limit of listed findings."""
         self.checked: Counter[str] = Counter()
+        """How many of each kind of entry or row were checked."""
         self.blamed: dict[tuple[str, str], str] = {}
-        """For the subject and code of each failure, the entry that it lies in, or itself."""
+        """For the subject and code of each failure: the batch that holds the subject, or itself."""
         self.covered: set[str] = set()
         """The IDs of all that was checked as a whole."""
         self.holders: set[str] = set()
@@ -41,6 +43,10 @@ class Inspection:
         self._within: str | None = None
         self._entries: dict[str, Entry[Manifest] | None] = {}
 
+    def apart(self) -> "Inspection":
+        """A second one of the same evidence, so that nothing is counted or reported twice."""
+        return Inspection(self.evidence)
+
     @property
     def failures(self) -> int:
         return sum(count for code, count in self.codes.items() if code not in INCOMPLETE_CODES)
@@ -48,6 +54,18 @@ class Inspection:
     @property
     def failed(self) -> bool:
         return self.failures > 0
+
+    def add(self, finding: Finding) -> None:
+        subject = finding.subject
+        is_listed = len(self.findings) < MAX_FINDINGS
+        self.codes[finding.code] += 1
+        if is_listed:
+            self.findings.append(finding)
+        if finding.code not in INCOMPLETE_CODES:
+            is_entry = subject in self.history.events or subject in self.evidence.manifests
+            holder = subject if is_entry else self._within or subject
+            # Past the limit only the batch is kept, however many of its rows have failed.
+            self.blamed[subject if is_listed else holder, finding.code] = holder
 
     def note(
         self, code: str, subject: object, message: str, expected: object = None, seen: object = None
@@ -61,7 +79,8 @@ class Inspection:
             self.note(PENDING, subject, f"The {noun}'s erasure is not yet on chain.")
         else:
             message = f"The {noun} is emptied or marked erased, but not erased on chain."
-            self.note(f"{noun}-destroyed", subject, message)
+            code = "record-destroyed" if noun == "record" else "decision-destroyed"
+            self.note(code, subject, message)
 
     @contextmanager
     def noting(self) -> Iterator[None]:
@@ -75,7 +94,8 @@ class Inspection:
     @contextmanager
     def within(self, batch_id: str, only: str | None = None) -> Iterator[None]:
         """What is found meanwhile lies in this batch. `only` names the one row that is checked."""
-        self.holders.update([batch_id] * bool(only))
+        if only:
+            self.holders.add(batch_id)
         outer, self._within = self._within, batch_id
         try:
             yield
@@ -122,6 +142,7 @@ class Inspection:
         return None
 
     def check_artefacts(self, owner: Entry[Manifest]) -> None:
+        """Each must have its hash, and a model's evaluation must also agree with its manifests."""
         files = {name: self.artefact(owner, name) for name in artefacts.fields_of(owner.manifest)}
         if isinstance(owner.manifest, Model) and (evaluation := files["evaluation"]) is not None:
             run = self.entry(owner.manifest.run_id, Run)
@@ -137,47 +158,44 @@ class Inspection:
             self.note("manifest-missing", id, f"The chain {held}, but the database lacks it.")
             return None
         if event and event.kind not in KINDS and manifest_id(event.kind, row.body) == id:
-            message = f"This release knows no {event.kind[:40]!r}. Upgrade scoretrail."
+            message = f"This release does not know the kind {event.kind[:40]!r}. Upgrade it."
             self.note("kind-unknown", id, message)
             return None
         entry = row.parse()
-        waiting = id in self.evidence.pending and entry.anchor is None
+        is_in_outbox = id in self.evidence.pending and entry.anchor is None
         if event is None:
-            # A node may be behind, or be asked for more confirmations than the writer waited for.
-            ahead = entry.anchor is not None and entry.anchor.block > self.history.head
-            if waiting or (ahead and not self.evidence.registry.embedded):
-                self.note(PENDING, id, f"This {row.kind} is stored but not yet on chain.")
-            else:
-                message = f"The database holds this {row.kind}, but the chain does not."
-                message += self._advice(id)
-                self.note("manifest-unanchored", id, message)
+            self._note_unanchored(entry, is_in_outbox)
             return None
-        if not waiting and entry.anchor != event.anchor:
+        if not is_in_outbox and entry.anchor != event.anchor:
             message = f"The database places this {row.kind} elsewhere on the chain."
-            message += self._advice(id)
-            self.note("manifest-altered", id, message, event.anchor, entry.anchor)
+            self.note(
+                "manifest-altered", id, message + self._advice(id), event.anchor, entry.anchor
+            )
         require_agreement(entry.manifest, event)
         self.checked[row.kind] += 1
         return Entry(entry.number, id, entry.manifest, event.anchor)
 
+    def _note_unanchored(self, entry: Entry[Manifest], is_in_outbox: bool) -> None:
+        kind = entry.manifest.kind
+        # A node may be behind, or be asked for more confirmations than the writer waited for.
+        is_past_head = entry.anchor is not None and entry.anchor.block > self.history.head
+        if is_in_outbox or (is_past_head and not self.evidence.registry.embedded):
+            self.note(PENDING, entry.id, f"This {kind} is stored but not yet on chain.")
+        else:
+            message = f"The database holds this {kind}, but the chain does not."
+            self.note("manifest-unanchored", entry.id, message + self._advice(entry.id))
+
     def _advice(self, id: str) -> str:
-        command = "chain attach" if id in self.history.foreign else "relay"
-        mend = f" If the node has reorganised, `scoretrail {command}` mends that."
-        return "" if self.evidence.registry.embedded else mend
+        if self.evidence.registry.embedded:
+            return ""
+        mend = Operation("chain attach" if id in self.history.foreign else "relay")
+        return Message(" If the node has reorganised, {mend} mends that.", mend=mend)
 
     def _refusal(self) -> ScoretrailError:
         if self.failed:
             return IntegrityFailure(self.findings)
-        return Unavailable(f"{self.findings[0].message} Try again, or run `scoretrail relay`.")
-
-    def add(self, finding: Finding) -> None:
-        self.codes[finding.code] += 1
-        own = finding.subject in self.history.events or finding.subject in self.evidence.manifests
-        entry = finding.subject if own else self._within or finding.subject
-        if listed := len(self.findings) < MAX_FINDINGS:
-            self.findings.append(finding)
-        if finding.code not in INCOMPLETE_CODES:
-            self.blamed[finding.subject if listed else entry, finding.code] = entry
+        advice = Message(" Try again, or run {relay}.", relay=Operation("relay"))
+        return Unavailable(self.findings[0].message + advice)
 
 
 def require_agreement(manifest: Manifest, event: Event) -> None:
@@ -202,15 +220,23 @@ class _Figures(BaseModel):
 
 def require_same_figures(model: Entry[Model], snapshot: Snapshot, evaluation: bytes) -> None:
     """Lists of models show the manifests' figures, and the report those of the evaluation."""
-    message = "The model gives other features or figures than its evaluation."
-    with suppress(ValueError):
-        given, own = exact_json.parse(_Figures, evaluation), model.manifest
-        left_out = snapshot.left_out.items() <= given.left_out.items()
-        rows = given.rows + sum(given.left_out.values()) - sum(snapshot.left_out.values())
-        if not snapshot.rule.needs_outcome:
-            message = "The model's snapshot also takes loans that have no outcome."
-        elif rows != snapshot.rows or not left_out:
-            message = "The model's evaluation counts other records than its snapshot."
-        elif (given.features, given.metrics) == (own.features, own.metrics):
-            return
-    raise IntegrityFailure.of("manifest-contradicted", model.id, message)
+    if fault := _fault_in_figures(model.manifest, snapshot, evaluation):
+        raise IntegrityFailure.of("manifest-contradicted", model.id, fault)
+
+
+def _fault_in_figures(model: Model, snapshot: Snapshot, evaluation: bytes) -> str | None:
+    differing = "The model gives other features or figures than its evaluation."
+    try:
+        given = exact_json.parse(_Figures, evaluation)
+    except ValueError:
+        return differing
+    if not snapshot.rule.needs_outcome:
+        return "The model's snapshot also takes loans that have no outcome."
+    # An evaluation lists what its snapshot left out, and may leave out more for other reasons.
+    has_snapshots_reasons = snapshot.left_out.items() <= given.left_out.items()
+    total = snapshot.rows + sum(snapshot.left_out.values())
+    if not has_snapshots_reasons or given.rows + sum(given.left_out.values()) != total:
+        return "The model's evaluation counts other records than its snapshot."
+    if (given.features, given.metrics) != (model.features, model.metrics):
+        return differing
+    return None

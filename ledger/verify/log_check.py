@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
 
 from scoretrail.ledger.errors import Finding, IntegrityFailure
 from scoretrail.ledger.formats.blocks import RawBlock
@@ -11,7 +10,7 @@ from scoretrail.ledger.formats.kinds import CORE_KINDS
 from scoretrail.ledger.formats.notes import TreeHead
 from scoretrail.ledger.formats.transparency import Leaf, ProvedLeaf, leaf_prefix
 from scoretrail.ledger.verify.evidence import Index, Source
-from scoretrail.ledger.verify.history import History
+from scoretrail.ledger.verify.history import Event, History
 from scoretrail.ledger.verify.remarks import counted
 from scoretrail.ledger.verify.transparency import LogBuilder, LogState
 
@@ -19,23 +18,29 @@ ALTERED = "log-altered"
 
 
 def excerpt_of(index: Index, source: Source, base: LogState) -> History:
-    """The history up to `base`, with only the entries that are proved to be leaves of its tree."""
+    """The history up to `base`, with only the entries that are proved to be leaves of its tree.
+
+    Each leaf counts the core entries before it, so the excerpt cannot leave one of those out.
+    """
     registry, leaves = index.registry, index.log.leaves or ()
-    ends = registry.first_block, base.head.block if base.head else registry.first_block
-    numbers = sorted({*ends, *base.deployed.values(), *(leaf.block for leaf in leaves)})
+    last_block = base.head.block if base.head else registry.first_block
+    blocks = {registry.first_block, last_block, *base.deployed.values()}
+    numbers = sorted(blocks.union(leaf.block for leaf in leaves))
     read = History(registry).with_blocks(_numbered(source, numbers), numbers)
-    head, prefix, general, last = base.tree_head, leaf_prefix(registry), 0, -1
+    head, prefix = base.tree_head, leaf_prefix(registry)
+    core, last_position = 0, -1
     for leaf in leaves:
-        event = read.events.get(leaf.manifest_id) or read.foreign.get(leaf.manifest_id)
-        placed = event and event.anchor.block == leaf.block and leaf.position > last
-        if not (event and placed and read.hashes[leaf.block].hex() == leaf.block_hash):
+        event = _event_at(read, leaf)
+        if event is None or leaf.position <= last_position:
             raise _altered(leaf, "The chain does not have this entry where the log places it.")
         if not leaf.is_in(head, prefix, base.times.setbacks):
             raise _altered(leaf, "The entry is not in the log that was proved.")
-        if leaf.general != general:
+        if leaf.general != core:
             raise _altered(leaf, "An earlier approval, schema or other core entry is withheld.")
-        general, last = general + (event.kind in CORE_KINDS), leaf.position
-    if general != base.general or read.tip != base.head:
+        if event.kind in CORE_KINDS:
+            core += 1
+        last_position = leaf.position
+    if core != base.general or read.tip != base.head:
         raise IntegrityFailure.of(ALTERED, "log", "The excerpt does not end where the log does.")
     proved = {leaf.manifest_id for leaf in leaves}
     return replace(
@@ -46,10 +51,24 @@ def excerpt_of(index: Index, source: Source, base: LogState) -> History:
     )
 
 
+def _event_at(read: History, leaf: Leaf) -> Event | None:
+    """The event of a leaf's manifest, if it is in the very block that the leaf names."""
+    event = read.events.get(leaf.manifest_id) or read.foreign.get(leaf.manifest_id)
+    if event is None or event.anchor.block != leaf.block:
+        return None
+    return event if read.hashes[leaf.block].hex() == leaf.block_hash else None
+
+
 def _numbered(source: Source, numbers: Sequence[int]) -> Iterator[RawBlock]:
-    for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
-        own = [number for _, number in run]
-        yield from source.blocks(own[0], own[-1])
+    """Neighbouring blocks are asked for together."""
+    spans: list[list[int]] = []
+    for number in numbers:
+        if spans and spans[-1][-1] == number - 1:
+            spans[-1].append(number)
+        else:
+            spans.append([number])
+    for span in spans:
+        yield from source.blocks(span[0], span[-1])
 
 
 def _altered(leaf: ProvedLeaf, message: str) -> IntegrityFailure:
@@ -65,9 +84,12 @@ class ComputedLog:
         claimed, head = index.log, base.tree_head
         self._index, self._history, self.base = index, history, base
         self.leaves: dict[str, Leaf] = {}
-        if base.head:  # Only then have they been proved.
+        """By their manifests' IDs."""
+        if base.head:  # Only then has `excerpt_of` proved the claimed leaves.
             self.leaves |= {leaf.manifest_id: leaf for leaf in claimed.leaves or ()}
-        self.roots = {e.size: bytes.fromhex(e.root) for e in claimed.earlier if e.leads_to(head)}
+        earlier = (each for each in claimed.earlier if each.leads_to(head))
+        self.roots = {each.size: bytes.fromhex(each.root) for each in earlier}
+        """By the log's size."""
         self.roots[base.size] = head.root
         self._undone: list[Leaf] = []
         builder, wanted = LogBuilder(index.registry, base), {*sizes, claimed.state.size}
@@ -82,20 +104,20 @@ class ComputedLog:
         self.state = builder.state
 
     def departure(self, kept: TreeHead) -> Finding | None:
-        """How the log fails to extend a checkpoint."""
+        """A finding if the log does not extend this checkpoint."""
         if kept.size > self.state.size:
             return log_rollback(kept, self.state.size)
         observed = self.roots.get(kept.size)
         return None if observed == kept.root else log_fork(kept, observed)
 
     def findings(self) -> Iterator[Finding]:
-        """About the stored log, which bundles are proved by and witnesses are shown."""
+        """Compare it with the stored log, which bundles are proved by and witnesses are shown."""
         stored, history = self._index.log.state, self._history
-        # A log that a node's reorganisation has overtaken is put right when it next follows.
         head = stored.head
-        is_current = head and history.hashes.get(head.block) == bytes.fromhex(head.hash)
-        due = stored.size >= self.base.size and (is_current or history.registry.embedded)
-        if due and self.departure(stored.tree_head):
+        # If a node has dropped the stored log's last block, that log is not yet put right.
+        is_on_chain = head and history.hashes.get(head.block) == bytes.fromhex(head.hash)
+        can_compare = stored.size >= self.base.size and (is_on_chain or history.registry.embedded)
+        if can_compare and self.departure(stored.tree_head):
             yield Finding.of(ALTERED, "log", "The stored log has other entries than the chain.")
         for leaf in self._undone:
             if leaf.manifest_id not in self.leaves and leaf.manifest_id not in self._index.pending:

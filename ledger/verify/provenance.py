@@ -7,8 +7,8 @@ from typing import Protocol
 
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats import artefacts
+from scoretrail.ledger.formats.legacy import derivations
 from scoretrail.ledger.formats.manifests import (
-    Manifest,
     Model,
     Run,
     SchemaVersion,
@@ -23,16 +23,19 @@ from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.verify.inspection import Inspection
 
 MAX_LINE = 100
+"""The most models that a line of recalibrations may have."""
 
 
 @dataclass(frozen=True)
 class Provenance:
+    """A model with the run that made it, and the snapshot and schema that the run took."""
+
     model: Entry[Model]
     run: Run
     schema: Schema
     snapshot: Snapshot
     parent: "Provenance | None" = None
-    """Of the model that this one recalibrates."""
+    """The provenance of the model that this one recalibrates."""
 
     @property
     def line(self) -> list["Provenance"]:
@@ -41,7 +44,7 @@ class Provenance:
 
     @property
     def trained(self) -> "Provenance":
-        """Of the model whose ranking this one has."""
+        """The first of its line. That model was trained, and the others only correct its PDs."""
         return self.line[-1]
 
     @property
@@ -55,7 +58,7 @@ class Provenance:
         return tuple(each for each in self.snapshot.rule.where if each.column in columns)
 
     def may_read(self, name: str) -> bool:
-        """By the schema and the settings under which the model was trained."""
+        """Whether the schema and settings under which the model was trained allow this input."""
         schema = self.trained.schema
         if name not in schema.names("feature", "excluded"):
             return False
@@ -69,38 +72,38 @@ class Provenance:
 
 
 class Manifests(Protocol):
+    """Gives sound manifests or raises: an inspection, a bundle, or the store."""
+
     def require(self, id: str, cls: type[M]) -> Entry[M]: ...
 
 
-def provenance_of(manifests: Manifests, model_id: str, place: int = 1) -> Provenance:
-    """`place` is the model's in the line of one that follows from it."""
-    if place > MAX_LINE:
+def provenance_of(manifests: Manifests, model_id: str, depth: int = 1) -> Provenance:
+    if depth > MAX_LINE:
         message = f"The model is one of a line of over {MAX_LINE} recalibrations."
         raise IntegrityFailure.of("link-broken", model_id, message)
     model = manifests.require(model_id, Model)
     run = manifests.require(model.manifest.run_id, Run).manifest
     snapshot = manifests.require(run.snapshot_id, Snapshot).manifest
     schema = manifests.require(snapshot.schema_id, SchemaVersion).manifest
-    parent = (
-        provenance_of(manifests, run.parent_model_id, place + 1) if run.parent_model_id else None
-    )
+    parent = None
+    if run.parent_model_id:
+        parent = provenance_of(manifests, run.parent_model_id, depth + 1)
     if fault := run.fault(lambda id, cls: manifests.require(id, cls).manifest):
         raise IntegrityFailure.of("link-broken", model.manifest.run_id, fault)
     return Provenance(model, run, schema.definition, snapshot, parent)
 
 
 def require_declared_inputs(provenance: Provenance, spec: ModelSpec) -> None:
-    """People are shown the manifest's inputs, so the file may add only the origination."""
+    """People are shown the manifest's inputs, so the file may read no others.
+
+    The one exception is the origination, if the file only counts other dates back from it.
+    """
     model, schema = provenance.model, provenance.trained.schema
     read = {column.name for column in spec.columns}
-    origins = {name for f in spec.features if f.kind == "days" for name in f.against}
+    origins = {name for each in spec.features if each.kind == "days" for name in each.against}
     origins |= {column.origin for column in spec.columns if column.origin}
-    origins -= {name for f in spec.features for name in f.of}
-    allowed = {schema.origination}
-    if not (schema.origination or any(column.facts for column in schema.columns)):
-        # Before there were facts, a name could mark the origination.
-        allowed = {c.name for c in schema.columns if c.type == "date" and c.role != "protected"}
-    unlisted = origins & allowed
+    origins -= {name for each in spec.features for name in each.of}
+    unlisted = origins & {schema.origination, *derivations.guessed_originations(schema)}
     declared = {*model.manifest.features}
     if differing := sorted((read - unlisted - declared) | (declared - read)):
         message = (
@@ -118,6 +121,7 @@ def require_allowed_inputs(provenance: Provenance) -> None:
 
 
 def declared_model(provenance: Provenance, file: bytes) -> ModelSpec:
+    """Read a model's file, and require that it has the inputs that its manifest names."""
     try:
         spec = read_model(file)
     except (ArithmeticError, ValueError):
@@ -130,30 +134,8 @@ def declared_model(provenance: Provenance, file: bytes) -> ModelSpec:
 def sound_provenance(inspection: Inspection, model_id: str) -> Provenance | None:
     """None if one of its entries is at fault. That has its finding where it is checked itself."""
     with suppress(IntegrityFailure, Unavailable):
-        return provenance_of(Inspection(inspection.evidence), model_id)
+        return provenance_of(inspection.apart(), model_id)
     return None
-
-
-def check_claims(inspection: Inspection, entry: Entry[Manifest]) -> None:
-    """Check what an entry says of the manifests that it follows from, which no contract does."""
-
-    def lookup(id: str, cls: type[M]) -> M:
-        if linked := inspection.entry(id, cls):
-            return linked.manifest
-        raise _UnsoundLink
-
-    with suppress(_UnsoundLink):
-        if fault := entry.manifest.fault(lookup):
-            inspection.note("link-broken", entry.id, fault)
-    if isinstance(entry.manifest, Model) and (provenance := sound_provenance(inspection, entry.id)):
-        file = Inspection(inspection.evidence).artefact(entry, "file")
-        if file is not None:
-            with inspection.noting():
-                declared_model(provenance, file)
-
-
-class _UnsoundLink(Exception):
-    """A linked manifest cannot be used. The inspection already has the finding that says why."""
 
 
 def trained_on(inspection: Inspection, model_id: str, among: Set[bytes]) -> set[bytes]:
@@ -169,10 +151,11 @@ def _held(inspection: Inspection, snapshot_id: str, among: Set[bytes]) -> set[by
     snapshot = inspection.require(snapshot_id, Snapshot)
     listed = artefacts.checked(snapshot, "members", inspection.evidence.source.artefact)
     members = Members.decode(listed)
-    return {
-        uid
-        for batch_id in members.counts().keys() & inspection.history.events.keys()
-        if not among.isdisjoint(uids := inspection.history.events[batch_id].uids)
-        for position, uid in enumerate(uids)
-        if uid in among and members.holds(batch_id, position)
-    }
+    held = set()
+    for batch_id in members.counts():
+        batch = inspection.history.events.get(batch_id)
+        if batch and not among.isdisjoint(uids := batch.uids):
+            for position, uid in enumerate(uids):
+                if uid in among and members.holds(batch_id, position):
+                    held.add(uid)
+    return held

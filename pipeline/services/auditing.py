@@ -25,7 +25,7 @@ def audit(home: Home, by: str, options: AuditOptions = AuditOptions()) -> PastAu
     past = past_audits.remember(home, result, by, options.subject)
     if result.verdict == "verified" and options.subject is None:
         with suppress(Unavailable):
-            if failed := past_audits.failures_of(home):
+            if failed := past_audits.standing_failures(home):
                 limit = (
                     f"Other checks have found failures that this one does not clear, such as "
                     f"{failed[0].finding.code} in {failed[0].finding.subject[:12]}."

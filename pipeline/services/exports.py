@@ -1,6 +1,5 @@
 """A model's export. The file leaves only after the chain holds who took it, and its hash."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from importlib.metadata import version
@@ -12,12 +11,9 @@ from scoretrail.ledger.decisions.model_failures import require_usable
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.approvals import Policy
-from scoretrail.ledger.formats.artefacts import checked
 from scoretrail.ledger.formats.model_exports import ExportFormat, ModelExport
-from scoretrail.ledger.formats.model_reader import read_model
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import outbox
-from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.pipeline.export import pmml, python, sql
 from scoretrail.pipeline.export.exportable import Exportable
 from scoretrail.pipeline.features.feature import compute
@@ -49,9 +45,12 @@ def export_model(home: Home, typed: str, format: ExportFormat, by: str) -> Expor
     provenance = verified_provenance(home, typed)
     model = provenance.model
     require_usable(home, model.id)
-    approval = reviews.live(home, model.manifest.portfolio_id).approval
-    policy = approval.policy if approval and approval.model_id == model.id else None
-    content = written(provenance, home.artefacts.read, format, policy)
+    predictor, policy = Predictor.of(provenance, home.artefacts.read), None
+    if takes_policy(predictor):
+        approval = reviews.live(home, predictor.portfolio_id).approval
+        if approval and approval.model_id == model.id:
+            policy = approval.policy
+    content = written(predictor, format, policy)
     digest = sha256(content).hexdigest()
     manifest = ModelExport(
         portfolio_id=model.manifest.portfolio_id,
@@ -67,19 +66,14 @@ def export_model(home: Home, typed: str, format: ExportFormat, by: str) -> Expor
     return ExportedModel(id, model.id, format, digest, name, media_type, content)
 
 
-def written(
-    provenance: Provenance,
-    read: Callable[[str], bytes | None],
-    format: ExportFormat,
-    policy: Policy | None,
-) -> bytes:
-    """A scorecard takes the scale and wording of the policy, if its approval is in force."""
-    entry, write = provenance.model, _FORMATS[format][0]
-    predictor, spec = Predictor.of(provenance, read), read_model(checked(entry, "file", read))
-    model = Exportable(
-        entry.id, spec, provenance.schema, population=provenance.snapshot.rule.population
-    )
-    if policy and model.is_additive:
+def takes_policy(predictor: Predictor) -> bool:
+    """A scorecard's export has the scale and wording of its policy, while that is in force."""
+    return _exportable(predictor).is_additive
+
+
+def written(predictor: Predictor, format: ExportFormat, policy: Policy | None) -> bytes:
+    model, write = _exportable(predictor), _FORMATS[format][0]
+    if policy:
         scoring = predictor.model
         profile = as_readings(scoring, predictor.baseline.origin, policy.profile, np.zeros(1))
         [values] = compute(scoring.features, scoring.columns, profile).tolist()
@@ -88,3 +82,8 @@ def written(
         }
         model = replace(model, scale=policy.scale, wording=policy.wording, typical=typical)
     return write(model).encode()
+
+
+def _exportable(predictor: Predictor) -> Exportable:
+    population = [text for condition in predictor.population for text in condition.spelled()]
+    return Exportable(predictor.id, predictor.spec, predictor.schema, population=population)

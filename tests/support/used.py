@@ -101,7 +101,7 @@ def answers(home, used):
         "jobs": partial(jobs.listing, home),
         "activity": partial(activity.listing, home, Filter()),
         "audits": partial(past_audits.recent, home),
-        "failures": partial(past_audits.failures_of, home),
+        "failures": partial(past_audits.standing_failures, home),
         "witnesses": partial(witnesses.listing, home),
         "witnessed": partial(cosigning.logs, home),
         "backlog": partial(health.backlog, home),

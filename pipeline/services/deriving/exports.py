@@ -5,7 +5,8 @@ from hashlib import sha256
 from scoretrail.ledger.formats.model_exports import AnyModelExport
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.pipeline.services.deriving.sources import Sources
-from scoretrail.pipeline.services.exports import written
+from scoretrail.pipeline.services.exports import takes_policy, written
+from scoretrail.pipeline.services.prediction import Predictor
 
 
 def check_export(sources: Sources, entry: Entry[AnyModelExport]) -> None:
@@ -16,9 +17,8 @@ def check_export(sources: Sources, entry: Entry[AnyModelExport]) -> None:
             entry, "is of another release, which writes other bytes, so it was not written again."
         )
         return
-    files = (
-        written(provenance, sources.read, export.format, policy)
-        for policy in sources.policies_before(entry, export.model_id)
-    )
+    predictor = Predictor.of(provenance, sources.read)
+    policies = sources.policies_before(entry, predictor.id) if takes_policy(predictor) else [None]
+    files = (written(predictor, export.format, policy) for policy in policies)
     if not any(sha256(file).hexdigest() == export.sha256 for file in files):
         sources.contradict(entry, "The file that it names is not the export of its model.")

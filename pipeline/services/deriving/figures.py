@@ -48,7 +48,7 @@ def check_validation(sources: Sources, entry: Entry[Validation]) -> None:
     models = [Predictor.of(each, sources.read) for each in provenances]
     snapshot = sources.snapshot(entry.manifest.snapshot_id)
     erased = snapshot.manifest.rows - len(snapshot.records)
-    later = LaterRecords.among(snapshot, sources.apart(), models)
+    later = LaterRecords.among(snapshot, sources.inspection.apart(), models)
     if not _has_horizon(sources, entry, snapshot.manifest, provenances[0]):
         sources.contradict(entry, "It counts defaults within another window than its model.")
     if stated.live and not any(sources.policies_before(entry, stated.live.model_id)):

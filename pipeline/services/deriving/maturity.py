@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import orjson
 
+from scoretrail.ledger.formats.legacy import derivations
 from scoretrail.ledger.formats.manifests import Snapshot
 from scoretrail.ledger.formats.maturity import Maturity
 from scoretrail.ledger.formats.stored import Entry
@@ -30,15 +31,14 @@ def check_maturity(sources: Sources, entry: Entry[Snapshot], maturity: Maturity)
     nearest = min(max(until, min(days)), max(days))
     first, last = sorted(map(str, (until, nearest)))
     wrong = sum(count for (day, _, _), count in ages.loans.items() if first < day <= last)
-    # Format 2 took the latest date in any cell for the tape's, which can only be later.
-    if not wrong or (is_former and until > nearest):
+    if not wrong or (is_former and derivations.explains_day(maturity, nearest)):
         return
     if until < nearest:
         fault = f"leaves out {wrong:,} loans as too young that were old enough"
     else:
         fault = f"takes {wrong:,} loans for old enough that were too young"
-    # It also had other rules for a tape that shows no open loans.
-    if is_former and not (maturity.window or ages.first_open_vintage()):
+    has_open_loans = bool(ages.first_open_vintage())
+    if is_former and derivations.had_other_rules(maturity, has_open_loans=has_open_loans):
         sources.remark(entry, f"{fault} by the rules of this release. An earlier one made it.")
     elif not erased:
         sources.contradict(entry, f"It {fault}.")

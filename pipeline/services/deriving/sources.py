@@ -1,8 +1,10 @@
 """What one audit's derivations read, all of it checked against the chain."""
 
+from collections.abc import Iterator
 from importlib.metadata import version
 
 from scoretrail.ledger.formats.approvals import Policy, Review
+from scoretrail.ledger.formats.legacy import derivations
 from scoretrail.ledger.formats.manifests import Manifest, Run, SchemaVersion, Validation
 from scoretrail.ledger.formats.model_exports import AnyModelExport
 from scoretrail.ledger.formats.stored import Entry, M
@@ -12,7 +14,6 @@ from scoretrail.ledger.verify.provenance import Provenance, provenance_of
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 
 UNDERIVED = "not-derived"
-_BEFORE_FACTS = ("0.1.0", "0.2.0")
 
 
 class Sources:
@@ -20,18 +21,14 @@ class Sources:
         self.inspection, self.read = inspection, inspection.evidence.source.artefact
         self._snapshot: VerifiedSnapshot | None = None
 
-    def apart(self) -> Inspection:
-        """So that nothing is counted or reported twice."""
-        return Inspection(self.inspection.evidence)
-
     def provenance(self, model_id: str) -> Provenance:
-        return provenance_of(self.apart(), model_id)
+        return provenance_of(self.inspection.apart(), model_id)
 
     def snapshot(self, id: str) -> VerifiedSnapshot:
         """The last one is kept, since a model and its approval follow their snapshot."""
         if self._snapshot is None or self._snapshot.id != id:
             self._snapshot = None  # So that two are never in memory.
-            self._snapshot = snapshots.rebuild(self.apart(), id)
+            self._snapshot = snapshots.rebuild(self.inspection.apart(), id)
         return self._snapshot
 
     def schemas_before(self, entry: Entry[Manifest]) -> list[Entry[SchemaVersion]]:
@@ -43,18 +40,9 @@ class Sources:
         return [*(r.policy for r in reviews if r.model_id == model_id and r.policy), None]
 
     def is_of_format_2(self, entry: Entry[Manifest]) -> bool:
-        """Whether a release may have made it that knew no facts, and so derived by other rules.
-
-        No schema before it has a fact, and no run before it or on it is of a later release.
-        """
+        """Whether a release of format 1 or 2 may have made it, by what came before it or on it."""
         schemas = (each.manifest.definition for each in self.schemas_before(entry))
-        if any(column.facts is not None for schema in schemas for column in schema.columns):
-            return False
-        events, apart = self.inspection.history.of(Run.kind, snapshot_id=entry.id), self.apart()
-        trainings = (apart.require(event.id, Run).manifest for event in events)
-        runs = [each.manifest for each in self._before(entry, Run)]
-        runs += (run for run in trainings if run.parent_model_id is None)
-        return all(run.libraries.get("scoretrail") in _BEFORE_FACTS for run in runs)
+        return derivations.could_have_made(schemas, self._runs_around(entry))
 
     def is_of_this_release(
         self, entry: Entry[AnyModelExport] | Entry[Validation], model: Provenance
@@ -74,8 +62,17 @@ class Sources:
             f"{entry.manifest.label.capitalize()} {entry.id[:12]} {sentence}"
         )
 
+    def _runs_around(self, entry: Entry[Manifest]) -> Iterator[Run]:
+        """Those before it, and for a snapshot those that trained on it."""
+        yield from (each.manifest for each in self._before(entry, Run))
+        apart = self.inspection.apart()
+        for event in self.inspection.history.of(Run.kind, snapshot_id=entry.id):
+            run = apart.require(event.id, Run).manifest
+            if run.parent_model_id is None:
+                yield run
+
     def _before(self, entry: Entry[Manifest], cls: type[M]) -> list[Entry[M]]:
-        history, apart = self.inspection.history, self.apart()
+        history, apart = self.inspection.history, self.inspection.apart()
         events = history.of(cls.kind, portfolio_id=entry.manifest.portfolio_id)
         order = history.events[entry.id].order
         return [apart.require(event.id, cls) for event in events if event.order < order]
