@@ -17,7 +17,8 @@ Read the package in this order.
    - `history` reads the events out of the blocks, and `evidence` is what the store claims.
    - `transparency` computes the log from the events, and `log_check` compares the lender's with it.
    - `checkpoints` and `witnesses` show that nothing was rewritten since the auditor last looked.
-   - `scope` finds what the subject needs, and `inspection` holds each manifest against its event.
+   - `scope` finds the subject, and `entry_check` follows its links. `inspection` holds each
+     manifest against its event.
 3. What the manifests commit:
    - Loans: `records`, then `selection` and `snapshot_check`. `snapshots` hands them to training.
    - Models: `provenance`, and then `approvals`.

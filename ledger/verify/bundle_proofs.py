@@ -1,6 +1,10 @@
-"""Ties a bundle's manifests to what its verifier trusts: receipt to header, and header to log."""
+"""Proves that the manifests of a bundle or a receipt were committed.
 
-from collections.abc import Sequence
+A manifest's event is in a transaction's receipt, which hashes up to a block's header. That header's
+hash is in a leaf of the lender's log. Whether the log can be believed is left to `trust`.
+"""
+
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import NoReturn
 
@@ -8,7 +12,7 @@ from pydantic import JsonValue
 
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import artefacts, ethereum, merkle
-from scoretrail.ledger.formats.bundle import Anchoring, Bundle, ProvedEvent
+from scoretrail.ledger.formats.bundle import Anchoring, Bundle, Cosigned, ProvedEvent
 from scoretrail.ledger.formats.checkpoint import log_fork
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.kinds import parse_manifest
@@ -27,45 +31,49 @@ def refuse(code: str, subject: object, message: str) -> NoReturn:
     raise IntegrityFailure.of(code, subject, message)
 
 
+Proofs = Sequence[tuple[str, str, ProvedEvent]]
+"""For each manifest: its ID, its kind, and the proof of its event."""
+
+
 class ProvedBlocks:
     """The blocks of a bundle or a receipt, and the events that are proved to be in them."""
 
-    def __init__(self, evidence: Anchoring, proofs: Sequence[tuple[str, str, ProvedEvent]]) -> None:
-        """Each proof comes after the ID and the kind of the manifest that its event commits."""
-        own = evidence.checkpoint
-        own.require_signed()
-        self.registry, self.leaves = own.registry, list[ProvedLeaf]()
-        if (head := own.log_head) is None or evidence.setbacks is None:
+    def __init__(self, evidence: Anchoring, proofs: Proofs) -> None:
+        checkpoint = evidence.checkpoint
+        checkpoint.require_signed()
+        self.registry = checkpoint.registry
+        self.leaves: list[ProvedLeaf] = []
+        if checkpoint.log_head is None or evidence.setbacks is None:
             first_block = min(proved.block for _, _, proved in proofs)
-            self.headers = headers_of_old_bundle(evidence.headers, first_block, own.head)
+            self.headers = headers_of_old_bundle(evidence.headers, first_block, checkpoint.head)
             self.times = reduce(BlockTimes.extended, self.headers.values(), BlockTimes())
         else:
             read = [ethereum.read_header(header) for header in unhexed(evidence.headers)]
             self.headers = {header.number: header for header in read}
-            self._place(evidence, head, proofs)
             self.times = BlockTimes(read[0].time, read[-1].time, evidence.setbacks)
-            is_spare = [each.number for each in read] != sorted({x.block for x in self.leaves})
-            is_spare |= any(each.block > read[-1].number for each in evidence.setbacks)
-            if is_spare:
-                message = "A block is given twice, out of order or unused."
-                refuse("bundle-surplus", "headers", message)
+            self._prove_leaves(proofs, checkpoint.log_head)
+            _require_extended(evidence.cosigned or (), checkpoint.log_head)
+            self._require_only_their_blocks([header.number for header in read])
         self.events = {id: self._event(id, kind, proved) for id, kind, proved in proofs}
 
-    def _place(
-        self, evidence: Anchoring, head: TreeHead, proofs: Sequence[tuple[str, str, ProvedEvent]]
-    ) -> None:
+    def _prove_leaves(self, proofs: Proofs, head: TreeHead) -> None:
         prefix = leaf_prefix(self.registry)
         for id, kind, proved in proofs:
-            about = {"manifest_id": id, "block_hash": self.headers[proved.block].hash.hex()}
-            leaf = ProvedLeaf(block=proved.block, **about, **dict(proved.leaf or ()))
-            if not leaf.is_in(head, prefix, evidence.setbacks or ()):
+            leaf = ProvedLeaf(
+                manifest_id=id,
+                block=proved.block,
+                block_hash=self.headers[proved.block].hash.hex(),
+                **dict(proved.leaf or ()),
+            )
+            if not leaf.is_in(head, prefix, self.times.setbacks):
                 refuse("manifest-altered", id, f"The lender's log does not hold this {kind}.")
             self.leaves.append(leaf)
-        for each in evidence.cosigned or ():
-            if not merkle.extends(
-                *(kept := Note.parse(each.note).head), *head, unhexed(each.proof)
-            ):
-                raise IntegrityFailure([log_fork(kept)])
+
+    def _require_only_their_blocks(self, given: list[int]) -> None:
+        """No leaf would vouch for another header, or for a later setback of the clock."""
+        needed = sorted({leaf.block for leaf in self.leaves})
+        if given != needed or any(each.block > given[-1] for each in self.times.setbacks):
+            refuse("bundle-surplus", "headers", "A block is given twice, out of order or unused.")
 
     def _event(self, id: str, kind: str, proved: ProvedEvent) -> Event:
         header = self.headers[proved.block]
@@ -84,33 +92,39 @@ class ProvedBlocks:
         return vouch(trust, evidence, self.headers, self.leaves, last_block)
 
 
+def _require_extended(cosigned: Iterable[Cosigned], head: TreeHead) -> None:
+    """Each note that a witness cosigned must be of an earlier state of the same log."""
+    for each in cosigned:
+        earlier = Note.parse(each.note).head
+        if not merkle.extends(
+            earlier.size, earlier.root, head.size, head.root, unhexed(each.proof)
+        ):
+            raise IntegrityFailure([log_fork(earlier)])
+
+
 class Anchored(ProvedBlocks):
-    """The manifests of a bundle."""
+    """The manifests of a bundle. It notes which are used, since a bundle may hold no others."""
 
     def __init__(self, bundle: Bundle) -> None:
-        ids = [manifest_id(each.kind, each.body.encode()) for each in bundle.manifests]
-        pairs = list(zip(ids, bundle.manifests, strict=True))
-        super().__init__(bundle, [(id, each.kind, each) for id, each in pairs])
-        order = [(each.block, id) for id, each in pairs]
+        given = [(manifest_id(each.kind, each.body.encode()), each) for each in bundle.manifests]
+        super().__init__(bundle, [(id, each.kind, each) for id, each in given])
+        order = [(each.block, id) for id, each in given]
         if len(self.events) != len(order) or order != sorted(order):
             refuse("bundle-surplus", bundle.subject_id, "A manifest is twice or out of order.")
-        self._manifests = {id: parse_manifest(each.kind, each.body.encode()) for id, each in pairs}
+        self._manifests = {id: parse_manifest(each.kind, each.body.encode()) for id, each in given}
         self._used: set[str] = set()
         for id, manifest in self._manifests.items():
             require_agreement(manifest, self.events[id])
 
     def require(self, id: str, cls: type[M]) -> Entry[M]:
-        """A manifest that the subject needs, as it needs all that this one follows from."""
+        """A manifest that the subject needs. All that it follows from must be there too."""
         manifest = self._manifests.get(id)
         if not isinstance(manifest, cls):
             refuse("manifest-missing", id, f"The bundle lacks this {cls.__name__.lower()}.")
         if id not in self._used:
             self._used.add(id)
             for link in manifest.links:
-                if self.require(link, Manifest).manifest.portfolio_id not in (
-                    manifest.portfolio_id,
-                    NOTHING,
-                ):
+                if self.lookup(link, Manifest).portfolio_id not in (manifest.portfolio_id, NOTHING):
                     refuse("link-broken", id, "It follows from a manifest of another portfolio.")
         return Entry(0, id, manifest, self.events[id].anchor)
 
@@ -118,20 +132,30 @@ class Anchored(ProvedBlocks):
         return self.require(id, cls).manifest
 
     def take_erasure(self, cls: type[Manifest], erased: bytes, batch: Manifest, code: str) -> None:
+        """Require an erasure that lists this record or decision, in the portfolio of its batch."""
         for id, event in self.events.items():
-            own = event.arguments.get("portfolio_id") == batch.portfolio_id
-            if event.kind == cls.kind and own and erased in event.uids:
+            is_own = event.arguments.get("portfolio_id") == batch.portfolio_id
+            if event.kind == cls.kind and is_own and erased in event.uids:
                 self.require(id, cls)
                 return
         refuse(code, erased.hex(), "Its content is withheld, but the bundle shows no erasure.")
 
     def require_all_used(self) -> None:
-        for id in self._manifests.keys() - self._used:
-            refuse(
-                "bundle-surplus",
-                id,
-                "The bundle holds a manifest that proves nothing about its subject.",
-            )
+        if unused := self._manifests.keys() - self._used:
+            message = "The bundle holds a manifest that proves nothing about its subject."
+            refuse("bundle-surplus", min(unused), message)
+
+
+def proved_files(owner: Entry[Manifest], bundle: Bundle) -> dict[str, bytes]:
+    """The bundle must have each file that the manifest names, with that hash, and no other."""
+    if bundle.artefacts.keys() != set(artefacts.fields_of(owner.manifest)):
+        message = f"The bundle does not hold exactly the {owner.manifest.kind}'s files."
+        refuse("artefact-missing", owner.id, message)
+    files = {field: bytes.fromhex(data) for field, data in bundle.artefacts.items()}
+    for field, data in files.items():
+        by_name = {artefacts.file_name(owner.manifest, field): data}
+        artefacts.checked(owner, field, by_name.get)
+    return files
 
 
 def proved_entry(anchored: Anchored, bundle: Bundle) -> dict[str, JsonValue]:
@@ -140,14 +164,11 @@ def proved_entry(anchored: Anchored, bundle: Bundle) -> dict[str, JsonValue]:
     manifest = entry.manifest
     if fault := manifest.fault(anchored.lookup):
         refuse("link-broken", entry.id, fault)
-    if bundle.artefacts.keys() != set(artefacts.fields_of(manifest)):
-        refuse("artefact-missing", entry.id, "The bundle does not hold exactly the entry's files.")
-    for field, data in bundle.artefacts.items():
-        files = {artefacts.file_name(manifest, field): bytes.fromhex(data)}
-        artefacts.checked(entry, field, files.get)
+    proved_files(entry, bundle)
     fields = manifest.model_dump(mode="json", exclude=set(manifest.hidden_fields))
     return {**fields, "kind": manifest.kind, "time": str(anchored.events[entry.id].anchor.time)}
 
 
 def includes(root: str, size: int, index: int, node: bytes, path: Sequence[str]) -> bool:
-    return merkle.includes(bytes.fromhex(root), size, index, node, [*map(bytes.fromhex, path)])
+    """`merkle.includes`, for the hexadecimal hashes of a bundle."""
+    return merkle.includes(bytes.fromhex(root), size, index, node, unhexed(path))

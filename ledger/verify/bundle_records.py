@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
-from scoretrail.ledger.formats import artefacts, merkle
+from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.bundle import Bundle, ProvedRecord
 from scoretrail.ledger.formats.encoding import commitment, leaf
 from scoretrail.ledger.formats.exact_json import values_in
-from scoretrail.ledger.formats.manifests import Batch, Erasure, Model, SchemaVersion, Snapshot
-from scoretrail.ledger.formats.stored import Entry
-from scoretrail.ledger.verify.bundle_proofs import Anchored, includes, refuse
+from scoretrail.ledger.formats.manifests import Batch, Erasure, SchemaVersion, Snapshot
+from scoretrail.ledger.verify.bundle_proofs import Anchored, includes, proved_files, refuse
 from scoretrail.ledger.verify.inspection import require_same_figures
 from scoretrail.ledger.verify.provenance import declared_model, provenance_of
 from scoretrail.ledger.verify.records import FIRST_VERSION
@@ -54,7 +53,7 @@ def proved_model(anchored: Anchored, bundle: Bundle) -> Facts:
     provenance = provenance_of(anchored, bundle.subject_id)
     model, snapshot = provenance.model, provenance.snapshot
     schema = anchored.require(snapshot.schema_id, SchemaVersion).manifest
-    files = _proved_files(model, bundle)
+    files = proved_files(model, bundle)
     require_same_figures(model, snapshot, files["evaluation"])
     declared_model(provenance, files["file"])  # It raises if the file reads undeclared columns.
     sample = _proved_sample(anchored, bundle, snapshot, schema.portfolio_id)
@@ -69,17 +68,6 @@ def proved_model(anchored: Anchored, bundle: Bundle) -> Facts:
     if bundle.sample:
         facts |= {"sample_seed": bundle.sample.seed, "sample": sample}
     return facts
-
-
-def _proved_files(model: Entry[Model], bundle: Bundle) -> dict[str, bytes]:
-    """The bundle has each file that the model's manifest names, with that hash, and no other."""
-    if bundle.artefacts.keys() != set(artefacts.fields_of(model.manifest)):
-        refuse("artefact-missing", model.id, "The bundle does not hold exactly the model's files.")
-    files = {field: bytes.fromhex(data) for field, data in bundle.artefacts.items()}
-    for field, data in files.items():
-        by_name = {artefacts.file_name(model.manifest, field): data}
-        artefacts.checked(model, field, by_name.get)
-    return files
 
 
 def _proved_sample(

@@ -16,6 +16,7 @@ from scoretrail.ledger.formats.checkpoint import Checkpoint, Head
 from scoretrail.ledger.formats.encoding import canonical, commitment
 from scoretrail.ledger.formats.kinds import KINDS
 from scoretrail.ledger.formats.notes import Signer, TreeHead
+from scoretrail.ledger.formats.receipt import ProvedNotice, Receipt
 from scoretrail.ledger.formats.signatures import address_of, sign
 from scoretrail.ledger.formats.transparency import Leaf, Tail, leaf_prefix
 from support.tools import ROOT
@@ -119,3 +120,21 @@ def test_each_kind_is_listed_with_its_event_and_all_its_fields():
         row = next(line for line in TEXT.splitlines() if re.match(rf"\| [^|]*`{kind}`", line))
         common = {"portfolio_id", "by", "nonce"}
         assert [name for name in cls.model_fields.keys() - common if f"`{name}`" not in row] == []
+
+
+def test_a_receipt_has_the_words_that_are_specified():
+    def proved(decision, overrides, reasons):
+        about = {"review_id": "44" * 32, "time": "2030-01-02T03:04:05.9Z", "reasons": reasons}
+        content = canonical(about | {"decision": decision, "overrides": overrides}).decode()
+        return ProvedNotice.model_construct(content=content, salt=SALT.hex(), body_hash="55" * 32)
+
+    first = proved("refer", None, [{"text": "Low\tincome", "value": 'about "9"'}])
+    receipt = Receipt.model_construct(notices=(first, proved("decline", "66" * 32, [])))
+    [time] = re.findall("cut to the second, as in `(.+?)`", TEXT)
+    words = {
+        "id": first.decision_id,
+        **dict.fromkeys(("time", "later time"), time),
+        **{"outcome": "referred to a person", "later outcome": "declined"},
+        **{"text": "Low income", "value": "about '9'"},
+    }
+    assert receipt.says(re.search("```text\n(NOTICE.+?)```", TEXT, re.DOTALL)[1].format_map(words))

@@ -141,6 +141,9 @@ def test_released_witnesses_receipts_results_and_activity_are_whole(cli, tmp_pat
     cli(place, "witness", "remove", listed["name"])
     referred = cli(place, "decisions", "list", "loans", "--decision", "refer")["decisions"]
     assert len(referred) == expected["referrals"] > 0
+    [export] = cli(place, "activity", "--action", "export-model")["items"]
+    [former] = cli(place, "lineage", export["subject"])["model_exports"]
+    assert cli(place, "audit", former)["subject"] == "export"
     read = cli(place, "activity", "--user", "auditor", "--action", "read")["items"]
     assert [each["action"] for each in read] == ["read-decision"]
     with Home(place.path) as home:
