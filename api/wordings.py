@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from scoretrail.ledger.errors import ScoretrailError
-from scoretrail.ledger.messages import COMMAND_LINE, Message, Operation, Option, Wording
+from scoretrail.ledger.messages import COMMAND_LINE, Command, Message, Option, Wording
 
 T = TypeVar("T")
 HEADER = "Scoretrail-Wording"
@@ -32,10 +32,10 @@ class _Http(Wording):
             return f"`{option.field}`"
         return f"`{option.field}: {json.dumps(option.value, ensure_ascii=False)}`"
 
-    def operation(self, operation: Operation) -> str:
-        if operation.command not in ROUTES:
-            return super().operation(operation)
-        route, fields = ROUTES[operation.command], ", ".join(map(self.option, operation.options))
+    def command(self, command: Command) -> str:
+        if command.name not in ROUTES:
+            return super().command(command)
+        route, fields = ROUTES[command.name], ", ".join(map(self.option, command.options))
         return f"`{route}` with {fields}" if fields else f"`{route}`"
 
 

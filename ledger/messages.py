@@ -27,10 +27,10 @@ class Option:
 
 
 @dataclass(frozen=True)
-class Operation:
-    """Something to do, named by its command."""
+class Command:
+    """An operation, named as the command line names it."""
 
-    command: str
+    name: str
     subject: str | None = None
     """What stands for the thing that it acts on, such as PORTFOLIO."""
     options: tuple[Option, ...] = ()
@@ -43,7 +43,7 @@ class Location:
     path: tuple[str | int, ...]
 
 
-Part = str | Option | Operation | Location
+Part = str | Option | Command | Location
 _FLAGS = {
     "borrowers": "borrower",
     "checkpoints": "checkpoint",
@@ -64,9 +64,9 @@ class Wording:
             return f"{flag} {shlex.quote(option.value)}"
         return f"{flag} {option.placeholder}" if option.placeholder else flag
 
-    def operation(self, operation: Operation) -> str:
-        options = map(COMMAND_LINE.option, operation.options)
-        words = filter(None, ["scoretrail", operation.command, operation.subject, *options])
+    def command(self, command: Command) -> str:
+        options = map(COMMAND_LINE.option, command.options)
+        words = filter(None, ["scoretrail", command.name, command.subject, *options])
         return f"`{' '.join(words)}`"
 
     def location(self, location: Location) -> str:
@@ -79,8 +79,8 @@ class Wording:
     def _part(self, part: Part) -> str:
         if isinstance(part, Option):
             return self.option(part)
-        if isinstance(part, Operation):
-            return self.operation(part)
+        if isinstance(part, Command):
+            return self.command(part)
         return self.location(part) if isinstance(part, Location) else part
 
 
@@ -101,7 +101,7 @@ class Message(str):
     parts: tuple[Part, ...]
 
     def __new__(cls, template: str, /, **values: object) -> Self:
-        return cls.of(_filled(template, values))
+        return cls.of(_parts_from(template, values))
 
     @classmethod
     def of(cls, parts: Iterable[Part]) -> Self:
@@ -123,7 +123,7 @@ class Message(str):
         return Message.of, (self.parts,)
 
 
-def _filled(template: str, values: dict[str, object]) -> Iterator[Part]:
+def _parts_from(template: str, values: dict[str, object]) -> Iterator[Part]:
     formatter = Formatter()
     for literal, name, spec, conversion in formatter.parse(template):
         yield literal
@@ -141,7 +141,7 @@ def _filled(template: str, values: dict[str, object]) -> Iterator[Part]:
 
 
 def parts_of(value: object) -> tuple[Part, ...]:
-    if isinstance(value, Option | Operation | Location):
+    if isinstance(value, Option | Command | Location):
         return (value,)
     text = str(value)
     return text.parts if isinstance(text, Message) else (text,)
@@ -159,14 +159,14 @@ def fields_in(message: object) -> tuple[str, ...]:
     for part in parts_of(message):
         if isinstance(part, Option):
             options.append(part)
-        elif isinstance(part, Operation):
+        elif isinstance(part, Command):
             options += part.options
     return tuple(dict.fromkeys(option.field for option in options))
 
 
-def revision(*options: Option) -> Operation:
+def revision(*options: Option) -> Command:
     """The operation that most advice asks for."""
-    return Operation("portfolios revise", "PORTFOLIO", options)
+    return Command("portfolios revise", "PORTFOLIO", options)
 
 
 def to_json(text: str) -> Any:

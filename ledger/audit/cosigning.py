@@ -17,7 +17,7 @@ from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.formats.notes import AddCheckpoint, Note, PublicKey, TreeHead
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.messages import Message, Operation, Option
+from scoretrail.ledger.messages import Command, Message, Option
 from scoretrail.ledger.store.tables import refusals, witnessed
 
 
@@ -166,5 +166,5 @@ def _summary(kept: int, offered: int) -> str:
         "which, run {link}, which fails unless it is honest.",
         offered=offered,
         kept=kept,
-        link=Operation("link", "KEPT OFFERED", (Option("url", placeholder="LENDER"),)),
+        link=Command("link", "KEPT OFFERED", (Option("url", placeholder="LENDER"),)),
     )

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 from scoretrail.ledger.errors import Finding
 from scoretrail.ledger.formats.moments import spelled
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.messages import Message, Operation, Option
+from scoretrail.ledger.messages import Command, Message, Option
 from scoretrail.ledger.store import seals
 from scoretrail.ledger.store.tables import activity, seal
 
@@ -37,6 +37,6 @@ def _finding(name: str, fault: str) -> Finding:
         "{fault} by something other than scoretrail. Restore a backup, or go on from what it "
         "holds now with {repair}.",
         fault=fault,
-        repair=Operation("repair", options=accepting),
+        repair=Command("repair", options=accepting),
     )
     return Finding.of(seals.ALTERED, name, message)

@@ -36,7 +36,7 @@ from scoretrail.ledger.formats.moments import (
 from scoretrail.ledger.formats.signatures import signer_of
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.messages import Message, Operation, Option
+from scoretrail.ledger.messages import Command, Message, Option
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.store.decision_batches import batch_decisions
@@ -71,7 +71,7 @@ def submit(home: Home, signed: Signed, holder: str | None = None) -> ReviewView:
                 Message(
                     "The signature is not an enrolled validator's for this review. A key is "
                     "enrolled by {enrolling}.",
-                    enrolling=Operation("users add", "NAME", options),
+                    enrolling=Command("users add", "NAME", options),
                 )
             )
         if holder not in (None, enrolment.manifest.name):

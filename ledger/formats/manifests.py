@@ -15,12 +15,11 @@ from pydantic import Field, JsonValue, StringConstraints
 
 from scoretrail.contracts.builds import GENERAL, ContractName
 from scoretrail.ledger.formats.encoding import canonical
-from scoretrail.ledger.formats.legacy.runs import tells_of_cancellation
 from scoretrail.ledger.formats.maturity import Maturity
 from scoretrail.ledger.formats.population import Condition
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
-from scoretrail.ledger.messages import Message, Operation
+from scoretrail.ledger.messages import Command, Message
 
 Hash = Annotated[str, StringConstraints(pattern="^[0-9a-f]{64}$")]
 NOTHING = "0" * 64
@@ -28,7 +27,7 @@ RECALIBRATION = "recalibration"
 UNSEEN_EXPORT = Message(
     "No exported file was seen. To check a model's, compare its hash with the one that "
     "{lineage} shows.",
-    lineage=Operation("lineage"),
+    lineage=Command("lineage"),
 )
 M = TypeVar("M", bound="Manifest")
 
@@ -313,7 +312,9 @@ class Failure(RunEnd):
 
     @property
     def is_cancellation(self) -> bool:
-        return tells_of_cancellation(self.error) if self.cancelled is None else self.cancelled
+        if self.cancelled is None:  # Those releases wrote these two sentences only then.
+            return self.error.startswith(("Cancelled by ", "Interrupted."))
+        return self.cancelled
 
 
 class Model(RunEnd):

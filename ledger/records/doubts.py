@@ -7,7 +7,7 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.facts import USUAL_DEFAULT
 from scoretrail.ledger.formats.maturity import Maturity, Window
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.messages import Message, Operation, Option, joined, revision
+from scoretrail.ledger.messages import Command, Message, Option, joined, revision
 from scoretrail.ledger.records.maturity import LoanAges, month_of
 
 MAX_IN_DOUBT = 0.02
@@ -16,7 +16,7 @@ _FEWEST = 10
 """This many defaults are too many to be missing, or to fall on one day, by chance."""
 
 
-def _stating(column: str, fact: str, value: object) -> Operation:
+def _stating(column: str, fact: str, value: object) -> Command:
     return revision(Option("fact", f"{column}.{fact}={value}"))
 
 

@@ -11,7 +11,7 @@ from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.manifests import Batch
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.messages import Message, Operation
+from scoretrail.ledger.messages import Command, Message
 from scoretrail.ledger.records import people, portfolios
 from scoretrail.ledger.records.application_index import ApplicationIndex, Values
 from scoretrail.ledger.records.batching import Batcher
@@ -153,7 +153,7 @@ def _by_key(
 def _whole_uid(db: Connection, portfolio: Portfolio, typed: str) -> str:
     advice = Message(
         "{record} shows a record's. If this is a loan's key, give it as {option.keys}.",
-        record=Operation("record"),
+        record=Command("record"),
     )
     uid = subjects.resolve_uid(db, subjects.whole(typed, "UID", advice))
     batch = entries.linked(db, Batch, versions.of_uids(db, [uid])[uid][0].batch)

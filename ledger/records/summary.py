@@ -8,7 +8,7 @@ from pydantic import Field
 from scoretrail.ledger.errors import BadInput, Conflict, Problem
 from scoretrail.ledger.formats.schema import BLANK, Schema
 from scoretrail.ledger.frozen import Frozen
-from scoretrail.ledger.messages import Message, MessageText, Operation
+from scoretrail.ledger.messages import Command, Message, MessageText
 from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.records.row_classifier import RowResult
@@ -111,7 +111,7 @@ class Tally:
             yield Message(
                 "Say what each means with {revising}, and {option.bad}, {option.good}, "
                 "{option.open} or {option.not_booked}.",
-                revising=Operation("portfolios revise"),
+                revising=Command("portfolios revise"),
             )
         if cured := self._counts["cured"]:
             signs = [f"a {name}" for name in schema.meaning("default-date")]

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from scoretrail.ledger.messages import Message, Operation
+from scoretrail.ledger.messages import Command, Message
 from scoretrail.ledger.verify.history import History
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.remarks import counted
@@ -16,7 +16,7 @@ from scoretrail.ledger.verify.verdict import Newer, Resumption
 _NO_CHECKPOINT = Message(
     "With no checkpoint, this cannot rule out that whoever runs the chain rewrote it, or rolled it "
     "back, together with the database. Keep one from {checkpoint}, and audit against it.",
-    checkpoint=Operation("checkpoint"),
+    checkpoint=Command("checkpoint"),
 )
 _BEYOND_SUBJECT = {
     "portfolio": "Other portfolios were not checked.",
@@ -113,13 +113,13 @@ def of_entries(inspection: Inspection, reach: Reach) -> Iterator[str]:
         yield Message(
             "No model was trained again, so its file and report are only known to be "
             "unchanged. {reproduce} shows that its records give them.",
-            reproduce=Operation("reproduce", "MODEL"),
+            reproduce=Command("reproduce", "MODEL"),
         )
     if checked["review"]:
         yield Message(
             "Whose key signed a review was not checked. Compare its address in "
             "{lineage} with the one that the validator gives you.",
-            lineage=Operation("lineage"),
+            lineage=Command("lineage"),
         )
     yield from history.times.remarks()
     yield from inspection.remarks

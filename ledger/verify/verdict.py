@@ -15,7 +15,7 @@ from scoretrail.ledger.errors import BadInput, Finding
 from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.formats.checkpoint import Head
 from scoretrail.ledger.frozen import Frozen
-from scoretrail.ledger.messages import Message, MessageText, Operation, Option
+from scoretrail.ledger.messages import Command, Message, MessageText, Option
 from scoretrail.ledger.verify.findings import Verdict, verdict_of
 from scoretrail.ledger.verify.transparency import LogState
 
@@ -55,7 +55,7 @@ class Resumption(Frozen):
         try:
             earlier = Audit.model_validate_json(data.removeprefix(codecs.BOM_UTF8))
         except ValueError:
-            saving = Operation("audit", options=(Option("out"),))
+            saving = Command("audit", options=(Option("out"),))
             refusal = Message("This is not a whole result of {saving}.", saving=saving)
             raise BadInput(refusal, field="resume") from None
         if earlier.resume is None or earlier.verdict != "verified":

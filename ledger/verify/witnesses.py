@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure
 from scoretrail.ledger.formats.moments import EPOCH, now, spelled
 from scoretrail.ledger.formats.notes import Note, PublicKey, Restart
-from scoretrail.ledger.messages import Message, Operation, Option
+from scoretrail.ledger.messages import Command, Message, Option
 from scoretrail.ledger.verify.verdict import Witnessed
 
 UNWITNESSED = "not-witnessed"
@@ -164,5 +164,5 @@ def unseen_rollback(last: Sequence[Witnessed]) -> Iterator[str]:
             "rolled back what they cover. To rule that out, give the witness's own file from "
             "{saving} as {option.checkpoints}.",
             time=spelled(max(each.time for each in last).timestamp()),
-            saving=Operation("witness logs", options=(Option("out"),)),
+            saving=Command("witness logs", options=(Option("out"),)),
         )
