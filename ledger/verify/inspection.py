@@ -14,7 +14,7 @@ from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.kinds import KINDS
 from scoretrail.ledger.formats.manifests import Manifest, Model, Run, Snapshot
 from scoretrail.ledger.formats.stored import Entry, M
-from scoretrail.ledger.messages import Message, Operation
+from scoretrail.ledger.messages import Command, Message
 from scoretrail.ledger.verify.evidence import Evidence
 from scoretrail.ledger.verify.findings import INCOMPLETE_CODES
 from scoretrail.ledger.verify.history import Event
@@ -188,13 +188,13 @@ class Inspection:
     def _advice(self, id: str) -> str:
         if self.evidence.registry.embedded:
             return ""
-        mend = Operation("chain attach" if id in self.history.foreign else "relay")
+        mend = Command("chain attach" if id in self.history.foreign else "relay")
         return Message(" If the node has reorganised, {mend} mends that.", mend=mend)
 
     def _refusal(self) -> ScoretrailError:
         if self.failed:
             return IntegrityFailure(self.findings)
-        advice = Message(" Try again, or run {relay}.", relay=Operation("relay"))
+        advice = Message(" Try again, or run {relay}.", relay=Command("relay"))
         return Unavailable(self.findings[0].message + advice)
 
 
