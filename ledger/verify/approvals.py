@@ -2,7 +2,7 @@
 
 Whoever runs a chain can write any receipt into it, so an audit applies the contract's rules again.
 A function named `fault_in...` returns what is wrong as a sentence, or None. The service asks the
-same ones before it records a review.
+same ones before it records a review. Who holds an enrolled key is taken on trust.
 """
 
 import datetime

@@ -2,6 +2,7 @@
 
 Each decision must hash up to a batch that the bundle proves. The approval must be validly signed,
 the decision must follow from its policy, and the model, if the bundle has it, must give the same.
+The applicant's values, and who holds the validator's key, are taken on trust.
 """
 
 from collections.abc import Sequence

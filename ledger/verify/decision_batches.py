@@ -1,7 +1,8 @@
 """A portfolio's batches of decisions: the numbers that they hold, and the rows that they prove.
 
 Decisions are numbered from 1 with no gap. A batch's event gives its first number, its size, and the
-Merkle root of its decisions' IDs. So the chain alone shows which decisions must exist.
+Merkle root of its decisions' IDs. So the chain alone shows which decisions must exist. It takes
+the chain's events from `history`, and nothing that the store says on trust.
 """
 
 from bisect import bisect_right

@@ -2,6 +2,7 @@
 
 Each must hash to the batch's root, be stored as it was committed or erased as the chain says, and
 follow from an approval that was live. An override must repeat an earlier decision of the model.
+The applicant's values are taken on trust, as the lender sealed them.
 """
 
 from collections import defaultdict

@@ -1,7 +1,7 @@
 """A decision against its approval: the model, the dates, and the signed policy.
 
 An audit and a bundle's check share this. It needs no model, and holds for an erased decision too.
-What only the model can show is left to `replay`.
+It takes the PD, and which flags and reasons apply, on trust: those are left to `replay`.
 """
 
 import re

@@ -17,8 +17,7 @@ from scoretrail.ledger.errors import Finding, IntegrityFailure
 from scoretrail.ledger.formats import exact_json, reference_scorer
 from scoretrail.ledger.formats.approvals import Policy
 from scoretrail.ledger.formats.artefacts import checked
-from scoretrail.ledger.formats.baseline import BaselineSpec
-from scoretrail.ledger.formats.deciding.model import OpenModel, Point, Values
+from scoretrail.ledger.formats.deciding.model import BaselineSpec, OpenModel, Point, Values
 from scoretrail.ledger.formats.deciding.reasons import Shortfalls, totals
 from scoretrail.ledger.formats.decision_function import DecisionFunction
 from scoretrail.ledger.formats.decisions import MAX_REASONS, Decision, Flag, Outcome, Reason, Sealed

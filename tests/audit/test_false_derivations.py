@@ -95,7 +95,7 @@ def test_the_origination_of_a_file_of_format_1_need_not_be_listed(home):
     provenance = verified_provenance(home, book.train(home))
     spec = read_model(home.artefacts.get(provenance.model, "file"))
     assert "opened" in {c.name for c in spec.columns} - {*provenance.model.manifest.features}
-    columns = [column.model_copy(update={"origin": None}) for column in spec.columns]
+    columns = [replace(column, origin=None) for column in spec.columns]
     require_declared_inputs(provenance, spec.model_copy(update={"columns": columns}))
 
 

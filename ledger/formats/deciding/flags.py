@@ -9,8 +9,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scoretrail.ledger.formats.baseline import BinsSpec
-from scoretrail.ledger.formats.deciding.model import OpenModel, Point
+from scoretrail.ledger.formats.deciding.model import BinsSpec, OpenModel, Point
 from scoretrail.ledger.formats.decisions import Flag
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER, ColumnSpec
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Annotated, Protocol
 
-from scoretrail.ledger.formats.baseline import BaselineSpec
+from pydantic import ConfigDict, Field
+
 from scoretrail.ledger.formats.model_file import ModelSpec
 from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.frozen import Frozen
 
 Values = Mapping[str, str]
 """An applicant's, spelled as in a record. A blank is left out."""
@@ -22,6 +24,27 @@ class Scorer(Protocol):
     def pds(self, points: Sequence[Point], without: Collection[str] = ()) -> list[float]:
         """`without` names joint gaps that are to apply to nobody."""
         ...
+
+
+class _Part(Frozen):
+    model_config = ConfigDict(extra="ignore", allow_inf_nan=False)
+
+
+class BinsSpec(_Part):
+    shares: Annotated[tuple[float, ...], Field(min_length=2)]
+    """Of the training rows, in each bin. The first is for missing values."""
+    special: frozenset[float] = frozenset()
+    low: float | None = None
+    high: float | None = None
+    """The range seen at training; None for a category."""
+    filled_lately: bool = False
+
+
+class BaselineSpec(_Part):
+    """The fields of a model's baseline that its flags depend on. Monitoring reads the others."""
+
+    origin: str | None
+    columns: dict[str, BinsSpec]
 
 
 @dataclass(frozen=True)

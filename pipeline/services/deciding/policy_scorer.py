@@ -12,8 +12,7 @@ from scoretrail.ledger.decisions.log import PendingDecision
 from scoretrail.ledger.decisions.reviews import approval_state
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.approvals import Policy, Review
-from scoretrail.ledger.formats.baseline import BaselineSpec
-from scoretrail.ledger.formats.deciding.model import OpenModel, Point, Values
+from scoretrail.ledger.formats.deciding.model import BaselineSpec, OpenModel, Point, Values
 from scoretrail.ledger.formats.decision_function import DecisionFunction
 from scoretrail.ledger.formats.decisions import Sealed
 from scoretrail.ledger.formats.schema import Schema
