@@ -1,42 +1,59 @@
 """Another installation's HTTP API, as another machine calls it."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypeVar, cast, get_args, get_origin
+from urllib.parse import quote
 
 import httpx
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from rlp.exceptions import RLPException
 
 from scoretrail.api import wordings
+from scoretrail.api.operations.operation import (
+    MAX_PAGE,
+    Download,
+    Listing,
+    Operation,
+    P,
+    Page,
+    R,
+    header_of,
+)
 from scoretrail.ledger.errors import (
     BadInput,
     Conflict,
     Finding,
+    Forbidden,
     IntegrityFailure,
     NotFound,
     TooLarge,
     Unavailable,
+    explained,
 )
 from scoretrail.ledger.formats import ids
+from scoretrail.ledger.formats.bundle import Bundle
 from scoretrail.ledger.formats.checkpoint import MAX_BYTES, Checkpoint
 from scoretrail.ledger.formats.documents import read_document
 from scoretrail.ledger.formats.ethereum import read_header
 from scoretrail.ledger.formats.transparency import Link
 
 if TYPE_CHECKING:
+    from scoretrail.api.operations.models import Predicted
     from scoretrail.ledger.decisions.drafts import Draft
     from scoretrail.ledger.decisions.live_models import ReviewView
     from scoretrail.ledger.decisions.proposal import Proposal
+    from scoretrail.ledger.tapes.options import Reading
+    from scoretrail.pipeline.services.training.job import Job, TrainingRequest
 
+M = TypeVar("M", bound=BaseModel)
+_POLL_SECONDS = 0.5
 MAX_RESPONSE = 1 << 30
 _HEADERS = TypeAdapter(list[str])
 _SUMMARIES = ("urn:scoretrail:all-duplicates", "urn:scoretrail:erased")
 """Imports that registered nothing. Each is answered with the usual summary."""
-
-
-class Forbidden(BadInput):
-    """The token's role or portfolios do not allow this."""
 
 
 _REFUSALS = {403: Forbidden, 404: NotFound, 409: Conflict, 413: TooLarge}
@@ -70,6 +87,73 @@ class Remote:
     def close(self) -> None:
         self._client.close()
 
+    def run(self, operation: Operation[P, R], *arguments: P.args, **named: P.kwargs) -> R:
+        """The same answer as the operation would give on the server's own home."""
+        given: dict[str, Any] = dict(zip(operation.parameters, arguments, strict=False)) | named
+        request, method = given.pop("request", None), operation.route.method
+        path = operation.route.path.format_map(
+            {name: _in_path(name, given[name]) for name in given}
+        )
+        fields = request.model_dump(mode="json", exclude_unset=True) if request else {}
+        query = {name: value for name, value in fields.items() if value is not None}
+        answer_type = operation.answer_type
+        if get_origin(answer_type) is Listing:
+            return cast(R, Listing(partial(self._items, get_args(answer_type), path, query)))
+        sent = {"params": query} if method == "GET" else {"json": fields}
+        content, headers = self._exchange(method, path, **sent)
+        if get_origin(answer_type) is Download:
+            return cast(R, _download(get_args(answer_type)[0], content, headers))
+        return cast(
+            R, Bundle.read(content) if answer_type is Bundle else _read(answer_type, content)
+        )
+
+    def _items(
+        self, item_type: Any, path: str, query: dict[str, Any], limit: int, offset: int
+    ) -> list[Any]:
+        page_type: Any = Page.__class_getitem__(item_type)
+        items: list[Any] = []
+        while len(items) < limit:
+            window = {"limit": min(limit - len(items), MAX_PAGE), "offset": offset + len(items)}
+            page = _read(page_type, self.send("GET", path, params=query | window))
+            items += page.items
+            if page.next_offset is None or not page.items:
+                break
+        return items
+
+    def train(
+        self,
+        portfolio: str,
+        request: "TrainingRequest",
+        watch: "Callable[[Job], None]" = lambda _: None,
+    ) -> str:
+        """Returns the model's ID. An interrupt cancels the job."""
+        from scoretrail.api.operations import training
+
+        job = self.run(training.start_job, portfolio, request)
+        try:
+            while job.is_open:
+                watch(job)
+                time.sleep(_POLL_SECONDS)
+                job = self.run(training.show_job, job.job_id)
+        except KeyboardInterrupt:
+            self.run(training.cancel_job, job.job_id)
+            raise
+        if job.model_id is None:
+            raise BadInput(f"The run made no model. {job.error}", advised=job.advised)
+        return job.model_id
+
+    def predict(
+        self, model: str, name: str, tape: BinaryIO, reading: "Reading"
+    ) -> "Download[Predicted]":
+        from scoretrail.api.operations.models import Predicted
+
+        form = reading.model_dump(mode="json", exclude_defaults=True)
+        form["rename"] = [f"{header}={column}" for header, column in reading.rename.items()]
+        path = f"/models/{ids.prefix(model)}/predictions/file"
+        return _download(
+            Predicted, *self._exchange("POST", path, data=form, files={"file": (name, tape)})
+        )
+
     def checkpoint(self) -> Checkpoint:
         made = read_document(Checkpoint, "checkpoint", self.call("/checkpoint"), MAX_BYTES, 2)
         made.require_signed()
@@ -91,12 +175,6 @@ class Remote:
             raise Unavailable(f"The server gave no headers: {str(error)[:200]}") from None
         return headers
 
-    def draft(self, model: str, proposal: "Proposal") -> "Draft":
-        from scoretrail.ledger.decisions.drafts import Draft
-
-        path = f"/models/{ids.prefix(model)}/review-drafts"
-        return Draft.model_validate_json(self.call(path, proposal))
-
     def colleague(self, draft: "Draft") -> str | None:
         """The last reviewer's address, if it can be trusted. Another's server could make one up."""
         return None
@@ -111,20 +189,20 @@ class Remote:
         trusted: str | None = None,
     ) -> "ReviewView":
         """Sign here, so that the key stays. `report` is the hash of the one that was read."""
-        from scoretrail.ledger.decisions.live_models import ReviewView
+        from scoretrail.api.operations.approving import submit_review
 
-        path = f"/models/{ids.prefix(model)}"
-        report = report or sha256(self.call(f"{path}/report")).hexdigest()
-        signed = draft.signed(model, proposal, report, key, trusted)
-        return ReviewView.model_validate_json(self.call(f"{path}/reviews", signed))
+        report = report or sha256(self.call(f"/models/{ids.prefix(model)}/report")).hexdigest()
+        return self.run(submit_review, model, draft.signed(model, proposal, report, key, trusted))
 
-    def call(self, path: str, body: BaseModel | None = None) -> bytes:
-        """The answer to a GET, or with a body to a POST."""
-        sent = body.model_dump(mode="json", exclude_unset=True) if body else None
-        return self.send("POST" if body else "GET", path, json=sent)
+    def call(self, path: str) -> bytes:
+        """The answer to a GET."""
+        return self.send("GET", path)
 
     def send(self, method: str, path: str, **request: Any) -> bytes:
         """`request` is as for httpx."""
+        return self._exchange(method, path, **request)[0]
+
+    def _exchange(self, method: str, path: str, **request: Any) -> tuple[bytes, httpx.Headers]:
         content = bytearray()
         try:
             with self._client.stream(method, f"/v1{path}", **request) as answer:
@@ -139,7 +217,7 @@ class Remote:
         except ValueError:
             problem = _Problem(detail=answer.reason_phrase)
         if problem is None or problem.type in _SUMMARIES:
-            return bytes(content)
+            return bytes(content), answer.headers
         if problem.findings:
             raise IntegrityFailure(problem.findings)
         message = self._message(answer.status_code, problem.detail[:20_000])
@@ -150,6 +228,41 @@ class Remote:
 
     def _message(self, status: int, detail: str) -> str:
         return f"The server answered {status}: {detail}"
+
+
+def path_of(portfolio: str) -> str:
+    return f"/portfolios/{_in_path('portfolio', portfolio)}"
+
+
+def _in_path(name: str, value: str) -> str:
+    return quote(value, safe="") if name == "portfolio" else ids.prefix(value)
+
+
+def _read(answer_type: type[M], content: bytes) -> M:
+    """A newer server may say more than this release knows."""
+    try:
+        return answer_type.model_validate_json(content, extra="ignore")
+    except ValidationError as error:
+        raise _unreadable(error) from None
+
+
+def _download(facts_type: type[M], content: bytes, headers: httpx.Headers) -> Download[M]:
+    try:
+        facts = facts_type.model_validate(
+            {name: headers.get(header_of(name)) for name in facts_type.model_fields}
+        )
+    except ValidationError as error:
+        raise _unreadable(error) from None
+
+    def save(file: BinaryIO) -> M:
+        file.write(content)
+        return facts
+
+    return Download("", headers.get("content-type", ""), save)
+
+
+def _unreadable(error: ValidationError) -> Unavailable:
+    return Unavailable(f"The server's answer cannot be read: {explained(error.errors()[:2])}")
 
 
 class _Problem(BaseModel):

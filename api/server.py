@@ -6,27 +6,15 @@ Routes import the learners inside their bodies, so that a server starts without 
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from importlib.metadata import version
 
 from fastapi import FastAPI
 
+from scoretrail.api import operations
 from scoretrail.api.console import site
-from scoretrail.api.http import (
-    activity,
-    approving,
-    auditing,
-    committee,
-    deciding,
-    evidence,
-    exploring,
-    imports,
-    models,
-    monitoring,
-    operations,
-    portfolios,
-    records,
-    training,
-)
+from scoretrail.api.http import auditing, deciding, evidence, imports, predicting, reports, service
+from scoretrail.api.http.derived import routes_of
 from scoretrail.api.logs import start_logging
 from scoretrail.api.settings import Settings
 from scoretrail.api.web import problems
@@ -41,20 +29,11 @@ from scoretrail.ledger.request_batcher import RequestBatcher
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 
 _ROUTES = (
-    deciding,  # Routes are tried in this order, and these are asked for most.
-    portfolios,
-    imports,
-    records,
-    exploring,
-    training,
-    models,
-    committee,
-    approving,
-    monitoring,
-    auditing,
-    evidence,
-    activity,
-    operations,
+    # Routes are tried in this order, and the first two are asked for most.
+    *(module.routes for module in (deciding, imports)),
+    *(routes_of(import_module(f"{operations.__name__}.{name}")) for name in operations.__all__),
+    *(module.routes for module in (predicting, reports, auditing, evidence, service)),
+    service.probes,
 )
 _LINGER_SECONDS = 0.012
 """A batch of decisions costs much the same at any size. Without this wait, 8 clients settle into
@@ -83,9 +62,8 @@ def create_app(home: Home, settings: Settings, owner: User | None = None) -> Fas
     app.add_middleware(Authentication, home=home, settings=settings, owner=owner)
     app.add_middleware(Observer, telemetry=app.state.telemetry)
     problems.install(app)
-    for module in _ROUTES:
-        app.include_router(module.routes)
-    app.include_router(operations.probes)
+    for routes in _ROUTES:
+        app.include_router(routes)
     site.install(app, home)
     return app
 

@@ -15,4 +15,5 @@ __all__ = [
     "home",
     "messages",
     "request_batcher",
+    "shown",
 ]

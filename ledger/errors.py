@@ -83,6 +83,10 @@ class NotFound(BadInput):
     """Nothing has this name or ID."""
 
 
+class Forbidden(BadInput):
+    """The caller's role or portfolios do not allow this."""
+
+
 class Conflict(BadInput):
     """The request contradicts what is already recorded."""
 

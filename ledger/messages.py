@@ -200,6 +200,8 @@ class _KeepsParts:
             return from_json(value) if isinstance(value, Message | list) else as_plain(value)
 
         def dump(text: str, info: Any) -> Any:
+            if isinstance(info.context, Wording):
+                return info.context.text(text)
             return to_json(text) if info.context == KEEP_PARTS else text
 
         return core_schema.no_info_wrap_validator_function(
@@ -210,4 +212,7 @@ class _KeepsParts:
 
 
 MessageText = Annotated[str, _KeepsParts()]
-"""The type of a model's field that may hold a `Message`. Its JSON is a string."""
+"""The type of a model's field that may hold a `Message`. Its JSON is a string.
+
+With a `Wording` as the `context` of the model's dump, the string is in that wording.
+"""

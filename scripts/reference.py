@@ -27,8 +27,9 @@ from scoretrail.api.client.pages import Page, Profile
 from scoretrail.api.server import create_app
 from scoretrail.api.settings import Settings as Environment
 from scoretrail.ledger.formats.approvals import Rules
+from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.facts import Facts
-from scoretrail.ledger.formats.schema import Column, Schema
+from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.verify.findings import FINDINGS

@@ -2,18 +2,12 @@
 
 import ast
 import importlib
-import inspect
 import re
 import sys
 import tomllib
 from importlib import metadata
 from string import Formatter
 
-import pytest
-
-from scoretrail.api.cli import options
-from scoretrail.ledger.records.period import Period
-from scoretrail.ledger.tapes.options import Reading, Roles
 from support.tools import ROOT
 
 FOLDERS = ("api", "contracts", "ledger", "pipeline")
@@ -53,18 +47,6 @@ def test_each_package_opens_with_its_rules_and_lists_names_that_exist():
         assert "\n\n" in package.__doc__, name
         absent = [each for each in package.__all__ if f"{name}.{each}" not in SOURCES]
         assert all(hasattr(package, each) for each in absent), name
-
-
-@pytest.mark.parametrize(
-    ("group", "cls", "others"),
-    [
-        (options._reading, Reading, set()),
-        (options._period, Period, set()),
-        (options._roles, Roles, {"key"}),
-    ],
-)
-def test_the_command_line_offers_every_field_of_an_option_group(group, cls, others):
-    assert {*inspect.signature(group).parameters, *others} == set(cls.model_fields)
 
 
 def test_no_string_below_the_ways_in_names_a_flag():

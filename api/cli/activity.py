@@ -2,64 +2,56 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from textwrap import shorten
+from typing import Annotated
 
 import typer
 
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import command, group
-from scoretrail.api.cli.session import EXIT_CODES, Session
-
-if TYPE_CHECKING:
-    from scoretrail.api.cli.output import Output
-    from scoretrail.ledger.activity.items import Item
+from scoretrail.api.cli.output import Output, short
+from scoretrail.api.cli.session import EXIT_CODES, Session, VerdictExit
+from scoretrail.api.operations.activity import FileRequest, activity_file, list_activity
+from scoretrail.api.operations.operation import MAX_ITEMS
+from scoretrail.ledger.activity.items import Filter, Item
 
 app = group()
 _NEWEST = 100
 _LIMIT = f"Only the newest N. By default {_NEWEST}, but all with --since or --out."
 
 
-@command(app, "activity")
+@command(app, "activity", remote=True)
 def activity(
     session: Session,
-    since: Annotated[str | None, o.option("TIME", "From this time or day (UTC).")] = None,
-    until: Annotated[str | None, o.option("TIME", "Up to this time, or this day's end.")] = None,
-    user: Annotated[str | None, o.option("NAME", "Only what this user did.")] = None,
-    portfolio: o.InPortfolio = None,
-    action: Annotated[
-        str | None, o.option("NAME", "Such as approve, or read for all reads.")
+    wanted: Filter,
+    limit: Annotated[
+        int | None, typer.Option(min=1, max=MAX_ITEMS, metavar="N", help=_LIMIT)
     ] = None,
-    subject: Annotated[str | None, o.option("ID", "Only this record, decision or model.")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, max=2**30, metavar="N", help=_LIMIT)] = None,
     out: Annotated[Path | None, o.option("FILE", "Write the items as CSV.")] = None,
 ) -> None:
-    """List who did what and when, and who read which record, decision or bundle."""
-    from scoretrail.ledger.activity import listing
-    from scoretrail.ledger.activity.items import Filter
-
-    wanted = Filter(since, until, user, portfolio, action, subject)
+    if not session.server:
+        session.require_ledger()
     if out:
-        with session.create_text(out) as file:
-            counts = listing.write(session.ledger, wanted, file, limit)
-        altered, said = counts[False], f"Wrote {counts.total():,} items to {out}."
-        session.answer({"rows": counts.total(), "file": out}, lambda output, _: output.say(said))
+        with session.create(out) as file:
+            written = session.run(activity_file, FileRequest(**dict(wanted), limit=limit)).save(
+                file
+            )
+        altered = written.altered
+        session.say({"rows": written.rows, "file": out}, f"Wrote {written.rows:,} items to {out}.")
     else:
-        limit = limit or (None if since else _NEWEST)
-        found = listing.listing(session.ledger, wanted, limit and limit + 1)
-        items = found[:limit]
-        altered, more = sum(not item.genuine for item in items), len(found) > len(items)
+        page = session.run(list_activity, wanted).page(
+            limit or (MAX_ITEMS if wanted.since else _NEWEST)
+        )
+        items, more = page.items, page.next_offset is not None
+        altered = sum(not item.genuine for item in items)
         session.answer({"items": items, "more": more}, lambda output, _: _show(output, items, more))
     if altered:
         said = f"Items that are not genuine: {altered:,}. Someone has changed the database."
         typer.echo(said, err=True)
-        raise typer.Exit(EXIT_CODES["failed"])
+        raise VerdictExit(EXIT_CODES["failed"])
 
 
-def _show(output: "Output", items: Sequence["Item"], more: bool) -> None:
-    from textwrap import shorten
-
-    from scoretrail.api.cli.output import short
-
+def _show(output: Output, items: Sequence[Item], more: bool) -> None:
     output.table(
         ["Time", "User", "Action", "Portfolio", "Subject", "Count", "Detail"],
         [

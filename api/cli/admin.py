@@ -1,4 +1,4 @@
-"""An operator's commands: `backup`, `restore`, and those on the `chain` and the signing key."""
+"""An operator's commands: `backup`, `restore`, `repair`, and those on the `chain`."""
 
 from functools import partial
 from pathlib import Path
@@ -6,24 +6,32 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scoretrail.api.cli.commands import Out, command, group
-from scoretrail.api.cli.session import Session
+from scoretrail.api.cli import options as o
+from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.output import Output
+from scoretrail.api.cli.session import EXIT_CODES, Session, VerdictExit
+from scoretrail.api.cli.users import show_users
+from scoretrail.api.cli.verdicts import show_audit
+from scoretrail.api.operations import installation
+from scoretrail.ledger.activity.log import Event
+from scoretrail.ledger.admin import consortium
+from scoretrail.ledger.admin.consortium import ChainStatus
+from scoretrail.ledger.admin.rotation import rotate
+from scoretrail.ledger.audit import cosigning
+from scoretrail.ledger.transparency.following import rebuild
 
 if TYPE_CHECKING:
-    from scoretrail.api.cli.output import Output
-    from scoretrail.ledger.admin.consortium import ChainStatus
+    from scoretrail.ledger.admin.repair import Repaired
     from scoretrail.ledger.admin.restoration import Restored
 
-app, _chain = group(), group("Show, deploy or share the registry; rotate its key.")
+app, _chain = group(), group()
 app.add_typer(_chain, name="chain")
-File = Annotated[Path, typer.Argument(metavar="FILE")]
+File = Annotated[Path, o.argument("FILE")]
 
 
 @command(app, "backup")
-def backup(session: Session, out: Out) -> None:
-    """Audit the whole home and save it, secrets included, while it is in use."""
+def backup(session: Session, out: o.Out) -> None:
     from scoretrail.ledger.admin import backups
-    from scoretrail.ledger.audit import cosigning
 
     # A witness's home needs no ledger to be worth saving.
     home = session.home if cosigning.logs(session.home) else session.ledger
@@ -37,16 +45,15 @@ def backup(session: Session, out: Out) -> None:
         raise damage
     with session.create(out) as file:
         backups.back_up(home, file)
-        session.note("backup")
+        session.call.note(Event("backup"))
     if damage:
         typer.echo(f"Wrote {out}, but it may not be whole. Keep your earlier backups.", err=True)
         raise damage
-    session.answer({"file": out}, lambda output, _: output.say(f"Wrote {out}. It holds the keys."))
+    session.say({"file": out}, f"Wrote {out}. It holds the keys.")
 
 
 @command(app, "restore")
 def restore(session: Session, file: File) -> None:
-    """Restore a backup into a new home, say what that brings back, and audit it."""
     from scoretrail.ledger.admin.restoration import restore
     from scoretrail.pipeline.services.auditing import audit
 
@@ -56,10 +63,7 @@ def restore(session: Session, file: File) -> None:
     session.answer(result, _show_restored)
 
 
-def _show_restored(output: "Output", result: "Restored") -> None:
-    from scoretrail.api.cli.users import show_users
-    from scoretrail.api.cli.verdicts import show_audit
-
+def _show_restored(output: Output, result: "Restored") -> None:
     output.facts({"Backup of": result.backup_time, "Its last entry": result.last_entry_time})
     output.say("\nThese users' tokens and keys work again:" if result.users else "")
     show_users(output, list(result.users), "No user has a token.")
@@ -82,40 +86,30 @@ def _show_restored(output: "Output", result: "Restored") -> None:
     show_audit(output, result)
 
 
-@command(_chain, "status")
+@command(_chain, "status", remote=True)
 def status(session: Session) -> None:
     """Show the account, the contracts and what is pending."""
-    from scoretrail.ledger.admin import consortium
-
-    session.answer(consortium.status(session.home), _show_status)
+    session.answer(session.run(installation.chain), _show_status)
 
 
 @command(_chain, "deploy")
 def deploy(session: Session) -> None:
     """Deploy a registry on the node at SCORETRAIL_NODE_URL."""
-    from scoretrail.ledger.admin import consortium
-
     session.answer(consortium.deploy(session.home), _show_status)
 
 
 @command(_chain, "invite")
-def invite(
-    session: Session, address: Annotated[str, typer.Argument(metavar="ADDRESS")], out: Out
-) -> None:
+def invite(session: Session, address: Annotated[str, o.argument("ADDRESS")], out: o.Out) -> None:
     """Admit another installation, and write its invitation."""
-    from scoretrail.ledger.admin import consortium
-
     with session.create_text(out) as file:
         file.write(consortium.invite(session.ledger, address, session.user).model_dump_json())
     said = f"Wrote {out}. It holds the registry's secret: hand it over privately."
-    session.answer({"file": out}, lambda output, _: output.say(said))
+    session.say({"file": out}, said)
 
 
 @command(_chain, "attach")
 def attach(session: Session, file: File) -> None:
     """Join a registry by an invitation."""
-    from scoretrail.ledger.admin import consortium
-
     session.answer(
         consortium.attach(session.home, session.read(file, consortium.MAX_BYTES)), _show_status
     )
@@ -124,26 +118,54 @@ def attach(session: Session, file: File) -> None:
 @command(_chain, "rotate-key")
 def rotate_key(session: Session) -> None:
     """Replace the signing key. Old evidence stays good."""
-    from scoretrail.ledger.admin.rotation import rotate
-
     done = rotate(session.ledger, session.user)
-    session.answer(done, lambda output, _: output.say(f"{done.key} now signs. Make a new backup."))
+    session.say(done, f"{done.key} now signs. Make a new backup.")
 
 
 @command(_chain, "reindex")
 def reindex(session: Session) -> None:
     """Build the transparency log again from the chain."""
-    from scoretrail.ledger.transparency.following import rebuild
-
     size, root = rebuild(session.ledger).tree_head
     said = f"The log has {size:,} entries."
-    session.answer({"size": size, "root": root.hex()}, lambda output, _: output.say(said))
+    session.say({"size": size, "root": root.hex()}, said)
 
 
-def _show_status(output: "Output", status: "ChainStatus") -> None:
+def _show_status(output: Output, status: ChainStatus) -> None:
     output.facts({"Signs as": status.address, "Head": status.head, "Pending": status.pending})
     if registry := status.registry:
         contracts = {str(name): f"0x{address}" for name, address in registry.addresses.items()}
         output.facts({"Chain ID": str(registry.chain_id), "Genesis": registry.genesis, **contracts})
     else:
         output.say("There is no registry yet: run `scoretrail chain deploy` or `chain attach`.")
+
+
+@command(app, "repair")
+def repair(
+    session: Session,
+    accept: Annotated[
+        list[str] | None, o.option("TABLE", "Go on from what this altered table holds now.")
+    ] = None,
+    reason: Annotated[str, o.option("TEXT", "Why. Every later audit shows it.")] = "",
+) -> None:
+    from scoretrail.ledger.admin.repair import repair
+
+    done = repair(session.ledger, session.user, accept or (), reason)
+    session.answer(done, _show_repaired)
+    if done.altered:
+        raise VerdictExit(EXIT_CODES["failed"])
+
+
+def _show_repaired(output: Output, done: "Repaired") -> None:
+    output.say(
+        f"Derived again: {', '.join(done.rebuilt)}." if done.rebuilt else "No index is altered."
+    )
+    if done.accepted:
+        output.say(f"Accepted as they are: {', '.join(done.accepted)}.")
+    if done.altered:
+        output.say(
+            f"Altered, and cannot be derived: {', '.join(done.altered)}. Restore a backup, or "
+            "check what each holds and add --accept TABLE --reason TEXT.",
+            "bold red",
+        )
+    elif done.rebuilt or done.accepted:
+        output.say("Now run `scoretrail audit`. A finding stands until one passes.")

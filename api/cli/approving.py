@@ -1,29 +1,32 @@
 """A validator's commands: `approve`, `reject`, `retire`, `rollback` and `live`."""
 
+from collections.abc import Sequence
+from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.keys import read_key
+from scoretrail.api.cli.output import Output, place, short
 from scoretrail.api.cli.session import Session
-
-if TYPE_CHECKING:
-    from scoretrail.api.cli.output import Output
-    from scoretrail.api.remote import Remote
-    from scoretrail.ledger.decisions.drafts import Draft
-    from scoretrail.ledger.decisions.live_models import Live, ReviewView
-    from scoretrail.ledger.decisions.proposal import Proposal
-    from scoretrail.ledger.formats.approvals import Policy
+from scoretrail.api.operations import approving
+from scoretrail.ledger.decisions.drafts import Draft
+from scoretrail.ledger.decisions.live_models import Live, ReviewView
+from scoretrail.ledger.decisions.proposal import Proposal, Terms
+from scoretrail.ledger.decisions.validators import checked_address
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats import moments
+from scoretrail.ledger.formats.approvals import Policy
 
 app = group()
 KeyFile = Annotated[Path, o.option("FILE", "The validator's own key.")]
-Note = Annotated[str, o.option("TEXT", "Kept for good, with the decision.")]
 Report = Annotated[Path | None, o.option("FILE", "Sign only if this is the model's report.")]
 
 
-@command(app, "approve")
+@command(app, "approve", remote=True)
 def approve(
     session: Session,
     model: o.ModelId,
@@ -32,120 +35,111 @@ def approve(
     refer_from: Annotated[str | None, o.option("PD", "Refer from here on; or none.")] = None,
     wording: Annotated[o.Texts, o.option("COLUMN=TEXT", "A reason's words. Repeatable.")] = None,
     policy: Annotated[Path | None, o.option("FILE", "Cut-off, scale and wording, as TOML.")] = None,
-    expires: Annotated[str | None, o.option("DAY", "[default: in a year]")] = None,
-    note: Note = "",
+    *,
+    terms: Terms,
     report: Report = None,
     keep_from: Annotated[
         str | None, o.option("ADDRESS", "With --url, go on from this colleague's review.")
     ] = None,
-    despite_failures: Annotated[
-        bool, o.flag("--despite-failures", "Let a model that has failed a check go on.")
-    ] = False,
     dry_run: Annotated[
         bool, o.flag("--dry-run", "Show what would be signed; sign nothing.")
     ] = False,
-    url: o.Url = None,
-    token: o.Token = None,
 ) -> None:
-    """Sign a model and its policy, and make it live. A renewal keeps what you do not give."""
-    from scoretrail.ledger.decisions.proposal import Proposal
-    from scoretrail.ledger.decisions.validators import checked_address
-    from scoretrail.ledger.errors import BadInput
-
-    rules = o.toml_of(session, policy) if policy else {}
+    """A renewal keeps what you do not give."""
+    rules = _rules_in(session, policy) if policy else {}
     rules |= {name: pd for name, pd in {"cutoff": cutoff, "refer_from": refer_from}.items() if pd}
     if wording:
-        if any("=" not in pair for pair in wording):
-            raise typer.BadParameter("Write --wording as COLUMN=TEXT.")
-        pairs = (pair.split("=", 1) for pair in wording)
-        rules["wording"] = {name: text for name, text in pairs if text}
-    terms = {"expires": expires, "note": note, "despite_failures": despite_failures}
-    proposal = Proposal.model_validate({"rules": rules, **terms})
+        rules["wording"] = _wording(wording)
+    proposal = Proposal.model_validate({"rules": rules, **dict(terms)})
     trusted = checked_address(keep_from) if keep_from else None
-    server = _server(session, url, token)
     try:
-        draft = _draft(session, model, proposal, server)
+        draft = session.run(approving.draft_review, model, proposal)
         drafted = draft.statement.policy
     except BadInput:
         if rules or not dry_run:
             raise
         # The facts are the same under any policy, so the user need not have chosen one.
-        anyhow = Proposal.model_validate({"rules": {"cutoff": "1"}, **terms})
-        draft, drafted = _draft(session, model, anyhow, server), None
+        anyhow = Proposal.model_validate({"rules": {"cutoff": "1"}, **dict(terms)})
+        draft, drafted = session.run(approving.draft_review, model, anyhow), None
     if not session.as_json:
         _show_inputs(session.output, draft)
         if drafted:
             _show_policy(session.output, drafted, draft.statement.expiry)
     if dry_run:
-        shown = {"inputs": draft.inputs, "policy": drafted}
-        session.answer(shown, lambda output, _: output.say("Nothing was signed."))
+        session.say({"inputs": draft.inputs, "policy": drafted}, "Nothing was signed.")
         return
-    review = _sign(session, model, proposal, draft, key_file, report, server, trusted)
+    review = _sign(session, model, proposal, draft, key_file, report, trusted)
     session.answer(
         {**dict(review), "inputs": draft.inputs}, lambda output, _: show_review(output, review)
     )
 
 
-@command(app, "reject")
+@command(app, "reject", remote=True)
 def reject(
     session: Session,
     model: o.ModelId,
     key_file: KeyFile,
-    note: Note = "",
+    why: approving.Note,
     report: Report = None,
-    url: o.Url = None,
-    token: o.Token = None,
 ) -> None:
-    """Sign a model's rejection. It loses any approval."""
-    from scoretrail.ledger.decisions.proposal import Proposal
-
-    proposal = Proposal(approve=False, note=note)
-    server = _server(session, url, token)
-    draft = _draft(session, model, proposal, server)
-    session.answer(_sign(session, model, proposal, draft, key_file, report, server), show_review)
+    proposal = Proposal(approve=False, note=why.note)
+    draft = session.run(approving.draft_review, model, proposal)
+    session.answer(_sign(session, model, proposal, draft, key_file, report), show_review)
 
 
-def _server(session: Session, url: str | None, token: str | None) -> "Remote | None":
-    if url is None:
-        return None
-    from scoretrail.api.remote import Remote
-
-    return session.enter_context(Remote(url, token))
+@command(app, "retire", remote=True)
+def retire(session: Session, model: o.ModelId, why: approving.Note) -> None:
+    session.answer(session.run(approving.retire, model, why), _show_live)
 
 
-def _draft(session: Session, model: str, proposal: "Proposal", server: "Remote | None") -> "Draft":
-    if server:
-        return server.draft(model, proposal)
-    from scoretrail.pipeline.services.deciding import drafts
+@command(app, "rollback", remote=True)
+def rollback(
+    session: Session,
+    portfolio: o.Portfolio,
+    why: approving.Note,
+    model: Annotated[str | None, o.argument("[MODEL]", "By default, the last one.")] = None,
+) -> None:
+    request = approving.RollbackRequest(model=model, note=why.note)
+    session.answer(session.run(approving.roll_back, portfolio, request), _show_live)
 
-    return drafts.draft(session.home, model, proposal)
+
+@command(app, "live", remote=True)
+def live(session: Session, portfolio: o.Portfolio, request: approving.LiveRequest) -> None:
+    session.answer(session.run(approving.live_model, portfolio, request), _show_live)
+
+
+def _rules_in(session: Session, path: Path) -> dict[str, Any]:
+    from scoretrail.pipeline.services.training.requests import from_toml
+
+    return from_toml(session.read_text(path), str(path))
+
+
+def _wording(pairs: Sequence[str]) -> dict[str, str]:
+    """A column with no text has no wording."""
+    if any("=" not in pair for pair in pairs):
+        raise typer.BadParameter("Write --wording as COLUMN=TEXT.")
+    return {name: text for name, text in (pair.split("=", 1) for pair in pairs) if text}
 
 
 def _sign(
     session: Session,
     model: str,
-    proposal: "Proposal",
-    draft: "Draft",
+    proposal: Proposal,
+    draft: Draft,
     key_file: Path,
     report: Path | None,
-    server: "Remote | None",
     trusted: str | None = None,
-) -> "ReviewView":
-    from hashlib import sha256
-
-    from scoretrail.api.cli.keys import read_key
-    from scoretrail.ledger.decisions import reviews
-
+) -> ReviewView:
     key = read_key(session, key_file)
     read = sha256(session.open(report).read()).hexdigest() if report else None
-    if server:
-        return server.sign(model, proposal, draft, key, read, trusted)
+    if session.server:
+        return session.server.sign(model, proposal, draft, key, read, trusted)
     colleague = draft.last.validator if draft.last else None  # The home has enrolled that key.
     signed = draft.signed(model, proposal, read or draft.statement.report, key, colleague)
-    return reviews.submit(session.home, signed)
+    return session.run(approving.submit_review, model, signed)
 
 
-def _show_inputs(output: "Output", draft: "Draft") -> None:
+def _show_inputs(output: Output, draft: Draft) -> None:
     rows = [
         (
             each.column,
@@ -160,10 +154,8 @@ def _show_inputs(output: "Output", draft: "Draft") -> None:
     output.say()
 
 
-def _show_policy(output: "Output", policy: "Policy", expiry: int) -> None:
+def _show_policy(output: Output, policy: Policy, expiry: int) -> None:
     """All that is about to be signed."""
-    from scoretrail.ledger.formats import moments
-
     output.facts(
         {
             **_rules_of(policy),
@@ -180,7 +172,7 @@ def _show_policy(output: "Output", policy: "Policy", expiry: int) -> None:
     output.say()
 
 
-def _rules_of(policy: "Policy") -> dict[str, object]:
+def _rules_of(policy: Policy) -> dict[str, object]:
     return {
         "Declines": f"from a PD of {policy.cutoff}",
         "Refers": policy.refer_from and f"from a PD of {policy.refer_from}",
@@ -193,44 +185,7 @@ def _rules_of(policy: "Policy") -> dict[str, object]:
     }
 
 
-@command(app, "retire")
-def retire(session: Session, model: o.ModelId, note: Note = "") -> None:
-    """Take a model's approval away."""
-    from scoretrail.ledger.decisions import reviews
-
-    session.answer(reviews.retire(session.home, model, note, session.user), _show_live)
-
-
-@command(app, "rollback")
-def rollback(
-    session: Session,
-    portfolio: o.Portfolio,
-    model: Annotated[str | None, typer.Argument(metavar="[MODEL]")] = None,
-    note: Note = "",
-) -> None:
-    """Make an earlier approved model live again."""
-    from scoretrail.ledger.decisions import reviews
-
-    session.answer(
-        reviews.roll_back(session.home, portfolio, model, note, session.user), _show_live
-    )
-
-
-@command(app, "live")
-def live(
-    session: Session,
-    portfolio: o.Portfolio,
-    at: Annotated[str | None, o.option("TIME", "A past moment (UTC), a day, or block:N.")] = None,
-) -> None:
-    """Show which model is live, or was, from the chain."""
-    from scoretrail.ledger.decisions import reviews
-
-    session.answer(reviews.live(session.home, portfolio, at), _show_live)
-
-
-def show_review(output: "Output", review: "ReviewView") -> None:
-    from scoretrail.api.cli.output import place
-
+def show_review(output: Output, review: ReviewView) -> None:
     policy = review.policy
     output.facts(
         {
@@ -248,9 +203,7 @@ def show_review(output: "Output", review: "ReviewView") -> None:
         output.say("Caution: The model is not shown to rank loans better than chance.", "yellow")
 
 
-def _show_live(output: "Output", live: "Live") -> None:
-    from scoretrail.api.cli.output import place, short
-
+def _show_live(output: Output, live: Live) -> None:
     state = "No live model" if live.state == "none" else live.state.capitalize()
     output.say(f"{state} in {live.portfolio} at {live.at:%Y-%m-%d %H:%M:%S}Z", "bold")
     if live.approval:

@@ -1,6 +1,7 @@
 """An auditor's commands: `audit`, `lineage` and `reproduce`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,64 +10,45 @@ import typer
 
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.output import Output, short
 from scoretrail.api.cli.session import Session
 from scoretrail.api.cli.verdicts import STYLES, show_audit, show_findings, show_limits
-from scoretrail.api.cli.verifier import kept, keys_of
-from scoretrail.api.cli.verifying import Checkpoints, LogKey, ResultFile, WitnessKeys
+from scoretrail.api.cli.verifier import kept
+from scoretrail.api.cli.verifying import Checkpoints, ResultFile
+from scoretrail.api.operations import auditing
+from scoretrail.ledger.errors import Unavailable
+from scoretrail.ledger.queries.lineage import Lineage, LineageStep
+from scoretrail.ledger.verify.audit import AuditOptions
+from scoretrail.ledger.verify.verdict import Audit, Resumption
 
 if TYPE_CHECKING:
-    from scoretrail.api.cli.output import Output
-    from scoretrail.ledger.queries.lineage import Lineage, LineageStep
-    from scoretrail.ledger.verify.verdict import Resumption
     from scoretrail.pipeline.services.training.job import Reproduction
 
 app = group()
 
 
-@command(app, "audit")
+@command(app, "audit", remote=True)
 def audit(
     session: Session,
     subject: Annotated[
-        str | None,
-        typer.Argument(metavar="[ID]", help="Any ID or portfolio; by default the whole ledger."),
+        str | None, o.argument("[ID]", "Any ID or portfolio; by default the whole ledger.")
     ] = None,
     checkpoint: Checkpoints = None,
-    log: LogKey = None,
-    witness: WitnessKeys = None,
+    *,
+    checks: auditing.AuditChecks,
     resume: Annotated[
         Path | None, o.option("FILE", "Your last result: check only what is newer.")
     ] = None,
     out: ResultFile = None,
-    deep: Annotated[
-        bool, o.flag("--deep", "Execute the chain and score each decision again.")
-    ] = False,
-    url: o.Url = None,
-    token: o.Token = None,
 ) -> None:
-    """Check the stored data and models against the chain."""
-    from scoretrail.ledger.errors import Unavailable
-    from scoretrail.ledger.verify.audit import AuditOptions
-    from scoretrail.ledger.verify.verdict import Audit
-
-    options = AuditOptions(
-        subject,
-        kept(session, checkpoint),
-        deep,
-        keys=keys_of(log, witness),
-        resume=_resumption(resume) if resume else None,
-    )
+    """With --url, the evidence is downloaded and checked on this machine."""
+    options = checks.options(subject, kept(session, checkpoint))
+    if resume:
+        options = replace(options, resume=_resumption(resume))
     if out:
         session.require_writable(out)
     try:
-        if url:
-            from scoretrail.api.remote import Remote
-            from scoretrail.api.remote_audit import audit_remote
-
-            result = audit_remote(session.enter_context(Remote(url, token)), options)
-        else:
-            from scoretrail.pipeline.services import auditing
-
-            result = auditing.audit(session.ledger, session.user, options).audit
+        result = _audit(session, options)
     except Unavailable as outage:  # The home itself did not open.
         result = Audit.unavailable(outage)
     if out and resume and not result.resume and out.exists() and out.samefile(resume):
@@ -75,45 +57,43 @@ def audit(
     session.answer(result, show_audit, out)
 
 
-def _resumption(path: Path) -> "Resumption":
-    from scoretrail.ledger.verify.verdict import Resumption
+def _audit(session: Session, options: AuditOptions) -> Audit:
+    if session.server:
+        from scoretrail.api.remote_audit import audit_remote
 
+        return audit_remote(session.server, options)
+    from scoretrail.pipeline.services.auditing import audit
+
+    return audit(session.ledger, session.user, options).audit
+
+
+def _resumption(path: Path) -> Resumption:
     with Session(None, as_json=False) as reader:  # The result may replace this input.
         return reader.parse(path, 64 << 20, Resumption.of_result)
 
 
-@command(app, "lineage")
-def lineage(session: Session, id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
-    """Show what a record or model came from, and what used it."""
-    from scoretrail.ledger.queries.lineage import lineage
-
-    found = lineage(session.home, id)
-    if found.kind in ("decision", "override"):
-        session.note("read-decision", found.id)
-    session.answer(found, show_lineage)
+@command(app, "lineage", remote=True)
+def lineage(session: Session, id: Annotated[str, o.argument("ID")]) -> None:
+    session.answer(session.run(auditing.show_lineage, id), show_lineage)
 
 
-@command(app, "reproduce")
-def reproduce(session: Session, model: o.ModelId, url: o.Url = None, token: o.Token = None) -> None:
-    """Train a model again from its committed inputs, and compare."""
+@command(app, "reproduce", remote=True)
+def reproduce(session: Session, model: o.ModelId) -> None:
+    """With --url, it trains on this machine."""
     from scoretrail.api.cli.watchers import StageWatcher
     from scoretrail.pipeline.services.training.reproduction import reproduce
 
     with session.output.bar() as bar:
-        if url:
-            from scoretrail.api.remote import Remote
+        if session.server:
             from scoretrail.api.remote_audit import reproduce_remote
 
-            server = session.enter_context(Remote(url, token))
-            result = reproduce_remote(server, model, StageWatcher(bar))
+            result = reproduce_remote(session.server, model, StageWatcher(bar))
         else:
             result = reproduce(session.home, model, StageWatcher(bar))
     session.answer(result, _show_reproduction)
 
 
-def show_lineage(output: "Output", lineage: "Lineage") -> None:
-    from scoretrail.api.cli.output import short
-
+def show_lineage(output: Output, lineage: Lineage) -> None:
     rows: list[tuple[object, ...]] = []
     for kind, alike in groupby(lineage.nodes, lambda node: node.kind):
         nodes = list(alike)
@@ -125,12 +105,12 @@ def show_lineage(output: "Output", lineage: "Lineage") -> None:
     output.table(["Step", "ID", "Block", "What"], rows)
 
 
-def _blocks(nodes: Sequence["LineageStep"]) -> str:
+def _blocks(nodes: Sequence[LineageStep]) -> str:
     ends = (str(node.anchor.block) if node.anchor else "pending" for node in (nodes[0], nodes[-1]))
     return "-".join(dict.fromkeys(ends))
 
 
-def _show_reproduction(output: "Output", result: "Reproduction") -> None:
+def _show_reproduction(output: Output, result: "Reproduction") -> None:
     show_findings(output, result.findings, len(result.findings))
     output.say(f"{result.outcome.upper()}: model {result.model_id}", STYLES[result.verdict])
     if (difference := result.largest_difference) is not None:

@@ -1,54 +1,38 @@
 """Commands for a credit committee: `cutoffs` and `compare`."""
 
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from collections.abc import Iterator
+from typing import Annotated
 
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.output import Output, short
 from scoretrail.api.cli.session import Session
-
-if TYPE_CHECKING:
-    from scoretrail.api.cli.output import Output
-    from scoretrail.pipeline.services.committee.figures import Comparison, CutoffRow, CutoffTable
+from scoretrail.api.operations.committee import compare_models, show_cutoffs
+from scoretrail.pipeline.services.committee.figures import (
+    Comparison,
+    ComparisonRequest,
+    CutoffRequest,
+    CutoffRow,
+    CutoffTable,
+)
 
 app = group()
 _WEIGHTED = "Rates and sums are weighted, and counts are of rows."
 
 
-@command(app, "cutoffs")
-def cutoffs(
-    session: Session,
-    model: o.ModelId,
-    exposure: Annotated[str | None, o.option("COLUMN", "Each loan's amount.")] = None,
-    lgd: Annotated[str | None, o.option("SHARE", "What a default loses: 0.6 or 60%.")] = None,
-    margin: Annotated[str | None, o.option("SHARE", "What a good loan earns in all.")] = None,
-) -> None:
-    """Show what each cut-off would have approved, lost and earned."""
-    from scoretrail.pipeline.services.committee.figures import CutoffRequest
-
-    request = CutoffRequest.model_validate({"exposure": exposure, "lgd": lgd, "margin": margin})
-    from scoretrail.pipeline.services.committee.cutoffs import cutoffs
-
-    session.answer(cutoffs(session.home, model, request), _show_cutoffs)
+@command(app, "cutoffs", remote=True)
+def cutoffs(session: Session, model: o.ModelId, request: CutoffRequest) -> None:
+    session.answer(session.run(show_cutoffs, model, request), _show_cutoffs)
 
 
-@command(app, "compare")
+@command(app, "compare", remote=True)
 def compare(
     session: Session,
     first: o.ModelId,
-    second: Annotated[str, typer.Argument(metavar="OTHER", help="The model to compare it with.")],
-    approval_rate: Annotated[
-        str | None, o.option("SHARE", "Of both, for the swap set. [default: by their policies]")
-    ] = None,
+    second: Annotated[str, o.argument("OTHER", "The model to compare it with.")],
+    request: ComparisonRequest,
 ) -> None:
-    """Test two models on rows that neither trained on."""
-    from scoretrail.pipeline.services.committee.figures import ComparisonRequest
-
-    request = ComparisonRequest.model_validate({"approval_rate": approval_rate})
-    from scoretrail.pipeline.services.committee.comparison import compare
-
-    session.answer(compare(session.home, first, second, request), _show_comparison)
+    session.answer(session.run(compare_models, first, second, request), _show_comparison)
 
 
 def _percent(share: float | None) -> str:
@@ -59,8 +43,8 @@ def _p_value(p: float) -> str:
     return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def _show_cutoffs(output: "Output", table: "CutoffTable") -> None:
-    def cells(row: "CutoffRow") -> list[object]:
+def _show_cutoffs(output: Output, table: CutoffTable) -> None:
+    def cells(row: CutoffRow) -> list[object]:
         score = None if row.score is None else round(row.score)
         shown = [str(row.cutoff), score, _percent(row.approval_rate), _percent(row.bad_rate)]
         if has_groups:
@@ -83,26 +67,35 @@ def _show_cutoffs(output: "Output", table: "CutoffTable") -> None:
         heads += ["Expected loss", "Realised loss", "Expected profit", "Profit", ""]
     output.table(heads, map(cells, table.cutoffs))
     output.say()
-    notes = {
-        table.finding or "To see money, give --exposure COLUMN --lgd 60% --margin 10%.": True,
-        'A "near" cut-off is expected to earn at least 90% of the best one\'s profit.': table.best,
-        f"The sums leave out {table.without_exposure:,} rows whose {table.request.exposure} is "
-        "blank, negative or a code.": table.without_exposure,
-        "The ratio is the lowest of any protected group's approval rate to that of the most "
-        "approved group of its column.": has_groups,
-        **dict.fromkeys(table.fairness, True),
-        f"{table.erased:,} test rows have been erased, and {table.withheld} more are left out to "
-        "hide them. They are in no rate or sum, but the check of the "
-        "PDs still counts them.": table.erased,
-        _WEIGHTED: table.weighted,
-    }
-    for note in filter(notes.get, notes):
+    for note in _notes_on(table, has_groups):
         output.say(note)
 
 
-def _show_comparison(output: "Output", result: "Comparison") -> None:
-    from scoretrail.api.cli.output import short
+def _notes_on(table: CutoffTable, has_groups: bool) -> Iterator[str]:
+    yield table.finding or "To see money, give --exposure COLUMN --lgd 60% --margin 10%."
+    if table.best:
+        yield 'A "near" cut-off is expected to earn at least 90% of the best one\'s profit.'
+    if table.without_exposure:
+        yield (
+            f"The sums leave out {table.without_exposure:,} rows whose {table.request.exposure} is "
+            "blank, negative or a code."
+        )
+    if has_groups:
+        yield (
+            "The ratio is the lowest of any protected group's approval rate to that of the most "
+            "approved group of its column."
+        )
+    yield from table.fairness
+    if table.erased:
+        yield (
+            f"{table.erased:,} test rows have been erased, and {table.withheld} more are left out "
+            "to hide them. They are in no rate or sum, but the check of the PDs still counts them."
+        )
+    if table.weighted:
+        yield _WEIGHTED
 
+
+def _show_comparison(output: Output, result: Comparison) -> None:
     first, second = result.first, result.second
     output.facts(
         {
@@ -111,7 +104,8 @@ def _show_comparison(output: "Output", result: "Comparison") -> None:
             "Rows": f"{result.rows:,}, of which {result.bads:,} defaulted",
         }
     )
-    output.say(f"\n{result.basis} {_WEIGHTED * result.weighted}".rstrip() + "\n")
+    basis = f"{result.basis} {_WEIGHTED}" if result.weighted else result.basis
+    output.say(f"\n{basis}\n")
     output.table(
         ["Figure", "First", "Second", "Difference", "95% interval", "p"],
         [

@@ -1,14 +1,12 @@
 """What is drawn with rich: tables and progress bars."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
-
-from scoretrail.api.cli.output import printable
 
 
 def _console(*, stderr: bool = False) -> Console:
@@ -21,8 +19,8 @@ def _console(*, stderr: bool = False) -> Console:
 class Bar:
     """Progress on standard error: a bar on a terminal, and otherwise a line for each stage."""
 
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
+    def __init__(self, progress: Progress, printable: Callable[[str], str]) -> None:
+        self._progress, self._printable = progress, printable
         self._task = progress.add_task("", total=None, note="")
         self._stage = ""
 
@@ -30,9 +28,9 @@ class Bar:
         if stage != self._stage:
             self._stage = stage
             self._progress.remove_task(self._task)
-            self._task = self._progress.add_task(printable(stage), total=total, note=note)
+            self._task = self._progress.add_task(self._printable(stage), total=total, note=note)
             if not self._progress.console.is_terminal:
-                self._progress.console.print(printable(stage))
+                self._progress.console.print(self._printable(stage))
         self._progress.update(self._task, completed=done, total=total, note=note)
 
 
@@ -48,7 +46,7 @@ def print_table(
 
 
 @contextmanager
-def progress_bar() -> Iterator[Bar]:
+def progress_bar(printable: Callable[[str], str]) -> Iterator[Bar]:
     console = _console(stderr=True)
     columns = (
         TextColumn("{task.description}", markup=False),
@@ -60,4 +58,4 @@ def progress_bar() -> Iterator[Bar]:
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as progress:
-        yield Bar(progress)
+        yield Bar(progress, printable)

@@ -1,52 +1,36 @@
 """The `profile` command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.output import Output
 from scoretrail.api.cli.session import Session
-
-if TYPE_CHECKING:
-    from scoretrail.api.cli.output import Output
-    from scoretrail.pipeline.exploration.figures import DataProfile
+from scoretrail.api.operations import exploring
+from scoretrail.pipeline.exploration import page
+from scoretrail.pipeline.exploration.figures import DataProfile
+from scoretrail.pipeline.services.exploring import ProfileRequest
 
 app = group()
 
 
-@command(app, "profile")
+@command(app, "profile", remote=True)
 def profile(
     session: Session,
     portfolio: o.Portfolio,
+    request: ProfileRequest,
     out: Annotated[Path | None, o.option("FILE", "Also write an HTML page, with the bins.")] = None,
-    window: Annotated[int | None, o.option("MONTHS", "Bad means: within this time.")] = None,
-    outcome_date: Annotated[str | None, o.option("COLUMN", "Dates defaults, for --window.")] = None,
-    weight: Annotated[str | None, o.option("COLUMN", "The loans that each row stands for.")] = None,
-    all_vintages: o.AllVintages = False,
-    *,
-    period: o.PeriodOptions,
 ) -> None:
-    """Describe each column of the records that training would take."""
-    from scoretrail.pipeline.exploration import page
-    from scoretrail.pipeline.services import exploring
-
-    request = exploring.ProfileRequest(
-        window=window,
-        outcome_date=outcome_date,
-        all_vintages=all_vintages,
-        weight=weight,
-        **dict(period),
-    )
     if out:
         session.require_writable(out)
-    result = exploring.profile(session.home, portfolio, request)
+    result = session.run(exploring.profile, portfolio, request)
     if out:
-        with session.create_text(out) as file:
-            file.write(page.render(result))
+        session.write(out, page.render(result))
     session.answer(result, _show)
 
 
-def _show(output: "Output", result: "DataProfile") -> None:
+def _show(output: Output, result: DataProfile) -> None:
     output.facts(
         {
             "Loans": result.rows,

@@ -4,17 +4,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import command, group
-from scoretrail.api.cli.portfolios import show_schema
+from scoretrail.api.cli.output import Output
+from scoretrail.api.cli.portfolios import schema_in, show_schema
 from scoretrail.api.cli.session import Session
-
-if TYPE_CHECKING:
-    from scoretrail.api.cli.output import Output
-    from scoretrail.ledger.home import Home
-    from scoretrail.ledger.records.summary import Summary
+from scoretrail.api.cli.watchers import ImportWatcher, rejects_path
+from scoretrail.ledger.backends import Backends
+from scoretrail.ledger.errors import Unavailable
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import imports
+from scoretrail.ledger.records.summary import Summary
+from scoretrail.ledger.tapes.options import Reading, Roles
+from scoretrail.ledger.tapes.tape import open_tape
 
 app = group()
 
@@ -32,73 +36,50 @@ def import_(
     session: Session,
     file: o.File,
     portfolio: Annotated[str, o.option("NAME", "The first import creates it.")],
-    roles: o.RoleOptions,
-    key: Annotated[o.Texts, o.option("COLUMN", "Identifies a loan. Repeatable.")] = None,
+    roles: Roles,
+    flags: imports.ImportFlags,
+    reading: Reading,
     schema: o.SchemaFile = None,
-    add_columns: Annotated[bool, o.flag("--add-columns", "Add the file's new columns.")] = False,
-    amend: Annotated[bool, o.flag("--amend", "Give changed records a new version.")] = False,
-    reason: Annotated[
-        str | None, o.option("TEXT", "Why they changed. It is kept for good.")
+    rejects: Annotated[
+        Path | None, o.option("FILE", "For --skip-invalid. [default: NAME.rejected.csv]")
     ] = None,
-    reopen: Annotated[bool, o.flag("--reopen", "Let an amendment take an outcome away.")] = False,
-    cured: Annotated[bool, o.flag("--cured", "A loan that was ever bad stays bad.")] = False,
-    dry_run: Annotated[bool, o.flag("--dry-run", "Show the result; write nothing.")] = False,
-    skip_invalid: Annotated[bool, o.flag("--skip-invalid", "Register the good rows.")] = False,
-    rejects: Annotated[Path | None, o.option("FILE", "Where --skip-invalid puts the rest.")] = None,
-    *,
-    reading: o.ReadingOptions,
 ) -> None:
-    """Register a file's records on the chain."""
-    from scoretrail.api.cli.watchers import ImportWatcher, rejects_path
-    from scoretrail.ledger.records import imports
-
     options = imports.ImportOptions(
-        roles=roles.model_copy(update={"key": tuple(key or ())}),
-        definition=o.schema_of(session, schema),
-        add_columns=add_columns,
-        amend=amend,
-        reason=reason or imports.DEFAULT_REASON,
-        reopen=reopen,
-        cured=cured,
-        skip_invalid=skip_invalid,
-        dry_run=dry_run,
+        roles=roles, definition=schema_in(session, schema), **dict(flags)
     )
-    first = None if session.is_started else session.enter_context(_scratch_home(session))
-    expected = imports.expected(first or session.home, portfolio, options)
-    tape = o.tape_at(session, file, reading, expected)
-    rejects = (rejects or rejects_path(file)) if skip_invalid and not dry_run else None
+    scratch = None if session.is_started else session.enter_context(_scratch_home(session))
+    expected = imports.expected(scratch or session.home, portfolio, options)
+    tape = open_tape(session.open(file), file.name, reading, expected)
+    keeps_rejects = flags.skip_invalid and not flags.dry_run
+    rejects = (rejects or rejects_path(file)) if keeps_rejects else None
     with session.output.bar() as bar:
 
-        def run(home: "Home", options: imports.ImportOptions) -> "tuple[Summary, ImportWatcher]":
+        def run(home: Home, options: imports.ImportOptions) -> tuple[Summary, Path | None]:
             watcher = ImportWatcher(session, bar, tape.headers, rejects)
-            return imports.import_tape(
-                home, portfolio, tape, options, session.user, watcher
-            ), watcher
+            summary = imports.import_tape(home, portfolio, tape, options, session.user, watcher)
+            return summary, watcher.written
 
-        if first and not dry_run:
-            run(first, options.model_copy(update={"dry_run": True}))
-        summary, watcher = run(first if first and dry_run else session.home, options)
-    if summary.schema_changed and not dry_run:
+        if scratch:
+            summary, written = run(scratch, options.model_copy(update={"dry_run": True}))
+        if not (scratch and flags.dry_run):
+            summary, written = run(session.home, options)
+    if summary.schema_changed and not flags.dry_run:
         session.warn_of_approval(portfolio)
 
-    def show(output: "Output", _: object) -> None:
+    def show(output: Output, _: object) -> None:
         show_summary(output, summary)
-        if watcher.written:
-            output.say(f"The rejected rows are in {watcher.written}.")
+        if written:
+            output.say(f"The rejected rows are in {written}.")
 
-    session.answer({**dict(summary), "rejects_file": watcher.written}, show)
+    session.answer({**dict(summary), "rejects_file": written}, show)
 
 
 @contextmanager
-def _scratch_home(session: Session) -> "Iterator[Home]":
+def _scratch_home(session: Session) -> Iterator[Home]:
     """For a dry run where there is no home, since only an import that will pass may start one.
 
     To remove a new home afterwards would not be safe: another process may be using it by then.
     """
-    from scoretrail.ledger.backends import Backends
-    from scoretrail.ledger.errors import Unavailable
-    from scoretrail.ledger.home import Home
-
     if session.settings.node_url:
         raise Unavailable(
             f"There is no ledger in {session.settings.home}. If that is the home, run "
@@ -108,7 +89,7 @@ def _scratch_home(session: Session) -> "Iterator[Home]":
         yield home
 
 
-def show_summary(output: "Output", summary: "Summary") -> None:
+def show_summary(output: Output, summary: Summary) -> None:
     if summary.schema_changed:
         output.say(f"Schema of {summary.portfolio}, version {summary.schema_version}", "bold")
         show_schema(output, summary.definition)
@@ -126,7 +107,7 @@ def show_summary(output: "Output", summary: "Summary") -> None:
         output.say(f"The amendments change: {', '.join(changed)}")
 
 
-def show_counts(output: "Output", summary: "Summary") -> None:
+def show_counts(output: Output, summary: Summary) -> None:
     parts = ("registered", "duplicates", "amended", "rejected")
     terms = " + ".join(f"{getattr(summary, part):,} {part}" for part in parts)
     output.say(f"{summary.received:,} received = {terms}", "bold")

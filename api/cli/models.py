@@ -2,30 +2,34 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated
+
+import orjson
 
 from scoretrail.api.cli import options as o
-from scoretrail.api.cli.commands import Out, command, group
+from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.output import Output, short
 from scoretrail.api.cli.session import Session
+from scoretrail.api.operations import models
+from scoretrail.api.operations.committee import export_test_rows
+from scoretrail.api.operations.portfolios import InPortfolio
+from scoretrail.api.operations.training import SettingsRequest, model_settings
+from scoretrail.ledger.tapes.options import Expected, Reading
+from scoretrail.ledger.tapes.tape import open_tape
+from scoretrail.pipeline.evaluation.figures import Recalibration
+from scoretrail.pipeline.services.catalogue import ModelDetail
+from scoretrail.pipeline.services.training.requests import as_toml
 
-if TYPE_CHECKING:
-    from scoretrail.api.cli.output import Output
-    from scoretrail.pipeline.evaluation.figures import Recalibration
-    from scoretrail.pipeline.services.catalogue import ModelDetail
-
-app, _models = group(), group("List, show and export models.")
+app, _models = group(), group()
 app.add_typer(_models, name="models")
 
 
-@command(_models, "list")
-def list_(session: Session, portfolio: o.InPortfolio = None) -> None:
+@command(_models, "list", remote=True)
+def list_(session: Session, request: InPortfolio) -> None:
     """List the models."""
-    from scoretrail.api.cli.output import short
-    from scoretrail.pipeline.services import catalogue
-
-    models = catalogue.models(session.home, portfolio)
+    found = session.run(models.list_models, request).read()
     session.answer(
-        {"models": models},
+        {"models": found},
         lambda output, _: output.table(
             ["Model", "Portfolio", "Recipe", "Effort", "Rows", "AUC", "Brier"],
             [
@@ -33,120 +37,85 @@ def list_(session: Session, portfolio: o.InPortfolio = None) -> None:
                     *(short(m.model_id), m.portfolio, m.recipe, m.effort, m.rows),
                     *(m.metrics["auc"], m.metrics["brier"]),
                 )
-                for m in models
+                for m in found
             ],
             empty="There is no model yet. `scoretrail train` makes one.",
         ),
     )
 
 
-@command(_models, "show")
+@command(_models, "show", remote=True)
 def show(session: Session, model: o.ModelId) -> None:
     """Show a model's figures, features and leaderboard."""
-    from scoretrail.pipeline.services import catalogue
-
-    session.answer(catalogue.model(session.home, model), show_model)
+    session.answer(session.run(models.show_model, model), show_model)
 
 
-@command(_models, "settings")
+@command(_models, "settings", remote=True)
 def settings(
     session: Session,
     model: o.ModelId,
-    bins: Annotated[bool, o.flag("--bins", "Add a scorecard's bins, to edit by hand.")] = False,
+    request: SettingsRequest,
     out: Annotated[Path | None, o.option("FILE", "Write them there.", "--out")] = None,
 ) -> None:
     """Print the run's choices as TOML, for `train --settings`."""
-    from scoretrail.pipeline.services.training.requests import as_toml, request_of
-
-    text = as_toml(request := request_of(session.home, model, with_bins=bins))
+    chosen = session.run(model_settings, model, request)
+    text = as_toml(chosen)
     if out:
-        with session.create_text(out) as file:
-            file.write(text)
-    session.answer(request, lambda output, _: output.say(f"Wrote {out}." if out else text.rstrip()))
+        session.write(out, text)
+    session.say(chosen, f"Wrote {out}." if out else text.rstrip())
 
 
-@command(_models, "test-rows")
-def export_test_rows(session: Session, model: o.ModelId, out: Out) -> None:
+@command(_models, "test-rows", remote=True)
+def test_rows(session: Session, model: o.ModelId, out: o.Out) -> None:
     """Write the test rows' PDs and outcomes as CSV, and note that on the chain."""
-    from scoretrail.pipeline.services.committee import exports
-
-    with session.create_text(out) as file:
-        exported = exports.export(session.home, model, session.user)
-        exported.write(file)
-    made = exported.summary
+    with session.create(out) as file:
+        made = session.run(export_test_rows, model).save(file)
     said = f"Wrote {made.rows:,} test rows to {out} as export {made.export_id}."
     if made.erased:
         said += f" The report also counts {made.erased:,} that have been erased since, and"
         said += f" {made.withheld} more that are left out to hide them."
-    session.answer(dict(made) | {"file": out}, lambda output, _: output.say(said))
+    session.say(dict(made) | {"file": out}, said)
 
 
-@command(_models, "export")
+@command(_models, "export", remote=True)
 def export(
-    session: Session,
-    model: o.ModelId,
-    format: Annotated[
-        Literal["pmml", "sql", "python"],
-        o.option("FORMAT", "pmml, python, or sql for a scorecard."),
-    ],
-    out: Out,
+    session: Session, model: o.ModelId, request: models.ModelExportRequest, out: o.Out
 ) -> None:
     """Write a model for another system to score with, and note that on the chain."""
-    from scoretrail.pipeline.services.exports import export_model
-
     with session.create(out) as file:
-        made = export_model(session.home, model, format, session.user)
-        file.write(made.content)
-    answer = {"export_id": made.id, "model_id": made.model_id, "format": format}
-    session.answer(
-        answer | {"sha256": made.sha256, "file": out},
-        lambda output, _: output.say(f"Wrote {out} as export {made.id}."),
-    )
+        made = session.run(models.export, model, request).save(file)
+    session.say(dict(made) | {"file": out}, f"Wrote {out} as export {made.export_id}.")
 
 
-@command(app, "predict")
-def predict(
-    session: Session,
-    model: o.ModelId,
-    file: o.File,
-    out: Out,
-    *,
-    reading: o.ReadingOptions,
-) -> None:
-    """Write each row's probability of default. Nothing is recorded."""
-    from scoretrail.ledger.tapes.options import Expected
-    from scoretrail.pipeline.services.prediction import Predictor
+@command(app, "predict", remote=True)
+def predict(session: Session, model: o.ModelId, file: o.File, out: o.Out, reading: Reading) -> None:
+    if session.server:
+        tape_file = session.open(file)
+        with session.create(out) as written:
+            answer = dict(
+                session.server.predict(model, file.name, tape_file, reading).save(written)
+            )
+    else:
+        from scoretrail.pipeline.services.prediction import Predictor
 
-    predictor = Predictor.open(session.home, model)
-    tape = o.tape_at(session, file, reading, Expected.of(predictor.schema))
-    with session.create_text(out) as text:
-        rows = predictor.write(tape, text)
-    session.answer(
-        {"model_id": predictor.id, "rows": rows, "skipped": tape.skipped, "file": out},
-        lambda output, _: output.say(f"Wrote the PDs of {rows:,} rows to {out}."),
-    )
+        predictor = Predictor.open(session.home, model)
+        tape = open_tape(session.open(file), file.name, reading, Expected.of(predictor.schema))
+        with session.create_text(out) as text:
+            rows = predictor.write(tape, text)
+        answer = {"model_id": predictor.id, "rows": rows, "skipped": tape.skipped}
+    session.say(answer | {"file": out}, f"Wrote the PDs of {answer['rows']:,} rows to {out}.")
 
 
-@command(app, "report")
-def report(session: Session, model: o.ModelId, out: Out) -> None:
-    """Write a model's validation report.
-
-    It is HTML, or the same numbers as JSON if FILE ends in .json.
-    """
-    import orjson
-
-    from scoretrail.pipeline.services import catalogue
-
-    made = catalogue.report(session.home, model)
-    with session.create(out) as file:
-        file.write(made.evaluation if out.suffix.lower() == ".json" else made.page)
-    answer = {"model_id": made.model_id, "report_hash": made.hash, "file": out}
-    session.answer(
-        answer | orjson.loads(made.evaluation), lambda output, _: output.say(f"Wrote {out}.")
-    )
+@command(app, "report", remote=True)
+def report(session: Session, model: o.ModelId, out: o.Out) -> None:
+    """It is HTML, or the same numbers as JSON if FILE ends in .json."""
+    made = session.run(models.report_files, model)
+    session.write(out, made.evaluation if out.suffix.lower() == ".json" else made.page)
+    answer = {"model_id": made.model_id, "report_hash": made.report_hash, "file": out}
+    session.say(answer | orjson.loads(made.evaluation), f"Wrote {out}.")
 
 
-def _correction(made: "Recalibration", figures: Mapping[str, object]) -> str:
+def _correction(made: Recalibration, figures: Mapping[str, object]) -> str:
     return (
         f"The log-odds are {made.intercept:+.3f} + {made.slope:.3f} times the parent's. The test "
         f"rows' mean PD goes from {made.parent_mean_pd:.1%} to {figures['mean_pd']:.1%}, and "
@@ -154,7 +123,7 @@ def _correction(made: "Recalibration", figures: Mapping[str, object]) -> str:
     )
 
 
-def show_figures(output: "Output", model: "ModelDetail") -> None:
+def show_figures(output: Output, model: ModelDetail) -> None:
     figures = model.metrics
     output.facts(
         {
@@ -180,7 +149,7 @@ def show_figures(output: "Output", model: "ModelDetail") -> None:
     )
 
 
-def show_model(output: "Output", model: "ModelDetail") -> None:
+def show_model(output: Output, model: ModelDetail) -> None:
     show_figures(output, model)
     output.say(f"\nUses {len(model.features)} columns: {', '.join(model.features)}\n")
     reasons: dict[str, list[str]] = {}

@@ -2,63 +2,40 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import Annotated
 
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.output import Output
 from scoretrail.api.cli.session import Session
-
-if TYPE_CHECKING:
-    from scoretrail.api.cli.output import Output
-    from scoretrail.pipeline.services.monitoring.figures import (
-        Monitoring,
-        Stability,
-        ValidationView,
-    )
+from scoretrail.api.operations import monitoring
+from scoretrail.ledger.records.period import Vintages
+from scoretrail.pipeline.services.monitoring.figures import Monitoring, Stability, ValidationView
 
 app = group()
 
 
-@command(app, "monitor")
+@command(app, "monitor", remote=True)
 def monitor(
     session: Session,
     portfolio: o.Portfolio,
-    model: Annotated[str | None, o.option("MODEL", "[default: the live one]")] = None,
-    since: Annotated[str | None, o.option("TIME", "The first decision to take (UTC).")] = None,
-    until: Annotated[str | None, o.option("TIME", "The last decision to take (UTC).")] = None,
-    last: Annotated[int | None, typer.Option(min=1, help="Only so many newest decisions.")] = None,
+    request: monitoring.MonitoringRequest,
     out: Annotated[Path | None, o.option("FILE", "Also write an HTML report.")] = None,
 ) -> None:
-    """Check a model's decisions for drift, bias and performance."""
-    from scoretrail.pipeline.services.monitoring import monitor, page
-
-    result = monitor.monitor(session.home, portfolio, model, since, until, last=last)
+    result = session.run(monitoring.monitoring, portfolio, request)
     if out:
-        with session.create_text(out) as file:
-            file.write(page.render(result))
+        from scoretrail.pipeline.services.monitoring import page
+
+        session.write(out, page.render(result))
     session.answer(result, _show_monitoring)
 
 
-@command(app, "validate")
-def validate(
-    session: Session,
-    model: o.ModelId,
-    all_vintages: o.AllVintages = False,
-    *,
-    period: o.PeriodOptions,
-) -> None:
-    """Test a model, beside the live one, on later records."""
-    from scoretrail.pipeline.services.monitoring.validation import validate
-
-    session.answer(
-        validate(session.home, model, period, session.user, all_vintages=all_vintages),
-        _show_validation,
-    )
+@command(app, "validate", remote=True)
+def validate(session: Session, model: o.ModelId, request: Vintages) -> None:
+    session.answer(session.run(monitoring.validate, model, request), _show_validation)
 
 
-def _show_monitoring(output: "Output", result: "Monitoring") -> None:
+def _show_monitoring(output: Output, result: Monitoring) -> None:
     done = result.performance
     under = f", both under a PD of {done.below:.1%}" if done and done.below else ""
     output.facts(
@@ -96,11 +73,11 @@ def _show_monitoring(output: "Output", result: "Monitoring") -> None:
     _show_warnings(output, result.alerts, result.cautions)
 
 
-def _rates(result: "Monitoring", *names: str) -> str:
+def _rates(result: Monitoring, *names: str) -> str:
     return ", ".join(f"{name} {result.rates[name]:.1%}" for name in names if result.rates)
 
 
-def _show_validation(output: "Output", result: "ValidationView") -> None:
+def _show_validation(output: Output, result: ValidationView) -> None:
     output.facts(
         {
             "Validation": result.validation_id,
@@ -133,13 +110,13 @@ def _show_validation(output: "Output", result: "ValidationView") -> None:
     _show_warnings(output, result.model.alerts, result.cautions)
 
 
-def _show_stability(output: "Output", found: Sequence["Stability"]) -> None:
+def _show_stability(output: Output, found: Sequence[Stability]) -> None:
     output.say()
     output.table(["Stability", "PSI", "Level"], [(s.name, s.psi, s.level) for s in found[:11]])
     output.say()
 
 
-def _show_warnings(output: "Output", alerts: Sequence[str], cautions: Sequence[str]) -> None:
+def _show_warnings(output: Output, alerts: Sequence[str], cautions: Sequence[str]) -> None:
     for alert in alerts:
         output.say(f"Alert: {alert}", "bold red")
     for caution in cautions:

@@ -79,4 +79,4 @@ class Output:
     def bar(self) -> "AbstractContextManager[Bar]":
         from scoretrail.api.cli.drawing import progress_bar
 
-        return progress_bar()
+        return progress_bar(printable)

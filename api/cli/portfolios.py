@@ -1,27 +1,26 @@
 """The `portfolios` commands."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.output import Output, place
 from scoretrail.api.cli.session import Session
+from scoretrail.api.operations import portfolios
+from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.records.descriptions import notes_on, remarks_on
+from scoretrail.ledger.records.portfolios import PortfolioView
+from scoretrail.ledger.tapes.options import Roles
 
-if TYPE_CHECKING:
-    from scoretrail.api.cli.output import Output
-    from scoretrail.ledger.formats.schema import Schema
-    from scoretrail.ledger.records.portfolios import PortfolioView
-
-app, _portfolios = group(), group("List and show portfolios; print and revise their schemas.")
+app, _portfolios = group(), group()
 app.add_typer(_portfolios, name="portfolios")
 
 
-@command(_portfolios, "list")
+@command(_portfolios, "list", remote=True)
 def list_(session: Session) -> None:
     """List the portfolios."""
-    from scoretrail.ledger.records import portfolios
-
-    found = portfolios.listing(session.home)
+    found = session.run(portfolios.list_portfolios).read()
     session.answer(
         {"portfolios": found},
         lambda output, _: output.table(
@@ -35,51 +34,42 @@ def list_(session: Session) -> None:
     )
 
 
-@command(_portfolios, "show")
+@command(_portfolios, "show", remote=True)
 def show(session: Session, portfolio: o.Portfolio) -> None:
     """Show a portfolio's counts and schema."""
-    from scoretrail.ledger.records import portfolios
-
-    session.answer(portfolios.show(session.home, portfolio), _show_portfolio)
+    session.answer(session.run(portfolios.show_portfolio, portfolio), _show_portfolio)
 
 
-@command(_portfolios, "schema")
+@command(_portfolios, "schema", remote=True)
 def schema(
     session: Session,
     portfolio: o.Portfolio,
     out: Annotated[Path | None, o.option("FILE", "Write it to a file.")] = None,
 ) -> None:
     """Print the schema as JSON, to edit and pass back with --schema."""
-    from scoretrail.ledger.records import portfolios
-
-    definition = portfolios.show(session.home, portfolio).definition
+    definition = session.run(portfolios.show_portfolio, portfolio).definition
     text = definition.model_dump_json(indent=2)
     if out:
-        with session.create_text(out) as file:
-            print(text, file=file)
-    session.answer(definition, lambda output, _: output.say(f"Wrote {out}." if out else text))
+        session.write(out, f"{text}\n")
+    session.say(definition, f"Wrote {out}." if out else text)
 
 
-@command(_portfolios, "revise")
+@command(_portfolios, "revise", remote=True)
 def revise(
-    session: Session,
-    portfolio: o.Portfolio,
-    schema: o.SchemaFile = None,
-    *,
-    roles: o.RoleOptions,
+    session: Session, portfolio: o.Portfolio, roles: Roles, schema: o.SchemaFile = None
 ) -> None:
     """Commit the schema's next version. No record changes."""
-    from scoretrail.ledger.records import portfolios
-
-    definition = o.schema_of(session, schema)
-    revised = portfolios.revise(session.home, portfolio, definition, roles, session.user)
+    revision = portfolios.Revision(definition=schema_in(session, schema), roles=roles)
+    revised = session.run(portfolios.revise_portfolio, portfolio, revision)
     session.warn_of_approval(portfolio)
     session.answer(revised, _show_portfolio)
 
 
-def _show_portfolio(output: "Output", portfolio: "PortfolioView") -> None:
-    from scoretrail.api.cli.output import place
+def schema_in(session: Session, path: Path | None) -> Schema | None:
+    return Schema.parse(session.read_text(path)) if path else None
 
+
+def _show_portfolio(output: Output, portfolio: PortfolioView) -> None:
     output.facts(
         {
             "Portfolio": portfolio.name,
@@ -96,9 +86,7 @@ def _show_portfolio(output: "Output", portfolio: "PortfolioView") -> None:
     show_schema(output, portfolio.definition)
 
 
-def show_schema(output: "Output", schema: "Schema") -> None:
-    from scoretrail.ledger.records.descriptions import notes_on, remarks_on
-
+def show_schema(output: Output, schema: Schema) -> None:
     output.table(
         ["Column", "Type", "Role", "Note"],
         [(c.name, c.type, c.role, "; ".join(notes_on(c, schema))) for c in schema.columns],

@@ -1,120 +1,83 @@
 """Commands on registered records: `record`, `export`, `erase` and `impact`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from scoretrail.api.cli import options as o
-from scoretrail.api.cli.commands import Out, command, group
+from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.output import Output, place, short
 from scoretrail.api.cli.session import Session
-
-if TYPE_CHECKING:
-    from scoretrail.api.cli.output import Output
-    from scoretrail.ledger.queries.impact import Impact
-    from scoretrail.ledger.queries.lookup import RecordView
-    from scoretrail.ledger.records.erasure import Erased
+from scoretrail.api.operations import records
+from scoretrail.ledger.queries.impact import Impact
+from scoretrail.ledger.queries.lookup import RecordView
+from scoretrail.ledger.records.erasure import Erased, ErasureRequest
 
 app = group()
 _SHOWN = 10
 Key = Annotated[o.Texts, o.option("VALUE", "The record's key; one for each key column.")]
 
 
-@command(app, "record")
+@command(app, "record", remote=True)
 def record(
     session: Session,
-    name: Annotated[str, typer.Argument(metavar="UID|PORTFOLIO", help="A portfolio with --key.")],
+    name: Annotated[str, o.argument("UID|PORTFOLIO", "A portfolio with --key.")],
     key: Key = None,
 ) -> None:
-    """Show a record's versions and their proofs."""
-    from scoretrail.ledger.queries import lookup
-
-    found = lookup.show(session.home, _locate(session, name, key) if key else name)
-    session.note("read-record", found.uid)
+    if key:
+        found = session.run(records.find_record, name, records.Key(key=tuple(key)))
+    else:
+        found = session.run(records.show_record, name)
     session.answer(found, _show_record)
 
 
-@command(app, "export")
+@command(app, "export", remote=True)
 def export(
-    session: Session,
-    portfolio: o.Portfolio,
-    out: Out,
-    uids: Annotated[bool, o.flag("--uids", "Add each record's UID and version.")] = False,
-    *,
-    period: o.PeriodOptions,
+    session: Session, portfolio: o.Portfolio, out: o.Out, request: records.ExportRequest
 ) -> None:
-    """Write the verified records as CSV, and note that on the chain."""
-    from scoretrail.ledger.records import exports
-
-    with session.create_text(out) as file:
-        exported = exports.export(session.home, portfolio, period, session.user)
-        exported.write(file, with_uids=uids)
-    rows = len(exported.snapshot.records)
-    session.answer(
-        {"export_id": exported.id, "snapshot_id": exported.snapshot.id, "rows": rows, "file": out},
-        lambda output, _: output.say(f"Wrote {rows:,} records to {out} as export {exported.id}."),
-    )
+    with session.create(out) as file:
+        made = session.run(records.export_records, portfolio, request).save(file)
+    said = f"Wrote {made.rows:,} records to {out} as export {made.export_id}."
+    session.say(dict(made) | {"file": out}, said)
 
 
-@command(app, "erase")
+@command(app, "erase", remote=True)
 def erase(
-    session: Session,
-    portfolio: o.Portfolio,
-    key: Key = None,
-    uid: Annotated[o.Texts, o.option("UID", "The record's whole UID. Repeatable.")] = None,
-    decision: Annotated[o.Texts, o.option("ID", "A decision's whole ID. Repeatable.")] = None,
-    borrower: Annotated[o.Texts, o.option("VALUE", "All of this borrower's. Repeatable.")] = None,
-    before: Annotated[str | None, o.option("DATE", "All loans and decisions before it.")] = None,
-    open_too: Annotated[bool, o.flag("--open-too", "With --before, also running loans.")] = False,
-    reason: Annotated[str | None, o.option("TEXT", "It is kept for good: name nobody.")] = None,
-    dry_run: Annotated[bool, o.flag("--dry-run", "Only say what would be erased.")] = False,
+    session: Session, portfolio: o.Portfolio, key: Key = None, *, request: ErasureRequest
 ) -> None:
-    """Destroy a record's content, and mark it erased on the chain."""
-    from scoretrail.ledger.records import erasure, portfolios
+    """It also lists what it could not reach. If it is stopped, run it again."""
+    if key:
+        from scoretrail.api.operations.portfolios import show_portfolio
 
-    width = len(portfolios.named(session.home, portfolio).schema.names("key")) or 1
-    values = key or []
-    request = erasure.ErasureRequest(
-        keys=tuple(tuple(values[start : start + width]) for start in range(0, len(values), width)),
-        uids=tuple(uid or ()),
-        decisions=tuple(decision or ()),
-        borrowers=tuple(borrower or ()),
-        before=before,
-        open_too=open_too,
-        reason=reason or erasure.DEFAULT_REASON,
-        dry_run=dry_run,
-    )
-    if dry_run and (key or borrower):  # It tells who is a customer, and leaves no manifest.
-        session.note("look-up-key", portfolio=portfolio)
-    session.answer(erasure.erase(session.home, portfolio, request, session.user), _show_erased)
+        width = len(session.run(show_portfolio, portfolio).definition.names("key")) or 1
+        keys = tuple(tuple(key[start : start + width]) for start in range(0, len(key), width))
+        request = request.model_copy(update={"keys": keys})
+    session.answer(session.run(records.erase_records, portfolio, request), _show_erased)
 
 
-@command(app, "impact")
+@command(app, "impact", remote=True)
 def impact(
     session: Session,
-    subject: Annotated[str | None, typer.Argument(metavar="[PORTFOLIO|UID]")] = None,
+    subject: Annotated[str | None, o.argument("[PORTFOLIO|UID]")] = None,
     key: Key = None,
 ) -> None:
-    """List what used a record that was later amended or erased."""
-    from scoretrail.ledger.queries import impact
-
-    if subject and key:
-        subject = _locate(session, subject, key)
-    elif key:
-        raise typer.BadParameter("--key needs the portfolio.")
-    session.answer(impact.impact(session.home, subject), _show_impact)
-
-
-def _locate(session: Session, portfolio: str, key: list[str]) -> str:
-    """A key that finds nothing is logged too, since that tells who is no customer."""
-    from scoretrail.ledger.queries import lookup
-
-    session.note("look-up-key", portfolio=portfolio)
-    return lookup.locate(session.home, portfolio, key)
+    if key:
+        if not subject:
+            raise typer.BadParameter("--key needs the portfolio.")
+        subject = _uid_of(session, subject, records.Key(key=tuple(key)))
+    session.answer(
+        session.run(records.impact, records.ImpactRequest(subject=subject)), _show_impact
+    )
 
 
-def _show_record(output: "Output", record: "RecordView") -> None:
-    from scoretrail.api.cli.output import place, short
+def _uid_of(session: Session, portfolio: str, key: records.Key) -> str:
+    """A server tells it only to those who may read the record."""
+    if session.server:
+        return session.run(records.find_record, portfolio, key).uid
+    return records.uid_of(session.call, portfolio, key)
 
+
+def _show_record(output: Output, record: RecordView) -> None:
     output.facts({"Record": record.uid, "Portfolio": record.portfolio, "State": record.state})
     if erasure := record.erasure:
         output.say(f"Erased by {erasure.by} ({place(erasure.anchor)}): {erasure.reason}")
@@ -134,7 +97,7 @@ def _show_record(output: "Output", record: "RecordView") -> None:
     )
 
 
-def _show_erased(output: "Output", result: "Erased") -> None:
+def _show_erased(output: Output, result: Erased) -> None:
     records, inputs = ("that would be erased", "would be") if result.dry_run else ("erased", "were")
     output.say(
         f"Records {records}: {result.erased:,}. Versions of them: {result.versions:,}. Decisions "
@@ -160,9 +123,7 @@ def _show_erased(output: "Output", result: "Erased") -> None:
     )
 
 
-def _show_impact(output: "Output", impact: "Impact") -> None:
-    from scoretrail.api.cli.output import short
-
+def _show_impact(output: Output, impact: Impact) -> None:
     output.table(
         [
             "Portfolio",

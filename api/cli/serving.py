@@ -1,15 +1,17 @@
 """Commands that run an installation: `serve`, `worker` and `relay`."""
 
-from typing import TYPE_CHECKING, Annotated
+import shlex
+import signal
+import threading
+from typing import Annotated
 
 import typer
 
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import command, group
 from scoretrail.api.cli.session import Session
-
-if TYPE_CHECKING:
-    pass
+from scoretrail.ledger.admin import users
+from scoretrail.ledger.decisions.anchoring import anchor
 
 app = group()
 
@@ -21,11 +23,7 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     no_worker: Annotated[bool, o.flag("--no-worker", "Leave jobs to `scoretrail worker`.")] = False,
 ) -> None:
-    """Serve the console and the HTTP API, and run its training jobs."""
-    import shlex
-
     from scoretrail.api.server import serve
-    from scoretrail.ledger.admin import users
 
     advice = "Open that address in a browser, and sign in with your token."
     if all(user.revoked for user in users.listing(session.home)):
@@ -49,10 +47,6 @@ def serve(
 
 @command(app, "worker")
 def worker(session: Session) -> None:
-    """Run queued training jobs until stopped."""
-    import signal
-    import threading
-
     from scoretrail.api.logs import start_logging
     from scoretrail.api.worker import background
 
@@ -61,16 +55,13 @@ def worker(session: Session) -> None:
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, lambda *_: stop.set())
     path = session.home.path
-    session.answer({"home": path}, lambda output, _: output.say(f"Waiting for jobs in {path}."))
+    session.say({"home": path}, f"Waiting for jobs in {path}.")
     with background(session.home, with_jobs=True):
         stop.wait()
 
 
 @command(app, "relay")
 def relay(session: Session) -> None:
-    """Send to the chain what an interrupted command left waiting."""
-    from scoretrail.ledger.decisions.anchoring import anchor
-
     counts: list[int] = []
     anchor(session.ledger, counts.append)
-    session.answer({"sent": counts[0]}, lambda output, _: output.say(f"Sent {counts[0]:,}."))
+    session.say({"sent": counts[0]}, f"Sent {counts[0]:,}.")

@@ -1,26 +1,28 @@
-"""What every command shares: `--home`, `--json`, its files, and its way of answering.
+"""What every command shares: its home or server, its files, and its way of answering.
 
-Commands import what they need inside their bodies, so that `--help` answers at once. The
-verifier alone has no typer, so this module must not import it.
+`--help` and the small verifier load this module too, so it imports the rest only when it is used.
 """
 
 import io
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TextIO, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, ParamSpec, TextIO, TypeVar
 
 if TYPE_CHECKING:
     from scoretrail.api.cli.output import Output
+    from scoretrail.api.operations.call import Call
+    from scoretrail.api.operations.operation import Operation
+    from scoretrail.api.remote import Remote
     from scoretrail.api.settings import Settings
-    from scoretrail.ledger.activity.items import LoggedAction
     from scoretrail.ledger.home import Home
 
+P = ParamSpec("P")
 R = TypeVar("R")
 EXIT_CODES = {"verified": 0, "failed": 1, "incomplete": 3}
 _STARTING = {"import", "serve", "users add", "witness key", "witness serve"}
@@ -33,9 +35,17 @@ class VerdictExit(Exception):
 
 
 class Session(ExitStack):
-    def __init__(self, home: Path | None, as_json: bool, command: str = "") -> None:
+    def __init__(
+        self,
+        home: Path | None,
+        as_json: bool,
+        command: str = "",
+        url: str | None = None,
+        token: str | None = None,
+    ) -> None:
         super().__init__()
         self.given_home, self.as_json, self.command = home, as_json, command
+        self._url, self._token = url, token
         self._read: list[Path] = []
 
     @cached_property
@@ -62,11 +72,35 @@ class Session(ExitStack):
     @property
     def ledger(self) -> "Home":
         """The home, for a command that would mislead or do harm if it started a new one."""
+        self.require_ledger()
+        return self.home
+
+    def require_ledger(self) -> None:
         from scoretrail.ledger.home import REGISTRY
 
         if not (self.settings.home.expanduser() / REGISTRY).exists():
             raise self._no_ledger()
-        return self.home
+
+    @cached_property
+    def server(self) -> "Remote | None":
+        """The one that --url names."""
+        if self._url is None:
+            return None
+        from scoretrail.api.remote import Remote
+
+        return self.enter_context(Remote(self._url, self._token))
+
+    @cached_property
+    def call(self) -> "Call":
+        from scoretrail.api.operations.call import Call
+
+        return Call.by_owner(self.home, self.user)
+
+    def run(self, operation: "Operation[P, R]", *arguments: P.args, **named: P.kwargs) -> R:
+        """On the server if there is one, and otherwise on the home."""
+        if self.server:
+            return self.server.run(operation, *arguments, **named)
+        return operation(self.call, *arguments, **named)
 
     def _no_ledger(self) -> Exception:
         from scoretrail.ledger.errors import Unavailable
@@ -96,8 +130,7 @@ class Session(ExitStack):
         With `out`, it is also saved there.
         """
         if out:
-            with self.create_text(out) as file:
-                print(json.dumps(plain(result), indent=1), file=file)
+            self.write(out, json.dumps(plain(result), indent=1) + "\n")
         if self.as_json:
             print(json.dumps(plain(result)), flush=True)
         else:
@@ -105,18 +138,22 @@ class Session(ExitStack):
         if code := EXIT_CODES[getattr(result, "verdict", "verified")]:
             raise VerdictExit(code)
 
-    def note(self, action: "LoggedAction", subject: str | None = None, **more: Any) -> None:
-        """Add an `Event` to the activity log. Call it before any data is shown or saved."""
-        from scoretrail.ledger.activity import log
-
-        log.note(self.home, self.user, log.Event(action, subject, **more))
+    def say(self, result: object, words: str) -> None:
+        """An answer that a person gets as one passage."""
+        self.answer(result, lambda output, _: output.say(words))
 
     def warn_of_approval(self, name: str) -> None:
         """Say on standard error if the portfolio's model has stopped deciding, or soon will."""
         from scoretrail.api.cli.output import printable
         from scoretrail.ledger.decisions.live_models import warnings
 
-        for warning in warnings(self.home, name):
+        if self.server:
+            from scoretrail.api.operations.approving import LiveRequest, live_model
+
+            found: Sequence[str] = self.run(live_model, name, LiveRequest()).warnings
+        else:
+            found = warnings(self.home, name)
+        for warning in found:
             print(f"Warning: {printable(warning)}", file=sys.stderr)
 
     def open(self, path: Path) -> BinaryIO:
@@ -138,6 +175,10 @@ class Session(ExitStack):
         if path.stat().st_size > limit:
             raise TooLarge(f"{path} is past the limit of {limit:,} bytes.")
         return file.read(path.stat().st_size)
+
+    def read_text(self, path: Path) -> str:
+        """A small file that a person edits."""
+        return self.read(path, 16 << 20).decode("utf-8-sig", errors="replace")
 
     def parse(self, path: Path, limit: int, reader: Callable[[bytes], R]) -> R:
         """For one of several files, so that a refusal says which."""
@@ -189,6 +230,10 @@ class Session(ExitStack):
             note, stamp = self._output_note(path)
             with replacing(note) as file:
                 file.write(stamp)
+
+    def write(self, path: Path, text: str) -> None:
+        with self.create(path) as file:
+            file.write(text.encode())
 
     @contextmanager
     def create_text(self, path: Path) -> Iterator[TextIO]:

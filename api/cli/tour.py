@@ -11,13 +11,13 @@ from pathlib import Path
 
 from scoretrail.api.cli.approving import show_review
 from scoretrail.api.cli.auditing import show_lineage
-from scoretrail.api.cli.deciding import show_decision
+from scoretrail.api.cli.decisions import show_decision
 from scoretrail.api.cli.importing import show_counts
 from scoretrail.api.cli.keys import create_key
 from scoretrail.api.cli.models import show_figures
 from scoretrail.api.cli.session import Session
 from scoretrail.api.cli.tour_witness import show_witnessing
-from scoretrail.api.cli.training import train_here
+from scoretrail.api.cli.training import train_on
 from scoretrail.api.cli.verdicts import show_audit
 from scoretrail.api.cli.watchers import ImportWatcher
 from scoretrail.ledger.admin import users
@@ -81,7 +81,7 @@ def tour(session: Session) -> dict[str, object]:
         again = _register(session, home, tape)
 
         output.say("\n3. Verify the records against the chain, and train on them", "bold cyan")
-        model = train_here(session, home, PORTFOLIO, TrainingRequest(effort="quick"))
+        model = train_on(session, home, PORTFOLIO, TrainingRequest(effort="quick"))
         show_figures(output, model)
 
         output.say("\n4. A validator, with a key of their own, approves the model", "bold cyan")

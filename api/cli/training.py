@@ -1,116 +1,73 @@
 """The `train` and `recalibrate` commands, and those on `runs` and `jobs`."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
-
-import typer
+from typing import TYPE_CHECKING, Annotated, Any
 
 from scoretrail.api.cli import options as o
-from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.commands import OptionsOf, command, group
 from scoretrail.api.cli.models import show_model
+from scoretrail.api.cli.output import Output, place, short
 from scoretrail.api.cli.session import Session
+from scoretrail.api.operations import models, training
+from scoretrail.api.operations.portfolios import InPortfolio
+from scoretrail.ledger.home import Home
+from scoretrail.pipeline.services import catalogue
+from scoretrail.pipeline.services.catalogue import ModelDetail, RunDetail
+from scoretrail.pipeline.services.training.job import Job, TrainingRequest
+from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest
+from scoretrail.pipeline.services.training.requests import Steering, from_toml, request_from
 
 if TYPE_CHECKING:
-    from scoretrail.api.cli.output import Output
-    from scoretrail.ledger.home import Home
-    from scoretrail.pipeline.services.catalogue import ModelDetail, RunDetail
-    from scoretrail.pipeline.services.training.job import Job, TrainingRequest
+    from scoretrail.api.remote import Remote
 
-app = group()
-_runs, _jobs = (
-    group("List and show runs, failed ones too."),
-    group("List and cancel training jobs."),
-)
+app, _runs, _jobs = group(), group(), group()
 app.add_typer(_runs, name="runs")
 app.add_typer(_jobs, name="jobs")
-Effort = Literal["quick", "standard", "paper"]
 
 
-@command(app, "train")
+@command(app, "train", remote=True)
 def train(
     session: Session,
     portfolio: o.Portfolio,
-    recipe: Annotated[
-        str | None, o.option("NAME", "auto (the default), scorecard, own, or a paper's.")
-    ] = None,
-    effort: Annotated[
-        Effort | None, o.option("SIZE", "quick, standard (the default) or paper.")
-    ] = None,
-    seed: Annotated[int | None, o.option("N", "The same seed gives the same model.")] = None,
+    options: Annotated[dict[str, Any], OptionsOf(TrainingRequest)],
+    steering: Steering,
     settings: Annotated[Path | None, o.option("FILE", "As TOML. See `models settings`.")] = None,
-    exclude: Annotated[o.Texts, o.option("COLUMN", "Leave it out of this run. Repeatable.")] = None,
-    force: Annotated[o.Texts, o.option("COLUMN", "Keep it in the model. Repeatable.")] = None,
-    direction: Annotated[
-        o.Texts, o.option("COLUMN=WAY", "rising, falling or free. Repeatable.")
-    ] = None,
-    weight: Annotated[str | None, o.option("COLUMN", "The loans that each row stands for.")] = None,
-    learner: Annotated[
-        str | None, o.option("NAME", "Your own, such as lightgbm or xgboost.")
-    ] = None,
-    window: Annotated[int | None, o.option("MONTHS", "Bad means: within this time.")] = None,
-    outcome_date: Annotated[str | None, o.option("COLUMN", "Dates defaults, for --window.")] = None,
-    all_vintages: o.AllVintages = False,
-    *,
-    period: o.PeriodOptions,
 ) -> None:
-    """Train a model on verified records, and commit its provenance."""
-    from scoretrail.pipeline.services.training.requests import request_from
-
-    ways = {name: way for name, _, way in (each.rpartition("=") for each in direction or ())}
-    request = request_from(
-        o.toml_of(session, settings) if settings else {},
-        {"recipe": recipe, "effort": effort, "seed": seed, "learner": learner, "weight": weight},
-        {"exclude": exclude, "force": force, "directions": ways or None},
-        {"window": window, "outcome_date": outcome_date, "all_vintages": all_vintages or None},
-        period.model_dump(exclude_unset=True),
+    """An option takes precedence over the settings file."""
+    from_file = from_toml(session.read_text(settings), str(settings)) if settings else {}
+    request = request_from(from_file, options, steering.model_dump(exclude_unset=True))
+    session.answer(
+        train_on(session, session.server or session.home, portfolio, request), show_model
     )
-    session.answer(train_here(session, session.home, portfolio, request), show_model)
 
 
-def train_here(
-    session: Session, home: "Home", portfolio: str, request: "TrainingRequest"
-) -> "ModelDetail":
-    from scoretrail.pipeline.services import catalogue
-    from scoretrail.pipeline.services.training import runs
-
+def train_on(
+    session: Session, place: "Home | Remote", portfolio: str, request: TrainingRequest
+) -> ModelDetail:
     with session.output.bar() as bar:
 
-        def watch(job: "Job") -> None:
+        def watch(job: Job) -> None:
             best = "" if job.best is None else f"best {job.best:.4f}"
             bar.show(job.stage or "", job.done or 0, job.total, best)
 
-        return catalogue.model(home, runs.train(home, portfolio, request, session.user, watch))
+        if not isinstance(place, Home):
+            return place.run(models.show_model, place.train(portfolio, request, watch))
+        from scoretrail.pipeline.services.training import runs
+
+        return catalogue.model(place, runs.train(place, portfolio, request, session.user, watch))
 
 
-@command(app, "recalibrate")
-def recalibrate(
-    session: Session,
-    model: o.ModelId,
-    rate: Annotated[
-        str | None, o.option("SHARE", "A long-run default rate: 0.04 or 4%.", "--rate")
-    ] = None,
-    all_vintages: o.AllVintages = False,
-    *,
-    period: o.PeriodOptions,
-) -> None:
-    """Make a model with the same ranking, whose PDs fit later outcomes or a stated rate."""
-    from scoretrail.pipeline.services import catalogue
-    from scoretrail.pipeline.services.training import recalibrating
-
-    request = recalibrating.RecalibrationRequest.model_validate(
-        {"rate": rate, "all_vintages": all_vintages, **dict(period)}
-    )
-    made = recalibrating.recalibrate(session.home, model, request, session.user)
-    session.answer(catalogue.model(session.home, made), show_model)
+@command(app, "recalibrate", remote=True)
+def recalibrate(session: Session, model: o.ModelId, request: RecalibrationRequest) -> None:
+    """It makes a new model, with the same ranking."""
+    session.answer(session.run(training.recalibrate_model, model, request), show_model)
 
 
-@command(_runs, "list")
-def list_runs(session: Session, portfolio: o.InPortfolio = None) -> None:
+@command(_runs, "list", remote=True)
+def list_runs(session: Session, request: InPortfolio) -> None:
     """List the runs."""
-    from scoretrail.api.cli.output import short
-    from scoretrail.pipeline.services import catalogue
-
-    runs = catalogue.runs(session.home, portfolio)
+    runs = session.run(training.list_runs, request).read()
     session.answer(
         {"runs": runs},
         lambda output, _: output.table(
@@ -127,36 +84,27 @@ def list_runs(session: Session, portfolio: o.InPortfolio = None) -> None:
     )
 
 
-@command(_runs, "show")
-def show_run(session: Session, run: Annotated[str, typer.Argument(metavar="RUN")]) -> None:
+@command(_runs, "show", remote=True)
+def show_run(session: Session, run: Annotated[str, o.argument("RUN")]) -> None:
     """Show a run's settings and trials."""
-    from scoretrail.pipeline.services import catalogue
-
-    session.answer(catalogue.run(session.home, run), _show_run)
+    session.answer(session.run(training.show_run, run), _show_run)
 
 
-@command(_jobs, "list")
-def list_jobs(session: Session) -> None:
+@command(_jobs, "list", remote=True)
+def list_jobs(session: Session, request: training.JobFilter) -> None:
     """List the jobs, newest first."""
-    from scoretrail.pipeline.services.training import jobs
-
-    jobs.reap(session.home)
-    found = jobs.listing(session.home)
+    found = session.run(training.list_jobs, request).read()
     session.answer({"jobs": found}, lambda output, _: _show_jobs(output, found))
 
 
-@command(_jobs, "cancel")
-def cancel(session: Session, job: Annotated[str, typer.Argument(metavar="JOB|RUN")]) -> None:
+@command(_jobs, "cancel", remote=True)
+def cancel(session: Session, job: Annotated[str, o.argument("JOB|RUN")]) -> None:
     """Cancel a job. Its run ends on the chain as failed."""
-    from scoretrail.pipeline.services.training import jobs
-
-    cancelled = jobs.cancel(session.home, job, session.user)
+    cancelled = session.run(training.cancel_job, job)
     session.answer(cancelled, lambda output, _: _show_jobs(output, [cancelled]))
 
 
-def _show_jobs(output: "Output", jobs: "list[Job]") -> None:
-    from scoretrail.api.cli.output import short
-
+def _show_jobs(output: Output, jobs: Sequence[Job]) -> None:
     output.table(
         ["Job", "Created", "By", "State", "Run", "Stage or error"],
         [
@@ -167,9 +115,7 @@ def _show_jobs(output: "Output", jobs: "list[Job]") -> None:
     )
 
 
-def _show_run(output: "Output", run: "RunDetail") -> None:
-    from scoretrail.api.cli.output import place
-
+def _show_run(output: Output, run: RunDetail) -> None:
     output.facts(
         {
             "Run": run.run_id,
@@ -184,15 +130,12 @@ def _show_run(output: "Output", run: "RunDetail") -> None:
             "Libraries": ", ".join(f"{name} {number}" for name, number in run.libraries.items()),
         }
     )
-    stages = {
-        trial.stage: [t for t in run.trials if t.stage == trial.stage] for trial in run.trials
-    }
+    scores: dict[str, list[float | None]] = {}
+    for trial in run.trials:
+        scores.setdefault(trial.stage, []).append(trial.score)
+    rows = []
+    for stage, tried in scores.items():
+        passed = [score for score in tried if score is not None]
+        rows.append((stage, len(tried), len(tried) - len(passed), max(passed, default=None)))
     output.say()
-    output.table(
-        ["Search", "Trials", "Failed", "Best score"],
-        [
-            (stage, len(trials), len(trials) - len(scores), max(scores, default=None))
-            for stage, trials in stages.items()
-            for scores in [[trial.score for trial in trials if trial.score is not None]]
-        ],
-    )
+    output.table(["Search", "Trials", "Failed", "Best score"], rows)

@@ -1,31 +1,32 @@
 """The `users` commands."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.keys import read_or_create_key
+from scoretrail.api.cli.output import Output
 from scoretrail.api.cli.session import Session
+from scoretrail.api.operations.installation import list_users
+from scoretrail.ledger.admin import users
+from scoretrail.ledger.admin.users import User, UserRole
+from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.signatures import address_of
 
-if TYPE_CHECKING:
-    from scoretrail.api.cli.output import Output
-    from scoretrail.ledger.admin.users import User
-
-app, _users = group(), group("Add, list and revoke users of the HTTP API.")
+app, _users = group(), group()
 app.add_typer(_users, name="users")
-Name = Annotated[str, typer.Argument(metavar="NAME")]
-
-
-Role = Literal["provider", "modeller", "validator", "decider", "auditor", "admin"]
+Name = Annotated[str, o.argument("NAME")]
 
 
 @command(_users, "add")
 def add(
     session: Session,
     name: Name,
-    role: Annotated[Role, typer.Option()],
+    role: Annotated[UserRole, typer.Option(help="What the token may do.")],
     key_file: Annotated[
         Path | None, o.option("FILE", "A validator's key; created if absent.")
     ] = None,
@@ -37,16 +38,10 @@ def add(
     ] = None,
 ) -> None:
     """Add a user, and print their token."""
-    from scoretrail.ledger.admin import users
-    from scoretrail.ledger.errors import BadInput
-
     if key_file and address:
         raise typer.BadParameter("Give --key-file or --address, not both.")
     is_new = False
     if key_file:
-        from scoretrail.api.cli.keys import read_or_create_key
-        from scoretrail.ledger.formats.signatures import address_of
-
         key, is_new = read_or_create_key(session, key_file)
         address = address_of(key)
     try:
@@ -56,7 +51,7 @@ def add(
             key_file.unlink()
         raise
 
-    def show(output: "Output", _: object) -> None:
+    def show(output: Output, _: object) -> None:
         output.facts(
             {
                 "User": user.name,
@@ -73,12 +68,10 @@ def add(
     session.answer(user, show)
 
 
-@command(_users, "list")
+@command(_users, "list", remote=True)
 def list_(session: Session) -> None:
     """List the users."""
-    from scoretrail.ledger.admin import users
-
-    found = users.listing(session.home)
+    found = session.run(list_users).read()
     session.answer(
         {"users": found},
         lambda output, _: show_users(
@@ -87,7 +80,7 @@ def list_(session: Session) -> None:
     )
 
 
-def show_users(output: "Output", users: "list[User]", empty: str) -> None:
+def show_users(output: Output, users: Sequence[User], empty: str) -> None:
     output.table(
         ["User", "Role", "Portfolios", "Revoked"],
         [(u.name, u.role, ", ".join(u.portfolios or ["all"]), u.revoked) for u in users],
@@ -98,7 +91,5 @@ def show_users(output: "Output", users: "list[User]", empty: str) -> None:
 @command(_users, "revoke")
 def revoke(session: Session, name: Name) -> None:
     """Revoke a user's token and key. Adding them again gives a new token."""
-    from scoretrail.ledger.admin import users
-
     user = users.revoke(session.home, name, session.user)
-    session.answer(user, lambda output, _: output.say(f"Revoked the token of {user.name}."))
+    session.say(user, f"Revoked the token of {user.name}.")

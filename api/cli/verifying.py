@@ -30,5 +30,5 @@ def verify(
     without_model: Annotated[bool, o.flag("--without-model", HELP["without-model"])] = False,
     out: ResultFile = None,
 ) -> None:
-    """Check a bundle or a receipt offline, against your checkpoint or public keys."""
+    """Give your own checkpoint, or the public keys that you trust."""
     verifier.verify(session, file, checkpoint, log, witness, link, personal, without_model, out)

@@ -1,72 +1,69 @@
 """The `witness` commands: a lender adds witnesses, and an auditor runs one."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import command, group
+from scoretrail.api.cli.output import Output, printable
 from scoretrail.api.cli.session import Session
+from scoretrail.api.operations import installation
+from scoretrail.ledger.activity.log import Event
+from scoretrail.ledger.audit import cosigning, witnesses
+from scoretrail.ledger.audit.cosigning import WitnessedLog
+from scoretrail.ledger.audit.witnesses import WitnessView
+from scoretrail.ledger.formats.notes import PublicKey
 
-if TYPE_CHECKING:
-    from scoretrail.api.cli.output import Output
-    from scoretrail.ledger.audit.cosigning import WitnessedLog
-    from scoretrail.ledger.audit.witnesses import WitnessView
-
-app, _witness = group(), group("Have others cosign this ledger's checkpoints, or cosign theirs.")
+app, _witness = group(), group()
 app.add_typer(_witness, name="witness")
 
 
-@command(_witness, "key")
+@command(_witness, "key", remote=True)
 def key(session: Session) -> None:
     """Show this home's public key, as a lender's log and as a witness."""
-    public, cosigning = session.home.signer.public, session.home.cosigner.public
-    session.answer(
-        {"key": str(public), "name": public.name, "cosigning_key": cosigning.as_witness},
-        lambda output, _: output.say(str(public)),
-    )
+    keys = session.run(installation.public_keys)
+    session.say(keys, keys.key)
 
 
 @command(_witness, "add")
 def add(
     session: Session,
-    url: Annotated[str, typer.Argument(metavar="URL", help="Its submission prefix.")],
+    url: Annotated[str, o.argument("URL", "Its submission prefix.")],
     key: Annotated[str, o.option("KEY", "The witness's public key.", "--key")],
 ) -> None:
     """Send this home's checkpoints to a witness, starting now."""
-    from scoretrail.ledger.audit import witnesses
-
     added = witnesses.add(session.home, url, key)
-    session.note("add-witness", detail=f"{added.name} at {added.url}")
+    session.call.note(Event("add-witness", detail=f"{added.name} at {added.url}"))
     session.answer(added, lambda output, _: show_witnesses(output, [added]))
 
 
 @command(_witness, "remove")
 def remove(
     session: Session,
-    witness: Annotated[str, typer.Argument(metavar="WITNESS", help="Its name, address or key.")],
+    witness: Annotated[str, o.argument("WITNESS", "Its name, address or key.")],
 ) -> None:
     """Stop sending checkpoints to a witness. What it has cosigned stays."""
-    from scoretrail.ledger.audit import witnesses
-
     removed = witnesses.remove(session.home, witness)
-    session.note("remove-witness", detail=removed.name)
-    session.answer(removed, lambda output, _: output.say(f"Removed {removed.name}."))
+    session.call.note(Event("remove-witness", detail=removed.name))
+    session.say(removed, f"Removed {removed.name}.")
 
 
 @command(_witness, "resume")
 def resume(session: Session) -> None:
     """Declare a restored home the real one, for its backups and witnesses. Never in a drill."""
     from scoretrail.ledger.admin import backups
-    from scoretrail.ledger.audit import witnesses
 
     backups.declare_real(session.ledger)
     for each in witnesses.resume(session.ledger):
-        session.note("add-witness", detail=f"{each.name} at {each.url}, after a restore")
+        session.call.note(
+            Event("add-witness", detail=f"{each.name} at {each.url}, after a restore")
+        )
     found = witnesses.listing(session.home)
 
-    def show(output: "Output", _: object) -> None:
+    def show(output: Output, _: object) -> None:
         output.say("This home is the real one, so its backups may replace the earlier ones.")
         show_witnesses(output, found)
         if any(each.state == "refusing" for each in found):
@@ -81,26 +78,22 @@ def resume(session: Session) -> None:
 @command(_witness, "restart")
 def restart(session: Session) -> None:
     """After a restore that a witness refuses: give the log a new key, which names the old log."""
-    from scoretrail.ledger.audit import witnesses
-
     old = session.ledger.signer.public
     size, new = witnesses.restart(session.home).size, session.home.signer.public
-    session.note("reset-witness", detail=f"the log restarts as {new.name}")
+    session.call.note(Event("reset-witness", detail=f"the log restarts as {new.name}"))
     said = (
         f"A witness had cosigned {size:,} entries of {old.name}. The log's key is now\n  {new}\n"
         "Have each witness add it, give it to your auditors, and publish it beside the old one, "
         "which earlier receipts need. Then make a new backup."
     )
     answer = {"key": str(new), "earlier_key": str(old), "entries": size}
-    session.answer(answer, lambda output, _: output.say(said))
+    session.say(answer, said)
 
 
-@command(_witness, "list")
+@command(_witness, "list", remote=True)
 def listing(session: Session) -> None:
     """List this home's witnesses, and how each last answered."""
-    from scoretrail.ledger.audit import witnesses
-
-    found = witnesses.listing(session.home)
+    found = session.run(installation.list_witnesses).items
     session.answer({"items": found}, lambda output, _: show_witnesses(output, found))
 
 
@@ -113,57 +106,48 @@ def serve(
 ) -> None:
     """Be a witness: cosign each checkpoint that extends the last, and keep those that do not."""
     from scoretrail.api.http.witness import serve
-    from scoretrail.ledger.formats.notes import PublicKey
 
     logs, own = list(map(PublicKey.parse_log, log)), session.home.cosigner.public
 
     def ready(url: str) -> None:
         said = f"Witnessing at {url}. A lender runs:\n  scoretrail witness add {url} --key {own}"
-        session.answer({"url": url, "key": str(own)}, lambda output, _: output.say(said))
+        session.say({"url": url, "key": str(own)}, said)
 
     serve(session.home, logs, host, port, ready)
 
 
-@command(_witness, "logs")
+@command(_witness, "logs", remote=True)
 def logs(
     session: Session,
     out: Annotated[Path | None, o.option("DIR", "Save the checkpoints there.", "--out")] = None,
 ) -> None:
     """As a witness: show each log's last checkpoint, and those that were refused."""
-    from scoretrail.ledger.audit import cosigning
-
-    found = cosigning.logs(session.home)
+    found = session.run(installation.list_witnessed_logs).read()
     if out:
         out.mkdir(parents=True, exist_ok=True)
         for name, note in (pair for each in found for pair in each.files().items()):
-            with session.create_text(out / name) as file:
-                file.write(note)
+            session.write(out / name, note)
     session.answer({"items": found}, lambda output, _: show_logs(output, found, out))
 
 
 @command(_witness, "reset")
-def reset(session: Session, log: Annotated[str, typer.Argument(metavar="LOG")]) -> None:
+def reset(session: Session, log: Annotated[str, o.argument("LOG")]) -> None:
     """As a witness: accept a log's break in history, such as a restore, and cosign it again."""
-    from scoretrail.ledger.audit import cosigning
-
     found = cosigning.reset(session.home, log)
-    session.note("reset-witness", detail=found.origin)
+    session.call.note(Event("reset-witness", detail=found.origin))
     said = f"The next checkpoint of {found.origin} is taken on trust. Its conflicts are kept."
-    session.answer(found, lambda output, _: output.say(said))
+    session.say(found, said)
 
 
-def witnesses_of(session: Session) -> "list[WitnessView]":
+def witnesses_of(session: Session) -> list[WitnessView]:
     """Also says on standard error how each has just answered."""
-    from scoretrail.api.cli.output import printable
-    from scoretrail.ledger.audit import witnesses
-
     for each in (found := witnesses.listing(session.home)):
         said = f"Warning: the witness {each.name} is {each.state}. {each.fault}"
         typer.echo(printable(said if each.fault else f"{each.name} has cosigned."), err=True)
     return found
 
 
-def show_witnesses(output: "Output", found: "list[WitnessView]") -> None:
+def show_witnesses(output: Output, found: list[WitnessView]) -> None:
     output.table(
         ["Witness", "Address", "State", "Last cosigned", "Entries"],
         [(each.name, each.url, each.state, each.cosigned, each.entries) for each in found],
@@ -174,7 +158,7 @@ def show_witnesses(output: "Output", found: "list[WitnessView]") -> None:
             output.say(f"{each.name}: {each.fault}", "yellow")
 
 
-def show_logs(output: "Output", found: "list[WitnessedLog]", out: Path | None = None) -> None:
+def show_logs(output: Output, found: Sequence[WitnessedLog], out: Path | None = None) -> None:
     output.table(
         ["Log", "Entries", "Last cosigned", "Refused"],
         [(each.origin, each.entries, each.cosigned, len(each.conflicts)) for each in found],

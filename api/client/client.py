@@ -7,20 +7,22 @@ from typing import Any, Self
 
 import pandas as pd
 
-from scoretrail.api.client.connections import Connection, HomeConnection, checked, path_of
+from scoretrail.api.client.arguments import taken_from, with_fields
+from scoretrail.api.client.connections import Connection, HomeConnection
 from scoretrail.api.client.frames import Loans, aligned, read_csv, table_of, upload
 from scoretrail.api.client.model import Model
 from scoretrail.api.client.pages import Profile
 from scoretrail.api.http.imports import Registered
-from scoretrail.api.web.routing import Page
+from scoretrail.api.operations import exploring, models
+from scoretrail.api.operations.portfolios import InPortfolio
+from scoretrail.api.remote import path_of
 from scoretrail.api.wordings import PYTHON, errors_in, reworded
 from scoretrail.ledger.formats.checkpoint import read_kept
 from scoretrail.ledger.verify.audit import AuditOptions
 from scoretrail.ledger.verify.verdict import Audit
 from scoretrail.ledger.verify.witnesses import TrustedKeys
-from scoretrail.pipeline.exploration.figures import DataProfile
 from scoretrail.pipeline.exploration.page import render
-from scoretrail.pipeline.services.catalogue import ModelView
+from scoretrail.pipeline.services.deciding.decision_service import DecisionOptions
 from scoretrail.pipeline.services.exploring import ProfileRequest
 from scoretrail.pipeline.services.training.requests import request_from
 
@@ -29,6 +31,10 @@ class Client:
     """Of a home's folder or a server's URL. By default, of the command line's home.
 
     A server needs a `token`, which may also be in SCORETRAIL_TOKEN.
+
+    Loans and applicants may be a data frame, a list of dictionaries or the path of a tape. A named
+    index counts as a column. Input that is refused raises `ValueError`. The other errors,
+    `IntegrityFailure` and `Unavailable`, are in `scoretrail.ledger.errors`.
     """
 
     def __init__(
@@ -47,6 +53,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Let go of the home or the server. A `with` block does that too."""
         self._connection.close()
 
     def register(self, portfolio: str, loans: Loans, **options: Any) -> Registered:
@@ -55,11 +62,10 @@ class Client:
             answer = self._connection.send("POST", f"{path_of(portfolio)}/imports", **request)
         return Registered.model_validate_json(answer, extra="ignore")
 
-    def profile(self, portfolio: str, **options: Any) -> Profile:
+    @with_fields
+    def profile(self, portfolio: str, request: ProfileRequest) -> Profile:
         """Each column's figures, with the options of `scoretrail profile`."""
-        query = checked(ProfileRequest, options).model_dump(mode="json", exclude_defaults=True)
-        answer = self._connection.send("GET", f"{path_of(portfolio)}/profile", params=query)
-        figures = DataProfile.model_validate_json(answer)
+        figures = self._connection.run(exploring.profile, portfolio, request)
         return Profile(render(figures), figures)
 
     @errors_in(PYTHON)
@@ -82,30 +88,22 @@ class Client:
 
     def models(self, portfolio: str | None = None) -> pd.DataFrame:
         """A row for each model, with its test's figures."""
-        found = list[ModelView]()
-        offset: int | None = 0
-        query = {"limit": 1000} | ({"portfolio": portfolio} if portfolio else {})
-        while offset is not None:
-            answer = self._connection.send("GET", "/models", params=query | {"offset": offset})
-            page = Page[ModelView].model_validate_json(answer)
-            found, offset = found + page.items, page.next_offset
+        found = self._connection.run(models.list_models, InPortfolio(portfolio=portfolio)).read()
         shown = {"model_id", "portfolio", "recipe", "effort", "seed", "by", "parent_model_id"}
         return table_of(each.model_dump(include=shown) | each.metrics for each in found)
 
     def decide(
-        self,
-        portfolio: str,
-        applicants: Loans,
-        idempotency_key: str | None = None,
-        *,
-        new_applicants: bool = False,
-        **reading: Any,
+        self, portfolio: str, applicants: Loans, idempotency_key: str | None = None, **options: Any
     ) -> pd.DataFrame:
-        """Decide with the live model, and record each decision. A row has its reasons."""
+        """Decide with the live model, and record each decision. A row has its reasons.
+
+        It takes the options of `scoretrail decide`. If it stops partway it raises `Unavailable`,
+        and the same call then goes on from there.
+        """
+        query = taken_from(options, DecisionOptions).model_dump(exclude_unset=True)
         headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
-        with upload(applicants, reading) as request:
+        with upload(applicants, options) as request:
             path = f"{path_of(portfolio)}/decisions/file"
-            query = {"new_applicants": new_applicants}
             answer = self._connection.send("POST", path, params=query, headers=headers, **request)
         self._connection.anchor()
         return aligned(read_csv(answer, ("pd", "score")), applicants)
@@ -120,7 +118,11 @@ class Client:
         witnesses: Sequence[str] = (),
         deep: bool = False,
     ) -> Audit:
-        """Of a model, a portfolio or any ID, or by default of the whole ledger."""
+        """Of a model, a portfolio or any ID, or by default of the whole ledger.
+
+        With an auditor's token, a server is audited on this machine. Otherwise it audits itself,
+        and the result's limits say so.
+        """
         kept = [read_kept(Path(path).read_bytes()) for path in checkpoints]
         typed = subject.id if isinstance(subject, Model) else subject
         keys = TrustedKeys.parse(log, witnesses)

@@ -1,28 +1,24 @@
 """Where a client's calls go: to a server, or to a home that this process opens."""
 
-import time
 import warnings
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
-from urllib.parse import quote
 
 import httpx
 from anyio.from_thread import start_blocking_portal
-from pydantic import BaseModel, ValidationError
 from starlette.types import ASGIApp
 
-from scoretrail.api.http.auditing import AuditRequest
-from scoretrail.api.remote import Forbidden, Remote
+from scoretrail.api.operations.auditing import AuditRequest, audit_against
+from scoretrail.api.remote import Remote
 from scoretrail.api.remote_audit import audit_remote
 from scoretrail.api.server import create_app
 from scoretrail.api.settings import Settings, local_user
 from scoretrail.ledger.admin.users import User
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.decisions.drafts import Draft
-from scoretrail.ledger.errors import BadInput, Unavailable, invalid_request
+from scoretrail.ledger.errors import Forbidden, Unavailable
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.verify.audit import AuditOptions
@@ -31,27 +27,11 @@ from scoretrail.pipeline.services import auditing
 from scoretrail.pipeline.services.training import runs
 from scoretrail.pipeline.services.training.job import Job, TrainingRequest
 
-M = TypeVar("M", bound=BaseModel)
-_POLL_SECONDS = 0.5
 _OWN_AUDIT = "This is the server's audit of itself. With an auditor's token, it is made here."
 
 
 class Connection(Remote):
     wording = "python"
-
-    def train(self, portfolio: str, request: TrainingRequest) -> str:
-        """Returns the model's ID. An interrupt cancels the job."""
-        job = Job.model_validate_json(self.call(f"{path_of(portfolio)}/jobs", request))
-        try:
-            while job.is_open:
-                time.sleep(_POLL_SECONDS)
-                job = Job.model_validate_json(self.call(f"/jobs/{job.job_id}"))
-        except KeyboardInterrupt:
-            self.send("POST", f"/jobs/{job.job_id}/cancel")
-            raise
-        if job.model_id is None:
-            raise BadInput(f"The run made no model. {job.error}", advised=job.advised)
-        return job.model_id
 
     def audit(self, options: AuditOptions) -> Audit:
         with suppress(Forbidden):
@@ -66,7 +46,7 @@ class Connection(Remote):
         )
         if len(request.checkpoints) < len(options.checkpoints):
             raise Forbidden("An audit against a witness's file needs an auditor's token.")
-        result = Audit.model_validate_json(self.call("/audit", request))
+        result = self.run(audit_against, request)
         return result.model_copy(update={"limits": (_OWN_AUDIT, *result.limits)})
 
     def anchor(self) -> None:
@@ -85,8 +65,13 @@ class HomeConnection(Connection):
         super().close()
         self._finalize()
 
-    def train(self, portfolio: str, request: TrainingRequest) -> str:
-        return runs.train(self._home, portfolio, request, self._user)
+    def train(
+        self,
+        portfolio: str,
+        request: TrainingRequest,
+        watch: Callable[[Job], None] = lambda _: None,
+    ) -> str:
+        return runs.train(self._home, portfolio, request, self._user, watch)
 
     def audit(self, options: AuditOptions) -> Audit:
         return auditing.audit(self._home, self._user, options).audit
@@ -117,14 +102,3 @@ class _InProcess(httpx.BaseTransport):
         answer = await self._transport.handle_async_request(request)
         content = await answer.aread()
         return httpx.Response(answer.status_code, headers=answer.headers, content=content)
-
-
-def checked(cls: type[M], given: Mapping[str, object]) -> M:
-    try:
-        return cls.model_validate(given)
-    except ValidationError as error:
-        raise invalid_request(error.errors()) from None
-
-
-def path_of(portfolio: str) -> str:
-    return f"/portfolios/{quote(portfolio, safe='')}"

@@ -17,11 +17,14 @@ from scoretrail.pipeline.exploration.figures import DataProfile
 
 @dataclass(frozen=True)
 class Page:
+    """A report, which a notebook displays. Its text is in `html`."""
+
     html: str = field(repr=False)
     _command: ClassVar[str] = "report"
     """The one that writes the same kind of page."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it as an HTML file."""
         require_replaceable(Path(path), self._command)
         with replacing(Path(path).resolve()) as file:
             file.write(self.html.encode())
@@ -36,6 +39,8 @@ class Page:
 
 @dataclass(frozen=True)
 class Profile(Page):
+    """A data profile. Its numbers are in `figures`."""
+
     figures: DataProfile = field(repr=False)
     _command: ClassVar[str] = "profile"
 
@@ -44,10 +49,12 @@ class Profile(Page):
         return table_of(self.figures.columns).drop(columns=["bins", "periods"]).set_index("name")
 
     def bins(self, column: str) -> pd.DataFrame:
+        """One column's bins, each with its bad rate and weight of evidence."""
         known = {each.name: each for each in self.figures.columns}
         if column not in known:
             raise NotFound(f"There is no column {column!r}. {suggestion(column, list(known))}")
         return table_of(known[column].bins)
 
     def correlations(self) -> pd.DataFrame:
+        """The pairs of columns that are most alike."""
         return table_of(self.figures.correlations)

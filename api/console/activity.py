@@ -1,30 +1,24 @@
 """Who did what and when."""
 
-from dataclasses import fields
-from functools import partial
-
 from fastapi import Request, Response
 
 from scoretrail.api.console.pages import Attempt, page
-from scoretrail.api.console.routing import Paging, needs, router, text_of
-from scoretrail.api.web import access
-from scoretrail.api.web.downloads import csv_response
-from scoretrail.api.web.routing import Caller, CurrentHome, paged
-from scoretrail.ledger.activity import listing
+from scoretrail.api.console.routing import Paging, needs, parsed, router
+from scoretrail.api.operations.activity import FileRequest, activity_file, list_activity
+from scoretrail.api.operations.portfolios import list_portfolios
+from scoretrail.api.web.downloads import file_response
+from scoretrail.api.web.routing import CurrentCall
 from scoretrail.ledger.activity.items import ACTIONS, Filter
-from scoretrail.ledger.records import portfolios
 
 routes = router()
 
 
 @routes.get("/activity", **needs("read-activity", narrows=True))
-def activity(request: Request, home: CurrentHome, user: Caller, window: Paging) -> Response:
-    given, among, items = request.query_params, user.portfolio_ids, None
-    wanted = Filter(**{each.name: text_of(given, each.name) or None for each in fields(Filter)})
+def activity(request: Request, call: CurrentCall, window: Paging) -> Response:
+    given, items = request.query_params, None
     with Attempt() as attempt:
-        access.require_filter(home, user, wanted)
         if "download" in given:
-            return csv_response("activity.csv", partial(listing.write, home, wanted, among=among))
-        items = paged(window, partial(listing.listing, home, wanted, among=among))
-    choices = {"actions": ACTIONS, "portfolios": portfolios.listing(home, among=among)}
+            return file_response(activity_file(call, parsed(FileRequest, given)))
+        items = list_activity(call, parsed(Filter, given)).page(window.limit, window.offset)
+    choices = {"actions": ACTIONS, "portfolios": list_portfolios(call).read()}
     return page(request, "activity", attempt, items=items, window=window, **choices)

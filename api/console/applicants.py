@@ -10,7 +10,7 @@ from starlette.datastructures import FormData
 
 from scoretrail.api.console.models import about
 from scoretrail.api.console.pages import Attempt, is_percentage, page
-from scoretrail.api.console.routing import Fields, needs, redirect, router, text_of
+from scoretrail.api.console.routing import Fields, needs, parsed, redirect, router, text_of
 from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.column import Column
@@ -19,7 +19,11 @@ from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.tapes.headers import listing
 from scoretrail.ledger.tapes.numbers import parse_number
 from scoretrail.ledger.tapes.tape import Tape, tape_of
-from scoretrail.pipeline.services.deciding.decision_service import DecisionRequest, DecisionService
+from scoretrail.pipeline.services.deciding.decision_service import (
+    DecisionOptions,
+    DecisionRequest,
+    DecisionService,
+)
 from scoretrail.pipeline.services.deciding.screening import ErasedApplicant
 
 if TYPE_CHECKING:
@@ -68,8 +72,8 @@ def decide(request: Request, home: CurrentHome, user: Caller, id: str, fields: F
             sealed = scorer.trial(tape).sealed
             digest = sha256(f"{scorer.review.id} {sealed.values!a}".encode()).hexdigest()
             if fields.get("confirm") == digest:
-                is_new = "new_applicants" in fields
-                asked = DecisionRequest(tape, user.name, f"{key[:64]} {digest}", None, is_new)
+                options = parsed(DecisionOptions, fields)
+                asked = DecisionRequest(tape, user.name, f"{key[:64]} {digest}", None, options)
                 [(_, made)] = decision_service.decide_all(id, asked)
                 return redirect(f"/decisions/{made.decision_id}")
             read = {each.name: sealed.values.get(each.name) for each in columns}

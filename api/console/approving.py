@@ -8,11 +8,12 @@ from starlette.datastructures import FormData
 
 from scoretrail.api.console.models import about
 from scoretrail.api.console.pages import Attempt, origin_of, page
-from scoretrail.api.console.routing import Fields, needs, redirect, router, text_of
+from scoretrail.api.console.routing import Fields, needs, parsed, redirect, router, text_of
+from scoretrail.api.fields import fields_of
 from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.ledger.decisions import reviews
 from scoretrail.ledger.decisions.live_models import Live
-from scoretrail.ledger.decisions.proposal import Proposal
+from scoretrail.ledger.decisions.proposal import Proposal, Terms
 from scoretrail.ledger.errors import BadInput, Conflict
 
 routes = router()
@@ -35,7 +36,7 @@ def review(request: Request, home: CurrentHome, id: str, fields: Fields) -> Resp
     earlier = [None, *(step.policy for step in reviewed)][-1]
     with Attempt() as attempt:
         if "reject" in fields:
-            note = ["--note", text_of(fields, "note")] * bool(text_of(fields, "note"))
+            note = ["--note", text_of(fields, "note")] if text_of(fields, "note") else []
             shown = {"command": _command(request, "reject", model.model_id, *note)}
         elif request.method == "POST":
             wording = {name: text_of(fields, _WORDING + name) for name in model.features}
@@ -60,25 +61,19 @@ def _proposal(fields: FormData, wording: dict[str, str]) -> Proposal:
         "refer_from": text_of(fields, "refer_from") or "none",
         "wording": {name: text for name, text in wording.items() if text},
     }
-    expires, note = text_of(fields, "expires") or None, text_of(fields, "note")
-    return Proposal.model_validate(
-        {
-            "rules": rules,
-            "expires": expires,
-            "note": note,
-            "despite_failures": "despite_failures" in fields,
-        }
-    )
+    return Proposal.model_validate({"rules": rules, **dict(parsed(Terms, fields))})
 
 
 def _options(fields: FormData, wording: dict[str, str], cleared: Sequence[str]) -> list[str]:
     """A renewal keeps what is not given, so an empty band and an empty wording are given too."""
-    options = [(name, text_of(fields, name)) for name in ("cutoff", "expires", "note")]
-    options.insert(1, ("refer-from", text_of(fields, "refer_from") or "none"))
-    worded = [name for name in wording if wording[name]] or cleared
-    options += [("wording", f"{name}={wording[name]}") for name in worded]
-    words = [word for name, value in options if value for word in (f"--{name}", value)]
-    return [*words, "--despite-failures"] if "despite_failures" in fields else words
+    words = ["--cutoff", text_of(fields, "cutoff")]
+    words += ["--refer-from", text_of(fields, "refer_from") or "none"]
+    for field in fields_of(Terms):
+        if value := text_of(fields, field.name):
+            words += [field.option] if field.kind == "switch" else [field.option, value]
+    for name in [name for name in wording if wording[name]] or cleared:
+        words += ["--wording", f"{name}={wording[name]}"]
+    return words
 
 
 @routes.api_route(

@@ -8,66 +8,52 @@ from starlette.datastructures import FormData
 from scoretrail.api.console.models import about, models_page
 from scoretrail.api.console.pages import Attempt, page
 from scoretrail.api.console.routing import (
-    PAGE_SIZE,
+    FIRST_PAGE,
     Fields,
-    download,
     needs,
     parsed,
     redirect,
     router,
 )
-from scoretrail.api.web import access
-from scoretrail.api.web.downloads import csv_response
-from scoretrail.api.web.routing import Caller, CurrentHome, Window
+from scoretrail.api.operations import committee, models, monitoring, training
+from scoretrail.api.web.downloads import file_response
+from scoretrail.api.web.routing import CurrentCall, CurrentHome
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.model_exports import ExportFormat
-from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.records.period import Vintages
 from scoretrail.pipeline.services import catalogue
-from scoretrail.pipeline.services.committee.figures import CutoffRequest
-from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest, recalibrate
+from scoretrail.pipeline.services.committee.figures import ComparisonRequest, CutoffRequest
+from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest
 
 routes = router()
 MAX_COMPARED = 6
 
 
-class _Wanted(Frozen):
-    format: ExportFormat
-
-
 @routes.get("/comparison", **needs("browse", narrows=True))
 def side_by_side(
-    request: Request,
-    home: CurrentHome,
-    user: Caller,
-    model: Annotated[tuple[str, ...], Query()] = (),
+    request: Request, call: CurrentCall, model: Annotated[tuple[str, ...], Query()] = ()
 ) -> Response:
     with Attempt() as attempt:
         if not 2 <= len(model) <= MAX_COMPARED:
             raise BadInput(f"Choose 2 to {MAX_COMPARED} models to compare.")
         for id in model:
-            access.require_subject(home, user, id)
-        return page(request, "comparison", models=[catalogue.model(home, id) for id in model])
-    return models_page(request, home, user, Window(PAGE_SIZE), attempt)
+            call.require_subject(id)
+        return page(request, "comparison", models=[models.show_model(call, id) for id in model])
+    return models_page(request, call.home, call.user, FIRST_PAGE, attempt)
 
 
 @routes.get("/models/{id}/comparison/{other}", **needs("examine"))
-def paired_test(request: Request, home: CurrentHome, user: Caller, id: str, other: str) -> Response:
-    from scoretrail.pipeline.services.committee.comparison import compare
-
-    access.require_subject(home, user, other)
-    return page(request, "paired_test", c=compare(home, id, other))
+def paired_test(request: Request, call: CurrentCall, id: str, other: str) -> Response:
+    wanted = parsed(ComparisonRequest, request.query_params)
+    return page(request, "paired_test", c=committee.compare_models(call, id, other, wanted))
 
 
 @routes.get("/models/{id}/cutoffs", **needs("examine"))
-def show_cutoffs(request: Request, home: CurrentHome, id: str) -> Response:
-    from scoretrail.pipeline.services.committee.cutoffs import cutoffs
-
-    values, table = about(home, id), None
+def show_cutoffs(request: Request, call: CurrentCall, id: str) -> Response:
+    values, table = about(call.home, id), None
     with Attempt("cutoffs") as attempt:
-        table = cutoffs(home, id, parsed(CutoffRequest, request.query_params))
+        table = committee.show_cutoffs(call, id, parsed(CutoffRequest, request.query_params))
     return page(request, "cutoffs", attempt, table=table, **values)
 
 
@@ -77,26 +63,19 @@ def list_validations(request: Request, home: CurrentHome, id: str) -> Response:
 
 
 @routes.post("/models/{id}/validations", **needs("validate"))
-def validate(
-    request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields
-) -> Response:
-    from scoretrail.pipeline.services.monitoring import validation
-
+def validate(request: Request, call: CurrentCall, id: str, fields: Fields) -> Response:
     with Attempt("validation") as attempt:
-        period, young = parsed(Period, fields), "all_vintages" in fields
-        made = validation.validate(home, id, period, user.name, all_vintages=young)
+        made = monitoring.validate(call, id, parsed(Vintages, fields))
         return redirect(f"/validations/{made.validation_id}")
-    return _validations(request, home, id, attempt, fields)
+    return _validations(request, call.home, id, attempt, fields)
 
 
 @routes.post("/models/{id}/recalibrations", **needs("train"))
-def recalibrate_model(
-    request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields
-) -> Response:
+def recalibrate_model(request: Request, call: CurrentCall, id: str, fields: Fields) -> Response:
     with Attempt("recalibration") as attempt:
-        made = recalibrate(home, id, parsed(RecalibrationRequest, fields), user.name)
-        return redirect(f"/models/{made}")
-    return _validations(request, home, id, attempt, fields)
+        made = training.recalibrate_model(call, id, parsed(RecalibrationRequest, fields))
+        return redirect(f"/models/{made.model_id}")
+    return _validations(request, call.home, id, attempt, fields)
 
 
 def _validations(
@@ -110,11 +89,9 @@ def _validations(
 
 
 @routes.get("/validations/{id}", **needs("examine"))
-def show_validation(request: Request, home: CurrentHome, id: str) -> Response:
-    from scoretrail.pipeline.services.monitoring import validation
-
-    found = validation.show(home, id)
-    owner = portfolios.show(home, catalogue.model(home, found.model_id).portfolio)
+def show_validation(request: Request, call: CurrentCall, id: str) -> Response:
+    found = monitoring.show_validation(call, id)
+    owner = portfolios.show(call.home, catalogue.model(call.home, found.model_id).portfolio)
     return page(request, "validation", v=found, portfolio=owner)
 
 
@@ -124,19 +101,14 @@ def export_form(request: Request, home: CurrentHome, id: str) -> Response:
 
 
 @routes.post("/models/{id}/exports", **needs("export"))
-def export(request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields) -> Response:
-    from scoretrail.pipeline.services.exports import export_model
-
+def export(request: Request, call: CurrentCall, id: str, fields: Fields) -> Response:
     with Attempt("model") as attempt:
-        made = export_model(home, id, parsed(_Wanted, fields).format, user.name)
-        return download(made.file_name, made.content, made.media_type)
-    return page(request, "exports", attempt, given=fields, **about(home, id))
+        return file_response(models.export(call, id, parsed(models.ModelExportRequest, fields)))
+    return page(request, "exports", attempt, given=fields, **about(call.home, id))
 
 
 @routes.post("/models/{id}/test-rows", **needs("export"))
-def export_test_rows(request: Request, home: CurrentHome, user: Caller, id: str) -> Response:
-    from scoretrail.pipeline.services.committee import exports
-
+def export_test_rows(request: Request, call: CurrentCall, id: str) -> Response:
     with Attempt("rows") as attempt:
-        return csv_response("test-rows.csv", exports.export(home, id, user.name).write)
-    return page(request, "exports", attempt, **about(home, id))
+        return file_response(committee.export_test_rows(call, id))
+    return page(request, "exports", attempt, **about(call.home, id))

@@ -7,6 +7,7 @@ from fastapi import Request, Response
 
 from scoretrail.api.console.pages import Attempt, page
 from scoretrail.api.console.routing import (
+    FIRST_PAGE,
     Fields,
     Paging,
     download,
@@ -16,8 +17,9 @@ from scoretrail.api.console.routing import (
     redirect,
     router,
 )
-from scoretrail.api.web.activity import Events
-from scoretrail.api.web.routing import Caller, CurrentHome, Page, Window, paged
+from scoretrail.api.operations.call import Call
+from scoretrail.api.operations.operation import Page
+from scoretrail.api.web.routing import Caller, CurrentCall, CurrentHome, paged
 from scoretrail.ledger.activity.log import Event
 from scoretrail.ledger.audit import past_audits
 from scoretrail.ledger.audit.receipts import pack_receipt
@@ -33,13 +35,13 @@ routes = router()
 
 @routes.get("/portfolios/{id}/decisions", **needs("read-decisions"))
 def list_decisions(
-    request: Request, home: CurrentHome, id: str, window: Paging, events: Events
+    request: Request, home: CurrentHome, id: str, window: Paging, call: CurrentCall
 ) -> Response:
     owner, found = portfolios.show(home, id), None
     with Attempt() as attempt:
         wanted = parsed(DecisionFilter, request.query_params)
         found = paged(window, partial(listing.with_damaged, home, id, wanted=wanted))
-        _note(home, id, found, events)
+        _note(call, id, found)
     history = by_portfolio(home)[owner.portfolio_id].history
     models = dict.fromkeys(step.model_id for step in reversed(history) if step.policy)
     return page(
@@ -55,23 +57,22 @@ def list_decisions(
 
 @routes.get("/portfolios/{id}/referrals", **needs("read-decisions"))
 def list_referrals(
-    request: Request, home: CurrentHome, id: str, window: Paging, events: Events
+    request: Request, home: CurrentHome, id: str, window: Paging, call: CurrentCall
 ) -> Response:
     owner = portfolios.show(home, id)
     count = listing.open_referrals(home).get(owner.portfolio_id, 0)
     if window.offset >= count:  # The last page has been settled.
-        window = Window(window.limit)
-    _note(home, id, found := paged(window, partial(listing.referrals, home, id)), events)
+        window = FIRST_PAGE
+    found = paged(window, partial(listing.referrals, home, id))
+    _note(call, id, found)
     return page(request, "referrals", decisions=found, window=window, portfolio=owner, count=count)
 
 
-def _note(
-    home: Home, id: str, found: Page[log.ListedDecision | Damaged], events: list[Event]
-) -> None:
+def _note(call: Call, id: str, found: Page[log.ListedDecision | Damaged]) -> None:
     """Who read these, and which of them are damaged."""
-    events.append(Event("read-decision", portfolio=id, decisions=[d.number for d in found.items]))
+    call.note(Event("read-decision", portfolio=id, decisions=[d.number for d in found.items]))
     findings = [f for each in found.items if isinstance(each, Damaged) for f in each.findings]
-    past_audits.remember_failures(home, findings)
+    past_audits.remember_failures(call.home, findings)
 
 
 @routes.get("/decisions/{id}", **needs("read-decisions"))
@@ -81,7 +82,7 @@ def show_decision(request: Request, home: CurrentHome, id: str) -> Response:
 
 @routes.post("/decisions/{id}/overrides", **needs("decide"))
 def override(
-    request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields, events: Events
+    request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields, call: CurrentCall
 ) -> Response:
     with Attempt(f"override-{id[:10]}") as attempt:
         made = log.override(home, id, parsed(log.Override, fields), user.name)
@@ -92,7 +93,7 @@ def override(
             query = urlencode({"offset": fields["queue_offset"], "settled": made.overrides})
             return redirect(f"/portfolios/{owner.portfolio_id}/referrals?{query}")
         return redirect(f"/decisions/{made.overrides}")
-    events.append(Event("read-decision", id))
+    call.note(Event("read-decision", id))
     return _decision(request, home, id, attempt, given=fields)
 
 

@@ -7,8 +7,8 @@ from fastapi import Request, Response
 
 from scoretrail.api.console.pages import Attempt, page
 from scoretrail.api.console.routing import Fields, lines_of, needs, parsed, router
-from scoretrail.api.web.activity import Events
-from scoretrail.api.web.routing import Caller, CurrentHome
+from scoretrail.api.operations.records import erase_records
+from scoretrail.api.web.routing import CurrentCall, CurrentHome
 from scoretrail.ledger.activity.log import Event
 from scoretrail.ledger.errors import IntegrityFailure, NotFound
 from scoretrail.ledger.formats.schema import Schema
@@ -28,7 +28,7 @@ def erasure_form(request: Request, home: CurrentHome, id: str) -> Response:
 
 @routes.post("/portfolios/{id}/erasure", **needs("provide"))
 def erase(
-    request: Request, home: CurrentHome, user: Caller, id: str, fields: Fields, events: Events
+    request: Request, home: CurrentHome, call: CurrentCall, id: str, fields: Fields
 ) -> Response:
     """A confirmation counts only for the request and the reach that were shown."""
     owner, shown = portfolios.show(home, id), dict[str, object]()
@@ -36,15 +36,14 @@ def erase(
         is_composite = len(owner.definition.names("key")) > 1
         keys = [line.split(",") if is_composite else [line] for line in lines_of(fields, "keys")]
         wanted = parsed(erasure.ErasureRequest, fields, keys=keys, dry_run=False)
-        events += [Event("look-up-key", portfolio=id)] * bool(keys or wanted.borrowers)
-        reach = erasure.erase(home, id, wanted.model_copy(update={"dry_run": True}), user.name)
+        reach = erase_records(call, id, wanted.model_copy(update={"dry_run": True}))
         taken = reach.model_dump_json(exclude={"unreached", "kept_open"})
         digest = sha256((wanted.model_dump_json() + taken).encode()).hexdigest()
         if fields.get("confirm") == digest:
-            shown = {"done": erasure.erase(home, id, wanted, user.name)}
+            shown = {"done": erase_records(call, id, wanted)}
         else:
             named = {uid: _key(home, uid, owner.definition) for uid in reach.uids[:_MOST]}
-            events += [Event("read-record", uid, "its key") for uid in named if named[uid]]
+            call.note(*(Event("read-record", uid, "its key") for uid in named if named[uid]))
             shown = {"reach": reach, "digest": digest, "keys": named}
     return page(request, "erasure", attempt, portfolio=owner, given=fields, most=_MOST, **shown)
 

@@ -7,9 +7,11 @@ from typing import Any
 from fastapi import Request, Response
 
 from scoretrail.api.console.pages import Attempt, page
-from scoretrail.api.console.routing import Paging, needs, router, text_of
+from scoretrail.api.console.routing import Paging, needs, parsed, router
+from scoretrail.api.operations.call import Call
+from scoretrail.api.operations.monitoring import MonitoringRequest, monitoring
 from scoretrail.api.web import reports
-from scoretrail.api.web.routing import Caller, CurrentHome, Window, paged
+from scoretrail.api.web.routing import Caller, CurrentCall, CurrentHome, Window, paged
 from scoretrail.ledger.admin.users import User
 from scoretrail.ledger.decisions.live_models import by_portfolio
 from scoretrail.ledger.formats.moments import now
@@ -76,10 +78,10 @@ def effects(request: Request, home: CurrentHome, id: str) -> Response:
 
 
 @routes.get("/models/{id}/monitoring", **needs("examine"))
-def monitor(request: Request, home: CurrentHome, user: Caller, id: str) -> Response:
-    values, figures = about(home, id), None
+def monitor(request: Request, call: CurrentCall, id: str) -> Response:
+    values, figures = about(call.home, id), None
     with Attempt() as attempt:
-        figures = _monitoring(request, home, user, values["model"])
+        figures = _monitoring(request, call, values["model"])
     starts = {days: (now() - datetime.timedelta(days)).date() for days in (7, 30, 90, 365)}
     return page(
         request, "monitoring", attempt, figures=figures, last=LATEST, starts=starts, **values
@@ -87,13 +89,13 @@ def monitor(request: Request, home: CurrentHome, user: Caller, id: str) -> Respo
 
 
 @routes.get("/models/{id}/monitoring.html", **needs("examine"))
-def monitor_fully(request: Request, home: CurrentHome, user: Caller, id: str) -> Response:
-    return reports.monitoring_report(_monitoring(request, home, user, catalogue.model(home, id)))
+def monitor_fully(request: Request, call: CurrentCall, id: str) -> Response:
+    return reports.monitoring_report(_monitoring(request, call, catalogue.model(call.home, id)))
 
 
-def _monitoring(request: Request, home: Home, user: User, model: catalogue.ModelView) -> Monitoring:
+def _monitoring(request: Request, call: Call, model: catalogue.ModelView) -> Monitoring:
     """A period with neither end is all time, and no period is the latest decisions."""
     given = request.query_params
-    since, until = (text_of(given, name) or None for name in ("since", "until"))
     last = None if "since" in given or "until" in given else LATEST
-    return reports.monitoring(home, user, model.portfolio, model.model_id, since, until, last)
+    wanted = parsed(MonitoringRequest, given, model=model.model_id, last=last)
+    return monitoring(call, model.portfolio, wanted)

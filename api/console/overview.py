@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from scoretrail.api.console.auditing import visible_audits
 from scoretrail.api.console.pages import page
 from scoretrail.api.console.routing import Paging, needs, router
-from scoretrail.api.web.routing import Caller, CurrentHome, paged
+from scoretrail.api.web.routing import CurrentCall, CurrentHome, paged
 from scoretrail.ledger.audit import witnesses
 from scoretrail.ledger.decisions.listing import open_referrals
 from scoretrail.ledger.decisions.live_models import by_portfolio
@@ -22,8 +22,9 @@ routes = router()
 
 
 @routes.get("/", **needs("browse", narrows=True))
-def overview(request: Request, home: CurrentHome, user: Caller) -> Response:
-    head, own, (audits, failures) = None, user.portfolio_ids, visible_audits(home, user)
+def overview(request: Request, home: CurrentHome, call: CurrentCall) -> Response:
+    head, own = None, call.user.portfolio_ids
+    audits, failures = visible_audits(call)
     with suppress(Unavailable):
         head = explorer.head(home)
     live_models = by_portfolio(home, own)
@@ -31,7 +32,7 @@ def overview(request: Request, home: CurrentHome, user: Caller) -> Response:
         request,
         "overview",
         states=states_of(home, [x.approval.model_id for x in live_models.values() if x.approval]),
-        referrals=open_referrals(home) if user.may("read-decisions") else {},
+        referrals=open_referrals(home) if call.user.may("read-decisions") else {},
         portfolios=portfolios.listing(home, among=own),
         live_models=live_models,
         jobs=jobs.listing(home, "running", among=own) + jobs.listing(home, "queued", among=own),

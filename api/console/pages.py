@@ -14,11 +14,11 @@ from markupsafe import Markup
 from pydantic import ValidationError
 
 from scoretrail.api.console import plots
-from scoretrail.api.console.messages import worded
+from scoretrail.api.console.forms import fields_of, names_in, worded
 from scoretrail.api.web.problems import status_and_detail
 from scoretrail.ledger.admin import sessions
 from scoretrail.ledger.admin.users import Permission, User
-from scoretrail.ledger.errors import BadInput, Unavailable, invalid_request
+from scoretrail.ledger.errors import BadInput, Forbidden, Unavailable, invalid_request
 from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.moments import now, spelled
 from scoretrail.ledger.formats.values import is_numeral
@@ -108,7 +108,13 @@ _templates.filters.update(
     as_typed=_as_typed,
     share=_share,
 )
-_templates.globals.update(address=address, is_percentage=is_percentage, Bars=plots.Bars)
+_templates.globals.update(
+    fields_of=fields_of,
+    names_in=names_in,
+    address=address,
+    is_percentage=is_percentage,
+    Bars=plots.Bars,
+)
 
 
 class Attempt:
@@ -123,6 +129,8 @@ class Attempt:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        if isinstance(error, Forbidden):  # The form is not theirs to see again.
+            return False
         if isinstance(error, ValidationError):
             error = invalid_request(error.errors())
         if isinstance(error, BadInput | Unavailable):

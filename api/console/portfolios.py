@@ -6,8 +6,8 @@ from fastapi import Request, Response
 
 from scoretrail.api.console.pages import Attempt, page
 from scoretrail.api.console.routing import Paging, needs, parsed, router
-from scoretrail.api.web import access, reports
-from scoretrail.api.web.routing import Caller, CurrentHome, paged
+from scoretrail.api.web import reports
+from scoretrail.api.web.routing import CurrentCall, CurrentHome, paged
 from scoretrail.ledger.decisions.listing import open_referrals
 from scoretrail.ledger.decisions.live_models import by_portfolio
 from scoretrail.ledger.queries import batches, lineage, lookup
@@ -35,10 +35,10 @@ def portfolio(request: Request, home: CurrentHome, id: str, window: Paging) -> R
 
 
 @routes.get("/portfolios/{id}/bad-rate", **needs("browse"))
-def bad_rate(request: Request, user: Caller, id: str) -> Response:
+def bad_rate(request: Request, call: CurrentCall, id: str) -> Response:
     """For those who could count it themselves, from records that the API gives them."""
-    if not user.may("read-records"):
-        access.require(user, "export")
+    if not call.user.may("read-records"):
+        call.require("export")
     return page(request, "bad_rate", series=request.app.state.vintages.of(id))
 
 

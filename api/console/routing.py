@@ -2,7 +2,7 @@
 
 import hmac
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any, TypeVar, get_origin
+from typing import Annotated, Any, TypeVar
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -15,8 +15,9 @@ from starlette.datastructures import FormData, ImmutableMultiDict
 from starlette.exceptions import HTTPException
 
 from scoretrail.api.console import pages
+from scoretrail.api.fields import fields_of
+from scoretrail.api.operations.operation import Queue
 from scoretrail.api.web.access import guard
-from scoretrail.api.web.queues import Queue
 from scoretrail.api.web.routing import Window
 from scoretrail.ledger.admin import sessions
 from scoretrail.ledger.admin.users import Permission
@@ -111,22 +112,20 @@ async def _fields(request: Request) -> FormData:
 
 
 async def _window(offset: Annotated[int, Query(ge=0, lt=2**30)] = 0) -> Window:
-    return Window(PAGE_SIZE, offset)
+    return Window(limit=PAGE_SIZE, offset=offset)
 
 
 Fields = Annotated[FormData, Depends(_fields)]
 Paging = Annotated[Window, Depends(_window)]
+FIRST_PAGE = Window(limit=PAGE_SIZE)
 
 
 def parsed(cls: type[M], fields: ImmutableMultiDict[str, Any], **more: object) -> M:
     """A browser sends every field, so an empty one is not given. A list has an item a line."""
-    given: dict[str, object] = {}
-    for name, field in cls.model_fields.items():
-        value = fields.get(name) or None
-        if isinstance(value, str) and get_origin(field.annotation) in (list, tuple):
-            given[name] = lines_of(fields, name)
-        elif value is not None:
-            given[name] = value
+    given: dict[str, object] = {name: fields[name] for name in cls.model_fields if fields.get(name)}
+    for field in fields_of(cls):
+        if field.takes_several and field.name in given:
+            given[field.name] = field.read(lines_of(fields, field.name))
     try:
         return cls.model_validate(given | more)
     except ValidationError as error:

@@ -7,18 +7,16 @@ from fastapi import Request, Response
 
 from scoretrail.api.console.pages import Attempt, page
 from scoretrail.api.console.routing import (
-    PAGE_SIZE,
+    FIRST_PAGE,
     Fields,
     Paging,
-    lines_of,
     needs,
     parsed,
     redirect,
     router,
     text_of,
 )
-from scoretrail.api.web import access
-from scoretrail.api.web.routing import Caller, CurrentHome, Window, paged
+from scoretrail.api.web.routing import Caller, CurrentCall, CurrentHome, Window, paged
 from scoretrail.ledger.admin.users import User
 from scoretrail.ledger.errors import Conflict, NotFound
 from scoretrail.ledger.home import Home
@@ -27,6 +25,7 @@ from scoretrail.pipeline.automl.plan import RECIPES
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.training import job, jobs
 from scoretrail.pipeline.services.training.requests import (
+    Steering,
     as_toml,
     from_toml,
     request_from,
@@ -42,6 +41,7 @@ def list_runs(
     request: Request,
     home: CurrentHome,
     user: Caller,
+    call: CurrentCall,
     window: Paging,
     like: str | None = None,
     again: str | None = None,
@@ -50,7 +50,7 @@ def list_runs(
     given = dict(request.query_params)
     with Attempt() as attempt:
         if (source := like or again) and user.may("train"):
-            access.require_subject(home, user, source)
+            call.require_subject(source)
             if like:
                 given |= _filled(request_of(home, like, with_bins="bins" in given))
             elif asked := jobs.show(home, source).request:
@@ -67,21 +67,20 @@ def _filled(asked: job.TrainingRequest) -> dict[str, str]:
 
 
 @routes.post("/runs", **needs("train", narrows=True))
-def start_run(request: Request, home: CurrentHome, user: Caller, fields: Fields) -> Response:
-    access.require_portfolio(home, user, name := text_of(fields, "portfolio"))
+def start_run(
+    request: Request, home: CurrentHome, user: Caller, call: CurrentCall, fields: Fields
+) -> Response:
+    call.require_portfolio(name := text_of(fields, "portfolio"))
     with Attempt() as attempt:
         own = parsed(job.TrainingRequest, fields, settings={}).model_dump(
             exclude_unset=True, exclude={"settings"}
         )
-        columns = {
-            "exclude": lines_of(fields, "exclude") or None,
-            "weight": text_of(fields, "weight") or None,
-        }
+        columns = parsed(Steering, fields).model_dump(exclude_unset=True)
         asked = request_from(
             own, columns, from_toml(text_of(fields, "settings"), "What is in the settings")
         )
         return redirect(f"/runs/{jobs.submit(home, name, asked, user.name).job_id}")
-    return _runs(request, home, user, Window(PAGE_SIZE), attempt, fields)
+    return _runs(request, home, user, FIRST_PAGE, attempt, fields)
 
 
 def _runs(

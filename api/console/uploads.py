@@ -10,13 +10,11 @@ from typing import Any
 from fastapi import Request, Response
 from starlette.datastructures import FormData
 
-from scoretrail.api.console.messages import worded
+from scoretrail.api.console.forms import worded
 from scoretrail.api.console.pages import Attempt, page
 from scoretrail.api.console.routing import Fields, lines_of, needs, parsed, router, text_of
-from scoretrail.api.web import access
-from scoretrail.api.web.activity import Events
 from scoretrail.api.web.downloads import csv_response
-from scoretrail.api.web.routing import Caller, CurrentHome
+from scoretrail.api.web.routing import Caller, CurrentCall, CurrentHome
 from scoretrail.api.web.uploads import ImportForm
 from scoretrail.ledger.activity.log import Event
 from scoretrail.ledger.admin.users import User
@@ -42,9 +40,9 @@ def upload_form(request: Request, home: CurrentHome, user: Caller) -> Response:
 
 @routes.post("/imports", **needs("provide", narrows=True))
 def upload(
-    request: Request, home: CurrentHome, user: Caller, fields: Fields, events: Events
+    request: Request, home: CurrentHome, user: Caller, fields: Fields, call: CurrentCall
 ) -> Response:
-    access.require_portfolio(home, user, id := text_of(fields, "portfolio"))
+    call.require_portfolio(id := text_of(fields, "portfolio"))
     shown: dict[str, Any] = {"portfolios": portfolios.listing(home, among=user.portfolio_ids)}
     with Attempt() as attempt:
         name, form = portfolios.named(home, id).name, parsed(ImportForm, fields)
@@ -53,9 +51,8 @@ def upload(
         if "download" in fields:
             return _rejected(shown["preview"])
         if shown["summary"].dry_run:
-            events += [
-                Event("read-record", each.uid, "preview") for each in shown["preview"].amended
-            ]
+            amended = shown["preview"].amended
+            call.note(*(Event("read-record", each.uid, "preview") for each in amended))
     return page(request, "upload", attempt, given=fields, **shown)
 
 

@@ -1,22 +1,17 @@
-"""The HTTP API under /v1, with one module for each group of routes.
+"""The HTTP API under /v1.
 
-A request can be read in one way only, and every error is a problem details object.
+Most routes are derived from the operations. The others take a file or give raw evidence. A request
+can be read in one way only, and every error is a problem details object.
 """
 
 __all__ = [
-    "activity",
-    "approving",
     "auditing",
-    "committee",
     "deciding",
+    "derived",
     "evidence",
-    "exploring",
     "imports",
-    "models",
-    "monitoring",
-    "operations",
-    "portfolios",
-    "records",
-    "training",
+    "predicting",
+    "reports",
+    "service",
     "witness",
 ]

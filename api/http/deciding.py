@@ -1,28 +1,28 @@
-"""Routes for decisions."""
+"""Routes that decide."""
 
 from collections.abc import AsyncIterable, AsyncIterator
-from functools import partial
 from typing import Annotated, TextIO
 
-from fastapi import Depends, Form, Header, Query, Request
+from fastapi import Form, Header, Query, Request
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Content
 
-from scoretrail.api.http.models import Applicants
-from scoretrail.api.http.routing import Id, Paging, PortfolioName, needs, router
-from scoretrail.api.web.activity import Events
-from scoretrail.api.web.downloads import CSV, csv_response
-from scoretrail.api.web.routing import Caller, CurrentHome, Page, paged
+from scoretrail.api.http.predicting import Applicants
+from scoretrail.api.http.routing import PortfolioName, needs, router
+from scoretrail.api.web.downloads import FILE, csv_response
+from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.api.web.uploads import Upload
-from scoretrail.ledger.activity.log import Event
 from scoretrail.ledger.decisions import log
-from scoretrail.ledger.decisions.listing import DecisionFilter, listing
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.request_batcher import MAX_RECORDS
 from scoretrail.ledger.tapes.options import Expected
 from scoretrail.ledger.tapes.tape import tape_of
-from scoretrail.pipeline.services.deciding.decision_service import DecisionRequest, DecisionService
+from scoretrail.pipeline.services.deciding.decision_service import (
+    DecisionOptions,
+    DecisionRequest,
+    DecisionService,
+)
 from scoretrail.pipeline.services.deciding.decisions_file import write_decisions
 from scoretrail.pipeline.services.deciding.resumption import Resumption
 
@@ -31,9 +31,7 @@ RetryKey = Annotated[
     str | None,
     Header(description="A retry with the same key and applicants gives the same answer."),
 ]
-NewApplicants = Annotated[
-    bool, Query(description="Decide applicants with no key who have an erased person's inputs.")
-]
+Options = Annotated[DecisionOptions, Query()]
 
 
 class Decided(Frozen):
@@ -48,19 +46,19 @@ async def decide(
     user: Caller,
     portfolio: PortfolioName,
     body: Applicants,
+    options: Options,
     idempotency_key: RetryKey = None,
-    new_applicants: NewApplicants = False,
 ) -> Decided:
     """Decide with the live model. Each decision is stored before the answer leaves."""
     state = request.app.state
     if len(body.records) <= MAX_RECORDS:
         tape = tape_of(body.records, body.reading)
-        asked = DecisionRequest(tape, user.name, idempotency_key, None, new_applicants)
+        asked = DecisionRequest(tape, user.name, idempotency_key, None, options)
         return Decided(decisions=await state.decision_batches.ask(portfolio, asked))
 
     def alone() -> Decided:
         tape, run = tape_of(body.records, body.reading), Resumption(home)
-        asked = DecisionRequest(tape, user.name, idempotency_key, run, new_applicants)
+        asked = DecisionRequest(tape, user.name, idempotency_key, run, options)
         made = [decision for _, decision in state.decision_service.decide_all(portfolio, asked)]
         run.finish()
         return Decided(decisions=made)
@@ -71,7 +69,7 @@ async def decide(
 @routes.post(
     "/portfolios/{portfolio}/decisions/file",
     response_class=StreamingResponse,
-    responses=CSV,
+    responses=FILE,
     **needs("decide"),
 )
 def decide_file(
@@ -80,8 +78,8 @@ def decide_file(
     user: Caller,
     portfolio: PortfolioName,
     form: Annotated[Upload, Form(media_type="multipart/form-data")],
+    options: Options,
     idempotency_key: RetryKey = None,
-    new_applicants: NewApplicants = False,
 ) -> StreamingResponse:
     """Decide a file of applicants, and answer with a CSV in its order.
 
@@ -90,7 +88,7 @@ def decide_file(
     decision_service: DecisionService = request.app.state.decision_service
     tape = form.tape(Expected.of(decision_service.scorer(portfolio, retry=True).predictor.schema))
     run = Resumption(home)
-    asked = DecisionRequest(tape, user.name, idempotency_key, run, new_applicants)
+    asked = DecisionRequest(tape, user.name, idempotency_key, run, options)
 
     def write(out: TextIO) -> None:
         if stop := write_decisions(decision_service, portfolio, asked, out).stop:
@@ -109,29 +107,3 @@ async def _then_finish(body: AsyncIterable[Content], run: Resumption) -> AsyncIt
         held = chunk
     run.finish()
     yield held
-
-
-@routes.get("/portfolios/{portfolio}/decisions", **needs("read-decisions"))
-def list_decisions(
-    home: CurrentHome,
-    portfolio: PortfolioName,
-    window: Paging,
-    events: Events,
-    wanted: Annotated[DecisionFilter, Depends()],
-) -> Page[log.ListedDecision]:
-    """Newest first. An override is an entry of its own."""
-    page = paged(window, partial(listing, home, portfolio, wanted=wanted))
-    numbers = [decision.number for decision in page.items]
-    events.append(Event("read-decision", portfolio=portfolio, decisions=numbers))
-    return page
-
-
-@routes.get("/decisions/{id}", **needs("read-decisions"))
-def show_decision(home: CurrentHome, id: Id) -> log.DecisionDetail:
-    return log.show(home, id)
-
-
-@routes.post("/decisions/{id}/overrides", status_code=201, **needs("decide"))
-def override(home: CurrentHome, user: Caller, id: Id, body: log.Override) -> log.DecisionView:
-    """Record that a person decided otherwise."""
-    return log.override(home, id, body, user.name)

@@ -80,6 +80,7 @@ def evidence_decisions(
     first: Number,
     size: Annotated[int, Query(ge=0, le=MAX_DECISIONS)],
 ) -> Response:
+    """The stored decisions of a portfolio, from the number `first` on."""
     return _ask(
         home, list[StoredDecision], lambda source: source.decisions(portfolio_id, first, size)
     )
@@ -87,11 +88,13 @@ def evidence_decisions(
 
 @routes.get("/evidence/strays", **needs("evidence"))
 def evidence_strays(home: CurrentHome) -> Response:
+    """The batches that stored records claim, and decisions whose numbers were never given out."""
     return _ask(home, Strays, HomeSource.strays)
 
 
 @routes.get("/evidence/matches/{id}", **needs("evidence"))
 def evidence_matches(home: CurrentHome, id: Id) -> Response:
+    """The records and decisions whose IDs start with these digits."""
     return _ask(home, Matches, lambda source: source.matches(id))
 
 
@@ -104,6 +107,7 @@ def evidence_matches(home: CurrentHome, id: Id) -> Response:
 def evidence_artefact(
     home: CurrentHome, name: Annotated[str, Path(pattern=f"^{FILE_NAME}$")]
 ) -> Response:
+    """A file that a manifest names, as it is stored."""
     with open_source(home) as source:
         content = source.artefact(name)
     if content is None:

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from fastapi import Form, Request, Response
 
-from scoretrail.api.http.routing import PortfolioName, Records, needs, router
+from scoretrail.api.http.routing import PortfolioName, needs, router
+from scoretrail.api.operations.portfolios import Records
 from scoretrail.api.web import problems
 from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.api.web.uploads import ImportForm
@@ -80,6 +81,8 @@ def register_records(
     """Register records. They are on chain when the answer leaves.
 
     The portfolio must exist, unless the body has `roles` or a `definition` to open it with.
+    The answer is 201, or 409 if all were duplicates or erased, or 200 for a dry run. In an
+    amendment, a field that is left out keeps its value, and null empties it.
     """
     outcomes = _RecordResults(request, rejected_only=False)
     tape = tape_of(body.records, body.reading)

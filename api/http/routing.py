@@ -1,32 +1,21 @@
-"""What routes share: the home, the caller's role, paging and uploads."""
+"""What the API's routes share: the names in a path, and the check of the caller."""
 
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Query
 from fastapi.security import HTTPBearer
-from pydantic import Field
 
 from scoretrail.api.http.exact_json import ExactRoute
+from scoretrail.api.operations.operation import Queue
 from scoretrail.api.web import problems
 from scoretrail.api.web.access import guard
-from scoretrail.api.web.queues import Queue
-from scoretrail.api.web.routing import Window
 from scoretrail.ledger.admin.users import PERMISSIONS, Permission
 
-MAX_RECORDS = 100_000
 _BEARER = HTTPBearer(auto_error=False, description="A token from `scoretrail users add`.")
 
 
 PortfolioName = Annotated[str, Path(description="Its name or ID.", examples=["german"])]
 Id = Annotated[str, Path(description="An ID, or a unique prefix of it.", examples=["c228c0c0"])]
-Records = Annotated[
-    list[dict[str, Any]],
-    Field(
-        min_length=1,
-        max_length=MAX_RECORDS,
-        examples=[[{"loan_id": "00123", "amount": 5000, "term": 36, "status": "repaid"}]],
-    ),
-]
 
 
 def needs(
@@ -41,9 +30,6 @@ def needs(
         "dependencies": checks,
         "openapi_extra": {"x-roles": [*PERMISSIONS[permission], "admin"]},
     }
-
-
-Paging = Annotated[Window, Depends()]
 
 
 def router(tag: str) -> APIRouter:

@@ -1,14 +1,13 @@
 """What a request leaves in the activity log. `access.guard` writes it before the answer leaves.
 
 A route whose permission opens applicants' data is logged as a read of the ID that it was given,
-unless it takes `Events` and says more exactly what it handed over.
+unless it notes more exactly what it handed over.
 """
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from typing import Annotated
 
-from fastapi import Depends, Request
+from fastapi import Request
 from pydantic import TypeAdapter
 from starlette.concurrency import run_in_threadpool
 
@@ -28,24 +27,17 @@ _ON_CHAIN = ("/portfolios/{portfolio}/exports", "/models/{id}/test-rows", "/mode
 _number = TypeAdapter(int).validate_python
 
 
-async def _events(request: Request) -> list[Event]:
-    events: list[Event] = []
-    request.state.events = events
-    return events
-
-
-Events = Annotated[list[Event], Depends(_events)]
-"""What a route adds to this is logged, also if the route then fails."""
-
-
 @asynccontextmanager
-async def logged(request: Request, permission: Permission) -> AsyncIterator[None]:
+async def logged(
+    request: Request, permission: Permission, events: list[Event]
+) -> AsyncIterator[None]:
+    """The route adds to `events` meanwhile."""
     try:
         yield
-        if not getattr(request.state, "events", None):
-            request.state.events = await _read_by(request, permission)
+        if not events:
+            events += await _read_by(request, permission)
     finally:
-        if events := getattr(request.state, "events", None):
+        if events:
             route = f"{request.method} {request.scope['route'].path}"
             detailed = (e._replace(detail=f"{e.detail}, {route}".lstrip(", ")) for e in events)
             home, user = request.app.state.home, request.state.user

@@ -1,30 +1,41 @@
 """Files as responses."""
 
-import io
 import tempfile
 from collections.abc import Callable, Iterator
 from typing import IO, Any, TextIO
 
 from fastapi.responses import StreamingResponse
 
-CSV: dict[int | str, dict[str, Any]] = {
-    200: {"content": {"text/csv": {"schema": {"type": "string"}}}}
+from scoretrail.api.operations.operation import Download, csv_download, header_of
+from scoretrail.ledger.frozen import Frozen
+
+FILE: dict[int | str, dict[str, Any]] = {
+    200: {"description": "A file", "content": {"*/*": {"schema": {"type": "string"}}}}
 }
+"""How OpenAPI describes such a response."""
 
 
-def csv_response(name: str, write: Callable[[TextIO], object], **headers: str) -> StreamingResponse:
+def file_response(download: Download[Any]) -> StreamingResponse:
     """Written in full first, so that a bad row is an error and not half a file."""
     spool = tempfile.TemporaryFile()  # noqa: SIM115 (closed below; it has no name to leave behind)
     try:
-        text = io.TextIOWrapper(spool, encoding="utf-8", newline="")
-        write(text)
-        text.detach()
+        facts = download.save(spool)
     except BaseException:
         spool.close()
         raise
-    named = {f"Scoretrail-{key.replace('_', '-').title()}": value for key, value in headers.items()}
-    named["Content-Disposition"] = f'attachment; filename="{name}"'
-    return StreamingResponse(_chunks(spool), media_type="text/csv", headers=named)
+    headers = {header_of(name): str(value) for name, value in facts}
+    headers["Content-Disposition"] = f'attachment; filename="{download.name}"'
+    return StreamingResponse(_chunks(spool), media_type=download.media_type, headers=headers)
+
+
+def csv_response(name: str, write: Callable[[TextIO], object]) -> StreamingResponse:
+    """For a file that comes with no facts."""
+
+    def write_all(out: TextIO) -> Frozen:
+        write(out)
+        return Frozen()
+
+    return file_response(csv_download(name, write_all))
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:

@@ -18,6 +18,7 @@ from scoretrail.ledger.messages import Wording
 T = TypeVar("T")
 MEDIA_TYPE = "application/problem+json"
 _STATUS: dict[type[Exception], int] = {
+    errors.Forbidden: 403,
     errors.NotFound: 404,
     errors.Conflict: 409,
     errors.TooLarge: 413,

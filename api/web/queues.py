@@ -5,14 +5,14 @@ A request waits in its queue on the event loop, where it holds no thread and no 
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Literal
 
 import anyio
 from anyio.lowlevel import RunVar
 from anyio.to_thread import current_default_thread_limiter
 from starlette.exceptions import HTTPException
 
-Queue = Literal["decisions", "writes", "reads", "withdrawals"]
+from scoretrail.api.operations.operation import Queue
+
 RUNNING: dict[Queue, int] = {"decisions": 32, "writes": 32, "reads": 24, "withdrawals": 4}
 MAX_WAITING = 500
 _SPARE_THREADS = 16

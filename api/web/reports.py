@@ -2,8 +2,6 @@
 
 from fastapi.responses import HTMLResponse
 
-from scoretrail.api.web import access
-from scoretrail.ledger.admin.users import User
 from scoretrail.ledger.home import Home
 from scoretrail.pipeline.exploration.figures import DataProfile
 from scoretrail.pipeline.services import catalogue
@@ -15,23 +13,6 @@ _HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-in
 
 def model_report(home: Home, model: str) -> HTMLResponse:
     return HTMLResponse(catalogue.report(home, model).page, headers=_HEADERS)
-
-
-def monitoring(
-    home: Home,
-    user: User,
-    portfolio: str,
-    model: str | None,
-    since: str | None = None,
-    until: str | None = None,
-    last: int | None = None,
-) -> Monitoring:
-    from scoretrail.pipeline.services.monitoring import monitor
-
-    if model:
-        access.require_subject(home, user, model)
-    fewest = 0 if user.may("read-decisions") else monitor.FEWEST
-    return monitor.monitor(home, portfolio, model, since, until, last=last, fewest=fewest)
 
 
 def monitoring_report(figures: Monitoring) -> HTMLResponse:

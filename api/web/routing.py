@@ -1,11 +1,13 @@
 """What every route takes: the home, the caller, and a page of a list."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, TypeVar
 
-from fastapi import Depends, Query, Request
+from fastapi import Depends, Request
+from pydantic import Field
 
+from scoretrail.api.operations.call import Call
+from scoretrail.api.operations.operation import MAX_PAGE, Listing, Page
 from scoretrail.ledger.admin.users import User
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
@@ -23,28 +25,24 @@ async def _caller(request: Request) -> User:
     return user
 
 
+async def _call(request: Request) -> Call:
+    """The route's guard has made it."""
+    call: Call = request.state.call
+    return call
+
+
 CurrentHome = Annotated[Home, Depends(_home)]
-
-
 Caller = Annotated[User, Depends(_caller)]
+CurrentCall = Annotated[Call, Depends(_call)]
 
 
-@dataclass(frozen=True)
-class Window:
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100
-    offset: Annotated[int, Query(ge=0, lt=2**31)] = 0
-
-
-class Page(Frozen, Generic[T]):
-    items: list[T]
-    next_offset: int | None
-    """The offset of the next page; null on the last."""
+class Window(Frozen):
+    limit: int = Field(100, ge=1, le=MAX_PAGE)
+    """How many items a page holds."""
+    offset: int = Field(0, ge=0, lt=2**31)
+    """How many items come before it."""
 
 
 def paged(window: Window, fetch: Callable[[int, int], Sequence[T]]) -> Page[T]:
     """`fetch` takes a limit and an offset."""
-    items = list(fetch(window.limit + 1, window.offset))
-    more = len(items) > window.limit
-    return Page(
-        items=items[: window.limit], next_offset=window.offset + window.limit if more else None
-    )
+    return Listing(fetch).page(window.limit, window.offset)

@@ -3,12 +3,13 @@
 from fastapi import UploadFile
 from pydantic import Field
 
+from scoretrail.api.fields import fields_of
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.records.imports import (
     ImportFlags,
     ImportOptions,
 )
-from scoretrail.ledger.tapes.options import Expected, Reading, Roles, renames
+from scoretrail.ledger.tapes.options import Expected, Reading, Roles
 from scoretrail.ledger.tapes.tape import Tape, open_tape
 
 
@@ -19,9 +20,10 @@ class Upload(Reading):
     rename: list[str] = Field(default_factory=list, description="HEADER=COLUMN pairs.")  # type: ignore[assignment]
 
     def tape(self, expected: Expected) -> Tape:
-        given = self.model_dump(include=set(Reading.model_fields)) | {
-            "rename": renames(self.rename)
-        }
+        given = self.model_dump(include=set(Reading.model_fields))
+        for field in fields_of(Reading):
+            if field.takes_several:
+                given[field.name] = field.read(given[field.name])
         return open_tape(
             self.file.file, self.file.filename or "The upload", Reading(**given), expected
         )

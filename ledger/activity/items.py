@@ -2,12 +2,12 @@
 
 import datetime
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import groupby
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
 from scoretrail.ledger.formats.kinds import KINDS
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.shown import Shown
 
 LoggedAction = Literal[
     "read-record",
@@ -53,16 +53,21 @@ class Item(Frozen):
     """False if someone without the home's keys edited, added or deleted the row."""
 
 
-@dataclass(frozen=True)
-class Filter:
+class Filter(Frozen):
     """As a user typed it."""
 
-    since: str | None = None
-    until: str | None = None
-    user: str | None = None
-    portfolio: str | None = None
-    action: str | None = None
-    subject: str | None = None
+    since: Annotated[str | None, Shown("From", "TIME")] = None
+    """A time (UTC), or a day for its start."""
+    until: Annotated[str | None, Shown("Until", "TIME")] = None
+    """A time (UTC), or a day for its end."""
+    user: Annotated[str | None, Shown(form="NAME")] = None
+    """Only what this user did."""
+    portfolio: Annotated[str | None, Shown(form="NAME")] = None
+    """Only this portfolio."""
+    action: Annotated[str | None, Shown(form="NAME")] = None
+    """Such as approve, or read for all reads."""
+    subject: Annotated[str | None, Shown(form="ID")] = None
+    """Only the record, decision or model with this ID."""
 
 
 def merged(keyed: Iterable[tuple[object, Item]]) -> Iterator[Item]:

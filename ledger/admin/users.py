@@ -36,6 +36,7 @@ Permission = Literal[
     "read-decisions",
     "evidence",
     "read-activity",
+    "administer",
 ]
 # An admin has every permission.
 PERMISSIONS: dict[Permission, tuple[UserRole, ...]] = {
@@ -52,6 +53,7 @@ PERMISSIONS: dict[Permission, tuple[UserRole, ...]] = {
     "read-decisions": ("decider", "auditor"),
     "evidence": ("auditor",),
     "read-activity": ("auditor",),
+    "administer": (),
 }
 # Built once, since every request runs it and building it takes longer than running it.
 _HOLDER = select(users).where(users.c.token_hash == bindparam("token_hash"))

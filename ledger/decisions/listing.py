@@ -3,9 +3,8 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from pydantic import Field
 from sqlalchemy import Connection
 
 from scoretrail.ledger.decisions.checked_rows import CheckedRows, Families
@@ -19,6 +18,7 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.portfolios import Portfolio
+from scoretrail.ledger.shown import Shown
 from scoretrail.ledger.store import decisions, entries, leaves
 from scoretrail.ledger.store.subjects import get_decision
 
@@ -26,12 +26,14 @@ _CHUNK = 500
 
 
 class DecisionFilter(Frozen):
-    since: str | None = Field(None, description="An ISO 8601 time, or a day for its start.")
-    until: str | None = Field(None, description="An ISO 8601 time, or a day for its end.")
-    decision: Outcome | None = Field(
-        None, description="Only entries in force with this outcome. `refer` gives open referrals."
-    )
-    model: str | None = Field(None, description="A model's ID, or a unique prefix of it.")
+    since: Annotated[str | None, Shown("From", "TIME")] = None
+    """A time (UTC), or a day for its start."""
+    until: Annotated[str | None, Shown("Until", "TIME")] = None
+    """A time (UTC), or a day for its end."""
+    decision: Annotated[Outcome | None, Shown("Outcome now")] = None
+    """Only those in force with this outcome. With refer, these are the open referrals."""
+    model: Annotated[str | None, Shown(form="MODEL")] = None
+    """Only those of this model."""
 
 
 class Damaged(NamedTuple):

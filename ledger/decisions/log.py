@@ -31,6 +31,7 @@ from scoretrail.ledger.formats.stored import Anchor
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.shown import Shown
 from scoretrail.ledger.store import decisions, entries
 from scoretrail.ledger.store.subjects import get_decision
 
@@ -50,8 +51,10 @@ class PendingDecision(NamedTuple):
 
 
 class Override(Frozen):
-    decision: Outcome
+    decision: Annotated[Outcome, Shown(option="to")]
+    """The new outcome."""
     reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+    """Why. It is erased with the decision's inputs."""
     was: Outcome | None = None
     """The outcome that the person saw. If another is in force by now, nothing is recorded."""
 

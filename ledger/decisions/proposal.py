@@ -3,6 +3,7 @@
 import datetime
 import re
 from decimal import Decimal
+from typing import Annotated
 
 from pydantic import Field, field_validator
 
@@ -12,18 +13,25 @@ from scoretrail.ledger.formats.blocks import Signature
 from scoretrail.ledger.formats.moments import EPOCH, now, parse_moment
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.messages import Message, Option
+from scoretrail.ledger.shown import Shown
 
 DEFAULT_TERM = datetime.timedelta(days=365)
 
 
-class Proposal(Frozen):
-    approve: bool = True
-    rules: Rules = Rules()
-    expires: str | None = None
-    """A day or an ISO 8601 time. By default, a year from now."""
+class Terms(Frozen):
+    """What a validator signs beside a policy's rules."""
+
+    expires: Annotated[str | None, Shown(form="TIME")] = None
+    """The day or time at which the approval ends. By default, a year from now."""
     note: str = Field("", max_length=2000)
+    """It is kept for good, with the review."""
     despite_failures: bool = False
     """Let the model go on although it has failed a check. The policy then lists the findings."""
+
+
+class Proposal(Terms):
+    approve: bool = True
+    rules: Rules = Rules()
 
     @field_validator("rules", mode="before")
     @classmethod

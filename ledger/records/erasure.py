@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from sqlalchemy import Connection
 
@@ -26,6 +26,7 @@ from scoretrail.ledger.records.destruction import (
 from scoretrail.ledger.records.imports import Reason
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.records.retention import Retention, limit_of
+from scoretrail.ledger.shown import Shown
 from scoretrail.ledger.store import decisions, entries, subjects, versions
 from scoretrail.ledger.tapes.rows import key_values
 
@@ -37,18 +38,20 @@ DEFAULT_REASON = "Erased on request."
 class ErasureRequest(Frozen):
     keys: tuple[tuple[str, ...], ...] = ()
     """For each loan or applicant, the value of each key column."""
-    uids: tuple[str, ...] = ()
-    """Whole UIDs. An erasure takes no prefix."""
-    decisions: tuple[str, ...] = ()
-    """The whole IDs of decisions, for applicants who had no key."""
-    borrowers: tuple[str, ...] = ()
-    """Values of the borrower column."""
-    before: str | None = None
-    """In place of those: all that is from before this day or ISO 8601 time."""
-    open_too: bool = False
-    """With `before`, also the loans that are still running."""
+    uids: Annotated[tuple[str, ...], Shown("UIDs", "UID", "uid")] = ()
+    """A record's whole UID. An erasure takes no prefix."""
+    decisions: Annotated[tuple[str, ...], Shown(form="ID", option="decision")] = ()
+    """A decision's whole ID, for an applicant who had no key."""
+    borrowers: Annotated[tuple[str, ...], Shown(form="VALUE", option="borrower")] = ()
+    """A value of the borrower column. All their loans and decisions are erased."""
+    before: Annotated[str | None, Shown("Or all from before", "TIME")] = None
+    """In place of those, all loans and decisions from before this day or time."""
+    open_too: Annotated[bool, Shown("Running loans too")] = False
+    """With a day or time, also erase the loans that are still running."""
     reason: Reason = DEFAULT_REASON
+    """It is kept for good, so name nobody."""
     dry_run: bool = False
+    """Only say what would be erased."""
 
 
 class _Reach(NamedTuple):

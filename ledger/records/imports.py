@@ -21,6 +21,7 @@ from scoretrail.ledger.records.batching import Batcher
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.records.row_classifier import RowClassifier, RowResult
 from scoretrail.ledger.records.summary import Summary, Tally
+from scoretrail.ledger.shown import Shown
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.tapes.inference import infer_schema, revise_schema
 from scoretrail.ledger.tapes.options import Expected, Roles
@@ -35,13 +36,20 @@ Reason = Annotated[str, Field(min_length=1, max_length=1000)]
 class ImportFlags(Frozen):
     """What an import may do."""
 
-    add_columns: bool = False
-    amend: bool = False
-    reason: Reason = DEFAULT_REASON
-    reopen: bool = False
-    cured: bool = False
-    skip_invalid: bool = False
+    amend: Annotated[bool, Shown("Amend records whose content differs")] = False
+    """Give each changed record a new version."""
+    reason: Annotated[Reason, Shown("Reason for amending")] = DEFAULT_REASON
+    """Why the records changed. It is kept for good."""
+    reopen: Annotated[bool, Shown("Reopen loans")] = False
+    """Let an amendment take an outcome away."""
+    cured: Annotated[bool, Shown("Keep cured loans bad")] = False
+    """A loan that was ever bad stays bad."""
+    add_columns: Annotated[bool, Shown("Add columns that the schema lacks")] = False
+    """Revise the schema to hold the file's new columns."""
+    skip_invalid: Annotated[bool, Shown("Skip invalid rows")] = False
+    """Register the rows that are valid, although others are not."""
     dry_run: bool = False
+    """Show the result, and write nothing."""
 
 
 class ImportOptions(ImportFlags):

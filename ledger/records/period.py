@@ -1,30 +1,28 @@
 """The part of a portfolio's history that a user asks for."""
 
 import datetime
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from scoretrail.ledger.formats.manifests import Rule
+from scoretrail.ledger.formats.maturity import MAX_WINDOW
 from scoretrail.ledger.formats.moments import parse_moment_or_block
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.records.population import conditions_of
+from scoretrail.ledger.shown import Shown
 
 
 class Period(Frozen):
-    as_of: str | None = Field(
-        None,
-        description="Take the records as they stood then: an ISO 8601 time (UTC unless it has an "
-        "offset), a day (its end, in UTC), or block:NUMBER.",
-    )
-    since: datetime.date | None = Field(None, description="The first origination date to take.")
-    until: datetime.date | None = Field(None, description="The last origination date to take.")
-    where: tuple[str, ...] = Field(
-        (),
-        max_length=1000,
-        description="Conditions that limit the population, such as term=36 or income>=20000.",
-    )
+    as_of: Annotated[str | None, Shown("As they stood on", "TIME")] = None
+    """Take the records as they stood at a time (UTC), at a day's end, or at block:NUMBER."""
+    since: Annotated[datetime.date | None, Shown("Originated from")] = None
+    """The first origination date to take."""
+    until: Annotated[datetime.date | None, Shown("Originated until")] = None
+    """The last origination date to take."""
+    where: Annotated[tuple[str, ...], Shown("Conditions", "CONDITION")] = Field((), max_length=1000)
+    """Only such loans, as in term=36 or income>=20000. Values of one column are alternatives."""
 
     @field_validator("where", mode="before")
     @classmethod
@@ -44,3 +42,25 @@ class Period(Frozen):
 
     def cutoff(self) -> datetime.datetime | int | None:
         return None if self.as_of is None else parse_moment_or_block(self.as_of)
+
+
+class Vintages(Period):
+    """Of a period's loans, those that are old enough for their outcomes to count."""
+
+    all_vintages: Annotated[bool, Shown("Also take young vintages")] = False
+    """Count the outcomes of loans that are too young to be mature."""
+
+
+class Horizon(Vintages):
+    """With the time within which a default counts."""
+
+    window: Annotated[int | None, Shown(form="MONTHS")] = Field(None, ge=1, le=MAX_WINDOW)
+    """A loan is bad only if it defaulted within so many months."""
+    outcome_date: Annotated[str | None, Shown(form="COLUMN")] = None
+    """The column that dates a default, for the window."""
+
+    @model_validator(mode="after")
+    def _one_horizon(self) -> Self:
+        if (self.window and self.all_vintages) or (self.outcome_date and not self.window):
+            raise ValueError("the outcome's date goes with a window, and all vintages with none")
+        return self

@@ -2,54 +2,76 @@
 
 import datetime
 from collections.abc import Iterable
-from typing import Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.messages import Message
+from scoretrail.ledger.shown import Shown
 
 
 class Reading(Frozen):
     """Answers to what a file may leave open. Each is needed only when a message asks for it."""
 
     date_order: Literal["dmy", "mdy"] | None = None
-    date_format: tuple[str, ...] = ()
-    """FORMAT for every column of dates that it fits, or COLUMN=FORMAT."""
-    decimal: Literal[".", ","] | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    columns: tuple[str, ...] = ()
-    """The names, in order, for a file that has no header."""
-    rename: dict[str, str] = {}
-    """From the file's header to the schema's column."""
+    """Whether 01/02/2024 starts with the day or with the month."""
+    date_format: Annotated[tuple[str, ...], Shown(form="[COLUMN=]FORMAT")] = ()
+    """A strptime format such as %m%Y, or `serial`. As COLUMN=FORMAT, it is for one column."""
+    decimal: Annotated[Literal[".", ","] | None, Shown("Decimal mark", "MARK")] = None
+    """The decimal mark: a point or a comma."""
+    encoding: Annotated[str | None, Shown(form="NAME")] = None
+    """The text encoding, such as cp1252."""
+    sheet: Annotated[str | None, Shown(form="NAME")] = None
+    """The sheet of a workbook."""
+    columns: Annotated[tuple[str, ...], Shown("Column names", in_file=True)] = ()
+    """The columns' names, in order, for a file that has no header."""
+    rename: Annotated[dict[str, str], Shown(form="HEADER=COLUMN")] = {}
+    """Read a header as one of the schema's columns: HEADER=COLUMN."""
 
 
-class Roles(Frozen):
-    target: str | None = None
-    bad: tuple[str, ...] = ()
-    good: tuple[str, ...] = ()
-    open: tuple[str, ...] = ()
-    """Labels of loans that are still running."""
-    not_booked: tuple[str, ...] = ()
-    """Labels of applications that never became loans."""
-    undated_as_bad: bool = False
-    """Within a window, count every default that has no date as bad."""
+class ColumnRoles(Frozen):
+    """What each column is for, and what each outcome means."""
+
+    key: Annotated[tuple[str, ...], Shown(form="COLUMN")] = ()
+    """The column that identifies a loan, or each of several."""
+    target: Annotated[str | None, Shown(form="COLUMN")] = None
+    """The column that holds the outcome."""
+    bad: Annotated[tuple[str, ...], Shown("Bad outcomes", "VALUE")] = ()
+    """An outcome that is a default."""
+    good: Annotated[tuple[str, ...], Shown("Good outcomes", "VALUE")] = ()
+    """An outcome that is repaid. Any other then has none yet."""
+    open: Annotated[tuple[str, ...], Shown("Labels of open loans", "LABEL")] = ()
+    """The label of a loan that is still running, or (blank)."""
+    not_booked: Annotated[
+        tuple[str, ...], Shown("Labels of applications never booked", "LABEL")
+    ] = ()
+    """The label of an application that never became a loan, or (blank)."""
+    date: Annotated[str | None, Shown("Origination date", "COLUMN")] = None
+    """The column that holds the origination date."""
+    borrower: Annotated[str | None, Shown(form="COLUMN")] = None
+    """The column that identifies a loan's borrower."""
+    exclude: Annotated[tuple[str, ...], Shown("Excluded columns", "COLUMN")] = ()
+    """A column to keep, but as no feature."""
+    protected: Annotated[tuple[str, ...], Shown("Protected columns", "COLUMN")] = ()
+    """A column that is no feature, and by whose groups results are shown."""
+    feature: Annotated[tuple[str, ...], Shown("Feature columns", "COLUMN")] = ()
+    """A column to use although a default or the leak screen would leave it out."""
+
+
+class Roles(ColumnRoles):
+    """With the other facts that a user can state about a tape."""
+
     tape_date: datetime.date | None = None
     """The day up to which the outcomes are known."""
-    key: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
-    protected: tuple[str, ...] = ()
-    feature: tuple[str, ...] = ()
-    """Columns to use although a default or the leak screen would leave them out."""
-    missing: tuple[str, ...] = ()
-    """Words that mean "no value": WORD in every column of numbers or dates, or COLUMN=WORD."""
-    ignore: tuple[str, ...] = ()
-    """Columns that are not stored at all."""
-    fact: tuple[str, ...] = ()
-    """Each is COLUMN.FACT=VALUE, and takes the place of what was proposed."""
-    date: str | None = None
-    borrower: str | None = None
+    undated_as_bad: Annotated[bool, Shown("Undated defaults are bad")] = False
+    """Within a window, count every default that has no date as bad."""
+    missing: Annotated[tuple[str, ...], Shown("Words for no value", "[COLUMN=]WORD")] = ()
+    """A word that means "no value" among numbers or dates. As COLUMN=WORD, it is for one column."""
+    ignore: Annotated[tuple[str, ...], Shown("Columns not to store", "COLUMN")] = ()
+    """A column that is not stored at all."""
+    fact: Annotated[tuple[str, ...], Shown("Facts", "COLUMN.FACT=VALUE")] = ()
+    """A fact in place of what was proposed, such as income.direction=falling."""
 
     @property
     def named(self) -> tuple[str, ...]:

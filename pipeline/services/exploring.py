@@ -1,37 +1,20 @@
 """A data profile of the verified records that training would take. It commits nothing."""
 
 from dataclasses import replace
-from typing import Self
-
-from pydantic import Field, model_validator
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.maturity import ADVICE_IF_TOO_YOUNG, MAX_WINDOW, TOO_YOUNG
+from scoretrail.ledger.formats.maturity import ADVICE_IF_TOO_YOUNG, TOO_YOUNG
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios, snapshots
-from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.records.period import Horizon
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.exploration.figures import FEWEST, DataProfile
 from scoretrail.pipeline.services.training.job import TrainingRequest
+from scoretrail.pipeline.services.training.requests import Weighting
 
 
-class ProfileRequest(Period):
-    """Those fields of a `TrainingRequest` that choose the records."""
-
-    window: int | None = Field(
-        None,
-        ge=1,
-        le=MAX_WINDOW,
-        description="A loan is bad only if it defaulted within so many months.",
-    )
-    outcome_date: str | None = Field(None, description="The column that dates a default.")
-    all_vintages: bool = Field(False, description="Also take the outcomes of young vintages.")
-    weight: str | None = Field(None, description="The column that weights the rows.")
-
-    @model_validator(mode="after")
-    def _as_for_training(self) -> Self:
-        self.training()
-        return self
+class ProfileRequest(Horizon, Weighting):
+    """Those choices of a run that select and weight its records."""
 
     def training(self) -> TrainingRequest:
         given = dict(self)

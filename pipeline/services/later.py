@@ -12,7 +12,7 @@ from scoretrail.ledger.formats.population import OUTSIDE
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.messages import Message
 from scoretrail.ledger.records import snapshots
-from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.records.period import Vintages
 from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import trained_on
@@ -55,12 +55,10 @@ class LaterRecords(NamedTuple):
         return said
 
 
-def later_records(
-    home: Home, models: Sequence[Predictor], period: Period, *, all_vintages: bool = False
-) -> LaterRecords:
+def later_records(home: Home, models: Sequence[Predictor], loans: Vintages) -> LaterRecords:
     """A condition of the period takes the place of the model's own on the same column."""
     first = models[0]
-    if all_vintages and first.window:
+    if loans.all_vintages and first.window:
         raise BadInput(
             Message(
                 "The model predicts a default within {months} months, and {switch.all_vintages} "
@@ -72,9 +70,9 @@ def later_records(
     snapshot = snapshots.verified(
         home,
         first.portfolio_id,
-        period,
+        loans,
         needs_outcome=True,
-        mature=None if all_vintages else first.maturity,
+        mature=None if loans.all_vintages else first.maturity,
         inherited=first.population,
     )
     with load_evidence(home, Extent(records={first.portfolio_id: END})) as evidence:

@@ -16,10 +16,11 @@ def test_an_applicant_who_was_erased_by_key_is_known_without_it(live, cli, tmp_p
     blank = [row | {"loan_id": ""} for row in rows]
     without = [{name: row[name] for name in row if name != "loan_id"} for row in rows]
     anew = [row | {"loan_id": f"N{number}"} for number, row in enumerate(rows)]
-    for given, erased in ((blank, 2), (without, 2), (anew, 0)):
+    known = [True, True, False, True]
+    for given, erased in ((blank, known), (without, known), (anew, [False] * 4)):
         cli(live.home, "decide", "loans", book.write(tmp_path / "in.csv", given), "--out", "o.csv")
         barred = [row["decision"] == "erased" for row in book.read(tmp_path / "o.csv")]
-        assert barred == [True] * erased + [False] * (4 - erased)
+        assert barred == erased
 
 
 @pytest.mark.parametrize("has_key", [True, False])

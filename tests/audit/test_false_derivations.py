@@ -17,7 +17,7 @@ from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.signatures import address_of
 from scoretrail.ledger.records import erasure, snapshots
 from scoretrail.ledger.records.maturity import LoanAges
-from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.records.period import Period, Vintages
 from scoretrail.ledger.store import outbox
 from scoretrail.ledger.verify.provenance import Provenance, require_declared_inputs
 from scoretrail.pipeline import development
@@ -177,7 +177,7 @@ def test_a_validation_by_a_shorter_window_than_the_models(home, monkeypatch):
     dated_book(home)
     model = book.train(home, window=6, until="2020-12-31")
     monkeypatch.setattr(prediction.Predictor, "maturity", lambda _, ages: ages.within(5))
-    id = validation.validate(home, model, Period(), "validator").validation_id
+    id = validation.validate(home, model, Vintages(), "validator").validation_id
     assert found(audit(home)) == {(MISMATCH, id)}
 
 
@@ -196,7 +196,7 @@ def test_a_policy_that_drops_the_population(trained, monkeypatch):
 def test_honest_derivations_outlast_any_erasures(live):
     home, rng = live.home, random.Random(0)
     book.register(home, later := book.loans(300, seed=3, start=9000))
-    validation.validate(home, live.model_id, Period(), "validator")
+    validation.validate(home, live.model_id, Vintages(), "validator")
     for format in ("sql", "pmml", "python"):
         exports.export_model(home, live.model_id, format, "modeller")
     service.approve(home, live.model_id, cutoff="0.5", doubling="40")
@@ -283,7 +283,7 @@ def test_false_results_of_a_validation(live, monkeypatch, lie, erased):
 
     with monkeypatch.context() as patch:
         change(patch, validation, "result_of", flattered)
-        id = validation.validate(home, live.model_id, Period(), "validator").validation_id
+        id = validation.validate(home, live.model_id, Vintages(), "validator").validation_id
     if erased:
         erase(home, "L009001")
     assert (

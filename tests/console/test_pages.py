@@ -4,7 +4,7 @@ import re
 import pytest
 
 from scoretrail.api import server
-from scoretrail.api.console.messages import worded
+from scoretrail.api.console.forms import worded
 from scoretrail.ledger.decisions import log
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import Conflict

@@ -11,7 +11,7 @@ from scoretrail.ledger.queries import batches, lookup
 from scoretrail.ledger.queries.lineage import lineage
 from scoretrail.ledger.queries.verified_lineage import verified_lineage
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.records.period import Vintages
 from scoretrail.ledger.verify import inspection
 from scoretrail.ledger.verify.verdict import Audit
 from scoretrail.ledger.verify.witnesses import TrustedKeys
@@ -144,7 +144,7 @@ def test_the_batch_model_and_decisions_of_a_deleted_record_fail(live):
 def test_a_step_has_one_state_on_every_page(live):
     home = live.home
     book.register(home, book.loans(200, seed=4, start=7000))
-    validation = validate(home, live.model_id, Period(), "validator").validation_id
+    validation = validate(home, live.model_id, Vintages(), "validator").validation_id
     assert audited(home) == "verified"
     uid = lookup.locate(home, "loans", ["L007001"])
     book.sql(home, "UPDATE records SET content = '{}' WHERE uid = ?", uid)

@@ -8,7 +8,7 @@ from scoretrail.ledger.decisions import log, reviews
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import BadInput, IntegrityFailure
 from scoretrail.ledger.records import erasure
-from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.records.period import Vintages
 from scoretrail.ledger.store import versions
 from scoretrail.pipeline.evaluation.baseline import Bins
 from scoretrail.pipeline.services.monitoring import page
@@ -127,11 +127,11 @@ def test_a_shifted_population_and_a_broken_model_raise_alerts(live, cli, tmp_pat
 def test_a_challenger_is_tested_beside_the_live_model_on_rows_that_neither_saw(live, cli):
     home = live.home
     with pytest.raises(BadInput, match="0 records with an outcome"):
-        validate(home, live.model_id, Period(), "validator")
+        validate(home, live.model_id, Vintages(), "validator")
     book.register(home, LATER[:200])
     challenger = book.train(home)
     book.register(home, [*LATER[200:900], live.loans[0] | {"income": "1"}], amend=True)
-    result = validate(home, challenger, Period(), "validator")
+    result = validate(home, challenger, Vintages(), "validator")
     assert (result.rows, result.left_out, result.live.model_id) == (700, 800, live.model_id)
     assert result.metrics.auc > 0.75
     assert 0 <= result.delong_p <= 1

@@ -13,7 +13,7 @@ from scoretrail.ledger.formats.maturity import NOT_BOOKED, UNDATED, months_after
 from scoretrail.ledger.formats.moments import days_after
 from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.records.observation import observed_until
-from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.records.period import Vintages
 from scoretrail.pipeline.services.monitoring.validation import validate
 from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.training.job import TrainingRequest
@@ -239,7 +239,7 @@ def test_a_leak_of_the_label_is_found_although_later_defaults_count_as_good(home
     model = book.train(home, window=6, settings={"force": ["debt"]})
     assert "x" not in Predictor.open(home, model).model.inputs
     with pytest.raises(BadInput, match="within 6 months"):
-        validate(home, model, Period(), "validator", all_vintages=True)
+        validate(home, model, Vintages(all_vintages=True), "validator")
 
 
 def stale(row):

@@ -22,7 +22,7 @@ from scoretrail.ledger.formats.bundle import Sample
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.records import erasure, exports
-from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.records.period import Period, Vintages
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.services.committee.exports import export as export_test_rows
 from scoretrail.pipeline.services.exports import export_model
@@ -67,7 +67,7 @@ with (
         home, declined.decision_id, log.Override(decision="approve", reason="Guarantor"), "decider"
     )
     erasure.erase(home, "loans", erasure.ErasureRequest(keys=[["L000001"], ["L001001"]]), "lender")
-    validate(home, models[0], Period(), "validator")
+    validate(home, models[0], Vintages(), "validator")
     exports.export(home, "loans", Period(), "auditor")
     export_model(home, models[0], "pmml", "auditor")
     export_test_rows(home, models[0], "auditor")

@@ -19,14 +19,9 @@ from scoretrail.pipeline.services.loans.held_out import ModelTest
 from scoretrail.pipeline.services.loans.withholding import disclosable
 
 
-class WithheldExport(RowsExport):
-    withheld: int
-    """Other test rows that are left out, so that the erased ones cannot be told."""
-
-
 @dataclass(frozen=True)
 class Exported:
-    summary: WithheldExport
+    summary: RowsExport
     test: ModelTest
 
     def write(self, out: TextIO) -> None:
@@ -67,7 +62,7 @@ def export(home: Home, typed: str, by: str) -> Exported:
     )
     with home.writing() as db:
         export_id = outbox.enqueue(db, manifest).id
-    summary = WithheldExport(
+    summary = RowsExport(
         export_id=export_id,
         model_id=provenance.model.id,
         snapshot_id=manifest.snapshot_id,

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from scoretrail.ledger.decisions.proposal import typed_share
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.shown import Shown
 from scoretrail.pipeline.evaluation.figures import Figures, GroupRatio
 
 Share = Annotated[Decimal, Field(gt=0, le=1, decimal_places=20), BeforeValidator(typed_share)]
@@ -20,14 +21,16 @@ class RowsExport(Figures):
     rows: int
     erased: int
     """Test rows that have been erased since, and that the report's figures still count."""
+    withheld: int
+    """Other test rows that are left out, so that the erased ones cannot be told."""
 
 
 class CutoffRequest(Frozen):
-    exposure: str | None = None
+    exposure: Annotated[str | None, Shown(form="COLUMN")] = None
     """The column that holds each loan's amount."""
-    lgd: Share | None = None
+    lgd: Annotated[Share | None, Shown("Loss on default", "SHARE")] = None
     """The share of the exposure that a default loses, as 0.6 or 60%."""
-    margin: Share | None = None
+    margin: Annotated[Share | None, Shown(form="SHARE")] = None
     """The share of the exposure that a good loan earns over its life, as 0.1 or 10%."""
 
     @model_validator(mode="after")
@@ -96,7 +99,7 @@ class CutoffTable(Figures):
 
 
 class ComparisonRequest(Frozen):
-    approval_rate: Share | None = None
+    approval_rate: Annotated[Share | None, Shown(form="SHARE")] = None
     """Of both models, as 0.8 or 80%. By default each takes the cut-off of its own policy."""
 
 

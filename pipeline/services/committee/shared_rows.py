@@ -9,7 +9,7 @@ import orjson
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.records.period import Vintages
 from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.statistics import among, mean
@@ -94,7 +94,7 @@ def _counted(bad: Ints) -> str:
 
 def _other_records(home: Home, models: Sequence[Provenance]) -> SharedRows | str:
     predictors = [Predictor.of(each, home.artefacts.read) for each in models]
-    later = later_records(home, predictors, Period())
+    later = later_records(home, predictors, Vintages())
     schema, records = later.snapshot.schema, later.snapshot.records
     if _default(schema) != _default(models[0].schema):
         return "The portfolio now defines a default otherwise, so its later records cannot serve."

@@ -11,10 +11,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 from scoretrail.ledger.decisions import live_models
 from scoretrail.ledger.decisions.log import DecisionView, PendingDecision
@@ -22,8 +22,10 @@ from scoretrail.ledger.errors import BadInput, Conflict, ScoretrailError, Unavai
 from scoretrail.ledger.files import replacing
 from scoretrail.ledger.formats.approvals import ApprovalEvent, withdraws
 from scoretrail.ledger.formats.legacy import decisions as legacy
+from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.shown import Shown
 from scoretrail.ledger.store import entries
 from scoretrail.ledger.tapes.rows import Row
 from scoretrail.ledger.tapes.tape import Tape
@@ -45,6 +47,13 @@ _SCORING_THREADS = 4
 """More than two cores need, because each thread also waits for the GIL between calls."""
 
 
+class DecisionOptions(Frozen):
+    """What the sender states about the applicants."""
+
+    new_applicants: Annotated[bool, Shown("This is a new application")] = False
+    """Decide an applicant who has no key, although an erased person had the same inputs."""
+
+
 @dataclass(frozen=True)
 class DecisionRequest:
     tape: Tape
@@ -52,8 +61,7 @@ class DecisionRequest:
     retry_key: str | None
     resumption: Resumption | None = None
     """For a request that takes several transactions. Whoever answers it finishes this."""
-    new_applicants: bool = False
-    """The sender's word that a row with no key is not an erased person with the same inputs."""
+    options: DecisionOptions = field(default_factory=DecisionOptions)
 
     def __post_init__(self) -> None:
         if self.retry_key is not None and not 0 < len(self.retry_key) <= MAX_RETRY_KEY:
@@ -61,7 +69,11 @@ class DecisionRequest:
 
     def screen(self, state: ServingState) -> Screen:
         return Screen(
-            state, self.tape, self.retry_key, self.resumption, new_applicants=self.new_applicants
+            state,
+            self.tape,
+            self.retry_key,
+            self.resumption,
+            new_applicants=self.options.new_applicants,
         )
 
 

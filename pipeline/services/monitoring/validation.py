@@ -13,7 +13,7 @@ from scoretrail.ledger.formats.maturity import TOO_YOUNG
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.messages import Message
 from scoretrail.ledger.records import portfolios, snapshots
-from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.records.period import Vintages
 from scoretrail.ledger.store import entries, failures, outbox
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.statistics import delong_p
@@ -32,9 +32,7 @@ from scoretrail.pipeline.services.prediction import Predictor
 _LISTED = 25
 
 
-def validate(
-    home: Home, typed: str, period: Period, by: str, *, all_vintages: bool = False
-) -> ValidationView:
+def validate(home: Home, typed: str, loans: Vintages, by: str) -> ValidationView:
     """Test on the portfolio's later records, and commit the result with its snapshot."""
     model = Predictor.to_examine(home, typed)
     with home.database.reading() as db:
@@ -45,7 +43,7 @@ def validate(
         if live.window == model.window:  # Otherwise they predict different things.
             models.append(live)
     portfolios.commit_facts(home, model.portfolio_id, by)
-    later = later_records(home, models, period, all_vintages=all_vintages)
+    later = later_records(home, models, loans)
     snapshot, bad = later.snapshot, later.bad
     is_enough = min(bad.sum(), len(bad) - bad.sum()) >= assessment.FEWEST_OF_EACH
     if not is_enough and (young := snapshot.manifest.left_out.get(TOO_YOUNG)):

@@ -1,18 +1,19 @@
 """A job as users see it: what was asked, how far it is, and what came of it."""
 
 import datetime
-from typing import Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Field, JsonValue
 
 from scoretrail.ledger.errors import BadInput, Finding
-from scoretrail.ledger.formats.maturity import MAX_WINDOW, Maturity
+from scoretrail.ledger.formats.maturity import Maturity
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.messages import MessageText, joined
 from scoretrail.ledger.records.doubts import about_lag, doubts
 from scoretrail.ledger.records.maturity import LoanAges
-from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.records.period import Horizon
+from scoretrail.ledger.shown import Shown
 from scoretrail.ledger.verify.findings import Verdict
 from scoretrail.pipeline.automl.plan import DEFAULT_RECIPE, Plan, make_plan, with_weight
 from scoretrail.pipeline.core.settings import Effort
@@ -39,28 +40,15 @@ class Reproduction(Frozen):
     """What was not checked."""
 
 
-class TrainingRequest(Period):
-    recipe: str = DEFAULT_RECIPE
+class TrainingRequest(Horizon):
+    recipe: Annotated[str, Shown(form="NAME")] = DEFAULT_RECIPE
+    """auto, scorecard, own, or a paper's."""
     effort: Effort = "standard"
+    """How long the searches go on."""
     seed: int = 0
-    settings: dict[str, JsonValue] = Field(
-        default_factory=dict, description="Overrides of the recipe's settings."
-    )
-
-    window: int | None = Field(
-        None,
-        ge=1,
-        le=MAX_WINDOW,
-        description="A loan is bad only if it defaulted within so many months.",
-    )
-    outcome_date: str | None = Field(None, description="The column that dates a default.")
-    all_vintages: bool = Field(False, description="Also take the outcomes of young vintages.")
-
-    @model_validator(mode="after")
-    def _one_horizon(self) -> Self:
-        if (self.window and self.all_vintages) or (self.outcome_date and not self.window):
-            raise ValueError("the outcome's date goes with a window, and all vintages with none")
-        return self
+    """The same seed gives the same model."""
+    settings: dict[str, JsonValue] = Field(default_factory=dict)
+    """Overrides of the recipe's settings."""
 
     def maturity(self, ages: LoanAges) -> Maturity | None:
         if not self.window:

@@ -12,7 +12,8 @@ from scoretrail.ledger.evidence import load_evidence, verified_provenance
 from scoretrail.ledger.formats.manifests import RECALIBRATION, Run
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios, snapshots
-from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.records.period import Vintages
+from scoretrail.ledger.shown import Shown
 from scoretrail.ledger.store import outbox
 from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.verify.inspection import Inspection
@@ -26,11 +27,9 @@ Rate = Annotated[
 ]
 
 
-class RecalibrationRequest(Period):
-    rate: Rate | None = Field(
-        None, description="A long-run default rate, as 0.04 or 4%. By default, later outcomes."
-    )
-    all_vintages: bool = Field(False, description="Also take the outcomes of young vintages.")
+class RecalibrationRequest(Vintages):
+    rate: Annotated[Rate | None, Shown("Long-run default rate", "SHARE")] = None
+    """The rate to meet, as 0.04 or 4%. By default, the PDs are fitted to later outcomes."""
 
     @model_validator(mode="after")
     def _one_target(self) -> Self:
@@ -62,7 +61,7 @@ def recalibrate(home: Home, typed: str, request: RecalibrationRequest, by: str) 
         portfolios.commit_facts(home, predictor.portfolio_id, by)
         # Loans from before the model's own period are unseen, but they are not later.
         period = request.model_copy(update={"since": request.since or parent.snapshot.rule.since})
-        later = later_records(home, [predictor], period, all_vintages=request.all_vintages).snapshot
+        later = later_records(home, [predictor], period).snapshot
     run = Run(
         portfolio_id=parent.run.portfolio_id,
         snapshot_id=later.id if later else parent.run.snapshot_id,

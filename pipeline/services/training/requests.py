@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any
 
 import tomli_w
 from pydantic import JsonValue, ValidationError
@@ -24,7 +24,9 @@ from scoretrail.ledger.formats.model_file import (
     TermSpec,
 )
 from scoretrail.ledger.formats.model_reader import read_model
+from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.shown import Shown
 from scoretrail.pipeline.automl.plan import make_plan
 from scoretrail.pipeline.core.settings import spell_edge, without_open_ends
 from scoretrail.pipeline.services.training import jobs
@@ -33,6 +35,24 @@ from scoretrail.pipeline.services.training.job import TrainingRequest
 _OWN = TrainingRequest.model_fields.keys() - {"settings"}
 _LISTS = {"where", "exclude", "force", "categories", "segments"}
 _ADDING = {"where", "exclude", "force", "directions"}
+
+
+class Weighting(Frozen):
+    weight: Annotated[str | None, Shown(form="COLUMN")] = None
+    """The column that says how many loans each row stands for."""
+
+
+class Steering(Weighting):
+    """The settings that a modeller changes most, which therefore need no file."""
+
+    exclude: Annotated[tuple[str, ...], Shown("Excluded columns", "COLUMN")] = ()
+    """A column to leave out of this run."""
+    force: Annotated[tuple[str, ...], Shown("Forced columns", "COLUMN")] = ()
+    """A column to keep in the model."""
+    directions: Annotated[dict[str, str], Shown(form="COLUMN=WAY", option="direction")] = {}
+    """How risk goes with a column: COLUMN=rising, falling or free."""
+    learner: Annotated[str | None, Shown(form="NAME")] = None
+    """Your own, such as lightgbm or xgboost."""
 
 
 def request_from(*layers: Mapping[str, Any]) -> TrainingRequest:

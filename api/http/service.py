@@ -1,4 +1,4 @@
-"""Routes about the installation itself: health, metrics and the chain."""
+"""Routes about the installation itself: health, metrics and the chain's JSON-RPC."""
 
 from typing import Annotated, Any, Literal
 
@@ -8,7 +8,6 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from scoretrail.api.http.routing import needs, router
 from scoretrail.api.web import problems
 from scoretrail.api.web.routing import Caller, CurrentHome
-from scoretrail.ledger.admin import consortium
 from scoretrail.ledger.admin.health import require_ready
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.queries import explorer
@@ -46,12 +45,6 @@ def metrics(request: Request, user: Caller) -> Response:
     """Prometheus metrics of this process and its home."""
     text = request.app.state.telemetry.exposition(user.portfolio_ids)
     return Response(text, media_type=CONTENT_TYPE_LATEST)
-
-
-@routes.get("/chain", **needs("browse", narrows=True))
-def chain(home: CurrentHome) -> consortium.ChainStatus:
-    """The contracts' addresses, the head, and how many transactions are pending."""
-    return consortium.status(home)
 
 
 @routes.post("/rpc", **needs("browse", narrows=True))

@@ -1,0 +1,41 @@
+"""Routes for the pages that a person reads or files."""
+
+from typing import Annotated
+
+from fastapi import Query
+from fastapi.responses import HTMLResponse
+
+from scoretrail.api.http.routing import Id, PortfolioName, needs, router
+from scoretrail.api.operations.exploring import profile
+from scoretrail.api.operations.monitoring import MonitoringRequest, monitoring
+from scoretrail.api.web import reports
+from scoretrail.api.web.routing import CurrentCall, CurrentHome
+from scoretrail.pipeline.services.exploring import ProfileRequest
+
+routes = router("Reports")
+
+
+@routes.get("/models/{id}/report", response_class=HTMLResponse, **needs("examine"))
+def report(home: CurrentHome, id: Id) -> HTMLResponse:
+    """The validation report whose hash is on chain."""
+    return reports.model_report(home, id)
+
+
+@routes.get(
+    "/portfolios/{portfolio}/profile/report", response_class=HTMLResponse, **needs("examine")
+)
+def profile_report(
+    call: CurrentCall, portfolio: PortfolioName, request: Annotated[ProfileRequest, Query()]
+) -> HTMLResponse:
+    """The data profile, as a page."""
+    return reports.profile_report(profile(call, portfolio, request))
+
+
+@routes.get(
+    "/portfolios/{portfolio}/monitoring/report", response_class=HTMLResponse, **needs("examine")
+)
+def monitoring_report(
+    call: CurrentCall, portfolio: PortfolioName, request: Annotated[MonitoringRequest, Query()]
+) -> HTMLResponse:
+    """The monitoring figures, as a page."""
+    return reports.monitoring_report(monitoring(call, portfolio, request))

@@ -1,0 +1,87 @@
+"""Models: their figures, their report and their exports."""
+
+from functools import partial
+from typing import BinaryIO
+
+from scoretrail.api.operations.call import Call
+from scoretrail.api.operations.operation import Download, Listing, operation
+from scoretrail.api.operations.portfolios import InPortfolio
+from scoretrail.ledger.formats.model_exports import ExportFormat
+from scoretrail.ledger.frozen import Frozen
+from scoretrail.pipeline.evaluation.figures import Evaluation
+from scoretrail.pipeline.services import catalogue
+
+
+class ReportFiles(Frozen):
+    """The texts whose hashes are on chain."""
+
+    model_id: str
+    report_hash: str
+    page: str
+    evaluation: str
+
+
+class Predicted(Frozen):
+    """The facts about a file of what-if PDs."""
+
+    model_id: str
+    rows: int
+
+
+class ModelExportRequest(Frozen):
+    format: ExportFormat
+    """PMML 4.4, one Python file, or SQL for a scorecard."""
+
+
+class ModelExport(Frozen):
+    export_id: str
+    model_id: str
+    format: ExportFormat
+    sha256: str
+
+
+@operation("GET", "/models", "browse", narrows=True)
+def list_models(call: Call, request: InPortfolio) -> Listing[catalogue.ModelView]:
+    """Oldest first."""
+    name, among = request.checked(call), call.user.portfolio_ids
+    return Listing(partial(catalogue.models, call.home, name, among=among))
+
+
+@operation("GET", "/models/{id}", "browse")
+def show_model(call: Call, id: str) -> catalogue.ModelDetail:
+    """A model's figures, features, leaderboard and cautions."""
+    return catalogue.model(call.home, id)
+
+
+@operation("GET", "/models/{id}/evaluation", "examine")
+def evaluation(call: Call, id: str) -> Evaluation:
+    """Every number of the report."""
+    return Evaluation.model_validate_json(catalogue.report(call.home, id).evaluation)
+
+
+@operation("GET", "/models/{id}/report/files", "examine")
+def report_files(call: Call, id: str) -> ReportFiles:
+    """The report and its numbers, exactly as they were committed."""
+    made = catalogue.report(call.home, id)
+    return ReportFiles(
+        model_id=made.model_id,
+        report_hash=made.hash,
+        page=made.page.decode(),
+        evaluation=made.evaluation.decode(),
+    )
+
+
+@operation("POST", "/models/{id}/exports", "export")
+def export(call: Call, id: str, request: ModelExportRequest) -> Download[ModelExport]:
+    """The model as PMML, SQL or Python. The chain holds the export before the file leaves."""
+    from scoretrail.pipeline.services.exports import export_model
+
+    made = export_model(call.home, id, request.format, call.user.name)
+
+    def save(file: BinaryIO) -> ModelExport:
+        file.write(made.content)
+        return ModelExport(
+            export_id=made.id, model_id=made.model_id, format=made.format, sha256=made.sha256
+        )
+
+    return Download(made.file_name, made.media_type, save)
