@@ -12,8 +12,9 @@ from scoretrail.api.cli.commands import command, group
 from scoretrail.api.cli.decisions import anchor_decisions, show_decision
 from scoretrail.api.cli.session import Session
 from scoretrail.ledger.errors import Unavailable
+from scoretrail.ledger.tapes.opening import open_tape
 from scoretrail.ledger.tapes.options import Expected, Reading
-from scoretrail.ledger.tapes.tape import open_tape, tape_of
+from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.services.deciding.decision_service import (
     DecisionOptions,
     DecisionRequest,

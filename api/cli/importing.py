@@ -17,8 +17,8 @@ from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import imports
 from scoretrail.ledger.records.summary import Summary
+from scoretrail.ledger.tapes.opening import open_tape
 from scoretrail.ledger.tapes.options import Reading, Roles
-from scoretrail.ledger.tapes.tape import open_tape
 
 app = group()
 

@@ -14,8 +14,8 @@ from scoretrail.api.operations import models
 from scoretrail.api.operations.committee import export_test_rows
 from scoretrail.api.operations.portfolios import InPortfolio
 from scoretrail.api.operations.training import SettingsRequest, model_settings
+from scoretrail.ledger.tapes.opening import open_tape
 from scoretrail.ledger.tapes.options import Expected, Reading
-from scoretrail.ledger.tapes.tape import open_tape
 from scoretrail.pipeline.evaluation.figures import Recalibration
 from scoretrail.pipeline.services.catalogue import ModelDetail
 from scoretrail.pipeline.services.training.requests import as_toml

@@ -33,8 +33,9 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries.lineage import lineage
 from scoretrail.ledger.records.imports import ImportOptions, import_tape
 from scoretrail.ledger.records.summary import Summary
+from scoretrail.ledger.tapes.opening import open_tape
 from scoretrail.ledger.tapes.options import Reading, Roles
-from scoretrail.ledger.tapes.tape import open_tape, tape_of
+from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.ledger.verify.audit import AuditOptions
 from scoretrail.ledger.verify.verdict import Audit
 from scoretrail.pipeline.services.auditing import audit

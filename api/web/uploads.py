@@ -9,8 +9,9 @@ from scoretrail.ledger.records.imports import (
     ImportFlags,
     ImportOptions,
 )
+from scoretrail.ledger.tapes.opening import open_tape
 from scoretrail.ledger.tapes.options import Expected, Reading, Roles
-from scoretrail.ledger.tapes.tape import Tape, open_tape
+from scoretrail.ledger.tapes.tape import Tape
 
 
 class Upload(Reading):

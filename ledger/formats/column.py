@@ -15,6 +15,7 @@ from scoretrail.ledger.formats.facts import (
     Facts,
 )
 from scoretrail.ledger.formats.values import (
+    SERIAL,
     is_numeral,
     spell_moment,
     spell_number,
@@ -25,8 +26,6 @@ Type = Literal["number", "text", "date", "boolean", "unknown"]
 Role = Literal[
     "key", "borrower", "date", "feature", "protected", "after-outcome", "excluded", "target"
 ]
-SERIAL = "serial"
-"""The format of a date that is a number of days, as a spreadsheet's is."""
 
 
 def omitted_if_default(default: Any) -> Any:

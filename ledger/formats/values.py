@@ -5,10 +5,13 @@ UIDs and commitments are hashed from these spellings, so a change here changes e
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, time
 from decimal import Decimal
 
+SERIAL = "serial"
+"""The format of a date that is a number of days, as a spreadsheet's is."""
 MAX_DIGITS = 100
 """On either side of the point. Without a bound, `1e999999999` would be spelled out."""
 
@@ -74,3 +77,13 @@ def fold_label(label: str) -> str:
     label = plain_label(label).replace(" ", "").replace("_", "")
     label = label.removesuffix(".") or label
     return {"true": "1", "false": "0"}.get(label, label)
+
+
+def lookalike(label: str, known: Sequence[str]) -> str | None:
+    """The known label that has the same letters and digits. A number's marks are its meaning."""
+
+    def bare(text: str) -> str:
+        return "".join(filter(str.isalnum, plain_label(text)))
+
+    has_words = sum(map(str.isalpha, label)) > 2
+    return next((each for each in known if has_words and bare(each) == bare(label)), None)

@@ -9,6 +9,7 @@ __all__ = [
     "headers",
     "inference",
     "numbers",
+    "opening",
     "options",
     "outcomes",
     "rows",

@@ -37,8 +37,10 @@ Line = tuple[int, Sequence[Cell]]
 Lines = Callable[[], Iterator[Line]]
 """Starts a pass over numbered rows. Passes are independent, so they may overlap."""
 
-MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "(null)", "\\n"})
-NO_QUANTITY = MISSING | {"none", "n.a.", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
+MISSING_WORDS = frozenset(
+    {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "(null)", "\\n"}
+)
+NO_QUANTITY = MISSING_WORDS | {"none", "n.a.", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
 """In a column of text, `none` and `-` are values."""
 
 NO_DAYS = "0 days, "

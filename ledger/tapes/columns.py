@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
-from scoretrail.ledger.formats.column import SERIAL, Column
+from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.formats.values import is_numeral, plain_label
+from scoretrail.ledger.formats.values import SERIAL, is_numeral, lookalike, plain_label
 from scoretrail.ledger.messages import Message, Option, joined
 from scoretrail.ledger.tapes.cells import (
-    MISSING,
+    MISSING_WORDS,
     NO_DAYS,
     NO_QUANTITY,
     Cell,
@@ -29,7 +29,6 @@ from scoretrail.ledger.tapes.date_formats import (
 from scoretrail.ledger.tapes.dates import ORDERS, date_of_number, parse_date
 from scoretrail.ledger.tapes.headers import listing, match_columns
 from scoretrail.ledger.tapes.numbers import PLAIN, parse_number
-from scoretrail.ledger.tapes.outcomes import lookalike
 from scoretrail.ledger.tapes.survey import ColumnSurvey
 from scoretrail.ledger.tapes.tape import Tape
 
@@ -62,7 +61,7 @@ class ColumnReader(dict[Cell, str]):
         self._tape, self._header, self._schema, self._enforce = tape, header, schema, enforce
         self._room = max(100, 200_000 // len(tape.headers))
         self._unit = column.unit
-        gaps = MISSING if column.type == "text" else NO_QUANTITY
+        gaps = MISSING_WORDS if column.type == "text" else NO_QUANTITY
         self._gaps = gaps | {word.strip().casefold() for word in column.missing}
         self._bounded = enforce and any(
             bound is not None for bound in (column.minimum, column.maximum, column.allowed)

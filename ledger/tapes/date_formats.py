@@ -6,8 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.column import SERIAL
-from scoretrail.ledger.formats.values import fold_name, is_numeral, spell_moment
+from scoretrail.ledger.formats.values import SERIAL, fold_name, is_numeral, spell_moment
 from scoretrail.ledger.messages import Message, Option
 from scoretrail.ledger.tapes.dates import PIVOT, date_of_number
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection
 
-from scoretrail.ledger.formats.column import SERIAL, Column, Role, Type
+from scoretrail.ledger.formats.column import Column, Role, Type
 from scoretrail.ledger.formats.facts import USUAL_DEFAULT, Facts
+from scoretrail.ledger.formats.values import SERIAL
 from scoretrail.ledger.tapes.date_formats import fits, formats_of_numbers
 from scoretrail.ledger.tapes.dates import parse_date
 from scoretrail.ledger.tapes.proposals import proposed_facts

@@ -1,16 +1,12 @@
 """JSON records: one on each line, or a list of them."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from scoretrail.ledger.errors import BadInput, TooLarge
 from scoretrail.ledger.formats import exact_json
-from scoretrail.ledger.formats.values import fold_name
 from scoretrail.ledger.tapes import limits
-from scoretrail.ledger.tapes.cells import OMITTED, Cell, Line, Lines, cell_of
+from scoretrail.ledger.tapes.tape import Records
 from scoretrail.ledger.tapes.text import Text
-
-Records = Callable[[], Iterable[tuple[int, object]]]
 
 
 def json_records(text: Text, named_so: bool) -> Records | None:
@@ -53,35 +49,3 @@ def _parse(source: str, line: int) -> object:
         ) from None
     except (ValueError, TypeError, ArithmeticError) as error:
         raise BadInput(f"The JSON from line {line} cannot be read: {error}") from None
-
-
-def tabulate(records: Records) -> tuple[list[str], Lines]:
-    """The fields of all records as headers, and the records as rows under them."""
-    headers: list[str] = []
-    places: dict[str, int] = {}
-    folded: dict[str, int] = {}
-
-    def checked() -> Iterator[tuple[int, Mapping[str, object]]]:
-        for number, record in records():
-            if not isinstance(record, Mapping):
-                raise BadInput(f"Record {number} is not an object of names and values.")
-            yield number, record
-
-    for number, record in checked():
-        for name in record:
-            if name not in places:
-                places[name] = folded.setdefault(fold_name(name), len(headers))
-                if places[name] == len(headers):
-                    headers.append(name)
-                limits.check(len(places), limits.MAX_COLUMNS, "columns")
-        if len(places) > len(headers) and len({places[name] for name in record}) < len(record):
-            raise BadInput(f"Record {number} has one field twice, in two spellings.")
-
-    def lines() -> Iterator[Line]:
-        for number, record in checked():
-            cells: list[Cell] = [OMITTED] * len(headers)
-            for name, value in record.items():
-                cells[places[name]] = cell_of(value)
-            yield number, cells
-
-    return headers, lines

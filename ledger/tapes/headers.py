@@ -61,3 +61,17 @@ def no_such_column(field: str, name: str, known: Sequence[str]) -> BadInput:
         hint=suggestion(name, known),
     )
     return BadInput(refusal, field=field)
+
+
+def renames(pairs: Iterable[str]) -> dict[str, str]:
+    """`Reading.rename` from what users type: HEADER=COLUMN."""
+    found: dict[str, str] = {}
+    for pair in pairs:
+        header, _, column = pair.rpartition("=")
+        if not header or not column:
+            refusal = Message("Write {option.rename} as HEADER=COLUMN, not {pair!r}.", pair=pair)
+            raise BadInput(refusal, field="rename")
+        if found.setdefault(header, column) != column:
+            refusal = Message("{option.rename} gives {header!r} two names.", header=header)
+            raise BadInput(refusal, field="rename")
+    return found

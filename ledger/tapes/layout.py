@@ -17,7 +17,7 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.messages import Message
 from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.tapes.cells import (
-    MISSING,
+    MISSING_WORDS,
     NO_QUANTITY,
     Cell,
     Lines,
@@ -46,7 +46,7 @@ class Skipped(Frozen):
     reason: str
 
 
-def _filled(cells: Sequence[Cell]) -> dict[int, Cell]:
+def _filled_cells(cells: Sequence[Cell]) -> dict[int, Cell]:
     return {n: cell for n, cell in enumerate(cells) if not isinstance(cell, str) or trim(cell)}
 
 
@@ -176,7 +176,7 @@ class Layout:
             if number <= self._start:
                 continue
             if not (whole and len(cells) == width and self._opens_a_loan(cells)):
-                if not (row := _filled(cells)):
+                if not (row := _filled_cells(cells)):
                     continue
                 if reason := self._why_not_data(row, short=len(cells) < width):
                     self.skipped[number] = reason
@@ -244,7 +244,7 @@ def _check_width(named: int, widths: Sequence[int]) -> None:
 
 
 def _narrow(cells: Sequence[Cell]) -> dict[int, Cell]:
-    row = _filled(cells)
+    row = _filled_cells(cells)
     limits.check(max(row, default=0) + 1, limits.MAX_COLUMNS, "columns")
     return row
 
@@ -284,7 +284,9 @@ def _is_heading(row: dict[int, Cell], below: list[dict[int, Cell]]) -> bool:
         return False
     numeric = bool(below) and any(map(_is_quantity, below[0].values()))
     if numeric and all(is_unit(str(word)) for word in words.values()):
-        return bool(words) or any(is_among(cell, NO_QUANTITY - MISSING) for cell in row.values())
+        return bool(words) or any(
+            is_among(cell, NO_QUANTITY - MISSING_WORDS) for cell in row.values()
+        )
     over_quantities = 0
     for n, word in words.items():
         column = [other[n] for other in below[:20] if n in other and other != row]

@@ -1,13 +1,10 @@
 """What a user can say about a tape: how to read it, and what its columns are for."""
 
 import datetime
-from collections.abc import Iterable
 from typing import Annotated, Literal, NamedTuple, Self
 
-from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
-from scoretrail.ledger.messages import Message
 from scoretrail.ledger.shown import Shown
 
 
@@ -92,17 +89,3 @@ class Expected(NamedTuple):
         if schema is None:
             return cls(roles.named)
         return cls((*roles.named, *schema.names()), schema.encoding)
-
-
-def renames(pairs: Iterable[str]) -> dict[str, str]:
-    """`Reading.rename` from what users type: HEADER=COLUMN."""
-    found: dict[str, str] = {}
-    for pair in pairs:
-        header, _, column = pair.rpartition("=")
-        if not header or not column:
-            refusal = Message("Write {option.rename} as HEADER=COLUMN, not {pair!r}.", pair=pair)
-            raise BadInput(refusal, field="rename")
-        if found.setdefault(header, column) != column:
-            refusal = Message("{option.rename} gives {header!r} two names.", header=header)
-            raise BadInput(refusal, field="rename")
-    return found

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.facts import Source
 from scoretrail.ledger.formats.schema import BLANK, Schema
-from scoretrail.ledger.formats.values import fold_label, is_numeral, plain_label
+from scoretrail.ledger.formats.values import fold_label, is_numeral, lookalike, plain_label
 from scoretrail.ledger.messages import Message
-from scoretrail.ledger.tapes.cells import MISSING, fault_of, read_text
+from scoretrail.ledger.tapes.cells import MISSING_WORDS, fault_of, read_text
 from scoretrail.ledger.tapes.headers import listing
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.ledger.tapes.survey import ColumnSurvey
@@ -172,16 +172,6 @@ def _spelled(given: Iterable[str], known: Mapping[str, str]) -> dict[str, str]:
     return {fold_label(label): known.get(fold_label(label), _spell(label)) for label in labels}
 
 
-def lookalike(label: str, known: Sequence[str]) -> str | None:
-    """The known label that has the same letters and digits. A number's marks are its meaning."""
-
-    def bare(text: str) -> str:
-        return "".join(filter(str.isalnum, plain_label(text)))
-
-    has_words = sum(map(str.isalpha, label)) > 2
-    return next((each for each in known if has_words and bare(each) == bare(label)), None)
-
-
 def _spell(value: str) -> str:
     return plain_label(value) if is_numeral(value) else " ".join(value.split())
 
@@ -191,7 +181,7 @@ def labels_in(survey: ColumnSurvey) -> dict[str, str]:
     counts: Counter[str] = Counter()
     for cell, count in survey.sample.items():
         with suppress(ValueError):  # Reading the rows reports such a cell.
-            if (text := read_text(cell)).casefold() not in MISSING and not fault_of(cell):
+            if (text := read_text(cell)).casefold() not in MISSING_WORDS and not fault_of(cell):
                 counts[_spell(text)] += count
     labels: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):

@@ -12,7 +12,7 @@ from operator import length_hint
 from typing import Self
 
 from scoretrail.ledger.formats.column import Type
-from scoretrail.ledger.tapes.cells import MISSING, NO_QUANTITY, Cell, fault_of, trim
+from scoretrail.ledger.tapes.cells import MISSING_WORDS, NO_QUANTITY, Cell, fault_of, trim
 from scoretrail.ledger.tapes.dates import parse_date
 from scoretrail.ledger.tapes.numbers import PERIODS, PLAIN, parse_number
 
@@ -76,7 +76,7 @@ class ColumnSurvey:
             elif isinstance(cell, float):
                 self._add_number(cell, count)
             elif isinstance(cell, str) and (word := trim(cell).casefold()) in NO_QUANTITY:
-                self.dashes += 0 if word in MISSING else count
+                self.dashes += 0 if word in MISSING_WORDS else count
             elif fault_of(cell):
                 self.faults += count
             elif number := parse_number(cell):

@@ -1,35 +1,23 @@
-"""A tape: a lender's table of loans, whatever form it came in.
-
-The content tells the form, whatever the file is called. It may be delimited text, JSON or JSON
-Lines, each also as gzip, bzip2, xz or zip; an Excel or OpenDocument workbook; Parquet with flat
-columns; or a SAS data set or transport file. Text that is not clearly Unicode or Windows-1252 is
-refused with a guess at its encoding.
-"""
+"""A tape: a lender's table of loans, whatever form it came in."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import BinaryIO, Literal
+from typing import Literal
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.values import fold_name
 from scoretrail.ledger.messages import Message
 from scoretrail.ledger.tapes import limits
-from scoretrail.ledger.tapes.cells import Cell, Lines, read_text
-from scoretrail.ledger.tapes.documents import json_records, tabulate
+from scoretrail.ledger.tapes.cells import OMITTED, Cell, Line, Lines, cell_of, read_text
 from scoretrail.ledger.tapes.headers import REJECTED_BECAUSE, fold_header
 from scoretrail.ledger.tapes.layout import Entry, Layout, Skipped
-from scoretrail.ledger.tapes.options import Expected, Reading
-from scoretrail.ledger.tapes.packing import Cursor, open_archive, refusing_damage, unpacked
-from scoretrail.ledger.tapes.sas import SAS_SIGNATURES, read_sas
+from scoretrail.ledger.tapes.options import Reading
 from scoretrail.ledger.tapes.survey import ColumnSurvey, survey_columns
 from scoretrail.ledger.tapes.text import Text
-from scoretrail.ledger.tapes.workbook import read_workbook
 
-__all__ = ["Skipped", "Tape", "delimited", "open_tape", "tape_of"]
-
-_PARQUET, _ZIP, _XLS = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
+__all__ = ["Skipped", "Tape", "delimited", "tape_of"]
+Records = Callable[[], Iterable[tuple[int, object]]]
 
 
 class Tape:
@@ -99,17 +87,9 @@ class Tape:
         return ColumnSurvey(sample=counts)
 
 
-def open_tape(file: BinaryIO, name: str, reading: Reading, expected: Expected = Expected()) -> Tape:
-    """Open a seekable file. Its content tells its form; `name` is mainly for messages."""
-    try:
-        return _open(file, name, reading, [*expected.columns, *reading.rename], expected.encoding)
-    except BadInput as error:
-        raise error.within(name) from error
-
-
 def tape_of(records: Sequence[Mapping[str, object]], reading: Reading = Reading()) -> Tape:
     limits.check(len(records), limits.MAX_ROWS, "rows")
-    tape = _named(*tabulate(lambda: enumerate(records, 1)), reading)
+    tape = with_headers(*tabulate(lambda: enumerate(records, 1)), reading)
     tape.omissions = "absent"
     return tape
 
@@ -120,61 +100,19 @@ def stored(tape: Tape, ignored: Sequence[str]) -> list[str]:
     return [header for header in tape.headers if fold_header(header) not in left_out]
 
 
-def _open(
-    file: BinaryIO, name: str, reading: Reading, expected: Sequence[str], remembered: str | None
-) -> Tape:
-    with refusing_damage():
-        signature = Cursor(file).read(32)
-        start = signature[:4]
-        workbook = start == _XLS or (
-            start == _ZIP and not _WORKBOOK_PARTS.isdisjoint(open_archive(Cursor(file)).namelist())
-        )
-    if workbook:
-        return _laid_out(read_workbook(file, reading.sheet), reading, expected, "")
-    if start == _PARQUET:
-        from scoretrail.ledger.tapes.parquet import read_parquet
-
-        names, lines, orders = read_parquet(file, reading.encoding)
-        tape = _named(names, lines, reading)
-        tape.orders = {tape.headers[names.index(name)]: order for name, order in orders.items()}
-        return tape
-    if signature.startswith(SAS_SIGNATURES):
-        tape = _named(*read_sas(file, reading.encoding), reading)
-        tape.from_sas = True
-        return tape
-    with refusing_damage(), unpacked(Cursor(file)) as stream:
-        content = stream.read(512)
-    if (
-        content.startswith((_PARQUET, _ZIP, _XLS, b"\x1f\x8b", *SAS_SIGNATURES))
-        or content[257:262] == b"ustar"
-    ):
-        raise BadInput("Only a file of text can be read from inside an archive. Unpack it first.")
-    if content.lstrip().lower().startswith((b"%pdf", b"<?xml", b"<!doctype", b"<html", b"<table")):
-        raise BadInput("This is a PDF, HTML or XML file. Save the table as CSV or xlsx.")
-    text = Text(file, reading.encoding, remembered)
-    if records := json_records(text, named_so=name.lower().endswith((".json", ".jsonl"))):
-        tape = _named(*tabulate(records), reading)
-        tape.omissions = "missing"
-    else:
-        tape = delimited(text, reading, expected)
-    if reading.encoding and not text.encoding.startswith(("utf", "ascii")):
-        tape.code_page = text.encoding
-    return tape
-
-
 def delimited(text: Text, reading: Reading, expected: Sequence[str]) -> Tape:
     separator = text.separator()
     # Where the comma is the decimal mark, programs separate cells with something else.
     marks = ".," if separator == "," else ""
-    return _laid_out(partial(text.rows, separator), reading, expected, marks)
+    return laid_out(partial(text.rows, separator), reading, expected, marks)
 
 
-def _laid_out(lines: Lines, reading: Reading, expected: Sequence[str], marks: str) -> Tape:
+def laid_out(lines: Lines, reading: Reading, expected: Sequence[str], marks: str) -> Tape:
     layout = Layout(lines, expected, reading.columns)
     return Tape(layout.headers, layout.rows, reading, layout.skipped, marks)
 
 
-def _named(headers: Sequence[Cell], lines: Lines, reading: Reading) -> Tape:
+def with_headers(headers: Sequence[Cell], lines: Lines, reading: Reading) -> Tape:
     if reading.columns:
         raise BadInput(
             Message(
@@ -207,3 +145,35 @@ def _name_columns(cells: Sequence[Cell], rename: Mapping[str, str]) -> tuple[str
             )
         names[folded] = name
     return tuple(names.values())
+
+
+def tabulate(records: Records) -> tuple[list[str], Lines]:
+    """The fields of all records as headers, and the records as rows under them."""
+    headers: list[str] = []
+    places: dict[str, int] = {}
+    folded: dict[str, int] = {}
+
+    def checked() -> Iterator[tuple[int, Mapping[str, object]]]:
+        for number, record in records():
+            if not isinstance(record, Mapping):
+                raise BadInput(f"Record {number} is not an object of names and values.")
+            yield number, record
+
+    for number, record in checked():
+        for name in record:
+            if name not in places:
+                places[name] = folded.setdefault(fold_name(name), len(headers))
+                if places[name] == len(headers):
+                    headers.append(name)
+                limits.check(len(places), limits.MAX_COLUMNS, "columns")
+        if len(places) > len(headers) and len({places[name] for name in record}) < len(record):
+            raise BadInput(f"Record {number} has one field twice, in two spellings.")
+
+    def lines() -> Iterator[Line]:
+        for number, record in checked():
+            cells: list[Cell] = [OMITTED] * len(headers)
+            for name, value in record.items():
+                cells[places[name]] = cell_of(value)
+            yield number, cells
+
+    return headers, lines

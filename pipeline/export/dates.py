@@ -9,7 +9,7 @@ from itertools import accumulate
 from string import ascii_lowercase, digits
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.column import SERIAL
+from scoretrail.ledger.formats.values import SERIAL
 from scoretrail.ledger.tapes.date_formats import by_format, width_of
 from scoretrail.ledger.tapes.dates import MONTHS, PIVOT, parse_date
 from scoretrail.pipeline.export.expressions import (

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from scoretrail.ledger.formats.model_file import ModelSpec
 from scoretrail.ledger.formats.scale import Scale
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.tapes.cells import MISSING, NO_QUANTITY
+from scoretrail.ledger.tapes.cells import MISSING_WORDS, NO_QUANTITY
 from scoretrail.ledger.tapes.date_formats import width_of
 
 
@@ -47,7 +47,7 @@ class Exportable:
         """What `readings.py` reads."""
         gaps, dashes = (
             " ".join(sorted(filter(str.isascii, words))).strip()
-            for words in (MISSING, NO_QUANTITY - MISSING)
+            for words in (MISSING_WORDS, NO_QUANTITY - MISSING_WORDS)
         )
         return [
             "Each may be of its own type, or be text in any letter case and spacing:",

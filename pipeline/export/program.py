@@ -12,8 +12,8 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.reference_scorer import Json, probability_of_default
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.tapes.headers import match_columns
-from scoretrail.ledger.tapes.options import Reading, renames
+from scoretrail.ledger.tapes.headers import match_columns, renames
+from scoretrail.ledger.tapes.options import Reading
 from scoretrail.ledger.tapes.rows import Row, Rows
 from scoretrail.ledger.tapes.tape import delimited
 from scoretrail.ledger.tapes.text import Text

@@ -46,7 +46,7 @@ def read(let: Variables, spec: ColumnSpec, column: Column) -> Reading:
     cell = call("cell", column.name)
     cell = call("rtrim", call("ltrim", cell, _SPACES + _INVISIBLE), _SPACES + _INVISIBLE)
     words = {word.strip().casefold() for word in column.missing}
-    gaps = sorted(words | (cells.MISSING if column.type == "text" else cells.NO_QUANTITY))
+    gaps = sorted(words | (cells.MISSING_WORDS if column.type == "text" else cells.NO_QUANTITY))
     if column.type == "text":
         text = _folded(let, cell, [*spec.levels, *words])
     else:

@@ -9,8 +9,8 @@ from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.imports import ImportOptions, import_tape
+from scoretrail.ledger.tapes.opening import open_tape
 from scoretrail.ledger.tapes.options import Reading, Roles
-from scoretrail.ledger.tapes.tape import open_tape
 from support import book
 from support.book import counts, loans, register
 from support.checks import audit

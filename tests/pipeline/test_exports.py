@@ -17,9 +17,10 @@ from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.model_file import FeatureKind, ModelSpec
 from scoretrail.ledger.formats.scale import Scale
 from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.tapes.opening import open_tape
 from scoretrail.ledger.tapes.options import Expected, Reading
 from scoretrail.ledger.tapes.rows import Rows
-from scoretrail.ledger.tapes.tape import open_tape, tape_of
+from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.export import pmml, python, sql
 from scoretrail.pipeline.export.exportable import Exportable
 from scoretrail.pipeline.scoring import model_file

@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from scoretrail.ledger.tapes.inference import infer_schema
+from scoretrail.ledger.tapes.opening import open_tape
 from scoretrail.ledger.tapes.options import Expected, Reading, Roles
 from scoretrail.ledger.tapes.rows import Rows
-from scoretrail.ledger.tapes.tape import open_tape
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 _POLICY = "Does not meet the credit policy. Status:"

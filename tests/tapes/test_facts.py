@@ -11,10 +11,10 @@ from scoretrail.api.client.frames import upload
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.tapes.inference import infer_schema, revise_schema, with_all_facts
+from scoretrail.ledger.tapes.opening import open_tape
 from scoretrail.ledger.tapes.options import Reading, Roles
 from scoretrail.ledger.tapes.rows import Rows
 from scoretrail.ledger.tapes.stated_facts import credited_to_user
-from scoretrail.ledger.tapes.tape import open_tape
 
 ADULTS = [18 + n * 7 % 60 for n in range(200)]
 MONTHS = [(year, month) for year in (2018, 2019) for month in range(1, 13)]
