@@ -6,12 +6,12 @@
 It follows "Models" in docs/formats.md, one applicant at a time. NaN stands for a missing number.
 """
 
-import datetime
 import math
 import re
 import struct
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
 from functools import reduce
 from operator import add
 from typing import Any
@@ -59,7 +59,7 @@ def _read(column: Json, value: str | None) -> float:
             return len(column["levels"]) - len(column["special"]) - 1
         return place
     if column["kind"] == "date":
-        return (datetime.date.fromisoformat(value[:10]) - datetime.date(1970, 1, 1)).days
+        return (date.fromisoformat(value[:10]) - date(1970, 1, 1)).days
     return float(value) if math.isfinite(float(value)) else math.nan
 
 

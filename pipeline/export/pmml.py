@@ -10,7 +10,7 @@ from itertools import islice
 from xml.sax.saxutils import escape
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.model_file import AdditiveSpec, TermSpec, Tree, TreesSpec
+from scoretrail.ledger.formats.model_file import AdditiveSpec, ScorerSpec, TermSpec, Tree, TreesSpec
 from scoretrail.ledger.formats.reference_scorer import MIN_PD
 from scoretrail.pipeline.export.exportable import Exportable
 from scoretrail.pipeline.export.expressions import (
@@ -174,38 +174,40 @@ class _Document:
             functionName="regression",
         )
 
-    def _prepared(
-        self, scorer: AdditiveSpec | TreesSpec, values: Iterable[Variable]
-    ) -> list[Variable]:
+    def _prepared(self, scorer: ScorerSpec, values: Iterable[Variable]) -> list[Variable]:
         let = self._let
-        if scorer.kind == "additive":
-            return [
-                let.number("effect", effect(*p)) for p in zip(scorer.terms, values, strict=True)
-            ]
-        return [tree_input(let, *pair) for pair in zip(scorer.inputs, values, strict=True)]
+        match scorer:
+            case AdditiveSpec(terms=terms):
+                return [let.number("effect", effect(*p)) for p in zip(terms, values, strict=True)]
+            case TreesSpec(inputs=inputs):
+                return [tree_input(let, *pair) for pair in zip(inputs, values, strict=True)]
 
     def _member(
         self,
-        scorer: AdditiveSpec | TreesSpec,
+        scorer: ScorerSpec,
         given: Sequence[Variable],
         inputs: Sequence[Variable],
         margin: Variable,
     ) -> str:
         """A model of the fields `given`, whose output is its log-odds."""
         schema = _schema([each.name for each in given] or self.inputs.values())
-        if scorer.kind == "additive":
-            parts = [schema, _predicted(margin.name), _sum(scorer.intercept, inputs)]
-            return block("RegressionModel", parts, functionName="regression")
-        output = _predicted(margin.name)
-        if scorer.votes:
-            votes = Variable(self._let.name("votes"))
-            share = call("+", 0.001, call("*", 0.998, votes))
-            log_odds = call("ln", call("/", share, call("-", 1.0, share)))
-            computed = self._computed(margin.name, "number", log_odds, isFinalResult="false")
-            output = _predicted(votes.name, computed)
-        trees = _segments((_tree(tree, inputs) for tree in scorer.trees), "sum")
-        parts = [schema, output, self._transformations(), trees]
-        return block("MiningModel", filter(None, parts), functionName="regression")
+        match scorer:
+            case AdditiveSpec():
+                parts = [schema, _predicted(margin.name), _sum(scorer.intercept, inputs)]
+                return block("RegressionModel", parts, functionName="regression")
+            case TreesSpec():
+                output = self._votes_as(margin) if scorer.votes else _predicted(margin.name)
+                trees = _segments((_tree(tree, inputs) for tree in scorer.trees), "sum")
+                parts = [schema, output, self._transformations(), trees]
+                return block("MiningModel", filter(None, parts), functionName="regression")
+
+    def _votes_as(self, margin: Variable) -> str:
+        """A forest's output: its share of votes, and the log-odds that those stand for."""
+        votes = Variable(self._let.name("votes"))
+        share = call("+", 0.001, call("*", 0.998, votes))
+        log_odds = call("ln", call("/", share, call("-", 1.0, share)))
+        computed = self._computed(margin.name, "number", log_odds, isFinalResult="false")
+        return _predicted(votes.name, computed)
 
     def _unreadable(self) -> str:
         flags = ((call("=", r.unreadable, 1.0), n) for n, r in self._features.readings.items())

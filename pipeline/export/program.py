@@ -1,4 +1,4 @@
-"""The program of a Python export. `python.py` copies it, with all that it uses, into one file."""
+"""The program of a Python export: its options, and the table that it prints."""
 
 import argparse
 import io
@@ -82,8 +82,10 @@ def _check_code_page(model: Json, rows: Iterable[Row]) -> None:
     levels = {
         c["name"]: c["levels"] for c in model["columns"] if not "".join(c["levels"]).isascii()
     }
+    if not levels:
+        return
     doubt = None
-    for row in rows if levels else ():
+    for row in rows:
         for name, known in levels.items():
             if not (value := row.values.get(name, "")).isascii():
                 if " ".join(value.casefold().split()) in known:

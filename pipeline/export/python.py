@@ -1,11 +1,44 @@
-"""A model as one Python file that needs only the standard library."""
+"""A model as one Python file that needs only the standard library.
 
+The file is scoretrail's own source files, one after another, and then the model and its schema as
+JSON. So it reads a CSV with the very code that `predict` reads it with, and scores it with the
+reference scorer. Only those files' imports of each other and of chardet are left out.
+"""
+
+import inspect
 import json
+import re
+from importlib import import_module
 
-from scoretrail.pipeline.export import program, stand_ins
 from scoretrail.pipeline.export.exportable import Exportable
-from scoretrail.pipeline.export.inlining import inlined
 
+_MODULES = (
+    "pipeline.export.stand_ins",
+    "ledger.formats.reference_scorer",
+    "ledger.messages",
+    "ledger.errors",
+    "ledger.formats.values",
+    "ledger.tapes.limits",
+    "ledger.tapes.cells",
+    "ledger.tapes.numbers",
+    "ledger.tapes.dates",
+    "ledger.tapes.date_formats",
+    "ledger.tapes.headers",
+    "ledger.tapes.survey",
+    "ledger.tapes.sums",
+    "ledger.tapes.packing",
+    "ledger.tapes.text",
+    "ledger.tapes.layout",
+    "ledger.tapes.tape",
+    "ledger.tapes.columns",
+    "ledger.tapes.rows",
+    "ledger.tapes.writer",
+    "pipeline.export.program",
+)
+"""Each comes after those that it uses. They share one namespace, so no two may define one name."""
+_LEFT_OUT = re.compile(
+    r"^(from scoretrail\S+ import (\([^)]*\)|.*)|import chardet)\n", re.MULTILINE
+)
 _READING = {
     "name",
     "type",
@@ -41,16 +74,26 @@ def write(model: Exportable) -> str:
         "If a value cannot be read, it names the row and the column, prints no PD, and exits with",
         "2. Its options are under --help. The file needs these columns:",
         *model.inputs(),
+        "",
+        "The part reference_scorer.py computes the PD from MODEL, which is at the end. The other",
+        "parts read the CSV.",
     ]
     parts = [
         "\n".join(f"# {line}".rstrip() for line in header),
-        inlined(program.__name__, program.main.__name__, stand_ins.__name__),
+        *map(_source, _MODULES),
         f"MODEL_ID = {model.id!r}",
         f"SCHEMA = {_literal(schema)}",
         f"MODEL = {_literal(model.spec.model_dump(mode='json'))}",
         'if __name__ == "__main__":\n    main(MODEL, SCHEMA)\n',
     ]
     return "\n\n\n".join(parts)
+
+
+def _source(module: str) -> str:
+    source = _LEFT_OUT.sub("", inspect.getsource(import_module(f"scoretrail.{module}")))
+    if module == "ledger.tapes.limits":  # The others import it whole, and not its names.
+        source += "\n\nlimits = SimpleNamespace(**globals())"
+    return f"# {'=' * 20} {module.replace('.', '/')}.py {'=' * 20}\n{source.rstrip()}"
 
 
 def _literal(document: object) -> str:

@@ -1,7 +1,12 @@
-"""What a Python export has in place of the names whose definitions need other libraries."""
+"""What a Python export has in place of the few names that need pydantic or chardet.
+
+The export's schema was checked when it was committed, so these types only hold their fields.
+"""
 
 import codecs
 from types import SimpleNamespace
+
+Type = str
 
 
 class Frozen:
@@ -9,15 +14,11 @@ class Frozen:
         vars(self).update(fields)
 
 
-class Column(Frozen):
-    pass
-
-
-class Schema(Frozen):
-    pass
+Column = Schema = Reading = Frozen
 
 
 def _detect(sample: bytes, **_: object) -> dict[str, str]:
+    """Tells Unicode from Windows-1252. Any other encoding has to be given."""
     if sample.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return {"encoding": "utf-32"}
     if sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

@@ -21,6 +21,7 @@ from scoretrail.pipeline.learners.leaves import without_small_leaves
 from scoretrail.pipeline.learners.scorecard import fit_scorecard
 from scoretrail.pipeline.learners.splines import fit_splines
 from scoretrail.pipeline.scoring.additive import Additive, Term
+from scoretrail.pipeline.scoring.model import MemberScorer
 from scoretrail.pipeline.scoring.trees import Trees
 
 NEIGHBOURS = 5
@@ -30,7 +31,7 @@ NEIGHBOURS = 5
 class Trained:
     features: tuple[str, ...]
     predict: Callable[[Floats], Floats]
-    export: Callable[[], Trees | Additive]
+    export: Callable[[], MemberScorer]
     """Only a model that is kept pays for the conversion to plain data, and for its checks.
 
     Its small leaves are then mended, so for the few rows in them it differs from `predict`.

@@ -1,8 +1,12 @@
 """Each export on a real engine, against the reader and the scorer that `predict` uses."""
 
+import builtins
+import importlib
 import json
 import math
 import re
+import symtable
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 from typing import get_args
@@ -393,6 +397,24 @@ def test_trees_votes_and_a_meta_learner_in_pmml(with_meta):
     *results, bad = engines.pmml(pmml.write(model), [*rows, rows[0] | {"debt": "much"}])
     assert pds(results) == predicted(model, tape_of(rows))
     assert bad == {"pd": None, "unreadable": "debt"}
+
+
+def test_the_program_can_be_imported_and_has_each_name_that_it_uses_once(card):
+    source, names = python.write(card), {"__name__": "model"}
+    exec(source, names)
+    assert names["MODEL_ID"] == ID
+
+    def global_names(scope):
+        yield from (each.get_name() for each in scope.get_symbols() if each.is_global())
+        for inner in scope.get_children():
+            yield from global_names(inner)
+
+    used = set(global_names(symtable.symtable(source, "model.py", "exec")))
+    assert used - {*names, *dir(builtins)} == {"Reader"}  # It is imported only for mypy.
+    modules = [importlib.import_module(f"scoretrail.{name}") for name in python._MODULES[1:]]
+    meanings = {(name, id(value)) for module in modules for name, value in vars(module).items()}
+    counts = Counter(name for name, _ in meanings if not name.startswith("__"))
+    assert [name for name, count in counts.items() if count > 1] == []
 
 
 def test_the_program_reads_every_spelling(card, program):
