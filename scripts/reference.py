@@ -44,7 +44,7 @@ NOTICE = "<!-- Written by scripts/reference.py from the code. Do not edit it by 
 
 # The modules whose docstrings explain each subject, by the subject's heading.
 READING = {
-    "Files": ["ledger.tapes.tape", "ledger.tapes.layout"],
+    "Files": ["ledger.tapes.opening", "ledger.tapes.layout"],
     "Numbers": ["ledger.tapes.numbers"],
     "Dates": ["ledger.tapes.dates"],
     "Other values": ["ledger.tapes.cells"],
