@@ -24,6 +24,8 @@ from scoretrail.ledger.store.tables import leaves, log_state, mentions
 from scoretrail.ledger.store.writes import insert_many
 from scoretrail.ledger.verify.transparency import Appended, LogState, portfolio_of
 
+NEWEST = 20
+"""How many of the newest leaves one query reads."""
 _UNDONE, _C = "undone", leaves.c
 
 
@@ -102,10 +104,10 @@ def cut(db: Connection, size: int) -> None:
 
 def newest_first(db: Connection, size: int) -> Iterator[tuple[Leaf, str, str]]:
     """Those that are not undone, with their kinds and portfolios."""
-    query = select(leaves).where(_C.kind != _UNDONE).order_by(_C.position.desc()).limit(1)
-    while row := db.execute(query.where(_C.position < size)).first():
-        yield _leaf(row), row.kind, row.portfolio_id
-        size = row.position
+    query = select(leaves).where(_C.kind != _UNDONE).order_by(_C.position.desc()).limit(NEWEST)
+    while page := db.execute(query.where(_C.position < size)).all():
+        yield from ((_leaf(row), row.kind, row.portfolio_id) for row in page)
+        size = page[-1].position
 
 
 def mark_undone(db: Connection, start: int) -> None:

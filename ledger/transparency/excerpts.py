@@ -56,15 +56,23 @@ def manifests_of(
 ) -> list[StoredManifest]:
     """Those with these IDs, the core entries, and all that are newer than `size` leaves."""
     kinds = CORE_KINDS.union(RECORD_KINDS) if None in extent.records else CORE_KINDS
-    last = [leaf.manifest_id for leaf, _, _ in islice(leaves.newest_first(db, size), 20)]
-    own = manifests.c.id.in_(last), manifests.c.kind != "schema"  # Another's may be stored late.
-    number = db.scalar(select(func.max(manifests.c.number + 0)).where(*own)) or 0
     rows = entries.stored(db, manifests.c.kind.in_(kinds))
-    rows += entries.stored(db, manifests.c.number > number)
+    rows += entries.stored(db, manifests.c.number > _last_logged(db, size))
     ids = {*picked, *(id for id, _ in leaves.following(db, size))}
     ids |= {*extent.manifests, *outbox.pending_ids(db)}
     rows += entries.with_ids(db, ids - {row.id for row in rows})
     return list({row.id: row for row in rows}.values())
+
+
+def _last_logged(db: Connection, size: int) -> int:
+    """The store's number for the last of the first `size` leaves.
+
+    A schema does not count, since another installation's may have been stored much later.
+    """
+    last = [leaf.manifest_id for leaf, _, _ in islice(leaves.newest_first(db, size), leaves.NEWEST)]
+    own = manifests.c.id.in_(last), manifests.c.kind != "schema"
+    # The sum keeps SQLite to the index of IDs.
+    return db.scalar(select(func.max(manifests.c.number + 0)).where(*own)) or 0
 
 
 def history(home: Home, db: Connection, extent: Extent, head: tuple[int, bytes]) -> History:
