@@ -33,7 +33,8 @@ class Field:
     option: str
     """As in --all-vintages."""
     in_file: bool
-    choices: tuple[str, ...]
+    choices: Mapping[str, str]
+    """Each value that it can take, with its words."""
     is_required: bool
     default: str
     """Empty unless a value is taken where none is given."""
@@ -92,7 +93,7 @@ def _field(name: str, kind: Kind, info: FieldInfo) -> Field:
         form=shown.form or "|".join(choices) or _FORMS.get(kind, "TEXT"),
         option="--" + (shown.option or name).replace("_", "-"),
         in_file=shown.in_file,
-        choices=choices,
+        choices=dict(zip(choices, shown.choices or map(str.capitalize, choices), strict=True)),
         is_required=info.is_required(),
         default=str(info.default) if has_default else "",
     )

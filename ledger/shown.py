@@ -13,5 +13,7 @@ class Shown:
     """What to enter, such as COLUMN or YYYY-MM-DD."""
     option: str | None = None
     """Its name on the command line, where that is not the field's own."""
+    choices: tuple[str, ...] = ()
+    """The words for each of its values in a form, in their order."""
     in_file: bool = False
     """The list is long, so the command line takes a file with one item on each line."""

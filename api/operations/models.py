@@ -1,13 +1,14 @@
 """Models: their figures, their report and their exports."""
 
 from functools import partial
-from typing import BinaryIO
+from typing import Annotated, BinaryIO
 
 from scoretrail.api.operations.call import Call
 from scoretrail.api.operations.operation import Download, Listing, operation
 from scoretrail.api.operations.portfolios import InPortfolio
 from scoretrail.ledger.formats.model_exports import ExportFormat
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.shown import Shown
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.services import catalogue
 
@@ -29,8 +30,8 @@ class Predicted(Frozen):
 
 
 class ModelExportRequest(Frozen):
-    format: ExportFormat
-    """PMML 4.4, one Python file, or SQL for a scorecard."""
+    format: Annotated[ExportFormat, Shown(choices=("PMML 4.4", "SQL", "One Python file"))]
+    """PMML and Python can hold any model, and SQL a scorecard."""
 
 
 class ModelExport(Frozen):

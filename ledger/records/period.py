@@ -15,8 +15,8 @@ from scoretrail.ledger.shown import Shown
 
 
 class Period(Frozen):
-    as_of: Annotated[str | None, Shown("As they stood on", "TIME")] = None
-    """Take the records as they stood at a time (UTC), at a day's end, or at block:NUMBER."""
+    as_of: Annotated[str | None, Shown("As they stood on", "TIME|block:N")] = None
+    """Take the records as they stood at a time (UTC), at a day's end, or at block:N."""
     since: Annotated[datetime.date | None, Shown("Originated from")] = None
     """The first origination date to take."""
     until: Annotated[datetime.date | None, Shown("Originated until")] = None

@@ -11,11 +11,15 @@ from scoretrail.ledger.shown import Shown
 class Reading(Frozen):
     """Answers to what a file may leave open. Each is needed only when a message asks for it."""
 
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None, Shown(choices=("Day, month, year", "Month, day, year"))
+    ] = None
     """Whether 01/02/2024 starts with the day or with the month."""
     date_format: Annotated[tuple[str, ...], Shown(form="[COLUMN=]FORMAT")] = ()
-    """A strptime format such as %m%Y, or `serial`. As COLUMN=FORMAT, it is for one column."""
-    decimal: Annotated[Literal[".", ","] | None, Shown("Decimal mark", "MARK")] = None
+    """A strptime format such as %m%Y, or serial. As COLUMN=FORMAT, it is for one column."""
+    decimal: Annotated[
+        Literal[".", ","] | None, Shown("Decimal mark", "MARK", choices=("Point", "Comma"))
+    ] = None
     """The decimal mark: a point or a comma."""
     encoding: Annotated[str | None, Shown(form="NAME")] = None
     """The text encoding, such as cp1252."""

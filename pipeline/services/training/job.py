@@ -42,7 +42,7 @@ class Reproduction(Frozen):
 
 class TrainingRequest(Horizon):
     recipe: Annotated[str, Shown(form="NAME")] = DEFAULT_RECIPE
-    """auto, scorecard, own, or a paper's."""
+    """How to train: auto, scorecard, own, or as a paper does."""
     effort: Effort = "standard"
     """How long the searches go on."""
     seed: int = 0
