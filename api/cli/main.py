@@ -71,7 +71,7 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
         "users": ("users", "Add, list and revoke users of the HTTP API."),
         "backup": ("admin", "Audit the whole home and save it, secrets included."),
         "restore": ("admin", "Restore a backup into a new home, and audit it."),
-        "chain": ("admin", "Show, deploy or share the registry; rotate its key."),
+        "chain": ("chain", "Show, deploy or share the registry; rotate its key."),
         "relay": ("serving", "Send to the chain what an interrupted command left waiting."),
         "repair": ("admin", "Derive altered indexes again, or accept an altered table."),
     },

@@ -11,7 +11,7 @@ from scoretrail.api.cli.commands import command, group
 from scoretrail.api.cli.keys import read_or_create_key
 from scoretrail.api.cli.output import Output
 from scoretrail.api.cli.session import Session
-from scoretrail.api.operations.installation import list_users
+from scoretrail.api.operations.users import list_users
 from scoretrail.ledger.admin import users
 from scoretrail.ledger.admin.users import User, UserRole
 from scoretrail.ledger.errors import BadInput

@@ -10,7 +10,7 @@ from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import command, group
 from scoretrail.api.cli.output import Output, printable
 from scoretrail.api.cli.session import Session
-from scoretrail.api.operations import installation
+from scoretrail.api.operations.witnesses import list_witnessed_logs, list_witnesses, public_keys
 from scoretrail.ledger.activity.log import Event
 from scoretrail.ledger.audit import cosigning, witnesses
 from scoretrail.ledger.audit.cosigning import WitnessedLog
@@ -24,7 +24,7 @@ app.add_typer(_witness, name="witness")
 @command(_witness, "key", remote=True)
 def key(session: Session) -> None:
     """Show this home's public key, as a lender's log and as a witness."""
-    keys = session.run(installation.public_keys)
+    keys = session.run(public_keys)
     session.say(keys, keys.key)
 
 
@@ -93,7 +93,7 @@ def restart(session: Session) -> None:
 @command(_witness, "list", remote=True)
 def listing(session: Session) -> None:
     """List this home's witnesses, and how each last answered."""
-    found = session.run(installation.list_witnesses).items
+    found = session.run(list_witnesses).items
     session.answer({"items": found}, lambda output, _: show_witnesses(output, found))
 
 
@@ -122,7 +122,7 @@ def logs(
     out: Annotated[Path | None, o.option("DIR", "Save the checkpoints there.", "--out")] = None,
 ) -> None:
     """As a witness: show each log's last checkpoint, and those that were refused."""
-    found = session.run(installation.list_witnessed_logs).read()
+    found = session.run(list_witnessed_logs).read()
     if out:
         out.mkdir(parents=True, exist_ok=True)
         for name, note in (pair for each in found for pair in each.files().items()):

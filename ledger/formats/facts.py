@@ -7,7 +7,7 @@ change each one.
 from collections.abc import Iterator
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import ConfigDict, Field, NonNegativeInt, model_validator
 
 from scoretrail.ledger.frozen import Frozen
 
@@ -64,6 +64,9 @@ SOURCES: dict[Source, str] = {"name": "by name", "values": "by values", "user": 
 
 class Fact(Frozen, Generic[T]):
     """With a source and no value, it says that the fact does not hold."""
+
+    # For each Fact[...], pydantic would read the source of every frame on the stack for docstrings.
+    model_config = ConfigDict(use_attribute_docstrings=False)
 
     value: T | None = None
     source: Source | None = None

@@ -1,8 +1,7 @@
-"""The installation itself: its chain, its users, its keys and its witnesses."""
+"""A home's witnesses, and the logs that it is a witness of."""
 
 from scoretrail.api.operations.call import Call
 from scoretrail.api.operations.operation import Listing, operation
-from scoretrail.ledger.admin import consortium, users
 from scoretrail.ledger.audit import cosigning, witnesses
 from scoretrail.ledger.frozen import Frozen
 
@@ -13,18 +12,6 @@ class PublicKeys(Frozen):
     name: str
     cosigning_key: str
     """As a witness."""
-
-
-@operation("GET", "/chain", "browse", narrows=True)
-def chain(call: Call) -> consortium.ChainStatus:
-    """The contracts' addresses, the head, and how many transactions are pending."""
-    return consortium.status(call.home)
-
-
-@operation("GET", "/users", "administer")
-def list_users(call: Call) -> Listing[users.User]:
-    """Everyone who has or had a token."""
-    return Listing.of(users.listing(call.home))
 
 
 @operation("GET", "/witnesses", "browse", narrows=True)
