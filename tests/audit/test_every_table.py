@@ -82,7 +82,7 @@ def changed(home, table, key, column, kind):
     }[kind]
     if kind is bytes and home.backends.database_url:
         new = "reverse(encode(tag, 'hex'))::bytea" if column == '"tag"' else flipped
-    last = f"SELECT {key} FROM {table} ORDER BY {column} DESC NULLS LAST LIMIT 1"
+    last = f"SELECT {key} FROM {table} ORDER BY {column} DESC NULLS LAST, {key} LIMIT 1"
     return f"UPDATE {table} SET {column} = {new} WHERE ({key}) = ({last})"
 
 

@@ -17,6 +17,7 @@ from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.signatures import address_of
 from scoretrail.ledger.home import Home
+from scoretrail.pipeline.services.exports import export_model
 from support import book, service
 from support.book import loans, register
 from support.checks import audit, verify
@@ -30,7 +31,8 @@ def error(message, code=-32000):
 
 def decide_and_prove(home):
     service.enrol(home)
-    service.approve(home, book.train(home))
+    service.approve(home, model_id := book.train(home))
+    export_model(home, model_id, "sql", "modeller")  # It is a general entry.
     [made] = service.decide(home, loans(1))
     anchor(home)
     kept = checkpoint(home)
