@@ -7,14 +7,10 @@ command line and the client each get their own words from a remote home too.
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
-
-from pydantic import BaseModel
 
 from scoretrail.ledger.errors import ScoretrailError
-from scoretrail.ledger.messages import COMMAND_LINE, Command, Message, Option, Wording
+from scoretrail.ledger.messages import COMMAND_LINE, Command, Option, Wording
 
-T = TypeVar("T")
 HEADER = "Scoretrail-Wording"
 ROUTES = {
     "checkpoint": "GET /v1/checkpoint",
@@ -48,18 +44,6 @@ class _Python(Wording):
 
 HTTP, PYTHON = _Http(), _Python()
 BY_NAME = {"http": HTTP, "python": PYTHON, "command-line": COMMAND_LINE}
-
-
-def reworded(result: T, wording: Wording) -> T:
-    """A copy of a use case's result, with every message in it put into this wording."""
-    copy: Any = result
-    if isinstance(result, Message):
-        copy = wording.text(result)
-    elif isinstance(result, BaseModel):
-        copy = result.model_copy(update={name: reworded(each, wording) for name, each in result})
-    elif type(result) is tuple or type(result) is list:
-        copy = type(copy)(reworded(each, wording) for each in copy)
-    return copy  # type: ignore[no-any-return]
 
 
 @contextmanager

@@ -46,7 +46,7 @@ def checkpoint(session: Session, out: o.Out) -> None:
 @command(app, "bundle", remote=True)
 def bundle(
     session: Session,
-    id: Annotated[str, o.argument("ID", "A record, model or decision.")],
+    id: Annotated[str, o.argument("ID", "A record, a model, a decision or a model's export.")],
     out: o.Out,
     request: auditing.BundleRequest,
 ) -> None:

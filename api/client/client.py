@@ -16,7 +16,7 @@ from scoretrail.api.http.imports import Registered
 from scoretrail.api.operations import exploring, models
 from scoretrail.api.operations.portfolios import InPortfolio
 from scoretrail.api.remote import path_of
-from scoretrail.api.wordings import PYTHON, errors_in, reworded
+from scoretrail.api.wordings import PYTHON, errors_in
 from scoretrail.ledger.formats.checkpoint import read_kept
 from scoretrail.ledger.verify.audit import AuditOptions
 from scoretrail.ledger.verify.verdict import Audit
@@ -127,4 +127,4 @@ class Client:
         typed = subject.id if isinstance(subject, Model) else subject
         keys = TrustedKeys.parse(log, witnesses)
         audit = self._connection.audit(AuditOptions(typed, kept, deep, keys=keys))
-        return reworded(audit, PYTHON)
+        return Audit.model_validate(audit.model_dump(context=PYTHON))

@@ -137,19 +137,17 @@ def _box(lineage: VerifiedLineage, steps: list[VerifiedStep], user: User, x: int
     if "size" in facts:
         size = sum(int(str(step.facts["size"])) for step in steps)
         # A batch also holds overrides, of any model's decisions.
-        nouns = (
+        one, many = (
             ("entry", "entries") if first.kind.startswith("decision-") else ("record", "records")
         )
-        detail = f"{size:,} {nouns[size != 1]}"
+        detail = f"{size:,} {one if size == 1 else many}"
         href += "#parts"
     if version := facts.get("record_version"):
         detail = f"{'took' if first.kind == 'snapshot' else 'brought'} version {version}"
     if len(steps) > 1 or "count" in facts:
         count = sum(int(str(step.facts.get("count", 1))) for step in steps)
-        title, note = (
-            "Batches" if first.kind == "batch" else title,
-            f"{count:,} batch{'es' * (count != 1)}",
-        )
+        title = "Batches" if first.kind == "batch" else title
+        note = "1 batch" if count == 1 else f"{count:,} batches"
         detail = f"{count:,} versions" if version else detail
         href = f"/lineage/{_holder(lineage, first)}#parts"
     status = worst(Verification(step.state, step.audited) for step in steps)

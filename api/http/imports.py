@@ -13,6 +13,7 @@ from scoretrail.api.web.uploads import ImportForm
 from scoretrail.ledger import request_batcher
 from scoretrail.ledger.errors import Problem
 from scoretrail.ledger.frozen import Frozen
+from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import imports, portfolios
 from scoretrail.ledger.records.imports import (
     ImportOptions,
@@ -23,7 +24,7 @@ from scoretrail.ledger.records.row_classifier import RowResult, RowStatus
 from scoretrail.ledger.records.summary import Summary
 from scoretrail.ledger.tapes.inference import revise_schema
 from scoretrail.ledger.tapes.options import Reading
-from scoretrail.ledger.tapes.tape import tape_of
+from scoretrail.ledger.tapes.tape import Tape, tape_of
 
 routes = router("Records")
 
@@ -47,14 +48,13 @@ class Registered(Summary):
 
 
 class _RecordResults(Watcher):
-    def __init__(self, request: Request, *, rejected_only: bool) -> None:
-        self.request, self._rejected_only = request, rejected_only
+    def __init__(self, *, rejected_only: bool) -> None:
+        self._rejected_only = rejected_only
         self.found: list[RecordResult] = []
 
     def classified(self, result: RowResult) -> None:
         if not self._rejected_only or (result.problems and len(self.found) < 1000):
             row, uid, status, version, _, faults, *_ = result
-            faults = problems.worded_for(self.request, faults) if faults else ()
             outcome = RecordResult(
                 row=row.number, uid=uid, status=status, version=version, problems=faults
             )
@@ -84,24 +84,25 @@ def register_records(
     The answer is 201, or 409 if all were duplicates or erased, or 200 for a dry run. In an
     amendment, a field that is left out keeps its value, and null empties it.
     """
-    outcomes = _RecordResults(request, rejected_only=False)
-    tape = tape_of(body.records, body.reading)
-    if body.definition is None and not body.roles.named:
-        known = portfolios.named(home, portfolio)
-        plain = all(getattr(body, name) == value for name, value in ImportOptions())
-        if (
-            plain
-            and len(body.records) <= request_batcher.MAX_RECORDS
-            and revise_schema(known.schema, body.roles, tape) == known.schema
-        ):
-            serve = partial(imports.import_together, home, known.id)
-            shared: request_batcher.RequestBatcher[RegistrationRequest, Summary] = (
-                request.app.state.batchers[known.id]
-            )
-            return _answer(
-                shared.ask(RegistrationRequest(tape, user.name, outcomes), serve), outcomes
-            )
-    return _answer(imports.import_tape(home, portfolio, tape, body, user.name, outcomes), outcomes)
+    outcomes, tape = _RecordResults(rejected_only=False), tape_of(body.records, body.reading)
+    if shared_id := _portfolio_to_share(home, portfolio, body, tape):
+        batcher = request.app.state.batchers[shared_id]
+        serve = partial(imports.import_together, home, shared_id)
+        summary = batcher.ask(RegistrationRequest(tape, user.name, outcomes), serve)
+    else:
+        summary = imports.import_tape(home, portfolio, tape, body, user.name, outcomes)
+    return _answer(request, summary, outcomes)
+
+
+def _portfolio_to_share(home: Home, name: str, body: Registration, tape: Tape) -> str | None:
+    """Its ID, if the request is small and only adds records. Such requests share a transaction."""
+    if body.definition is not None or body.roles.named:
+        return None
+    known = portfolios.named(home, name)
+    has_options = any(getattr(body, option) != usual for option, usual in ImportOptions())
+    if has_options or len(body.records) > request_batcher.MAX_RECORDS:
+        return None
+    return known.id if revise_schema(known.schema, body.roles, tape) == known.schema else None
 
 
 @routes.post("/portfolios/{portfolio}/imports", **_ANSWERS)
@@ -113,11 +114,10 @@ def upload_file(
     form: Annotated[ImportForm, Form(media_type="multipart/form-data")],
 ) -> Response:
     """Register a file's records, with the options of `scoretrail import`."""
-    options, outcomes = form.options(), _RecordResults(request, rejected_only=True)
+    options, outcomes = form.options(), _RecordResults(rejected_only=True)
     tape = form.tape(imports.expected(home, portfolio, options))
-    return _answer(
-        imports.import_tape(home, portfolio, tape, options, user.name, outcomes), outcomes
-    )
+    summary = imports.import_tape(home, portfolio, tape, options, user.name, outcomes)
+    return _answer(request, summary, outcomes)
 
 
 class _AllDuplicates(Registered):
@@ -132,11 +132,13 @@ class _Erased(_AllDuplicates):
     detail: str = "Nothing was registered: each record has been erased, or is already registered."
 
 
-def _answer(summary: Summary, outcomes: _RecordResults) -> Response:
-    remarks, faults = problems.worded_for(outcomes.request, (summary.remarks, summary.problems))
-    fields = dict(summary) | {"records": outcomes.found, "remarks": remarks, "problems": faults}
-    if summary.duplicates + summary.erased == summary.received and not summary.dry_run:
-        body = (_Erased if summary.erased else _AllDuplicates)(**fields).model_dump_json()
-        return Response(body, 409, media_type=problems.MEDIA_TYPE)
-    status = 201 if summary.registered + summary.amended and not summary.dry_run else 200
-    return Response(Registered(**fields).model_dump_json(), status, media_type="application/json")
+def _answer(request: Request, summary: Summary, outcomes: _RecordResults) -> Response:
+    answer_type, status, media_type = Registered, 200, "application/json"
+    if not summary.dry_run and summary.duplicates + summary.erased == summary.received:
+        answer_type = _Erased if summary.erased else _AllDuplicates
+        status, media_type = 409, problems.MEDIA_TYPE
+    elif not summary.dry_run and summary.registered + summary.amended:
+        status = 201
+    answer = answer_type(**dict(summary), records=tuple(outcomes.found))
+    body = answer.model_dump_json(context=problems.wording_of(request))
+    return Response(body, status, media_type=media_type)

@@ -90,7 +90,10 @@ def audit_against(call: Call, request: AuditRequest) -> Audit:
 
 @operation("GET", "/bundles/{id}", "evidence", "writes")
 def bundle(call: Call, id: str, request: BundleRequest) -> Bundle:
-    """What proves a record, model or decision offline. Save the body byte for byte."""
+    """What proves a record, model, decision or model's export offline.
+
+    Save the body byte for byte.
+    """
     from scoretrail.ledger.audit.bundles import pack
 
     packed = pack(call.home, id, request.wanted, with_model=not request.without_model)

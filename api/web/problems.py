@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -15,7 +15,6 @@ from scoretrail.ledger.errors import Finding, Problem
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.messages import Wording
 
-T = TypeVar("T")
 MEDIA_TYPE = "application/problem+json"
 _STATUS: dict[type[Exception], int] = {
     errors.Forbidden: 403,
@@ -52,11 +51,15 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
 
 
 def problem(
-    status: int, detail: str, headers: Mapping[str, str] | None = None, **more: Any
+    status: int,
+    detail: str,
+    headers: Mapping[str, str] | None = None,
+    wording: Wording = wordings.HTTP,
+    **more: Any,
 ) -> Response:
-    detail = detail.encode(errors="replace").decode()
+    detail = wording.text(detail).encode(errors="replace").decode()
     body = ProblemDetails(title=HTTPStatus(status).phrase, status=status, detail=detail, **more)
-    return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)
+    return Response(body.model_dump_json(context=wording), status, headers, MEDIA_TYPE)
 
 
 def status_and_detail(error: Exception) -> tuple[int, str]:
@@ -76,11 +79,6 @@ def wording_of(request: Request) -> Wording:
     return wordings.BY_NAME.get(request.headers.get(wordings.HEADER, ""), wordings.HTTP)
 
 
-def worded_for(request: Request, result: T) -> T:
-    """A use case's result, with its messages in the wording that the caller asks for."""
-    return wordings.reworded(result, wording_of(request))
-
-
 def answer(request: Request, error: Exception) -> Response:
     more: dict[str, Any] = {}
     if isinstance(error, RequestValidationError):
@@ -88,14 +86,12 @@ def answer(request: Request, error: Exception) -> Response:
         faults = [{**fault, "loc": fault["loc"][1:]} for fault in error.errors()]
         more = {"field": errors.invalid_request(faults).field}
     elif isinstance(error, errors.BadInput):
-        problems = worded_for(request, error.problems)
-        more = {"field": error.field, "advised": error.advised, "problems": problems}
+        more = {"field": error.field, "advised": error.advised, "problems": error.problems}
     elif isinstance(error, errors.IntegrityFailure):
-        findings = worded_for(request, error.findings)
-        more = {"type": "urn:scoretrail:integrity-failure", "findings": findings}
-    status, detail = worded_for(request, status_and_detail(error))
+        more = {"type": "urn:scoretrail:integrity-failure", "findings": error.findings}
+    status, detail = status_and_detail(error)
     retry = {"Retry-After": "5"} if isinstance(error, errors.Unavailable) else None
-    return problem(status, detail, getattr(error, "headers", retry), **more)
+    return problem(status, detail, getattr(error, "headers", retry), wording_of(request), **more)
 
 
 def install(app: FastAPI) -> None:
