@@ -14,6 +14,7 @@ from scoretrail.pipeline.core.bin_statistics import (
     group_log_odds,
     least_log_odds,
 )
+from scoretrail.pipeline.core.font_cache import quiet_matplotlib
 from scoretrail.pipeline.features.directions import trend_of
 from scoretrail.pipeline.features.encoding import level_risks
 from scoretrail.pipeline.features.joint_gaps import shared_weights
@@ -220,7 +221,8 @@ def _splits(
     max_bins: int,
     min_share: float,
 ) -> Floats:
-    from optbinning import OptimalBinning  # slow to load, and only training needs it
+    with quiet_matplotlib():
+        from optbinning import OptimalBinning  # Slow to load, and only training needs it.
 
     distinct = np.unique(values).astype(float)
     if len(distinct) < 2 or bad.min() == bad.max():

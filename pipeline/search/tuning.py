@@ -8,6 +8,7 @@ import numpy as np
 from skopt import Optimizer
 from skopt.space import Integer, Real
 
+from scoretrail.pipeline.core.font_cache import quiet_matplotlib
 from scoretrail.pipeline.learners.learner import Learner
 from scoretrail.pipeline.search.trials import Params, Trials
 
@@ -124,7 +125,7 @@ def evolve(
     a Dask cluster on every interface and hides failed pipelines.
     """
     # Importing TPOT asks the package index for updates, and it has no setting against that.
-    with mock.patch("update_checker.update_check"):
+    with mock.patch("update_checker.update_check"), quiet_matplotlib():
         import tpot
     from ConfigSpace import ConfigurationSpace, Float, Integer
 

@@ -40,8 +40,8 @@ def test_training_is_silent_offline_and_tidy(tmp_path):
     room = tmp_path / "room"
     room.mkdir()
     places = ("HOME", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME")
-    # TPOT and OptBinning import matplotlib, which keeps a list of the machine's fonts.
-    settings = {"OMP_NUM_THREADS": "2", "MPLCONFIGDIR": str(tmp_path / "matplotlib")}
+    # TPOT and OptBinning import matplotlib, which here has nowhere to keep its list of fonts.
+    settings = {"OMP_NUM_THREADS": "2", "MPLCONFIGDIR": f"{os.devnull}/matplotlib"}
     done = subprocess.run(
         [sys.executable, "-c", SCRIPT],
         cwd=room,
