@@ -5,7 +5,8 @@ label in the console. So a `Message` keeps its parts, and a `Wording` turns them
 text. No finished text is ever parsed, so a user's value that looks like a flag stays as it is.
 
 A message is also a string, in the command line's wording. That is what is left of it in an
-f-string, in a model's plain `str` field, and in whatever is stored for good, such as a report.
+f-string, in a model's plain `str` field, and in whatever is stored for good. So a report's own
+sentences are no messages, and name an option in plain words.
 """
 
 import shlex

@@ -136,7 +136,7 @@ class LoanAges:
                     if self.schema.tape_date
                     else Message(
                         "Defaults have all but stopped by then, so later dates do not age the "
-                        "book. If the tape is newer, give {option.tape_date}."
+                        "book. If the tape is newer, give its {option.tape_date}."
                     )
                 )
                 said.append(

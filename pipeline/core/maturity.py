@@ -1,7 +1,6 @@
 """What a report says about the ages of the loans. Imports no machine learning."""
 
 from scoretrail.ledger.frozen import Frozen
-from scoretrail.ledger.messages import MessageText
 
 
 class VintageCounts(Frozen):
@@ -31,6 +30,6 @@ class VintageCounts(Frozen):
 
 
 class MaturityReport(Frozen):
-    horizon: MessageText
+    horizon: str
     """What the PD is the probability of, and which loans were old enough to show it."""
     periods: list[VintageCounts] = []

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from scoretrail.ledger.messages import Message
 from scoretrail.pipeline.automl.model_selector import YARDSTICKS
 from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Floats
@@ -163,10 +162,8 @@ def cautions(
         cause = (
             "The stated long-run rate makes that gap, so judge its source."
             if is_stated
-            else Message(
-                "The bad rate may be shifting, or the newest loans may not have had time to "
-                "default, which {option.window} or {option.until} would mend."
-            )
+            else "The bad rate may be shifting, or the newest loans may not have had time to "
+            "default. Training with a window, or only on older loans, would mend that."
         )
         yield (
             f"The mean PD on the test rows is {metrics.mean_pd:.1%} but {metrics.bad_rate:.1%} "

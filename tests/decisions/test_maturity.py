@@ -72,6 +72,25 @@ def test_the_mean_pd_is_true_although_young_loans_are_open(home, cli):
     assert cli(home, "reproduce", windowed)["outcome"] == "reproduced"
 
 
+def test_a_stored_report_gives_its_advice_in_words_that_fit_every_way_in(home):
+    rows = running_book(1500, oldest=72)[0]
+    for row in rows:
+        row["closed_on"] = row.pop("default_date")
+    tape_date = datetime.date(2025, 3, 31)
+    book.register(home, rows, roles=ROLES.model_copy(update={"tape_date": tape_date}))
+    lag, late = "with the fact closed_on.lag=DAYS.", "give a later tape date."
+    cautions = evaluation_of(home, book.train(home, window=18, outcome_date="closed_on")).cautions
+    assert all(any(each.endswith(advice) for each in cautions) for advice in (lag, late))
+
+    shifting = evaluation_of(home, book.train(home, all_vintages=True)).cautions
+    assert any("Training with a window, or only on older loans" in each for each in shifting)
+
+    undated = [{name: row[name] for name in ("loan_id", "debt_ratio", "status")} for row in rows]
+    book.register(home, undated, "undated")
+    horizon = evaluation_of(home, book.train(home, "undated")).maturity.horizon
+    assert "Name the portfolio's date column" in horizon
+
+
 def test_a_book_with_nothing_mature_is_told_how_to_go_on(home):
     book.register(home, running_book(1500, oldest=24)[0], roles=ROLES)
     with pytest.raises(BadInput, match="--window MONTHS"):

@@ -8,7 +8,7 @@ import orjson
 
 from scoretrail.ledger.formats.maturity import Window
 from scoretrail.ledger.formats.values import is_numeral
-from scoretrail.ledger.messages import Message, Option
+from scoretrail.ledger.messages import Option, Wording
 from scoretrail.ledger.records.maturity import LoanAges, month_of
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.maturity import MaturityReport, VintageCounts
@@ -17,6 +17,13 @@ MAX_PERIODS, MAX_MONTHS = 12, 120
 _WIDTHS = (1, 3, 12, 24, 60, 120_000)
 """The months that a period may span. The last takes in every date."""
 _OUTCOMES = {True: "bad", False: "good", None: "open"}
+
+
+class _ReportWording(Wording):
+    """A report is stored once and shown by every way in, so it names an option in plain words."""
+
+    def option(self, option: Option) -> str:
+        return option.field.replace("_", " ")
 
 
 @dataclass
@@ -89,7 +96,7 @@ def cautions_on_dates(snapshot: VerifiedSnapshot, ages: LoanAges) -> list[str]:
     if maturity is None or window is None:
         return []
     dated = window.outcome_date
-    cautions = ages.dates_beyond(dated)
+    cautions = [_ReportWording().text(each) for each in ages.dates_beyond(dated)]
     if maturity.undated_as_bad and (undated := ages.undated_defaults(dated, str(maturity.until))):
         cautions.append(f"{undated:,} defaults have no {dated}, and count as within the window.")
     known = snapshot.schema.column(dated).known
@@ -99,12 +106,8 @@ def cautions_on_dates(snapshot: VerifiedSnapshot, ages: LoanAges) -> list[str]:
         and not known.lag.source
     ):
         cautions.append(
-            Message(
-                "{dated} is taken for the day of default itself. If it comes later or earlier, "
-                "say by how many days with {lag}.",
-                dated=dated,
-                lag=Option("fact", f"{dated}.lag=DAYS"),
-            )
+            f"{dated} is taken for the day of default itself. If it comes later or earlier, say by "
+            f"how many days with the fact {dated}.lag=DAYS."
         )
     return cautions
 
@@ -141,8 +144,8 @@ def _horizon(snapshot: VerifiedSnapshot, ages: LoanAges) -> str:
     if ages.run_off():
         return f"{whole_life} Young vintages were kept on request, with only their early outcomes."
     if snapshot.context.immature and ages.origination is None:
-        return whole_life + Message(
-            " With no date of origination, young vintages cannot be left out. Name one with "
-            "{option.date}, or the open loans will bias the PDs."
+        return (
+            f"{whole_life} With no date of origination, young vintages cannot be left out. Name "
+            "the portfolio's date column, or the open loans will bias the PDs."
         )
     return whole_life
