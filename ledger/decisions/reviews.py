@@ -26,6 +26,7 @@ from scoretrail.ledger.formats.approvals import (
     Rollback,
 )
 from scoretrail.ledger.formats.ethereum import read_header
+from scoretrail.ledger.formats.kinds import CORE_KINDS
 from scoretrail.ledger.formats.manifests import Model
 from scoretrail.ledger.formats.moments import (
     EPOCH,
@@ -169,7 +170,8 @@ def live(home: Home, name: str, moment: str | None = None) -> Live:
             known = {change.id: change for change in changes}
             return present(home, db, portfolio, [known.get(c.id, c) for c in in_force or changes])
     with load_evidence(home) as evidence, home.database.reading() as db:
-        end = evidence.history.block_at(at)
+        # Other entries are read only while the log trails them, so they must not sway the answer.
+        end = evidence.history.block_at(at, CORE_KINDS)
         if isinstance(at, int):
             at = _time_of_block(home, min(at, evidence.history.head))
         before = [change for change in changes if change.anchor and change.anchor.block <= end]

@@ -82,7 +82,7 @@ def history(home: Home, db: Connection, extent: Extent, head: tuple[int, bytes])
     wanted, found = {leaf.manifest_id for leaf in picked}, state.history(home.registry)
     blocks = {leaf.block: bytes.fromhex(leaf.block_hash) for leaf in picked}
     # Whether a moment is in doubt shows only at the blocks where the clock went back.
-    for block in (n for each in state.times.setbacks for n in (each.block - 1, each.block)):
+    for block in state.times.around_setbacks():
         blocks.setdefault(block, home.chain.block_hash(block))
     hashes: dict[int, bytes] = {}
     for read in _read(home, state, blocks):
@@ -107,9 +107,9 @@ def _require_complete(events: Sequence[Event], state: LogState, *, with_records:
 
 def _read(home: Home, state: LogState, blocks: Mapping[int, bytes]) -> Iterator[History]:
     """One for each block, in order."""
-    cache, addresses = home.read_blocks, home.registry.markers
+    cache, markers = home.read_blocks, home.registry.markers
     known = {number: cache.get(hash) for number, hash in sorted(blocks.items())}
-    fresh = home.chain.numbered([number for number in known if not known[number]], addresses)
+    fresh = home.chain.numbered([number for number in known if not known[number]], markers)
     for number, read in known.items():
         if read is None:
             start = History(home.registry, deployed=state.deployed, keys=state.keys)

@@ -17,12 +17,12 @@ from scoretrail.ledger.formats.checkpoint import log_fork
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.kinds import parse_manifest
 from scoretrail.ledger.formats.legacy.headers import headers_of_old_bundle
-from scoretrail.ledger.formats.manifests import NOTHING, GeneralManifest, Manifest
+from scoretrail.ledger.formats.manifests import GeneralManifest, Manifest
 from scoretrail.ledger.formats.notes import Note, TreeHead
 from scoretrail.ledger.formats.stored import Anchor, Entry, M
 from scoretrail.ledger.formats.transparency import ProvedLeaf, leaf_prefix, unhexed
 from scoretrail.ledger.verify.history import Event, event_of, registry_logs, time_of
-from scoretrail.ledger.verify.inspection import require_agreement
+from scoretrail.ledger.verify.inspection import fault_in_link, require_agreement
 from scoretrail.ledger.verify.timing import BlockTimes
 from scoretrail.ledger.verify.trust import Trust, Vouched, vouch
 
@@ -121,14 +121,21 @@ class Anchored(ProvedBlocks):
         manifest = self._manifests.get(id)
         if not isinstance(manifest, cls):
             refuse("manifest-missing", id, f"The bundle lacks this {cls.__name__.lower()}.")
+        entry = Entry(0, id, manifest, self.events[id].anchor)
         if id not in self._used:
             self._used.add(id)
-            for link in manifest.links:
-                if self.lookup(link, Manifest).portfolio_id not in (manifest.portfolio_id, NOTHING):
-                    refuse("link-broken", id, "It follows from a manifest of another portfolio.")
-        return Entry(0, id, manifest, self.events[id].anchor)
+            self._check_links(entry)
+        return entry
 
-    def lookup(self, id: str, cls: type[M]) -> M:
+    def _check_links(self, entry: Entry[Manifest]) -> None:
+        manifest = entry.manifest
+        for link in manifest.links:
+            if fault := fault_in_link(entry, self.require(link, Manifest)):
+                refuse("link-broken", entry.id, fault)
+        if isinstance(manifest, GeneralManifest) and (fault := manifest.fault(self._lookup)):
+            refuse("link-broken", entry.id, fault)
+
+    def _lookup(self, id: str, cls: type[M]) -> M:
         return self.require(id, cls).manifest
 
     def take_erasure(self, cls: type[Manifest], erased: bytes, batch: Manifest, code: str) -> None:
@@ -162,8 +169,6 @@ def proved_entry(anchored: Anchored, bundle: Bundle) -> dict[str, JsonValue]:
     """Check the general entry that is a bundle's subject, and return its fields."""
     entry = anchored.require(bundle.subject_id, GeneralManifest)
     manifest = entry.manifest
-    if fault := manifest.fault(anchored.lookup):
-        refuse("link-broken", entry.id, fault)
     proved_files(entry, bundle)
     fields = manifest.model_dump(mode="json", exclude=set(manifest.hidden_fields))
     return {**fields, "kind": manifest.kind, "time": str(anchored.events[entry.id].anchor.time)}

@@ -21,7 +21,7 @@ from scoretrail.ledger.formats.manifests import (
 from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.verify.approvals import check_approvals, check_keys_and_policies
 from scoretrail.ledger.verify.decisions import DecisionVerifier, Rescore
-from scoretrail.ledger.verify.inspection import Inspection
+from scoretrail.ledger.verify.inspection import Inspection, fault_in_link
 from scoretrail.ledger.verify.log_check import ALTERED
 from scoretrail.ledger.verify.provenance import declared_model, sound_provenance
 from scoretrail.ledger.verify.records import RecordVerifier
@@ -101,9 +101,8 @@ class EntryCheck:
         by_portfolio[portfolio_id][entry.id] = entry
         for id in entry.manifest.links:
             if linked := self._inspection.entry(id, Manifest):
-                if linked.manifest.portfolio_id not in (portfolio_id, NOTHING):
-                    message = f"This {entry.manifest.kind} follows from another portfolio's {id}."
-                    self._inspection.note("link-broken", entry.id, message)
+                if fault := fault_in_link(entry, linked):
+                    self._inspection.note("link-broken", entry.id, fault)
                 if id not in self.settled:
                     self._gather(linked, by_portfolio)
 

@@ -93,11 +93,19 @@ class History:
             if event.kind in kinds and arguments.items() <= event.arguments.items()
         ]
 
-    def block_at(self, moment: datetime.datetime | int) -> int:
-        """The last block that counts at a moment. Raises Conflict if the times are in doubt."""
+    def block_at(self, moment: datetime.datetime | int, kinds: Collection[str] = ()) -> int:
+        """The last block that counts at a moment. Raises Conflict if the times are in doubt.
+
+        With `kinds`, other entries count only where they show that the clock went back.
+        """
         if isinstance(moment, int):
             return moment
-        anchors, clock = [event.anchor for event in self.events.values()], now()
+        around_setbacks, clock = self.times.around_setbacks(), now()
+        anchors = [
+            event.anchor
+            for event in self.events.values()
+            if not kinds or event.kind in kinds or event.anchor.block in around_setbacks
+        ]
         last = max((each.block for each in anchors if each.time <= moment), default=-1)
         # The answer is in doubt if a block before `last` is dated after the moment, or if the
         # next block is dated in the future. A future date on an earlier block is plainly wrong.
@@ -208,26 +216,35 @@ class History:
             logs = registry_logs(self.registry, ethereum.logs_of(receipt))
             if not logs:
                 continue
-            is_ours = self._is_ours(transaction)
+            is_ours = self._is_sent_by(transaction, (self.registry.account, *self.keys))
             if len(self.deployed) < len(NAMES):
                 self._note_deployment(transaction, header.number)
             anchor = Anchor(
                 transaction=keccak(transaction).hex(), block=header.number, time=time_of(header)
             )
             for contract, log in logs:
-                if contract == GENERAL:
-                    if not is_ours:
-                        continue  # Anyone can emit a log that has our topic.
-                    _require_general_entry(transaction)
+                if contract == GENERAL and not (is_ours and is_general_entry(transaction)):
+                    self._require_sent_by_another(transaction)
+                    continue
                 if event := event_of(self.registry, contract, log, anchor, order):
                     self._add_event(event, is_ours)
                 order += 1
 
-    def _is_ours(self, transaction: bytes) -> bool:
+    def _is_sent_by(self, transaction: bytes, own_keys: Collection[str]) -> bool:
         if self.registry.embedded:
             return True  # Nobody else can reach it.
         sent = ethereum.read_transaction(transaction)
-        return sent is not None and sent.sender in (self.registry.account, *self.keys)
+        return sent is not None and sent.sender in own_keys
+
+    def _require_sent_by_another(self, transaction: bytes) -> None:
+        """Anyone can emit a log that has our topic, so only our present key is blamed for one.
+
+        A key that was replaced may have been stolen, and must not be able to fail the ledger.
+        """
+        present_key = self.keys[-1] if self.keys else self.registry.account
+        if self._is_sent_by(transaction, [present_key]):
+            message = "This transaction imitates a general entry, with the code of no release."
+            raise IntegrityFailure.of("contract-substituted", keccak(transaction).hex(), message)
 
     def _note_deployment(self, transaction: bytes, block: int) -> None:
         """A registry counts as deployed only by a transaction with exactly a release's code."""
@@ -266,8 +283,8 @@ def registry_logs(
 ) -> list[tuple[ContractName, ethereum.Log]]:
     """The logs of the registries, and those that claim to be this installation's general entries.
 
-    A general entry is known by its topic, whatever address emitted it. So there is no other
-    contract in which an operator could keep entries that a bundle shows and an audit misses.
+    A general entry is known by its topic, since each comes from a new address. A bundle has no
+    transactions, so only an audit checks who sent one and which code it ran.
     """
     contracts = {address: name for name, address in registry.addresses.items()}
     found: list[tuple[ContractName, ethereum.Log]] = []
@@ -285,12 +302,6 @@ def is_general_entry(transaction: bytes) -> bool:
     if sent is None or sent.created is None:
         return False
     return any(sent.data.startswith(build.bytecode) for build in released_builds(GENERAL))
-
-
-def _require_general_entry(transaction: bytes) -> None:
-    if not is_general_entry(transaction):
-        message = "This transaction imitates a general entry, with the code of no release."
-        raise IntegrityFailure.of("contract-substituted", keccak(transaction).hex(), message)
 
 
 def event_of(

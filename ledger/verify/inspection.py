@@ -12,7 +12,15 @@ from scoretrail.ledger.errors import Finding, IntegrityFailure, ScoretrailError,
 from scoretrail.ledger.formats import artefacts, exact_json
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.kinds import KINDS
-from scoretrail.ledger.formats.manifests import Manifest, Model, Run, Snapshot
+from scoretrail.ledger.formats.manifests import (
+    NOTHING,
+    GeneralManifest,
+    Manifest,
+    Model,
+    Run,
+    SchemaVersion,
+    Snapshot,
+)
 from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.messages import Command, Message
 from scoretrail.ledger.verify.evidence import Evidence
@@ -209,6 +217,21 @@ def require_agreement(manifest: Manifest, event: Event) -> None:
                 expected,
                 observed,
             )
+
+
+def fault_in_link(entry: Entry[Manifest], linked: Entry[Manifest]) -> str | None:
+    """An entry follows only from entries of its own portfolio, or of none, that came before it.
+
+    The registries see to that order for their own kinds. A schema is exempt from it: it may be
+    another installation's, whose transaction a reorganisation can put later.
+    """
+    own, other = entry.manifest, linked.manifest
+    if other.portfolio_id not in (own.portfolio_id, NOTHING):
+        return f"This {own.kind} follows from another portfolio's {linked.id}."
+    needs_order = isinstance(own, GeneralManifest) and not isinstance(other, SchemaVersion)
+    if needs_order and entry.anchor and linked.anchor and entry.anchor.block < linked.anchor.block:
+        return f"This {own.kind} was committed before the {other.kind} that it follows from."
+    return None
 
 
 class _Figures(BaseModel):

@@ -119,8 +119,11 @@ class ComputedLog:
         can_compare = stored.size >= self.base.size and (is_on_chain or history.registry.embedded)
         if can_compare and self.departure(stored.tree_head):
             yield Finding.of(ALTERED, "log", "The stored log has other entries than the chain.")
+        # An entry that is said to wait must be shown, so that an audit reports it as pending.
+        unsent = {row.id for row in self._index.manifests if row.block is None}
+        waiting = unsent & self._index.pending
         for leaf in self._undone:
-            if leaf.manifest_id not in self.leaves and leaf.manifest_id not in self._index.pending:
+            if leaf.manifest_id not in self.leaves and leaf.manifest_id not in waiting:
                 message = "The log holds this entry, but the chain does not."
                 yield Finding.of(ALTERED, leaf.manifest_id, message)
 

@@ -47,6 +47,10 @@ class BlockTimes:
         if others:
             yield f"The clock went back by less at {len(others):,} more blocks."
 
+    def around_setbacks(self) -> set[int]:
+        """Each block at which the clock went back, and its parent."""
+        return {block for each in self.setbacks for block in (each.block - 1, each.block)}
+
     def latest(self, start: Anchor, end: Anchor) -> float:
         """The latest time of any block from `start` to `end`. The clock may have gone back."""
         before_setbacks = [

@@ -17,6 +17,7 @@ from scoretrail.ledger.chain.storage import Storage
 from scoretrail.ledger.decisions import anchoring, log, reviews
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.notes import Note
+from scoretrail.ledger.formats.transparency import Leaf
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.queries.lineage import lineage
@@ -285,6 +286,20 @@ def test_a_log_outlives_a_reorganisation(open_home, anvil):
     assert codes(audit(home, uid, checkpoints=[kept, after], keys=keys)) == ("verified",)
     assert codes(verify(pack(home, uid), kept, after, keys=keys)) == ("verified",)
     assert following.rebuild(home).tree_head == after.log_head
+
+
+def test_a_server_cannot_excuse_a_leaf_with_no_event_by_saying_that_it_waits(open_home, anvil):
+    home, id = open_home(node=anvil), "11" * 32
+    book.register(home, book.loans(1))
+    size = checkpoint(home).log_head.size
+    invented = Leaf(position=size, manifest_id=id, block=1, block_hash=id, general=0, records=0)
+
+    @contextmanager
+    def lying(wanted):
+        with indexes.load_index(home, wanted) as (index, source):
+            yield index._replace(pending={id}, log=index.log._replace(undone=[invented])), source
+
+    assert book.found(audit_source(lying, AuditOptions())) == {("log-altered", id)}
 
 
 def test_a_busy_server_anchors_once_an_interval_unless_an_audit_waits(live, monkeypatch):

@@ -10,8 +10,10 @@ from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.chain.signing import signed_transaction
 from scoretrail.ledger.chain.storage import Storage
+from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.abi import encode_call
-from scoretrail.ledger.formats.manifests import NOTHING, Batch
+from scoretrail.ledger.formats.encoding import manifest_id
+from scoretrail.ledger.formats.manifests import NOTHING, Batch, Model, Run
 from scoretrail.ledger.formats.model_exports import ModelExport
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.queries import explorer, lookup
@@ -157,3 +159,32 @@ def test_entries_from_before_and_after_a_rotation_are_the_installations_own(trai
     rotate(trained.home, "admin")
     ids.append(export_model(trained.home, trained.model_id, "sql", "a").id)
     assert [each.id for each in trained.home.history().of("model-export")] == ids
+
+
+def test_a_key_that_was_replaced_cannot_fail_the_ledger_by_an_imitation(open_home, anvil):
+    home = open_home(node=anvil)
+    book.register(home, book.loans(3))
+    stolen = home.key_of(home.registry.account)
+    with pytest.raises(Unavailable, match="Fund it") as refusal:
+        rotate(home, "admin")
+    anvil.fund(str(refusal.value).split()[2])
+    successor = rotate(home, "admin").key.removeprefix("0x")
+    send(home, stolen, imitation_code(home))
+    assert codes(audit(home, checkpoints=[checkpoint(home)])) == ("verified",)
+    send(home, home.key_of(successor), imitation_code(home))
+    assert codes(audit(home)) == ("failed", "contract-substituted")
+
+
+def test_a_general_entry_cannot_come_before_what_it_follows_from(trained):
+    home = trained.home
+    with home.writing() as db:
+        [model] = entries.find(db, Model)
+        run = entries.linked(db, Run, model.manifest.run_id).manifest
+        run_id = outbox.enqueue(db, run.model_copy(update={"nonce": NOTHING})).id
+    later = model.manifest.model_copy(update={"run_id": run_id})
+    [id] = claim_exports(home, manifest_id(later.kind, later.body()))
+    with home.writing() as db:
+        outbox.enqueue(db, later)
+    assert book.found(audit(home, id)) == book.found(audit(home)) == {("link-broken", id)}
+    with pytest.raises(IntegrityFailure, match=f"link-broken {id}"):
+        pack(home, id)

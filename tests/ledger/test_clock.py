@@ -65,7 +65,6 @@ def test_approval_on_a_node_whose_clock_is_ahead(open_home, anvil):
         service.decide(home, [SAFE])
 
 
-@pytest.mark.usefixtures("log_never_trails")
 def test_the_present_after_one_write_with_the_clock_a_day_ahead(live, clock):
     home = live.home
     write_with(clock, home, days=1)
