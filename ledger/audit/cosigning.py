@@ -5,7 +5,7 @@ It sees sizes and hashes, and nothing of what the log holds.
 
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -72,7 +72,7 @@ def add_checkpoint(home: Home, logs: Sequence[PublicKey], body: bytes) -> Answer
     with home.database.writing("no-manifest") as db:
         own = witnessed.c.origin == note.origin
         kept = db.scalar(select(witnessed.c.note).where(own, ~witnessed.c.is_reset))
-        last = Note.parse(kept).head if kept else TreeHead(0, merkle.joined([]))
+        last = Note.parse(kept).head if kept else TreeHead(0, merkle.EMPTY_ROOT)
         if refusal := _refusal(request, last):
             is_at_odds = last.size in (request.old, note.head.size) and note.head != last
             if not (kept and is_at_odds):
@@ -142,19 +142,17 @@ def _keep_conflict(db: Connection, kept: Note, offered: Note) -> None:
         db.execute(insert(refusals).values(id=id, time=now().timestamp(), **row))
 
 
-def _conflicts(db: Connection, origin: str) -> list[Conflict]:
+def _conflicts(db: Connection, origin: str) -> Iterator[Conflict]:
     rows = db.execute(select(refusals).where(refusals.c.origin == origin).order_by(refusals.c.time))
-    return [
-        Conflict(
+    for row in rows:
+        kept, offered = Note.parse(row.kept).head.size, Note.parse(row.offered).head.size
+        yield Conflict(
             time=row.time,
             kept=row.kept,
             offered=row.offered,
             is_proved=kept == offered,
             summary=_summary(kept, offered),
         )
-        for row in rows
-        for kept, offered in [(Note.parse(row.kept).head.size, Note.parse(row.offered).head.size)]
-    ]
 
 
 def _summary(kept: int, offered: int) -> str:

@@ -20,14 +20,13 @@ class _Index(NamedTuple):
     what: str
     is_whole: Callable[[Connection, str | None], bool]
     rebuild: Callable[[Connection], None]
-    advice: str = ""
 
 
 def findings(home: Home, db: Connection, portfolio_id: str | None) -> Iterator[Finding]:
     """They mean something only where the rows themselves have passed an audit."""
     for index in _indexes(db):
         if not index.is_whole(db, portfolio_id):
-            yield _finding(index.table, index.what, index.advice)
+            yield _finding(index.table, index.what)
     if not application_index.is_whole(home, db, portfolio_id):
         yield _finding("applications", "The index of loans that have no key", _ERASE_AGAIN)
     for table in sorted(following.altered_tables(home, db)):

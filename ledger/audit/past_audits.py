@@ -16,7 +16,7 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select, unio
 
 from scoretrail.ledger.errors import Finding, Unavailable
 from scoretrail.ledger.formats.blocks import Registry
-from scoretrail.ledger.formats.moments import now
+from scoretrail.ledger.formats.moments import moment_at, now
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.messages import KEEP_PARTS
@@ -110,7 +110,7 @@ def passed(db: Connection) -> dict[str, Pass]:
     """By the ID of what passed, of its portfolio, or LEDGER. None counts on a chain in doubt."""
     if any(each.finding.code.startswith(_OF_THE_CHAIN) for each in standing(db)):
         return {}
-    return {row.subject: Pass(row.block, _moment(row.time)) for row in db.execute(select(passes))}
+    return {row.subject: Pass(row.block, moment_at(row.time)) for row in db.execute(select(passes))}
 
 
 def _write(home: Home, keep: Callable[[Connection], None], *, vital: bool) -> None:
@@ -179,7 +179,7 @@ def _add_failures(
     }
     unlisted = "The audit had more findings than it lists, and some are in this entry."
     if len(findings) == MAX_FINDINGS:
-        listed = {key: Finding.of(key[1], key[0], unlisted) for key in blamed} | listed
+        listed = {(id, code): Finding.of(code, id, unlisted) for id, code in blamed} | listed
     rows = [
         {
             "subject": finding.subject,
@@ -207,7 +207,3 @@ def _clear(db: Connection, keys: Sequence[tuple[str, str]]) -> None:
     one = failures.c.subject == bindparam("id"), failures.c.code == bindparam("fault")
     if keys:
         db.execute(delete(failures).where(*one), [{"id": id, "fault": code} for id, code in keys])
-
-
-def _moment(seconds: float) -> datetime.datetime:
-    return datetime.datetime.fromtimestamp(seconds, datetime.UTC)

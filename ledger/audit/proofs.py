@@ -37,7 +37,7 @@ def in_batch(db: Connection, row: StoredDecision) -> tuple[Entry[DecisionBatch],
     batch = entries.linked(db, DecisionBatch, row.batch)
     first, size = batch.manifest.first, batch.manifest.size
     ids = decisions.ids_numbered(db, row.portfolio_id, first, size)
-    nodes = [leaf_hash(ids.get(number, NOTHING)) for number in range(first, first + size)]
+    nodes = [leaf_hash(ids.get(number, NOTHING)) for number in batch.manifest.numbers]
     return batch, hexes(merkle.inclusion_path(nodes, row.number - first))
 
 

@@ -15,7 +15,7 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.store.subjects import get_decision
 from scoretrail.ledger.verify.receipt import verify_receipt
 from scoretrail.ledger.verify.trust import Trust
-from scoretrail.ledger.verify.witnesses import UNWITNESSED, TrustedKeys
+from scoretrail.ledger.verify.witnesses import TrustedKeys
 
 
 def pack_receipt(home: Home, typed: str) -> Receipt:
@@ -42,7 +42,7 @@ def require_sound(receipt: Receipt, keys: TrustedKeys | None = None) -> list[str
     result = verify_receipt(*Receipt.read(receipt.encode()), Trust([receipt.checkpoint], keys))
     if result.verdict == "failed":
         raise IntegrityFailure(result.findings)
-    if others := [str(each) for each in result.findings if each.code != UNWITNESSED]:
+    if others := [str(each) for each in result.findings if each.code != "not-witnessed"]:
         raise Unavailable(f"The receipt would not verify: {others[0]}")
     return [each.subject for each in result.findings]
 
@@ -66,10 +66,8 @@ def _packed(home: Home, typed: str, signed: Checkpoint) -> Receipt:
                     "The decision was made by release 0.1.0, which did not record a notice apart "
                     "from the rest. Only its bundle can prove it."
                 )
-            (batch, path), (salt, content) = (
-                in_batch(db, row),
-                opened_notice(row.body, sealed, row.salt),
-            )
+            batch, path = in_batch(db, row)
+            salt, content = opened_notice(row.body, sealed, row.salt)
             batches.append(batch)
             told.append(
                 {

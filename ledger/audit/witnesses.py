@@ -29,8 +29,11 @@ from scoretrail.ledger.store.cosignatures import StoredWitness
 from scoretrail.ledger.transparency.following import follow
 from scoretrail.ledger.verify.transparency import LogState
 
+State = Literal["cosigning", "absent", "refusing", "new", "paused"]
 MAX_WITNESSES = 32
 _SECONDS = 3
+_LOCK_SECONDS = 4 * _SECONDS
+"""Longer than another process takes to ask, which is three requests at most."""
 _FAULTS = {
     403: "It does not trust this log's key.",
     404: "It does not know this log. Its operator must add the key from `scoretrail witness key`.",
@@ -45,7 +48,7 @@ class WitnessView(Frozen):
     name: str
     key: str
     url: str
-    state: Literal["cosigning", "absent", "refusing", "new", "paused"]
+    state: State
     cosigned: datetime.datetime | None
     entries: int
     """In the last checkpoint that it cosigned."""
@@ -89,7 +92,7 @@ def resume(home: Home) -> list[WitnessView]:
 
 def restart(home: Home) -> Restart:
     """Go on under a new key, since a witness has cosigned entries that the log has lost."""
-    with home.database.lock("witnesses", wait=4 * _SECONDS) as held:
+    with home.database.lock("witnesses", wait=_LOCK_SECONDS) as held:
         if not held:
             raise Unavailable("The witnesses are being asked just now. Try again.")
         if any(each.state == "paused" for each in listing(home)):
@@ -132,12 +135,8 @@ def remove(home: Home, typed: str) -> WitnessView:
     """By its name, address or key."""
     for each in listing(home):
         key = PublicKey.parse(each.key)
-        if typed.strip().rstrip("/") in (
-            each.name,
-            each.url,
-            each.key.rstrip("/"),
-            key.as_witness.rstrip("/"),
-        ):
+        spellings = each.name, each.url, each.key.rstrip("/"), key.as_witness.rstrip("/")
+        if typed.strip().rstrip("/") in spellings:
             with home.database.writing("no-manifest") as db:
                 cosignatures.remove(db, key)
             return each
@@ -158,9 +157,9 @@ def publish(home: Home, among: Collection[str] | None = None) -> tuple[LogState,
 
     `among` are the keys of the witnesses to ask, by default all.
     """
-    has_witnesses = bool(_to_ask(home, among))
+    patience = _LOCK_SECONDS if _to_ask(home, among) else 0
     # One sender at a time, or a witness would take the slower one's checkpoint for a rollback.
-    with home.database.lock("witnesses", wait=4 * _SECONDS * has_witnesses) as held:
+    with home.database.lock("witnesses", wait=patience) as held:
         state = follow(home)
         note = home.signer.checkpoint(state.tree_head)
         known = _to_ask(home, among) if held else []
@@ -264,16 +263,21 @@ def _checked(url: str) -> str:
 
 def _view(home: Home, stored: StoredWitness) -> WitnessView:
     time = stored.key.cosigned(stored.last) if stored.last else None
-    answers: Literal["cosigning", "new"] = "cosigning" if time else "new"
-    view = WitnessView(
+    state: State
+    if Holds(home.path, str(stored.key)).is_paused():
+        state = "paused"
+    elif stored.refused:
+        state = "refusing"
+    elif stored.fault:
+        state = "absent"
+    else:
+        state = "cosigning" if time else "new"
+    return WitnessView(
         name=stored.key.name,
         key=str(stored.key),
         url=stored.url,
-        state="refusing" if stored.refused else "absent" if stored.fault else answers,
+        state=state,
         cosigned=time,
         entries=stored.last.head.size if stored.last else 0,
-        fault=stored.fault,
+        fault=_PAUSED if state == "paused" else stored.fault,
     )
-    if Holds(home.path, view.key).is_paused():
-        return view.model_copy(update={"state": "paused", "fault": _PAUSED})
-    return view

@@ -71,9 +71,8 @@ class CheckedRows:
         return row.number in batch.numbers and row.id in batch.sound
 
     def _batch(self, entry: Entry[DecisionBatch]) -> _Batch:
-        manifest = entry.manifest
+        manifest, numbers = entry.manifest, entry.manifest.numbers
         span = self._portfolio_id, manifest.first, manifest.size
-        numbers = range(manifest.first, manifest.first + manifest.size)
         if any(
             each.finding.subject == entry.id and each.finding.code.startswith("manifest-")
             for each in self._failures
@@ -113,8 +112,9 @@ class Families:
         original = row.overrides or row.id
         family = self._rows[original] or [row]
         for batch in self._batches:
-            numbers = range(batch.first, batch.first + batch.size)
-            if original in batch.overridden and not any(o.number in numbers for o in family[1:]):
+            if original not in batch.overridden:
+                continue
+            if not any(override.number in batch.numbers for override in family[1:]):
                 message = "A person overrode the decision, but the database lacks that override."
                 raise IntegrityFailure.of("decision-missing", original, message)
         return family

@@ -18,7 +18,7 @@ from scoretrail.ledger.formats.approvals import (
     Rollback,
 )
 from scoretrail.ledger.formats.manifests import Model
-from scoretrail.ledger.formats.moments import now, spelled
+from scoretrail.ledger.formats.moments import moment_at, now, spelled
 from scoretrail.ledger.formats.stored import Anchor, Entry
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
@@ -184,7 +184,7 @@ def _validator(db: Connection, review: Review) -> str:
 
 
 def _expires(review: Review) -> datetime.datetime | None:
-    return datetime.datetime.fromtimestamp(review.expiry, datetime.UTC) if review.approved else None
+    return moment_at(review.expiry) if review.approved else None
 
 
 def _set_by_lender(db: Connection, portfolio_id: str, inputs: Collection[str]) -> tuple[str, ...]:

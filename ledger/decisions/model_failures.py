@@ -5,7 +5,7 @@ approval, and the same of any model that it recalibrates. It stops the model unt
 over it, or a validator signs that the model may go on.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -29,9 +29,9 @@ class ModelFailures:
     ) -> None:
         """`review` is the approval under which the model is to be used."""
         self._home, self._review = home, review
-        self._line = provenance_of(entries.Linked(db), model_id).line
+        self._provenance = provenance_of(entries.Linked(db), model_id)
         self._snapshots = [
-            entries.linked(db, Snapshot, each.run.snapshot_id) for each in self._line
+            entries.linked(db, Snapshot, each.run.snapshot_id) for each in self._provenance.line
         ]
 
     def standing(self, db: Connection) -> list[Finding]:
@@ -48,7 +48,7 @@ class ModelFailures:
         """Why the model must not decide, though it may be loaded already."""
         try:
             for field in REPLAYING:
-                self._home.artefacts.require_intact(self._line[0].model, field)
+                self._home.artefacts.require_intact(self._provenance.model, field)
         except IntegrityFailure as failure:
             return f"{failure.findings[0].message} The model decides nothing until it is put back."
         found = self.standing(db)
@@ -56,19 +56,13 @@ class ModelFailures:
 
     @cached_property
     def _lineage(self) -> set[str]:
-        review = self._review
-        return {*self._entries(), *((review.id, review.manifest.enrolment_id) if review else ())}
-
-    def _entries(self) -> Iterator[str]:
-        for each, snapshot in zip(self._line, self._snapshots, strict=True):
-            yield from (
-                each.model.id,
-                each.model.manifest.run_id,
-                snapshot.id,
-                each.snapshot.schema_id,
-            )
+        ids = self._provenance.entry_ids
+        if self._review:
+            ids |= {self._review.id, self._review.manifest.enrolment_id}
+        for snapshot in self._snapshots:
             with suppress(IntegrityFailure, ValueError):  # That is a failure of the snapshot's.
-                yield from Members.decode(self._home.artefacts.get(snapshot, "members")).counts()
+                ids.update(Members.decode(self._home.artefacts.get(snapshot, "members")).counts())
+        return ids
 
 
 def name_of(finding: Finding) -> str:

@@ -38,4 +38,4 @@ def first_of_last(home: Home, approvals: Sequence[Entry[Review]], count: int) ->
 
 def _first_after(db: Connection, portfolio_id: str, entry_number: int) -> int:
     before = entries.last_before(db, DecisionBatch, portfolio_id, entry_number)
-    return before.manifest.first + before.manifest.size if before else 1
+    return before.manifest.numbers.stop if before else 1

@@ -28,12 +28,7 @@ from scoretrail.ledger.formats.approvals import (
 from scoretrail.ledger.formats.ethereum import read_header
 from scoretrail.ledger.formats.kinds import CORE_KINDS
 from scoretrail.ledger.formats.manifests import Model
-from scoretrail.ledger.formats.moments import (
-    EPOCH,
-    now,
-    parse_moment_or_block,
-    spelled,
-)
+from scoretrail.ledger.formats.moments import EPOCH, moment_at, now, parse_moment_or_block, spelled
 from scoretrail.ledger.formats.signatures import signer_of
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.home import Home
@@ -41,13 +36,7 @@ from scoretrail.ledger.messages import Command, Message, Option
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.store.decision_batches import batch_decisions
-from scoretrail.ledger.verify.approvals import (
-    by_namesake,
-    fault_in,
-    fault_in_policy,
-    own_review,
-)
-from scoretrail.ledger.verify.history import time_of
+from scoretrail.ledger.verify.approvals import by_namesake, fault_in, fault_in_policy, own_review
 from scoretrail.ledger.verify.provenance import provenance_of
 
 _RETIREMENT_SECONDS = 10
@@ -181,7 +170,7 @@ def live(home: Home, name: str, moment: str | None = None) -> Live:
 def _time_of_block(home: Home, number: int) -> datetime.datetime:
     if number < home.registry.first_block:
         return EPOCH
-    return time_of(read_header(next(home.blocks(number, number)).header))
+    return moment_at(read_header(next(home.blocks(number, number)).header).time)
 
 
 def _require_unexpired(home: Home, expiry: int) -> None:

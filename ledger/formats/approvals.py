@@ -13,7 +13,7 @@ from pydantic import Field, StringConstraints, model_validator
 
 from scoretrail.ledger.formats.blocks import Address, Registry, Signature
 from scoretrail.ledger.formats.decisions import Outcome
-from scoretrail.ledger.formats.encoding import canonical, tag
+from scoretrail.ledger.formats.encoding import canonical, omitted_if_default, tag
 from scoretrail.ledger.formats.manifests import NOTHING, Hash, Lookup, Manifest, UserManifest
 from scoretrail.ledger.formats.population import Condition
 from scoretrail.ledger.formats.scale import MasterScale, Scale
@@ -75,13 +75,13 @@ class Policy(Rules):
     cutoff: Probability
     profile: dict[str, str | None]
     """The typical applicant who is just approved, against whom reasons are measured."""
-    version: Literal[1, 2] = Field(1, exclude_if=lambda version: version == 1)
+    version: Literal[1, 2] = omitted_if_default(1)
     """Of the rules for flags, referrals and reasons. A policy keeps those it was signed under."""
-    alike: tuple[tuple[str, ...], ...] = Field((), exclude_if=lambda groups: not groups)
+    alike: tuple[tuple[str, ...], ...] = omitted_if_default(())
     """Groups of columns that say the same thing, and so give one reason between them."""
-    population: tuple[Condition, ...] = Field((), exclude_if=lambda conditions: not conditions)
+    population: tuple[Condition, ...] = omitted_if_default(())
     """What the model's loans all met. An applicant who does not is referred and not approved."""
-    despite: tuple[str, ...] = Field((), exclude_if=lambda findings: not findings)
+    despite: tuple[str, ...] = omitted_if_default(())
     """The code and subject of each finding in spite of which the model may go on."""
 
     @cached_property

@@ -9,17 +9,13 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.blocks import Count
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.formats.documents import read_document, require_log_parts
-from scoretrail.ledger.formats.encoding import canonical, tag
+from scoretrail.ledger.formats.encoding import canonical, omitted_if_default, tag
 from scoretrail.ledger.formats.manifests import Hash
 from scoretrail.ledger.formats.transparency import ClockSetback, Hex, Path
 from scoretrail.ledger.frozen import Frozen
 
 MAX_BYTES = 1 << 30
 MAX_SAMPLE = 10_000
-
-
-def _absent(value: object) -> bool:
-    return value is None
 
 
 class Place(Frozen):
@@ -37,7 +33,7 @@ class ProvedEvent(Frozen):
     """The index of its transaction in the block."""
     receipt_proof: Annotated[tuple[Hex, ...], Field(max_length=64)]
     """The nodes of the receipts trie, from the root to the leaf that holds the receipt."""
-    leaf: Place | None = Field(None, exclude_if=_absent)
+    leaf: Place | None = omitted_if_default(None)
 
 
 class ProvedManifest(ProvedEvent):
@@ -58,9 +54,9 @@ class Anchoring(Frozen):
     checkpoint: Checkpoint
     """The operator's own, which is not trusted. A verifier compares it with its own, or keys."""
     headers: Annotated[tuple[Hex, ...], Field(min_length=1)]
-    setbacks: tuple[ClockSetback, ...] | None = Field(None, exclude_if=_absent)
-    cosigned: Annotated[tuple[Cosigned, ...], Field(max_length=100)] | None = Field(
-        None, exclude_if=_absent
+    setbacks: tuple[ClockSetback, ...] | None = omitted_if_default(None)
+    cosigned: Annotated[tuple[Cosigned, ...], Field(max_length=100)] | None = omitted_if_default(
+        None
     )
     """From each witness, the first checkpoint that covers the events."""
 

@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure
 from scoretrail.ledger.formats.blocks import Address, Count, Registry, Signature
 from scoretrail.ledger.formats.documents import read_document, require_log_parts
-from scoretrail.ledger.formats.encoding import canonical, tag
+from scoretrail.ledger.formats.encoding import canonical, omitted_if_default, tag
 from scoretrail.ledger.formats.manifests import Hash
 from scoretrail.ledger.formats.notes import Note, TreeHead
 from scoretrail.ledger.formats.signatures import address_of, sign, signer_of
@@ -48,9 +48,9 @@ class Checkpoint(Frozen):
     successors: Annotated[tuple[Successor, ...], Field(max_length=1000)]
     """The keys that followed the account's first, in order."""
     head: Head
-    note: str | None = Field(None, exclude_if=lambda note: note is None)
+    note: str | None = omitted_if_default(None)
     """The transparency log's own checkpoint, with any cosignatures."""
-    tail: Tail | None = Field(None, exclude_if=lambda tail: tail is None)
+    tail: Tail | None = omitted_if_default(None)
     signer: Address
     signature: Signature
 

@@ -5,32 +5,18 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, ValidationError, model_validator
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.facts import (
-    DATE_MEANINGS,
-    NO_FACTS,
-    USUAL_DEFAULT,
-    Facts,
-)
-from scoretrail.ledger.formats.values import (
-    SERIAL,
-    is_numeral,
-    spell_moment,
-    spell_number,
-)
+from scoretrail.ledger.formats.encoding import omitted_if_default
+from scoretrail.ledger.formats.facts import DATE_MEANINGS, NO_FACTS, USUAL_DEFAULT, Facts
+from scoretrail.ledger.formats.values import SERIAL, is_numeral, spell_moment, spell_number
 from scoretrail.ledger.frozen import Frozen
 
 Type = Literal["number", "text", "date", "boolean", "unknown"]
 Role = Literal[
     "key", "borrower", "date", "feature", "protected", "after-outcome", "excluded", "target"
 ]
-
-
-def omitted_if_default(default: Any) -> Any:
-    """For a field that earlier releases lacked, so that their schemas keep their bytes."""
-    return Field(default, exclude_if=lambda given: given == default)
 
 
 class Column(Frozen):

@@ -11,7 +11,14 @@ from pydantic import AwareDatetime, Field
 
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import exact_json, merkle
-from scoretrail.ledger.formats.encoding import SALT_BYTES, canonical, commitment, manifest_id, tag
+from scoretrail.ledger.formats.encoding import (
+    SALT_BYTES,
+    canonical,
+    commitment,
+    manifest_id,
+    omitted_if_default,
+    tag,
+)
 from scoretrail.ledger.formats.manifests import NOTHING, Hash, Manifest, UserManifest
 from scoretrail.ledger.formats.moments import EPOCH
 from scoretrail.ledger.frozen import Frozen
@@ -28,7 +35,7 @@ class Reason(Frozen):
     text: str
     points: float
     """What this column costs the applicant, against the policy's profile."""
-    value: str | None = Field(None, exclude_if=lambda value: value is None)
+    value: str | None = omitted_if_default(None)
     """The applicant's own, or an empty string if they gave none."""
 
 
@@ -40,8 +47,8 @@ class Sealed(Frozen):
     flags: dict[str, Flag]
     note: str | None = None
     """Why a person overrode the model."""
-    pd: float | None = Field(None, gt=0, lt=1, exclude_if=lambda pd: pd is None)
-    score: float | None = Field(None, exclude_if=lambda score: score is None)
+    pd: float | None = omitted_if_default(None, gt=0, lt=1)
+    score: float | None = omitted_if_default(None)
     """An exact PD can give back each input's bin, so these two must go when the inputs do."""
 
 
@@ -52,15 +59,15 @@ class Decision(Frozen):
     by: str
     review_id: Hash
     model_id: Hash
-    pd: float | None = Field(None, gt=0, lt=1, exclude_if=lambda pd: pd is None)
-    score: float | None = Field(None, exclude_if=lambda score: score is None)
+    pd: float | None = omitted_if_default(None, gt=0, lt=1)
+    score: float | None = omitted_if_default(None)
     """Only a body of format 1 or 2 has these two. Opening a later one takes them from its seal."""
     grade: str
     decision: Outcome
     overrides: Hash | None
     """The decision that this one replaces, if a person made it."""
     sealed: Hash
-    notice: Hash | None = Field(None, exclude_if=lambda notice: notice is None)
+    notice: Hash | None = omitted_if_default(None)
     """A commitment to what the applicant is told. A decision of format 1 has none."""
 
     def follows(self, original: "Decision") -> bool:
@@ -88,6 +95,10 @@ class DecisionBatch(Manifest):
     @property
     def links(self) -> tuple[str, ...]:
         return () if self.review_id == NOTHING else (self.review_id,)
+
+    @property
+    def numbers(self) -> range:
+        return range(self.first, self.first + self.size)
 
 
 class DecisionErasure(UserManifest):

@@ -8,8 +8,10 @@ import hashlib
 import hmac
 import unicodedata
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import orjson
+from pydantic import Field
 
 SALT_BYTES = 32
 ROW_BYTES = 4
@@ -28,6 +30,11 @@ _CONTENT, _LEAF = tag("content"), tag("leaf")
 def canonical(value: object) -> bytes:
     """Compact UTF-8 JSON with sorted keys."""
     return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+
+
+def omitted_if_default(default: Any, **constraints: Any) -> Any:
+    """For a field that earlier releases lacked, so that what they wrote keeps its bytes."""
+    return Field(default, exclude_if=lambda given: given == default, **constraints)
 
 
 def commitment(salt: bytes, content: bytes) -> bytes:

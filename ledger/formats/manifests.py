@@ -14,7 +14,7 @@ from typing import Annotated, ClassVar, Literal, Protocol, TypeVar
 from pydantic import Field, JsonValue, StringConstraints
 
 from scoretrail.contracts.builds import GENERAL, ContractName
-from scoretrail.ledger.formats.encoding import canonical
+from scoretrail.ledger.formats.encoding import canonical, omitted_if_default
 from scoretrail.ledger.formats.maturity import Maturity
 from scoretrail.ledger.formats.population import Condition
 from scoretrail.ledger.formats.schema import Schema
@@ -190,8 +190,8 @@ class Rule(Frozen):
     since: datetime.date | None = None
     until: datetime.date | None = None
     """The last day that is included."""
-    maturity: Maturity | None = Field(None, exclude_if=lambda given: given is None)
-    where: tuple[Condition, ...] = Field((), exclude_if=lambda given: not given)
+    maturity: Maturity | None = omitted_if_default(None)
+    where: tuple[Condition, ...] = omitted_if_default(())
     """A record must meet them all."""
 
     @property
@@ -236,7 +236,7 @@ class Export(UserManifest):
 
     snapshot_id: Hash
     actor: Hash
-    rows: int | None = Field(None, ge=0, exclude_if=lambda given: given is None)
+    rows: int | None = omitted_if_default(None, ge=0)
     """How many of the snapshot's records left, if only a model's test rows did."""
 
     def describe(self) -> str:
@@ -266,7 +266,7 @@ class Run(UserManifest):
     seed: int
     settings: dict[str, JsonValue]
     libraries: dict[str, str]
-    parent_model_id: Hash | None = Field(None, exclude_if=lambda given: given is None)
+    parent_model_id: Hash | None = omitted_if_default(None)
     """The model that this run recalibrates.
 
     A recalibration trains nothing. It is a run all the same, because the contract lets a validator
@@ -307,7 +307,7 @@ class Failure(RunEnd):
     summary, action = "{error}", "fail-run"
 
     error: str
-    cancelled: bool | None = Field(None, exclude_if=lambda given: given is None)
+    cancelled: bool | None = omitted_if_default(None)
     """Whether someone stopped the run. Releases up to 0.2 did not say."""
 
     @property
@@ -333,7 +333,7 @@ class Model(RunEnd):
     report: Hash
     evaluation: Hash
     baseline: Hash
-    test_rows: Hash | None = Field(None, exclude_if=lambda given: given is None)
+    test_rows: Hash | None = omitted_if_default(None)
 
 
 class Validation(UserManifest):
@@ -347,5 +347,5 @@ class Validation(UserManifest):
     model_id: Hash
     snapshot_id: Hash
     result: Hash
-    release: str | None = Field(None, exclude_if=lambda given: given is None)
+    release: str | None = omitted_if_default(None)
     """The version that computed the result."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from pydantic import Field
 
+from scoretrail.ledger.formats.encoding import omitted_if_default
 from scoretrail.ledger.formats.facts import Lag
 from scoretrail.ledger.formats.moments import days_after
 from scoretrail.ledger.formats.schema import Schema
@@ -26,7 +27,7 @@ class Window(Frozen):
     months: int = Field(ge=1, le=MAX_WINDOW)
     outcome_date: str
     """The column that says when a loan defaulted."""
-    lag: Lag = Field(0, exclude_if=lambda given: not given)
+    lag: Lag = omitted_if_default(0)
     """The days from a default to its date in that column."""
 
     @property
@@ -46,7 +47,7 @@ class Maturity(Frozen):
     until: datetime.date
     """The last day of origination that is old enough."""
     window: Window | None = None
-    undated_as_bad: bool = Field(False, exclude_if=lambda given: not given)
+    undated_as_bad: bool = omitted_if_default(False)
     """Whether a default with no date counts as within the window, or is left out."""
 
     def reason_to_leave_out(self, schema: Schema, values: Mapping[str, str]) -> str | None:

@@ -2,8 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
-
+from scoretrail.ledger.formats.encoding import omitted_if_default
 from scoretrail.ledger.formats.manifests import (
     UNSEEN_EXPORT,
     GeneralManifest,
@@ -25,7 +24,7 @@ class AnyModelExport(UserManifest):
     model_id: Hash
     format: ExportFormat
     sha256: Hash
-    release: str | None = Field(None, exclude_if=lambda given: given is None)
+    release: str | None = omitted_if_default(None)
     """The version that wrote the file, since only that one writes the same bytes."""
 
 

@@ -42,12 +42,17 @@ def parse_moment_or_block(text: str) -> datetime.datetime | int:
 
 
 def now() -> datetime.datetime:
-    return datetime.datetime.fromtimestamp(time.time(), datetime.UTC)
+    return moment_at(time.time())
+
+
+def moment_at(seconds: float) -> datetime.datetime:
+    """So many seconds after the start of 1970."""
+    return datetime.datetime.fromtimestamp(seconds, datetime.UTC)
 
 
 def spelled(seconds: float) -> str:
     """A moment, given in seconds since 1970, for a message."""
-    return f"{datetime.datetime.fromtimestamp(seconds, datetime.UTC):%Y-%m-%d %H:%M:%S}Z"
+    return f"{moment_at(seconds):%Y-%m-%d %H:%M:%S}Z"
 
 
 def days_after(day: str, days: float) -> datetime.date:

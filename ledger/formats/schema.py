@@ -12,16 +12,10 @@ from pydantic import ConfigDict, ValidationError, model_validator
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats import exact_json
-from scoretrail.ledger.formats.column import Column, Role, omitted_if_default, refusal
-from scoretrail.ledger.formats.facts import (
-    Meaning,
-    Source,
-)
-from scoretrail.ledger.formats.values import (
-    fold_label,
-    fold_name,
-    plain_label,
-)
+from scoretrail.ledger.formats.column import Column, Role, refusal
+from scoretrail.ledger.formats.encoding import omitted_if_default
+from scoretrail.ledger.formats.facts import Meaning, Source
+from scoretrail.ledger.formats.values import fold_label, fold_name, plain_label
 from scoretrail.ledger.frozen import Frozen
 
 Standing = Literal["bad", "good", "open", "not-booked", "unsaid"]

@@ -20,12 +20,12 @@ from scoretrail.ledger.formats.manifests import (
     Failure,
     Manifest,
 )
-from scoretrail.ledger.formats.moments import spelled
+from scoretrail.ledger.formats.moments import moment_at, spelled
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries
-from scoretrail.ledger.verify.history import is_general_entry, registry_logs, time_of
+from scoretrail.ledger.verify.history import is_general_entry, registry_logs
 
 _ROLES = {NOTHING: "administrator"} | {
     keccak(f"{name.upper()}_ROLE".encode()).hex(): name
@@ -108,7 +108,7 @@ def _read(home: Home, first: int, last: int) -> list[BlockView]:
             message = "The block is missing, or does not hash to its header."
             raise IntegrityFailure.of("chain-broken", f"block {number}", message) from error
         hashes = {"hash": header.hash.hex(), "parent": header.parent.hex()}
-        views.append(BlockView(number=number, **hashes, time=time_of(header), events=events))
+        views.append(BlockView(number=number, **hashes, time=moment_at(header.time), events=events))
     with home.database.reading() as db:
         names = {each.id: each.name for each in portfolios.everything(db)}
         return [

@@ -23,7 +23,7 @@ Read the package in this order.
    - Loans: `records`, then `selection` and `snapshot_check`. `snapshots` hands them to training.
    - Models: `provenance`, and then `approvals`.
    - Decisions: `decision_batches` and `decisions`, then `policy` and `timing`. `replay` decides one
-     again by `formats.decision_function`, within the bound that `workload` sets.
+     again by `formats.decision_function`.
 4. The offline check. `files` passes a file to `bundle` or `receipt`, which use:
    - `bundle_proofs`, which ties each event to its block and to the log;
    - `trust`, which ties that log to the verifier's own checkpoints or keys;

@@ -21,7 +21,7 @@ from scoretrail.ledger.verify.evidence import Evidence, Index, Source, Wanted
 from scoretrail.ledger.verify.findings import verdict_of
 from scoretrail.ledger.verify.history import History
 from scoretrail.ledger.verify.inspection import Inspection
-from scoretrail.ledger.verify.log_check import ALTERED, ComputedLog, excerpt_of
+from scoretrail.ledger.verify.log_check import ComputedLog, excerpt_of
 from scoretrail.ledger.verify.scope import AuditScope
 from scoretrail.ledger.verify.transparency import LogState
 from scoretrail.ledger.verify.verdict import Audit, Coverage, Resumption
@@ -129,7 +129,7 @@ class _Examination:
         if not self._is_excerpt:
             return LogState()
         if self._index.log.state.head is None:
-            raise IntegrityFailure.of(ALTERED, "log", "The excerpt is of no log.")
+            raise IntegrityFailure.of("log-altered", "log", "The excerpt is of no log.")
         return self._index.log.state
 
     def _read_history(self, source: Source) -> History:

@@ -7,7 +7,6 @@ gives was proved. It takes the lender's log on trust to hold the whole chain, an
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from eth_abi.exceptions import DecodingError
 from rlp.exceptions import RLPException
@@ -15,8 +14,8 @@ from rlp.exceptions import RLPException
 from scoretrail.ledger.errors import Finding, IntegrityFailure
 from scoretrail.ledger.formats.bundle import Bundle
 from scoretrail.ledger.verify.bundle_decision import proved_decision
-from scoretrail.ledger.verify.bundle_proofs import Anchored, proved_entry, refuse
-from scoretrail.ledger.verify.bundle_records import Facts, proved_model, proved_record
+from scoretrail.ledger.verify.bundle_proofs import Anchored, Facts, proved_entry, refuse
+from scoretrail.ledger.verify.bundle_records import proved_model, proved_record
 from scoretrail.ledger.verify.remarks import Remarks
 from scoretrail.ledger.verify.trust import Trust
 from scoretrail.ledger.verify.verdict import Audit
@@ -79,17 +78,6 @@ _NOT_EXECUTED = (
 )
 
 
-@dataclass
-class _Subject:
-    """What the check of a bundle's subject found."""
-
-    facts: Facts = field(default_factory=dict)
-    remarks: Remarks = field(default_factory=Remarks)
-    unsettled: list[Finding] = field(default_factory=list)
-    """What could not be checked, and so leaves the verdict incomplete."""
-    is_replayed: bool = False
-
-
 def verify(
     bundle: Bundle, trust: Trust, *, personal: bool = False, needs_model: bool = True
 ) -> Audit:
@@ -120,11 +108,13 @@ def _check(bundle: Bundle, trust: Trust, personal: bool, needs_model: bool) -> A
     anchored = Anchored(bundle)
     vouched = anchored.vouching(bundle, trust)
     _require_only_allowed_parts(bundle)
-    subject = _check_subject(anchored, bundle, needs_model)
+    remarks = Remarks()
+    facts, unsettled = _check_subject(anchored, bundle, remarks, needs_model)
     anchored.require_all_used()
-    _require_digest(bundle)
-    if unsettled := vouched.unsettled + subject.unsettled:
-        return Audit.stopped(unsettled, bundle.subject)
+    if bundle.with_digest().digest != bundle.digest:
+        refuse("bundle-altered", bundle.subject_id, "The bundle is not as it was made.")
+    if vouched.unsettled or unsettled:
+        return Audit.stopped(vouched.unsettled + unsettled, bundle.subject)
     heads = [checkpoint.head for checkpoint in trust.with_blocks]
     return Audit(
         verdict="verified",
@@ -132,11 +122,11 @@ def _check(bundle: Bundle, trust: Trust, personal: bool, needs_model: bool) -> A
         finding_count=0,
         subject=bundle.subject,
         subject_id=bundle.subject_id,
-        checked=_counts(anchored, bundle, subject),
+        checked=_counts(anchored, bundle),
         head=max(heads, key=lambda head: head.block, default=None),
         witnessed=tuple(vouched.witnessed),
-        limits=(*vouched.limits, *_limits(anchored, bundle), *subject.remarks),
-        proved=subject.facts if personal else _without_personal(subject.facts),
+        limits=(*vouched.limits, *_limits(anchored, bundle), *remarks),
+        proved=facts if personal else _without_personal(facts),
     )
 
 
@@ -152,32 +142,26 @@ def _require_only_allowed_parts(bundle: Bundle) -> None:
         refuse("bundle-surplus", bundle.subject_id, "The bundle's parts do not fit its subject.")
 
 
-def _check_subject(anchored: Anchored, bundle: Bundle, needs_model: bool) -> _Subject:
+def _check_subject(
+    anchored: Anchored, bundle: Bundle, remarks: Remarks, needs_model: bool
+) -> tuple[Facts, list[Finding]]:
+    """Its facts, and what could not be checked."""
     match bundle.subject:
         case "record":
-            return _Subject(proved_record(anchored, bundle))
+            return proved_record(anchored, bundle), []
         case "model":
-            return _Subject(proved_model(anchored, bundle))
+            return proved_model(anchored, bundle), []
         case "entry":
-            return _Subject(proved_entry(anchored, bundle))
+            return proved_entry(anchored, bundle), []
         case "decision":
-            subject = _Subject()
-            subject.facts, subject.is_replayed = proved_decision(
-                anchored, bundle, subject.remarks, subject.unsettled, needs_model
-            )
-            return subject
+            return proved_decision(anchored, bundle, remarks, needs_model)
 
 
-def _require_digest(bundle: Bundle) -> None:
-    if bundle.with_digest().digest != bundle.digest:
-        refuse("bundle-altered", bundle.subject_id, "The bundle is not as it was made.")
-
-
-def _counts(anchored: Anchored, bundle: Bundle, subject: _Subject) -> dict[str, int]:
+def _counts(anchored: Anchored, bundle: Bundle) -> dict[str, int]:
     counts = {
         "block": len(anchored.headers),
         "decision": len(bundle.decisions),
-        "rescored": 1 if subject.is_replayed else 0,
+        "rescored": 1 if bundle.decisions and bundle.artefacts else 0,
         "manifest": len(anchored.events),
         "record": len(bundle.records),
     }

@@ -8,8 +8,6 @@ The applicant's values, and who holds the validator's key, are taken on trust.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pydantic import JsonValue
-
 from scoretrail.ledger.errors import Finding, IntegrityFailure
 from scoretrail.ledger.formats.approvals import Enrolment, Review
 from scoretrail.ledger.formats.artefacts import REPLAYING, file_name
@@ -33,7 +31,7 @@ from scoretrail.ledger.verify.approvals import (
     fault_in_signature,
     remark_on,
 )
-from scoretrail.ledger.verify.bundle_proofs import Anchored, includes, refuse
+from scoretrail.ledger.verify.bundle_proofs import Anchored, Facts, includes, refuse
 from scoretrail.ledger.verify.findings import INCOMPLETE_CODES
 from scoretrail.ledger.verify.policy import DecisionCheck
 from scoretrail.ledger.verify.provenance import Provenance, provenance_of, require_allowed_inputs
@@ -54,7 +52,7 @@ class _Opened(NamedTuple):
     batch: DecisionBatch
     anchor: Anchor
 
-    def facts(self) -> dict[str, JsonValue]:
+    def facts(self) -> Facts:
         sealed = self.sealed.model_dump(mode="json") if self.sealed else {"erased": True}
         return {
             "decision_id": self.id,
@@ -65,16 +63,9 @@ class _Opened(NamedTuple):
 
 
 def proved_decision(
-    anchored: Anchored,
-    bundle: Bundle,
-    remarks: Remarks,
-    undecided: list[Finding],
-    needs_model: bool,
-) -> tuple[dict[str, JsonValue], bool]:
-    """Its facts, and whether it was replayed.
-
-    Raises IntegrityFailure for a fault, and adds to `undecided` what cannot be settled.
-    """
+    anchored: Anchored, bundle: Bundle, remarks: Remarks, needs_model: bool
+) -> tuple[Facts, list[Finding]]:
+    """Its facts, and what cannot be settled. Raises IntegrityFailure for a fault."""
     original, *overrides = [_open(anchored, proved) for proved in bundle.decisions]
     _check_overrides(bundle.subject_id, original, overrides)
     review = anchored.require(original.decision.review_id, Review)
@@ -82,7 +73,7 @@ def proved_decision(
     enrolment = anchored.require(review.manifest.enrolment_id, Enrolment).manifest
     _check_review(anchored, review, provenance, enrolment)
     remark_on(review.manifest, provenance.run, enrolment, remarks)
-    undecided += _check_policy(anchored, [original, *overrides], review, remarks)
+    unsettled = _check_policy(anchored, [original, *overrides], review, remarks)
 
     model, has_log = provenance.model.manifest, bool(anchored.leaves)
     if bundle.artefacts:
@@ -96,16 +87,16 @@ def proved_decision(
             "The bundle has no model, so its PD and reasons cannot be checked. Ask for one with "
             "the model, or accept that with {switch.without_model}."
         )
-        undecided.append(Finding.of("not-replayed", original.id, message))
+        unsettled.append(Finding.of("not-replayed", original.id, message))
 
-    facts: dict[str, JsonValue] = original.facts() | {
+    facts: Facts = original.facts() | {
         "portfolio": anchored.require(provenance.snapshot.schema_id, SchemaVersion).manifest.name,
         "validator": f"0x{enrolment.validator}",
         "approved_by": f"{enrolment.name} (0x{enrolment.validator})",
         "snapshot_id": provenance.run.snapshot_id,
         "overridden_by": [each.facts() for each in overrides],
     }
-    return facts, bool(bundle.artefacts)
+    return facts, unsettled
 
 
 def _open(anchored: Anchored, proved: ProvedDecision) -> _Opened:
@@ -123,7 +114,7 @@ def _open(anchored: Anchored, proved: ProvedDecision) -> _Opened:
     if decision.portfolio_id != batch.portfolio_id or not is_in_batch:
         refuse("decision-altered", id, "The decision does not hash up to its batch's root.")
     if is_erased:
-        anchored.take_erasure(DecisionErasure, bytes.fromhex(id), batch, "decision-destroyed")
+        anchored.take_erasure(DecisionErasure, bytes.fromhex(id), batch)
     return _Opened(id, decision, sealed, batch, anchored.events[proved.batch_id].anchor)
 
 
@@ -167,7 +158,7 @@ def _check_policy(
     anchored: Anchored, decisions: Sequence[_Opened], review: Entry[Review], remarks: Remarks
 ) -> list[Finding]:
     """Hold each decision to its approval. Returns the findings that are no failures."""
-    approval, previous, undecided = anchored.events[review.id].anchor, None, []
+    approval, previous, unsettled = anchored.events[review.id].anchor, None, []
     for each in decisions:
         span = BlockSpan(
             times=anchored.times,
@@ -182,9 +173,9 @@ def _check_policy(
         findings = list(check.findings(review, remarks))
         if any(finding.code not in INCOMPLETE_CODES for finding in findings):
             raise IntegrityFailure(findings)
-        undecided += findings
+        unsettled += findings
         previous = Previous(each.decision.time, each.anchor)
-    return undecided
+    return unsettled
 
 
 def _replay(bundle: Bundle, made: _Opened, review: Review, provenance: Provenance) -> None:

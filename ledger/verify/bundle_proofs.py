@@ -17,11 +17,12 @@ from scoretrail.ledger.formats.checkpoint import log_fork
 from scoretrail.ledger.formats.encoding import manifest_id
 from scoretrail.ledger.formats.kinds import parse_manifest
 from scoretrail.ledger.formats.legacy.headers import headers_of_old_bundle
-from scoretrail.ledger.formats.manifests import GeneralManifest, Manifest
+from scoretrail.ledger.formats.manifests import Erasure, GeneralManifest, Manifest
+from scoretrail.ledger.formats.moments import moment_at
 from scoretrail.ledger.formats.notes import Note, TreeHead
 from scoretrail.ledger.formats.stored import Anchor, Entry, M
 from scoretrail.ledger.formats.transparency import ProvedLeaf, leaf_prefix, unhexed
-from scoretrail.ledger.verify.history import Event, event_of, registry_logs, time_of
+from scoretrail.ledger.verify.history import Event, event_of, registry_logs
 from scoretrail.ledger.verify.inspection import fault_in_link, require_agreement
 from scoretrail.ledger.verify.timing import BlockTimes
 from scoretrail.ledger.verify.trust import Trust, Vouched, vouch
@@ -31,6 +32,8 @@ def refuse(code: str, subject: object, message: str) -> NoReturn:
     raise IntegrityFailure.of(code, subject, message)
 
 
+Facts = dict[str, JsonValue]
+"""What a bundle or a receipt is proved to show."""
 Proofs = Sequence[tuple[str, str, ProvedEvent]]
 """For each manifest: its ID, its kind, and the proof of its event."""
 
@@ -79,7 +82,7 @@ class ProvedBlocks:
         header = self.headers[proved.block]
         proof = unhexed(proved.receipt_proof)
         receipt = ethereum.proved_receipt(header.receipts_root, proved.index, proof)
-        anchor = Anchor(transaction="", block=header.number, time=time_of(header))
+        anchor = Anchor(transaction="", block=header.number, time=moment_at(header.time))
         for contract, log in registry_logs(self.registry, ethereum.logs_of(receipt)):
             event = event_of(self.registry, contract, log, anchor)
             if event and (event.id, event.kind) == (id, kind):
@@ -138,14 +141,17 @@ class Anchored(ProvedBlocks):
     def _lookup(self, id: str, cls: type[M]) -> M:
         return self.require(id, cls).manifest
 
-    def take_erasure(self, cls: type[Manifest], erased: bytes, batch: Manifest, code: str) -> None:
+    def take_erasure(self, cls: type[Manifest], erased: bytes, batch: Manifest) -> None:
         """Require an erasure that lists this record or decision, in the portfolio of its batch."""
         for id, event in self.events.items():
             is_own = event.arguments.get("portfolio_id") == batch.portfolio_id
             if event.kind == cls.kind and is_own and erased in event.uids:
                 self.require(id, cls)
                 return
-        refuse(code, erased.hex(), "Its content is withheld, but the bundle shows no erasure.")
+        message = "Its content is withheld, but the bundle shows no erasure."
+        refuse(
+            "record-destroyed" if cls is Erasure else "decision-destroyed", erased.hex(), message
+        )
 
     def require_all_used(self) -> None:
         if unused := self._manifests.keys() - self._used:
@@ -165,7 +171,7 @@ def proved_files(owner: Entry[Manifest], bundle: Bundle) -> dict[str, bytes]:
     return files
 
 
-def proved_entry(anchored: Anchored, bundle: Bundle) -> dict[str, JsonValue]:
+def proved_entry(anchored: Anchored, bundle: Bundle) -> Facts:
     """Check the general entry that is a bundle's subject, and return its fields."""
     entry = anchored.require(bundle.subject_id, GeneralManifest)
     manifest = entry.manifest

@@ -14,13 +14,11 @@ from scoretrail.ledger.formats.bundle import Bundle, ProvedRecord
 from scoretrail.ledger.formats.encoding import commitment, leaf
 from scoretrail.ledger.formats.exact_json import values_in
 from scoretrail.ledger.formats.manifests import Batch, Erasure, SchemaVersion, Snapshot
-from scoretrail.ledger.verify.bundle_proofs import Anchored, includes, proved_files, refuse
+from scoretrail.ledger.verify.bundle_proofs import Anchored, Facts, includes, proved_files, refuse
 from scoretrail.ledger.verify.inspection import require_same_figures
 from scoretrail.ledger.verify.provenance import declared_model, provenance_of
 from scoretrail.ledger.verify.records import FIRST_VERSION
 
-Facts = dict[str, JsonValue]
-"""What a bundle is proved to show."""
 _FACTS_OF_RUN = {"snapshot_id", "recipe", "effort", "seed", "by", "parent_model_id"}
 _FACTS_OF_MODEL = {"features", "metrics", "file", "report"}
 
@@ -101,7 +99,7 @@ def _proved_version(anchored: Anchored, record: ProvedRecord) -> _ProvedVersion:
         refuse("batch-altered", uid.hex(), "The record does not hash up to its batch's root.")
     content: JsonValue = None
     if record.salt is None and record.content is None:
-        anchored.take_erasure(Erasure, uid, batch, "record-destroyed")
+        anchored.take_erasure(Erasure, uid, batch)
     else:
         content = {**values_in(_committed_content(record, uid, number), uid)}
     facts: Facts = {

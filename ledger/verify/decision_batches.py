@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.decisions import DecisionBatch, StoredDecision, leaf_hash
 from scoretrail.ledger.verify.history import Event
-from scoretrail.ledger.verify.inspection import PENDING, Inspection
+from scoretrail.ledger.verify.inspection import Inspection
 
 _MAX_PENDING_READ = 4096
 """Of the decisions that still wait for a batch, so many are looked for in the database."""
@@ -55,7 +55,7 @@ class DecisionBatches:
             waiting = range(on_chain + 1, min(due, on_chain + _MAX_PENDING_READ) + 1)
             self._check_present(waiting, self._stored(waiting), self._portfolio_id)
             message = f"{due - on_chain:,} decisions are stored but not yet on chain."
-            inspection.note(PENDING, self._portfolio_id, message)
+            inspection.note("pending", self._portfolio_id, message)
         issued = inspection.evidence.issued.get(self._portfolio_id, 0)
         if issued < on_chain:
             message = "The database counts fewer decisions than the chain holds."

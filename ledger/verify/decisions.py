@@ -29,7 +29,7 @@ from scoretrail.ledger.verify.decision_batches import DecisionBatches
 from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.policy import DecisionCheck
-from scoretrail.ledger.verify.timing import MISDATED, UNPROVED, BlockSpan, Previous
+from scoretrail.ledger.verify.timing import BlockSpan, Previous
 
 
 class Opened(NamedTuple):
@@ -246,9 +246,9 @@ class DecisionVerifier(DecisionBatches):
                 inspection.remarks.count("overrode a model under a name that is no user's.")
             else:
                 inspection.note("decision-unapproved", id, "The override is by no user.")
-        elif _is_dated_before(override, original) and not inspection.codes[UNPROVED]:
+        elif _is_dated_before(override, original) and not inspection.codes["time-unproved"]:
             message = "The override is dated before the decision that it overrides."
-            inspection.note(MISDATED, id, message)
+            inspection.note("decision-misdated", id, message)
 
     def _stored_with_id(self, id: str) -> StoredDecision | None:
         return self._inspection.evidence.source.matches(id).decision(id)

@@ -22,7 +22,6 @@ from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.verify.approvals import check_approvals, check_keys_and_policies
 from scoretrail.ledger.verify.decisions import DecisionVerifier, Rescore
 from scoretrail.ledger.verify.inspection import Inspection, fault_in_link
-from scoretrail.ledger.verify.log_check import ALTERED
 from scoretrail.ledger.verify.provenance import declared_model, sound_provenance
 from scoretrail.ledger.verify.records import RecordVerifier
 from scoretrail.ledger.verify.snapshot_check import SnapshotCheck
@@ -149,7 +148,7 @@ class EntryCheck:
         if erased and inspection.evidence.is_excerpt:
             for uid in sorted(erased.difference(*(batch.uids for batch in verifier.batches))):
                 message = "The batch that holds this erased record is withheld."
-                inspection.note(ALTERED, uid.hex(), message)
+                inspection.note("log-altered", uid.hex(), message)
 
     def _require_earlier_batches(self, snapshot_id: str, verifier: RecordVerifier) -> None:
         """An excerpt could leave out the very batch that a snapshot did. Its leaf counts them."""
@@ -160,7 +159,7 @@ class EntryCheck:
         shown = [event for event in (*verifier.batches, *verifier.erasures) if event.order < order]
         if len(shown) != (due := leaves[snapshot_id].records):
             message = "A batch or an erasure from before the snapshot is withheld."
-            self._inspection.note(ALTERED, snapshot_id, message, due, len(shown))
+            self._inspection.note("log-altered", snapshot_id, message, due, len(shown))
 
     def _check_decisions(self, portfolio_id: str, found: Entries) -> None:
         changes = check_approvals(self._inspection, portfolio_id)

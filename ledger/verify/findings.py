@@ -246,6 +246,14 @@ FINDINGS: dict[str, Meaning] = {
         "Records were erased after an entry was derived from them, and those that remain give too "
         "different a result to confirm it. Ask the lender about the erasures."
     ),
+    "reproduction-records-erased": _incomplete(
+        "Training again gives another model, but some of its records have been erased since. Ask "
+        "the lender about the erasures."
+    ),
+    "reproduction-libraries-differ": _incomplete(
+        "Training again gives another model, but with other versions of the libraries. Install "
+        "those that the run names, and try again."
+    ),
 }
 
 INCOMPLETE_CODES = frozenset(

@@ -20,7 +20,7 @@ from scoretrail.ledger.formats.blocks import RawBlock, Registry
 from scoretrail.ledger.formats.checkpoint import Head
 from scoretrail.ledger.formats.kinds import KINDS
 from scoretrail.ledger.formats.manifests import GeneralManifest
-from scoretrail.ledger.formats.moments import now, spelled
+from scoretrail.ledger.formats.moments import moment_at, now, spelled
 from scoretrail.ledger.formats.stored import Anchor
 from scoretrail.ledger.verify.timing import BlockTimes
 
@@ -220,7 +220,9 @@ class History:
             if len(self.deployed) < len(NAMES):
                 self._note_deployment(transaction, header.number)
             anchor = Anchor(
-                transaction=keccak(transaction).hex(), block=header.number, time=time_of(header)
+                transaction=keccak(transaction).hex(),
+                block=header.number,
+                time=moment_at(header.time),
             )
             for contract, log in logs:
                 if contract == GENERAL and not (is_ours and is_general_entry(transaction)):
@@ -272,10 +274,6 @@ class History:
         return Unavailable(
             f"The node's chain changed at block {number} while it was read. Try again."
         )
-
-
-def time_of(header: ethereum.Header) -> datetime.datetime:
-    return datetime.datetime.fromtimestamp(header.time, datetime.UTC)
 
 
 def registry_logs(

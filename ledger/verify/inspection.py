@@ -28,7 +28,6 @@ from scoretrail.ledger.verify.findings import INCOMPLETE_CODES
 from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.remarks import Remarks
 
-PENDING = "pending"
 MAX_FINDINGS = 1000
 
 
@@ -84,11 +83,12 @@ class Inspection:
         """For a row that is emptied or marked erased, although the chain has no such erasure."""
         waiting = (self.evidence.manifests.get(id) for id in self.evidence.pending)
         if any(row and (row.kind, row.number) == (erasure_kind, number) for row in waiting):
-            self.note(PENDING, subject, f"The {noun}'s erasure is not yet on chain.")
+            self.note("pending", subject, f"The {noun}'s erasure is not yet on chain.")
         else:
             message = f"The {noun} is emptied or marked erased, but not erased on chain."
-            code = "record-destroyed" if noun == "record" else "decision-destroyed"
-            self.note(code, subject, message)
+            self.note(
+                "record-destroyed" if noun == "record" else "decision-destroyed", subject, message
+            )
 
     @contextmanager
     def noting(self) -> Iterator[None]:
@@ -188,7 +188,7 @@ class Inspection:
         # A node may be behind, or be asked for more confirmations than the writer waited for.
         is_past_head = entry.anchor is not None and entry.anchor.block > self.history.head
         if is_in_outbox or (is_past_head and not self.evidence.registry.embedded):
-            self.note(PENDING, entry.id, f"This {kind} is stored but not yet on chain.")
+            self.note("pending", entry.id, f"This {kind} is stored but not yet on chain.")
         else:
             message = f"The database holds this {kind}, but the chain does not."
             self.note("manifest-unanchored", entry.id, message + self._advice(entry.id))

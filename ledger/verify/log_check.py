@@ -14,8 +14,6 @@ from scoretrail.ledger.verify.history import Event, History
 from scoretrail.ledger.verify.remarks import counted
 from scoretrail.ledger.verify.transparency import LogBuilder, LogState
 
-ALTERED = "log-altered"
-
 
 def excerpt_of(index: Index, source: Source, base: LogState) -> History:
     """The history up to `base`, with only the entries that are proved to be leaves of its tree.
@@ -41,7 +39,9 @@ def excerpt_of(index: Index, source: Source, base: LogState) -> History:
             core += 1
         last_position = leaf.position
     if core != base.general or read.tip != base.head:
-        raise IntegrityFailure.of(ALTERED, "log", "The excerpt does not end where the log does.")
+        raise IntegrityFailure.of(
+            "log-altered", "log", "The excerpt does not end where the log does."
+        )
     proved = {leaf.manifest_id for leaf in leaves}
     return replace(
         read,
@@ -72,7 +72,7 @@ def _numbered(source: Source, numbers: Sequence[int]) -> Iterator[RawBlock]:
 
 
 def _altered(leaf: ProvedLeaf, message: str) -> IntegrityFailure:
-    return IntegrityFailure.of(ALTERED, leaf.manifest_id, message)
+    return IntegrityFailure.of("log-altered", leaf.manifest_id, message)
 
 
 class ComputedLog:
@@ -118,14 +118,16 @@ class ComputedLog:
         is_on_chain = head and history.hashes.get(head.block) == bytes.fromhex(head.hash)
         can_compare = stored.size >= self.base.size and (is_on_chain or history.registry.embedded)
         if can_compare and self.departure(stored.tree_head):
-            yield Finding.of(ALTERED, "log", "The stored log has other entries than the chain.")
+            yield Finding.of(
+                "log-altered", "log", "The stored log has other entries than the chain."
+            )
         # An entry that is said to wait must be shown, so that an audit reports it as pending.
         unsent = {row.id for row in self._index.manifests if row.block is None}
         waiting = unsent & self._index.pending
         for leaf in self._undone:
             if leaf.manifest_id not in self.leaves and leaf.manifest_id not in waiting:
                 message = "The log holds this entry, but the chain does not."
-                yield Finding.of(ALTERED, leaf.manifest_id, message)
+                yield Finding.of("log-altered", leaf.manifest_id, message)
 
     def remarks(self) -> Iterator[str]:
         if self._undone:

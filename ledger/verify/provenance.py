@@ -8,12 +8,7 @@ from typing import Protocol
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats import artefacts
 from scoretrail.ledger.formats.legacy import derivations
-from scoretrail.ledger.formats.manifests import (
-    Model,
-    Run,
-    SchemaVersion,
-    Snapshot,
-)
+from scoretrail.ledger.formats.manifests import Model, Run, SchemaVersion, Snapshot
 from scoretrail.ledger.formats.members import Members
 from scoretrail.ledger.formats.model_file import ModelSpec
 from scoretrail.ledger.formats.model_reader import read_model
@@ -41,6 +36,17 @@ class Provenance:
     def line(self) -> list["Provenance"]:
         """Itself, and then each model that it follows from."""
         return [self, *(self.parent.line if self.parent else ())]
+
+    @property
+    def entry_ids(self) -> set[str]:
+        """Those of each model in its line, and of each one's run, snapshot and schema."""
+        own = {
+            self.model.id,
+            self.model.manifest.run_id,
+            self.run.snapshot_id,
+            self.snapshot.schema_id,
+        }
+        return own | self.parent.entry_ids if self.parent else own
 
     @property
     def trained(self) -> "Provenance":

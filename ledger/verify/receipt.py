@@ -12,8 +12,7 @@ from scoretrail.ledger.formats.manifests import NOTHING
 from scoretrail.ledger.formats.moments import SKEW_SECONDS
 from scoretrail.ledger.formats.receipt import ProvedNotice, Receipt
 from scoretrail.ledger.verify.bundle import NOT_ON_CHAIN, as_verdict
-from scoretrail.ledger.verify.bundle_proofs import ProvedBlocks, includes, refuse
-from scoretrail.ledger.verify.bundle_records import Facts
+from scoretrail.ledger.verify.bundle_proofs import Facts, ProvedBlocks, includes, refuse
 from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.remarks import Remarks
 from scoretrail.ledger.verify.trust import Trust

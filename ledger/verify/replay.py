@@ -21,16 +21,25 @@ from scoretrail.ledger.formats.deciding.model import BaselineSpec, OpenModel, Po
 from scoretrail.ledger.formats.deciding.reasons import Shortfalls, totals
 from scoretrail.ledger.formats.decision_function import DecisionFunction
 from scoretrail.ledger.formats.decisions import MAX_REASONS, Decision, Flag, Outcome, Reason, Sealed
-from scoretrail.ledger.formats.model_file import ModelSpec
+from scoretrail.ledger.formats.model_file import (
+    AdditiveSpec,
+    ModelSpec,
+    ScorerSpec,
+    Tree,
+    TreesSpec,
+)
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.verify.provenance import Provenance, declared_model
-from scoretrail.ledger.verify.workload import MAX_STEPS, steps_to_replay
 
 _PD_TOLERANCE = 1e-9
 _POINTS_TOLERANCE = 1.1e-4
 """Points are stored to four places, and another processor may round the last the other way."""
 _TIED_LOG_ODDS = 1e-9
 """Shortfalls that are this near are tied. At the highest PD, its last bit alone is worth 1e-10."""
+MAX_STEPS = 300_000_000
+"""About a thousand times what a quickly trained model of two dozen columns takes."""
+_QUANTITY = 30
+"""A step is one split of a tree. To prepare a quantity takes about this many."""
 
 
 class Replayed(NamedTuple):
@@ -72,7 +81,7 @@ class Replayer:
         spec, schema = declared_model(provenance, file), provenance.schema
         rows = provenance.trained.snapshot.rows
         self._model = OpenModel(spec, baseline, schema, rows, ReferenceScorer(spec, schema))
-        self._steps = steps_to_replay(spec)
+        self._steps = _steps_to_replay(spec)
 
     def departures(self, decision: Decision, sealed: Sealed) -> list[str]:
         """The parts of a model's decision that are not what its inputs give. Not for an override.
@@ -173,3 +182,41 @@ def _are_same_reasons(stated: Sequence[Reason], replayed: Sequence[Reason]) -> b
 def _is_same_reason(one: Reason, other: Reason) -> bool:
     says_the_same = (one.column, one.text, one.value) == (other.column, other.text, other.value)
     return says_the_same and abs(one.points - other.points) <= _POINTS_TOLERANCE
+
+
+def _steps_to_replay(model: ModelSpec) -> int:
+    """At most: the steps of one PD, times the points at which the reasons need one.
+
+    That can grow with the cube of a model file's size, so a limit on the size does not bound it.
+    """
+    points = 2 + 2 * len(model.columns)  # The applicant, the profile, and both walks between them.
+    if joint_gaps := sum(feature.is_joint_gap for feature in model.features):
+        points += 2 * (joint_gaps + 1)
+    return points * _steps_to_score(model)
+
+
+def _steps_to_score(model: ModelSpec) -> int:
+    to_read = {c.name: _QUANTITY + len(c.special) + len(c.usual) for c in model.columns}
+    steps = len(model.columns)
+    for feature in model.features:
+        steps += sum(to_read[name] for name in feature.sources) + sum(map(len, feature.gaps))
+    steps += sum(_member_steps(member.scorer) for member in model.members)
+    if model.stack.meta:
+        steps += _member_steps(model.stack.meta)
+    return steps
+
+
+def _member_steps(scorer: ScorerSpec) -> int:
+    match scorer:
+        case AdditiveSpec():
+            return _QUANTITY * (1 + len(scorer.terms))
+        case TreesSpec():
+            return _QUANTITY * len(scorer.inputs) + sum(map(_depth, scorer.trees))
+
+
+def _depth(tree: Tree) -> int:
+    """The nodes on its longest path, with the leaf."""
+    below: dict[int, int] = {}
+    for split in reversed(range(len(tree.left))):
+        below[split] = 1 + max(below.get(tree.left[split], 1), below.get(tree.right[split], 1))
+    return below.get(0, 1)

@@ -10,10 +10,10 @@ from scoretrail.ledger.errors import IntegrityFailure, NotFound
 from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.decisions import DecisionBatch, StoredDecision
 from scoretrail.ledger.formats.manifests import Batch, Failure, Model
+from scoretrail.ledger.verify.decision_batches import DecisionBatches
 from scoretrail.ledger.verify.decisions import DecisionVerifier, Rescore
 from scoretrail.ledger.verify.entry_check import Derive, EntryCheck
-from scoretrail.ledger.verify.inspection import PENDING, Inspection
-from scoretrail.ledger.verify.log_check import ALTERED
+from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.records import check_record, check_strays
 
 
@@ -79,7 +79,9 @@ class AuditScope:
 
     def _require_whole_chain(self) -> None:
         if self._evidence.is_excerpt:
-            raise IntegrityFailure.of(ALTERED, "log", "An excerpt cannot settle this subject.")
+            raise IntegrityFailure.of(
+                "log-altered", "log", "An excerpt cannot settle this subject."
+            )
 
     def _check_newer(self, block: int) -> None:
         events, rows = self._inspection.history.events, self._evidence.manifests.values()
@@ -88,7 +90,7 @@ class AuditScope:
         stored = [row.id for row in rows if not row.block or row.block > block]
         self._entries.check(id for id in (*events, *stored) if id not in settled)
         for portfolio_id in self._portfolios.ids:
-            verifier = DecisionVerifier(self._inspection, portfolio_id, None)
+            verifier = DecisionBatches(self._inspection, portfolio_id)
             old = [batch for batch in verifier.batches if batch.id in settled]
             verifier.check_numbers(old[-1].arguments["first"] if old else 1)
             if old and len(old) < len(verifier.batches):
@@ -118,7 +120,7 @@ class AuditScope:
 
     def _check_decision_numbers(self, portfolio_ids: Iterable[str]) -> None:
         for id in portfolio_ids:
-            DecisionVerifier(self._inspection, id, None).check_numbers()
+            DecisionBatches(self._inspection, id).check_numbers()
         for id in self._evidence.source.strays().decisions:
             self._note_unregistered(id)
 
@@ -152,7 +154,7 @@ class AuditScope:
         if batch := verifier.batch_of(decision.number):
             verifier.verify(batch, only=row.id)
         elif 0 < decision.number <= self._evidence.issued.get(portfolio_id, 0):
-            self._inspection.note(PENDING, row.id, "The decision is stored but not yet on chain.")
+            self._inspection.note("pending", row.id, "The decision is stored but not yet on chain.")
         else:
             self._note_unregistered(row.id)
 

@@ -18,8 +18,6 @@ from scoretrail.ledger.formats.moments import SKEW_SECONDS, spelled
 from scoretrail.ledger.formats.stored import Anchor
 from scoretrail.ledger.formats.transparency import ClockSetback
 
-MISDATED = "decision-misdated"
-UNPROVED = "time-unproved"
 _LISTED_SETBACKS = 5
 
 
@@ -140,7 +138,7 @@ class BlockSpan:
             f"only after its approval had expired at {spelled(self.expiry)}. An outage or a wrong "
             "clock does that, and so does back-dating. Nothing shows that it was made in time."
         )
-        return Finding.of(UNPROVED, id, message)
+        return Finding.of("time-unproved", id, message)
 
     def _seconds_past_expiry(self) -> float:
         return self.times.latest(self.approval, self.batch) - self.expiry
@@ -149,10 +147,14 @@ class BlockSpan:
         """Doubt about the blocks' times cannot excuse a date before the chain began."""
         if is_in_doubt and date >= (self.times.first or 0):
             opening = f"The decision is dated {spelled(date)}, {fault}."
-            return Finding.of(UNPROVED, id, f"{opening} The chain's clock cannot settle that.")
+            return Finding.of(
+                "time-unproved", id, f"{opening} The chain's clock cannot settle that."
+            )
         return _misdated(id, date, fault)
 
 
 def _misdated(id: str, date: float, fault: str) -> Finding:
     opening = f"The decision is dated {spelled(date)}, {fault}."
-    return Finding.of(MISDATED, id, f"{opening} Its date is false, or a clock was wrong.")
+    return Finding.of(
+        "decision-misdated", id, f"{opening} Its date is false, or a clock was wrong."
+    )

@@ -13,13 +13,7 @@ from scoretrail.ledger.formats.checkpoint import Head
 from scoretrail.ledger.formats.kinds import CORE_KINDS, RECORD_KINDS
 from scoretrail.ledger.formats.manifests import NOTHING
 from scoretrail.ledger.formats.notes import TreeHead
-from scoretrail.ledger.formats.transparency import (
-    Leaf,
-    Path,
-    hexes,
-    leaf_prefix,
-    unhexed,
-)
+from scoretrail.ledger.formats.transparency import Leaf, Path, hexes, leaf_prefix, unhexed
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.verify.history import Event, History
 from scoretrail.ledger.verify.timing import BlockTimes

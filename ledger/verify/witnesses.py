@@ -5,17 +5,15 @@ proves that nothing in the checkpoint was written later. It takes on trust that 
 right ones, that a witness's clock is true, and that a witness cosigns only a log that grows.
 """
 
-import datetime
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure
-from scoretrail.ledger.formats.moments import EPOCH, now, spelled
+from scoretrail.ledger.formats.moments import moment_at, now, spelled
 from scoretrail.ledger.formats.notes import Note, PublicKey, Restart
 from scoretrail.ledger.messages import Command, Message, Option
 from scoretrail.ledger.verify.verdict import Witnessed
 
-UNWITNESSED = "not-witnessed"
 _QUOTED_ORIGINS, _QUOTED_LENGTH = 3, 100
 """An origin is the lender's own text, so a finding quotes only so much of it."""
 FRESH_SECONDS = 15 * 60
@@ -66,7 +64,7 @@ class TrustedKeys(NamedTuple):
                     "This witness has not cosigned a checkpoint that covers the evidence. The "
                     "lender's `scoretrail checkpoint` asks it to, and says why if it refuses."
                 )
-                lacking.append(Finding.of(UNWITNESSED, key.name, message))
+                lacking.append(Finding.of("not-witnessed", key.name, message))
         return witnessed, lacking
 
     def latest(self, notes: Sequence[Note]) -> list[Witnessed]:
@@ -92,7 +90,7 @@ def _cosignatures(witness: PublicKey, notes: Sequence[Note]) -> list[Witnessed]:
     for note in notes:
         seconds = witness.cosigned(note)
         if seconds is not None:
-            time = EPOCH + datetime.timedelta(seconds=seconds)
+            time = moment_at(seconds)
             found.append(Witnessed(witness=witness.name, time=time, entries=note.head.size))
     return sorted(found, key=lambda each: (each.time, each.entries))
 
@@ -153,7 +151,7 @@ def stale(last: Sequence[Witnessed]) -> Iterator[Finding]:
                 f"This witness last cosigned at {spelled(each.time.timestamp())}, and may have "
                 "seen more since. The lender's `scoretrail checkpoint` asks it again."
             )
-            yield Finding.of(UNWITNESSED, each.witness, message)
+            yield Finding.of("not-witnessed", each.witness, message)
 
 
 def unseen_rollback(last: Sequence[Witnessed]) -> Iterator[str]:

@@ -3,6 +3,8 @@
 import ast
 import importlib
 import re
+from operator import attrgetter
+from typing import get_args
 
 from scoretrail.ledger.audit.bundles import pack
 from scoretrail.ledger.audit.checkpoints import checkpoint
@@ -12,11 +14,18 @@ from scoretrail.ledger.formats.manifests import NOTHING, Batch, Export, Snapshot
 from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.verify.findings import FINDINGS
+from scoretrail.pipeline.services.training.reproduction import ReproductionOutcome
 from support import book
 from support.checks import audit, verify
 from support.tools import ROOT
 
 REPORTING = re.compile(r"(Finding|IntegrityFailure)\.of|refuse|.*inspection\.note|self\.note")
+PASSED_ON = {
+    *((name, "code") for name in ("errors.py", "inspection.py", "bundle_proofs.py")),
+    ("past_audits.py", "code"),
+    ("failures.py", "row.code"),
+}
+"""The calls that only repeat a code which another call gave."""
 
 
 def codes(result):
@@ -72,19 +81,25 @@ def test_a_bundle_with_a_part_too_many_a_wrong_digest_or_an_unsigned_checkpoint(
 
 
 def reported_codes(path):
-    """The strings and constants that this module gives as the code of a finding."""
+    """What this module gives as the code of a finding. One that is computed comes as its source."""
+    name = ".".join(("scoretrail", *path.relative_to(ROOT).with_suffix("").parts))
     for call in ast.walk(ast.parse(path.read_text())):
-        if not (isinstance(call, ast.Call) and call.args):
+        if not (isinstance(call, ast.Call) and len(call.args) >= 3):  # A code, subject and message.
             continue
         if not REPORTING.fullmatch(ast.unparse(call.func)):
             continue
         code = call.args[0]
         for choice in (code.body, code.orelse) if isinstance(code, ast.IfExp) else (code,):
+            source = ast.unparse(choice)
             if isinstance(choice, ast.Constant):
                 yield choice.value
-            elif isinstance(choice, ast.Name) and choice.id.isupper():
-                name = ".".join(("scoretrail", *path.relative_to(ROOT).with_suffix("").parts))
-                yield getattr(importlib.import_module(name), choice.id)
+            elif re.fullmatch(r"(\w+\.)?[A-Z_]+", source):
+                yield attrgetter(source)(importlib.import_module(name))
+            elif source == "f'reproduction-{outcome}'":
+                outcomes = set(get_args(ReproductionOutcome)) - {"reproduced"}
+                yield from (f"reproduction-{outcome}" for outcome in outcomes)
+            elif (path.name, source) not in PASSED_ON:
+                yield f"{path.name}: {source}"
 
 
 def test_the_source_reports_only_codes_that_the_table_of_findings_explains():
@@ -94,3 +109,4 @@ def test_the_source_reports_only_codes_that_the_table_of_findings_explains():
     }
     assert reported - set(FINDINGS) == set()
     assert len(reported) > 0.8 * len(FINDINGS)
+    assert set(FINDINGS) - reported == set()

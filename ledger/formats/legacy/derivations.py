@@ -3,8 +3,9 @@
 import datetime
 from collections.abc import Iterable
 
-from scoretrail.ledger.formats.manifests import Run
-from scoretrail.ledger.formats.maturity import Maturity
+from scoretrail.ledger.formats.approvals import Policy
+from scoretrail.ledger.formats.manifests import Model, Run
+from scoretrail.ledger.formats.maturity import Maturity, Window
 from scoretrail.ledger.formats.schema import Schema
 
 _RELEASES = ("0.1.0", "0.2.0")
@@ -34,3 +35,18 @@ def explains_day(maturity: Maturity, derived: datetime.date) -> bool:
 def had_other_rules(maturity: Maturity, *, has_open_loans: bool) -> bool:
     """They found the day in another way for a tape with no window and no open loans."""
     return not (maturity.window or has_open_loans)
+
+
+def explains_window(used: Window | None) -> bool:
+    """They could judge a model that has a window by defaults at any time."""
+    return used is None
+
+
+def kept_no_test_rows(model: Model) -> bool:
+    """Test rows came with format 2 of the model file."""
+    return model.file_format == 1
+
+
+def has_first_rules(policy: Policy) -> bool:
+    """Release 0.1.0 signed these. Its order of rows could settle a tie otherwise."""
+    return policy.version == 1

@@ -2,8 +2,6 @@
 
 import secrets
 
-from sqlalchemy import Connection
-
 from scoretrail.ledger.decisions import suspension
 from scoretrail.ledger.decisions.drafts import POLICY_VERSION, Draft, Input, facts_of_inputs
 from scoretrail.ledger.decisions.model_failures import ModelFailures, name_of, refusal_of
@@ -16,7 +14,6 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.messages import Message, Option
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries
-from scoretrail.ledger.store.tables import manifests
 from scoretrail.ledger.verify import snapshots
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import Provenance
@@ -35,7 +32,7 @@ def draft(home: Home, typed: str, proposal: Proposal) -> Draft:
     policy, expiry = None, 0
     with home.database.reading() as db:
         earlier = entries.find(db, Review, parent_id=provenance.model.id)
-        lineage = _lineage(db, provenance)
+        lineage = {row.id: row.body.decode() for row in entries.with_ids(db, provenance.entry_ids)}
     last = earlier[-1].manifest if earlier else None
     if proposal.approve:
         expires = proposal.expiry()
@@ -79,20 +76,6 @@ def inputs_of(home: Home, provenance: Provenance) -> tuple[Input, ...]:
         )
         for name, column in model.columns.items()
     )
-
-
-def _lineage(db: Connection, provenance: Provenance) -> dict[str, str]:
-    ids = {
-        id
-        for each in provenance.line
-        for id in (
-            each.model.id,
-            each.model.manifest.run_id,
-            each.run.snapshot_id,
-            each.snapshot.schema_id,
-        )
-    }
-    return {row.id: row.body.decode() for row in entries.stored(db, manifests.c.id.in_(ids))}
 
 
 def _policy(home: Home, provenance: Provenance, proposal: Proposal, last: Policy | None) -> Policy:

@@ -53,7 +53,7 @@ class _Scorers:
     """The two scorers of one approval."""
 
     def __init__(self, inspection: Inspection, review: Entry[Review], policy: Policy) -> None:
-        self._manifests = Inspection(inspection.evidence)
+        self._manifests = inspection.apart()
         self._read = inspection.evidence.source.artefact
         provenance = provenance_of(self._manifests, review.manifest.model_id)
         self.review, self.schema = review, provenance.schema

@@ -1,12 +1,12 @@
 """Gives each entry that holds something derived to its check. Only then are libraries loaded."""
 
-from scoretrail.ledger.errors import IntegrityFailure, Unavailable
+from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.approvals import Review
 from scoretrail.ledger.formats.manifests import Manifest, Model, Snapshot, Validation
 from scoretrail.ledger.formats.model_exports import AnyModelExport
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.inspection import Inspection
-from scoretrail.pipeline.services.deriving.sources import UNDERIVED, Sources
+from scoretrail.pipeline.services.deriving.sources import Sources
 
 
 class Deriver:
@@ -17,12 +17,10 @@ class Deriver:
         if self._sources is None or self._sources.inspection is not inspection:
             self._sources = Sources(inspection)
         try:
-            _derive(self._sources, entry)
-        except IntegrityFailure as failure:
-            for finding in failure.findings:
-                inspection.add(finding)
+            with inspection.noting():
+                _derive(self._sources, entry)
         except Unavailable as outage:
-            inspection.note(UNDERIVED, entry.id, f"It could not be derived again. {outage}")
+            inspection.note("not-derived", entry.id, f"It could not be derived again. {outage}")
         except (ArithmeticError, LookupError, ValueError):
             # The error's own words could quote a record's values.
             self._sources.contradict(entry, "It cannot be derived from what it names.")

@@ -6,7 +6,9 @@ import numpy as np
 
 from scoretrail.ledger.formats import exact_json
 from scoretrail.ledger.formats.artefacts import checked
+from scoretrail.ledger.formats.legacy import derivations
 from scoretrail.ledger.formats.manifests import Manifest, Model, Snapshot, Validation
+from scoretrail.ledger.formats.maturity import Window
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.pipeline.services.deriving.sources import Sources
@@ -19,24 +21,25 @@ from scoretrail.pipeline.services.training.comparison import same
 
 def check_model(sources: Sources, entry: Entry[Model]) -> None:
     provenance = sources.provenance(entry.id)
-    if provenance.parent and not _has_horizon(
-        sources, entry, provenance.snapshot, provenance.parent
-    ):
+    parent = provenance.parent
+    if parent and not _has_window(sources, entry, provenance.snapshot, parent):
         sources.contradict(entry, "It counts defaults within another window than its parent.")
     if entry.manifest.test_rows:
         matched(provenance, sources.read, sources.snapshot(provenance.run.snapshot_id))
-    elif entry.manifest.file_format > 1 or not sources.is_of_format_2(entry):
+    elif not (derivations.kept_no_test_rows(entry.manifest) and sources.may_be_former(entry)):
         sources.contradict(entry, "It has no test rows, although its release keeps them.")
 
 
-def _has_horizon(
+def _has_window(
     sources: Sources, entry: Entry[Manifest], later: Snapshot, model: Provenance
 ) -> bool:
-    """Format 2 could also judge a model with a window by defaults at any time."""
-    own, due = (
-        each.rule.maturity and each.rule.maturity.window for each in (later, model.snapshot)
-    )
-    return own == due or (own is None and sources.is_of_format_2(entry))
+    """Whether a later snapshot counts defaults as the model's own did."""
+    used, due = _window_of(later), _window_of(model.snapshot)
+    return used == due or (derivations.explains_window(used) and sources.may_be_former(entry))
+
+
+def _window_of(snapshot: Snapshot) -> Window | None:
+    return snapshot.rule.maturity.window if snapshot.rule.maturity else None
 
 
 def check_validation(sources: Sources, entry: Entry[Validation]) -> None:
@@ -49,20 +52,21 @@ def check_validation(sources: Sources, entry: Entry[Validation]) -> None:
     snapshot = sources.snapshot(entry.manifest.snapshot_id)
     erased = snapshot.manifest.rows - len(snapshot.records)
     later = LaterRecords.among(snapshot, sources.inspection.apart(), models)
-    if not _has_horizon(sources, entry, snapshot.manifest, provenances[0]):
+    if not _has_window(sources, entry, snapshot.manifest, provenances[0]):
         sources.contradict(entry, "It counts defaults within another window than its model.")
     if stated.live and not any(sources.policies_before(entry, stated.live.model_id)):
         sources.contradict(entry, "The model that it names as live had never been approved.")
-    is_true = stated.model.model_id == entry.manifest.model_id
-    is_true &= stated.rows + stated.left_out == snapshot.manifest.rows
-    if is_true and not erased and sources.is_of_this_release(entry, provenances[0]):
+    counts_all_rows = stated.rows + stated.left_out == snapshot.manifest.rows
+    if stated.model.model_id != entry.manifest.model_id or not counts_all_rows:
+        is_true = False
+    elif not erased and sources.is_of_this_release(entry, provenances[0]):
         choices = product(*(sources.policies_before(entry, each.id) for each in models))
         results = (result_of(later, models, policies) for policies in choices)
         is_true = any(
             same(result.model_dump(mode="json"), stated.model_dump(mode="json"))
             for result in results
         )
-    elif is_true:
+    else:
         is_true = all(
             could_give(
                 each.performance.metrics,

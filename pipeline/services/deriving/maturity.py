@@ -10,7 +10,7 @@ from scoretrail.ledger.formats.manifests import Snapshot
 from scoretrail.ledger.formats.maturity import Maturity
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.records.maturity import MAX_OPEN, LoanAges
-from scoretrail.pipeline.services.deriving.sources import UNDERIVED, Sources
+from scoretrail.pipeline.services.deriving.sources import Sources
 
 _DELAY = datetime.timedelta(days=7)
 """How long a snapshot may have waited for the chain. Dates in its future did not count."""
@@ -18,7 +18,7 @@ _VINTAGE = datetime.timedelta(days=31)
 
 
 def check_maturity(sources: Sources, entry: Entry[Snapshot], maturity: Maturity) -> None:
-    snapshot, is_former = sources.snapshot(entry.id), sources.is_of_format_2(entry)
+    snapshot, is_former = sources.snapshot(entry.id), sources.may_be_former(entry)
     records = (*snapshot.records, *snapshot.context.immature)
     ages = LoanAges(snapshot.schema, (orjson.loads(each.content or b"{}") for each in records))
     erased = snapshot.context.erased_since
@@ -46,7 +46,7 @@ def check_maturity(sources: Sources, entry: Entry[Snapshot], maturity: Maturity)
         sources.remark(entry, f"{fault} by the records that are left. Erasures can explain that.")
     else:
         message = f"It {fault} by the records that are left, and only {erased:,} were erased."
-        sources.inspection.note(UNDERIVED, entry.id, message)
+        sources.inspection.note("not-derived", entry.id, message)
 
 
 def _names_its_facts(

@@ -5,6 +5,7 @@ from functools import partial
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.approvals import Policy, Review
+from scoretrail.ledger.formats.legacy import derivations
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.pipeline.services.deciding.typical_applicant import (
     ALIKE,
@@ -12,7 +13,7 @@ from scoretrail.pipeline.services.deciding.typical_applicant import (
     could_be_typical,
     typical_applicant_at,
 )
-from scoretrail.pipeline.services.deriving.sources import UNDERIVED, Sources
+from scoretrail.pipeline.services.deriving.sources import Sources
 from scoretrail.pipeline.services.loans.table import columns_of
 from scoretrail.pipeline.services.prediction import Predictor
 
@@ -23,8 +24,8 @@ _NEARLY_ALIKE = 0.9
 
 
 def check_policy(sources: Sources, entry: Entry[Review], policy: Policy) -> None:
-    is_of_first_release = policy.version == 1
-    if is_of_first_release and not sources.is_of_format_2(entry):
+    is_of_first_release = derivations.has_first_rules(policy)
+    if is_of_first_release and not sources.may_be_former(entry):
         sources.contradict(entry, "Its policy follows the rules of an earlier release.")
     provenance = sources.provenance(entry.manifest.model_id)
     predictor = Predictor.of(provenance, sources.read)
@@ -41,7 +42,7 @@ def check_policy(sources: Sources, entry: Entry[Review], policy: Policy) -> None
     with suppress(BadInput):
         derived = typical_applicant_at(model, origin, readings, limit)
     if policy.profile != derived:
-        # That release had the rows in another order, which settles ties as one erasure might.
+        # A tie that is settled otherwise changes as much as one erasure might.
         changed = max(erased, 1) if is_of_first_release else erased
         could_be = partial(
             could_be_typical, policy.profile, model, origin, readings, limit, changed
@@ -50,7 +51,7 @@ def check_policy(sources: Sources, entry: Entry[Review], policy: Policy) -> None
             sources.contradict(entry, "Its profile is not that of those who are just approved.")
         elif not could_be(most=_BY_CHANCE):
             message = "Its profile is far from that of the records that are left."
-            sources.inspection.note(UNDERIVED, entry.id, message)
+            sources.inspection.note("not-derived", entry.id, message)
         elif erased:
             sources.remark(
                 entry,

@@ -13,8 +13,6 @@ from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import Provenance, provenance_of
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 
-UNDERIVED = "not-derived"
-
 
 class Sources:
     def __init__(self, inspection: Inspection) -> None:
@@ -39,8 +37,8 @@ class Sources:
         reviews = (each.manifest for each in reversed(self._before(entry, Review)))
         return [*(r.policy for r in reviews if r.model_id == model_id and r.policy), None]
 
-    def is_of_format_2(self, entry: Entry[Manifest]) -> bool:
-        """Whether a release of format 1 or 2 may have made it, by what came before it or on it."""
+    def may_be_former(self, entry: Entry[Manifest]) -> bool:
+        """Whether an earlier release may have made it, so that `derivations` may excuse it."""
         schemas = (each.manifest.definition for each in self.schemas_before(entry))
         return derivations.could_have_made(schemas, self._runs_around(entry))
 
@@ -48,7 +46,7 @@ class Sources:
         self, entry: Entry[AnyModelExport] | Entry[Validation], model: Provenance
     ) -> bool:
         """An entry cannot be of an earlier release than its model is."""
-        if entry.manifest.release is None and not self.is_of_format_2(entry):
+        if entry.manifest.release is None and not self.may_be_former(entry):
             return True
         installed = version("scoretrail")
         return installed in (entry.manifest.release, model.run.libraries.get("scoretrail"))
