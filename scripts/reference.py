@@ -20,7 +20,7 @@ from typing import Any
 import typer
 from pydantic import BaseModel
 
-from scoretrail.api.cli.main import app
+from scoretrail.api.cli.main import SECTIONS, app
 from scoretrail.api.client.client import Client
 from scoretrail.api.client.model import Model
 from scoretrail.api.client.pages import Page, Profile
@@ -33,8 +33,7 @@ from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.verify.findings import FINDINGS
-from scoretrail.pipeline.automl.plan import make_plan
-from scoretrail.pipeline.automl.recipes.catalogue import CATALOGUE
+from scoretrail.pipeline.automl.plan import CATALOGUE, make_plan
 from scoretrail.pipeline.core.settings import BUDGETS, COMMON
 from scoretrail.pipeline.core.settings import Settings as Training
 from scoretrail.pipeline.estimator import CreditClassifier
@@ -50,14 +49,16 @@ READING = {
     "Other values": ["ledger.tapes.cells"],
 }
 METHODS = {
+    "The data profile": ["pipeline.exploration.binning"],
     "The test": ["pipeline.evaluation.protocol", "pipeline.automl.rebinning"],
-    "The leak screen": ["pipeline.leaks.screen"],
+    "The leak screen": ["pipeline.leaks.screen", "pipeline.leaks.without_outcomes"],
     "Features": ["pipeline.features.derivation", "pipeline.features.directions"],
     "Blanks, codes and unusual values": [
         "pipeline.features.special_values",
         "pipeline.features.gaps",
         "pipeline.features.joint_gaps",
     ],
+    "Trees in a model file": ["pipeline.learners.leaves"],
     "Weights of evidence and stability": ["pipeline.core.bin_statistics"],
     "Recalibration": ["pipeline.recalibration"],
     "Cut-offs": ["pipeline.services.committee.money"],
@@ -156,7 +157,9 @@ def commands() -> Blocks:
     shared = [each.name for each in root.get_params(root.context_class(root))]
     found = dict(subcommands(root))
     yield "## Commands"
-    yield ", ".join(map(link, found))
+    for reader, section in SECTIONS.items():
+        own = [name for name in found if name.split()[0] in section]
+        yield f"**{reader}:** {', '.join(map(link, own))}."
     yield "### Shared options"
     yield table(["Option", "Meaning"], options(root))
     for name, command in found.items():
@@ -222,15 +225,18 @@ def commands_and_routes() -> Blocks:
 
 
 def signature(name: str, function: Any) -> str:
-    """A call as a user would write it, without `self` or types."""
-    _, *given = inspect.signature(function).parameters.values()
+    """A call as a user would write it. A request's fields are listed under its command."""
+    _, *given = inspect.signature(inspect.unwrap(function)).parameters.values()
     bare = [each.replace(annotation=each.empty) for each in given]
+    if bare and bare[-1].name == "request":
+        bare[-1] = inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD)
     return code(f"{name}{inspect.Signature(bare)}")
 
 
 def python() -> Blocks:
     yield "Import `Client` from `scoretrail.api`. Its methods return the next three classes."
     yield f"Import `CreditClassifier` from `{CreditClassifier.__module__}`."
+    yield "`**options` are those of the matching [command](commands.md), as in `tape_date=...`."
     for cls in (Client, Model, Page, Profile, CreditClassifier):
         yield f"## {cls.__name__}"
         if cls in (Client, CreditClassifier):
