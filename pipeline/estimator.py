@@ -113,6 +113,7 @@ class CreditClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict_pd(self, X: Any) -> Floats:
+        """Each row's probability of default."""
         check_is_fitted(self)
         frame = _frame(X)
         if not isinstance(X, pd.DataFrame):
@@ -122,6 +123,7 @@ class CreditClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.model_.predict_pd(frame)
 
     def predict_proba(self, X: Any) -> Floats:
+        """The probability of each outcome, in the order of `classes_`."""
         pds = self.predict_pd(X)
         return np.column_stack([1 - pds, pds] if self.bad_place_ else [pds, 1 - pds])
 

@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
@@ -41,29 +42,33 @@ from scoretrail.pipeline.estimator import CreditClassifier
 FOLDER = Path(__file__).resolve().parent.parent / "docs" / "reference"
 NOTICE = "<!-- Written by scripts/reference.py from the code. Do not edit it by hand. -->"
 
-# The modules whose docstrings explain each subject, by the subject's heading.
+# For each heading, the module whose docstring explains that subject after its first line.
 READING = {
-    "Files": ["ledger.tapes.opening", "ledger.tapes.layout"],
-    "Numbers": ["ledger.tapes.numbers"],
-    "Dates": ["ledger.tapes.dates"],
-    "Other values": ["ledger.tapes.cells"],
+    "Files": "ledger.tapes.opening",
+    "Rows that are no loans": "ledger.tapes.layout",
+    "Numbers": "ledger.tapes.numbers",
+    "Dates": "ledger.tapes.dates",
+    "Other values": "ledger.tapes.cells",
 }
 METHODS = {
-    "The data profile": ["pipeline.exploration.binning"],
-    "The test": ["pipeline.evaluation.protocol", "pipeline.automl.rebinning"],
-    "The leak screen": ["pipeline.leaks.screen", "pipeline.leaks.without_outcomes"],
-    "Features": ["pipeline.features.derivation", "pipeline.features.directions"],
-    "Blanks, codes and unusual values": [
-        "pipeline.features.special_values",
-        "pipeline.features.gaps",
-        "pipeline.features.joint_gaps",
-    ],
-    "Trees in a model file": ["pipeline.learners.leaves"],
-    "Weights of evidence and stability": ["pipeline.core.bin_statistics"],
-    "Recalibration": ["pipeline.recalibration"],
-    "Cut-offs": ["pipeline.services.committee.money"],
-    "Monitoring": ["pipeline.services.monitoring.assessment"],
-    "Exports": ["pipeline.export.readings", "pipeline.export.sql", "pipeline.export.scorecard"],
+    "The data profile": "pipeline.exploration.binning",
+    "The test": "pipeline.evaluation.protocol",
+    "The test of bins that were set by hand": "pipeline.automl.rebinning",
+    "The leak screen": "pipeline.leaks.screen",
+    "Leaks that show without outcomes": "pipeline.leaks.without_outcomes",
+    "Features": "pipeline.features.derivation",
+    "Directions": "pipeline.features.directions",
+    "Special codes and unusual values": "pipeline.features.special_values",
+    "Blanks in a monotone model": "pipeline.features.gaps",
+    "Thin files": "pipeline.features.joint_gaps",
+    "Small leaves": "pipeline.learners.leaves",
+    "Weights of evidence and the PSI": "pipeline.core.bin_statistics",
+    "Recalibration": "pipeline.recalibration",
+    "Cut-offs": "pipeline.services.committee.money",
+    "Monitoring": "pipeline.services.monitoring.assessment",
+    "What an export can read": "pipeline.export.readings",
+    "The SQL export": "pipeline.export.sql",
+    "The outputs of an exported scorecard": "pipeline.export.scorecard",
 }
 
 Json = dict[str, Any]
@@ -88,11 +93,11 @@ def link(heading: str) -> str:
     return f"[{heading}](#{anchor})"
 
 
-def docstrings(subjects: dict[str, list[str]], level: str) -> Blocks:
-    for heading, modules in subjects.items():
+def docstrings(subjects: dict[str, str], level: str) -> Blocks:
+    for heading, module in subjects.items():
+        _, explanation = inspect.getdoc(import_module(f"scoretrail.{module}")).split("\n\n", 1)
         yield f"{level} {heading}"
-        for name in modules:
-            yield inspect.getdoc(import_module(f"scoretrail.{name}"))
+        yield explanation
 
 
 def values(schema: Json) -> str:
@@ -233,6 +238,12 @@ def signature(name: str, function: Any) -> str:
     return code(f"{name}{inspect.Signature(bare)}")
 
 
+def is_own(member: object) -> bool:
+    """Whether it is one of our methods or properties. scikit-learn adds others to a class."""
+    function = member.func if isinstance(member, cached_property) else member
+    return getattr(function, "__module__", "").startswith("scoretrail.")
+
+
 def python() -> Blocks:
     yield "Import `Client` from `scoretrail.api`. Its methods return the next three classes."
     yield f"Import `CreditClassifier` from `{CreditClassifier.__module__}`."
@@ -245,7 +256,7 @@ def python() -> Blocks:
         rows = [
             (signature(name, member) if callable(member) else code(name), member.__doc__ or "")
             for name, member in vars(cls).items()
-            if not name.startswith("_") and getattr(member, "__module__", "") == cls.__module__
+            if not name.startswith("_") and is_own(member)
         ]
         yield table(["Member", "Meaning"], rows)
 

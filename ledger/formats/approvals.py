@@ -50,6 +50,7 @@ class Rules(Frozen):
     refer_from: Probability | None = None
     """Refer to a person from this PD up to the cut-off."""
     points: Decimal = Field(Decimal(600), ge=0, le=100_000, decimal_places=6)
+    """The score of an applicant whose good-to-bad odds are `odds`."""
     odds: Decimal = Field(Decimal(50), gt=0, le=100_000, decimal_places=6)
     """The good-to-bad odds at `points`."""
     doubling: Decimal = Field(Decimal(20), gt=0, le=10_000, decimal_places=6)

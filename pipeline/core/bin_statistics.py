@@ -1,12 +1,12 @@
 """Figures of rows that are sorted into bins: deciles, bad rates, weights of evidence and the PSI.
 
-`bins` gives each row's bin as a number from 0, and `count` is the number of bins. `weights` say how
-many loans each row stands for, and None means one each.
-
 A bin's weight of evidence is ln(share of good loans / share of defaults), so a safer bin has a
 larger one. The PSI is moderate from 0.1 and shifted from 0.25, unless a chi-squared test at 0.1%
 says that chance could explain it.
 """
+
+# Below, `bins` gives each row's bin as a number from 0, and `count` is the number of bins.
+# `weights` say how many loans each row stands for, and None means one each.
 
 from typing import Literal
 

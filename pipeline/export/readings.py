@@ -1,7 +1,8 @@
 """A column's reading, as formulas over its cell.
 
-They follow `ledger.tapes`, for the spellings that one cell settles without the rest of its file.
-Any other spelling is marked as unreadable, so that it can never pass for a blank or a rare value.
+SQL and PMML see one cell at a time, so they read it as an import does only if the cell itself
+settles its spelling. Any other is unreadable, so that it can never pass for a blank or a rare
+value. The Python export reads delimited text just as an import does.
 
 SQL and PMML read `1200.5`, `1,200.50`, `$1,200` and `13.5%`, but not `1,200` or `7,5`, whose comma
 may be a decimal mark, nor `(9)`. They read `2011-12-01`, `Dec-2011` and `20111201`, but not

@@ -1,7 +1,7 @@
 """Which way a column's risk runs, judged by that column alone.
 
-Beside its correlated neighbours a bankruptcy can look good, so other columns have a say only where
-the column alone says nothing.
+A column's direction is judged by its own bad rates, because beside correlated columns even a
+bankruptcy can look good.
 
 The direction is the better of a rising and a falling isotonic fit to the bad rates by decile. If
 that fit is weak (a chi-square under 8), the column's `direction` fact decides. With no such fact,

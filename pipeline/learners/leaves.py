@@ -1,7 +1,9 @@
 """Mending trees so that no leaf's value rests on fewer than three training rows.
 
 A model file outlives the erasure of its records, and a leaf of one row would tell that borrower's
-outcome. No booster has a setting that rules this out. A tree that was monotone stays so.
+outcome. No booster has a setting that rules this out, so each leaf of under three rows is mended
+after training. A tree that was monotone stays so. Searches and calibration use the trees before
+mending, and the reported test uses them after.
 """
 
 from collections.abc import Sequence

@@ -1,9 +1,9 @@
 """A forest, XGBoost and CatBoost on resampled folds, under a logistic regression.
 
-Each member trains on folds that SMOTEENN has resampled. Unlike the paper's, the stacker takes log-
-odds and is fitted on rows that were not resampled, which restores the true bad rate. We had the
-paper's text without its tables, so the members' settings are ours. `sampler = "smote"` and `stacker
-= "catboost"` are the paper's variants.
+Each member trains on folds that SMOTEENN has resampled. Unlike the paper's, the stacker takes
+log-odds and is fitted on rows that were not resampled, which restores the true bad rate. We had the
+paper's text without its tables, so the members' settings are ours. `sampler = "smote"` and
+`stacker = "catboost"` are the paper's variants.
 """
 
 from __future__ import annotations
