@@ -71,6 +71,9 @@ METHODS = {
     "The outputs of an exported scorecard": "pipeline.export.scorecard",
 }
 
+# Request bodies hold these types too, but only the page on tapes describes them.
+SCHEMA_TYPES = ("Schema", "Column", "Facts")
+
 Json = dict[str, Any]
 Blocks = Iterator[str]
 """Headings, paragraphs and tables, which a page sets apart with empty lines."""
@@ -88,9 +91,9 @@ def code(value: object) -> str:
     return f"`{value if isinstance(value, str) else json.dumps(value)}`"
 
 
-def link(heading: str) -> str:
+def link(heading: str, page: str = "") -> str:
     anchor = re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
-    return f"[{heading}](#{anchor})"
+    return f"[{heading}]({page}#{anchor})"
 
 
 def docstrings(subjects: dict[str, str], level: str) -> Blocks:
@@ -103,7 +106,8 @@ def docstrings(subjects: dict[str, str], level: str) -> Blocks:
 def values(schema: Json) -> str:
     """What a JSON schema accepts, in a few words."""
     if "$ref" in schema:
-        return link(schema["$ref"].rpartition("/")[2])
+        name = schema["$ref"].rpartition("/")[2]
+        return link(name, "tapes.md" if name in SCHEMA_TYPES else "")
     if "anyOf" in schema:
         choices = [each for each in schema["anyOf"] if each.get("type") != "null"]
         return " or ".join(dict.fromkeys(map(values, choices)))
@@ -182,7 +186,7 @@ def openapi() -> Json:
 def types_in(part: Json, known: Json, found: Json) -> Json:
     """Add to `found` each type that a part of the OpenAPI document names, directly or not."""
     for name in re.findall(r"#/components/schemas/([\w-]+)", json.dumps(part)):
-        if name not in found:
+        if name not in found and name not in SCHEMA_TYPES:
             found[name] = known[name]
             types_in(known[name], known, found)
     return found
