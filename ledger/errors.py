@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import Any, Self
 
 from scoretrail.ledger.frozen import Frozen
-from scoretrail.ledger.messages import Location, MessageText, fields_in, joined
+from scoretrail.ledger.messages import Location, Message, MessageText, fields_in, joined
 
 
 class Problem(Frozen):
@@ -73,6 +73,11 @@ class BadInput(ScoretrailError, ValueError):
         super().__init__(whole)
         self.problems, self.field = tuple(problems), field
         self.advised = tuple(name for name in advised or fields_in(whole) if name != field)
+
+    @classmethod
+    def of(cls, template: str, /, *, field: str | None = None, **values: object) -> Self:
+        """The refusal whose text is the `Message` of this template and these values."""
+        return cls(Message(template, **values), field=field)
 
     def within(self, name: object) -> Self:
         """The same refusal, as one about the file that has this name."""

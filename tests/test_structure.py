@@ -70,12 +70,14 @@ def test_a_messages_template_is_a_literal_whose_names_all_have_values():
         node
         for path in SOURCES.values()
         for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.Call) and ast.unparse(node.func) == "Message"
+        if isinstance(node, ast.Call) and ast.unparse(node.func) in ("Message", "BadInput.of")
     ]
     assert len(calls) > 50
     for call in calls:
         names = {name for _, name, _, _ in Formatter().parse(ast.literal_eval(call.args[0]))}
         values = {name for name in names if name and not name.startswith(("option.", "switch."))}
+        if ast.unparse(call.func) == "BadInput.of":
+            call.keywords = [keyword for keyword in call.keywords if keyword.arg != "field"]
         assert values == {keyword.arg for keyword in call.keywords}, ast.unparse(call)
 
 

@@ -7,7 +7,6 @@ from scoretrail.ledger.audit import derived, sealed
 from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.messages import Message
 from scoretrail.ledger.store import seals
 from scoretrail.ledger.store.tables import seal
 
@@ -25,11 +24,11 @@ def repair(home: Home, by: str, accept: Collection[str] = (), reason: str = "") 
     """Derive altered indexes again, and seal the tables in `accept` as they are now."""
     accept, reason = sorted(set(accept)), reason.strip()
     if bool(accept) != bool(reason) or len(reason) > MAX_REASON:
-        advice = Message(
+        raise BadInput.of(
             "Give {option.accept} with a {option.reason} of up to {most:,} characters.",
             most=MAX_REASON,
+            field="reason",
         )
-        raise BadInput(advice, field="reason")
     with home.database.reading() as db:
         altered = [finding.subject for finding in sealed.findings(home, db)]
     for name in accept:

@@ -89,21 +89,17 @@ def _check(request: ErasureRequest, size: int) -> None:
     named = sum(map(len, (request.keys, request.uids, request.decisions, request.borrowers)))
     if request.before is not None:
         if named:
-            raise BadInput(
-                Message(
-                    "{option.before} erases by date alone. Erase what you name in another step."
-                ),
+            raise BadInput.of(
+                "{option.before} erases by date alone. Erase what you name in another step.",
                 field="before",
             )
     elif request.open_too:
-        raise BadInput(Message("{switch.open_too} needs {option.before}."), field="open_too")
+        raise BadInput.of("{switch.open_too} needs {option.before}.", field="open_too")
     elif not 0 < named <= size:
-        raise BadInput(
-            Message(
-                "Name 1 to {size:,} records to erase, by {option.keys}, {option.uids}, "
-                "{option.decisions} or {option.borrowers}, or give {option.before}.",
-                size=size,
-            )
+        raise BadInput.of(
+            "Name 1 to {size:,} records to erase, by {option.keys}, {option.uids}, "
+            "{option.decisions} or {option.borrowers}, or give {option.before}.",
+            size=size,
         )
 
 

@@ -14,7 +14,6 @@ from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.messages import Message
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.application_index import ApplicationIndex
 from scoretrail.ledger.records.batching import Batcher
@@ -219,11 +218,9 @@ def _schema_for(
     schema = revise_schema(base, options.roles, tape, options.add_columns)
     founding = portfolio.first_schema if portfolio else schema
     if options.amend and not schema.names("key") and schema.names() == founding.names():
-        raise BadInput(
-            Message(
-                "The portfolio has no key, so a changed row cannot be told from a new one. "
-                "To amend records, import them into a portfolio with {option.key}."
-            ),
+        raise BadInput.of(
+            "The portfolio has no key, so a changed row cannot be told from a new one. "
+            "To amend records, import them into a portfolio with {option.key}.",
             field="amend",
         )
     return schema

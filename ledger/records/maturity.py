@@ -175,12 +175,9 @@ class LoanAges:
         Without a `lag`, the column's own counts.
         """
         if self.origination is None or not self.loans:
-            raise BadInput(
-                Message(
-                    "A window needs each loan's date of origination. Name the column with "
-                    "{dating}.",
-                    dating=revision(Option("date", placeholder="COLUMN")),
-                ),
+            raise BadInput.of(
+                "A window needs each loan's date of origination. Name the column with {dating}.",
+                dating=revision(Option("date", placeholder="COLUMN")),
                 field="window",
             )
         names = [column.name for column in self._dates]

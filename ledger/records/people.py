@@ -13,7 +13,7 @@ from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.manifests import Batch
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.messages import Message, Option, revision
+from scoretrail.ledger.messages import Option, revision
 from scoretrail.ledger.records.application_index import Values
 from scoretrail.ledger.records.batching import values_of
 from scoretrail.ledger.records.destruction import (
@@ -48,13 +48,11 @@ def of_borrowers(home: Home, portfolio: Portfolio, typed: Sequence[str]) -> Borr
     if not typed:
         return found
     if (column := portfolio.schema.name("borrower")) is None:
-        raise BadInput(
-            Message(
-                "{name!r} has no borrower column. Give one that role with {revising}, or erase by "
-                "{option.keys}.",
-                name=portfolio.name,
-                revising=revision(Option("borrower", placeholder="COLUMN")),
-            ),
+        raise BadInput.of(
+            "{name!r} has no borrower column. Give one that role with {revising}, or erase by "
+            "{option.keys}.",
+            name=portfolio.name,
+            revising=revision(Option("borrower", placeholder="COLUMN")),
             field="borrowers",
         )
     wanted = {_borrower(portfolio.schema, column, each) for each in typed}

@@ -13,7 +13,7 @@ from scoretrail.ledger.formats.maturity import Maturity
 from scoretrail.ledger.formats.population import Condition
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.messages import Message, Option, revision
+from scoretrail.ledger.messages import Option, revision
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.doubts import about_undone_defaults, require_no_doubt
 from scoretrail.ledger.records.maturity import LoanAges, Loans
@@ -43,11 +43,9 @@ def verified(
     home.relay.flush()  # An interrupted import is completed, and not taken in part.
     portfolio = portfolios.named(home, name)
     if (period.since or period.until) and not portfolio.schema.name("date"):
-        raise BadInput(
-            Message(
-                "A date range needs a date column. Name one with {dating}.",
-                dating=revision(Option("date", placeholder="COLUMN")),
-            )
+        raise BadInput.of(
+            "A date range needs a date column. Name one with {dating}.",
+            dating=revision(Option("date", placeholder="COLUMN")),
         )
     with load_evidence(home, Extent(records={None: END}), wait=True) as evidence:
         rule = period.rule(portfolio.schema, needs_outcome=needs_outcome)

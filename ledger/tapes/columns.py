@@ -21,11 +21,7 @@ from scoretrail.ledger.tapes.cells import (
     read_text,
     trim,
 )
-from scoretrail.ledger.tapes.date_formats import (
-    by_format,
-    formats_of_numbers,
-    stated_format,
-)
+from scoretrail.ledger.tapes.date_formats import by_format, formats_of_numbers, stated_format
 from scoretrail.ledger.tapes.dates import ORDERS, date_of_number, parse_date
 from scoretrail.ledger.tapes.headers import listing, match_columns
 from scoretrail.ledger.tapes.numbers import PLAIN, parse_number
@@ -107,22 +103,8 @@ class ColumnReader(dict[Cell, str]):
         elif is_among(cell, self._gaps) or (column.missing and read_text(cell) in self._gaps):
             return ""
         elif column.role == "target":
-            if self._enforce and (known := lookalike(read_text(cell), self._schema.labels)):
-                raise ValueError(
-                    Message(
-                        "differs from the outcome {known!r} only in punctuation. Mend it, or list "
-                        "it too with {option.bad} or {option.good}",
-                        known=known,
-                    )
-                )
-            if self._enforce and not self._schema.open_outcomes:
-                raise ValueError(
-                    Message(
-                        "is none of the outcomes {labels}. Add it with {option.bad} or "
-                        "{option.good}, or with {option.open} or {option.not_booked}",
-                        labels=listing(self._schema.labels),
-                    )
-                )
+            if self._enforce:
+                self._check_new_label(read_text(cell))
             if column.type == "text":
                 return plain_label(read_text(cell))
         if column.type == "number":
@@ -138,6 +120,17 @@ class ColumnReader(dict[Cell, str]):
         if column.role in ("key", "borrower"):
             return read_key(cell)
         return read_text(cell).removeprefix(NO_DAYS)
+
+    def _check_new_label(self, label: str) -> None:
+        if known := lookalike(label, self._schema.labels):
+            advice = Message("Mend it, or list it too with {option.bad} or {option.good}")
+            raise ValueError(f"differs from the outcome {known!r} only in punctuation. " + advice)
+        if not self._schema.open_outcomes:
+            advice = Message(
+                "Add it with {option.bad} or {option.good}, or with {option.open} or "
+                "{option.not_booked}"
+            )
+            raise ValueError(f"is none of the outcomes {listing(self._schema.labels)}. " + advice)
 
     def _number(self, cell: Cell) -> str:
         number = parse_number(cell)

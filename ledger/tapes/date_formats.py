@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.values import SERIAL, fold_name, is_numeral, spell_moment
-from scoretrail.ledger.messages import Message, Option
+from scoretrail.ledger.messages import Option
 from scoretrail.ledger.tapes.dates import PIVOT, date_of_number
 
 _WIDTHS = {"%Y": 4, "%y": 2, "%m": 2, "%d": 2}
@@ -37,13 +37,11 @@ def split_format(given: str) -> tuple[str, str]:
         example = datetime(2021, 11, 1, tzinfo=UTC).strftime(form)
         if form == SERIAL or (by_format(example, form) or "").startswith("2021"):
             return fold_name(column), form
-    raise BadInput(
-        Message(
-            "{given} reads no date. Write it as strptime takes it, such as %m%Y for 022018 or "
-            "%y%m%d for 180201. For a spreadsheet's serial numbers, write {serial}.",
-            given=Option("date_format", form[:80]),
-            serial=SERIAL,
-        ),
+    raise BadInput.of(
+        "{given} reads no date. Write it as strptime takes it, such as %m%Y for 022018 or "
+        "%y%m%d for 180201. For a spreadsheet's serial numbers, write {serial}.",
+        given=Option("date_format", form[:80]),
+        serial=SERIAL,
         field="date_format",
     )
 

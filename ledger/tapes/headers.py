@@ -54,13 +54,13 @@ def suggestion(name: str, known: Sequence[str]) -> str:
 
 def no_such_column(field: str, name: str, known: Sequence[str]) -> BadInput:
     """The refusal of a request whose `field` names a column that is not among the known."""
-    refusal = Message(
+    return BadInput.of(
         "{option} names {name!r}, but there is no such column. {hint}",
         option=Option(field),
         name=name,
         hint=suggestion(name, known),
+        field=field,
     )
-    return BadInput(refusal, field=field)
 
 
 def renames(pairs: Iterable[str]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.column import Column, Role, refusal
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.messages import Message, Option, revision
+from scoretrail.ledger.messages import Option, revision
 from scoretrail.ledger.tapes.date_formats import (
     fits,
     formats_of_numbers,
@@ -77,8 +77,8 @@ def revise_schema(
             columns[respelled.name] = respelled
         found = match_columns(tape.headers, list(columns.values()))
         headers = {column.name: header for header, column in found.items()}
-        for header in stored(tape, ignored) if add_columns else ():
-            if header not in found:
+        for header in stored(tape, ignored):
+            if add_columns and header not in found:
                 headers[header] = header
                 columns[header] = default_column(header, survey(header), date_format(header))
     for name, column in columns.items():
@@ -244,13 +244,10 @@ def _check_fixed_roles(schema: Schema, chosen: Sequence[tuple[str, Role]]) -> No
         fixed = listing(key) or "the whole content"
         raise BadInput(f"The portfolio's key is {fixed}. It makes every UID, so it cannot change.")
     if target and any((name == target) != (role == "target") for name, role in chosen):
-        revising = revision(Option("definition", placeholder="FILE"))
-        raise BadInput(
-            Message(
-                "The portfolio's target is {target!r}. To change that, use {revising}.",
-                target=target,
-                revising=revising,
-            ),
+        raise BadInput.of(
+            "The portfolio's target is {target!r}. To change that, use {revising}.",
+            target=target,
+            revising=revision(Option("definition", placeholder="FILE")),
             field="target",
         )
 

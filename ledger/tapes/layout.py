@@ -14,7 +14,6 @@ from itertools import chain, islice
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.values import fold_name
 from scoretrail.ledger.frozen import Frozen
-from scoretrail.ledger.messages import Message
 from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.tapes.cells import (
     MISSING_WORDS,
@@ -103,12 +102,10 @@ class Layout:
                 and all(_is_quantity(cell) or is_among(cell, NO_QUANTITY) for cell in cells)
                 and 2 * sum(map(_is_quantity, cells)) > len(cells)
             ):
-                raise BadInput(
-                    Message(
-                        "Row {number} holds values. Add a header row of column names, or give "
-                        "{option.columns} with a file that has one name on each line.",
-                        number=number,
-                    )
+                raise BadInput.of(
+                    "Row {number} holds values. Add a header row of column names, or give "
+                    "{option.columns} with a file that has one name on each line.",
+                    number=number,
                 )
         for earlier, row in above:
             wide = len(row) > max(2, 0.7 * len(self._header))
@@ -233,12 +230,10 @@ class Layout:
 def _check_width(named: int, widths: Sequence[int]) -> None:
     [(usual, _)] = Counter(widths).most_common(1)
     if usual != named:
-        raise BadInput(
-            Message(
-                "{option.columns} gives {named} names, but most rows have {usual} cells.",
-                named=named,
-                usual=usual,
-            ),
+        raise BadInput.of(
+            "{option.columns} gives {named} names, but most rows have {usual} cells.",
+            named=named,
+            usual=usual,
             field="columns",
         )
 

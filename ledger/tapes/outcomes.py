@@ -36,11 +36,9 @@ class Outcomes(NamedTuple):
 def first_outcomes(target: str | None, survey: ColumnSurvey, roles: Roles) -> Outcomes:
     if target is None:
         if roles.bad or roles.good or roles.open or roles.not_booked:
-            raise BadInput(
-                Message(
-                    "{option.bad}, {option.good}, {option.open} and {option.not_booked} are values "
-                    "of the target, so name it with {option.target}."
-                ),
+            raise BadInput.of(
+                "{option.bad}, {option.good}, {option.open} and {option.not_booked} are values "
+                "of the target, so name it with {option.target}.",
                 field="target",
             )
         return Outcomes()
@@ -61,24 +59,20 @@ def first_outcomes(target: str | None, survey: ColumnSurvey, roles: Roles) -> Ou
         if len(good) == len(rest) == 1 and good.keys() <= seen.keys():
             evident = next(iter(rest))
         if evident is None or evident in good:
-            raise BadInput(
-                Message(
-                    "{holds} Say which are bad with {option.bad}, and which are good with "
-                    "{option.good}.",
-                    holds=holds,
-                )
+            raise BadInput.of(
+                "{holds} Say which are bad with {option.bad}, and which are good with "
+                "{option.good}.",
+                holds=holds,
             )
         bad = {evident: rest.pop(evident, evident)}
     for label in rest.values():
         if known := lookalike(label, [*bad.values(), *good.values()]):
-            raise BadInput(
-                Message(
-                    "{holds} {label!r} differs from {known!r} only in punctuation. Mend it, or "
-                    "list it too with {option.bad} or {option.good}.",
-                    holds=holds,
-                    label=label,
-                    known=known,
-                )
+            raise BadInput.of(
+                "{holds} {label!r} differs from {known!r} only in punctuation. Mend it, or "
+                "list it too with {option.bad} or {option.good}.",
+                holds=holds,
+                label=label,
+                known=known,
             )
     if roles.good:
         found = Outcomes(tuple(bad.values()), tuple(good.values()), tuple(rest.values()), True)
@@ -192,10 +186,8 @@ def labels_in(survey: ColumnSurvey) -> dict[str, str]:
 def _given(roles: Roles, known: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
     bad, good = _spelled(roles.bad, known), _spelled(roles.good, known)
     if BLANK in bad | good:
-        raise BadInput(
-            Message(
-                "{option.bad} and {option.good} need a value. An empty target means no outcome yet."
-            )
+        raise BadInput.of(
+            "{option.bad} and {option.good} need a value. An empty target means no outcome yet."
         )
     if both := bad.keys() & good.keys():
         raise BadInput(f"{listing(bad[folded] for folded in both)} cannot be both bad and good.")

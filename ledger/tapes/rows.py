@@ -44,13 +44,11 @@ class Rows:
         if only is None and (
             unknown := [h for h in stored(tape, schema.ignored) if h not in found]
         ):
-            raise BadInput(
-                Message(
-                    "The portfolio has no column {unknown}. Add new columns with "
-                    "{switch.add_columns}, match them to its own with "
-                    "{option.rename:HEADER=COLUMN}, or leave them out with {option.ignore}.",
-                    unknown=listing(unknown),
-                )
+            raise BadInput.of(
+                "The portfolio has no column {unknown}. Add new columns with "
+                "{switch.add_columns}, match them to its own with "
+                "{option.rename:HEADER=COLUMN}, or leave them out with {option.ignore}.",
+                unknown=listing(unknown),
             )
         needed = schema.names("key") if only is None else only
         if absent := [name for name in needed if name not in places]:

@@ -9,7 +9,6 @@ from itertools import count, islice
 from typing import Any, BinaryIO
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.messages import Message
 from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.tapes.cells import Cell, Lines, Unreadable, cell_of
 from scoretrail.ledger.tapes.child import read_in_child, serve
@@ -44,8 +43,8 @@ def _rows(content: bytes, encoding: str | None) -> Iterator[Sequence[Cell]]:
             return reader(io.BytesIO(content), output_format="dict", encoding=encoding, **options)
         except (UnicodeError, pyreadstat.ReadstatError) as error:
             if isinstance(error, UnicodeError) or re.search("encoding|character set", str(error)):
-                raise BadInput(
-                    Message("Its text is in another encoding. Name it with {option.encoding}.")
+                raise BadInput.of(
+                    "Its text is in another encoding. Name it with {option.encoding}."
                 ) from None
             raise
 

@@ -9,7 +9,6 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.facts import Facts
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.messages import Message
 from scoretrail.ledger.tapes.defaults import role_for
 from scoretrail.ledger.tapes.headers import listing, match_columns, no_such_column
 
@@ -59,12 +58,10 @@ def _split(text: str) -> tuple[str, str, str]:
             header, found, value = text.partition(f".{name.replace('_', '-')}=")
         if found and header:
             return header, name, value.strip()
-    raise BadInput(
-        Message(
-            "Write {option.fact} as COLUMN.FACT=VALUE, and not {text!r}. The facts are {facts}.",
-            text=text[:80],
-            facts=listing(_NAMES),
-        ),
+    raise BadInput.of(
+        "Write {option.fact} as COLUMN.FACT=VALUE, and not {text!r}. The facts are {facts}.",
+        text=text[:80],
+        facts=listing(_NAMES),
         field="fact",
     )
 

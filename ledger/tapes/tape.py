@@ -7,7 +7,6 @@ from typing import Literal
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.values import fold_name
-from scoretrail.ledger.messages import Message
 from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.tapes.cells import OMITTED, Cell, Line, Lines, cell_of, read_text
 from scoretrail.ledger.tapes.headers import REJECTED_BECAUSE, fold_header
@@ -114,10 +113,8 @@ def laid_out(lines: Lines, reading: Reading, expected: Sequence[str], marks: str
 
 def with_headers(headers: Sequence[Cell], lines: Lines, reading: Reading) -> Tape:
     if reading.columns:
-        raise BadInput(
-            Message(
-                "{option.columns} is for a table with no header, and this one names its columns."
-            ),
+        raise BadInput.of(
+            "{option.columns} is for a table with no header, and this one names its columns.",
             field="columns",
         )
     return Tape(headers, lambda: ((n, cells, None) for n, cells in lines()), reading, {}, ".")
@@ -136,12 +133,10 @@ def _name_columns(cells: Sequence[Cell], rename: Mapping[str, str]) -> tuple[str
         limits.check(len(name), limits.MAX_NAME, "characters in a column's name")
         name = renamed.get(fold_header(name), "").strip() or name
         if (folded := fold_header(name)) in names:
-            raise BadInput(
-                Message(
-                    "Two columns are named {name!r}. Rename or remove one. If the file has no "
-                    "header, name its columns with {option.columns}.",
-                    name=name,
-                )
+            raise BadInput.of(
+                "Two columns are named {name!r}. Rename or remove one. If the file has no "
+                "header, name its columns with {option.columns}.",
+                name=name,
             )
         names[folded] = name
     return tuple(names.values())

@@ -54,17 +54,15 @@ def _encoding_of(
             raise BadInput("Only a part of the file is UTF-8. " + _ADVICE)
         guessed, western = (cell[:60].decode(each, "replace") for each in (guess, "cp1252"))
         if cell.decode(guess, "replace") != cell.decode("cp1252", "replace"):
-            raise BadInput(
-                Message(
-                    "The text is not Unicode, and looks most like {guess}. Give {as_guessed} to "
-                    "read {guessed!r}, {as_western} to read {western!r}, or another encoding. "
-                    "A portfolio remembers it.",
-                    guess=guess,
-                    as_guessed=Option("encoding", guess),
-                    guessed=guessed,
-                    as_western=Option("encoding", "cp1252"),
-                    western=western,
-                )
+            raise BadInput.of(
+                "The text is not Unicode, and looks most like {guess}. Give {as_guessed} to "
+                "read {guessed!r}, {as_western} to read {western!r}, or another encoding. "
+                "A portfolio remembers it.",
+                guess=guess,
+                as_guessed=Option("encoding", guess),
+                guessed=guessed,
+                as_western=Option("encoding", "cp1252"),
+                western=western,
             )
     return "cp1252"
 
@@ -164,5 +162,5 @@ def _cells(lines: Iterable[str], separator: str, *, strict: bool) -> "Reader":
 
 
 def _unknown_encoding(name: str | None) -> BadInput:
-    refusal = Message("{given} is no known encoding.", given=Option("encoding", name))
-    return BadInput(refusal, field="encoding")
+    given = Option("encoding", name)
+    return BadInput.of("{given} is no known encoding.", given=given, field="encoding")

@@ -14,7 +14,6 @@ from typing import Any, BinaryIO
 from xml.etree import ElementTree
 
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.messages import Message
 from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.tapes.cells import Cell, Lines, Unreadable, cell_of
 from scoretrail.ledger.tapes.child import read_in_child, serve
@@ -42,12 +41,10 @@ def _rows(content: bytes, wanted: str | None) -> Iterator[list[Cell]]:
     if len(tables) != 1:
         listed = ", ".join(repr(sheet.name) for sheet in sheets)
         found = f"{len(tables) or 'no'} sheets with data" + (f" named {wanted!r}" if wanted else "")
-        raise BadInput(
-            Message(
-                "The workbook has {found}. Choose one with {option.sheet}: {listed}.",
-                found=found,
-                listed=listed,
-            ),
+        raise BadInput.of(
+            "The workbook has {found}. Choose one with {option.sheet}: {listed}.",
+            found=found,
+            listed=listed,
             field="sheet",
         )
     [table] = tables
