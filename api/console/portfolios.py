@@ -10,7 +10,7 @@ from scoretrail.api.web import reports
 from scoretrail.api.web.routing import CurrentCall, CurrentHome, paged
 from scoretrail.ledger.decisions.listing import open_referrals
 from scoretrail.ledger.decisions.live_models import by_portfolio
-from scoretrail.ledger.queries import batches, lineage, lookup
+from scoretrail.ledger.queries import lineage, lookup
 from scoretrail.ledger.queries.verified_lineage import states_of
 from scoretrail.ledger.records import portfolios
 from scoretrail.pipeline.services import catalogue, exploring
@@ -29,7 +29,7 @@ def portfolio(request: Request, home: CurrentHome, id: str, window: Paging) -> R
         live=live,
         states=states_of(home, [live.approval.model_id] if live.approval else []),
         referrals=open_referrals(home).get(view.portfolio_id, 0),
-        batches=paged(window, partial(batches.listing, home, id)),
+        batches=paged(window, partial(portfolios.batches, home, id)),
         window=window,
     )
 

@@ -5,20 +5,15 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 from itertools import pairwise
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection
 
 from scoretrail.ledger.activity.items import COMMITTED, Item, merged
 from scoretrail.ledger.activity.selection import STREAMED, STRIDE, Selection
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.kinds import READERS, StoredManifest
-from scoretrail.ledger.formats.manifests import (
-    NOTHING,
-    Batch,
-    Manifest,
-)
+from scoretrail.ledger.formats.manifests import NOTHING, Batch, Manifest
 from scoretrail.ledger.formats.moments import EPOCH, now
 from scoretrail.ledger.store import entries
-from scoretrail.ledger.store.engines import as_bytes
 from scoretrail.ledger.store.tables import manifests
 
 _C = manifests.c
@@ -26,8 +21,7 @@ _C = manifests.c
 
 def items(db: Connection, selection: Selection) -> Generator[Item]:
     """Newest first, after those that still wait for the chain."""
-    columns = [as_bytes(column) if column.name == "body" else column for column in _C]
-    query = select(*columns).where(_wanted(selection)).execution_options(**STREAMED)
+    query = entries.STORED.where(_wanted(selection)).execution_options(**STREAMED)
     period = _C.time.between(int(selection.since.timestamp()), int(selection.until.timestamp()))
     is_open = selection.since <= now() <= selection.until
     for within in (_C.time.is_(None), period) if is_open else (period,):

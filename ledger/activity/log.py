@@ -83,12 +83,11 @@ def named(db: Connection, typed: str | int | None, action: str = "") -> list[tup
     if isinstance(typed, int):
         queries = [entry.where(manifests.c.number == typed)]
     elif typed and ids.is_prefix(typed):
-        span = ids.prefix(typed), ids.prefix(typed).ljust(64, "f")
         record = select(records.c.uid, manifests.c.portfolio_id).where(
-            records.c.uid.between(*span), records.c.batch == manifests.c.number
+            entries.starts_as(records.c.uid, typed), records.c.batch == manifests.c.number
         )
         decision, entry, job = (
-            select(table.c.id, table.c.portfolio_id).where(table.c.id.between(*span))
+            select(table.c.id, table.c.portfolio_id).where(entries.starts_as(table.c.id, typed))
             for table in (decisions, manifests, jobs)
         )
         own = {"read-record": [record], "read-decision": [decision]}

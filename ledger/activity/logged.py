@@ -55,6 +55,9 @@ def _shows(row: Row[*tuple[Any, ...]], subject: Subject | None) -> bool:
 def _items(db: Connection, row: Row[*tuple[Any, ...]]) -> Iterator[Item]:
     """SQLite lets an edited cell have any type."""
     time, listed = EPOCH + row.time * log.MICROSECOND, row.numbers is not None
+    details = ["numbers " + str(row.numbers).replace(",", ", ")] if row.numbers else []
+    if row.detail:
+        details.append(str(row.detail))
     yield Item(
         time=time,
         user=str(row.by),
@@ -62,14 +65,7 @@ def _items(db: Connection, row: Row[*tuple[Any, ...]]) -> Iterator[Item]:
         portfolio_id=None if row.portfolio_id is None else str(row.portfolio_id),
         subject=None if listed or row.subject is None else str(row.subject),
         count=sum(map(len, numbers.parse(str(row.numbers)))) if listed else 1,
-        detail=", ".join(
-            map(
-                str,
-                filter(
-                    None, (row.numbers and f"numbers {row.numbers.replace(',', ', ')}", row.detail)
-                ),
-            )
-        ),
+        detail=", ".join(details),
         genuine=row.voucher == log.mac(db, row._mapping),
     )
     if isinstance(row.number, int) and (lost := row.number - int(row.previous) - 1) > 0:

@@ -241,10 +241,8 @@ def _unpack(backup: BinaryIO, folder: Path) -> datetime.datetime:
                 )
             if not all(map(_MEMBER.fullmatch, names)) or not {KEYS, REGISTRY, STORE} <= set(names):
                 raise zipfile.BadZipFile("it holds other files than a backup does")
-            if (
-                sum(member.file_size for member in archive.infolist())
-                > shutil.disk_usage(folder).free
-            ):
+            size = sum(member.file_size for member in archive.infolist())
+            if size > shutil.disk_usage(folder).free:
                 raise Unavailable("The disk has too little room for the restored home.")
             for name in names:
                 with archive.open(name) as source, replacing(folder / name) as target:
@@ -261,9 +259,7 @@ def _copy(source: Connection, target: Connection) -> None:
         rows = source.execute(select(table).execution_options(yield_per=5000))
         for chunk in rows.mappings().partitions():
             target.execute(insert(table), [dict(row) for row in chunk])
-        if (
-            target.dialect.name == "postgresql"
-            and (column := table.autoincrement_column) is not None
-        ):
+        column = table.autoincrement_column
+        if target.dialect.name == "postgresql" and column is not None:
             sequence = func.pg_get_serial_sequence(table.name, column.name)
             target.execute(select(func.setval(sequence, func.max(column))))

@@ -1,7 +1,6 @@
 """A registry on an external chain: deploying it, and sharing it with other installations."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 from typing import Literal
 
@@ -97,9 +96,8 @@ def attach(home: Home, data: bytes) -> ChainStatus:
         if is_new and invitation.account != (own := _first_address(home)):
             raise BadInput(f"The invitation is for 0x{invitation.account}, but this is 0x{own}.")
         if is_new:
-            home.keys.model_copy(update={"uid_secret": invitation.uid_secret}).save(
-                home.path / KEYS
-            )
+            keys = home.keys.model_copy(update={"uid_secret": invitation.uid_secret})
+            keys.save(home.path / KEYS)
             home.keep_registry(registry)
     if home.registry != registry:
         raise Conflict("The home already has another registry.")
@@ -125,11 +123,7 @@ def _first_address(home: Home) -> str:
     return address_of(bytes.fromhex(home.keys.signing_keys[0]))
 
 
-@contextmanager
-def _node(home: Home) -> Iterator[Node]:
-    if home.backends.node_url is None:
+def _node(home: Home) -> closing[Node]:
+    if (url := home.backends.node_url) is None:
         raise BadInput("Set SCORETRAIL_NODE_URL first. The embedded chain deploys by itself.")
-    with closing(
-        Node(home.backends.node_url.get_secret_value(), home.backends.confirmations)
-    ) as node:
-        yield node
+    return closing(Node(url.get_secret_value(), home.backends.confirmations))

@@ -36,13 +36,12 @@ def rotate(home: Home, by: str) -> Rotated:
         _keep(home, *dict.fromkeys((*known, new.hex())))
         require_funds(home.chain, address_of(new))
         contract = bytes.fromhex(registry.addresses["RecordRegistry"] + registry.account)
+        consent = keccak(tag("consent") + registry.chain_id.to_bytes(32) + contract)
         manifest = Rotation(
             by=by,
             principal=registry.account,
             key=address_of(new),
-            consent=sign(
-                keccak(tag("consent") + registry.chain_id.to_bytes(32) + contract), new
-            ).hex(),
+            consent=sign(consent, new).hex(),
             endorsement=sign(endorsement_digest(registry, address_of(new)), old).hex(),
         )
         with home.writing() as db:

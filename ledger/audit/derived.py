@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from scoretrail.ledger.errors import Finding
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import application_index
-from scoretrail.ledger.store import applicant_index, decision_vouchers, referrals, tallies
+from scoretrail.ledger.store import applicant_index, decision_batches, referrals, tallies
 from scoretrail.ledger.store.applicant_index import ALTERED
 from scoretrail.ledger.transparency import following
 
@@ -55,7 +55,7 @@ def _indexes(db: Connection) -> list[_Index]:
         _Index("tallies", "A count of records or decisions", tallies.is_whole, tallies.rebuild),
         _Index("referrals", "The queue of referrals", referrals.is_whole, referrals.rebuild),
         _Index(*applicants, applicant_index.is_whole, applicant_index.rebuild),
-        _Index(*vouchers, decision_vouchers.is_whole, decision_vouchers.rebuild),
+        _Index(*vouchers, decision_batches.vouchers_are_whole, decision_batches.rebuild_vouchers),
     ]
 
 

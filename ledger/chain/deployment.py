@@ -30,10 +30,7 @@ def deploy(chain: Chain, key: bytes, *, embedded: bool, wait_seconds: float) -> 
         admin=admin,
         account=admin,
         contracts={
-            name: Deployment(
-                address=contract_address(admin, nonce),
-                code=current_build(name).code,
-            )
+            name: Deployment(address=contract_address(admin, nonce), code=current_build(name).code)
             for nonce, name in enumerate(NAMES)
         },
     )
@@ -74,15 +71,8 @@ def require_funds(chain: Chain, address: str) -> None:
 
 
 def require_same_chain(chain: Chain, registry: Registry) -> None:
-    expected, observed = (
-        (registry.chain_id, registry.genesis),
-        (chain.chain_id, chain.block_hash(0).hex()),
-    )
+    expected = registry.chain_id, registry.genesis
+    observed = chain.chain_id, chain.block_hash(0).hex()
     if expected != observed:
-        raise IntegrityFailure.of(
-            "chain-replaced",
-            "block 0",
-            "The node has another chain ID or genesis than the registry's.",
-            expected,
-            observed,
-        )
+        message = "The node has another chain ID or genesis than the registry's."
+        raise IntegrityFailure.of("chain-replaced", "block 0", message, expected, observed)

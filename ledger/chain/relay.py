@@ -42,7 +42,7 @@ class Relay:
     ) -> None:
         """`committed_by` gives the hash of the transaction that has a manifest's event."""
         self._database, self._chain, self._registry = database, chain, registry
-        self._key_of, self._committed_by, self._parts = key_of, committed_by, backends
+        self._key_of, self._committed_by, self._backends = key_of, committed_by, backends
         # One thread of a process relays, and the others sleep until it has settled something.
         self._turn, self._news, self._rounds = threading.Lock(), threading.Condition(), 0
         self._unmined: tuple[int, float] | None = None
@@ -51,7 +51,7 @@ class Relay:
     def is_stuck(self) -> bool:
         """Whether the chain has taken no transaction for as long as one waits to be replaced."""
         unmined = self._unmined
-        return bool(unmined and time.monotonic() > unmined[1] + self._parts.replace_seconds)
+        return bool(unmined and time.monotonic() > unmined[1] + self._backends.replace_seconds)
 
     def batch_size(self) -> int:
         """The most records that fit one transaction."""
@@ -110,7 +110,7 @@ class Relay:
                 break
             if left != before:
                 before, since = left, time.monotonic()
-            if time.monotonic() > min(deadline, since + self._parts.wait_seconds):
+            if time.monotonic() > min(deadline, since + self._backends.wait_seconds):
                 raise Unavailable(
                     f"The chain has not confirmed {left:,} stored transactions. They stay pending."
                 )
@@ -127,7 +127,8 @@ class Relay:
         try:
             # A short wait, since whoever holds the lock may be sending ours.
             with self._database.lock("relay", wait=0.05) as held:
-                if idle := held and not self._advance(offered):
+                idle = held and not self._advance(offered)
+                if idle:
                     time.sleep(pause)
         except NoAnswer:  # A busy node may answer again, so `flush` goes on until its deadline.
             time.sleep(pause)
@@ -208,7 +209,7 @@ class Relay:
         self, calls: list[Call], receipts: Sequence[Receipt | None], address: str
     ) -> list[Call]:
         """The calls, each signed anew and stored if it never was, or has been stuck."""
-        clock, term = time.time(), self._parts.replace_seconds  # The clock may have gone back.
+        clock, term = time.time(), self._backends.replace_seconds  # The clock may have gone back.
         due = {
             call.number
             for call, receipt in zip(calls, receipts, strict=True)

@@ -115,10 +115,8 @@ class Rpc:
             return []
         if last - first >= MAX_LOG_BLOCKS:
             raise _Fault(-32005, f"Ask for at most {MAX_LOG_BLOCKS:,} blocks at a time.")
-        addresses, topics = (
-            _choices(query.get("address")),
-            list(map(_choices, query.get("topics") or ())),
-        )
+        addresses = _choices(query.get("address"))
+        topics = list(map(_choices, query.get("topics") or ()))
         return [
             log
             for block in self._chain.blocks(first, last)

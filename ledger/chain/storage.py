@@ -15,11 +15,10 @@ from eth_hash.auto import keccak
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.ethereum import read_header
-from scoretrail.ledger.store.writer_lock import WriterLock
+from scoretrail.ledger.store.writer_lock import WAIT_SECONDS, WriterLock
 
 HEAD = b"v1:canonical_head_hash"
 _EMPTY_TRIE = keccak(b"\x80")
-_WAIT_SECONDS = 600
 
 
 class Storage:
@@ -27,7 +26,7 @@ class Storage:
         self._lock, self._writer = threading.RLock(), WriterLock(path)
         with _available():
             self._connection = sqlite3.connect(
-                path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+                path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
             self._connection.executescript(
                 "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA cache_size=-131072;"

@@ -4,7 +4,6 @@ They write no manifest. They give the store's own account, unless they say that 
 """
 
 __all__ = [
-    "batches",
     "explorer",
     "impact",
     "lineage",

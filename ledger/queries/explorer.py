@@ -18,7 +18,7 @@ from scoretrail.ledger.formats.checkpoint import Head
 from scoretrail.ledger.formats.manifests import (
     NOTHING,
     Failure,
-    Manifest,
+    Manifest
 )
 from scoretrail.ledger.formats.moments import moment_at, spelled
 from scoretrail.ledger.frozen import Frozen
@@ -111,12 +111,10 @@ def _read(home: Home, first: int, last: int) -> list[BlockView]:
         views.append(BlockView(number=number, **hashes, time=moment_at(header.time), events=events))
     with home.database.reading() as db:
         names = {each.id: each.name for each in portfolios.everything(db)}
-        return [
-            view.model_copy(
-                update={"events": tuple(_with_entry(db, e, names) for e in view.events)}
-            )
-            for view in views
-        ]
+        for place, view in enumerate(views):
+            events = tuple(_with_entry(db, event, names) for event in view.events)
+            views[place] = view.model_copy(update={"events": events})
+    return views
 
 
 def _with_entry(db: Connection, event: EventView, names: Mapping[str, str]) -> EventView:

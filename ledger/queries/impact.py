@@ -50,8 +50,10 @@ def snapshots_holding(
     home: Home, db: Connection, portfolio_id: str, places: Sequence[Place]
 ) -> Iterator[tuple[Entry[Snapshot], list[Place]]]:
     """Each snapshot that holds any of these versions, with those that it holds."""
+    if not places:
+        return
     batch_ids = {n: entries.linked(db, Batch, n).id for n in {place.batch for place in places}}
-    for snapshot in entries.find(db, Snapshot, portfolio_id=portfolio_id) if places else ():
+    for snapshot in entries.find(db, Snapshot, portfolio_id=portfolio_id):
         members = Members.decode(home.artefacts.get(snapshot, "members"))
         if held := [p for p in places if members.holds(batch_ids[p.batch], p.position)]:
             yield snapshot, held

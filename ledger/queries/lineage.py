@@ -116,22 +116,24 @@ class _Graph:
         self, row: StoredDecision, last: StoredDecision, fields: set[str] | None
     ) -> None:
         """`last` is the entry of its family that is in force."""
-        decision, current = row.parse()[0], None if fields else last.parse()[0].decision
+        decision = row.parse()[0]
+        current = None if fields else last.parse()[0].decision
         batch = None if row.batch is None else entries.linked(self.db, DecisionBatch, row.batch)
         facts = decision.model_dump(mode="json", include=fields, exclude={"notice"})
         pd = "" if decision.overrides or not decision.pd else f"PD {decision.pd:.4f}, "
         summary = f"number {decision.number}: {decision.decision}, {pd}by {decision.by}"
         if current != decision.decision:
             summary += f"; now {current}"
+        facts["batch_id"] = batch.id if batch else None
+        if current:
+            facts["current"] = current
         node = LineageStep(
             id=row.id,
             kind="override" if decision.overrides else "decision",
             summary="" if fields else summary,
             caption=filled("{decision}" if decision.overrides else "{decision}, {pd:.1%}", facts),
             sources=(decision.overrides or decision.review_id,),
-            facts=facts
-            | {"batch_id": batch and batch.id}
-            | ({"current": current} if current else {}),
+            facts=facts,
             anchor=batch and batch.anchor,
         )
         self.nodes[row.id] = (_LAST + row.number, node)

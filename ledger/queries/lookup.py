@@ -14,7 +14,6 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.batching import leaf_hash, root_of, values_of
-from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.store import entries, failures, versions
 from scoretrail.ledger.store.subjects import resolve_uid
 from scoretrail.ledger.tapes.rows import key_values
@@ -56,17 +55,14 @@ class RecordView(Frozen):
     erasure: ErasureView | None
 
 
-def uid_of_key(home: Home, db: Connection, portfolio: Portfolio, key: Sequence[str]) -> str:
+def locate(home: Home, name: str, key: Sequence[str]) -> str:
+    """The UID of the record with this key, in the portfolio with this name."""
+    portfolio = portfolios.named(home, name)
     uid = home.pseudonyms.keyed_record(portfolio.id, key_values(portfolio.schema, key))
-    if not versions.of_uids(db, [uid]):
-        raise NotFound(f"{portfolio.name!r} has no record with the key {', '.join(key)[:200]!r}.")
-    return uid
-
-
-def locate(home: Home, portfolio: str, key: Sequence[str]) -> str:
-    """The UID of the record with this key."""
     with home.database.reading() as db:
-        return uid_of_key(home, db, portfolios.get(db, portfolio), key)
+        if versions.of_uids(db, [uid]):
+            return uid
+    raise NotFound(f"{portfolio.name!r} has no record with the key {', '.join(key)[:200]!r}.")
 
 
 def show(home: Home, typed: str) -> RecordView:
@@ -104,9 +100,7 @@ def _version(db: Connection, placed: versions.Placed) -> VersionView:
     if root_of(rows) != manifest.root:
         message = "The record's batch was changed. `scoretrail audit` says how."
         raise IntegrityFailure.of("batch-altered", batch.id, message)
-    path = tuple(
-        node.hex() for node in merkle.inclusion_path(list(map(leaf_hash, rows)), record.position)
-    )
+    path = merkle.inclusion_path(list(map(leaf_hash, rows)), record.position)
     return VersionView(
         version=record.version,
         content=content,
@@ -119,7 +113,7 @@ def _version(db: Connection, placed: versions.Placed) -> VersionView:
             index=record.position,
             size=manifest.size,
             root=manifest.root,
-            path=path,
+            path=tuple(node.hex() for node in path),
         ),
         anchor=batch.anchor,
     )

@@ -54,10 +54,9 @@ def _of_entry(
                 for row in rows
             ]
         case Erasure() | DecisionErasure():  # Only the event lists what was erased.
-            event = excerpts.history(home, db, Extent([entry.id]), home.chain.head()).events.get(
-                entry.id
-            )
-            return [Part(uid.hex()) for uid in (event.uids if event else ())[offset:][:limit]]
+            history = excerpts.history(home, db, Extent([entry.id]), home.chain.head())
+            if event := history.events.get(entry.id):
+                return [Part(uid.hex()) for uid in event.uids[offset:][:limit]]
         case Snapshot():
             sizes = Members.decode(home.artefacts.get(entry, "members")).counts()
             return [

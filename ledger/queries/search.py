@@ -79,13 +79,12 @@ def _uids(home: Home, portfolio: Portfolio, text: str) -> list[str]:
 
 
 def _identified(db: Connection, digits: str) -> Iterator[Hit]:
-    span = digits, digits.ljust(64, "f")
-    for row in entries.stored(db, manifests.c.id.between(*span), limit=MAX_HITS):
+    for row in entries.stored(db, entries.starts_as(manifests.c.id, digits), limit=MAX_HITS):
         yield by_digits(row.kind, row.id, digits)
-    sent = manifests.c.transaction_hash.between(*span), manifests.c.block.is_not(None)
+    sent = entries.starts_as(manifests.c.transaction_hash, digits), manifests.c.block.is_not(None)
     for row in entries.stored(db, *sent, limit=MAX_HITS):
         yield by_digits("block", str(row.block), digits, "transaction's hash")
-    yield from (
-        by_digits("record", uid, digits, "UID") for uid in versions.uids_starting(db, digits)
-    )
-    yield from (by_digits("decision", id, digits) for id in decisions.ids_starting(db, digits))
+    for uid in versions.uids_starting(db, digits):
+        yield by_digits("record", uid, digits, "UID")
+    for id in decisions.ids_starting(db, digits):
+        yield by_digits("decision", id, digits)

@@ -56,10 +56,10 @@ class States:
             for id in node.sources:
                 if inspection.entry(id, Manifest):
                     verifier.verify(events[id], only=bytes.fromhex(node.id))
-        elif node.facts["batch_id"] and inspection.entry(
-            id := str(node.facts["batch_id"]), DecisionBatch
-        ):
-            DecisionVerifier(inspection, portfolio_id, None).verify(events[id], only=node.id)
+        elif node.facts["batch_id"]:
+            id = str(node.facts["batch_id"])
+            if inspection.entry(id, DecisionBatch):
+                DecisionVerifier(inspection, portfolio_id, None).verify(events[id], only=node.id)
         if inspection.failed:
             found = {node.id, *inspection.blamed.values(), *(id for id, _ in inspection.blamed)}
             if not found <= self._failed:
@@ -119,9 +119,8 @@ class States:
     def _settled(self, id: str, own: Verification, sources: Iterable[Verification]) -> Verification:
         if id in self._failed:
             return Verification("failed")
-        return (
-            Verification("tainted") if {s.state for s in sources} & {"failed", "tainted"} else own
-        )
+        states = {source.state for source in sources}
+        return Verification("tainted") if states & {"failed", "tainted"} else own
 
 
 def _recency(status: Verification) -> float:

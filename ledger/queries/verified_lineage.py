@@ -156,6 +156,5 @@ def _older_batches(db: Connection, review_id: str, shown: list[LineageStep]) -> 
         return []
     size = tally.size - sum(int(str(each.facts["size"])) for each in shown)
     facts = {"size": size, "count": tally.batches - len(shown)}
-    return [
-        shown[-_NEWEST:][0].model_copy(update={"id": f"decisions of {review_id}", "facts": facts})
-    ]
+    oldest_of_newest = shown[-_NEWEST:][0]
+    return [oldest_of_newest.model_copy(update={"id": f"decisions of {review_id}", "facts": facts})]

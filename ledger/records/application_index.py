@@ -5,7 +5,6 @@ that the index has not reached, as after an upgrade or a change of the columns' 
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from hashlib import blake2b
 
 import orjson
@@ -75,11 +74,7 @@ class ApplicationIndex:
         """The digests that a batch must have. Of an amendment, only current versions need one."""
         own = versions.current_of_batch(db, number, amended=False)
         newest = own if kind == Batch.kind else versions.current_of_batch(db, number, amended=True)
-        digests = set()
-        for _, content in own.items() & newest.items():
-            with suppress(ValueError, AttributeError):  # The index leaves out a malformed row.
-                digests.add(self._digest(orjson.loads(content)))
-        return digests
+        return {self._digest(values) for _, values in _readable(dict(own.items() & newest.items()))}
 
     def _application(self, values: Values) -> tuple[str | None, ...]:
         return tuple(map(values.get, self._names))
@@ -90,7 +85,11 @@ class ApplicationIndex:
 
 
 def _read(db: Connection, batch: int, kind: str) -> Iterator[tuple[str, Values]]:
-    for uid, content in versions.current_of_batch(db, batch, amended=kind != Batch.kind).items():
+    return _readable(versions.current_of_batch(db, batch, amended=kind != Batch.kind))
+
+
+def _readable(contents: Mapping[str, bytes]) -> Iterator[tuple[str, Values]]:
+    for uid, content in contents.items():
         try:
             values = orjson.loads(content)
         except ValueError:

@@ -1,6 +1,6 @@
 """The step that every erasure shares: emptying rows, with the manifests that say so."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from scoretrail.ledger.records import keyless
 from scoretrail.ledger.records.application_index import Values
 from scoretrail.ledger.records.erased_applicants import ErasedApplicants
 from scoretrail.ledger.records.portfolios import Portfolio
-from scoretrail.ledger.store import decisions, outbox, versions
+from scoretrail.ledger.store import decisions, entries, outbox, versions
 from scoretrail.ledger.store.database import note_erasure
 from scoretrail.ledger.store.decision_batches import batch_decisions
 from scoretrail.ledger.store.versions import Placed
@@ -72,11 +72,11 @@ class Destruction:
             db, loans, map(inputs_of, decided), by_values=self.by_values
         )
         fields = {"portfolio_id": self.portfolio.id, "by": self.by, "reason": self.reason}
-        for uids in slices(records, self.size):
+        for uids in entries.in_pages(records, self.size):
             manifest = Erasure.model_validate(fields | {"size": len(uids)})
             versions.destroy(db, uids, outbox.enqueue(db, manifest, uids).number)
         batch_decisions(db)
-        for ids in slices(sorted(row.id for row in decided), self.size):
+        for ids in entries.in_pages(sorted(row.id for row in decided), self.size):
             mark = DecisionErasure.model_validate(fields | {"size": len(ids)})
             decisions.destroy(db, ids, outbox.enqueue(db, mark, ids).number)
         note_erasure(db)
@@ -97,8 +97,7 @@ def standing(found: Mapping[str, list[Placed]]) -> dict[str, list[Placed]]:
 
 def with_overrides(db: Connection, rows: Collection[StoredDecision]) -> list[StoredDecision]:
     """These decisions with their families, as far as they are not erased."""
-    originals = {row.overrides or row.id for row in rows}
-    families = decisions.with_ids(db, originals) + decisions.overriding(db, originals)
+    families = decisions.families(db, {row.overrides or row.id for row in rows})
     return [row for row in families if row.erasure is None]
 
 
@@ -113,7 +112,3 @@ def content_of(stored: bytes | None, member: str | None = None) -> Values:
 
 def inputs_of(row: StoredDecision) -> Values:
     return content_of(row.sealed, "values")
-
-
-def slices(ids: Sequence[str], size: int) -> Iterator[Sequence[str]]:
-    return (ids[start : start + size] for start in range(0, len(ids), size))

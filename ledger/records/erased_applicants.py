@@ -9,25 +9,30 @@ An erasure leaves marks, which are keyed hashes:
 
 A key with a record of its own is judged by that record alone, because keys that differ only in
 case may be two loans.
+
+A mark is stored as the `uid` of a row of `erased_applications` that has no `columns`.
 """
 
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, bindparam, insert, select
 
 from scoretrail.ledger.formats.decisions import DecisionErasure
 from scoretrail.ledger.formats.manifests import Erasure
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.application_index import Values
-from scoretrail.ledger.store import erased_marks, versions
+from scoretrail.ledger.store import entries, versions
+from scoretrail.ledger.store.tables import erased_applications
 from scoretrail.ledger.tapes.headers import match_columns
 from scoretrail.ledger.tapes.rows import Row, Rows
 from scoretrail.ledger.tapes.tape import Tape
 
 Key = tuple[str, ...]
 _LOOKUP_SIZE = 2000
+# Each decision runs this, and building a statement takes longer than running it.
+_AMONG = select(erased_applications.c.uid).where(erased_applications.c.uid.in_(bindparam("marks")))
 
 
 def folded(value: str) -> str:
@@ -73,11 +78,13 @@ class ErasedApplicants:
             for dropped in (self._names, self._schema.names("key", "borrower")):
                 if by_values and (rest := _without(values, dropped)):
                     marks.add(self._applicant(rest))
-        erased_marks.add(db, self._id, marks)
+        if new := sorted(marks - _stored(db, marks)):
+            common = {"portfolio_id": self._id, "columns": "", "digest": ""}
+            db.execute(insert(erased_applications), [{"uid": mark, **common} for mark in new])
 
     def exist(self, db: Connection) -> bool:
         """Whether anything was ever erased. If not, no row need be looked up."""
-        return erased_marks.has_erasure(db, self._id, (Erasure.kind, DecisionErasure.kind))
+        return entries.newest_number(db, (Erasure, DecisionErasure), self._id) is not None
 
     def respelled(self, db: Connection, keys: Collection[Key]) -> set[Key]:
         """Of keys that have no record, those that are an erased record's in another spelling."""
@@ -85,7 +92,7 @@ class ErasedApplicants:
         uids = set[str]().union(*spellings.values())
         # Releases before the marks left only the UID, which gives the commonest spellings.
         erased = {uid for uid, is_erased in versions.erased_or_not(db, uids).items() if is_erased}
-        erased |= erased_marks.among(db, uids)
+        erased |= _stored(db, uids)
         return {key for key in keys if not erased.isdisjoint(spellings[key])}
 
     def among(self, db: Connection, applicants: Sequence[Row]) -> set[int]:
@@ -98,7 +105,7 @@ class ErasedApplicants:
         uids = {uid for own, others, _ in wanted.values() for uid in (own, *others)}
         states = versions.erased_or_not(db, uids)
         erased = {uid for uid in states if states[uid]}
-        erased |= erased_marks.among(db, uids | {mark for _, _, mark in wanted.values()})
+        erased |= _stored(db, uids | {mark for _, _, mark in wanted.values()})
         found = set()
         for number, (own, spellings, mark) in wanted.items():
             # A key that has a record of its own is judged by that record alone.
@@ -118,16 +125,15 @@ class ErasedApplicants:
         """The numbers of the rows with the features of an erased record, whatever their key."""
         features = self._schema.names("feature")
         given = {c.name for c in match_columns(tape.headers, self._schema.columns).values()}
-        found, rows = set[int](), dict[int, Values]()
-        for row in Rows(tape, self._schema, only=[name for name in features if name in given]):
-            rows[row.number] = row.values
-            if len(rows) == _LOOKUP_SIZE:
-                found, rows = found | self._marked(db, rows), {}
-        return found | self._marked(db, rows)
+        rows = Rows(tape, self._schema, only=[name for name in features if name in given])
+        found = set[int]()
+        for page in entries.in_pages(rows, _LOOKUP_SIZE):
+            found |= self._marked(db, {row.number: row.values for row in page})
+        return found
 
     def _marked(self, db: Connection, rows: dict[int, Values]) -> set[int]:
         marks = {number: self._applicant(values) for number, values in rows.items()}
-        found = erased_marks.among(db, marks.values())
+        found = _stored(db, marks.values())
         return {number for number, mark in marks.items() if mark in found}
 
     def _uid(self, key: Key) -> str:
@@ -142,6 +148,12 @@ class ErasedApplicants:
 
     def _features(self, values: Values) -> Values:
         return {name: values[name] for name in self._schema.names("feature") if name in values}
+
+
+def _stored(db: Connection, marks: Collection[str]) -> set[str]:
+    return {
+        mark for page in entries.in_pages(marks) for mark in db.scalars(_AMONG, {"marks": page})
+    }
 
 
 def _without(values: Values, names: Collection[str]) -> Values:

@@ -84,9 +84,8 @@ class RegistrationRequest(NamedTuple):
 def expected(home: Home, name: str, options: ImportOptions) -> Expected:
     with home.database.reading() as db:
         portfolio = portfolios.find(db, name)
-    return Expected.of(
-        options.definition or (portfolio.schema if portfolio else None), options.roles
-    )
+    schema = options.definition or (portfolio.schema if portfolio else None)
+    return Expected.of(schema, options.roles)
 
 
 def import_tape(

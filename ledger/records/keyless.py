@@ -33,16 +33,13 @@ def mark_erased(
     if not (erased and names):
         return []
     others, texts = other_records(home, db, portfolio, uids), _excluded_texts(portfolio)
-    rows = [
-        {
-            "uid": uid,
-            "digest": home.pseudonyms.application(portfolio.id, _only(values, names)),
-            "identity": home.pseudonyms.application(portfolio.id, _only(values, names + texts))
-            if _only(values, texts)
-            else None,
-        }
-        for uid, values in erased.items()
-    ]
+    rows = []
+    for uid, values in erased.items():
+        digest = home.pseudonyms.application(portfolio.id, _only(values, names))
+        identity = None
+        if _only(values, texts):
+            identity = home.pseudonyms.application(portfolio.id, _only(values, names + texts))
+        rows.append({"uid": uid, "digest": digest, "identity": identity})
     # The loan's other records get no digest, or it would be looked for once for each of them.
     rows += [{"uid": uid, "digest": "", "identity": None} for uid in others]
     common = {"portfolio_id": portfolio.id, "columns": canonical([names, texts]).decode()}

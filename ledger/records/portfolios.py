@@ -173,6 +173,12 @@ def listing(
         return [_view(db, portfolio) for portfolio in page]
 
 
+def batches(home: Home, name: str, limit: int, offset: int = 0) -> list[Entry[Batch]]:
+    """Newest first."""
+    with home.database.reading() as db:
+        return entries.newest(db, Batch, limit, offset, portfolio_id=get(db, name).id)
+
+
 def _view(db: Connection, portfolio: Portfolio) -> PortfolioView:
     tally = tallies.of_portfolio(db, portfolio.id)
     return PortfolioView(

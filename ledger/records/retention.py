@@ -9,7 +9,6 @@ import gc
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from itertools import chain, islice
 from typing import Literal
 
 from sqlalchemy import Connection
@@ -55,23 +54,23 @@ class Retention:
         """For each batch that has been asked about, whether it is from before the limit."""
 
     def run(self) -> Erased:
-        uids = chain.from_iterable(self._due_records())
-        while part := list(islice(uids, ROWS_PER_TRANSACTION)):
-            self._erase_records(part)
+        for uids in entries.in_pages(self._due_records(), ROWS_PER_TRANSACTION):
+            self._erase_records(uids)
         for page in subjects.standing_decisions(
             self._home.database, self._portfolio.id, ROWS_PER_TRANSACTION
         ):
             self._erase_decisions(page)
-        counts = {name: self._counts[name] for name in ("erased", "versions", "decisions")}
         return Erased(
-            **counts,
+            erased=self._counts["erased"],
             already_erased=0,
+            versions=self._counts["versions"],
+            decisions=self._counts["decisions"],
             uids=(),
             kept_open=self._counts["running"],
             dry_run=self._dry_run,
         )
 
-    def _due_records(self) -> Iterator[list[str]]:
+    def _due_records(self) -> Iterator[str]:
         with self._home.database.reading() as db:
             batches = entries.listed(db, Batch, self._portfolio.id)
         for number in (number for number, _, kind in batches if kind == Batch.kind):
@@ -79,7 +78,7 @@ class Retention:
                 found = versions.of_uids(db, versions.standing_in_batch(db, number))
                 fates = {uid: self._fate(db, history) for uid, history in found.items()}
             self._counts["running"] += list(fates.values()).count("running")
-            yield [uid for uid, fate in fates.items() if fate == "due"]
+            yield from (uid for uid, fate in fates.items() if fate == "due")
 
     def _erase_records(self, uids: Sequence[str]) -> None:
         with self._transaction() as db:

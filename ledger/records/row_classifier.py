@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b
-from itertools import islice
 from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection
@@ -98,8 +97,7 @@ class RowClassifier:
         """Batches that are not yet on chain. If one is refused, results that used it are wrong."""
 
     def __iter__(self) -> Iterator[RowResult]:
-        rows = iter(self._rows)
-        while chunk := list(islice(rows, _LOOKUP_SIZE)):
+        for chunk in entries.in_pages(self._rows, _LOOKUP_SIZE):
             named = [self._identify(row) for row in chunk]
             stored = versions.of_uids(self._db, [uid for _, uid, _ in named if uid])
             respelled = self._respelled([row for row, uid, _ in named if uid and uid not in stored])

@@ -123,12 +123,10 @@ class Tally:
             had = " or ".join(signs)
             yield f"{cured:,} are not labelled bad, but count as bad since they have {had}."
         if self._no_longer_bad:
-            yield Message(
-                "{count:,} were bad and no longer are: {keys}. That is right for a correction. A "
-                "loan that was cured must stay bad: for that, import the tape again with "
-                "{switch.cured}.",
-                count=len(self._no_longer_bad),
-                keys=listing(self._no_longer_bad, MAX_PROBLEMS),
+            count, keys = len(self._no_longer_bad), listing(self._no_longer_bad, MAX_PROBLEMS)
+            yield f"{count:,} were bad and no longer are: {keys}. " + Message(
+                "That is right for a correction. A loan that was cured must stay bad: for that, "
+                "import the tape again with {switch.cured}."
             )
         if schema.tape_date or self._ages.loans.total() >= _WHOLE_TAPE:
             yield from self._ages.dates_beyond(self._ages.outcome_date())
@@ -147,22 +145,19 @@ class Tally:
     def summary(self, tape: Tape, *, dry_run: bool, schema_changed: bool) -> Summary:
         counts = self._counts
         rejected = counts["invalid"] + counts["conflict"] + counts["erased"]
-        same = (
-            "registered",
-            "amended",
-            "erased",
-            "identical",
-            "superseded",
-            "reverted",
-            "elsewhere",
-        )
         return Summary(
             portfolio=self._portfolio.name,
             dry_run=dry_run,
             received=counts["registered"] + counts["duplicate"] + counts["amended"] + rejected,
+            registered=counts["registered"],
             duplicates=counts["duplicate"],
+            amended=counts["amended"],
             rejected=rejected,
-            **{name: counts[name] for name in same},
+            erased=counts["erased"],
+            identical=counts["identical"],
+            superseded=counts["superseded"],
+            reverted=counts["reverted"],
+            elsewhere=counts["elsewhere"],
             bad=counts["bad"],
             good=counts["good"],
             no_outcome=counts["open"] + counts["unsaid"],

@@ -12,9 +12,9 @@ from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.store import postgres_layout, sqlite_layout
+from scoretrail.ledger.store.entries import in_pages
 
 ALTERED = "index-altered"
-_UIDS_PER_READ = 5000
 _asked: ContextVar[set[str] | None] = ContextVar("asked", default=None)
 
 
@@ -39,9 +39,9 @@ def noting() -> Iterator[set[str]]:
 def require_complete(db: Connection, uids: Collection[str]) -> None:
     """Reads the UID of every decision, so call it where no writer waits."""
     layout = sqlite_layout if db.dialect.name == "sqlite" else postgres_layout
-    missed, ordered = set(layout.scan_for(db, uids)), list(uids)
-    for start in range(0, len(ordered), _UIDS_PER_READ):
-        missed -= set(layout.decisions_about(db, ordered[start : start + _UIDS_PER_READ]))
+    missed = set(layout.scan_for(db, uids))
+    for page in in_pages(uids):
+        missed -= set(layout.decisions_about(db, page))
     if missed:
         message = (
             f"The index of applicants was altered, and hid {len(missed):,} of the decisions to "

@@ -13,9 +13,10 @@ from sqlalchemy.exc import IntegrityError, PendingRollbackError, StatementError
 from scoretrail.ledger.errors import IntegrityFailure, Unavailable
 from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.store import applicant_index, seals
-from scoretrail.ledger.store.engines import WAIT_SECONDS, Postgres, Sqlite, WriteScope
+from scoretrail.ledger.store.engines import Postgres, Sqlite, WriteScope
 from scoretrail.ledger.store.sqlite_layout import changing_schema
 from scoretrail.ledger.store.tables import unscrubbed
+from scoretrail.ledger.store.writer_lock import WAIT_SECONDS
 from scoretrail.ledger.store.writes import WritingConnection
 
 REVISION = "8"

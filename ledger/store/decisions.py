@@ -7,6 +7,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Integer,
+    TableClause,
     bindparam,
     delete,
     func,
@@ -44,35 +45,40 @@ def _rows(db: Connection, *conditions: ColumnElement[bool]) -> list[StoredDecisi
     return list(map(StoredDecision._make, db.execute(query).all()))
 
 
+def _within(
+    table: TableClause, portfolio_id: str, first: int, size: int
+) -> tuple[ColumnElement[bool], ...]:
+    return table.c.portfolio_id == portfolio_id, table.c.number.between(first, first + size - 1)
+
+
 def numbered(db: Connection, portfolio_id: str, first: int, size: int) -> list[StoredDecision]:
-    return _rows(db, _C.portfolio_id == portfolio_id, _C.number.between(first, first + size - 1))
+    return _rows(db, *_within(decisions, portfolio_id, first, size))
 
 
 def ids_numbered(db: Connection, portfolio_id: str, first: int, size: int) -> dict[int, str]:
     """Of the decisions that this installation made."""
-    within = _C.portfolio_id == portfolio_id, _C.number.between(first, first + size - 1)
+    within = _within(decisions, portfolio_id, first, size)
     rows = db.execute(select(_C.number, _C.id, _C.voucher).where(*within)).all()
     return {row.number: row.id for row in rows if row.voucher == row_mac(db, str(row.id))}
 
 
 def ids_stored(db: Connection, portfolio_id: str, first: int, size: int) -> Sequence[str]:
     """In the order of their numbers, whoever wrote them."""
-    within = _C.portfolio_id == portfolio_id, _C.number.between(first, first + size - 1)
+    within = _within(decisions, portfolio_id, first, size)
     return db.scalars(select(_C.id).where(*within).order_by(_C.number)).all()
 
 
 def missing(db: Connection, portfolio_id: str, numbers: range, limit: int) -> list[int]:
     """The highest of these numbers that have no row."""
-    own = decision_rows.c
-    within = own.portfolio_id == portfolio_id, own.number.between(numbers.start, numbers.stop - 1)
+    within = _within(decision_rows, portfolio_id, numbers.start, len(numbers))
     if db.scalar(select(func.count()).where(*within)) == len(numbers):
         return []
-    stored = set(db.scalars(select(own.number).where(*within)))
+    stored = set(db.scalars(select(decision_rows.c.number).where(*within)))
     return list(islice((number for number in reversed(numbers) if number not in stored), limit))
 
 
 def overridden(db: Connection, portfolio_id: str, first: int, size: int) -> list[str]:
-    within = _C.portfolio_id == portfolio_id, _C.number.between(first, first + size - 1)
+    within = _within(decisions, portfolio_id, first, size)
     return sorted(set(db.scalars(select(_C.overrides).where(*within, _C.overrides.is_not(None)))))
 
 
@@ -82,6 +88,11 @@ def with_ids(db: Connection, ids: Collection[str]) -> list[StoredDecision]:
 
 def overriding(db: Connection, ids: Collection[str]) -> list[StoredDecision]:
     return _rows(db, _C.overrides.in_(ids))
+
+
+def families(db: Connection, originals: Collection[str]) -> list[StoredDecision]:
+    """The models' decisions that have these IDs, and then their overrides."""
+    return with_ids(db, originals) + overriding(db, originals)
 
 
 def about(db: Connection, uids: Collection[str]) -> list[StoredDecision]:
@@ -134,8 +145,7 @@ def add(db: Connection, rows: Sequence[StoredDecision], retry_keys: Sequence[str
 
 
 def place(db: Connection, portfolio_id: str, first: int, size: int, batch: int) -> None:
-    own = decision_rows.c
-    within = own.portfolio_id == portfolio_id, own.number.between(first, first + size - 1)
+    within = _within(decision_rows, portfolio_id, first, size)
     db.execute(update(decision_rows).where(*within).values(batch=batch))
 
 
@@ -169,7 +179,7 @@ def missing_referrals(db: Connection, portfolio_id: str, numbers: range) -> list
     """The open referrals among these numbers that have no row, from the highest down."""
     own, row = referrals.c, decision_rows.c
     stored = select(row.number).where(row.portfolio_id == portfolio_id, row.number == own.number)
-    within = own.portfolio_id == portfolio_id, own.number.between(numbers.start, numbers.stop - 1)
+    within = _within(referrals, portfolio_id, numbers.start, len(numbers))
     return list(
         db.scalars(select(own.number).where(*within, ~stored.exists()).order_by(own.number.desc()))
     )
@@ -194,12 +204,13 @@ def newest(
 ) -> list[StoredDecision]:
     """Up to `size` of these numbers whose bodies have these fields, from the highest down."""
     given = {name: value for name, value in fields.items() if value}
-    number = referrals.c.number if given.get("decision") == "refer" else _C.number
+    is_referred = given.get("decision") == "refer"
+    table = referrals if is_referred else decisions  # Far fewer rows are open referrals.
     query = select(*_COLUMNS).where(
-        number.table.c.portfolio_id == portfolio_id,
-        number.between(numbers.start, numbers.stop - 1),
+        *_within(table, portfolio_id, numbers.start, len(numbers)),
         *(_C.body.contains(f'"{name}":"{value}"') for name, value in given.items()),
     )
-    if number is not _C.number:
-        query = query.where(_C.portfolio_id == portfolio_id, _C.number == number)
-    return list(map(StoredDecision._make, db.execute(query.order_by(number.desc()).limit(size))))
+    if is_referred:
+        query = query.where(_C.portfolio_id == portfolio_id, _C.number == referrals.c.number)
+    rows = db.execute(query.order_by(table.c.number.desc()).limit(size))
+    return list(map(StoredDecision._make, rows))

@@ -10,16 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from filelock import FileLock, Timeout
-from sqlalchemy import (
-    URL,
-    Connection,
-    LargeBinary,
-    create_engine,
-    event,
-    func,
-    select,
-    text,
-)
+from sqlalchemy import URL, Connection, LargeBinary, create_engine, event, func, select, text
 from sqlalchemy.exc import DatabaseError
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -27,14 +18,13 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from scoretrail.ledger.errors import BadInput, Unavailable
 from scoretrail.ledger.store import postgres_layout, sqlite_layout
-from scoretrail.ledger.store.writer_lock import WriterLock
+from scoretrail.ledger.store.writer_lock import WAIT_SECONDS, WriterLock
 
 WriteScope = Literal["all", "import", "no-manifest"]
 """A writer excludes all others, except that on PostgreSQL the last two kinds may overlap.
 
 An "import" adds schemas and batches. A "no-manifest" writer touches no record and adds no manifest.
 """
-WAIT_SECONDS = 600
 _TRY_MILLISECONDS = 20
 # An error's text must not hold a record.
 _OPTIONS: dict[str, Any] = {"hide_parameters": True, "max_overflow": -1, "pool_size": 10}

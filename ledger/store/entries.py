@@ -17,6 +17,9 @@ from scoretrail.ledger.store.engines import as_bytes
 from scoretrail.ledger.store.tables import manifests
 
 T = TypeVar("T")
+
+STORED = select(*(as_bytes(c) if c.name == "body" else c for c in manifests.c))
+"""Its rows have the fields of a `StoredManifest`."""
 # Schemas and reviews are read for most requests. The key is the whole row, so an edit is a miss.
 _parse = lru_cache(maxsize=512)(StoredManifest.parse)
 # Each decision runs these, and building a statement takes longer than running it.
@@ -36,17 +39,16 @@ def stored(
     offset: int = 0,
     reverse: bool = False,
 ) -> list[StoredManifest]:
-    columns = [as_bytes(c) if c.name == "body" else c for c in manifests.c]
     order = manifests.c.number.desc() if reverse else manifests.c.number.asc()
-    query = select(*columns).where(*conditions).order_by(order)
+    query = STORED.where(*conditions).order_by(order)
     with db.execute(query.limit(limit).offset(offset)) as result:  # Some pages read every row.
         return list(starmap(StoredManifest, result.cursor.fetchall()))
 
 
-def in_pages(items: Iterable[T]) -> Iterator[list[T]]:
-    """Of a size that any database takes as parameters."""
+def in_pages(items: Iterable[T], size: int = 5000) -> Iterator[list[T]]:
+    """By default, of a size that any database takes as parameters."""
     rest = iter(items)
-    while page := list(islice(rest, 5000)):
+    while page := list(islice(rest, size)):
         yield page
 
 
@@ -167,9 +169,14 @@ def starting(
     db: Connection, column: ColumnElement[str], typed: str, *conditions: ColumnElement[bool]
 ) -> set[str]:
     """Up to two IDs of a column that start as typed: enough to tell whether one is meant."""
-    digits = ids.prefix(typed)
-    query = select(column).where(column.between(digits, digits.ljust(64, "f")), *conditions)
+    query = select(column).where(starts_as(column, typed), *conditions)
     return set(db.scalars(query.distinct().limit(2)))
+
+
+def starts_as(column: ColumnElement[str], typed: str) -> ColumnElement[bool]:
+    """Written as a range of IDs, for which the database can use its index."""
+    digits = ids.prefix(typed)
+    return column.between(digits, digits.ljust(64, "f"))
 
 
 def _parsed(rows: Iterable[StoredManifest], cls: type[M] | tuple[type[M], ...]) -> list[Entry[M]]:

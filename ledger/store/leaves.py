@@ -176,18 +176,19 @@ def proved(db: Connection, chosen: Sequence[Leaf], size: int) -> list[ProvedLeaf
 
 
 def consistency(db: Connection, old: int, new: int) -> Consistency:
-    nodes = _nodes(db, [(0, old), *(spans := merkle.consistency_spans(old, new))])
+    spans = merkle.consistency_spans(old, new)
+    nodes = _nodes(db, [(0, old), *spans])
     return Consistency(size=old, root=nodes[0, old].hex(), proof=hexes([nodes[s] for s in spans]))
 
 
 def tail(db: Connection, current: LogState) -> Tail:
     start = max(0, current.size - RECENT)
-    parts = merkle.full_subtrees((0, start)), [(n, n + 1) for n in range(start, current.size)]
-    nodes = _nodes(db, [*parts[0], *parts[1]])
-    peaks, newest = (hexes([nodes[span] for span in spans]) for spans in parts)
-    if (
-        found := Tail(start=start, peaks=peaks, leaves=newest)
-    ).tree().peaks != current.tree().peaks:
+    older = merkle.full_subtrees((0, start))
+    recent = [(n, n + 1) for n in range(start, current.size)]
+    nodes = _nodes(db, [*older, *recent])
+    peaks, newest = (hexes([nodes[span] for span in spans]) for spans in (older, recent))
+    found = Tail(start=start, peaks=peaks, leaves=newest)
+    if found.tree().peaks != current.tree().peaks:
         raise altered("does not give its own root")
     return found
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from hashlib import sha256
 from typing import Any, TypeVar
 
@@ -19,18 +19,7 @@ from scoretrail.ledger.store.database import row_mac, writer_of
 from scoretrail.ledger.store.tables import accounts, decisions, manifests, outbox, records
 
 M = TypeVar("M", bound=Manifest)
-_PLAIN = (
-    "number",
-    "manifest_id",
-    "kind",
-    "contract",
-    "data",
-    "nonce",
-    "signed",
-    "signed_at",
-    "fee",
-    "tip",
-)
+
 _OPEN = outbox.c.refusal.is_(None)
 
 
@@ -139,19 +128,19 @@ def oldest(db: Connection, limit: int) -> list[Call]:
     """Those that hold a nonce come first, since nothing can pass them."""
     query = select(outbox, manifests.c.kind, manifests.c.transaction_hash)
     query = query.outerjoin(manifests, manifests.c.number == outbox.c.number).where(_OPEN)
-    return [
-        Call(
-            **{name: getattr(row, name) for name in _PLAIN},
-            is_ours=_is_ours(db, row),
-            acknowledged=row.transaction_hash is not None,
-            attempts=tuple(
-                row.attempts[i : i + 32] for i in range(0, len(row.attempts or b""), 32)
-            ),
-        )
-        for row in db.execute(
-            query.order_by(outbox.c.signed.is_(None), outbox.c.number).limit(limit)
-        )
-    ]
+    query = query.order_by(outbox.c.signed.is_(None), outbox.c.number).limit(limit)
+    return [_call(db, row) for row in db.execute(query)]
+
+
+def _call(db: Connection, row: Row[*tuple[Any, ...]]) -> Call:
+    hashes = row.attempts or b""
+    derived: dict[str, Any] = {
+        "attempts": tuple(hashes[start : start + 32] for start in range(0, len(hashes), 32)),
+        "is_ours": _is_ours(db, row),
+        "acknowledged": row.transaction_hash is not None,
+    }
+    values = row._asdict() | derived
+    return Call(**{field.name: values[field.name] for field in fields(Call)})
 
 
 def next_nonce(db: Connection, address: str) -> int | None:
@@ -208,6 +197,6 @@ def _mac(db: Connection, manifest_id: str, contract: str, data: bytes) -> str:
     return row_mac(db, f"{manifest_id} {contract} {sha256(data).hexdigest()}")
 
 
-def _is_ours(db: Connection, row: Row[Any]) -> bool:
+def _is_ours(db: Connection, row: Row[*tuple[Any, ...]]) -> bool:
     sound = isinstance(row.data, bytes)
     return sound and row.voucher == _mac(db, row.manifest_id, row.contract, row.data)

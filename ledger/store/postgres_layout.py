@@ -13,11 +13,8 @@ or rolled back. Erasure encrypts the rows of each such key under a new one, and 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing
 from functools import cache
-from typing import Any
 
 from sqlalchemy import Connection, Dialect, Table, text
-
-from scoretrail.ledger.store.tables import records
 
 _ENCRYPTED = {"record": ("salt", "content"), "decision": ("salt", "sealed", "uid")}
 _ABOUT = """
@@ -53,10 +50,6 @@ def copy_into(db: Connection, table: Table, rows: Iterable[Sequence[object]]) ->
 @cache
 def _types(table: Table, dialect: Dialect) -> list[str]:
     return [column.type.compile(dialect).lower() for column in table.c]
-
-
-def add_records(db: Connection, rows: Sequence[tuple[Any, ...]]) -> None:
-    copy_into(db, records, [(*row[:6], row[6] and row[6].decode(), row[7]) for row in rows])
 
 
 def decisions_about(db: Connection, uids: Collection[str]) -> list[str]:

@@ -40,8 +40,7 @@ def subject_of(db: Connection, id: str) -> Subject:
     if history := versions.of_uids(db, [id]).get(id):
         return RecordSubject(id, history)
     if original := [row.overrides or id for row in decisions.with_ids(db, [id])]:
-        family = decisions.with_ids(db, original) + decisions.overriding(db, original)
-        return DecisionSubject(id, family)
+        return DecisionSubject(id, decisions.families(db, original))
     return EntrySubject(id)
 
 

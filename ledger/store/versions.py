@@ -8,7 +8,6 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, select, update
 
 from scoretrail.ledger.formats.stored import StoredRecord
-from scoretrail.ledger.store import postgres_layout
 from scoretrail.ledger.store.engines import as_bytes
 from scoretrail.ledger.store.entries import starting
 from scoretrail.ledger.store.tables import manifests, outbox, records
@@ -126,11 +125,11 @@ def outdated(db: Connection, portfolio_id: str, uid: str | None = None) -> list[
 
 
 def add(db: Connection, batch: int, rows: Sequence[StoredRecord]) -> None:
-    if db.dialect.name == "sqlite":
-        values = [(batch, *row[:5], row[5] and row[5].decode(), row[6]) for row in rows]
-        insert_many(db, records, values)
-    else:
-        postgres_layout.add_records(db, [(batch, *row) for row in rows])
+    values = [
+        (batch, position, uid, version, commitment, salt, content and content.decode(), erasure)
+        for position, uid, version, commitment, salt, content, erasure in rows
+    ]
+    insert_many(db, records, values)
 
 
 def destroy(db: Connection, uids: Collection[str], erasure: int) -> None:

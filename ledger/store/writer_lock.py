@@ -7,7 +7,7 @@ from filelock import FileLock, Timeout
 
 from scoretrail.ledger.errors import Unavailable
 
-_WAIT_SECONDS = 600
+WAIT_SECONDS = 600
 
 
 class WriterLock:
@@ -19,7 +19,7 @@ class WriterLock:
 
     def __init__(self, database: Path) -> None:
         path = database.parent / "locks" / f"writing-{database.stem}"
-        self._file = FileLock(path, _WAIT_SECONDS, poll_interval=0.005, thread_local=False)
+        self._file = FileLock(path, WAIT_SECONDS, poll_interval=0.005, thread_local=False)
         self._threads = threading.Lock()  # Waiting by sleeping would starve them.
 
     def __enter__(self) -> None:

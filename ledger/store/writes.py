@@ -6,7 +6,6 @@ PostgreSQL, rows that can be erased travel by COPY, whose data the server never 
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from typing import Any, cast
 
 from sqlalchemy import (
@@ -23,6 +22,7 @@ from sqlalchemy import (
 )
 
 from scoretrail.ledger.store import postgres_layout, seals
+from scoretrail.ledger.store.entries import in_pages
 from scoretrail.ledger.store.tables import decisions, records
 
 _KEYS_PER_READ = 1000
@@ -89,8 +89,8 @@ class WritingConnection(Connection):
 
     def _count_stored(self, table: Table, keys: Iterable[tuple[object, ...]]) -> None:
         """The rows are read back, so that each value has the type in which an audit gets it."""
-        rest, (first, *others) = iter(keys), table.primary_key
-        while page := list(islice(rest, _KEYS_PER_READ)):
+        first, *others = table.primary_key
+        for page in in_pages(keys, _KEYS_PER_READ):
             # SQLite uses no index for a list of pairs, so each column gets a list of its own too.
             query = select(table).where(first.in_({key[0] for key in page}))
             if others:

@@ -41,9 +41,8 @@ class Rows:
                 if column.name in places:
                     raise BadInput(f"The file has the column {column.name!r} under two names.")
                 places[column.name] = tape.headers.index(header)
-        if only is None and (
-            unknown := [h for h in stored(tape, schema.ignored) if h not in found]
-        ):
+        to_store = stored(tape, schema.ignored) if only is None else []
+        if unknown := [header for header in to_store if header not in found]:
             raise BadInput.of(
                 "The portfolio has no column {unknown}. Add new columns with "
                 "{switch.add_columns}, match them to its own with "

@@ -1,6 +1,7 @@
 """SAS data sets and transport files. The C library that reads them runs in a child process."""
 
 import io
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -53,11 +54,7 @@ def _rows(content: bytes, encoding: str | None) -> Iterator[Sequence[Cell]]:
     yield facts.column_names
     if content.startswith(_TRANSPORT):
         _check_transport(content, sum(facts.variable_storage_width.values()))
-    units = [
-        1 if _MOMENTS.match(form) else 86_400 if _DAYS.match(form) else None
-        for name in facts.column_names
-        for form in [(facts.original_variable_types.get(name) or "").upper()]
-    ]
+    units = [_seconds_each(facts.original_variable_types.get(n) or "") for n in facts.column_names]
     size = _CHUNK_CELLS // len(facts.column_names)
     for offset in count(0, size):
         columns, _ = read(row_offset=offset, row_limit=size, disable_datetime_conversion=True)
@@ -68,8 +65,15 @@ def _rows(content: bytes, encoding: str | None) -> Iterator[Sequence[Cell]]:
             return
 
 
+def _seconds_each(form: str) -> int | None:
+    """How many seconds a number stands for in a column of this format, if it is one of dates."""
+    if _MOMENTS.match(form.upper()):
+        return 1
+    return 86_400 if _DAYS.match(form.upper()) else None
+
+
 def _cell(value: object, seconds_each: int | None) -> Cell:
-    if not (seconds_each and isinstance(value, float) and value == value):
+    if not (seconds_each and isinstance(value, float) and not math.isnan(value)):
         return cell_of(value)
     try:
         return cell_of(_EPOCH + timedelta(seconds=value * seconds_each))

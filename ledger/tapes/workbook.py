@@ -68,9 +68,8 @@ def _uncalculated(content: bytes, sheet: str) -> dict[int, list[tuple[int, str]]
     Calamine reads those as empty, or as the 0 that some writers leave in their place.
     """
     found: dict[int, list[tuple[int, str]]] = defaultdict(list)
-    if not content.startswith(b"PK") or _BOOK not in (
-        (archive := zipfile.ZipFile(io.BytesIO(content))).namelist()
-    ):
+    archive = zipfile.ZipFile(io.BytesIO(content)) if content.startswith(b"PK") else None
+    if archive is None or _BOOK not in archive.namelist():
         return found
     book = ElementTree.fromstring(archive.read(_BOOK))
     [link] = (

@@ -9,7 +9,7 @@ from scoretrail.ledger.decisions import log
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.messages import Message
-from scoretrail.ledger.queries import batches, explorer, lookup, vintages
+from scoretrail.ledger.queries import explorer, lookup, vintages
 from scoretrail.ledger.records import erasure, portfolios
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.ledger.tapes.tape import tape_of
@@ -71,7 +71,7 @@ def test_search_lands_on_whatever_is_pasted(live, visit):
     visitor, portfolio = visit(live.home), portfolios.show(live.home, "loans")
     uid, [batch, _] = (
         lookup.locate(live.home, "loans", ["L000007"]),
-        batches.listing(live.home, "loans", 9),
+        portfolios.batches(live.home, "loans", 9),
     )
     [(decision,)] = book.sql(live.home, "SELECT id FROM decisions WHERE number = 2")
     [(job, run)] = book.sql(live.home, "SELECT id, run_id FROM jobs")
@@ -147,7 +147,9 @@ def test_lists_are_paged_without_a_gap(live, visit):
     head = explorer.head(live.home).block
     blocks = [b for n in range(0, head + 5, 4) for b in explorer.listing(live.home, 4, n)]
     assert [block.number for block in blocks] == list(range(head, -1, -1))
-    sizes = [[b.manifest.size for b in batches.listing(live.home, "loans", 1, n)] for n in range(3)]
+    sizes = [
+        [b.manifest.size for b in portfolios.batches(live.home, "loans", 1, n)] for n in range(3)
+    ]
     assert sizes == [[200], [400], []]
 
 

@@ -7,7 +7,7 @@ from scoretrail.ledger.decisions.listing import listing
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.queries import batches, lookup
+from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.queries.lineage import lineage
 from scoretrail.ledger.queries.verified_lineage import verified_lineage
 from scoretrail.ledger.records import portfolios
@@ -84,7 +84,7 @@ def test_many_batches_share_a_box_and_those_that_fail_stand_apart(home, visit):
     assert boxes() == boxes(schema_id) == [("Batches 6", "On chain")]
     listed = visitor.get(f"/lineage/{schema_id}").text.partition('id="parts"')[2]
     assert listed.count("50 records") == 6
-    [first, *others] = [batch.number for batch in batches.listing(home, "loans", 9)]
+    [first, *others] = [batch.number for batch in portfolios.batches(home, "loans", 9)]
     book.sql(home, "UPDATE manifests SET body = body || ' ' WHERE number = ?", first)
     assert boxes() == [("Batch", "Failed"), ("Batches 5", "On chain")]
     book.sql(home, "UPDATE records SET content = '{}' WHERE batch >= ?", others[2])

@@ -13,7 +13,7 @@ from scoretrail.ledger.decisions import listing, live_models, log
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import Finding
 from scoretrail.ledger.formats.notes import AddCheckpoint, Signer, TreeHead
-from scoretrail.ledger.queries import batches, impact, lineage, lookup, search
+from scoretrail.ledger.queries import impact, lineage, lookup, search
 from scoretrail.ledger.records import erasure, portfolios
 from scoretrail.ledger.store import cosignatures
 from scoretrail.ledger.tapes.options import Roles
@@ -84,7 +84,7 @@ def answers(home, used):
     record = partial(lookup.locate, home, "loans", ["L000003"])
     questions = {
         "portfolios": partial(portfolios.listing, home),
-        "batches": partial(batches.listing, home, "loans", 100),
+        "batches": partial(portfolios.batches, home, "loans", 100),
         "record": lambda: lookup.show(home, record()),
         "impact": partial(impact.impact, home),
         "search": partial(search.search, home, "L007000", record_keys=True, decision_keys=True),
