@@ -68,7 +68,8 @@ def test_a_messages_template_is_a_literal_whose_names_all_have_values():
     """A user's text in a template could hold braces, and a slip would show only in a refusal."""
     calls = [
         node
-        for path in SOURCES.values()
+        for name, path in SOURCES.items()
+        if name != "scoretrail.ledger.errors"  # It passes on the template of `BadInput.of`.
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Call) and ast.unparse(node.func) in ("Message", "BadInput.of")
     ]
