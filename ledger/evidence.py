@@ -93,7 +93,7 @@ def load_evidence(
 
 
 def evidence_of(home: Home, *entry_ids: str) -> AbstractContextManager[Evidence]:
-    """Of these entries and all that they follow from, down to the batches of their snapshots."""
+    """The evidence for these entries and their sources, down to their snapshots' batches."""
     with home.database.reading() as db:
         extent = Plan(db, entry_ids).extent
     return load_evidence(home, extent)

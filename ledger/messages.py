@@ -97,6 +97,7 @@ class Message(str):
     `{option.NAME}` refers to a field, with a placeholder after the colon if any, and
     `{switch.NAME}` to one that is to be turned on. A user's text is always passed as a value, and
     never written into the template. `+`, `joined` and `str` all keep a message's parts.
+    `BadInput.of` makes a refusal from a template in one step.
     """
 
     parts: tuple[Part, ...]

@@ -7,7 +7,7 @@ from scoretrail.ledger.verify.trust import Trust
 
 
 def reads_of(bundle: Bundle) -> list[Event]:
-    """Of its subject, and of each record in a model's sample."""
+    """The reads of its subject, and of each record in a model's sample."""
     id, sample = bundle.subject_id, bundle.sample
     if sample is None:
         return [Event("read-bundle", id)]

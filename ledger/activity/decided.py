@@ -87,7 +87,7 @@ def _item(db: Connection, portfolio_id: str, first: int, last: int, count: int) 
 
 
 def _time(db: Connection, portfolio_id: str, number: int) -> datetime.datetime:
-    """Of this decision, or else of the last one before it that can be read."""
+    """The time of this decision, or else of the last one before it that can be read."""
     while row := db.execute(_newest_first(portfolio_id, _C.number <= number).limit(1)).first():
         if made := _decision(row):
             return made.time

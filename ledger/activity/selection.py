@@ -48,7 +48,7 @@ _ABOUT_THEIR_PARENT: tuple[type[Manifest], ...] = (
 class Subject(NamedTuple):
     portfolio_id: str
     ids: list[str]
-    """Its own, and those of whatever gives it away when read."""
+    """Its own ID, and those of the batches and decisions that show it when they are read."""
     entries: dict[int, int | None]
     """The numbers of the manifests about it. For a record's batches, also its position there."""
     decisions: list[int]

@@ -49,7 +49,7 @@ def _require_room(home: Home) -> None:
 
 
 def _require_writable_database(home: Home) -> None:
-    """Its disk may be another machine's. The probe waits for no writer, and is rolled back."""
+    """PostgreSQL may have another disk. The probe waits for no writer, and is rolled back."""
     if time.monotonic() < _probed.get(home, -_PROBE_SECONDS) + _PROBE_SECONDS:
         return
     try:

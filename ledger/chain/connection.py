@@ -65,7 +65,7 @@ class Chain(Protocol):
         """Like `blocks`, for any choice of them."""
 
     def number_of(self, hash: bytes) -> int | None:
-        """Of the block that has this hash, or holds the transaction that has it."""
+        """The number of the block that has this hash, or holds the transaction that has it."""
 
     def nonce(self, address: str) -> int: ...
 
@@ -86,7 +86,7 @@ class Chain(Protocol):
         """Offer a transaction. It is no error if the chain already has it."""
 
     def receipts(self, transaction_hashes: Collection[bytes]) -> dict[bytes, Receipt]:
-        """Of those that are in a block."""
+        """The receipts of those that are in a block."""
 
     def revert_data(self, sender: str, to: str, data: bytes) -> bytes | None:
         """What this call reverts with now, or None. An empty `to` runs `data` as creation code."""

@@ -58,7 +58,7 @@ class Relay:
         return signing.records_within(self._chain)
 
     def address(self, db: Connection) -> str:
-        """Of the key that signs now."""
+        """The address of the key that signs now."""
         rotations = [entry for entry in entries.find(db, Rotation) if entry.anchor]
         return rotations[-1].manifest.key if rotations else self._registry.account
 

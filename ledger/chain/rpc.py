@@ -73,7 +73,7 @@ class Rpc:
             return answer | {"error": {"code": -32602, "message": "The parameters are not valid."}}
 
     def _number(self, name: Any) -> int | None:
-        """Of the block with this tag, number or hash."""
+        """The number of the block with this tag, number or hash."""
         if isinstance(name, dict):
             name = name.get("blockHash") or name["blockNumber"]
         if name in _NEWEST or name == "earliest":

@@ -15,11 +15,7 @@ from scoretrail.ledger.formats.abi import decode_event
 from scoretrail.ledger.formats.approvals import Enrolment
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.checkpoint import Head
-from scoretrail.ledger.formats.manifests import (
-    NOTHING,
-    Failure,
-    Manifest
-)
+from scoretrail.ledger.formats.manifests import NOTHING, Failure, Manifest
 from scoretrail.ledger.formats.moments import moment_at, spelled
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home

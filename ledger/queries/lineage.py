@@ -60,7 +60,7 @@ class Lineage(Frozen):
     model_exports: tuple[str, ...]
 
     def version_used(self, model_id: str) -> JsonValue:
-        """In a record's lineage. A recalibration leaves out the records that its parent used."""
+        """Which version of the lineage's record a model used, or the model that it recalibrates."""
         facts = {node.id: node.facts for node in self.nodes}
         run = facts[str(facts[model_id]["run_id"])]
         parent = run.get("parent_model_id")

@@ -30,7 +30,7 @@ class Part(NamedTuple):
 
 
 def parts_of(home: Home, id: str, limit: int, offset: int = 0) -> list[Part]:
-    """Of the entry or record with this whole ID."""
+    """One page of the parts of the entry or record with this whole ID."""
     with home.database.reading() as db:
         if history := versions.of_uids(db, [id]).get(id):
             return [

@@ -34,7 +34,7 @@ class Verification(NamedTuple):
 
 
 def worst(statuses: Iterable[Verification]) -> Verification:
-    """Of several that are verified, the one that was so longest ago."""
+    """The worst state. If all are verified, it is the one with the oldest audit."""
     return min(
         statuses, key=lambda each: (get_args(StepState).index(each.state), each.audited or 0)
     )
@@ -71,7 +71,7 @@ class States:
             )
 
     def of_row(self, node: LineageStep, portfolio_id: str) -> Verification:
-        """Of a record or a decision that has been checked."""
+        """The state of a record or a decision, once `check_row` has seen it."""
         events = self._evidence.history.events
         batches = node.sources if node.kind == "record" else [str(node.facts["batch_id"])]
         own = self._known.get(node.id) or Verification("pending")
@@ -86,7 +86,7 @@ class States:
         return self._known[node.id]
 
     def of_unread(self, node: LineageStep, portfolio_id: str) -> Verification:
-        """Of many batches up to the step's block. Only an audit of them all verifies them."""
+        """The state of a step that stands for many batches. It takes an audit of them all."""
         block = node.anchor.block if node.anchor else self._evidence.history.head
         own = self._audited(portfolio_id, block, node.id)
         return self._settled(node.id, own, map(self.of_entry, node.sources))

@@ -85,7 +85,7 @@ def verified_lineage(home: Home, line: Lineage, *, passes: bool = True) -> Verif
 
 
 def states_of(home: Home, model_ids: Sequence[str]) -> dict[str, StepState]:
-    """As their lineages show them, but never `verified`. None while the chain does not answer."""
+    """Each model's state, though never `verified`. Empty while the chain does not answer."""
     if not model_ids:
         return {}
     try:

@@ -50,14 +50,14 @@ class Series(Frozen):
 
 @dataclass
 class _Count:
-    """Of one portfolio, under one schema and set of erasures."""
+    """A portfolio's counts so far. They hold for one schema and one set of erasures."""
 
     state: object
     last: tuple[int, str] | None = None
     """The number and ID of the last batch that has been read."""
     series: Series | None = None
     months: dict[int, Tallies] = field(default_factory=dict)
-    """By the number of the batch in which the records were first registered."""
+    """Each month's counts, by the number of the batch that first registered the records."""
 
 
 class Vintages:

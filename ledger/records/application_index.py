@@ -30,7 +30,7 @@ class ApplicationIndex:
         self._key = bytes.fromhex(home.mac(f"applications {self._scope}"))
 
     def update(self) -> None:
-        """In short transactions, so that other writers go on."""
+        """Index the new batches in short transactions, so that other writers go on."""
         if self._portfolio.schema.names("key"):
             return
         database, rows = self._home.database, set[tuple[int, int]]()

@@ -43,7 +43,7 @@ class LoanAges:
         ]
         self._no_dates = {column.name: column.known.no_date.value or () for column in self._dates}
         self.loans: Counter[tuple[str, str, Standing]] = Counter()
-        """By their day of origination, label and standing."""
+        """How many loans have each day of origination, label and standing."""
         self.defaults: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
         """For each column of dates, the defaults by their origination and their date in it."""
         self.dated: dict[str, Counter[Standing]] = defaultdict(Counter)
@@ -146,7 +146,7 @@ class LoanAges:
         return said
 
     def _events(self, outcome_date: str | None) -> tuple[Counter[str], Counter[str]]:
-        """By their days, the loans that were made and those that defaulted."""
+        """How many loans were made on each day, and how many defaulted."""
         made, defaulted = Counter[str](), Counter[str]()
         for (day, label, standing), count in self.loans.items():
             if (label, standing) != (BLANK, "unsaid"):  # Such a row may be a new application.
@@ -163,7 +163,7 @@ class LoanAges:
         return sum(n for label, n in labels.items() if self.schema.standing_of(label) == standing)
 
     def undated_defaults(self, outcome_date: str, until: str) -> int:
-        """Of the loans that were made up to that day."""
+        """How many of the loans that were made up to that day defaulted with no date."""
         defaults = self.defaults[outcome_date].items()
         return sum(count for (made, day), count in defaults if made <= until and not day)
 

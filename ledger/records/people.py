@@ -37,7 +37,7 @@ class Borrowed:
     """What some borrowers have. Only the very spelling counts, since another may be another's."""
 
     uids: set[str] = field(default_factory=set)
-    """Of their records, and of their applications that have a key but no record."""
+    """The UIDs of their records, and of their applications that have a key but no record."""
     decisions: list[StoredDecision] = field(default_factory=list)
     alike_records: set[str] = field(default_factory=set)
     alike_decisions: set[str] = field(default_factory=set)

@@ -79,7 +79,7 @@ def everything(db: Connection, among: Collection[str] | None = None) -> list[Por
 
 
 def find(db: Connection, name: str) -> Portfolio | None:
-    """By its name, in any letter case, or by its whole ID."""
+    """The portfolio that has this name, in any letter case, or this whole ID."""
     return next((p for p in everything(db) if folded(name) in (folded(p.name), p.id)), None)
 
 

@@ -38,7 +38,7 @@ class Preview(Watcher):
         self.rejected: list[tuple[list[object], tuple[Problem, ...]]] = []
         """Each row's cells and problems. An erased loan's cells are left out."""
         self.changed, self.reverted = Counter[str](), Counter[str]()
-        """By column."""
+        """For each column, how many amendments change it and how many revert it."""
         self.reverting = 0
         """Records in which a column goes back to an earlier value."""
 
@@ -85,6 +85,6 @@ class Preview(Watcher):
             )
 
     def write_rejected(self, out: TextIO, worded: Callable[[str], str] = str) -> None:
-        """As a tape that can be mended and imported again."""
+        """Write the rejected rows as a tape that can be mended and imported again."""
         lines = ([*cells, worded(joined("; ", found))] for cells, found in self.rejected)
         write_csv(out, [*self._headers, REJECTED_BECAUSE], lines)

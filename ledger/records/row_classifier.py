@@ -26,6 +26,13 @@ from scoretrail.ledger.transparency.excerpts import Extent
 
 RowStatus = Literal["registered", "duplicate", "amended", "erased", "invalid", "conflict"]
 _LOOKUP_SIZE = 1000
+_CONFLICTS = Message(
+    "conflicts with the registered record. To register the change, use {switch.amend}"
+)
+_REOPENS = Message(
+    "would take away the record's outcome, as an old tape does. If the loan really is open again, "
+    "use {switch.reopen}. If it was cured, it must stay bad, so use {switch.cured}"
+)
 
 
 class Change(NamedTuple):
@@ -220,19 +227,11 @@ class RowClassifier:
                 return RowResult(row, uid, "duplicate", len(past), note="superseded")
             column = next(name for name in given if merged.get(name) != current.get(name))
             # What is stored is not quoted, since that would be a read that no log has.
-            message = Message(
-                "conflicts with the registered record. To register the change, use {switch.amend}"
-            )
-            return self._refuse(row, uid, "conflict", message, column)
+            return self._refuse(row, uid, "conflict", _CONFLICTS, column)
         target = self._schema.name("target")
         undone = self._schema.is_bad(merged) is None and self._schema.is_bad(current) is not None
         if undone and target and not self._reopen:
-            message = Message(
-                "would take away the record's outcome, as an old tape does. "
-                "If the loan really is open again, use {switch.reopen}. If it was cured, it must "
-                "stay bad, so use {switch.cured}"
-            )
-            return self._refuse(row, uid, "conflict", message, target)
+            return self._refuse(row, uid, "conflict", _REOPENS, target)
         note: Literal["reverted"] | None = "reverted" if sent_before else None
         return RowResult(row, uid, "amended", len(past) + 1, canonical(merged), (), note, past)
 

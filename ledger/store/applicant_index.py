@@ -19,7 +19,7 @@ _asked: ContextVar[set[str] | None] = ContextVar("asked", default=None)
 
 
 def decisions_about(db: Connection, uids: Collection[str]) -> list[str]:
-    """Their IDs."""
+    """The IDs of the decisions on the applicants who have these UIDs."""
     if (asked := _asked.get()) is not None:
         asked.update(uids)
     layout = sqlite_layout if db.dialect.name == "sqlite" else postgres_layout

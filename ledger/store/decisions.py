@@ -56,14 +56,14 @@ def numbered(db: Connection, portfolio_id: str, first: int, size: int) -> list[S
 
 
 def ids_numbered(db: Connection, portfolio_id: str, first: int, size: int) -> dict[int, str]:
-    """Of the decisions that this installation made."""
+    """The ID for each of these numbers, if this installation made that decision."""
     within = _within(decisions, portfolio_id, first, size)
     rows = db.execute(select(_C.number, _C.id, _C.voucher).where(*within)).all()
     return {row.number: row.id for row in rows if row.voucher == row_mac(db, str(row.id))}
 
 
 def ids_stored(db: Connection, portfolio_id: str, first: int, size: int) -> Sequence[str]:
-    """In the order of their numbers, whoever wrote them."""
+    """The IDs that are stored under these numbers, in order, whoever wrote them."""
     within = _within(decisions, portfolio_id, first, size)
     return db.scalars(select(_C.id).where(*within).order_by(_C.number)).all()
 
@@ -168,7 +168,7 @@ def settle(db: Connection, row: StoredDecision) -> None:
 def referred(
     db: Connection, portfolio_id: str, limit: int, offset: int
 ) -> dict[int, StoredDecision | None]:
-    """By their numbers. None for one whose row is gone."""
+    """A page of the open referrals, by their numbers. None for one whose row is gone."""
     waiting = select(referrals.c.number).filter_by(portfolio_id=portfolio_id)
     numbers = db.scalars(waiting.order_by(referrals.c.number).limit(limit).offset(offset)).all()
     rows = _rows(db, _C.portfolio_id == portfolio_id, _C.number.in_(numbers))
@@ -191,7 +191,7 @@ def count_referrals(db: Connection) -> dict[str, int]:
 
 
 def nth_newest(db: Connection, portfolio_id: str, model_id: str, first: int, n: int) -> int | None:
-    """Its number, among those from `first` on that a model made itself."""
+    """The number of a model's nth newest decision from `first` on. Overrides do not count."""
     own = _C.body.contains(f'"model_id":"{model_id}"'), _C.body.contains('"overrides":null')
     query = select(_C.number).where(_C.portfolio_id == portfolio_id, _C.number >= first, *own)
     query = query.order_by(_C.number.desc()).offset(min(n, 2**53) - 1).limit(1)

@@ -46,7 +46,7 @@ def stored(
 
 
 def in_pages(items: Iterable[T], size: int = 5000) -> Iterator[list[T]]:
-    """By default, of a size that any database takes as parameters."""
+    """Lists of up to `size` items. Any database takes the default as parameters."""
     rest = iter(items)
     while page := list(islice(rest, size)):
         yield page
@@ -154,7 +154,7 @@ class Linked(NamedTuple):
 
 
 def latest_time(db: Connection, after: int = 0, since: int = 0) -> int | None:
-    """Of the blocks, dated from `since`, that hold an entry with a higher number than `after`."""
+    """The latest time, from `since` on, of an entry with a higher number than `after`."""
     time: int | None = db.scalar(_LATEST, {"since": since, "after": after})
     return time
 

@@ -88,7 +88,7 @@ def has_strays(db: Connection, size: int) -> bool:
 
 
 def every_mention(db: Connection) -> Generator[tuple[int, int]]:
-    """In the order of the leaves, apart from the undone ones."""
+    """Each key with its leaf's position, in order. Undone leaves are left out."""
     gone = select(_C.position).where(_C.kind == _UNDONE)
     query = select(mentions).where(mentions.c.position.not_in(gone)).order_by("position", "key")
     with db.execute(query, execution_options=STREAMED) as rows:
@@ -103,7 +103,7 @@ def cut(db: Connection, size: int) -> None:
 
 
 def newest_first(db: Connection, size: int) -> Iterator[tuple[Leaf, str, str]]:
-    """Those that are not undone, with their kinds and portfolios."""
+    """The leaves that are not undone, with their kinds and portfolios."""
     query = select(leaves).where(_C.kind != _UNDONE).order_by(_C.position.desc()).limit(NEWEST)
     while page := db.execute(query.where(_C.position < size)).all():
         yield from ((_leaf(row), row.kind, row.portfolio_id) for row in page)
@@ -125,7 +125,7 @@ def core(db: Connection) -> list[Leaf]:
 def of_kinds(
     db: Connection, kinds: Collection[str], portfolio_id: str | None, blocks: tuple[int, int]
 ) -> list[Leaf]:
-    """From one block to another, in one portfolio or in all."""
+    """The leaves of these kinds from one block to another, in one portfolio or in all."""
     own = [] if portfolio_id is None else [_C.portfolio_id == portfolio_id]
     return _where(db, _C.kind.in_(kinds), *own, _C.first.between(*blocks))
 

@@ -125,7 +125,7 @@ def in_flight(db: Connection) -> int:
 
 
 def oldest(db: Connection, limit: int) -> list[Call]:
-    """Those that hold a nonce come first, since nothing can pass them."""
+    """The next calls to send. Those that hold a nonce come first, since nothing can pass them."""
     query = select(outbox, manifests.c.kind, manifests.c.transaction_hash)
     query = query.outerjoin(manifests, manifests.c.number == outbox.c.number).where(_OPEN)
     query = query.order_by(outbox.c.signed.is_(None), outbox.c.number).limit(limit)

@@ -30,7 +30,7 @@ def count(db: Connection, manifest: Manifest, sign: int = 1) -> None:
 
 
 def of_portfolio(db: Connection, portfolio_id: str) -> dict[str, Tally]:
-    """By kind."""
+    """The portfolio's tally for each kind of entry."""
     query = select(_C.kind, func.sum(_C.batches), func.sum(_C.size)).group_by(_C.kind)
     rows = db.execute(query.where(_C.portfolio_id == portfolio_id))
     return defaultdict(Tally, {kind: Tally(int(n), int(size)) for kind, n, size in rows})

@@ -82,7 +82,7 @@ def current_of_batch(db: Connection, batch: int, *, amended: bool) -> dict[str, 
 
 
 def first_batches(db: Connection, amendment: int) -> set[int]:
-    """Those that registered the records of an amendment."""
+    """The numbers of the batches that first registered the records of an amendment."""
     query = select(records.c.batch).where(_among(amendment), records.c.version == 1)
     return set(db.scalars(query.distinct()))
 

@@ -30,6 +30,8 @@ from scoretrail.ledger.tapes.tape import Tape
 
 _OPTIONS = dict.fromkeys(ORDERS, "date_order") | dict.fromkeys(".,", "decimal")
 """For each way to read a cell, the field of `Reading` that chooses it."""
+_LONGEST_KEPT = 100
+"""A reader remembers no cell with more characters than this."""
 _UNREAD = ("protected", "excluded", "after-outcome")
 _WAYS = {"dmy": "day first", "mdy": "month first", ".": "a decimal point", ",": "a decimal comma"}
 
@@ -56,6 +58,8 @@ class ColumnReader(dict[Cell, str]):
         self.column = column
         self._tape, self._header, self._schema, self._enforce = tape, header, schema, enforce
         self._room = max(100, 200_000 // len(tape.headers))
+        self._faults: dict[Cell, str] = {}
+        """Why each refused cell is invalid, so that its advice is worded only once."""
         self._unit = column.unit
         gaps = MISSING_WORDS if column.type == "text" else NO_QUANTITY
         self._gaps = gaps | {word.strip().casefold() for word in column.missing}
@@ -74,13 +78,25 @@ class ColumnReader(dict[Cell, str]):
         if self._plain and (plain := PLAIN.fullmatch(str(cell))):
             value = plain[1] or plain[2]
         else:
-            value = self._read(cell)
-            if value and self._bounded and value not in self.column.special:
-                self._check_bounds(value)
-            if len(str(cell)) > 100:
+            value = self._checked(cell)
+            if len(str(cell)) > _LONGEST_KEPT:
                 return value
         if len(self) < self._room:
             self[cell] = value
+        return value
+
+    def _checked(self, cell: Cell) -> str:
+        if cell in self._faults:
+            raise ValueError(self._faults[cell])
+        try:
+            value = self._read(cell)
+            if value and self._bounded and value not in self.column.special:
+                self._check_bounds(value)
+        except ValueError as error:
+            is_short_text = isinstance(cell, str) and len(cell) <= _LONGEST_KEPT
+            if is_short_text and len(self._faults) < self._room:
+                self._faults[cell] = str(error)
+            raise
         return value
 
     @property

@@ -159,6 +159,14 @@ def test_a_decimal_comma_among_points_is_a_slip():
     assert problem.startswith("row 4, column 'x', value '1,23': has a decimal comma")
 
 
+def test_the_advice_on_a_cell_that_many_rows_have_is_worded_once():
+    schema = Schema(columns=[Column(name="income", type="number")])
+    rows = list(Rows(tape_of([{"income": "unsaid"}] * 3), schema))
+    first, *others = (row.problems[0].message for row in rows)
+    assert first == "is not a number. If it means no value, give --missing unsaid"
+    assert [each is first for each in others] == [True, True]
+
+
 def test_units_do_not_mix():
     schema = schema_of("id,term,rate,dti\n1,36 months,13.5%,20.5\n")
     assert values("id,term,rate\n1,36,0.135\n", schema) == [
