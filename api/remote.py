@@ -54,8 +54,6 @@ MAX_RESPONSE = 1 << 30
 _HEADERS = TypeAdapter(list[str])
 _SUMMARIES = ("urn:scoretrail:all-duplicates", "urn:scoretrail:erased")
 """Imports that registered nothing. Each is answered with the usual summary."""
-
-
 _REFUSALS = {403: Forbidden, 404: NotFound, 409: Conflict, 413: TooLarge}
 
 
@@ -103,21 +101,27 @@ class Remote:
         content, headers = self._exchange(method, path, **sent)
         if get_origin(answer_type) is Download:
             return cast(R, _download(get_args(answer_type)[0], content, headers))
-        return cast(
-            R, Bundle.read(content) if answer_type is Bundle else _read(answer_type, content)
-        )
+        if answer_type is Bundle:
+            return cast(R, Bundle.read(content))
+        return cast(R, _read(answer_type, content))
 
     def _items(
         self, item_type: Any, path: str, query: dict[str, Any], limit: int, offset: int
     ) -> list[Any]:
+        """Items that arrive meanwhile push others onto the next page, which then repeats them."""
         page_type: Any = Page.__class_getitem__(item_type)
-        items: list[Any] = []
+        items, seen = list[Any](), set[str]()
         while len(items) < limit:
-            window = {"limit": min(limit - len(items), MAX_PAGE), "offset": offset + len(items)}
+            window = {"limit": min(limit - len(items), MAX_PAGE), "offset": offset}
             page = _read(page_type, self.send("GET", path, params=query | window))
-            items += page.items
+            texts = [item.model_dump_json() for item in page.items]
+            items += [
+                item for item, text in zip(page.items, texts, strict=True) if text not in seen
+            ]
+            seen.update(texts)
             if page.next_offset is None or not page.items:
                 break
+            offset += len(page.items)
         return items
 
     def train(

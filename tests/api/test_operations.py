@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from contextlib import closing
 
 import pytest
 import typer
@@ -10,10 +11,12 @@ from pydantic import BaseModel
 from scoretrail.api.cli import commands
 from scoretrail.api.cli.main import app, run
 from scoretrail.api.client.arguments import with_fields
+from scoretrail.api.client.connections import HomeConnection
+from scoretrail.api.operations.decisions import list_decisions
 from scoretrail.api.operations.operation import MAX_PAGE
 from scoretrail.ledger.admin import users
 from scoretrail.ledger.decisions.anchoring import anchor
-from scoretrail.ledger.decisions.listing import listing
+from scoretrail.ledger.decisions.listing import DecisionFilter, listing
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.records.period import Horizon
 from scoretrail.pipeline.services import catalogue
@@ -91,6 +94,21 @@ def test_a_command_answers_alike_from_a_home_and_from_its_server(live, cli, caps
             assert there.read_bytes() == here.read_bytes(), line
         assert "abcdef" in remote("models", "show", "abcdef", code=2)["error"]
         assert remote("retire", model, "--note", "Enough")["state"] == "none"
+
+
+def test_a_list_that_grows_between_its_pages_has_each_item_once(live, monkeypatch):
+    monkeypatch.setattr("scoretrail.api.remote.MAX_PAGE", 15)
+    with closing(HomeConnection(live.home.path)) as connection:
+        send = connection.send
+
+        def deciding_meanwhile(*arguments, **request):
+            answer = send(*arguments, **request)
+            service.decide(live.home, book.loans(2, seed=3, start=8000))
+            return answer
+
+        monkeypatch.setattr(connection, "send", deciding_meanwhile)
+        found = connection.run(list_decisions, "loans", DecisionFilter()).read()
+    assert [each.number for each in found] == list(range(40, 0, -1))
 
 
 class Tried(Horizon):

@@ -47,7 +47,7 @@ def train(person):
     person.follow(NAME)
     person.follow("Train")
     person.choose("recipe", "scorecard")
-    person.choose("effort", "quick")
+    person.choose("effort", "Quick")
     person.type("seed", "-1")
     person.press("Start")
     person.sees("seed", "[role=alert]")
