@@ -50,8 +50,10 @@ _FLAGS = {
     "checkpoints": "checkpoint",
     "decisions": "decision",
     "definition": "schema",
+    "directions": "direction",
     "keys": "key",
     "uids": "uid",
+    "witnesses": "witness",
 }
 """The few fields whose flag has another name."""
 

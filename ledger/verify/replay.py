@@ -197,7 +197,9 @@ def _steps_to_replay(model: ModelSpec) -> int:
 
 def _steps_to_score(model: ModelSpec) -> int:
     to_read = {c.name: _QUANTITY + len(c.special) + len(c.usual) for c in model.columns}
-    steps = len(model.columns)
+    # Every point holds every column, so one that no feature reads still costs time and memory.
+    unread = to_read.keys() - {name for feature in model.features for name in feature.sources}
+    steps = len(model.columns) + _QUANTITY * len(unread)
     for feature in model.features:
         steps += sum(to_read[name] for name in feature.sources) + sum(map(len, feature.gaps))
     steps += sum(_member_steps(member.scorer) for member in model.members)

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.approvals import Policy
-from scoretrail.ledger.verify.replay import Replayer
+from scoretrail.ledger.formats.model_file import ModelSpec
+from scoretrail.ledger.verify.replay import MAX_STEPS, Replayer, _steps_to_replay
 from scoretrail.pipeline.scoring import model_file
 from scoretrail.pipeline.services.deciding.typical_applicant import typical_applicant_at
 from support.replay import Approved, approved, linear, policy_of, specified, varied
@@ -83,6 +84,12 @@ def test_a_small_model_that_would_take_too_long(declined):
     document["columns"][1]["special"] = list(range(20_000))
     document["features"][-1]["of"] = ["debt"] * 20_000
     assert_malformed(replay, "steps to replay", file=json.dumps(document).encode())
+
+
+def test_columns_that_no_feature_reads_count_as_work_too():
+    document = json.loads(specified()[0])
+    document["columns"] += [document["columns"][1] | {"name": f"idle {n}"} for n in range(3000)]
+    assert _steps_to_replay(ModelSpec.model_validate(document)) > MAX_STEPS
 
 
 def archive(model, method=zipfile.ZIP_DEFLATED, array=b""):
