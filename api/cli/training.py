@@ -15,8 +15,12 @@ from scoretrail.ledger.home import Home
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.catalogue import ModelDetail, RunDetail
 from scoretrail.pipeline.services.training.job import Job, TrainingRequest
-from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest
-from scoretrail.pipeline.services.training.requests import Steering, from_toml, request_from
+from scoretrail.pipeline.services.training.requests import (
+    RecalibrationRequest,
+    Steering,
+    from_toml,
+    request_from,
+)
 
 if TYPE_CHECKING:
     from scoretrail.api.remote import Remote

@@ -27,8 +27,7 @@ from scoretrail.pipeline.services.committee.figures import (
     ComparisonRequest,
     CutoffRequest,
 )
-from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest
-from scoretrail.pipeline.services.training.requests import chosen_settings
+from scoretrail.pipeline.services.training.requests import RecalibrationRequest, chosen_settings
 
 _TABLES = (
     "leaderboard",

@@ -24,7 +24,7 @@ from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.period import Vintages
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.committee.figures import ComparisonRequest, CutoffRequest
-from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest
+from scoretrail.pipeline.services.training.requests import RecalibrationRequest
 
 routes = router()
 MAX_COMPARED = 6

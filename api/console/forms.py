@@ -18,8 +18,7 @@ from scoretrail.pipeline.services.committee.figures import CutoffRequest
 from scoretrail.pipeline.services.deciding.decision_service import DecisionOptions
 from scoretrail.pipeline.services.exploring import ProfileRequest
 from scoretrail.pipeline.services.training.job import TrainingRequest
-from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest
-from scoretrail.pipeline.services.training.requests import Steering, Weighting
+from scoretrail.pipeline.services.training.requests import RecalibrationRequest, Steering, Weighting
 
 _TYPES: tuple[type[BaseModel], ...] = (
     *(Vintages, Horizon, ProfileRequest, TrainingRequest, Weighting, Steering),

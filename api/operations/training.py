@@ -9,8 +9,7 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.training import jobs
 from scoretrail.pipeline.services.training.job import Job, JobState, TrainingRequest
-from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest, recalibrate
-from scoretrail.pipeline.services.training.requests import request_of
+from scoretrail.pipeline.services.training.requests import RecalibrationRequest, request_of
 
 
 class SettingsRequest(Frozen):
@@ -44,6 +43,8 @@ def model_settings(call: Call, id: str, request: SettingsRequest) -> TrainingReq
 @operation("POST", "/models/{id}/recalibrations", "train", status=201)
 def recalibrate_model(call: Call, id: str, request: RecalibrationRequest) -> catalogue.ModelDetail:
     """Make a model with the same ranking, whose PDs fit later outcomes or a stated rate."""
+    from scoretrail.pipeline.services.training.recalibration import recalibrate
+
     return catalogue.model(call.home, recalibrate(call.home, id, request, call.user.name))
 
 

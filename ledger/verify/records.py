@@ -10,6 +10,8 @@ from collections.abc import Set
 from itertools import repeat
 from typing import NamedTuple
 
+import orjson
+
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.encoding import SALT_BYTES, commitment, leaf
 from scoretrail.ledger.formats.manifests import Amendment, Batch, Erasure, SchemaVersion
@@ -30,6 +32,11 @@ class Version(NamedTuple):
     content: bytes | None
     """The very bytes that were hashed, or None once the record is erased."""
     salt: bytes | None
+
+    def values(self) -> dict[str, str]:
+        """By column. An erased record has none."""
+        values: dict[str, str] = orjson.loads(self.content or b"{}")
+        return values
 
 
 class RecordVerifier:

@@ -41,6 +41,12 @@ def mean(values: Floats | Ints | Flags, weights: Floats | None = None) -> float:
     return float(np.average(values, weights=weights))
 
 
+def rarer_count(bad: Ints | Flags) -> int:
+    """The number of defaults or of good loans, whichever is smaller."""
+    bads = int(bad.sum())
+    return min(bads, len(bad) - bads)
+
+
 def mean_estimate(values: Floats, weights: Floats | None = None) -> Estimate:
     """The mean of values between -1 and 1, with its linearised standard error."""
     centre, rows = mean(values, weights), len(values)

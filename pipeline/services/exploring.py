@@ -26,8 +26,10 @@ def profile(home: Home, name: str, request: ProfileRequest = ProfileRequest()) -
     snapshot = _snapshot(home, name, request, needs_outcome=True)
 
     # These are slow to import, which a refused request should not wait for.
+    import numpy as np
+
     from scoretrail.pipeline.exploration.assembly import FEWEST_OF_EACH, has_enough, profile_of
-    from scoretrail.pipeline.services.loans.table import dataset_of, table_of
+    from scoretrail.pipeline.services.loans.table import columns_of, dataset_of
 
     data, cautions = dataset_of(snapshot, request.training().plan(snapshot.schema).settings), []
     if not has_enough(data.bad):
@@ -42,7 +44,7 @@ def profile(home: Home, name: str, request: ProfileRequest = ProfileRequest()) -
         if snapshot.context.immature:
             snapshot = _snapshot(home, name, request, needs_outcome=False)
             data = dataset_of(snapshot, request.training().plan(snapshot.schema).settings)
-        data = replace(data, bad=data.bad * 0)
+        data = replace(data, bad=np.zeros_like(data.bad))
     if len(data.bad) < FEWEST:
         left_out = "".join(f" {n:,} are {why}." for why, n in data.left_out.items())
         raise BadInput(
@@ -51,7 +53,9 @@ def profile(home: Home, name: str, request: ProfileRequest = ProfileRequest()) -
 
     columns = [c for c in snapshot.schema.columns if c.role not in ("key", "borrower", "target")]
     others = [column for column in columns if column.name not in data.features]
-    table = data.features.join(table_of(snapshot, others)[0]) if others else data.features
+    table = data.features
+    if others:
+        table = table.join(columns_of(snapshot, [column.name for column in others]))
     special = {c.name: tuple(map(float, c.special)) for c in others if c.type == "number"}
     return profile_of(
         replace(data, special={**special, **data.special}),

@@ -18,7 +18,7 @@ from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import trained_on
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.arrays import Floats, Ints
-from scoretrail.pipeline.services.loans.table import columns_of, table_of, weights_of
+from scoretrail.pipeline.services.loans.table import columns_of, outcomes_of, weights_of
 from scoretrail.pipeline.services.prediction import Predictor
 
 
@@ -37,8 +37,9 @@ class LaterRecords(NamedTuple):
         seen = set().union(*(trained_on(inspection, each.id, uids) for each in models))
         places = np.flatnonzero([record.uid not in seen for record in snapshot.records])
         name = next((each.weight for each in models if each.weight), None)
-        weights = weights_of(columns_of(snapshot, [name]).iloc[places], name)
-        return cls(snapshot, places, np.array(table_of(snapshot, [])[1], np.int64)[places], weights)
+        return cls(
+            snapshot, places, outcomes_of(snapshot)[places], weights_of(snapshot, places, name)
+        )
 
     def pds(self, predictor: Predictor) -> Floats:
         table = columns_of(self.snapshot, predictor.model.inputs)

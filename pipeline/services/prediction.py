@@ -26,7 +26,7 @@ from scoretrail.pipeline.evaluation.figures import Evaluation, Metrics
 from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.scoring import model_file
 from scoretrail.pipeline.scoring.model import ScoringModel
-from scoretrail.pipeline.services.loans.table import arrays_of
+from scoretrail.pipeline.services.loans.table import arrays_of, weight_column
 
 _CHUNK = 2000
 
@@ -63,7 +63,6 @@ class Predictor:
     def of(cls, provenance: Provenance, read: Callable[[str], bytes | None]) -> Self:
         entry, rule = provenance.model, provenance.snapshot.rule
         spec = declared_model(provenance, checked(entry, "file", read))
-        weight = provenance.trained.run.settings.get("weight")
         return cls(
             id=entry.id,
             portfolio_id=entry.manifest.portfolio_id,
@@ -75,7 +74,7 @@ class Predictor:
             training_rows=provenance.trained.snapshot.rows,
             window=rule.maturity.window if rule.maturity else None,
             population=rule.where,
-            weight=weight if isinstance(weight, str) else None,
+            weight=weight_column(provenance.trained.run.settings),
             evaluation=lambda: Evaluation.model_validate_json(checked(entry, "evaluation", read)),
         )
 

@@ -22,8 +22,7 @@ from scoretrail.ledger.queries import lookup
 from scoretrail.ledger.records import erasure
 from scoretrail.pipeline.core.progress import Progress
 from scoretrail.pipeline.evaluation.performance import bands
-from scoretrail.pipeline.services.committee.calibration import correction_of
-from scoretrail.pipeline.services.committee.money import Book
+from scoretrail.pipeline.services.committee.money import Book, correction_of
 from scoretrail.pipeline.services.committee.shared_rows import shared_rows
 from scoretrail.pipeline.services.training import artefacts
 from scoretrail.pipeline.services.training.reproduction import reproduce

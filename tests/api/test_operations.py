@@ -20,7 +20,8 @@ from scoretrail.ledger.decisions.listing import DecisionFilter, listing
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.records.period import Horizon
 from scoretrail.pipeline.services import catalogue
-from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest, recalibrate
+from scoretrail.pipeline.services.training.recalibration import recalibrate
+from scoretrail.pipeline.services.training.requests import RecalibrationRequest
 from support import book, service
 from support.server import serving
 

@@ -30,8 +30,9 @@ from scoretrail.pipeline.services.loans import table
 from scoretrail.pipeline.services.monitoring import validation
 from scoretrail.pipeline.services.training import artefacts
 from scoretrail.pipeline.services.training.job import TrainingRequest
-from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest, recalibrate
+from scoretrail.pipeline.services.training.recalibration import recalibrate
 from scoretrail.pipeline.services.training.reproduction import reproduce
+from scoretrail.pipeline.services.training.requests import RecalibrationRequest
 from support import book, forgery, service
 from support.book import found
 from support.checks import audit, codes

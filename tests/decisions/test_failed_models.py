@@ -18,7 +18,8 @@ from scoretrail.pipeline.services.deciding.decision_service import DecisionServi
 from scoretrail.pipeline.services.exports import export_model
 from scoretrail.pipeline.services.monitoring.monitor import monitor
 from scoretrail.pipeline.services.prediction import Predictor
-from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest, recalibrate
+from scoretrail.pipeline.services.training.recalibration import recalibrate
+from scoretrail.pipeline.services.training.requests import RecalibrationRequest
 from support import book, service
 from support.forgery import SAFE
 

@@ -12,8 +12,9 @@ from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.recalibration import Correction
 from scoretrail.pipeline.services.exports import export_model
 from scoretrail.pipeline.services.prediction import Predictor
-from scoretrail.pipeline.services.training import recalibrating
-from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest, recalibrate
+from scoretrail.pipeline.services.training import recalibration
+from scoretrail.pipeline.services.training.recalibration import recalibrate
+from scoretrail.pipeline.services.training.requests import RecalibrationRequest
 from support import book, forgery, service
 from support.checks import audit, verify
 from support.forgery import other_snapshot
@@ -117,7 +118,7 @@ def test_a_recalibration_that_names_what_played_no_part(trained, monkeypatch, cl
     if "snapshot_id" in lie:
         book.register(home, [trained.loans[0] | {"income": "777"}], amend=True)
         lie = {"snapshot_id": other_snapshot(home, needs_outcome=True)}
-    monkeypatch.setattr(recalibrating, "Run", lambda **true: Run(**true | lie))
+    monkeypatch.setattr(recalibration, "Run", lambda **true: Run(**true | lie))
     id = recalibrate(home, trained.model_id, RecalibrationRequest(rate="0.2"), "modeller")
     for result in (audit(home), audit(home, id), forgery.verified(home, id)):
         assert [each.code for each in result.findings] == ["link-broken"]

@@ -13,7 +13,8 @@ from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.tapes.options import Roles
 from scoretrail.pipeline.services.exports import export_model
 from scoretrail.pipeline.services.prediction import Predictor
-from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest, recalibrate
+from scoretrail.pipeline.services.training.recalibration import recalibrate
+from scoretrail.pipeline.services.training.requests import RecalibrationRequest
 from support import book, forgery, service
 from support.checks import audit
 

@@ -28,7 +28,8 @@ from scoretrail.pipeline.services.committee.exports import export as export_test
 from scoretrail.pipeline.services.exports import export_model
 from scoretrail.pipeline.services.monitoring.validation import validate
 from scoretrail.pipeline.services.prediction import Predictor
-from scoretrail.pipeline.services.training.recalibrating import RecalibrationRequest, recalibrate
+from scoretrail.pipeline.services.training.recalibration import recalibrate
+from scoretrail.pipeline.services.training.requests import RecalibrationRequest
 from support import book, service
 from support.server import start, witnessing
 

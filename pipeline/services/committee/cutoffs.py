@@ -1,8 +1,8 @@
 """What round cut-offs would have done to a model's test rows."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
@@ -15,13 +15,12 @@ from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.tapes.headers import suggestion
 from scoretrail.pipeline.core.arrays import Floats
-from scoretrail.pipeline.core.statistics import among, mean
+from scoretrail.pipeline.core.statistics import among, mean, rarer_count
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, ratio_cautions, ratios_at
-from scoretrail.pipeline.evaluation.figures import ApprovalRatios
+from scoretrail.pipeline.evaluation.held_out import HeldOutRows
 from scoretrail.pipeline.recalibration import Correction
-from scoretrail.pipeline.services.committee.calibration import correction_of
 from scoretrail.pipeline.services.committee.figures import CutoffRequest, CutoffRow, CutoffTable
-from scoretrail.pipeline.services.committee.money import Book
+from scoretrail.pipeline.services.committee.money import Book, correction_of
 from scoretrail.pipeline.services.loans.held_out import ModelTest
 from scoretrail.pipeline.services.loans.withholding import disclosable
 
@@ -38,6 +37,16 @@ _STATED = (
 )
 
 
+class _Profits(NamedTuple):
+    """What a request's exposure, LGD and margin add to the table."""
+
+    book: Book
+    correction: Correction | None
+    basis: str
+    """A sentence on the PDs that the expected sums rest on."""
+    without_exposure: int
+
+
 def cutoffs(home: Home, typed: str, request: CutoffRequest = CutoffRequest()) -> CutoffTable:
     provenance = verified_provenance(home, typed)
     if request.exposure is not None:
@@ -49,47 +58,13 @@ def cutoffs(home: Home, typed: str, request: CutoffRequest = CutoffRequest()) ->
     approval = state.standing.get(provenance.model.id)
     signed = approval.manifest.policy.cutoff if approval and approval.manifest.policy else None
     test = disclosable(ModelTest.of(home, provenance))
-    rows, book, basis = test.rows, None, _STATED
-    wanted: Sequence[Decimal] = [signed, *ROUND] if signed else ROUND
-    counted, about = np.ones(len(rows.bad), bool), dict[str, object]()
-    if request.exposure is not None and request.lgd and request.margin:
-        amounts = test.column(request.exposure).to_numpy(float)
-        codes = [float(code) for code in provenance.schema.column(request.exposure).special]
-        known = np.isfinite(amounts) & (amounts >= 0) & ~np.isin(amounts, codes)
-        counted = known & (amounts > 0)
-        fewest = np.bincount(rows.bad[counted], minlength=2).min()
-        # Erased rows may have been of either outcome, and the check of the PDs still counts them.
-        if fewest + test.erased + test.withheld < MIN_SHOWN:
-            raise BadInput(
-                f"A profit needs {MIN_SHOWN} defaults and {MIN_SHOWN} good loans with a positive "
-                f"{request.exposure!r} among the test rows, and one outcome has only {fewest}."
-            )
-        exposures = np.where(known, amounts, 0) * (1 if rows.weights is None else rows.weights)
-        correction, made = None, test.evaluation.recalibration
-        if not (made and made.rate):
-            correction = correction_of(test.evaluation.calibration)
-            basis = _CORRECTED if correction else _AGREED
-        lgd, margin = float(request.lgd), float(request.margin)
-        pds = correction.pds(rows.pds) if correction else rows.pds
-        book, break_even = Book(rows.bad, pds, exposures, lgd, margin), margin / (margin + lgd)
-        wanted = _with_break_even(wanted, break_even, correction, signed)
-        about = {
-            "without_exposure": int((~known).sum()),
-            "break_even": break_even,
-            "recalibrated": correction is not None,
-        }
-    if not (limits := _spaced(wanted, rows.pds[counted])):
-        raise BadInput(f"Fewer than {MIN_SHOWN} of the model's test rows are left to count.")
-    approvals, best = [rows.pds < float(limit) for limit in limits], None
-    if book:
-        best = book.best(approvals)
-        chosen = None if best is None else limits[best]
-        about |= {"best": chosen, "finding": _finding(chosen, break_even, basis)}
-    protected = rows.protected
-    ratios = ratios_at([float(limit) for limit in limits], protected, rows.pds, rows.weights)
-    if signed:
-        [at_policy] = ratios_at([float(signed)], protected, rows.pds, rows.weights)
-        about |= {"policy_cutoff": signed, "fairness": _fairness(signed, at_policy)}
+    rows, profits = test.rows, _profits(test, provenance.schema, request)
+
+    limits = _limits(rows.pds, signed, profits)
+    approvals = [rows.pds < float(limit) for limit in limits]
+    ratios = ratios_at([float(limit) for limit in limits], rows.protected, rows.pds, rows.weights)
+    best = profits.book.best(approvals) if profits else None
+    best_limit, by_best = (None, None) if best is None else (limits[best], approvals[best])
     return CutoffTable(
         model_id=provenance.model.id,
         request=request,
@@ -105,13 +80,19 @@ def cutoffs(home: Home, typed: str, request: CutoffRequest = CutoffRequest()) ->
                 rows=int(approved.sum()),
                 approval_rate=mean(approved, rows.weights),
                 bad_rate=mean(rows.bad[approved], among(rows.weights, approved)),
-                money=book and book.money(approved, None if best is None else approvals[best]),
-                best=place == best,
-                approval_ratios=ratios[place].groups,
+                money=profits.book.money(approved, by_best) if profits else None,
+                best=limit == best_limit,
+                approval_ratios=ratio.groups,
             )
-            for place, (limit, approved) in enumerate(zip(limits, approvals, strict=True))
+            for limit, approved, ratio in zip(limits, approvals, ratios, strict=True)
         ],
-        **about,
+        without_exposure=profits.without_exposure if profits else 0,
+        break_even=profits.book.break_even if profits else None,
+        best=best_limit,
+        recalibrated=bool(profits and profits.correction),
+        finding=_finding(best_limit, profits) if profits else None,
+        policy_cutoff=signed,
+        fairness=_fairness(signed, rows) if signed else (),
     )
 
 
@@ -119,11 +100,8 @@ def _require_amounts(schema: Schema, name: str) -> None:
     if name not in schema.names():
         hint = suggestion(name, schema.names())
         raise BadInput(f"The model's records have no column {name!r}. {hint}".strip())
-    if (column := schema.column(name)).type != "number" or column.role in (
-        "key",
-        "borrower",
-        "protected",
-    ):
+    column = schema.column(name)
+    if column.type != "number" or column.role in ("key", "borrower", "protected"):
         raise BadInput(f"The exposure must be a column of amounts, and {name!r} is not one.")
     if column.role in ("after-outcome", "target"):
         raise BadInput(
@@ -132,18 +110,57 @@ def _require_amounts(schema: Schema, name: str) -> None:
         )
 
 
+def _profits(test: ModelTest, schema: Schema, request: CutoffRequest) -> _Profits | None:
+    if request.exposure is None or request.lgd is None or request.margin is None:
+        return None
+    rows, amounts = test.rows, test.column(request.exposure).to_numpy(float)
+    codes = [float(code) for code in schema.column(request.exposure).special]
+    known = np.isfinite(amounts) & (amounts >= 0) & ~np.isin(amounts, codes)
+    exposures = np.where(known, amounts, 0) * (1 if rows.weights is None else rows.weights)
+    fewest = rarer_count(rows.bad[exposures > 0])
+    # Erased rows may have been of either outcome, and the check of the PDs still counts them.
+    if fewest + test.erased + test.withheld < MIN_SHOWN:
+        raise BadInput(
+            f"A profit needs {MIN_SHOWN} defaults and {MIN_SHOWN} good loans with a positive "
+            f"{request.exposure!r} among the test rows, and one outcome has only {fewest}."
+        )
+    recalibration = test.evaluation.recalibration
+    if recalibration and recalibration.rate:
+        correction, basis = None, _STATED
+    else:
+        correction = correction_of(test.evaluation.calibration)
+        basis = _CORRECTED if correction else _AGREED
+    pds = correction.pds(rows.pds) if correction else rows.pds
+    book = Book(rows.bad, pds, exposures, float(request.lgd), float(request.margin))
+    return _Profits(book, correction, basis, without_exposure=int((~known).sum()))
+
+
+def _limits(pds: Floats, signed: Decimal | None, profits: _Profits | None) -> list[Decimal]:
+    """The table's cut-offs in order. None is so close to another that it tells of single loans."""
+    wanted = [signed, *ROUND] if signed else ROUND
+    if profits:
+        wanted, pds = _with_break_even(wanted, signed, profits), pds[profits.book.exposures > 0]
+    kept: dict[Decimal, int] = {}
+    for limit in wanted:
+        approved = int((pds < float(limit)).sum())
+        is_apart = all(abs(approved - other) >= MIN_SHOWN for other in (0, *kept.values()))
+        if is_apart and not 0 < len(pds) - approved < MIN_SHOWN:
+            kept[limit] = approved
+    if not kept:
+        raise BadInput(f"Fewer than {MIN_SHOWN} of the model's test rows are left to count.")
+    return sorted(kept)
+
+
 def _with_break_even(
-    wanted: Sequence[Decimal],
-    break_even: float,
-    correction: Correction | None,
-    signed: Decimal | None,
-) -> Sequence[Decimal]:
+    wanted: list[Decimal], signed: Decimal | None, profits: _Profits
+) -> list[Decimal]:
     """First the cut-off at which a loan breaks even, to two digits, and then the others.
 
     Rounding it the other way would earn so nearly the same that a few loans could decide between
     the two, so that one is left out unless a policy has it.
     """
-    if correction:
+    break_even = profits.book.break_even
+    if correction := profits.correction:
         if correction.slope <= 0:
             return wanted
         break_even = float(expit((logit(break_even) - correction.intercept) / correction.slope))
@@ -153,18 +170,8 @@ def _with_break_even(
     return [Context(2).normalize(exact), *others]
 
 
-def _spaced(wanted: Iterable[Decimal], pds: Floats) -> Sequence[Decimal]:
-    """Sorted, without any so close to one listed before that it would tell of single loans."""
-    kept: dict[Decimal, int] = {}
-    for limit in wanted:
-        approved = int((pds < float(limit)).sum())
-        is_apart = all(abs(approved - other) >= MIN_SHOWN for other in (0, *kept.values()))
-        if is_apart and not 0 < len(pds) - approved < MIN_SHOWN:
-            kept[limit] = approved
-    return sorted(kept)
-
-
-def _fairness(cutoff: Decimal, ratios: ApprovalRatios) -> list[str]:
+def _fairness(cutoff: Decimal, rows: HeldOutRows) -> list[str]:
+    [ratios] = ratios_at([float(cutoff)], rows.protected, rows.pds, rows.weights)
     if not ratios.groups:
         return []
     lowest = min(ratios.groups, key=lambda group: group.ratio)
@@ -175,13 +182,8 @@ def _fairness(cutoff: Decimal, ratios: ApprovalRatios) -> list[str]:
     ]
 
 
-def _finding(best: Decimal | None, break_even: float, basis: str) -> str:
-    return " ".join(
-        [
-            f"A loan breaks even at a PD of {break_even:.1%}.",
-            basis,
-            "No cut-off is expected to earn a profit."
-            if best is None
-            else f"The cut-off {best}, or {best:%}, is expected to earn the most.",
-        ]
-    )
+def _finding(best: Decimal | None, profits: _Profits) -> str:
+    choice = "No cut-off is expected to earn a profit."
+    if best is not None:
+        choice = f"The cut-off {best}, or {best:%}, is expected to earn the most."
+    return f"A loan breaks even at a PD of {profits.book.break_even:.1%}. {profits.basis} {choice}"

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TextIO
 
-import orjson
-
 from scoretrail.ledger.decisions.model_failures import require_usable
 from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.manifests import Export
@@ -27,7 +25,7 @@ class Exported:
     def write(self, out: TextIO) -> None:
         rows, records = self.test.rows, self.test.records
         columns: dict[str, Sequence[object]] = {"uid": [record.uid.hex() for record in records]}
-        values = [orjson.loads(record.content or b"{}") for record in records]
+        values = [record.values() for record in records]
         for name in self.test.snapshot.schema.names("key"):
             columns[f"key:{name}"] = [each.get(name) for each in values]
         columns |= {

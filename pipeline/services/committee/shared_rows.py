@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-import orjson
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.schema import Schema
@@ -12,9 +11,10 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.period import Vintages
 from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.pipeline.core.arrays import Floats, Ints
-from scoretrail.pipeline.core.statistics import among, mean
+from scoretrail.pipeline.core.statistics import among, mean, rarer_count
 from scoretrail.pipeline.services.later import later_records
 from scoretrail.pipeline.services.loans.held_out import ModelTest
+from scoretrail.pipeline.services.loans.table import weight_column
 from scoretrail.pipeline.services.loans.withholding import disclosable
 from scoretrail.pipeline.services.prediction import Predictor
 
@@ -31,32 +31,32 @@ class SharedRows(NamedTuple):
 
 def shared_rows(home: Home, first: Provenance, second: Provenance) -> SharedRows:
     """Raises BadInput, with the reasons, if there are too few."""
+    models = first, second
     _require_comparable(first, second)
-    weights = sorted(
-        {str(w) for x in (first, second) if (w := x.trained.run.settings.get("weight"))}
-    )
-    if weights[1:]:
+    weight = _shared_weight(models)
+    rows = _other_records(home, models)
+    if isinstance(rows, str):
+        why_no_others, rows = rows, _test_rows(home, models)
+        if isinstance(rows, str):
+            raise BadInput(
+                f"The models cannot be compared: a paired test needs {FEWEST_OF_EACH} defaults and "
+                f"{FEWEST_OF_EACH} good loans that neither trained on. {why_no_others} {rows} "
+                "Import later outcomes, or train both on the same records with the same seed."
+            )
+        rows = rows._replace(basis=f"{rows.basis} {why_no_others}")
+    if weight and rows.weights is not None:
+        rows = rows._replace(basis=f"{rows.basis} They are weighted by {weight}.")
+    return rows
+
+
+def _shared_weight(models: Sequence[Provenance]) -> str | None:
+    names = sorted({name for each in models if (name := weight_column(each.trained.run.settings))})
+    if len(names) > 1:
         raise BadInput(
-            f"The models cannot be compared: their rows are weighted by {weights[0]!r} and by "
-            f"{weights[1]!r}, so their PDs are for different books."
+            f"The models cannot be compared: their rows are weighted by {names[0]!r} and by "
+            f"{names[1]!r}, so their PDs are for different books."
         )
-    found = _shared_rows(home, first, second)
-    weighted = (
-        f" They are weighted by {weights[0]}." if weights and found.weights is not None else ""
-    )
-    return found._replace(basis=found.basis + weighted)
-
-
-def _shared_rows(home: Home, first: Provenance, second: Provenance) -> SharedRows:
-    if isinstance(others := _other_records(home, (first, second)), SharedRows):
-        return others
-    if isinstance(tested := _test_rows(home, (first, second)), SharedRows):
-        return tested._replace(basis=f"{tested.basis} {others}")
-    raise BadInput(
-        f"The models cannot be compared: a paired test needs {FEWEST_OF_EACH} defaults and "
-        f"{FEWEST_OF_EACH} good loans that neither trained on. {others} {tested} Import later "
-        "outcomes, or train both on the same records with the same seed."
-    )
+    return names[0] if names else None
 
 
 def _require_comparable(first: Provenance, second: Provenance) -> None:
@@ -84,25 +84,23 @@ def _default(schema: Schema) -> str:
     return " or ".join([labelled, *past_due])
 
 
-def _is_enough(bad: Ints) -> bool:
-    return bool(np.bincount(bad, minlength=2).min() >= FEWEST_OF_EACH)
-
-
 def _counted(bad: Ints) -> str:
     return f"{len(bad):,}, of which {bad.sum():,} defaulted" if len(bad) else "none"
 
 
 def _other_records(home: Home, models: Sequence[Provenance]) -> SharedRows | str:
+    """The mature records outside both snapshots, or a sentence on why they cannot serve."""
     predictors = [Predictor.of(each, home.artefacts.read) for each in models]
     later = later_records(home, predictors, Vintages())
     schema, records = later.snapshot.schema, later.snapshot.records
     if _default(schema) != _default(models[0].schema):
         return "The portfolio now defines a default otherwise, so its later records cannot serve."
-    values = (orjson.loads(records[place].content or b"{}") for place in later.places)
+    values = (records[place].values() for place in later.places)
     both = np.flatnonzero(
         [all(c.holds(schema, v) for c in predictors[1].population) for v in values]
     )
-    if not _is_enough(bad := later.bad[both]):
+    bad = later.bad[both]
+    if rarer_count(bad) < FEWEST_OF_EACH:
         return f"Mature records outside both snapshots number {_counted(bad)}.{later.others()}"
     return SharedRows(
         "other-records",
@@ -114,6 +112,7 @@ def _other_records(home: Home, models: Sequence[Provenance]) -> SharedRows | str
 
 
 def _test_rows(home: Home, models: Sequence[Provenance]) -> SharedRows | str:
+    """The test rows that both runs held out, or a sentence on why they cannot serve."""
     if earlier := [each.model.id for each in models if each.model.manifest.test_rows is None]:
         return f"Model {earlier[0][:12]} was trained by a release that kept no test rows."
     first, second = (disclosable(ModelTest.of(home, each)) for each in models)
@@ -121,7 +120,8 @@ def _test_rows(home: Home, models: Sequence[Provenance]) -> SharedRows | str:
     others = np.array([places.get(record.uid, -1) for record in first.records])
     # A record whose outcome was amended between the runs has no one outcome to judge both by.
     own = np.flatnonzero((others >= 0) & (first.rows.bad == second.rows.bad[others]))
-    if not _is_enough(bad := first.rows.bad[own]):
+    bad = first.rows.bad[own]
+    if rarer_count(bad) < FEWEST_OF_EACH:
         return f"Test rows that both runs held out number {_counted(bad)}."
     basis = (
         f"Both runs held out these {len(bad):,} test rows. Their PDs are from the fits that did "

@@ -18,11 +18,17 @@ from scoretrail.ledger.verify.provenance import Provenance
 from scoretrail.ledger.verify.records import Version
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.arrays import Floats, Ints
-from scoretrail.pipeline.core.statistics import auc, mean
+from scoretrail.pipeline.core.statistics import auc, brier, mean, rarer_count
 from scoretrail.pipeline.evaluation.fairness import with_age_bands
 from scoretrail.pipeline.evaluation.figures import Evaluation, Metrics
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
-from scoretrail.pipeline.services.loans.table import columns_of, dataset_of, table_of, weights_of
+from scoretrail.pipeline.services.loans.table import (
+    columns_of,
+    dataset_of,
+    outcomes_of,
+    weight_column,
+    weights_of,
+)
 
 _ROUNDING = 1e-5
 
@@ -97,9 +103,8 @@ def matched(
     if erased > snapshot.manifest.rows - len(snapshot.records):
         message = "The model's test rows are not all records of its snapshot."
         raise IntegrityFailure.of("manifest-contradicted", model.id, message)
-    weight = provenance.trained.run.settings.get("weight")
-    table, bad = table_of(snapshot, [c for c in snapshot.schema.columns if c.name == weight])
-    outcomes, weights = np.array(bad, np.int64)[places], weights_of(table.iloc[places], weight)
+    outcomes = outcomes_of(snapshot)[places]
+    weights = weights_of(snapshot, places, weight_column(provenance.trained.run.settings))
     metrics = Metrics.model_validate(model.manifest.metrics)
     weighting = Evaluation.model_validate_json(checked(model, "evaluation", read)).weighting
     loans = weighting.loans if weighting else None
@@ -124,10 +129,12 @@ def could_give(
     gone, bads_gone = metrics.rows - len(bad), metrics.bads - int(bad.sum())
     if not 0 <= bads_gone <= gone <= erased:
         return False
-    if len(np.unique(bad)) < 2 or (gone and weights is not None and loans is None):
+    if not rarer_count(bad):
         return True
     # The erased rows move a figure by their share at most.
-    if gone and weights is not None and loans is not None:
+    if gone and weights is not None:
+        if loans is None:
+            return True
         weight_gone, of_outcomes = max(0, loans - weights.sum()), np.bincount(bad, weights)
         of_all, of_pairs = weight_gone / weights.sum(), weight_gone / of_outcomes.min()
     else:
@@ -139,7 +146,7 @@ def could_give(
         (metrics.gini, 2 * own_auc - 1, 2 * of_pairs),
         (metrics.bad_rate, mean(bad, weights), of_all),
         (metrics.mean_pd, mean(pds, weights), of_all),
-        (metrics.brier, mean((pds - bad) ** 2, weights), of_all),
+        (metrics.brier, brier(bad, pds, weights), of_all),
     ]
     return all(abs(stated - found) <= slack + _ROUNDING for stated, found, slack in figures)
 
@@ -148,10 +155,10 @@ def rows_of(
     snapshot: VerifiedSnapshot, places: Ints, evaluation: Evaluation, pds: Floats
 ) -> HeldOutRows:
     """These records as one fold, with the weights, segments and groups that the evaluation has."""
-    data, weight = dataset_of(snapshot), evaluation.settings.get("weight")
+    data = dataset_of(snapshot)
     segments = dict.fromkeys(segment.column for segment in evaluation.segments)
     protected = dict.fromkeys(group.column for group in evaluation.groups)
-    table = columns_of(snapshot, {*segments, *protected, str(weight)}).iloc[places]
+    table = columns_of(snapshot, {*segments, *protected}).iloc[places]
     dates = None if data.dates is None else data.dates.iloc[places]
     table = with_age_bands(table, data.ages, dates)
     return HeldOutRows(
@@ -160,7 +167,7 @@ def rows_of(
         pds=pds,
         folds=np.zeros(len(places), np.int64),
         thresholds=(evaluation.threshold,),
-        weights=weights_of(table, weight),
+        weights=weights_of(snapshot, places, weight_column(evaluation.settings)),
         dates=dates,
         segments=table[list(segments)],
         protected=table[list(protected)],

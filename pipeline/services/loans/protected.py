@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-import orjson
 import pandas as pd
 
 from scoretrail.ledger.formats.schema import Schema
@@ -30,7 +29,7 @@ class ProtectedColumns:
         return frame_of([*self._columns, *self._origination], rows)
 
     def of_records(self, records: Sequence[Version]) -> pd.DataFrame:
-        return self.grouped(self.read([orjson.loads(each.content or b"{}") for each in records]))
+        return self.grouped(self.read([each.values() for each in records]))
 
     def grouped(self, table: pd.DataFrame, decided: pd.Series | None = None) -> pd.DataFrame:
         """What was read, with each age in bands as at the application, or else when `decided`."""

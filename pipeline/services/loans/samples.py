@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-import orjson
 import pandas as pd
 
 from scoretrail.ledger.errors import BadInput
@@ -134,7 +133,7 @@ def _months_by_date(snapshot: VerifiedSnapshot, data: Dataset) -> Iterator[tuple
         return
     last = data.dates.nsmallest(_SAMPLE).max()
     records = (snapshot.records[place] for place in np.flatnonzero(data.dates <= last).tolist())
-    rows = [orjson.loads(record.content or b"{}") for record in records]
+    rows = [record.values() for record in records]
     table, origination = frame_of(snapshot.schema.columns, rows), str(data.dates.name)
     groups = {
         str(name): table.groupby([origination, name], dropna=False).ngroup()

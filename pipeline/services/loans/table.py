@@ -11,10 +11,9 @@ from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.tapes.inference import with_all_facts
-from scoretrail.ledger.verify.records import Version
 from scoretrail.ledger.verify.snapshots import AmendedValues, VerifiedSnapshot
 from scoretrail.pipeline.automl.eligibility import forced, steered, weights_in
-from scoretrail.pipeline.core.arrays import Floats
+from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.services.loans.vintages import cautions_on_dates, vintages_of
@@ -62,37 +61,39 @@ def _array(column: Column, values: list[str | None]) -> np.ndarray:
     return np.array(values, dtype=object)
 
 
-def table_of(
-    snapshot: VerifiedSnapshot, columns: Sequence[Column]
-) -> tuple[pd.DataFrame, list[bool]]:
-    """These columns of a snapshot's records, and whether each record is bad."""
-    parts, bad = [], []
-    for start in range(0, len(snapshot.records) or 1, _CHUNK):
-        rows = _values(snapshot.records[start : start + _CHUNK])
-        parts.append(frame_of(columns, rows))
-        bad += [snapshot.manifest.rule.is_bad(snapshot.schema, row) for row in rows]
-    return pd.concat(parts, ignore_index=True), bad
-
-
 def columns_of(snapshot: VerifiedSnapshot, names: Collection[str | None]) -> pd.DataFrame:
-    return table_of(snapshot, [c for c in snapshot.schema.columns if c.name in names])[0]
+    """Those of these columns that the snapshot has, in its schema's order."""
+    columns, records = [c for c in snapshot.schema.columns if c.name in names], snapshot.records
+    chunks = (records[start : start + _CHUNK] for start in range(0, len(records) or 1, _CHUNK))
+    parts = [frame_of(columns, [record.values() for record in chunk]) for chunk in chunks]
+    return pd.concat(parts, ignore_index=True)
 
 
-def weights_of(table: pd.DataFrame, name: object) -> Floats | None:
-    """Later loans that all lack a weight are no sample, and count once each."""
-    is_given = isinstance(name, str) and name in table and table[name].notna().any()
-    return weights_in(table, str(name)) if is_given else None
+def outcomes_of(snapshot: VerifiedSnapshot) -> Ints:
+    """1 for each record that is bad by the snapshot's rule, and 0 for the others."""
+    rule, schema = snapshot.manifest.rule, snapshot.schema
+    return np.array([rule.is_bad(schema, record.values()) for record in snapshot.records], np.int64)
 
 
-def _values(records: Sequence[Version]) -> list[dict[str, str]]:
-    return [orjson.loads(record.content or b"{}") for record in records]
+def weight_column(settings: Mapping[str, object]) -> str | None:
+    """The column that weighted the rows of a run with these settings."""
+    name = settings.get("weight")
+    return name if isinstance(name, str) else None
+
+
+def weights_of(snapshot: VerifiedSnapshot, places: Ints, name: str | None) -> Floats | None:
+    """Of the records at these places. If they all lack one, they are no sample, and count once."""
+    if name is None or name not in snapshot.schema.names():
+        return None
+    table = columns_of(snapshot, [name]).iloc[places]
+    return weights_in(table, name) if table[name].notna().any() else None
 
 
 def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> Dataset:
     """`given` are a run's settings."""
     settings, schema = Settings.model_validate(given), snapshot.schema
     loans = (*snapshot.records, *snapshot.context.immature)
-    ages = LoanAges(schema, (orjson.loads(record.content or b"{}") for record in loans))
+    ages = LoanAges(schema, (record.values() for record in loans))
     date, borrower, protected = ages.origination, schema.name("borrower"), schema.names("protected")
     changing = _changing_columns(schema, snapshot.context.amendments)
     later = dict.fromkeys(changing.difference(forced(settings)), _CHANGES)
@@ -101,19 +102,22 @@ def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> 
     leaks = frozenset({*schema.names("after-outcome"), *later})
 
     features = _features(schema, settings, left_out={date, *later})
-    others = [c for c in schema.columns if c.name in (date, borrower, *protected)]
-    amounts = [c for c in schema.columns if c.name in leaks and c.type == "number"]
+    used = [column.name for column in features]
+    amounts = [c.name for c in schema.columns if c.name in leaks and c.type == "number"]
     described = [
-        c
+        c.name
         for c in schema.columns
         if (c.role == "feature" or (c.role == "excluded" and c.confirmed)) and c.name != date
     ]
-    segments = [c for c in schema.columns if c.name in settings.segments and c.role not in _NAMING]
-    table, bad = table_of(snapshot, [*dict.fromkeys(features + others + amounts + described)])
-    labelled = _labelled_bad(snapshot)
+    segments = [
+        c.name for c in schema.columns if c.name in settings.segments and c.role not in _NAMING
+    ]
+    names = {*used, date, borrower, *protected, *amounts, *described, *segments}
+    table = columns_of(snapshot, names)
+    bad, labelled_bad = outcomes_of(snapshot), _labelled_bad(snapshot)
     data = Dataset(
-        features=table[[column.name for column in features]],
-        bad=np.array(bad, dtype=np.int64),
+        features=table[used],
+        bad=bad,
         dates=table[date] if date else None,
         borrowers=table[borrower] if borrower else None,
         protected=table[list(protected)] if protected else None,
@@ -132,14 +136,14 @@ def dataset_of(snapshot: VerifiedSnapshot, given: Mapping[str, object] = {}) -> 
         confirmed=frozenset(column.name for column in features if column.confirmed),
         left_out=snapshot.manifest.left_out,
         leaks=leaks,
-        later=table[[column.name for column in amounts]],
+        later=table[amounts],
         younger=_younger(snapshot, [*features, schema.column(date)]) if date else None,
-        segments=table_of(snapshot, segments)[0] if segments else None,
+        segments=table[segments] if segments else None,
         cautions=[*_cautions_on_population(snapshot), *cautions_on_dates(snapshot, ages)],
         maturity=vintages_of(snapshot, ages, settings.weight),
-        described=table[[column.name for column in described]],
+        described=table[described],
         unused=frozenset({*schema.names("excluded"), *changing}),
-        labelled_bad=None if labelled == bad else np.array(labelled, dtype=np.int64),
+        labelled_bad=None if np.array_equal(labelled_bad, bad) else labelled_bad,
         facts={column.name: column.known for column in with_all_facts(schema).columns},
     )
     return steered(data, settings)
@@ -161,17 +165,18 @@ def _features(schema: Schema, settings: Settings, left_out: Collection[str | Non
     return features
 
 
-def _labelled_bad(snapshot: VerifiedSnapshot) -> list[bool]:
+def _labelled_bad(snapshot: VerifiedSnapshot) -> Ints:
     """By each record's label alone, whatever the window and the dates say."""
     schema = snapshot.schema
-    labels = (schema.label_of(orjson.loads(each.content or b"{}")) for each in snapshot.records)
-    return [schema.standing_of(label) == "bad" for label in labels]
+    labels = (schema.label_of(each.values()) for each in snapshot.records)
+    return np.array([schema.standing_of(label) == "bad" for label in labels], np.int64)
 
 
 def _younger(snapshot: VerifiedSnapshot, columns: Sequence[Column]) -> pd.DataFrame | None:
     """A sample of the loans that are too young. Sorting makes it the same in every home."""
     records = sorted(snapshot.context.immature, key=lambda record: record.content or b"")
-    return frame_of(columns, _values(records[:: len(records) // _CHUNK + 1])) if records else None
+    sample = records[:: len(records) // _CHUNK + 1]
+    return frame_of(columns, [record.values() for record in sample]) if sample else None
 
 
 def _cautions_on_population(snapshot: VerifiedSnapshot) -> Iterator[str]:

@@ -4,8 +4,6 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-import orjson
-
 from scoretrail.ledger.formats.maturity import Window
 from scoretrail.ledger.formats.values import is_numeral
 from scoretrail.ledger.messages import Option, Wording
@@ -76,12 +74,13 @@ def _by_month(
 ) -> dict[int, _Vintage]:
     schema, months = snapshot.schema, defaultdict[int, _Vintage](_Vintage)
     for used, records in ((True, snapshot.records), (False, snapshot.context.immature)):
-        for values in (orjson.loads(record.content or b"{}") for record in records):
+        for values in (record.values() for record in records):
             if not (made := schema.column(origination).day_in(values)):
                 continue
             vintage, is_bad = months[month_of(made)], schema.is_bad(values)
-            given, outcome = values.get(weight, ""), _OUTCOMES[is_bad]
+            given = values.get(weight, "") if weight else ""
             size = float(given) if is_numeral(given) and float(given) > 0 else 1
+            outcome = _OUTCOMES[is_bad]
             vintage.counts.update(("loans", outcome, "used") if used else ("loans", outcome))
             vintage.weights["loans"] += size
             vintage.weights[outcome] += size

@@ -119,7 +119,7 @@ def performance_of(
     initial one are therefore taken over the PDs under it.
     """
     compared = pds < (below or 1)
-    if min(bad[compared].sum(), (1 - bad[compared]).sum()) < FEWEST_OF_EACH:
+    if statistics.rarer_count(bad[compared]) < FEWEST_OF_EACH:
         return None
     metrics = performance.metrics(bad, pds, declined, weights)
     auc, low, high = statistics.auc_interval(
@@ -134,7 +134,7 @@ def performance_of(
         below=below,
         initial_auc=initial,
         auc_change=auc - initial,
-        auc_p=stats.norm.cdf((auc - initial) * stats.norm.ppf(0.975) / reach)
+        auc_p=stats.norm.cdf((auc - initial) * statistics.Z_95 / reach)
         if reach
         else float(auc >= initial),
         book_p=statistics.jeffreys_p(*statistics.effective_counts(bad, weights), metrics.mean_pd),
@@ -201,7 +201,7 @@ def _initial_auc(predictor: Predictor, below: float | None) -> tuple[float, floa
         return 0.5, 1.0
     auc = float(np.mean((curve - curve[0]) / (1 - curve[0])))
     sizes = metrics.bads * (1 - curve[0]), (metrics.rows - metrics.bads) * (1 - grid[0])
-    return auc, float(stats.norm.ppf(0.975) * math.sqrt(sum(1 / (12 * size) for size in sizes)))
+    return auc, statistics.Z_95 * math.sqrt(sum(1 / (12 * size) for size in sizes))
 
 
 def alerts(stabilities: Iterable[Stability], result: Performance | None) -> tuple[str, ...]:

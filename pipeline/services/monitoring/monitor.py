@@ -140,11 +140,8 @@ def _period(
     end: datetime.datetime,
     fewest: int,
 ) -> _Period:
-    overrides, flags, newest = (
-        dict[str, str](),
-        Counter[str](),
-        deque[Sealed | None]([], _MOST_READ),
-    )
+    overrides, flags = dict[str, str](), Counter[str]()
+    newest = deque[Sealed | None](maxlen=_MOST_READ)
     rows, groups, is_any_in_period = [], [columns.read([])], False
     for chunk in chunks:
         overrides |= {d.overrides: d.decision for _, d, _ in chunk if d.overrides}

@@ -16,7 +16,7 @@ from scoretrail.ledger.records import portfolios, snapshots
 from scoretrail.ledger.records.period import Vintages
 from scoretrail.ledger.store import entries, failures, outbox
 from scoretrail.pipeline.core.arrays import Floats
-from scoretrail.pipeline.core.statistics import delong_p
+from scoretrail.pipeline.core.statistics import delong_p, rarer_count
 from scoretrail.pipeline.evaluation import fairness
 from scoretrail.pipeline.services.later import LaterRecords, later_records
 from scoretrail.pipeline.services.loans.protected import ProtectedColumns
@@ -44,9 +44,9 @@ def validate(home: Home, typed: str, loans: Vintages, by: str) -> ValidationView
             models.append(live)
     portfolios.commit_facts(home, model.portfolio_id, by)
     later = later_records(home, models, loans)
-    snapshot, bad = later.snapshot, later.bad
-    is_enough = min(bad.sum(), len(bad) - bad.sum()) >= assessment.FEWEST_OF_EACH
-    if not is_enough and (young := snapshot.manifest.left_out.get(TOO_YOUNG)):
+    snapshot = later.snapshot
+    young = snapshot.manifest.left_out.get(TOO_YOUNG)
+    if young and rarer_count(later.bad) < assessment.FEWEST_OF_EACH:
         raise BadInput(
             Message(
                 "Too few of the later records are mature: {young:,} are {too_young}. If they are "
@@ -88,8 +88,8 @@ def result_of(
         rows=len(bad),
         left_out=len(snapshot.records) - len(bad),
         model=results[0],
-        live=results[1] if results[1:] else None,
-        delong_p=delong_p(bad, pds[0], pds[1], later.weights) if pds[1:] else None,
+        live=results[1] if len(models) > 1 else None,
+        delong_p=delong_p(bad, pds[0], pds[1], later.weights) if len(models) > 1 else None,
         cautions=(
             *assessment.cautions(results[0].performance),
             *fairness.ratio_cautions(results[0].approval_ratios),

@@ -3,4 +3,4 @@
 A run is on chain before it starts and again when it ends, even if it fails or its process dies.
 """
 
-__all__ = ["job", "jobs", "recalibrating", "reproduction", "requests", "runs"]
+__all__ = ["job", "jobs", "recalibration", "reproduction", "requests", "runs"]

@@ -32,8 +32,10 @@ class RunResult(NamedTuple):
 
     @classmethod
     def of(cls, development: Development, data: Dataset) -> Self:
-        table = data.features if data.dates is None else data.features.join(data.dates)
-        newest = None if data.dates is None else (data.dates >= data.dates.quantile(0.8)).to_numpy()
+        table, newest = data.features, None
+        if data.dates is not None:
+            table = table.join(data.dates)
+            newest = (data.dates >= data.dates.quantile(0.8)).to_numpy()
         model, evaluation = development.model, development.evaluation
         baseline = Baseline.of(
             model, model.read(table), evaluation, newest, data.weights, data.ages
@@ -50,12 +52,13 @@ def store_files(
 ) -> Callable[..., Model]:
     """Returns what makes the model's manifest, given the hash of its `trials`."""
     evaluation, run_id = made.evaluation, outbox.id_of(run)
-    place = portfolios.named(home, run.portfolio_id).name, home.registry.genesis
+    portfolio, genesis = portfolios.named(home, run.portfolio_id).name, home.registry.genesis
+    report = report_of(portfolio, genesis, evaluation, snapshot.manifest, run, run_id, seconds)
     files = {
         "baseline": made.baseline.model_dump_json().encode(),
         "file": model_file.dumps(made.model),
         "test_rows": held_out_pds(made.held_out, snapshot).model_dump_json().encode(),
-        "report": report_of(*place, evaluation, snapshot.manifest, run, run_id, seconds).encode(),
+        "report": report.encode(),
         "evaluation": evaluation.model_dump_json().encode(),
     }
     return partial(

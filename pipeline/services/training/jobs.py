@@ -135,10 +135,8 @@ def cancel(home: Home, typed: str, by: str) -> Job:
 def show(home: Home, typed: str) -> Job:
     """By the ID of the job or of its run."""
     with home.database.reading() as db:
-        matches = entries.starting(db, jobs.c.id, typed) | entries.starting(
-            db, jobs.c.run_id, typed
-        )
-        id = ids.only(matches, typed, "job")
+        by_job, by_run = (entries.starting(db, each, typed) for each in (jobs.c.id, jobs.c.run_id))
+        id = ids.only(by_job | by_run, typed, "job")
         return _job(db.execute(select(jobs).where((jobs.c.id == id) | (jobs.c.run_id == id))).one())
 
 
@@ -151,9 +149,12 @@ def listing(
 ) -> list[Job]:
     """Newest first."""
     query = select(jobs).order_by(jobs.c.created.desc()).limit(limit).offset(offset)
-    query = query if among is None else query.where(jobs.c.portfolio_id.in_(among))
+    if among is not None:
+        query = query.where(jobs.c.portfolio_id.in_(among))
+    if state:
+        query = query.where(jobs.c.state == state)
     with home.database.reading() as db:
-        return list(map(_job, db.execute(query.where(jobs.c.state == state) if state else query)))
+        return [_job(row) for row in db.execute(query)]
 
 
 def add_trials(db: Connection, run_id: str, new: Sequence[Trial]) -> None:

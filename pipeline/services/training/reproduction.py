@@ -27,12 +27,12 @@ from scoretrail.pipeline.development import develop
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.evaluation.report import without_timings
 from scoretrail.pipeline.scoring import model_file
-from scoretrail.pipeline.services.loans.table import dataset_of, table_of
+from scoretrail.pipeline.services.loans.table import columns_of, dataset_of
 from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.training.artefacts import RunResult, held_out_pds, report_of
 from scoretrail.pipeline.services.training.comparison import TOLERANCE, same
 from scoretrail.pipeline.services.training.job import Reproduction, ReproductionOutcome
-from scoretrail.pipeline.services.training.recalibrated import recalibrated
+from scoretrail.pipeline.services.training.recalibration import recalibrated
 
 _LIMITS = (
     "Timings were not compared. Neither were the model's approvals, decisions or validations.",
@@ -170,41 +170,40 @@ def _reproduced(committed: _Committed, progress: Progress) -> Reproduction:
 
 def _train_again(given: _Committed, recorder: _Recorder) -> tuple[list[str], float | None]:
     """The names of the parts that differ, and the largest difference in a record's PD."""
-    provenance, snapshot, entry = given.provenance, given.snapshot, given.provenance.model
+    snapshot, entry = given.snapshot, given.provenance.model
     named = {artefacts.file_name(entry.manifest, f): data for f, data in given.files.items()}
-    committed = Predictor.of(provenance, named.get)
-    try:
-        again = given.recalibration
-        if provenance.parent is None:
-            plan = Plan.model_validate(provenance.run.model_dump(include=set(Plan.model_fields)))
-            data = dataset_of(snapshot, plan.settings)
-            again = RunResult.of(develop(data, plan, recorder), data)
-        if again is None:
-            raise LookupError
-        table, _ = table_of(snapshot, snapshot.schema.columns)
-        gaps = committed.model.predict_pd(table) - again.model.predict_pd(table)
-    except (ValueError, LookupError):  # Settings of another release, or too few records left.
+    committed, again, gaps = Predictor.of(given.provenance, named.get), None, None
+    with suppress(ValueError, LookupError):  # Settings of another release, or too few records left.
+        again = given.recalibration if given.provenance.parent else _developed(given, recorder)
+        if again:
+            table = columns_of(snapshot, snapshot.schema.names())
+            gaps = committed.model.predict_pd(table) - again.model.predict_pd(table)
+    if again is None or gaps is None:
         return ["model: the run cannot be repeated"], None
     difference, evaluation = float(np.abs(gaps).max()), again.evaluation
     trials = TypeAdapter(list[Trial]).dump_json(recorder.trials)
     agrees = {
         "PDs": difference <= TOLERANCE,
-        "model file": same(*map(model_file.specify, (committed.model, again.model))),
+        "model file": same(model_file.specify(committed.model), model_file.specify(again.model)),
         "features": list(entry.manifest.features) == evaluation.features,
         "headline figures": same(entry.manifest.metrics, evaluation.metrics.model_dump()),
         "baseline": same(committed.baseline, again.baseline),
-        "trials": same(*map(_untimed_trials, (given.files["trials"], trials))),
+        "trials": same(_untimed_trials(given.files["trials"]), _untimed_trials(trials)),
     }
     if "test_rows" in given.files:
         pds = held_out_pds(again.held_out, snapshot).model_dump()
         agrees["test rows"] = same(_parsed(given.files["test_rows"]), pds)
-    stored, fresh = map(
-        _untimed_figures,
-        (given.files["evaluation"], evaluation.model_dump_json().encode()),
-    )
+    stored = _untimed_figures(given.files["evaluation"])
+    fresh = _untimed_figures(evaluation.model_dump_json().encode())
     for name in stored | fresh:
         agrees[f"evaluation.{name}"] = same(stored.get(name), fresh.get(name))
     return [name for name, agreed in agrees.items() if not agreed], difference
+
+
+def _developed(given: _Committed, progress: Progress) -> RunResult:
+    plan = Plan.model_validate(given.provenance.run.model_dump(include=set(Plan.model_fields)))
+    data = dataset_of(given.snapshot, plan.settings)
+    return RunResult.of(develop(data, plan, progress), data)
 
 
 def _report_follows(committed: _Committed) -> bool:

@@ -1,17 +1,19 @@
-"""A run's request as a file that a modeller prints, edits and passes back."""
+"""What a modeller may ask of a run, and the file in which a request is printed and edited."""
 
 import math
 import tomllib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from itertools import pairwise
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import tomli_w
-from pydantic import JsonValue, ValidationError
+from pydantic import BeforeValidator, Field, JsonValue, ValidationError, model_validator
 from pydantic_core import to_jsonable_python
 
+from scoretrail.ledger.decisions.proposal import typed_share
 from scoretrail.ledger.errors import BadInput, NotFound, invalid_request
 from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.model_file import (
@@ -26,6 +28,7 @@ from scoretrail.ledger.formats.model_file import (
 from scoretrail.ledger.formats.model_reader import read_model
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
+from scoretrail.ledger.records.period import Vintages
 from scoretrail.ledger.shown import Shown
 from scoretrail.pipeline.automl.plan import make_plan
 from scoretrail.pipeline.core.settings import spell_edge, without_open_ends
@@ -53,6 +56,24 @@ class Steering(Weighting):
     """How risk goes with a column: COLUMN=rising, falling or free."""
     learner: Annotated[str | None, Shown(form="NAME")] = None
     """Your own, such as lightgbm or xgboost."""
+
+
+Rate = Annotated[
+    Decimal,
+    Field(ge=Decimal("0.0001"), le=Decimal("0.9999"), decimal_places=20),
+    BeforeValidator(typed_share),
+]
+
+
+class RecalibrationRequest(Vintages):
+    rate: Annotated[Rate | None, Shown("Long-run default rate", "SHARE")] = None
+    """The rate to meet, as 0.04 or 4%. By default, the PDs are fitted to later outcomes."""
+
+    @model_validator(mode="after")
+    def _one_target(self) -> Self:
+        if self.rate and any(value for name, value in self if name != "rate"):
+            raise ValueError("a stated rate is met on the model's own loans, so it takes no others")
+        return self
 
 
 def request_from(*layers: Mapping[str, Any]) -> TrainingRequest:

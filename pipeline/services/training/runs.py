@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from scoretrail.ledger.errors import BadInput, Conflict, ScoretrailError
-from scoretrail.ledger.formats.manifests import Run
+from scoretrail.ledger.formats.manifests import Run, Snapshot
 from scoretrail.ledger.formats.maturity import ADVICE_IF_TOO_YOUNG, TOO_YOUNG
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.messages import Message
@@ -75,7 +75,10 @@ def run_job(home: Home, lease: Lease, watch: Callable[[Job], None] = lambda _: N
     """Train, and return the model's ID. Whatever goes wrong ends the job and its run."""
     progress = JobProgress(home, lease, watch)
     try:
-        return _run(home, lease, progress)
+        job = jobs.show(home, lease.job_id)
+        if job.request is None:
+            return _reproduce(home, lease, job, progress)
+        return _train(home, lease, job, job.request, progress)
     except Lost:
         raise Conflict(jobs.show(home, lease.job_id).error or "The job was taken over.") from None
     except KeyboardInterrupt:
@@ -88,32 +91,28 @@ def run_job(home: Home, lease: Lease, watch: Callable[[Job], None] = lambda _: N
         raise
 
 
-def _run(home: Home, lease: Lease, progress: JobProgress) -> str:
-    job = jobs.show(home, lease.job_id)
-    if job.request is None:
-        from scoretrail.pipeline.services.training.reproduction import reproduce
+def _reproduce(home: Home, lease: Lease, job: Job, progress: JobProgress) -> str:
+    from scoretrail.pipeline.services.training.reproduction import reproduce
 
-        result = reproduce(home, job.model_id or "", progress)
-        with home.database.writing() as db:
-            lease.write(db, state="finished", reproduction=result.model_dump_json(), stage=None)
-        return result.model_id
-    plan = job.request.plan(portfolios.commit_facts(home, job.portfolio_id, job.by))
+    assert job.model_id
+    result = reproduce(home, job.model_id, progress)
+    with home.database.writing() as db:
+        lease.write(db, state="finished", reproduction=result.model_dump_json(), stage=None)
+    return result.model_id
+
+
+def _train(
+    home: Home, lease: Lease, job: Job, request: TrainingRequest, progress: JobProgress
+) -> str:
+    plan = request.plan(portfolios.commit_facts(home, job.portfolio_id, job.by))
     progress.stage("Verifying the records")
     started = time.perf_counter()
     snapshot = snapshots.verified(
-        home, job.portfolio_id, job.request, needs_outcome=True, mature=job.request.maturity
+        home, job.portfolio_id, request, needs_outcome=True, mature=request.maturity
     )
     verified = time.perf_counter()
     if not snapshot.records:
-        left_out = ", ".join(f"{n:,} {why}" for why, n in snapshot.manifest.left_out.items())
-        maturity, advice = snapshot.manifest.rule.maturity, ""
-        if maturity and TOO_YOUNG in snapshot.manifest.left_out:
-            advice = (
-                Message(" Give a shorter {option.window}.")
-                if maturity.window
-                else " No vintage is mature. " + ADVICE_IF_TOO_YOUNG
-            )
-        raise BadInput(f"There is no record to train on: {left_out}." + advice)
+        raise BadInput(_why_no_record(snapshot.manifest))
     run = Run(
         portfolio_id=job.portfolio_id,
         snapshot_id=snapshot.id,
@@ -145,3 +144,13 @@ def _run(home: Home, lease: Lease, progress: JobProgress) -> str:
         model_id = outbox.enqueue(db, model).id
         lease.write(db, state="finished", model_id=model_id, stage=None, done=None, total=None)
     return model_id
+
+
+def _why_no_record(snapshot: Snapshot) -> str:
+    left_out = ", ".join(f"{n:,} {why}" for why, n in snapshot.left_out.items())
+    said, maturity = f"There is no record to train on: {left_out}.", snapshot.rule.maturity
+    if maturity is None or TOO_YOUNG not in snapshot.left_out:
+        return said
+    if maturity.window:
+        return said + Message(" Give a shorter {option.window}.")
+    return f"{said} No vintage is mature. " + ADVICE_IF_TOO_YOUNG
