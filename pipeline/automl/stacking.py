@@ -1,7 +1,6 @@
 """Fitting the stack, its calibration and its threshold on out-of-fold log-odds."""
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -57,11 +56,8 @@ class Stacking:
         assert isinstance(meta, Trees)
         if not self.sigmoid:
             return Stack((1.0,), 0.0, meta)
-        raw = logit(self.raw().out_of_fold(margins, seed))
+        raw = logit(replace(self, sigmoid=False).out_of_fold(margins, seed))
         return replace(_blend(raw[:, None], margins), meta=meta)
-
-    def raw(self) -> Self:
-        return replace(self, sigmoid=False)
 
     def out_of_fold(self, margins: Table, seed: int) -> Floats:
         """Each row's PD from a stack that was fitted without it, at the rows' own bad rate."""

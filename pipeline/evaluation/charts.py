@@ -99,7 +99,7 @@ def vintage_charts(maturity: MaturityReport | None) -> Iterator[Chart]:
             Line([p.open_rate for p in periods], len(periods), "still open", 1),
         ],
     )
-    if dated := [period for period in periods if period.curve[1:]]:
+    if dated := [period for period in periods if len(period.curve) > 1]:
         shown = dated[::-1][:: math.ceil(len(dated) / _SHADES)][::-1]
         months = max(len(period.curve) for period in shown)
         step = 12 if months > 36 else 3

@@ -12,7 +12,7 @@ import pandas as pd
 
 from scoretrail.ledger.formats.facts import Facts
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
-from scoretrail.pipeline.core.statistics import among, auc, mean
+from scoretrail.pipeline.core.statistics import among, auc, mean, rarer_count
 from scoretrail.pipeline.evaluation.figures import MIN_COMPARED, ApprovalRatios, Group, GroupRatio
 from scoretrail.pipeline.features.ages import AgeForm
 
@@ -108,6 +108,7 @@ def by_group(
             if count < MIN_SHOWN:
                 continue
             compared, own = count >= MIN_COMPARED and highest > 0, among(weights, rows)
+            is_ranked = rarer_count(bad[rows]) >= MIN_SHOWN
             found.append(
                 Group(
                     column=str(column),
@@ -120,7 +121,7 @@ def by_group(
                     bads_approved=rate["bads"] if bads else None,
                     mean_pd=mean(pds[rows], own),
                     bad_rate=mean(bad[rows], own),
-                    auc=auc(bad[rows], pds[rows], own) if min(bads, count - bads) >= 5 else None,
+                    auc=auc(bad[rows], pds[rows], own) if is_ranked else None,
                 )
             )
     return found
@@ -154,9 +155,8 @@ def ratios_at(
     for cutoff in cutoffs:
         approved, groups = pds < cutoff, list[GroupRatio]()
         for column, (values, codes) in labels.items():
-            rates = np.bincount(codes, np.where(approved, each_row, 0)) / np.bincount(
-                codes, each_row
-            )
+            approved_loans = np.bincount(codes, np.where(approved, each_row, 0))
+            rates = approved_loans / np.bincount(codes, each_row)
             compared = np.flatnonzero(np.bincount(codes) >= MIN_COMPARED)
             highest = rates[compared].max(initial=0)
             if highest > 0:

@@ -162,9 +162,8 @@ def proxy_of(column: str, cells: pd.Series, table: Table, seed: int) -> Proxy | 
 
 
 def input_cautions(effects: Sequence[Effect], proxies: Sequence[Proxy]) -> Iterator[str]:
-    if against := [
-        f"{effect.column} ({effect.against:.0%})" for effect in effects if effect.against
-    ]:
+    against = [f"{effect.column} ({effect.against:.0%})" for effect in effects if effect.against]
+    if against:
         yield (
             "These inputs run against the data. For the share of applicants shown, a value that "
             f"defaults more often lowers the PD: {', '.join(against)}."

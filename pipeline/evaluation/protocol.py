@@ -16,6 +16,7 @@ from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.core.splits import MIN_SIDE, Split, by_date, folds, holdout
+from scoretrail.pipeline.core.statistics import rarer_count
 from scoretrail.pipeline.features.column import InputColumn
 
 DISCOVERY_ROWS, DISCOVERY_BADS, MAX_DISCOVERY = 2000, 200, 0.4
@@ -42,7 +43,7 @@ def choose_protocol(
 ) -> EvaluationProtocol:
     bad, rows = data.bad, np.arange(len(data.bad))
     dated, sentence, cautions = _out_of_time(data, groups, copies, settings)
-    cross_validated = dated is None and np.bincount(bad).min() < settings.nested_below
+    cross_validated = dated is None and rarer_count(bad) < settings.nested_below
 
     if cross_validated and discovery:
         locked, choose = _discovery(rows, bad, groups, settings, seed)
@@ -74,7 +75,7 @@ def choose_protocol(
 
 def _discovery(rows: Ints, bad: Ints, groups: Ints, settings: Settings, seed: int) -> Split:
     """The locked part, and a discovery part that grows on small data to be worth searching."""
-    needed = max(DISCOVERY_ROWS / len(rows), DISCOVERY_BADS / np.bincount(bad[rows]).min())
+    needed = max(DISCOVERY_ROWS / len(rows), DISCOVERY_BADS / rarer_count(bad[rows]))
     share = max(settings.discovery, min(needed, MAX_DISCOVERY))
     locked, discovery = holdout(bad[rows], groups[rows], share, seed)
     return rows[locked], rows[discovery]

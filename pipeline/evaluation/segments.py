@@ -98,7 +98,7 @@ def _segment(column: str, value: str, within: Flags, rows: HeldOutRows) -> Segme
     effective, mean_pd = statistics.effective_counts(bad, weights), mean(pds, weights)
     low, high = statistics.jeffreys_interval(*effective)
     too_low = statistics.jeffreys_p(*effective, mean_pd)
-    is_ranked = np.bincount(bad, minlength=2).min() >= MIN_SHOWN
+    is_ranked = statistics.rarer_count(bad) >= MIN_SHOWN
     auc = statistics.auc_interval(bad, pds, weights) if is_ranked else (None, None, None)
     return Segment(
         column=column,

@@ -14,7 +14,7 @@ from scoretrail.pipeline.core.bin_statistics import (
     weights_of_evidence,
 )
 from scoretrail.pipeline.core.dataset import Dataset
-from scoretrail.pipeline.core.statistics import quantiles
+from scoretrail.pipeline.core.statistics import quantiles, rarer_count
 from scoretrail.pipeline.exploration import periods
 from scoretrail.pipeline.exploration.binning import Binning, binning_of
 from scoretrail.pipeline.exploration.columns import ReadColumn, read_columns
@@ -38,7 +38,7 @@ _PERCENTILES = (0, 1, 5, 25, 50, 75, 95, 99, 100)
 
 
 def has_enough(bad: Ints) -> bool:
-    return bool(min(bad.sum(), len(bad) - bad.sum()) >= FEWEST_OF_EACH)
+    return rarer_count(bad) >= FEWEST_OF_EACH
 
 
 def profile_of(

@@ -92,7 +92,7 @@ def _range(column: ReadColumn, low: float, high: float, values: Floats) -> BinDe
     spell = column.source.spell
     if column.source.kind == "band":
         bands = tuple(map(spell, np.unique(values)))
-        label = f"{bands[0]} to {bands[-1]}" if bands[1:] else bands[0]
+        label = f"{bands[0]} to {bands[-1]}" if len(bands) > 1 else bands[0]
         return BinDefinition(kind="range", label=label, values=bands)
     lower, upper = (None if np.isinf(edge) else edge for edge in (low, high))
     if values.min() == values.max():

@@ -23,7 +23,7 @@ def correlations(
     columns: Sequence[tuple[ReadColumn, Binning]], weights: Floats
 ) -> tuple[int, list[Correlation]]:
     """The number of rows that were used, and the pairs, the strongest first."""
-    varying = [(c, b) for c, b in columns if c.kind != "text" and b.definitions[1:]]
+    varying = [(c, b) for c, b in columns if c.kind != "text" and len(b.definitions) > 1]
     size = max(_LEAST_SAMPLE, _WORK // max(1, math.comb(len(varying), 2)))
     rows = np.sort(np.random.default_rng(0).permutation(len(weights))[:size])
     weights = weights[rows]

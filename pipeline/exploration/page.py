@@ -30,7 +30,7 @@ def render(profile: DataProfile) -> str:
         for key in ((pair.first, pair.second), (pair.second, pair.first))
     }
     ordered = {first for first, _ in ranked}
-    described = [column for column in profile.columns if column.bins[1:] or column.distinct > 1]
+    described = [each for each in profile.columns if len(each.bins) > 1 or each.distinct > 1]
     templates = environment(Path(__file__).parent)
     templates.filters["amount"] = _amount
     return templates.get_template("profile.html").render(

@@ -78,6 +78,6 @@ def pooled(counts: Iterable[int], fewest: int) -> list[list[int]]:
             held = 0
         runs[-1].append(place)
         held += count
-    if held < fewest and runs[1:]:
+    if held < fewest and len(runs) > 1:
         runs[-2:] = [runs[-2] + runs[-1]]
     return runs

@@ -58,7 +58,7 @@ def case(*branches: tuple[Expression, Expression], otherwise: Expression = None)
 
 def joined(operation: str, *parts: Expression) -> Expression:
     """For an operation that takes two or more."""
-    return call(operation, *parts) if parts[1:] else parts[0]
+    return call(operation, *parts) if len(parts) > 1 else parts[0]
 
 
 def missing(value: Expression) -> Call:

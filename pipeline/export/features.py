@@ -193,7 +193,7 @@ class Features:
 
     def _mean(self, values: Sequence[Expression]) -> Variable:
         given = [self._let.number("term", value) for value in values]
-        if not given[1:]:
+        if len(given) < 2:
             return given[0]
         total = call("+", *(case((missing(x), 0.0), otherwise=x) for x in given))
         count = call("+", *(case((missing(x), 0.0), otherwise=1.0) for x in given))

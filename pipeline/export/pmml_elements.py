@@ -76,7 +76,7 @@ def formula(value: Expression, inputs: Mapping[str, str]) -> str:
             given = formula(call("isNotMissing", number), inputs)
             return element("Apply", given, apply(function, number), function="if")
         case "case", [test, then, *rest]:
-            other = Call("case", tuple(rest)) if rest[1:] else rest[0]
+            other = Call("case", tuple(rest)) if len(rest) > 1 else rest[0]
             if then is None:
                 return apply("if", call("not", test), other)
             return apply("if", test, then, *([] if other is None else [other]))
@@ -94,7 +94,7 @@ def formula(value: Expression, inputs: Mapping[str, str]) -> str:
 
 def _constant(text: str, type: str) -> str:
     """A parser may hand over plain text in pieces, of which pypmml keeps only the last."""
-    content = f"<![CDATA[{text}]]>" if text[1:] else escape(text)
+    content = f"<![CDATA[{text}]]>" if len(text) > 1 else escape(text)
     return element("Constant", content, dataType=type)
 
 

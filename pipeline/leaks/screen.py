@@ -26,6 +26,7 @@ from scipy.special import bdtrc
 from scoretrail.ledger.formats.facts import NO_FACTS, Facts
 from scoretrail.ledger.tapes.defaults import role_for
 from scoretrail.pipeline.core.arrays import Flags, Floats
+from scoretrail.pipeline.core.statistics import rarer_count
 from scoretrail.pipeline.leaks.amounts import Amounts
 from scoretrail.pipeline.leaks.strength import FEWEST, Leaks, strength_of
 
@@ -64,7 +65,7 @@ def screen(
         dates = next((days[name] for name in days if meanings[name] == "origination"), None)
     if dates is not None:
         note(_later_dates(features, dates.reset_index(drop=True)))
-    if min(bad.sum(), (~bad).sum()) >= FEWEST:
+    if rarer_count(bad) >= FEWEST:
         note(_one_sided(features, bad, changing))
         note(_values_of_bad_loans(features, bad))
         sample, outcomes = _sample(features, bad)
@@ -197,7 +198,7 @@ def _restating(sample: pd.DataFrame, bad: Flags, changing: Collection[str]) -> L
     certain for half of the bad loans. Luck reaches higher in a small sample, so with 30 loans of
     the rarer outcome the 0.97 becomes 0.985.
     """
-    fewer = min(bad.sum(), (~bad).sum())
+    fewer = rarer_count(bad)
     too_strong = 1 - _AUC_SHORTFALL * fewer / (fewer + _SMALL_SAMPLE)
     for name, column in sample.items():
         rates = _rates_in_other_half(column, bad)

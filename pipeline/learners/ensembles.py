@@ -158,11 +158,8 @@ def fit_ensemble(method: str, data: TrainingData, params: dict[str, Any]) -> Ens
     if not (data.matrix[1:] != data.matrix[0]).any() or np.isnan(data.matrix).all():
         method, params = "lightgbm", {"trees": 1}  # CatBoost refuses to learn just the bad rate
     elif any(data.constraints):
-        name = (
-            "monotone_constraints"
-            if method in ("lightgbm", "catboost", "xgboost")
-            else "monotonic_cst"
-        )
+        is_scikit_learn = method not in ("lightgbm", "catboost", "xgboost")
+        name = "monotonic_cst" if is_scikit_learn else "monotone_constraints"
         # LightGBM's "intermediate" method fits a little better, but breaks a constraint at times.
         params = params | {name: (tuple if method == "xgboost" else list)(data.constraints)}
         if method == "catboost":  # With constraints it would otherwise shrink the earlier trees.

@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.bin_statistics import RATE_PRIOR_ROWS
+from scoretrail.pipeline.core.statistics import rarer_count
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.learners.scorecard_bins import observed_weights, terms_of, with_gaps_shared
 from scoretrail.pipeline.scoring.additive import Additive, Term
@@ -69,7 +70,7 @@ def _selected(table: Table, variables: Sequence[Mapping[int, Term]], woe: Floats
     # A joint gap corrects other variables, so it needs no information and takes no one's place.
     joint = np.array([table.names[min(terms)] in table.joint_gaps for terms in variables])
     kept: list[int] = np.flatnonzero(forced | informative | joint).tolist()
-    most = max(FEWEST, np.bincount(table.bad).min() // DEFAULTS_EACH, forced.sum())
+    most = max(FEWEST, rarer_count(table.bad) // DEFAULTS_EACH, forced.sum())
     # The weights of evidence were fitted to these rows too, so each bin must earn its place.
     cost = np.array([_cost(table, terms, own) for terms, own in zip(variables, woe.T, strict=True)])
     while True:

@@ -12,6 +12,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.settings import Sampler
+from scoretrail.pipeline.core.statistics import rarer_count
 from scoretrail.pipeline.features.encoding import encode
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.learners.constraints import require_monotone
@@ -106,7 +107,7 @@ def balance(data: TrainingData, sampler: Sampler) -> TrainingData:
     """
     if sampler == "none":
         return data
-    rare = int(np.bincount(data.bad).min())
+    rare = rarer_count(data.bad)
     if sampler == "weights" or rare <= NEIGHBOURS:
         weights = compute_sample_weight("balanced", data.bad)
         return replace(data, weights=weights if data.weights is None else weights * data.weights)
@@ -121,7 +122,7 @@ def balance(data: TrainingData, sampler: Sampler) -> TrainingData:
     scaler = StandardScaler(with_mean=False)
     scaled = scaler.fit_transform(data.matrix.astype(float))
     scaled, bad = kind(random_state=data.seed).fit_resample(scaled, data.bad)
-    if np.bincount(bad, minlength=2).min() <= NEIGHBOURS:  # editing can wipe out a class
+    if rarer_count(bad) <= NEIGHBOURS:  # editing can wipe out a class
         return balance(data, "smote")
     return replace(data, matrix=scaler.inverse_transform(scaled).astype(np.float32), bad=bad)
 

@@ -50,9 +50,12 @@ def settings_of(estimator: Any) -> tuple[dict[str, Any], int | None]:
     seeds = [seed for key in _SEEDS if isinstance(seed := params.pop(key, None), int)]
     if name == "logistic_regression":
         penalty = params.pop("penalty", "l2")
-        params |= {"l1_ratio": 1.0} if penalty == "l1" else {}
-        params |= {"C": 1e12} if penalty is None or params.get("C") == math.inf else {}
-    params |= {"max_features": 1.0} if params.get("max_features", 0) is None else {}
+        if penalty == "l1":
+            params["l1_ratio"] = 1.0
+        if penalty is None or params.get("C") == math.inf:
+            params["C"] = 1e12
+    if params.get("max_features", 0) is None:
+        params["max_features"] = 1.0
     for key, value in params.items():
         if not isinstance(value, bool | int | float | str | None):
             raise BadInput(
