@@ -15,6 +15,7 @@ from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats.reference_scorer import MIN_PD
 from scoretrail.ledger.formats.scale import Scale
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.splits import folds
@@ -23,7 +24,6 @@ from scoretrail.pipeline.evaluation.baseline import Baseline
 from scoretrail.pipeline.evaluation.figures import PointsTable
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
 from scoretrail.pipeline.scoring.model import ScoringModel
-from scoretrail.pipeline.scoring.stack import MIN_PD
 
 FOLDS = 10
 

@@ -19,6 +19,7 @@ from typing import Any
 Json = Mapping[str, Any]
 MISSING, OTHER, FIRST_LEVEL = 0, 1, 2
 LARGEST, SMALLEST, MIN_PD = 1e30, 1e-35, 1e-6
+"""LARGEST leaves room for arithmetic in single precision, and MIN_PD keeps log-odds finite."""
 OLDEST = 125
 
 

@@ -59,6 +59,7 @@ def points_table(
             PointsBin(
                 **dict(rule),
                 **_counts(places, place, table.bad, weights, woe[place], parts[place]),
+                # A subtraction from 0.0 never gives -0.0, as a plain minus would.
                 fitted_woe=0.0 - effect / coefficient if coefficient else None,
                 points=0.0 - scale.factor * slope * effect,
             )

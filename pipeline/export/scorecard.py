@@ -51,10 +51,8 @@ class Scorecard:
                 points = _scaled(term, -model.scale.factor * weight / len(columns[name]))
                 baseline = _baseline(points, model.typical[name] if model.typical else None)
                 for column in columns[name]:
-                    output, reason = (
-                        unused(f"points_{name}", taken),
-                        model.wording.get(column, column),
-                    )
+                    output = unused(f"points_{name}", taken)
+                    reason = model.wording.get(column, column)
                     found.append(Characteristic(name, output, points, reason, baseline))
         reasons = tuple(unused(f"reason_{n + 1}", taken) for n in range(MAX_REASONS))
         base = model.scale.score(intercept)
@@ -99,6 +97,7 @@ def _charged_columns(feature: FeatureSpec) -> tuple[str, ...]:
 
 
 def _scaled(term: TermSpec, factor: float) -> TermSpec:
+    """Adding 0.0 turns -0.0 into 0.0, which an export would otherwise spell with its sign."""
     effects = tuple(factor * each + 0.0 for each in term.effects)
     return term.model_copy(update={"effects": effects, "missing": factor * term.missing + 0.0})
 
@@ -106,5 +105,4 @@ def _scaled(term: TermSpec, factor: float) -> TermSpec:
 def _baseline(points: TermSpec, typical: float | None) -> float:
     if typical is None:
         return max(points.effects)
-    term = Term(points.shape, np.array(points.knots), np.array(points.effects), points.missing)
-    return float(term.effect(np.array([typical]))[0])
+    return float(Term.of(points).effect(np.array([typical]))[0])

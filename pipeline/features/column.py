@@ -58,6 +58,9 @@ class InputColumn(ColumnSpec):
         values = readings[self.name]
         if self.origin is not None:
             return readings[self.origin] - values
+        return self.without_codes(values)
+
+    def without_codes(self, values: Floats) -> Floats:
         return np.where(np.isin(values, self.special), np.nan, values) if self.special else values
 
     def gap_codes(self, readings: Readings) -> Floats:

@@ -10,10 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from scoretrail.ledger.formats.model_file import FeatureKind, FeatureSpec
+from scoretrail.ledger.formats.reference_scorer import LARGEST
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.features.column import InputColumn, Readings
-
-LARGEST = 1e30  # leaves room for arithmetic in single precision
 
 
 @dataclass(frozen=True)
@@ -48,8 +47,8 @@ class Feature(FeatureSpec):
                 for name, gaps in zip(self.of, self.gaps, strict=True)
             ]
             return np.where(np.all(lacking, axis=0), np.nan, 0.0)
-        values = [_quantity(columns[name], readings[name]) for name in self.of]
-        against = [_quantity(columns[name], readings[name]) for name in self.against]
+        values = [columns[name].without_codes(readings[name]) for name in self.of]
+        against = [columns[name].without_codes(readings[name]) for name in self.against]
         if self.kind == "days":
             return against[0] - values[0]
         if self.kind == "ratio":
@@ -58,10 +57,6 @@ class Feature(FeatureSpec):
         if self.kind == "quotient":  # Unlike a ratio, it is monotone in both parts everywhere.
             return np.maximum(_mean(values), 0) / np.maximum(_mean(against), 1 / LARGEST)
         return values[0] if self.kind == "value" else _summarise(self.kind, values)
-
-
-def _quantity(column: InputColumn, values: Floats) -> Floats:
-    return np.where(np.isin(values, column.special), np.nan, values) if column.special else values
 
 
 def _mean(series: Sequence[Floats] | Floats) -> Floats:
@@ -82,7 +77,8 @@ def _summarise(kind: FeatureKind, series: Sequence[Floats]) -> Floats:
         return level
     if kind == "spread":
         return np.sqrt(_mean(np.square(values - level)))
-    months: Floats = values * 0 + np.arange(len(values), dtype=float)[:, None]
+    # The trend is the least-squares slope over the months that have a value.
+    months: Floats = np.where(np.isnan(values), np.nan, np.arange(len(values))[:, None])
     months -= _mean(months)
     return _mean(months * (values - level)) / _mean(np.square(months))
 

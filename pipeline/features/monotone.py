@@ -10,13 +10,14 @@ from typing import Literal
 
 import numpy as np
 
+from scoretrail.ledger.formats.reference_scorer import LARGEST
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.bin_statistics import group_log_odds
 from scoretrail.pipeline.core.settings import Direction
 from scoretrail.pipeline.features.column import InputColumn, Readings
 from scoretrail.pipeline.features.directions import Trend, trend_of
 from scoretrail.pipeline.features.encoding import level_risks
-from scoretrail.pipeline.features.feature import LARGEST, Feature, compute
+from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.features.table import Table
 
 Sign = Literal[-1, 0, 1]
@@ -71,9 +72,8 @@ def column_signs(features: Sequence[Feature]) -> dict[str, Sign]:
 
 def agreeing(feature: Feature, signs: Mapping[str, Sign]) -> Feature | None:
     """A derived feature with the direction that its columns ask for. None if they disagree."""
-    asked = {signs.get(name, 0) for name in feature.of} | {
-        -signs.get(n, 0) for n in feature.against
-    }
+    asked: set[int] = {signs.get(name, 0) for name in feature.of}
+    asked |= {-signs.get(name, 0) for name in feature.against}
     asked.discard(0)
     if not asked or feature.kind == "missing":
         return feature

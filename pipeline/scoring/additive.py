@@ -20,6 +20,10 @@ class Term:
     coefficient: float | None = None
     """What a scorecard multiplied its weights of evidence by. A model file does not keep it."""
 
+    @classmethod
+    def of(cls, spec: TermSpec) -> Self:
+        return cls(spec.shape, np.array(spec.knots), np.array(spec.effects), spec.missing)
+
     def effect(self, values: Floats) -> Floats:
         if self.shape == "levels":
             return np.take(self.effects, values.astype(int))
@@ -37,10 +41,7 @@ class Additive:
 
     @classmethod
     def of(cls, spec: AdditiveSpec) -> Self:
-        terms = (
-            Term(t.shape, np.array(t.knots), np.array(t.effects), t.missing) for t in spec.terms
-        )
-        return cls(tuple(terms), spec.intercept)
+        return cls(tuple(map(Term.of, spec.terms)), spec.intercept)
 
     def spec(self) -> AdditiveSpec:
         terms = (

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from scoretrail.ledger.formats.reference_scorer import MIN_PD
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.scoring.trees import Trees
-
-MIN_PD = 1e-6  # keeps log-odds, and so points, finite
 
 
 @dataclass(frozen=True, eq=False)
