@@ -1,5 +1,7 @@
 """Another installation's HTTP API, as another machine calls it."""
 
+import os
+import re
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -37,6 +39,7 @@ from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.bundle import Bundle
 from scoretrail.ledger.formats.checkpoint import MAX_BYTES, Checkpoint
 from scoretrail.ledger.formats.documents import read_document
+from scoretrail.ledger.formats.encoding import folded
 from scoretrail.ledger.formats.ethereum import read_header
 from scoretrail.ledger.formats.transparency import Link
 
@@ -64,7 +67,7 @@ class Remote:
     def __init__(
         self, url: str, token: str | None, transport: httpx.BaseTransport | None = None
     ) -> None:
-        if not token:
+        if not (token := token or os.environ.get("SCORETRAIL_TOKEN")):
             raise BadInput("--url needs a token: set SCORETRAIL_TOKEN, or give --token.")
         try:
             headers = {"Authorization": f"Bearer {token.strip()}", wordings.HEADER: self.wording}
@@ -73,8 +76,11 @@ class Remote:
             )
         except (httpx.InvalidURL, ValueError) as error:
             raise BadInput(f"The address or the token is malformed: {error}") from None
-        if self._client.base_url.scheme not in ("http", "https"):
+        address = self._client.base_url
+        if address.scheme not in ("http", "https"):
             raise BadInput("--url must start with http:// or https://.")
+        if not re.fullmatch(rb"[\w.:-]+", address.raw_host) or (address.port or 0) >= 2**16:
+            raise BadInput(f"The address {url[:200]!r} has no valid host or port.")
 
     def __enter__(self) -> Self:
         return self
@@ -90,7 +96,7 @@ class Remote:
         given: dict[str, Any] = dict(zip(operation.parameters, arguments, strict=False)) | named
         request, method = given.pop("request", None), operation.route.method
         path = operation.route.path.format_map(
-            {name: _in_path(name, given[name]) for name in given}
+            {name: self._in_path(name, given[name]) for name in given}
         )
         fields = request.model_dump(mode="json", exclude_unset=True) if request else {}
         query = {name: value for name, value in fields.items() if value is not None}
@@ -104,6 +110,25 @@ class Remote:
         if answer_type is Bundle:
             return cast(R, Bundle.read(content))
         return cast(R, _read(answer_type, content))
+
+    def path_of(self, portfolio: str) -> str:
+        return f"/portfolios/{self._in_path('portfolio', portfolio)}"
+
+    def _in_path(self, name: str, value: str) -> str:
+        if name != "portfolio":
+            return ids.prefix(value)
+        if "/" not in value and value.strip("."):
+            return quote(value, safe="")
+        # No path can hold such a name, so the portfolio goes by its ID.
+        from scoretrail.api.operations.portfolios import list_portfolios
+
+        for each in self.run(list_portfolios).read():
+            if folded(each.name) == folded(value):
+                return each.portfolio_id
+        raise NotFound(
+            f"There is no portfolio {value[:200]!r}. A new one cannot be opened from here under a "
+            "name that has a slash, or nothing but dots."
+        )
 
     def _items(
         self, item_type: Any, path: str, query: dict[str, Any], limit: int, offset: int
@@ -232,14 +257,6 @@ class Remote:
 
     def _message(self, status: int, detail: str) -> str:
         return f"The server answered {status}: {detail}"
-
-
-def path_of(portfolio: str) -> str:
-    return f"/portfolios/{_in_path('portfolio', portfolio)}"
-
-
-def _in_path(name: str, value: str) -> str:
-    return quote(value, safe="") if name == "portfolio" else ids.prefix(value)
 
 
 def _read(answer_type: type[M], content: bytes) -> M:

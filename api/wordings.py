@@ -14,6 +14,7 @@ from scoretrail.ledger.messages import COMMAND_LINE, Command, Option, Wording
 HEADER = "Scoretrail-Wording"
 ROUTES = {
     "checkpoint": "GET /v1/checkpoint",
+    "decisions show": "GET /v1/decisions/{id}",
     "lineage": "GET /v1/lineage/{id}",
     "portfolios revise": "PUT /v1/portfolios/{portfolio}/schema",
     "record": "GET /v1/records/{id}",

@@ -128,15 +128,21 @@ def explained(faults: Sequence[Mapping[str, Any]]) -> str:
 
 
 def _explained(fault: Mapping[str, Any]) -> str:
-    reason, context = fault["msg"], fault.get("ctx", {})
+    reason, context, path = fault["msg"], fault.get("ctx", {}), _path_to(fault)
     if fault["type"] == "value_error":
         reason = str(context["error"])
     elif fault["type"] == "string_too_short" and context["min_length"] == 1:
         reason = "It must not be empty."
-    return joined(": ", [Location(tuple(fault["loc"])), reason]) if fault["loc"] else reason
+    return joined(": ", [Location(path), reason]) if path else reason
+
+
+def _path_to(fault: Mapping[str, Any]) -> tuple[str | int, ...]:
+    """A check of several fields knows better than pydantic which of them is at fault."""
+    path, error = tuple(fault["loc"]), fault.get("ctx", {}).get("error")
+    return (*path, error.field) if isinstance(error, BadInput) and error.field else path
 
 
 def invalid_request(faults: Sequence[Mapping[str, Any]]) -> BadInput:
     """The refusal of a request in which pydantic found these faults."""
-    names = takewhile(lambda step: isinstance(step, str), faults[0]["loc"])
-    return BadInput(explained(faults), field=".".join(names) or None)
+    names = takewhile(lambda step: isinstance(step, str), _path_to(faults[0]))
+    return BadInput(explained(faults), field=".".join(map(str, names)) or None)

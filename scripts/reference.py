@@ -251,7 +251,10 @@ def is_own(member: object) -> bool:
 def python() -> Blocks:
     yield "Import `Client` from `scoretrail.api`. Its methods return the next three classes."
     yield f"Import `CreditClassifier` from `{CreditClassifier.__module__}`."
-    yield "`**options` are those of the matching [command](commands.md), as in `tape_date=...`."
+    yield (
+        "`**options` are the fields of the matching [route](commands.md#routes), as in "
+        "`tape_date=...`. Most are named like the command's options."
+    )
     for cls in (Client, Model, Page, Profile, CreditClassifier):
         yield f"## {cls.__name__}"
         if cls in (Client, CreditClassifier):

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple, get_args
 
 import typer
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from typer.core import TyperCommand
 
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.session import Session
 from scoretrail.api.fields import Field, fields_of
-from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.errors import BadInput, invalid_request
+from scoretrail.ledger.messages import Location, Wording
 
 Function = Callable[..., None]
 _MAX_LIST_BYTES = 2 << 20
@@ -43,7 +44,10 @@ def command(app: typer.Typer, name: str, *, remote: bool = False) -> Callable[[F
             for each in given.items():
                 _require_text(*each)
             with _session(context, given) as session:
-                function(session, **{each.name: _value_of(each, given) for each in own})
+                try:
+                    function(session, **{each.name: _value_of(each, given) for each in own})
+                except ValidationError as error:
+                    raise _in_options(invalid_request(error.errors()), context) from None
 
         parameters = [option for each in own for option in _options_of(each)]
         if remote:
@@ -74,6 +78,8 @@ class _Command(TyperCommand):
 def _session(context: typer.Context, given: Mapping[str, Any]) -> Session:
     """--home and --json may also stand before the command."""
     root = context.find_root()
+    if given.get("token") is not None and given["url"] is None:
+        raise BadInput("--token is for a server, so give --url too.", field="url")
     return Session(
         given["home"] or root.params["home"],
         given["as_json"] or root.params["as_json"],
@@ -81,6 +87,20 @@ def _session(context: typer.Context, given: Mapping[str, Any]) -> Session:
         given.get("url"),
         given.get("token"),
     )
+
+
+def _in_options(refusal: BadInput, context: typer.Context) -> BadInput:
+    """A field that is one of this command's options goes by that name. Others came from a file."""
+    options = {each.name: each.opts[0] for each in context.command.params}
+
+    class InOptions(Wording):
+        def location(self, location: Location) -> str:
+            names = [step for step in location.path if isinstance(step, str)]
+            return (
+                options[names[-1]] if names and names[-1] in options else super().location(location)
+            )
+
+    return BadInput(InOptions().text(refusal), field=refusal.field, advised=refusal.advised)
 
 
 def _request_type(parameter: Parameter) -> type[BaseModel] | None:

@@ -40,7 +40,7 @@ def _explain(error: Exception) -> tuple[int, dict[str, object]]:
             fields = {"field": error.field, "advised": error.advised}
             return 2, {"error": str(error), "problems": error.problems, **fields}
         case Misuse():
-            return 2, {"error": f"{error}\nAdd --help to see how it is used."}
+            return 2, {"error": f"{error}\nAdd --help to see how it is used.", "field": None}
         case Unavailable() | OSError():
             return 3, {"error": str(error)}
     # Python would exit with 1, which here means that tampering was found.

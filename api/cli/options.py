@@ -30,7 +30,4 @@ HomeOption = Annotated[
 ]
 JsonOption = Annotated[bool, flag("--json", "Print one JSON object.")]
 Url = Annotated[str | None, option("URL", "Work with this server, and with no home.", "--url")]
-Token = Annotated[
-    str | None,
-    typer.Option("--token", envvar="SCORETRAIL_TOKEN", metavar="TOKEN", help="For --url."),
-]
+Token = Annotated[str | None, option("TOKEN", "For --url. [env: SCORETRAIL_TOKEN]", "--token")]

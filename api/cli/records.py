@@ -35,6 +35,7 @@ def record(
 def export(
     session: Session, portfolio: o.Portfolio, out: o.Out, request: records.ExportRequest
 ) -> None:
+    """A small hidden file beside it notes that it is an export, which the next one may replace."""
     with session.create(out) as file:
         made = session.run(records.export_records, portfolio, request).save(file)
     said = f"Wrote {made.rows:,} records to {out} as export {made.export_id}."

@@ -1,13 +1,14 @@
 """The Python client: from a data frame to a verified model, and on to decisions."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
-from scoretrail.api.client.arguments import taken_from, with_fields
+from scoretrail.api.client.arguments import checked, taken_from, with_fields
 from scoretrail.api.client.connections import Connection, HomeConnection
 from scoretrail.api.client.frames import Loans, aligned, read_csv, table_of, upload
 from scoretrail.api.client.model import Model
@@ -15,8 +16,8 @@ from scoretrail.api.client.pages import Profile
 from scoretrail.api.http.imports import Registered
 from scoretrail.api.operations import exploring, models
 from scoretrail.api.operations.portfolios import InPortfolio
-from scoretrail.api.remote import path_of
 from scoretrail.api.wordings import PYTHON, errors_in
+from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.checkpoint import read_kept
 from scoretrail.ledger.verify.audit import AuditOptions
 from scoretrail.ledger.verify.verdict import Audit
@@ -42,7 +43,7 @@ class Client:
     ) -> None:
         self._connection: Connection
         if isinstance(place, str) and "://" in place:
-            self._connection = Connection(place, token or os.environ.get("SCORETRAIL_TOKEN"))
+            self._connection = Connection(place, token)
         else:
             self._connection = HomeConnection(None if place is None else Path(place))
 
@@ -59,7 +60,9 @@ class Client:
     def register(self, portfolio: str, loans: Loans, **options: Any) -> Registered:
         """Commit loans to the chain, with the options of `scoretrail import`."""
         with upload(loans, options) as request:
-            answer = self._connection.send("POST", f"{path_of(portfolio)}/imports", **request)
+            answer = self._connection.send(
+                "POST", f"{self._connection.path_of(portfolio)}/imports", **request
+            )
         return Registered.model_validate_json(answer, extra="ignore")
 
     @with_fields
@@ -74,6 +77,8 @@ class Client:
 
         `learner` may be an unfitted estimator, of which only the parameters are taken.
         """
+        if not isinstance(settings, Mapping):
+            raise BadInput("Give the settings as a dictionary.", field="settings")
         learner = options.get("learner")
         if learner is not None and not isinstance(learner, str):
             from scoretrail.pipeline.learners.unfitted import settings_of
@@ -84,11 +89,13 @@ class Client:
 
     def model(self, id: str) -> Model:
         """By its ID, or a unique prefix of that."""
-        return Model(self._connection, id)
+        return Model(self._connection, str(id))
 
     def models(self, portfolio: str | None = None) -> pd.DataFrame:
         """A row for each model, with its test's figures."""
-        found = self._connection.run(models.list_models, InPortfolio(portfolio=portfolio)).read()
+        found = self._connection.run(
+            models.list_models, checked(InPortfolio, {"portfolio": portfolio})
+        ).read()
         shown = {"model_id", "portfolio", "recipe", "effort", "seed", "by", "parent_model_id"}
         return table_of(each.model_dump(include=shown) | each.metrics for each in found)
 
@@ -101,9 +108,9 @@ class Client:
         and the same call then goes on from there.
         """
         query = taken_from(options, DecisionOptions).model_dump(exclude_unset=True)
-        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
+        headers = {"Idempotency-Key": _header_text(idempotency_key)} if idempotency_key else {}
         with upload(applicants, options) as request:
-            path = f"{path_of(portfolio)}/decisions/file"
+            path = f"{self._connection.path_of(portfolio)}/decisions/file"
             answer = self._connection.send("POST", path, params=query, headers=headers, **request)
         self._connection.anchor()
         return aligned(read_csv(answer, ("pd", "score")), applicants)
@@ -123,8 +130,16 @@ class Client:
         With an auditor's token, a server is audited on this machine. Otherwise it audits itself,
         and the result's limits say so.
         """
-        kept = [read_kept(Path(path).read_bytes()) for path in checkpoints]
+        paths = [checkpoints] if isinstance(checkpoints, str | os.PathLike) else checkpoints
+        kept = [read_kept(Path(path).read_bytes()) for path in paths]
         typed = subject.id if isinstance(subject, Model) else subject
         keys = TrustedKeys.parse(log, witnesses)
         audit = self._connection.audit(AuditOptions(typed, kept, deep, keys=keys))
         return Audit.model_validate(audit.model_dump(context=PYTHON))
+
+
+def _header_text(key: object) -> str:
+    if not re.fullmatch("[!-~]([ -~]*[!-~])?", text := str(key)):
+        refusal = "An idempotency key must be printable ASCII, with no space at either end."
+        raise BadInput(refusal, field="idempotency_key")
+    return text

@@ -3,6 +3,7 @@
 import io
 import os
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -147,17 +148,23 @@ class Model:
 
     @errors_in(PYTHON)
     def approve(
-        self, key_file: str | os.PathLike[str], *, keep_from: str | None = None, **options: Any
+        self,
+        key_file: str | os.PathLike[str],
+        *,
+        report: str | os.PathLike[str] | None = None,
+        keep_from: str | None = None,
+        **options: Any,
     ) -> ReviewView:
         """Sign it with a validator's key, and make it live.
 
-        It takes the options of `scoretrail approve`, and the keys of a policy file. A first
-        approval needs a `cutoff`.
+        It takes `expires`, `note`, `despite_failures` and the keys of a policy file. A first
+        approval needs a `cutoff`. With `report`, it signs only if that file is the model's report.
         """
         with Path(key_file).open("rb") as file:
             key = private_key_in(file.read(200), str(key_file))
+        read = sha256(Path(report).read_bytes()).hexdigest() if report else None
         terms = taken_from(options, Terms)
         proposal = checked(Proposal, {"rules": options, **dict(terms)})
         draft = self._connection.run(approving.draft_review, self.id, proposal)
         trusted = checked_address(keep_from) if keep_from else self._connection.colleague(draft)
-        return self._connection.sign(self.id, proposal, draft, key, trusted=trusted)
+        return self._connection.sign(self.id, proposal, draft, key, read, trusted)

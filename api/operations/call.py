@@ -34,7 +34,7 @@ class Call:
     def require(self, permission: Permission) -> None:
         if not self.user.may(permission):
             roles = ", ".join((*PERMISSIONS[permission], "admin"))
-            raise Forbidden(f"A {self.user.role} may not do this. It takes one of: {roles}.")
+            raise Forbidden(f"The role {self.user.role} may not do this. It takes one of: {roles}.")
 
     def require_portfolio(self, name: str | None) -> None:
         """None stands for every portfolio. One that does not exist is refused like another's."""

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from scoretrail.api.operations.call import Call
 from scoretrail.api.operations.operation import operation
+from scoretrail.ledger.activity.log import Event
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.records.period import Vintages
 from scoretrail.ledger.shown import Shown
@@ -30,7 +31,10 @@ def monitoring(call: Call, portfolio: str, request: MonitoringRequest) -> Monito
 
     if request.model:
         call.require_subject(request.model)
-    fewest = 0 if call.user.may("read-decisions") else monitor.FEWEST
+    fewest = monitor.FEWEST
+    if call.user.may("read-decisions"):  # The figures of an exact period can show one decision.
+        fewest = 0
+        call.note(Event("read-decision", detail="monitoring", portfolio=portfolio))
     model, since, until = request.model, request.since, request.until
     return monitor.monitor(
         call.home, portfolio, model, since, until, last=request.last, fewest=fewest

@@ -173,6 +173,8 @@ def override(home: Home, typed: str, request: Override, by: str) -> DecisionView
         last = family_of(db, row)[-1]
         current, time = checked.open(last)[0], now()
         if request.was not in (None, current.decision):
+            if not current.overrides:
+                raise Conflict(f"The outcome is {current.decision!r}, and not {request.was!r}.")
             raise Conflict(
                 f"{current.by} has changed the outcome to {current.decision!r} meanwhile."
             )

@@ -40,9 +40,13 @@ class Proposal(Terms):
         if not isinstance(rules, dict):
             return rules
         if isinstance(grades := rules.get("grades"), dict):
-            rules = rules | {"grades": {name: typed_share(start) for name, start in grades.items()}}
+            rules = rules | {
+                "grades": {name: typed_share(start, "grades") for name, start in grades.items()}
+            }
         return rules | {
-            name: typed_share(rules[name]) for name in ("cutoff", "refer_from") if name in rules
+            name: typed_share(rules[name], name)
+            for name in ("cutoff", "refer_from")
+            if name in rules
         }
 
     def rules_after(self, last: Policy | None) -> Rules:
@@ -64,16 +68,17 @@ class Proposal(Terms):
         return Rules.model_validate(rules)
 
     def expiry(self) -> datetime.datetime:
-        asked = parse_moment(self.expires) if self.expires else now() + DEFAULT_TERM
+        asked = parse_moment(self.expires, "expires") if self.expires else now() + DEFAULT_TERM
         return min(asked, EPOCH + datetime.timedelta(seconds=LAST_SECOND))
 
 
-def typed_share(given: object) -> object:
+def typed_share(given: object, field: str | None = None) -> object:
     text = str(given).strip().lower()
     if percent := re.fullmatch(r"([0-9]{1,3}(\.[0-9]{1,18})?) ?%", text):
         return Decimal(percent[1]) / 100
     if re.fullmatch(r"[0-9]{1,3}(\.[0-9]{1,18})?", text) and 1 < Decimal(text) <= 100:
-        raise BadInput(f"Write {text}% with its sign, or as the fraction {Decimal(text) / 100}.")
+        advice = f"Write {text}% with its sign, or as the fraction {Decimal(text) / 100}."
+        raise BadInput(advice, field=field)
     return None if text == "none" else given
 
 

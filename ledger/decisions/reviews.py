@@ -150,7 +150,7 @@ def roll_back(home: Home, name: str, typed: str | None, reason: str, by: str) ->
 
 def live(home: Home, name: str, moment: str | None = None) -> Live:
     """Which model is live, or was at a moment, from the chain's own events and times."""
-    at = parse_moment_or_block(moment) if moment else None
+    at = parse_moment_or_block(moment, "at") if moment else None
     portfolio = portfolios.named(home, name)
     changes = confirmations.confirm(home, portfolio.id)
     if at is None:

@@ -161,7 +161,7 @@ def _whole_uid(db: Connection, portfolio: Portfolio, typed: str) -> str:
 
 
 def _whole_decision(db: Connection, portfolio: Portfolio, typed: str) -> StoredDecision:
-    advice = "`decisions show` shows a decision's."
+    advice = Message("{show} shows a decision's.", show=Command("decisions show"))
     row = subjects.get_decision(db, subjects.whole(typed, "ID", advice))
     _require_within(portfolio, row.portfolio_id, row.id)
     return row

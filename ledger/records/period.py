@@ -5,9 +5,10 @@ from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.manifests import Rule
 from scoretrail.ledger.formats.maturity import MAX_WINDOW
-from scoretrail.ledger.formats.moments import parse_moment_or_block
+from scoretrail.ledger.formats.moments import Day, parse_moment_or_block
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.records.population import conditions_of
@@ -17,9 +18,9 @@ from scoretrail.ledger.shown import Shown
 class Period(Frozen):
     as_of: Annotated[str | None, Shown("As they stood on", "TIME|block:N")] = None
     """Take the records as they stood at a time (UTC), at a day's end, or at block:N."""
-    since: Annotated[datetime.date | None, Shown("Originated from")] = None
+    since: Annotated[Day | None, Shown("Originated from")] = None
     """The first origination date to take."""
-    until: Annotated[datetime.date | None, Shown("Originated until")] = None
+    until: Annotated[Day | None, Shown("Originated until")] = None
     """The last origination date to take."""
     where: Annotated[tuple[str, ...], Shown("Conditions", "CONDITION")] = Field((), max_length=1000)
     """Only such loans, as in term=36 or income>=20000. Values of one column are alternatives."""
@@ -41,7 +42,7 @@ class Period(Frozen):
         return Rule(needs_outcome=needs_outcome, since=self.since, until=self.until, where=where)
 
     def cutoff(self) -> datetime.datetime | int | None:
-        return None if self.as_of is None else parse_moment_or_block(self.as_of)
+        return None if self.as_of is None else parse_moment_or_block(self.as_of, "as_of")
 
 
 class Vintages(Period):
@@ -61,6 +62,14 @@ class Horizon(Vintages):
 
     @model_validator(mode="after")
     def _one_horizon(self) -> Self:
-        if (self.window and self.all_vintages) or (self.outcome_date and not self.window):
-            raise ValueError("the outcome's date goes with a window, and all vintages with none")
+        if self.window and self.all_vintages:
+            raise BadInput.of(
+                "It never goes with a window, so leave one of them out.",
+                field="all_vintages",
+            )
+        if self.outcome_date and not self.window:
+            raise BadInput.of(
+                "It goes with a window, so give {option.window:MONTHS} too.",
+                field="outcome_date",
+            )
         return self

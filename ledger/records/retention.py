@@ -33,7 +33,7 @@ Fate = Literal["due", "running", "young"]
 
 
 def limit_of(typed: str) -> datetime.datetime:
-    limit = parse_moment(typed, start_of_day=True)
+    limit = parse_moment(typed, "before", start_of_day=True)
     if limit > now() + datetime.timedelta(days=1):
         raise BadInput(
             f"{typed} is in the future, so everything would be erased. If you mean that, give "

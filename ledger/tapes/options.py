@@ -1,8 +1,8 @@
 """What a user can say about a tape: how to read it, and what its columns are for."""
 
-import datetime
 from typing import Annotated, Literal, NamedTuple, Self
 
+from scoretrail.ledger.formats.moments import Day
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.shown import Shown
@@ -63,7 +63,7 @@ class ColumnRoles(Frozen):
 class Roles(ColumnRoles):
     """With the other facts that a user can state about a tape."""
 
-    tape_date: datetime.date | None = None
+    tape_date: Day | None = None
     """The day up to which the outcomes are known."""
     undated_as_bad: Annotated[bool, Shown("Undated defaults are bad")] = False
     """Within a window, count every default that has no date as bad."""

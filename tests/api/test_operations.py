@@ -8,6 +8,7 @@ import pytest
 import typer
 from pydantic import BaseModel
 
+from scoretrail.api import Client
 from scoretrail.api.cli import commands
 from scoretrail.api.cli.main import app, run
 from scoretrail.api.client.arguments import with_fields
@@ -17,7 +18,7 @@ from scoretrail.api.operations.operation import MAX_PAGE
 from scoretrail.ledger.admin import users
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.decisions.listing import DecisionFilter, listing
-from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.errors import BadInput, NotFound
 from scoretrail.ledger.records.period import Horizon
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.training.recalibration import recalibrate
@@ -144,3 +145,40 @@ def test_a_new_field_is_an_option_and_an_argument_with_no_other_change():
         method("loans", depht=5)
     with pytest.raises(TypeError, match="twice"):
         method("loans", 5, depth=6)
+
+
+def test_a_token_without_a_server_changes_nothing_in_the_home(live, cli, monkeypatch):
+    erasing = ("erase", "loans", "--key", "L000001")
+    assert cli(live.home, *erasing, "--token", "someones", code=2)["field"] == "url"
+    monkeypatch.setenv("SCORETRAIL_TOKEN", "someones")
+    assert cli(live.home, *erasing)["erased"] == 1
+
+
+def test_exact_monitoring_is_logged_as_a_read_of_decisions(live, cli):
+    assert cli(live.home, "monitor", "loans", "--last", 1)["decisions"] == 1
+    [item] = cli(live.home, "activity", "--action", "read")["items"]
+    assert (item["action"], item["portfolio"]) == ("read-decision", "loans")
+
+
+def test_a_portfolio_whose_name_fits_no_path_is_reached_by_that_name(home):
+    book.register(home, book.loans(3), "auto/2024")
+    with Client(home.path) as client:
+        assert client.register("Auto/2024", book.loans(2, start=50)).registered == 2
+        with pytest.raises(NotFound, match="slash"):
+            client.register("auto/2025", book.loans(2))
+
+
+@pytest.mark.parametrize(
+    ("line", "field", "said"),
+    [
+        ("portfolios revise loans --tape-date 0", "tape_date", "--tape-date: Write the day as"),
+        ("profile loans --since 20240630", "since", "--since: Write the day as"),
+        ("profile loans --window 12 --all-vintages", "all_vintages", "--all-vintages: It never"),
+        ("decisions list loans --until junk", "until", "Write the moment"),
+        ("approve abcd --key-file k --cutoff 35", "rules.cutoff", "--cutoff: Write 35%"),
+        ("live loans --url http://127.0.0.1:99999 --token t", None, "no valid host or port"),
+    ],
+)
+def test_a_refusal_names_its_option(live, cli, line, field, said):
+    refusal = cli(live.home, *line.split(), code=2)
+    assert (refusal["field"], said in refusal["error"]) == (field, True), refusal

@@ -98,7 +98,7 @@ def test_a_role_opens_only_its_pages_each_under_a_strict_policy(live, visit, rol
             assert answer.status_code in ((200,) if opens else (200, 303, 404, 409, 422)), path
         else:
             assert answer.status_code == 403, path
-            assert f"A {role} may not do this" in answer.text
+            assert f"The role {role} may not do this" in answer.text
         policy = answer.headers["content-security-policy"]
         assert policy.startswith("default-src 'none'")
         assert "unsafe" not in policy or policy.endswith("sandbox")

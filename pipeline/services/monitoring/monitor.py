@@ -41,6 +41,10 @@ from scoretrail.pipeline.services.monitoring.figures import (
 from scoretrail.pipeline.services.monitoring.outcomes import LoanOutcomes, outcomes_of
 from scoretrail.pipeline.services.prediction import Predictor
 
+_WIDENED = (
+    "Your role may not read single decisions, so these figures start at a fixed place and may "
+    "cover more than the newest ones that you asked for."
+)
 FEWEST = 20
 """Decisions that count together or not at all, for a reader who may not see single ones."""
 LATEST_DAYS, LATEST_COUNT = 30, 240
@@ -104,7 +108,7 @@ def monitor(
     latest, score, features = _stability(predictor, made, period.newest)
     policy = its[-1].manifest.policy if its else None
     outcomes = outcomes_of(home, predictor, policy, made, protected)
-    result = outcomes.performance
+    result, is_widened = outcomes.performance, bool(fewest and last and len(made) > last)
     return Monitoring(
         portfolio=portfolio.name,
         model_id=predictor.id,
@@ -129,7 +133,7 @@ def monitor(
             *assessment.alerts([score, *features] if score else [], result),
             *filter(None, [outcomes.overstatement]),
         ),
-        cautions=tuple(_cautions(latest, outcomes)),
+        cautions=(*_cautions(latest, outcomes), *([_WIDENED] if is_widened else [])),
     )
 
 
