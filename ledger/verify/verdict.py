@@ -58,6 +58,8 @@ class Resumption(Frozen):
             saving = Command("audit", options=(Option("out"),))
             refusal = Message("This is not a whole result of {saving}.", saving=saving)
             raise BadInput(refusal, field="resume") from None
+        if earlier.resume is None and (earlier.subject, earlier.verdict) == ("ledger", "verified"):
+            raise BadInput("This result is too old to resume from. Audit the whole ledger once.")
         if earlier.resume is None or earlier.verdict != "verified":
             raise BadInput(
                 f"An audit resumes from one that verified the whole ledger, but this "

@@ -2,11 +2,14 @@
 
 SQL and PMML see one cell at a time, so they read it as an import does only if the cell itself
 settles its spelling. Any other is unreadable, so that it can never pass for a blank or a rare
-value. The Python export reads delimited text just as an import does.
+value. The Python export reads delimited text with the code of an import, but detects only Unicode
+and Windows-1252. It asks for the encoding if a category is in doubt.
 
 SQL and PMML read `1200.5`, `1,200.50`, `$1,200` and `13.5%`, but not `1,200` or `7,5`, whose comma
 may be a decimal mark, nor `(9)`. They read `2011-12-01`, `Dec-2011` and `20111201`, but not
 `01/12/2011`. A PMML engine takes a field that is not sent for a blank, so send every column.
+PMML takes a column named `pd` as `input_pd`. An export's `score` is on the policy's scale if the
+model is live, and otherwise on the default one.
 """
 
 import string
