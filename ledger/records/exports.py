@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TextIO
 
-import orjson
-
 from scoretrail.ledger.formats.manifests import Export
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import snapshots
@@ -28,7 +26,7 @@ class Exported:
 
     def _rows(self, names: Sequence[str], *, with_uids: bool) -> Iterator[list[object]]:
         for record in self.snapshot.records:
-            cells = map(orjson.loads(record.content or b"{}").get, names)
+            cells = map(record.values().get, names)
             yield [record.uid.hex(), record.number, *cells] if with_uids else list(cells)
 
 

@@ -3,7 +3,6 @@
 import datetime
 from collections.abc import Callable, Sequence
 
-import orjson
 from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import BadInput, Conflict
@@ -68,8 +67,7 @@ def verified(
         )
     require_common(given, taken.context.named)
     if needs_outcome and taken.context.undone:
-        loans = (orjson.loads(record.content or b"{}") for record in taken.records)
-        defaults = sum(bool(taken.schema.is_bad(loan)) for loan in loans)
+        defaults = sum(bool(taken.schema.is_bad(record.values())) for record in taken.records)
         if doubt := about_undone_defaults(taken.schema, taken.context.undone, defaults):
             raise BadInput(doubt)
     return taken

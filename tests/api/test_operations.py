@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from scoretrail.api import Client
 from scoretrail.api.cli import commands
-from scoretrail.api.cli.main import app, run
+from scoretrail.api.cli.main import run
 from scoretrail.api.client.arguments import with_fields
 from scoretrail.api.client.connections import HomeConnection
 from scoretrail.api.operations.decisions import list_decisions
@@ -24,6 +24,7 @@ from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.training.recalibration import recalibrate
 from scoretrail.pipeline.services.training.requests import RecalibrationRequest
 from support import book, service
+from support.commands import every_command
 from support.server import serving
 
 WITHOUT_URL = {
@@ -36,16 +37,8 @@ WITHOUT_URL = {
 """Each writes to a home or runs one, but for `verify`, which needs neither a home nor a server."""
 
 
-def leaves(group, before=()):
-    for name, each in group.commands.items():
-        if hasattr(each, "commands"):
-            yield from leaves(each, (*before, name))
-        else:
-            yield " ".join((*before, name)), each
-
-
 def test_every_reading_command_takes_a_url_and_every_option_has_help():
-    found = dict(leaves(typer.main.get_command(app)))
+    found = every_command()
     local = {name for name in found if all(o.opts != ["--url"] for o in found[name].params)}
     assert local == WITHOUT_URL
     options = [(name, each) for name in found for each in found[name].params]

@@ -7,22 +7,13 @@ from types import SimpleNamespace
 
 import psycopg
 import pytest
-import typer
 
-from scoretrail.api.cli.main import app
 from scoretrail.ledger import files
 from scoretrail.ledger.admin import backups, health
 from scoretrail.ledger.errors import BadInput, Unavailable
 from scoretrail.ledger.home import Home
 from support import book
-
-
-def commands(group, before=()):
-    for name, each in group.commands.items():
-        if hasattr(each, "commands"):
-            yield from commands(each, (*before, name))
-        else:
-            yield " ".join((*before, name)), each
+from support.commands import every_command
 
 
 def test_each_output_replaces_its_own_kind_and_no_other_file(live, cli, tmp_path):
@@ -69,7 +60,7 @@ def test_each_output_replaces_its_own_kind_and_no_other_file(live, cli, tmp_path
     assert {name: [*replacers(name)] or [None] for name in kinds} == {
         name: [kind] for name, kind in kinds.items()
     }
-    assert files.OUTPUTS.keys() <= dict(commands(typer.main.get_command(app))).keys()
+    assert files.OUTPUTS.keys() <= every_command().keys()
     cli(home, "report", model, "--out", "r.html")
     key, count = (tmp_path / "key").read_bytes(), book.sql(home, "SELECT count(*) FROM decisions")
     for words in (["report", model], ["decide", "loans", tape]):

@@ -3,8 +3,6 @@
 import datetime
 from collections.abc import Iterator
 
-import orjson
-
 from scoretrail.ledger.formats.legacy import derivations
 from scoretrail.ledger.formats.manifests import Snapshot
 from scoretrail.ledger.formats.maturity import Maturity
@@ -20,7 +18,7 @@ _VINTAGE = datetime.timedelta(days=31)
 def check_maturity(sources: Sources, entry: Entry[Snapshot], maturity: Maturity) -> None:
     snapshot, is_former = sources.snapshot(entry.id), sources.may_be_former(entry)
     records = (*snapshot.records, *snapshot.context.immature)
-    ages = LoanAges(snapshot.schema, (orjson.loads(each.content or b"{}") for each in records))
+    ages = LoanAges(snapshot.schema, (each.values() for each in records))
     erased = snapshot.context.erased_since
     if not is_former and not _names_its_facts(sources, entry, maturity, ages):
         sources.contradict(entry, "Its rule takes another origination or lag than its schema has.")
