@@ -14,9 +14,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.messages import Message, Option
 from scoretrail.ledger.shown import Shown
+from scoretrail.ledger.tapes.headers import read_pairs
 
 Kind = Literal["switch", "number", "date", "text", "choice", "list", "pairs"]
 _SINGLE: Mapping[Any, Kind] = {bool: "switch", int: "number", datetime.date: "date"}
@@ -45,20 +44,7 @@ class Field:
 
     def read(self, entered: Sequence[str]) -> Sequence[str] | dict[str, str]:
         """The value of a field that takes several. A dictionary is entered as NAME=VALUE."""
-        if self.kind != "pairs":
-            return entered
-        option, found = Option(self.name), dict[str, str]()
-        for pair in entered:
-            name, _, value = pair.rpartition("=")
-            if not name or not value:
-                refusal = Message(
-                    "Write {it} as {form}, not {pair!r}.", it=option, form=self.form, pair=pair
-                )
-                raise BadInput(refusal, field=self.name)
-            if found.setdefault(name, value) != value:
-                refusal = Message("{it} gives {name!r} two values.", it=option, name=name)
-                raise BadInput(refusal, field=self.name)
-        return found
+        return read_pairs(self.name, self.form, entered) if self.kind == "pairs" else entered
 
 
 @cache

@@ -17,14 +17,13 @@ from scoretrail.api.console.routing import (
     router,
     text_of,
 )
-from scoretrail.api.operations.auditing import AuditChecks, BundleRequest, bundle
+from scoretrail.api.operations.auditing import AuditChecks, BundleRequest, audited, bundle
 from scoretrail.api.operations.call import Call
 from scoretrail.api.web.routing import CurrentCall
 from scoretrail.ledger.audit import checkpoints, past_audits
 from scoretrail.ledger.audit.witnesses import overview
 from scoretrail.ledger.errors import Unavailable
 from scoretrail.ledger.formats.checkpoint import MAX_BYTES, read_kept
-from scoretrail.pipeline.services import auditing
 
 routes = router()
 
@@ -57,11 +56,7 @@ def audit(request: Request, call: CurrentCall, fields: Fields) -> Response:
             f for f in fields.getlist("checkpoint") if isinstance(f, UploadFile) and f.filename
         )
         kept = [read_kept(each.file.read(MAX_BYTES + 1)) for each in files]
-        wanted = parsed(AuditChecks, fields)
-        options = wanted.options(subject, kept)
-        if wanted.witnesses:
-            checkpoints.ask_witnesses(call.home)
-        made = auditing.audit(call.home, call.user.name, options)
+        made = audited(call, parsed(AuditChecks, fields).options(subject, kept))
         with suppress(Unavailable):  # A verdict about an outage may be in no note.
             if made.time in (each.time for each in visible_audits(call)[0]):
                 return redirect(f"/audit?{urlencode({'of': made.subject})}")

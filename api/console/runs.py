@@ -16,10 +16,9 @@ from scoretrail.api.console.routing import (
     router,
     text_of,
 )
+from scoretrail.api.operations.call import Call
 from scoretrail.api.web.routing import Caller, CurrentCall, CurrentHome, Window, paged
-from scoretrail.ledger.admin.users import User
 from scoretrail.ledger.errors import Conflict, NotFound
-from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.pipeline.automl.plan import RECIPES
 from scoretrail.pipeline.services import catalogue
@@ -39,8 +38,6 @@ _OWN_FIELDS = ("recipe", "effort", "seed")
 @routes.get("/runs", **needs("browse", narrows=True))
 def list_runs(
     request: Request,
-    home: CurrentHome,
-    user: Caller,
     call: CurrentCall,
     window: Paging,
     like: str | None = None,
@@ -49,13 +46,13 @@ def list_runs(
     """`like` names a model, and `again` a job, whose choices fill the form."""
     given = dict(request.query_params)
     with Attempt() as attempt:
-        if (source := like or again) and user.may("train"):
+        if (source := like or again) and call.user.may("train"):
             call.require_subject(source)
             if like:
-                given |= _filled(request_of(home, like, with_bins="bins" in given))
-            elif asked := jobs.show(home, source).request:
+                given |= _filled(request_of(call.home, like, with_bins="bins" in given))
+            elif asked := jobs.show(call.home, source).request:
                 given |= _filled(asked)
-    return _runs(request, home, user, window, attempt, given)
+    return _runs(request, call, window, attempt, given)
 
 
 def _filled(asked: job.TrainingRequest) -> dict[str, str]:
@@ -67,9 +64,7 @@ def _filled(asked: job.TrainingRequest) -> dict[str, str]:
 
 
 @routes.post("/runs", **needs("train", narrows=True))
-def start_run(
-    request: Request, home: CurrentHome, user: Caller, call: CurrentCall, fields: Fields
-) -> Response:
+def start_run(request: Request, call: CurrentCall, fields: Fields) -> Response:
     call.require_portfolio(name := text_of(fields, "portfolio"))
     with Attempt() as attempt:
         own = parsed(job.TrainingRequest, fields, settings={}).model_dump(
@@ -79,20 +74,21 @@ def start_run(
         asked = request_from(
             own, columns, from_toml(text_of(fields, "settings"), "What is in the settings")
         )
-        return redirect(f"/runs/{jobs.submit(home, name, asked, user.name).job_id}")
-    return _runs(request, home, user, FIRST_PAGE, attempt, fields)
+        return redirect(f"/runs/{jobs.submit(call.home, name, asked, call.user.name).job_id}")
+    return _runs(request, call, FIRST_PAGE, attempt, fields)
 
 
 def _runs(
-    request: Request, home: Home, user: User, window: Window, attempt: Attempt, given: object
+    request: Request, call: Call, window: Window, attempt: Attempt, given: object
 ) -> Response:
+    home, among = call.home, call.user.portfolio_ids
     return page(
         request,
         "runs",
         attempt,
-        jobs=paged(window, partial(jobs.listing, home, None, among=user.portfolio_ids)),
+        jobs=paged(window, partial(jobs.listing, home, None, among=among)),
         window=window,
-        portfolios=portfolios.listing(home, among=user.portfolio_ids),
+        portfolios=portfolios.listing(home, among=among),
         recipes=RECIPES,
         given=given,
     )

@@ -1,7 +1,7 @@
 """Lineage, a server's audit of itself, and the bundles that an auditor takes away."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
@@ -18,6 +18,9 @@ from scoretrail.ledger.shown import Shown
 from scoretrail.ledger.verify.audit import AuditOptions
 from scoretrail.ledger.verify.verdict import Audit
 from scoretrail.ledger.verify.witnesses import TrustedKeys
+
+if TYPE_CHECKING:
+    from scoretrail.ledger.audit.past_audits import PastAudit
 
 
 class AuditChecks(Frozen):
@@ -78,14 +81,18 @@ def audit_subject(call: Call, id: str) -> Audit:
 @operation("POST", "/audit", "examine", narrows=True)
 def audit_against(call: Call, request: AuditRequest) -> Audit:
     """An audit against checkpoints, or a deep one."""
+    call.require_subject(request.subject)
+    return audited(call, request.options(request.subject, request.checkpoints)).audit
+
+
+def audited(call: Call, options: AuditOptions) -> "PastAudit":
+    """The server's own audit. Witnesses that must have cosigned are asked to first."""
     from scoretrail.ledger.audit.checkpoints import ask_witnesses
     from scoretrail.pipeline.services import auditing
 
-    call.require_subject(request.subject)
-    options = request.options(request.subject, request.checkpoints)
-    if request.witnesses:
+    if options.keys and options.keys.witnesses:
         ask_witnesses(call.home)
-    return auditing.audit(call.home, call.user.name, options).audit
+    return auditing.audit(call.home, call.user.name, options)
 
 
 @operation("GET", "/bundles/{id}", "evidence", "writes")

@@ -34,7 +34,7 @@ class ModelExportRequest(Frozen):
     """PMML and Python can hold any model, and SQL a scorecard."""
 
 
-class ModelExport(Frozen):
+class ExportFacts(Frozen):
     export_id: str
     model_id: str
     format: ExportFormat
@@ -73,15 +73,15 @@ def report_files(call: Call, id: str) -> ReportFiles:
 
 
 @operation("POST", "/models/{id}/exports", "export")
-def export(call: Call, id: str, request: ModelExportRequest) -> Download[ModelExport]:
+def export(call: Call, id: str, request: ModelExportRequest) -> Download[ExportFacts]:
     """The model as PMML, SQL or Python. The chain holds the export before the file leaves."""
     from scoretrail.pipeline.services.exports import export_model
 
     made = export_model(call.home, id, request.format, call.user.name)
 
-    def save(file: BinaryIO) -> ModelExport:
+    def save(file: BinaryIO) -> ExportFacts:
         file.write(made.content)
-        return ModelExport(
+        return ExportFacts(
             export_id=made.id, model_id=made.model_id, format=made.format, sha256=made.sha256
         )
 

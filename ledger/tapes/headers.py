@@ -7,7 +7,7 @@ from functools import lru_cache
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.values import fold_name
-from scoretrail.ledger.messages import Message, Option
+from scoretrail.ledger.messages import Option
 
 REJECTED_BECAUSE = "rejected_because"
 """The header that a file of rejected rows gains. Once mended, the file imports with it."""
@@ -63,15 +63,15 @@ def no_such_column(field: str, name: str, known: Sequence[str]) -> BadInput:
     )
 
 
-def renames(pairs: Iterable[str]) -> dict[str, str]:
-    """`Reading.rename` from what users type: HEADER=COLUMN."""
-    found: dict[str, str] = {}
-    for pair in pairs:
-        header, _, column = pair.rpartition("=")
-        if not header or not column:
-            refusal = Message("Write {option.rename} as HEADER=COLUMN, not {pair!r}.", pair=pair)
-            raise BadInput(refusal, field="rename")
-        if found.setdefault(header, column) != column:
-            refusal = Message("{option.rename} gives {header!r} two names.", header=header)
-            raise BadInput(refusal, field="rename")
+def read_pairs(field: str, form: str, entered: Iterable[str]) -> dict[str, str]:
+    """A dictionary that a user typed as NAME=VALUE items. `form` is how its help spells one."""
+    option, found = Option(field), dict[str, str]()
+    for pair in entered:
+        name, _, value = pair.rpartition("=")
+        if not name or not value:
+            raise BadInput.of(
+                "Write {it} as {form}, not {pair!r}.", field=field, it=option, form=form, pair=pair
+            )
+        if found.setdefault(name, value) != value:
+            raise BadInput.of("{it} gives {name!r} two values.", field=field, it=option, name=name)
     return found

@@ -12,7 +12,7 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.reference_scorer import Json, probability_of_default
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.tapes.headers import match_columns, renames
+from scoretrail.ledger.tapes.headers import match_columns, read_pairs
 from scoretrail.ledger.tapes.options import Reading
 from scoretrail.ledger.tapes.rows import Row, Rows
 from scoretrail.ledger.tapes.tape import delimited
@@ -46,7 +46,7 @@ def _table(given: argparse.Namespace, model: Json, fields: Json) -> str:
         date_format=tuple(given.date_format),
         decimal=given.decimal,
         columns=tuple(filter(str.strip, names)),
-        rename=renames(given.rename),
+        rename=read_pairs("rename", "HEADER=COLUMN", given.rename),
     )
     with given.file.open("rb") as file:
         text = Text(file, given.encoding, fields["encoding"])
