@@ -1,7 +1,7 @@
 """The Python client: from a data frame to a verified model, and on to decisions."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,11 +21,7 @@ from scoretrail.api.remote import retry_header
 from scoretrail.api.wordings import PYTHON, errors_in
 from scoretrail.ledger.decisions.views import WhatIf
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.formats.checkpoint import read_kept
 from scoretrail.ledger.formats.policies import MAX_SHADOWS
-from scoretrail.ledger.verify.audit import AuditOptions
-from scoretrail.ledger.verify.verdict import Audit
-from scoretrail.ledger.verify.witnesses import TrustedKeys
 from scoretrail.pipeline.exploration.page import render
 from scoretrail.pipeline.services.deciding.decision_service import DecisionOptions
 from scoretrail.pipeline.services.deciding.what_ifs import WhatIfOptions
@@ -167,25 +163,3 @@ class Client(Evidence):
         body |= {"from_decision": str(decision), "records": [record]}
         path = f"{self._connection.path_of(portfolio)}/what-ifs"
         return self._connection.post(path, NotDecided, json=body).what_ifs[0]
-
-    @errors_in(PYTHON)
-    def audit(
-        self,
-        subject: Model | str | None = None,
-        *,
-        checkpoints: Sequence[str | os.PathLike[str]] = (),
-        log: str | None = None,
-        witnesses: Sequence[str] = (),
-        deep: bool = False,
-    ) -> Audit:
-        """Of a model, a portfolio or any ID, or by default of the whole ledger.
-
-        With an auditor's token, a server is audited on this machine. Otherwise it audits itself,
-        and the result's limits say so.
-        """
-        paths = [checkpoints] if isinstance(checkpoints, str | os.PathLike) else checkpoints
-        kept = [read_kept(Path(path).read_bytes()) for path in paths]
-        typed = subject.id if isinstance(subject, Model) else subject
-        keys = TrustedKeys.parse(log, witnesses)
-        audit = self._connection.audit(AuditOptions(typed, kept, deep, keys=keys))
-        return Audit.model_validate(audit.model_dump(context=PYTHON))

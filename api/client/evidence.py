@@ -1,4 +1,4 @@
-"""What a client takes away and checks offline: receipts, bundles and checkpoints."""
+"""A client's audits, and what it takes away to check offline: receipts, bundles and checkpoints."""
 
 import os
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from scoretrail.api.client.arguments import checked
 from scoretrail.api.client.connections import Connection
+from scoretrail.api.client.model import Model
 from scoretrail.api.operations import auditing
 from scoretrail.api.wordings import PYTHON, errors_in
 from scoretrail.ledger.decisions import notices
@@ -15,8 +16,10 @@ from scoretrail.ledger.files import replacing, require_replaceable
 from scoretrail.ledger.formats.bundle import MAX_BYTES
 from scoretrail.ledger.formats.checkpoint import Checkpoint, read_kept
 from scoretrail.ledger.formats.transparency import Link
+from scoretrail.ledger.verify.audit import AuditOptions
 from scoretrail.ledger.verify.files import Verification, verify_file
 from scoretrail.ledger.verify.trust import Trust
+from scoretrail.ledger.verify.verdict import Audit
 from scoretrail.ledger.verify.witnesses import TrustedKeys
 
 File = str | os.PathLike[str]
@@ -26,6 +29,28 @@ class Evidence:
     """The part of `Client` that handles them."""
 
     _connection: Connection
+
+    @errors_in(PYTHON)
+    def audit(
+        self,
+        subject: Model | str | None = None,
+        *,
+        checkpoints: Sequence[str | os.PathLike[str]] = (),
+        log: str | None = None,
+        witnesses: Sequence[str] = (),
+        deep: bool = False,
+    ) -> Audit:
+        """Of a model, a portfolio or any ID, or by default of the whole ledger.
+
+        With an auditor's token, a server is audited on this machine. Otherwise it audits itself,
+        and the result's limits say so.
+        """
+        paths = [checkpoints] if isinstance(checkpoints, str | os.PathLike) else checkpoints
+        kept = [read_kept(Path(path).read_bytes()) for path in paths]
+        typed = subject.id if isinstance(subject, Model) else subject
+        keys = TrustedKeys.parse(log, witnesses)
+        audit = self._connection.audit(AuditOptions(typed, kept, deep, keys=keys))
+        return Audit.model_validate(audit.model_dump(context=PYTHON))
 
     def receipt(self, decision_id: str, path: File | None = None) -> str:
         """The applicant's notice and its proof, as the text to send. `path` also saves it."""

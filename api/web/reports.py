@@ -12,23 +12,27 @@ from scoretrail.pipeline.services.roll_rates.figures import RollRates
 _HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
 
 
+def as_page(html: str) -> HTMLResponse:
+    return HTMLResponse(html, headers=_HEADERS)
+
+
 def model_report(home: Home, model: str) -> HTMLResponse:
-    return HTMLResponse(catalogue.report(home, model).page, headers=_HEADERS)
+    return as_page(catalogue.report(home, model).page)
 
 
 def monitoring_report(figures: Monitoring) -> HTMLResponse:
     from scoretrail.pipeline.services.monitoring import page
 
-    return HTMLResponse(page.render(figures), headers=_HEADERS)
+    return as_page(page.render(figures))
 
 
 def profile_report(profile: DataProfile) -> HTMLResponse:
     from scoretrail.pipeline.exploration import page
 
-    return HTMLResponse(page.render(profile), headers=_HEADERS)
+    return as_page(page.render(profile))
 
 
 def roll_rates_report(figures: RollRates) -> HTMLResponse:
     from scoretrail.pipeline.services.roll_rates import page
 
-    return HTMLResponse(page.render(figures), headers=_HEADERS)
+    return as_page(page.render(figures))

@@ -4,24 +4,16 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment
 
 from scoretrail.ledger.formats.scale import Scale
+from scoretrail.ledger.pages import templates
 from scoretrail.pipeline.core.settings import spell_edge
 from scoretrail.pipeline.evaluation.charts import effect_charts, plots, vintage_charts
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
 from scoretrail.pipeline.evaluation.figures import ABOUT_AGGREGATES, Evaluation
 
-ABSENT = "\N{EN DASH}"
 SIGNIFICANT = 0.05
-
-
-def _figure(value: float | None, form: str) -> str:
-    return ABSENT if value is None else format(value, form).replace("-", "\N{MINUS SIGN}")
-
-
-def _p_value(value: float | None) -> str:
-    return "< 0.001" if value is not None and value < 0.001 else _figure(value, ".3f")
 
 
 def _listed(value: object) -> str:
@@ -53,24 +45,13 @@ def _against_scorecard(evaluation: Evaluation) -> str:
 
 def environment(*folders: Path) -> Environment:
     """The templates of these folders and of the report, with the filters that format figures."""
-    templates = Environment(
-        loader=FileSystemLoader([*folders, Path(__file__).parent / "templates"]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters.update(
-        figure=_figure,
-        whole=lambda value: _figure(value, ","),
+    found = templates.environment(*folders, Path(__file__).parent / "templates")
+    found.filters.update(
         loans=lambda rows: f"under {MIN_SHOWN}" if 0 < rows < MIN_SHOWN else f"{rows:,}",
-        percent=lambda value: _figure(value, ".1%"),
-        score=lambda value: _figure(value, "z.4f"),
-        p_value=_p_value,
         setting=_setting,
     )
-    templates.globals.update(about_aggregates=ABOUT_AGGREGATES)
-    return templates
+    found.globals.update(about_aggregates=ABOUT_AGGREGATES)
+    return found
 
 
 def render(

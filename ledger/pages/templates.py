@@ -1,0 +1,35 @@
+"""The templates that pages share, and the filters that format their figures."""
+
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+ABSENT = "\N{EN DASH}"
+
+
+def figure(value: float | None, form: str) -> str:
+    return ABSENT if value is None else format(value, form).replace("-", "\N{MINUS SIGN}")
+
+
+def _p_value(value: float | None) -> str:
+    return "< 0.001" if value is not None and value < 0.001 else figure(value, ".3f")
+
+
+def environment(*folders: Path) -> Environment:
+    """With the templates of these folders too."""
+    templates = Environment(
+        loader=FileSystemLoader([*folders, Path(__file__).parent]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(
+        figure=figure,
+        whole=lambda value: figure(value, ","),
+        percent=lambda value: figure(value, ".1%"),
+        score=lambda value: figure(value, "z.4f"),
+        p_value=_p_value,
+        moment=lambda time: ABSENT if time is None else f"{time:%Y-%m-%d %H:%M} UTC",
+    )
+    return templates
