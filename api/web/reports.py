@@ -12,7 +12,7 @@ from scoretrail.pipeline.services.roll_rates.figures import RollRates
 _HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
 
 
-def as_page(html: str) -> HTMLResponse:
+def as_page(html: str | bytes) -> HTMLResponse:
     return HTMLResponse(html, headers=_HEADERS)
 
 
