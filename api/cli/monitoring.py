@@ -103,9 +103,17 @@ def _show_tables(output: Output, result: Watched) -> None:
         output.say(f"\nThe latest {result.latest:,} decisions", "bold")
         _show_stability(output, [result.score, *result.features])
     output.table(
-        ["Up to", "Decisions", "Approved, after overrides", "Mean PD", "Score PSI", "Level"],
         [
-            (t.last, t.decisions, t.approval_rate, t.mean_pd, t.psi, t.level)
+            "Up to",
+            "Decisions",
+            "Approved, after overrides",
+            "Mean PD",
+            "Score PSI",
+            "Level",
+            "Shifted inputs",
+        ],
+        [
+            (t.last, t.decisions, t.approval_rate, t.mean_pd, t.psi, t.level, ", ".join(t.shifted))
             for t in result.trend[-8:]
         ],
     )

@@ -13,6 +13,7 @@ import pandas as pd
 from scoretrail.ledger.formats.facts import Facts
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.core.statistics import among, auc, mean, rarer_count
+from scoretrail.pipeline.evaluation.disparity_figures import FOUR_FIFTHS
 from scoretrail.pipeline.evaluation.figures import (
     MIN_COMPARED,
     ApprovalRatios,
@@ -31,7 +32,6 @@ _AGES = {25: "24 and under", 40: "25 to 39", 62: "40 to 61", 200: OLDER}
 APPROVAL_RATES = (0.5, 0.6, 0.7, 0.8, 0.9)
 USUAL_APPROVAL_RATE = 0.8
 """For a figure that needs one cut-off, where no policy gives it."""
-FOUR_FIFTHS = 0.8
 PROXY_AUC = 0.8
 
 

@@ -152,6 +152,20 @@ def test_a_shift_in_the_latest_decisions_is_not_lost_among_earlier_ones(live):
     assert "shifted" not in {stretch.level for stretch in result.trend[:-2]}
 
 
+def test_a_shifted_input_is_remembered_after_ordinary_applicants_follow(live):
+    decide(live.home, book.loans(500, seed=2, start=30_000))
+    decide(live.home, [row | {"housing": "mortgage"} for row in LATER[:250]])
+    decide(live.home, book.loans(6000, seed=3, start=20_000))
+    result = monitor(live.home, "loans")
+    assert "shifted" not in {each.level for each in (result.score, *result.features)}
+    [shift] = result.shifts
+    assert (shift.name, shift.decisions <= 600, shift.psi > 1) == ("housing", True, True)
+    assert [alert.split(" among")[0] for alert in result.alerts] == ["housing had shifted"]
+    worst = max(result.trend, key=lambda stretch: stretch.features["housing"])
+    assert worst.shifted == ("housing",)
+    assert "housing had shifted" in page.render(result)
+
+
 def test_a_cut_off_is_not_blamed_for_the_auc_and_a_low_pd_shows_in_the_whole_book(live):
     rows = book.loans(4000, seed=5, start=20_000)
     made = zip(rows, decide(live.home, rows), strict=True)

@@ -28,6 +28,8 @@ from scoretrail.pipeline.features.column import InputColumn, Readings
 from scoretrail.pipeline.services.monitoring.figures import Performance, Stability, StabilityBin
 from scoretrail.pipeline.services.prediction import Predictor
 
+SCORE = "PD"
+"""What the stability of the score is named, beside that of the inputs."""
 FEWEST_OF_EACH = 5
 FEW_DEFAULTS = 30
 FEWEST_ROWS = 100
@@ -72,7 +74,11 @@ class Drift:
     def score(self, pds: Floats) -> Stability:
         bins = self._baseline.score
         return _stability(
-            "PD", bins, bins.counts(pds), self._predictor.metrics.rows, InputColumn("PD", "number")
+            SCORE,
+            bins,
+            bins.counts(pds),
+            self._predictor.metrics.rows,
+            InputColumn(SCORE, "number"),
         )
 
 

@@ -1,8 +1,8 @@
 """A period's decisions as a table, each with the segment that its applicant belongs to."""
 
 import datetime
-from collections import defaultdict, deque
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.verify.decisions import require_unchanged
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.policy_provenance import scored_shadows
+from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.services.loans.protected import ProtectedColumns
 from scoretrail.pipeline.services.monitoring.routing import is_knocked_out
 
@@ -32,7 +33,7 @@ FEWEST = 20
 """Decisions that count together or not at all, for a reader who may not see single ones."""
 UNKNOWN = -1
 """The part of an erased decision under a policy with segments. Its segment went with its inputs."""
-_MOST_READ, _CHUNK = 20_000, 1000
+_CHUNK = 1000
 _BLOCK, _SEGMENTS_BLOCK = 1000, 10_000
 """Runs start anew after so many decisions. A small segment needs longer to fill one."""
 Made = tuple[str, Decision, Sealed | None]
@@ -56,7 +57,7 @@ class Part(NamedTuple):
 class Scope(NamedTuple):
     """Which decisions to read."""
 
-    parts: Sequence[Part]
+    parts: Sequence[Part] = ()
     current: Approval | None = None
     """The approval whose rules are counted."""
     first: int = 1
@@ -64,6 +65,10 @@ class Scope(NamedTuple):
     end: datetime.datetime = datetime.datetime.max.replace(tzinfo=datetime.UTC)
     fewest: int = 0
     """A part's decisions count only in fixed runs of so many."""
+    last: int | None = None
+    """The number of the last decision, or override, to read."""
+    read: Callable[[int, Sequence[Mapping[str, str]]], Readings] | None = None
+    """Reads a part's inputs as its model does."""
 
 
 class _Line(NamedTuple):
@@ -99,8 +104,8 @@ class Period(NamedTuple):
     """With the columns of a `_Line`, and `final` and `overridden`."""
     protected: pd.DataFrame
     """The applicants' groups, in the same order."""
-    newest: Mapping[int, Sequence[Sealed | None]]
-    """Of those that are judged, by part."""
+    readings: Mapping[int, pd.DataFrame]
+    """By part, the inputs of those that are judged and not erased, indexed as `made` is."""
     routed_otherwise: int
     """How many more these models made in the period, under policies with other segments."""
 
@@ -128,15 +133,20 @@ def read_period(
     with load_evidence(home, Extent(decisions=[(portfolio.id, first, END)])) as evidence:
         require_unchanged(Inspection(evidence), portfolio.id, first)
     reader, columns = _Reader(approvals, scope), ProtectedColumns(portfolio.schema)
-    newest = defaultdict[int, deque[Sealed | None]](lambda: deque(maxlen=_MOST_READ))
+    readings = defaultdict[int, list[pd.DataFrame]](list)
     lines, groups = list[_Line](), [columns.read([])]
-    counted = reader.lines(_made(home, portfolio.id, first))
+    counted = reader.lines(_made(home, portfolio.id, first, scope.last))
     while chunk := list(islice(counted, _CHUNK)):
         groups.append(columns.read([sealed.values if sealed else {} for _, sealed in chunk]))
+        judged = defaultdict[int, dict[int, Mapping[str, str]]](dict)
         for line, sealed in chunk:
+            if line.judged and sealed:
+                judged[line.part][len(lines)] = sealed.inputs
             lines.append(line)
-            if line.judged:
-                newest[line.part].append(sealed)
+        if scope.read:
+            for part, inputs in judged.items():
+                read = scope.read(part, list(inputs.values()))
+                readings[part].append(pd.DataFrame(read, list(inputs)))
     if scope.fewest and reader.is_any_in_period and not lines:
         raise Conflict(
             f"No run of {scope.fewest} decisions ends in this period, and figures of fewer would "
@@ -153,7 +163,7 @@ def read_period(
     return Period(
         made,
         protected.dropna(axis=1, how="all").loc[made.index],
-        {part: list(own) for part, own in newest.items()},
+        {part: pd.concat(own) for part, own in readings.items()},
         reader.routed_otherwise - reader.routed_otherwise % (scope.fewest or 1),
     )
 
@@ -162,11 +172,12 @@ def _block(part: Part) -> int:
     return _SEGMENTS_BLOCK if part.when or part.unless else _BLOCK
 
 
-def _made(home: Home, portfolio_id: str, start: int) -> Iterator[Made]:
+def _made(home: Home, portfolio_id: str, start: int, last: int | None) -> Iterator[Made]:
     with home.database.reading() as db:
         checked = CheckedRows(home, db, portfolio_id)
-        for first in range(start, decisions.issued(db).get(portfolio_id, 0) + 1, _CHUNK):
-            for row in decisions.numbered(db, portfolio_id, first, _CHUNK):
+        end = 1 + (decisions.issued(db).get(portfolio_id, 0) if last is None else last)
+        for first in range(start, end, _CHUNK):
+            for row in decisions.numbered(db, portfolio_id, first, min(_CHUNK, end - first)):
                 # The caller has checked those that are in batches against the chain.
                 yield row.id, *(row.parse() if row.batch else checked.open(row))
 

@@ -4,13 +4,10 @@ import datetime
 from collections.abc import Iterator
 from typing import Literal
 
-from pydantic import field_validator
-
 from scoretrail.ledger.formats.encoding import omitted_if_default
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.messages import Message, MessageText
 from scoretrail.pipeline.evaluation.figures import (
-    MIN_COMPARED,
     ApprovalRatios,
     Grade,
     Group,
@@ -60,10 +57,9 @@ class GroupRates(Frozen):
     mean_pd: float | None
     approval_ratio: float | None = None
     """To the most approved of the column's groups that are large enough to compare."""
-
-    @property
-    def is_compared(self) -> bool:
-        return self.decisions >= MIN_COMPARED and self.value != "(erased)"
+    ratio_low: float | None = None
+    ratio_high: float | None = None
+    """Its 95% interval."""
 
 
 class Month(Frozen):
@@ -73,6 +69,10 @@ class Month(Frozen):
     """After overrides."""
     mean_pd: float | None
     psi: float
+    features: dict[str, float]
+    """Each input's PSI."""
+    shifted: tuple[str, ...]
+    """The inputs that had shifted."""
 
 
 class Stretch(Frozen):
@@ -86,6 +86,27 @@ class Stretch(Frozen):
     mean_pd: float | None
     psi: float
     level: str
+    features: dict[str, float]
+    """Each input's PSI."""
+    shifted: tuple[str, ...]
+    """The inputs that had shifted."""
+
+
+class Shift(Frozen):
+    """Consecutive decisions among which the PD or an input had shifted."""
+
+    name: str
+    first: datetime.datetime
+    last: datetime.datetime
+    decisions: int
+    psi: float
+    """The highest."""
+
+    @property
+    def span(self) -> str:
+        first, last = self.first.date(), self.last.date()
+        when = f"of {first}" if first == last else f"from {first} to {last}"
+        return f"{self.decisions:,} decisions {when}"
 
 
 class RuleHits(Frozen):
@@ -123,6 +144,7 @@ class Watched(Frozen):
     features: tuple[Stability, ...] = ()
     trend: tuple[Stretch, ...] = ()
     months: tuple[Month, ...] = ()
+    shifts: tuple[Shift, ...] = ()
     groups: tuple[GroupRates, ...]
     outcomes: int
     """Decided loans that are mature, without those that the model was trained on."""
@@ -131,17 +153,6 @@ class Watched(Frozen):
     shadows: tuple[ShadowComparison, ...] = ()
     alerts: tuple[MessageText, ...]
     cautions: tuple[MessageText, ...]
-
-    @field_validator("groups")
-    @classmethod
-    def _with_ratios(cls, groups: tuple[GroupRates, ...]) -> tuple[GroupRates, ...]:
-        found = []
-        for group in groups:
-            rivals = (g for g in groups if g.column == group.column and g.is_compared)
-            highest = max((g.approval_rate for g in rivals), default=0)
-            ratio = group.approval_rate / highest if group.is_compared and highest else None
-            found.append(group.model_copy(update={"approval_ratio": ratio}))
-        return tuple(found)
 
 
 class OfSegment(Frozen):

@@ -1,20 +1,14 @@
 """Monitoring: a policy's decisions, segment by segment, against baselines and outcomes."""
 
-import datetime
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
-from sqlalchemy import Connection
 
 from scoretrail.ledger.decisions.live_models import by_portfolio
-from scoretrail.ledger.decisions.periods import first_number, first_of_last
-from scoretrail.ledger.decisions.reviews import approval_state
-from scoretrail.ledger.decisions.serving import Approval
 from scoretrail.ledger.decisions.suspension import objections
 from scoretrail.ledger.errors import BadInput, Conflict
-from scoretrail.ledger.formats.approvals import Review
 from scoretrail.ledger.formats.deciding.rulebook import Route
 from scoretrail.ledger.formats.manifests import Model
 from scoretrail.ledger.formats.maturity import TOO_YOUNG
@@ -23,21 +17,17 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.messages import Message
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries
-from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
 from scoretrail.pipeline.services.monitoring import assessment, rates, shadows, stability
 from scoretrail.pipeline.services.monitoring.decided import (
     UNKNOWN,
-    Part,
     Period,
     Scope,
-    approvals_of,
-    read_period,
 )
 from scoretrail.pipeline.services.monitoring.figures import Monitoring, SegmentMonitoring
 from scoretrail.pipeline.services.monitoring.outcomes import LoanOutcomes, loans_of, outcomes_of
 from scoretrail.pipeline.services.monitoring.paired import ShadowComparison
-from scoretrail.pipeline.services.monitoring.references import References
 from scoretrail.pipeline.services.monitoring.routing import Reference
+from scoretrail.pipeline.services.monitoring.watch import Watch, approval_to_watch, ranked_approvals
 from scoretrail.pipeline.services.prediction import Predictor
 
 _WIDENED = (
@@ -67,29 +57,23 @@ def monitor(
     start, end = parse_period(since, until)
     with home.database.reading() as db:
         portfolio = portfolios.get(db, name)
-        approvals = approvals_of(db, portfolio.id)
-        live_id = approval_state(db).live_id(portfolio.id)
-    ranked = sorted(approvals.values(), key=lambda each: each.id == live_id)[::-1]
+        ranked = ranked_approvals(db, portfolio.id)
     if model is None and not ranked:
         raise Conflict("No model of the portfolio has been approved, so none has made decisions.")
     predictor = Predictor.to_examine(home, model or ranked[0].model_id)
     if predictor.portfolio_id != portfolio.id:
         raise BadInput(f"The model is not one of {portfolio.name!r}.")
     with home.database.reading() as db:
-        approval = _approval(db, ranked, predictor.id, end)
-    routes = _routes(approval, predictor.id) if approval else []
-    parts = [Part.of(approval.policy, route) for route in routes] if approval else []
-    first = first_number(home, portfolio.id, start)
-    if last:
-        first = max(first, first_of_last(home, portfolio.id, {p.model_id for p in parts}, last))
-    scope = Scope(parts or [Part(predictor.id)], approval, first, start, end, fewest)
-    period = read_period(home, portfolio, approvals, scope)
-    terms = shadows.SwapTerms(shadow_cutoff)
-    report = _Report(home, approvals, approval, predictor, period, terms, fewest)
+        approval = approval_to_watch(db, ranked, predictor.id, end)
+    approvals = {each.id: each for each in ranked}
+    scope = Scope(current=approval, start=start, end=end, fewest=fewest)
+    watch = Watch(home, portfolio, predictor, approvals, scope, last)
+    period, report = watch.period, _Report(home, watch, shadows.SwapTerms(shadow_cutoff))
     if approval and approval.policy.segments:
-        figures = report.overview([report.segment(*each) for each in enumerate(routes)])
+        segments = [report.segment(n, route) for n, route in enumerate(watch.routes) if route]
+        figures = report.overview(segments)
     else:
-        figures = report.part(0, routes[0] if routes else None)
+        figures = report.part(0, watch.routes[0])
     figures["alerts"] = (*_approval_alerts(home, portfolio, predictor.id), *figures["alerts"])
     figures["cautions"] = (*figures["cautions"], *_on_scope(period))
     if fewest and last and len(period.made) > last:
@@ -103,41 +87,12 @@ def monitor(
     )
 
 
-def _approval(
-    db: Connection, ranked: Sequence[Approval], model_id: str, end: datetime.datetime
-) -> Approval | None:
-    """The newest by the period's end under which the model decides, or else is a shadow."""
-    naming = [each for each in ranked if each.routes_to(model_id)]
-    naming = naming or [each for each in ranked if model_id in each.model_ids]
-    for each in naming:
-        anchor = entries.linked(db, Review, each.id).anchor
-        if anchor is None or anchor.time <= end:
-            return each
-    return naming[-1] if naming else None
-
-
-def _routes(approval: Approval, model_id: str) -> list[Route]:
-    own = approval.routes_to(model_id)
-    return own if own and model_id != approval.model_id else approval.rulebook.routes
-
-
 class _Report:
     """Its methods give the fields of a `Watched`."""
 
-    def __init__(
-        self,
-        home: Home,
-        approvals: Mapping[str, Approval],
-        approval: Approval | None,
-        predictor: Predictor,
-        period: Period,
-        terms: shadows.SwapTerms,
-        fewest: int,
-    ) -> None:
-        self._home, self._approvals, self._period = home, approvals, period
-        self._policy, self._terms = approval.policy if approval else None, terms
-        self._references = References(home, approval, predictor)
-        self._fewest = fewest
+    def __init__(self, home: Home, watch: Watch, terms: shadows.SwapTerms) -> None:
+        self._home, self._watch, self._period, self._terms = home, watch, watch.period, terms
+        self._policy = watch.approval.policy if watch.approval else None
         self._shadowed = defaultdict[str, list[pd.DataFrame]](list)
         self._horizons: list[object] = []
 
@@ -150,31 +105,35 @@ class _Report:
         )
 
     def part(self, place: int, route: Route | None) -> dict[str, Any]:
-        period = self._period
-        made = period.made[period.made["part"] == place]
-        reference = self._references.of(route, is_needed=bool(made["judged"].any()))
+        period, made = self._period, self._watch.made(place)
+        applicants, reference = self._watch.applicants(place)
         predictor, shadow_ids = reference.predictor, self._policy.shadow if self._policy else ()
-        latest, score, features = stability.latest(predictor, made, period.newest.get(place, ()))
+        (latest, score, features), shifts = applicants.latest(), applicants.shifts()
+        now = [score, *features] if score else []
         loans = loans_of(self._home, predictor, made[made["judged"]], shadow_ids)
         policy = route.policy if route else None
         outcomes = outcomes_of(predictor, policy, loans, made[made["judged"]], period.protected)
         self._horizons.append(predictor.horizon)
         beside = {}
         for id in shadow_ids:
-            beside[id] = shadows.with_outcomes(shadows.beside(made, self._approvals, id), loans, id)
+            beside[id] = shadows.with_outcomes(
+                shadows.beside(made, self._watch.approvals, id), loans, id
+            )
             self._shadowed[id].append(beside[id])
         return self._counts(made) | {
             "latest": latest,
             "score": score,
             "features": features,
-            "trend": tuple(stability.trend(predictor, made)),
-            "months": tuple(stability.months(predictor, made)),
+            "trend": tuple(applicants.trend()),
+            "months": tuple(applicants.months()),
+            "shifts": shifts,
             "outcomes": outcomes.mature,
             "too_young": outcomes.too_young,
             "performance": outcomes.performance,
             "shadows": self._compared(beside, [predictor.horizon]),
             "alerts": (
-                *assessment.alerts([score, *features] if score else [], outcomes.performance),
+                *assessment.alerts(now, outcomes.performance),
+                *stability.earlier_shifts(shifts, now),
                 *filter(None, [outcomes.overstatement]),
             ),
             "cautions": tuple(_cautions(made, latest, outcomes, reference)),
@@ -197,7 +156,6 @@ class _Report:
         }
 
     def _counts(self, made: pd.DataFrame) -> dict[str, Any]:
-        groups = rates.groups(made, self._period.protected)
         has_limits = self._policy and self._policy.requested
         return {
             "first": made["time"].min() if len(made) else None,
@@ -208,7 +166,7 @@ class _Report:
             "knocked_out": (~made["judged"] & ~made["diverted"]).sum(),
             "while_retired": made["diverted"].sum(),
             "above_limit": made["above_limit"].sum() if has_limits else None,
-            "groups": [g for g in groups if g.decisions >= MIN_SHOWN or not self._fewest],
+            "groups": list(rates.groups(made, self._period.protected, self._watch.fewest)),
         }
 
     def _compared(

@@ -8,7 +8,8 @@ import pandas as pd
 
 from scoretrail.ledger.decisions.serving import Approval
 from scoretrail.ledger.formats.policies import Policy
-from scoretrail.pipeline.evaluation.fairness import labels_of
+from scoretrail.pipeline.evaluation.disparity import group_approvals, groups_of
+from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
 from scoretrail.pipeline.services.monitoring.figures import GroupRates, RuleHits
 
 
@@ -29,11 +30,19 @@ def summary(rows: pd.DataFrame) -> dict[str, float | None]:
     return {"decisions": len(rows), "approval_rate": approved, "mean_pd": mean_pd}
 
 
-def groups(made: pd.DataFrame, protected: pd.DataFrame) -> Iterator[GroupRates]:
+def groups(made: pd.DataFrame, protected: pd.DataFrame, fewest: int) -> Iterator[GroupRates]:
+    """With `fewest`, none that is so small that it would show single applicants."""
+    kept = made[~made["erased"]]
+    labels = groups_of(protected.loc[kept.index]).set_axis(kept.index)
+    ratios = {
+        (g.column, g.value): {"approval_ratio": g.ratio, "ratio_low": g.low, "ratio_high": g.high}
+        for g in group_approvals(labels, (kept["final"] == "approve").to_numpy())
+    }
     for column in protected.columns:
-        labels = labels_of(protected[column][made.index[~made["erased"]]])
-        for value, rows in made.groupby(labels.reindex(made.index, fill_value="(erased)")):
-            yield GroupRates(column=column, value=value, **summary(rows))
+        for value, rows in made.groupby(labels[column].reindex(made.index, fill_value="(erased)")):
+            if len(rows) >= MIN_SHOWN or not fewest:
+                ratio = ratios.get((column, str(value)), {})
+                yield GroupRates(column=column, value=value, **summary(rows), **ratio)
 
 
 def rule_hits(
