@@ -73,14 +73,9 @@ def develop(
 
     With the address of a Dask `cluster`, the searches, selectors and out-of-fold fits run there.
     """
-    settings = Settings.model_validate(plan.settings)
-    data, groups, copies = _prepared(data, settings)
-    has_discovery = "discovery" in plan.settings
-    protocol = choose_protocol(data, groups, copies, settings, plan.seed, has_discovery)
-    is_published = CATALOGUE[plan.recipe].published
-    kinds = ColumnKinds.of(data.features, data.facts, settings, as_published=is_published)
+    data, groups, protocol = prepared(data, plan)
     with open_executor(progress, cluster) as executor:
-        fitter = _Fitter(data, groups, plan, kinds, executor)
+        fitter = _Fitter(data, groups, plan, _kinds(data, plan), executor)
         tested, rebinned = fitter.for_test()
         fold_results = tested.test(protocol)
         configuration = fitter.choose(protocol.choose)
@@ -90,16 +85,43 @@ def develop(
             configuration = replace(configuration, stack=fair.stack, threshold=fair.threshold)
         configuration, shipped = fitter.refit(configuration, rebinned)
         data = fitter.data
+        model = fitter.with_aggregates(shipped.model)
         evaluation, held_out = assemble_evaluation(
-            data, plan, protocol, fold_results, configuration, shipped, executor
+            data, plan, protocol, fold_results, configuration, shipped, executor, model
         )
-    used = tuple(each for each in fitter.aggregates if each.name in shipped.model.columns)
-    evaluation = evaluation.model_copy(update={"rebinned": rebinned, "aggregates": used})
-    model = replace(shipped.model, aggregates=used)
+    evaluation = evaluation.model_copy(
+        update={"rebinned": rebinned, "aggregates": model.aggregates}
+    )
     return Development(model, evaluation, held_out, data.features)
 
 
-def _prepared(data: Dataset, settings: Settings) -> tuple[Dataset, Ints, Ints]:
+def fit_for_test(
+    data: Dataset, plan: Plan, progress: Progress, cluster: str | None = None
+) -> ScoringModel:
+    """The model that `develop` would test in its first round, with hand-set bins as given."""
+    data, groups, protocol = prepared(data, plan)
+    with open_executor(progress, cluster) as executor:
+        fitter, rows = _Fitter(data, groups, plan, _kinds(data, plan), executor), protocol.rounds[0]
+        return fitter.with_aggregates(fitter.fit(fitter.choose(rows.choose), rows.fit).model)
+
+
+def prepared(data: Dataset, plan: Plan) -> tuple[Dataset, Ints, EvaluationProtocol]:
+    """The data with eligible columns, its rows' groups, and which rows play which part."""
+    settings = Settings.model_validate(plan.settings)
+    data, groups, copies = _checked(data, settings)
+    has_discovery = "discovery" in plan.settings
+    return data, groups, choose_protocol(data, groups, copies, settings, plan.seed, has_discovery)
+
+
+def _kinds(data: Dataset, plan: Plan) -> ColumnKinds:
+    settings, is_published = (
+        Settings.model_validate(plan.settings),
+        CATALOGUE[plan.recipe].published,
+    )
+    return ColumnKinds.of(data.features, data.facts, settings, as_published=is_published)
+
+
+def _checked(data: Dataset, settings: Settings) -> tuple[Dataset, Ints, Ints]:
     """The data with eligible columns and integer outcomes, and its rows' groups and copies."""
     bad, names = np.asarray(data.bad), data.features.columns
     parts = (data.features, data.dates, data.borrowers, data.protected, data.weights)
@@ -188,9 +210,7 @@ class _Fitter:
             executor.heading = "" if rows.choose is protocol.choose else heading
             configuration = self.choose(rows.choose)
             executor.heading = heading
-            data, training = self.data, self._cleaned(rows.fit)
-            executor.stage("Evaluation", configuration.steps + len(configuration.challengers))
-            fit = configuration.fit(training, seed, executor)
+            data, fit = self.data, self.fit(configuration, rows.fit)
             frame, bad = inputs(data, rows.test), data.bad[rows.test]
             weights = among(data.weights, rows.test), among(data.weights, rows.fit)
             results.append(
@@ -214,6 +234,17 @@ class _Fitter:
         chosen = recipe.design(SearchContext(table, splits, settings, seed, executor, selector))
         self._configuration = rows, chosen
         return chosen
+
+    def fit(self, configuration: LockedConfiguration, rows: Ints) -> Fit:
+        """The model that a round tests."""
+        training = self._cleaned(rows)
+        self._executor.stage("Evaluation", configuration.steps + len(configuration.challengers))
+        return configuration.fit(training, self._plan.seed, self._executor)
+
+    def with_aggregates(self, model: ScoringModel) -> ScoringModel:
+        return replace(
+            model, aggregates=tuple(a for a in self.aggregates if a.name in model.columns)
+        )
 
     def refit(
         self, configuration: LockedConfiguration, rebinned: list[str]

@@ -69,7 +69,14 @@ class Correction(NamedTuple):
 
     def baseline(self, parent: Baseline) -> Baseline:
         edges = tuple(map(self.pd, parent.score.edges or ()))
-        return parent.model_copy(update={"score": parent.score.model_copy(update={"edges": edges})})
+        score = parent.score.model_copy(update={"edges": edges})
+        applicants = parent.applicants and self.baseline(parent.applicants)
+        return parent.model_copy(update={"score": score, "applicants": applicants})
+
+    def applications(self, rows: HeldOutRows) -> HeldOutRows:
+        """With corrected PDs for the applications beside them."""
+        beside = rows.applications
+        return replace(rows, applications=beside and replace(beside, pds=self.pds(beside.pds)))
 
     def points(self, parent: PointsTable) -> PointsTable:
         if not parent.shipped:

@@ -44,6 +44,8 @@ def _show_cutoffs(output: Output, table: CutoffTable) -> None:
     def cells(row: CutoffRow) -> list[object]:
         score = None if row.score is None else round(row.score)
         shown = [str(row.cutoff), score, _percent(row.approval_rate), _percent(row.bad_rate)]
+        if table.never_booked:
+            shown.append(_percent(row.unknown_share))
         if has_groups:
             shown.append(f"{row.least_approved.ratio:.2f}" if row.least_approved else "")
         if not (money := row.money):
@@ -56,8 +58,13 @@ def _show_cutoffs(output: Output, table: CutoffTable) -> None:
         ]
 
     has_groups = any(row.approval_ratios for row in table.cutoffs)
-    output.say(f"Approving the {table.rows:,} test rows whose PD is below each cut-off:\n")
+    whose = f"{table.rows:,} test rows"
+    if table.never_booked:
+        whose += f" and {table.never_booked.rows:,} applications that were never booked,"
+    output.say(f"Approving the {whose} whose PD is below each cut-off:\n")
     heads = ["Cut-off", "Score", "Approved", "Bad rate"]
+    if table.never_booked:
+        heads.append("No outcome")
     if has_groups:
         heads.append("Ratio")
     if table.finding:
@@ -70,6 +77,9 @@ def _show_cutoffs(output: Output, table: CutoffTable) -> None:
 
 def _notes_on(table: CutoffTable, has_groups: bool) -> Iterator[str]:
     yield table.finding or "To see money, give --exposure COLUMN --lgd 60% --margin 10%."
+    yield from table.basis
+    if table.never_booked:
+        yield '"No outcome" is the share of the approved that was never booked.'
     if table.best:
         yield 'A "near" cut-off is expected to earn at least 90% of the best one\'s profit.'
     if table.without_exposure:

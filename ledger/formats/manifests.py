@@ -207,6 +207,8 @@ class Rule(Frozen):
     """A record must meet them all."""
     observed: Observation | None = omitted_if_default(None)
     """If a related table gives the outcomes. The rule then has no maturity."""
+    with_applications: bool = omitted_if_default(False)
+    """Whether the snapshot also holds the applications of its vintages that were never booked."""
 
     @property
     def population(self) -> tuple[str, ...]:
@@ -219,6 +221,16 @@ class Rule(Frozen):
         if self.observed:
             return self.observed.target
         return self.maturity.window if self.maturity else None
+
+    def holds_application(self, schema: Schema, values: Mapping[str, str]) -> bool:
+        """For one that was never booked, and that the dates and conditions have not left out."""
+        vintages = self.observed or self.maturity
+        day = schema.column(vintages.origination).day_in(values) if vintages else None
+        if day and self.observed and self.observed.reason_to_leave_out(day):
+            return False
+        if day and self.maturity and day > str(self.maturity.until):
+            return False
+        return self.with_applications
 
     def is_bad(self, schema: Schema, values: Mapping[str, str]) -> bool:
         """The outcome of a record that the rule selects, unless a related table gives it."""
@@ -253,6 +265,20 @@ class Snapshot(Manifest):
     """The artefact that marks the selected records of each batch."""
     left_out: dict[str, int]
     tables: tuple[TableState, ...] = omitted_if_default(())
+    applications: int = omitted_if_default(0, ge=0)
+    """How many applications that were never booked it holds beside its loans.
+
+    They are in `root` and `members`. They have no outcome, so `left_out` counts them, not `rows`.
+    """
+
+    @property
+    def held(self) -> int:
+        """How many records its root and its members have."""
+        return self.rows + self.applications
+
+    def describe(self) -> str:
+        beside = f", with {self.applications:,} never booked" if self.applications else ""
+        return super().describe() + beside
 
     @property
     def links(self) -> tuple[str, ...]:

@@ -54,5 +54,5 @@ def withdraw_if_overtaken(home: Home, db: Connection, snapshot: VerifiedSnapshot
     """For a model that has just been added: a record may have been erased while it trained."""
     portfolio_id = snapshot.manifest.portfolio_id
     if {id for _, id, _ in entries.listed(db, Erasure, portfolio_id)} - snapshot.context.erasures:
-        used = {record.uid.hex() for record in snapshot.records}
+        used = {record.uid.hex() for record in (*snapshot.records, *snapshot.applications)}
         withdraw(home, db, portfolio_id, used & versions.erased_uids(db, portfolio_id))

@@ -57,7 +57,10 @@ def verified(
         rule = period.rule(portfolio.schema, needs_outcome=needs_outcome)
         given, columns = rule.where, {each.column for each in rule.where}
         kept = tuple(each for each in inherited if each.column not in columns)
-        rule = rule.model_copy(update={"where": kept + given})
+        with_applications = needs_outcome and bool(portfolio.schema.not_booked)
+        rule = rule.model_copy(
+            update={"where": kept + given, "with_applications": with_applications}
+        )
         inspection, cutoff = Inspection(evidence), period.cutoff()
 
         def choose(schema: Schema, loans: Loans, tables: Tables) -> Maturity | Observation | None:

@@ -62,6 +62,8 @@ class Selection:
         """For each column and value in the rule's conditions, how many records have it."""
         self.immature: list[Version] = []
         """With `keep_immature`, the records that were left out as open or too young."""
+        self.applications: set[bytes] = set()
+        """The UIDs of the selected records that were never booked. `left_out` counts them too."""
 
     def take(self, batch: Event, versions: Sequence[Version]) -> list[Version]:
         """Apply the rule to the next batch, and return the records that it selects."""
@@ -71,14 +73,16 @@ class Selection:
                 reason = None if self._claimed.holds(batch.id, position) else ERASED
             else:
                 values = values_in(version.content, version.uid)
-                reason = self._reason_to_leave_out(values)
+                reason = self.reason_to_leave_out(values)
                 if self._rule.where:
                     self._count_named(values)
                 if reason and self._keep_immature and reason not in _NOT_ABOUT_MATURITY:
                     self.immature.append(version)
+                if reason == NOT_BOOKED and self._rule.holds_application(self._schema, values):
+                    self.applications.add(version.uid)
             if reason:
                 self.left_out[reason] += 1
-            else:
+            if not reason or version.uid in self.applications:
                 self.members.add(batch.id, position)
                 self.tree.append(version.leaf_hash)
                 selected.append(version)
@@ -89,7 +93,7 @@ class Selection:
         for _, version in self._current(versions):
             if version.content:
                 values = values_in(version.content, version.uid)
-                if not self._reason_to_leave_out(values):
+                if not self.reason_to_leave_out(values):
                     yield values
 
     def erased_in(self, versions: Sequence[Version]) -> list[int]:
@@ -109,7 +113,7 @@ class Selection:
                 current.append((position, version))
         return current
 
-    def _reason_to_leave_out(self, values: Mapping[str, str]) -> str | None:
+    def reason_to_leave_out(self, values: Mapping[str, str]) -> str | None:
         """This is the rule itself."""
         rule, schema = self._rule, self._schema
         if self._date_column:

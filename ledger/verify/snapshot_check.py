@@ -108,6 +108,11 @@ class SnapshotCheck:
         return self._selection.immature if self._selection else []
 
     @property
+    def applications(self) -> set[bytes]:
+        """The UIDs of the selected records that were never booked."""
+        return self._selection.applications if self._selection else set()
+
+    @property
     def erased_since(self) -> int:
         """How many records up to the cut-off were erased after the snapshot was committed."""
         return self._erased.held_then_erased + self._erased.left_out_then_erased
@@ -196,9 +201,17 @@ class SnapshotCheck:
 
     def _check_totals(self, selection: Selection) -> bool:
         """Whether the rule gives the snapshot's root, and its numbers of rows held and left out."""
-        manifest = self._manifest
-        claimed = (manifest.root, manifest.rows, sum(manifest.left_out.values()))
-        rebuilt = (selection.tree.root().hex(), selection.tree.size, selection.left_out.total())
+        manifest, seen = self._manifest, len(selection.applications)
+        # An erased member may have been a loan or an application, so the snapshot's word holds.
+        unknown = self._erased.held_then_erased if manifest.rule.with_applications else 0
+        erased = min(max(manifest.applications - seen, 0), unknown)
+        claimed = (manifest.root, manifest.held, manifest.rows, sum(manifest.left_out.values()))
+        rebuilt = (
+            selection.tree.root().hex(),
+            selection.tree.size,
+            selection.tree.size - seen - erased,
+            selection.left_out.total() + erased,
+        )
         if claimed != rebuilt:
             message = "The rule gives another root, number of rows or number left out."
             self._note_mismatch(message, claimed, rebuilt)

@@ -7,7 +7,7 @@ take the chain's events from `history`.
 
 import datetime
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import InitVar, dataclass
 from hashlib import sha256
 from typing import NamedTuple
@@ -73,6 +73,8 @@ class VerifiedSnapshot:
     schema: Schema
     records: Sequence[Version]
     """Without those that were erased after the snapshot was committed."""
+    applications: Sequence[Version]
+    """Likewise, those that were never booked. They have no outcome, and are not among `records`."""
     context: Context
     tables: Tables
     """The related tables by name, without the rows that have been erased."""
@@ -145,7 +147,7 @@ def select(
     outcomes = outcomes_by(rule, tables)
     selection = Selection(verifier, schema, rule, last.order, outcomes, keep_immature=True)
     selected = [selection.take(batch.event, batch.versions) for batch in batches]
-    records = _in_import_order(batches, selected)
+    records, applications = _apart(_in_import_order(batches, selected), selection.applications)
     manifest = Snapshot(
         portfolio_id=schema_version.portfolio_id,
         schema_id=schema_id,
@@ -156,6 +158,7 @@ def select(
         members=sha256(selection.members.encode()).hexdigest(),
         left_out=selection.left_out,
         tables=states,
+        applications=len(applications),
     )
     row_erasures = inspection.history.of(RowErasure.kind, portfolio_id=manifest.portfolio_id)
     context = Context(
@@ -166,7 +169,15 @@ def select(
         undone=_count_undone_defaults(schema, batches, [*records, *selection.immature]),
     )
     return VerifiedSnapshot(
-        manifest, selection.members, schema, records, context, tables, outcomes, _VERIFIER
+        manifest,
+        selection.members,
+        schema,
+        records,
+        applications,
+        context,
+        tables,
+        outcomes,
+        _VERIFIER,
     )
 
 
@@ -183,14 +194,22 @@ def rebuild(inspection: Inspection, snapshot_id: str) -> VerifiedSnapshot:
     check.finish()
     inspection.require_sound()
     schema = inspection.require(entry.manifest.schema_id, SchemaVersion).manifest.definition
-    records = _in_import_order(batches, selected)
+    records, applications = _apart(_in_import_order(batches, selected), check.applications)
     context = Context(
         immature=check.immature,
         amendments=_sample_of_amendments(batches),
         erased_since=check.erased_since,
     )
     return VerifiedSnapshot(
-        entry.manifest, check.members, schema, records, context, tables, check.outcomes, _VERIFIER
+        entry.manifest,
+        check.members,
+        schema,
+        records,
+        applications,
+        context,
+        tables,
+        check.outcomes,
+        _VERIFIER,
     )
 
 
@@ -232,6 +251,14 @@ def _in_import_order(
     for number in to_sort:
         imports[number].sort(key=lambda version: version.salt or b"")
     return [version for versions in imports.values() for version in versions]
+
+
+def _apart(held: list[Version], applications: Set[bytes]) -> tuple[list[Version], list[Version]]:
+    """The loans, and the applications that were never booked."""
+    return (
+        [each for each in held if each.uid not in applications],
+        [each for each in held if each.uid in applications],
+    )
 
 
 def _count_undone_defaults(

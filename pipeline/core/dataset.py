@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from scoretrail.ledger.formats.aggregates import Aggregate
 from scoretrail.ledger.formats.facts import NO_FACTS, Facts
+from scoretrail.pipeline.core.applications import Applications
 from scoretrail.pipeline.core.maturity import MaturityReport
 
 
@@ -55,6 +56,8 @@ class Dataset:
     """What the schema says of each column."""
     aggregates: Mapping[str, Aggregate] = field(default_factory=dict)
     """By name, all that related tables could add to the features."""
+    applications: Applications | None = None
+    """Those of the same period and population that were never booked."""
 
     def known(self, name: str) -> Facts:
         return self.facts.get(name, NO_FACTS)

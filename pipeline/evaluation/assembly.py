@@ -1,6 +1,7 @@
 """Joins the folds' results and a run's other findings as its evaluation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from scoretrail.pipeline.automl.configuration import Fit, LockedConfiguration
 from scoretrail.pipeline.automl.plan import CATALOGUE, Plan
+from scoretrail.pipeline.automl.training_rows import inputs
 from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.dataset import Dataset
@@ -15,6 +17,7 @@ from scoretrail.pipeline.core.executor import FitExecutor
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.core.statistics import among, mean
 from scoretrail.pipeline.evaluation import segments
+from scoretrail.pipeline.evaluation.applicants import scored_beside
 from scoretrail.pipeline.evaluation.fairness import with_age_bands
 from scoretrail.pipeline.evaluation.figures import (
     Ablation,
@@ -37,6 +40,7 @@ from scoretrail.pipeline.evaluation.points import points_table
 from scoretrail.pipeline.evaluation.protocol import EvaluationProtocol
 from scoretrail.pipeline.evaluation.results import results_of
 from scoretrail.pipeline.features.facts import why_protected
+from scoretrail.pipeline.scoring.model import ScoringModel
 
 
 def assemble_evaluation(
@@ -47,8 +51,10 @@ def assemble_evaluation(
     configuration: LockedConfiguration,
     shipped: Fit,
     executor: FitExecutor,
+    model: ScoringModel,
 ) -> tuple[Evaluation, HeldOutRows]:
-    model, training = shipped.model, shipped.training
+    """`model` is the shipped fit's, with its aggregates."""
+    training = shipped.training
     features = [name for name in model.inputs if name in data.features.columns]
     counted_from = {column.origin for column in model.columns.values()}
     plotted = [name for name in features if name not in counted_from]
@@ -63,6 +69,10 @@ def assemble_evaluation(
         fold_results,
         named or segments.few_valued(data, training.columns, information),
     )
+    if data.applications:
+        loans, groups = inputs(data, np.arange(len(data.bad))), list(rows.protected.columns)
+        beside = scored_beside(data.applications, rows.places, model, loans, groups, data.ages)
+        rows = replace(rows, applications=beside)
     results = results_of(rows, plan.recipe, [member.name for member in model.members])
     notes = [
         *data.cautions,

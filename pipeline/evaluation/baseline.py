@@ -1,22 +1,23 @@
 """What a model's inputs and PDs looked like at training, frozen as bins. It holds no row."""
 
+from scoretrail.pipeline.evaluation.fresh_pds import Learnt, fresh_pds
 from collections.abc import Collection
 from typing import Self
 
 import numpy as np
 
 from scoretrail.ledger.formats.deciding.flags import COMMON_SHARE
+from scoretrail.ledger.formats.encoding import omitted_if_default
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.core.bin_statistics import deciles, psi, smoothed_shares
-from scoretrail.pipeline.core.statistics import among
-from scoretrail.pipeline.evaluation.figures import Evaluation
+from scoretrail.pipeline.core.statistics import among, quantiles
 from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.features.special_values import rounded_up
 from scoretrail.pipeline.scoring.model import ScoringModel
 
-_SCORED_ROWS = 10_000
+_TENTHS = [n / 10 for n in range(1, 10)]
 
 
 class Bins(Frozen):
@@ -68,16 +69,18 @@ class Baseline(Frozen):
     """The origination date. Other dates are measured as days before it; it has no bins itself."""
     columns: dict[str, Bins]
     score: Bins
+    applicants: "Baseline | None" = omitted_if_default(None)
+    """Of everyone who applied, if some were never booked. The other fields are of booked loans."""
 
     @classmethod
     def of(
         cls,
         model: ScoringModel,
         readings: Readings,
-        evaluation: Evaluation,
         newest: Flags | None,
         weights: Floats | None = None,
         ages: Collection[str] = (),
+        learnt: Learnt | None = None,
     ) -> Self:
         """`newest` marks the latest loans, if they have dates. Nobody is too old for the `ages`."""
         origin = next((f.against[0] for f in model.features if f.kind == "days"), None)
@@ -111,32 +114,17 @@ class Baseline(Frozen):
             )
             filled = bool(lately < min(COMMON_SHARE, shares[MISSING] / 4))
             columns[name] = bins.model_copy(update={"shares": shares, "filled_lately": filled})
-        return cls(
-            origin=origin, columns=columns, score=_score_bins(model, readings, evaluation, weights)
-        )
+        rows, pds = fresh_pds(model, readings, learnt)
+        return cls(origin=origin, columns=columns, score=_score_bins(pds, among(weights, rows)))
 
 
-def _score_bins(
-    model: ScoringModel, readings: Readings, evaluation: Evaluation, weights: Floats | None
-) -> Bins:
-    """Midway between the PDs of the tested rows, and the shipped model's on its training rows.
-
-    The first come from another fit on few rows, and the second are spread too widely.
-    A model with few different PDs is the exception: a refit moves whole groups across an edge.
-    """
-    step = len(next(iter(readings.values()))) // _SCORED_ROWS + 1
-    pds = model.pd({name: values[::step] for name, values in readings.items()})
-    weights = None if weights is None else weights[::step]
-    levels, counts = np.unique(pds, return_counts=True)
-    if counts.max() > max(2, 0.02 * len(pds)):
-        above = np.unique(np.searchsorted(levels, deciles(pds), side="right"))
-        edges = [(levels[place - 1] + levels[place]) / 2 for place in above[above < len(levels)]]
-        found = Bins(edges=edges, shares=(0,) * (len(edges) + 2)).shares_of(pds, weights)
-        return Bins(edges=edges, shares=found.tolist())
-    cuts = evaluation.cutoffs[:-1]
-    shares = (0, *np.diff([0, *(cut.approval_rate for cut in cuts), 1]).tolist())
-    tested = Bins(edges=[cut.pd for cut in cuts], shares=shares)
-    return Bins(edges=tested.edges, shares=((tested.shares_of(pds, weights) + shares) / 2).tolist())
+def _score_bins(pds: Floats, weights: Floats | None) -> Bins:
+    """Tenths. An edge lies between two PDs, so rounding moves no group of equal ones across it."""
+    levels = np.unique(pds)
+    above = np.unique(np.searchsorted(levels, quantiles(pds, _TENTHS, weights), side="right"))
+    edges = [(levels[place - 1] + levels[place]) / 2 for place in above[above < len(levels)]]
+    found = Bins(edges=edges, shares=(0,) * (len(edges) + 2)).shares_of(pds, weights)
+    return Bins(edges=edges, shares=found.tolist())
 
 
 def relative(model: ScoringModel, origin: str | None, readings: Readings) -> Readings:

@@ -108,6 +108,8 @@ class Cutoff(Figures):
     goods_declined: float
     score: float | None = None
     """On the default scale."""
+    unknown_share: float | None = omitted_if_default(None)
+    """Of the approved applicants, the share that was never booked and so is in no bad rate."""
 
 
 class Grade(Figures):
@@ -189,6 +191,31 @@ class Weighting(Figures):
     loans: float
     effective_rows: float
     """The size of an unweighted sample whose bad rate would be as precise."""
+
+
+class NeverBooked(Figures):
+    """The applications that count in approval rates beside the test rows."""
+
+    rows: int
+    share: float
+    """Of all applicants."""
+    mean_pd: float
+    estimated: tuple[str, ...]
+    """The inputs that are recorded only at booking, and were taken from similar loans."""
+
+    @property
+    def basis(self) -> str:
+        said = (
+            f"Approval rates and ratios are of everyone who applied. Of those, {self.share:.1%} "
+            f"were never booked, as counted from {self.rows:,} applications. Bad rates and sums "
+            "of money are of booked loans alone, since nobody else has an outcome."
+        )
+        if not self.estimated:
+            return said
+        return (
+            f"{said} Only booked loans have {', '.join(self.estimated)}, so each application was "
+            "scored with the values of similar loans."
+        )
 
 
 class TrainingFit(Figures):
@@ -331,6 +358,7 @@ class Results(Figures):
     vintages: list[Segment] = []
     segments: list[Segment] = []
     weighting: Weighting | None = None
+    never_booked: NeverBooked | None = omitted_if_default(None)
 
 
 class Evaluation(Results):

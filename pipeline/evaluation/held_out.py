@@ -9,6 +9,26 @@ from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
+class ScoredApplications:
+    """Applications that were never booked, as they count beside some loans."""
+
+    places: Ints
+    """Where each stands among its snapshot's applications."""
+    pds: Floats
+    """From the shipped model, which saw no outcome of theirs."""
+    weights: Floats
+    """In the unit of those loans' weights."""
+    protected: pd.DataFrame
+    """With any age in bands, and only the columns that were recorded for applications."""
+    estimated: tuple[str, ...] = ()
+    """The inputs that are recorded only at booking."""
+
+    def only(self, chosen: Flags) -> "ScoredApplications":
+        parts = self.places[chosen], self.pds[chosen], self.weights[chosen], self.protected[chosen]
+        return ScoredApplications(*parts, self.estimated)
+
+
+@dataclass(frozen=True, eq=False)
 class HeldOutRows:
     """All parts are aligned by position, not by index."""
 
@@ -27,6 +47,8 @@ class HeldOutRows:
     segments: pd.DataFrame = field(default_factory=pd.DataFrame)
     protected: pd.DataFrame = field(default_factory=pd.DataFrame)
     """With any age in bands."""
+    applications: ScoredApplications | None = None
+    """They count in approval rates, and in no figure that needs an outcome."""
 
     @property
     def declined(self) -> Flags:

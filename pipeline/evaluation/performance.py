@@ -82,8 +82,12 @@ def bands(bad: Ints, pds: Floats, weights: Floats | None = None, fewest: int = 1
     return found
 
 
-def cutoffs(bad: Ints, pds: Floats, weights: Floats | None = None) -> list[Cutoff]:
+def cutoffs(
+    bad: Ints, pds: Floats, weights: Floats | None = None, limits: Floats | None = None
+) -> list[Cutoff]:
     """What approving every loan up to each PD would have done."""
+    if limits is None:
+        limits = statistics.quantiles(pds, APPROVAL_RATES, weights)
     return [
         Cutoff(
             pd=limit,
@@ -93,7 +97,7 @@ def cutoffs(bad: Ints, pds: Floats, weights: Floats | None = None) -> list[Cutof
             bads_declined=mean(pds[bad == 1] > limit, among(weights, bad == 1)),
             goods_declined=mean(pds[bad == 0] > limit, among(weights, bad == 0)),
         )
-        for limit in np.unique(statistics.quantiles(pds, APPROVAL_RATES, weights))
+        for limit in np.unique(limits[limits >= pds.min()])
     ]
 
 

@@ -9,14 +9,13 @@ from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.statistics import jeffreys_interval
 from scoretrail.pipeline.evaluation import performance, segments
+from scoretrail.pipeline.evaluation.applicants import Applicants, Tally
 from scoretrail.pipeline.evaluation.fairness import (
     MIN_SHOWN,
     USUAL_APPROVAL_RATE,
-    by_group,
     cutoff_approving,
     proxy_cautions,
     ratio_cautions,
-    ratios_over_range,
 )
 from scoretrail.pipeline.evaluation.figures import (
     ApprovalRatios,
@@ -47,22 +46,24 @@ def results_of(
     bad, pds, declined, weights = rows.bad, rows.pds, rows.declined, rows.weights
     metrics = performance.metrics(bad, pds, declined, weights)
     grades = [grade for grade in performance.grades(bad, pds, weights) if grade.rows >= MIN_SHOWN]
-    protected = rows.protected
-    approved = pds < cutoff_approving(USUAL_APPROVAL_RATE, pds, weights)
-    ratios = ratios_over_range(protected, pds, weights)
+    everyone = Applicants.of(rows)
+    usual = cutoff_approving(USUAL_APPROVAL_RATE, everyone.pds, everyone.weights)
+    ratios = everyone.ratios_over_range()
     effective = statistics.effective_counts(bad, weights)
     by_vintage, by_segment = segments.by_vintage(rows), segments.by_segment(rows)
     return Results(
-        cautions=list(
-            cautions(
+        cautions=[
+            *cautions(
                 metrics,
                 grades,
                 ratios,
                 [*by_vintage, *by_segment],
                 effective=effective,
                 is_stated=is_stated,
-            )
-        ),
+            ),
+            *everyone.cautions(),
+        ],
+        never_booked=everyone.never_booked,
         weighting=None
         if weights is None
         else Weighting(loans=weights.sum(), effective_rows=effective[0]),
@@ -72,10 +73,10 @@ def results_of(
         roc=performance.roc(bad, pds, weights),
         precision_recall=performance.precision_recall(bad, pds, weights),
         calibration=performance.bands(bad, pds, weights, MIN_SHOWN),
-        cutoffs=_spaced(performance.cutoffs(bad, pds, weights), rows),
+        cutoffs=_cutoffs(everyone),
         grades=grades,
-        groups=by_group(protected, bad, pds, ~approved, weights),
-        groups_approval_rate=statistics.mean(approved, weights),
+        groups=everyone.groups_at(usual),
+        groups_approval_rate=statistics.mean(everyone.pds < usual, everyone.weights),
         approval_ratios=ratios,
         vintages=by_vintage,
         segments=by_segment,
@@ -108,15 +109,23 @@ def without_groups(evaluation: Evaluation) -> Evaluation:
     )
 
 
-def _spaced(cutoffs: Sequence[Cutoff], rows: HeldOutRows) -> list[Cutoff]:
+def _cutoffs(everyone: Applicants) -> list[Cutoff]:
     """Without those that are so close that their difference would tell of single loans."""
-    kept, before = [], 0
-    for cutoff in cutoffs[:-1]:
-        approved = int((rows.pds <= cutoff.pd).sum())
-        if min(approved - before, len(rows.pds) - approved) >= MIN_SHOWN:
-            kept.append(cutoff)
-            before = approved
-    return [*kept, cutoffs[-1]]
+    loans, weights = everyone.loans, everyone.weights
+    limits = statistics.quantiles(everyone.pds, performance.APPROVAL_RATES, weights)
+    found = performance.cutoffs(loans.bad, loans.pds, loans.weights, limits)
+    kept, before, whole = [], Tally(0, 0), everyone.tally(everyone.pds <= 1)
+    for cutoff in found:
+        approved = everyone.pds <= cutoff.pd
+        tally = everyone.tally(approved)
+        if tally == whole or (tally.is_apart_from(before) and tally.is_apart_from(whole)):
+            rates = {
+                "approval_rate": statistics.mean(approved, weights),
+                "unknown_share": everyone.unknown_share(approved),
+            }
+            kept.append(cutoff.model_copy(update=rates))
+            before = tally
+    return kept
 
 
 def _fold_aucs(rows: HeldOutRows, pds: Floats) -> list[float]:

@@ -1,7 +1,7 @@
 """A verified model, opened, and what-if scoring with it. Nothing is recorded."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, TextIO
 
@@ -17,19 +17,30 @@ from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.targets import Target
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.maturity import LoanAges
+from scoretrail.ledger.tapes.inference import with_all_facts
 from scoretrail.ledger.tapes.rows import Row
 from scoretrail.ledger.tapes.tape import Tape
 from scoretrail.ledger.tapes.writer import write_csv
-from scoretrail.ledger.verify.provenance import Provenance, declared_model
+from scoretrail.ledger.verify.inspection import Inspection
+from scoretrail.ledger.verify.provenance import Provenance, declared_model, trained_on
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
+from scoretrail.pipeline.core.arrays import Ints
+from scoretrail.pipeline.evaluation.applicants import scored_beside
 from scoretrail.pipeline.evaluation.baseline import Baseline
 from scoretrail.pipeline.evaluation.figures import Evaluation, Metrics
+from scoretrail.pipeline.evaluation.held_out import HeldOutRows, ScoredApplications
 from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.scoring import model_file
 from scoretrail.pipeline.scoring.model import ScoringModel
 from scoretrail.pipeline.services.applicants import Aggregator, ModelTables, SentRows
 from scoretrail.pipeline.services.intake import Intake
-from scoretrail.pipeline.services.loans.table import arrays_of, inputs_of, weight_column
+from scoretrail.pipeline.services.loans.held_out import ModelTest
+from scoretrail.pipeline.services.loans.table import (
+    applications_of,
+    arrays_of,
+    inputs_of,
+    weight_column,
+)
 
 
 @dataclass(frozen=True)
@@ -104,6 +115,34 @@ class Predictor:
     ) -> pd.DataFrame:
         return inputs_of(snapshot, self.model, self.related.tables, also)
 
+    def applications_beside(
+        self,
+        snapshot: VerifiedSnapshot,
+        places: Ints,
+        protected: Sequence[str] = (),
+        without: Set[bytes] = frozenset(),
+    ) -> ScoredApplications | None:
+        """The applications that were never booked, as they count beside the loans at `places`.
+
+        For later records, `without` has the UIDs of those that a model saw.
+        """
+        found = applications_of(snapshot, self.weight, self.related.tables, without)
+        if found is None or not len(places):
+            return None
+        facts = {column.name: column.known for column in with_all_facts(snapshot.schema).columns}
+        ages = {name: known for name, known in facts.items() if known.ground.value == "age"}
+        return scored_beside(found, places, self.model, self.inputs_in(snapshot), protected, ages)
+
+    def with_applications(
+        self, rows: HeldOutRows, snapshot: VerifiedSnapshot, without: Set[bytes] = frozenset()
+    ) -> HeldOutRows:
+        beside = self.applications_beside(snapshot, rows.places, [*rows.protected.columns], without)
+        return replace(rows, applications=beside)
+
+    def for_applicants(self) -> Self:
+        """With the baseline that everyone who applies is held against, booked or not."""
+        return replace(self, baseline=self.baseline.applicants or self.baseline)
+
     def readings(self, rows: Sequence[Mapping[str, str]]) -> Readings:
         columns = (column for column in self.schema.columns if column.name in self.model.columns)
         return self.model.read(arrays_of(columns, rows))
@@ -130,3 +169,21 @@ class Predictor:
 
         write_csv(out, ["row", *keys, "pd"], lines())
         return written
+
+
+def seen_in(inspection: Inspection, model_id: str, snapshot: VerifiedSnapshot) -> set[bytes]:
+    """The UIDs of the snapshot's loans and applications that the model was made from."""
+    uids = {each.uid for each in (*snapshot.records, *snapshot.applications)}
+    return trained_on(inspection, model_id, uids)
+
+
+def everyones_test(inspection: Inspection, provenance: Provenance) -> ModelTest:
+    """A model's test rows, with the applications that were never booked beside them."""
+    test = ModelTest.within(inspection, provenance)
+    if not test.snapshot.applications:
+        return test
+    # A recalibration to outcomes was tested only on what its parent never saw.
+    parent = next(each for each in provenance.line if "rate" not in each.run.settings).parent
+    seen = seen_in(inspection, parent.model.id, test.snapshot) if parent else set()
+    predictor = Predictor.of(provenance, inspection.evidence.source.artefact)
+    return replace(test, rows=predictor.with_applications(test.rows, test.snapshot, seen))

@@ -73,7 +73,7 @@ def approved(file, types, rows, evaluation, newest=None):
     """With the baseline of these training rows."""
     model = model_file.loads(file)
     readings = model.read(frame_of([Column(name=n, type=t) for n, t in types.items()], rows))
-    baseline = Baseline.of(model, readings, evaluation, newest)
+    baseline = Baseline.of(model, readings, newest)
     metrics = evaluation.metrics.model_dump(mode="json")
     files = Approved(file, baseline.model_dump_json().encode(), types, metrics, len(rows))
     return files, model, baseline.origin, readings

@@ -1,5 +1,7 @@
-"""What round cut-offs would have done to a model's test rows."""
+"""What round cut-offs would have done to a model's test rows, and to the others who applied."""
 
+from scoretrail.ledger.verify.inspection import Inspection
+from scoretrail.pipeline.services.prediction import everyones_test
 from dataclasses import asdict
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import NamedTuple
@@ -10,26 +12,29 @@ from scipy.special import expit, logit
 from scoretrail.ledger.decisions.reviews import approval_state
 from scoretrail.ledger.decisions.serving import approval_of
 from scoretrail.ledger.errors import BadInput
-from scoretrail.ledger.evidence import verified_provenance
+from scoretrail.ledger.evidence import evidence_of, verified_provenance
 from scoretrail.ledger.formats.scale import Scale
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.tapes.headers import suggestion
-from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.statistics import among, mean, rarer_count
-from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, ratio_cautions, ratios_at
-from scoretrail.pipeline.evaluation.held_out import HeldOutRows
+from scoretrail.pipeline.evaluation.applicants import Applicants, Tally
+from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, ratio_cautions
 from scoretrail.pipeline.recalibration import Correction
 from scoretrail.pipeline.services.committee.figures import CutoffRequest, CutoffRow, CutoffTable
 from scoretrail.pipeline.services.committee.money import Book, correction_of
 from scoretrail.pipeline.services.loans.held_out import ModelTest
-from scoretrail.pipeline.services.loans.withholding import disclosable
+from scoretrail.pipeline.services.loans.withholding import WITHHELD, disclosable
 
 _THOUSANDTHS = (1, 2, 3, 5, 10, 15, 20, 25, *range(30, 100, 10), *range(100, 200, 20))
 ROUND = [Decimal(n) / 1000 for n in (*_THOUSANDTHS, *range(200, 500, 50), *range(500, 1001, 100))]
 _ALL_ROWS = (
     "The table takes all the model's test rows at one cut-off. It applies none of the policy's "
     "rules and segments."
+)
+_BOOKED_ALONE = (
+    "These figures are of booked loans alone. The model's snapshot has no application that was "
+    "never booked and that is of its test rows' period and population."
 )
 _AGREED = "The test's defaults agree with these PDs."
 _CORRECTED = (
@@ -63,12 +68,14 @@ def cutoffs(home: Home, typed: str, request: CutoffRequest = CutoffRequest()) ->
     approval = approval_of(state, provenance.model.id)
     policy = approval.policy_of(provenance.model.id) if approval else None
     signed = policy.cutoff if policy else None
-    test = disclosable(ModelTest.of(home, provenance))
+    with evidence_of(home, provenance.model.id) as evidence:
+        test = disclosable(everyones_test(Inspection(evidence), provenance))
     rows, profits = test.rows, _profits(test, provenance.schema, request)
 
-    limits = _limits(rows.pds, signed, profits)
+    everyone = Applicants.of(rows)
+    limits = _limits(everyone, signed, profits)
     approvals = [rows.pds < float(limit) for limit in limits]
-    ratios = ratios_at([float(limit) for limit in limits], rows.protected, rows.pds, rows.weights)
+    ratios = everyone.ratios_at([float(limit) for limit in limits])
     best = profits.book.best(approvals) if profits else None
     best_limit, by_best = (None, None) if best is None else (limits[best], approvals[best])
     return CutoffTable(
@@ -84,7 +91,8 @@ def cutoffs(home: Home, typed: str, request: CutoffRequest = CutoffRequest()) ->
                 cutoff=limit,
                 score=scale.score(logit(float(limit))) if limit < 1 else None,
                 rows=int(approved.sum()),
-                approval_rate=mean(approved, rows.weights),
+                approval_rate=ratio.approval_rate,
+                unknown_share=everyone.unknown_share(everyone.pds < float(limit)),
                 bad_rate=mean(rows.bad[approved], among(rows.weights, approved)),
                 money=profits.book.money(approved, by_best) if profits else None,
                 best=limit == best_limit,
@@ -99,7 +107,9 @@ def cutoffs(home: Home, typed: str, request: CutoffRequest = CutoffRequest()) ->
         finding=_finding(best_limit, profits) if profits else None,
         policy_cutoff=signed,
         caution=_ALL_ROWS if policy and (policy.rules or policy.segments) else None,
-        fairness=_fairness(signed, rows) if signed else (),
+        fairness=_fairness(signed, everyone) if signed else (),
+        never_booked=everyone.never_booked,
+        basis=_basis(test, everyone),
     )
 
 
@@ -142,17 +152,21 @@ def _profits(test: ModelTest, schema: Schema, request: CutoffRequest) -> _Profit
     return _Profits(book, correction, basis, without_exposure=int((~known).sum()))
 
 
-def _limits(pds: Floats, signed: Decimal | None, profits: _Profits | None) -> list[Decimal]:
+def _limits(
+    everyone: Applicants, signed: Decimal | None, profits: _Profits | None
+) -> list[Decimal]:
     """The table's cut-offs in order. None is so close to another that it tells of single loans."""
     wanted = [signed, *ROUND] if signed else ROUND
+    counted = np.ones(len(everyone.pds), bool)
     if profits:
-        wanted, pds = _with_break_even(wanted, signed, profits), pds[profits.book.exposures > 0]
-    kept: dict[Decimal, int] = {}
+        wanted = _with_break_even(wanted, signed, profits)
+        counted[everyone.is_booked] = profits.book.exposures > 0
+    kept, whole = dict[Decimal, Tally](), everyone.tally(counted)
     for limit in wanted:
-        approved = int((pds < float(limit)).sum())
-        is_apart = all(abs(approved - other) >= MIN_SHOWN for other in (0, *kept.values()))
-        if is_apart and not 0 < len(pds) - approved < MIN_SHOWN:
-            kept[limit] = approved
+        tally = everyone.tally(counted & (everyone.pds < float(limit)))
+        is_apart = tally.loans >= MIN_SHOWN and all(map(tally.is_apart_from, kept.values()))
+        if is_apart and (tally == whole or tally.is_apart_from(whole)):
+            kept[limit] = tally
     if not kept:
         raise BadInput(f"Fewer than {MIN_SHOWN} of the model's test rows are left to count.")
     return sorted(kept)
@@ -177,8 +191,22 @@ def _with_break_even(
     return [Context(2).normalize(exact), *others]
 
 
-def _fairness(cutoff: Decimal, rows: HeldOutRows) -> list[str]:
-    [ratios] = ratios_at([float(cutoff)], rows.protected, rows.pds, rows.weights)
+def _basis(test: ModelTest, everyone: Applicants) -> list[str]:
+    said = []
+    if never_booked := everyone.never_booked:
+        said += [never_booked.basis, *everyone.cautions()]
+    elif test.snapshot.schema.not_booked:
+        said.append(_BOOKED_ALONE)
+    if erased := test.erased_applications:
+        said.append(
+            f"{erased:,} applications that were never booked have been erased, and up to "
+            f"{WITHHELD} more are left out to hide them."
+        )
+    return said
+
+
+def _fairness(cutoff: Decimal, everyone: Applicants) -> list[str]:
+    [ratios] = everyone.ratios_at([float(cutoff)])
     if not ratios.groups:
         return []
     lowest = min(ratios.groups, key=lambda group: group.ratio)

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from scoretrail.ledger.decisions.choices import typed_share
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.shown import Shown
-from scoretrail.pipeline.evaluation.figures import Figures, GroupRatio
+from scoretrail.pipeline.evaluation.figures import Figures, GroupRatio, NeverBooked
 from scoretrail.pipeline.services.monitoring.paired import (
     Difference,
     ShadowComparison,
@@ -65,8 +65,13 @@ class CutoffRow(Figures):
     """A loan is approved if its PD is below this."""
     score: float | None
     rows: int
+    """The test loans that it approves."""
     approval_rate: float
+    """Of everyone who applied."""
     bad_rate: float
+    """Of the approved loans that were booked."""
+    unknown_share: float | None = None
+    """Of the approved applicants, the share that was never booked and so has no outcome."""
     money: Money | None
     best: bool
     """Whether it has the table's highest expected profit."""
@@ -104,6 +109,10 @@ class CutoffTable(Figures):
     """If that policy has rules or segments, which the table does not apply."""
     fairness: tuple[str, ...] = ()
     """Sentences on the protected groups at the policy's cut-off."""
+    never_booked: NeverBooked | None = None
+    """The applications that count in the approval rates and ratios beside the test rows."""
+    basis: tuple[str, ...] = ()
+    """Sentences on which figures count those applications, if the portfolio has any."""
 
 
 class ComparisonRequest(Frozen):

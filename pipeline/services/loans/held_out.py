@@ -75,6 +75,10 @@ class ModelTest:
         return len(self.erased_pds)
 
     @property
+    def erased_applications(self) -> int:
+        return self.snapshot.manifest.applications - len(self.snapshot.applications)
+
+    @property
     def records(self) -> list[Version]:
         return [self.snapshot.records[place] for place in self.rows.places]
 

@@ -13,8 +13,11 @@ from scoretrail.ledger.formats.values import fold_name
 from scoretrail.ledger.messages import Option, revision
 from scoretrail.ledger.records.related import formulas
 from scoretrail.ledger.records.related.wording import named
+from scoretrail.ledger.verify.records import Version
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.automl.eligibility import forced
+from scoretrail.pipeline.core.applications import throughout_label
+from scoretrail.pipeline.core.arrays import Flags
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.related.candidates import candidates_of
@@ -24,20 +27,49 @@ from scoretrail.pipeline.related.selection import Candidates, RelatedDataset
 _EXCLUDED = "it is excluded from this run"
 
 
-def related_loans(snapshot: VerifiedSnapshot, tables: Mapping[str, Table]) -> RelatedLoans:
-    """The snapshot's rows, read as these versions of its tables read them."""
+def related_loans(
+    snapshot: VerifiedSnapshot,
+    tables: Mapping[str, Table],
+    records: Sequence[Version] | None = None,
+) -> RelatedLoans:
+    """The rows of its loans, or of other `records`, as these versions of its tables read them."""
     if absent := sorted(tables.keys() - snapshot.tables.keys()):
         raise BadInput(f"The model reads the table {absent[0]!r}, which had no rows at that time.")
     origination = snapshot.schema.origination
     dated = snapshot.schema.column(origination) if origination else None
     contents, dates = {name: list[bytes]() for name in tables}, []
-    for values in (record.values() for record in snapshot.records):
+    for values in (
+        record.values() for record in (snapshot.records if records is None else records)
+    ):
         dates.append(values[dated.name] if dated and dated.day_in(values) else None)
         for name, table in tables.items():
             contents[name].append(
                 snapshot.tables[name].rows.get(values.get(table.loan_column, ""), b"")
             )
     return RelatedLoans(tables, contents, np.array(dates, "datetime64[us]"))
+
+
+def histories_of(
+    snapshot: VerifiedSnapshot,
+    tables: Mapping[str, Table],
+    applications: Sequence[Version],
+    labels: np.ndarray,
+    aggregates: Sequence[Aggregate],
+) -> tuple[pd.DataFrame, dict[str, Flags]]:
+    """The applications' aggregates, and for each those whose history was not recorded.
+
+    That is so if the table has no row for anyone with their label, or if they lack the date that
+    would say which rows came before them.
+    """
+    used = {each.table: tables[each.table] for each in aggregates}
+    if not used:
+        return pd.DataFrame(index=range(len(applications))), {}
+    found, gaps = related_loans(snapshot, used, applications), {}
+    for name, table in used.items():
+        gaps[name] = throughout_label(np.array([not rows for rows in found.contents[name]]), labels)
+        if table.date:
+            gaps[name] |= np.isnat(found.dates)
+    return found.frame(aggregates), {each.name: gaps[each.table] for each in aggregates}
 
 
 def with_aggregates(data: Dataset, snapshot: VerifiedSnapshot, settings: Settings) -> Dataset:

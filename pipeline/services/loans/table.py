@@ -1,7 +1,9 @@
 """Canonical records as the data frames that the learners take."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import orjson
@@ -12,14 +14,17 @@ from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.table import Table
 from scoretrail.ledger.records.maturity import LoanAges
 from scoretrail.ledger.tapes.inference import with_all_facts
+from scoretrail.ledger.verify.records import Version
 from scoretrail.ledger.verify.snapshots import AmendedValues, VerifiedSnapshot
 from scoretrail.pipeline.automl.eligibility import forced, steered, weights_in
+from scoretrail.pipeline.core.applications import Applications, Booked
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.scoring.model import ScoringModel
 from scoretrail.pipeline.services.loans.related import (
     borrower_column,
+    histories_of,
     related_loans,
     with_aggregates,
 )
@@ -68,9 +73,14 @@ def _array(column: Column, values: list[str | None]) -> np.ndarray:
     return np.array(values, dtype=object)
 
 
-def columns_of(snapshot: VerifiedSnapshot, names: Collection[str | None]) -> pd.DataFrame:
-    """Those of these columns that the snapshot has, in its schema's order."""
-    columns, records = [c for c in snapshot.schema.columns if c.name in names], snapshot.records
+def columns_of(
+    snapshot: VerifiedSnapshot,
+    names: Collection[str | None],
+    records: Sequence[Version] | None = None,
+) -> pd.DataFrame:
+    """Those of these columns that the snapshot has, in its schema's order. By default, of loans."""
+    columns = [c for c in snapshot.schema.columns if c.name in names]
+    records = snapshot.records if records is None else records
     chunks = (records[start : start + _CHUNK] for start in range(0, len(records) or 1, _CHUNK))
     parts = [frame_of(columns, [record.values() for record in chunk]) for chunk in chunks]
     return pd.concat(parts, ignore_index=True)
@@ -113,7 +123,46 @@ def weights_of(snapshot: VerifiedSnapshot, places: Ints, name: str | None) -> Fl
 def training_data(snapshot: VerifiedSnapshot, given: Mapping[str, object]) -> Dataset:
     """For a run with these settings, and with what the related tables offer it."""
     settings = Settings.model_validate(given)
-    return steered(with_aggregates(dataset_of(snapshot, settings), snapshot, settings), settings)
+    tables = {name: each.table for name, each in snapshot.tables.items()}
+    applications = applications_of(snapshot, settings.weight, tables)
+    data = replace(dataset_of(snapshot, settings), applications=applications)
+    return steered(with_aggregates(data, snapshot, settings), settings)
+
+
+def applications_of(
+    snapshot: VerifiedSnapshot,
+    weight: str | None,
+    tables: Mapping[str, Table],
+    without: Set[bytes] = frozenset(),
+) -> Applications | None:
+    """Those that were never booked. Records with a UID in `without` count as never made."""
+    schema = snapshot.schema
+    records = [each for each in snapshot.applications if each.uid not in without]
+    if not records:
+        return None
+    names = {*schema.names("feature", "excluded", "protected"), schema.origination, weight}
+    table = columns_of(snapshot, names, records)
+    labels = np.array([schema.label_of(each.values()) for each in records])
+    booked = [*snapshot.records, *snapshot.context.immature]
+    loans = columns_of(snapshot, {schema.origination, weight}, booked)
+    is_counted = [each.uid not in without for each in booked]
+
+    def weights(rows: pd.DataFrame) -> Floats:
+        given = rows[weight].to_numpy(float) if weight in rows else np.ones(len(rows))
+        return np.where(given > 0, given, 1)
+
+    def dates(rows: pd.DataFrame) -> pd.Series | None:
+        return rows[schema.origination] if schema.origination else None
+
+    return Applications(
+        table=table,
+        labels=labels,
+        weights=weights(table),
+        dates=dates(table),
+        booked=Booked(dates(loans), weights(loans) * is_counted),
+        set_by_lender=frozenset(c.name for c in schema.columns if c.known.set_by_lender.value),
+        related=partial(histories_of, snapshot, tables, records, labels),
+    )
 
 
 def dataset_of(snapshot: VerifiedSnapshot, settings: Settings = Settings()) -> Dataset:
@@ -126,7 +175,7 @@ def dataset_of(snapshot: VerifiedSnapshot, settings: Settings = Settings()) -> D
         borrower_column(snapshot),
         schema.names("protected"),
     )
-    changing = _changing_columns(schema, snapshot.context.amendments)
+    changing = changing_columns(schema, snapshot.context.amendments)
     later = dict.fromkeys(changing.difference(forced(settings)), _CHANGES)
     if (maturity := snapshot.manifest.rule.maturity) and maturity.window:
         later[maturity.window.outcome_date] = "it dates the outcome"
@@ -218,7 +267,7 @@ def _cautions_on_population(snapshot: VerifiedSnapshot) -> Iterator[str]:
             )
 
 
-def _changing_columns(schema: Schema, amendments: Sequence[AmendedValues]) -> set[str]:
+def changing_columns(schema: Schema, amendments: Sequence[AmendedValues]) -> set[str]:
     """The features that several tapes changed, or one tape that also brought outcomes.
 
     One correction of a column, or filling it in for the first time, does not count.

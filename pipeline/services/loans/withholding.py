@@ -6,6 +6,7 @@ row is then as likely to be an erased one as any other. The draw follows from th
 so asking again gives the same rows, and nothing can be averaged away.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import sha256
 
@@ -13,6 +14,8 @@ import numpy as np
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.encoding import tag
+from scoretrail.ledger.verify.records import Version
+from scoretrail.pipeline.core.arrays import Flags
 from scoretrail.pipeline.core.statistics import among
 from scoretrail.pipeline.services.loans.held_out import ModelTest
 
@@ -23,6 +26,7 @@ _TAG = tag("withheld-row")
 
 def disclosable(test: ModelTest) -> ModelTest:
     """The test with only the rows that may be shown beside its report."""
+    test = _with_applications_withheld(test)
     if not test.erased:
         return test
     rows = test.rows
@@ -31,9 +35,7 @@ def disclosable(test: ModelTest) -> ModelTest:
             f"Only {len(rows.bad)} of the model's test rows are not erased. Beside its report, "
             "so few would tell of the erased ones."
         )
-    lots = [sha256(_TAG + (record.salt or b"")).digest() for record in test.records]
-    last = sorted(lots)[WITHHELD - 1]
-    kept = np.array([lot > last for lot in lots])
+    kept = _kept(test.records)
     shown = replace(
         rows,
         places=rows.places[kept],
@@ -47,3 +49,20 @@ def disclosable(test: ModelTest) -> ModelTest:
         protected=rows.protected[kept],
     )
     return replace(test, rows=shown, withheld=WITHHELD)
+
+
+def _with_applications_withheld(test: ModelTest) -> ModelTest:
+    """Applications that were never booked are hidden among their own kind."""
+    beside = test.rows.applications
+    if beside is None or not test.erased_applications:
+        return test
+    shown = None
+    if len(beside.places) > WITHHELD:
+        shown = beside.only(_kept([test.snapshot.applications[place] for place in beside.places]))
+    return replace(test, rows=replace(test.rows, applications=shown))
+
+
+def _kept(records: Sequence[Version]) -> Flags:
+    lots = [sha256(_TAG + (record.salt or b"")).digest() for record in records]
+    last = sorted(lots)[WITHHELD - 1]
+    return np.array([lot > last for lot in lots])

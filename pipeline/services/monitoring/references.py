@@ -29,13 +29,14 @@ class References:
         """If it is not needed, since there is no decision to judge, no record is read."""
         id, approval = route.model_id if route else self._asked.id, self._approval
         predictor = self._asked if id == self._asked.id else Predictor.to_examine(self._home, id)
+        predictor = predictor.for_applicants()
         if not (route and approval and is_needed and divides(approval.policy)):
             return Reference(predictor)
         kept = _kept.setdefault(self._home, {})
         if (found := kept.get((approval.id, id))) is None:
             try:
                 with evidence_of(self._home, id, approval.id) as evidence:
-                    loans = TrainingLoans(Inspection(evidence), id, approval)
+                    loans = TrainingLoans(Inspection(evidence), id, approval, of_everyone=True)
             except IntegrityFailure:
                 return Reference(predictor, (_DAMAGED,))
             if len(kept) >= _MOST_KEPT:

@@ -6,7 +6,7 @@ the first day. So it is held against the training loans that the policy would se
 """
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,15 +20,17 @@ from scoretrail.ledger.verify import snapshots
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.policy_provenance import seen_tables
 from scoretrail.ledger.verify.provenance import Manifests, provenance_of
+from scoretrail.ledger.verify.records import Version
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.core.statistics import among, rarer_count
 from scoretrail.pipeline.evaluation import performance
+from scoretrail.pipeline.evaluation.applicants import everyones_readings
 from scoretrail.pipeline.evaluation.baseline import relative
 from scoretrail.pipeline.services.applicants import spelled_aggregates
 from scoretrail.pipeline.services.loans.held_out import matched
 from scoretrail.pipeline.services.loans.related import related_loans
-from scoretrail.pipeline.services.loans.table import outcomes_of, weights_of
+from scoretrail.pipeline.services.loans.table import applications_of, outcomes_of, weights_of
 from scoretrail.pipeline.services.monitoring.assessment import FEWEST_OF_EACH
 from scoretrail.pipeline.services.prediction import Predictor
 
@@ -50,6 +52,10 @@ class Routed(NamedTuple):
     places: Ints
     """Of its route."""
     knocked_out: Flags
+
+    def followed_by(self, other: "Routed") -> "Routed":
+        places = np.append(self.places, other.places)
+        return Routed(places, np.append(self.knocked_out, other.knocked_out))
 
     def scored_in(self, route: Route) -> Flags:
         return np.asarray((self.places == route.place) & ~self.knocked_out)
@@ -76,10 +82,16 @@ def is_knocked_out(hits: Hits, collected: Collection[str]) -> bool:
     )
 
 
-def routed(manifests: Manifests, snapshot: VerifiedSnapshot, approval: Approval) -> Routed:
-    """A column that none of the loans has is taken to be one that only applicants have."""
+def routed(
+    manifests: Manifests,
+    snapshot: VerifiedSnapshot,
+    approval: Approval,
+    records: Sequence[Version] | None = None,
+) -> Routed:
+    """Its loans, or other `records`. A column that none of them has was not asked of them."""
+    records = snapshot.records if records is None else records
     book, places, hits, collected = approval.rulebook, [], [], set[str]()
-    for values in _inputs(manifests, snapshot, approval.policy):
+    for values in _inputs(manifests, snapshot, approval.policy, records):
         places.append(book.route(values).place)
         hits.append(book.hits(values))
         collected.update(values)
@@ -87,30 +99,48 @@ def routed(manifests: Manifests, snapshot: VerifiedSnapshot, approval: Approval)
     return Routed(np.array(places, np.int64), np.array(knocked_out, bool))
 
 
-def _inputs(manifests: Manifests, snapshot: VerifiedSnapshot, policy: Policy) -> Iterator[Values]:
+def _inputs(
+    manifests: Manifests, snapshot: VerifiedSnapshot, policy: Policy, records: Sequence[Version]
+) -> Iterator[Values]:
     """A table that had no rows when the snapshot was taken gives its loans no history."""
     aggregates = [each for each in policy.aggregates if each.table in snapshot.tables]
     columns = {}
     if aggregates:
         seen = seen_tables(manifests, policy.table_ids)
-        loans = related_loans(snapshot, {each.table: seen[each.table].table for each in aggregates})
+        tables = {each.table: seen[each.table].table for each in aggregates}
+        loans = related_loans(snapshot, tables, records)
         columns = {name: values.tolist() for name, values in loans.arrays(aggregates).items()}
-    for place, record in enumerate(snapshot.records):
+    for place, record in enumerate(records):
         yield record.values() | spelled_aggregates(columns, place)
 
 
 class TrainingLoans:
     """A model's own snapshot, as one policy routes it."""
 
-    def __init__(self, inspection: Inspection, model_id: str, approval: Approval) -> None:
+    def __init__(
+        self,
+        inspection: Inspection,
+        model_id: str,
+        approval: Approval,
+        *,
+        of_everyone: bool = False,
+    ) -> None:
+        """With `of_everyone`, its baselines also count the applications that were never booked."""
         provenance, read = provenance_of(inspection, model_id), inspection.evidence.source.artefact
         snapshot = snapshots.rebuild(inspection, provenance.run.snapshot_id)
         self._predictor = predictor = Predictor.of(provenance, read)
         self._routes, self._bad = routed(inspection, snapshot, approval), outcomes_of(snapshot)
-        readings = predictor.model.read(predictor.inputs_in(snapshot))
+        loans = predictor.inputs_in(snapshot)
+        readings = predictor.model.read(loans)
+        self._weights = weights_of(snapshot, np.arange(len(self._bad)), predictor.weight)
+        if of_everyone:
+            self._predictor = predictor = predictor.for_applicants()
+            if others := applications_of(snapshot, predictor.weight, predictor.related.tables):
+                readings, self._weights = everyones_readings(others, predictor.model, loans)
+                theirs = routed(inspection, snapshot, approval, snapshot.applications)
+                self._routes = self._routes.followed_by(theirs)
         self._columns = relative(predictor.model, predictor.baseline.origin, readings)
         self._pds = predictor.model.pd(readings)
-        self._weights = weights_of(snapshot, np.arange(len(self._bad)), predictor.weight)
         self._tested: Ints = np.zeros(0, np.int64)
         self._tested_pds: Floats = np.zeros(0)
         if provenance.model.manifest.test_rows:

@@ -1,5 +1,6 @@
 """What a run makes from its development. Training commits these, and reproducing compares them."""
 
+from scoretrail.pipeline.evaluation.fresh_pds import Learnt
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Self
@@ -14,6 +15,7 @@ from scoretrail.ledger.store import outbox
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.development import Development
+from scoretrail.pipeline.evaluation.applicants import everyones_readings
 from scoretrail.pipeline.evaluation.baseline import Baseline
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
@@ -37,11 +39,13 @@ class RunResult(NamedTuple):
         if data.dates is not None:
             table = table.join(data.dates)
             newest = (data.dates >= data.dates.quantile(0.8)).to_numpy()
-        model, evaluation = development.model, development.evaluation
-        baseline = Baseline.of(
-            model, model.read(table), evaluation, newest, data.weights, data.ages
-        )
-        return cls(model, evaluation, development.held_out, baseline)
+        model, learnt = development.model, Learnt(data.bad, data.weights, development.held_out)
+        baseline = Baseline.of(model, model.read(table), newest, data.weights, data.ages, learnt)
+        if data.applications:
+            readings, weights = everyones_readings(data.applications, model, table)
+            applicants = Baseline.of(model, readings, None, weights, data.ages, learnt)
+            baseline = baseline.model_copy(update={"applicants": applicants})
+        return cls(model, development.evaluation, development.held_out, baseline)
 
 
 def store_files(

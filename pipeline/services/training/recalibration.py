@@ -1,5 +1,6 @@
 """Recalibrating a model. The result is a new model, whose run names its parent."""
 
+from collections.abc import Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ from scoretrail.pipeline.services.later import LaterRecords, later_records
 from scoretrail.pipeline.services.loans.held_out import ModelTest, rows_of
 from scoretrail.pipeline.services.loans.table import dataset_of, outcomes_of
 from scoretrail.pipeline.services.loans.withholding import WITHHELD, disclosable
-from scoretrail.pipeline.services.prediction import Predictor
+from scoretrail.pipeline.services.prediction import Predictor, everyones_test, seen_in
 from scoretrail.pipeline.services.training.artefacts import RunResult, store_files
 from scoretrail.pipeline.services.training.requests import RecalibrationRequest
 
@@ -108,10 +109,11 @@ def recalibrated(
         if not later.outcomes and parent.schema.name("target") != later.schema.name("target"):
             raise BadInput("The portfolio has another target than the model had. Train a new one.")
         rate = None
-        made = _to_outcomes(predictor, LaterRecords.among(later, inspection, [predictor]), run.seed)
+        unseen = LaterRecords.among(later, inspection, [predictor])
+        made = _to_outcomes(predictor, unseen, seen_in(inspection, predictor.id, later), run.seed)
     else:
         rate = float(str(run.settings["rate"]))
-        made = _to_rate(predictor, ModelTest.within(inspection, parent), rate)
+        made = _to_rate(predictor, everyones_test(inspection, parent), rate)
     correction, snapshot, before = made.correction, made.snapshot, made.before
     model, inherited = (
         correction.model(predictor.model),
@@ -143,10 +145,11 @@ def recalibrated(
         }
     )
     baseline = correction.baseline(predictor.baseline)
-    return RunResult(model, with_results(evaluation, made.after), made.after, baseline), snapshot
+    after = correction.applications(made.after)
+    return RunResult(model, with_results(evaluation, after), after, baseline), snapshot
 
 
-def _to_outcomes(parent: Predictor, later: LaterRecords, seed: int) -> _Corrected:
+def _to_outcomes(parent: Predictor, later: LaterRecords, seen: Set[bytes], seed: int) -> _Corrected:
     if rarer_count(later.bad) < FEWEST_OF_EACH:
         raise BadInput(
             f"Recalibrating to outcomes needs {FEWEST_OF_EACH} defaults and {FEWEST_OF_EACH} good "
@@ -155,6 +158,7 @@ def _to_outcomes(parent: Predictor, later: LaterRecords, seed: int) -> _Correcte
             + Message("state a long-run default rate with {option.rate}.")
         )
     rows = rows_of(later.snapshot, later.places, parent.evaluation(), later.pds(parent))
+    rows = parent.with_applications(rows, later.snapshot, seen)
     correction = Correction.to_outcomes(rows.pds, rows.bad, rows.weights)
     protocol = (
         f"The parent never saw these {len(rows.bad):,} loans. Each was tested with a correction "

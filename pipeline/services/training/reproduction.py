@@ -140,7 +140,8 @@ def _reproduced(committed: _Committed, progress: Progress) -> Reproduction:
         for name in sorted({*run.libraries, *installed})
         if run.libraries.get(name) != installed.get(name)
     }
-    erased = max(snapshot.manifest.rows - len(snapshot.records), snapshot.context.erased_since)
+    left = len(snapshot.records) + len(snapshot.applications)
+    erased = max(snapshot.manifest.held - left, snapshot.context.erased_since)
     outcome: ReproductionOutcome
     if not differs:
         outcome, cause = "reproduced", ""
