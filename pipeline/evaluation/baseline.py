@@ -1,6 +1,5 @@
 """What a model's inputs and PDs looked like at training, frozen as bins. It holds no row."""
 
-from scoretrail.pipeline.evaluation.fresh_pds import Learnt, fresh_pds
 from collections.abc import Collection
 from typing import Self
 
@@ -13,6 +12,7 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.core.bin_statistics import deciles, psi, smoothed_shares
 from scoretrail.pipeline.core.statistics import among, quantiles
+from scoretrail.pipeline.evaluation.fresh_pds import Learnt, fresh_pds
 from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.features.special_values import rounded_up
 from scoretrail.pipeline.scoring.model import ScoringModel

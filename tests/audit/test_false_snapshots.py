@@ -27,7 +27,7 @@ def test_defaults_left_out_and_erased_afterwards_are_counted(trained, monkeypatc
     hidden = [loan["loan_id"] for loan in trained.loans if loan["status"] == "default"][:18]
     with monkeypatch.context() as patch:
         reason = lambda _, values: "no outcome yet" if values["loan_id"] in hidden else None  # noqa: E731
-        patch.setattr(selection.Selection, "_reason_to_leave_out", reason)
+        patch.setattr(selection.Selection, "reason_to_leave_out", reason)
         model = book.train(trained.home)
     erase(trained.home, *hidden)
     for result in (audit(trained.home, model), reproduce(trained.home, model, Progress())):

@@ -193,7 +193,7 @@ def test_records_left_out_of_a_snapshot(trained, uid, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(
             selection.Selection,
-            "_reason_to_leave_out",
+            "reason_to_leave_out",
             lambda _, values: "no outcome yet" if values["loan_id"] == "L000007" else None,
         )
         partial = book.snapshot(trained.home)

@@ -1,7 +1,5 @@
 """What round cut-offs would have done to a model's test rows, and to the others who applied."""
 
-from scoretrail.ledger.verify.inspection import Inspection
-from scoretrail.pipeline.services.prediction import everyones_test
 from dataclasses import asdict
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import NamedTuple
@@ -17,6 +15,7 @@ from scoretrail.ledger.formats.scale import Scale
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.tapes.headers import suggestion
+from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.pipeline.core.statistics import among, mean, rarer_count
 from scoretrail.pipeline.evaluation.applicants import Applicants, Tally
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, ratio_cautions
@@ -25,6 +24,7 @@ from scoretrail.pipeline.services.committee.figures import CutoffRequest, Cutoff
 from scoretrail.pipeline.services.committee.money import Book, correction_of
 from scoretrail.pipeline.services.loans.held_out import ModelTest
 from scoretrail.pipeline.services.loans.withholding import WITHHELD, disclosable
+from scoretrail.pipeline.services.prediction import everyones_test
 
 _THOUSANDTHS = (1, 2, 3, 5, 10, 15, 20, 25, *range(30, 100, 10), *range(100, 200, 20))
 ROUND = [Decimal(n) / 1000 for n in (*_THOUSANDTHS, *range(200, 500, 50), *range(500, 1001, 100))]

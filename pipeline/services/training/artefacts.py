@@ -1,6 +1,5 @@
 """What a run makes from its development. Training commits these, and reproducing compares them."""
 
-from scoretrail.pipeline.evaluation.fresh_pds import Learnt
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Self
@@ -18,6 +17,7 @@ from scoretrail.pipeline.development import Development
 from scoretrail.pipeline.evaluation.applicants import everyones_readings
 from scoretrail.pipeline.evaluation.baseline import Baseline
 from scoretrail.pipeline.evaluation.figures import Evaluation
+from scoretrail.pipeline.evaluation.fresh_pds import Learnt
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
 from scoretrail.pipeline.evaluation.report import render
 from scoretrail.pipeline.evaluation.results import without_groups
