@@ -19,6 +19,7 @@ from scoretrail.api.http import (
     evidence,
     imports,
     predicting,
+    reconciling,
     reports,
     service,
     trials,
@@ -41,7 +42,8 @@ _ROUTES = (
     # Routes are tried in this order, and the first two are asked for most.
     *(module.routes for module in (deciding, imports)),
     *(routes_of(import_module(f"{operations.__name__}.{name}")) for name in operations.__all__),
-    *(module.routes for module in (predicting, trials, reports, auditing, evidence, service)),
+    *(module.routes for module in (predicting, trials, reports, reconciling)),
+    *(module.routes for module in (auditing, evidence, service)),
     service.probes,
 )
 _LINGER_SECONDS = 0.012

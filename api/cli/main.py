@@ -66,6 +66,8 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
         "verify": ("verifying", "Check a bundle or a receipt offline."),
         "link": ("evidence", "Prove that bundles and checkpoints belong to one history."),
         "lineage": ("auditing", "Show what a record or model came from, and what used it."),
+        "reconcile": ("reconciling", "List applications, decisions and loans that do not agree."),
+        "model-records": ("reconciling", "List the records that a model used, and why no others."),
         "reproduce": ("auditing", "Train a model again from its committed inputs, and compare."),
         "activity": ("activity", "List who did what and when, and who read what."),
         "witness": ("witnesses", "Have others cosign this ledger's checkpoints, or cosign theirs."),

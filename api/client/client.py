@@ -13,6 +13,7 @@ from scoretrail.api.client.evidence import Evidence
 from scoretrail.api.client.frames import Loans, aligned, read_csv, table_of, upload
 from scoretrail.api.client.model import Model
 from scoretrail.api.client.pages import MonitoringReport, Profile, RollRateReport
+from scoretrail.api.client.reconciling import Reconciling
 from scoretrail.api.http.deciding import NotDecided
 from scoretrail.api.http.imports import Registered, RegisteredRows
 from scoretrail.api.operations import exploring, models, monitoring
@@ -37,7 +38,7 @@ _DECIDED_NUMBERS = (
 )
 
 
-class Client(Evidence):
+class Client(Evidence, Reconciling):
     """Of a home's folder or a server's URL. By default, of the command line's home.
 
     A server needs a `token`, which may also be in SCORETRAIL_TOKEN.

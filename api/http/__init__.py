@@ -11,6 +11,7 @@ __all__ = [
     "evidence",
     "imports",
     "predicting",
+    "reconciling",
     "reports",
     "service",
     "trials",

@@ -19,6 +19,7 @@ __all__ = [
     "operation",
     "policies",
     "portfolios",
+    "reconciling",
     "records",
     "tables",
     "training",

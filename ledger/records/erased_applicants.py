@@ -15,7 +15,7 @@ A mark is stored as the `uid` of a row of `erased_applications` that has no `col
 """
 
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from sqlalchemy import Connection, bindparam, insert, select
 
@@ -152,7 +152,7 @@ class ErasedApplicants:
     def has_record(self, db: Connection, values: Values) -> bool:
         """Whether these are an erased record's: by their key or, without one, by their features."""
         if not (key := self.key_of(values)):
-            return bool(self._marked(db, {0: self._features(values)}))
+            return bool(self.marked(db, {0: self._features(values)}))
         own = versions.erased_or_not(db, [self._uid(key)])
         return any(own.values()) if own else bool(self.respelled(db, [key]))
 
@@ -163,10 +163,11 @@ class ErasedApplicants:
         rows = Rows(tape, self._schema, only=[name for name in features if name in given])
         found = set[int]()
         for page in entries.in_pages(rows, _LOOKUP_SIZE):
-            found |= self._marked(db, {row.number: row.values for row in page})
+            found |= self.marked(db, {row.number: row.values for row in page})
         return found
 
-    def _marked(self, db: Connection, rows: dict[int, Values]) -> set[int]:
+    def marked(self, db: Connection, rows: Mapping[int, Values]) -> set[int]:
+        """The numbers of those with the key, or else the values, of an erased decision."""
         marks = {number: self._applicant(values) for number, values in rows.items()}
         found = _stored(db, marks.values())
         return {number for number, mark in marks.items() if mark in found}

@@ -53,7 +53,11 @@ ALLOWED = {
     (A,): """
         GET /bundles/_, GET /evidence/index, GET /evidence/blocks, GET /evidence/records,
         GET /evidence/decisions, GET /evidence/strays, GET /evidence/matches/_,
-        GET /evidence/artefacts/_, GET /activity, GET /activity/file""",
+        GET /evidence/artefacts/_, GET /activity, GET /activity/file,
+        GET /portfolios/_/reconciliation, GET /portfolios/_/reconciliation/report,
+        GET /portfolios/_/reconciliation/file, POST /portfolios/_/reconciliation,
+        POST /portfolios/_/reconciliation/report, POST /portfolios/_/reconciliation/file,
+        GET /models/_/records, GET /models/_/records/report, GET /models/_/records/file""",
 }
 ROUTES = {route.strip(): roles for roles, routes in ALLOWED.items() for route in routes.split(",")}
 

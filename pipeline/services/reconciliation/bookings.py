@@ -1,0 +1,189 @@
+"""Holds each booked loan against the decision on which it rests."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+
+from scoretrail.ledger.formats.decisions import Outcome
+from scoretrail.pipeline.services.reconciliation.book import Book, Decided, Step, Values
+from scoretrail.pipeline.services.reconciliation.comparing import Applicants, Comparer
+from scoretrail.pipeline.services.reconciliation.figures import Difference, Item, Kind
+from scoretrail.pipeline.services.reconciliation.loans import Loan
+
+_UNAPPROVED: dict[Outcome, Kind] = {"decline": "declined", "refer": "unsettled"}
+
+
+class Bookings:
+    """Give it each loan with `check`."""
+
+    def __init__(
+        self,
+        book: Book,
+        applicants: Applicants,
+        comparer: Comparer,
+        servicing: Collection[str],
+    ) -> None:
+        """`servicing` are the columns that change as loans run."""
+        self._schema, self._applicants, self._comparer = book.schema, applicants, comparer
+        self._servicing = servicing
+        self.taken: set[Decided] = set()
+        """The decisions on which a loan rests. Each serves only one."""
+        self.at_counter_offer = 0
+        self.compared: set[str] = set()
+        self.serviced = Counter[str]()
+        """By column, the loans in which it was amended, as servicing does."""
+        self.unlimited = 0
+        """The loans that were offered a limit, under a policy that says not what it bounds."""
+
+    def check(self, loan: Loan) -> list[Item]:
+        tries = self._applicants.keyed(loan.values) or self._keyless(loan)
+        if not tries:
+            return [self.item("undecided", loan)]
+        made = self._governing(loan, tries)
+        self.taken.add(made)
+        self.at_counter_offer += self._takes_counter_offer(loan, made)
+        return [
+            *self._about_approval(loan, made, tries),
+            *self._about_values(loan, made),
+            *self._about_limit(loan, made),
+        ]
+
+    def item(self, kind: Kind, loan: Loan, made: Decided | None = None, **more: Any) -> Item:
+        first = loan.versions[0].version
+        fields = {"uid": first.uid.hex(), "version": first.number, "booked": loan.day}
+        if made:
+            more |= {"decision_id": made.id, "decided": made.time, "outcome": made.outcome}
+        return Item(kind=kind, key=self._applicants.named_key(loan.values), **fields | more)
+
+    def _keyless(self, loan: Loan) -> list[Decided]:
+        """Those with its values may be of several people, so any approval among them will do."""
+        alike = self._applicants.alike(loan.values, self.taken)
+        timely = (made for made in alike if loan.follows(made.steps[-1]))
+        return [e for e in timely if self._outcome(loan, e, e.steps) == "approve"] or alike
+
+    def _governing(self, loan: Loan, tries: Sequence[Decided]) -> Decided:
+        """The last decision before the booking, or else the last of all.
+
+        An earlier approval of just these values stands too, if the applicant has since only been
+        approved again or asked for another amount.
+        """
+        earlier = [made for made in tries if loan.follows(made.steps[0])]
+        if not earlier:
+            return tries[-1]
+        for place, made in reversed(list(enumerate(earlier))):
+            is_approved = self._outcome(loan, made, made.steps) == "approve"
+            if is_approved and not self._differences(loan, made):
+                if all(self._leaves_standing(made, later) for later in earlier[place + 1 :]):
+                    return made
+                break
+        return earlier[-1]
+
+    def _leaves_standing(self, approval: Decided, later: Decided) -> bool:
+        changed = {each.column for each in self._comparer.changes(approval, later)}
+        return later.outcome == "approve" or bool(changed and changed <= later.terms.request)
+
+    def _takes_counter_offer(self, loan: Loan, made: Decided) -> bool:
+        """A person's decline withdraws the counter-offer."""
+        counter, is_withdrawn = made.counter_offer, made.outcome == "decline" and made.steps[1:]
+        if counter is None or is_withdrawn:
+            return False
+        booked = loan.values.get(counter.column)
+        return self._comparer.meant(counter.column, booked) == counter.value
+
+    def _outcome(self, loan: Loan, made: Decided, steps: Sequence[Step]) -> Outcome:
+        return "approve" if self._takes_counter_offer(loan, made) else steps[-1].outcome
+
+    def _about_approval(
+        self, loan: Loan, made: Decided, tries: Sequence[Decided]
+    ) -> Iterator[Item]:
+        by_then = [step for step in made.steps if loan.follows(step)]
+        then = self._outcome(loan, made, by_then) if by_then else None
+        now = self._outcome(loan, made, made.steps)
+        if then == now == "approve":
+            return
+        since = (step for each in tries for step in each.steps if not loan.follows(step))
+        later = next((step for step in since if step.outcome == "approve"), None)
+        notes = [] if by_then else ["It was decided only after the booking."]
+        if later:
+            notes = [f"It was approved afterwards, on {later.time:%Y-%m-%d}."]
+        if made.steps[1:] and now != "approve":
+            when = "before" if loan.follows(made.steps[-1]) else "after"
+            notes.append(f"{made.steps[-1].by} overrode the model {when} the booking.")
+        elif made.counter_offer and now != "approve":
+            counter = made.counter_offer
+            notes.append(f"The counter-offer was {counter.value} for {counter.column}.")
+        if self._schema.standing(loan.versions[-1].version.values()) == "not-booked":
+            notes.append("An amendment has since labelled it as never booked.")
+        kind = "declined" if then == "decline" else _UNAPPROVED.get(now, "approved-late")
+        yield self.item(kind, loan, made, note=" ".join(notes))
+
+    def _decided(self, loan: Loan, made: Decided) -> Values:
+        counter = made.counter_offer
+        if counter and counter.value and self._takes_counter_offer(loan, made):
+            return {**made.values, counter.column: counter.value}
+        return made.values
+
+    def _differences(self, loan: Loan, made: Decided) -> tuple[Difference, ...]:
+        names = self._columns(loan, made)
+        return self._comparer.differences(names, self._decided(loan, made), loan.values)
+
+    def _columns(self, loan: Loan, made: Decided) -> list[str]:
+        """A blank is a difference only in a column on which the decision rests."""
+        return [n for n in self._comparer.columns(made) if n in loan.values or n in made.terms.read]
+
+    def _about_values(self, loan: Loan, made: Decided) -> Iterator[Item]:
+        names, decided = self._columns(loan, made), self._decided(loan, made)
+        at_booking = self._differences(loan, made)
+        self.compared.update(names)
+        if at_booking:
+            now = loan.versions[-1].version.values()
+            amended = [
+                f"{each.column} was later amended to {now.get(each.column, 'a blank')}."
+                for each in at_booking
+                if now.get(each.column) != each.found
+            ]
+            note = " ".join(amended)
+            yield self.item("other-values", loan, made, differences=at_booking, note=note)
+        agreed = [name for name in names if all(name != each.column for each in at_booking)]
+        worst, version = dict[str, Difference](), None
+        for later in loan.versions[1:]:
+            values = later.version.values()
+            for each in self._comparer.differences(filter(values.get, agreed), decided, values):
+                if each.column not in worst or each.size > worst[each.column].size:
+                    worst[each.column] = each
+                    version = version if each.column in self._servicing else later.version.number
+        self.serviced.update(name for name in worst if name in self._servicing)
+        if others := [each for each in worst.values() if each.column not in self._servicing]:
+            others.sort(key=lambda each: -each.size)
+            yield self.item("amended", loan, made, differences=tuple(others), version=version)
+
+    def _about_limit(self, loan: Loan, made: Decided) -> Iterator[Item]:
+        """Every version counts, since no servicing may raise a loan above its limit."""
+        limit, column = made.limit, made.terms.policy.requested
+        if made.counter_offer and self._takes_counter_offer(loan, made):
+            limit = made.counter_offer.offer.limit if made.counter_offer.offer else None
+        elif made.outcome != "approve" and not made.was_offered:
+            return
+        if limit is None or column is None:
+            self.unlimited += limit is not None
+            return
+        amounts = [
+            (Decimal(amount), -each.version.number, amount)
+            for each in loan.versions
+            if self._comparer.number(column, amount := each.version.values().get(column, ""))
+        ]
+        if not amounts or max(amounts)[0] <= Decimal(limit):
+            return
+        most, number, amount = max(amounts)
+        asked = made.values.get(column, "")
+        is_allowed = made.outcome == "approve" and bool(made.steps[1:])
+        is_allowed &= bool(self._comparer.number(column, asked)) and most <= Decimal(asked)
+        yield self.item(
+            "limit-overridden" if is_allowed else "above-limit",
+            loan,
+            made,
+            version=-number,
+            differences=(self._comparer.difference(column, limit, amount),),
+            note=f"{made.steps[-1].by} approved {asked}." if is_allowed else "",
+        )
