@@ -5,13 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version as release_of
 from typing import NamedTuple
 
-import orjson
-
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.evidence import load_evidence, verified_provenance
 from scoretrail.ledger.formats.artefacts import checked
 from scoretrail.ledger.formats.held_out import HeldOutPds, row_key
-from scoretrail.ledger.formats.manifests import Batch, Rule, SchemaVersion, Snapshot
+from scoretrail.ledger.formats.manifests import Batch, Rule, Run, SchemaVersion, Snapshot
 from scoretrail.ledger.formats.maturity import NOT_BOOKED
 from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.home import Home
@@ -160,13 +158,10 @@ def _test_rows(
     return found
 
 
-def _inferred_labels(inspection: Inspection, model: Provenance) -> Sequence[str]:
+def _inferred_labels(run: Run) -> Sequence[object]:
     """Those of the applications that were never booked, and that the model learned from."""
-    if not model.run.settings.get("infer_rejects"):
-        return ()
-    evaluation = checked(model.model, "evaluation", inspection.evidence.source.artefact)
-    labels: list[str] = orjson.loads(evaluation)["inference"]["labels"]
-    return labels
+    labels = run.settings.get("declined") if run.settings.get("infer_rejects") else None
+    return labels if isinstance(labels, list) else ()
 
 
 class _Records:
@@ -191,7 +186,7 @@ class _Records:
         if "rate" in model.run.settings and model.parent:
             return  # It has its parent's snapshot, and uses no other record.
         seen = trained_on(inspection, model.parent.model.id, fates.keys()) if model.parent else ()
-        inferred, id = _inferred_labels(inspection, model), model.model.id
+        inferred, id = _inferred_labels(model.run), model.model.id
         for uid, (version, reason, is_held) in fates.items():
             earlier = self.by_uid[uid].used
             if earlier != "no" and (uid in seen or reason != HELD):
