@@ -213,10 +213,16 @@ def test_a_generated_book_gives_just_the_loans_that_were_changed(desk):
             loans[key] = loan | {"amount": decision.counter_offer}
     desk.book(**loans)
     # A monthly tape brings outcomes, and a debt that has moved since.
-    desk.amend(**{key: {"status": "repaid", "debt_ratio": "0.5"} for key in loans})
+    tape = {key: {"status": "repaid", "debt_ratio": "0.5", "amount": "100"} for key in loans}
+    raised, indebted = [key for key in loans if key not in expected][:2]
+    tape[raised]["amount"], expected[raised] = str(int(loans[raised]["amount"]) + 1), "amended"
+    tape[indebted]["debt_ratio"] = "39"
+    desk.amend(**tape)
     result = desk.result()
-    assert {e.name: e.kind for e in result.items if e.kind != "above-limit"} == expected
-    assert len(set(expected.values())) == 3
+    found = {e.name: e.kind for e in result.items if e.kind not in ("above-limit", "serviced")}
+    assert found == expected
+    assert len(set(expected.values())) == 4
+    assert (result.counts["serviced"], result.of_kind("serviced")[0].name) == (20, indebted)
     assert result.at_counter_offer > 5
     assert any("Later tapes changed 'debt_ratio'" in each for each in result.cautions)
 

@@ -48,6 +48,10 @@ _ABOUT_ERASED = (
     "The rule cannot be applied to an erased record. The snapshot still says whether it held one, "
     "but not why it left one out, nor whether it was a test row."
 )
+_ABOUT_APPLICATIONS = (
+    "An application that was never booked is weighted by the share of its month's loans that were "
+    "used. If none of those was, it counts for nothing."
+)
 _NO_TEST_ROWS = "The release that made a model of this line kept no test rows."
 _Batches = Sequence[tuple[Event, Sequence[Version]]]
 
@@ -89,6 +93,8 @@ def model_records(home: Home, typed: str) -> Listed:
     limits = list(_LIMITS)
     if verifier.erased:
         limits.append(_ABOUT_ERASED)
+    if provenance.snapshot.applications:
+        limits.append(_ABOUT_APPLICATIONS)
     if any(step.test_rows is None for step in steps):
         limits.append(_NO_TEST_ROWS)
     result = ModelRecords(

@@ -1,6 +1,5 @@
 """Holds each booked loan against the decision on which it rests."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
@@ -31,8 +30,8 @@ class Bookings:
         """The decisions on which a loan rests. Each serves only one."""
         self.at_counter_offer = 0
         self.compared: set[str] = set()
-        self.serviced = Counter[str]()
-        """By column, the loans in which it was amended, as servicing does."""
+        self.serviced: list[Item] = []
+        """Of the loans whose values have moved as they ran."""
         self.unlimited = 0
         """The loans that were offered a limit, under a policy that says not what it bounds."""
 
@@ -133,8 +132,7 @@ class Bookings:
         return [n for n in self._comparer.columns(made) if n in loan.values or n in made.terms.read]
 
     def _about_values(self, loan: Loan, made: Decided) -> Iterator[Item]:
-        names, decided = self._columns(loan, made), self._decided(loan, made)
-        at_booking = self._differences(loan, made)
+        names, at_booking = self._columns(loan, made), self._differences(loan, made)
         self.compared.update(names)
         if at_booking:
             now = loan.versions[-1].version.values()
@@ -146,17 +144,36 @@ class Bookings:
             note = " ".join(amended)
             yield self.item("other-values", loan, made, differences=at_booking, note=note)
         agreed = [name for name in names if all(name != each.column for each in at_booking)]
-        worst, version = dict[str, Difference](), None
-        for later in loan.versions[1:]:
-            values = later.version.values()
-            for each in self._comparer.differences(filter(values.get, agreed), decided, values):
-                if each.column not in worst or each.size > worst[each.column].size:
-                    worst[each.column] = each
-                    version = version if each.column in self._servicing else later.version.number
-        self.serviced.update(name for name in worst if name in self._servicing)
-        if others := [each for each in worst.values() if each.column not in self._servicing]:
-            others.sort(key=lambda each: -each.size)
-            yield self.item("amended", loan, made, differences=tuple(others), version=version)
+        yield from self._about_amendments(loan, made, agreed)
+
+    def _about_amendments(self, loan: Loan, made: Decided, names: Sequence[str]) -> Iterator[Item]:
+        """Each column's largest change counts, although a later version may have undone it."""
+        decided = self._decided(loan, made)
+        changes = [
+            (each, later.version.number)
+            for later in loan.versions[1:]
+            if (values := later.version.values())
+            for each in self._comparer.differences(filter(values.get, names), decided, values)
+        ]
+        changes.sort(key=lambda change: -change[0].size)
+        largest: dict[Kind, dict[str, tuple[Difference, int]]] = {}
+        for each, version in changes:
+            kind: Kind = "serviced" if self._is_servicing(made, each) else "amended"
+            largest.setdefault(kind, {}).setdefault(each.column, (each, version))
+        for kind, by_column in largest.items():
+            differences, versions = zip(*by_column.values(), strict=True)
+            item = self.item(kind, loan, made, differences=differences, version=versions[0])
+            if kind == "serviced":
+                self.serviced.append(item)
+            else:
+                yield item
+
+    def _is_servicing(self, made: Decided, change: Difference) -> bool:
+        """No servicing raises the amount that was asked for."""
+        column, number = change.column, self._comparer.number
+        old, new = number(column, change.decided), number(column, change.found)
+        is_raised = column in made.terms.request and (new or 0) > (old or 0)
+        return column in self._servicing and not is_raised
 
     def _about_limit(self, loan: Loan, made: Decided) -> Iterator[Item]:
         """Every version counts, since no servicing may raise a loan above its limit."""

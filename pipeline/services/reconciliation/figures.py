@@ -23,6 +23,7 @@ Kind = Literal[
     "limit-overridden",
     "decision-erased",
     "late-history",
+    "serviced",
     "repeated",
     "reapplied",
 ]
@@ -52,6 +53,7 @@ KINDS: dict[Kind, Heading] = {
     "limit-overridden": Heading("Approved above the limit by a person", False, ("Limit", "Booked")),
     "decision-erased": Heading("Booked, with a decision that was erased", False),
     "late-history": Heading("Dated before the first approval, but registered after it", False),
+    "serviced": Heading("The largest later changes by servicing", False, ("Decided", "Amended to")),
     "repeated": Heading("Decided more than once", False, _TRIES),
     "reapplied": Heading("A declined borrower, approved under another key", False, _TRIES),
 }

@@ -36,6 +36,8 @@ from scoretrail.pipeline.services.reconciliation.repeats import Repeats
 
 _Checked = Sequence[tuple[Loan, list[Item]]]
 _UNAPPROVED: tuple[Kind, ...] = ("declined", "undecided", "unsettled")
+_MOST_SERVICED = 20
+"""Nearly every loan has such changes. The largest show whether something else hides among them."""
 _LIMITS = (
     "It compares what the lender sent. A loan that was never registered is not seen, and neither "
     "is a false value that is the same everywhere. Agree the number of loans with the accounts.",
@@ -73,6 +75,7 @@ def reconcile(
     _excuse_erased(home, marks, book, checked)
     items = [item for _, own in checked for item in own]
     items += [bookings.item("late-history", loan) for loan in loans.late_history]
+    items += sorted(bookings.serviced, key=_rank)[:_MOST_SERVICED]
     items += Repeats(book, applicants, comparer).within(period)
     about_file = None
     if file and listed:
@@ -214,10 +217,11 @@ def _about_history(book: Book, loans: Loans, counts: Mapping[Kind, int]) -> Iter
 
 
 def _about_columns(bookings: Bookings) -> Iterator[str]:
-    for name, count in sorted(bookings.serviced.items()):
+    serviced = Counter(each.column for item in bookings.serviced for each in item.differences)
+    for name, count in sorted(serviced.items()):
         yield (
             f"Later tapes changed {name!r} in {counted(count, 'loan')}. It changes as loans run, "
-            "so only its value at booking was compared."
+            "so that is no exception."
         )
     if bookings.unlimited:
         yield (
