@@ -210,8 +210,17 @@ class Remote:
     def bundle(self, id: str, request: "BundleRequest") -> Bundle:
         from scoretrail.api.operations.auditing import bundle
 
-        packed = self.run(bundle, id, request)
-        if not packed.subject_id.startswith(ids.prefix(id)) or packed.sample != request.wanted:
+        request = request.seeded()
+        if request.period:  # Its subject is a portfolio, which may go by its name.
+            query = request.model_dump(exclude_none=True)
+            path = f"/bundles/{self._in_path('portfolio', id)}"
+            packed = Bundle.read(self.send("GET", path, params=query))
+            is_subject = folded(id) in (packed.subject_id, *map(folded, packed.portfolio_names()))
+        else:
+            packed = self.run(bundle, id, request)
+            is_subject = packed.subject_id.startswith(ids.prefix(id))
+        period = packed.period.asked if packed.period else None
+        if not is_subject or (period, packed.sample) != (request.period, request.wanted):
             message = "The server sent a bundle of another subject or sample than was asked for."
             raise IntegrityFailure.of("bundle-altered", id, message)
         return packed

@@ -37,10 +37,13 @@ class RemoteSource:
         # Asked before the index, which then has every batch and decision that these name.
         if not wanted.excerpt and wanted.resume is None:
             self.strays()
-        query = urlencode(
-            wanted.model_dump(exclude_none=True) | {"sizes": ",".join(map(str, wanted.sizes))}
-        )
-        self.index = self._get(Index, f"index?{query}")
+        query = wanted.model_dump(exclude_none=True, exclude={"period", "sample"})
+        query["sizes"] = ",".join(map(str, wanted.sizes))
+        if wanted.period:
+            query |= wanted.period.model_dump(mode="json")
+        if wanted.sample:
+            query |= {"sample": wanted.sample.size, "seed": wanted.sample.seed}
+        self.index = self._get(Index, f"index?{urlencode(query)}")
 
     def blocks(self, first: int, last: int) -> Iterator[RawBlock]:
         while first <= last and (

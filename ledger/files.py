@@ -13,11 +13,12 @@ from typing import BinaryIO
 from scoretrail.ledger.errors import BadInput
 
 _PAGE, _RESULT = rb"\s*<!doctype html>.*?<title>", rb'\{\s*"verdict":\s*"\w+",\s*"findings":'
-_VERIFIERS_ENDING = rb'.*"version":\s*"[^"]*",\s*"time":\s*"[^"]*"\s*\}\s*\Z'
+_VERIFIERS_ENDING = rb'.*"trusted":\s*\['
 DRY_RUN = "decide, as a dry run"
 OUTPUTS = {
     "activity": rb"time,user,action,portfolio,portfolio_id,",
-    "audit": rb"(?!%b)%b" % (_VERIFIERS_ENDING, _RESULT),
+    "alternatives": _PAGE + rb"Alternatives: |# scoretrail alternative ",
+    "audit": _PAGE + b"Audit: |" + rb"(?!%b)%b" % (_VERIFIERS_ENDING, _RESULT),
     "backup": rb"PK.*scoretrail/backup/[0-9]+\Z",
     "bundle": rb'\{"artefacts":\{.*"subject_id":"[0-9a-f]{64}"\}\Z',
     "chain invite": rb'\{"format":"scoretrail/invitation/',
@@ -30,6 +31,8 @@ OUTPUTS = {
     rb"loan_id,month,dpd,balance\nL000000,",
     "import": rb"[^\n]*,rejected_because\r\n",
     "link": rb'\{\s*"format":\s*"scoretrail/link/',
+    "model-records": _PAGE + rb"Records of a model: |uid,([^\n]*,)?version,used,reason,|"
+    rb'\{\s*"date":[^{]*"model_id":.*"records":',
     "models export": rb'(# |-- |<\?xml .*?description=")scoretrail model [0-9a-f]{64}',
     "models settings": rb".*\n# These are the recipe's own\.",
     "models test-rows": rb"uid,([^\n]*,)?bad,pd,weight,fold,",
@@ -38,10 +41,13 @@ OUTPUTS = {
     "predict": rb"row,([^\n]*,)?pd\r\n",
     "profile": _PAGE + b"Data profile: ",
     "receipt": rb".*\n-----END SCORETRAIL PROOF-----\s*\Z",
+    "reconcile": _PAGE + rb"Reconciliation: |kind,exception,([^\n]*,)?decision_id,|"
+    rb'\{\s*"date":[^{]*"last_entry":',
     "report": _PAGE + rb"Model report: |"
     rb'\{("cautions":\[|"recipe":"[^"]*","effort":.*"protocol":)',
     "roll-rates": _PAGE + b"Roll rates: ",
-    "verify": rb"(?=%b)%b" % (_VERIFIERS_ENDING, _RESULT),
+    "validate": _PAGE + b"Validation: ",
+    "verify": _PAGE + b"Verification: |" + rb"(?=%b)%b" % (_VERIFIERS_ENDING, _RESULT),
     "witness logs": rb"[^\n]+\n[0-9]+\n[A-Za-z0-9+/]{43}=\n.*\n\xe2\x80\x94 ",
 }
 """For each command, a pattern that its output matches and a user's other files do not."""
@@ -73,6 +79,11 @@ def require_replaceable(path: Path, command: str, *, is_own: bool = False) -> No
             f"{path} exists, and is not known to be an earlier output of {maker}. "
             "It was not replaced: move it away, or use another name."
         )
+
+
+def is_page(path: Path) -> bool:
+    """Whether a result that is saved under this name is to be a page, and not JSON."""
+    return path.suffix.lower() in (".html", ".htm")
 
 
 def _is_a_home(folder: Path) -> bool:

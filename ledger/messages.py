@@ -53,6 +53,7 @@ _FLAGS = {
     "directions": "direction",
     "keys": "key",
     "uids": "uid",
+    "validators": "validator",
     "witnesses": "witness",
 }
 """The few fields whose flag has another name."""

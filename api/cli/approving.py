@@ -13,8 +13,6 @@ from scoretrail.api.cli.keys import read_key
 from scoretrail.api.cli.output import Output, place, short
 from scoretrail.api.cli.policies import Cutoff, PolicyPath, ReferFrom, choices_in, show_trial
 from scoretrail.api.cli.policy_text import (
-    listed,
-    scoring_of,
     show_changes,
     show_draft,
     show_inputs,
@@ -32,6 +30,7 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.manifests import Model
 from scoretrail.ledger.formats.policies import Policy
+from scoretrail.ledger.formats.policy_terms import listed, scoring_of
 from scoretrail.pipeline.services.trials.figures import Pricing
 
 app = group()

@@ -10,13 +10,15 @@ import typer
 
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import command, group
-from scoretrail.api.cli.output import Output, short
+from scoretrail.api.cli.evidence import write_bundle
+from scoretrail.api.cli.output import Output, printable, short
 from scoretrail.api.cli.session import Session
-from scoretrail.api.cli.verdicts import STYLES, show_audit, show_findings, show_limits
+from scoretrail.api.cli.verdicts import STYLES, save, show_audit, show_findings, show_limits
 from scoretrail.api.cli.verifier import kept
 from scoretrail.api.cli.verifying import Checkpoints, ResultFile
 from scoretrail.api.operations import auditing
-from scoretrail.ledger.errors import Unavailable
+from scoretrail.ledger.audit.audits import dated
+from scoretrail.ledger.errors import BadInput, ScoretrailError, Unavailable
 from scoretrail.ledger.queries.lineage import Lineage, LineageStep
 from scoretrail.ledger.verify.audit import AuditOptions
 from scoretrail.ledger.verify.verdict import Audit, Resumption
@@ -35,11 +37,14 @@ def audit(
     ] = None,
     checkpoint: Checkpoints = None,
     *,
-    checks: auditing.AuditChecks,
+    checks: auditing.AuditChoices,
     resume: Annotated[
         Path | None, o.option("FILE", "Your last result: check only what is newer.")
     ] = None,
     out: ResultFile = None,
+    bundle: Annotated[
+        Path | None, o.option("FILE", "Also pack the period, with the same sample.")
+    ] = None,
 ) -> None:
     """With --url, the evidence is downloaded and checked on this machine."""
     options = checks.options(subject, kept(session, checkpoint))
@@ -47,14 +52,46 @@ def audit(
         options = replace(options, resume=_resumption(resume))
     if out:
         session.require_writable(out)
+    if bundle:
+        if options.period is None:
+            raise BadInput.of(
+                "Only a period is packed here. Give {option.since} or {option.until}."
+            )
+        if out and out.resolve() == bundle.resolve():
+            raise BadInput("The result and the bundle each need a file of their own.")
+        session.require_writable(bundle, "bundle")
     try:
         result = _audit(session, options)
     except Unavailable as outage:  # The home itself did not open.
-        result = Audit.unavailable(outage)
+        result = dated(Audit.unavailable(outage), options)
     if out and resume and not result.resume and out.exists() and out.samefile(resume):
         out = out.with_stem(f"{out.stem}.{result.verdict}")
         typer.echo(f"{resume} is unchanged, and this result is in {out}.", err=True)
-    session.answer(result, show_audit, out)
+    if out:
+        save(session, result, out)
+    if bundle:
+        _pack(session, options, result, bundle)
+    session.answer(result, show_audit)
+
+
+def _pack(session: Session, options: AuditOptions, result: Audit, path: Path) -> None:
+    """A ledger that has failed may not be fit to pack. Its verdict then matters more."""
+    assert options.period
+    sample = options.sample
+    request = auditing.BundleRequest(
+        since=options.period.since.isoformat(),
+        until=options.period.until.isoformat(),
+        sample=sample.size if sample else 0,
+        seed=sample.seed if sample else None,
+    )
+    try:
+        _, size = write_bundle(session, options.subject or "", request, path)
+    except ScoretrailError as error:
+        if result.verdict == "verified":
+            raise
+        typer.echo(printable(f"No bundle was written: {error}"), err=True)
+    else:
+        session.output.say(f"Wrote {path} ({size:,} bytes).")
 
 
 def _audit(session: Session, options: AuditOptions) -> Audit:

@@ -1,5 +1,6 @@
 """Evidence that an auditor takes away: `checkpoint`, `bundle`, `link` and `receipt`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -19,8 +20,9 @@ from scoretrail.ledger.audit.receipts import pack_receipt
 from scoretrail.ledger.decisions import notices
 from scoretrail.ledger.errors import BadInput, ScoretrailError
 from scoretrail.ledger.formats.bundle import MAX_BYTES as MAX_BUNDLE_BYTES
-from scoretrail.ledger.formats.bundle import Anchoring
+from scoretrail.ledger.formats.bundle import Anchoring, Bundle
 from scoretrail.ledger.formats.checkpoint import MAX_BYTES, Checkpoint
+from scoretrail.ledger.verify.expected import Expected
 from scoretrail.ledger.verify.witnesses import require_whole
 
 app = group()
@@ -45,19 +47,33 @@ def checkpoint(session: Session, out: o.Out) -> None:
 @command(app, "bundle", remote=True)
 def bundle(
     session: Session,
-    id: Annotated[str, o.argument("ID", "A record, a model, a decision or a model's export.")],
+    id: Annotated[
+        str, o.argument("ID", "A record, a model, a decision, a model's export or a portfolio.")
+    ],
     out: o.Out,
     request: auditing.BundleRequest,
 ) -> None:
+    """For a portfolio, give the period whose decisions are to be packed."""
+    packed, size = write_bundle(session, id, request, out)
+    asked = Expected(packed.period.asked if packed.period else None, packed.sample)
+    check = shlex.join(["scoretrail", "verify", str(out), *asked.options()])
+    answer = {"subject": packed.subject, "subject_id": packed.subject_id, "sample": packed.sample}
+    session.say(
+        answer | {"bytes": size, "file": out},
+        f"Wrote {out} ({size:,} bytes) for {packed.subject} {packed.subject_id}.\n"
+        f"Check it with: {check} --checkpoint YOUR_CHECKPOINT",
+    )
+
+
+def write_bundle(
+    session: Session, id: str, request: auditing.BundleRequest, path: Path
+) -> tuple[Bundle, int]:
+    """Returns it, and its size in bytes."""
+    session.require_writable(path, "bundle")
     server = session.server
     packed = server.bundle(id, request) if server else auditing.bundle(session.call, id, request)
-    with session.create(out) as file:
-        size = file.write(packed.encode())
-    session.say(
-        {"subject": packed.subject, "subject_id": packed.subject_id, "bytes": size, "file": out},
-        f"Wrote {out} ({size:,} bytes) for {packed.subject} {packed.subject_id}.\n"
-        f"Check it with: scoretrail verify {out} --checkpoint YOUR_CHECKPOINT",
-    )
+    with session.create(path, "bundle") as file:
+        return packed, file.write(packed.encode())
 
 
 @command(app, "link", remote=True)

@@ -6,44 +6,22 @@ from textwrap import indent
 from scoretrail.api.cli.output import Output, short
 from scoretrail.ledger.decisions.drafts import Draft, Input
 from scoretrail.ledger.decisions.notices import describe_notice, example_of
-from scoretrail.ledger.decisions.policy_files import given_by, typed
+from scoretrail.ledger.decisions.policy_files import given_by
 from scoretrail.ledger.formats import moments
-from scoretrail.ledger.formats.criteria import Criterion
 from scoretrail.ledger.formats.notices.told import Source
 from scoretrail.ledger.formats.policies import Policy, Segment
+from scoretrail.ledger.formats.policy_terms import (
+    CONFIRMED,
+    IF_BLANK,
+    IF_RETIRED,
+    conditions,
+    limits_of,
+    listed,
+    offer_terms,
+    scoring_of,
+)
 
-_IF_BLANK = {"refer": "refer, unless declined anyway", "decline": "decline", "pass": "pass"}
-_IF_RETIRED = {
-    "refer": "its applicants are referred",
-    "next": "its applicants go to the next segment that they match, or to the main model",
-}
-_CONFIRMED = "it is confirmed that this may use a protected column"
 _EMPTY = {"offers": "{}", "counter_offer": '"none"', "notice": '"none"'}
-
-
-def listed(names: Iterable[str]) -> str:
-    """A name that holds a separator is quoted, so that it reads as one."""
-    return ", ".join(f'"{name}"' if {",", ";"} & {*name} else name for name in names)
-
-
-def scoring_of(policy: Policy) -> dict[str, object]:
-    grades = sorted(policy.grades.items(), key=lambda each: each[1])
-    return {
-        **_limits_of(policy),
-        "Scale": f"{policy.points} points at odds of {policy.odds}, {policy.doubling} to double",
-        "Grades": ", ".join(f"{listed([name])} from {pd}" for name, pd in grades),
-        "Despite": ", ".join(policy.despite),
-    }
-
-
-def _limits_of(part: Policy | Segment) -> dict[str, object]:
-    return {
-        "Declines": f"from a PD of {part.cutoff}",
-        "Refers": part.refer_from and f"from a PD of {part.refer_from}",
-        "Also refers": "; ".join(
-            f"unless {' or '.join(each.spelled())}" for each in part.population
-        ),
-    }
 
 
 def show_inputs(output: Output, inputs: Sequence[Input]) -> None:
@@ -117,11 +95,11 @@ def show_parts(
         output.say(f"Rule {place}: {rule.name}", "bold")
         output.facts(
             {
-                "  When": _conditions(rule.when),
+                "  When": conditions(rule.when),
                 "  Decision": rule.decision,
                 "  Reason": rule.reason,
-                "  If blank": _IF_BLANK[rule.if_blank],
-                "  Protected": _CONFIRMED if rule.confirm_protected else None,
+                "  If blank": IF_BLANK[rule.if_blank],
+                "  Protected": CONFIRMED if rule.confirm_protected else None,
             }
         )
     if policy.rules:
@@ -131,11 +109,11 @@ def show_parts(
         output.say(f"Segment {place}: {segment.name}", "bold")
         output.facts(
             {
-                "  When": _conditions(segment.when),
+                "  When": conditions(segment.when),
                 "  Model": _model(id, retired) if id else "the main one",
-                **{f"  {name}": said for name, said in _limits_of(segment).items()},
-                "  If retired": id and _IF_RETIRED[segment.if_retired],
-                "  Protected": _CONFIRMED if segment.confirm_protected else None,
+                **{f"  {name}": said for name, said in limits_of(segment).items()},
+                "  If retired": id and IF_RETIRED[segment.if_retired],
+                "  Protected": CONFIRMED if segment.confirm_protected else None,
                 **{f"  {name}": said for name, said in _alike(segment).items() if draft},
             }
         )
@@ -174,46 +152,14 @@ def _model(id: str, retired: Collection[str]) -> str:
     return f"{short(id)} (retired)" if id in retired else id
 
 
-def _conditions(criteria: Sequence[Criterion]) -> str:
-    """Values of one column with = are alternatives. All else must hold together."""
-    said = []
-    for each in criteria:
-        texts = zip(typed([each]), each.values, strict=True)
-        own = [_condition(each, text, value) for text, value in texts]
-        if each.operator != "=" or len(own) == 1:
-            said += own
-        else:
-            said.append(" or ".join(own) if len(criteria) == 1 else f"({' or '.join(own)})")
-    return " and ".join(said)
-
-
-def _condition(criterion: Criterion, text: str, value: str) -> str:
-    if not value:
-        return f"{criterion.subject} is {'' if criterion.operator == '=' else 'not '}blank"
-    # A value with spaces could itself hold an "and" or an "or".
-    return f'{criterion.subject} {criterion.operator} "{value}"' if " " in value else text
-
-
 def _show_offers(output: Output, policy: Policy) -> None:
-    scale, grid = policy.master_scale, policy.counter_offer
+    scale = policy.master_scale
     starts = zip(scale.names, (0.0, *scale.edges), strict=True)
     offers = [(name, start, policy.offers[name]) for name, start in starts if name in policy.offers]
     if offers:
         rows = [(name, f"{start:g}", offer.limit, offer.rate) for name, start, offer in offers]
         output.table(["Grade", "From a PD of", "Limit", "Rate"], rows)
         output.say()
-    facts: dict[str, object] = {}
-    if any(offer.limit for offer in policy.offers.values()):
-        bound = f"{policy.requested}: a request above its grade's limit is declined"
-        facts["Limits bound"] = bound if policy.requested else "no column: they are only offered"
-    if grades := policy.grades_without_offer:
-        facts["No offer for"] = f"{listed(grades)}: referred, although the cut-off approves them"
-    if grid and grid.values:
-        facts["Counter-offer"] = f"{grid.column}, one of {', '.join(f'{v:f}' for v in grid.values)}"
-    elif grid:
-        facts["Counter-offer"] = (
-            f"{grid.column}, from {grid.minimum:f} to {grid.maximum:f} in steps of {grid.step:f}"
-        )
-    if facts:
+    if facts := offer_terms(policy):
         output.facts(facts)
         output.say()

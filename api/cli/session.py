@@ -190,7 +190,8 @@ class Session(ExitStack):
         except BadInput as refusal:
             raise refusal.within(path) from None
 
-    def require_writable(self, path: Path) -> None:
+    def require_writable(self, path: Path, maker: str | None = None) -> None:
+        """`maker` is the command whose kind of file it will be, if that is not this one."""
         from scoretrail.ledger.errors import BadInput
         from scoretrail.ledger.files import require_replaceable
 
@@ -200,7 +201,7 @@ class Session(ExitStack):
         if self.command == "export" and path.exists():
             note, stamp = self._output_note(path)
             is_own = note.exists() and note.read_bytes() == stamp
-        require_replaceable(path, self.command, is_own=is_own)
+        require_replaceable(path, maker or self.command, is_own=is_own)
 
     def _output_note(self, path: Path) -> tuple[Path, bytes]:
         """Where an export is noted, and what is noted of this file.
@@ -214,12 +215,12 @@ class Session(ExitStack):
         return path.with_name(f".scoretrail-export-{name}"), stamp.encode()
 
     @contextmanager
-    def create(self, path: Path) -> Iterator[BinaryIO]:
+    def create(self, path: Path, maker: str | None = None) -> Iterator[BinaryIO]:
         """A file that replaces `path` only if the block completes."""
         from scoretrail.ledger.errors import BadInput
         from scoretrail.ledger.files import replacing
 
-        self.require_writable(path)
+        self.require_writable(path, maker)
         with ExitStack() as stack:
             try:
                 file = stack.enter_context(replacing(path.resolve()))

@@ -5,18 +5,19 @@ That program reads its options with argparse, because typer and rich would add a
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from scoretrail.api.cli.exits import Misuse, exit_code
 from scoretrail.api.cli.session import Session
-from scoretrail.api.cli.verdicts import show_audit
+from scoretrail.api.cli.verdicts import save, show_audit
 
 if TYPE_CHECKING:
     from scoretrail.api.cli.output import Output
     from scoretrail.ledger.formats.checkpoint import Checkpoint
     from scoretrail.ledger.formats.notes import Note
+    from scoretrail.ledger.verify.expected import Expected
     from scoretrail.ledger.verify.files import Verification
     from scoretrail.ledger.verify.witnesses import TrustedKeys
 
@@ -28,7 +29,12 @@ HELP = {
     "link": "From `scoretrail link`. Repeatable.",
     "personal": "Show borrowers' data and the names of staff.",
     "without-model": "Accept a decision that cannot be replayed.",
-    "out": "Also save the result as JSON.",
+    "validator": "The address of a validator who may have signed. Repeatable.",
+    "since": "The start of the period that you asked for.",
+    "until": "Its end.",
+    "sample": "The size of the sample that you asked for.",
+    "seed": "Your seed for it.",
+    "out": "Also save the result: as a page if FILE ends in .html, and otherwise as JSON.",
 }
 
 
@@ -42,6 +48,7 @@ def verify(
     personal: bool,
     without_model: bool,
     out: Path | None,
+    expected: "Expected",
 ) -> None:
     from scoretrail.ledger.formats.bundle import MAX_BYTES
     from scoretrail.ledger.formats.transparency import Link
@@ -49,10 +56,27 @@ def verify(
     from scoretrail.ledger.verify.trust import Trust
 
     links = [session.parse(path, MAX_BYTES, Link.read) for path in link or ()]
-    trust = Trust(kept(session, checkpoint), keys_of(log, witness), links)
+    trust = Trust(kept(session, checkpoint), keys_of(log, witness), links, expected)
     data = session.read(file, MAX_BYTES)
     result = verify_file(data, trust, version(), personal=personal, needs_model=not without_model)
-    session.answer(result, _show, out)
+    if out:
+        save(session, result, out)
+    session.answer(result, _show)
+
+
+_WITH_VALUES: dict[str, tuple[Callable[[str], object], str]] = {
+    "checkpoint": (Path, "FILE"),
+    "log": (str, "KEY"),
+    "witness": (str, "KEY"),
+    "link": (Path, "FILE"),
+    "validator": (str, "ADDRESS"),
+    "since": (str, "TIME"),
+    "until": (str, "TIME"),
+    "sample": (int, "N"),
+    "seed": (int, "N"),
+    "out": (Path, "FILE"),
+}
+_ASKED = ("since", "until", "sample", "seed")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -64,9 +88,7 @@ def _parser() -> _Parser:
     about = "Check a bundle or a receipt offline, against your checkpoint or public keys."
     parser = _Parser("scoretrail-verify", description=about, allow_abbrev=False)
     parser.add_argument("file", type=Path, metavar="FILE", help=HELP["file"])
-    with_values = {"checkpoint": Path, "log": str, "witness": str, "link": Path, "out": Path}
-    for name, type in with_values.items():
-        metavar = "FILE" if type is Path else "KEY"
+    for name, (type, metavar) in _WITH_VALUES.items():
         parser.add_argument(
             f"--{name}", action="append", type=type, metavar=metavar, help=HELP[name]
         )
@@ -80,13 +102,17 @@ def _parser() -> _Parser:
 def _run(arguments: Sequence[str]) -> int:
     given = vars(_parser().parse_args(arguments))
     # These are read as lists, since argparse would otherwise drop all but the last value unseen.
-    for name in ("log", "out"):
+    for name in ("log", "out", *_ASKED):
         values = given[name] or [None]
         if len(values) > 1:
             raise Misuse(f"--{name} takes one value, but is given several.")
         given[name] = values[0]
+    from scoretrail.ledger.verify.expected import Expected
+
+    asked = {name: given.pop(name) for name in _ASKED}
+    expected = Expected.parse(**asked, validators=given.pop("validator") or ())
     with Session(None, given.pop("json"), "verify") as session:
-        verify(session, **given)
+        verify(session, **given, expected=expected)
     return 0
 
 

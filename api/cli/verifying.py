@@ -28,7 +28,17 @@ def verify(
     link: Annotated[list[Path] | None, o.option("FILE", HELP["link"])] = None,
     personal: Annotated[bool, o.flag("--personal", HELP["personal"])] = False,
     without_model: Annotated[bool, o.flag("--without-model", HELP["without-model"])] = False,
+    validator: Annotated[o.Texts, o.option("ADDRESS", HELP["validator"])] = None,
+    since: Annotated[str | None, o.option("TIME", HELP["since"])] = None,
+    until: Annotated[str | None, o.option("TIME", HELP["until"])] = None,
+    sample: Annotated[int | None, o.option("N", HELP["sample"])] = None,
+    seed: Annotated[int | None, o.option("N", HELP["seed"])] = None,
     out: ResultFile = None,
 ) -> None:
     """Give your own checkpoint, or the public keys that you trust."""
-    verifier.verify(session, file, checkpoint, log, witness, link, personal, without_model, out)
+    from scoretrail.ledger.verify.expected import Expected
+
+    expected = Expected.parse(since, until, sample, seed, validator or ())
+    verifier.verify(
+        session, file, checkpoint, log, witness, link, personal, without_model, out, expected
+    )

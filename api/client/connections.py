@@ -38,13 +38,19 @@ class Connection(Remote):
     def audit(self, options: AuditOptions) -> Audit:
         with suppress(Forbidden):
             return audit_remote(self, options)
-        keys = options.keys
+        keys, period, sample = options.keys, options.period, options.sample
         request = AuditRequest(
             subject=options.subject,
             checkpoints=tuple(c for c in options.checkpoints if isinstance(c, Checkpoint)),
             deep=options.deep,
             log=keys and str(keys.log),
             witnesses=tuple(map(str, keys.witnesses if keys else ())),
+            validators=options.validators,
+            since=period.since.isoformat() if period else None,
+            until=period.until.isoformat() if period else None,
+            sample=sample.size if sample else 0,
+            seed=sample.seed if sample else None,
+            personal=options.personal,
         )
         if len(request.checkpoints) < len(options.checkpoints):
             raise Forbidden("An audit against a witness's file needs an auditor's token.")

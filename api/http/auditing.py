@@ -1,19 +1,27 @@
-"""Routes for checkpoints, the proofs between them, and receipts."""
+"""Routes for an audit's page, checkpoints, the proofs between them, and receipts."""
 
 from typing import Annotated
 
 from fastapi import Query, Response
-from fastapi.responses import PlainTextResponse
+from fastapi.responses import HTMLResponse, PlainTextResponse
 
 from scoretrail.api.http.routing import Id, LogSizes, needs, router
-from scoretrail.api.web.routing import CurrentHome
-from scoretrail.ledger.audit import checkpoints
+from scoretrail.api.operations.auditing import AuditRequest, audit_against
+from scoretrail.api.web.reports import as_page
+from scoretrail.api.web.routing import CurrentCall, CurrentHome
+from scoretrail.ledger.audit import checkpoints, page
 from scoretrail.ledger.audit.receipts import pack_receipt
 from scoretrail.ledger.decisions import notices
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.formats.transparency import Link
 
 routes = router("Auditing")
+
+
+@routes.post("/audit/report", response_class=HTMLResponse, **needs("examine", narrows=True))
+def audit_report(call: CurrentCall, request: AuditRequest = AuditRequest()) -> HTMLResponse:
+    """The result of `POST /audit`, as a page."""
+    return as_page(page.render(audit_against(call, request)))
 
 
 @routes.get("/checkpoint", **needs("browse", "writes", narrows=True))

@@ -15,6 +15,8 @@ from scoretrail.ledger.errors import IntegrityFailure, NotFound
 from scoretrail.ledger.evidence import HomeSource, open_source
 from scoretrail.ledger.formats.artefacts import FILE_NAME
 from scoretrail.ledger.formats.blocks import RawBlock
+from scoretrail.ledger.formats.bundle import MAX_SAMPLE, Sample
+from scoretrail.ledger.formats.decision_periods import DecisionPeriod
 from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.home import Home
@@ -45,9 +47,21 @@ def evidence_index(
     excerpt: bool = False,
     resume: Annotated[int | None, Query(ge=0, lt=2**31)] = None,
     notes: bool = False,
+    since: str | None = None,
+    until: str | None = None,
+    sample: Annotated[int, Query(ge=0, le=MAX_SAMPLE)] = 0,
+    seed: Annotated[int, Query(ge=0, lt=2**53)] = 0,
 ) -> Response:
     """The registry, the chain's head, and every manifest or those of an excerpt."""
-    wanted = Wanted(subject=subject, excerpt=excerpt, resume=resume, sizes=sizes, notes=notes)
+    wanted = Wanted(
+        subject=subject,
+        excerpt=excerpt,
+        resume=resume,
+        sizes=sizes,
+        notes=notes,
+        period=DecisionPeriod.parse(since, until) if since or until else None,
+        sample=Sample(size=sample, seed=seed) if sample else None,
+    )
     if notes:
         ask_witnesses(home)
     with load_index(home, wanted) as (index, _):

@@ -1,7 +1,8 @@
 """Lineage, a server's audit of itself, and the bundles that an auditor takes away."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import Field
 
@@ -9,18 +10,27 @@ from scoretrail.api.operations.call import Call
 from scoretrail.api.operations.operation import operation
 from scoretrail.ledger.activity.bundles import reads_of
 from scoretrail.ledger.activity.log import Event
+from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.bundle import MAX_SAMPLE, Bundle, Sample
 from scoretrail.ledger.formats.checkpoint import Checkpoint
+from scoretrail.ledger.formats.decision_periods import DecisionPeriod
 from scoretrail.ledger.formats.notes import Note
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.queries import lineage
 from scoretrail.ledger.shown import Shown
 from scoretrail.ledger.verify.audit import AuditOptions
+from scoretrail.ledger.verify.signers import parse_addresses
 from scoretrail.ledger.verify.verdict import Audit
 from scoretrail.ledger.verify.witnesses import TrustedKeys
 
 if TYPE_CHECKING:
     from scoretrail.ledger.audit.past_audits import PastAudit
+
+
+_OWN_AUDIT = (
+    "The lender's server made this audit, and drew any seed that you did not give. For a verdict "
+    "that is not the lender's word, audit from your own machine or verify the period's bundle."
+)
 
 
 class AuditChecks(Frozen):
@@ -30,30 +40,73 @@ class AuditChecks(Frozen):
     """The log's public key."""
     witnesses: Annotated[tuple[str, ...], Shown(form="KEY", option="witness")] = ()
     """The public key of a witness that must have cosigned."""
+    validators: Annotated[tuple[str, ...], Shown(form="ADDRESS", option="validator")] = ()
+    """The address of a validator who may have signed. An approval by any other key fails."""
 
     def options(self, subject: str | None, kept: Sequence[Checkpoint | Note]) -> AuditOptions:
         keys = TrustedKeys.parse(self.log, self.witnesses)
-        return AuditOptions(subject, kept, self.deep, keys=keys)
+        return AuditOptions(
+            subject, kept, self.deep, keys=keys, validators=parse_addresses(self.validators)
+        )
 
 
-class AuditRequest(AuditChecks):
+class PeriodChoice(Frozen):
+    since: Annotated[str | None, Shown(form="TIME")] = None
+    """Of a portfolio, the decisions from this day or moment on. A day is one of UTC."""
+    until: Annotated[str | None, Shown(form="TIME")] = None
+    """And up to this moment, or to the end of this day."""
+
+    @property
+    def period(self) -> DecisionPeriod | None:
+        if self.since is None and self.until is None:
+            return None
+        if "" in (self.since, self.until):  # As from a shell's variable that was never set.
+            raise BadInput.of("{option.since} or {option.until} is empty. Give a day or a moment.")
+        return DecisionPeriod.parse(self.since, self.until)
+
+
+class AuditChoices(PeriodChoice, AuditChecks):
+    sample: int = Field(0, ge=0, le=MAX_SAMPLE)
+    """Replay so many of the period's decisions."""
+    seed: int | None = Field(None, ge=0, lt=2**53)
+    """It draws the sample. By default, a random one, which the result gives."""
+    personal: bool = False
+    """Show the sample's values and the names of staff."""
+
+    def options(self, subject: str | None, kept: Sequence[Checkpoint | Note]) -> AuditOptions:
+        if self.seed is not None and not self.sample:
+            raise BadInput.of("{option.seed} draws a sample, so give {option.sample} too.")
+        sample = Sample.of(self.sample, self.seed) if self.sample else None
+        period = self.period or (DecisionPeriod.parse(None, None) if sample else None)
+        checks = super().options(subject, kept)
+        return replace(checks, period=period, sample=sample, personal=self.personal)
+
+
+class AuditRequest(AuditChoices):
     subject: str | None = None
     """Any ID or portfolio. By default, the whole ledger."""
     checkpoints: tuple[Checkpoint, ...] = ()
     """Those that you have kept."""
 
 
-class BundleRequest(Frozen):
-    sample: Annotated[int, Shown("Records")] = Field(0, ge=0, le=MAX_SAMPLE)
-    """Add so many of a model's records."""
-    seed: int = Field(0, ge=0, lt=2**53)
-    """It picks the sample, so the auditor should choose it."""
+class BundleRequest(PeriodChoice):
+    sample: int = Field(0, ge=0, le=MAX_SAMPLE)
+    """Add so many of a model's records, or of a period's decisions."""
+    seed: int | None = Field(None, ge=0, lt=2**53)
+    """It draws the sample, so the auditor should choose it. By default, 0 for a model and a random
+    one for a period."""
     without_model: bool = False
     """Leave a decision's model out. The decision then cannot be replayed."""
 
+    def seeded(self) -> Self:
+        """With its seed settled, which is best done on the auditor's machine."""
+        if not (self.period and self.sample):
+            return self
+        return self.model_copy(update={"seed": Sample.of(self.sample, self.seed).seed})
+
     @property
     def wanted(self) -> Sample | None:
-        return Sample(size=self.sample, seed=self.seed) if self.sample else None
+        return Sample(size=self.sample, seed=self.seed or 0) if self.sample else None
 
 
 @operation("GET", "/lineage/{id}", "browse")
@@ -80,9 +133,20 @@ def audit_subject(call: Call, id: str) -> Audit:
 
 @operation("POST", "/audit", "examine", narrows=True)
 def audit_against(call: Call, request: AuditRequest) -> Audit:
-    """An audit against checkpoints, or a deep one."""
+    """An audit against checkpoints or validators' keys, a deep one, or one of a period.
+
+    That of a period shows outcomes, and so takes an auditor.
+    """
     call.require_subject(request.subject)
-    return audited(call, request.options(request.subject, request.checkpoints)).audit
+    options = request.options(request.subject, request.checkpoints)
+    if options.period:
+        call.require("read-decisions")
+    result = audited(call, options).audit
+    return (
+        result.model_copy(update={"limits": (_OWN_AUDIT, *result.limits)})
+        if options.period
+        else result
+    )
 
 
 def audited(call: Call, options: AuditOptions) -> "PastAudit":
@@ -99,10 +163,16 @@ def audited(call: Call, options: AuditOptions) -> "PastAudit":
 def bundle(call: Call, id: str, request: BundleRequest) -> Bundle:
     """What proves a record, model, decision or model's export offline.
 
-    Save the body byte for byte.
+    For a period, give a portfolio's name or ID. Save the body byte for byte.
     """
     from scoretrail.ledger.audit.bundles import pack
+    from scoretrail.ledger.audit.period_bundles import pack_period
 
-    packed = pack(call.home, id, request.wanted, with_model=not request.without_model)
+    if period := request.period:
+        if request.without_model:
+            raise BadInput("Only a decision's bundle can leave out its model.")
+        packed = pack_period(call.home, id, period, request.seeded().wanted)
+    else:
+        packed = pack(call.home, id, request.wanted, with_model=not request.without_model)
     call.note(*reads_of(packed))
     return packed

@@ -11,7 +11,9 @@ __all__ = [
     "cosigning",
     "indexes",
     "links",
+    "page",
     "past_audits",
+    "period_bundles",
     "receipts",
     "witnesses",
 ]

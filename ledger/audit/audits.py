@@ -1,6 +1,7 @@
 """Audits a home, or any other source of evidence."""
 
-from functools import partial
+from functools import cache, partial
+from importlib.metadata import version
 from pathlib import Path
 
 from scoretrail.ledger.audit import derived, sealed
@@ -20,6 +21,23 @@ _TABLES_UNCHECKED = "Only an audit in the server's home checks its indexes, user
 
 
 def audit(home: Home, options: AuditOptions) -> Audit:
+    return dated(_audit(home, options), options)
+
+
+def dated(result: Audit, options: AuditOptions) -> Audit:
+    """With what it was asked to check, also if it stopped before it got that far."""
+    asked: dict[str, object] = {"validators": options.validators}
+    if options.period:
+        asked["subject"] = "period"
+    return result.model_copy(update=asked).dated(_release(), options.command())
+
+
+@cache
+def _release() -> str:
+    return version("scoretrail")
+
+
+def _audit(home: Home, options: AuditOptions) -> Audit:
     if not (home.path / REGISTRY).exists():
         return Audit.unavailable(Unavailable(f"There is no ledger in {home.path} to audit."))
     result = run_audit(partial(load_index, home), options, partial(_execute, home.path / CHAIN))
@@ -30,7 +48,7 @@ def audit(home: Home, options: AuditOptions) -> Audit:
 
 def audit_source(opening: Opening, options: AuditOptions) -> Audit:
     """Audit evidence that comes from elsewhere, such as another installation's server."""
-    result = run_audit(opening, options, partial(_execute, None))
+    result = dated(run_audit(opening, options, partial(_execute, None)), options)
     if result.head and result.subject in ("ledger", "portfolio"):
         return result.model_copy(update={"limits": (*result.limits, _TABLES_UNCHECKED)})
     return result

@@ -1,7 +1,7 @@
 """Packs what proves one record, model, decision or general entry, and nothing about anyone else."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from sqlalchemy import Connection
 
@@ -13,6 +13,7 @@ from scoretrail.ledger.formats.approvals import ApprovalEvent, Review, retires
 from scoretrail.ledger.formats.bundle import (
     Bundle,
     ProvedDecision,
+    ProvedEvent,
     ProvedManifest,
     ProvedRecord,
     ProvedSlice,
@@ -44,7 +45,7 @@ from scoretrail.ledger.verify.replay import models_to_replay
 from scoretrail.ledger.verify.trust import Trust
 
 
-class _Packer:
+class Packer:
     """Proves rows, and adds the entries that hold or erase them to the plan."""
 
     def __init__(self, home: Home, db: Connection, plan: Plan) -> None:
@@ -124,17 +125,27 @@ class _Packer:
         withdrawn = dict.fromkeys(store.withdrawn(owner), artefacts.WITHDRAWN)
         return {field: (withdrawn.get(field) or store.get(owner, field)).hex() for field in fields}
 
-    def replaying(self, decision: Decision, sealed: Sealed) -> dict[str, str]:
-        """The files of each model that a replay of the decision opens."""
-        review, ids = self.take(Review, decision.review_id).manifest, [decision.model_id]
-        if review.policy:
-            named = policy_provenance(entries.Linked(self._db), review.model_id, review.policy)
-            ids = models_to_replay(named, decision, sealed)
+    def replaying(self, decision: Decision, sealed: Sealed) -> list[str]:
+        """The IDs of the models that a replay of the decision opens."""
+        review = self.take(Review, decision.review_id).manifest
+        if review.policy is None:
+            return [decision.model_id]
+        named = policy_provenance(entries.Linked(self._db), review.model_id, review.policy)
+        return models_to_replay(named, decision, sealed)
+
+    def models(self, ids: Iterable[str], deciding_id: str | None = None) -> dict[str, str]:
         return {
-            artefact_key(field, id, decision.model_id): data
+            artefact_key(field, id, deciding_id): data
             for id in ids
             for field, data in self.files(self.take(Model, id), artefacts.REPLAYING).items()
         }
+
+    def stated(self, decision: Decision, sealed: Sealed) -> dict[str, tuple[ProvedSlice, ...]]:
+        """Takes the retirements that a decision states, and returns the rows that it saw."""
+        if sealed.ruling and sealed.ruling.retired:
+            self.retirements(decision, sealed.ruling.retired)
+        tables = sealed.related.tables if sealed.related else {}
+        return {name: self.slices(seen) for name, seen in tables.items() if seen.slices}
 
     def retirements(self, decision: Decision, model_ids: Iterable[str]) -> None:
         """For each of these models, the first entry since the approval that retired it."""
@@ -172,11 +183,26 @@ def pack(
         id = resolve(db, typed)
         with fitting(id):
             bundle = _pack(home, db, id, signed, sample, with_model)
-    # Replaying is left to the auditor. It needs no help to find a false PD, and takes a second.
-    bare = bundle.model_copy(update={"artefacts": {}}).with_digest() if bundle.decisions else bundle
-    if (result := verify(bare, Trust([signed]))).verdict == "failed":
-        raise IntegrityFailure(result.findings)
+    require_sound(bundle)
     return bundle
+
+
+def require_sound(bundle: Bundle) -> None:
+    """Replaying is left to the auditor. It needs no help to find a false PD, and takes a second."""
+    if bundle.decisions or bundle.period:
+        bundle = bundle.model_copy(update={"artefacts": {}}).with_digest()
+    if (result := verify(bundle, Trust([bundle.checkpoint]))).verdict == "failed":
+        raise IntegrityFailure(result.findings)
+
+
+def proved_manifests(
+    db: Connection, events: Mapping[str, ProvedEvent]
+) -> tuple[ProvedManifest, ...]:
+    rows = sorted(entries.with_ids(db, events), key=lambda row: (events[row.id].block, row.id))
+    return tuple(
+        ProvedManifest(kind=row.kind, body=row.body.decode(), **dict(events[row.id]))
+        for row in rows
+    )
 
 
 def _pack(
@@ -189,7 +215,7 @@ def _pack(
 ) -> Bundle:
     subject, plan = subject_of(db, id), Plan(db)
     plan.add_subject(subject)
-    packer, records, decided, files = _Packer(home, db, plan), [], [], {}
+    packer, records, decided, files = Packer(home, db, plan), [], [], {}
     slices = {}
     if isinstance(subject, RecordSubject):
         kind = "record"
@@ -199,13 +225,10 @@ def _pack(
         kind, original = "decision", subject.family[0]
         decided = [packer.decision(row) for row in subject.family]
         decision, sealed = original.parse()
-        if sealed and sealed.related:
-            tables = sealed.related.tables.items()
-            slices = {name: packer.slices(seen) for name, seen in tables if seen.slices}
-        if sealed and sealed.ruling and sealed.ruling.retired:
-            packer.retirements(decision, sealed.ruling.retired)
+        if sealed:
+            slices = packer.stated(decision, sealed)
         if with_model and sealed:
-            files = packer.replaying(decision, sealed)
+            files = packer.models(packer.replaying(decision, sealed), decision.model_id)
     else:
         entry = packer.take(Manifest, id)
         if not isinstance(entry.manifest, Model | GeneralManifest):
@@ -218,22 +241,17 @@ def _pack(
         if sample and isinstance(entry.manifest, Model):
             records = packer.sample(entry.manifest, sample)
     if sample and kind != "model":
-        raise BadInput("Only a model's bundle takes a sample.")
+        raise BadInput("Only a model's bundle takes a sample, or that of a portfolio's period.")
     if not with_model and kind != "decision":
         raise BadInput("Only a decision's bundle can leave out its model.")
     plan.require_readable()
     anchoring, events = anchoring_of(home, db, signed, plan.entries.values())
-    bodies = entries.with_ids(db, events)
-    proved = [
-        ProvedManifest(kind=row.kind, body=row.body.decode(), **dict(events[row.id]))
-        for row in sorted(bodies, key=lambda row: (events[row.id].block, row.id))
-    ]
     return Bundle(
         format="scoretrail/bundle/2",
         subject=kind,
         subject_id=id,
         **dict(anchoring),
-        manifests=tuple(proved),
+        manifests=proved_manifests(db, events),
         records=tuple(records),
         decisions=tuple(decided),
         artefacts=files,

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 
 from sqlalchemy import Connection, select
 
+from scoretrail.ledger.audit.proofs import fitting
 from scoretrail.ledger.errors import BadInput, IntegrityFailure, Unavailable
 from scoretrail.ledger.evidence import HomeSource, open_view
 from scoretrail.ledger.formats.manifests import Manifest
@@ -17,19 +18,24 @@ from scoretrail.ledger.store.tables import users
 from scoretrail.ledger.transparency import excerpts
 from scoretrail.ledger.transparency.excerpts import Extent
 from scoretrail.ledger.transparency.following import follow
+from scoretrail.ledger.transparency.periods import StoredPeriod
 from scoretrail.ledger.transparency.plans import Plan
 from scoretrail.ledger.verify.evidence import Index, LogEvidence, Wanted
 
 
 @contextmanager
 def load_index(home: Home, wanted: Wanted = Wanted()) -> Iterator[tuple[Index, HomeSource]]:
-    if wanted.resume is not None or wanted.notes:  # Their proofs need the leaves up to the head.
+    # Their proofs need the leaves up to the head.
+    if wanted.resume is not None or wanted.notes or wanted.period:
         with suppress(Unavailable, IntegrityFailure):
             follow(home)
     with open_view(home, wait=True) as (index, db):
         state = leaves.state(db)
         log = LogEvidence(state, leaves.undone(db), origin=home.signer.public.name)
-        extent = _extent_of(home, db, wanted.subject) if wanted.subject else None
+        if wanted.period:
+            extent = _extent_of_period(home, db, wanted, state.size)
+        else:
+            extent = _extent_of(home, db, wanted.subject) if wanted.subject else None
         if wanted.notes:
             log = log._replace(notes=_notes(home, db, extent), refusals=cosignatures.refusing(db))
         index = index._replace(users=list(db.scalars(select(users.c.name))), log=log)
@@ -52,6 +58,18 @@ def _extent_of(home: Home, db: Connection, typed: str) -> Extent | None:
             plan.add_subject(subject)
             if isinstance(subject, EntrySubject):
                 plan.add_contents(home, [entries.linked(db, Manifest, subject.id)])
+            return plan.extent
+    return None
+
+
+def _extent_of_period(home: Home, db: Connection, wanted: Wanted, size: int) -> Extent | None:
+    """None if the store does not hold together. The whole chain then shows what is wrong."""
+    with suppress(BadInput, IntegrityFailure), fitting("period"):
+        if wanted.period and wanted.excerpt:
+            portfolio, plan = portfolios.get(db, wanted.subject or ""), Plan(db)
+            plan.add_period(
+                home, StoredPeriod(db, portfolio.id, wanted.period, size), wanted.sample
+            )
             return plan.extent
     return None
 

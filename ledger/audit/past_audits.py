@@ -24,8 +24,9 @@ from scoretrail.ledger.store import entries
 from scoretrail.ledger.store.failures import StandingFailure as StandingFailure
 from scoretrail.ledger.store.failures import standing
 from scoretrail.ledger.store.tables import audits, decisions, failures, manifests, passes, records
-from scoretrail.ledger.verify.findings import INCOMPLETE_CODES
+from scoretrail.ledger.verify.findings import INCOMPLETE_CODES, verdict_of
 from scoretrail.ledger.verify.inspection import MAX_FINDINGS
+from scoretrail.ledger.verify.signers import UNPINNED
 from scoretrail.ledger.verify.verdict import Audit
 
 LEDGER = ""
@@ -53,9 +54,16 @@ class Pass(NamedTuple):
 def remember(home: Home, audit: Audit, by: str, typed: str | None = None) -> PastAudit:
     subject = audit.subject_id or typed or LEDGER
     past = PastAudit(subject=subject, time=now(), by=by, audit=audit)
-    # A pass over only the newest entries says nothing of how the older ones are stored now.
-    if audit.verdict == "failed" or not audit.coverage.is_resumed:
-        _write(home, partial(_keep, past), vital=audit.verdict == "failed")
+    # A key that one auditor lacks is no fault in the ledger, and must not stop a model.
+    faults = tuple(each for each in audit.findings if each.code != UNPINNED)
+    has_failed = verdict_of([each.code for each in faults]) == "failed"
+    has_failed |= any(code != UNPINNED for _, code in audit.coverage.blamed)  # Past the limit.
+    # A pass over the newest entries, or over one period, says nothing of the others.
+    is_partial = audit.coverage.is_resumed or audit.subject == "period"
+    if has_failed or not (is_partial or audit.verdict == "failed"):
+        # Roles that may not read decisions see these notes.
+        kept = audit.model_copy(update={"findings": faults, "period": None})
+        _write(home, partial(_keep, past.model_copy(update={"audit": kept})), vital=has_failed)
     return past
 
 
@@ -179,7 +187,8 @@ def _add_failures(
     }
     unlisted = "The audit had more findings than it lists, and some are in this entry."
     if len(findings) == MAX_FINDINGS:
-        listed = {(id, code): Finding.of(code, id, unlisted) for id, code in blamed} | listed
+        others = (key for key in blamed if key[1] != UNPINNED)
+        listed = {(id, code): Finding.of(code, id, unlisted) for id, code in others} | listed
     rows = [
         {
             "subject": finding.subject,

@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.approvals import Review, Withdrawal
+from scoretrail.ledger.formats.bundle import Sample
 from scoretrail.ledger.formats.decisions import DecisionBatch, Sealed, StoredDecision
 from scoretrail.ledger.formats.kinds import CORE_KINDS, ERASURE_KINDS, KINDS
 from scoretrail.ledger.formats.manifests import Batch, GeneralManifest, Manifest, Snapshot
@@ -21,6 +22,7 @@ from scoretrail.ledger.store import decisions, entries, leaves, versions
 from scoretrail.ledger.store.subjects import DecisionSubject, RecordSubject, Subject
 from scoretrail.ledger.transparency import excerpts
 from scoretrail.ledger.transparency.excerpts import END, Extent
+from scoretrail.ledger.transparency.periods import StoredPeriod
 
 
 class Plan:
@@ -113,6 +115,18 @@ class Plan:
         for page in entries.in_pages(listed):
             for row in decisions.with_ids(self._db, page):
                 self._add_decision(row)
+
+    def add_period(self, home: Home, stored: StoredPeriod, sample: Sample | None) -> None:
+        """What an audit reads: the batches around the period, and all that may hide another."""
+        portfolio_id = stored.opening.manifest.portfolio_id
+        self.add_entries(batch.id for batch in stored.batches)
+        self.add_contents(home, [batch for batch in stored.batches if batch.manifest.overridden])
+        self._portfolios.add(portfolio_id)
+        self._named += [stored.before.id] if stored.before else []
+        self._named += (leaf.manifest_id for leaf in (*stored.later_leaves(), stored.last_leaf()))
+        if sample and entries.listed(self._db, TableVersion, portfolio_id):
+            for row in stored.drawn(sample):
+                self._add_slices(row.parse()[1])
 
     def add_newer(self, home: Home, size: int, portfolio_ids: Iterable[str]) -> None:
         """What the entries after the log's first `size` leaves need of the earlier ones."""

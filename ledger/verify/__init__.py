@@ -25,10 +25,12 @@ Read the package in this order.
    - Models: `provenance`, and then `approvals`.
    - Decisions: `decision_batches` and `decisions`, then `policy` and `timing`. `replay` decides one
      again by `formats.decision_function`.
+   - A period's decisions: `period`, and then `period_audit`. `signers` pins the validators' keys.
 4. The offline check. `files` passes a file to `bundle` or `receipt`, which use:
    - `bundle_proofs`, which ties each event to its block and to the log;
    - `trust`, which ties that log to the verifier's own checkpoints or keys;
-   - `bundle_records` and `bundle_decision`, which check a bundle's subject.
+   - `bundle_records`, `bundle_decision` and `bundle_period`, which check a bundle's subject;
+   - `expected`, which holds it to the period and the sample that the auditor asked for.
 5. What a verdict leaves open: `limits` and `remarks`.
 
 The rules for what only earlier releases wrote are in `formats.legacy`.
@@ -38,9 +40,12 @@ __all__ = [
     "audit",
     "bundle",
     "evidence",
+    "expected",
     "files",
     "findings",
     "history",
+    "period_figures",
+    "signers",
     "trust",
     "verdict",
     "witnesses",

@@ -2,7 +2,8 @@
 
 Whoever runs a chain can write any receipt into it, so an audit applies the contract's rules again.
 A function named `fault_in...` returns what is wrong as a sentence, or None. The service asks the
-same ones before it records a review. Who holds an enrolled key is taken on trust.
+same ones before it records a review. Who holds an enrolled key is taken on trust. No finding names
+a person, since a verdict is filed.
 """
 
 import datetime
@@ -37,6 +38,9 @@ from scoretrail.ledger.verify.provenance import (
 from scoretrail.ledger.verify.remarks import Remarks
 
 _NOT_ENROLLED = "The signer was not an enrolled validator."
+_OWN_REVIEW = (
+    "The validator started this model's run, as a user or as a login. Another must review it."
+)
 
 
 def fault_in_signature(
@@ -50,9 +54,9 @@ def fault_in_signature(
     if review.report != model.report:
         return "The signature is for another report than the model's."
     if enrolment.actor == run.actor or review.validator == registry.account:
-        return own_review(run)
+        return _OWN_REVIEW
     if by_namesake(run, enrolment) and not allowed_a_namesake(run, model):
-        return own_review(run)
+        return _OWN_REVIEW
     return None
 
 
@@ -60,7 +64,7 @@ def fault_in_line(provenance: Provenance, enrolment: Enrolment) -> str | None:
     """A recalibration by someone else does not make a model's trainer independent of it."""
     for parent in provenance.line[1:]:
         if parent.run.actor == enrolment.actor or by_namesake(parent.run, enrolment):
-            return own_review(parent.run)
+            return _OWN_REVIEW
     return None
 
 
@@ -79,8 +83,8 @@ def fault_in_policy(
             is_holder = run.actor == enrolment.actor or (review.validator, run.actor) in holders
             if is_holder or by_namesake(run, enrolment):
                 return (
-                    f"The validator started the run of the model {id[:12]}, as {run.by}. Another "
-                    "must approve a policy that has it."
+                    f"The validator started the run of the model {id[:12]}, as a user or as a "
+                    "login. Another must approve a policy that has it."
                 )
     return next(faults_in_parts(named), None)
 
@@ -91,19 +95,20 @@ def by_namesake(run: Run, enrolment: Enrolment) -> bool:
 
 
 def own_review(run: Run) -> str:
+    """For the validator who is refused, and not for a verdict."""
     return f"The validator started this model's run, as {run.by}. Another must review it."
 
 
 def remark_on(review: Review, run: Run, enrolment: Enrolment, remarks: Remarks) -> None:
     if review.policy and review.policy.despite:
         remarks.add(
-            f"{enrolment.name} approved model {review.model_id[:12]} although it had failed a "
-            f"check: {review.policy.despite[0][:100]}."
+            f"0x{review.validator} approved model {review.model_id[:12]} although it had failed "
+            f"a check: {review.policy.despite[0][:100]}."
         )
     if review.approved and by_namesake(run, enrolment):
         remarks.add(
-            f"Model {review.model_id[:12]} was trained by {run.by} and approved by "
-            f"{enrolment.name}, who may be one person."
+            f"Model {review.model_id[:12]} was trained by a login and approved by a validator of "
+            "the same name, who may be one person."
         )
 
 
@@ -120,7 +125,7 @@ def fault_in(
     if enrolment is None or enrolment.id != review.enrolment_id:
         return _NOT_ENROLLED
     if (review.validator, run.actor) in approvals.holders:
-        return own_review(run)
+        return _OWN_REVIEW
     if review.sequence != approvals.reviews[review.model_id]:
         return "The signature has been used, or the model was reviewed again since it was made."
     if review.approved and review.expiry <= time.timestamp():
@@ -245,5 +250,5 @@ def _stale_version(inspection: Inspection, review_id: str, review: Review) -> st
 def _second_key(enrolment: Enrolment, approvals: ApprovalState) -> str | None:
     for other in (each.manifest for each in approvals.validators.values()):
         if person(other.name) == person(enrolment.name) and other.validator != enrolment.validator:
-            return f"It gives {enrolment.name} a second key, while 0x{other.validator} stands."
+            return f"It gives a validator a second key, while 0x{other.validator} stands."
     return None

@@ -6,23 +6,32 @@ checkpoints (`checkpoints`), and that the store holds the subject just as the ch
 checkpoints, keys, and the result of an earlier audit. `limits` words what it left unchecked.
 """
 
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from scoretrail.ledger.errors import BadInput, IntegrityFailure, Unavailable
+from scoretrail.ledger.formats.approvals import Review
+from scoretrail.ledger.formats.bundle import Sample
 from scoretrail.ledger.formats.checkpoint import Checkpoint, log_head_of, require_same_registry
+from scoretrail.ledger.formats.decision_periods import DecisionPeriod
+from scoretrail.ledger.formats.manifests import Model
 from scoretrail.ledger.formats.notes import Note
 from scoretrail.ledger.verify import limits, witnesses
 from scoretrail.ledger.verify.checkpoints import AuditorsCheckpoints, Sightings
 from scoretrail.ledger.verify.decisions import Rescore
-from scoretrail.ledger.verify.entry_check import Derive
+from scoretrail.ledger.verify.entry_check import Derive, Portfolios
 from scoretrail.ledger.verify.evidence import Evidence, Index, Source, Wanted
+from scoretrail.ledger.verify.expected import Expected, flag, trust_options
 from scoretrail.ledger.verify.findings import verdict_of
 from scoretrail.ledger.verify.history import History
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.log_check import ComputedLog, excerpt_of
+from scoretrail.ledger.verify.period_audit import PeriodAudit
+from scoretrail.ledger.verify.period_figures import PeriodFigures
 from scoretrail.ledger.verify.scope import AuditScope
+from scoretrail.ledger.verify.signers import Signers
 from scoretrail.ledger.verify.transparency import LogState
 from scoretrail.ledger.verify.verdict import Audit, Coverage, Resumption
 from scoretrail.ledger.verify.witnesses import TrustedKeys
@@ -44,11 +53,29 @@ class AuditOptions:
     keys: TrustedKeys | None = None
     resume: Resumption | None = None
     derive: Derive | None = None
+    validators: tuple[str, ...] = ()
+    """As `signers.parse_addresses` gives them."""
+    period: DecisionPeriod | None = None
+    """Only the decisions of the subject, a portfolio, that are dated in it."""
+    sample: Sample | None = None
+    """Of the period's decisions, to be replayed."""
+    personal: bool = False
 
     def __post_init__(self) -> None:
+        if self.period and not self.subject:
+            raise BadInput("A period and its sample are of one portfolio's decisions. Name it.")
         if self.resume and self.subject:
             raise BadInput("Only an audit of the whole ledger can resume. Leave the ID out.")
         witnesses.require_whole(self.checkpoints, self.keys)
+
+    def command(self) -> str:
+        """The one that audits like this, with the auditor's own files still to be named."""
+        words = ["scoretrail", "audit", *filter(None, [self.subject])]
+        words += Expected(self.period, self.sample, self.validators).options()
+        words += trust_options(self.checkpoints, self.keys)
+        switches = {"deep": self.deep, "personal": self.personal}
+        words += [flag(name) for name, is_on in switches.items() if is_on]
+        return shlex.join([*words, flag("resume"), "RESULT"] if self.resume else words)
 
 
 def run_audit(opening: Opening, options: AuditOptions, execute: Execute) -> Audit:
@@ -88,6 +115,8 @@ def _wanted(options: AuditOptions) -> Wanted:
         resume=options.resume.state.size if options.resume else None,
         sizes=tuple(head.size for head in log_heads if head),
         notes=options.keys is not None,
+        period=options.period,
+        sample=options.sample,
     )
 
 
@@ -107,6 +136,8 @@ class _Examination:
         sizes = [head.size for head in self._checkpoints.log_heads]
         self._log = ComputedLog(index, history, self._base, sizes)
         self._inspection = Inspection(self._evidence(source, history))
+        self._period: PeriodFigures | None = None
+        self._limits_of_period: list[str] = []
 
     def run(self, execute: Execute) -> Audit:
         inspection, options = self._inspection, self._options
@@ -120,7 +151,10 @@ class _Examination:
             for finding in self._log.findings():
                 inspection.add(finding)
         sightings = self._checkpoints.check_cosigned(inspection, self._log_size_holding(kind, id))
-        return self._result(kind, id, sightings)
+        signers = Signers(options.validators, self._approvals(kind, id))
+        for finding in signers.findings():
+            inspection.add(finding)
+        return self._result(kind, id, sightings, signers)
 
     def _find_base(self, source: Source) -> LogState:
         if self._options.resume:
@@ -149,27 +183,56 @@ class _Examination:
             covered = max(covered, self._base.head.block)
         evidence = Evidence(self._index, source, history, covered)
         if self._base.head:
-            evidence.leaves = self._log.leaves
+            evidence.leaves, evidence.excerpt_size = self._log.leaves, self._base.size
         return evidence
 
     def _check_subject(self) -> tuple[str, str | None]:
         """Returns the subject's kind and its whole ID."""
         options = self._options
+        if options.period and options.subject:
+            return "period", self._check_period(options.subject, options.period)
         scope = AuditScope(self._inspection, options.rescore, options.derive, deep=options.deep)
         if options.subject is not None:
             return scope.check_subject(options.subject)
         scope.check_ledger(after=self._base.head.block if self._base.head else None)
         return "ledger", None
 
+    def _check_period(self, portfolio: str, period: DecisionPeriod) -> str:
+        options, id = self._options, Portfolios(self._inspection).get(portfolio)
+        audit = PeriodAudit(self._inspection, period, options.sample)
+        self._period = audit.check(
+            id, options.rescore, options.derive, deep=options.deep, personal=options.personal
+        )
+        self._limits_of_period = list(audit.tally.limits(self._period))
+        return id
+
+    def _approvals(self, kind: str, id: str | None) -> dict[str, str]:
+        """The signer of each approval that the subject rests on, or that approves it as a model.
+
+        Every excerpt has all approvals, so a resumed audit holds the earlier ones to the keys too.
+        """
+        inspection = self._inspection
+        found = [e for e in inspection.history.of(Review.kind) if e.arguments["approved"]]
+        if self._period:
+            deciding = {each.review_id for each in self._period.approvals}
+            found = [each for each in found if each.id in deciding]
+        elif kind == Model.kind:
+            reviews = ((each, inspection.apart().entry(each.id, Review)) for each in found)
+            # One that cannot be read could name the model in a segment.
+            found = [each for each, entry in reviews if not entry or id in entry.manifest.links]
+        elif kind != "ledger":
+            found = [each for each in found if each.id in inspection.covered]
+        return {each.id: f"0x{each.arguments['validator']}" for each in found}
+
     def _log_size_holding(self, kind: str, id: str | None) -> int | None:
         """The size that the log had once it held the subject. None if the subject still grows."""
-        if kind in ("ledger", "portfolio"):
+        if kind in ("ledger", "portfolio", "period"):
             return None
         leaves = self._log.leaves
         ids = {id, *self._inspection.holders}
         return max((leaves[each].position + 1 for each in ids if each in leaves), default=0)
 
-    def _result(self, kind: str, id: str | None, sightings: Sightings) -> Audit:
+    def _result(self, kind: str, id: str | None, sightings: Sightings, signers: Signers) -> Audit:
         inspection, options = self._inspection, self._options
         verdict = verdict_of(inspection.codes)
         newer = self._checkpoints.newer(inspection.history, self._log, sightings.of_subject)
@@ -190,8 +253,13 @@ class _Examination:
             head=inspection.history.tip,
             newer=newer,
             witnessed=tuple(sightings.of_subject),
+            validators=signers.pinned,
+            signers=signers.addresses,
+            period=self._period,
             limits=(
                 *limits.of_reach(inspection.history, reach, newer, has_keys=bool(options.keys)),
+                *signers.limits(),
+                *self._limits_of_period,
                 *lasting,
                 *("From an earlier audit: " + limit for limit in inherited),
                 *self._limits_of_log(sightings),

@@ -9,15 +9,19 @@ gives was proved. It takes the lender's log on trust to hold the whole chain, an
 from collections.abc import Callable
 
 from eth_abi.exceptions import DecodingError
+from pydantic import JsonValue
 from rlp.exceptions import RLPException
 
 from scoretrail.ledger.errors import Finding, IntegrityFailure
 from scoretrail.ledger.formats.artefacts import WITHDRAWN
 from scoretrail.ledger.formats.bundle import Bundle
 from scoretrail.ledger.verify.bundle_decision import proved_decision
+from scoretrail.ledger.verify.bundle_period import PeriodCheck
 from scoretrail.ledger.verify.bundle_proofs import Anchored, Facts, proved_entry, refuse
 from scoretrail.ledger.verify.bundle_records import proved_model, proved_record
+from scoretrail.ledger.verify.period_figures import PeriodFigures
 from scoretrail.ledger.verify.remarks import Remarks
+from scoretrail.ledger.verify.signers import Signers
 from scoretrail.ledger.verify.trust import Trust
 from scoretrail.ledger.verify.verdict import Audit
 
@@ -36,6 +40,7 @@ _ALLOWED_PARTS = {
     "model": {"artefacts", "sample", "records"},
     "entry": {"artefacts"},
     "decision": {"artefacts", "decisions", "slices"},
+    "period": {"artefacts", "sample"},
 }
 """What a bundle of each subject may hold beside its manifests."""
 _PERSONAL = {
@@ -46,6 +51,8 @@ _PERSONAL = {
     "ruling",
     "reasons",
     "flags",
+    "told",
+    "earlier",
     "note",
     "by",
     "approved_by",
@@ -72,8 +79,12 @@ _LIMITS = {
         "A bundle cannot show that it holds every override, whether the model has been retired or "
         "replaced since, whether a segment's model had been retired, or whether a later schema had "
         "marked an input or a rule's column protected. An audit and `scoretrail live` can.",
-        "The model's records were not checked, nor whose key signed the approval. "
-        "Compare its address with the one that the validator gives you.",
+        "The model's records were not checked.",
+    ),
+    "period": (
+        "A bundle does not show retirements or rollbacks, or which decision an override follows. "
+        "That each approval was live rests on the registry, and an audit checks it again.",
+        "The models' records were not checked.",
     ),
 }
 NOT_ON_CHAIN = (
@@ -125,23 +136,37 @@ def _check(bundle: Bundle, trust: Trust, personal: bool, needs_model: bool) -> A
     vouched = anchored.vouching(bundle, trust)
     _require_only_allowed_parts(bundle)
     remarks = Remarks()
-    facts, unsettled = _check_subject(anchored, bundle, remarks, needs_model)
+    facts, figures, limits = dict[str, JsonValue](), None, list[str]()
+    if bundle.period:
+        figures, unsettled, limits = PeriodCheck(anchored, bundle, remarks).run(
+            trust.kept_size, personal=personal, needs_model=needs_model
+        )
+    else:
+        facts, unsettled = _check_subject(anchored, bundle, remarks, needs_model)
     anchored.require_all_used()
     if bundle.with_digest().digest != bundle.digest:
         refuse("bundle-altered", bundle.subject_id, "The bundle is not as it was made.")
+
+    expected, period = trust.expected, bundle.period.asked if bundle.period else None
+    signers = Signers(expected.validators, _approvals(facts, figures))
+    unwanted = [*expected.findings(bundle.subject_id, period, bundle.sample), *signers.findings()]
     if vouched.unsettled or unsettled:
-        return Audit.stopped(vouched.unsettled + unsettled, bundle.subject)
+        return Audit.stopped([*unwanted, *vouched.unsettled, *unsettled], bundle.subject)
+    limits = [*signers.limits(), *expected.limits(period, bundle.sample), *limits]
     heads = [checkpoint.head for checkpoint in trust.with_blocks]
     return Audit(
-        verdict="verified",
-        findings=(),
-        finding_count=0,
+        verdict="failed" if unwanted else "verified",
+        findings=tuple(unwanted),
+        finding_count=len(unwanted),
+        validators=signers.pinned,
+        signers=signers.addresses,
+        period=figures,
         subject=bundle.subject,
         subject_id=bundle.subject_id,
-        checked=_counts(anchored, bundle),
+        checked=_counts(anchored, bundle, figures),
         head=max(heads, key=lambda head: head.block, default=None),
         witnessed=tuple(vouched.witnessed),
-        limits=(*vouched.limits, *_limits(anchored, bundle), *remarks),
+        limits=(*vouched.limits, *limits, *_limits(anchored, bundle), *remarks),
         proved=facts if personal else _without_personal(facts),
     )
 
@@ -172,11 +197,18 @@ def _check_subject(
             return proved_model(anchored, bundle), []
         case "entry":
             return proved_entry(anchored, bundle), []
-        case "decision":
+        case _:
             return proved_decision(anchored, bundle, remarks, needs_model)
 
 
-def _counts(anchored: Anchored, bundle: Bundle) -> dict[str, int]:
+def _approvals(facts: Facts, figures: PeriodFigures | None) -> dict[str, str]:
+    """The signer of each approval that the subject rests on."""
+    if figures:
+        return {each.review_id: each.validator for each in figures.approvals}
+    return {str(facts["review_id"]): str(facts["validator"])} if "decision_id" in facts else {}
+
+
+def _counts(anchored: Anchored, bundle: Bundle, figures: PeriodFigures | None) -> dict[str, int]:
     counts = {
         "block": len(anchored.headers),
         "decision": len(bundle.decisions),
@@ -185,6 +217,10 @@ def _counts(anchored: Anchored, bundle: Bundle) -> dict[str, int]:
         "record": len(bundle.records),
         "row": sum((s.content or "").count("\n") for own in bundle.slices.values() for s in own),
     }
+    if bundle.period and figures:
+        drawn = figures.sample.decisions if figures.sample else ()
+        counts["decision"] = sum(map(len, bundle.period.bodies.values()))
+        counts["rescored"] = sum(each.replay == "agrees" for each in drawn)
     return {kind: count for kind, count in counts.items() if count}
 
 

@@ -5,7 +5,7 @@ the decision must follow from its policy, and the model, if the bundle has it, m
 The applicant's values, and who holds the validator's key, are taken on trust.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from scoretrail.ledger.errors import Finding, IntegrityFailure
@@ -37,9 +37,11 @@ from scoretrail.ledger.verify.approvals import (
 from scoretrail.ledger.verify.bundle_proofs import Anchored, Facts, includes, refuse
 from scoretrail.ledger.verify.decision_rows import PlacedSlice, TableRows, fault_in_aggregates
 from scoretrail.ledger.verify.findings import INCOMPLETE_CODES
+from scoretrail.ledger.verify.history import Event
+from scoretrail.ledger.verify.period import Made
 from scoretrail.ledger.verify.policy import DecisionCheck
 from scoretrail.ledger.verify.policy_provenance import PolicyProvenance, policy_provenance
-from scoretrail.ledger.verify.provenance import Provenance, provenance_of, require_allowed_inputs
+from scoretrail.ledger.verify.provenance import provenance_of, require_allowed_inputs
 from scoretrail.ledger.verify.remarks import Remarks
 from scoretrail.ledger.verify.replay import Replayer, mismatch, models_to_replay
 from scoretrail.ledger.verify.timing import BlockSpan, Previous
@@ -54,12 +56,35 @@ _ROWS_MAY_LACK = (
 )
 
 
+class Approval(NamedTuple):
+    """One whose signature and policy have passed their checks."""
+
+    review: Entry[Review]
+    enrolment: Enrolment
+    named: PolicyProvenance
+
+    def span(self, anchored: Anchored, batch: Anchor) -> BlockSpan:
+        approval = anchored.events[self.review.id].anchor
+        return BlockSpan(
+            times=anchored.times,
+            embedded=anchored.registry.embedded,
+            approval=approval,
+            expiry=self.review.manifest.expiry,
+            live=approval,  # A bundle shows no rollback.
+            batch=batch,
+        )
+
+
 class _Opened(NamedTuple):
     id: str
     decision: Decision
     sealed: Sealed | None
     batch: DecisionBatch
-    anchor: Anchor
+    event: Event
+
+    @property
+    def anchor(self) -> Anchor:
+        return self.event.anchor
 
     def facts(self) -> Facts:
         sealed = self.sealed.model_dump(mode="json") if self.sealed else {"erased": True}
@@ -77,24 +102,11 @@ def proved_decision(
     """Its facts, and what cannot be settled. Raises IntegrityFailure for a fault."""
     original, *overrides = [_open(anchored, proved) for proved in bundle.decisions]
     _check_overrides(bundle.subject_id, original, overrides)
-    review = anchored.require(original.decision.review_id, Review)
-    provenance = provenance_of(anchored, review.manifest.model_id)
-    enrolment = anchored.require(review.manifest.enrolment_id, Enrolment).manifest
-    _check_review(anchored, review, provenance, enrolment)
-    remark_on(review.manifest, provenance.run, enrolment, remarks)
-    unsettled = _check_policy(anchored, [original, *overrides], review, remarks)
-
-    ruling = original.sealed.ruling if original.sealed else None
-    for id in ruling.retired if ruling else ():
-        if not anchored.take_retirement(id, review.id, bundle.decisions[0].batch_id):
-            message = "The decision passes over a segment's model that is not shown to be retired."
-            refuse("decision-mismatch", original.id, message)
-
-    assert review.manifest.policy  # Or the check of the policy would have failed.
-    named = policy_provenance(anchored, provenance.model.id, review.manifest.policy)
-    for each in named.models.values():
-        require_allowed_inputs(each)
-    _check_aggregates(anchored, bundle, original, named, remarks)
+    approval = approval_of(anchored, original.decision.review_id, remarks)
+    named, enrolment = approval.named, approval.enrolment
+    unsettled = _check_policy(anchored, [original, *overrides], approval, remarks)
+    made = Made(original.id, original.decision, original.sealed, original.event)
+    check_sealed(anchored, approval, made, bundle.slices, remarks)
     provenance = named.models[original.decision.model_id]
 
     model, has_log = provenance.model.manifest, bool(anchored.leaves)
@@ -137,7 +149,7 @@ def _open(anchored: Anchored, proved: ProvedDecision) -> _Opened:
         refuse("decision-altered", id, "The decision does not hash up to its batch's root.")
     if is_erased:
         anchored.take_erasure(DecisionErasure, bytes.fromhex(id), batch)
-    return _Opened(id, decision, sealed, batch, anchored.events[proved.batch_id].anchor)
+    return _Opened(id, decision, sealed, batch, anchored.events[proved.batch_id])
 
 
 def _check_overrides(subject_id: str, original: _Opened, overrides: Sequence[_Opened]) -> None:
@@ -162,35 +174,35 @@ def _check_overrides(subject_id: str, original: _Opened, overrides: Sequence[_Op
         refuse("decision-missing", original.id, "Its batch lists an override that is withheld.")
 
 
-def _check_review(
-    anchored: Anchored, entry: Entry[Review], provenance: Provenance, enrolment: Enrolment
-) -> None:
-    review, model = entry.manifest, provenance.model.manifest
+def approval_of(anchored: Anchored, id: str, remarks: Remarks) -> Approval:
+    """Check the review that a decision names. Raises IntegrityFailure unless it approves."""
+    entry = anchored.require(id, Review)
+    review, provenance = entry.manifest, provenance_of(anchored, entry.manifest.model_id)
+    enrolment = anchored.require(review.enrolment_id, Enrolment).manifest
+    model, run = provenance.model.manifest, provenance.run
     fault = (
-        fault_in_signature(review, model, provenance.run, enrolment, anchored.registry)
+        fault_in_signature(review, model, run, enrolment, anchored.registry)
         or fault_in_line(provenance, enrolment)
         or fault_in_policy(anchored, review, enrolment)
     )
     if fault:
-        refuse("approval-invalid", entry.id, fault)
+        refuse("approval-invalid", id, fault)
+    if review.policy is None:
+        refuse("decision-unapproved", id, "A decision names this rejection as its approval.")
+    remark_on(review, run, enrolment, remarks)
+    named = policy_provenance(anchored, review.model_id, review.policy)
+    for each in named.models.values():
+        require_allowed_inputs(each)
+    return Approval(entry, enrolment, named)
 
 
 def _check_policy(
-    anchored: Anchored, decisions: Sequence[_Opened], review: Entry[Review], remarks: Remarks
+    anchored: Anchored, decisions: Sequence[_Opened], approval: Approval, remarks: Remarks
 ) -> list[Finding]:
     """Hold each decision to its approval. Returns the findings that are no failures."""
-    approval, previous, unsettled = anchored.events[review.id].anchor, None, []
-    model_id, policy = review.manifest.model_id, review.manifest.policy
-    teller = policy_provenance(anchored, model_id, policy).teller if policy else None
+    review, teller, previous, unsettled = approval.review, approval.named.teller, None, []
     for each in decisions:
-        span = BlockSpan(
-            times=anchored.times,
-            embedded=anchored.registry.embedded,
-            approval=approval,
-            expiry=review.manifest.expiry,
-            live=approval,  # A bundle shows no rollback.
-            batch=each.anchor,
-        )
+        span = approval.span(anchored, each.anchor)
         live_id = each.batch.review_id
         check = DecisionCheck(
             each.id, each.decision, each.sealed, live_id, span, previous, teller=teller
@@ -203,20 +215,29 @@ def _check_policy(
     return unsettled
 
 
-def _check_aggregates(
-    anchored: Anchored, bundle: Bundle, made: _Opened, named: PolicyProvenance, remarks: Remarks
+def check_sealed(
+    anchored: Anchored,
+    approval: Approval,
+    made: Made,
+    slices: Mapping[str, Sequence[ProvedSlice]],
+    remarks: Remarks,
 ) -> None:
-    """The manifest has their definitions, so this needs no model file."""
+    """The retirements and the aggregates that a decision states. This needs no model file."""
+    named, ruling = approval.named, made.sealed.ruling if made.sealed else None
+    for id in ruling.retired if ruling else ():
+        if not anchored.take_retirement(id, approval.review.id, made.batch.id):
+            message = "The decision passes over a segment's model that is not shown to be retired."
+            refuse("decision-mismatch", made.id, message)
     related = made.sealed.related if made.sealed else None
     seen = related.tables if related else {}
-    if bundle.slices.keys() != {name for name in seen if seen[name].slices}:
+    if slices.keys() != {name for name in seen if seen[name].slices}:
         refuse("bundle-surplus", made.id, "The bundle holds other tables than its decision took.")
     rows = {
         name: TableRows(
             anchored.require(seen[name].last_batch_id, RowBatch).manifest,
             [
                 _proved_slice(anchored, seen[name].uid or "", version, proved)
-                for version, proved in enumerate(bundle.slices.get(name, ()), 1)
+                for version, proved in enumerate(slices.get(name, ()), 1)
             ],
         )
         for name in seen

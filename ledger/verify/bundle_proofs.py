@@ -112,14 +112,24 @@ class Anchored(ProvedBlocks):
 
     def __init__(self, bundle: Bundle) -> None:
         given = [(manifest_id(each.kind, each.body.encode()), each) for each in bundle.manifests]
-        super().__init__(bundle, [(id, each.kind, each) for id, each in given])
+        bare = bundle.period.events if bundle.period else ()
+        proofs: Proofs = [(id, each.kind, each) for id, each in given]
+        super().__init__(bundle, [*proofs, *((each.id, each.kind, each) for each in bare)])
         order = [(each.block, id) for id, each in given]
-        if len(self.events) != len(order) or order != sorted(order):
+        if len(self.events) != len(order) + len(bare) or order != sorted(order):
             refuse("bundle-surplus", bundle.subject_id, "A manifest is twice or out of order.")
         self._manifests = {id: parse_manifest(each.kind, each.body.encode()) for id, each in given}
         self._used: set[str] = set()
         for id, manifest in self._manifests.items():
             require_agreement(manifest, self.events[id])
+
+    def vouching(self, evidence: Anchoring, trust: Trust) -> Vouched:
+        """An entry that only shows what followed a period may be newer than the checkpoint."""
+        size = trust.kept_size
+        if not size or self.events.keys() == self._manifests.keys():
+            return super().vouching(evidence, trust)
+        leaves = [x for x in self.leaves if x.position < size or x.manifest_id in self._manifests]
+        return vouch(trust, evidence, self.headers, leaves, max(leaf.block for leaf in leaves))
 
     def require(self, id: str, cls: type[M]) -> Entry[M]:
         """A manifest that the subject needs. All that it follows from must be there too."""

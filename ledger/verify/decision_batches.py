@@ -9,7 +9,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 
 from scoretrail.ledger.formats import merkle
-from scoretrail.ledger.formats.decisions import DecisionBatch, StoredDecision, leaf_hash
+from scoretrail.ledger.formats.decisions import Decision, DecisionBatch, StoredDecision, leaf_hash
 from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.inspection import Inspection
 
@@ -25,7 +25,7 @@ class DecisionBatches:
 
     def batch_of(self, number: int) -> Event | None:
         started = bisect_right(self._firsts, number)
-        if started and number in _numbers(self.batches[started - 1]):
+        if started and number in numbers_of(self.batches[started - 1]):
             return self.batches[started - 1]
         return None
 
@@ -42,9 +42,9 @@ class DecisionBatches:
     def check_numbers(self, start: int = 1) -> None:
         """Check that the batches leave no gap from a number on, and hold all that is due."""
         inspection, batches = self._inspection, self.batches_from(start)
-        expected = min(start, _numbers(batches[0]).start) if batches else 1
+        expected = min(start, numbers_of(batches[0]).start) if batches else 1
         for batch in batches:
-            numbers = _numbers(batch)
+            numbers = numbers_of(batch)
             if numbers.start != expected:
                 message = "The batch does not start where the one before it ended."
                 inspection.note("decision-gap", batch.id, message, expected, numbers.start)
@@ -61,15 +61,22 @@ class DecisionBatches:
             message = "The database counts fewer decisions than the chain holds."
             inspection.note("decision-gap", self._portfolio_id, message, on_chain, issued)
 
-    def check_last(self, batch: Event) -> None:
-        """Check a batch's root and its last decision, whose date bounds that of the next one."""
+    def check_last(self, batch: Event) -> Decision | None:
+        """Check a batch's root and its last decision, whose date bounds that of the next one.
+
+        Returns that decision, unless there is a finding.
+        """
+        failures_before = self._inspection.failures
         with self._inspection.within(batch.id), self._inspection.noting():
             if rows := self._checked_rows(batch):
-                rows[-1].parse()
+                last, _ = rows[-1].parse()
+                if self._inspection.failures == failures_before:
+                    return last
+        return None
 
     def _checked_rows(self, batch: Event) -> list[StoredDecision]:
         """The batch's stored rows. There is a finding if one is missing or was replaced."""
-        numbers, committed = _numbers(batch), batch.arguments["root"]
+        numbers, committed = numbers_of(batch), batch.arguments["root"]
         rows = self._stored(numbers)
         if self._check_present(numbers, rows, batch.id):
             root = _root(rows)
@@ -80,7 +87,7 @@ class DecisionBatches:
 
     def _proved_rows(self, batch: Event) -> list[StoredDecision]:
         """No row unless all hash to the root. The batch has its finding when it is checked."""
-        rows = self._stored(_numbers(batch))
+        rows = self._stored(numbers_of(batch))
         return rows if _root(rows) == batch.arguments["root"] else []
 
     def _stored(self, numbers: range) -> list[StoredDecision]:
@@ -96,7 +103,7 @@ class DecisionBatches:
         return not missing
 
 
-def _numbers(batch: Event) -> range:
+def numbers_of(batch: Event) -> range:
     return range(batch.arguments["first"], batch.arguments["first"] + batch.arguments["size"])
 
 

@@ -47,11 +47,20 @@ class Opened(NamedTuple):
 
 Rescore = Callable[[Inspection, Entry[Review], Sequence[Opened]], None]
 """Scores decisions again and notes those that differ. It needs a model, so it is passed in."""
+Watch = Callable[[str, Decision, Sealed | None, Event], None]
+"""Hears of each decision that is proved with its whole batch: its ID, its parts and that batch."""
 
 
 class DecisionVerifier(DecisionBatches):
-    def __init__(self, inspection: Inspection, portfolio_id: str, rescore: Rescore | None) -> None:
+    def __init__(
+        self,
+        inspection: Inspection,
+        portfolio_id: str,
+        rescore: Rescore | None,
+        watch: Watch | None = None,
+    ) -> None:
         super().__init__(inspection, portfolio_id)
+        self._watch = watch
         self._rescore, history = rescore, inspection.history
         self._rollbacks = history.of(Rollback.kind, portfolio_id=portfolio_id)
         self._schemas = history.of(SchemaVersion.kind, portfolio_id=portfolio_id)
@@ -125,6 +134,8 @@ class DecisionVerifier(DecisionBatches):
                 if is_proved:
                     self._check_approval(row.id, decision, sealed, batch, previous)
                     self._check_link(row.id, decision, sealed, is_alone=bool(only))
+                    if self._watch and not only:
+                        self._watch(row.id, decision, sealed, batch)
                 previous = Previous(decision.time, batch.anchor)
                 if decision.overrides:
                     overridden.add(decision.overrides)

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Set
 from contextlib import suppress
 
-from scoretrail.ledger.errors import IntegrityFailure, Unavailable
+from scoretrail.ledger.errors import IntegrityFailure, NotFound, Unavailable
 from scoretrail.ledger.formats import artefacts
 from scoretrail.ledger.formats.encoding import folded
 from scoretrail.ledger.formats.manifests import (
@@ -26,7 +26,7 @@ from scoretrail.ledger.formats.row_batches import (
 )
 from scoretrail.ledger.formats.stored import Entry, M
 from scoretrail.ledger.verify.approvals import check_approvals, check_keys_and_policies
-from scoretrail.ledger.verify.decisions import DecisionVerifier, Rescore
+from scoretrail.ledger.verify.decisions import DecisionVerifier, Rescore, Watch
 from scoretrail.ledger.verify.inspection import Inspection, fault_in_link
 from scoretrail.ledger.verify.provenance import declared_model, held_by, sound_provenance
 from scoretrail.ledger.verify.records import RecordVerifier
@@ -60,6 +60,14 @@ class Portfolios:
     def named(self, name: str) -> str | None:
         return min((id for id, own in self._names if own == folded(name)), default=None)
 
+    def get(self, typed: str) -> str:
+        """The ID of the portfolio that has this name or this whole ID."""
+        self.note_unreadable_schemas()
+        self._inspection.require_sound()
+        if (id := self.named(typed) or typed) not in self.ids:
+            raise NotFound(f"There is no portfolio {typed[:200]!r}. Only a portfolio has periods.")
+        return id
+
     def note_unreadable_schemas(self) -> None:
         """Any of them could hide another portfolio of the same name."""
         for event in self._events:
@@ -80,8 +88,13 @@ class Portfolios:
 
 class EntryCheck:
     def __init__(
-        self, inspection: Inspection, rescore: Rescore | None, derive: Derive | None
+        self,
+        inspection: Inspection,
+        rescore: Rescore | None,
+        derive: Derive | None,
+        watch: Watch | None = None,
     ) -> None:
+        self._watch = watch
         self._inspection, self._rescore, self._derive = inspection, rescore, derive
         self._derived: set[str] = set()
         self.portfolios = Portfolios(inspection)
@@ -221,7 +234,7 @@ class EntryCheck:
     def _check_decisions(self, portfolio_id: str, found: Entries) -> None:
         changes = check_approvals(self._inspection, portfolio_id)
         check_keys_and_policies(self._inspection, changes, found)
-        verifier = DecisionVerifier(self._inspection, portfolio_id, self._rescore)
+        verifier = DecisionVerifier(self._inspection, portfolio_id, self._rescore, self._watch)
         for batch in verifier.batches:
             if batch.id in found:
                 verifier.verify(batch)

@@ -10,6 +10,8 @@ from typing import Annotated, NamedTuple, Protocol
 from pydantic import Field
 
 from scoretrail.ledger.formats.blocks import Count, RawBlock, Registry
+from scoretrail.ledger.formats.bundle import Sample
+from scoretrail.ledger.formats.decision_periods import DecisionPeriod
 from scoretrail.ledger.formats.decisions import StoredDecision
 from scoretrail.ledger.formats.kinds import StoredManifest
 from scoretrail.ledger.formats.stored import StoredRecord
@@ -31,6 +33,9 @@ class Wanted(Frozen):
     """The log's sizes in the auditor's checkpoints, for the proofs that it extends those."""
     notes: bool = False
     """Also the log's signed checkpoints, for an auditor who trusts keys."""
+    period: DecisionPeriod | None = None
+    """Only the decisions of the subject, a portfolio, that are dated in it."""
+    sample: Sample | None = None
 
 
 class LogEvidence(NamedTuple):
@@ -123,6 +128,8 @@ class Evidence:
         self.history = self._as_far_as_stored(history, max(index.settled, covered))
         self.leaves: dict[str, Leaf] | None = None
         """The log's leaves by their manifests' IDs, if the history is only an excerpt."""
+        self.excerpt_size = 0
+        """The size of the log that an excerpt is of. All that came later is in the history."""
 
     @property
     def is_excerpt(self) -> bool:

@@ -4,14 +4,14 @@ It proves nothing more than they do. It adds to their verdict what an audit file
 were checked, what was trusted, when, and by which release.
 """
 
-import datetime
+import shlex
 from hashlib import sha256
 
 from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.formats.bundle import Bundle
-from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.formats.receipt import Receipt, is_receipt
 from scoretrail.ledger.verify.bundle import verify
+from scoretrail.ledger.verify.expected import flag, trust_options
 from scoretrail.ledger.verify.receipt import verify_receipt
 from scoretrail.ledger.verify.trust import Trust
 from scoretrail.ledger.verify.verdict import Audit
@@ -24,8 +24,6 @@ class Verification(Audit):
     """As the file gives it. Unless the verdict is `verified`, it is only a claim."""
     trusted: tuple[str, ...]
     """What the verifier took on trust."""
-    version: str
-    time: datetime.datetime
 
 
 def verify_file(
@@ -39,11 +37,15 @@ def verify_file(
     else:
         evidence = Bundle.read(data)
         result = verify(evidence, trust, personal=personal, needs_model=needs_model)
+    words = ["scoretrail", "verify", "FILE", *trust.expected.options()]
+    words += trust_options(trust.checkpoints, trust.keys)
+    words += [word for _ in trust.links for word in (flag("link"), "LINK")]
+    switches = {"personal": personal, "without_model": not needs_model}
+    words += [flag(name) for name, is_on in switches.items() if is_on]
     return Verification(
-        **dict(result),
+        **dict(result.dated(version, shlex.join(words)))
+        | {"validators": trust.expected.validators},
         sha256=sha256(data).hexdigest(),
         registry=evidence.checkpoint.registry,
         trusted=tuple(trust.described()),
-        version=version,
-        time=now(),
     )

@@ -72,6 +72,21 @@ FINDINGS: dict[str, Meaning] = {
         "An approval is forged, used twice, signed by the model's trainer or made for another "
         "population, or a validator has two keys. Ask the validator what they signed."
     ),
+    "validator-unpinned": _failed(
+        "An approval is signed by a key that is not among the validators' addresses that you "
+        "gave. Check your list, and then ask the lender who holds that key."
+    ),
+    "period-incomplete": _failed(
+        "The evidence leaves out decisions or entries that could belong to the period. Do not "
+        "rely on its counts or its sample, and audit the whole portfolio."
+    ),
+    "period-mismatch": _failed(
+        "A bundle is not of the period that you named. Ask for the one that you wanted."
+    ),
+    "sample-mismatch": _failed(
+        "A bundle's sample is not the one that your size and seed draw, so the lender may have "
+        "chosen it. Ask for it again, with a new seed."
+    ),
     "draft-altered": _failed(
         "A server's draft of an approval is not what you asked for, so nothing was signed. Find "
         "out why before you sign anything from that server."
@@ -244,6 +259,14 @@ FINDINGS: dict[str, Meaning] = {
     "time-unproved": _incomplete(
         "The chain can neither confirm nor refute a decision's date, as when it was recorded after "
         "its approval expired. Ask the lender for evidence of an outage."
+    ),
+    "period-unproved": _incomplete(
+        "Your checkpoint has entries that a period's bundle lacks, and no later decision closes "
+        "the period. Ask for a bundle that is packed after your checkpoint."
+    ),
+    "signer-unproved": _incomplete(
+        "You gave validators' addresses, but a receipt does not show who signed its approval. "
+        "Check the decision's bundle instead."
     ),
     "not-witnessed": _incomplete(
         "A witness that you named has not cosigned a checkpoint that holds the subject, or its "

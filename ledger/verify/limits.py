@@ -20,6 +20,8 @@ _NO_CHECKPOINT = Message(
 )
 _BEYOND_SUBJECT = {
     "portfolio": "Other portfolios were not checked.",
+    "period": "Only the batches of decisions around the period, their approvals and what those "
+    "were made from were checked.",
     "record": "Only this record was checked, and not what used it.",
     "decision": "Only this decision, its overrides and what it was made from were checked.",
     "model": "Only this model and what it was made from were checked. Whether it is approved, "
@@ -55,7 +57,13 @@ def of_reach(
         yield _BEYOND_SUBJECT[reach.kind]
     elif reach.kind != "ledger":
         yield f"Only this {reach.kind} and what it was made from were checked."
-    if reach.is_excerpt:
+    if reach.is_excerpt and reach.kind == "period":
+        yield Message(
+            "Only the blocks that concern it were read. They are those that the lender's log "
+            "names, and nothing here shows that the log holds the whole chain. {switch.deep} "
+            "reads every block."
+        )
+    elif reach.is_excerpt:
         yield Message(
             "Only the blocks that concern it were read. They are those that the lender's log "
             "names, and nothing here shows that they lead to the chain's head. The lender's index "
@@ -115,12 +123,6 @@ def of_entries(inspection: Inspection, reach: Reach) -> Iterator[str]:
             "unchanged. {reproduce} shows that its records give them.",
             reproduce=Command("reproduce", "MODEL"),
         )
-    if checked["review"]:
-        yield Message(
-            "Whose key signed a review was not checked. Compare its address in "
-            "{lineage} with the one that the validator gives you.",
-            lineage=Command("lineage"),
-        )
     yield from history.times.remarks()
     yield from inspection.remarks
 
@@ -130,7 +132,9 @@ def _of_replay(checked: Counter[str], *, was_asked: bool) -> Iterator[str]:
     left = checked["decision"] - checked["override"] - checked["rescored"]
     if left <= 0:
         return
-    if was_asked or checked["rescored"]:
+    if checked["rescored"] and not was_asked:
+        limit = f"{counted(left, 'other decision')} had no replay"
+    elif was_asked:
         limit = f"{counted(left, 'decision')} could not be replayed"
     else:
         limit = "No decision was replayed through its model"

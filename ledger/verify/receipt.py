@@ -7,6 +7,7 @@ trust that the contract let the batch name only the approval that was then live.
 
 from itertools import pairwise
 
+from scoretrail.ledger.errors import Finding
 from scoretrail.ledger.formats.decisions import DecisionBatch, leaf_hash
 from scoretrail.ledger.formats.manifests import NOTHING
 from scoretrail.ledger.formats.moments import SKEW_SECONDS
@@ -57,8 +58,12 @@ class _ReceiptCheck:
             self._require_not_dated_after_batch(override)
         self._require_in_order()
         self._require_text(text)
-        if vouched.unsettled:
-            return Audit.stopped(vouched.unsettled, "receipt")
+        findings = [*trust.expected.findings(self._id, None, None), *vouched.unsettled]
+        if trust.expected.validators:
+            message = "A receipt does not show who signed its approval. The decision's bundle does."
+            findings.append(Finding.of("signer-unproved", self._id, message))
+        if findings:
+            return Audit.stopped(findings, "receipt")
         return Audit(
             verdict="verified",
             findings=(),

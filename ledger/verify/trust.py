@@ -30,6 +30,7 @@ from scoretrail.ledger.formats.transparency import (
 )
 from scoretrail.ledger.messages import Message
 from scoretrail.ledger.verify import witnesses
+from scoretrail.ledger.verify.expected import Expected
 from scoretrail.ledger.verify.verdict import Witnessed
 from scoretrail.ledger.verify.witnesses import TrustedKeys
 
@@ -48,6 +49,7 @@ class Trust:
     checkpoints: Sequence[Checkpoint | Note] = ()
     keys: TrustedKeys | None = None
     links: Sequence[Link] = ()
+    expected: Expected = field(default_factory=Expected)
 
     def __post_init__(self) -> None:
         if not (self.checkpoints or self.keys):
@@ -63,6 +65,11 @@ class Trust:
     def with_blocks(self) -> list[Checkpoint]:
         """The checkpoints that name a block. A witness's note names only a state of the log."""
         return [each for each in self.checkpoints if isinstance(each, Checkpoint)]
+
+    @property
+    def kept_size(self) -> int:
+        """That of the log in the newest checkpoint, or 0."""
+        return max((head.size for head in map(log_head_of, self.checkpoints) if head), default=0)
 
     def described(self) -> Iterator[str]:
         for each in self.checkpoints:

@@ -14,9 +14,11 @@ from pydantic.json_schema import SkipJsonSchema
 from scoretrail.ledger.errors import BadInput, Finding
 from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.formats.checkpoint import Head
+from scoretrail.ledger.formats.moments import now
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.messages import Command, Message, MessageText, Option
 from scoretrail.ledger.verify.findings import Verdict, verdict_of
+from scoretrail.ledger.verify.period_figures import PeriodFigures
 from scoretrail.ledger.verify.transparency import LogState
 
 
@@ -97,11 +99,25 @@ class Audit(Frozen):
     """Each witness's first cosignature of the subject. For a ledger or a portfolio, its last."""
     limits: tuple[MessageText, ...] = ()
     """What was not checked, and so is not part of the verdict."""
+    validators: tuple[str, ...] = ()
+    """The addresses that the auditor gave. No other may have signed an approval."""
+    signers: tuple[str, ...] = ()
+    """Those that signed the approvals which the subject rests on."""
+    period: PeriodFigures | None = None
     proved: dict[str, JsonValue] = {}
     """What a bundle shows."""
     resume: Resumption | None = Field(None, repr=False)
     """What a later audit can resume from, if this one verified the whole ledger."""
+    again: str | None = None
+    """The command that makes this check again."""
+    version: str | None = None
+    """The release that made the check."""
+    time: datetime.datetime | None = None
     coverage: SkipJsonSchema[Coverage] = Field(Coverage(), exclude=True, repr=False)
+
+    def dated(self, version: str, again: str) -> Self:
+        """As it goes into an auditor's file."""
+        return self.model_copy(update={"again": again, "version": version, "time": now()})
 
     @classmethod
     def stopped(cls, findings: Sequence[Finding], subject: str = "ledger") -> Self:

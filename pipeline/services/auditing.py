@@ -20,8 +20,13 @@ def audit(home: Home, by: str, options: AuditOptions = AuditOptions()) -> PastAu
             checkpoint.require_whole()
     result = audits.audit(home, replace(options, rescore=Rescorer(), derive=Deriver()))
     id, detail = result.subject_id, f"{result.subject}, {result.verdict}"
+    events = [log.Event("audit", id, detail, portfolio=id)]
+    if result.period and result.period.sample and result.period.sample.decisions:
+        numbers = [each.number for each in result.period.sample.decisions]
+        detail = f"in a sample of the period {options.period}"
+        events.append(log.Event("read-decision", detail=detail, portfolio=id, decisions=numbers))
     with suppress(Unavailable):  # The verdict may be about that very outage.
-        log.note(home, by, log.Event("audit", id, detail, portfolio=id))
+        log.note(home, by, *events)
     past = past_audits.remember(home, result, by, options.subject)
     if result.verdict == "verified" and options.subject is None:
         with suppress(Unavailable):
