@@ -1,5 +1,7 @@
 """Packs what proves a period: every decision's body, and the sealed parts of only the sample."""
 
+from collections.abc import Container
+
 from sqlalchemy import Connection
 
 from scoretrail.ledger.audit.bundles import Packer, proved_manifests, require_sound
@@ -14,6 +16,7 @@ from scoretrail.ledger.formats.bundle import (
     OpenedDecision,
     ProvedPeriod,
     Sample,
+    WithheldBody,
 )
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.formats.decision_periods import DecisionPeriod
@@ -52,12 +55,13 @@ def _pack(
     if len(stored.numbers) > MAX_DECISIONS:
         raise TooLarge(f"A bundle holds at most {MAX_DECISIONS:,} decisions. {_TOO_LARGE}")
     plan = Plan(db, [stored.opening.id, *(batch.id for batch in stored.batches)])
-    packer, bodies = Packer(home, db, plan), _bodies(stored, plan)
+    packer, drawn = Packer(home, db, plan), stored.drawn(sample) if sample else []
+    bodies = _bodies(stored, plan, {row.number for row in drawn})
 
     later = stored.later_leaves()
     bare = {leaf.manifest_id for leaf in later} | ({stored.before.id} if stored.before else set())
     opened, model_ids = [], set[str]()
-    for row in stored.drawn(sample) if sample else ():
+    for row in drawn:
         decision, sealed = row.parse()
         if sealed:
             model_ids.update(packer.replaying(decision, sealed))
@@ -106,20 +110,26 @@ def _pack(
     ).with_digest()
 
 
-def _bodies(stored: StoredPeriod, plan: Plan) -> dict[str, tuple[str, ...]]:
+def _bodies(
+    stored: StoredPeriod, plan: Plan, drawn: Container[int]
+) -> dict[str, tuple[str | WithheldBody, ...]]:
     """By batch. An override may name an earlier approval than its batch does, which is planned."""
     bodies, review_ids = {}, set[str]()
     for batch in stored.batches:
-        rows = stored.rows(batch)
-        bodies[batch.id] = tuple(row.body.decode() for row in rows)
-        for row in rows:
+        own: list[str | WithheldBody] = []
+        for row in stored.rows(batch):
             decision, _ = open_decision(row.id, row.body, salt=None, content=None)
             review_ids.add(decision.review_id)
-            if decision.pd is not None:
+            if decision.pd is None or row.number in drawn:
+                own.append(row.body.decode())
+            elif decision.notice:
+                own.append(WithheldBody.of(row.body))
+            else:
                 raise Conflict(
-                    f"Decision number {row.number:,} was made by release 0.2.0 or earlier. Its "
-                    "body holds its PD, which a bundle would disclose although it is not in the "
-                    "sample. Audit this period with no bundle."
+                    f"Decision number {row.number:,} was made by release 0.1.0, and cannot be "
+                    "proved without disclosing its PD, although it is not in the sample. Audit "
+                    "this period with no bundle."
                 )
+        bodies[batch.id] = tuple(own)
     plan.add_entries(review_ids)
     return bodies

@@ -5,12 +5,14 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import Annotated, Literal, Self
 
+import orjson
 from pydantic import Field, model_validator
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.blocks import Count
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.formats.decision_periods import DecisionPeriod
+from scoretrail.ledger.formats.decisions import Outcome, noticed_id
 from scoretrail.ledger.formats.documents import read_document, require_log_parts
 from scoretrail.ledger.formats.encoding import canonical, omitted_if_default, tag
 from scoretrail.ledger.formats.manifests import Hash, SchemaVersion
@@ -112,9 +114,32 @@ class OpenedDecision(Frozen):
     slices: dict[str, tuple[ProvedSlice, ...]]
 
 
+class WithheldBody(Frozen):
+    """Stands for a body of release 0.2.0, which holds the applicant's PD. It gives the same ID."""
+
+    body_hash: Hash
+    notice: Hash
+    review_id: Hash
+    time: str
+    decision: Outcome
+    overrides: Hash | None
+
+    @classmethod
+    def of(cls, body: bytes) -> Self:
+        told = {
+            name: value for name, value in orjson.loads(body).items() if name in cls.model_fields
+        }
+        return cls(body_hash=sha256(body).hexdigest(), **told)
+
+    @property
+    def id(self) -> str:
+        hashes = bytes.fromhex(self.body_hash), bytes.fromhex(self.notice)
+        return noticed_id(*hashes, canonical(self.model_dump()))
+
+
 class ProvedPeriod(Frozen):
     asked: DecisionPeriod
-    bodies: dict[Hash, tuple[str, ...]]
+    bodies: dict[Hash, tuple[str | WithheldBody, ...]]
     """By the ID of each batch that encloses the period, the bodies of all its decisions."""
     opened: Annotated[tuple[OpenedDecision, ...], Field(max_length=MAX_SAMPLE)]
     events: tuple[BareEvent, ...]

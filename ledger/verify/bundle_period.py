@@ -13,15 +13,22 @@ from scoretrail.ledger.errors import Finding, IntegrityFailure
 from scoretrail.ledger.formats import merkle
 from scoretrail.ledger.formats.approvals import Enrolment, Review
 from scoretrail.ledger.formats.artefacts import REPLAYING, file_name
-from scoretrail.ledger.formats.bundle import Bundle, OpenedDecision, ProvedPeriod, artefact_key
+from scoretrail.ledger.formats.bundle import (
+    Bundle,
+    OpenedDecision,
+    ProvedPeriod,
+    WithheldBody,
+    artefact_key,
+)
 from scoretrail.ledger.formats.decisions import (
+    Decision,
     DecisionBatch,
     DecisionErasure,
     decision_id,
     leaf_hash,
     open_decision,
 )
-from scoretrail.ledger.formats.manifests import SchemaVersion
+from scoretrail.ledger.formats.manifests import NOTHING, SchemaVersion
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.formats.transparency import ProvedLeaf, leaf_prefix
 from scoretrail.ledger.verify.bundle_decision import Approval, approval_of, check_sealed
@@ -58,6 +65,8 @@ class PeriodCheck:
         self._tally = Tally(self._proved.asked, bundle.sample)
         self._approvals: dict[str, Approval] = {}
         self._unsettled: list[Finding] = []
+        self._withheld: set[str] = set()
+        """The decisions that come without their bodies."""
         self._used: set[str] = set()
         """Of the entries that come without a manifest."""
 
@@ -82,6 +91,12 @@ class PeriodCheck:
         limits = [*self._against_checkpoint(enclosure, kept_size), *tally.limits(figures)]
         if figures.decisions > len(replays):
             limits.append(_OUTSIDE_THE_SAMPLE)
+        if self._withheld:
+            limits.append(
+                f"For {counted(len(self._withheld), 'decision')} the bundle shows only the date, "
+                "the outcome and the approval, as it must for those of release 0.2.0, whose bodies "
+                "hold a PD. No grade or model of theirs was checked."
+            )
         return CheckedPeriod(figures, self._unsettled, limits)
 
     def _events(self, kind: str) -> list[Event]:
@@ -153,8 +168,8 @@ class PeriodCheck:
 
     def _open(self, batch: Event) -> list[Made]:
         """Its decisions without their sealed parts, once they hash to its root."""
-        bodies = [body.encode() for body in self._proved.bodies.get(batch.id, ())]
-        ids, numbers = list(map(decision_id, bodies)), numbers_of(batch)
+        bodies, numbers = self._proved.bodies.get(batch.id, ()), numbers_of(batch)
+        ids = [decision_id(each.encode()) if isinstance(each, str) else each.id for each in bodies]
         if len(bodies) != len(numbers):
             message = "The bundle does not hold every decision of this batch."
             raise IntegrityFailure.of(
@@ -164,11 +179,30 @@ class PeriodCheck:
             refuse("batch-altered", batch.id, "The batch's decisions do not hash to its root.")
         made = []
         for number, id, body in zip(numbers, ids, bodies, strict=True):
-            decision, _ = open_decision(id, body, salt=None, content=None)
+            if isinstance(body, WithheldBody):
+                decision = self._stand_in(id, number, body)
+            else:
+                decision, _ = open_decision(id, body.encode(), salt=None, content=None)
             if (decision.portfolio_id, decision.number) != (self._bundle.subject_id, number):
                 refuse("decision-altered", id, "The decision is filed under another number.")
             made.append(Made(id, decision, None, batch))
         return made
+
+    def _stand_in(self, id: str, number: int, body: WithheldBody) -> Decision:
+        """What the ID proves. The policies of that release had one model, so it is known too."""
+        approval = self._approval(body.review_id)
+        if not approval.named.policy.is_plain:
+            refuse("decision-missing", id, "The decision's body is withheld.")
+        self._withheld.add(id)
+        return Decision(
+            **body.model_dump(exclude={"body_hash"}),
+            portfolio_id=self._bundle.subject_id,
+            number=number,
+            by="",
+            model_id=approval.review.manifest.model_id,
+            grade="",
+            sealed=NOTHING,
+        )
 
     def _check_decisions(self, enclosure: Enclosure) -> None:
         previous, unread = None, Remarks()  # These would call each closed decision erased.
@@ -198,6 +232,7 @@ class PeriodCheck:
             approval.span(self._anchored, made.batch.anchor),
             previous,
             teller=approval.named.teller,
+            has_grade=made.id not in self._withheld,
         )
         findings = list(check.findings(approval.review, remarks))
         if any(finding.code not in INCOMPLETE_CODES for finding in findings):
@@ -241,6 +276,10 @@ class PeriodCheck:
             refuse("bundle-surplus", "artefacts", "The bundle holds a file that replays nothing.")
 
     def _unseal(self, made: Made, given: OpenedDecision) -> Made:
+        place = made.decision.number - numbers_of(made.batch).start
+        body = self._proved.bodies[made.batch.id][place]
+        if isinstance(body, WithheldBody):
+            refuse("decision-missing", made.id, "The decision is drawn, but its body is withheld.")
         if given.salt is None and given.sealed is None and not given.slices:
             uid = bytes.fromhex(made.id)
             erasures = [each for each in self._events(DecisionErasure.kind) if uid in each.uids]
@@ -249,10 +288,8 @@ class PeriodCheck:
                 refuse("decision-destroyed", made.id, message)
             self._used.add(erasures[0].id)
             return made
-        place = made.decision.number - numbers_of(made.batch).start
-        body = self._proved.bodies[made.batch.id][place].encode()
         salt, content = bytes.fromhex(given.salt or ""), (given.sealed or "").encode()
-        return Made(made.id, *open_decision(made.id, body, salt, content), made.batch)
+        return Made(made.id, *open_decision(made.id, body.encode(), salt, content), made.batch)
 
     def _deciding(self) -> Iterator[tuple[Entry[Review], Enrolment]]:
         for id in self._tally.uses:

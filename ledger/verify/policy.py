@@ -41,6 +41,8 @@ class DecisionCheck(NamedTuple):
     """With the models that were then retired. Where no evidence shows that, the decision says."""
     teller: Teller | None = None
     """None only where the policy's manifests cannot be read, which has its own finding."""
+    has_grade: bool = True
+    """Without it, nothing shows whether the policy gives the outcome."""
 
     def findings(self, review: Entry[Review], remarks: Remarks) -> Iterator[Finding]:
         decision, policy = self.decision, review.manifest.policy
@@ -48,7 +50,8 @@ class DecisionCheck(NamedTuple):
             message = "The decision was not made by the live model within its approval."
             yield Finding.of("decision-unapproved", self.id, message)
             return
-        if not decision.overrides and (parts := self._departures(policy, review.manifest.model_id)):
+        follows_policy = self.has_grade and not decision.overrides
+        if follows_policy and (parts := self._departures(policy, review.manifest.model_id)):
             # No finding quotes a PD or an outcome: roles that may not read decisions can audit.
             message = f"Its PD and the signed policy do not give the decision's {', '.join(parts)}."
             yield Finding.of("decision-mismatch", self.id, message)

@@ -40,7 +40,8 @@ ALLOWED = {
         GET /portfolios/_/monitoring, GET /portfolios/_/monitoring/report, GET /validations/_,
         GET /portfolios/_/profile, GET /portfolios/_/profile/report, GET /models/_/settings,
         GET /portfolios/_/roll-rates, GET /portfolios/_/roll-rates/report,
-        GET /audit, GET /audit/_, POST /audit, POST /models/_/test-rows, GET /models/_/cutoffs,
+        GET /audit, GET /audit/_, POST /audit, POST /audit/report,
+        POST /models/_/test-rows, GET /models/_/cutoffs,
         GET /models/_/comparison/_, POST /models/_/exports, GET /models/_/report/files,
         POST /models/_/trials, POST /models/_/trials/file""",
     (V,): """

@@ -181,10 +181,10 @@ def test_one_command_makes_the_pack_and_the_verifier_alone_checks_it(period_home
         html = (tmp_path / name).read_text()
         for said in ("Verified", SECOND, "4711", "bankruptcies &gt; 0", made["version"]):
             assert said in html
-        assert not re.search("Zenobia|Quentin|debt_ratio|<script", html)
+        assert not re.search("(?i)zenobia|quentin|debt_ratio|<script", html)
     assert "not known to be" in cli(period_home, "audit", "--out", "v.html", code=2)["error"]
     cli(period_home, "verify", "b", "--checkpoint", "c", "--personal", "--out", "v.html")
-    assert re.search("Zenobia.*debt_ratio", (tmp_path / "v.html").read_text(), re.DOTALL)
+    assert re.search("zenobia.*debt_ratio", (tmp_path / "v.html").read_text(), re.DOTALL)
     sampled = made["period"]["sample"]["decisions"][0]["decision_id"]
     assert cli(period_home, "activity", "--subject", sampled, "--action", "read")["items"]
 
@@ -269,3 +269,20 @@ def test_a_period_is_typed_again_as_it_was_meant():
     for ends in [("2030-03-01", "2030-03-31"), ("2030-03-01T00:00:00+02:00", None), (None, None)]:
         period = DecisionPeriod.parse(*ends)
         assert DecisionPeriod.parse(*period.typed()) == period
+
+
+def test_a_period_on_a_node_whose_later_blocks_were_mined_again(open_home, anvil):
+    home = open_home(node=anvil)
+    book.register(home, book.loans(2))
+    before = anvil("evm_snapshot")
+    book.register(home, book.loans(5))
+    checkpoint(home)
+    anvil("evm_revert", before)
+    anvil("anvil_mine", 3)
+    book.register(home, book.loans(7))
+    packed = pack_period(home, "loans", days(-1, 1), None)
+    assert packed.period.undone
+    assert codes(verify(packed, packed.checkpoint)) == ("verified",)
+    assert codes(audit(home, "loans", period=days(-1, 1))) == ("verified",)
+    cut = packed.model_copy(update={"period": packed.period.model_copy(update={"undone": ()})})
+    assert codes(verify(cut.with_digest(), packed.checkpoint)) == ("failed", "period-incomplete")

@@ -221,3 +221,23 @@ def test_a_released_model_serves_in_a_whole_policy(fixture, cli, tmp_path):
         anchor(home)
         assert every_check(home, countered.decision_id) == ("verified",)
     assert cli(place, "audit", "--deep")["checked"]["rescored"] == 12 + len(made)
+
+
+def test_a_period_of_release_0_2_is_packed_without_the_pds_in_its_bodies(cli, tmp_path):
+    place, _ = restored("format-2.zip", cli, tmp_path)
+    for each in cli(place, "witness", "list")["items"]:
+        cli(place, "witness", "remove", each["name"])
+    asked = ("loans", "--since", "2020-01-01", "--sample", 2, "--seed", 1)
+    audited = cli(place, "audit", *asked, "--bundle", "period.bundle")["period"]
+    cli(place, "checkpoint", "--out", "new.json")
+    verified = cli(place, "verify", "period.bundle", "--checkpoint", "new.json")["period"]
+    assert (verified["approvals"], verified["sample"]) == (audited["approvals"], audited["sample"])
+    bodies = json.loads((tmp_path / "period.bundle").read_text())["period"]["bodies"].values()
+    assert sum('"pd"' in str(body) for batch in bodies for body in batch) == 2
+
+
+def test_a_period_of_release_0_1_is_audited_but_not_packed(cli, tmp_path):
+    place, _ = restored("format-1.zip", cli, tmp_path)
+    asked = ("loans", "--since", "2020-01-01")
+    assert cli(place, "audit", *asked)["period"]["decisions"] == 12
+    assert "its PD" in cli(place, "bundle", *asked, "--out", "period.bundle", code=2)["error"]
