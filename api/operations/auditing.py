@@ -60,8 +60,6 @@ class PeriodChoice(Frozen):
     def period(self) -> DecisionPeriod | None:
         if self.since is None and self.until is None:
             return None
-        if "" in (self.since, self.until):  # As from a shell's variable that was never set.
-            raise BadInput.of("{option.since} or {option.until} is empty. Give a day or a moment.")
         return DecisionPeriod.parse(self.since, self.until)
 
 

@@ -10,6 +10,7 @@ from typing import Self
 
 from pydantic import AwareDatetime, model_validator
 
+from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.encoding import canonical, tag
 from scoretrail.ledger.formats.moments import SKEW_SECONDS, parse_period
 from scoretrail.ledger.formats.stored import Anchor
@@ -33,7 +34,12 @@ class DecisionPeriod(Frozen):
 
     @classmethod
     def parse(cls, since: str | None, until: str | None) -> Self:
+        """Either end may be None, for an open one."""
+        if "" in (since, until):  # As from a shell's variable that was never set.
+            raise BadInput.of("{option.since} or {option.until} is empty. Give a day or a moment.")
         start, end = parse_period(since, until)
+        if start > end:
+            raise BadInput("No decision can be dated in that period.")
         return cls(since=start, until=end)
 
     def holds(self, time: datetime.datetime) -> bool:

@@ -72,7 +72,7 @@ def _proved_sample(
     anchored: Anchored, bundle: Bundle, snapshot: Snapshot, portfolio_id: str
 ) -> list[JsonValue]:
     """The bundle's records are exactly those rows of the snapshot that its seed chooses."""
-    places = bundle.sample.places(snapshot.root, snapshot.rows) if bundle.sample else []
+    places = bundle.sample.places(snapshot.root, snapshot.held) if bundle.sample else []
     sample: list[JsonValue] = []
     for place, record in zip(places, bundle.records, strict=True):
         version = _proved_version(anchored, record)
@@ -80,7 +80,7 @@ def _proved_sample(
         if (
             version.portfolio_id != portfolio_id
             or path is None
-            or not includes(snapshot.root, snapshot.rows, place, version.leaf_hash, path)
+            or not includes(snapshot.root, snapshot.held, place, version.leaf_hash, path)
         ):
             message = f"The record is not row {place} of the snapshot."
             refuse("snapshot-mismatch", version.uid, message)

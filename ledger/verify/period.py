@@ -37,10 +37,15 @@ from scoretrail.ledger.verify.period_figures import (
 )
 from scoretrail.ledger.verify.remarks import counted
 
+_NOT_OVER = "The period has not ended, so more decisions may yet belong to it."
+_NOT_SHOWN_OVER = (
+    "The bundle has no entry from after the period. It holds the whole period only if your "
+    "checkpoint was taken after that had ended."
+)
 _LIMITS = (
     "A decision belongs to the period by the date that the lender gave it. One that was never "
     "recorded, or was held back and recorded with a false date, is not seen. A later decision "
-    "that bears a date in the period is out of order, which only an audit of the portfolio sees.",
+    "that bears a date in the period shows only in the audit of the time when it was recorded.",
     "The outcomes are those that the policy gave. An override counts in the period in which it "
     "was made, so one that came later is not shown.",
 )
@@ -160,8 +165,8 @@ class Tally:
         return sorted((made for _, made in self._lowest), key=lambda made: made.decision.number)
 
     def limits(self, figures: PeriodFigures) -> Iterator[str]:
-        if not figures.has_ended:
-            yield "The evidence stops before the period's end, so more decisions may belong to it."
+        if figures.open_end:
+            yield figures.open_end
         if self._dated_earlier:
             yield (
                 f"{counted(self._dated_earlier, 'decision')} reached the chain after the period "
@@ -203,6 +208,7 @@ class Tally:
             portfolio=portfolio,
             is_complete=is_complete,
             has_ended=has_ended,
+            open_end=None if has_ended else _NOT_OVER if until >= now() else _NOT_SHOWN_OVER,
             completeness=_completeness(enclosure, reach) if is_complete else said,
             first_number=self._numbers[0] if self._numbers else None,
             last_number=self._numbers[-1] if self._numbers else None,

@@ -66,8 +66,10 @@ class PeriodFigures(DecisionPeriod):
     """Whether every decision of the period so far is shown to have been read."""
     has_ended: bool
     """Whether the evidence reaches past the period's end."""
+    open_end: str | None
+    """If it does not, what that means for the counts."""
     completeness: str
-    """How that was shown, in words."""
+    """Why no decision is missing, in words."""
     first_number: int | None
     last_number: int | None
     decisions: int

@@ -37,7 +37,7 @@ def both(home, period, sample=None):
     audited = audit(home, "loans", Rescorer(), period=period, sample=sample, checkpoints=[kept])
     verified = verify(pack_period(home, "loans", period, sample), kept, personal=False)
     assert codes(audited) == codes(verified) == ("verified",)
-    apart = {"erased", "completeness", "has_ended"}
+    apart = {"erased", "completeness", "has_ended", "open_end"}
     assert audited.period.model_dump(exclude=apart) == verified.period.model_dump(exclude=apart)
     assert audited.period.is_complete
     # An audit that falls back on the whole chain would hide a fault in the excerpt's plan.
@@ -254,6 +254,8 @@ def test_http_python_and_a_remote_audit_agree(period_home, tmp_path):
         ("audit loans --since March", "Write the moment"),
         ("audit loans --since 2030-02-01 --until 2030-01-01", "before it starts"),
         ("audit loans --since 2030-01-01 --seed 3", "--sample"),
+        ("audit loans --until 1960-01-01", "No decision can"),
+        ("audit loans --since=", "is empty"),
         ("audit loans --bundle b", "--since"),
         ("audit loans --since 2030-01-01 --bundle b --out b", "of their own"),
         ("audit --validator 0x1234", "40 hexadecimal"),
