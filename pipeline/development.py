@@ -10,7 +10,7 @@ A run has five steps, which `develop` takes in order:
 
 Choices and fits receive only their own `TrainingRows`, and the tested rows reach nothing but
 `evaluate_fold`. Bins that were set by hand may owe something to the tested rows, so `rebinning`
-says how they are tested.
+says how they are tested. With `reject_inference`, each fit is followed by one with the declined.
 """
 
 from dataclasses import dataclass, replace
@@ -33,6 +33,7 @@ from scoretrail.pipeline.automl.rebinning import (
     rebinning,
     require_kept,
 )
+from scoretrail.pipeline.automl.reject_inference import with_declined
 from scoretrail.pipeline.automl.search_context import SearchContext
 from scoretrail.pipeline.automl.training_rows import ColumnKinds, TrainingRows, inputs
 from scoretrail.pipeline.core.arrays import Ints
@@ -239,7 +240,10 @@ class _Fitter:
         """The model that a round tests."""
         training = self._cleaned(rows)
         self._executor.stage("Evaluation", configuration.steps + len(configuration.challengers))
-        return configuration.fit(training, self._plan.seed, self._executor)
+        fit = self._fitted(configuration, training, rows)
+        if fit.declined:
+            self._executor.stage("Challengers", len(configuration.challengers))
+        return fit
 
     def with_aggregates(self, model: ScoringModel) -> ScoringModel:
         return replace(
@@ -254,13 +258,24 @@ class _Fitter:
         features = training.uncontradicted(configuration.features, self._given)
         configuration = replace(configuration, features=features)
         self._executor.stage("Refit on all rows", configuration.steps)
-        shipped = configuration.fit(training, self._plan.seed, self._executor)
+        shipped = self._fitted(configuration, training, self._all_rows)
         require_kept(shipped.model, self._given, training.dropped)
         cautions = (
             *configuration.cautions,
             *cautions_of_bins(shipped.model, self._given, rebinned),
         )
         return replace(configuration, cautions=cautions), shipped
+
+    def _fitted(
+        self, configuration: LockedConfiguration, training: TrainingRows, rows: Ints
+    ) -> Fit:
+        settings, seed, executor = self._settings, self._plan.seed, self._executor
+        fit = configuration.fit(training, seed, executor)
+        if not settings.infer_rejects:
+            return fit
+        return with_declined(
+            configuration, fit, self.data, rows, self.aggregates, settings, seed, executor
+        )
 
     def _select_aggregates(self, rows: Ints) -> None:
         if candidates_in(self._own):

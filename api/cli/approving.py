@@ -28,9 +28,10 @@ from scoretrail.ledger.decisions.proposal import Proposal, Terms
 from scoretrail.ledger.decisions.validators import checked_address
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats import ids
-from scoretrail.ledger.formats.manifests import Model
+from scoretrail.ledger.formats.manifests import Model, Run
 from scoretrail.ledger.formats.policies import Policy
 from scoretrail.ledger.formats.policy_terms import listed, scoring_of
+from scoretrail.pipeline.automl.plan import assumption_of
 from scoretrail.pipeline.services.trials.figures import Pricing
 
 app = group()
@@ -171,10 +172,19 @@ def _sign(
     return session.run(approving.submit_review, model, signed)
 
 
+def _training_run(draft: Draft, model_id: str) -> Run:
+    """That of the first model of its line, since a recalibration trains nothing."""
+    run = draft.require(draft.require(model_id, Model).manifest.run_id, Run).manifest
+    return _training_run(draft, run.parent_model_id) if run.parent_model_id else run
+
+
 def _show_before_signing(output: Output, draft: TriedDraft, policy: Policy | None) -> None:
     show_inputs(output, draft.inputs)
     if policy:
         show_draft(output, draft, policy)
+    for model_id in (draft.statement.model_id, *(policy.other_model_ids if policy else ())):
+        if assumption := assumption_of(_training_run(draft, model_id).settings):
+            output.say(f"Caution, for {model_id[:12]}: {assumption}\n", "yellow")
     if draft.trial:
         show_trial(output, draft.trial)
         output.say()

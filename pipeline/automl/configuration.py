@@ -12,6 +12,7 @@ from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.executor import FitExecutor
 from scoretrail.pipeline.core.progress import Choice
 from scoretrail.pipeline.core.splits import folds
+from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.features.feature import Feature
 from scoretrail.pipeline.features.joint_gaps import narrowed
 from scoretrail.pipeline.features.monotone import with_worst
@@ -46,6 +47,18 @@ def side_by_side(table: Table, margins: Mapping[str, Floats | None]) -> Table:
 
 
 @dataclass(frozen=True, eq=False)
+class Declined:
+    """The applications whose outcomes a fit inferred."""
+
+    without: ScoringModel
+    """The same configuration, fitted to the booked loans alone."""
+    readings: Readings
+    weights: Floats
+    assumed: Floats
+    """Their PDs by the run's assumption."""
+
+
+@dataclass(frozen=True, eq=False)
 class Fit:
     model: ScoringModel
     training: TrainingRows
@@ -53,6 +66,7 @@ class Fit:
     margins: Table
     """The out-of-fold log-odds that the stack was fitted on."""
     is_guarded: bool
+    declined: Declined | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +87,11 @@ class LockedConfiguration:
     unselected: Mapping[str, str]
     cautions: tuple[str, ...]
 
-    def fit(self, training: TrainingRows, seed: int, executor: FitExecutor) -> Fit:
-        table = training.table(self.features)
+    def fit(
+        self, training: TrainingRows, seed: int, executor: FitExecutor, rows: Table | None = None
+    ) -> Fit:
+        """`rows` take the place of the training rows' table, and are read as those are."""
+        table = training.table(self.features) if rows is None else rows
 
         def build(candidate: Candidate) -> Member:
             trained = candidate.train(table, seed)

@@ -23,6 +23,7 @@ from scoretrail.pipeline.automl.recipes import (
 from scoretrail.pipeline.core.settings import (
     BUDGETS,
     COMMON,
+    INFERENCE,
     MAX_EDGES,
     Effort,
     Settings,
@@ -62,6 +63,12 @@ def make_plan(recipe: str, effort: Effort, seed: int, overrides: Mapping[str, ob
     own = CATALOGUE[recipe].settings | CATALOGUE[recipe].budgets.get(effort, {})
     known = {*COMMON, *own}
     for name in overrides:
+        if name not in known and name in INFERENCE:
+            offering = (each for each in RECIPES if name in CATALOGUE[each].settings)
+            raise BadInput(
+                f"The recipe {recipe} follows a paper that has no reject inference. For that, "
+                f"choose from {', '.join(offering)}."
+            )
         if name not in known:
             raise BadInput(
                 f"The recipe {recipe} has no setting {name!r}. It has {', '.join(sorted(known))}."
@@ -73,12 +80,40 @@ def make_plan(recipe: str, effort: Effort, seed: int, overrides: Mapping[str, ob
         raise BadInput(" ".join(list(faults)[:5])) from None
     if "learner" in known:
         own_learner(settings.learner, settings.params, monotone=settings.monotone)
+    _check_inference(settings)
     if settings.weight and settings.sampler not in ("none", "weights"):
         raise BadInput(
             f"The sampler {settings.sampler} makes or drops rows, and so takes no weight."
         )
     resolved = settings.model_dump(mode="json", include=known)
     return Plan(recipe=recipe, effort=effort, seed=seed, settings=resolved)
+
+
+def _check_inference(settings: Settings) -> None:
+    if settings.infer_rejects and settings.sampler not in ("none", "weights"):
+        raise BadInput(
+            f"The sampler {settings.sampler} makes or drops rows, and so cannot take the weights "
+            "of reject inference."
+        )
+    is_stated = settings.declined or settings.reject_odds != INFERENCE["reject_odds"]
+    if is_stated and not settings.infer_rejects:
+        raise BadInput.of(
+            "{option.reject_odds} and {option.declined} are the assumptions of reject inference, "
+            "so give {switch.infer_rejects} too."
+        )
+
+
+def assumption_of(settings: Mapping[str, Any]) -> str | None:
+    """What a run with these settings assumes of declined applicants, if it infers anything."""
+    if not settings.get("infer_rejects"):
+        return None
+    labels = " or ".join(map(repr, settings["declined"]))
+    return (
+        f"This model uses reject inference. It assumes that the applications labelled {labels} "
+        f"were declined, and that their odds of default were {settings['reject_odds']:g} times "
+        "those of booked loans with the same inputs. No outcome can confirm that, so judge its "
+        "source."
+    )
 
 
 def with_weight(settings: Mapping[str, Any], known: Sequence[str]) -> dict[str, Any]:

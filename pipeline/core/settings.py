@@ -144,6 +144,14 @@ class Settings(Frozen):
     """For a column, its edges or its groups of values. A bin starts at its edge. In a group, "*" is
     every other value and "" is a blank. A date's edges are days before origination. Each bin needs
     five loans."""
+    infer_rejects: bool = False
+    """Whether to learn from declined applications too, with outcomes that are inferred."""
+    reject_odds: float = Field(default=2, ge=1, le=20)
+    """The assumption of that inference: how many times the odds of default of a declined applicant
+    are those of a booked loan with the same inputs."""
+    declined: list[str] = []
+    """Of the labels of applications that were never booked, those that the lender declined. It is
+    needed unless there is just one such label."""
     learner: OwnLearner = "lightgbm"
     """The learner to train."""
     params: dict[str, bool | int | float | str | None] = {}
@@ -152,6 +160,8 @@ class Settings(Frozen):
 
 
 _NAMES = list(Settings.model_fields)
+INFERENCE: dict[str, object] = {"infer_rejects": False, "reject_odds": 2.0, "declined": []}
+"""The settings of a recipe that offers reject inference."""
 COMMON = tuple(_NAMES[: _NAMES.index("trees")])
 
 # What an effort changes in every recipe. Budgets count trials, so that a seed fixes the model.

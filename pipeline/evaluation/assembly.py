@@ -30,6 +30,7 @@ from scoretrail.pipeline.evaluation.figures import (
 )
 from scoretrail.pipeline.evaluation.fold_result import FoldResult
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
+from scoretrail.pipeline.evaluation.inference import inference_of
 from scoretrail.pipeline.evaluation.inputs import (
     effect_of,
     information_value,
@@ -73,8 +74,11 @@ def assemble_evaluation(
         loans, groups = inputs(data, np.arange(len(data.bad))), list(rows.protected.columns)
         beside = scored_beside(data.applications, rows.places, model, loans, groups, data.ages)
         rows = replace(rows, applications=beside)
-    results = results_of(rows, plan.recipe, [member.name for member in model.members])
+    inference = inference_of(plan, shipped, rows, data.weights)
+    members = [member.name for member in model.members]
+    results = results_of(rows, plan.recipe, members, is_inferred=inference is not None)
     notes = [
+        *([inference.assumption] if inference else []),
         *data.cautions,
         *input_cautions(effects, proxies),
         *protocol.cautions,
@@ -91,6 +95,7 @@ def assemble_evaluation(
         description=CATALOGUE[plan.recipe].summary,
         protocol=protocol.sentence,
         run_cautions=notes,
+        inference=inference,
         rows=len(data.bad),
         bads=int(data.bad.sum()),
         bad_rate=mean(data.bad, data.weights),

@@ -339,6 +339,35 @@ class Recalibration(Figures):
     """Both on this evaluation's test rows."""
 
 
+class InferenceSide(Figures):
+    """The model with reject inference, or without it."""
+
+    auc: float
+    brier: float
+    mean_pd: float
+    """These three are of the tested fit, on the test rows. Those are all booked loans."""
+    declined_pd: float
+    """The shipped fit's mean PD of the declined."""
+    declined_approved: float
+    """The share of the declined that it approves, if it approves as many as were booked."""
+
+
+class Inference(Figures):
+    assumption: str
+    labels: tuple[str, ...]
+    """Of the applications that were taken as declined."""
+    odds: float
+    rows: int
+    share: float
+    """The declined, of all that the shipped model was fitted to."""
+    assumed_bad_rate: float
+    """Of the declined. It follows from the assumption, and was not observed."""
+    without: InferenceSide
+    with_inference: InferenceSide
+    auc_p: float
+    """DeLong's, for the difference between the two AUCs."""
+
+
 class Results(Figures):
     """What follows from the test rows alone. Counts are of rows, and rates honour their weights."""
 
@@ -401,6 +430,7 @@ class Evaluation(Results):
     """The columns with hand-set bins that the test binned anew on its own training rows."""
     aggregates: tuple[Aggregate, ...] = omitted_if_default(())
     """Those of the features that come from related tables."""
+    inference: Inference | None = omitted_if_default(None)
     withdrawn_groups: tuple[str, ...] = omitted_if_default(())
     """In the lasting copy, the protected columns whose figures it lacks."""
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.executor import FitExecutor
 from scoretrail.pipeline.core.statistics import among, auc
 from scoretrail.pipeline.evaluation.figures import PointsTable, TrainingFit
+from scoretrail.pipeline.evaluation.inference import WITHOUT
 from scoretrail.pipeline.evaluation.performance import fit_of
 from scoretrail.pipeline.evaluation.points import points_table
 from scoretrail.pipeline.features.column import Readings, read
@@ -85,6 +87,8 @@ def evaluate_fold(
         challenger.name: found
         for challenger, (found, _) in zip(configuration.challengers, results, strict=True)
     }
+    if fit.declined:
+        challengers[WITHOUT] = executor.run(partial(fit.declined.without.pd, readings))
     return FoldResult(
         pds=pds,
         threshold=model.threshold,

@@ -40,7 +40,12 @@ _WITHDRAWN = (
 
 
 def results_of(
-    rows: HeldOutRows, recipe: str, members: Collection[str] = (), *, is_stated: bool = False
+    rows: HeldOutRows,
+    recipe: str,
+    members: Collection[str] = (),
+    *,
+    is_stated: bool = False,
+    is_inferred: bool = False,
 ) -> Results:
     """`recipe` names the model on the leaderboard, and `members` are the parts of its blend."""
     bad, pds, declined, weights = rows.bad, rows.pds, rows.declined, rows.weights
@@ -60,6 +65,7 @@ def results_of(
                 [*by_vintage, *by_segment],
                 effective=effective,
                 is_stated=is_stated,
+                is_inferred=is_inferred,
             ),
             *everyone.cautions(),
         ],
@@ -169,11 +175,13 @@ def cautions(
     *,
     effective: tuple[float, float] | None = None,
     is_stated: bool = False,
+    is_inferred: bool = False,
 ) -> Iterator[str]:
     """What a validator should be told before reading any figure.
 
     If the test rows are weighted, `effective` gives their effective counts.
-    `is_stated` if the level of the PDs was set to a long-run rate.
+    `is_stated` if the level of the PDs was set to a long-run rate, and `is_inferred` if reject
+    inference has raised it.
     """
     rarer, kind = min((metrics.bads, "defaults"), (metrics.rows - metrics.bads, "good loans"))
     if rarer < ENOUGH:
@@ -197,6 +205,11 @@ def cautions(
             else "The bad rate may be shifting, or the newest loans may not have had time to "
             "default. Training with a window, or only on older loans, would mend that."
         )
+        if is_inferred and metrics.mean_pd > high:
+            cause = (
+                "Reject inference raises the PDs to those of all applicants, and the test has only "
+                "booked loans. The report gives the mean PD without it."
+            )
         yield (
             f"The mean PD on the test rows is {metrics.mean_pd:.1%} but {metrics.bad_rate:.1%} "
             f"defaulted, a gap beyond chance. {cause}"

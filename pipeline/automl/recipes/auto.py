@@ -14,6 +14,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from scoretrail.pipeline.automl.recipes.recipe import Recipe
+from scoretrail.pipeline.core.settings import INFERENCE
 from scoretrail.pipeline.learners.learner import FAMILIES, Learner
 
 if TYPE_CHECKING:
@@ -100,6 +101,7 @@ RECIPE = Recipe(
     "a calibrated blend of searched tree ensembles and a spline regression",
     design,
     settings={
+        **INFERENCE,
         "derive": True,
         "monotone": True,
         "directions": {},

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from scoretrail.pipeline.automl.recipes.recipe import Recipe
+from scoretrail.pipeline.core.settings import INFERENCE
 from scoretrail.pipeline.learners.own import TITLES, own_learner
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ def design(context: SearchContext) -> LockedConfiguration:
 RECIPE = Recipe(
     "the modeller's own learner and parameters, calibrated",
     design,
-    settings={"learner": "lightgbm", "params": {}, "monotone": True, "directions": {}},
+    settings={**INFERENCE, "learner": "lightgbm", "params": {}, "monotone": True, "directions": {}},
     budgets={},
     published=False,
 )

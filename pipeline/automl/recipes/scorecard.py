@@ -11,6 +11,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from scoretrail.pipeline.automl.recipes.recipe import Recipe
+from scoretrail.pipeline.core.settings import INFERENCE
 from scoretrail.pipeline.learners.learner import Learner
 
 if TYPE_CHECKING:
@@ -28,7 +29,14 @@ def design(context: SearchContext) -> LockedConfiguration:
 RECIPE = Recipe(
     "a scorecard of monotone weight-of-evidence bins under a logistic regression",
     design,
-    settings={"max_bins": 8, "min_bin_share": 0.05, "monotone": True, "directions": {}, "bins": {}},
+    settings={
+        **INFERENCE,
+        "max_bins": 8,
+        "min_bin_share": 0.05,
+        "monotone": True,
+        "directions": {},
+        "bins": {},
+    },
     # Scorecards of fewer rows are noisier, so few folds would flatten the calibrated PDs.
     budgets={"standard": {"inner_folds": 10}, "paper": {"outer_folds": 10, "inner_folds": 10}},
     published=False,

@@ -45,6 +45,10 @@ _STATED = (
     "The PDs follow a stated long-run rate, so the choice rests on that and not on the test "
     "rows' losses."
 )
+_INFERRED = (
+    "The PDs allow for declined applicants by reject inference, so the choice rests on its "
+    "assumption, and the booked loans should lose less than expected."
+)
 
 
 class _Profits(NamedTuple):
@@ -144,6 +148,8 @@ def _profits(test: ModelTest, schema: Schema, request: CutoffRequest) -> _Profit
     recalibration = test.evaluation.recalibration
     if recalibration and recalibration.rate:
         correction, basis = None, _STATED
+    elif test.evaluation.inference:
+        correction, basis = None, _INFERRED
     else:
         correction = correction_of(test.evaluation.calibration)
         basis = _CORRECTED if correction else _AGREED

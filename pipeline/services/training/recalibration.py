@@ -35,6 +35,10 @@ from scoretrail.pipeline.services.training.artefacts import RunResult, store_fil
 from scoretrail.pipeline.services.training.requests import RecalibrationRequest
 
 FEWEST_OF_EACH = 20
+_UNDOES_INFERENCE = (
+    "These PDs are fitted to booked loans. The ranking keeps what reject inference gave it, but "
+    "the level no longer allows for applicants of the kind that was declined."
+)
 
 
 class _Corrected(NamedTuple):
@@ -165,7 +169,8 @@ def _to_outcomes(parent: Predictor, later: LaterRecords, seen: Set[bytes], seed:
         f"that was fitted to the other loans, in {FOLDS} folds. The shipped one fits them all."
     )
     after = cross_fitted(rows, seed)
-    return _Corrected(correction, later.snapshot, rows.bad, rows.weights, rows, after, protocol)
+    made = _Corrected(correction, later.snapshot, rows.bad, rows.weights, rows, after, protocol)
+    return made._replace(cautions=(_UNDOES_INFERENCE,)) if parent.evaluation().inference else made
 
 
 def _to_rate(parent: Predictor, test: ModelTest, rate: float) -> _Corrected:
@@ -220,6 +225,7 @@ def _inherited(parent: Evaluation, correction: Correction) -> Evaluation:
             "ablation": [],
             "information": [],
             "training": None,
+            "inference": None,
             "stage_seconds": {},
             "members": members,
             "scorecard": correction.points(parent.scorecard),

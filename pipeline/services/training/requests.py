@@ -38,7 +38,7 @@ from scoretrail.pipeline.services.training import jobs
 from scoretrail.pipeline.services.training.job import TrainingRequest
 
 _OWN = TrainingRequest.model_fields.keys() - {"settings"}
-_LISTS = {"where", "exclude", "force", "categories", "segments", "aggregates"}
+_LISTS = {"where", "exclude", "force", "categories", "segments", "aggregates", "declined"}
 _ADDING = {"where", "exclude", "force", "directions", "aggregates"}
 
 
@@ -60,6 +60,12 @@ class Steering(Weighting):
     """A feature to add from a related table, such as max(earlier.paid - earlier.due, 12)."""
     learner: Annotated[str | None, Shown(form="NAME")] = None
     """Your own, such as lightgbm or xgboost."""
+    infer_rejects: bool = False
+    """Also learn from the applications that were declined."""
+    reject_odds: Annotated[float | None, Shown("Odds of the declined", "FACTOR")] = None
+    """Their odds of default, over those of booked loans with the same inputs. By default, 2."""
+    declined: Annotated[tuple[str, ...], Shown("Labels of the declined", "LABEL")] = ()
+    """A label of applications that the lender declined, if others were withdrawn."""
 
 
 Rate = Annotated[

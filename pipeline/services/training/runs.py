@@ -14,6 +14,7 @@ from scoretrail.ledger.store import outbox
 from scoretrail.pipeline.core.progress import Progress, Trial
 from scoretrail.pipeline.core.versions import library_versions
 from scoretrail.pipeline.services.training import jobs
+from scoretrail.pipeline.services.training.declined import with_declined_labels
 from scoretrail.pipeline.services.training.job import Job, TrainingRequest
 from scoretrail.pipeline.services.training.jobs import Lease, Lost
 
@@ -114,6 +115,7 @@ def _train(
     verified = time.perf_counter()
     if not snapshot.records:
         raise BadInput(_why_no_record(snapshot.manifest))
+    plan = with_declined_labels(plan, snapshot)
     # The learners take seconds to import, which a refused request should not wait for.
     from scoretrail.pipeline.services.loans.table import training_data
 
