@@ -42,7 +42,9 @@ class Correction(NamedTuple):
     @classmethod
     def to_outcomes(cls, pds: Floats, bad: Ints, weights: Floats | None) -> Self:
         """The slope stays at 1 unless the outcomes show another, at 5%."""
-        slope, error = _slope(logit(pds), bad, np.ones(len(bad)) if weights is None else weights)
+        slope, error = calibration_slope(
+            logit(pds), bad, np.ones(len(bad)) if weights is None else weights
+        )
         if abs(slope - 1) <= Z_95 * error:
             slope = 1.0
         elif slope <= Z_95 * error:
@@ -106,7 +108,7 @@ def cross_fitted(rows: HeldOutRows, seed: int) -> HeldOutRows:
     return replace(rows, pds=pds, folds=numbers, thresholds=tuple(thresholds))
 
 
-def _slope(margins: Floats, bad: Ints, weights: Floats) -> tuple[float, float]:
+def calibration_slope(margins: Floats, bad: Ints, weights: Floats) -> tuple[float, float]:
     """Of the outcomes' log-odds on the model's, with its sandwich standard error."""
     regression = LogisticRegression(C=1e6, solver="newton-cholesky", tol=1e-10)
     regression.fit(margins[:, None], bad, weights / weights.mean())

@@ -58,7 +58,7 @@ class Bins(Frozen):
                 places[values == code] = place
         return places
 
-    def psi(self, counts: Ints) -> float:
+    def psi(self, counts: Floats | Ints) -> float:
         rows = counts.sum()
         expected = rows * np.array(self.shares)
         return psi(smoothed_shares(counts, rows), smoothed_shares(expected, rows))
@@ -114,11 +114,11 @@ class Baseline(Frozen):
             )
             filled = bool(lately < min(COMMON_SHARE, shares[MISSING] / 4))
             columns[name] = bins.model_copy(update={"shares": shares, "filled_lately": filled})
-        rows, pds = fresh_pds(model, readings, learnt)
-        return cls(origin=origin, columns=columns, score=_score_bins(pds, among(weights, rows)))
+        score = _score_bins(*fresh_pds(model, readings, weights, learnt))
+        return cls(origin=origin, columns=columns, score=score)
 
 
-def _score_bins(pds: Floats, weights: Floats | None) -> Bins:
+def _score_bins(pds: Floats, weights: Floats) -> Bins:
     """Tenths. An edge lies between two PDs, so rounding moves no group of equal ones across it."""
     levels = np.unique(pds)
     above = np.unique(np.searchsorted(levels, quantiles(pds, _TENTHS, weights), side="right"))

@@ -34,22 +34,29 @@ class Learnt(NamedTuple):
 
 
 def fresh_pds(
-    model: ScoringModel, readings: Readings, learnt: Learnt | None
-) -> tuple[Ints, Floats]:
-    """A sample of the rows, with the PDs that others like them will get."""
+    model: ScoringModel, readings: Readings, weights: Floats | None, learnt: Learnt | None
+) -> tuple[Floats, Floats]:
+    """A sample of the PDs that others like these rows will get, with its weights."""
     rows = _sample(len(next(iter(readings.values()))))
-    pds = _pds(model, readings, rows)
+    pds, weights = (
+        _pds(model, readings, rows),
+        np.ones(len(rows)) if weights is None else weights[rows],
+    )
     if learnt is None:
-        return rows, pds
+        return pds, weights
     # In a weighted sample, an outcome is a surprise by the sample's own odds.
     shift, is_loan = by_outcome(learnt.weights, learnt.bad)[1], rows < len(learnt.bad)
-    influence = _influence(model, readings, learnt.tested, shift)
+    tested, influence = learnt.tested, _influence(model, readings, learnt.tested, shift)
     own = unseen = logit(pds[is_loan])
     for _ in range(_ROUNDS):
         unseen = own - influence * (learnt.bad[rows[is_loan]] - expit(unseen - shift))
-    if influence > 0 and own.std() > _WIDENED * unseen.std():
-        pds[is_loan] = expit(unseen)
-    return rows, pds
+    if influence <= 0 or own.std() <= _WIDENED * unseen.std():
+        return pds, weights
+    # The correction is rough and so is the tested fit's spread, so each counts for half.
+    pds[is_loan], weights[is_loan] = expit(unseen), weights[is_loan] / 2
+    others = np.ones(len(tested.pds)) if tested.weights is None else tested.weights
+    others = others * weights[is_loan].sum() / others.sum()
+    return np.append(pds, tested.pds), np.append(weights, others)
 
 
 def _influence(model: ScoringModel, readings: Readings, tested: HeldOutRows, shift: float) -> float:

@@ -26,18 +26,22 @@ def inference_of(
         return None
     own = np.ones(len(shipped.training.bad)) if weights is None else weights
     everyone = np.append(own, declined.weights)
-    booked_share = own.sum() / everyone.sum()
+    only_declined = np.append(np.zeros(len(own)), declined.weights)
 
     def side(model: ScoringModel, of_tested: Floats) -> InferenceSide:
         pds = model.pd(declined.readings)
         of_everyone = np.append(model.pd(shipped.training.readings), pds)
-        cutoff = cutoff_approving(booked_share, of_everyone, everyone)
+        # Of those who share the PD at the cut-off, a part is approved.
+        levels = np.unique(of_everyone, return_inverse=True)[1]
+        of_all, of_declined = (
+            np.append(0, np.bincount(levels, each).cumsum()) for each in (everyone, only_declined)
+        )
         return InferenceSide(
             auc=statistics.auc(tested.bad, of_tested, tested.weights),
             brier=statistics.brier(tested.bad, of_tested, tested.weights),
             mean_pd=mean(of_tested, tested.weights),
             declined_pd=mean(pds, declined.weights),
-            declined_approved=mean(pds < cutoff, declined.weights),
+            declined_approved=np.interp(own.sum(), of_all, of_declined) / of_declined[-1],
         )
 
     settings, plain = Settings.model_validate(plan.settings), tested.challengers[WITHOUT]
@@ -46,7 +50,7 @@ def inference_of(
         labels=settings.declined,
         odds=settings.reject_odds,
         rows=len(declined.weights),
-        share=1 - booked_share,
+        share=declined.weights.sum() / everyone.sum(),
         assumed_bad_rate=mean(declined.assumed, declined.weights),
         without=side(declined.without, plain),
         with_inference=side(shipped.model, tested.pds),

@@ -40,8 +40,9 @@ for name, (frame, bad) in books.items():
         actual = bins.shares_of(pds)
         worst = np.abs(actual - bins.shares).argmax()
         shifted = np.repeat(pds, np.where(pds > np.median(pds), 3, 1))
+        psis = [bins.psi(bins.counts(each)) for each in (pds, shifted)]
         print(
-            f"{name} {rows} {recipe}: {bins.psi(bins.counts(pds)):.4f}, "
-            f"{bins.shares[worst]:.1%} and {actual[worst]:.1%}, {bins.psi(bins.counts(shifted)):.3f}",
+            f"{name} {rows} {recipe}: {psis[0]:.4f}, "
+            f"{bins.shares[worst]:.1%} and {actual[worst]:.1%}, {psis[1]:.3f}",
             flush=True,
         )

@@ -15,7 +15,8 @@ def everyone(count, seed=0, start=0):
     rng, rows = random.Random(seed), book.loans(count, seed, start)
     for row in rows:
         row["sex"] = "female" if rng.random() < float(row["debt_ratio"]) else "male"
-        row["term"] = str(rng.choice([12, 24, 36, 48] + [60] * 3 * (row["status"] == "default")))
+        is_bad = row["status"] == "default"
+        row["term"] = str(rng.choice([12, 24, 36, 48, 60] + [48, 60] * 2 * is_bad))
     return rows
 
 

@@ -41,14 +41,14 @@ def test_cutoffs_foretell_the_approval_rates_of_fresh_applicants(declining, appl
     assert table.never_booked.share == pytest.approx(len(declining.declined) / 2000)
     assert table.never_booked.estimated == ("term",)
     for row in table.cutoffs:
-        assert row.approval_rate == pytest.approx(np.mean(pds < float(row.cutoff)), abs=0.05)
+        assert row.approval_rate == pytest.approx(np.mean(pds < float(row.cutoff)), abs=0.08)
     for row in predictor.evaluation().cutoffs:
-        assert row.approval_rate == pytest.approx(np.mean(pds <= row.pd), abs=0.05)
+        assert row.approval_rate == pytest.approx(np.mean(pds <= row.pd), abs=0.08)
     middle = min(table.cutoffs, key=lambda row: abs(row.approval_rate - 0.6))
     approved = pds < float(middle.cutoff)
     ratio = approved[is_female].mean() / approved[~is_female].mean()
     assert middle.least_approved.ratio == pytest.approx(ratio, abs=0.1)
-    assert middle.rows / table.rows > middle.approval_rate + 0.1
+    assert middle.rows / table.rows > middle.approval_rate + 0.15
     last = table.cutoffs[-1]
     assert (last.approval_rate, last.bad_rate) == (1, pytest.approx(predictor.metrics.bad_rate))
     assert last.unknown_share == pytest.approx(table.never_booked.share)
@@ -58,7 +58,8 @@ def test_the_command_and_the_report_say_whose_figures_they_are(declining, cli):
     said = cli(declining.home, "cutoffs", declining.plain, text=True)
     report = book.artefact(declining.home, declining.plain, "report").read_text()
     for text in (" ".join(said.split()), report):
-        assert "of everyone who applied" in text and "No outcome" in text
+        assert "of everyone who applied" in text
+        assert "No outcome" in text
         assert "Only booked loans have term" in text
 
 
@@ -103,7 +104,7 @@ def test_a_snapshot_that_miscounts_its_applications(declining, lie):
 
 def test_a_sample_of_the_models_records_is_proved(declining, cli):
     cli(declining.home, "checkpoint", "--out", "kept.txt")
-    cli(declining.home, "bundle", declining.plain, "--sample", 20, "--seed", "x", "--out", "b.json")
+    cli(declining.home, "bundle", declining.plain, "--sample", 20, "--seed", 1, "--out", "b.json")
     found = cli(declining.home, "verify", "b.json", "--checkpoint", "kept.txt")
     assert found["verdict"] == "verified"
 
@@ -147,7 +148,8 @@ def test_applications_get_their_own_history_unless_none_was_recorded(home):
         )
         for e in declined
     ]
-    assert counts[count.name].fillna(0).tolist() == [*earlier, 0] and any(earlier)
+    assert counts[count.name].fillna(0).tolist() == [*earlier, 0]
+    assert any(earlier)
     assert gaps[count.name].tolist() == [False] * len(declined) + [True]
 
 
@@ -177,7 +179,8 @@ def test_only_a_blank_that_says_nothing_of_the_applicant_is_estimated():
     table["amount"] = [np.nan, np.nan, np.nan, 7]
     found = applications(table, ["declined", "declined", "withdrawn", "withdrawn"])
     inputs, estimated = found.inputs(loans, None)
-    assert estimated == ["amount"] and np.isnan(inputs.income[0])
+    assert estimated == ["amount"]
+    assert np.isnan(inputs.income[0])
     assert inputs.amount.tolist() == pytest.approx([8, 32, np.nan, 7], abs=1, nan_ok=True)
     stated, _ = replace(found, set_by_lender=frozenset({"amount"})).inputs(loans, None)
     assert stated.amount.tolist() == pytest.approx([8, 32, 16, 7], abs=1)

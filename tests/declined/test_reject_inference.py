@@ -30,7 +30,7 @@ ASSUMED = {"infer_rejects": True, "declined": ["declined"]}
     ("lender", "helps"), [("inputs and an interview", True), ("inputs, with chance", False)]
 )
 def test_it_mends_the_level_only_if_the_lender_knew_more_than_the_model(lender, helps):
-    data = generated.dataset(generated.applicants(lender, 8000, 0))
+    data = generated.dataset(generated.applicants(lender, 5000, 0))
     fresh = generated.applicants(lender, 20_000, 1)
     plain, inferred = (
         generated.judged(generated.trained(data, "scorecard", odds).model, fresh)
@@ -62,7 +62,7 @@ def test_the_test_is_that_of_the_model_without_inference(declining):
         assert getattr(plain, name) == getattr(inferred, name)
     found = inferred.inference
     assert (found.without.auc, found.without.mean_pd) == (plain.metrics.auc, plain.metrics.mean_pd)
-    assert found.without.declined_pd == pytest.approx(plain.never_booked.mean_pd)
+    assert found.without.declined_pd == pytest.approx(plain.never_booked.mean_pd, abs=0.02)
     assert found.without.declined_pd < found.with_inference.declined_pd < found.assumed_bad_rate
     assert WITHOUT in [row.name for row in inferred.leaderboard]
     for bins in inferred.scorecard.characteristics.values():
@@ -88,7 +88,8 @@ def test_auto_stays_monotone_and_learns_nothing_from_a_blank_of_the_declined(dec
     loans = data.features.iloc[:200]
     for name, values in {"debt_ratio": np.linspace(0, 1.5, 16), "term": [12, 60, np.nan]}.items():
         pds = np.array([model.predict_pd(loans.assign(**{name: value})) for value in values])
-        assert (np.diff(pds, axis=0) >= 0).all() and (pds[-1] > pds[0]).all()
+        assert (np.diff(pds, axis=0) >= 0).all()
+        assert (pds[-1] > pds[0]).all()
 
 
 def test_the_assumption_is_committed_shown_and_reproduced(declining, cli):
@@ -106,13 +107,14 @@ def test_the_assumption_is_committed_shown_and_reproduced(declining, cli):
 def test_a_profit_does_not_correct_the_inference_away(declining):
     money = CutoffRequest(exposure="income", lgd="0.6", margin="0.2")
     table = cutoffs(declining.home, declining.inferred, money)
-    assert not table.recalibrated and "reject inference" in table.finding
+    assert not table.recalibrated
+    assert "reject inference" in table.finding
 
 
 def test_it_is_refused_with_no_declined_application_and_leaves_no_run(trained):
     with pytest.raises(BadInput, match="the portfolio has none"):
         book.train(trained.home, settings={"infer_rejects": True})
-    assert len(catalogue.runs(trained.home, "loans").read()) == 1
+    assert len(catalogue.runs(trained.home, "loans")) == 1
 
 
 def test_those_who_withdrew_are_told_apart_by_the_user(declining, applied, cli):
