@@ -8,7 +8,6 @@ from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.core.statistics import mean
-from scoretrail.pipeline.evaluation.fairness import cutoff_approving
 from scoretrail.pipeline.evaluation.figures import Inference, InferenceSide
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
 from scoretrail.pipeline.scoring.model import ScoringModel

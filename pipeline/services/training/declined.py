@@ -19,15 +19,15 @@ def with_declined_labels(plan: Plan, snapshot: VerifiedSnapshot) -> Plan:
     if not settings.infer_rejects:
         return plan
     held = {schema.label_of(each.values()) for each in snapshot.applications}
-    if not held:
+    if not schema.not_booked:
         raise BadInput.of(
-            "Reject inference needs declined applications, and "
-            + (
-                "none that was never booked is of this run's period and population. A condition "
-                "on a column that only booked loans have leaves them all out."
-                if schema.not_booked
-                else "the portfolio has none. Import them with {option.not_booked:LABEL}."
-            )
+            "Reject inference needs declined applications, and the portfolio has none. Import "
+            "them with {option.not_booked:LABEL}."
+        )
+    if not held:
+        raise BadInput(
+            "Reject inference needs declined applications, and there is none of this run's period "
+            "and population. A condition on a column that only booked loans have leaves them out."
         )
     holds = f"The run's applications that were never booked are labelled {listing(sorted(held))}."
     if not settings.declined and (len(held) > 1 or says(next(iter(held)), "withdrawn")):
