@@ -46,7 +46,8 @@ def test_each_record_has_the_reason_that_its_values_give(home, cli, tmp_path):
     book.register(home, [loans[1] | {"loan_id": "L000900"}], roles=Roles())
     cli(home, "erase", "loans", "--key", used[3], "--key", "L000000")
     outs = [word for end in ("html", "csv", "json") for word in ("--out", f"r.{end}")]
-    result = cli(home, "model-records", model[:12], *outs)
+    for _ in range(2):  # It replaces its own files.
+        result = cli(home, "model-records", model[:12], *outs)
 
     rows = book.read(tmp_path / "r.csv")
     by_key = {row["key:loan_id"]: row for row in rows if row["erased"] == "no"}
@@ -100,6 +101,12 @@ def test_applications_that_were_never_booked_show_how_they_were_used(home):
     assert Counter(each.used for each in result.records) == {"training": 410, "baseline": 90}
     assert not any(each.test_row for each in result.records if each.used != "training")
     assert [(e.listed, e.committed) for e in result.steps[0].counts] == [(410, 410), (90, 90)]
+    inferring = book.train(home, settings={"infer_rejects": True, "declined": ["declined"]})
+    uses = {
+        each.key["loan_id"]: each.used for each in model_records(home, inferring).result.records
+    }
+    by_label = {"declined": "inferred", "withdrawn": "baseline"}
+    assert uses == {each["loan_id"]: by_label.get(each["status"], "training") for each in loans}
 
 
 def test_an_edited_record_gives_no_list(trained):

@@ -326,7 +326,8 @@ def test_a_list_of_applications_gives_one_answer_by_every_way_in(desk, cli, tmp_
     listed = book.write(tmp_path / "in.csv", [{"id": k, "amount": v} for k, v in rows.items()])
     words = ["reconcile", "loans", str(listed), "--rename", "id=loan_id", "--since", "2020-01-01"]
     outs = [word for end in ("html", "csv", "json") for word in ("--out", f"r.{end}")]
-    result = cli(home, *words, *outs, code=4)
+    for _ in range(2):  # It replaces its own files.
+        result = cli(home, *words, *outs, code=4)
     assert [(e["kind"], e["key"]["loan_id"], e["row"]) for e in result["items"]] == [
         ("other-values", "listed", None),
         ("never-decided", odd, 4),
