@@ -47,6 +47,7 @@ class Location:
 Part = str | Option | Command | Location
 _FLAGS = {
     "borrowers": "borrower",
+    "challengers": "challenger",
     "checkpoints": "checkpoint",
     "decisions": "decision",
     "definition": "schema",

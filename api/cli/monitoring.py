@@ -1,4 +1,4 @@
-"""The `monitor` and `validate` commands."""
+"""The `monitor` command."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,9 +14,7 @@ from scoretrail.ledger.records.period import Vintages
 from scoretrail.pipeline.services.monitoring.figures import (
     Monitoring,
     SegmentMonitoring,
-    SegmentValidation,
     Stability,
-    ValidationView,
     Watched,
 )
 
@@ -36,11 +34,6 @@ def monitor(
 
         session.write(out, page.render(result))
     session.answer(result, _show_monitoring)
-
-
-@command(app, "validate", remote=True)
-def validate(session: Session, model: o.ModelId, request: Vintages) -> None:
-    session.answer(session.run(monitoring.validate, model, request), _show_validation)
 
 
 def _show_monitoring(output: Output, result: Monitoring) -> None:
@@ -131,66 +124,6 @@ def _show_tables(output: Output, result: Watched) -> None:
 
 def _rates(result: Watched, *names: str) -> str:
     return ", ".join(f"{name} {result.rates[name]:.1%}" for name in names if result.rates)
-
-
-def _show_validation(output: Output, result: ValidationView) -> None:
-    headline = result.headline
-    output.facts(
-        {
-            "Validation": result.validation_id,
-            "Segment": headline.name or headline.title if headline and result.segments else None,
-            "Records": f"{result.rows:,}, without {result.left_out:,} that were trained on",
-            "Knocked out": (headline.knocked_out or None) if headline else None,
-            "Same AUC (DeLong p)": result.delong_p,
-        }
-    )
-    output.say()
-    output.table(
-        ["", "Model", "AUC", "At training", "Brier", "Score PSI"],
-        [
-            (role, s.model_id[:12], p.metrics.auc, p.initial_auc, p.metrics.brier, s.score.psi)
-            for role, s in (("tested", result.model), ("live", result.live))
-            if s and (p := s.performance)
-        ],
-    )
-    _show_stability(output, result.model.features)
-    if ratios := result.model.approval_ratios:
-        cutoff = result.model.policy_cutoff
-        where = f"the policy's cut-off of {cutoff:g}" if cutoff else "several approval rates"
-        output.say(f"Each group's approval rate over the most approved group's, at {where}:")
-        output.table(
-            ["Protected column", "Group", *(f"At {at.approval_rate:.0%}" for at in ratios)],
-            [
-                (g.column, g.value, *(at.of(g.column, g.value) for at in ratios))
-                for g in ratios[-1].groups
-            ],
-        )
-        output.say()
-    _show_segments(output, result.segments)
-    _show_warnings(output, result.alerts, result.all_cautions)
-
-
-def _show_segments(output: Output, segments: Sequence[SegmentValidation]) -> None:
-    rows = []
-    for segment in segments:
-        test, name = segment.result, segment.name or segment.title
-        for each in filter(None, (test.model, test.live) if test else ()):
-            figures = each.performance.metrics
-            rows.append(
-                (
-                    *(name, short(each.model_id), each.policy_cutoff, figures.rows, figures.auc),
-                    *(each.performance.initial_auc, percent(figures.mean_pd)),
-                    *(percent(figures.bad_rate), each.score.psi),
-                    test.delong_p if test and each is test.live else None,
-                )
-            )
-    heads = ["Segment", "Model", "Cut-off", "Loans", "AUC", "At training", "Mean PD", "Bad rate"]
-    if any(row[-1] is not None for row in rows):
-        output.table([*heads, "Score PSI", "DeLong p"], rows)
-    else:
-        output.table([*heads, "Score PSI"], [row[:-1] for row in rows])
-    if rows:
-        output.say()
 
 
 def _show_stability(output: Output, found: Sequence[Stability]) -> None:

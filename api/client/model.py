@@ -13,7 +13,7 @@ import pandas as pd
 from scoretrail.api.client.arguments import checked, taken_from, with_fields
 from scoretrail.api.client.connections import Connection
 from scoretrail.api.client.frames import Loans, aligned, read_csv, table_of, upload
-from scoretrail.api.client.pages import Page
+from scoretrail.api.client.pages import Page, ValidationPack
 from scoretrail.api.client.trials import TrialTables
 from scoretrail.api.operations import approving, committee, models, monitoring, policies, training
 from scoretrail.api.wordings import PYTHON, errors_in
@@ -34,7 +34,6 @@ from scoretrail.pipeline.services.committee.figures import (
     ComparisonRequest,
     CutoffRequest,
 )
-from scoretrail.pipeline.services.monitoring.figures import ValidationView
 from scoretrail.pipeline.services.training.requests import (
     RecalibrationRequest,
     chosen_settings,
@@ -141,9 +140,9 @@ class Model:
         return self._connection.run(committee.compare_models, self.id, id, request)
 
     @with_fields
-    def validate(self, request: Vintages) -> ValidationView:
-        """Test it on later loans, by its policy's segments, and commit the result."""
-        return self._connection.run(monitoring.validate, self.id, request)
+    def validate(self, request: monitoring.ValidationRequest) -> ValidationPack:
+        """Test it on later loans, and commit the result. The answer's `save` writes its pack."""
+        return ValidationPack(**dict(self._connection.run(monitoring.validate, self.id, request)))
 
     def predict(
         self, applicants: Loans, *, rows: Mapping[str, Loans] | None = None, **reading: Any

@@ -1,5 +1,7 @@
 """Reports that display in a notebook."""
 
+from scoretrail.pipeline.services.validation import page as validation_page
+from scoretrail.pipeline.services.validation.pack_figures import Pack
 import os
 from dataclasses import dataclass, field
 from html import escape
@@ -68,6 +70,25 @@ class MonitoringReport(Page):
 
     figures: Monitoring = field(repr=False)
     _command: ClassVar[str] = "monitor"
+
+
+class ValidationPack(Pack):
+    """A validation's numbers, with its `conclusion`. A notebook displays it as its page."""
+
+    @property
+    def html(self) -> str:
+        return validation_page.render(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the pack as an HTML file."""
+        _PackPage(self.html).save(path)
+
+    def _repr_html_(self) -> str:
+        return _PackPage(self.html)._repr_html_()
+
+
+class _PackPage(Page):
+    _command = "validate"
 
 
 @dataclass(frozen=True)

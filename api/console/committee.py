@@ -65,7 +65,7 @@ def list_validations(request: Request, home: CurrentHome, id: str) -> Response:
 @routes.post("/models/{id}/validations", **needs("validate"))
 def validate(request: Request, call: CurrentCall, id: str, fields: Fields) -> Response:
     with Attempt("validation") as attempt:
-        made = monitoring.validate(call, id, parsed(Vintages, fields))
+        made = monitoring.validate(call, id, parsed(monitoring.ValidationRequest, fields))
         return redirect(f"/validations/{made.validation_id}")
     return _validations(request, call.home, id, attempt, fields)
 
@@ -81,10 +81,10 @@ def recalibrate_model(request: Request, call: CurrentCall, id: str, fields: Fiel
 def _validations(
     request: Request, home: Home, id: str, attempt: Attempt, given: FormData
 ) -> Response:
-    from scoretrail.pipeline.services.monitoring import validation
+    from scoretrail.pipeline.services.validation import validations
 
     values = about(home, id)
-    found = validation.of_model(home, values["model"].model_id)
+    found = validations.of_model(home, values["model"].model_id)
     return page(request, "validations", attempt, validations=found, given=given, **values)
 
 

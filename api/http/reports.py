@@ -7,7 +7,7 @@ from fastapi.responses import HTMLResponse
 
 from scoretrail.api.http.routing import Id, PortfolioName, needs, router
 from scoretrail.api.operations.exploring import profile, roll_rates
-from scoretrail.api.operations.monitoring import MonitoringRequest, monitoring
+from scoretrail.api.operations.monitoring import MonitoringRequest, monitoring, validation_pack
 from scoretrail.api.web import reports
 from scoretrail.api.web.routing import CurrentCall, CurrentHome
 from scoretrail.pipeline.services.exploring import ProfileRequest
@@ -40,6 +40,12 @@ def monitoring_report(
 ) -> HTMLResponse:
     """The monitoring figures, as a page."""
     return reports.monitoring_report(monitoring(call, portfolio, request))
+
+
+@routes.get("/validations/{id}/pack/report", response_class=HTMLResponse, **needs("examine"))
+def validation_report(call: CurrentCall, id: Id) -> HTMLResponse:
+    """A validation's pack, as a page."""
+    return reports.validation_report(validation_pack(call, id))
 
 
 @routes.get(

@@ -1,16 +1,19 @@
 """Monitoring and validation."""
 
+from functools import partial
+from scoretrail.pipeline.services.validation.figures import ValidationView
+from scoretrail.pipeline.services.validation.pack_figures import Pack
 from typing import Annotated
 
 from pydantic import Field
 
 from scoretrail.api.operations.call import Call
-from scoretrail.api.operations.operation import operation
+from scoretrail.api.operations.operation import Listing, operation
 from scoretrail.ledger.activity.log import Event
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.records.period import Vintages
 from scoretrail.ledger.shown import Shown
-from scoretrail.pipeline.services.monitoring.figures import Monitoring, ValidationView
+from scoretrail.pipeline.services.monitoring.figures import Monitoring
 from scoretrail.pipeline.services.monitoring.paired import ShadowCutoff
 
 
@@ -25,6 +28,13 @@ class MonitoringRequest(Frozen):
     """Only so many of the newest decisions."""
     shadow_cutoff: Annotated[ShadowCutoff | None, Shown("Shadow's cut-off", "SHARE")] = None
     """For the swap sets, as 0.2 or 20%. By default a shadow model approves as many as were."""
+
+
+class ValidationRequest(Vintages):
+    challengers: Annotated[tuple[str, ...], Shown(form="MODEL", option="challenger")] = Field(
+        (), max_length=10
+    )
+    """A model to test beside it. The live model and the policy's shadow models always are."""
 
 
 def fewest_for(call: Call, portfolio: str, detail: str) -> int:
@@ -57,16 +67,35 @@ def monitoring(call: Call, portfolio: str, request: MonitoringRequest) -> Monito
 
 
 @operation("POST", "/models/{id}/validations", "validate", status=201)
-def validate(call: Call, id: str, request: Vintages) -> ValidationView:
-    """Test a model, beside the live one, on records that neither was trained on."""
-    from scoretrail.pipeline.services.monitoring import validation
+def validate(call: Call, id: str, request: ValidationRequest) -> Pack:
+    """Test a model on records that it was not trained on, commit that, and give its pack."""
+    from scoretrail.pipeline.services.validation import validations
 
-    return validation.validate(call.home, id, request, call.user.name)
+    for challenger in request.challengers:
+        call.require_subject(challenger)
+    made = validations.validate(call.home, id, request, call.user.name, request.challengers)
+    return validation_pack(call, made.validation_id)
+
+
+@operation("GET", "/models/{id}/validations", "examine")
+def list_validations(call: Call, id: str) -> Listing[ValidationView]:
+    """A model's latest validations, newest first."""
+    from scoretrail.pipeline.services.validation import validations
+
+    return Listing.of(validations.of_model(call.home, id))
 
 
 @operation("GET", "/validations/{id}", "examine")
 def show_validation(call: Call, id: str) -> ValidationView:
-    """The result of an earlier validation."""
-    from scoretrail.pipeline.services.monitoring import validation
+    """The committed result of an earlier validation."""
+    from scoretrail.pipeline.services.validation import validations
 
-    return validation.show(call.home, id)
+    return validations.show(call.home, id)
+
+
+@operation("GET", "/validations/{id}/pack", "examine")
+def validation_pack(call: Call, id: str) -> Pack:
+    """That result, with the figures of the decisions up to then and a conclusion."""
+    from scoretrail.pipeline.services.validation.pack import pack_of
+
+    return pack_of(call.home, id, partial(fewest_for, call, detail="validation"))

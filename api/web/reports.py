@@ -1,5 +1,6 @@
 """Reports, as the HTTP API and the console both give them."""
 
+from scoretrail.pipeline.services.validation.pack_figures import Pack
 from fastapi.responses import HTMLResponse
 
 from scoretrail.ledger.home import Home
@@ -24,6 +25,12 @@ def monitoring_report(figures: Monitoring) -> HTMLResponse:
     from scoretrail.pipeline.services.monitoring import page
 
     return as_page(page.render(figures))
+
+
+def validation_report(pack: Pack) -> HTMLResponse:
+    from scoretrail.pipeline.services.validation import page
+
+    return as_page(page.render(pack))
 
 
 def profile_report(profile: DataProfile) -> HTMLResponse:

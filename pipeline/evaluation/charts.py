@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from scoretrail.pipeline.core.maturity import MaturityReport
-from scoretrail.pipeline.evaluation.figures import Effect, Evaluation
+from scoretrail.pipeline.evaluation.figures import Band, Effect, Evaluation
 
 SHADES = 6
 _SHAPES = {
@@ -152,10 +152,7 @@ class Plot:
 
 
 def plots(evaluation: Evaluation) -> list[Plot]:
-    metrics, bands = evaluation.metrics, evaluation.calibration
-    highest = max((max(band.high, band.mean_pd) for band in bands), default=1)
-    step = 0.05 if highest <= 0.25 else 0.25
-    limit = math.ceil(highest / step) * step
+    metrics = evaluation.metrics
     return [
         Plot(
             "ROC",
@@ -173,14 +170,21 @@ def plots(evaluation: Evaluation) -> list[Plot]:
             evaluation.precision_recall,
             [(0, metrics.bad_rate), (1, metrics.bad_rate)],
         ),
-        Plot(
-            "Calibration",
-            "Tenths of the loans by PD, with 95% intervals. The dashed line is ideal.",
-            "Mean PD",
-            "Bad rate",
-            [],
-            [(0, 0), (limit, limit)],
-            [(band.mean_pd, band.bad_rate, band.low, band.high) for band in bands],
-            limit,
-        ),
+        calibration_plot(evaluation.calibration),
     ]
+
+
+def calibration_plot(bands: Sequence[Band]) -> Plot:
+    highest = max((max(band.high, band.mean_pd) for band in bands), default=1)
+    step = 0.05 if highest <= 0.25 else 0.25
+    limit = math.ceil(highest / step) * step
+    return Plot(
+        "Calibration",
+        "Equal shares of the loans by PD, with 95% intervals. The dashed line is ideal.",
+        "Mean PD",
+        "Bad rate",
+        [],
+        [(0, 0), (limit, limit)],
+        [(band.mean_pd, band.bad_rate, band.low, band.high) for band in bands],
+        limit,
+    )

@@ -33,6 +33,10 @@ class GroupApproval(Figures):
     """The inputs that make most of that gap, largest first."""
 
     @property
+    def title(self) -> str:
+        return f"{self.column} {self.value}"
+
+    @property
     def finding(self) -> Literal["clearly under", "under", "may be under", "over"]:
         """Where the ratio stands to four fifths."""
         if self.ratio < FOUR_FIFTHS:

@@ -27,7 +27,7 @@ from scoretrail.pipeline.evaluation.results import with_results
 from scoretrail.pipeline.services import auditing, exports, prediction
 from scoretrail.pipeline.services.deciding import drafts
 from scoretrail.pipeline.services.loans import table
-from scoretrail.pipeline.services.monitoring import validation
+from scoretrail.pipeline.services.validation import validations as validation
 from scoretrail.pipeline.services.training import artefacts
 from scoretrail.pipeline.services.training.job import TrainingRequest
 from scoretrail.pipeline.services.training.recalibration import recalibrate

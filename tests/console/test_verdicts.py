@@ -17,7 +17,7 @@ from scoretrail.ledger.verify.verdict import Audit
 from scoretrail.ledger.verify.witnesses import TrustedKeys
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.deciding.rescoring import Rescorer
-from scoretrail.pipeline.services.monitoring.validation import validate
+from scoretrail.pipeline.services.validation.validations import validate
 from support import book, service
 from support.checks import audit
 from support.forgery import RISKY, SAFE, forge, judged

@@ -14,7 +14,7 @@ from scoretrail.pipeline.evaluation.baseline import Bins
 from scoretrail.pipeline.services.monitoring import page
 from scoretrail.pipeline.services.monitoring.assessment import Drift
 from scoretrail.pipeline.services.monitoring.monitor import monitor
-from scoretrail.pipeline.services.monitoring.validation import validate
+from scoretrail.pipeline.services.validation.validations import validate
 from support import book, service
 from support.checks import audit
 from support.service import decide

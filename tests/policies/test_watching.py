@@ -20,9 +20,10 @@ from scoretrail.pipeline.services.committee.comparison import compare
 from scoretrail.pipeline.services.committee.cutoffs import cutoffs
 from scoretrail.pipeline.services.committee.figures import ComparisonRequest
 from scoretrail.pipeline.services.exports import export_model
-from scoretrail.pipeline.services.monitoring import division, page
+from scoretrail.pipeline.services.monitoring import page
+from scoretrail.pipeline.services.validation import division
 from scoretrail.pipeline.services.monitoring.monitor import monitor
-from scoretrail.pipeline.services.monitoring.validation import validate
+from scoretrail.pipeline.services.validation.validations import validate
 from support import book, policy_book, service
 from support.checks import audit
 from support.policy_book import RETURNING, SAFE

@@ -7,7 +7,7 @@ import pytest
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.records.period import Vintages
 from scoretrail.pipeline.services.monitoring.monitor import monitor
-from scoretrail.pipeline.services.monitoring.validation import validate
+from scoretrail.pipeline.services.validation.validations import validate
 from support import book, related_book, service
 from support.checks import audit
 

@@ -1,6 +1,8 @@
 """The figures of a validation, whole or by segment."""
 
-from collections.abc import Sequence
+from scoretrail.ledger.formats.policies import Policy
+from scoretrail.pipeline.services.validation.challengers import Rival, in_population
+from collections.abc import Iterable
 from itertools import product
 
 import numpy as np
@@ -16,15 +18,17 @@ from scoretrail.pipeline.services.deriving.figures import has_window
 from scoretrail.pipeline.services.deriving.sources import Sources
 from scoretrail.pipeline.services.later import LaterRecords
 from scoretrail.pipeline.services.loans.held_out import could_give
-from scoretrail.pipeline.services.monitoring.back_test import result_of
-from scoretrail.pipeline.services.monitoring.division import Divider
-from scoretrail.pipeline.services.monitoring.figures import (
+from scoretrail.pipeline.services.validation.back_test import result_of
+from scoretrail.pipeline.services.validation.division import Divider
+from scoretrail.pipeline.services.validation.figures import (
     BackTest,
     Division,
+    Challenger,
+    ModelValidation,
     UsedApproval,
     ValidationResult,
 )
-from scoretrail.pipeline.services.monitoring.validation import without_groups
+from scoretrail.pipeline.services.validation.validations import without_groups
 from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.training.comparison import same
 
@@ -32,7 +36,6 @@ from scoretrail.pipeline.services.training.comparison import same
 def check_validation(sources: Sources, entry: Entry[Validation]) -> None:
     stated = exact_json.parse(ValidationResult, checked(entry, "result", sources.read))
     provenance = sources.provenance(stated.model.model_id)
-    models = [_open(sources, each.model_id) for each in (stated.model, stated.live) if each]
     snapshot, division = sources.snapshot(entry.manifest.snapshot_id), stated.division
     if not has_window(sources, entry, snapshot.manifest, provenance):
         sources.contradict(entry, "It counts defaults within another window than its model.")
@@ -49,12 +52,7 @@ def check_validation(sources: Sources, entry: Entry[Validation]) -> None:
         if division:
             is_true, why = _by_segment(sources, entry, stated, division, snapshot, why)
         else:
-            later = LaterRecords.among(snapshot, sources.inspection.apart(), models)
-            if why:
-                is_true = _could_give(stated, later, models)
-            else:
-                choices = product(*(sources.policies_before(entry, each.id) for each in models))
-                is_true = any(_is_same(result_of(later, models, each), stated) for each in choices)
+            is_true = _whole(sources, entry, stated, snapshot, why)
         if why:
             sources.remark(entry, f"had only its headline figures computed again, since {why}.")
         elif entry.manifest.lasting_result:
@@ -62,6 +60,46 @@ def check_validation(sources: Sources, entry: Entry[Validation]) -> None:
             is_true &= exact_json.parse(ValidationResult, lasting) == without_groups(stated)
     if not is_true:
         sources.contradict(entry, "Its model and its records do not give its results.")
+
+
+def _whole(
+    sources: Sources,
+    entry: Entry[Validation],
+    stated: ValidationResult,
+    snapshot: VerifiedSnapshot,
+    why: str | None,
+) -> bool:
+    """Whether it is true. With a reason `why`, only its headline figures are checked."""
+    model = _open(sources, stated.model.model_id)
+    later = LaterRecords.among(snapshot, sources.inspection.apart(), [model])
+    if why:
+        return _could_give(sources, stated, later)
+    rivals = _rivals(sources, snapshot, stated.challengers)
+    for own, live in product(*(_policies(sources, entry, t) for t in (stated.model, stated.live))):
+        theirs = [each._replace(policy=live) if each.role == "live" else each for each in rivals]
+        if _is_same(result_of(later, model, own, theirs), stated):
+            return True
+    return False
+
+
+def _policies(
+    sources: Sources, entry: Entry[Validation], tested: ModelValidation | None
+) -> list[Policy | None]:
+    """Those that may have been in force, and have the cut-off that it states."""
+    if tested is None:
+        return [None]
+    signed = sources.policies_before(entry, tested.model_id)
+    return [each for each in signed if (each and float(each.cutoff)) == tested.policy_cutoff]
+
+
+def _rivals(
+    sources: Sources, snapshot: VerifiedSnapshot, challengers: Iterable[Challenger]
+) -> list[Rival]:
+    roles = {each.model_id: each.role for each in challengers}
+    return [
+        Rival.of(sources.inspection.apart(), snapshot, role, _open(sources, id))
+        for id, role in roles.items()
+    ]
 
 
 def _by_segment(
@@ -77,7 +115,9 @@ def _by_segment(
     own, live = (_approval(sources, entry, each) for each in (division.own, division.live))
     if own and not own.routes_to(model.id):
         return False, None
-    divider = Divider(sources.inspection, snapshot, model, own, live)
+    others = (c for each in stated.back_tests for c in each.challengers if c.role != "live")
+    rivals = _rivals(sources, snapshot, others)
+    divider = Divider(sources.inspection, snapshot, model, own, live, rivals)
     if why is None:
         try:
             if _is_same(divider.result(), stated):
@@ -91,13 +131,13 @@ def _by_segment(
         why = "some of its models' training records are erased"
     if division.headline is None:
         later = LaterRecords.among(snapshot, sources.inspection.apart(), [model])
-        is_true = _could_give(stated, later, [model])
+        is_true = _could_give(sources, stated, later)
     else:
         top = division.segments[division.headline].result
         is_true = top is not None and all(getattr(stated, name) == own for name, own in top)
     pairs = zip(division.segments, divider.segments(), strict=True)
     return is_true and all(
-        _could_give(each.result, loans.later, loans.models) for each, loans in pairs if each.result
+        each.result.model.model_id == loans.model.id and _could_give(sources, each.result, loans.later) for each, loans in pairs if each.result
     ), why
 
 
@@ -118,19 +158,30 @@ def _open(sources: Sources, model_id: str) -> Predictor:
 
 
 def _is_same(derived: ValidationResult, stated: ValidationResult) -> bool:
+    derived = derived.model_copy(update={"decisions": stated.decisions})
     return same(derived.model_dump(mode="json"), stated.model_dump(mode="json"))
 
 
-def _could_give(stated: BackTest, later: LaterRecords, models: Sequence[Predictor]) -> bool:
+def _could_give(sources: Sources, stated: BackTest, later: LaterRecords) -> bool:
+    """`later` has the loans that the validated model had not seen."""
+    tests = [(stated.model, later)]
+    if live := stated.live:
+        rival = _open(sources, live.model_id)
+        unseen = LaterRecords.among(later.snapshot, sources.inspection.apart(), [rival])
+        is_shared = np.isin(later.places, unseen.places)
+        if stated.model.details:
+            is_shared &= in_population(later.snapshot, rival)[later.places]
+        shared = later.only(is_shared)
+        # A result with no details is of a release that tested both models on the shared loans.
+        tests = [(stated.model, later if stated.model.details else shared), (live, shared)]
     erased = later.snapshot.manifest.rows - len(later.snapshot.records)
     return all(
-        each.model_id == model.id
-        and could_give(
+        could_give(
             each.performance.metrics,
-            later.bad,
-            later.pds(model) if len(later.bad) else np.empty(0),
-            later.weights,
+            loans.bad,
+            loans.pds(_open(sources, each.model_id)) if len(loans.bad) else np.empty(0),
+            loans.weights,
             erased,
         )
-        for each, model in zip(filter(None, (stated.model, stated.live)), models, strict=True)
+        for each, loans in tests
     )

@@ -9,7 +9,7 @@ rate under nine tenths of the mean PD.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -37,6 +37,8 @@ FEWEST_ROWS = 100
 _SIGNIFICANT = 0.05
 PRUDENT_MARGIN = 0.1
 """The share of a PD by which it may be too high without an alert, since that is the safe side."""
+Count = Callable[[float], float]
+"""How many have a PD under a limit, as a number or as a share."""
 
 
 class Drift:
@@ -114,6 +116,16 @@ def _stability(
             if share or count
         ),
     )
+
+
+def cut_at(policy: Policy | None, booked: Count, applied: Count) -> float | None:
+    """The policy's lowest limit above which applicants got loans less than half as often."""
+    limits = [float(each) for each in (policy.refer_from, policy.cutoff) if each] if policy else []
+    for limit, next_limit in zip(limits, [*limits[1:], 1], strict=False):
+        lent, asked = booked(next_limit) - booked(limit), applied(next_limit) - applied(limit)
+        if lent * applied(limit) < asked * booked(limit) / 2:
+            return limit
+    return None
 
 
 def performance_of(
@@ -217,6 +229,11 @@ def _initial_auc(predictor: Predictor, below: float | None) -> tuple[float, floa
     return auc, statistics.Z_95 * math.sqrt(sum(1 / (12 * size) for size in sizes))
 
 
+def has_fallen(result: Performance) -> bool:
+    """Under a cut-off the initial AUC is itself an approximation, so the test is stricter."""
+    return result.auc_p < (_SIGNIFICANT / 5 if result.below else _SIGNIFICANT)
+
+
 def alerts(stabilities: Iterable[Stability], result: Performance | None) -> tuple[str, ...]:
     found = [
         f"{each.name} has shifted since training (PSI {each.psi:.2f})."
@@ -225,8 +242,7 @@ def alerts(stabilities: Iterable[Stability], result: Performance | None) -> tupl
     ]
     if result is None:
         return tuple(found)
-    # Under a cut-off the initial AUC is itself an approximation, so the test is stricter.
-    if result.auc_p < (_SIGNIFICANT / 5 if result.below else _SIGNIFICANT):
+    if has_fallen(result):
         among = f" among PDs under {result.below:.1%}" if result.below else ""
         found.append(
             f"The AUC has fallen from {result.initial_auc:.3f} to {result.auc:.3f}{among}."

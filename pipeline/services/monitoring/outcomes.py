@@ -84,22 +84,14 @@ def outcomes_of(
     rows = keyed[keyed["uid"].isin(outcomes)]
     bad, pds = rows["uid"].map(outcomes).to_numpy(np.int64), rows["pd"].to_numpy(float)
     declined = (rows["final"] == "decline").to_numpy(bool)
-    below = _cut_at(policy, keyed["pd"], keyed["uid"].isin(booked))
+    applied = keyed["pd"].to_numpy(float)
+    lent = applied[keyed["uid"].isin(booked)]
+    below = assessment.cut_at(policy, lambda pd: np.sum(lent < pd), lambda pd: np.sum(applied < pd))
     result = assessment.performance_of(
         predictor, policy, bad, pds, declined, protected.loc[rows.index], below
     )
     overstatement = None if result else assessment.overstatement(bad, pds, below)
     return LoanOutcomes(len(rows), too_young, result, doubted, overstatement)
-
-
-def _cut_at(policy: Policy | None, pds: pd.Series, booked: pd.Series) -> float | None:
-    """The policy's lowest limit above which applicants got loans less than half as often."""
-    limits = [float(each) for each in (policy.refer_from, policy.cutoff) if each] if policy else []
-    for limit, next_limit in zip(limits, [*limits[1:], 1], strict=False):
-        above = booked[(pds >= limit) & (pds < next_limit)]
-        if len(above) and above.mean() < booked[pds < limit].mean() / 2:
-            return limit
-    return None
 
 
 def _mature_outcomes(

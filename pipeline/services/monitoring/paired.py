@@ -1,12 +1,15 @@
 """The numbers of two models on the same applicants. Imports no machine learning."""
 
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
 from scoretrail.ledger.decisions.choices import typed_share
 from scoretrail.pipeline.evaluation.figures import Figures
+
+if TYPE_CHECKING:
+    from scoretrail.pipeline.core.statistics import Estimate
 
 FEWEST_OF_EACH = 30  # With fewer, the normal approximation of a paired test is poor.
 ShadowCutoff = Annotated[Decimal, Field(gt=0, le=1, decimal_places=3), BeforeValidator(typed_share)]
@@ -20,6 +23,11 @@ class Difference(Figures):
     low: float
     high: float
     p: float
+
+    @classmethod
+    def of(cls, estimate: "Estimate") -> Self:
+        low, high = estimate.interval
+        return cls(value=estimate.value, low=low, high=high, p=estimate.p)
 
 
 class Swapped(Figures):

@@ -141,13 +141,12 @@ def _paired(outcomes: Floats, own: Floats, other: Floats, rows: Flags) -> Paired
     bad, own, other = outcomes[rows].astype(np.int64), own[rows], other[rows]
     if statistics.rarer_count(bad) < FEWEST_OF_EACH:
         return None
-    gain = statistics.auc_gain(bad, own, other)
     return PairedAuc(
         rows=len(bad),
         bads=bad.sum(),
         auc=statistics.auc(bad, own),
         shadow_auc=statistics.auc(bad, other),
-        gain=Difference(value=gain.value, low=gain.interval[0], high=gain.interval[1], p=gain.p),
+        gain=Difference.of(statistics.auc_gain(bad, own, other)),
     )
 
 

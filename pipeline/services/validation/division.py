@@ -3,6 +3,8 @@
 Validating and auditing both call it, and it reads only what an inspection has verified.
 """
 
+from scoretrail.pipeline.services.monitoring.figures import title_of
+from scoretrail.pipeline.services.validation.challengers import Rival, in_population
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -16,16 +18,15 @@ from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import provenance_of
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.services.later import LaterRecords
-from scoretrail.pipeline.services.monitoring.back_test import result_of
-from scoretrail.pipeline.services.monitoring.figures import (
+from scoretrail.pipeline.services.validation.back_test import result_of
+from scoretrail.pipeline.services.validation.figures import (
     BackTest,
     Division,
     SegmentValidation,
     UsedApproval,
     ValidationResult,
-    title_of,
 )
-from scoretrail.pipeline.services.monitoring.routing import TrainingLoans, divides, routed
+from scoretrail.pipeline.services.monitoring.routing import Reference, TrainingLoans, divides, routed
 from scoretrail.pipeline.services.prediction import Predictor
 
 _APART = "Its model {id:.12} {differs}, so this snapshot cannot judge it. Validate that model."
@@ -33,9 +34,9 @@ _APART = "Its model {id:.12} {differs}, so this snapshot cannot judge it. Valida
 
 class SegmentLoans(NamedTuple):
     route: Route
-    models: Sequence[Predictor]
-    """The one that is tested, and then the live one if that is another."""
-    policies: Sequence[Policy | None]
+    model: Predictor
+    policy: Policy | None
+    rivals: Sequence[Rival]
     later: LaterRecords
     trained_on: int
     knocked_out: int
@@ -57,13 +58,17 @@ class Divider:
         model: Predictor,
         own: Approval | None,
         live: Approval | None,
+        others: Sequence[Rival] = (),
     ) -> None:
-        """`own` is the approval under which the model decides. `live` is another, if any."""
+        """`own` is the approval under which the model decides. `live` is another, if any.
+
+        The `others` challenge it besides the live model.
+        """
         if (approval := dividing(own, live)) is None:
             raise ValueError("neither policy divides the loans")
         self._inspection, self._read = inspection, inspection.evidence.source.artefact
         self._snapshot, self._model, self._approval = snapshot, model, approval
-        self._own, self._live = own, live
+        self._own, self._live, self._others = own, live, others
         self._policy = own.policy_of(model.id) if own else None
         self._routed = routed(inspection.apart(), snapshot, approval)
         self._training: dict[str, TrainingLoans] = {}
@@ -90,9 +95,8 @@ class Divider:
 
     def _headline(self, segments: Sequence[SegmentValidation]) -> tuple[int | None, BackTest]:
         if self._approval is not self._own:
-            models = [self._model]
-            later = LaterRecords.among(self._snapshot, self._inspection.apart(), models)
-            return None, _bare(result_of(later, models, [self._policy]))
+            later = LaterRecords.among(self._snapshot, self._inspection.apart(), [self._model])
+            return None, _bare(result_of(later, self._model, self._policy, self._others))
         own = {n: each for n, each in enumerate(segments) if each.model_id == self._model.id}
         if tested := [(n, each.result) for n, each in own.items() if each.result]:
             return max(tested, key=lambda pair: pair[1].rows)
@@ -102,38 +106,41 @@ class Divider:
         )
 
     def _loans(self, route: Route) -> SegmentLoans:
-        model, scoring, why_not = self._model, self._open(route.model_id), None
-        pairs: list[tuple[Predictor, Policy | None]] = [(scoring, route.policy)]
+        model, scoring, snapshot = self._model, self._open(route.model_id), self._snapshot
+        policy: Policy | None = route.policy
+        tested, why_not = scoring, None
         if self._approval is not self._own:
-            pairs = [(model, self._policy), *(pairs if scoring.horizon == model.horizon else ())]
-        elif scoring.horizon != model.horizon:
-            why_not = _APART.format(id=scoring.id, differs="predicts another kind of default")
-        elif not {*model.population} <= {*scoring.population}:
-            why_not = _APART.format(id=scoring.id, differs="is for other loans")
-        elif scoring is model and (live := self._live) and not live.policy.segments:
-            rival = self._open(live.model_id)
-            if rival is not model and rival.horizon == model.horizon:
-                pairs.append((rival, live.policy))
-        models, snapshot = [each for each, _ in pairs], self._snapshot
-        chosen = self._routed.scored_in(route)
-        if narrower := {c for each in models for c in each.population} - {*model.population}:
-            rows = (record.values() for record in snapshot.records)
-            holds = [all(c.holds(snapshot.schema, row) for c in narrower) for row in rows]
-            chosen = chosen & np.array(holds, bool)
-        unseen = LaterRecords.among(snapshot, self._inspection.apart(), models)
+            tested, policy, rivals = model, self._policy, self._as_live(scoring, route.policy)
+        else:
+            why_not, rivals = self._why_apart(scoring), list(self._others)
+            if scoring is model and (live := self._live) and not live.policy.segments:
+                rivals = [*self._as_live(self._open(live.model_id), live.policy), *rivals]
+        chosen = self._routed.scored_in(route) & in_population(snapshot, scoring)
+        unseen = LaterRecords.among(snapshot, self._inspection.apart(), [tested])
         later = unseen.only(chosen[unseen.places])
-        knocked_out = (self._routed.knocked_out & (self._routed.places == route.place))[
-            unseen.places
-        ]
+        knocked_out = self._routed.knocked_out & (self._routed.places == route.place)
         return SegmentLoans(
             route,
-            models,
-            [policy for _, policy in pairs],
+            tested,
+            policy,
+            [each for each in rivals if each.predictor.id != tested.id],
             later,
             int(chosen.sum()) - len(later.bad),
-            int(knocked_out.sum()),
+            int(knocked_out[unseen.places].sum()),
             why_not,
         )
+
+    def _why_apart(self, scoring: Predictor) -> str | None:
+        if scoring.horizon != self._model.horizon:
+            return _APART.format(id=scoring.id, differs="predicts another kind of default")
+        if not {*self._model.population} <= {*scoring.population}:
+            return _APART.format(id=scoring.id, differs="is for other loans")
+        return None
+
+    def _as_live(self, rival: Predictor, policy: Policy) -> list[Rival]:
+        if rival.horizon != self._model.horizon:  # They predict different things.
+            return []
+        return [Rival.of(self._inspection.apart(), self._snapshot, "live", rival, policy)]
 
     def _validated(self, loans: SegmentLoans) -> SegmentValidation:
         route, result, why_not = loans.route, None, loans.why_not
@@ -152,9 +159,16 @@ class Divider:
         )
 
     def _tested(self, loans: SegmentLoans) -> BackTest:
-        references = [self._trained(each.id).reference(loans.route) for each in loans.models]
-        result = result_of(loans.later, [each.predictor for each in references], loans.policies)
-        cautions = (*references[0].cautions, *result.cautions)
+        def reference(model: Predictor) -> Reference:
+            return self._trained(model.id).reference(loans.route)
+
+        own = reference(loans.model)
+        rivals = [
+            each._replace(predictor=reference(each.predictor).predictor) if each.policy else each
+            for each in loans.rivals
+        ]
+        result = result_of(loans.later, own.predictor, loans.policy, rivals)
+        cautions = (*own.cautions, *result.cautions)
         return _bare(result).model_copy(update={"left_out": loans.trained_on, "cautions": cautions})
 
     def _open(self, model_id: str) -> Predictor:

@@ -1,0 +1,126 @@
+"""A validation's pack. The same validation gives the same pack until something is erased."""
+
+from collections.abc import Callable, Iterator
+from importlib.metadata import version
+
+from scoretrail.ledger.errors import Conflict
+from scoretrail.ledger.evidence import evidence_of
+from scoretrail.ledger.formats.manifests import Rule, Snapshot, Validation
+from scoretrail.ledger.formats.moments import parse_period
+from scoretrail.ledger.home import Home
+from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.store import entries
+from scoretrail.ledger.verify import snapshots
+from scoretrail.ledger.verify.inspection import Inspection
+from scoretrail.ledger.verify.provenance import provenance_of
+from scoretrail.pipeline.services.later import LaterRecords
+from scoretrail.pipeline.services.monitoring.decided import Scope, approvals_of
+from scoretrail.pipeline.services.monitoring.watch import Watch
+from scoretrail.pipeline.services.prediction import Predictor
+from scoretrail.pipeline.services.validation import validations
+from scoretrail.pipeline.services.validation.conclusion import conclude
+from scoretrail.pipeline.services.validation.decided import decided_in
+from scoretrail.pipeline.services.validation.figures import ValidationView
+from scoretrail.pipeline.services.validation.pack_figures import Decided, Pack, PackFigures
+
+
+def pack_of(home: Home, typed: str, fewest_of: Callable[[str], int] = lambda _: 0) -> Pack:
+    """Before a portfolio's decisions are read, `fewest_of` is asked how many must count together."""
+    view = validations.show(home, typed)
+    model = Predictor.to_examine(home, view.model_id)
+    with home.database.reading() as db:
+        entry = entries.linked(db, Validation, view.validation_id)
+        snapshot = entries.linked(db, Snapshot, view.snapshot_id).manifest
+        portfolio = portfolios.get(db, model.portfolio_id)
+        made = provenance_of(entries.Linked(db), model.id)
+    decided, notes, fewest = None, [], fewest_of(portfolio.name) if view.decisions else 0
+    try:
+        decided = _decided(home, portfolio, model, view, snapshot.rule, fewest)
+    except Conflict as too_few:
+        notes.append(f"The decisions are left out. {too_few}")
+    if decided and fewest:
+        notes.append(
+            f"Your role may not read single decisions, so they count in whole runs of {fewest}, "
+            "and the newest few are left out. An auditor's pack has them all."
+        )
+    trained = f", committed on {made.model.anchor.time.date()}" if made.model.anchor else ""
+    maturity = model.evaluation().maturity
+    figures = PackFigures(
+        **dict(view),
+        date=entry.anchor.time if entry.anchor else None,
+        release=version("scoretrail"),
+        portfolio=portfolio.name,
+        by=entry.manifest.by,
+        model_name=f"{made.run.recipe}{trained}",
+        horizon=maturity.horizon if maturity else None,
+        loans=_loans_in_words(snapshot.rule),
+        snapshot_left_out=snapshot.left_out,
+        decided=decided,
+    )
+    return Pack(**dict(figures), conclusion=conclude(figures), limits=[*notes, *_limits(figures)])
+
+
+def _decided(
+    home: Home,
+    portfolio: portfolios.Portfolio,
+    model: Predictor,
+    view: ValidationView,
+    rule: Rule,
+    fewest: int,
+) -> Decided | None:
+    """Raises Conflict if they are too few for this reader."""
+    if view.decisions is None:
+        return None
+    with home.database.reading() as db:
+        approvals = approvals_of(db, portfolio.id)
+    start, end = parse_period(*(day and str(day) for day in (rule.since, rule.until)))
+    current, last = approvals[view.decisions.review_id], view.decisions.last
+    scope = Scope(current=current, start=start, end=end, fewest=fewest, last=last)
+    watch = Watch(home, portfolio, model, approvals, scope)
+    if watch.period.made["uid"].isna().all():
+        return decided_in(watch, {})
+    with evidence_of(home, view.validation_id) as evidence:
+        snapshot = snapshots.rebuild(Inspection(evidence), view.snapshot_id)
+        later = LaterRecords.among(snapshot, Inspection(evidence), [model])
+    uids = (snapshot.records[place].uid.hex() for place in later.places)
+    return decided_in(watch, dict(zip(uids, map(bool, later.bad), strict=True)))
+
+
+def _loans_in_words(rule: Rule) -> str:
+    words = ["Loans with an outcome"]
+    words += [f"made from {rule.since}"] if rule.since else []
+    words += [f"made up to {rule.until}"] if rule.until else []
+    if vintages := rule.observed or rule.maturity:
+        words.append(f"of the vintages that are mature, which end on {vintages.until}")
+    words += [f"with {' and '.join(rule.population)}"] if rule.population else []
+    return ", ".join(words)
+
+
+def _limits(pack: PackFigures) -> Iterator[str]:
+    yield (
+        "Only booked loans have outcomes, so nothing here shows how the model does on applicants "
+        "who were declined."
+    )
+    if pack.decided:
+        yield (
+            "The applicants are those who were decided here. One who applied twice counts twice, "
+            "and one who was turned away earlier does not count."
+        )
+    if pack.decided and pack.decided.erased:
+        yield f"{pack.decided.erased:,} decisions are erased, and count only in the rates."
+    if not all(each.model.details for each in pack.back_tests):
+        yield "An earlier release made this validation. Validate again to have every test."
+    if validations.WITHDRAWN in pack.cautions:
+        yield validations.WITHDRAWN
+    yield (
+        "Intervals are at 95%, and treat the loans as independent. A bad year for the economy "
+        "moves all of them at once, so it can fail a model that is right in the long run."
+    )
+    yield (
+        "An approval ratio compares groups as they applied, and proves no unlawful treatment. Its "
+        "interval takes the most approved group as given, so among many small groups it errs low."
+    )
+    yield (
+        "The conclusion follows from fixed rules. It does not judge the model's design or whether "
+        "the records are true, and it approves nothing."
+    )
