@@ -10,7 +10,6 @@ from scoretrail.api.cli.output import Output, short
 from scoretrail.api.cli.session import Session
 from scoretrail.api.cli.shadows import percent, show_shadow
 from scoretrail.api.operations import monitoring
-from scoretrail.ledger.records.period import Vintages
 from scoretrail.pipeline.services.monitoring.figures import (
     Monitoring,
     SegmentMonitoring,

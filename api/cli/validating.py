@@ -1,6 +1,5 @@
 """The `validate` and `validations` commands."""
 
-from scoretrail.pipeline.evaluation.figures import Grade
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +9,7 @@ from scoretrail.api.cli.output import Output, Percent, short
 from scoretrail.api.cli.session import Session
 from scoretrail.api.operations import monitoring
 from scoretrail.pipeline.evaluation.disparity_figures import FairLending
+from scoretrail.pipeline.evaluation.figures import Grade
 from scoretrail.pipeline.services.validation.pack_figures import Pack, Part
 
 app, _validations = group(), group()
@@ -32,7 +32,13 @@ def list_validations(session: Session, model: o.ModelId) -> None:
     """List a model's latest validations."""
     found = session.run(monitoring.list_validations, model).read()
     rows = [
-        (short(v.validation_id), v.rows, v.metrics.auc, Percent(v.metrics.mean_pd), Percent(v.metrics.bad_rate))
+        (
+            short(v.validation_id),
+            v.rows,
+            v.metrics.auc,
+            Percent(v.metrics.mean_pd),
+            Percent(v.metrics.bad_rate),
+        )
         for v in found
     ]
     heads = ["Validation", "Loans", "AUC", "Mean PD", "Bad rate"]

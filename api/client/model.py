@@ -26,7 +26,6 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.files import replacing, require_replaceable
 from scoretrail.ledger.formats.model_exports import ExportFormat
 from scoretrail.ledger.formats.signatures import private_key_in
-from scoretrail.ledger.records.period import Vintages
 from scoretrail.ledger.tapes.options import Reading
 from scoretrail.pipeline.evaluation.figures import Evaluation
 from scoretrail.pipeline.services.committee.figures import (

@@ -1,7 +1,5 @@
 """Reports that display in a notebook."""
 
-from scoretrail.pipeline.services.validation import page as validation_page
-from scoretrail.pipeline.services.validation.pack_figures import Pack
 import os
 from dataclasses import dataclass, field
 from html import escape
@@ -17,6 +15,8 @@ from scoretrail.ledger.tapes.headers import suggestion
 from scoretrail.pipeline.exploration.figures import DataProfile
 from scoretrail.pipeline.services.monitoring.figures import Monitoring
 from scoretrail.pipeline.services.roll_rates.figures import RollRates
+from scoretrail.pipeline.services.validation import page as validation_page
+from scoretrail.pipeline.services.validation.pack_figures import Pack
 
 
 @dataclass(frozen=True)

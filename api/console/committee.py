@@ -21,7 +21,6 @@ from scoretrail.api.web.routing import CurrentCall, CurrentHome
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
-from scoretrail.ledger.records.period import Vintages
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.committee.figures import ComparisonRequest, CutoffRequest
 from scoretrail.pipeline.services.training.requests import RecalibrationRequest

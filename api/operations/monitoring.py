@@ -1,8 +1,6 @@
 """Monitoring and validation."""
 
 from functools import partial
-from scoretrail.pipeline.services.validation.figures import ValidationView
-from scoretrail.pipeline.services.validation.pack_figures import Pack
 from typing import Annotated
 
 from pydantic import Field
@@ -15,6 +13,8 @@ from scoretrail.ledger.records.period import Vintages
 from scoretrail.ledger.shown import Shown
 from scoretrail.pipeline.services.monitoring.figures import Monitoring
 from scoretrail.pipeline.services.monitoring.paired import ShadowCutoff
+from scoretrail.pipeline.services.validation.figures import ValidationView
+from scoretrail.pipeline.services.validation.pack_figures import Pack
 
 
 class MonitoringRequest(Frozen):

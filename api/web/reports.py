@@ -1,6 +1,5 @@
 """Reports, as the HTTP API and the console both give them."""
 
-from scoretrail.pipeline.services.validation.pack_figures import Pack
 from fastapi.responses import HTMLResponse
 
 from scoretrail.ledger.home import Home
@@ -8,6 +7,7 @@ from scoretrail.pipeline.exploration.figures import DataProfile
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.monitoring.figures import Monitoring
 from scoretrail.pipeline.services.roll_rates.figures import RollRates
+from scoretrail.pipeline.services.validation.pack_figures import Pack
 
 # A report has styles and plots of its own, and may load or run nothing.
 _HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}

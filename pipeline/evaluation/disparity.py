@@ -19,6 +19,7 @@ from scipy.special import logit
 from scoretrail.ledger.formats.scale import Scale
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.core.statistics import among, effective_counts, jeffreys_interval, mean
+from scoretrail.pipeline.evaluation.applicants import Applicants
 from scoretrail.pipeline.evaluation.disparity_figures import (
     FOUR_FIFTHS,
     Driver,
@@ -40,6 +41,12 @@ def groups_of(protected: pd.DataFrame) -> pd.DataFrame:
     """Each applicant's group in each protected column."""
     table = protected.reset_index(drop=True)
     return pd.DataFrame({name: labels_of(cells) for name, cells in table.items()}, table.index)
+
+
+def groups_of_applicants(applicants: Applicants) -> pd.DataFrame:
+    """An application that was not asked for a column is in none of its groups."""
+    everyone = pd.DataFrame(index=range(len(applicants.pds)))
+    return everyone.join([groups_of(table) for table, _, _ in applicants.by_column()])
 
 
 def group_approvals(
@@ -96,12 +103,12 @@ def fair_lending(
     model: ScoringModel,
     readings: Readings,
     pds: Floats,
-    protected: pd.DataFrame,
+    groups: pd.DataFrame,
     cutoff: float,
     weights: Floats | None = None,
 ) -> FairLending | None:
     """None if no column has two groups to compare. The clearest gaps get their drivers."""
-    groups, approved = groups_of(protected), pds < cutoff
+    approved = pds < cutoff
     found = list(group_approvals(groups, approved, weights))
     if not found:
         return None

@@ -27,12 +27,12 @@ from scoretrail.pipeline.evaluation.results import with_results
 from scoretrail.pipeline.services import auditing, exports, prediction
 from scoretrail.pipeline.services.deciding import drafts
 from scoretrail.pipeline.services.loans import table
-from scoretrail.pipeline.services.validation import validations as validation
 from scoretrail.pipeline.services.training import artefacts
 from scoretrail.pipeline.services.training.job import TrainingRequest
 from scoretrail.pipeline.services.training.recalibration import recalibrate
 from scoretrail.pipeline.services.training.reproduction import reproduce
 from scoretrail.pipeline.services.training.requests import RecalibrationRequest
+from scoretrail.pipeline.services.validation import validations as validation
 from support import book, forgery, service
 from support.book import found
 from support.checks import audit, codes

@@ -14,9 +14,9 @@ from scoretrail.ledger.formats.moments import days_after
 from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.records.observation import observed_until
 from scoretrail.ledger.records.period import Vintages
-from scoretrail.pipeline.services.validation.validations import validate
 from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.training.job import TrainingRequest
+from scoretrail.pipeline.services.validation.validations import validate
 from support import book
 from support.checks import audit
 from support.dated_book import END, MONTHLY, ROLES, Habits, revise, tape_of

@@ -21,8 +21,8 @@ from scoretrail.pipeline.services.committee.cutoffs import cutoffs
 from scoretrail.pipeline.services.committee.figures import ComparisonRequest
 from scoretrail.pipeline.services.exports import export_model
 from scoretrail.pipeline.services.monitoring import page
-from scoretrail.pipeline.services.validation import division
 from scoretrail.pipeline.services.monitoring.monitor import monitor
+from scoretrail.pipeline.services.validation import division
 from scoretrail.pipeline.services.validation.validations import validate
 from support import book, policy_book, service
 from support.checks import audit
@@ -198,7 +198,9 @@ def test_validation_goes_by_segment_and_is_derived_again(lender, monkeypatch):
     assert (own.model, own.live) == (whole.segments[0].result.model, None)
     rival = validate(home, lender.shadow, Vintages(), "validator")
     assert rival.rows == len(rows)
-    assert [s.result.live for s in rival.segments] == [s.result.model for s in whole.segments]
+    assert [s.result.live for s in rival.segments] == [
+        s.result.model.model_copy(update={"details": None}) for s in whole.segments
+    ]
     assert str(cutoffs(home, lender.returning).policy_cutoff) == "0.25"
 
     tested = division.Divider._tested

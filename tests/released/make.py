@@ -26,10 +26,10 @@ from scoretrail.ledger.records.period import Period, Vintages
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.services.committee.exports import export as export_test_rows
 from scoretrail.pipeline.services.exports import export_model
-from scoretrail.pipeline.services.validation.validations import validate
 from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.training.recalibration import recalibrate
 from scoretrail.pipeline.services.training.requests import RecalibrationRequest
+from scoretrail.pipeline.services.validation.validations import validate
 from support import book, service
 from support.server import start, witnessing
 

@@ -1,7 +1,6 @@
 """The figures of a validation, whole or by segment."""
 
-from scoretrail.ledger.formats.policies import Policy
-from scoretrail.pipeline.services.validation.challengers import Rival, in_population
+from scoretrail.pipeline.services.validation.not_booked import NotBooked
 from collections.abc import Iterable
 from itertools import product
 
@@ -12,25 +11,27 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats import exact_json
 from scoretrail.ledger.formats.artefacts import checked
 from scoretrail.ledger.formats.manifests import Validation
+from scoretrail.ledger.formats.policies import Policy
 from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.services.deriving.figures import has_window
 from scoretrail.pipeline.services.deriving.sources import Sources
 from scoretrail.pipeline.services.later import LaterRecords
 from scoretrail.pipeline.services.loans.held_out import could_give
+from scoretrail.pipeline.services.prediction import Predictor
+from scoretrail.pipeline.services.training.comparison import same
 from scoretrail.pipeline.services.validation.back_test import result_of
+from scoretrail.pipeline.services.validation.challengers import Rival, in_population
 from scoretrail.pipeline.services.validation.division import Divider
 from scoretrail.pipeline.services.validation.figures import (
     BackTest,
-    Division,
     Challenger,
+    Division,
     ModelValidation,
     UsedApproval,
     ValidationResult,
 )
 from scoretrail.pipeline.services.validation.validations import without_groups
-from scoretrail.pipeline.services.prediction import Predictor
-from scoretrail.pipeline.services.training.comparison import same
 
 
 def check_validation(sources: Sources, entry: Entry[Validation]) -> None:
@@ -75,9 +76,10 @@ def _whole(
     if why:
         return _could_give(sources, stated, later)
     rivals = _rivals(sources, snapshot, stated.challengers)
+    not_booked = NotBooked.beside(later, sources.inspection.apart(), model)
     for own, live in product(*(_policies(sources, entry, t) for t in (stated.model, stated.live))):
         theirs = [each._replace(policy=live) if each.role == "live" else each for each in rivals]
-        if _is_same(result_of(later, model, own, theirs), stated):
+        if _is_same(result_of(later, model, own, theirs, not_booked), stated):
             return True
     return False
 
@@ -137,7 +139,10 @@ def _by_segment(
         is_true = top is not None and all(getattr(stated, name) == own for name, own in top)
     pairs = zip(division.segments, divider.segments(), strict=True)
     return is_true and all(
-        each.result.model.model_id == loans.model.id and _could_give(sources, each.result, loans.later) for each, loans in pairs if each.result
+        each.result.model.model_id == loans.model.id
+        and _could_give(sources, each.result, loans.later)
+        for each, loans in pairs
+        if each.result
     ), why
 
 

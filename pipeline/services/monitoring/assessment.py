@@ -47,15 +47,15 @@ class Drift:
     def __init__(self, predictor: Predictor) -> None:
         self._predictor, self._baseline = predictor, predictor.baseline
         self._counts = {
-            name: np.zeros(len(bins.shares), np.int64)
+            name: np.zeros(len(bins.shares))
             for name, bins in self._baseline.columns.items()
         }
 
-    def add(self, readings: Readings) -> None:
+    def add(self, readings: Readings, weights: Floats | None = None) -> None:
         for name, values in relative(
             self._predictor.model, self._baseline.origin, readings
         ).items():
-            self._counts[name] += self._baseline.columns[name].counts(values)
+            self._counts[name] += _counts(self._baseline.columns[name], values, weights)
 
     def features(self) -> tuple[Stability, ...]:
         blanks = {each.name: each.blank for each in self._predictor.model.aggregates}
@@ -73,21 +73,28 @@ class Drift:
         ]
         return tuple(sorted(found, key=lambda each: -each.psi))
 
-    def score(self, pds: Floats) -> Stability:
+    def score(self, pds: Floats, weights: Floats | None = None) -> Stability:
         bins = self._baseline.score
         return _stability(
             SCORE,
             bins,
-            bins.counts(pds),
+            _counts(bins, pds, weights),
             self._predictor.metrics.rows,
             InputColumn(SCORE, "number"),
         )
 
 
+def _counts(bins: Bins, values: Floats, weights: Floats | None) -> Floats:
+    """Weighted rows count as the unweighted sample that would be as precise, by Kish's rule."""
+    if weights is None:
+        return bins.counts(values).astype(float)
+    return bins.shares_of(values, weights) * int(round(weights.sum() ** 2 / (weights @ weights)))
+
+
 def _stability(
     name: str,
     bins: Bins,
-    counts: Ints,
+    counts: Floats,
     earlier_rows: int,
     column: InputColumn,
     blank: str = "missing",
@@ -100,7 +107,7 @@ def _stability(
         ]
         ranges = [*(f"up to {edge}" for edge in edges), f"above {edges[-1]}" if edges else "any"]
         labels = [blank, *ranges, *(f"code {column.spell(code)}" for code in bins.special)]
-    if not (rows := int(counts.sum())):  # Every one of them has been erased.
+    if not (rows := round(counts.sum())):  # Every one of them has been erased.
         return Stability(name=name, psi=0, rows=0, level="too-few", bins=())
     psi = bins.psi(counts)
     used = int(np.count_nonzero(counts + np.array(bins.shares)))

@@ -1,14 +1,11 @@
 """The numbers of a monitoring report. Imports no machine learning."""
 
 import datetime
-from collections.abc import Iterator
 from typing import Literal
 
-from scoretrail.ledger.formats.encoding import omitted_if_default
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.messages import Message, MessageText
 from scoretrail.pipeline.evaluation.figures import (
-    ApprovalRatios,
     Grade,
     Group,
     Metrics,

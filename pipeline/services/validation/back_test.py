@@ -1,16 +1,16 @@
 """A model's figures on later loans, and those of its challengers beside it."""
 
+import pandas as pd
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import pandas as pd
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.policies import Policy
-from scoretrail.pipeline.core.arrays import Floats
-from scoretrail.pipeline.core.statistics import among, delong_p, mean, rarer_count
+from scoretrail.pipeline.core.statistics import delong_p, mean, rarer_count
 from scoretrail.pipeline.evaluation import disparity, fairness, performance, segments
-from scoretrail.pipeline.evaluation.figures import ApprovalRatios, Segment
+from scoretrail.pipeline.evaluation.applicants import Applicants
+from scoretrail.pipeline.evaluation.fairness import USUAL_APPROVAL_RATE
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
 from scoretrail.pipeline.services.later import LaterRecords
 from scoretrail.pipeline.services.loans.protected import ProtectedColumns
@@ -24,20 +24,25 @@ from scoretrail.pipeline.services.validation.figures import (
     ModelValidation,
     ValidationResult,
 )
+from scoretrail.pipeline.services.validation.not_booked import NotBooked
 from scoretrail.pipeline.services.validation.quality import quality_of
 
 _BOOKED_ONLY = (
-    "Few of these loans have a PD from {limit:.1%} on, so the cut-off chose them. That alone shifts "
+    "Few of these loans have a PD from {limit:.1%} on, so a cut-off chose them. That alone shifts "
     "their inputs and evens out the groups' approval rates. To describe everyone who applied, "
     "decide here or import the applications that were not booked."
 )
 
 
 def result_of(
-    later: LaterRecords, model: Predictor, policy: Policy | None, rivals: Sequence[Rival] = ()
+    later: LaterRecords,
+    model: Predictor,
+    policy: Policy | None,
+    rivals: Sequence[Rival] = (),
+    not_booked: NotBooked | None = None,
 ) -> ValidationResult:
     """The model is tested on all of `later`, and each rival on the part that it has not seen."""
-    own = _Scored(later, model, policy)
+    own = _Scored(later, model, policy, not_booked)
     challengers, live, live_p, selected_at = [], None, None, own.below
     for rival in rivals:
         shared = rival.unseen[later.places]
@@ -55,7 +60,11 @@ def result_of(
         live=live,
         delong_p=live_p,
         challengers=challengers,
-        cautions=(*general_cautions(tested), *fairness.ratio_cautions(tested.approval_ratios)),
+        cautions=(
+            *general_cautions(tested),
+            *own.applicants.cautions(),
+            *fairness.ratio_cautions(tested.approval_ratios),
+        ),
     )
 
 
@@ -67,109 +76,121 @@ def general_cautions(tested: ModelValidation) -> Iterator[str]:
 
 
 class _Scored:
-    """Later loans, with one model's PDs."""
+    """Later loans with one model's PDs. What needs no outcome also counts those `not_booked`."""
 
-    def __init__(self, later: LaterRecords, predictor: Predictor, policy: Policy | None) -> None:
-        self.later, self._predictor, self._policy = later, predictor, policy
-        self._first = predictor.evaluation()
-        snapshot, columns = later.snapshot, ProtectedColumns(later.snapshot.schema)
-        self._protected = columns.of_records([snapshot.records[n] for n in later.places])
-        named = dict.fromkeys(each.column for each in self._first.segments)
-        self._segments = [name for name in named if name not in self._protected]
-        also = [*self._segments, snapshot.schema.origination]
-        self._table = predictor.inputs_in(snapshot, also).iloc[later.places]
-        self._readings = predictor.model.read(self._table)
+    def __init__(
+        self,
+        later: LaterRecords,
+        predictor: Predictor,
+        policy: Policy | None,
+        not_booked: NotBooked | None = None,
+    ) -> None:
+        self.later, self._policy, self._first = later, policy, predictor.evaluation()
+        self._predictor = predictor.for_applicants() if not_booked else predictor
+        snapshot, origination = later.snapshot, later.snapshot.schema.origination
+        records = [snapshot.records[place] for place in later.places]
+        protected = ProtectedColumns(snapshot.schema).of_records(records)
+        named = dict.fromkeys(s.column for s in self._first.segments if s.column not in protected)
+        table = predictor.inputs_in(snapshot, [*named, origination]).iloc[later.places]
+        self._readings = predictor.model.read(table)
         self.pds = predictor.model.pd(self._readings)
+        self._loans = HeldOutRows(
+            places=later.places,
+            bad=later.bad,
+            pds=self.pds,
+            folds=np.zeros(len(later.bad), np.int64),
+            thresholds=(predictor.model.threshold,),
+            weights=later.weights,
+            dates=table[origination] if origination else None,
+            segments=table[[name for name in named if name in table]],
+            protected=protected,
+            applications=not_booked.scored if not_booked else None,
+        )
+        self.applicants = Applicants.of(self._loans)
+        if not_booked:
+            others = not_booked.readings
+            self._readings = {n: np.append(own, others[n]) for n, own in self._readings.items()}
         self.below = self._cut_at() if len(self.pds) else None
 
     def _cut_at(self) -> float | None:
-        """The first test says how many loans each limit would have above it."""
-        bad, pds, weights = self.later.bad, self.pds, self.later.weights
-        first = [(0.0, 0.0), *((each.pd, each.approval_rate) for each in self._first.cutoffs)]
+        """The first test says what share of the applicants has a PD under each limit."""
+        bad, pds, weights, first = self.later.bad, self.pds, self.later.weights, self._first.cutoffs
+        limits, shares = [0, *(c.pd for c in first)], [0, *(c.approval_rate for c in first)]
         limit = assessment.cut_at(
             self._policy,
-            booked=lambda pd: mean(pds < pd, weights),
-            applied=lambda pd: float(np.interp(pd, *zip(*first, strict=True))),
+            booked=lambda limit: mean(pds < limit, weights),
+            applied=lambda limit: float(np.interp(limit, limits, shares)),
         )
-        return limit if limit and rarer_count(bad[pds < limit]) >= assessment.FEWEST_OF_EACH else None
+        if limit and rarer_count(bad[pds < limit]) >= assessment.FEWEST_OF_EACH:
+            return limit
+        return None
 
     def _cutoff(self) -> float:
         if self._policy:
             return float(self._policy.cutoff)
-        return fairness.cutoff_approving(fairness.USUAL_APPROVAL_RATE, self.pds, self.later.weights)
+        everyone = self.applicants
+        return fairness.cutoff_approving(USUAL_APPROVAL_RATE, everyone.pds, everyone.weights)
 
     def validation(self, selected_at: float | None) -> ModelValidation:
         """A cut-off that chose the loans at `selected_at` is not blamed on the model."""
         result, drift = self._performance(), assessment.Drift(self._predictor)
-        drift.add(self._readings)
-        score, features = drift.score(self.pds), drift.features()
-        judged = result.model_copy(update={"auc_p": 1}) if selected_at and not self.below else result
+        everyone, cutoff = self.applicants, self._cutoff()
+        drift.add(self._readings, everyone.weights)
+        score, features = drift.score(everyone.pds, everyone.weights), drift.features()
+        stabilities, judged = [score, *features], result
+        if selected_at and everyone.never_booked is None:
+            stabilities = []
+        if selected_at and not self.below:
+            judged = result.model_copy(update={"auc_p": 1})
+        ratios = everyone.ratios_at([cutoff]) if self._policy else everyone.ratios_over_range()
         return ModelValidation(
             model_id=self._predictor.id,
             performance=result,
             score=score,
             features=features,
-            alerts=assessment.alerts([] if selected_at else [score, *features], judged),
-            policy_cutoff=self._cutoff() if self._policy else None,
-            approval_ratios=self._ratios(),
+            alerts=assessment.alerts(stabilities, judged),
+            policy_cutoff=cutoff if self._policy else None,
+            approval_ratios=[each for each in ratios if each.groups],
         )
 
     def _performance(self) -> Performance:
-        later, pds, policy, protected = self.later, self.pds, self._policy, self._protected
+        later, pds, policy = self.later, self.pds, self._policy
         bad, weights = later.bad, later.weights
         declined = pds >= (float(policy.cutoff) if policy else self._predictor.model.threshold)
         result = assessment.performance_of(
-            self._predictor, policy, bad, pds, declined, protected, self.below, weights
+            self._predictor, policy, bad, pds, declined, pd.DataFrame(), self.below, weights
         )
         if result is None:
-            too_high = assessment.overstatement(bad, pds, weights=weights)
+            too_high = assessment.overstatement(bad, pds, weights=weights) or ""
             raise BadInput(
-                f"There are {len(bad):,} records with an outcome, {bad.sum():,} of them bad, besides "
-                f"those that were trained on.{later.others()} {assessment.cautions(None)[0]} Import "
-                f"later ones. {too_high or ''}".rstrip()
+                f"There are {len(bad):,} records with an outcome, {bad.sum():,} of them bad, "
+                f"besides those that were trained on.{later.others()} "
+                f"{assessment.cautions(None)[0]} Import later ones. {too_high}".rstrip()
             )
         grades = tuple(each for each in result.grades if each.rows >= fairness.MIN_SHOWN)
-        result = result.model_copy(update={"grades": grades})
-        if policy:
-            return result
-        groups = fairness.by_group(protected, bad, pds, pds >= self._cutoff(), weights)
-        return result.model_copy(update={"groups": tuple(groups)})
-
-    def _ratios(self) -> list[ApprovalRatios]:
-        given = self._protected, self.pds, self.later.weights
-        if self._policy is None:
-            return fairness.ratios_over_range(*given)
-        return [each for each in fairness.ratios_at([self._cutoff()], *given) if each.groups]
+        groups = tuple(self.applicants.groups_at(self._cutoff()))
+        return result.model_copy(update={"grades": grades, "groups": groups})
 
     def details(self, selected_at: float | None) -> Details:
-        predictor, pds, bad, weights = self._predictor, self.pds, self.later.bad, self.later.weights
-        vintages, by_value = self._by_segment()
+        predictor, loans, everyone = self._predictor, self._loans, self.applicants
+        groups = disparity.groups_of_applicants(everyone)
         return Details(
             first=predictor.metrics,
             first_roc=self._first.roc,
-            roc=performance.roc(bad, pds, weights),
-            calibration=calibration_of(bad, pds, weights, self.below),
-            vintages=vintages,
-            segments=by_value,
+            roc=performance.roc(loans.bad, loans.pds, loans.weights),
+            calibration=calibration_of(loans.bad, loans.pds, loans.weights, self.below),
+            vintages=segments.by_vintage(loans),
+            segments=segments.by_segment(loans),
             selected_at=selected_at,
-            applicants=len(pds),
-            quality=quality_of(predictor, self._readings, weights),
+            applicants=len(everyone.pds),
+            not_booked=len(everyone.pds) - len(loans.pds),
+            quality=quality_of(predictor, self._readings, everyone.weights),
             fair_lending=disparity.fair_lending(
-                predictor.model, self._readings, pds, self._protected, self._cutoff(), weights
+                predictor.model,
+                self._readings,
+                everyone.pds,
+                groups,
+                self._cutoff(),
+                everyone.weights,
             ),
         )
-
-    def _by_segment(self) -> tuple[list[Segment], list[Segment]]:
-        """By vintage, and by the columns that divide the model's own report."""
-        later, origination = self.later, self.later.snapshot.schema.origination
-        rows = HeldOutRows(
-            places=later.places,
-            bad=later.bad,
-            pds=self.pds,
-            folds=np.zeros(len(later.bad), np.int64),
-            thresholds=(self._predictor.model.threshold,),
-            weights=later.weights,
-            dates=self._table[origination] if origination else None,
-            segments=self._table[[name for name in self._segments if name in self._table]],
-        )
-        return segments.by_vintage(rows), segments.by_segment(rows)

@@ -34,6 +34,8 @@ def _slope_of(bad: Ints, pds: Floats, weights: Floats | None) -> dict[str, float
     bads, goods = pds[bad == 1], pds[bad == 0]
     if bads.min() >= goods.max() or goods.min() >= bads.max():
         return {}
-    slope = statistics.Estimate(*_slope(logit(pds), bad, 0 * pds + 1 if weights is None else weights))
+    slope = statistics.Estimate(
+        *_slope(logit(pds), bad, 0 * pds + 1 if weights is None else weights)
+    )
     low, high = slope.interval
     return {"slope": slope.value, "slope_low": low, "slope_high": high}

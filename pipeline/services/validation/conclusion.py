@@ -19,11 +19,11 @@ A difference counts only if it is both significant and large enough to matter.
 With under 30 defaults a test that finds nothing is `untested`, and the pack is inconclusive.
 """
 
-from scoretrail.pipeline.services.monitoring.figures import Shift
 from collections.abc import Iterable, Iterator, Sequence
 
 from scoretrail.pipeline.evaluation.disparity_figures import FOUR_FIFTHS, FairLending
 from scoretrail.pipeline.services.monitoring import assessment
+from scoretrail.pipeline.services.monitoring.figures import Shift
 from scoretrail.pipeline.services.monitoring.paired import FEWEST_OF_EACH
 from scoretrail.pipeline.services.validation.figures import Challenger, ModelValidation
 from scoretrail.pipeline.services.validation.pack_figures import (

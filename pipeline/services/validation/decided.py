@@ -43,10 +43,8 @@ def _segment(watch: Watch, part: int, route: Route) -> DecidedSegment | None:
     applicants, reference = watch.applicants(part)
     predictor, cutoff = reference.predictor, float(route.policy.cutoff)
     readings = {str(name): cells.to_numpy() for name, cells in table.items()}
-    pds, protected = (
-        watch.period.made["pd"].loc[table.index].to_numpy(float),
-        watch.period.protected.loc[table.index],
-    )
+    pds = watch.period.made["pd"].loc[table.index].to_numpy(float)
+    groups = disparity.groups_of(watch.period.protected.loc[table.index])
     score, features = applicants.stability()
     return DecidedSegment(
         name=route.segment.name if route.segment else None,
@@ -58,7 +56,7 @@ def _segment(watch: Watch, part: int, route: Route) -> DecidedSegment | None:
         months=list(applicants.months()),
         shifts=applicants.shifts(),
         quality=quality_of(predictor, readings),
-        fair_lending=disparity.fair_lending(predictor.model, readings, pds, protected, cutoff),
+        fair_lending=disparity.fair_lending(predictor.model, readings, pds, groups, cutoff),
     )
 
 

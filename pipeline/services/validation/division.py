@@ -3,12 +3,9 @@
 Validating and auditing both call it, and it reads only what an inspection has verified.
 """
 
-from scoretrail.pipeline.services.monitoring.figures import title_of
-from scoretrail.pipeline.services.validation.challengers import Rival, in_population
+from scoretrail.pipeline.services.validation.not_booked import NotBooked
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
-
-import numpy as np
 
 from scoretrail.ledger.decisions.serving import Approval
 from scoretrail.ledger.errors import BadInput
@@ -18,7 +15,16 @@ from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import provenance_of
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.services.later import LaterRecords
+from scoretrail.pipeline.services.monitoring.figures import title_of
+from scoretrail.pipeline.services.monitoring.routing import (
+    Reference,
+    TrainingLoans,
+    divides,
+    routed,
+)
+from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.validation.back_test import result_of
+from scoretrail.pipeline.services.validation.challengers import Rival, in_population
 from scoretrail.pipeline.services.validation.figures import (
     BackTest,
     Division,
@@ -26,8 +32,6 @@ from scoretrail.pipeline.services.validation.figures import (
     UsedApproval,
     ValidationResult,
 )
-from scoretrail.pipeline.services.monitoring.routing import Reference, TrainingLoans, divides, routed
-from scoretrail.pipeline.services.prediction import Predictor
 
 _APART = "Its model {id:.12} {differs}, so this snapshot cannot judge it. Validate that model."
 
@@ -38,6 +42,7 @@ class SegmentLoans(NamedTuple):
     policy: Policy | None
     rivals: Sequence[Rival]
     later: LaterRecords
+    not_booked: NotBooked | None
     trained_on: int
     knocked_out: int
     why_not: str | None
@@ -71,7 +76,8 @@ class Divider:
         self._own, self._live, self._others = own, live, others
         self._policy = own.policy_of(model.id) if own else None
         self._routed = routed(inspection.apart(), snapshot, approval)
-        self._training: dict[str, TrainingLoans] = {}
+        self._unbooked = routed(inspection.apart(), snapshot, approval, snapshot.applications)
+        self._training: dict[tuple[str, bool], TrainingLoans] = {}
 
     def result(self) -> ValidationResult:
         """Raises BadInput if none of the model's own segments has enough outcomes."""
@@ -96,7 +102,9 @@ class Divider:
     def _headline(self, segments: Sequence[SegmentValidation]) -> tuple[int | None, BackTest]:
         if self._approval is not self._own:
             later = LaterRecords.among(self._snapshot, self._inspection.apart(), [self._model])
-            return None, _bare(result_of(later, self._model, self._policy, self._others))
+            not_booked = NotBooked.beside(later, self._inspection.apart(), self._model)
+            whole = result_of(later, self._model, self._policy, self._others, not_booked)
+            return None, _bare(whole)
         own = {n: each for n, each in enumerate(segments) if each.model_id == self._model.id}
         if tested := [(n, each.result) for n, each in own.items() if each.result]:
             return max(tested, key=lambda pair: pair[1].rows)
@@ -125,6 +133,7 @@ class Divider:
             policy,
             [each for each in rivals if each.predictor.id != tested.id],
             later,
+            NotBooked.beside(unseen, self._inspection.apart(), tested, self._unbooked.scored_in(route)),
             int(chosen.sum()) - len(later.bad),
             int(knocked_out[unseen.places].sum()),
             why_not,
@@ -159,15 +168,14 @@ class Divider:
         )
 
     def _tested(self, loans: SegmentLoans) -> BackTest:
-        def reference(model: Predictor) -> Reference:
-            return self._trained(model.id).reference(loans.route)
-
-        own = reference(loans.model)
+        own = self._reference(loans.model, loans.route, of_everyone=loans.not_booked is not None)
         rivals = [
-            each._replace(predictor=reference(each.predictor).predictor) if each.policy else each
+            each._replace(predictor=self._reference(each.predictor, loans.route).predictor)
+            if each.role == "live"
+            else each
             for each in loans.rivals
         ]
-        result = result_of(loans.later, own.predictor, loans.policy, rivals)
+        result = result_of(loans.later, own.predictor, loans.policy, rivals, loans.not_booked)
         cautions = (*own.cautions, *result.cautions)
         return _bare(result).model_copy(update={"left_out": loans.trained_on, "cautions": cautions})
 
@@ -176,11 +184,12 @@ class Divider:
             return self._model
         return Predictor.of(provenance_of(self._inspection.apart(), model_id), self._read)
 
-    def _trained(self, model_id: str) -> TrainingLoans:
-        if model_id not in self._training:
-            inspection = self._inspection.apart()
-            self._training[model_id] = TrainingLoans(inspection, model_id, self._approval)
-        return self._training[model_id]
+    def _reference(self, model: Predictor, route: Route, *, of_everyone: bool = False) -> Reference:
+        if (key := (model.id, of_everyone)) not in self._training:
+            self._training[key] = TrainingLoans(
+                self._inspection.apart(), model.id, self._approval, of_everyone=of_everyone
+            )
+        return self._training[key].reference(route)
 
 
 def _bare(result: ValidationResult) -> BackTest:

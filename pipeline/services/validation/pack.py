@@ -25,7 +25,7 @@ from scoretrail.pipeline.services.validation.pack_figures import Decided, Pack, 
 
 
 def pack_of(home: Home, typed: str, fewest_of: Callable[[str], int] = lambda _: 0) -> Pack:
-    """Before a portfolio's decisions are read, `fewest_of` is asked how many must count together."""
+    """`fewest_of` a portfolio is how many decisions must count together for this reader."""
     view = validations.show(home, typed)
     model = Predictor.to_examine(home, view.model_id)
     with home.database.reading() as db:
@@ -73,7 +73,7 @@ def _decided(
         return None
     with home.database.reading() as db:
         approvals = approvals_of(db, portfolio.id)
-    start, end = parse_period(*(day and str(day) for day in (rule.since, rule.until)))
+    start, end = parse_period(*(str(day) if day else None for day in (rule.since, rule.until)))
     current, last = approvals[view.decisions.review_id], view.decisions.last
     scope = Scope(current=current, start=start, end=end, fewest=fewest, last=last)
     watch = Watch(home, portfolio, model, approvals, scope)

@@ -1,7 +1,7 @@
 """The numbers that a pack adds to a validation. Imports no machine learning."""
 
-from collections.abc import Sequence
 import datetime
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, Self
 
 from scoretrail.ledger.formats.decisions import Outcome
@@ -16,7 +16,12 @@ from scoretrail.pipeline.services.monitoring.figures import (
     Stability,
     title_of,
 )
-from scoretrail.pipeline.services.validation.figures import BackTest, Challenger, InputQuality, ValidationView
+from scoretrail.pipeline.services.validation.figures import (
+    BackTest,
+    Challenger,
+    InputQuality,
+    ValidationView,
+)
 
 Status = Literal["passed", "untested", "watch", "act"]
 Topic = Literal[
@@ -193,7 +198,9 @@ class PackFigures(ValidationView):
         counts = {
             "Tested": tested,
             "Left out: trained on": trained,
-            "Left out: knocked out by a rule, or of a segment with no test": others - tested - trained,
+            "Left out: knocked out by a rule, or of a segment with no test": others
+            - tested
+            - trained,
             **{f"Left out: {why}": count for why, count in self.snapshot_left_out.items()},
         }
         return [(name, count) for name, count in counts.items() if count]

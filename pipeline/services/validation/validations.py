@@ -1,13 +1,12 @@
 """Validating a model on records that it was not trained on, and reading the result again."""
 
+from scoretrail.pipeline.services.validation.not_booked import NotBooked
 from collections.abc import Sequence
-from sqlalchemy import Connection
-from scoretrail.ledger.formats.policies import Policy
-from scoretrail.pipeline.services.monitoring.watch import ranked_approvals
-from scoretrail.pipeline.services.validation.challengers import Rival
 from importlib.metadata import version
 from itertools import islice
 from typing import TypeVar
+
+from sqlalchemy import Connection
 
 from scoretrail.ledger.decisions.reviews import approval_state
 from scoretrail.ledger.decisions.serving import Approval, approval_of, live_approval
@@ -15,6 +14,7 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.evidence import load_evidence
 from scoretrail.ledger.formats.manifests import Model, Validation
 from scoretrail.ledger.formats.maturity import TOO_YOUNG
+from scoretrail.ledger.formats.policies import Policy
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.messages import Message
 from scoretrail.ledger.queries.model_uses import approvals_naming
@@ -26,18 +26,20 @@ from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.pipeline.core.statistics import rarer_count
 from scoretrail.pipeline.services.later import LaterRecords, later_records
 from scoretrail.pipeline.services.monitoring import assessment
+from scoretrail.pipeline.services.monitoring.routing import REFERENCE_CAUTIONS
+from scoretrail.pipeline.services.monitoring.watch import ranked_approvals
+from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.validation.back_test import general_cautions, result_of
+from scoretrail.pipeline.services.validation.challengers import Rival
 from scoretrail.pipeline.services.validation.division import Divider, dividing
 from scoretrail.pipeline.services.validation.figures import (
-    DecisionRange,
-    Role,
     BackTest,
+    DecisionRange,
     ModelValidation,
+    Role,
     ValidationResult,
     ValidationView,
 )
-from scoretrail.pipeline.services.monitoring.routing import REFERENCE_CAUTIONS
-from scoretrail.pipeline.services.prediction import Predictor
 
 T = TypeVar("T", bound=BackTest)
 _LISTED = 25
@@ -68,10 +70,13 @@ def validate(
         if is_divided:
             result = Divider(Inspection(evidence), snapshot, model, own, live, rivals).result()
         else:
-            result = result_of(later, model, own.policy if own else None, rivals)
+            not_booked = NotBooked.beside(later, Inspection(evidence), model)
+            result = result_of(later, model, own.policy if own else None, rivals, not_booked)
     result = result.model_copy(update={"decisions": decided})
     files = {"result": result}
-    if any(each.model.performance.groups or each.model.approval_ratios for each in result.back_tests):
+    if any(
+        each.model.performance.groups or each.model.approval_ratios for each in result.back_tests
+    ):
         files["lasting_result"] = without_groups(result)
     manifest = Validation(
         portfolio_id=model.portfolio_id,
