@@ -57,6 +57,7 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
         "monitor": ("monitoring", "Check a model's decisions for drift, bias and performance."),
         "validate": ("validating", "Test a model on later loans, and write its yearly pack."),
         "validations": ("validating", "List a model's validations, and give a pack again."),
+        "alternatives": ("alternatives", "Search for a less discriminatory model."),
         "retire": ("approving", "Take a model's approval away."),
         "rollback": ("approving", "Make an earlier approved model live again."),
     },

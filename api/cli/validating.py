@@ -1,5 +1,6 @@
 """The `validate` and `validations` commands."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,7 @@ from scoretrail.api.cli.commands import command, group
 from scoretrail.api.cli.output import Output, Percent, short
 from scoretrail.api.cli.session import Session
 from scoretrail.api.operations import monitoring
-from scoretrail.pipeline.evaluation.disparity_figures import FairLending
+from scoretrail.pipeline.evaluation.disparity_figures import GroupApproval
 from scoretrail.pipeline.evaluation.figures import Grade
 from scoretrail.pipeline.services.validation.pack_figures import Pack, Part
 
@@ -100,14 +101,14 @@ def _show_part(output: Output, part: Part) -> None:
         )
     if (applicants := part.for_fair_lending) and applicants.fair_lending:
         output.say()
-        show_groups(output, applicants.fair_lending)
+        show_groups(output, applicants.fair_lending.groups)
 
 
 def _finding(grade: Grade) -> str:
     return "PD too low" if grade.understated else "PD too high" if grade.overstated else ""
 
 
-def show_groups(output: Output, fair: FairLending) -> None:
+def show_groups(output: Output, groups: Sequence[GroupApproval]) -> None:
     output.table(
         ["Protected column", "Group", "Approved", "Ratio", "95% interval", "Driven by"],
         [
@@ -116,6 +117,6 @@ def show_groups(output: Output, fair: FairLending) -> None:
                 "" if g.value == g.reference else f"{g.low:.2f} to {g.high:.2f}",
                 ", ".join(each.column for each in g.drivers[:3]),
             )
-            for g in fair.groups
+            for g in groups
         ],
     )

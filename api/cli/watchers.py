@@ -58,7 +58,7 @@ class StageWatcher(Progress):
 
     def __init__(self, bar: Bar) -> None:
         self._bar = bar
-        self.stage("Rebuilding the snapshot")
+        self.stage("Verifying the records")
 
     def stage(self, name: str, total: int | None = None) -> None:
         self._name, self._total, self._done = name, total, 0

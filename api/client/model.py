@@ -13,7 +13,7 @@ import pandas as pd
 from scoretrail.api.client.arguments import checked, taken_from, with_fields
 from scoretrail.api.client.connections import Connection
 from scoretrail.api.client.frames import Loans, aligned, read_csv, table_of, upload
-from scoretrail.api.client.pages import Page, ValidationPack
+from scoretrail.api.client.pages import AlternativesReport, Page, ValidationPack
 from scoretrail.api.client.trials import TrialTables
 from scoretrail.api.operations import approving, committee, models, monitoring, policies, training
 from scoretrail.api.wordings import PYTHON, errors_in
@@ -28,6 +28,8 @@ from scoretrail.ledger.formats.model_exports import ExportFormat
 from scoretrail.ledger.formats.signatures import private_key_in
 from scoretrail.ledger.tapes.options import Reading
 from scoretrail.pipeline.evaluation.figures import Evaluation
+from scoretrail.pipeline.services.alternatives import page as alternatives_page
+from scoretrail.pipeline.services.alternatives.figures import AlternativesRequest
 from scoretrail.pipeline.services.committee.figures import (
     Comparison,
     ComparisonRequest,
@@ -142,6 +144,12 @@ class Model:
     def validate(self, request: monitoring.ValidationRequest) -> ValidationPack:
         """Test it on later loans, and commit the result. The answer's `save` writes its pack."""
         return ValidationPack(**dict(self._connection.run(monitoring.validate, self.id, request)))
+
+    @with_fields
+    def alternatives(self, request: AlternativesRequest) -> AlternativesReport:
+        """Search for a less discriminatory model. `Client.train` takes each one's `settings`."""
+        figures = self._connection.run(monitoring.alternatives, self.id, request)
+        return AlternativesReport(alternatives_page.render(figures), figures)
 
     def predict(
         self, applicants: Loans, *, rows: Mapping[str, Loans] | None = None, **reading: Any

@@ -13,6 +13,7 @@ from scoretrail.ledger.errors import NotFound
 from scoretrail.ledger.files import replacing, require_replaceable
 from scoretrail.ledger.tapes.headers import suggestion
 from scoretrail.pipeline.exploration.figures import DataProfile
+from scoretrail.pipeline.services.alternatives.figures import Alternatives
 from scoretrail.pipeline.services.monitoring.figures import Monitoring
 from scoretrail.pipeline.services.roll_rates.figures import RollRates
 from scoretrail.pipeline.services.validation import page as validation_page
@@ -89,6 +90,20 @@ class ValidationPack(Pack):
 
 class _PackPage(Page):
     _command = "validate"
+
+
+@dataclass(frozen=True)
+class AlternativesReport(Page):
+    """A search for a less discriminatory model. Its numbers are in `figures`."""
+
+    figures: Alternatives = field(repr=False)
+    _command: ClassVar[str] = "alternatives"
+
+    def table(self) -> pd.DataFrame:
+        """A row for each alternative. Row 0 has the model's own settings."""
+        shown = {"exclude", "auc", "ratio", "ratio_low", "ratio_high", "bad_rate", "settings"}
+        found = self.figures.alternatives
+        return pd.DataFrame({"changes": a.title} | a.model_dump(include=shown) for a in found)
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,15 @@ from fastapi.responses import HTMLResponse
 
 from scoretrail.api.http.routing import Id, PortfolioName, needs, router
 from scoretrail.api.operations.exploring import profile, roll_rates
-from scoretrail.api.operations.monitoring import MonitoringRequest, monitoring, validation_pack
+from scoretrail.api.operations.monitoring import (
+    MonitoringRequest,
+    alternatives,
+    monitoring,
+    validation_pack,
+)
 from scoretrail.api.web import reports
 from scoretrail.api.web.routing import CurrentCall, CurrentHome
+from scoretrail.pipeline.services.alternatives.figures import AlternativesRequest
 from scoretrail.pipeline.services.exploring import ProfileRequest
 from scoretrail.pipeline.services.roll_rates.analysis import RollRequest
 
@@ -42,10 +48,22 @@ def monitoring_report(
     return reports.monitoring_report(monitoring(call, portfolio, request))
 
 
+@routes.get("/models/{id}/alternatives/report", response_class=HTMLResponse, **needs("validate"))
+def alternatives_report(
+    call: CurrentCall, id: Id, request: Annotated[AlternativesRequest, Query()]
+) -> HTMLResponse:
+    """A search for a less discriminatory model, as a page."""
+    from scoretrail.pipeline.services.alternatives import page
+
+    return reports.as_page(page.render(alternatives(call, id, request)))
+
+
 @routes.get("/validations/{id}/pack/report", response_class=HTMLResponse, **needs("examine"))
 def validation_report(call: CurrentCall, id: Id) -> HTMLResponse:
     """A validation's pack, as a page."""
-    return reports.validation_report(validation_pack(call, id))
+    from scoretrail.pipeline.services.validation import page
+
+    return reports.as_page(page.render(validation_pack(call, id)))
 
 
 @routes.get(

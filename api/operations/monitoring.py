@@ -1,6 +1,7 @@
-"""Monitoring and validation."""
+"""Monitoring, validation, and the search for a less discriminatory model."""
 
 from functools import partial
+from threading import Lock
 from typing import Annotated
 
 from pydantic import Field
@@ -8,9 +9,11 @@ from pydantic import Field
 from scoretrail.api.operations.call import Call
 from scoretrail.api.operations.operation import Listing, operation
 from scoretrail.ledger.activity.log import Event
+from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.records.period import Vintages
 from scoretrail.ledger.shown import Shown
+from scoretrail.pipeline.services.alternatives.figures import Alternatives, AlternativesRequest
 from scoretrail.pipeline.services.monitoring.figures import Monitoring
 from scoretrail.pipeline.services.monitoring.paired import ShadowCutoff
 from scoretrail.pipeline.services.validation.figures import ValidationView
@@ -99,3 +102,19 @@ def validation_pack(call: Call, id: str) -> Pack:
     from scoretrail.pipeline.services.validation.pack import pack_of
 
     return pack_of(call.home, id, partial(fewest_for, call, detail="validation"))
+
+
+_searching = Lock()
+
+
+@operation("GET", "/models/{id}/alternatives", "validate", "reads")
+def alternatives(call: Call, id: str, request: AlternativesRequest) -> Alternatives:
+    """Search for a less discriminatory model. It trains each one, so it can take minutes."""
+    from scoretrail.pipeline.services.alternatives import study
+
+    if not _searching.acquire(blocking=False):  # Several at once would starve the decisions.
+        raise Conflict("Another search for alternatives is running. Try again when it has ended.")
+    try:
+        return study.alternatives(call.home, id, request)
+    finally:
+        _searching.release()

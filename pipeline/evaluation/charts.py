@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from scoretrail.pipeline.core.maturity import MaturityReport
 from scoretrail.pipeline.evaluation.figures import Band, Effect, Evaluation
@@ -149,6 +149,29 @@ class Plot:
 
     def path(self, points: Sequence[Point]) -> str:
         return " ".join(f"{self.x(across)},{self.y(up)}" for across, up in points)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Round values, spread between two coordinates."""
+
+    ticks: Sequence[float]
+    start: float
+    end: float
+
+    @classmethod
+    def around(cls, values: Sequence[float], start: float, end: float) -> Self:
+        low, high = min(values) - 0.002, max(values) + 0.002
+        step = next((s for s in (0.005, 0.01, 0.02, 0.05, 0.1, 0.2) if high - low <= 6 * s), 0.5)
+        steps = range(math.floor(low / step), math.ceil(high / step) + 1)
+        return cls([step * n for n in steps], start, end)
+
+    def at(self, value: float) -> float:
+        share = (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
+        return round(self.start + share * (self.end - self.start), 1)
+
+    def label(self, tick: float) -> str:
+        return format(tick, ".3f" if self.ticks[1] - self.ticks[0] < 0.009 else ".2f")
 
 
 def plots(evaluation: Evaluation) -> list[Plot]:

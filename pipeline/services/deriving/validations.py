@@ -1,6 +1,5 @@
 """The figures of a validation, whole or by segment."""
 
-from scoretrail.pipeline.services.validation.not_booked import NotBooked
 from collections.abc import Iterable
 from itertools import product
 
@@ -31,6 +30,7 @@ from scoretrail.pipeline.services.validation.figures import (
     UsedApproval,
     ValidationResult,
 )
+from scoretrail.pipeline.services.validation.not_booked import NotBooked
 from scoretrail.pipeline.services.validation.validations import without_groups
 
 

@@ -47,8 +47,7 @@ class Drift:
     def __init__(self, predictor: Predictor) -> None:
         self._predictor, self._baseline = predictor, predictor.baseline
         self._counts = {
-            name: np.zeros(len(bins.shares))
-            for name, bins in self._baseline.columns.items()
+            name: np.zeros(len(bins.shares)) for name, bins in self._baseline.columns.items()
         }
 
     def add(self, readings: Readings, weights: Floats | None = None) -> None:
@@ -88,7 +87,8 @@ def _counts(bins: Bins, values: Floats, weights: Floats | None) -> Floats:
     """Weighted rows count as the unweighted sample that would be as precise, by Kish's rule."""
     if weights is None:
         return bins.counts(values).astype(float)
-    return bins.shares_of(values, weights) * int(round(weights.sum() ** 2 / (weights @ weights)))
+    rows: int = round(weights.sum() ** 2 / (weights @ weights))
+    return bins.shares_of(values, weights) * rows
 
 
 def _stability(

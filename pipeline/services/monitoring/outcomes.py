@@ -86,7 +86,11 @@ def outcomes_of(
     declined = (rows["final"] == "decline").to_numpy(bool)
     applied = keyed["pd"].to_numpy(float)
     lent = applied[keyed["uid"].isin(booked)]
-    below = assessment.cut_at(policy, booked=lambda limit: np.sum(lent < limit), applied=lambda limit: np.sum(applied < limit))
+    below = assessment.cut_at(
+        policy,
+        booked=lambda limit: np.sum(lent < limit),
+        applied=lambda limit: np.sum(applied < limit),
+    )
     result = assessment.performance_of(
         predictor, policy, bad, pds, declined, protected.loc[rows.index], below
     )

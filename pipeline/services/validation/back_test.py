@@ -1,9 +1,9 @@
 """A model's figures on later loans, and those of its challengers beside it."""
 
-import pandas as pd
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.policies import Policy

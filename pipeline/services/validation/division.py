@@ -3,7 +3,6 @@
 Validating and auditing both call it, and it reads only what an inspection has verified.
 """
 
-from scoretrail.pipeline.services.validation.not_booked import NotBooked
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -32,6 +31,7 @@ from scoretrail.pipeline.services.validation.figures import (
     UsedApproval,
     ValidationResult,
 )
+from scoretrail.pipeline.services.validation.not_booked import NotBooked
 
 _APART = "Its model {id:.12} {differs}, so this snapshot cannot judge it. Validate that model."
 
@@ -133,7 +133,9 @@ class Divider:
             policy,
             [each for each in rivals if each.predictor.id != tested.id],
             later,
-            NotBooked.beside(unseen, self._inspection.apart(), tested, self._unbooked.scored_in(route)),
+            NotBooked.beside(
+                unseen, self._inspection.apart(), tested, self._unbooked.scored_in(route)
+            ),
             int(chosen.sum()) - len(later.bad),
             int(knocked_out[unseen.places].sum()),
             why_not,

@@ -1,6 +1,5 @@
 """Validating a model on records that it was not trained on, and reading the result again."""
 
-from scoretrail.pipeline.services.validation.not_booked import NotBooked
 from collections.abc import Sequence
 from importlib.metadata import version
 from itertools import islice
@@ -40,6 +39,7 @@ from scoretrail.pipeline.services.validation.figures import (
     ValidationResult,
     ValidationView,
 )
+from scoretrail.pipeline.services.validation.not_booked import NotBooked
 
 T = TypeVar("T", bound=BackTest)
 _LISTED = 25

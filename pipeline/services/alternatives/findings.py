@@ -1,0 +1,69 @@
+"""What a search for alternatives found, in sentences."""
+
+from collections.abc import Iterator, Sequence
+
+from scoretrail.pipeline.evaluation.disparity_figures import FOUR_FIFTHS, GroupApproval
+from scoretrail.pipeline.services.alternatives.figures import Alternative
+
+_FEW_DEFAULTS, _OFF_RATE = 100, 0.02
+
+
+def finding(found: Sequence[Alternative], target: GroupApproval) -> str:
+    """It names the first alternative to reach four fifths, or else the one that comes nearest."""
+    own, *others = found
+    said = (
+        f"With the model's own settings, the approval ratio of {target.title} is {own.ratio:.2f} "
+        f"and the AUC is {own.auc:.3f}."
+    )
+    if not others:
+        return f"{said} The search found no change that raises that ratio."
+    if not (better := [each for each in others if round(each.ratio, 2) > round(own.ratio, 2)]):
+        return f"{said} No alternative raised that ratio on the test rows."
+    reaching = (each for each in better if each.ratio >= FOUR_FIFTHS)
+    best = next(reaching, max(better, key=lambda each: each.ratio))
+    change = best.auc_change
+    chance = "could be chance" if change.p >= 0.05 else "is more than chance"
+    return (
+        f"{said} Alternative {best.number}, {best.title}, has a ratio of {best.ratio:.2f} and an "
+        f"AUC of {best.auc:.3f}. That change in AUC {chance}."
+    )
+
+
+def cautions(found: Sequence[Alternative], target: GroupApproval, bads: int) -> Iterator[str]:
+    own, *others = found
+    if bads < _FEW_DEFAULTS:
+        yield f"The test rows hold only {bads} defaults, so a real loss of AUC can pass for chance."
+    if low := [g.title for g in own.groups if g.ratio < FOUR_FIFTHS and g.title != target.title]:
+        yield f"Also under four fifths: {'; '.join(low)}. A search is for one group at a time."
+    for each in others:
+        befores = ((g, own.of(g.column, g.value)) for g in each.groups)
+        harmed = [g.title for g, was in befores if was and g.ratio < FOUR_FIFTHS <= was.ratio]
+        if harmed:
+            yield f"Alternative {each.number} takes these under four fifths: {'; '.join(harmed)}."
+        if abs(each.approval_rate - own.approval_rate) > _OFF_RATE:
+            yield (
+                f"Alternative {each.number} has so few different PDs that it approves "
+                f"{each.approval_rate:.0%}. A ratio rises with the share that is approved."
+            )
+
+
+def limits(found: Sequence[Alternative], *, has_applications: bool) -> Iterator[str]:
+    yield (
+        "The search is greedy and uses a simpler model than the recipe, so it can miss a better "
+        "alternative. Finding none does not show that there is none."
+    )
+    yield (
+        "The alternatives were chosen without the test rows. Picking the best of them by these "
+        "figures flatters it a little, so confirm it on later loans."
+    )
+    if has_applications:
+        yield "The ratios count the applications that were never booked. The AUC is of loans alone."
+    else:
+        yield "The records hold only booked loans, among which a gap is often smaller than it was."
+    yield "No rule, segment or override of a policy is applied. No run is recorded on the chain."
+    if any("bins" in each.settings for each in found):
+        yield (
+            "Given bins are tested here as they are. A run's own report may bin such a column "
+            "anew for its test, and then differs from these figures."
+        )
+    yield "Whether a gap is justified, or an alternative is required, is a question of law."
