@@ -159,6 +159,14 @@ def joined(separator: str, items: Iterable[object]) -> Message:
     return Message.of(parts[1:])
 
 
+def listed(names: Iterable[str], most: int = 4) -> str:
+    """As a sentence has them: "a, b and c", or "a, b, c and 5 more"."""
+    names = list(names)
+    if len(names) > most:
+        names[most - 1 :] = [f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
 def fields_in(message: object) -> tuple[str, ...]:
     """The fields that a message refers to, each once."""
     options: list[Option] = []

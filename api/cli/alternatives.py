@@ -40,7 +40,7 @@ def alternatives(
 
         session.write(out, page.render(result))
     for path, each in zip(files, result.alternatives[1:], strict=False):
-        session.write(path, each.toml)
+        session.write(path, each.file)
     session.answer(result, _show)
 
 
@@ -77,7 +77,7 @@ def _show(output: Output, result: Alternatives) -> None:
         train = f"scoretrail train {shlex.quote(result.portfolio)} --settings FILE"
         output.say(f"\nTo train one, save its settings and run `{train}`.")
     for each in others:
-        output.say(f"\n{each.toml.rstrip()}")
+        output.say(f"\n{each.file.rstrip()}")
     output.say(f"\n{result.finding}", "bold")
     for caution in result.cautions:
         output.say(f"Caution: {caution}", "yellow")

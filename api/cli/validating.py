@@ -9,13 +9,14 @@ from scoretrail.api.cli.commands import command, group
 from scoretrail.api.cli.output import Output, Percent, short
 from scoretrail.api.cli.session import Session
 from scoretrail.api.operations import monitoring
-from scoretrail.pipeline.evaluation.disparity_figures import GroupApproval
+from scoretrail.pipeline.evaluation.disparity_figures import GroupApproval, by_concern
 from scoretrail.pipeline.evaluation.figures import Grade
 from scoretrail.pipeline.services.validation.pack_figures import Pack, Part
 
 app, _validations = group(), group()
 app.add_typer(_validations, name="validations")
 PackFile = Annotated[Path | None, o.option("FILE", "Also write the pack, as an HTML page.")]
+_MOST_GROUPS = 12
 _STYLES = {"sound": "bold green", "act": "bold red"}
 
 
@@ -109,14 +110,18 @@ def _finding(grade: Grade) -> str:
 
 
 def show_groups(output: Output, groups: Sequence[GroupApproval]) -> None:
+    """The gaps of most concern. The page and the JSON have them all."""
+    gaps = by_concern(groups)
     output.table(
-        ["Protected column", "Group", "Approved", "Ratio", "95% interval", "Driven by"],
+        ["Protected column", "Group", "Against", "Approved", "Ratio", "95% interval", "Driven by"],
         [
             (
-                *(g.column, g.value, Percent(g.approval_rate), f"{g.ratio:.2f}"),
-                "" if g.value == g.reference else f"{g.low:.2f} to {g.high:.2f}",
+                *(g.column, g.value, g.reference, Percent(g.approval_rate), f"{g.ratio:.2f}"),
+                f"{g.low:.2f} to {g.high:.2f}",
                 ", ".join(each.column for each in g.drivers[:3]),
             )
-            for g in groups
+            for g in gaps[:_MOST_GROUPS]
         ],
     )
+    if more := len(gaps[_MOST_GROUPS:]):
+        output.say(f"and {more} more groups")

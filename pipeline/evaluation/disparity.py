@@ -21,17 +21,17 @@ from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 from scoretrail.pipeline.core.statistics import among, effective_counts, jeffreys_interval, mean
 from scoretrail.pipeline.evaluation.applicants import Applicants
 from scoretrail.pipeline.evaluation.disparity_figures import (
-    FOUR_FIFTHS,
     Driver,
     FairLending,
     GroupApproval,
+    by_concern,
 )
 from scoretrail.pipeline.evaluation.fairness import labels_of
 from scoretrail.pipeline.evaluation.figures import MIN_COMPARED
 from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.scoring.model import ScoringModel
 
-_PAIRS, _MOST_EXPLAINED, _MOST_DRIVERS = 3000, 6, 6
+_PAIRS, _MOST_EXPLAINED, _MOST_DRIVERS = 2000, 8, 6
 _LEAST_POINTS = 0.05
 Interval = tuple[float, float, float]
 """A rate, and the ends of its interval."""
@@ -107,14 +107,12 @@ def fair_lending(
     cutoff: float,
     weights: Floats | None = None,
 ) -> FairLending | None:
-    """None if no column has two groups to compare. The clearest gaps get their drivers."""
+    """None if no column has two groups to compare. The gaps of most concern get their drivers."""
     approved = pds < cutoff
     found = list(group_approvals(groups, approved, weights))
     if not found:
         return None
-    gaps = sorted(
-        (each for each in found if each.high < 1 or each.ratio < FOUR_FIFTHS), key=clearness
-    )
+    gaps = [each for each in by_concern(found) if each.is_low or each.high < 1]
     for gap in gaps[:_MOST_EXPLAINED]:
         own, others = (
             _drawn((groups[gap.column] == value).to_numpy(), weights, seed)
@@ -124,11 +122,6 @@ def fair_lending(
     return FairLending(
         cutoff=cutoff, rows=len(pds), approval_rate=mean(approved, weights), groups=found
     )
-
-
-def clearness(group: GroupApproval) -> float:
-    """Least for the group whose ratio is most surely low. A tiny group's may be low by chance."""
-    return group.high
 
 
 def _drawn(members: Flags, weights: Floats | None, seed: int) -> Ints:

@@ -1,11 +1,14 @@
 """The numbers of a fair lending test. Imports no machine learning."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Literal
 
 from scoretrail.pipeline.evaluation.figures import Figures
 
 FOUR_FIFTHS = 0.8
 """The approval ratio under which a gap is usually taken to need a reason."""
+_NO_GROUP = ("(others)", "(missing)")
 
 
 class Driver(Figures):
@@ -37,9 +40,18 @@ class GroupApproval(Figures):
         return f"{self.column} {self.value}"
 
     @property
+    def is_low(self) -> bool:
+        return self.ratio < FOUR_FIFTHS
+
+    @property
+    def shortfall(self) -> float:
+        """Its size, times the least by which its ratio surely falls short of 1."""
+        return self.rows * max(0, 1 - self.high)
+
+    @property
     def finding(self) -> Literal["clearly under", "under", "may be under", "over"]:
         """Where the ratio stands to four fifths."""
-        if self.ratio < FOUR_FIFTHS:
+        if self.is_low:
             return "clearly under" if self.high < FOUR_FIFTHS else "under"
         return "may be under" if self.low < FOUR_FIFTHS else "over"
 
@@ -52,3 +64,22 @@ class FairLending(Figures):
     approval_rate: float
     groups: tuple[GroupApproval, ...]
     """Those that are large enough to compare."""
+
+
+def by_concern(groups: Iterable[GroupApproval]) -> list[GroupApproval]:
+    """Each column's most clearly low group, and then the others. No reference is among them.
+
+    Those under four fifths come first, and among them the column where most applicants lose. A
+    low ratio alone would put first whichever column has the most small groups.
+    """
+    gaps = [each for each in groups if each.value != each.reference]
+    gaps.sort(key=lambda each: (not each.is_low, each.value in _NO_GROUP, each.high))
+    shortfalls, firsts = Counter[tuple[str, bool]](), dict[str, GroupApproval]()
+    for each in gaps:
+        firsts.setdefault(each.column, each)
+        if each.value not in _NO_GROUP:
+            shortfalls[each.column, each.is_low] += round(each.shortfall)
+    return sorted(
+        gaps,
+        key=lambda g: (not g.is_low, firsts[g.column] is not g, -shortfalls[g.column, g.is_low]),
+    )

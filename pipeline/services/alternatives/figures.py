@@ -4,7 +4,6 @@ import datetime
 from decimal import Decimal
 from typing import Annotated, Literal
 
-import tomli_w
 from pydantic import BeforeValidator, Field, JsonValue
 
 from scoretrail.ledger.decisions.choices import typed_share
@@ -68,6 +67,8 @@ class Alternative(Figures):
     groups: tuple[GroupApproval, ...]
     settings: dict[str, JsonValue]
     """What `train` takes to make it."""
+    toml: str
+    """The same, as a file for the command line."""
 
     @property
     def title(self) -> str:
@@ -77,8 +78,8 @@ class Alternative(Figures):
         return "; ".join(words) or "the model's own settings"
 
     @property
-    def toml(self) -> str:
-        return f"# scoretrail alternative {self.number}\n{tomli_w.dumps(self.settings)}"
+    def file(self) -> str:
+        return f"# scoretrail alternative {self.number}\n{self.toml}"
 
     def of(self, column: str, value: str) -> GroupApproval | None:
         return next((g for g in self.groups if (g.column, g.value) == (column, value)), None)

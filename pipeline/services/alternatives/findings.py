@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from scoretrail.pipeline.evaluation.disparity_figures import FOUR_FIFTHS, GroupApproval
+from scoretrail.ledger.messages import listed
+from scoretrail.pipeline.evaluation.disparity_figures import FOUR_FIFTHS, GroupApproval, by_concern
 from scoretrail.pipeline.services.alternatives.figures import Alternative
 
 _FEW_DEFAULTS, _OFF_RATE = 100, 0.02
 
 
 def finding(found: Sequence[Alternative], target: GroupApproval) -> str:
-    """It names the first alternative to reach four fifths, or else the one that comes nearest."""
+    """It names the first alternative to reach four fifths, or else the highest ratio."""
     own, *others = found
     said = (
         f"With the model's own settings, the approval ratio of {target.title} is {own.ratio:.2f} "
@@ -19,13 +20,14 @@ def finding(found: Sequence[Alternative], target: GroupApproval) -> str:
         return f"{said} The search found no change that raises that ratio."
     if not (better := [each for each in others if round(each.ratio, 2) > round(own.ratio, 2)]):
         return f"{said} No alternative raised that ratio on the test rows."
-    reaching = (each for each in better if each.ratio >= FOUR_FIFTHS)
-    best = next(reaching, max(better, key=lambda each: each.ratio))
+    best = max(better, key=lambda each: round(each.ratio, 2))
+    if own.ratio < FOUR_FIFTHS:
+        best = next((each for each in better if each.ratio >= FOUR_FIFTHS), best)
     change = best.auc_change
     chance = "could be chance" if change.p >= 0.05 else "is more than chance"
     return (
-        f"{said} Alternative {best.number}, {best.title}, has a ratio of {best.ratio:.2f} and an "
-        f"AUC of {best.auc:.3f}. That change in AUC {chance}."
+        f"{said} Alternative {best.number} has a ratio of {best.ratio:.2f} and an AUC of "
+        f"{best.auc:.3f}. That change in AUC {chance}."
     )
 
 
@@ -33,13 +35,13 @@ def cautions(found: Sequence[Alternative], target: GroupApproval, bads: int) -> 
     own, *others = found
     if bads < _FEW_DEFAULTS:
         yield f"The test rows hold only {bads} defaults, so a real loss of AUC can pass for chance."
-    if low := [g.title for g in own.groups if g.ratio < FOUR_FIFTHS and g.title != target.title]:
-        yield f"Also under four fifths: {'; '.join(low)}. A search is for one group at a time."
+    if low := [g.title for g in by_concern(own.groups) if g.is_low and g.title != target.title]:
+        yield f"Also under four fifths: {listed(low)}. A search is for one group at a time."
     for each in others:
-        befores = ((g, own.of(g.column, g.value)) for g in each.groups)
-        harmed = [g.title for g, was in befores if was and g.ratio < FOUR_FIFTHS <= was.ratio]
+        befores = ((g, own.of(g.column, g.value)) for g in by_concern(each.groups))
+        harmed = [g.title for g, was in befores if was and g.is_low and g.high < was.ratio]
         if harmed:
-            yield f"Alternative {each.number} takes these under four fifths: {'; '.join(harmed)}."
+            yield f"Alternative {each.number} is clearly worse for {listed(harmed)}."
         if abs(each.approval_rate - own.approval_rate) > _OFF_RATE:
             yield (
                 f"Alternative {each.number} has so few different PDs that it approves "

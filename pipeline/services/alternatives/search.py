@@ -9,13 +9,14 @@ loses. It also tries leaving out several columns at once, since two that tell th
 nothing alone. It ends near parity, when nothing gains, or when half of the Gini would be lost.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
 from scipy.optimize import isotonic_regression
+from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
@@ -58,10 +59,11 @@ def search(sample: Sample, rate: float, settings: Settings, known: frozenset[str
     """The path, from no change on. `known` has the names of the settings that the recipe takes."""
     regression = _Regression(sample, rate, _Forms(sample, settings, known).all())
     path = [regression.step({})]
-    least_auc = (path[0].auc + 0.5) / 2
+    least_auc, size = (path[0].auc + 0.5) / 2, np.sum(sample.groups == sample.target)
+    least_gain = max(_LEAST_GAIN, math.sqrt((1 - rate) / rate / size) / 2)  # Half a ratio's error.
     while len(path) <= _MOST_STEPS and (last := path[-1]).ratio < _NEAR_PARITY:
         steps = (regression.step({**last.changes, **move}) for move in regression.moves(last))
-        gains = [s for s in steps if s.ratio - last.ratio >= _LEAST_GAIN and s.auc >= least_auc]
+        gains = [s for s in steps if s.ratio - last.ratio >= least_gain and s.auc >= least_auc]
         if not gains:
             break
         path.append(max(gains, key=lambda step: _worth(path[-1], step)))
@@ -135,7 +137,9 @@ class _Forms:
         evidence = self._evidence(codes, size=last + 1)
         if sign:
             sizes = np.bincount(codes[: len(self._bad)], self._weights, last + 1)[:last] + 1e-9
-            evidence[:last] = isotonic_regression(evidence[:last], weights=sizes, increasing=sign > 0).x
+            evidence[:last] = isotonic_regression(
+                evidence[:last], weights=sizes, increasing=sign > 0
+            ).x
         return np.asarray(evidence[codes])
 
     def _evidence(self, codes: Ints, rows: Flags | bool = True, size: int = 0) -> Floats:

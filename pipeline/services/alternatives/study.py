@@ -27,7 +27,7 @@ from scoretrail.pipeline.core.progress import Progress
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.development import fit_for_test, prepared
 from scoretrail.pipeline.evaluation import disparity
-from scoretrail.pipeline.evaluation.disparity_figures import GroupApproval
+from scoretrail.pipeline.evaluation.disparity_figures import GroupApproval, by_concern
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, USUAL_APPROVAL_RATE, cutoff_approving
 from scoretrail.pipeline.evaluation.figures import MIN_COMPARED
 from scoretrail.pipeline.features.column import read
@@ -48,7 +48,7 @@ from scoretrail.pipeline.services.monitoring.paired import Difference
 from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.training import jobs
 from scoretrail.pipeline.services.training.job import TrainingRequest
-from scoretrail.pipeline.services.training.requests import chosen_settings, request_of
+from scoretrail.pipeline.services.training.requests import as_toml, chosen_settings, request_of
 
 _SEARCH_ROWS = 40_000
 _TOO_COARSE = "The model has too few different PDs to approve anybody at this rate."
@@ -67,13 +67,16 @@ def alternatives(
     rate = float(asked.approval_rate or USUAL_APPROVAL_RATE)
     if policy and not asked.approval_rate:
         rate = study.rate_of(model.model, float(policy.cutoff))
-    own = study.trained(study.request)
+    own = study.trained(study.request, "The model's own settings")
     target = study.target(own, rate, allowed)
     progress.stage("Searching for alternatives")
     tested, cautions = [study.tested(own, rate, target, ())], []
-    for changes in study.choices(own, rate, target, asked.count):
+    choices = study.choices(own, rate, target, asked.count)
+    for number, changes in enumerate(choices, 1):
         try:
-            other = study.trained(_changed(study.request, changes))
+            other = study.trained(
+                _changed(study.request, changes), f"Choice {number} of {len(choices)}"
+            )
         except BadInput as refusal:
             cautions.append(f"One alternative could not be trained. {refusal}")
         else:
@@ -125,6 +128,10 @@ def _changed(request: TrainingRequest, changes: Sequence[Change]) -> TrainingReq
         elif each.kind != "exclude":
             settings["directions"] = {**settings.get("directions", {}), each.column: each.kind}
     return request.model_copy(update={"settings": settings})
+
+
+def _without_comments(toml: str) -> str:
+    return "".join(f"{line}\n" for line in toml.splitlines() if line and line[0] != "#")
 
 
 def _distinct(tested: Sequence[Alternative]) -> Iterator[Alternative]:
@@ -189,10 +196,11 @@ class _Study:
             raise BadInput(said + Message("Give {option.approval_rate:SHARE}."))
         return round(rate, 3)
 
-    def trained(self, request: TrainingRequest) -> ScoringModel:
+    def trained(self, request: TrainingRequest, heading: str) -> ScoringModel:
+        self._progress.stage(heading)
         plan = request.plan(self._snapshot.schema)
         data = training_data(self._snapshot, plan.settings)
-        return fit_for_test(data, plan, self._progress, self._home.backends.dask_address)
+        return fit_for_test(data, plan, Progress(), self._home.backends.dask_address)
 
     def target(
         self, model: ScoringModel, rate: float, allowed: set[tuple[str, str]]
@@ -204,9 +212,7 @@ class _Study:
         found = [each for each in groups if (each.column, each.value) in allowed]
         if not found:
             raise BadInput(_TOO_COARSE, field="approval_rate")
-        return min(
-            found, key=lambda each: (each.value == each.reference, disparity.clearness(each))
-        )
+        return next(iter(by_concern(found)), found[0])
 
     def choices(
         self, model: ScoringModel, rate: float, target: GroupApproval, count: int
@@ -275,4 +281,5 @@ class _Study:
             ratio_high=own.high,
             groups=fair.groups,
             settings=asked | chosen_settings(request),
+            toml=_without_comments(as_toml(request)),
         )

@@ -21,7 +21,8 @@ With under 30 defaults a test that finds nothing is `untested`, and the pack is 
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from scoretrail.pipeline.evaluation.disparity_figures import FOUR_FIFTHS, FairLending
+from scoretrail.ledger.messages import listed
+from scoretrail.pipeline.evaluation.disparity_figures import FOUR_FIFTHS, FairLending, by_concern
 from scoretrail.pipeline.services.monitoring import assessment
 from scoretrail.pipeline.services.monitoring.figures import Shift
 from scoretrail.pipeline.services.monitoring.paired import FEWEST_OF_EACH
@@ -40,7 +41,6 @@ from scoretrail.pipeline.services.validation.pack_figures import (
 Finding = tuple[Status, str]
 MATERIAL, MATERIAL_SHARE, _SIGNIFICANT = 0.1, 0.05, 0.05
 _ORDER: tuple[Status, ...] = ("passed", "untested", "watch", "act")
-_NAMED = 4
 _ROLES = {"live": "The live model", "shadow": "The shadow model", "named": "Model"}
 
 
@@ -53,7 +53,7 @@ def conclude(pack: PackFigures) -> Conclusion:
         return Conclusion(status="act", summary=summary, checks=checks)
 
     def topics(status: Status) -> str:
-        return _listed(dict.fromkeys(c.topic.lower() for c in checks if c.status == status), 7)
+        return listed(dict.fromkeys(c.topic.lower() for c in checks if c.status == status), 7)
 
     act, watch, untested = topics("act"), topics("watch"), topics("untested")
     rest = f" Not tested: {untested}." if untested else ""
@@ -89,13 +89,6 @@ def _check(topic: Topic, part: str | None, findings: Iterable[Finding]) -> Check
     found = list(findings)
     status = max((status for status, _ in found), key=_ORDER.index)
     return Check(topic=topic, part=part, status=status, finding=" ".join(s for _, s in found))
-
-
-def _listed(names: Iterable[str], most: int = _NAMED) -> str:
-    names = list(names)
-    if len(names) > most:
-        return f"{', '.join(names[: most - 1])} and {len(names) - most + 1} more"
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def _enough(tested: ModelValidation) -> Iterator[Finding]:
@@ -146,7 +139,7 @@ def _calibration(tested: ModelValidation) -> Iterator[Finding]:
             yield "watch", f"{said}, so the PDs are spread too {spread}."
     for way in ("too low", "too high"):
         if wrong := list(_wrong_parts(tested, way)):
-            yield "watch", f"The PD is {way} for {_listed(wrong)}."
+            yield "watch", f"The PD is {way} for {listed(wrong)}."
     yield from _enough(tested)
 
 
@@ -174,10 +167,10 @@ def _stability(applicants: Applicants, shifts: Sequence[Shift]) -> Iterator[Find
         moved = "has shifted" if level == "shifted" else "has moved moderately"
         yield "act" if level == "shifted" else "watch", f"{said} It {moved} since training."
     if shifted and not applicants.is_selected:
-        yield "watch", f"These inputs have shifted: {_listed(shifted)}."
+        yield "watch", f"These inputs have shifted: {listed(shifted)}."
     past = {*shifted, *([score.name] if level == "shifted" else [])}
     if earlier := dict.fromkeys(each.name for each in shifts if each.name not in past):
-        yield "watch", f"For a time, {_listed(earlier)} had shifted."
+        yield "watch", f"For a time, {listed(earlier)} had shifted."
 
 
 def _quality(applicants: Applicants) -> Iterator[Finding]:
@@ -186,7 +179,7 @@ def _quality(applicants: Applicants) -> Iterator[Finding]:
         yield "untested", f"It needs {assessment.FEWEST_ROWS} applicants."
     elif changed:
         share = "The share of blank, unseen or out-of-range values"
-        yield "watch", f"{share} has moved by over 5 points in {_listed(changed)}."
+        yield "watch", f"{share} has moved by over 5 points in {listed(changed)}."
     else:
         yield "passed", "Blank, unseen and out-of-range values are about as common as at training."
 
@@ -202,7 +195,7 @@ def _fair_lending(applicants: Applicants | None) -> Iterator[Finding]:
 
 def _ratios(fair: FairLending) -> Iterator[Finding]:
     at = f"At a cut-off of {fair.cutoff:.1%}"
-    low = sorted((g for g in fair.groups if g.ratio < FOUR_FIFTHS), key=lambda g: g.high)
+    low = [each for each in by_concern(fair.groups) if each.is_low]
     worst = low[0] if low else min(fair.groups, key=lambda g: g.ratio)
     ratio = f"{worst.ratio:.2f} ({worst.low:.2f} to {worst.high:.2f})"
     if not low:
@@ -210,10 +203,10 @@ def _ratios(fair: FairLending) -> Iterator[Finding]:
         return
     said = f"{at}, the approval ratio of {worst.title} is {ratio}, which is under four fifths."
     if worst.drivers:
-        said += f" The gap comes most from {_listed(d.column for d in worst.drivers[:2])}."
+        said += f" The gap comes most from {listed(d.column for d in worst.drivers[:2])}."
     if low[1:]:
-        said += f" Also under four fifths: {_listed(each.title for each in low[1:])}."
-    yield "act" if worst.high < FOUR_FIFTHS else "watch", said
+        said += f" Also under four fifths: {listed(each.title for each in low[1:])}."
+    yield "act" if any(each.high < FOUR_FIFTHS for each in low) else "watch", said
 
 
 def _final_outcomes(decided: Decided | None) -> Iterator[Check]:
@@ -222,7 +215,7 @@ def _final_outcomes(decided: Decided | None) -> Iterator[Check]:
     low = [g for g in groups if g.approval_ratio is not None and g.approval_ratio < FOUR_FIFTHS]
     if low:
         low.sort(key=lambda each: each.ratio_high or 0)
-        named = _listed(f"{g.column} {g.value} ({g.approval_ratio:.2f})" for g in low)
+        named = listed(f"{g.column} {g.value} ({g.approval_ratio:.2f})" for g in low)
         said = f"After rules, referrals and overrides, these are under four fifths: {named}."
         status: Status = "act" if (low[0].ratio_high or 0) < FOUR_FIFTHS else "watch"
         yield _check("Fair lending", "As decided", [(status, said)])

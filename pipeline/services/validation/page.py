@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from scoretrail.pipeline.evaluation.charts import Plot, calibration_plot
+from scoretrail.pipeline.evaluation.disparity_figures import by_concern
 from scoretrail.pipeline.evaluation.report import environment
 from scoretrail.pipeline.services.validation.conclusion import MATERIAL_SHARE
 from scoretrail.pipeline.services.validation.figures import ModelValidation
@@ -12,6 +13,7 @@ from scoretrail.pipeline.services.validation.pack_figures import Pack
 def render(pack: Pack) -> str:
     here = Path(__file__).parent
     templates = environment(here, here.with_name("monitoring"))
+    templates.globals.update(by_concern=by_concern)
     return templates.get_template("pack.html").render(
         r=pack, plots_of=_plots, material_share=MATERIAL_SHARE
     )
