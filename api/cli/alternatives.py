@@ -1,5 +1,6 @@
 """The `alternatives` command."""
 
+from scoretrail.pipeline.evaluation.disparity_figures import shown_ratio
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -65,7 +66,7 @@ def _show(output: Output, result: Alternatives) -> None:
             (
                 *(
                     each.number,
-                    f"{each.ratio:.2f}",
+                    shown_ratio(each.ratio),
                     f"{each.ratio_low:.2f} to {each.ratio_high:.2f}",
                 ),
                 *(each.auc, None if each.bad_rate is None else Percent(each.bad_rate), each.title),

@@ -1,5 +1,6 @@
 """The `validate` and `validations` commands."""
 
+from scoretrail.pipeline.evaluation.disparity_figures import shown_ratio
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -116,7 +117,7 @@ def show_groups(output: Output, groups: Sequence[GroupApproval]) -> None:
         ["Protected column", "Group", "Against", "Approved", "Ratio", "95% interval", "Driven by"],
         [
             (
-                *(g.column, g.value, g.reference, Percent(g.approval_rate), f"{g.ratio:.2f}"),
+                *(g.column, g.value, g.reference, Percent(g.approval_rate), shown_ratio(g.ratio)),
                 f"{g.low:.2f} to {g.high:.2f}",
                 ", ".join(each.column for each in g.drivers[:3]),
             )

@@ -1,5 +1,6 @@
 """The numbers of a fair lending test. Imports no machine learning."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
@@ -9,6 +10,17 @@ from scoretrail.pipeline.evaluation.figures import Figures
 FOUR_FIFTHS = 0.8
 """The approval ratio under which a gap is usually taken to need a reason."""
 _NO_GROUP = ("(others)", "(missing)")
+
+
+def group_title(column: str, value: str) -> str:
+    return f"{column} “{value}”"
+
+
+def shown_ratio(ratio: float) -> str:
+    """With two decimals, unless those would round it up to four fifths."""
+    if ratio < FOUR_FIFTHS <= round(ratio, 2):
+        return f"{math.floor(1000 * ratio) / 1000:.3f}"
+    return f"{ratio:.2f}"
 
 
 class Driver(Figures):
@@ -37,7 +49,7 @@ class GroupApproval(Figures):
 
     @property
     def title(self) -> str:
-        return f"{self.column} {self.value}"
+        return group_title(self.column, self.value)
 
     @property
     def is_low(self) -> bool:

@@ -5,6 +5,7 @@ It depends on the cut-off, and nears 1 as more are approved. So it is taken at a
 or else over the approval rates at which lenders work.
 """
 
+from functools import partial
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -70,62 +71,47 @@ def labels_of(cells: pd.Series) -> pd.Series:
     if not pd.api.types.is_numeric_dtype(cells):
         labels = cells.astype(object).map(str, na_action="ignore")
     elif cells.nunique() <= MAX_GROUPS:
-        labels = cells.map(_plain, na_action="ignore")
+        labels = _in_words(cells)
     else:
         bands = cells.groupby(pd.qcut(cells, 4, labels=False, duplicates="drop").fillna(0))
-        low, high = (bands.transform(end).map(_plain) for end in ("min", "max"))
+        low, high = (_in_words(bands.transform(end)) for end in ("min", "max"))
         labels = (low + " to " + high).where(cells.notna())
     labels = labels.astype(object).fillna("(missing)")
     sizes = labels.value_counts()
     return labels.where(labels.isin(sizes[sizes >= MIN_SHOWN].index[:MAX_GROUPS]), "(others)")
 
 
-def _plain(value: float) -> str:
-    return np.format_float_positional(float(value), precision=6, fractional=False, trim="-")
+def _in_words(numbers: pd.Series) -> pd.Series:
+    spell = partial(np.format_float_positional, precision=6, fractional=False, trim="-")
+    return numbers.map({each: spell(float(each)) for each in numbers.dropna().unique()}).astype("str")
 
 
 def by_group(
     protected: pd.DataFrame, bad: Ints, pds: Floats, declined: Flags, weights: Floats | None = None
 ) -> list[Group]:
-    if protected.columns.empty:
-        return []
-    from fairlearn import metrics  # It is slow to load.
+    def share(flags: Flags, rows: Flags) -> float | None:
+        return mean(flags[rows], among(weights, rows)) if rows.any() else None
 
-    measures = {
-        "declined": metrics.selection_rate,
-        "goods": metrics.false_positive_rate,
-        "bads": metrics.false_negative_rate,
-    }
-    weighted = None if weights is None else {name: {"sample_weight": weights} for name in measures}
     found = []
     for column in protected.columns:
-        labels = labels_of(protected[column].reset_index(drop=True)).to_numpy(dtype=str)
-        rates = metrics.MetricFrame(
-            metrics=measures,
-            y_true=bad,
-            y_pred=declined.astype(int),
-            sensitive_features=labels,
-            sample_params=weighted,
-        ).by_group
-        sizes = pd.Series(labels).value_counts()
-        highest = 1 - rates["declined"][sizes[sizes >= MIN_COMPARED].index].min()
-        for label, rate in rates.iterrows():
-            rows = labels == label
-            count, bads = int(rows.sum()), int(np.sum(bad[rows]))
-            if count < MIN_SHOWN:
-                continue
-            compared, own = count >= MIN_COMPARED and highest > 0, among(weights, rows)
-            is_ranked = rarer_count(bad[rows]) >= MIN_SHOWN
+        codes, labels = pd.factorize(labels_of(protected[column].reset_index(drop=True)), sort=True)
+        sizes = np.bincount(codes)
+        rates = np.bincount(codes, ~declined * (1 if weights is None else weights))
+        rates = rates / np.bincount(codes, weights)
+        highest = rates[sizes >= MIN_COMPARED].max(initial=0)
+        for code in np.flatnonzero(sizes >= MIN_SHOWN):
+            rows, is_compared = codes == code, sizes[code] >= MIN_COMPARED and highest > 0
+            own, is_ranked = among(weights, rows), rarer_count(bad[rows]) >= MIN_SHOWN
             found.append(
                 Group(
                     column=str(column),
-                    value=str(label),
-                    rows=count,
-                    bads=bads,
-                    approval_rate=1 - rate["declined"],
-                    approval_ratio=(1 - rate["declined"]) / highest if compared else None,
-                    goods_declined=rate["goods"] if bads < count else None,
-                    bads_approved=rate["bads"] if bads else None,
+                    value=str(labels[code]),
+                    rows=sizes[code],
+                    bads=bad[rows].sum(),
+                    approval_rate=rates[code],
+                    approval_ratio=rates[code] / highest if is_compared else None,
+                    goods_declined=share(declined, rows & (bad == 0)),
+                    bads_approved=share(~declined, rows & (bad == 1)),
                     mean_pd=mean(pds[rows], own),
                     bad_rate=mean(bad[rows], own),
                     auc=auc(bad[rows], pds[rows], own) if is_ranked else None,

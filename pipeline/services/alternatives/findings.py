@@ -1,5 +1,6 @@
 """What a search for alternatives found, in sentences."""
 
+from scoretrail.pipeline.evaluation.disparity_figures import shown_ratio
 from collections.abc import Iterator, Sequence
 
 from scoretrail.ledger.messages import listed
@@ -13,7 +14,7 @@ def finding(found: Sequence[Alternative], target: GroupApproval) -> str:
     """It names the first alternative to reach four fifths, or else the highest ratio."""
     own, *others = found
     said = (
-        f"With the model's own settings, the approval ratio of {target.title} is {own.ratio:.2f} "
+        f"With the model's own settings, the approval ratio of {target.title} is {shown_ratio(own.ratio)} "
         f"and the AUC is {own.auc:.3f}."
     )
     if not others:
@@ -26,7 +27,7 @@ def finding(found: Sequence[Alternative], target: GroupApproval) -> str:
     change = best.auc_change
     chance = "could be chance" if change.p >= 0.05 else "is more than chance"
     return (
-        f"{said} Alternative {best.number} has a ratio of {best.ratio:.2f} and an AUC of "
+        f"{said} Alternative {best.number} has a ratio of {shown_ratio(best.ratio)} and an AUC of "
         f"{best.auc:.3f}. That change in AUC {chance}."
     )
 

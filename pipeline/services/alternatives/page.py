@@ -1,5 +1,6 @@
 """A search for alternatives as one HTML page."""
 
+from scoretrail.pipeline.evaluation.disparity_figures import shown_ratio
 import shlex
 from pathlib import Path
 
@@ -14,7 +15,7 @@ def render(result: Alternatives) -> str:
     ratios = [FOUR_FIFTHS, *(end for each in found for end in (each.ratio_low, each.ratio_high))]
     changes = (end for each in found for end in (each.auc_change.low, each.auc_change.high))
     templates = environment(Path(__file__).parent)
-    templates.globals.update(by_concern=by_concern)
+    templates.globals.update(by_concern=by_concern, shown_ratio=shown_ratio)
     return templates.get_template("alternatives.html").render(
         r=result,
         across=Axis.around(ratios, 58, 404),

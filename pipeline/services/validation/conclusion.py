@@ -2,14 +2,15 @@
 
 A difference counts only if it is both significant and large enough to matter.
 
-- Discrimination is `watch` if the AUC has fallen significantly. It is `act` if the Gini has also
-  lost a tenth, or if the model is not shown to beat chance.
+- Discrimination is `watch` if the AUC has fallen significantly, or was never 0.6. It is `act` if the
+  fall has also cost a tenth of the Gini, or if the model is not shown to beat chance.
 - Calibration is `act` if the bad rate is significantly off the mean PD by a tenth of it, either
   way. It is `watch` if a grade, vintage or segment is, or if the slope is significantly off 1 by
   a tenth.
 - Stability is `act` if the score has shifted. It is `watch` if the score has moved moderately, or
   an input has shifted at any time.
-- Data quality is `watch` if an input's blank, unseen or out-of-range share has moved by 5 points.
+- Data quality is `watch` if an input's blank, unseen or out-of-range share has moved by 5
+  points, or has doubled and gained 2.
 - Fair lending is `watch` if an approval ratio is under four fifths, and `act` if its whole interval
   is.
 - Overrides are `act` if the loans that people approved against a decline defaulted significantly
@@ -19,6 +20,8 @@ A difference counts only if it is both significant and large enough to matter.
 With under 30 defaults a test that finds nothing is `untested`, and the pack is inconclusive.
 """
 
+from scoretrail.pipeline.evaluation.disparity_figures import GroupApproval
+from scoretrail.pipeline.evaluation.disparity_figures import shown_ratio
 from collections.abc import Iterable, Iterator, Sequence
 
 from scoretrail.ledger.messages import listed
@@ -39,7 +42,7 @@ from scoretrail.pipeline.services.validation.pack_figures import (
 )
 
 Finding = tuple[Status, str]
-MATERIAL, MATERIAL_SHARE, _SIGNIFICANT = 0.1, 0.05, 0.05
+MATERIAL, _SIGNIFICANT, _WEAK_AUC = 0.1, 0.05, 0.6
 _ORDER: tuple[Status, ...] = ("passed", "untested", "watch", "act")
 _ROLES = {"live": "The live model", "shadow": "The shadow model", "named": "Model"}
 
@@ -111,6 +114,8 @@ def _discrimination(tested: ModelValidation) -> Iterator[Finding]:
         yield "act", f"{said} It is not shown to rank better than chance."
     else:
         yield "passed", said + (" The fall could be chance." if round(now - first, 3) < 0 else "")
+    if tested.details and max(tested.details.first.auc, done.metrics.auc) < _WEAK_AUC:
+        yield "watch", f"An AUC under {_WEAK_AUC} is weak, even if it holds."
     yield from _enough(tested)
 
 
@@ -174,12 +179,12 @@ def _stability(applicants: Applicants, shifts: Sequence[Shift]) -> Iterator[Find
 
 
 def _quality(applicants: Applicants) -> Iterator[Finding]:
-    changed = [each.name for each in applicants.quality if each.change > MATERIAL_SHARE]
+    changed = [each.name for each in applicants.quality if each.has_changed]
     if not applicants.quality or applicants.rows < assessment.FEWEST_ROWS:
         yield "untested", f"It needs {assessment.FEWEST_ROWS} applicants."
     elif changed:
         share = "The share of blank, unseen or out-of-range values"
-        yield "watch", f"{share} has moved by over 5 points in {listed(changed)}."
+        yield "watch", f"{share} has changed in {listed(changed)}."
     else:
         yield "passed", "Blank, unseen and out-of-range values are about as common as at training."
 
@@ -197,7 +202,7 @@ def _ratios(fair: FairLending) -> Iterator[Finding]:
     at = f"At a cut-off of {fair.cutoff:.1%}"
     low = [each for each in by_concern(fair.groups) if each.is_low]
     worst = low[0] if low else min(fair.groups, key=lambda g: g.ratio)
-    ratio = f"{worst.ratio:.2f} ({worst.low:.2f} to {worst.high:.2f})"
+    ratio = f"{shown_ratio(worst.ratio)} ({worst.low:.2f} to {worst.high:.2f})"
     if not low:
         yield "passed", f"{at}, the lowest approval ratio is {ratio}, for {worst.title}."
         return
@@ -206,19 +211,19 @@ def _ratios(fair: FairLending) -> Iterator[Finding]:
         said += f" The gap comes most from {listed(d.column for d in worst.drivers[:2])}."
     if low[1:]:
         said += f" Also under four fifths: {listed(each.title for each in low[1:])}."
-    yield "act" if any(each.high < FOUR_FIFTHS for each in low) else "watch", said
+    yield _of_gaps(low), said
+
+
+def _of_gaps(low: Sequence[GroupApproval]) -> Status:
+    return "act" if any(each.high < FOUR_FIFTHS for each in low) else "watch"
 
 
 def _final_outcomes(decided: Decided | None) -> Iterator[Check]:
     """Rules, limits and people can open a gap that the cut-off alone does not."""
-    groups = decided.groups if decided else ()
-    low = [g for g in groups if g.approval_ratio is not None and g.approval_ratio < FOUR_FIFTHS]
-    if low:
-        low.sort(key=lambda each: each.ratio_high or 0)
-        named = listed(f"{g.column} {g.value} ({g.approval_ratio:.2f})" for g in low)
+    if low := [each for each in by_concern(decided.groups if decided else ()) if each.is_low]:
+        named = listed(f"{each.title} ({shown_ratio(each.ratio)})" for each in low)
         said = f"After rules, referrals and overrides, these are under four fifths: {named}."
-        status: Status = "act" if (low[0].ratio_high or 0) < FOUR_FIFTHS else "watch"
-        yield _check("Fair lending", "As decided", [(status, said)])
+        yield _check("Fair lending", "As decided", [(_of_gaps(low), said)])
 
 
 def _overrides(decided: Decided | None) -> Iterator[Finding]:

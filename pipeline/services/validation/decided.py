@@ -22,6 +22,8 @@ def decided_in(watch: Watch, outcomes: Mapping[str, bool]) -> Decided | None:
     made, approval = watch.period.made, watch.approval
     if made.empty or approval is None:
         return None
+    kept = made[~made["erased"]]
+    groups = disparity.groups_of(watch.period.protected.loc[kept.index])
     segments = (_segment(watch, part, route) for part, route in enumerate(watch.routes) if route)
     return Decided(
         review_id=approval.id,
@@ -31,7 +33,7 @@ def decided_in(watch: Watch, outcomes: Mapping[str, bool]) -> Decided | None:
         erased=made["erased"].sum(),
         rates=rates.shares(made),
         overrides=list(_overrides(made, outcomes)),
-        groups=list(rates.groups(made, watch.period.protected, watch.fewest)),
+        groups=list(disparity.group_approvals(groups, (kept["final"] == "approve").to_numpy())),
         rules=list(rates.rule_hits(made, approval.policy, watch.approvals)),
         segments=[each for each in segments if each],
     )

@@ -47,6 +47,13 @@ class InputQuality(Figures):
         return max(abs(blank), unseen, self.out_of_range)
 
     @property
+    def has_changed(self) -> bool:
+        """By 5 points, or by 2 that also double the share."""
+        before = self.blank_at_training + self.unseen_at_training
+        rise = self.blank + self.unseen + self.out_of_range - before
+        return self.change > 0.05 or rise > max(0.02, before)
+
+    @property
     def is_ever_odd(self) -> bool:
         return bool(self.blank or self.unseen or self.change)
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 
 from scoretrail.ledger.formats.decisions import Outcome
 from scoretrail.ledger.frozen import Frozen
-from scoretrail.pipeline.evaluation.disparity_figures import FairLending
+from scoretrail.pipeline.evaluation.disparity_figures import FairLending, GroupApproval
 from scoretrail.pipeline.services.monitoring.figures import (
     GroupRates,
     Month,
@@ -93,7 +93,8 @@ class Decided(Frozen):
     rates: dict[str, float]
     """As monitoring has them."""
     overrides: tuple[Overrides, ...]
-    groups: tuple[GroupRates, ...]
+    groups: tuple[GroupApproval, ...]
+    """After rules, referrals and overrides. A referral that is still open is no approval."""
     rules: tuple[RuleHits, ...]
     segments: tuple[DecidedSegment, ...]
 

@@ -1,5 +1,6 @@
 """A validation's pack as one HTML page."""
 
+from scoretrail.pipeline.evaluation.disparity_figures import shown_ratio
 from pathlib import Path
 
 from scoretrail.pipeline.evaluation.charts import Plot, calibration_plot
@@ -13,9 +14,9 @@ from scoretrail.pipeline.services.validation.pack_figures import Pack
 def render(pack: Pack) -> str:
     here = Path(__file__).parent
     templates = environment(here, here.with_name("monitoring"))
-    templates.globals.update(by_concern=by_concern)
+    templates.globals.update(by_concern=by_concern, shown_ratio=shown_ratio)
     return templates.get_template("pack.html").render(
-        r=pack, plots_of=_plots, material_share=MATERIAL_SHARE
+        r=pack, plots_of=_plots
     )
 
 
