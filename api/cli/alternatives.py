@@ -1,6 +1,5 @@
 """The `alternatives` command."""
 
-from scoretrail.pipeline.evaluation.disparity_figures import shown_ratio
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +11,7 @@ from scoretrail.api.cli.session import Session
 from scoretrail.api.cli.validating import show_groups
 from scoretrail.api.operations import monitoring
 from scoretrail.ledger.errors import BadInput
+from scoretrail.pipeline.evaluation.disparity_figures import shown_ratio
 from scoretrail.pipeline.services.alternatives.figures import Alternatives, AlternativesRequest
 
 app = group()

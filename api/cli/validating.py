@@ -1,6 +1,5 @@
 """The `validate` and `validations` commands."""
 
-from scoretrail.pipeline.evaluation.disparity_figures import shown_ratio
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +9,7 @@ from scoretrail.api.cli.commands import command, group
 from scoretrail.api.cli.output import Output, Percent, short
 from scoretrail.api.cli.session import Session
 from scoretrail.api.operations import monitoring
-from scoretrail.pipeline.evaluation.disparity_figures import GroupApproval, by_concern
+from scoretrail.pipeline.evaluation.disparity_figures import GroupApproval, by_concern, shown_ratio
 from scoretrail.pipeline.evaluation.figures import Grade
 from scoretrail.pipeline.services.validation.pack_figures import Pack, Part
 

@@ -16,6 +16,7 @@ from scoretrail.api.console.routing import (
     router,
 )
 from scoretrail.api.operations import committee, models, monitoring, training
+from scoretrail.api.web import reports
 from scoretrail.api.web.downloads import file_response
 from scoretrail.api.web.routing import CurrentCall, CurrentHome
 from scoretrail.ledger.errors import BadInput
@@ -92,6 +93,11 @@ def show_validation(request: Request, call: CurrentCall, id: str) -> Response:
     found = monitoring.show_validation(call, id)
     owner = portfolios.show(call.home, catalogue.model(call.home, found.model_id).portfolio)
     return page(request, "validation", v=found, portfolio=owner)
+
+
+@routes.get("/validations/{id}/pack.html", **needs("examine"))
+def validation_pack(call: CurrentCall, id: str) -> Response:
+    return reports.validation_report(monitoring.validation_pack(call, id))
 
 
 @routes.get("/models/{id}/exports", **needs("examine"))

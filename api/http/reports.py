@@ -61,9 +61,7 @@ def alternatives_report(
 @routes.get("/validations/{id}/pack/report", response_class=HTMLResponse, **needs("examine"))
 def validation_report(call: CurrentCall, id: Id) -> HTMLResponse:
     """A validation's pack, as a page."""
-    from scoretrail.pipeline.services.validation import page
-
-    return reports.as_page(page.render(validation_pack(call, id)))
+    return reports.validation_report(validation_pack(call, id))
 
 
 @routes.get(

@@ -7,6 +7,7 @@ from scoretrail.pipeline.exploration.figures import DataProfile
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.monitoring.figures import Monitoring
 from scoretrail.pipeline.services.roll_rates.figures import RollRates
+from scoretrail.pipeline.services.validation.pack_figures import Pack
 
 # A report has styles and plots of its own, and may load or run nothing.
 _HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
@@ -24,6 +25,12 @@ def monitoring_report(figures: Monitoring) -> HTMLResponse:
     from scoretrail.pipeline.services.monitoring import page
 
     return as_page(page.render(figures))
+
+
+def validation_report(pack: Pack) -> HTMLResponse:
+    from scoretrail.pipeline.services.validation import page
+
+    return as_page(page.render(pack))
 
 
 def profile_report(profile: DataProfile) -> HTMLResponse:

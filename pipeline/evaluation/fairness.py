@@ -5,8 +5,8 @@ It depends on the cut-off, and nears 1 as more are approved. So it is taken at a
 or else over the approval rates at which lenders work.
 """
 
-from functools import partial
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -83,7 +83,9 @@ def labels_of(cells: pd.Series) -> pd.Series:
 
 def _in_words(numbers: pd.Series) -> pd.Series:
     spell = partial(np.format_float_positional, precision=6, fractional=False, trim="-")
-    return numbers.map({each: spell(float(each)) for each in numbers.dropna().unique()}).astype("str")
+    return numbers.map({each: spell(float(each)) for each in numbers.dropna().unique()}).astype(
+        "str"
+    )
 
 
 def by_group(
@@ -96,8 +98,8 @@ def by_group(
     for column in protected.columns:
         codes, labels = pd.factorize(labels_of(protected[column].reset_index(drop=True)), sort=True)
         sizes = np.bincount(codes)
-        rates = np.bincount(codes, ~declined * (1 if weights is None else weights))
-        rates = rates / np.bincount(codes, weights)
+        approved = np.bincount(codes, ~declined * (1 if weights is None else weights))
+        rates = approved / np.bincount(codes, weights)
         highest = rates[sizes >= MIN_COMPARED].max(initial=0)
         for code in np.flatnonzero(sizes >= MIN_SHOWN):
             rows, is_compared = codes == code, sizes[code] >= MIN_COMPARED and highest > 0

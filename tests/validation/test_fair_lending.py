@@ -4,11 +4,12 @@ import tomllib
 import numpy as np
 import pandas as pd
 import pytest
+from fairlearn.metrics import false_negative_rate, false_positive_rate, selection_rate
 from scipy.special import expit, logit
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.scale import Scale
-from scoretrail.pipeline.evaluation import disparity
+from scoretrail.pipeline.evaluation import disparity, fairness
 from scoretrail.pipeline.services.alternatives import page, study
 from scoretrail.pipeline.services.alternatives.figures import AlternativesRequest
 from scoretrail.pipeline.services.prediction import Predictor
@@ -31,7 +32,9 @@ def proxied(count):
         }
 
 
-@pytest.mark.parametrize(("rates", "size"), [((0.5, 0.8), 200), ((0.7, 0.99), 60), ((0.05, 0.6), 40)])
+@pytest.mark.parametrize(
+    ("rates", "size"), [((0.5, 0.8), 200), ((0.7, 0.99), 60), ((0.05, 0.6), 40)]
+)
 def test_a_ratios_interval_holds_the_true_ratio_19_times_in_20(rates, size):
     rng, covered = np.random.default_rng(1), 0
     groups = pd.DataFrame({"sex": np.repeat(["a", "b"], size)})
@@ -41,6 +44,26 @@ def test_a_ratios_interval_holds_the_true_ratio_19_times_in_20(rates, size):
         assert gap.ratio == approved[:size].mean() / approved[size:].mean()
         covered += gap.low <= rates[0] / rates[1] <= gap.high
     assert 275 <= covered < 300
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_each_groups_rates_are_fairlearns(is_weighted):
+    rng = np.random.default_rng(2)
+    sex, pds = rng.choice(["a", "b", "c"], 500), rng.random(500)
+    bad, weights = (rng.random(500) < pds).astype(int), 1 + rng.random(500) if is_weighted else None
+    for group in fairness.by_group(pd.DataFrame({"sex": sex}), bad, pds, pds > 0.6, weights):
+        rows = sex == group.value
+        given, own = (bad[rows], pds[rows] > 0.6), weights[rows] if is_weighted else None
+        assert (
+            1 - group.approval_rate,
+            group.goods_declined,
+            group.bads_approved,
+        ) == pytest.approx(
+            [
+                rate(*given, sample_weight=own)
+                for rate in (selection_rate, false_positive_rate, false_negative_rate)
+            ]
+        )
 
 
 def test_the_drivers_add_up_to_the_gap_and_name_the_input_that_differs(trained):

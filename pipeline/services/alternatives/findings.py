@@ -1,10 +1,14 @@
 """What a search for alternatives found, in sentences."""
 
-from scoretrail.pipeline.evaluation.disparity_figures import shown_ratio
 from collections.abc import Iterator, Sequence
 
 from scoretrail.ledger.messages import listed
-from scoretrail.pipeline.evaluation.disparity_figures import FOUR_FIFTHS, GroupApproval, by_concern
+from scoretrail.pipeline.evaluation.disparity_figures import (
+    FOUR_FIFTHS,
+    GroupApproval,
+    by_concern,
+    shown_ratio,
+)
 from scoretrail.pipeline.services.alternatives.figures import Alternative
 
 _FEW_DEFAULTS, _OFF_RATE = 100, 0.02
@@ -14,8 +18,8 @@ def finding(found: Sequence[Alternative], target: GroupApproval) -> str:
     """It names the first alternative to reach four fifths, or else the highest ratio."""
     own, *others = found
     said = (
-        f"With the model's own settings, the approval ratio of {target.title} is {shown_ratio(own.ratio)} "
-        f"and the AUC is {own.auc:.3f}."
+        f"With the model's own settings, the approval ratio of {target.title} is "
+        f"{shown_ratio(own.ratio)} and the AUC is {own.auc:.3f}."
     )
     if not others:
         return f"{said} The search found no change that raises that ratio."

@@ -1,11 +1,10 @@
 """A search for alternatives as one HTML page."""
 
-from scoretrail.pipeline.evaluation.disparity_figures import shown_ratio
 import shlex
 from pathlib import Path
 
 from scoretrail.pipeline.evaluation.charts import Axis
-from scoretrail.pipeline.evaluation.disparity_figures import FOUR_FIFTHS, by_concern
+from scoretrail.pipeline.evaluation.disparity_figures import FOUR_FIFTHS, by_concern, shown_ratio
 from scoretrail.pipeline.evaluation.report import environment
 from scoretrail.pipeline.services.alternatives.figures import Alternatives
 

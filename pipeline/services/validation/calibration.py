@@ -1,12 +1,13 @@
 """Whether PDs are right on average, and whether they are spread as widely as the risk is."""
 
+import numpy as np
 from scipy.special import logit
 
 from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.evaluation import performance
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
-from scoretrail.pipeline.recalibration import _slope
+from scoretrail.pipeline.recalibration import calibration_slope
 from scoretrail.pipeline.services.validation.figures import Calibration
 
 _FEWEST_IN_BAND = 6 * MIN_SHOWN
@@ -35,7 +36,7 @@ def _slope_of(bad: Ints, pds: Floats, weights: Floats | None) -> dict[str, float
     if bads.min() >= goods.max() or goods.min() >= bads.max():
         return {}
     slope = statistics.Estimate(
-        *_slope(logit(pds), bad, 0 * pds + 1 if weights is None else weights)
+        *calibration_slope(logit(pds), bad, np.ones(len(bad)) if weights is None else weights)
     )
     low, high = slope.interval
     return {"slope": slope.value, "slope_low": low, "slope_high": high}

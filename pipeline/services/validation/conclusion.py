@@ -2,8 +2,8 @@
 
 A difference counts only if it is both significant and large enough to matter.
 
-- Discrimination is `watch` if the AUC has fallen significantly, or was never 0.6. It is `act` if the
-  fall has also cost a tenth of the Gini, or if the model is not shown to beat chance.
+- Discrimination is `watch` if the AUC has fallen significantly, or was never 0.6. It is `act` if
+  the fall has also cost a tenth of the Gini, or if the model is not shown to beat chance.
 - Calibration is `act` if the bad rate is significantly off the mean PD by a tenth of it, either
   way. It is `watch` if a grade, vintage or segment is, or if the slope is significantly off 1 by
   a tenth.
@@ -20,12 +20,16 @@ A difference counts only if it is both significant and large enough to matter.
 With under 30 defaults a test that finds nothing is `untested`, and the pack is inconclusive.
 """
 
-from scoretrail.pipeline.evaluation.disparity_figures import GroupApproval
-from scoretrail.pipeline.evaluation.disparity_figures import shown_ratio
 from collections.abc import Iterable, Iterator, Sequence
 
 from scoretrail.ledger.messages import listed
-from scoretrail.pipeline.evaluation.disparity_figures import FOUR_FIFTHS, FairLending, by_concern
+from scoretrail.pipeline.evaluation.disparity_figures import (
+    FOUR_FIFTHS,
+    FairLending,
+    GroupApproval,
+    by_concern,
+    shown_ratio,
+)
 from scoretrail.pipeline.services.monitoring import assessment
 from scoretrail.pipeline.services.monitoring.figures import Shift
 from scoretrail.pipeline.services.monitoring.paired import FEWEST_OF_EACH

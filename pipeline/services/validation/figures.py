@@ -128,6 +128,12 @@ class BackTest(Frozen):
     cautions: tuple[str, ...]
     challengers: tuple[Challenger, ...] = omitted_if_default(())
 
+    @property
+    def shared_auc(self) -> float:
+        """The model's, on the loans that the figures of `live` are of."""
+        tests = (each.test for each in self.challengers if each.role == "live")
+        return next((test.auc for test in tests if test), self.model.performance.metrics.auc)
+
 
 class SegmentValidation(OfSegment):
     """Its `model_id` and `cutoff` are the policy's."""

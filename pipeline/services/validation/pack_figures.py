@@ -8,7 +8,6 @@ from scoretrail.ledger.formats.decisions import Outcome
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.pipeline.evaluation.disparity_figures import FairLending, GroupApproval
 from scoretrail.pipeline.services.monitoring.figures import (
-    GroupRates,
     Month,
     OfSegment,
     RuleHits,

@@ -1,12 +1,10 @@
 """A validation's pack as one HTML page."""
 
-from scoretrail.pipeline.evaluation.disparity_figures import shown_ratio
 from pathlib import Path
 
 from scoretrail.pipeline.evaluation.charts import Plot, calibration_plot
-from scoretrail.pipeline.evaluation.disparity_figures import by_concern
+from scoretrail.pipeline.evaluation.disparity_figures import by_concern, shown_ratio
 from scoretrail.pipeline.evaluation.report import environment
-from scoretrail.pipeline.services.validation.conclusion import MATERIAL_SHARE
 from scoretrail.pipeline.services.validation.figures import ModelValidation
 from scoretrail.pipeline.services.validation.pack_figures import Pack
 
@@ -15,9 +13,7 @@ def render(pack: Pack) -> str:
     here = Path(__file__).parent
     templates = environment(here, here.with_name("monitoring"))
     templates.globals.update(by_concern=by_concern, shown_ratio=shown_ratio)
-    return templates.get_template("pack.html").render(
-        r=pack, plots_of=_plots
-    )
+    return templates.get_template("pack.html").render(r=pack, plots_of=_plots)
 
 
 def _plots(tested: ModelValidation) -> list[Plot]:
