@@ -210,6 +210,7 @@ class Remote:
     def bundle(self, id: str, request: "BundleRequest") -> Bundle:
         from scoretrail.api.operations.auditing import bundle
 
+        request.require_subject(id)
         request = request.seeded()
         if request.period:  # Its subject is a portfolio, which may go by its name.
             query = request.model_dump(exclude_none=True)

@@ -11,6 +11,7 @@ from scoretrail.api.operations.operation import operation
 from scoretrail.ledger.activity.bundles import reads_of
 from scoretrail.ledger.activity.log import Event
 from scoretrail.ledger.errors import BadInput
+from scoretrail.ledger.formats import ids
 from scoretrail.ledger.formats.bundle import MAX_SAMPLE, Bundle, Sample
 from scoretrail.ledger.formats.checkpoint import Checkpoint
 from scoretrail.ledger.formats.decision_periods import DecisionPeriod
@@ -96,6 +97,17 @@ class BundleRequest(PeriodChoice):
     without_model: bool = False
     """Leave a decision's model out. The decision then cannot be replayed."""
 
+    def require_subject(self, typed: str) -> None:
+        """With no period it must be an ID, but the user may have meant a portfolio."""
+        if self.period is None:
+            try:
+                ids.prefix(typed)
+            except BadInput as refusal:
+                raise BadInput.of(
+                    "{refusal} For a portfolio, give a period by {option.since} or {option.until}.",
+                    refusal=refusal,
+                ) from None
+
     def seeded(self) -> Self:
         """With its seed settled, which is best done on the auditor's machine."""
         if not (self.period and self.sample):
@@ -166,6 +178,7 @@ def bundle(call: Call, id: str, request: BundleRequest) -> Bundle:
     from scoretrail.ledger.audit.bundles import pack
     from scoretrail.ledger.audit.period_bundles import pack_period
 
+    request.require_subject(id)
     if period := request.period:
         if request.without_model:
             raise BadInput("Only a decision's bundle can leave out its model.")

@@ -1,6 +1,6 @@
 """Packs what proves a period: every decision's body, and the sealed parts of only the sample."""
 
-from collections.abc import Container
+from collections.abc import Container, Set
 
 from sqlalchemy import Connection
 
@@ -25,8 +25,11 @@ from scoretrail.ledger.formats.manifests import NOTHING, Manifest
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries, leaves
+from scoretrail.ledger.transparency import excerpts
+from scoretrail.ledger.transparency.excerpts import Extent
 from scoretrail.ledger.transparency.periods import StoredPeriod
 from scoretrail.ledger.transparency.plans import Plan
+from scoretrail.ledger.verify.history import Event
 
 _TOO_LARGE = "Pack the period in shorter parts, or audit it with no bundle."
 
@@ -78,7 +81,7 @@ def _pack(
     files = packer.models(sorted(model_ids))
     plan.require_readable()
 
-    others = entries.readable(db, bare - plan.entries.keys())
+    others = _events(home, db, bare - plan.entries.keys())
     anchoring, events = anchoring_of(home, db, signed, [*plan.entries.values(), *others.values()])
     standing = {event.leaf.position for event in events.values() if event.leaf}
     undone = [leaf for leaf in later if leaf.position not in standing]
@@ -88,7 +91,7 @@ def _pack(
         bodies=bodies,
         opened=tuple(opened),
         events=tuple(
-            BareEvent(id=id, kind=others[id].manifest.kind, **dict(events[id]))
+            BareEvent(id=id, kind=others[id].kind, **dict(events[id]))
             for id in sorted(others, key=lambda id: (events[id].block, id))
         ),
         undone=tuple(leaves.proved(db, undone, size)),
@@ -108,6 +111,12 @@ def _pack(
         period=proved,
         digest=NOTHING,
     ).with_digest()
+
+
+def _events(home: Home, db: Connection, ids: Set[str]) -> dict[str, Event]:
+    """From the chain, since the log also has other installations' schemas, which no store has."""
+    history = excerpts.history(home, db, Extent(ids), home.chain.head())
+    return {id: event for id, event in (history.events | history.foreign).items() if id in ids}
 
 
 def _bodies(

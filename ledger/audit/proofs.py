@@ -16,6 +16,7 @@ from scoretrail.ledger.formats.stored import Entry
 from scoretrail.ledger.formats.transparency import hexes
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.store import cosignatures, decisions, entries, leaves
+from scoretrail.ledger.verify.history import Event
 
 
 @contextmanager
@@ -42,7 +43,7 @@ def in_batch(db: Connection, row: StoredDecision) -> tuple[Entry[DecisionBatch],
 
 
 def anchoring_of(
-    home: Home, db: Connection, signed: Checkpoint, wanted: Collection[Entry[Manifest]]
+    home: Home, db: Connection, signed: Checkpoint, wanted: Collection[Entry[Manifest] | Event]
 ) -> tuple[Anchoring, dict[str, ProvedEvent]]:
     """With the proof of each entry's event, by its ID."""
     size = signed.log_head.size if signed.log_head else 0
@@ -54,7 +55,8 @@ def anchoring_of(
     blocks, events = dict(zip(numbers, read, strict=True)), {}
     for entry in wanted:
         if entry.anchor is None or (leaf := by_id.get(entry.id)) is None:
-            raise Unavailable(f"A {entry.manifest.kind} is not yet on chain. Try again.")
+            kind = entry.kind if isinstance(entry, Event) else entry.manifest.kind
+            raise Unavailable(f"A {kind} is not yet on chain. Try again.")
         _, transactions, receipts = blocks[leaf.block]
         index = [keccak(each).hex() for each in transactions or ()].index(entry.anchor.transaction)
         events[entry.id] = ProvedEvent(

@@ -6,6 +6,7 @@ were checked, what was trusted, when, and by which release.
 
 import shlex
 from hashlib import sha256
+from typing import Literal
 
 from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.formats.bundle import Bundle
@@ -24,6 +25,8 @@ class Verification(Audit):
     """As the file gives it. Unless the verdict is `verified`, it is only a claim."""
     trusted: tuple[str, ...]
     """What the verifier took on trust."""
+    left_to_the_packer: tuple[Literal["period", "sample"], ...]
+    """What a bundle has that the verifier did not hold against a choice of their own."""
 
 
 def verify_file(
@@ -31,12 +34,17 @@ def verify_file(
 ) -> Verification:
     """`version` is the release of the program that verifies."""
     evidence: Bundle | Receipt
+    unasked: list[str] = []
     if is_receipt(data):
         evidence, text = Receipt.read(data)
         result = verify_receipt(evidence, text, trust, personal=personal)
     else:
         evidence = Bundle.read(data)
         result = verify(evidence, trust, personal=personal, needs_model=needs_model)
+        if evidence.period and not trust.expected.period:
+            unasked.append("period")
+        if evidence.sample and not trust.expected.sample:
+            unasked.append("sample")
     words = ["scoretrail", "verify", "FILE", *trust.expected.options()]
     words += trust_options(trust.checkpoints, trust.keys)
     words += [word for _ in trust.links for word in (flag("link"), "LINK")]
@@ -48,4 +56,5 @@ def verify_file(
         sha256=sha256(data).hexdigest(),
         registry=evidence.checkpoint.registry,
         trusted=tuple(trust.described()),
+        left_to_the_packer=tuple(unasked),
     )

@@ -41,7 +41,7 @@ class Signers(NamedTuple):
         return tuple(dict.fromkeys(self.by_approval.values()))
 
     def findings(self) -> Iterator[Finding]:
-        message = "The approval is signed by a key that is none of the validators' that you gave."
+        message = "The approval is signed by a key that is not among those that you gave."
         for id, signer in self.by_approval.items():
             if self.pinned and signer not in self.pinned:
                 yield Finding.of(UNPINNED, id, message, ", ".join(self.pinned), signer)

@@ -2,6 +2,7 @@
 
 import datetime
 from contextlib import contextmanager
+from dataclasses import replace
 from unittest.mock import patch
 
 import pytest
@@ -59,7 +60,7 @@ def planning(change):
         yield
 
 
-def audit_of_excerpt(home, period):
+def audit_of_excerpt(home, period, lie=lambda index: index):
     """The first findings. The audit then reads the whole chain, in which nothing can be hidden."""
     options = AuditOptions("loans", [checkpoint(home)], period=period)
 
@@ -69,8 +70,13 @@ def audit_of_excerpt(home, period):
         attempts.append(attempt(*arguments))
         return attempts[-1]
 
+    @contextmanager
+    def opening(wanted):
+        with indexes.load_index(home, wanted) as (index, source):
+            yield lie(index) if wanted.excerpt else index, source
+
     with patch.object(examination, "_attempt", noted):
-        final = audit_source(lambda wanted: indexes.load_index(home, wanted), options)
+        final = audit_source(opening, options)
     return attempts[0][0], final
 
 
@@ -153,6 +159,17 @@ def test_the_log_is_cut_before_a_decision_that_came_late(period_home):
         assert verified(period_home, packed(period_home, days(41, 42))).period.decisions == 1
 
 
+def without_the_setback(index):
+    """And without the last leaf, which would prove it."""
+    state = index.log.state
+    state = state.model_copy(update={"times": replace(state.times, setbacks=())})
+    hidden = index.log.leaves[-1].manifest_id
+    return index._replace(
+        log=index.log._replace(state=state, leaves=index.log.leaves[:-1]),
+        manifests=[row for row in index.manifests if row.id != hidden],
+    )
+
+
 def test_a_clock_that_is_set_ahead_does_not_close_the_period(period_home):
     period = days(40, 49)
     with on_day(60):
@@ -166,7 +183,8 @@ def test_a_clock_that_is_set_ahead_does_not_close_the_period(period_home):
         assert verified(period_home, packed(period_home, period, None)).period.decisions == 1
         with planning(drop_last):
             cut = packed(period_home, period, None)
-            assert codes(audit_of_excerpt(period_home, period)[1]) == ("verified",)
+            first, final = audit_of_excerpt(period_home, period, without_the_setback)
+        assert (codes(first), final.period.decisions) == (("failed", "period-incomplete"), 1)
         earlier_leaf = cut.period.last_leaf.model_copy(update={"block": 0})
         for forged in (
             cut,

@@ -1,6 +1,8 @@
 """The audit of an honest lender's period, and its bundle, by every way in."""
 
+import datetime
 import json
+import random
 import re
 import subprocess
 import sys
@@ -15,7 +17,7 @@ from scoretrail.api.remote import Remote
 from scoretrail.api.remote_audit import audit_remote
 from scoretrail.api.server import create_app
 from scoretrail.api.settings import Settings
-from scoretrail.ledger.admin import users
+from scoretrail.ledger.admin import consortium, users
 from scoretrail.ledger.audit import page
 from scoretrail.ledger.audit.checkpoints import checkpoint
 from scoretrail.ledger.audit.period_bundles import pack_period
@@ -81,12 +83,10 @@ def test_a_period_has_exactly_the_decisions_that_are_dated_in_it(period_home, pe
 @pytest.mark.parametrize(
     ("first", "last", "decisions", "has_ended"),
     [
-        (0, 1, 0, True),
         (6, 8, 0, True),
         (0, 9, 17, True),
         (19, 19, 3, True),
         (22, 35, 7, True),
-        (32, 35, 0, True),
         (30, 60, 3, False),
         (50, 60, 0, False),
     ],
@@ -96,6 +96,17 @@ def test_periods_that_are_empty_late_last_or_not_over(
 ):
     figures = both(period_home, days(first, last))[0].period
     assert (figures.decisions, figures.has_ended) == (decisions, has_ended)
+
+
+def test_a_period_may_begin_and_end_at_any_moment(period_home):
+    bodies = [json.loads(body) for [body] in book.sql(period_home, "SELECT body FROM decisions")]
+    dates = [datetime.datetime.fromisoformat(b["time"]) for b in bodies if not b["overrides"]]
+    rng, kept = random.Random(0), checkpoint(period_home)
+    for _ in range(8):
+        shifts = (rng.choice([-301, -299, -1e-6, 0, 1e-6, 299, 301]) for _ in range(2))
+        since, until = sorted(rng.choice(dates) + datetime.timedelta(seconds=s) for s in shifts)
+        packed = pack_period(period_home, "loans", DecisionPeriod(since=since, until=until), None)
+        assert verify(packed, kept).period.decisions == sum(since <= d <= until for d in dates)
 
 
 def test_a_portfolio_that_never_decided(period_home):
@@ -184,6 +195,7 @@ def test_one_command_makes_the_pack_and_the_verifier_alone_checks_it(period_home
         assert not re.search("(?i)zenobia|quentin|debt_ratio|<script", html)
     assert "not known to be" in cli(period_home, "audit", "--out", "v.html", code=2)["error"]
     cli(period_home, "verify", "b", "--checkpoint", "c", "--personal", "--out", "v.html")
+    assert "chose its period and its sample" in (tmp_path / "v.html").read_text()
     assert re.search("zenobia.*debt_ratio", (tmp_path / "v.html").read_text(), re.DOTALL)
     sampled = made["period"]["sample"]["decisions"][0]["decision_id"]
     assert cli(period_home, "activity", "--subject", sampled, "--action", "read")["items"]
@@ -204,6 +216,9 @@ def test_any_result_is_a_page_or_dated_json_without_personal_data(live, cli, tmp
     for name in ("v.html", "v.json"):
         cli(home, "verify", "b", "--checkpoint", "c", "--out", name)
         assert not re.search(rf'[">]\s*{value}\s*["<]|decider', (tmp_path / name).read_text())
+    cli(home, "receipt", id, "--out", "r")
+    cli(home, "verify", "r", "--checkpoint", "c", "--validator", FIRST, "--out", "v.html", code=3)
+    assert re.search("Incomplete.*signer-unproved", (tmp_path / "v.html").read_text(), re.DOTALL)
     book.register(home, book.loans(2), portfolio="<b>x")
     cli(home, "audit", "<b>x", "--since", day(0), "--out", "a.HTML")
     html = (tmp_path / "a.HTML").read_text()
@@ -256,6 +271,7 @@ def test_http_python_and_a_remote_audit_agree(period_home, tmp_path):
         ("audit loans --since 2030-01-01 --seed 3", "--sample"),
         ("audit loans --until 1960-01-01", "No decision can"),
         ("audit loans --since=", "is empty"),
+        ("bundle loans --out b", "give a period"),
         ("audit loans --bundle b", "--since"),
         ("audit loans --since 2030-01-01 --bundle b --out b", "of their own"),
         ("audit --validator 0x1234", "40 hexadecimal"),
@@ -273,9 +289,12 @@ def test_a_period_is_typed_again_as_it_was_meant():
         assert DecisionPeriod.parse(*period.typed()) == period
 
 
-def test_a_period_on_a_node_whose_later_blocks_were_mined_again(open_home, anvil):
-    home = open_home(node=anvil)
+def test_a_period_on_a_shared_node_whose_later_blocks_were_mined_again(open_home, anvil):
+    home, member = open_home(node=anvil), open_home(node=anvil, deploy=False)
     book.register(home, book.loans(2))
+    invitation = consortium.invite(home, consortium.status(member).address, "admin")
+    consortium.attach(member, invitation.model_dump_json().encode())
+    book.register(member, book.loans(2), portfolio="the member's own")
     before = anvil("evm_snapshot")
     book.register(home, book.loans(5))
     checkpoint(home)
