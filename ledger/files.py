@@ -47,6 +47,7 @@ OUTPUTS = {
     rb'\{("cautions":\[|"recipe":"[^"]*","effort":.*"protocol":)',
     "roll-rates": _PAGE + b"Roll rates: ",
     "validate": _PAGE + b"Validation: ",
+    "validations show": _PAGE + b"Validation: ",
     "verify": _PAGE + b"Verification: |" + rb"(?=%b)%b" % (_VERIFIERS_ENDING, _RESULT),
     "witness logs": rb"[^\n]+\n[0-9]+\n[A-Za-z0-9+/]{43}=\n.*\n\xe2\x80\x94 ",
 }
