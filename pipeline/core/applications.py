@@ -6,13 +6,14 @@ And a value that is recorded only at booking is estimated, since its blank says 
 applicant. The estimate is a similar loan's value, found by predictive mean matching.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from scoretrail.ledger.formats.aggregates import Aggregate
+from scoretrail.ledger.formats.deciding.flags import is_common
 from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
 
 _MOST_DONORS = 10_000
@@ -40,7 +41,8 @@ class Applications:
     """One that has no weight counts once."""
     dates: pd.Series | None
     booked: Booked
-    set_by_lender: frozenset[str]
+    set_by_lender: Mapping[str, bool]
+    """For each column of which the schema says it, whether the lender sets its value."""
     related: Callable[[Sequence[Aggregate]], tuple[pd.DataFrame, dict[str, Flags]]]
     """Gives the aggregates, and for each the applications whose history was not recorded."""
 
@@ -67,7 +69,7 @@ class Applications:
         computed, gaps = self.related([each for each in aggregates if each.name in loans])
         table = self.table.join(computed)[list(loans.columns)]
         for name in (name for name in loans if name not in gaps):
-            gaps[name] = self.unrecorded(name)
+            gaps[name] = self._unrecorded(name, loans[name])
         names = [name for name in loans if gaps[name].any() and loans[name].notna().any()]
         if not names:
             return table, []
@@ -79,10 +81,33 @@ class Applications:
             table[name] = table[name].where(~gaps[name], matches)
         return table, names
 
-    def unrecorded(self, name: str) -> Flags:
-        """The blanks of a column that the lender sets, or that none with their label has."""
+    def doubtful(self, loans: pd.DataFrame) -> list[str]:
+        """The columns whose blanks count as the applicants' own, though loans seldom have such."""
+        found = []
+        for name in (n for n in loans if n in self.table and n not in self.set_by_lender):
+            own = self.table[name].isna().to_numpy() & ~self._unrecorded(name, loans[name])
+            if is_common(own.sum(), len(own)) and (
+                _is_required(loans[name]) or own.mean() > 0.5 > loans[name].isna().mean()
+            ):
+                found.append(str(name))
+        return found
+
+    def _unrecorded(self, name: str, of_loans: pd.Series) -> Flags:
+        """The blanks that say only that an application never came to be booked.
+
+        Unless the schema says, those are of a column that no application with their label has, or
+        that loans must have and most with their label lack.
+        """
         blank = self.table[name].isna().to_numpy()
-        return blank if name in self.set_by_lender else throughout_label(blank, self.labels)
+        if name in self.set_by_lender:
+            return blank if self.set_by_lender[name] else np.zeros(len(blank), bool)
+        lacking = pd.Series(blank).groupby(self.labels).transform("mean").to_numpy()
+        return np.asarray(blank & (lacking > 0.5 if _is_required(of_loans) else lacking == 1))
+
+
+def _is_required(of_loans: pd.Series) -> bool:
+    """Whether so few loans lack it that a model has no evidence for a blank."""
+    return not is_common(of_loans.isna().sum(), len(of_loans))
 
 
 def throughout_label(holds: Flags, labels: np.ndarray) -> Flags:

@@ -48,8 +48,9 @@ def scored_beside(
         places=np.arange(len(weights)),
         pds=model.predict_pd(inputs),
         weights=weights,
-        protected=groups.dropna(axis="columns", how="all"),
+        protected=groups.dropna(axis="columns", thresh=len(groups) // 2 + 1),
         estimated=tuple(estimated),
+        doubtful=tuple(applications.doubtful(loans[list(model.inputs)])),
     ).only(weights > 0)
 
 
@@ -138,8 +139,14 @@ class Applicants:
             return
         if unasked := [str(name) for name in self.loans.protected if name not in others.protected]:
             yield (
-                f"No application that was never booked has {', '.join(unasked)}. The approval "
+                f"Most applications that were never booked lack {', '.join(unasked)}. The approval "
                 "rates and ratios of those groups are therefore of booked loans alone."
+            )
+        for name in others.doubtful:
+            yield (
+                f"Applications that were never booked lack {name} far more often than loans do, "
+                "and were scored with that blank, as a new applicant would be. If it is recorded "
+                f"only at booking, state the fact {name}.set_by_lender=true and train again."
             )
 
     def ratios_at(self, cutoffs: Sequence[float]) -> list[ApprovalRatios]:

@@ -213,8 +213,8 @@ class NeverBooked(Figures):
         if not self.estimated:
             return said
         return (
-            f"{said} Only booked loans have {', '.join(self.estimated)}, so each application was "
-            "scored with the values of similar loans."
+            f"{said} Where an application lacks what is recorded only at booking "
+            f"({', '.join(self.estimated)}), it was scored with the values of similar loans."
         )
 
 

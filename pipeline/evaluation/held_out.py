@@ -22,10 +22,12 @@ class ScoredApplications:
     """With any age in bands, and only the columns that were recorded for applications."""
     estimated: tuple[str, ...] = ()
     """The inputs that are recorded only at booking."""
+    doubtful: tuple[str, ...] = ()
+    """Those that may be, but whose blanks were scored as blanks."""
 
     def only(self, chosen: Flags) -> "ScoredApplications":
         parts = self.places[chosen], self.pds[chosen], self.weights[chosen], self.protected[chosen]
-        return ScoredApplications(*parts, self.estimated)
+        return ScoredApplications(*parts, self.estimated, self.doubtful)
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,7 +60,7 @@ def dataset(everyone):
         weights=np.ones(len(others)),
         dates=None,
         booked=Booked(None, np.ones(len(loans))),
-        set_by_lender=frozenset(),
+        set_by_lender={},
         related=lambda _: (others[[]], {}),
     )
     return replace(Dataset(loans, everyone.bad[~everyone.declined]), applications=applications)

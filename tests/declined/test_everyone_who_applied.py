@@ -1,6 +1,7 @@
 """Approval rates and stability describe all applicants, and outcomes only the booked."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -23,10 +24,11 @@ from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.training.job import TrainingRequest
 from scoretrail.pipeline.services.training.recalibration import recalibrate
 from scoretrail.pipeline.services.training.requests import RecalibrationRequest
-from support import book, related_book, service
+from support import book, related_book, service, tools
 from support.checks import audit
 
 pytestmark = pytest.mark.usefixtures("nobody_anchors")
+NAMES = ["price", "amount", "income", "score"]
 
 
 def pds_of(predictor, rows):
@@ -60,7 +62,7 @@ def test_the_command_and_the_report_say_whose_figures_they_are(declining, cli):
     for text in (" ".join(said.split()), report):
         assert "of everyone who applied" in text
         assert "No outcome" in text
-        assert "Only booked loans have term" in text
+        assert "recorded only at booking (term)" in text
 
 
 def test_the_same_applicants_raise_no_shift_but_would_against_the_booked(declining, applied):
@@ -161,7 +163,7 @@ def applications(table, labels, weights=None):
         ones,
         None,
         Booked(None, weights),
-        frozenset(),
+        {},
         lambda _: (table[[]], {}),
     )
 
@@ -173,14 +175,29 @@ def test_a_sample_s_weights_say_how_many_loans_the_applications_stand_beside():
 
 def test_only_a_blank_that_says_nothing_of_the_applicant_is_estimated():
     rng = np.random.default_rng(0)
-    loans = pd.DataFrame({"price": rng.uniform(5, 50, 500), "income": rng.uniform(1, 9, 500)})
-    loans["amount"] = 0.8 * loans.price
-    table = pd.DataFrame({"price": [10, 40, 20, 30.0], "income": [np.nan, 2, 3, 4]})
-    table["amount"] = [np.nan, np.nan, np.nan, 7]
-    found = applications(table, ["declined", "declined", "withdrawn", "withdrawn"])
+    loans, true = (pd.DataFrame(rng.uniform(5, 50, (1000, 4)), columns=NAMES) for _ in range(2))
+    loans["amount"], true["amount"] = 0.8 * loans.price, 0.8 * true.price
+    loans.loc[:99, "score"] = np.nan
+    table = true.copy()
+    table.loc[20:, "amount"] = table.loc[:99, "income"] = table.loc[:799, "score"] = np.nan
+    found = applications(table, ["declined"] * 1000)
     inputs, estimated = found.inputs(loans, None)
-    assert estimated == ["amount"]
-    assert np.isnan(inputs.income[0])
-    assert inputs.amount.tolist() == pytest.approx([8, 32, np.nan, 7], abs=1, nan_ok=True)
-    stated, _ = replace(found, set_by_lender=frozenset({"amount"})).inputs(loans, None)
-    assert stated.amount.tolist() == pytest.approx([8, 32, 16, 7], abs=1)
+    assert (estimated, found.doubtful(loans)) == (["amount"], ["income", "score"])
+    assert (inputs.amount - true.amount).abs().mean() < 1
+    assert inputs.amount[:20].equals(true.amount[:20])
+    assert inputs.isna().sum().tolist() == [0, 0, 100, 800]
+    stated = replace(found, set_by_lender={"amount": False, "score": True})
+    assert (stated.inputs(loans, None)[1], stated.doubtful(loans)) == (["score"], ["income"])
+
+
+def test_the_car_lenders_rejects_are_not_marked_down_for_their_missing_term(home, cli):
+    accepts, rejects = (tools.real_data(f"auto_{kind}.csv") for kind in ("accepts", "rejects"))
+    cli(home, "import", accepts, "--portfolio", "cars", "--key", "app_id", "--target", "bad")
+    cli(home, "import", rejects, "--portfolio", "cars", "--not-booked", "(blank)")
+    cli(home, "portfolios", "revise", "cars", "--fact", "ltv.set_by_lender=true")
+    settings = {"learner": "logistic_regression", "force": ["loan_term"]}
+    model = book.train(home, "cars", recipe="own", settings=settings)
+    found = Predictor.open(home, model).evaluation()
+    assert {"loan_term", "ltv"} <= {*found.never_booked.estimated}
+    assert found.never_booked.share == pytest.approx(4233 / (4233 + 1196 + 4.75 * 4641))
+    assert found.never_booked.mean_pd < 1.5 * found.metrics.mean_pd

@@ -154,13 +154,16 @@ def applications_of(
     def dates(rows: pd.DataFrame) -> pd.Series | None:
         return rows[schema.origination] if schema.origination else None
 
+    facts = {column.name: column.known.set_by_lender for column in schema.columns}
     return Applications(
         table=table,
         labels=labels,
         weights=weights(table),
         dates=dates(table),
         booked=Booked(dates(loans), weights(loans) * is_counted),
-        set_by_lender=frozenset(c.name for c in schema.columns if c.known.set_by_lender.value),
+        set_by_lender={
+            name: bool(f.value) for name, f in facts.items() if f.value or f.source == "user"
+        },
         related=partial(histories_of, snapshot, tables, records, labels),
     )
 
