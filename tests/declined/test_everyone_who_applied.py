@@ -1,7 +1,6 @@
 """Approval rates and stability describe all applicants, and outcomes only the booked."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd

@@ -79,8 +79,8 @@ def _on_records(
         weighted=weights is not None,
         first=_compared(models[0], one, limits[0], rows),
         second=_compared(models[1], other, limits[1], rows),
-        auc=_difference(auc),
-        brier=_difference(brier),
+        auc=Difference.of(auc),
+        brier=Difference.of(brier),
         finding=_finding(auc, brier),
         swap_basis=swap_basis,
         swap_set=[_swap_group(name, within, rows) for name, within in groups.items()],
@@ -132,11 +132,6 @@ def _swap_group(name: str, within: Flags, rows: SharedRows) -> SwapGroup:
         low, high = statistics.jeffreys_interval(*statistics.effective_counts(bad, weights))
         outcomes = {"bad_rate": mean(bad, weights), "low": low, "high": high}
     return SwapGroup(approved_by=name, rows=len(bad), share=mean(within, rows.weights), **outcomes)
-
-
-def _difference(estimate: Estimate) -> Difference:
-    low, high = estimate.interval
-    return Difference(value=estimate.value, low=low, high=high, p=estimate.p)
 
 
 def _finding(auc: Estimate, brier: Estimate) -> str:
