@@ -24,7 +24,7 @@ from pydantic import BaseModel
 from scoretrail.api.cli.main import SECTIONS, app
 from scoretrail.api.client.client import Client
 from scoretrail.api.client.model import Model
-from scoretrail.api.client.pages import Page, Profile
+from scoretrail.api.client.pages import AlternativesReport, Page, Profile, ValidationPack
 from scoretrail.api.server import create_app
 from scoretrail.api.settings import Settings as Environment
 from scoretrail.ledger.decisions.choices import Choices
@@ -68,6 +68,9 @@ METHODS = {
     "Monitoring": "pipeline.services.monitoring.assessment",
     "Monitoring by segment": "pipeline.services.monitoring.routing",
     "Shadow models": "pipeline.services.monitoring.shadows",
+    "The conclusion of a validation": "pipeline.services.validation.conclusion",
+    "Approval ratios and their drivers": "pipeline.evaluation.disparity",
+    "The search for alternatives": "pipeline.services.alternatives.search",
     "What an export can read": "pipeline.export.readings",
     "The SQL export": "pipeline.export.sql",
     "The SQL of the aggregates": "pipeline.export.aggregates",
@@ -251,21 +254,27 @@ def is_own(member: object) -> bool:
     return getattr(function, "__module__", "").startswith("scoretrail.")
 
 
+def members_of(cls: type) -> dict[str, object]:
+    """`Client` is made of several classes. The other pages inherit only what `Page` lists."""
+    owners = cls.__mro__ if cls is Client else [cls]
+    return {name: member for owner in owners for name, member in vars(owner).items()}
+
+
 def python() -> Blocks:
-    yield "Import `Client` from `scoretrail.api`. Its methods return the next three classes."
+    yield "Import `Client` from `scoretrail.api`. Its methods return the classes that follow it."
     yield f"Import `CreditClassifier` from `{CreditClassifier.__module__}`."
     yield (
         "`**options` are the fields of the matching [route](commands.md#routes), as in "
         "`tape_date=...`. Most are named like the command's options."
     )
-    for cls in (Client, Model, Page, Profile, CreditClassifier):
+    for cls in (Client, Model, Page, Profile, ValidationPack, AlternativesReport, CreditClassifier):
         yield f"## {cls.__name__}"
         if cls in (Client, CreditClassifier):
             yield signature(cls.__name__, cls.__init__)
         yield inspect.cleandoc(cls.__doc__ or "")
         rows = [
             (signature(name, member) if callable(member) else code(name), member.__doc__ or "")
-            for name, member in vars(cls).items()
+            for name, member in members_of(cls).items()
             if not name.startswith("_") and is_own(member)
         ]
         yield table(["Member", "Meaning"], rows)

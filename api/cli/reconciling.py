@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from scoretrail.api.cli import options as o
 from scoretrail.api.cli.commands import command, group
 from scoretrail.api.cli.output import Output, Percent, short
-from scoretrail.api.cli.session import Session, VerdictExit
+from scoretrail.api.cli.session import Session
 from scoretrail.api.operations import reconciling
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.tapes.options import Reading
@@ -31,8 +31,6 @@ Outs = Annotated[
     list[Path] | None,
     o.option("FILE", "Write a .html page, a .csv of every item, or .json. Repeatable.", "--out"),
 ]
-DISAGREES = 4
-"""The exit code. It is not 1, since the evidence is sound."""
 _MOST_SHOWN = 5
 
 
@@ -46,7 +44,6 @@ def reconcile(
     out: Outs = None,
     reading: Reading,
 ) -> None:
-    """It exits with 4 if it finds an exception, such as a loan booked against a decline."""
     listed = ListFile(session.open(file), file.name, reading) if file else None
     if listed is None and reading != Reading():
         raise BadInput("The options for reading go with a list of applications.")
@@ -64,8 +61,6 @@ def reconcile(
         result = reconciling.reconciled(session.call, portfolio, request, listed)
     _write(session, out or (), result, page.render, page.write_items)
     session.answer(result, _show)
-    if result.exceptions:
-        raise VerdictExit(DISAGREES)
 
 
 @command(app, "model-records", remote=True)

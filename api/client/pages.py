@@ -78,6 +78,7 @@ class ValidationPack(Pack):
 
     @property
     def html(self) -> str:
+        """The page's text."""
         return validation_page.render(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -3,4 +3,4 @@
 The report shows the evaluation's figures and nothing else, so that it can be rendered again.
 """
 
-__all__ = ["figures"]
+__all__ = ["disparity_figures", "figures"]

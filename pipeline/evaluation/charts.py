@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from scoretrail.pipeline.core.maturity import MaturityReport
-from scoretrail.pipeline.evaluation.figures import Band, Effect, Evaluation
+from scoretrail.pipeline.evaluation.figures import Band, EffectPoint, Evaluation
 
 SHADES = 6
 _SHAPES = {
@@ -72,22 +72,30 @@ class Chart:
             yield f"{self.x(place - 0.3)},{self.y(rate)} {self.x(place + 0.3)},{self.y(rate)}"
 
 
-def effect_charts(evaluation: Evaluation) -> list[Chart]:
+class EffectChart(NamedTuple):
+    """A row for each of an input's values, so that no label is turned or cut short."""
+
+    column: str
+    caption: str
+    is_alarm: bool
+    points: Sequence[EffectPoint]
+
+    def width(self, rate: float) -> float:
+        """In percent of the longest."""
+        longest = max(max(point.pd, point.bad_rate or 0) for point in self.points)
+        return round(97 * rate / longest, 1)
+
+
+def effect_charts(evaluation: Evaluation) -> Iterator[EffectChart]:
     """The most important first."""
     places = {row.column: place for place, row in enumerate(evaluation.importance)}
-    effects = sorted(evaluation.effects, key=lambda each: places[each.column])
-    longest = max([Chart.longest, *(len(each.blank) for each in evaluation.aggregates)])
-    return [_effect_chart(effect, longest) for effect in effects]
-
-
-def _effect_chart(effect: Effect, longest: int) -> Chart:
-    points, caption = effect.points + effect.others, _SHAPES[effect.shape]
-    if effect.against:
-        caption = f"It runs against the data for {effect.against:.0%} of applicants."
-    joined = 0 if effect.shape == "unordered" else len(effect.points)
-    line = Line([point.pd for point in points], joined)
-    labels, dots = [point.label for point in points], [point.bad_rate for point in points]
-    return Chart(effect.column, caption, labels, [line], dots, bool(effect.against), longest)
+    for effect in sorted(evaluation.effects, key=lambda each: places[each.column]):
+        caption = _SHAPES[effect.shape]
+        if effect.against:
+            caption = f"It runs against the data for {effect.against:.0%} of applicants."
+        yield EffectChart(
+            effect.column, caption, bool(effect.against), effect.points + effect.others
+        )
 
 
 def vintage_charts(maturity: MaturityReport | None) -> Iterator[Chart]:

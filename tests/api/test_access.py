@@ -33,11 +33,14 @@ ALLOWED = {
         GET /records/_, POST /portfolios/_/lookups, POST /portfolios/_/row-lookups,
         POST /portfolios/_/link-lookups""",
     (M,): "POST /portfolios/_/jobs, POST /jobs/_/cancel, POST /models/_/recalibrations",
-    (M, V): "POST /models/_/validations",
+    (M, V): (
+        "POST /models/_/validations, GET /models/_/alternatives, GET /models/_/alternatives/report"
+    ),
     (M, V, A): """
         POST /portfolios/_/exports, GET /models/_/report, GET /models/_/evaluation,
         POST /models/_/predictions, POST /models/_/predictions/file, POST /models/_/reproductions,
         GET /portfolios/_/monitoring, GET /portfolios/_/monitoring/report, GET /validations/_,
+        GET /models/_/validations, GET /validations/_/pack, GET /validations/_/pack/report,
         GET /portfolios/_/profile, GET /portfolios/_/profile/report, GET /models/_/settings,
         GET /portfolios/_/roll-rates, GET /portfolios/_/roll-rates/report,
         GET /audit, GET /audit/_, POST /audit, POST /audit/report,

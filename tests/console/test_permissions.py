@@ -19,6 +19,7 @@ ROUTES = {
     "POST /new-portfolio/file": ("/new-portfolio/file", ("provider",)),
     "POST /decisions/{id}/overrides": ("/decisions/{decision}/overrides", ("decider",)),
     "GET /validations/{id}": ("/validations/{validation}", EXAMINERS),
+    "GET /validations/{id}/pack.html": ("/validations/{validation}/pack.html", EXAMINERS),
     "GET /models/{id}/comparison/{other}": ("/models/{model}/comparison/{model}", EXAMINERS),
     **{
         f"{method} /{folder}/{{id}}/{page}": (f"/{folder}/{subject}/{page}", roles)

@@ -281,7 +281,7 @@ def test_the_erased_are_counted_and_not_shown(desk, cli, tmp_path):
     cli(desk.home, "erase", "loans", "--key", "Zebulon")
     cli(desk.home, "erase", "loans", "--decision", kept.decision_id)
     listed = book.write(tmp_path / "list.csv", [{"loan_id": key} for key in ("Zebulon", "kept")])
-    result = cli(desk.home, "reconcile", "loans", listed, code=4)
+    result = cli(desk.home, "reconcile", "loans", listed)
     found = {(each["key"]["loan_id"], each["kind"]) for each in result["items"]}
     assert found == {("kept", "decision-erased"), ("hidden", "declined"), ("hidden", "unlisted")}
     assert result["records"]["set_aside"]["erased"] == 1
@@ -327,7 +327,7 @@ def test_a_list_of_applications_gives_one_answer_by_every_way_in(desk, cli, tmp_
     words = ["reconcile", "loans", str(listed), "--rename", "id=loan_id", "--since", "2020-01-01"]
     outs = [word for end in ("html", "csv", "json") for word in ("--out", f"r.{end}")]
     for _ in range(2):  # It replaces its own files.
-        result = cli(home, *words, *outs, code=4)
+        result = cli(home, *words, *outs)
     assert [(e["kind"], e["key"]["loan_id"], e["row"]) for e in result["items"]] == [
         ("other-values", "listed", None),
         ("never-decided", odd, 4),
@@ -342,13 +342,13 @@ def test_a_list_of_applications_gives_one_answer_by_every_way_in(desk, cli, tmp_
         f"--rename id=loan_id --since 2020-01-01 --last-entry {result['last_entry']['id']}" in page
     )
     assert book.read(tmp_path / "r.csv")[1]["key:loan_id"] == f"'{odd}"
-    assert "amount: decided 4000, booked 4500" in cli(home, *words, code=4, text=True)
+    assert "amount: decided 4000, booked 4500" in cli(home, *words, text=True)
     assert "lacks the column 'loan_id'" in cli(home, "reconcile", "loans", listed, code=2)["error"]
     assert "is also the input" in cli(home, *words, "--out", listed, code=2)["error"]
 
     token = users.add(home, "audrey", "auditor").token
     with serving(home, "--no-worker") as url:
-        assert run([*words, "--url", url, "--token", token, "--out", "there.csv"]) == 4
+        assert run([*words, "--url", url, "--token", token, "--out", "there.csv"]) == 0
         capsys.readouterr()
         with Client(url, token) as client:
             report = client.reconcile("loans", listed, rename={"id": "loan_id"})

@@ -2,6 +2,7 @@
 
 Stability is the PSI on bins that were frozen at training, over the last 30 days or the last 240
 decisions, whichever is worse. With under 100 decisions it is `too-few`, unless it shows a shift.
+Earlier shifts are sought in every run of 240 decisions, by a test that allows for their number.
 
 Only approved applicants get loans, which lowers even a sound model's AUC, so both AUCs are taken
 over the PDs below the cut-off. An alert says when a Jeffreys test finds the PDs too low, or the bad

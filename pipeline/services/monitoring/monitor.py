@@ -199,6 +199,11 @@ def _cautions(
         yield f"Stability needs {assessment.FEWEST_ROWS} decisions, and there are {latest}."
     if outcomes.too_young:
         yield f"{outcomes.too_young:,} loans are {TOO_YOUNG}, and do not count toward performance."
+    too_high = outcomes.overstatement or (
+        outcomes.performance and outcomes.performance.overstatement
+    )
+    if too_high and (inference := reference.predictor.evaluation().inference):
+        yield f"Reject inference raises the PDs above the booked loans' risk. {inference.assumption}"
     yield from outcomes.doubts or assessment.cautions(outcomes.performance)
 
 

@@ -181,6 +181,7 @@ class _Scored:
             calibration=calibration_of(loans.bad, loans.pds, loans.weights, self.below),
             vintages=segments.by_vintage(loans),
             segments=segments.by_segment(loans),
+            assumption=self._first.inference.assumption if self._first.inference else None,
             selected_at=selected_at,
             applicants=len(everyone.pds),
             not_booked=len(everyone.pds) - len(loans.pds),

@@ -6,7 +6,7 @@ A difference counts only if it is both significant and large enough to matter.
   the fall has also cost a tenth of the Gini, or if the model is not shown to beat chance.
 - Calibration is `act` if the bad rate is significantly off the mean PD by a tenth of it, either
   way. It is `watch` if a grade, vintage or segment is, or if the slope is significantly off 1 by
-  a tenth.
+  a tenth. With reject inference, PDs that are too high are only `watch`.
 - Stability is `act` if the score has shifted. It is `watch` if the score has moved moderately, or
   an input has shifted at any time.
 - Data quality is `watch` if an input's blank, unseen or out-of-range share has moved by 5
@@ -134,6 +134,9 @@ def _calibration(tested: ModelValidation) -> Iterator[Finding]:
     too_low_p = 0.5 if done.book_p is None else done.book_p
     if min(too_low_p, 1 - too_low_p) >= _SIGNIFICANT / 2:
         yield "passed", f"{said} The difference could be chance."
+    elif pd > rate and tested.details and tested.details.assumption:
+        expected = "Reject inference raises the PDs above the bad rate of booked loans."
+        yield "watch", f"{said} {expected} {tested.details.assumption}"
     elif _is_off(rate, pd):
         yield "act", f"{said} The PDs are too {'low' if pd < rate else 'high'}."
     else:

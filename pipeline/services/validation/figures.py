@@ -68,6 +68,8 @@ class Details(Figures):
     calibration: Calibration
     vintages: tuple[Segment, ...]
     segments: tuple[Segment, ...]
+    assumption: str | None = None
+    """If it was trained with reject inference. Its PDs should then be above these bad rates."""
     selected_at: float | None
     """The limit, of its policy or the live one, from which few applicants got these loans."""
     applicants: int
