@@ -67,7 +67,10 @@ def group_approvals(
         if len(rates) < 2 or not rates[reference][0]:
             continue
         for value, rate in rates.items():
-            low, high = (1, 1) if value == reference else ratio_interval(rate, rates[reference])
+            rival = max(other for name, other in rates.items() if name != value)
+            low, high = ratio_interval(rate, rival) if rival[0] else (1, 1)
+            if value == reference:  # In truth, another may be the most approved.
+                low, high = min(low, 1), 1
             yield GroupApproval(
                 column=str(column),
                 value=value,

@@ -10,6 +10,7 @@ from scoretrail.ledger.decisions import log
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.records import erasure
 from scoretrail.ledger.records.period import Vintages
+from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.validation import page
 from scoretrail.pipeline.services.validation.calibration import calibration_of
 from scoretrail.pipeline.services.validation.pack import pack_of
@@ -100,6 +101,15 @@ def test_a_model_that_no_longer_fits_needs_action(trained, shift, slope, topic, 
     assert (pack.conclusion.status, statuses(pack)[topic]) == ("act", "act")
     assert words in finding(pack, topic)
     assert ("spread too widely" in finding(pack, "Calibration")) == (slope < 1)
+
+
+def test_a_thin_referral_band_alone_is_not_taken_for_a_cut_off(live):
+    pds = Predictor.to_examine(live.home, live.model_id)
+    pds = pds.model.pd(pds.readings(LATER[:600]))
+    book.register(
+        live.home, [row for row, pd in zip(LATER, pds, strict=False) if not 0.3 <= pd < 0.4]
+    )
+    assert packed(live.home, live.model_id).model.performance.below is None
 
 
 def test_few_defaults_conclude_nothing_and_new_blanks_are_named(trained):

@@ -64,6 +64,8 @@ class Alternative(Figures):
     ratio_low: float
     ratio_high: float
     """The approval ratio of the group that the search was for, with its 95% interval."""
+    training_ratio: float | None
+    """The same on the training rows, which chose it and so flatter it."""
     groups: tuple[GroupApproval, ...]
     settings: dict[str, JsonValue]
     """What `train` takes to make it."""

@@ -11,7 +11,7 @@ from scoretrail.pipeline.evaluation.disparity_figures import (
 )
 from scoretrail.pipeline.services.alternatives.figures import Alternative
 
-_FEW_DEFAULTS, _OFF_RATE = 100, 0.02
+_FEW_DEFAULTS, _OFF_RATE, _WIDE = 100, 0.02, 0.25
 
 
 def finding(found: Sequence[Alternative], target: GroupApproval) -> str:
@@ -40,6 +40,11 @@ def cautions(found: Sequence[Alternative], target: GroupApproval, bads: int) -> 
     own, *others = found
     if bads < _FEW_DEFAULTS:
         yield f"The test rows hold only {bads} defaults, so a real loss of AUC can pass for chance."
+    if own.ratio_high - own.ratio_low > _WIDE:
+        yield (
+            f"The test rows put that ratio only between {own.ratio_low:.2f} and "
+            f"{own.ratio_high:.2f}. On the training rows it is {shown_ratio(target.ratio)}."
+        )
     if low := [g.title for g in by_concern(own.groups) if g.is_low and g.title != target.title]:
         yield f"Also under four fifths: {listed(low)}. A search is for one group at a time."
     for each in others:

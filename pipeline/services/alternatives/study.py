@@ -202,14 +202,16 @@ class _Study:
         data = training_data(self._snapshot, plan.settings)
         return fit_for_test(data, plan, Progress(), self._home.backends.dask_address)
 
-    def target(
-        self, model: ScoringModel, rate: float, allowed: set[tuple[str, str]]
-    ) -> GroupApproval:
+    def _on_training_rows(self, model: ScoringModel, rate: float) -> Iterator[GroupApproval]:
         side = self.everyone.training
         pds = model.pd(self.everyone.readings(model, side))
         approved = pds < cutoff_approving(rate, pds, side.weights)
-        groups = disparity.group_approvals(side.groups, approved, side.weights)
-        found = [each for each in groups if (each.column, each.value) in allowed]
+        return disparity.group_approvals(side.groups, approved, side.weights)
+
+    def target(
+        self, model: ScoringModel, rate: float, allowed: set[tuple[str, str]]
+    ) -> GroupApproval:
+        found = [g for g in self._on_training_rows(model, rate) if (g.column, g.value) in allowed]
         if not found:
             raise BadInput(_TOO_COARSE, field="approval_rate")
         return next(iter(by_concern(found)), found[0])
@@ -264,6 +266,7 @@ class _Study:
         auc, low, high = statistics.auc_interval(bad, pds, weights)
         approved = pds < cutoff
         is_shown = min(approved.sum(), (~approved).sum()) >= MIN_SHOWN
+        trained = self._on_training_rows(model, rate)
         asked = request.model_dump(mode="json", exclude={"settings"}, exclude_defaults=True)
         return Alternative(
             number=0,
@@ -279,6 +282,7 @@ class _Study:
             ratio=own.ratio,
             ratio_low=own.low,
             ratio_high=own.high,
+            training_ratio=next((g.ratio for g in trained if g.title == target.title), None),
             groups=fair.groups,
             settings=asked | chosen_settings(request),
             toml=_without_comments(as_toml(request)),

@@ -127,11 +127,17 @@ def _stability(
 
 
 def cut_at(policy: Policy | None, booked: Count, applied: Count) -> float | None:
-    """The policy's lowest limit above which applicants got loans less than half as often."""
+    """The policy's lowest limit above which applicants got loans less than half as often.
+
+    That must hold up to the next limit and also beyond, since a narrow band can be thin by chance.
+    """
     limits = [float(each) for each in (policy.refer_from, policy.cutoff) if each] if policy else []
     for limit, next_limit in zip(limits, [*limits[1:], 1], strict=False):
-        lent, asked = booked(next_limit) - booked(limit), applied(next_limit) - applied(limit)
-        if lent * applied(limit) < asked * booked(limit) / 2:
+        rate = booked(limit) / applied(limit) if applied(limit) else 0
+        if all(
+            booked(end) - booked(limit) < rate * (applied(end) - applied(limit)) / 2
+            for end in (next_limit, 1)
+        ):
             return limit
     return None
 

@@ -203,7 +203,7 @@ def _cautions(
         outcomes.performance and outcomes.performance.overstatement
     )
     if too_high and (inference := reference.predictor.evaluation().inference):
-        yield f"Reject inference raises the PDs above the booked loans' risk. {inference.assumption}"
+        yield f"Reject inference raises the PDs above the booked risk. {inference.assumption}"
     yield from outcomes.doubts or assessment.cautions(outcomes.performance)
 
 

@@ -174,7 +174,7 @@ def _stability(applicants: Applicants, shifts: Sequence[Shift]) -> Iterator[Find
     elif level == "too-few":
         yield "untested", f"{said} Stability needs {assessment.FEWEST_ROWS}."
     elif level == "stable":
-        yield "passed", said
+        yield "passed", said + (" So few can give that by chance." if score.psi >= 0.1 else "")
     else:
         moved = "has shifted" if level == "shifted" else "has moved moderately"
         yield "act" if level == "shifted" else "watch", f"{said} It {moved} since training."
@@ -271,8 +271,9 @@ def _challengers(beside: Sequence[tuple[str | None, Challenger]]) -> Iterator[Fi
         if each.test is None:
             yield (
                 "untested",
-                f"{name} can be tested on only {each.rows:,} loans that neither model saw, with "
-                f"{each.bads:,} defaults. A paired test needs {FEWEST_OF_EACH} of each outcome.",
+                f"{name} has no test. That needs {FEWEST_OF_EACH} defaults and as many good loans "
+                f"that are new to both models, and there are {each.bads:,} and "
+                f"{each.rows - each.bads:,}.",
             )
             continue
         gain = each.test.auc_gain

@@ -31,6 +31,7 @@ def decided_in(watch: Watch, outcomes: Mapping[str, bool]) -> Decided | None:
         last=made["time"].max(),
         decisions=len(made),
         erased=made["erased"].sum(),
+        routed_otherwise=watch.period.routed_otherwise,
         rates=rates.shares(made),
         overrides=list(_overrides(made, outcomes)),
         groups=list(disparity.group_approvals(groups, (kept["final"] == "approve").to_numpy())),

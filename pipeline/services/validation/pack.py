@@ -106,6 +106,11 @@ def _limits(pack: PackFigures) -> Iterator[str]:
             "The applicants are those who were decided here. One who applied twice counts twice, "
             "and one who was turned away earlier does not count."
         )
+    if pack.decided and pack.decided.routed_otherwise:
+        yield (
+            f"Another {pack.decided.routed_otherwise:,} decisions were made under policies with "
+            "other segments, and are left out. Monitoring shows them, if it ends when one was live."
+        )
     if pack.decided and pack.decided.erased:
         yield f"{pack.decided.erased:,} decisions are erased, and count only in the rates."
     if not all(each.model.details for each in pack.back_tests):

@@ -89,6 +89,8 @@ class Decided(Frozen):
     last: datetime.datetime
     decisions: int
     erased: int
+    routed_otherwise: int
+    """How many more the model made under policies with other segments. They are left out."""
     rates: dict[str, float]
     """As monitoring has them."""
     overrides: tuple[Overrides, ...]

@@ -13,6 +13,7 @@ from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.evidence import load_evidence
 from scoretrail.ledger.formats.manifests import Model, Validation
 from scoretrail.ledger.formats.maturity import TOO_YOUNG
+from scoretrail.ledger.formats.moments import parse_period
 from scoretrail.ledger.formats.policies import Policy
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.messages import Message
@@ -26,7 +27,7 @@ from scoretrail.pipeline.core.statistics import rarer_count
 from scoretrail.pipeline.services.later import LaterRecords, later_records
 from scoretrail.pipeline.services.monitoring import assessment
 from scoretrail.pipeline.services.monitoring.routing import REFERENCE_CAUTIONS
-from scoretrail.pipeline.services.monitoring.watch import ranked_approvals
+from scoretrail.pipeline.services.monitoring.watch import approval_to_watch, ranked_approvals
 from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.validation.back_test import general_cautions, result_of
 from scoretrail.pipeline.services.validation.challengers import Rival
@@ -55,7 +56,7 @@ def validate(
     """Test on the portfolio's later records, and commit the result with its snapshot."""
     model = Predictor.to_examine(home, typed)
     with home.database.reading() as db:
-        approvals, decided = approval_state(db), _decision_range(db, model)
+        approvals, decided = approval_state(db), _decision_range(db, model, loans)
     own, live = approval_of(approvals, model.id), live_approval(approvals, model.portfolio_id)
     if own and live and own.id == live.id:
         live = None
@@ -95,10 +96,13 @@ def validate(
     return show(home, id)
 
 
-def _decision_range(db: Connection, model: Predictor) -> DecisionRange | None:
-    """Also for a model that has been retired since."""
-    ranked = ranked_approvals(db, model.portfolio_id)
-    approval = next((each for each in ranked if each.routes_to(model.id)), None)
+def _decision_range(db: Connection, model: Predictor, loans: Vintages) -> DecisionRange | None:
+    """By the newest approval of the period, also if the model has been retired since."""
+    deciding = [
+        each for each in ranked_approvals(db, model.portfolio_id) if each.routes_to(model.id)
+    ]
+    _, end = parse_period(None, str(loans.until) if loans.until else None)
+    approval = approval_to_watch(db, deciding, model.id, end)
     last = decisions.issued(db).get(model.portfolio_id, 0)
     return DecisionRange(review_id=approval.id, last=last) if approval and last else None
 
