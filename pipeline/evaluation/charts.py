@@ -36,21 +36,11 @@ class Chart:
     caption: str
     labels: Sequence[str]
     lines: Sequence[Line]
-    dots: Sequence[float | None] = ()
-    is_alarm: bool = False
-    longest: int = 13
-    """A label with more characters is cut short."""
     HEIGHT = 130
 
     @property
     def limit(self) -> float:
-        highest = max(
-            [
-                rate or 0
-                for rates in (self.dots, *(line.rates for line in self.lines))
-                for rate in rates
-            ]
-        )
+        highest = max((rate or 0 for line in self.lines for rate in line.rates), default=0)
         return next(
             limit for limit in (0.02, 0.04, 0.08, 0.2, 0.4, 0.6, 0.8, 1) if highest <= limit
         )
