@@ -33,17 +33,8 @@ def validate(
 def list_validations(session: Session, model: o.ModelId) -> None:
     """List a model's latest validations."""
     found = session.run(monitoring.list_validations, model).read()
-    rows = [
-        (
-            short(v.validation_id),
-            v.rows,
-            v.metrics.auc,
-            Percent(v.metrics.mean_pd),
-            Percent(v.metrics.bad_rate),
-        )
-        for v in found
-    ]
-    heads = ["Validation", "Loans", "AUC", "Mean PD", "Bad rate"]
+    rows = [(short(v.validation_id), v.date, v.by, v.tested_rows, v.loans) for v in found]
+    heads = ["Validation", "Date", "By", "Tested", "Which loans"]
     session.answer(
         {"validations": found}, lambda output, _: output.table(heads, rows, "There is none yet.")
     )

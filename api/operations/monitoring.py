@@ -38,6 +38,8 @@ class ValidationRequest(Vintages):
         (), max_length=10
     )
     """A model to test beside it. The live model and the policy's shadow models always are."""
+    cutoff: Annotated[ShadowCutoff | None, Shown("Cut-off", "SHARE")] = None
+    """For a model with no policy: the PD from which it declines elsewhere, or would here."""
 
 
 def fewest_for(call: Call, portfolio: str, detail: str) -> int:
@@ -76,7 +78,8 @@ def validate(call: Call, id: str, request: ValidationRequest) -> Pack:
 
     for challenger in request.challengers:
         call.require_subject(challenger)
-    made = validations.validate(call.home, id, request, call.user.name, request.challengers)
+    cutoff = float(request.cutoff) if request.cutoff else None
+    made = validations.validate(call.home, id, request, call.user.name, request.challengers, cutoff)
     return validation_pack(call, made.validation_id)
 
 

@@ -229,6 +229,6 @@ class Bundle(Anchoring):
         bundle = read_document(cls, "bundle", data, MAX_BYTES, newest=2)
         if bundle.encode() != data:
             raise BadInput(
-                "The bundle has been saved again in another form. Use it as it was made."
+                "The bundle has been edited, or saved again in another form. Use it as it was made."
             )
         return bundle

@@ -33,7 +33,7 @@ class Period(Frozen):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self.cutoff()
+        self.taken_at()
         if self.since and self.until and self.since > self.until:
             raise ValueError(f"the range ends on {self.until}, before it starts on {self.since}")
         return self
@@ -42,7 +42,7 @@ class Period(Frozen):
         where = conditions_of(schema, self.where)
         return Rule(needs_outcome=needs_outcome, since=self.since, until=self.until, where=where)
 
-    def cutoff(self) -> datetime.datetime | int | None:
+    def taken_at(self) -> datetime.datetime | int | None:
         return None if self.as_of is None else parse_moment_or_block(self.as_of, "as_of")
 
 

@@ -61,7 +61,7 @@ def verified(
         rule = rule.model_copy(
             update={"where": kept + given, "with_applications": with_applications}
         )
-        inspection, cutoff = Inspection(evidence), period.cutoff()
+        inspection, cutoff = Inspection(evidence), period.taken_at()
 
         def choose(schema: Schema, loans: Loans, tables: Tables) -> Maturity | Observation | None:
             if own := target or _target_of(period, schema, tables):

@@ -36,7 +36,15 @@ from scoretrail.ledger.verify.bundle_proofs import Anchored, refuse
 from scoretrail.ledger.verify.decision_batches import numbers_of
 from scoretrail.ledger.verify.findings import INCOMPLETE_CODES
 from scoretrail.ledger.verify.history import Event
-from scoretrail.ledger.verify.period import Enclosure, Made, Reach, Tally, enclose, withheld_entry
+from scoretrail.ledger.verify.period import (
+    Enclosure,
+    Made,
+    Reach,
+    Tally,
+    enclose,
+    unreplayable,
+    withheld_entry,
+)
 from scoretrail.ledger.verify.period_figures import PeriodFigures, Replay
 from scoretrail.ledger.verify.policy import DecisionCheck
 from scoretrail.ledger.verify.remarks import Remarks, counted
@@ -82,6 +90,7 @@ class PeriodCheck:
             self._require_every_entry_after(enclosure.last or schemas[0])
         self._check_decisions(enclosure)
         replays = list(self._check_sample(needs_model))
+        self._unsettled += unreplayable(self._bundle.subject_id, replays)
         if surplus := {each.id for each in self._proved.events} - self._used:
             refuse("bundle-surplus", min(surplus), "This entry proves nothing about the period.")
 

@@ -264,6 +264,10 @@ FINDINGS: dict[str, Meaning] = {
         "Your checkpoint has entries that a period's bundle lacks, and no later decision closes "
         "the period. Ask for a bundle that is packed after your checkpoint."
     ),
+    "sample-erased": _incomplete(
+        "The whole sample of a period has been erased. Ask the lender why, and find the erasures "
+        "with `scoretrail activity --action erase`. Without a sample, the rest can still pass."
+    ),
     "signer-unproved": _incomplete(
         "You gave validators' addresses, but a receipt does not show who signed its approval. "
         "Check the decision's bundle instead."

@@ -31,6 +31,7 @@ from scoretrail.ledger.verify.period_figures import (
     ApprovalUse,
     DrawnSample,
     ModelUse,
+    Overridden,
     PeriodFigures,
     Replay,
     Sampled,
@@ -100,6 +101,12 @@ def withheld_entry(position: int) -> Finding:
     return Finding.of("period-incomplete", f"log entry {position}", message)
 
 
+def unreplayable(subject_id: str, replays: Sequence[tuple["Made", Replay]]) -> Iterator[Finding]:
+    if replays and all(replay == "erased" for _, replay in replays):
+        message = "Every decision of the sample has been erased, so none could be replayed."
+        yield Finding.of("sample-erased", subject_id, message)
+
+
 class Made(NamedTuple):
     """A decision that is proved to be in its batch."""
 
@@ -133,7 +140,9 @@ class Tally:
         self.uses: dict[str, _Use] = defaultdict(_Use)
         """By the ID of each approval that decided in the period."""
         self.read = self.erased = self._neighbours = self._dated_earlier = 0
-        self._overrides: Counter[Outcome] = Counter()
+        self._overrides: list[Made] = []
+        self._outcomes: dict[str, Outcome] = {}
+        """By ID, what the policy gave in each decision that was read."""
         self._numbers: list[int] = []
         """The first and the last of the period."""
         self._lowest: list[tuple[int, Made]] = []
@@ -142,6 +151,7 @@ class Tally:
     def add(self, made: Made) -> None:
         decision = made.decision
         self.read += 1
+        self._outcomes[made.id] = decision.decision
         if not self.period.holds(decision.time):
             self._neighbours += 1
             if decision.time < self.period.since <= made.batch.anchor.time:
@@ -149,7 +159,7 @@ class Tally:
             return
         self._numbers = [(self._numbers or [decision.number])[0], decision.number]
         if decision.overrides:
-            self._overrides[decision.decision] += 1
+            self._overrides.append(made)
             return
         self.uses[decision.review_id].add(decision)
         if made.sealed is None:
@@ -163,6 +173,18 @@ class Tally:
     def drawn(self) -> list[Made]:
         """In the order of their numbers."""
         return sorted((made for _, made in self._lowest), key=lambda made: made.decision.number)
+
+    def _overridden(self, made: Made, personal: bool) -> Overridden:
+        override, original = made.decision, made.decision.overrides or ""
+        return Overridden(
+            number=override.number,
+            time=override.time,
+            decision_id=original,
+            before=self._outcomes.get(original),
+            after=override.decision,
+            by=override.by if personal else None,
+            reason=made.sealed.note if personal and made.sealed else None,
+        )
 
     def limits(self, figures: PeriodFigures) -> Iterator[str]:
         if figures.open_end:
@@ -214,7 +236,8 @@ class Tally:
             last_number=self._numbers[-1] if self._numbers else None,
             decisions=outcomes.total(),
             outcomes=_by_outcome(outcomes),
-            overrides=_by_outcome(self._overrides),
+            overrides=_by_outcome(Counter(each.decision.decision for each in self._overrides)),
+            overridden=tuple(self._overridden(each, personal) for each in self._overrides),
             erased=self.erased if reach.shows_erasures else None,
             neighbours=self._neighbours,
             approvals=tuple(
@@ -254,7 +277,9 @@ def _completeness(enclosure: Enclosure, reach: Reach) -> str:
     if enclosure.before:
         said.append(f"Those up to {numbers.start - 1:,} were on chain before the period began.")
     if numbers:
-        said.append(f"Every one from {numbers.start:,} to {numbers[-1]:,} was read.")
+        said.append(
+            f"Every one from {numbers.start:,} to {numbers[-1]:,} was read, in the period or not."
+        )
     if enclosure.is_closed:
         said.append(f"Number {numbers[-1]:,} was made and recorded after the period had ended.")
     else:

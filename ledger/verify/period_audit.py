@@ -20,7 +20,15 @@ from scoretrail.ledger.verify.decisions import Opened, Rescore
 from scoretrail.ledger.verify.entry_check import Derive, EntryCheck
 from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.inspection import Inspection
-from scoretrail.ledger.verify.period import Enclosure, Made, Reach, Tally, enclose, withheld_entry
+from scoretrail.ledger.verify.period import (
+    Enclosure,
+    Made,
+    Reach,
+    Tally,
+    enclose,
+    unreplayable,
+    withheld_entry,
+)
 from scoretrail.ledger.verify.period_figures import PeriodFigures, Replay
 
 
@@ -64,6 +72,8 @@ class PeriodAudit:
         )
         entries.check([opening.id, *(batch.id for batch in enclosure.batches)])
         replays = list(self._replay(rescore, was_done=deep))
+        for finding in unreplayable(portfolio_id, replays):
+            inspection.add(finding)
         approvals = list(self._approvals())
         return tally.figures(name, enclosure, reach, approvals, replays, personal=personal)
 

@@ -53,6 +53,21 @@ class Sampled(Frozen):
     """Who asked for it, and its sealed part, if personal data was asked for."""
 
 
+class Overridden(Frozen):
+    """One override of the period."""
+
+    number: int
+    time: datetime.datetime
+    decision_id: str
+    """Of the decision that it replaces."""
+    before: Outcome | None
+    """What the policy gave. Null if that was before the batches that were read."""
+    after: Outcome
+    by: str | None = omitted_if_default(None)
+    reason: str | None = omitted_if_default(None)
+    """These two only if personal data was asked for. A bundle has no reason."""
+
+
 class DrawnSample(Frozen):
     size: int
     """As it was asked for. A period may have fewer decisions."""
@@ -78,6 +93,8 @@ class PeriodFigures(DecisionPeriod):
     """As the policy gave them, before any override."""
     overrides: dict[Outcome, int]
     """Those that people made in the period, of any decision, by the new outcome."""
+    overridden: tuple[Overridden, ...]
+    """The same, one by one."""
     erased: int | None
     """How many of the decisions have lost their inputs. A bundle does not show that."""
     neighbours: int

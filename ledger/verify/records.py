@@ -5,9 +5,10 @@ there and here, and that the store holds no other record. It takes the chain's e
 `history`. It takes each UID on trust, since only the lender's secret ties one to a loan.
 """
 
+import datetime
 from collections import defaultdict
 from collections.abc import Set
-from itertools import repeat
+from itertools import pairwise, repeat
 from typing import NamedTuple
 
 import orjson
@@ -21,6 +22,7 @@ from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.inspection import Inspection
 
 FIRST_VERSION = 1
+_AT_ONCE = datetime.timedelta(minutes=1)
 _BATCH_KINDS = (Batch.kind, Amendment.kind)
 
 
@@ -56,6 +58,21 @@ class RecordVerifier:
             for uid, number in zip(amendment.uids, amendment.versions, strict=True)
         }
         """For each UID and version that was amended, the amendment's place on the chain."""
+
+    def placeholders(self) -> set[bytes]:
+        """The UIDs of the batches that the portfolio's very next change of records erased whole.
+
+        Erasing an applicant who has no loan registers such an empty record, to bar later tapes.
+        """
+        changes = sorted([*self.batches, *self.erasures], key=lambda each: each.order)
+        return {
+            uid
+            for batch, following in pairwise(changes)
+            if batch.kind == Batch.kind and following.kind == Erasure.kind
+            if batch.anchor.time + _AT_ONCE >= following.anchor.time
+            if set(batch.uids) <= set(following.uids)
+            for uid in batch.uids
+        }
 
     def verify(self, batch: Event, only: bytes | None = None) -> list[Version] | None:
         """The batch's records in order, or None if there was a finding.

@@ -35,7 +35,7 @@ from scoretrail.pipeline.evaluation.inputs import (
     effect_of,
     information_value,
     input_cautions,
-    proxy_of,
+    proxies_of,
 )
 from scoretrail.pipeline.evaluation.points import points_table
 from scoretrail.pipeline.evaluation.protocol import EvaluationProtocol
@@ -166,10 +166,10 @@ def _proxies(data: Dataset, shipped: Fit, seed: int, executor: FitExecutor) -> l
     protected = with_age_bands(data.protected, data.ages, data.dates)
     table = shipped.table.keep([feature.name for feature in shipped.model.features])
     found = executor.each(
-        lambda name: proxy_of(name, protected[name], table, seed),
+        lambda name: proxies_of(name, protected[name], table, seed),
         list(protected.columns),
     )
-    return [proxy for proxy in found if proxy]
+    return [proxy for own in found for proxy in own]
 
 
 def _why_dropped(column: str, configuration: LockedConfiguration, shipped: Fit) -> str:

@@ -135,20 +135,42 @@ def information_value(
     )
 
 
-def proxy_of(column: str, cells: pd.Series, table: Table, seed: int) -> Proxy | None:
-    """For those of 62 and over, or else the commonest group. Half the rows fit, and half test.
+def proxies_of(column: str, cells: pd.Series, table: Table, seed: int) -> list[Proxy]:
+    """For those of 62 and over or else the commonest group, and for the one that stands out most.
 
     Rows with a blank are left out: a feature that is blank with them tells nothing of any group.
     """
     known = np.flatnonzero(cells.notna())
     if not len(known):
-        return None
+        return []
     labels, table = labels_of(cells).iloc[known], table.take(known)
     sizes = labels.value_counts().drop("(others)", errors="ignore")
     sizes = sizes[(sizes >= _FEWEST_IN_GROUP) & (sizes <= len(labels) - _FEWEST_IN_GROUP)]
     if sizes.empty or not table.names:
-        return None
-    group = OLDER if OLDER in sizes else str(sizes.index[0])
+        return []
+    groups = [OLDER if OLDER in sizes else str(sizes.index[0])]
+    if labels.nunique() > 2:
+        groups.append(_most_apart(labels, [*sizes.index], table))
+    found = (_proxy(column, group, labels, table, seed) for group in dict.fromkeys(groups))
+    return [each for each in found if each]
+
+
+def _most_apart(labels: pd.Series, groups: Sequence[str], table: Table) -> str:
+    """By the AUC of the best single feature, less what chance gives a group of its size."""
+    step = len(labels) // _PROXY_ROWS + 1
+    ranks = pd.DataFrame(table.values[::step]).rank(pct=True).fillna(0.5)
+
+    def lead(group: str) -> float:
+        own = (labels.iloc[::step] == group).to_numpy()
+        if own.all() or not own.any():
+            return -1
+        return float((ranks[own].mean() - ranks[~own].mean()).abs().max() - own.sum() ** -0.5)
+
+    return max(groups, key=lead)
+
+
+def _proxy(column: str, group: str, labels: pd.Series, table: Table, seed: int) -> Proxy | None:
+    """Half the rows fit, and half test."""
     table = replace(table, bad=(labels == group).to_numpy(int), directions={}).thin(
         _PROXY_ROWS, seed
     )

@@ -59,6 +59,9 @@ def test_a_period_has_exactly_the_decisions_that_are_dated_in_it(period_home, pe
     assert (figures.first_number, figures.last_number) == (made[0].number, made[-1].number)
     assert Counter(figures.outcomes) == Counter(each.decision for each in made)
     assert Counter(figures.overrides) == Counter(period_template.overrides)
+    assert [each.after for each in figures.overridden] == period_template.overrides
+    assert figures.overridden[-1].before not in (None, figures.overridden[-1].after)
+    assert {each.by for each in figures.overridden} == {None}
     plain, whole = figures.approvals
     assert [plain.review_id, whole.review_id] == period_template.approvals
     assert [(e.validator, e.decisions) for e in figures.approvals] == [(FIRST, 22), (SECOND, 28)]
@@ -159,6 +162,11 @@ def test_an_erased_decision_still_counts_and_is_not_replaced_in_the_sample(perio
         (each.number, "agrees" if place else "erased") for place, each in enumerate(drawn)
     ]
     assert b"Xavier" not in pack_period(period_home, "loans", PERIOD, SAMPLE).encode()
+    rest = [word for each in drawn[1:] for word in ("--decision", each.decision_id)]
+    cli(period_home, "erase", "loans", *rest)
+    audited = audit(period_home, "loans", Rescorer(), period=PERIOD, sample=SAMPLE)
+    verified = verify(pack_period(period_home, "loans", PERIOD, SAMPLE), checkpoint(period_home))
+    assert codes(audited) == codes(verified) == ("incomplete", "sample-erased")
 
 
 def test_a_bundle_has_each_model_once_and_only_the_samples_values(period_home):

@@ -166,6 +166,14 @@ def test_a_shifted_input_is_remembered_after_ordinary_applicants_follow(live):
     assert "housing had shifted" in page.render(result)
 
 
+def test_a_group_that_is_clearly_approved_less_is_an_alert(live):
+    decide(
+        live.home, [r | {"sex": "female"} if r["debt_ratio"] > "0.6" else r for r in LATER[:600]]
+    )
+    [alert] = monitor(live.home, "loans").alerts
+    assert "four fifths of the highest rate: sex “female”" in alert
+
+
 def test_a_cut_off_is_not_blamed_for_the_auc_and_a_low_pd_shows_in_the_whole_book(live):
     rows = book.loans(4000, seed=5, start=20_000)
     made = zip(rows, decide(live.home, rows), strict=True)

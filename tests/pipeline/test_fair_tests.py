@@ -108,6 +108,14 @@ def test_an_out_of_time_test_keeps_the_returning_borrowers(loans, train):
     assert named.evaluation.training.rows == len(data.bad) - len(named.held_out.places)
 
 
+def test_a_small_group_that_a_feature_tells_is_found_beside_the_commonest(train):
+    data, rng = book(seed=3), np.random.default_rng(1)
+    origin = pd.Series(rng.choice(["a", "b"], 900, p=[0.7, 0.3]))
+    protected = pd.DataFrame({"origin": origin.mask(data.features.debt > 0.9, "c")})
+    found = train(Dataset(data.features, data.bad, protected=protected)).evaluation.proxies
+    assert [(each.group, each.auc > 0.95) for each in found] == [("a", False), ("c", True)]
+
+
 def test_blanks_shared_with_a_protected_column_are_no_proxy(train):
     data, rng = book(seed=3), np.random.default_rng(1)
     blank, sex = rng.random(900) < 0.6, pd.Series(rng.choice(["f", "m"], 900, p=[0.8, 0.2]))

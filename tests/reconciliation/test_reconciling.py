@@ -89,6 +89,8 @@ def test_an_honest_lender_has_no_exception(desk):
     desk.override(desk.decide("overridden", RISKY), "approve")
     desk.override(desk.decide("allowed", LARGE), "approve")
     offer = desk.decide("countered", LARGE).counter_offer
+    desk.decide("modest")
+    desk.decide("under", LARGE)
     desk.decide("again", LARGE)
     desk.decide("again", LARGE, amount="9000")
     desk.decide("quoted", LARGE, amount="9000")
@@ -109,16 +111,20 @@ def test_an_honest_lender_has_no_exception(desk):
         quoted=LARGE | {"amount": "9000"},
         declined=BANKRUPT | {"status": "withdrawn"},
         retried=SAFE,
+        modest=SAFE | {"amount": "3000"},
+        under=LARGE | {"amount": str(int(offer) - 500)},
     )
-    desk.amend(plain={"status": "repaid"})
+    desk.amend(plain={"status": "repaid"}, modest={"status": "repaid"})
     result = desk.result()
     assert kinds(result) == {
         "allowed": {"limit-overridden"},
+        "modest": {"drew-less"},
+        "under": {"drew-less"},
         "again": {"repeated"},
         "quoted": {"repeated"},
     }
     assert [each.became_approval for each in result.of_kind("repeated")] == [True, False]
-    assert (result.exceptions, result.at_counter_offer, result.records.compared) == (0, 1, 9)
+    assert (result.exceptions, result.at_counter_offer, result.records.compared) == (0, 2, 11)
     assert result.records.set_aside == {
         "registered before the first approval": 2000,
         "labelled as never booked": 1,
@@ -158,7 +164,7 @@ def test_each_way_of_lending_without_an_approval_is_listed(desk, clock):
     assert [found.pop(twin) for twin in ("twin1", "twin2") if twin in found] == [{"undecided"}]
     assert found == {
         **{key: {"declined"} for key in ("declined", "relabelled", "withdrawn", "excused")},
-        "revoked": {"declined", "other-values", "above-limit"},
+        "revoked": {"declined", "drew-less", "above-limit"},
         "unknown": {"undecided"},
         "referred": {"unsettled"},
         "late": {"approved-late"},
@@ -253,6 +259,19 @@ def test_a_dated_book_goes_by_its_dates(home, clock):
     }
     within = desk.result(since=day(1), until=day(5))
     assert (kinds(within), within.records.compared) == ({"late": {"approved-late"}}, 2)
+    assert kinds(desk.result(since=day(9)))["unknown"] == {"undecided"}
+
+
+def test_a_loan_that_is_dated_by_its_month_may_follow_any_decision_of_that(home, clock):
+    old = [each | {"made": f"2019-{n % 12 + 1:02}-01"} for n, each in enumerate(book.loans(300))]
+    book.register(home, old, roles=book.ROLES.model_copy(update={"date": "made"}))
+    service.enrol(home)
+    service.approve(home, book.train(home, all_vintages=True))
+    desk, safe = Desk(home), {"debt_ratio": "0.01", "income": "60000", "housing": "own"}
+    clock(days=(now().replace(day=1) + datetime.timedelta(days=45) - now()).days)
+    desk.decide("timely", safe, accounts="1")
+    desk.book(timely=safe | {"accounts": "1", "sex": "male", "made": f"{now():%Y-%m}-01"})
+    assert (desk.result().exceptions, desk.result().records.compared) == (0, 1)
 
 
 def test_a_portfolio_with_no_key_is_matched_by_values(home):
@@ -284,11 +303,25 @@ def test_the_erased_are_counted_and_not_shown(desk, cli, tmp_path):
     result = cli(desk.home, "reconcile", "loans", listed)
     found = {(each["key"]["loan_id"], each["kind"]) for each in result["items"]}
     assert found == {("kept", "decision-erased"), ("hidden", "declined"), ("hidden", "unlisted")}
-    assert result["records"]["set_aside"]["erased"] == 1
+    assert "Another 1 could not be checked" in result["conclusion"]
     assert result["applications"]["rows"]["set_aside"] == {"erased": 2}
     assert "Zebulon" not in str(result)
     cli(desk.home, "erase", "loans", "--decision", hidden.decision_id)
-    assert kinds(desk.result()) == {"kept": {"undecided"}, "hidden": {"undecided"}}
+    assert kinds(desk.result()) == {"kept": {"decision-erased"}, "hidden": {"decision-erased"}}
+    assert (desk.result().exceptions, desk.result().unchecked) == (2, 1)
+
+
+def test_an_erased_applicant_is_no_loan_and_a_moving_balance_is(desk, cli):
+    desk.decide("gone", BANKRUPT)
+    cli(desk.home, "erase", "loans", "--key", "gone")
+    rows = [BANKRUPT | {"loan_id": "hidden", "status": "withdrawn", "balance": "9000"}]
+    roles = LABELS.model_copy(update={"after_outcome": ("balance",)})
+    book.register(desk.home, rows, roles=roles, add_columns=True)
+    assert (desk.result().exceptions, desk.result().unchecked) == (0, 0)
+    desk.amend(hidden={"balance": "8700"})
+    result = desk.result()
+    assert differences(result, "unbooked-serviced") == [("hidden", "balance", "9000", "8700")]
+    assert result.records.set_aside["erased at once, as for an applicant with no loan"] == 1
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,8 @@ def test_the_slope_and_its_interval_find_the_true_one():
 def test_a_cut_off_is_blamed_for_nothing_and_overrides_are_judged_by_their_loans(live):
     home = live.home
     made = list(zip(LATER, service.decide(home, LATER), strict=True))
-    lifted = [pair for pair in made if pair[1].decision == "decline"][:40]
+    lifted = [pair for pair in made if pair[1].decision == "decline"]
+    lifted = [pair for pair in lifted if pair[0]["sex"] == "male"][:40]
     for _, decision in lifted:
         override(home, decision, "approve")
     booked = [row for row, each in made if each.decision == "approve"]
@@ -63,13 +64,16 @@ def test_a_cut_off_is_blamed_for_nothing_and_overrides_are_judged_by_their_loans
     pack = packed(home, live.model_id)
     assert pack.model.performance.below == 0.3
     assert pack.model.score.level == "shifted"
-    assert [statuses(pack)[topic] for topic in ("Discrimination", "Stability")] == ["passed"] * 2
+    assert "too few to show it. The first test had only" in finding(pack, "Discrimination")
+    assert statuses(pack)["Stability"] == "passed"
     assert not [alert for alert in pack.alerts if "shifted" in alert or "AUC" in alert]
     assert "2,540 applicants who were decided" in finding(pack, "Stability")
     [up] = [o for o in pack.decided.overrides if (o.decision, o.final) == ("decline", "approve")]
     bad_rate = np.mean([row["status"] == "default" for row, _ in lifted])
     assert (up.decisions, up.loans, up.bad_rate) == (40, 40, bad_rate)
     assert (statuses(pack)["Overrides"], pack.conclusion.status) == ("act", "act")
+    [favoured] = [check for check in pack.conclusion.checks if check.part == "In overrides"]
+    assert "sex “female” (0.00" in favoured.finding
     assert sum(count for _, count in pack.accounting) == 600 + len(booked) + 40
 
     override(home, next(each for _, each in made if each.decision == "refer"), "decline")
@@ -110,6 +114,45 @@ def test_a_thin_referral_band_alone_is_not_taken_for_a_cut_off(live):
         live.home, [row for row, pd in zip(LATER, pds, strict=False) if not 0.3 <= pd < 0.4]
     )
     assert packed(live.home, live.model_id).model.performance.below is None
+
+
+def test_a_stated_cut_off_explains_loans_that_were_chosen_elsewhere(trained, cli):
+    model = Predictor.to_examine(trained.home, trained.model_id)
+    pds = model.model.pd(model.readings(LATER))
+    book.register(trained.home, [row for row, pd in zip(LATER, pds, strict=True) if pd < 0.3])
+    unsaid = packed(trained.home, model.id)
+    assert (statuses(unsaid)["Discrimination"], statuses(unsaid)["Fair lending"]) == (
+        "act",
+        "untested",
+    )
+    stated = cli(trained.home, "validate", model.id, "--cutoff", "30%")["validation_id"]
+    found = statuses(pack_of(trained.home, stated))
+    assert (found["Discrimination"], found["Stability"]) == ("watch", "untested")
+    assert audit(trained.home, stated).verdict == "verified"
+    income = int(next(row for row, pd in zip(LATER, pds, strict=True) if pd < 0.3)["income"])
+    one = ["--where", f"income>{income - 1}", "--where", f"income<{income + 1}"]
+    refusal = cli(trained.home, "validate", model.id, *one, code=2)["error"]
+    assert refusal.startswith("There are under 5 records with an outcome, besides")
+
+
+def test_a_failing_vintage_and_a_wronged_group_do_not_hide_in_the_total(home):
+    rng = random.Random(1)
+    old = [row | {"made": f"2019-{n % 12 + 1:02}-15"} for n, row in enumerate(book.loans(800))]
+    book.register(home, old, roles=book.ROLES.model_copy(update={"date": "made"}))
+    model = book.train(home, all_vintages=True)
+    later = [row | {"made": f"2020-{n % 6 + 1:02}-15"} for n, row in enumerate(LATER)]
+    for row in later:
+        if row["made"] == "2020-06-15":
+            row["status"] = rng.choice(LATER)["status"]
+        if row["status"] == "default" and rng.random() < 0.4:
+            row["sex"] = "male"
+    book.register(home, later)
+    made = validate(home, model, Vintages(all_vintages=True), "vera")
+    pack = pack_of(home, made.validation_id)
+    assert statuses(pack)["Discrimination"] == "act"
+    assert "lower in the vintage of 2020-06 (0." in finding(pack, "Discrimination")
+    assert "The mean PD is too high for sex “female”" in finding(pack, "Fair lending")
+    assert "2020-06 has an AUC" in page.render(pack)
 
 
 def test_few_defaults_conclude_nothing_and_new_blanks_are_named(trained):

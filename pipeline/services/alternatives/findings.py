@@ -19,7 +19,7 @@ def finding(found: Sequence[Alternative], target: GroupApproval) -> str:
     own, *others = found
     said = (
         f"With the model's own settings, the approval ratio of {target.title} is "
-        f"{shown_ratio(own.ratio)} and the AUC is {own.auc:.3f}."
+        f"{_ratio(own)} and the AUC is {own.auc:.3f}."
     )
     if not others:
         return f"{said} The search found no change that raises that ratio."
@@ -31,9 +31,13 @@ def finding(found: Sequence[Alternative], target: GroupApproval) -> str:
     change = best.auc_change
     chance = "could be chance" if change.p >= 0.05 else "is more than chance"
     return (
-        f"{said} Alternative {best.number} has a ratio of {shown_ratio(best.ratio)} and an AUC of "
+        f"{said} Alternative {best.number} has a ratio of {_ratio(best)} and an AUC of "
         f"{best.auc:.3f}. That change in AUC {chance}."
     )
+
+
+def _ratio(each: Alternative) -> str:
+    return f"{shown_ratio(each.ratio)} ({each.ratio_low:.2f} to {each.ratio_high:.2f})"
 
 
 def cautions(found: Sequence[Alternative], target: GroupApproval, bads: int) -> Iterator[str]:
@@ -42,8 +46,8 @@ def cautions(found: Sequence[Alternative], target: GroupApproval, bads: int) -> 
         yield f"The test rows hold only {bads} defaults, so a real loss of AUC can pass for chance."
     if own.ratio_high - own.ratio_low > _WIDE:
         yield (
-            f"The test rows put that ratio only between {own.ratio_low:.2f} and "
-            f"{own.ratio_high:.2f}. On the training rows it is {shown_ratio(target.ratio)}."
+            "The test rows are few, so each ratio is uncertain. With the model's own settings "
+            f"it is {shown_ratio(target.ratio)} on the training rows."
         )
     if low := [g.title for g in by_concern(own.groups) if g.is_low and g.title != target.title]:
         yield f"Also under four fifths: {listed(low)}. A search is for one group at a time."
@@ -67,6 +71,10 @@ def limits(found: Sequence[Alternative], *, has_applications: bool) -> Iterator[
     yield (
         "The alternatives were chosen without the test rows. Picking the best of them by these "
         "figures flatters it a little, so confirm it on later loans."
+    )
+    yield (
+        "Number 0 was trained without the test rows, as each alternative was. So its inputs and "
+        "its gaps can differ a little from those of the model that decides."
     )
     if has_applications:
         yield "The ratios count the applications that were never booked. The AUC is of loans alone."

@@ -79,9 +79,15 @@ def _whole(
     not_booked = NotBooked.beside(later, sources.inspection.apart(), model)
     for own, live in product(*(_policies(sources, entry, t) for t in (stated.model, stated.live))):
         theirs = [each._replace(policy=live) if each.role == "live" else each for each in rivals]
-        if _is_same(result_of(later, model, own, theirs, not_booked), stated):
+        if _is_same(result_of(later, model, own, theirs, not_booked, _cutoff(stated)), stated):
             return True
     return False
+
+
+def _cutoff(stated: ValidationResult) -> float | None:
+    """If whoever validated stated one."""
+    details = stated.model.details
+    return details.cutoff if details and details.cutoff_basis == "stated" else None
 
 
 def _policies(
@@ -122,7 +128,7 @@ def _by_segment(
     divider = Divider(sources.inspection, snapshot, model, own, live, rivals)
     if why is None:
         try:
-            if _is_same(divider.result(), stated):
+            if _is_same(divider.result(_cutoff(stated)), stated):
                 return True, None
         except BadInput:
             return False, None

@@ -35,6 +35,7 @@ HELD = "loans that the snapshot holds"
 EITHER = "used as a loan or as an application, and erased since"
 LATER = "registered after the snapshot"
 ERASED_SINCE = "left out, and erased since"
+PLACEHOLDER = "erased at once, as for an applicant with no loan"
 _LIMITS = (
     "A record that was never registered is not seen.",
     "A record has the first reason that the snapshot's rule gives, although more may apply.",
@@ -81,13 +82,17 @@ def model_records(home: Home, typed: str) -> Listed:
         batches = [(batch, verifier.verify(batch) or []) for batch in verifier.batches]
         numbers = [inspection.require(batch.id, Batch).number for batch, _ in batches]
         records, steps = _Records(provenance, batches), []
+        placeholders = verifier.placeholders()
         for each in reversed(provenance.line):
             fates = _fates(inspection, verifier, each, batches)
             tested = _test_rows(inspection, each, fates)
             records.take(inspection, each, fates, tested)
             steps.append(_step(inspection, each, fates, tested))
         name = inspection.require(provenance.snapshot.schema_id, SchemaVersion).manifest.name
-    listed = tuple(records.by_uid.values())
+    listed = tuple(
+        each.model_copy(update={"reason": PLACEHOLDER}) if uid in placeholders else each
+        for uid, each in records.by_uid.items()
+    )
     counts = Counter((each.used, each.reason) for each in listed)
     ordered = sorted(counts, key=lambda each: (each[0] == "no", -counts[each], each[1]))
     limits = list(_LIMITS)

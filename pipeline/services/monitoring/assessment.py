@@ -6,11 +6,12 @@ Earlier shifts are sought in every run of 240 decisions, by a test that allows f
 
 Only approved applicants get loans, which lowers even a sound model's AUC, so both AUCs are taken
 over the PDs below the cut-off. An alert says when a Jeffreys test finds the PDs too low, or the bad
-rate under nine tenths of the mean PD.
+rate under nine tenths of the mean PD. Another names each protected group whose approval ratio has
+its whole interval under four fifths.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -126,12 +127,15 @@ def _stability(
     )
 
 
-def cut_at(policy: Policy | None, booked: Count, applied: Count) -> float | None:
-    """The policy's lowest limit above which applicants got loans less than half as often.
+def limits_of(policy: Policy | None) -> list[float]:
+    return [float(each) for each in (policy.refer_from, policy.cutoff) if each] if policy else []
+
+
+def cut_at(limits: Sequence[float], booked: Count, applied: Count) -> float | None:
+    """The lowest limit above which applicants got loans less than half as often.
 
     That must hold up to the next limit and also beyond, since a narrow band can be thin by chance.
     """
-    limits = [float(each) for each in (policy.refer_from, policy.cutoff) if each] if policy else []
     for limit, next_limit in zip(limits, [*limits[1:], 1], strict=False):
         rate = booked(limit) / applied(limit) if applied(limit) else 0
         if all(

@@ -14,16 +14,21 @@ from scoretrail.ledger.formats.manifests import Model
 from scoretrail.ledger.formats.maturity import TOO_YOUNG
 from scoretrail.ledger.formats.moments import parse_period
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.messages import Message
+from scoretrail.ledger.messages import Message, listed
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries
+from scoretrail.pipeline.evaluation.disparity_figures import FOUR_FIFTHS, group_title
 from scoretrail.pipeline.services.monitoring import assessment, rates, shadows, stability
 from scoretrail.pipeline.services.monitoring.decided import (
     UNKNOWN,
     Period,
     Scope,
 )
-from scoretrail.pipeline.services.monitoring.figures import Monitoring, SegmentMonitoring
+from scoretrail.pipeline.services.monitoring.figures import (
+    GroupRates,
+    Monitoring,
+    SegmentMonitoring,
+)
 from scoretrail.pipeline.services.monitoring.outcomes import LoanOutcomes, loans_of, outcomes_of
 from scoretrail.pipeline.services.monitoring.paired import ShadowComparison
 from scoretrail.pipeline.services.monitoring.routing import Reference
@@ -74,7 +79,11 @@ def monitor(
         figures = report.overview(segments)
     else:
         figures = report.part(0, watch.routes[0])
-    figures["alerts"] = (*_approval_alerts(home, portfolio, predictor.id), *figures["alerts"])
+    figures["alerts"] = (
+        *_approval_alerts(home, portfolio, predictor.id),
+        *figures["alerts"],
+        *_group_alerts(figures["groups"]),
+    )
     figures["cautions"] = (*figures["cautions"], *_on_scope(period))
     if fewest and last and len(period.made) > last:
         figures["cautions"] += (_WIDENED,)
@@ -205,6 +214,14 @@ def _cautions(
     if too_high and (inference := reference.predictor.evaluation().inference):
         yield f"Reject inference raises the PDs above the booked risk. {inference.assumption}"
     yield from outcomes.doubts or assessment.cautions(outcomes.performance)
+
+
+def _group_alerts(groups: Sequence[GroupRates]) -> Iterator[str]:
+    low = [each for each in groups if each.ratio_high is not None and each.ratio_high < FOUR_FIFTHS]
+    low.sort(key=lambda each: each.ratio_high or 0)
+    if low:
+        named = listed(f"{group_title(g.column, g.value)} ({g.approval_ratio:.2f})" for g in low)
+        yield f"These are approved at clearly under four fifths of the highest rate: {named}."
 
 
 def _on_scope(period: Period) -> Iterator[str]:

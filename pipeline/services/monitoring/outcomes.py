@@ -87,7 +87,7 @@ def outcomes_of(
     applied = keyed["pd"].to_numpy(float)
     lent = applied[keyed["uid"].isin(booked)]
     below = assessment.cut_at(
-        policy,
+        assessment.limits_of(policy),
         booked=lambda limit: np.sum(lent < limit),
         applied=lambda limit: np.sum(applied < limit),
     )

@@ -2,7 +2,7 @@
 
 import datetime
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -99,6 +99,8 @@ class Book:
     schema: Schema
     records: Mapping[bytes, Sequence[Registered]]
     """By UID, each with its oldest version first."""
+    placeholders: Set[bytes]
+    """Of those, the ones that only mark an erased applicant."""
     decisions: Sequence[Decided]
     first_approval: Event | None
     last_entry: Event
@@ -123,6 +125,7 @@ def read_book(home: Home, portfolio_id: str, last_entry: str | None) -> Book:
         return Book(
             schema=schema,
             records=_records(inspection, portfolio_id, last),
+            placeholders=RecordVerifier(inspection, portfolio_id).placeholders(),
             decisions=_decisions(inspection, schema, _opened(inspection, portfolio_id, last)),
             first_approval=next(approvals, None),
             last_entry=events[-1],

@@ -5,10 +5,10 @@ from decimal import Decimal
 from typing import Any
 
 from scoretrail.ledger.formats.decisions import Outcome
-from scoretrail.pipeline.services.reconciliation.book import Book, Decided, Step, Values
+from scoretrail.pipeline.services.reconciliation.book import Book, Decided, Registered, Step, Values
 from scoretrail.pipeline.services.reconciliation.comparing import Applicants, Comparer
 from scoretrail.pipeline.services.reconciliation.figures import Difference, Item, Kind
-from scoretrail.pipeline.services.reconciliation.loans import Loan
+from scoretrail.pipeline.services.reconciliation.loans import Loan, day_of
 
 _UNAPPROVED: dict[Outcome, Kind] = {"decline": "declined", "refer": "unsettled"}
 
@@ -55,6 +55,16 @@ class Bookings:
             more |= {"decision_id": made.id, "decided": made.time, "outcome": made.outcome}
         return Item(kind=kind, key=self._applicants.named_key(loan.values), **fields | more)
 
+    def about_unbooked(self, versions: Sequence[Registered]) -> Item | None:
+        """An application has no balance that could move."""
+        first, last = versions[0].version.values(), versions[-1].version.values()
+        names = [n for n in sorted(self._servicing) if self._comparer.number(n, first.get(n))]
+        if not (moved := self._comparer.differences(filter(last.get, names), first, last)):
+            return None
+        uid, key = versions[0].version.uid.hex(), self._applicants.named_key(first)
+        number = versions[-1].version.number
+        return Item(kind="unbooked-serviced", key=key, uid=uid, version=number, differences=moved)
+
     def _keyless(self, loan: Loan) -> list[Decided]:
         """Those with its values may be of several people, so any approval among them will do."""
         alike = self._applicants.alike(loan.values, self.taken)
@@ -87,8 +97,21 @@ class Bookings:
         counter, is_withdrawn = made.counter_offer, made.outcome == "decline" and made.steps[1:]
         if counter is None or is_withdrawn:
             return False
-        booked = loan.values.get(counter.column)
-        return self._comparer.meant(counter.column, booked) == counter.value
+        column, booked = counter.column, loan.values.get(counter.column)
+        if self._comparer.meant(column, booked) == counter.value:
+            return True
+        offered_less = self._is_less(column, counter.value, made.values.get(column))
+        return offered_less and self._is_less(column, booked, counter.value)
+
+    def _is_less(self, column: str, value: str | None, other: str | None) -> bool:
+        one, another = (self._comparer.number(column, each) for each in (value, other))
+        return one is not None and another is not None and 0 < one < another
+
+    def _drew_less(self, made: Decided, each: Difference) -> bool:
+        """Only the policy says which column is the amount that was asked for."""
+        policy, grid = made.terms.policy, made.terms.policy.counter_offer
+        is_amount = each.column == (policy.requested or (grid and grid.column))
+        return is_amount and self._is_less(each.column, each.found, each.decided)
 
     def _outcome(self, loan: Loan, made: Decided, steps: Sequence[Step]) -> Outcome:
         return "approve" if self._takes_counter_offer(loan, made) else steps[-1].outcome
@@ -114,6 +137,8 @@ class Bookings:
             notes.append(f"The counter-offer was {counter.value} for {counter.column}.")
         if self._schema.standing(loan.versions[-1].version.values()) == "not-booked":
             notes.append("An amendment has since labelled it as never booked.")
+        if (claimed := day_of(self._schema, loan.values)) and not loan.dated:
+            notes.append(f"Its own date, {claimed}, cannot be right.")
         kind = "declined" if then == "decline" else _UNAPPROVED.get(now, "approved-late")
         yield self.item(kind, loan, made, note=" ".join(notes))
 
@@ -142,8 +167,11 @@ class Bookings:
                 if now.get(each.column) != each.found
             ]
             note = " ".join(amended)
-            yield self.item("other-values", loan, made, differences=at_booking, note=note)
-        agreed = [name for name in names if all(name != each.column for each in at_booking)]
+            is_less = all(self._drew_less(made, each) for each in at_booking)
+            kind: Kind = "drew-less" if is_less else "other-values"
+            yield self.item(kind, loan, made, differences=at_booking, note=note)
+        wrong = [each.column for each in at_booking if not self._drew_less(made, each)]
+        agreed = [name for name in names if name not in wrong]
         yield from self._about_amendments(loan, made, agreed)
 
     def _about_amendments(self, loan: Loan, made: Decided, names: Sequence[str]) -> Iterator[Item]:
@@ -154,6 +182,7 @@ class Bookings:
             for later in loan.versions[1:]
             if (values := later.version.values())
             for each in self._comparer.differences(filter(values.get, names), decided, values)
+            if each.found != loan.values.get(each.column)
         ]
         changes.sort(key=lambda change: -change[0].size)
         largest: dict[Kind, dict[str, tuple[Difference, int]]] = {}

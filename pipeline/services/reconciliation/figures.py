@@ -16,12 +16,14 @@ Kind = Literal[
     "other-values",
     "amended",
     "above-limit",
+    "decision-erased",
+    "unbooked-serviced",
     "turned",
     "never-decided",
     "misstated",
     "unlisted",
     "limit-overridden",
-    "decision-erased",
+    "drew-less",
     "late-history",
     "serviced",
     "repeated",
@@ -46,12 +48,16 @@ KINDS: dict[Kind, Heading] = {
     "other-values": Heading("Booked on other values than were decided"),
     "amended": Heading("Booked as decided, and then amended", sides=("Decided", "Amended to")),
     "above-limit": Heading("Booked above the offered limit", sides=("Limit", "Booked")),
+    "decision-erased": Heading("Booked, with a decision that was erased"),
+    "unbooked-serviced": Heading(
+        "Labelled as never booked, but changing as a loan does", sides=("At first", "Amended to")
+    ),
     "turned": Heading("Declined, and then approved on other values", sides=_TRIES),
     "never-decided": Heading("In the list of applications, but never decided"),
     "misstated": Heading("Decided on other values than the list's", sides=("Decided", "Listed")),
     "unlisted": Heading("Decided, but not in the list of applications"),
     "limit-overridden": Heading("Approved above the limit by a person", False, ("Limit", "Booked")),
-    "decision-erased": Heading("Booked, with a decision that was erased", False),
+    "drew-less": Heading("Booked for less than was approved", False),
     "late-history": Heading("Dated before the first approval, but registered after it", False),
     "serviced": Heading("The largest later changes by servicing", False, ("Decided", "Amended to")),
     "repeated": Heading("Decided more than once", False, _TRIES),
@@ -170,6 +176,8 @@ class Reconciliation(Frozen):
     decisions: Coverage
     applications: ListedFile | None
     loans_with_exceptions: int
+    unchecked: int
+    """Loans from after the first approval that could not be held against a decision."""
     at_counter_offer: int
     """How many loans were booked at the counter-offer of a decline or a referral."""
     columns: tuple[str, ...]

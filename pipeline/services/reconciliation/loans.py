@@ -1,6 +1,7 @@
 """Which records are loans that needed an approval, and when each was booked."""
 
 import datetime
+from calendar import monthrange
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from scoretrail.pipeline.services.reconciliation.book import Book, Registered, S
 from scoretrail.pipeline.services.reconciliation.comparing import Applicants, Key
 
 ERASED, OUTSIDE = "erased", "outside the period"
+ERASED_LOAN = "erased, and registered after the first approval"
+PLACEHOLDER = "erased at once, as for an applicant with no loan"
 NOT_BOOKED = "labelled as never booked"
 HISTORY = "registered before the first approval"
 LATE_HISTORY = "dated before the first approval, but registered after it"
@@ -39,6 +42,15 @@ class Loan:
     dated: datetime.date | None
     """None if it has no date that can be believed."""
     registered_by: datetime.datetime
+    is_by_month: bool = False
+    """Whether its date names only a month."""
+
+    @property
+    def latest(self) -> datetime.date | None:
+        """The last day on which its date lets it have been booked."""
+        if self.dated and self.is_by_month:
+            return self.dated.replace(day=monthrange(self.dated.year, self.dated.month)[1])
+        return self.dated
 
     @property
     def day(self) -> datetime.date:
@@ -46,7 +58,7 @@ class Loan:
 
     def follows(self, step: Step) -> bool:
         """Whether it may have been booked after this. Where that is in doubt, it was."""
-        if self.dated and (step.time - _DAY_ENDS_EVERYWHERE).date() >= self.dated:
+        if self.latest and (step.time - _DAY_ENDS_EVERYWHERE).date() >= self.latest:
             return False
         return step.order < self.versions[0].batch.order or step.time < self.registered_by
 
@@ -62,6 +74,12 @@ class Loans:
         """The identities of the loans from before the first approval."""
         self.decided_history = 0
         """How many of those were registered first, and decided later all the same."""
+        self.dated_earlier = 0
+        """How many of the loans were registered in the period, with a date before it."""
+        self.not_booked: list[Sequence[Registered]] = []
+        firsts = (versions[0].version.values() for versions in book.records.values())
+        days = {day_of(book.schema, values) for values in firsts}
+        self._is_by_month = all(day.day == 1 for day in days if day)
         self._seen: set[Key] = set()
         later = book.schema.names("target", "after-outcome", "excluded")
         self._at_application = [name for name in book.schema.names() if name not in later]
@@ -78,9 +96,12 @@ class Loans:
         """Or the reason to set the record aside."""
         book, first = self._book, self._book.first_approval
         if versions[0].version.content is None:
-            return ERASED
-        if not (versions := _from_booking(book.schema, versions)):
+            return self._why_erased(versions[0])
+        if not (booked := _from_booking(book.schema, versions)):
+            if self._period.holds(versions[-1].batch.anchor.time):
+                self.not_booked.append(versions)
             return NOT_BOOKED
+        versions = booked
         values, batch = versions[0].version.values(), versions[0].batch
         if self._is_repeat(values):
             return SAME_LOAN
@@ -88,8 +109,9 @@ class Loans:
             self.history.add(self._applicants.identity(values))
             self.decided_history += bool(self._applicants.keyed(values))
             return HISTORY
-        loan = Loan(versions, values, day_of(book.schema, values), batch.anchor.time + book.slack)
-        if loan.dated and loan.dated < first.anchor.time.date():
+        day, registered_by = day_of(book.schema, values), batch.anchor.time + book.slack
+        loan = Loan(versions, values, day, registered_by, self._is_by_month)
+        if loan.latest and loan.latest < first.anchor.time.date():
             # A loan that was decided here is no history, whatever date it is given.
             undated = Loan(versions, values, None, loan.registered_by)
             tries = self._applicants.keyed(values) or self._applicants.alike(values)
@@ -101,9 +123,20 @@ class Loans:
             loan = undated
         if loan.dated and loan.dated > (loan.registered_by + _DAY_ENDS_EVERYWHERE).date():
             loan = Loan(versions, values, None, loan.registered_by)  # It would be in no period.
-        period = self._period
-        is_within = period.holds_day(loan.dated) if loan.dated else period.holds(batch.anchor.time)
-        return loan if is_within else OUTSIDE
+        if loan.dated and self._period.holds_day(loan.dated):
+            return loan
+        # The reconciliation of its own period may have been made before it was registered.
+        if self._period.holds(batch.anchor.time) and loan.day <= self._period.end.date():
+            self.dated_earlier += loan.dated is not None
+            return loan
+        return OUTSIDE
+
+    def _why_erased(self, first: Registered) -> str:
+        approval = self._book.first_approval
+        if first.version.uid in self._book.placeholders:
+            return PLACEHOLDER
+        is_later = approval and first.batch.order > approval.order
+        return ERASED_LOAN if is_later and self._period.holds(first.batch.anchor.time) else ERASED
 
     def _is_repeat(self, values: Values) -> bool:
         """Where there is no key, a loan gets another record when its outcome arrives."""

@@ -31,7 +31,14 @@ from scoretrail.pipeline.services.reconciliation.figures import (
     Reconciliation,
     ReconciliationRequest,
 )
-from scoretrail.pipeline.services.reconciliation.loans import ERASED, OUTSIDE, Loan, Loans, Period
+from scoretrail.pipeline.services.reconciliation.loans import (
+    ERASED,
+    ERASED_LOAN,
+    OUTSIDE,
+    Loan,
+    Loans,
+    Period,
+)
 from scoretrail.pipeline.services.reconciliation.repeats import Repeats
 
 _Checked = Sequence[tuple[Loan, list[Item]]]
@@ -47,7 +54,8 @@ _LIMITS = (
     "Only the columns that a decision kept are compared. An offer's rate is not, and neither are "
     "the rows of related tables.",
     "The records and decisions were checked against this ledger's own chain. Only an audit with a "
-    "checkpoint shows that the chain was not rewritten, and that each decision follows its model.",
+    "checkpoint shows that the chain was not rewritten, whose key approved each policy, and "
+    "that each decision follows its model.",
 )
 
 
@@ -72,9 +80,10 @@ def reconcile(
     bookings = Bookings(book, applicants, comparer, _servicing(book))
     checked = [(loan, bookings.check(loan)) for loan in loans]
     marks = ErasedApplicants(home, portfolio.id, book.schema)
-    _excuse_erased(home, marks, book, checked)
+    _tell_erased(home, marks, checked)
     items = [item for _, own in checked for item in own]
     items += [bookings.item("late-history", loan) for loan in loans.late_history]
+    items += filter(None, map(bookings.about_unbooked, loans.not_booked))
     items += sorted(bookings.serviced, key=_rank)[:_MOST_SERVICED]
     items += Repeats(book, applicants, comparer).within(period)
     about_file = None
@@ -94,6 +103,7 @@ def reconcile(
         for made in book.decisions
         if made.is_erased or not period.holds(made.time)
     )
+    unchecked = loans.set_aside[ERASED_LOAN] + len(loans.late_history)
     result = Reconciliation(
         date=now(),
         release=version("scoretrail"),
@@ -103,17 +113,18 @@ def reconcile(
         until=request.until,
         last_entry=_place(book.last_entry),
         first_approval=_place(book.first_approval) if book.first_approval else None,
-        conclusion=_conclusion(book, len(checked), faulty, exceptions),
+        conclusion=_conclusion(book, len(checked), faulty, exceptions) + _unchecked(unchecked),
         exceptions=exceptions,
         counts={kind: counts[kind] for kind in KINDS if file or kind not in OF_A_LIST},
         records=_coverage(len(book.records), loans.set_aside),
         decisions=_coverage(len(book.decisions), unread),
         applications=about_file,
         loans_with_exceptions=faulty,
+        unchecked=unchecked,
         at_counter_offer=bookings.at_counter_offer,
         columns=tuple(name for name in book.schema.names() if name in bookings.compared),
         cautions=(
-            *_about_labels(book, checked),
+            *_about_labels(book, checked, loans),
             *_about_history(book, loans, counts),
             *_about_columns(bookings),
             *_about_decisions(book, applicants, unread[ERASED]),
@@ -142,22 +153,17 @@ def _servicing(book: Book) -> set[str]:
     return {column.name for column in stated} | changing_columns(book.schema, amendments)
 
 
-def _excuse_erased(home: Home, marks: ErasedApplicants, book: Book, checked: _Checked) -> None:
-    """A loan's approval may have been erased.
-
-    An erased decision keeps its outcome, so that is believed only if there is one for each loan.
-    """
-    approvals = sum(made.is_erased and made.outcome == "approve" for made in book.decisions)
+def _tell_erased(home: Home, marks: ErasedApplicants, checked: _Checked) -> None:
+    """A loan with no decision may have had one. Nothing shows whether that was an approval."""
     lacking = {
         place: loan.values
         for place, (loan, own) in enumerate(checked)
-        if approvals and own and own[0].kind in _UNAPPROVED
+        if own and own[0].kind == "undecided"
     }
     with home.database.reading() as db:
-        marked = marks.marked(db, lacking)
-    for place in marked if len(marked) <= approvals else ():
-        own = checked[place][1]
-        own[:] = [own[0].model_copy(update={"kind": "decision-erased"})]
+        for place in marks.marked(db, lacking):
+            own = checked[place][1]
+            own[0] = own[0].model_copy(update={"kind": "decision-erased"})
 
 
 def _erased_rows(home: Home, marks: ErasedApplicants, rows: Sequence[Row]) -> set[int]:
@@ -178,7 +184,13 @@ def _conclusion(book: Book, loans: int, faulty: int, exceptions: int) -> str:
     return f"{found} Of {counted(loans, 'booked loan')}, none contradicts its decision."
 
 
-def _about_labels(book: Book, checked: _Checked) -> Iterator[str]:
+def _unchecked(count: int) -> str:
+    if not count:
+        return ""
+    return f" Another {count:,} could not be checked, being erased or dated before any approval."
+
+
+def _about_labels(book: Book, checked: _Checked, loans: Loans) -> Iterator[str]:
     schema = book.schema
     unapproved = (loan for loan, own in checked if own and own[0].kind in _UNAPPROVED)
     latest = (loan.versions[-1].version.values() for loan in unapproved)
@@ -190,7 +202,7 @@ def _about_labels(book: Book, checked: _Checked) -> Iterator[str]:
             labels=listing(sorted(unsaid)),
             revise=revision(Option("not_booked", placeholder="LABEL")),
         )
-    if schema.not_booked:
+    if loans.not_booked:
         yield (
             f"The lender says that a record with the label {listing(schema.not_booked)} is no "
             "loan. Such records were not compared."
@@ -202,6 +214,16 @@ def _about_history(book: Book, loans: Loans, counts: Mapping[Kind, int]) -> Iter
         yield (
             f"Of the loans from before the first approval, {loans.decided_history:,} had a "
             "decision later. They were on the book by then, so they were not compared."
+        )
+    if loans.dated_earlier:
+        yield (
+            f"Of the loans, {loans.dated_earlier:,} were registered in the period with an earlier "
+            "date. They are compared too, since their own period's reconciliation may lack them."
+        )
+    if erased := loans.set_aside[ERASED_LOAN]:
+        yield (
+            f"{counted(erased, 'record')} came after the first approval and cannot be compared, "
+            "because of an erasure. Ask the lender for each erasure's cause."
         )
     if late := counts["late-history"]:
         yield (

@@ -1,6 +1,7 @@
 """A model's figures on later loans, and those of its challengers beside it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from scoretrail.ledger.formats.policies import Policy
 from scoretrail.pipeline.core.statistics import delong_p, mean, rarer_count
 from scoretrail.pipeline.evaluation import disparity, fairness, performance, segments
 from scoretrail.pipeline.evaluation.applicants import Applicants
-from scoretrail.pipeline.evaluation.fairness import USUAL_APPROVAL_RATE
+from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN, USUAL_APPROVAL_RATE
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
 from scoretrail.pipeline.services.later import LaterRecords
 from scoretrail.pipeline.services.loans.protected import ProtectedColumns
@@ -20,6 +21,7 @@ from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.validation.calibration import calibration_of
 from scoretrail.pipeline.services.validation.challengers import Rival
 from scoretrail.pipeline.services.validation.figures import (
+    CutoffBasis,
     Details,
     ModelValidation,
     ValidationResult,
@@ -27,6 +29,7 @@ from scoretrail.pipeline.services.validation.figures import (
 from scoretrail.pipeline.services.validation.not_booked import NotBooked
 from scoretrail.pipeline.services.validation.quality import quality_of
 
+_FEWEST_COUNTED = 20
 _BOOKED_ONLY = (
     "Few of these loans have a PD from {limit:.1%} on, so a cut-off chose them. That alone shifts "
     "their inputs and evens out the groups' approval rates. To describe everyone who applied, "
@@ -40,17 +43,24 @@ def result_of(
     policy: Policy | None,
     rivals: Sequence[Rival] = (),
     not_booked: NotBooked | None = None,
+    cutoff: float | None = None,
 ) -> ValidationResult:
-    """The model is tested on all of `later`, and each rival on the part that it has not seen."""
-    own = _Scored(later, model, policy, not_booked)
+    """The model is tested on all of `later`, and each rival on the part that it has not seen.
+
+    `cutoff` may be stated for a model that has no policy.
+    """
+    own, live_rate = _Scored(later, model, policy, not_booked, cutoff), None
     challengers, live, live_p, selected_at = [], None, None, own.below
     for rival in rivals:
         shared = rival.unseen[later.places]
         other = _Scored(later.only(shared), rival.predictor, rival.policy)
         challengers.append(rival.beside(other.later, own.pds[shared], other.pds))
+        if rival.role == "live" and rival.policy:
+            live_rate = other.share_under(float(rival.policy.cutoff))
         if rival.role == "live" and rarer_count(other.later.bad) >= assessment.FEWEST_OF_EACH:
             live, selected_at = other.validation(other.below), selected_at or other.below
             live_p = delong_p(other.later.bad, own.pds[shared], other.pds, other.later.weights)
+    own.take_rate(live_rate)
     tested = own.validation(selected_at)
     tested = tested.model_copy(update={"details": own.details(selected_at)})
     return ValidationResult(
@@ -84,7 +94,11 @@ class _Scored:
         predictor: Predictor,
         policy: Policy | None,
         not_booked: NotBooked | None = None,
+        cutoff: float | None = None,
     ) -> None:
+        self._limits = [cutoff] if cutoff else assessment.limits_of(policy)
+        self._basis: CutoffBasis = "policy" if policy else "stated" if cutoff else "assumed"
+        self._rate = USUAL_APPROVAL_RATE
         self.later, self._policy, self._first = later, policy, predictor.evaluation()
         self._predictor = predictor.for_applicants() if not_booked else predictor
         snapshot, origination = later.snapshot, later.snapshot.schema.origination
@@ -112,24 +126,31 @@ class _Scored:
             self._readings = {n: np.append(own, others[n]) for n, own in self._readings.items()}
         self.below = self._cut_at() if len(self.pds) else None
 
-    def _cut_at(self) -> float | None:
-        """The first test says what share of the applicants has a PD under each limit."""
-        bad, pds, weights, first = self.later.bad, self.pds, self.later.weights, self._first.cutoffs
+    def share_under(self, limit: float) -> float:
+        """Of the applicants in the first test."""
+        first = self._first.cutoffs
         limits, shares = [0, *(c.pd for c in first)], [0, *(c.approval_rate for c in first)]
+        return float(np.interp(limit, limits, shares))
+
+    def take_rate(self, live_rate: float | None) -> None:
+        """With no cut-off of its own, it approves as many as the live model does."""
+        if live_rate and not self._limits:
+            self._rate, self._basis = live_rate, "live"
+
+    def _cut_at(self) -> float | None:
+        bad, pds, weights = self.later.bad, self.pds, self.later.weights
         limit = assessment.cut_at(
-            self._policy,
-            booked=lambda limit: mean(pds < limit, weights),
-            applied=lambda limit: float(np.interp(limit, limits, shares)),
+            self._limits, booked=lambda limit: mean(pds < limit, weights), applied=self.share_under
         )
         if limit and rarer_count(bad[pds < limit]) >= assessment.FEWEST_OF_EACH:
             return limit
         return None
 
     def _cutoff(self) -> float:
-        if self._policy:
-            return float(self._policy.cutoff)
+        if self._limits:
+            return self._limits[-1]
         everyone = self.applicants
-        return fairness.cutoff_approving(USUAL_APPROVAL_RATE, everyone.pds, everyone.weights)
+        return fairness.cutoff_approving(self._rate, everyone.pds, everyone.weights)
 
     def validation(self, selected_at: float | None) -> ModelValidation:
         """A cut-off that chose the loans at `selected_at` is not blamed on the model."""
@@ -142,7 +163,7 @@ class _Scored:
             stabilities = []
         if selected_at and not self.below:
             judged = result.model_copy(update={"auc_p": 1})
-        ratios = everyone.ratios_at([cutoff]) if self._policy else everyone.ratios_over_range()
+        ratios = everyone.ratios_at([cutoff]) if self._limits else everyone.ratios_over_range()
         return ModelValidation(
             model_id=self._predictor.id,
             performance=result,
@@ -161,15 +182,22 @@ class _Scored:
             self._predictor, policy, bad, pds, declined, pd.DataFrame(), self.below, weights
         )
         if result is None:
-            too_high = assessment.overstatement(bad, pds, weights=weights) or ""
-            raise BadInput(
-                f"There are {len(bad):,} records with an outcome, {bad.sum():,} of them bad, "
-                f"besides those that were trained on.{later.others()} "
-                f"{assessment.cautions(None)[0]} Import later ones. {too_high}".rstrip()
-            )
-        grades = tuple(each for each in result.grades if each.rows >= fairness.MIN_SHOWN)
+            raise BadInput(self._too_few())
+        grades = tuple(each for each in result.grades if each.rows >= MIN_SHOWN)
         groups = tuple(self.applicants.groups_at(self._cutoff()))
         return result.model_copy(update={"grades": grades, "groups": groups})
+
+    def _too_few(self) -> str:
+        """A few loans' defaults are not counted, since conditions can single out a borrower."""
+        later, bad, outcomes, too_high = self.later, self.later.bad, "", ""
+        if len(bad) >= _FEWEST_COUNTED:
+            outcomes = f", {bad.sum():,} of them bad"
+            too_high = assessment.overstatement(bad, self.pds, weights=later.weights) or ""
+        count = f"under {MIN_SHOWN}" if 0 < len(bad) < MIN_SHOWN else f"{len(bad):,}"
+        return (
+            f"There are {count} records with an outcome{outcomes}, besides those that were trained "
+            f"on.{later.others()} {assessment.cautions(None)[0]} Import later ones. {too_high}"
+        ).rstrip()
 
     def details(self, selected_at: float | None) -> Details:
         predictor, loans, everyone = self._predictor, self._loans, self.applicants
@@ -182,6 +210,9 @@ class _Scored:
             vintages=segments.by_vintage(loans),
             segments=segments.by_segment(loans),
             assumption=self._first.inference.assumption if self._first.inference else None,
+            groups=segments.by_segment(replace(loans, segments=loans.protected)),
+            cutoff=self._cutoff(),
+            cutoff_basis=self._basis,
             selected_at=selected_at,
             applicants=len(everyone.pds),
             not_booked=len(everyone.pds) - len(loans.pds),

@@ -24,6 +24,10 @@ def decided_in(watch: Watch, outcomes: Mapping[str, bool]) -> Decided | None:
         return None
     kept = made[~made["erased"]]
     groups = disparity.groups_of(watch.period.protected.loc[kept.index])
+    approved, stopped = (
+        (kept["final"] == "approve").to_numpy(),
+        (kept["decision"] != "approve").to_numpy(),
+    )
     segments = (_segment(watch, part, route) for part, route in enumerate(watch.routes) if route)
     return Decided(
         review_id=approval.id,
@@ -34,7 +38,8 @@ def decided_in(watch: Watch, outcomes: Mapping[str, bool]) -> Decided | None:
         routed_otherwise=watch.period.routed_otherwise,
         rates=rates.shares(made),
         overrides=list(_overrides(made, outcomes)),
-        groups=list(disparity.group_approvals(groups, (kept["final"] == "approve").to_numpy())),
+        groups=list(disparity.group_approvals(groups, approved)),
+        lifted=list(disparity.group_approvals(groups[stopped], approved[stopped])),
         rules=list(rates.rule_hits(made, approval.policy, watch.approvals)),
         segments=[each for each in segments if each],
     )

@@ -79,10 +79,13 @@ class Divider:
         self._unbooked = routed(inspection.apart(), snapshot, approval, snapshot.applications)
         self._training: dict[tuple[str, bool], TrainingLoans] = {}
 
-    def result(self) -> ValidationResult:
-        """Raises BadInput if none of the model's own segments has enough outcomes."""
+    def result(self, cutoff: float | None = None) -> ValidationResult:
+        """Raises BadInput if none of the model's own segments has enough outcomes.
+
+        `cutoff` may be stated for a model that has no policy.
+        """
         segments = [self._validated(each) for each in self.segments()]
-        headline, top = self._headline(segments)
+        headline, top = self._headline(segments, cutoff)
         division = Division(
             own=_used(self._own),
             live=_used(self._live),
@@ -99,11 +102,13 @@ class Divider:
         for route in approval.routes_to(id) if is_segments_own else approval.scoring_routes:
             yield self._loans(route)
 
-    def _headline(self, segments: Sequence[SegmentValidation]) -> tuple[int | None, BackTest]:
+    def _headline(
+        self, segments: Sequence[SegmentValidation], cutoff: float | None
+    ) -> tuple[int | None, BackTest]:
         if self._approval is not self._own:
             later = LaterRecords.among(self._snapshot, self._inspection.apart(), [self._model])
             not_booked = NotBooked.beside(later, self._inspection.apart(), self._model)
-            whole = result_of(later, self._model, self._policy, self._others, not_booked)
+            whole = result_of(later, self._model, self._policy, self._others, not_booked, cutoff)
             return None, _bare(whole)
         own = {n: each for n, each in enumerate(segments) if each.model_id == self._model.id}
         if tested := [(n, each.result) for n, each in own.items() if each.result]:

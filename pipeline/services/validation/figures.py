@@ -1,5 +1,6 @@
 """The numbers of a validation, as they are committed. Imports no machine learning."""
 
+import datetime
 from collections.abc import Iterator
 from typing import Literal
 
@@ -13,6 +14,8 @@ from scoretrail.pipeline.services.monitoring.paired import Difference
 
 Role = Literal["live", "shadow", "named"]
 """Why a model is a challenger."""
+CutoffBasis = Literal["policy", "stated", "live", "assumed"]
+"""`live` approves as many as the live model does, and `assumed` approves 80%."""
 
 
 class Calibration(Figures):
@@ -68,6 +71,10 @@ class Details(Figures):
     calibration: Calibration
     vintages: tuple[Segment, ...]
     segments: tuple[Segment, ...]
+    groups: tuple[Segment, ...]
+    """The calibration of each protected group."""
+    cutoff: float
+    cutoff_basis: CutoffBasis
     assumption: str | None = None
     """If it was trained with reject inference. Its PDs should then be above these bad rates."""
     selected_at: float | None
@@ -197,6 +204,13 @@ class ValidationResult(BackTest):
         place = self.division.headline if self.division else None
         return self.division.segments[place] if self.division and place is not None else None
 
+    @property
+    def tested_rows(self) -> int:
+        """In all its segments."""
+        if not (self.segments and self.headline):
+            return self.rows
+        return sum(each.result.rows for each in self.segments if each.result)
+
     def segments_testing(self, model_id: str) -> list[SegmentValidation]:
         """All of them for the model that was validated, and for a segment's model its own."""
         if model_id == self.model.model_id:
@@ -218,6 +232,11 @@ class ValidationResult(BackTest):
 
 
 class ValidationView(ValidationResult):
+    date: datetime.datetime | None
+    """When the validation reached the chain."""
+    by: str
+    loans: str
+    """Which loans were taken, in words."""
     validation_id: str
     model_id: str
     snapshot_id: str

@@ -5,8 +5,9 @@ from importlib.metadata import version
 
 from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.evidence import evidence_of
-from scoretrail.ledger.formats.manifests import Rule, Snapshot, Validation
+from scoretrail.ledger.formats.manifests import Rule, Snapshot
 from scoretrail.ledger.formats.moments import parse_period
+from scoretrail.ledger.formats.policy_terms import terms_of
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.store import entries
@@ -29,9 +30,10 @@ def pack_of(home: Home, typed: str, fewest_of: Callable[[str], int] = lambda _: 
     view = validations.show(home, typed)
     model = Predictor.to_examine(home, view.model_id)
     with home.database.reading() as db:
-        entry = entries.linked(db, Validation, view.validation_id)
         snapshot = entries.linked(db, Snapshot, view.snapshot_id).manifest
         portfolio = portfolios.get(db, model.portfolio_id)
+        named = view.decisions or (view.division and view.division.own)
+        approval = approvals_of(db, portfolio.id)[named.review_id] if named else None
         made = provenance_of(entries.Linked(db), model.id)
     decided, notes, fewest = None, [], fewest_of(portfolio.name) if view.decisions else 0
     try:
@@ -47,13 +49,12 @@ def pack_of(home: Home, typed: str, fewest_of: Callable[[str], int] = lambda _: 
     maturity = model.evaluation().maturity
     figures = PackFigures(
         **dict(view),
-        date=entry.anchor.time if entry.anchor else None,
         release=version("scoretrail"),
         portfolio=portfolio.name,
-        by=entry.manifest.by,
         model_name=f"{made.run.recipe}{trained}",
         horizon=maturity.horizon if maturity else None,
-        loans=_loans_in_words(snapshot.rule),
+        review_id=approval.id if approval else None,
+        policy=list(terms_of(approval.policy)) if approval else (),
         snapshot_left_out=snapshot.left_out,
         decided=decided,
     )
@@ -84,16 +85,6 @@ def _decided(
         later = LaterRecords.among(snapshot, Inspection(evidence), [model])
     uids = (snapshot.records[place].uid.hex() for place in later.places)
     return decided_in(watch, dict(zip(uids, map(bool, later.bad), strict=True)))
-
-
-def _loans_in_words(rule: Rule) -> str:
-    words = ["Loans with an outcome"]
-    words += [f"made from {rule.since}"] if rule.since else []
-    words += [f"made up to {rule.until}"] if rule.until else []
-    if vintages := rule.observed or rule.maturity:
-        words.append(f"of the vintages that are mature, which end on {vintages.until}")
-    words += [f"with {' and '.join(rule.population)}"] if rule.population else []
-    return ", ".join(words)
 
 
 def _limits(pack: PackFigures) -> Iterator[str]:

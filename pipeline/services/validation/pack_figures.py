@@ -23,6 +23,8 @@ from scoretrail.pipeline.services.validation.figures import (
 )
 
 Status = Literal["passed", "untested", "watch", "act"]
+Finding = tuple[Status, str]
+"""One of the sentences of a check."""
 Topic = Literal[
     "Discrimination",
     "Calibration",
@@ -96,6 +98,8 @@ class Decided(Frozen):
     overrides: tuple[Overrides, ...]
     groups: tuple[GroupApproval, ...]
     """After rules, referrals and overrides. A referral that is still open is no approval."""
+    lifted: tuple[GroupApproval, ...]
+    """Among those whom the policy declined or referred, the share that people then approved."""
     rules: tuple[RuleHits, ...]
     segments: tuple[DecidedSegment, ...]
 
@@ -155,17 +159,15 @@ class Part(NamedTuple):
 
 
 class PackFigures(ValidationView):
-    date: datetime.datetime | None
-    """When the validation reached the chain."""
     release: str
     """The version that made the pack."""
     portfolio: str
-    by: str
     model_name: str
     """Its recipe and when it was trained, in words."""
     horizon: str | None
-    loans: str
-    """Which loans were taken, in words."""
+    review_id: str | None
+    policy: tuple[tuple[str, str], ...]
+    """The terms of that approval, each as a heading and its words."""
     snapshot_left_out: dict[str, int]
     """The portfolio's other records, by reason."""
     decided: Decided | None
@@ -196,13 +198,16 @@ class PackFigures(ValidationView):
         """What became of each of the portfolio's records."""
         tests = [part.test for part in self.parts if part.test]
         tested, trained = sum(t.rows for t in tests), sum(t.left_out for t in tests)
-        others = self.rows + self.left_out + (self.division.elsewhere if self.division else 0)
+        held = self.rows + self.left_out + (self.division.elsewhere if self.division else 0)
+        own = self.division.segments if self.division and self.headline else ()
+        knocked_out = sum(each.knocked_out for each in own)
         counts = {
             "Tested": tested,
             "Left out: trained on": trained,
-            "Left out: knocked out by a rule, or of a segment with no test": others
-            - tested
-            - trained,
+            "Left out: a rule would decline them": knocked_out,
+            "Left out: trained on and knocked out, or of a segment with no test": (
+                held - tested - trained - knocked_out
+            ),
             **{f"Left out: {why}": count for why, count in self.snapshot_left_out.items()},
         }
         return [(name, count) for name, count in counts.items() if count]

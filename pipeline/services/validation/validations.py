@@ -11,7 +11,7 @@ from scoretrail.ledger.decisions.reviews import approval_state
 from scoretrail.ledger.decisions.serving import Approval, approval_of, live_approval
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.evidence import load_evidence
-from scoretrail.ledger.formats.manifests import Model, Validation
+from scoretrail.ledger.formats.manifests import Model, Rule, Snapshot, Validation
 from scoretrail.ledger.formats.maturity import TOO_YOUNG
 from scoretrail.ledger.formats.moments import parse_period
 from scoretrail.ledger.formats.policies import Policy
@@ -51,7 +51,12 @@ WITHDRAWN = (
 
 
 def validate(
-    home: Home, typed: str, loans: Vintages, by: str, challengers: Sequence[str] = ()
+    home: Home,
+    typed: str,
+    loans: Vintages,
+    by: str,
+    challengers: Sequence[str] = (),
+    cutoff: float | None = None,
 ) -> ValidationView:
     """Test on the portfolio's later records, and commit the result with its snapshot."""
     model = Predictor.to_examine(home, typed)
@@ -60,6 +65,8 @@ def validate(
     own, live = approval_of(approvals, model.id), live_approval(approvals, model.portfolio_id)
     if own and live and own.id == live.id:
         live = None
+    if own and cutoff:
+        raise BadInput("The model has a policy, whose cut-off counts.", field="cutoff")
     is_divided = dividing(own, live) is not None
     others = _challengers(home, model, challengers, own, None if is_divided else live)
     portfolios.commit_facts(home, model.portfolio_id, by)
@@ -69,10 +76,14 @@ def validate(
     with load_evidence(home, Extent(records={model.portfolio_id: END})) as evidence:
         rivals = [Rival.of(Inspection(evidence), snapshot, *each) for each in others]
         if is_divided:
-            result = Divider(Inspection(evidence), snapshot, model, own, live, rivals).result()
+            result = Divider(Inspection(evidence), snapshot, model, own, live, rivals).result(
+                cutoff
+            )
         else:
             not_booked = NotBooked.beside(later, Inspection(evidence), model)
-            result = result_of(later, model, own.policy if own else None, rivals, not_booked)
+            result = result_of(
+                later, model, own.policy if own else None, rivals, not_booked, cutoff
+            )
     result = result.model_copy(update={"decisions": decided})
     files = {"result": result}
     if any(
@@ -163,7 +174,9 @@ def without_groups(result: ValidationResult) -> ValidationResult:
 def _without_groups(result: T) -> T:
     def plain(tested: ModelValidation) -> ModelValidation:
         performance = tested.performance.model_copy(update={"groups": ()})
-        details = tested.details and tested.details.model_copy(update={"fair_lending": None})
+        details = tested.details and tested.details.model_copy(
+            update={"fair_lending": None, "groups": ()}
+        )
         return tested.model_copy(
             update={"performance": performance, "approval_ratios": (), "details": details}
         )
@@ -174,6 +187,16 @@ def _without_groups(result: T) -> T:
     return result.model_copy(
         update={"model": plain(result.model), "live": live, "cautions": cautions}
     )
+
+
+def _loans_in_words(rule: Rule) -> str:
+    words = ["Loans with an outcome"]
+    words += [f"made from {rule.since}"] if rule.since else []
+    words += [f"made up to {rule.until}"] if rule.until else []
+    if vintages := rule.observed or rule.maturity:
+        words.append(f"old enough to judge, as any is up to {vintages.until}")
+    words += [f"with {' and '.join(rule.population)}"] if rule.population else []
+    return ", ".join(words)
 
 
 def of_model(home: Home, typed: str) -> list[ValidationView]:
@@ -195,11 +218,15 @@ def of_model(home: Home, typed: str) -> list[ValidationView]:
 def show(home: Home, typed: str) -> ValidationView:
     with home.database.reading() as db:
         entry = entries.get(db, Validation, typed)
+        rule = entries.linked(db, Snapshot, entry.manifest.snapshot_id).manifest.rule
         own = (entry.id, entry.manifest.snapshot_id)
         found = [each.finding.message for each in failures.standing(db) if each.entry in own]
     result = ValidationResult.model_validate_json(home.artefacts.get(entry, "result"))
     return ValidationView(
         **dict(result),
+        date=entry.anchor.time if entry.anchor else None,
+        by=entry.manifest.by,
+        loans=_loans_in_words(rule),
         validation_id=entry.id,
         model_id=entry.manifest.model_id,
         snapshot_id=entry.manifest.snapshot_id,
