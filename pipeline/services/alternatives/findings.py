@@ -46,7 +46,7 @@ def cautions(found: Sequence[Alternative], target: GroupApproval, bads: int) -> 
         yield f"The test rows hold only {bads} defaults, so a real loss of AUC can pass for chance."
     if own.ratio_high - own.ratio_low > _WIDE:
         yield (
-            "The test rows are few, so each ratio is uncertain. With the model's own settings "
+            "A group is small, so each ratio is uncertain. With the model's own settings "
             f"it is {shown_ratio(target.ratio)} on the training rows."
         )
     if low := [g.title for g in by_concern(own.groups) if g.is_low and g.title != target.title]:

@@ -113,8 +113,8 @@ def _limits(pack: PackFigures) -> Iterator[str]:
         "moves all of them at once, so it can fail a model that is right in the long run."
     )
     yield (
-        "An approval ratio compares groups as they applied, and proves no unlawful treatment. Its "
-        "interval takes the most approved group as given, so among many small groups it errs low."
+        "An approval ratio compares groups as they applied, and a low one need not be unlawful. It "
+        "takes the most approved group as given, so among many small groups it errs low."
     )
     yield (
         "The conclusion follows from fixed rules. It does not judge the model's design or whether "
