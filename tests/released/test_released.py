@@ -54,6 +54,11 @@ def test_a_released_home_and_its_evidence_are_whole(fixture, cli, tmp_path):
     checked = cli(place, "audit", "--deep", *trust)["checked"]
     counts = [checked[kind] for kind in ("record", "model", "decision", "rescored")]
     assert counts == [402, len(expected["pds"]), 13, 11]
+    listed = (cli(place, "validations", "list", model)["validations"] for model in expected["pds"])
+    [stored] = next(filter(None, listed))
+    pack = cli(place, "validations", "show", stored["validation_id"], "--out", "pack.html")
+    assert pack["metrics"] == stored["metrics"]
+    assert "did not test it" in (tmp_path / "pack.html").read_text()
 
     with Home(place.path) as home:
         unerased = "SELECT id FROM decisions WHERE sealed IS NOT NULL AND overrides IS NULL"

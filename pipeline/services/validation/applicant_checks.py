@@ -46,7 +46,7 @@ def stability(applicants: Applicants, shifts: Sequence[Shift]) -> Iterator[Findi
 
 def quality(applicants: Applicants) -> Iterator[Finding]:
     changed = [each.name for each in applicants.quality if each.has_changed]
-    if not applicants.quality or applicants.rows < assessment.FEWEST_ROWS:
+    if applicants.rows < assessment.FEWEST_ROWS:
         yield "untested", f"It needs {assessment.FEWEST_ROWS} applicants."
     elif changed:
         share = "The share of blank, unseen or out-of-range values"

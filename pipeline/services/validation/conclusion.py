@@ -78,8 +78,13 @@ def _checks(pack: PackFigures, part: Part) -> Iterator[Check]:
     if applicants := part.applicants:
         shifts = part.decided.shifts if part.decided else ()
         yield _check("Stability", part.title, applicant_checks.stability(applicants, shifts))
-        yield _check("Data quality", part.title, applicant_checks.quality(applicants))
-        yield _check("Fair lending", part.title, applicant_checks.fair_lending(part))
+        if part.test and part.test.model.details is None:
+            older: Finding = "untested", "The release that made this validation did not test it."
+            yield _check("Data quality", part.title, [older])
+            yield _check("Fair lending", part.title, [older])
+        else:
+            yield _check("Data quality", part.title, applicant_checks.quality(applicants))
+            yield _check("Fair lending", part.title, applicant_checks.fair_lending(part))
     if part.test:
         yield _check(
             "Challenger", part.title, outcome_checks.challengers(pack.challengers_of(part))

@@ -58,7 +58,8 @@ class InputQuality(Figures):
 
     @property
     def is_ever_odd(self) -> bool:
-        return bool(self.blank or self.unseen or self.change)
+        """In a share that shows with one decimal."""
+        return max(self.blank, self.unseen, self.change) >= 0.0005
 
 
 class Details(Figures):
