@@ -266,7 +266,7 @@ FINDINGS: dict[str, Meaning] = {
     ),
     "sample-erased": _incomplete(
         "The whole sample of a period has been erased. Ask the lender why, and find the erasures "
-        "with `scoretrail activity --action erase`. Without a sample, the rest can still pass."
+        "with `scoretrail activity`. Without a sample, the rest can still pass."
     ),
     "signer-unproved": _incomplete(
         "You gave validators' addresses, but a receipt does not show who signed its approval. "

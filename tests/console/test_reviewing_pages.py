@@ -82,7 +82,7 @@ def test_a_comparison_and_a_validation_show_their_tests(live, visit, cli):
     test = visitor.get(re.search('data-load="(.*?)"', compared)[1]).text
     assert cli(home, "compare", live.model_id, other)["finding"] in html.unescape(test)
     result = visitor.opened(visitor.send_form(f"/models/{other}/validations")).text
-    assert "The live model ranks these loans better" in result
+    assert "The live model ranks the loans that neither saw better" in result
     assert (
         "/validations/" in visitor.get(f"/models/{other}/validations").text.partition("<tbody>")[2]
     )

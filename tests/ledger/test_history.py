@@ -36,7 +36,7 @@ def test_only_the_verifier_builds_a_verified_snapshot(home):
     taken = snapshot(home)
     with pytest.raises(TypeError, match="Only the verifier"):
         VerifiedSnapshot(
-            taken.manifest, taken.members, taken.schema, [], taken.context, {}, None, object()
+            taken.manifest, taken.members, taken.schema, [], [], taken.context, {}, None, object()
         )
 
 
