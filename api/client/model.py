@@ -37,7 +37,7 @@ from scoretrail.pipeline.services.committee.figures import (
 )
 from scoretrail.pipeline.services.training.requests import (
     RecalibrationRequest,
-    chosen_settings,
+    as_settings,
 )
 from scoretrail.pipeline.services.trials.figures import Pricing, Trial, TrialOptions, TrialRequest
 
@@ -164,9 +164,7 @@ class Model:
     @with_fields
     def settings(self, request: training.SettingsRequest) -> dict[str, Any]:
         """What `Client.train` takes to train it again. With `bins`, those are set by hand."""
-        asked = self._connection.run(training.model_settings, self.id, request)
-        own = asked.model_dump(mode="json", exclude={"settings"}, exclude_defaults=True)
-        return own | chosen_settings(asked)
+        return as_settings(self._connection.run(training.model_settings, self.id, request))
 
     @with_fields
     def recalibrate(self, request: RecalibrationRequest) -> "Model":

@@ -22,6 +22,8 @@ from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.inspection import Inspection
 
 FIRST_VERSION = 1
+PLACEHOLDER = "erased at once, as for an applicant with no loan"
+"""What a result calls one of the `placeholders`."""
 _AT_ONCE = datetime.timedelta(minutes=1)
 _BATCH_KINDS = (Batch.kind, Amendment.kind)
 

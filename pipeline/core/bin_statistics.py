@@ -177,10 +177,10 @@ def psi(actual: Floats, expected: Floats) -> float:
 
 
 def stability_level(
-    psi: float, count: int, noise: float
+    psi: float, count: int, noise: float, significance: float = PSI_SIGNIFICANCE
 ) -> Literal["stable", "moderate", "shifted"]:
     """`noise` is 1/n + 1/m for samples of n and m rows. Chance gives a chi-square times that."""
-    if psi < MODERATE_PSI or psi <= chdtri(max(1, count - 1), PSI_SIGNIFICANCE) * noise:
+    if psi < MODERATE_PSI or psi <= chdtri(max(1, count - 1), significance) * noise:
         return "stable"
     return "moderate" if psi < SHIFTED_PSI else "shifted"
 

@@ -130,13 +130,6 @@ def cutoff_approving(rate: float, pds: Floats, weights: Floats | None) -> float:
     return float(between[np.abs(below / below[-1] - rate).argmin()])
 
 
-def ratios_over_range(
-    protected: pd.DataFrame, pds: Floats, weights: Floats | None
-) -> list[ApprovalRatios]:
-    cutoffs = sorted({cutoff_approving(rate, pds, weights) for rate in APPROVAL_RATES})
-    return [each for each in ratios_at(cutoffs, protected, pds, weights) if each.groups]
-
-
 def ratios_at(
     cutoffs: Sequence[float], protected: pd.DataFrame, pds: Floats, weights: Floats | None
 ) -> list[ApprovalRatios]:

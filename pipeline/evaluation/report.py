@@ -10,6 +10,7 @@ from scoretrail.ledger.formats.scale import Scale
 from scoretrail.ledger.pages import templates
 from scoretrail.pipeline.core.settings import spell_edge
 from scoretrail.pipeline.evaluation.charts import effect_charts, plots, vintage_charts
+from scoretrail.pipeline.evaluation.disparity_figures import by_concern, shown_ratio
 from scoretrail.pipeline.evaluation.fairness import MIN_SHOWN
 from scoretrail.pipeline.evaluation.figures import ABOUT_AGGREGATES, Evaluation
 
@@ -50,7 +51,9 @@ def environment(*folders: Path) -> Environment:
         loans=lambda rows: f"under {MIN_SHOWN}" if 0 < rows < MIN_SHOWN else f"{rows:,}",
         setting=_setting,
     )
-    found.globals.update(about_aggregates=ABOUT_AGGREGATES)
+    found.globals.update(
+        about_aggregates=ABOUT_AGGREGATES, by_concern=by_concern, shown_ratio=shown_ratio
+    )
     return found
 
 

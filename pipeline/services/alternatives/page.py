@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from scoretrail.pipeline.evaluation.charts import Axis
-from scoretrail.pipeline.evaluation.disparity_figures import FOUR_FIFTHS, by_concern, shown_ratio
+from scoretrail.pipeline.evaluation.disparity_figures import FOUR_FIFTHS
 from scoretrail.pipeline.evaluation.report import environment
 from scoretrail.pipeline.services.alternatives.figures import Alternatives
 
@@ -14,7 +14,6 @@ def render(result: Alternatives) -> str:
     ratios = [FOUR_FIFTHS, *(end for each in found for end in (each.ratio_low, each.ratio_high))]
     changes = (end for each in found for end in (each.auc_change.low, each.auc_change.high))
     templates = environment(Path(__file__).parent)
-    templates.globals.update(by_concern=by_concern, shown_ratio=shown_ratio)
     return templates.get_template("alternatives.html").render(
         r=result,
         across=Axis.around(ratios, 58, 404),

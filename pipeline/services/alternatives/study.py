@@ -48,7 +48,7 @@ from scoretrail.pipeline.services.monitoring.paired import Difference
 from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.training import jobs
 from scoretrail.pipeline.services.training.job import TrainingRequest
-from scoretrail.pipeline.services.training.requests import as_toml, chosen_settings, request_of
+from scoretrail.pipeline.services.training.requests import as_settings, as_toml, request_of
 
 _SEARCH_ROWS = 40_000
 _TOO_COARSE = "The model has too few different PDs to approve anybody at this rate."
@@ -267,7 +267,6 @@ class _Study:
         approved = pds < cutoff
         is_shown = min(approved.sum(), (~approved).sum()) >= MIN_SHOWN
         trained = self._on_training_rows(model, rate)
-        asked = request.model_dump(mode="json", exclude={"settings"}, exclude_defaults=True)
         return Alternative(
             number=0,
             changes=changes,
@@ -284,6 +283,6 @@ class _Study:
             ratio_high=own.high,
             training_ratio=next((g.ratio for g in trained if g.title == target.title), None),
             groups=fair.groups,
-            settings=asked | chosen_settings(request),
+            settings=as_settings(request),
             toml=_without_comments(as_toml(request)),
         )

@@ -17,7 +17,7 @@ from scoretrail.ledger.transparency.excerpts import END, Extent
 from scoretrail.ledger.verify.history import Event
 from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import Provenance, trained_on
-from scoretrail.ledger.verify.records import RecordVerifier, Version
+from scoretrail.ledger.verify.records import PLACEHOLDER, RecordVerifier, Version
 from scoretrail.ledger.verify.selection import ERASED, Selection
 from scoretrail.ledger.verify.snapshot_check import SnapshotCheck
 from scoretrail.ledger.verify.tables import TableVerifier
@@ -35,7 +35,6 @@ HELD = "loans that the snapshot holds"
 EITHER = "used as a loan or as an application, and erased since"
 LATER = "registered after the snapshot"
 ERASED_SINCE = "left out, and erased since"
-PLACEHOLDER = "erased at once, as for an applicant with no loan"
 _LIMITS = (
     "A record that was never registered is not seen.",
     "A record has the first reason that the snapshot's rule gives, although more may apply.",

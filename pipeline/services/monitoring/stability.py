@@ -6,10 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtri
 
 from scoretrail.pipeline.core.arrays import Floats, Ints
-from scoretrail.pipeline.core.bin_statistics import PSI_SIGNIFICANCE, SHIFTED_PSI
+from scoretrail.pipeline.core.bin_statistics import PSI_SIGNIFICANCE, SHIFTED_PSI, stability_level
 from scoretrail.pipeline.evaluation.baseline import Bins, relative
 from scoretrail.pipeline.services.monitoring.assessment import FEWEST_ROWS, SCORE, Drift
 from scoretrail.pipeline.services.monitoring.figures import Month, Shift, Stability, Stretch
@@ -127,8 +126,9 @@ def _shifted_psi(bins: Bins, values: Floats, trained: int, level: float) -> floa
     """Zero unless it is a shift that chance gives with at most this probability."""
     if not len(values) or (psi := bins.psi(counts := bins.counts(values))) < SHIFTED_PSI:
         return 0
-    used = np.count_nonzero(counts + np.array(bins.shares))
-    return psi if psi > chdtri(max(1, used - 1), level) * (1 / len(values) + 1 / trained) else 0
+    used = int(np.count_nonzero(counts + np.array(bins.shares)))
+    noise = 1 / len(values) + 1 / trained
+    return psi if stability_level(psi, used, noise, level) == "shifted" else 0
 
 
 def earlier_shifts(shifts: list[Shift], now: list[Stability]) -> Iterator[str]:

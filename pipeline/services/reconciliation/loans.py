@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.verify.records import PLACEHOLDER
 from scoretrail.pipeline.services.reconciliation.book import Book, Registered, Step, Values
 from scoretrail.pipeline.services.reconciliation.comparing import Applicants, Key
 
 ERASED, OUTSIDE = "erased", "outside the period"
 ERASED_LOAN = "erased, and registered after the first approval"
-PLACEHOLDER = "erased at once, as for an applicant with no loan"
 NOT_BOOKED = "labelled as never booked"
 HISTORY = "registered before the first approval"
 LATE_HISTORY = "dated before the first approval, but registered after it"

@@ -171,6 +171,12 @@ def chosen_settings(request: TrainingRequest) -> dict[str, JsonValue]:
     return {n: v for n, v in request.settings.items() if v != usual.get(n) or n == "learner"}
 
 
+def as_settings(request: TrainingRequest) -> dict[str, Any]:
+    """What `request_from` takes to give it again, without what is as usual."""
+    own = request.model_dump(mode="json", exclude={"settings"}, exclude_defaults=True)
+    return own | chosen_settings(request)
+
+
 def as_toml(request: TrainingRequest) -> str:
     """The settings that are as the recipe has them are comments."""
     usual = make_plan(request.recipe, request.effort, request.seed, {}).settings

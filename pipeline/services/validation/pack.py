@@ -1,8 +1,9 @@
 """A validation's pack. The same validation gives the same pack until something is erased."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from importlib.metadata import version
 
+from scoretrail.ledger.decisions.serving import Approval
 from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.evidence import evidence_of
 from scoretrail.ledger.formats.manifests import Rule, Snapshot
@@ -32,12 +33,13 @@ def pack_of(home: Home, typed: str, fewest_of: Callable[[str], int] = lambda _: 
     with home.database.reading() as db:
         snapshot = entries.linked(db, Snapshot, view.snapshot_id).manifest
         portfolio = portfolios.get(db, model.portfolio_id)
-        named = view.decisions or (view.division and view.division.own)
-        approval = approvals_of(db, portfolio.id)[named.review_id] if named else None
+        approvals = approvals_of(db, portfolio.id)
         made = provenance_of(entries.Linked(db), model.id)
+    named = view.decisions or (view.division and view.division.own)
+    approval = approvals[named.review_id] if named else None
     decided, notes, fewest = None, [], fewest_of(portfolio.name) if view.decisions else 0
     try:
-        decided = _decided(home, portfolio, model, view, snapshot.rule, fewest)
+        decided = _decided(home, portfolio, model, approvals, view, snapshot.rule, fewest)
     except Conflict as too_few:
         notes.append(f"The decisions are left out. {too_few}")
     if decided and fewest:
@@ -65,6 +67,7 @@ def _decided(
     home: Home,
     portfolio: portfolios.Portfolio,
     model: Predictor,
+    approvals: Mapping[str, Approval],
     view: ValidationView,
     rule: Rule,
     fewest: int,
@@ -72,8 +75,6 @@ def _decided(
     """Raises Conflict if they are too few for this reader."""
     if view.decisions is None:
         return None
-    with home.database.reading() as db:
-        approvals = approvals_of(db, portfolio.id)
     start, end = parse_period(*(str(day) if day else None for day in (rule.since, rule.until)))
     current, last = approvals[view.decisions.review_id], view.decisions.last
     scope = Scope(current=current, start=start, end=end, fewest=fewest, last=last)

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from scoretrail.pipeline.evaluation.charts import Plot, calibration_plot
-from scoretrail.pipeline.evaluation.disparity_figures import by_concern, shown_ratio
 from scoretrail.pipeline.evaluation.report import environment
 from scoretrail.pipeline.services.validation.figures import ModelValidation
 from scoretrail.pipeline.services.validation.outcome_checks import fallen_vintages
@@ -13,9 +12,7 @@ from scoretrail.pipeline.services.validation.pack_figures import Pack
 def render(pack: Pack) -> str:
     here = Path(__file__).parent
     templates = environment(here, here.with_name("monitoring"))
-    templates.globals.update(
-        by_concern=by_concern, fallen_vintages=fallen_vintages, shown_ratio=shown_ratio
-    )
+    templates.globals.update(fallen_vintages=fallen_vintages)
     return templates.get_template("pack.html").render(r=pack, plots_of=_plots)
 
 

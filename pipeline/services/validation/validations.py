@@ -194,7 +194,7 @@ def _loans_in_words(rule: Rule) -> str:
     words += [f"made from {rule.since}"] if rule.since else []
     words += [f"made up to {rule.until}"] if rule.until else []
     if vintages := rule.observed or rule.maturity:
-        words.append(f"old enough to judge, as any is up to {vintages.until}")
+        words.append(f"mature because they were made by {vintages.until}")
     words += [f"with {' and '.join(rule.population)}"] if rule.population else []
     return ", ".join(words)
 
