@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import ageing
+import bench
 import deciding
 import erasing
 import histories
@@ -18,9 +19,12 @@ import policies
 import recording
 import rows
 import scaling
+import tapes
 
 PARTS = {
     "import": recording.importing,
+    "monthly": tapes.monthly,
+    "wide": tapes.wide,
     "node": recording.on_a_node,
     "audit": recording.auditing,
     "decide": deciding.deciding,
@@ -43,9 +47,10 @@ parser.add_argument("--peers", type=Path, help="a Python that has AutoGluon")
 parser.add_argument(
     "--aged", type=Path, help="a folder that keeps the homes of `age` for next time"
 )
-parser.add_argument(
-    "--released", metavar="PROGRAM", help="an earlier release's scoretrail, to decide beside"
-)
+other = parser.add_mutually_exclusive_group()
+other.add_argument("--released", metavar="PROGRAM", help="another scoretrail, to compare with")
+other.add_argument("--checkout", type=Path, help="or the folder of another commit's code")
+parser.add_argument("--turns", type=int, default=3, help="of a comparison, for its median")
 parser.add_argument(
     "--rows",
     type=int,
@@ -61,4 +66,6 @@ print(f"{name}, {os.cpu_count()} cores, {platform.system()}, Python {platform.py
 for part in options.parts or PARTS:
     print(f"\n{part}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
+        if options.checkout:
+            options.released = bench.program_of(options.checkout, Path(scratch))
         PARTS[part](Path(scratch), options)

@@ -5,12 +5,14 @@ import json
 import math
 import os
 import random
+import shlex
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 PROGRAM = str(Path(sys.executable).with_name("scoretrail"))
@@ -66,6 +68,34 @@ print(status, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 def _environment(program):
     """PYTHONPATH would make another release's program run this one's code."""
     return os.environ | ({} if program == PROGRAM else {"PYTHONPATH": ""})
+
+
+def program_of(checkout, folder):
+    """A program that runs another checkout's code, on the libraries that this one has."""
+    path, code = folder / "scoretrail", checkout.resolve() / "scripts" / "typing"
+    if not code.is_dir():
+        sys.exit(f"{checkout} is no checkout of scoretrail.")
+    path.write_text(
+        f'#!/bin/sh\nPYTHONPATH={shlex.quote(str(code))} exec {shlex.quote(PROGRAM)} "$@"\n'
+    )
+    path.chmod(0o700)
+    return str(path)
+
+
+def compare(work, scratch, options):
+    """Run `work(program, home)`, which gives seconds by task, in turns with the other program."""
+    programs = [PROGRAM, *filter(None, [options.released])]
+    turns = [
+        [work(program, scratch / f"home{turn}-{n}") for n, program in enumerate(programs)]
+        for turn in range(options.turns)
+    ]
+    for task in turns[0][0]:
+        line = f"{task}: {median(turn[0][task] for turn in turns):.2f} s"
+        if options.released:
+            other = median(turn[1][task] for turn in turns)
+            ratio = median(turn[1][task] / turn[0][task] for turn in turns)
+            line += f", against {other:.2f} s: {ratio:.1f} times as fast"
+        say(line)
 
 
 def run(home, *arguments, program=PROGRAM, **environment):
