@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from rlp.exceptions import RLPException
 
 from scoretrail.ledger.chain.connection import EMBEDDED_GAS, Fees, Receipt, block_time
+from scoretrail.ledger.chain.precompiles import curves_deferred
 from scoretrail.ledger.chain.storage import Storage
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.ethereum import read_header, succeeded
@@ -30,7 +31,8 @@ class EmbeddedChain(Storage):
 
     @cached_property
     def machine(self) -> "Machine":
-        from scoretrail.ledger.chain.machine import Machine  # It takes two seconds to import.
+        with curves_deferred():
+            from scoretrail.ledger.chain.machine import Machine  # Readers need none of py-evm.
 
         return Machine(self, self.chain_id)
 
@@ -75,10 +77,10 @@ class EmbeddedChain(Storage):
         return 26_000
 
     def send(self, signed: bytes) -> None:
-        self.machine.web3.eth.send_raw_transaction(signed)
+        self.machine.mine([signed], int(time.time()))
 
     def receipts(self, transaction_hashes: Collection[bytes]) -> dict[bytes, Receipt]:
-        """Found by the chain's index; eth-tester would search every block."""
+        """Found by the chain's index."""
         found = {}
         for each in transaction_hashes:
             if (number := self.block_of(each)) is not None:

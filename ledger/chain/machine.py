@@ -1,4 +1,4 @@
-"""Executes the embedded chain: web3 over eth-tester's py-evm backend.
+"""Executes the embedded chain, with py-evm.
 
 py-evm keeps the head in memory and is not thread-safe. So every use opens a transaction on the
 storage and loads the head again. A block is one such transaction.
@@ -7,21 +7,16 @@ storage and loads the head again. A block is one such transaction.
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from eth.abc import ComputationAPI, VirtualMachineAPI
 from eth.chains.base import MiningChain
+from eth.constants import POST_MERGE_DIFFICULTY, POST_MERGE_NONCE
 from eth.db.atomic import AtomicDB
 from eth.db.backends.base import BaseDB
 from eth.db.chain import ChainDB
-from eth_hash.auto import keccak
-from eth_tester import EthereumTester, PyEVMBackend
-from eth_tester.backends.pyevm.main import get_default_genesis_params
-from eth_tester.exceptions import TransactionFailed
+from eth.typing import HeaderParams
 from eth_typing import Address, BlockNumber
 from eth_utils.exceptions import ValidationError
-from web3 import EthereumTesterProvider, Web3
-from web3.types import RPCEndpoint, RPCResponse
 
 from scoretrail.ledger.chain.connection import EMBEDDED_GAS, block_time
 from scoretrail.ledger.chain.storage import HEAD, Storage
@@ -42,27 +37,6 @@ class _Table(BaseDB):
         self._storage.execute("DELETE FROM kv WHERE key = ?", (key,))
 
 
-class _Backend(PyEVMBackend):  # type: ignore[misc]
-    def __init__(self) -> None:
-        self.account_keys = ()  # eth-tester's own accounts have the private keys 1 to 10.
-
-    def send_raw_transaction(self, raw_transaction: bytes) -> bytes:
-        _mine(self.chain, [raw_transaction], int(time.time()))
-        return keccak(raw_transaction)
-
-    def call(self, transaction: dict[str, Any], block_number: object = "latest") -> bytes:
-        """Free of charge, so that the caller needs no funded account."""
-        header = self.chain.get_canonical_head()
-        if isinstance(block_number, int):
-            header = self.chain.get_canonical_block_header_by_number(block_number)
-        result = execute(
-            self.chain.get_vm(header), transaction["from"], transaction["to"], transaction["data"]
-        )
-        if result.is_error:
-            raise TransactionFailed(result.output)
-        return result.output
-
-
 def _mine(chain: MiningChain, encoded: Sequence[bytes], timestamp: int) -> None:
     transactions = list(map(chain.get_vm().get_transaction_builder().decode, encoded))
     for transaction in transactions:
@@ -80,44 +54,29 @@ def execute(vm: VirtualMachineAPI, sender: bytes, to: bytes, data: bytes) -> Com
     return vm.execute_bytecode(caller, 0, EMBEDDED_GAS, contract, caller, 0, data, code)
 
 
-class _Tester(EthereumTester):  # type: ignore[misc]
-    def mine_block(self) -> None:
-        """The backend has mined the transaction as it took it."""
-
-
-class _Provider(EthereumTesterProvider):
-    def __init__(self, chain: "Machine", backend: _Backend) -> None:
-        super().__init__(_Tester(backend))
-        self._chain, self._backend = chain, backend
-
-    def make_request(self, method: RPCEndpoint, params: Any) -> RPCResponse:
-        if method == "eth_chainId":
-            return {"id": 0, "jsonrpc": "2.0", "result": self._chain.chain_id}
-        with self._chain.loaded(write=method == "eth_sendRawTransaction") as chain:
-            self._backend.chain = chain
-            return super().make_request(method, params)
-
-
 class Machine:
     def __init__(self, storage: Storage, chain_id: int) -> None:
         self.chain_id, self._storage, self._db = chain_id, storage, AtomicDB(_Table(storage))
         self._class = MiningChain.configure(
             __name__="Embedded", chain_id=chain_id, vm_configuration=((0, EmbeddedVM),)
         )
-        self.web3 = Web3(_Provider(self, _Backend()), middleware=[])
 
     def begin(self, admin: str, timestamp: int | None = None) -> None:
         """Write the genesis block, unless it is there.
 
         Gas is free, so a new key needs no funds. No block is over half full, so it stays free.
         """
-        parameters = get_default_genesis_params({"gas_limit": 2 * EMBEDDED_GAS})
-        parameters |= {"base_fee_per_gas": 0, "extra_data": bytes.fromhex(admin)}
+        parameters: dict[str, HeaderParams] = {
+            "difficulty": POST_MERGE_DIFFICULTY,
+            "nonce": POST_MERGE_NONCE,
+            "gas_limit": 2 * EMBEDDED_GAS,
+            "base_fee_per_gas": 0,
+            "extra_data": bytes.fromhex(admin),
+            "timestamp": timestamp or int(time.time()),
+        }
         with self._storage.transaction(write=True):
             if HEAD not in self._db:
-                self._class.from_genesis(
-                    self._db, parameters | {"timestamp": timestamp or int(time.time())}
-                )
+                self._class.from_genesis(self._db, parameters)
 
     def mine(self, transactions: Sequence[bytes], timestamp: int) -> None:
         with self.loaded(write=True) as chain:

@@ -7,7 +7,9 @@ import rlp
 from eth_hash.auto import keccak
 
 from scoretrail.ledger.chain.connection import Chain, Fees
+from scoretrail.ledger.formats import signatures
 from scoretrail.ledger.formats.blocks import Registry
+from scoretrail.ledger.formats.ethereum import EIP_1559
 from scoretrail.ledger.store.outbox import Call
 
 # A call is given gas by its size, at a price that the node has estimated. An estimate of the call
@@ -33,12 +35,18 @@ def gas_of(signed: bytes) -> int:
 def signed_transaction(
     key: bytes, chain_id: int, nonce: int, fees: Fees, gas: int, to: bytes, data: bytes
 ) -> bytes:
-    """By EIP-1559. An empty `to` deploys a contract."""
-    from eth_account import Account  # Slow to import, and only writers need it.
+    """By EIP-1559. An empty `to` deploys a contract.
 
-    fields = {"chainId": chain_id, "nonce": nonce, "gas": gas, "to": to, "data": data}
-    fields |= {"maxFeePerGas": fees.most, "maxPriorityFeePerGas": fees.tip}
-    return bytes(Account.sign_transaction(fields, key).raw_transaction)
+    eth-account gives the same bytes, but takes half a second to import.
+    """
+    fields = [chain_id, nonce, fees.tip, fees.most, gas, to, 0, data, []]
+    signature = signatures.sign(keccak(_typed(fields)), key)
+    r, s = int.from_bytes(signature[:32]), int.from_bytes(signature[32:64])
+    return _typed([*fields, signature[64] - signatures.V_OFFSET, r, s])
+
+
+def _typed(fields: list[object]) -> bytes:
+    return bytes([EIP_1559]) + bytes(rlp.encode(fields))
 
 
 def sign(call: Call, registry: Registry, key: bytes, going: Fees, gas: int) -> Call:

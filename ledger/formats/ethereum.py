@@ -12,7 +12,7 @@ from trie.hexary import HexaryTrie
 from scoretrail.ledger.formats.blocks import RawBlock
 from scoretrail.ledger.formats.signatures import V_OFFSET, signer_of
 
-_EIP_1559 = 2
+EIP_1559 = 2
 """The type of every transaction that scoretrail sends."""
 _FIRST_RLP_BYTE = 0x80
 """A receipt that starts with a lower byte has its transaction's type in front of its RLP."""
@@ -140,12 +140,12 @@ def read_transaction(transaction: bytes) -> Sent | None:
 
     eth-account reads these too, but importing it would add a third to the start of every audit.
     """
-    if transaction[0] != _EIP_1559:
+    if transaction[0] != EIP_1559:
         return None
     *signed, parity, r, s = rlp.decode(transaction[1:])
     v = V_OFFSET + 1 if parity else V_OFFSET
     signature = r.rjust(32, b"\0") + s.rjust(32, b"\0") + bytes([v])
-    sender = signer_of(keccak(bytes([_EIP_1559]) + rlp.encode(signed)), signature)
+    sender = signer_of(keccak(bytes([EIP_1559]) + rlp.encode(signed)), signature)
     if sender is None:
         return None
     nonce, recipient, data = signed[1], signed[5], signed[7]

@@ -10,6 +10,7 @@ from web3 import Web3
 from scoretrail.contracts.builds import current_build
 from scoretrail.ledger.chain.signing import signed_transaction
 from scoretrail.ledger.formats.abi import describe_error
+from support.provider import web3_of
 
 
 class Caller:
@@ -19,7 +20,7 @@ class Caller:
 
     def contract(self, name):
         address = Web3.to_checksum_address(self._home.registry.addresses[name])
-        return self._home.chain.machine.web3.eth.contract(address, abi=current_build(name).abi)
+        return web3_of(self._home.chain).eth.contract(address, abi=current_build(name).abi)
 
     def send(self, name, function, *arguments):
         """None, or the name of the error that the transaction reverted with."""
