@@ -14,6 +14,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from scoretrail.ledger.frozen import described
 from scoretrail.ledger.shown import Shown
 from scoretrail.ledger.tapes.headers import read_pairs
 
@@ -55,7 +56,7 @@ def fields_of(request: type[BaseModel]) -> list[Field]:
     """
     fields = []
     for name in names_in(request):
-        info = request.model_fields[name]
+        info = described(request)[name]
         if kind := _kind_of(_bare(info.annotation)):
             fields.append(_field(name, kind, info))
     return fields

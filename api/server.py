@@ -3,6 +3,8 @@
 Routes import the learners inside their bodies, so that a server starts without them.
 """
 
+import gc
+import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -10,6 +12,7 @@ from importlib import import_module
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from pydantic.warnings import UnsupportedFieldAttributeWarning
 
 from scoretrail.api import operations
 from scoretrail.api.console import site
@@ -52,6 +55,8 @@ two batches of 4 that compete for the GIL, and a decision takes half as much CPU
 
 
 def create_app(home: Home, settings: Settings, owner: User | None = None) -> FastAPI:
+    # FastAPI silences this while it builds a validator, but ours are built when first used.
+    warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
     app = FastAPI(
         title="scoretrail",
         summary="Credit scoring whose data and models an auditor can verify",
@@ -94,5 +99,7 @@ def serve(
     home.registry  # noqa: B018 (starts the embedded chain before the first request)
     app = create_app(home, settings)
     app.state.decision_service.load_live_models()
+    gc.freeze()  # What is loaded stays, and no request should wait while it is looked over.
+    gc.set_threshold(50_000)
     with background(home, app.state.decision_service.load_live_models, with_jobs=with_worker):
         listener.serve(app, ready)

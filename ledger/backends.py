@@ -1,11 +1,11 @@
 """Which database, chain and cluster a home uses. By default it needs none of them set up."""
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
+
+from scoretrail.ledger.frozen import Frozen
 
 
-class Backends(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
+class Backends(Frozen):
     database_url: SecretStr | None = None
     """A PostgreSQL database, as `postgresql://USER:PASSWORD@HOST/NAME` or any other URL of libpq.
     Of several hosts, the one that takes writes is used. By default it is SQLite, in the home."""

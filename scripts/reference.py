@@ -31,6 +31,7 @@ from scoretrail.ledger.decisions.choices import Choices
 from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.facts import Facts
 from scoretrail.ledger.formats.schema import Schema
+from scoretrail.ledger.frozen import described
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.tapes import limits
 from scoretrail.ledger.verify.findings import FINDINGS
@@ -329,7 +330,7 @@ def constants(module: Any) -> Iterator[tuple[str, str]]:
 
 
 def facts() -> Iterator[tuple[str, str, str]]:
-    for name, field in Facts.model_fields.items():
+    for name, field in described(Facts).items():
         value = schema_of(field.annotation)["properties"]["value"]
         yield code(name), values(value), field.description or ""
 

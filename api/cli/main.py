@@ -5,6 +5,7 @@ A command's module is loaded only when it is asked for, so `--help` answers at o
 
 import gc
 import io
+import os
 import signal
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -157,8 +158,10 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    # py-evm and the readers make millions of short-lived objects, and very few cycles.
-    gc.set_threshold(100_000)
+    # Imports, py-evm and the readers make millions of objects, and very few cycles.
+    gc.set_threshold(1_000_000)
+    if sys.platform == "linux":  # Faster than the default, to load and to run.
+        os.environ.setdefault("ETH_HASH_BACKEND", "pysha3")
     # Python would die on the spot. This way, unfinished files are removed and runs are ended.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal may not have a borrower's letters.

@@ -13,6 +13,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import ImmutableMultiDict
 
 from scoretrail.ledger.formats import exact_json
+from scoretrail.ledger.frozen import described
 
 MAX_DEPTH = 32
 
@@ -76,8 +77,11 @@ class ExactRoute(APIRoute):
 def _query_parameters(dependant: Dependant) -> Iterator[tuple[str, bool]]:
     """Each one's name, and whether it is a list."""
     for parameter in dependant.query_params:
+        given: Any = parameter.field_info.annotation
         own = {parameter.alias: parameter.field_info}
-        for name, field in getattr(parameter.field_info.annotation, "model_fields", own).items():
+        # OpenAPI takes a parameter's description from the field, so this puts it there.
+        is_model = isinstance(given, type) and issubclass(given, BaseModel)
+        for name, field in (described(given) if is_model else own).items():
             yield name, get_origin(field.annotation) in (list, tuple)
     for each in dependant.dependencies:
         yield from _query_parameters(each)

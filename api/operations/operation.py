@@ -17,7 +17,7 @@ from typing import (
     TypeVar,
 )
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from scoretrail.api.operations.call import Call
 from scoretrail.ledger.admin.users import Permission
@@ -83,8 +83,6 @@ def operation(
 
 
 class Page(Frozen, Generic[T]):
-    model_config = ConfigDict(use_attribute_docstrings=False)  # Slow for a generic type.
-
     items: list[T]
     next_offset: int | None = Field(description="The offset of the next page; null on the last.")
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from scoretrail.ledger.formats.aggregates import Aggregate
 from scoretrail.pipeline.core.arrays import Floats
@@ -40,7 +39,7 @@ class ScoringModel:
         """The lender's columns that the model needs."""
         return tuple(self.columns)
 
-    def predict_pd(self, frame: pd.DataFrame) -> Floats:
+    def predict_pd(self, frame: Frame) -> Floats:
         """Each row's probability of default. Raises BadInput if an input is absent."""
         return self.pd(self.read(frame))
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from scoretrail.ledger.formats.reference_scorer import MIN_PD
 from scoretrail.pipeline.core.arrays import Floats
+from scoretrail.pipeline.scoring.log_odds import expit
 from scoretrail.pipeline.scoring.trees import Trees
 
 

@@ -73,7 +73,7 @@ def levels_of(tree: Tree) -> tuple[list[Split], list[int]] | None:
     splits, nodes = list[Split](), [0 if tree.feature else -1]
     while min(nodes) >= 0:
         asked = {(tree.feature[n], tree.threshold[n], tree.missing_left[n]) for n in nodes}
-        if len(asked) > 1:
+        if len(asked) > 1 or len(nodes) > len(tree.feature):
             return None
         splits += asked
         nodes = [child for n in nodes for child in (tree.left[n], tree.right[n])]

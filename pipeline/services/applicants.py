@@ -25,7 +25,6 @@ from scoretrail.ledger.tapes.headers import listing, match_columns
 from scoretrail.ledger.tapes.rows import Row, Rows
 from scoretrail.ledger.tapes.tape import Tape
 from scoretrail.ledger.verify.provenance import SeenTable
-from scoretrail.pipeline.related.loans import RelatedLoans
 
 ABSENT = "is absent. Send null if it has no value"
 MAX_SENT_ROWS = 100_000
@@ -190,6 +189,8 @@ class Aggregator:
         model, values = self._model, [row.values for row in rows]
         if not (model.aggregates and rows):
             return [Applicant(row.values, None, row.omitted) for row in rows]
+        from scoretrail.pipeline.related.loans import RelatedLoans  # It brings pandas and Arrow.
+
         given = [sent.of(each) if sent else {} for each in values]
         seen: list[dict[str, SeenRows]] = [{} for _ in values]
         contents: dict[str, list[bytes]] = {}

@@ -1,15 +1,19 @@
-"""A verified model, opened, and what-if scoring with it. Nothing is recorded."""
+"""A verified model, opened, and what-if scoring with it. Nothing is recorded.
+
+Scoring applicants needs neither pandas nor SciPy, so the methods that do import them themselves.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self, TextIO
-
-import pandas as pd
+from typing import TYPE_CHECKING, Self, TextIO
 
 from scoretrail.ledger.decisions.model_failures import require_usable
 from scoretrail.ledger.evidence import verified_provenance
 from scoretrail.ledger.formats.artefacts import checked
+from scoretrail.ledger.formats.deciding.model import BaselineSpec
 from scoretrail.ledger.formats.maturity import Maturity, Window
 from scoretrail.ledger.formats.model_file import ModelSpec
 from scoretrail.ledger.formats.population import Condition
@@ -25,22 +29,20 @@ from scoretrail.ledger.verify.inspection import Inspection
 from scoretrail.ledger.verify.provenance import Provenance, declared_model, trained_on
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.arrays import Ints
-from scoretrail.pipeline.evaluation.applicants import scored_beside
-from scoretrail.pipeline.evaluation.baseline import Baseline
-from scoretrail.pipeline.evaluation.figures import Evaluation, Metrics
-from scoretrail.pipeline.evaluation.held_out import HeldOutRows, ScoredApplications
 from scoretrail.pipeline.features.column import Readings
 from scoretrail.pipeline.scoring import model_file
 from scoretrail.pipeline.scoring.model import ScoringModel
 from scoretrail.pipeline.services.applicants import Aggregator, ModelTables, SentRows
 from scoretrail.pipeline.services.intake import Intake
-from scoretrail.pipeline.services.loans.held_out import ModelTest
-from scoretrail.pipeline.services.loans.table import (
-    applications_of,
-    arrays_of,
-    inputs_of,
-    weight_column,
-)
+from scoretrail.pipeline.services.loans.arrays import arrays_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from scoretrail.pipeline.evaluation.baseline import Baseline
+    from scoretrail.pipeline.evaluation.figures import Evaluation, Metrics
+    from scoretrail.pipeline.evaluation.held_out import HeldOutRows, ScoredApplications
+    from scoretrail.pipeline.services.loans.held_out import ModelTest
 
 
 @dataclass(frozen=True)
@@ -53,13 +55,14 @@ class Predictor:
     spec: ModelSpec
     model: ScoringModel
     """The same model, with arrays to score many rows by."""
-    baseline: Baseline
-    metrics: Metrics
+    flag_baseline: BaselineSpec
     training_rows: int
     horizon: Window | Target | None
     population: tuple[Condition, ...]
-    weight: str | None
-    """The column that weighted its rows."""
+    settings: Mapping[str, object]
+    """Of the run that trained it."""
+    read_baseline: Callable[[], Baseline]
+    read_metrics: Callable[[], Metrics]
     evaluation: Callable[[], Evaluation]
 
     @classmethod
@@ -77,6 +80,23 @@ class Predictor:
     def of(cls, provenance: Provenance, read: Callable[[str], bytes | None]) -> Self:
         entry, rule = provenance.model, provenance.snapshot.rule
         spec = declared_model(provenance, checked(entry, "file", read))
+        baseline = checked(entry, "baseline", read)
+
+        def read_baseline() -> Baseline:
+            from scoretrail.pipeline.evaluation.baseline import Baseline
+
+            return Baseline.model_validate_json(baseline)
+
+        def read_metrics() -> Metrics:
+            from scoretrail.pipeline.evaluation.figures import Metrics
+
+            return Metrics.model_validate(entry.manifest.metrics)
+
+        def evaluation() -> Evaluation:
+            from scoretrail.pipeline.evaluation.figures import Evaluation
+
+            return Evaluation.model_validate_json(checked(entry, "evaluation", read))
+
         return cls(
             id=entry.id,
             portfolio_id=entry.manifest.portfolio_id,
@@ -84,14 +104,30 @@ class Predictor:
             related=ModelTables(entry.manifest.aggregates, provenance.tables, provenance.schema),
             spec=spec,
             model=model_file.model_of(spec),
-            baseline=Baseline.model_validate_json(checked(entry, "baseline", read)),
-            metrics=Metrics.model_validate(entry.manifest.metrics),
+            flag_baseline=BaselineSpec.model_validate_json(baseline),
             training_rows=provenance.trained.snapshot.rows,
             horizon=rule.horizon,
             population=rule.where,
-            weight=weight_column(provenance.trained.run.settings),
-            evaluation=lambda: Evaluation.model_validate_json(checked(entry, "evaluation", read)),
+            settings=provenance.trained.run.settings,
+            read_baseline=read_baseline,
+            read_metrics=read_metrics,
+            evaluation=evaluation,
         )
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        return self.read_baseline()
+
+    @cached_property
+    def metrics(self) -> Metrics:
+        return self.read_metrics()
+
+    @property
+    def weight(self) -> str | None:
+        """The column that weighted its rows."""
+        from scoretrail.pipeline.services.loans.table import weight_column
+
+        return weight_column(self.settings)
 
     def maturity(self, ages: LoanAges) -> Maturity | None:
         """Which later loans are old enough to judge it by, unless a table gives the outcomes."""
@@ -113,6 +149,8 @@ class Predictor:
     def inputs_in(
         self, snapshot: VerifiedSnapshot, also: Sequence[str | None] = ()
     ) -> pd.DataFrame:
+        from scoretrail.pipeline.services.loans.table import inputs_of
+
         return inputs_of(snapshot, self.model, self.related.tables, also)
 
     def applications_beside(
@@ -126,6 +164,9 @@ class Predictor:
 
         For later records, `without` has the UIDs of those that a model saw.
         """
+        from scoretrail.pipeline.evaluation.applicants import scored_beside
+        from scoretrail.pipeline.services.loans.table import applications_of
+
         found = applications_of(snapshot, self.weight, self.related.tables, without)
         if found is None or not len(places):
             return None
@@ -141,7 +182,7 @@ class Predictor:
 
     def for_applicants(self) -> Self:
         """With the baseline that everyone who applies is held against, booked or not."""
-        return replace(self, baseline=self.baseline.applicants or self.baseline)
+        return replace(self, read_baseline=lambda: self.baseline.applicants or self.baseline)
 
     def readings(self, rows: Sequence[Mapping[str, str]]) -> Readings:
         columns = (column for column in self.schema.columns if column.name in self.model.columns)
@@ -179,6 +220,8 @@ def seen_in(inspection: Inspection, model_id: str, snapshot: VerifiedSnapshot) -
 
 def everyones_test(inspection: Inspection, provenance: Provenance) -> ModelTest:
     """A model's test rows, with the applications that were never booked beside them."""
+    from scoretrail.pipeline.services.loans.held_out import ModelTest
+
     test = ModelTest.within(inspection, provenance)
     if not test.snapshot.applications:
         return test

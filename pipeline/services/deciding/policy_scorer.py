@@ -15,7 +15,7 @@ from scoretrail.ledger.decisions.log import PendingDecision
 from scoretrail.ledger.decisions.reviews import approval_state
 from scoretrail.ledger.errors import BadInput, IntegrityFailure, Problem
 from scoretrail.ledger.formats.approvals import Review
-from scoretrail.ledger.formats.deciding.model import BaselineSpec, OpenModel, Point, Values
+from scoretrail.ledger.formats.deciding.model import OpenModel, Point, Values
 from scoretrail.ledger.formats.decision_function import DecisionFunction, shadow_pds
 from scoretrail.ledger.formats.decisions import Applicant, Sealed
 from scoretrail.ledger.formats.policies import Policy
@@ -30,7 +30,7 @@ from scoretrail.ledger.verify.provenance import Manifests, provenance_of
 from scoretrail.pipeline.scoring.model import ScoringModel
 from scoretrail.pipeline.services.applicants import ABSENT, Aggregator, ModelTables, SentRows
 from scoretrail.pipeline.services.intake import Intake, unreadable
-from scoretrail.pipeline.services.loans.table import arrays_of
+from scoretrail.pipeline.services.loans.arrays import arrays_of
 from scoretrail.pipeline.services.prediction import Predictor
 
 Read = Callable[[str], bytes | None]
@@ -219,7 +219,7 @@ class PolicyScorer:
         return {
             id: OpenModel(
                 each.spec,
-                BaselineSpec.model_validate(each.baseline.model_dump()),
+                each.flag_baseline,
                 each.schema,
                 each.training_rows,
                 FastScorer(each.model, each.schema),

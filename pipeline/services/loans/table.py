@@ -22,6 +22,7 @@ from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.scoring.model import ScoringModel
+from scoretrail.pipeline.services.loans.arrays import arrays_of
 from scoretrail.pipeline.services.loans.related import (
     borrower_column,
     histories_of,
@@ -54,23 +55,6 @@ def frame_of(columns: Iterable[Column], rows: Sequence[Mapping[str, str]]) -> pd
         for name, cells in arrays_of(columns, rows).items()
     }
     return pd.DataFrame(data, index=range(len(rows)))
-
-
-def arrays_of(
-    columns: Iterable[Column], rows: Sequence[Mapping[str, str]]
-) -> dict[str, np.ndarray]:
-    """For scoring, where a data frame would cost one applicant more than the model does."""
-    return {c.name: _array(c, [row.get(c.name) for row in rows]) for c in columns}
-
-
-def _array(column: Column, values: list[str | None]) -> np.ndarray:
-    if column.type == "number":
-        return np.array([value or "nan" for value in values], dtype=object).astype(np.float64)
-    if column.type == "date":
-        return np.array([value and value[:10] for value in values], dtype="datetime64[s]")
-    if column.role != "borrower":  # "Rent" and "RENT" are one category, but IDs are exact.
-        values = [value and " ".join(value.casefold().split()) for value in values]
-    return np.array(values, dtype=object)
 
 
 def columns_of(

@@ -163,7 +163,9 @@ class TrainingLoans:
             }
         )
         rows = max(1, round(whole.training_rows * chosen.mean()))
-        return self._with_test(replace(whole, baseline=baseline, training_rows=rows), chosen)
+        return self._with_test(
+            replace(whole, read_baseline=lambda: baseline, training_rows=rows), chosen
+        )
 
     def _with_test(self, predictor: Predictor, chosen: Flags) -> Reference:
         own = chosen[self._tested]
@@ -174,11 +176,13 @@ class TrainingLoans:
             whole, share = predictor.metrics, chosen.mean()
             bads, goods = (math.ceil(n * share) for n in (whole.bads, whole.rows - whole.bads))
             metrics = whole.model_copy(update={"rows": bads + goods, "bads": bads})
-            return Reference(replace(predictor, metrics=metrics), (_FEW_TESTED,))
+            return Reference(replace(predictor, read_metrics=lambda: metrics), (_FEW_TESTED,))
         metrics = performance.metrics(bad, pds, pds >= predictor.model.threshold, weights)
         curves = {
             "roc": performance.roc(bad, pds, weights),
             "cutoffs": performance.cutoffs(bad, pds, weights),
         }
         evaluation = predictor.evaluation().model_copy(update=curves)
-        return Reference(replace(predictor, metrics=metrics, evaluation=lambda: evaluation))
+        return Reference(
+            replace(predictor, read_metrics=lambda: metrics, evaluation=lambda: evaluation)
+        )
