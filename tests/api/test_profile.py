@@ -2,11 +2,14 @@
 
 import shutil
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from scoretrail.ledger.errors import BadInput, IntegrityFailure
 from scoretrail.ledger.formats.maturity import TOO_YOUNG, months_after
 from scoretrail.ledger.home import Home
+from scoretrail.pipeline.exploration import correlations
 from scoretrail.pipeline.exploration.page import render
 from scoretrail.pipeline.services.exploring import ProfileRequest, profile
 from support import book
@@ -98,3 +101,19 @@ def test_an_empty_period_and_a_changed_record_are_refused(dated):
     with pytest.raises(IntegrityFailure) as failure:
         profile(dated, "loans")
     assert {finding.code for finding in failure.value.findings} == {"record-altered"}
+
+
+def test_a_wide_books_strong_pairs_are_exact_and_its_weak_ones_close():
+    random, width = np.random.default_rng(0), 60
+    values = random.normal(size=(600, 1)) * random.random(width) + random.normal(size=(600, width))
+    values[random.random(values.shape) < np.arange(width) % 3 / 5] = np.nan
+    values[:, 0] = np.where(np.isnan(values[:, 1]), values[:, 0], 0)  # Constant beside the second.
+    weights = np.ones(600)
+    ranks = [correlations._Ranks(column, weights) for column in values.T]
+    pairs = np.triu_indices(width, 1)
+    found = correlations._spearmans(ranks, weights)[pairs]
+    expected = pd.DataFrame(values).corr("spearman").to_numpy()[pairs]
+    assert np.isnan(expected[0])
+    assert found == pytest.approx(expected, abs=0.01, nan_ok=True)
+    strongest = np.argsort(-np.abs(expected))[: 10 * width]
+    assert found[strongest] == pytest.approx(expected[strongest], abs=1e-9)
