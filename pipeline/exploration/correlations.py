@@ -37,7 +37,7 @@ def correlations(
         values[np.ix_(ordered, ordered)] = _spearmans(ranks, weights)
     if not is_ordered.all():
         bins = _Bins([binning.places[rows] for _, binning in varying], weights)
-        for place in np.flatnonzero(~is_ordered):
+        for place in np.flatnonzero(~is_ordered).tolist():
             others = np.flatnonzero(is_ordered | (np.arange(len(varying)) > place))
             values[place, others] = values[others, place] = bins.cramers_vs(place, others)
     names = np.array([column.source.name for column, _ in varying], object)
