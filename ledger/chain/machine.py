@@ -6,13 +6,13 @@ storage and loads the head again. A block is one such transaction.
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from typing import Any
 
 from eth.abc import ComputationAPI, VirtualMachineAPI
 from eth.chains.base import MiningChain
 from eth.constants import POST_MERGE_DIFFICULTY, POST_MERGE_NONCE
-from eth.db.atomic import AtomicDB
-from eth.db.backends.base import BaseDB
+from eth.db.backends.base import BaseAtomicDB
 from eth.db.chain import ChainDB
 from eth.typing import HeaderParams
 from eth_typing import Address, BlockNumber
@@ -23,7 +23,9 @@ from scoretrail.ledger.chain.storage import HEAD, Storage
 from scoretrail.ledger.chain.vm import EmbeddedVM
 
 
-class _Table(BaseDB):
+class _Table(BaseAtomicDB):
+    """Every use is within a transaction of the storage, which is what makes it atomic."""
+
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
 
@@ -31,10 +33,19 @@ class _Table(BaseDB):
         return self._storage.get(key)
 
     def __setitem__(self, key: bytes, value: bytes) -> None:
-        self._storage.execute("INSERT OR REPLACE INTO kv VALUES (?, ?)", (key, value))
+        self._storage.put({key: value})
 
     def __delitem__(self, key: bytes) -> None:
         self._storage.execute("DELETE FROM kv WHERE key = ?", (key,))
+
+    def _exists(self, key: bytes) -> bool:
+        return self.get(key) is not None
+
+    def update(self, values: Any = (), /, **_: Any) -> None:
+        self._storage.put(dict(values))
+
+    def atomic_batch(self) -> Any:
+        return nullcontext(self)
 
 
 def _mine(chain: MiningChain, encoded: Sequence[bytes], timestamp: int) -> None:
@@ -56,7 +67,7 @@ def execute(vm: VirtualMachineAPI, sender: bytes, to: bytes, data: bytes) -> Com
 
 class Machine:
     def __init__(self, storage: Storage, chain_id: int) -> None:
-        self.chain_id, self._storage, self._db = chain_id, storage, AtomicDB(_Table(storage))
+        self.chain_id, self._storage, self._db = chain_id, storage, _Table(storage)
         self._class = MiningChain.configure(
             __name__="Embedded", chain_id=chain_id, vm_configuration=((0, EmbeddedVM),)
         )

@@ -5,7 +5,7 @@ Blocks are read straight from it, so that an audit neither waits for py-evm nor 
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
@@ -50,6 +50,10 @@ class Storage:
         if row is None:
             raise KeyError(key)
         return bytes(row[0])
+
+    def put(self, values: Mapping[bytes, bytes]) -> None:
+        rows = sorted(values.items())  # In the order of the index, each page is visited once.
+        self._connection.executemany("INSERT OR REPLACE INTO kv VALUES (?, ?)", rows)
 
     def head(self) -> tuple[int, bytes]:
         with self._reading("head"):

@@ -7,6 +7,7 @@ Keys are hashes, so all have 64 nibbles, held here as hexadecimal text. A *refer
 a child as its parent holds it: empty, a hash, or the node itself when that is under 32 bytes.
 """
 
+import re
 from collections.abc import MutableMapping
 from itertools import groupby
 from os.path import commonprefix
@@ -17,6 +18,18 @@ from trie.constants import BLANK_NODE_HASH
 from trie.hexary import HexaryTrie
 
 _EMPTY = b"\x80"
+_ITEMS = re.compile(
+    b"|".join(
+        [rb"\xa0.{32}", rb"[\x00-\x80]"]
+        + [rb"[\x%x\x%x].{%d}" % (0x80 + size, 0xC0 + size, size) for size in range(1, 56)]
+    ),
+    re.DOTALL,
+)
+"""Each item of a node, none of which is over 55 bytes. Most are hashes, or empty."""
+_MOST_BRANCHES = 60_000
+_branches: dict[bytes, list[bytes]] = {}
+"""The branches that this process has made, for the next block. Each is under its own hash, so
+none can be stale or false."""
 Change = tuple[str, bytes]
 
 
@@ -46,9 +59,6 @@ class StorageTrie:
                 return _payload(reference)
         return b""
 
-    def __contains__(self, key: bytes) -> bool:
-        return self[key] != b""
-
     def __setitem__(self, key: bytes, value: bytes) -> None:
         self._pending[key] = value
 
@@ -61,6 +71,8 @@ class StorageTrie:
     @property
     def root_hash(self) -> Hash32:
         if self._pending:
+            if len(_branches) > _MOST_BRANCHES:
+                _branches.clear()
             changes = sorted((key.hex(), _string(value)) for key, value in self._pending.items())
             # A root holds a whole key or two children, so it is never short enough to be inlined.
             self._root = self._insert(self._root_reference(), 0, changes)[1:]
@@ -74,9 +86,12 @@ class StorageTrie:
         """The subtree at `depth` after `changes`, which are sorted and all lie under it."""
         if reference == _EMPTY:
             key, value = changes[0]
+            if len(changes) == 1:
+                return self._lead(key[depth:], value, depth)
             return self._graft(key[depth:], value, depth, changes[1:])
         node = self._node(reference)
         if len(node) == 17:
+            _branches.pop(reference, None)
             return self._branch(list(node), depth, changes)
         return self._graft(_nibbles(node[0]), node[1], depth, changes)
 
@@ -85,7 +100,8 @@ class StorageTrie:
         if not changes:
             return self._lead(prefix, below, depth)
         ends = [prefix, changes[0][0][depth:], changes[-1][0][depth:]]
-        shared = commonprefix(ends)  # noqa: RUF071 (nibbles, not paths)
+        is_apart = prefix[:1] != ends[1][:1]
+        shared = "" if is_apart else commonprefix(ends)  # noqa: RUF071 (nibbles, not paths)
         fork = depth + len(shared)
         if fork == 64:
             return self._lead(prefix, changes[0][1], depth)
@@ -102,7 +118,9 @@ class StorageTrie:
         for nibble, group in groupby(changes, lambda change: change[0][depth]):
             index = int(nibble, 16)
             children[index] = self._insert(children[index], depth + 1, list(group))
-        return self._store(b"".join(children))
+        reference = self._store(b"".join(children))
+        _branches[reference] = children
+        return reference
 
     def _lead(self, prefix: str, below: bytes, depth: int) -> bytes:
         """A leaf if `prefix` completes a key, and otherwise an extension, if one is needed."""
@@ -120,22 +138,27 @@ class StorageTrie:
             node = bytes([0xF7 + width]) + len(items).to_bytes(width) + items
         if len(node) < 32:
             return node
-        digest = keccak(node)
+        digest = keccak.hasher(node)
         self._nodes[digest] = node
         return b"\xa0" + digest
 
     def _node(self, reference: bytes) -> list[bytes]:
-        """The RLP of each of a node's items, none of which is over 55 bytes."""
-        items = self._decoded.get(reference)
+        """The RLP of each of a node's items."""
+        items = _branches.get(reference) or self._decoded.get(reference)
         if items is None:
             node = self._nodes[reference[1:]] if reference[0] == 0xA0 else reference
-            items = self._decoded[reference] = []
             start = 1 if node[0] < 0xF8 else node[0] - 0xF6
-            while start < len(node):
-                end = start + 1 + (node[start] & 0x3F if node[start] >= 0x80 else 0)
-                items.append(node[start:end])
-                start = end
+            items = self._decoded[reference] = _ITEMS.findall(node, start)
         return items
+
+
+def encode_number(number: int) -> bytes:
+    return _string(number.to_bytes((number.bit_length() + 7) // 8))
+
+
+def decode_number(value: bytes) -> int:
+    """A slot that is not in the trie holds zero."""
+    return int.from_bytes(_payload(value)) if value else 0
 
 
 def _string(data: bytes) -> bytes:

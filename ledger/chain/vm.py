@@ -1,73 +1,67 @@
-"""The embedded chain's virtual machine: Cancun, with a faster storage trie and a true clock."""
+"""The embedded chain's virtual machine: Cancun, with faster loops and storage, and a true clock."""
 
 import sys
-from typing import Any
 
 from eth.abc import AccountStorageDatabaseAPI, BlockHeaderAPI
 from eth.consensus.noproof import NoProofConsensus
 from eth.db.account import AccountDB
-from eth.db.batch import BatchDB
-from eth.db.cache import CacheDB
-from eth.db.journal import JournalDB
-from eth.db.storage import AccountStorageDB, StorageLookup
+from eth.typing import JournalDBCheckpoint
 from eth.vm.forks.cancun import CancunVM
 from eth.vm.forks.cancun.state import CancunState
 from eth_hash.auto import keccak
 from eth_hash.utils import load_backend
-from eth_typing import Address, Hash32
+from eth_typing import Address
 
-from scoretrail.ledger.chain.storage_trie import StorageTrie
+from scoretrail.ledger.chain.loops import Computation
+from scoretrail.ledger.chain.slots import Slots
 
 # Seven times as fast as the default, for a tenth of an import. It has no wheels beyond Linux.
 if sys.platform == "linux":
     keccak.hasher = load_backend("pysha3").keccak256
 
 
-class _Lookup(StorageLookup):
-    """Reads and writes share one trie, so that the nodes read for a check serve the write."""
-
-    _trie: Any = None
-
-    def _get_read_trie(self) -> Any:
-        if self._trie is None:
-            self._trie_nodes_batch = BatchDB(self._db, read_through_deletes=True)
-            self._trie = StorageTrie(self._trie_nodes_batch, self._starting_root_hash)
-        return self._trie
-
-    def _get_write_trie(self) -> Any:
-        self._write_trie = self._get_read_trie()
-        return self._write_trie
-
-    def _initialize_to_root_hash(self, root_hash: Hash32) -> None:
-        super()._initialize_to_root_hash(root_hash)
-        self._trie = None
-
-    def new_trie(self) -> int:
-        index = super().new_trie()
-        self._trie = None
-        return index
-
-    def rollback_trie(self, trie_index: int) -> None:
-        super().rollback_trie(trie_index)
-        self._trie = self._write_trie
-
-
 class _Accounts(AccountDB):
+    """Slots and their values come from the machine's stack, so they need no validation here."""
+
     def _get_address_store(self, address: Address) -> AccountStorageDatabaseAPI:
-        if address not in self._account_stores:
-            root = self._get_storage_root(address)
-            store = AccountStorageDB(self._raw_store_db, root, address)
-            # py-evm has no hook for the lookup, so the layers over it are laid again.
-            store._storage_lookup = _Lookup(self._raw_store_db, root, address)
-            store._storage_cache = CacheDB(store._storage_lookup)
-            store._locked_changes = JournalDB(store._storage_cache)
-            store._journal_storage = JournalDB(store._locked_changes)
-            self._account_stores[address] = store
-        return self._account_stores[address]
+        if (store := self._account_stores.get(address)) is None:
+            nodes, root = self._raw_store_db.wrapped_db, self._get_storage_root(address)
+            store = self._account_stores[address] = Slots(nodes, root)
+        return store
+
+    def get_storage(self, address: Address, slot: int, from_journal: bool = True) -> int:
+        return self._get_address_store(address).get(slot, from_journal)
+
+    def set_storage(self, address: Address, slot: int, value: int) -> None:
+        self._dirty_accounts.add(address)
+        self._get_address_store(address).set(slot, value)
+
+    def is_storage_warm(self, address: Address, slot: int) -> bool:
+        return (address, slot) in self._warm
+
+    def mark_storage_warm(self, address: Address, slot: int) -> None:
+        self._warm[address, slot] = None
+
+    def _reset_access_counters(self) -> None:
+        super()._reset_access_counters()
+        self._warm: dict[tuple[Address, int], None] = {}
+        """The slots that this transaction has used, in order. A revert forgets the later ones."""
+        self._warm_counts: dict[JournalDBCheckpoint, int] = {}
+
+    def record(self) -> JournalDBCheckpoint:
+        checkpoint = super().record()
+        self._warm_counts[checkpoint] = len(self._warm)
+        return checkpoint
+
+    def discard(self, checkpoint: JournalDBCheckpoint) -> None:
+        super().discard(checkpoint)
+        while len(self._warm) > self._warm_counts[checkpoint]:
+            self._warm.popitem()
 
 
 class _State(CancunState):
     account_db_class = _Accounts
+    computation_class = Computation
 
 
 class EmbeddedVM(CancunVM):
