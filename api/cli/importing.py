@@ -1,7 +1,5 @@
 """The `import` command."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -20,8 +18,9 @@ from scoretrail.ledger.records.related import imports as related
 from scoretrail.ledger.records.related.imports import RowSummary
 from scoretrail.ledger.records.summary import Summary
 from scoretrail.ledger.tapes.opening import open_tape
-from scoretrail.ledger.tapes.options import Reading, Roles
+from scoretrail.ledger.tapes.options import Expected, Reading, Roles
 from scoretrail.ledger.tapes.related import TableChoice
+from scoretrail.ledger.tapes.rows import Rows
 
 app = group()
 
@@ -68,19 +67,29 @@ def _import_loans(
     reading: Reading,
     rejects: Path | None,
 ) -> None:
-    scratch = None if session.is_started else session.enter_context(_scratch_home(session))
-    expected = imports.expected(scratch or session.home, portfolio, options)
+    if is_started := session.is_started:
+        expected = imports.expected(session.home, portfolio, options)
+    else:
+        _require_embedded(session)
+        expected = Expected.of(options.definition, options.roles)
     tape = open_tape(session.open(file), file.name, reading, expected)
     with session.output.bar() as bar:
+        bar.show("Reading the file")
+        first = None if is_started else imports.first_schema(portfolio, tape, options)
 
         def run(home: Home, options: imports.ImportOptions) -> tuple[Summary, Path | None]:
             watcher = ImportWatcher(session, bar, tape.headers, rejects)
-            summary = imports.import_tape(home, portfolio, tape, options, session.user, watcher)
+            summary = imports.import_tape(
+                home, portfolio, tape, options, session.user, watcher, first
+            )
             return summary, watcher.written
 
-        if scratch:
-            summary, written = run(scratch, options.model_copy(update={"dry_run": True}))
-        if not (scratch and options.dry_run):
+        # Only an import that will pass may start a home. To remove one afterwards would not be
+        # safe, since another process may be using it by then.
+        if first and (options.dry_run or not Rows(tape, first).are_flawless()):
+            with TemporaryDirectory() as folder, Home(Path(folder), Backends()) as scratch:
+                summary, written = run(scratch, options.model_copy(update={"dry_run": True}))
+        if is_started or not options.dry_run:
             summary, written = run(session.home, options)
     _answer(session, summary, written)
 
@@ -115,19 +124,12 @@ def _answer(session: Session, summary: Summary | RowSummary, written: Path | Non
     session.answer({**dict(summary), "rejects_file": written}, show)
 
 
-@contextmanager
-def _scratch_home(session: Session) -> Iterator[Home]:
-    """For a dry run where there is no home, since only an import that will pass may start one.
-
-    To remove a new home afterwards would not be safe: another process may be using it by then.
-    """
+def _require_embedded(session: Session) -> None:
     if session.settings.node_url:
         raise Unavailable(
             f"There is no ledger in {session.settings.home}. If that is the home, run "
             "`scoretrail chain deploy` or `chain attach`."
         )
-    with TemporaryDirectory() as folder, Home(Path(folder), Backends()) as home:
-        yield home
 
 
 def show_summary(output: Output, summary: Summary | RowSummary) -> None:

@@ -8,7 +8,7 @@ training and export put the records back into the tape's order.
 import marshal
 import secrets
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from tempfile import SpooledTemporaryFile
 from typing import Any, Self
 
@@ -24,7 +24,9 @@ from scoretrail.ledger.home import Home
 from scoretrail.ledger.records.portfolios import Portfolio
 from scoretrail.ledger.store import outbox, versions
 
-_IN_MEMORY = 16 << 20
+_IN_MEMORY = 32 << 20
+_BUFFER = 1024
+"""Rows are read in another order than they were written, so reading far ahead is wasted."""
 _PLACE = struct.Struct("12sQI")
 
 
@@ -39,10 +41,9 @@ class Batcher:
         self._places: list[bytes] = []
         """For each row, the start of its UID and then where it is in the file."""
         self._manifests: list[Batch] = []
-        self._rows, self._batches = (
-            SpooledTemporaryFile(_IN_MEMORY, dir=str(home.path))  # noqa: SIM115
-            for _ in range(2)
-        )
+        self._randomness, self._length = _randomness(), 0
+        self._rows = SpooledTemporaryFile(_IN_MEMORY, buffering=_BUFFER, dir=str(home.path))  # noqa: SIM115
+        self._batches = SpooledTemporaryFile(_IN_MEMORY, dir=str(home.path))  # noqa: SIM115
 
     def __enter__(self) -> Self:
         return self
@@ -53,11 +54,11 @@ class Batcher:
 
     def add(self, uid: str, version: int, content: bytes, by: str) -> StoredRecord:
         """The row has no position yet."""
-        salt = len(self._places).to_bytes(ROW_BYTES) + secrets.token_bytes(SALT_BYTES - ROW_BYTES)
+        salt = len(self._places).to_bytes(ROW_BYTES) + next(self._randomness)
         row = StoredRecord(0, uid, version, commitment(salt, content), salt, content, None)
         packed = marshal.dumps((row[1:], by))
-        self._places.append(_PLACE.pack(bytes.fromhex(uid[:24]), self._rows.tell(), len(packed)))
-        self._rows.write(packed)
+        self._places.append(_PLACE.pack(bytes.fromhex(uid[:24]), self._length, len(packed)))
+        self._length += self._rows.write(packed)
         return row
 
     def close_batches(self) -> None:
@@ -97,6 +98,15 @@ class Batcher:
         self._manifests.append(manifest)
         packed = marshal.dumps(list(map(tuple, rows)))
         self._batches.write(len(packed).to_bytes(8) + packed)
+
+
+def _randomness() -> Iterator[bytes]:
+    """The random part of each salt. The system is asked for a hundred at a time."""
+    size = SALT_BYTES - ROW_BYTES
+    while True:
+        drawn = secrets.token_bytes(100 * size)
+        for start in range(0, len(drawn), size):
+            yield drawn[start : start + size]
 
 
 def values_of(row: StoredRecord) -> dict[str, str]:

@@ -91,6 +91,14 @@ def expected(home: Home, name: str, options: ImportOptions) -> Expected:
     return Expected.of(schema, options.roles)
 
 
+def first_schema(name: str, tape: Tape, options: ImportOptions) -> Schema:
+    """The schema of the portfolio that this tape would open. It needs no home."""
+    schema = _schema_for(None, options.definition, tape, options)
+    portfolios.require_facts_of_loans(schema)
+    portfolios.checked_name(name, "portfolio")
+    return schema
+
+
 def import_tape(
     home: Home,
     name: str,
@@ -98,14 +106,18 @@ def import_tape(
     options: ImportOptions,
     by: str,
     watcher: Watcher | None = None,
+    first: Schema | None = None,
 ) -> Summary:
-    """Register a tape's rows, creating the portfolio if need be. Returns once they are on chain."""
+    """Register a tape's rows, creating the portfolio if need be. Returns once they are on chain.
+
+    `first` is the tape's `first_schema`, if the caller has it already.
+    """
     watcher = watcher or Watcher()
     with home.database.reading() as db:
         seen = portfolios.find(db, name)
         base = _base_schema(db, seen, options)
     # The slow part, done before other writers must wait.
-    schema = _schema_for(seen, base, tape, options)
+    schema = first if first and not seen else _schema_for(seen, base, tape, options)
     elsewhere, size = _elsewhere(home), home.relay.batch_size()
     with ExitStack() as stack:
         if not options.dry_run:

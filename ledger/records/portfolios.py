@@ -103,9 +103,7 @@ def with_schema(
     """The portfolio as it would be if opened, or given its next schema if that differs."""
     if current and current.schema == schema:
         return current
-    for column in schema.columns:
-        if column.known.known_from.value or column.known.period.value:
-            raise BadInput(f"{column.name!r} has a fact that only a related table's column can.")
+    require_facts_of_loans(schema)
     if current:
         current.schema.check_successor(schema)
     name = current.name if current else checked_name(name, "portfolio")
@@ -118,6 +116,12 @@ def with_schema(
         definition=schema,
     )
     return Portfolio((*earlier, Entry(0, outbox.id_of(manifest), manifest, None)))
+
+
+def require_facts_of_loans(schema: Schema) -> None:
+    for column in schema.columns:
+        if column.known.known_from.value or column.known.period.value:
+            raise BadInput(f"{column.name!r} has a fact that only a related table's column can.")
 
 
 def schema_to_revise(db: Connection, portfolio: Portfolio, edited: Schema | None) -> Schema:

@@ -25,7 +25,7 @@ from scoretrail.ledger.tapes.cells import (
 from scoretrail.ledger.tapes.date_formats import by_format, formats_of_numbers, stated_format
 from scoretrail.ledger.tapes.dates import ORDERS, date_of_number, parse_date
 from scoretrail.ledger.tapes.headers import listing, match_columns
-from scoretrail.ledger.tapes.numbers import PLAIN, parse_number
+from scoretrail.ledger.tapes.numbers import parse_number, plain_number
 from scoretrail.ledger.tapes.survey import ColumnSurvey
 from scoretrail.ledger.tapes.tape import Tape
 
@@ -89,9 +89,8 @@ class ColumnReader(dict[Cell, str]):
         return list(map(self.__getitem__, cells))
 
     def __missing__(self, cell: Cell) -> str:
-        if self._read_plain is plain.numbers and (number := PLAIN.fullmatch(str(cell))):
-            value = number[1] or number[2]
-        else:
+        value = plain_number(str(cell)) if self._read_plain is plain.numbers else None
+        if value is None:
             value = self._checked(cell)
             if len(str(cell)) > _LONGEST_KEPT:
                 return value

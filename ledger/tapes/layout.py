@@ -65,6 +65,8 @@ class Layout:
     def __init__(self, lines: Lines, expected: Sequence[str], names: Sequence[str] = ()) -> None:
         """`names` stand in for a header that the table lacks."""
         self._lines, self._summaries = lines, dict[int, Summary | None]()
+        self._outsize: dict[tuple[int, int], bool] = {}
+        """Each pass over the file asks about the same rows."""
         head = list(islice(((n, row) for n, cells in lines() if (row := _narrow(cells))), _HEAD))
         if not head:
             raise BadInput("The file is empty.")
@@ -146,7 +148,9 @@ class Layout:
 
     def _adds_up(self, entry: Entry, sample: list[Cells], count: int, others: slice) -> bool:
         number, cells = entry[0], self._headed(entry)
-        summary = self._summary(entry, sample, others) if is_outsize(cells, sample, count) else None
+        if (number, count) not in self._outsize:
+            self._outsize[number, count] = is_outsize(cells, sample, count)
+        summary = self._summary(entry, sample, others) if self._outsize[number, count] else None
         if summary == "sums of subtotals":
             raise BadInput(
                 f"Row {number} adds up the loans, and rows of subtotals with no label stand among "

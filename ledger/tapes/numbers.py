@@ -9,6 +9,7 @@ its column, then by the other columns, and last by the form of the file.
 
 import re
 import unicodedata
+from contextlib import suppress
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -37,10 +38,12 @@ _UNITS |= {code: code for code in (*_CODES.split(), *_CURRENCIES, "%")} | {"usd"
 _POINT_CURRENCIES = ("$", "gbp")
 
 PLAIN = re.compile(
-    r"(0|-?[1-9][0-9]{0,14})(?:\.00?)?"
-    r"|(-?(?:0\.|[1-9][0-9]{0,6}\.(?![0-9]{3}$))[0-9]{0,7}[1-9])0{0,2}"
+    r"-?[1-9][0-9]{0,6}(?:\.(?![0-9]{3}$)[0-9]{1,8}|[0-9]{0,8}(?:\.00?)?)"
+    r"|(?:0|-0(?=\.0*[1-9]))(?:\.[0-9]{1,8})?"
 )
-"""A number that reads in only one way, as most do. The last group is its canonical value."""
+"""A number that reads in only one way, and is canonical but for zeros at its end. Most are."""
+_DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]{0,19})\.[0-9]{1,30}(?:e-?[0-9]{1,2})?")
+_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 _SHAPE = re.compile(
     r"(?P<sign>[-+(]?) ?(?P<before>[^-+()0-9., ]{0,3})(?:(?<=rs)\.)? ?(?P<inner>[-+(]?)"
@@ -73,16 +76,35 @@ def spellings_of(unit: str) -> list[str]:
     return [word for word, meant in _UNITS.items() if meant == unit]
 
 
+def plain_number(text: str) -> str | None:
+    """The value of a number that is written as programs do, unless its point may mark thousands."""
+    if PLAIN.fullmatch(text):
+        return text.rstrip("0").rstrip(".") if "." in text else text
+    if _DECIMAL.fullmatch(text) and not _THOUSANDS.fullmatch(text):
+        with suppress(ValueError):
+            return spell_number(Decimal(text))
+    return None
+
+
 def parse_number(cell: Cell) -> Number | None:
     """Every way to read the cell as a number, or None if it is none."""
     if isinstance(cell, Unreadable):
         return None
     try:
         if isinstance(cell, str):
-            return _parse(cell)
+            return _parse_common(cell) or _parse(cell)
         return Number(dict.fromkeys(".,", spell_number(Decimal(str(cell)))))
     except ValueError:
         return None
+
+
+def _parse_common(text: str) -> Number | None:
+    """What `_parse` gives, in a tenth of the time."""
+    if value := plain_number(text):
+        return Number({".": value} if "." in text else {".": value, ",": value})
+    if _THOUSANDS.fullmatch(text):
+        return Number({".": text.rstrip("0").rstrip("."), ",": text.replace(".", "")})
+    return None
 
 
 def _parse(text: str) -> Number | None:

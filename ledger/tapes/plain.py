@@ -15,7 +15,8 @@ from scoretrail.ledger.tapes.numbers import PLAIN
 
 
 def _lines_of(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf"(?:(?:{pattern}|)\n)*", re.ASCII | re.MULTILINE)
+    """No line is tried again once it has matched, or one odd cell could take exponential time."""
+    return re.compile(rf"(?>(?:{pattern}|)\n)*", re.ASCII | re.MULTILINE)
 
 
 _NUMBERS = _lines_of(PLAIN.pattern)
@@ -24,8 +25,13 @@ _PLAIN_CODES = _lines_of(r"[A-Za-z_-]*\d[\w-]*")
 """Each has a digit, and so is no word for a missing value."""
 
 
+def numerals(cells: Collection[Cell]) -> list[str] | None:
+    """The cells as they are, if all are plain numbers."""
+    return _matching(_NUMBERS, cells)
+
+
 def numbers(cells: Collection[Cell]) -> list[str] | None:
-    if (texts := _matching(_NUMBERS, cells)) is None:
+    if (texts := numerals(cells)) is None:
         return None
     return [text.rstrip("0").rstrip(".") if "." in text else text for text in texts]
 

@@ -111,10 +111,11 @@ def _meaning(name: str, kind: Type, survey: ColumnSurvey) -> Fact[Meaning] | Non
     if kind == "number" and _is_weight(name, survey.values):
         return _by_name("weight")
     if kind == "number" and not says(name, "history"):
-        most = max((float(value) for value in survey.values if is_numeral(value)), default=0)
         for meaning, usual in USUAL_DEFAULT.items():
-            if says(name, str(meaning)) and (most >= usual or _timing(name) == "after-decision"):
-                return _by_name(meaning)
+            if says(name, str(meaning)):
+                most = max(map(float, filter(is_numeral, survey.values)), default=0)
+                if most >= usual or _timing(name) == "after-decision":
+                    return _by_name(meaning)
     return _by_name("calendar") if says(name, "calendar") else None
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import product, takewhile
+from itertools import chain, compress, product, takewhile
 from operator import getitem
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from scoretrail.ledger.tapes.layout import Entry
 from scoretrail.ledger.tapes.tape import Block, Tape, stored, tape_of
 
 _MOST_SHIFTED = 5
+_FEWEST_BY_COLUMN = 10
 
 
 class Row(NamedTuple):
@@ -80,6 +81,7 @@ class Rows:
             )
         columns = [column for column in schema.columns if column.name in places]
         self.columns = tuple(column.name for column in columns)
+        self._lacks_columns = len(columns) < len(schema.columns)
         self._tape, self._lenient = tape, lenient
         self._whole = only is None
         self._key = needed if only is None else ()
@@ -91,13 +93,36 @@ class Rows:
         ]
 
     def __iter__(self) -> Iterator[Row]:
-        rows = self._read(self._tape)
+        rows = chain.from_iterable(map(self._rows_of, self._tape.blocks()))
         return rows if self._tape.omissions == "none" else map(self._noted, rows)
 
     def chunks(self) -> Iterator[Chunk]:
         """The same values by column, which is several times as fast."""
         for block in self._tape.blocks():
             yield self._by_column(block) or self._by_row(block)
+
+    def are_flawless(self) -> bool:
+        """Whether there are rows, each valid and with every column, and no key comes twice."""
+        if self.omissions_are_absent or self._lacks_columns:
+            return False
+        keys, count = set[int](), 0
+        for chunk in self.chunks():
+            key = [chunk.columns[self.columns.index(name)] for name in self._key]
+            keys.update(map(hash, zip(*key, strict=True)))
+            count += len(chunk.numbers)
+            if chunk.invalid or (key and len(keys) < count):
+                return False
+        return count > 0
+
+    def _rows_of(self, block: Block) -> Iterable[Row]:
+        chunk = self._by_column(block) if len(block.rows) >= _FEWEST_BY_COLUMN else None
+        if chunk is None or not chunk.columns:
+            return self._read(block.entries())
+        names, by_row = self.columns, zip(*chunk.columns, strict=True)
+        return [
+            Row(number, dict(compress(zip(names, values, strict=True), values)), (), cells)
+            for number, values, cells in zip(block.numbers, by_row, block.rows, strict=True)
+        ]
 
     def _by_column(self, block: Block) -> Chunk | None:
         """None if any row is invalid."""
@@ -112,6 +137,8 @@ class Rows:
         except (ValueError, Ambiguous):
             return None
         is_filled = all(all(columns[self.columns.index(name)]) for name in self._required)
+        if self._whole and not self._required:
+            is_filled = all(map(any, zip(*columns, strict=True)))
         return Chunk(block.numbers, columns, 0) if is_filled else None
 
     def _by_row(self, block: Block) -> Chunk:

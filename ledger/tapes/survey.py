@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress, islice
 from operator import length_hint
 from typing import Self
@@ -15,11 +16,12 @@ from scoretrail.ledger.formats.column import Type
 from scoretrail.ledger.tapes import plain
 from scoretrail.ledger.tapes.cells import MISSING_WORDS, NO_QUANTITY, Cell, fault_of, trim
 from scoretrail.ledger.tapes.dates import parse_date
-from scoretrail.ledger.tapes.numbers import PERIODS, PLAIN, parse_number
+from scoretrail.ledger.tapes.numbers import PERIODS, parse_number, plain_number
 
 MAX_DISTINCT = 500
 TURNS_OF_YEARS = ("01-01", "12-30", "12-31")
-_CHUNK_CELLS = 100_000
+_LONGEST_SAMPLED = 200
+_CHUNK_CELLS = 200_000
 _CHUNK_CHARACTERS = 1 << 24
 _BAND = re.compile(r"[<>≤≥]=? ?\d|\d ?\+|\d ?(-|to) ?\d|\d.* or (more|less)|(than|over|under) \d")
 _NUMBER = re.compile(r"[-+]?[0-9]+(?:[.,' ][0-9]+)*")
@@ -55,25 +57,27 @@ class ColumnSurvey:
     def add(self, cells: Sequence[Cell]) -> None:
         counts = Counter(cells)
         self.cells += len(cells)
-        if len(self.sample) + len(counts) < MAX_DISTINCT:
-            for cell, count in counts.items():
-                self.sample[_shortened(cell)] += count
-        else:
-            for cell in cells:
-                if len(self.sample) >= MAX_DISTINCT:
-                    break
-                self.sample[_shortened(cell)] += 1
+        self._add_to_sample(cells, len(counts))
         del counts[""]
         # Most columns need no look at each cell.
         if self._is_text:
             self.words += counts.total()
-        elif numbers := plain.numbers(counts):
+        elif numbers := plain.numerals(counts):
             self._add_plain_numbers(numbers, counts)
         elif dates := plain.dates(counts):
             for date, count in zip(dates, counts.values(), strict=True):
                 self._add_date(date, count)
         else:
             self._add_each(counts)
+
+    def _add_to_sample(self, cells: Sequence[Cell], different: int) -> None:
+        vars(self).pop("values", None)
+        start = 0
+        while start < len(cells) and (room := MAX_DISTINCT - len(self.sample)) > 0:
+            taken = cells[start:] if different < room else cells[start : start + room]
+            is_short = max(map(length_hint, taken)) <= _LONGEST_SAMPLED
+            self.sample.update(taken if is_short else map(_shortened, taken))
+            start += len(taken)
 
     @property
     def _is_text(self) -> bool:
@@ -82,17 +86,21 @@ class ColumnSurvey:
         return is_full and not (self.numbers or self.dates)
 
     def _add_plain_numbers(self, numbers: list[str], counts: Counter[Cell]) -> None:
-        sizes, times = [abs(float(number)) for number in numbers], counts.values()
-        self.numbers += sum(times)
-        self.zeros += sum(compress(times, [size == 0 for size in sizes]))
-        self.large += sum(compress(times, [size > 2 for size in sizes]))
-        if with_point := sum(compress(times, ["." in str(cell) for cell in counts])):
-            self.votes["."] += with_point
+        times = counts.values()
+        total = sum(times)
+        # Only a number with one digit before its point can be small.
+        short = [n for n in numbers if len(n) < 3 or n[1] == "." or n[2] == "."]
+        small = [(size, counts[n]) for n in short if (size := abs(float(n))) <= 2]
+        self.numbers += total
+        self.zeros += sum(count for size, count in small if not size)
+        self.large += total - sum(count for _, count in small)
+        if "." in "".join(numbers):
+            self.votes["."] += sum(compress(times, ["." in number for number in numbers]))
 
     def _add_each(self, counts: Counter[Cell]) -> None:
         for cell, count in counts.items():
-            if isinstance(cell, str) and PLAIN.fullmatch(cell):
-                self._add_number(float(cell), count)
+            if isinstance(cell, str) and (value := plain_number(cell)):
+                self._add_number(float(value), count)
                 if "." in cell:
                     self.votes["."] += count
             elif isinstance(cell, float):
@@ -128,18 +136,21 @@ class ColumnSurvey:
         if len(readings) == 1:
             self.votes[next(iter(readings))] += count
 
-    @property
+    @cached_property
     def values(self) -> Counter[str]:
         """The sample as text, without the gaps."""
-        values: Counter[str] = Counter()
+        values: dict[str, int] = {}
         for cell, count in self.sample.items():
             text = trim(str(cell))
             if text.casefold() not in NO_QUANTITY and not fault_of(cell):
-                values[text.removesuffix(".0")] += count
-        return values
+                text = text.removesuffix(".0")
+                values[text] = values.get(text, 0) + count
+        return Counter(values)
 
     def without(self, words: Collection[str]) -> Self:
         """The survey if these words, in lower case, mean no value."""
+        if not words:
+            return self
         gone = Counter({c: n for c, n in self.sample.items() if trim(str(c)).casefold() in words})
         if not gone:
             return self
@@ -196,7 +207,7 @@ class ColumnSurvey:
 
 
 def _shortened(cell: Cell) -> Cell:
-    return cell[:200] if isinstance(cell, str) else cell
+    return cell[:_LONGEST_SAMPLED] if isinstance(cell, str) else cell
 
 
 def survey_columns(width: int, rows: Iterable[Sequence[Cell]]) -> list[ColumnSurvey]:

@@ -17,7 +17,7 @@ from scoretrail.ledger.tapes.survey import ColumnSurvey, survey_columns
 from scoretrail.ledger.tapes.text import Text
 
 __all__ = ["Block", "Skipped", "Tape", "delimited", "tape_of"]
-_BLOCK_CELLS = 20_000
+_BLOCK_CELLS, _BLOCK_ROWS = 20_000, 100
 Records = Callable[[], Iterable[tuple[int, object]]]
 
 
@@ -67,8 +67,8 @@ class Tape:
         self._passed = True
 
     def blocks(self) -> Iterator[Block]:
-        entries = iter(self)
-        while page := list(islice(entries, _BLOCK_CELLS // len(self.headers))):
+        entries, size = iter(self), max(_BLOCK_ROWS, _BLOCK_CELLS // len(self.headers))
+        while page := list(islice(entries, size)):
             numbers, rows, faults = zip(*page, strict=True)
             faulty = zip(numbers, faults, strict=True) if any(faults) else ()
             yield Block(numbers, rows, {number: fault for number, fault in faulty if fault})

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from scoretrail.ledger.formats.column import Column
 from scoretrail.ledger.formats.schema import Schema
-from scoretrail.ledger.tapes import plain
+from scoretrail.ledger.tapes import numbers, plain
 from scoretrail.ledger.tapes.columns import ColumnReader
 from scoretrail.ledger.tapes.rows import Rows
 from scoretrail.ledger.tapes.survey import ColumnSurvey
@@ -53,3 +53,17 @@ def test_a_long_column_keeps_its_values_and_its_one_bad_cell():
     chunks = list(Rows(tape_of(rows), Schema(columns=columns)).chunks())
     assert [chunk.invalid for chunk in chunks] == [0, 0, 1]
     assert [column[-1] for column in chunks[1].columns] == ["T019999", "19999.5"]
+
+
+@given(
+    st.from_regex(r"-?[0-9]{1,9}(\.[0-9]{0,4}0{0,9}[0-9]?)?(e-?[0-9]{1,2})?", fullmatch=True)
+    | st.floats().map(str)
+    | st.decimals(-2000, 2000, places=3).map(str)
+)
+@settings(max_examples=400)
+def test_the_quick_reading_of_a_number_is_the_thorough_one(text):
+    assert numbers.parse_number(text) == numbers.parse_number(f"{text} ")
+
+
+def test_one_odd_cell_after_many_plain_ones_is_found_without_backtracking():
+    assert plain.numbers([*["1234.0"] * 200, "12k"]) is None
