@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI
 from pydantic.warnings import UnsupportedFieldAttributeWarning
@@ -28,6 +29,7 @@ from scoretrail.api.http import (
     trials,
 )
 from scoretrail.api.http.derived import routes_of
+from scoretrail.api.http.routing import SECURITY_SCHEMES
 from scoretrail.api.logs import start_logging
 from scoretrail.api.settings import Settings
 from scoretrail.api.web import problems
@@ -54,10 +56,17 @@ _LINGER_SECONDS = 0.012
 two batches of 4 that compete for the GIL, and a decision takes half as much CPU again."""
 
 
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document["components"]["securitySchemes"] = SECURITY_SCHEMES
+        return document
+
+
 def create_app(home: Home, settings: Settings, owner: User | None = None) -> FastAPI:
     # FastAPI silences this while it builds a validator, but ours are built when first used.
     warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
-    app = FastAPI(
+    app = _Application(
         title="scoretrail",
         summary="Credit scoring whose data and models an auditor can verify",
         version=version("scoretrail"),

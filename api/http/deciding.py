@@ -72,15 +72,13 @@ class NotDecided(Frozen):
 @routes.post("/portfolios/{portfolio}/decisions", status_code=201, **needs("decide"))
 async def decide(
     request: Request,
-    home: CurrentHome,
-    user: Caller,
     portfolio: PortfolioName,
     body: DecisionBody,
     options: Options,
     idempotency_key: RetryKey = None,
 ) -> Decided:
     """Decide with the live model. Each decision is stored before the answer leaves."""
-    state = request.app.state
+    state, user = request.app.state, request.state.user  # Each dependency costs every request.
     options = DecisionOptions(new_applicants=options.new_applicants or body.new_applicants)
     if len(body.records) <= MAX_RECORDS and sum(map(len, body.rows.values())) <= _MOST_SHARED_ROWS:
         tape = tape_of(body.records, body.reading)
@@ -91,7 +89,7 @@ async def decide(
         return Decided(decisions=made, unused_rows=asked.unused.total())
 
     def alone() -> Decided:
-        tape, run = tape_of(body.records, body.reading), Resumption(home)
+        tape, run = tape_of(body.records, body.reading), Resumption(state.home)
         asked = DecisionRequest(
             tape, user.name, idempotency_key, run, options, body.tapes_of_rows()
         )

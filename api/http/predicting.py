@@ -22,7 +22,7 @@ routes = router("Models")
 
 class Applicants(Frozen):
     records: Records
-    reading: Reading = Reading()
+    reading: Reading = Field(default_factory=Reading)  # A default would be copied deeply.
     rows: dict[str, Annotated[list[dict[str, Any]], Field(max_length=MAX_RECORDS)]] = {}
     """By related table, rows that come with the applicants. Each has its link."""
 

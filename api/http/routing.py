@@ -3,7 +3,6 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Query
-from fastapi.security import HTTPBearer
 
 from scoretrail.api.http.exact_json import ExactRoute
 from scoretrail.api.operations.operation import Queue
@@ -11,7 +10,14 @@ from scoretrail.api.web import problems
 from scoretrail.api.web.access import guard
 from scoretrail.ledger.admin.users import PERMISSIONS, Permission
 
-_BEARER = HTTPBearer(auto_error=False, description="A token from `scoretrail users add`.")
+SECURITY_SCHEMES = {
+    "HTTPBearer": {
+        "type": "http",
+        "scheme": "bearer",
+        "description": "A token from `scoretrail users add`.",
+    }
+}
+"""For OpenAPI. The middleware has read the token, so no route need depend on it again."""
 
 
 PortfolioName = Annotated[str, Path(description="Its name or ID.", examples=["german"])]
@@ -22,13 +28,10 @@ def needs(
     permission: Permission, queue: Queue | None = None, *, narrows: bool = False
 ) -> dict[str, Any]:
     """A route's arguments that check the caller, and say in OpenAPI which roles pass."""
-    checks = [
-        Depends(_BEARER),
-        Depends(guard(permission, queue, narrows=narrows), scope="function"),
-    ]
+    security: list[dict[str, list[str]]] = [{name: []} for name in SECURITY_SCHEMES]
     return {
-        "dependencies": checks,
-        "openapi_extra": {"x-roles": [*PERMISSIONS[permission], "admin"]},
+        "dependencies": [Depends(guard(permission, queue, narrows=narrows), scope="function")],
+        "openapi_extra": {"security": security, "x-roles": [*PERMISSIONS[permission], "admin"]},
     }
 
 

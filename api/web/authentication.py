@@ -29,7 +29,8 @@ class Authentication:
         """`owner` is the only caller of an application that no network can reach."""
         self._owner = owner
         self._app, self._home, self._settings = app, home, settings
-        self._holders = Batches(self._look_up)
+        self._holders = Batches(self._look_up, may_block=home.backends.database_url is not None)
+        """A reader of SQLite waits for no writer."""
         self._second = 0
         self._requests: dict[str, int] = {}
 

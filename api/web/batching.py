@@ -6,6 +6,7 @@ the GIL to one another.
 
 import asyncio
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Generic, TypeVar
 
 from starlette.concurrency import run_in_threadpool
@@ -13,7 +14,6 @@ from starlette.concurrency import run_in_threadpool
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 R = TypeVar("R")
-_POLL_SECONDS = 0.001
 
 
 class Batches(Generic[K, T, R]):
@@ -24,9 +24,16 @@ class Batches(Generic[K, T, R]):
     """
 
     def __init__(
-        self, serve: Callable[[K, list[T]], Sequence[R | Exception]], linger: float = 0
+        self,
+        serve: Callable[[K, list[T]], Sequence[R | Exception]],
+        linger: float = 0,
+        *,
+        may_block: bool = True,
     ) -> None:
-        self._serve, self._linger = serve, linger
+        """A call that never waits for anything is cheaper on the loop than in a thread."""
+        self._serve, self._linger, self._may_block = serve, linger, may_block
+        self._awaited: dict[Hashable, tuple[int, asyncio.Event]] = {}
+        """How many requests a lingering call waits for."""
         self._waiting: dict[Hashable, list[tuple[T, asyncio.Future[R]]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()  # The loop would not keep them alive.
 
@@ -39,6 +46,9 @@ class Batches(Generic[K, T, R]):
             task.add_done_callback(self._tasks.remove)
         answer: asyncio.Future[R] = loop.create_future()
         self._waiting[loop, key].append((request, answer))
+        awaited = self._awaited.get((loop, key))
+        if awaited and len(self._waiting[loop, key]) >= awaited[0]:
+            awaited[1].set()
         return await answer
 
     async def _drain(self, key: K) -> None:
@@ -47,7 +57,8 @@ class Batches(Generic[K, T, R]):
         while batch := self._waiting[place]:
             self._waiting[place] = []
             try:
-                results = await run_in_threadpool(self._serve, key, [each for each, _ in batch])
+                serve = partial(self._serve, key, [each for each, _ in batch])
+                results = await run_in_threadpool(serve) if self._may_block else serve()
             except Exception as error:
                 results = [error] * len(batch)
             for (_, answer), result in zip(batch, results, strict=True):
@@ -57,7 +68,10 @@ class Batches(Generic[K, T, R]):
                     answer.set_exception(result)
                 else:
                     answer.set_result(result)
-            present, until = len(batch) + len(self._waiting[place]), loop.time() + self._linger
-            while present > max(1, len(self._waiting[place])) and loop.time() < until:
-                await asyncio.sleep(_POLL_SECONDS)
+            if self._linger and (present := len(batch) + len(self._waiting[place])) > 1:
+                self._awaited[place] = present, (have_come := asyncio.Event())
+                timer = loop.call_later(self._linger, have_come.set)
+                await have_come.wait()
+                timer.cancel()
+                del self._awaited[place]
         del self._waiting[place]

@@ -28,7 +28,10 @@ async def admitted(queue: Queue, patience: float) -> AsyncIterator[None]:
         _slots.set({name: anyio.Semaphore(size) for name, size in RUNNING.items()})
         current_default_thread_limiter().total_tokens = sum(RUNNING.values()) + _SPARE_THREADS
     slots, held = _slots.get()[queue], False
-    if slots.statistics().tasks_waiting < MAX_WAITING:
+    if slots.value:
+        slots.acquire_nowait()
+        held = True
+    elif slots.statistics().tasks_waiting < MAX_WAITING:
         with anyio.move_on_after(patience):
             await slots.acquire()
             held = True

@@ -135,8 +135,7 @@ class Database:
     def _connection(self, opening: Iterable[str]) -> Iterator[Connection]:
         with self._available(), self._engine.engine.connect() as db:
             db.execution_options(writer=self._writer)
-            for statement in opening:
-                db.exec_driver_sql(statement).close()
+            self._engine.open(db, opening)
             yield db
 
     @contextmanager

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from hashlib import sha256
@@ -76,6 +76,13 @@ class Sqlite:
             "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;"
             "PRAGMA cache_size=-65536; PRAGMA journal_size_limit=67108864;"
         )
+
+    def open(self, db: Connection, statements: Iterable[str]) -> None:
+        """Straight to the driver, since most reads are shorter than SQLAlchemy's way there."""
+        cursor = db.connection.cursor()
+        for statement in statements:
+            cursor.execute(statement)
+        cursor.close()
 
     def begin_writing(self, db: Connection, scope: WriteScope) -> None:
         db.exec_driver_sql("BEGIN IMMEDIATE").close()
@@ -197,6 +204,10 @@ class Postgres:
                 if held:
                     with suppress(DatabaseError):  # A lost connection has let go already.
                         db.execute(select(func.pg_advisory_unlock(key)))
+
+    def open(self, db: Connection, statements: Iterable[str]) -> None:
+        for statement in statements:
+            db.exec_driver_sql(statement).close()
 
     def require_scrubbable(self, db: Connection) -> None:
         role, owns_database, owns_tables = db.execute(text(self._RIGHTS)).one()

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import islice, starmap
 from typing import NamedTuple, TypeVar, cast
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, func, literal, select
 
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import ids
@@ -23,9 +23,6 @@ STORED = select(*(as_bytes(c) if c.name == "body" else c for c in manifests.c))
 # Schemas and reviews are read for most requests. The key is the whole row, so an edit is a miss.
 _parse = lru_cache(maxsize=512)(StoredManifest.parse)
 # Each decision runs these, and building a statement takes longer than running it.
-_NEWEST = select(func.max(manifests.c.number)).where(
-    manifests.c.kind.in_(bindparam("kinds")), manifests.c.portfolio_id == bindparam("portfolio")
-)
 _LAST_UNDER = (
     select(manifests.c.number, manifests.c.id)
     .filter_by(kind=bindparam("kind"), parent_id=bindparam("parent"))
@@ -106,8 +103,16 @@ def listed(
 def newest_number(
     db: Connection, cls: type[Manifest] | tuple[type[Manifest], ...], portfolio_id: str
 ) -> int | None:
-    number: int | None = db.scalar(_NEWEST, {"kinds": kinds_of(cls), "portfolio": portfolio_id})
+    number: int | None = db.scalar(_newest(cls), {"portfolio": portfolio_id})
     return number
+
+
+@cache
+def _newest(cls: type[Manifest] | tuple[type[Manifest], ...]) -> Select[int]:
+    """Each decision runs it. A list of parameters would be spelled out again each time."""
+    kinds = manifests.c.kind.in_([literal(kind) for kind in kinds_of(cls)])
+    own = manifests.c.portfolio_id == bindparam("portfolio")
+    return select(func.max(manifests.c.number)).where(kinds, own)
 
 
 def newest(db: Connection, cls: type[M], limit: int, offset: int = 0, **own: str) -> list[Entry[M]]:

@@ -25,13 +25,14 @@ class Term:
         return cls(spec.shape, np.array(spec.knots), np.array(spec.effects), spec.missing)
 
     def effect(self, values: Floats) -> Floats:
+        return np.where(np.isnan(values), self.missing, self.effect_if_known(values))
+
+    def effect_if_known(self, values: Floats) -> Floats:
         if self.shape == "levels":
-            return np.take(self.effects, values.astype(int))
+            return self.effects.take(values.astype(int))
         if self.shape == "steps":
-            found = self.effects[np.searchsorted(self.knots, values, side="right")]
-        else:
-            found = np.interp(values, self.knots, self.effects)
-        return np.where(np.isnan(values), self.missing, found)
+            return self.effects.take(self.knots.searchsorted(values, "right"))
+        return np.asarray(np.interp(values, self.knots, self.effects))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,7 @@ class Additive:
     def margin(self, values: Floats) -> Floats:
         """Log-odds of default."""
         total = np.full(len(values), self.intercept)
-        for term, column in zip(self.terms, values.T, strict=True):
-            total += term.effect(column)
+        gaps = np.isnan(values).sum(axis=0)
+        for term, column, has_gaps in zip(self.terms, values.T, gaps, strict=True):
+            total += term.effect(column) if has_gaps else term.effect_if_known(column)
         return total

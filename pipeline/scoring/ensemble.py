@@ -23,6 +23,7 @@ Sets = NDArray[np.uint64]
 _WORD = np.dtype("<u8")
 _WORD_ROWS = 64
 _EVERY_ROW = ~np.uint64(0)
+_BITS = np.array([1 << row for row in range(_WORD_ROWS)], _WORD)
 _CELLS = 1 << 17
 """Rows times trees in one pass, which then stays in the processor's cache."""
 
@@ -69,9 +70,9 @@ class Ensemble:
         filled = digits.view(np.uint8)[:, :, : -(-rows // 8)]
         shape = len(self._first_leaves), 8 * filled.shape[2]
         places = np.zeros(shape, np.min_scalar_type((1 << self._digit_count) - 1))
-        for digit in filled:
+        for digit in np.unpackbits(filled.ravel(), bitorder="little").reshape(-1, *shape):
             places += places
-            places += np.unpackbits(digit.ravel(), bitorder="little").reshape(shape)
+            places += digit
         # Along this axis NumPy adds one tree after another, so the bits do not depend on the batch.
         totals: Floats = np.add.reduce(self._leaves.take(places + self._first_leaves), axis=0)
         return totals[:rows]
@@ -103,21 +104,21 @@ class _Splits:
 
     def ranks(self, matrix: Floats) -> Ints:
         """For each feature and row, how many thresholds lie below the value, or -1 for a gap."""
-        values = as_compared(matrix[:, self._features]).astype(float)
-        ranks = np.empty(values.shape, int)
-        for place, thresholds in enumerate(self._thresholds):
-            ranks[place] = thresholds.searchsorted(values[place])
+        values = as_compared(matrix.take(self._features, axis=1)).astype(float)
+        found = list(map(np.ndarray.searchsorted, self._thresholds, values))
+        ranks = np.array(found, int).reshape(values.shape)
         ranks[np.isnan(values)] = -1
         return ranks
 
     def going_right(self, ranks: Ints) -> Sets:
         """Each row's bit is flipped where a feature's splits start, and back at the row's rank."""
         words, rows = -(-ranks.shape[1] // _WORD_ROWS), np.arange(ranks.shape[1])
-        word, bit = rows // _WORD_ROWS, (1 << (rows % _WORD_ROWS)).astype(_WORD)
+        word, bits = rows // _WORD_ROWS, np.empty(ranks.shape, _WORD)
+        bits[:] = _BITS.take(rows, mode="wrap")
         flips = np.zeros((self.never + 1, words), _WORD)
         back = (self._starts[:, None] + np.maximum(ranks, 0)) * words + word
-        np.bitwise_xor.at(flips.ravel(), back.ravel(), np.tile(bit, len(ranks)))
-        flips[self._starts] ^= _sets(np.ones((1, len(rows)), bool))
+        np.bitwise_xor.at(flips.ravel(), back.ravel(), bits.ravel())
+        flips[self._starts] ^= np.bitwise_or.reduceat(bits[:1], rows[::_WORD_ROWS], axis=1)
         sets: Sets = np.bitwise_xor.accumulate(flips, axis=0, out=flips)
         if (is_missing := ranks < 0).any():
             sets[:-1] |= _sets(is_missing).take(self._owners, axis=0) & self._missing_right

@@ -1,11 +1,12 @@
 """A trained model. It holds parameters only, and gives a row the same PD in any batch."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from scoretrail.ledger.formats.aggregates import Aggregate
-from scoretrail.pipeline.core.arrays import Floats
+from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.features.column import Frame, InputColumn, Readings, read
 from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.scoring.additive import Additive
@@ -55,10 +56,13 @@ class ScoringModel:
         values = compute(self.features, self.columns, readings)
         if not len(values):
             return np.empty((0, len(self.members)))
+        margins = np.empty((len(values), len(self.members)))
+        for column, (member, places) in enumerate(zip(self.members, self._places, strict=True)):
+            margins[:, column] = member.scorer.margin(values.take(places, axis=1))
+        return margins
+
+    @cached_property
+    def _places(self) -> list[Ints]:
+        """Of each member's features among the model's."""
         places = {feature.name: place for place, feature in enumerate(self.features)}
-        return np.column_stack(
-            [
-                member.scorer.margin(values[:, [places[name] for name in member.features]])
-                for member in self.members
-            ]
-        )
+        return [np.array([places[name] for name in each.features], int) for each in self.members]

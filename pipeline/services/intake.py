@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
+from typing import NoReturn
 
 from scoretrail.ledger.errors import BadInput, Problem
 from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.values import fold_name
 from scoretrail.ledger.records.summary import MAX_PROBLEMS
 from scoretrail.ledger.tapes.headers import match_columns
+from scoretrail.ledger.tapes.layout import Entry
 from scoretrail.ledger.tapes.options import Expected
 from scoretrail.ledger.tapes.rows import Row, Rows
 from scoretrail.ledger.tapes.tape import Tape
@@ -49,6 +51,23 @@ class Intake:
         wanted = self.schema.names("key") if names is None else names
         return tuple(name for name in wanted if name in found)
 
+    def together(self, tapes: Sequence[Tape]) -> list[list[Row]] | None:
+        """The rows of several small tapes, for the cost of setting up one reader.
+
+        None unless they are alike, and each cell can be read without a look at any other.
+        """
+        if len({(t.headers, t.reading == tapes[0].reading, t.omissions) for t in tapes}) > 1:
+            return None
+        entries = [list(tape) for tape in tapes]
+        try:
+            rows = list(chain.from_iterable(self.chunks(_Joined(tapes[0], entries))))
+        except (BadInput, _NeedsOwnTape):
+            return None
+        if any(row.problems for row in rows):
+            return None
+        rest = iter(rows)
+        return [list(islice(rest, len(own))) for own in entries]
+
     def chunks(self, tape: Tape) -> Iterator[list[Row]]:
         """The tape's rows, a few thousand at a time. One that cannot be read stops it.
 
@@ -74,6 +93,27 @@ class Intake:
                     lacking = absent.union(own, (each.column or "" for each in row.problems))
                     chunk[place] = row._replace(omitted=lacking)
             yield chunk
+
+
+class _NeedsOwnTape(Exception):
+    """How a cell reads depends on the others of its tape."""
+
+
+class _Joined(Tape):
+    """No request's cells may settle how another's are read, so it gives no survey."""
+
+    def __init__(self, like: Tape, entries: Sequence[Sequence[Entry]]) -> None:
+        vars(self).update(vars(like))
+        self._joined = entries
+
+    def __iter__(self) -> Iterator[Entry]:
+        return chain.from_iterable(self._joined)
+
+    def survey(self, header: str) -> NoReturn:
+        raise _NeedsOwnTape
+
+    def distinct(self, header: str, most: int) -> NoReturn:
+        raise _NeedsOwnTape
 
 
 def unreadable(problems: Sequence[Problem]) -> BadInput:

@@ -12,9 +12,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+
+from sqlalchemy import Connection
 
 from scoretrail.ledger.decisions import live_models
 from scoretrail.ledger.decisions.log import PendingDecision
@@ -33,7 +35,7 @@ from scoretrail.ledger.store import entries
 from scoretrail.ledger.tapes.rows import Row
 from scoretrail.ledger.tapes.tape import Tape
 from scoretrail.pipeline.services.deciding.resumption import FOLDER, Resumption, Unfinished
-from scoretrail.pipeline.services.deciding.screening import Screen, refusal
+from scoretrail.pipeline.services.deciding.screening import Screen, anyone_erased, refusal
 from scoretrail.pipeline.services.deciding.serving_state import (
     OTHER_APPLICANTS,
     Application,
@@ -136,10 +138,17 @@ class DecisionService:
         applications: dict[int, Application] = {}
         applicants: list[Applicant] = []
         answers: dict[int, list[DecisionView] | Exception] = {}
+        read = state.latest and state.latest.intake.together([each.tape for each in requests])
+        is_anyone_erased = cache(partial(anyone_erased, state))
+
+        def check(request: DecisionRequest, db: Connection, part: Application) -> None:
+            if is_anyone_erased(db):
+                request.screen(state).refuse_erased(db, part)
+
         for place, request in enumerate(requests):
             try:
-                [whole] = _Parts(state, request)
-                whole = whole._replace(check=request.screen(state).refuse_erased)
+                [whole] = _Parts(state, request, rows=read[place] if read else None)
+                whole = whole._replace(check=partial(check, request))
                 applicants += state.applicants(whole)
                 applications[place] = whole
             except Exception as error:
@@ -221,16 +230,23 @@ class _Parts:
     """A request's rows in parts, each of which is stored in one transaction."""
 
     def __init__(
-        self, state: ServingState, request: DecisionRequest, screen: Screen | None = None
+        self,
+        state: ServingState,
+        request: DecisionRequest,
+        screen: Screen | None = None,
+        rows: list[Row] | None = None,
     ) -> None:
-        """Reads every row, so that one which is unreadable or fails `screen` refuses them all."""
+        """Reads every row, so that one which is unreadable or fails `screen` refuses them all.
+
+        `rows` are those of a small request that has been read already.
+        """
         self._state, self._request = state, request
         self._resumption = None if request.retry_key else request.resumption
         scorer = state.scorer(retry=bool(request.retry_key or self._resumption))
         self._chunks = partial(scorer.intake.chunks, request.tape)
         self._sent = scorer.intake.sent(request.rows)
         self._first, self.total = list[Row](), 0
-        for chunk in self._chunks():
+        for chunk in [rows] if rows else self._chunks():
             scorer.require_inputs(chunk, state.aggregator, self._sent)
             self._sent.note(chunk)
             if self._resumption:
@@ -326,7 +342,7 @@ def _scored_ahead(
 ) -> Iterator[tuple[Application, list[PendingDecision]]]:
     """Each with its decisions, in order. The next are scored while the caller stores it.
 
-    Over half of a file's time is spent in LightGBM's predictor, which releases the GIL.
+    NumPy and the database both release the GIL.
     """
 
     def score(application: Application) -> list[PendingDecision]:

@@ -81,6 +81,11 @@ class Screen:
         return entries.newest_number(db, (Erasure, DecisionErasure), self._portfolio_id)
 
 
+def anyone_erased(state: ServingState, db: Connection) -> bool:
+    schema = state.scorer(retry=True).intake.schema
+    return ErasedApplicants(state.home, state.portfolio_id, schema).exist(db)
+
+
 def refusal(numbers: Collection[int]) -> Conflict:
     message = Message(
         "has been erased, or cannot be told from someone who was. If this is somebody else, send "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime
@@ -61,6 +61,14 @@ class Application(NamedTuple):
         """With the rows at these places, and no others."""
         keys = [self.retry_keys[place] for place in places] if self.retry_keys else []
         return self._replace(rows=[self.rows[place] for place in places], retry_keys=keys)
+
+
+class _Admitted(NamedTuple):
+    """What is to be stored of an application."""
+
+    new: Sequence[PendingDecision]
+    earlier: Sequence[DecisionView | None]
+    """For each row, the decision that it has already."""
 
 
 @dataclass(frozen=True)
@@ -160,12 +168,21 @@ class ServingState:
             uids = [each.sealed.uid for each in scored]
             repeats = Repeats(self.home, db, self.portfolio_id, uids, shown)
             pending_decisions = iter(self.without_silent_shadows(db, scored))
-            for each in applications:
-                own = list(islice(pending_decisions, len(each.rows)))
-                try:
-                    results.append(self._store(db, each, own, time, refusal, repeats))
-                except Conflict as conflict:
-                    results.append(conflict)
+            policy = self.scorer(retry=True).policy
+            for group in _groups(applications):
+                admitted = [
+                    self._admit(db, each, list(islice(pending_decisions, len(each.rows))), refusal)
+                    for each in group
+                ]
+                new = [p for each in admitted if isinstance(each, _Admitted) for p in each.new]
+                by, id = group[0].by, self.portfolio_id
+                made = iter(log.append(db, id, new, by, time, policy, repeats) if new else ())
+                results += [
+                    [earlier or next(made) for earlier in each.earlier]
+                    if isinstance(each, _Admitted)
+                    else each
+                    for each in admitted
+                ]
         return results
 
     def without_silent_shadows(
@@ -187,34 +204,30 @@ class ServingState:
             or (suspension.behind_node(db, self.portfolio_id, time) if on_node else None)
         )
 
-    def _store(
+    def _admit(
         self,
         db: Connection,
         application: Application,
         pending_decisions: list[PendingDecision],
-        time: datetime,
         refusal: str | None,
-        repeats: Repeats,
-    ) -> list[DecisionView]:
-        """A conflict is raised before anything is written."""
-        if application.check:
-            application.check(db, application)
-        repeated = self.repeated(db, application)
-        keys: Sequence[str | None] = application.retry_keys or [None] * len(pending_decisions)
-        new = [
-            pending._replace(retry_key=key)
-            for pending, key in zip(pending_decisions, keys, strict=True)
-            if key not in repeated
-        ]
+    ) -> _Admitted | Conflict:
+        try:
+            if application.check:
+                application.check(db, application)
+            repeated = self.repeated(db, application)
+        except Conflict as conflict:
+            return conflict
+        keys = application.retry_keys
+        if not keys:
+            new = pending_decisions
+        else:
+            pairs = zip(pending_decisions, keys, strict=True)
+            new = [pending._replace(retry_key=key) for pending, key in pairs if key not in repeated]
         if new and repeated and not application.may_be_mended:
-            raise Conflict(OTHER_APPLICANTS)
+            return Conflict(OTHER_APPLICANTS)
         if new and refusal:
-            raise Conflict(refusal)
-        by, policy = application.by, self.scorer(retry=True).policy
-        made = iter(
-            log.append(db, self.portfolio_id, new, by, time, policy, repeats) if new else ()
-        )
-        return [repeated[key] if key in repeated else next(made) for key in keys]
+            return Conflict(refusal)
+        return _Admitted(new, list(map(repeated.get, keys)) or [None] * len(new))
 
     def repeated(self, db: Connection, application: Application) -> dict[str, DecisionView]:
         """By their retry keys, the decisions that its rows have. Another's there is a conflict."""
@@ -240,6 +253,19 @@ class ServingState:
             for row, key in zip(application.rows, application.retry_keys, strict=True)
             if key in earlier
         }
+
+
+def _groups(applications: Sequence[Application]) -> Iterator[list[Application]]:
+    """Those that one statement can store. A retry must find its first try stored."""
+    group, keys = list[Application](), set[str]()
+    for each in applications:
+        own = {*each.retry_keys, each.key_past_end} - {""}
+        if group and (each.by != group[0].by or not keys.isdisjoint(own)):
+            yield group
+            group, keys = [], set()
+        group.append(each)
+        keys |= own
+    yield group
 
 
 def _without_shadows(pending: PendingDecision, policy: Policy, silent: set[str]) -> PendingDecision:
