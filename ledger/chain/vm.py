@@ -1,23 +1,15 @@
 """The embedded chain's virtual machine: Cancun, with faster loops and storage, and a true clock."""
 
-import sys
-
 from eth.abc import AccountStorageDatabaseAPI, BlockHeaderAPI
 from eth.consensus.noproof import NoProofConsensus
 from eth.db.account import AccountDB
 from eth.typing import JournalDBCheckpoint
 from eth.vm.forks.cancun import CancunVM
 from eth.vm.forks.cancun.state import CancunState
-from eth_hash.auto import keccak
-from eth_hash.utils import load_backend
 from eth_typing import Address
 
 from scoretrail.ledger.chain.loops import Computation
 from scoretrail.ledger.chain.slots import Slots
-
-# Seven times as fast as the default, for a tenth of an import. It has no wheels beyond Linux.
-if sys.platform == "linux":
-    keccak.hasher = load_backend("pysha3").keccak256
 
 
 class _Accounts(AccountDB):

@@ -49,13 +49,12 @@ def parse(cls: type[T], data: bytes) -> T:
 def values_in(content: bytes, uid: bytes | str) -> dict[str, str]:
     """Read the content of the record `uid`, which must be a canonical object of strings."""
     try:
-        values = orjson.loads(content)
-    except ValueError:
-        values = None
-    if type(values) is dict:
-        has_only_strings = set(map(type, values.values())) <= {str}
-        if has_only_strings and canonical(values) == content:
+        values: dict[str, str] = orjson.loads(content)
+        "".join(values.values())  # The quickest way to fail on anything but an object of strings
+        if canonical(values) == content:
             return values
+    except (ValueError, TypeError, AttributeError):
+        pass
     subject = uid.hex() if isinstance(uid, bytes) else uid
     message = "The record's content is not a canonical object of strings."
     raise IntegrityFailure.of("record-malformed", subject, message)

@@ -134,10 +134,11 @@ class Tree(_Part):
             "a tree needs one leaf more than it has splits",
         )
         for children in (self.left, self.right):
-            below = (
-                n < child < count or -count <= child + 1 <= 0 for n, child in enumerate(children)
+            are_known = not children or -count - 1 <= min(children) <= max(children) < count
+            lead_back = [n for n, child in enumerate(children) if 0 <= child <= n]
+            _require(
+                are_known and not lead_back, "a split's child is neither a later split nor a leaf"
             )
-            _require(all(below), "a split's child is neither a later split nor a leaf")
         return self
 
 

@@ -1,7 +1,8 @@
 """The stored transparency log. It also says which blocks hold the entries that a check needs."""
 
-from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
@@ -24,6 +25,8 @@ from scoretrail.ledger.store.tables import leaves, log_state, mentions
 from scoretrail.ledger.store.writes import insert_many
 from scoretrail.ledger.verify.transparency import Appended, LogState, portfolio_of
 
+Named = Mapping[int, Sequence[bytes]]
+"""By a leaf's position, the IDs of the records or decisions that its entry names."""
 NEWEST = 20
 """How many of the newest leaves one query reads."""
 _UNDONE, _C = "undone", leaves.c
@@ -49,18 +52,21 @@ def keep_state(db: Connection, new: LogState) -> None:
     db.execute(insert(log_state).values(body=body, voucher=row_mac(db, f"log {body}")))
 
 
-def append(db: Connection, new: Sequence[Appended], named: Iterable[tuple[bytes, int]]) -> None:
-    """`named` pairs the ID of a record or a decision with a position that names it."""
+def append(db: Connection, new: Sequence[Appended], named: Named) -> None:
     for page in in_pages(new):
         first, last = page[0].leaf.position, page[-1].leaf.position
         db.execute(delete(leaves).where(_C.position.between(first, last)))
         insert_many(db, leaves, list(map(_row, page)))
-    for pairs in in_pages(sorted(mentions_of(named))):
+    for pairs in in_pages(sorted((key, position) for position, key in mentions_of(named))):
         insert_many(db, mentions, pairs)
 
 
-def mentions_of(named: Iterable[tuple[bytes, int]]) -> set[tuple[int, int]]:
-    return {(_key(id), position) for id, position in named}
+def mentions_of(named: Named) -> list[tuple[int, int]]:
+    """As `every_mention` gives them."""
+    found: list[tuple[int, int]] = []
+    for position, ids in sorted(named.items()):
+        found += zip(repeat(position), sorted(dict.fromkeys(map(_key, ids))))
+    return found
 
 
 def clear(db: Connection, *, keep_undone: bool) -> None:
@@ -88,11 +94,14 @@ def has_strays(db: Connection, size: int) -> bool:
 
 
 def every_mention(db: Connection) -> Generator[tuple[int, int]]:
-    """Each key with its leaf's position, in order. Undone leaves are left out."""
+    """Each position of a leaf with each of its keys, in order. Undone leaves are left out."""
     gone = select(_C.position).where(_C.kind == _UNDONE)
-    query = select(mentions).where(mentions.c.position.not_in(gone)).order_by("position", "key")
-    with db.execute(query, execution_options=STREAMED) as rows:
-        yield from ((key, position) for key, position in rows)
+    pair = mentions.c.position, mentions.c.key
+    query = select(*pair).where(mentions.c.position.not_in(gone)).order_by(*pair)
+    is_sqlite = db.dialect.name == "sqlite"  # Its driver's own rows come twice as fast.
+    with db.execute(query, execution_options={} if is_sqlite else STREAMED) as rows:
+        pairs: Any = rows.cursor if is_sqlite else map(tuple, rows)
+        yield from pairs
 
 
 def cut(db: Connection, size: int) -> None:

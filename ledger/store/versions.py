@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from itertools import starmap
+from functools import partial
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, select, update
@@ -30,6 +30,7 @@ _OF_UIDS = (
     .where(records.c.uid.in_(bindparam("uids")))
     .order_by(records.c.uid, records.c.version)
 )
+_as_record = partial(tuple.__new__, StoredRecord)
 _OF_LOANS = manifests.c.kind.in_((Batch.kind, Amendment.kind))
 """The other batches hold slices of related tables."""
 
@@ -64,7 +65,7 @@ class Newest(NamedTuple):
 def in_batch(db: Connection, batch: int) -> list[StoredRecord]:
     query = select(*_COLUMNS).where(records.c.batch == batch).order_by(records.c.position)
     with db.execute(query) as result:  # Straight from the driver: an audit reads every row.
-        return list(starmap(StoredRecord, result.cursor.fetchall()))
+        return list(map(_as_record, result.cursor.fetchall()))
 
 
 def of_uids(db: Connection, uids: Collection[str]) -> dict[str, list[Placed]]:

@@ -10,8 +10,6 @@ from contextlib import suppress
 from itertools import filterfalse, islice
 from typing import TYPE_CHECKING, BinaryIO
 
-import chardet
-
 from scoretrail.ledger.errors import BadInput, TooLarge
 from scoretrail.ledger.messages import Message, Option
 from scoretrail.ledger.tapes import limits
@@ -40,6 +38,8 @@ def _encoding_of(
     """chardet's answer for Unicode and Windows-1252. About other code pages it is often wrong."""
     if not cells and b"\0" not in start:  # All is ASCII, and chardet is slow to load its models.
         return given or "utf-8"
+    import chardet
+
     plain = filter(bytes.isascii, start[:2000].splitlines())  # They tell the language.
     sample = start if b"\0" in start else b"\n".join((*cells, *plain))
     guess = chardet.detect(sample, compat_names=False, include_encodings=_ENCODINGS)["encoding"]

@@ -79,19 +79,20 @@ def _append(home: Home, state: LogState, head: tuple[int, bytes]) -> LogState:
     return builder.state
 
 
-def _named(db: Connection, new: Sequence[Appended]) -> Iterator[tuple[bytes, int]]:
-    """Each record and decision that these entries list or override, with the entry's position."""
-    batches = {}
+def _named(db: Connection, new: Sequence[Appended]) -> leaves.Named:
+    """The records and decisions that these entries list or override."""
+    named, batches = {}, {}
     for leaf, event, _ in new:
         if event:
-            yield from ((uid, leaf.position) for uid in event.uids)
+            named[leaf.position] = list(event.uids)
             if event.kind == "decision-batch":
                 batches[event.id] = leaf.position
     for row in entries.with_ids(db, batches):
         if manifest_id(row.kind, row.body) == row.id:
             with suppress(ValueError, LookupError, TypeError):
                 for id in orjson.loads(row.body)["overridden"]:
-                    yield bytes.fromhex(id), batches[row.id]
+                    named[batches[row.id]].append(bytes.fromhex(id))
+    return named
 
 
 def _rewind(home: Home, state: LogState) -> LogState:
@@ -141,7 +142,7 @@ def altered_tables(home: Home, db: Connection) -> set[str]:
             if not leaves.holds(db, new):
                 altered.add("leaves")
             due = leaves.mentions_of(_named(db, new))
-            if list(islice(mentioned, len(due))) != sorted(due, key=lambda pair: pair[::-1]):
+            if list(islice(mentioned, len(due))) != due:
                 altered.add("mentions")
         if next(mentioned, None):
             altered.add("mentions")

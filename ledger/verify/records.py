@@ -8,7 +8,8 @@ there and here, and that the store holds no other record. It takes the chain's e
 import datetime
 from collections import defaultdict
 from collections.abc import Set
-from itertools import pairwise, repeat
+from functools import partial
+from itertools import count, pairwise, repeat
 from typing import NamedTuple
 
 import orjson
@@ -25,6 +26,7 @@ FIRST_VERSION = 1
 PLACEHOLDER = "erased at once, as for an applicant with no loan"
 """What a result calls one of the `placeholders`."""
 _AT_ONCE = datetime.timedelta(minutes=1)
+_NO_ROW = StoredRecord(0, "", 0, b"", None, None, None)
 _BATCH_KINDS = (Batch.kind, Amendment.kind)
 
 
@@ -42,6 +44,10 @@ class Version(NamedTuple):
         """By column. An erased record has none."""
         values: dict[str, str] = orjson.loads(self.content or b"{}")
         return values
+
+
+_as_version = partial(tuple.__new__, Version)
+"""Three times as fast as the constructor, which a full audit would call for every record."""
 
 
 class RecordVerifier:
@@ -90,7 +96,8 @@ class RecordVerifier:
                 return None
             inspection.entry(entry.manifest.schema_id, SchemaVersion)
             findings_before = inspection.codes.total()
-            versions = self._check_rows(batch, entry, only)
+            rows = inspection.evidence.source.records(entry.number)
+            versions = self._check_rows(batch, rows, only)
             if len(versions) == len(batch.uids):
                 self._check_root(entry, versions)
             return versions if inspection.codes.total() == findings_before else None
@@ -107,43 +114,45 @@ class RecordVerifier:
         self._inspection.require_sound()
         return dict(contents)
 
-    def _check_rows(self, batch: Event, entry: Entry[Batch], only: bytes | None) -> list[Version]:
-        """Each UID that the chain lists has its row in the same position, and no row is left."""
-        inspection = self._inspection
-        unmatched = {row.position: row for row in inspection.evidence.source.records(entry.number)}
-        listed = zip(batch.uids, batch.versions or repeat(FIRST_VERSION), strict=False)
-        versions, checked = [], 0
-        for position, (uid, number) in enumerate(listed):
-            row = unmatched.get(position)
-            if row is None or row.uid != uid.hex() or row.version != number:
+    def _check_rows(
+        self, batch: Event, rows: list[StoredRecord], only: bytes | None
+    ) -> list[Version]:
+        """Each UID that the chain lists has its row in the same position, and no row is left.
+
+        The row's salt and content give its commitment, unless the chain has its erasure.
+        """
+        inspection, erased = self._inspection, self.erased
+        unmatched = {row[0]: row for row in rows}
+        listed = zip(count(), batch.uids, batch.versions or repeat(FIRST_VERSION))
+        versions = []
+        for position, uid, number in listed:
+            row = unmatched.pop(position, _NO_ROW)
+            _, stored_uid, stored_number, committed, salt, content, erasure = row
+            if stored_uid != uid.hex() or stored_number != number:
                 message = f"The chain holds version {number} of this record; the database does not."
                 inspection.note("record-missing", uid.hex(), message)
+                if row is not _NO_ROW:
+                    unmatched[position] = row
                 continue
-            del unmatched[position]
-            if only is None or only == uid:
-                self._check_content(uid, row)
-                checked += 1
-            leaf_hash = merkle.leaf_hash(leaf(uid, number, row.commitment))
-            versions.append(Version(uid, number, leaf_hash, row.content, row.salt))
-        inspection.checked["record"] += checked
+            leaf_hash = merkle.leaf_hash(leaf(uid, number, committed))
+            versions.append(_as_version((uid, number, leaf_hash, content, salt)))
+            if only is not None and only != uid:
+                continue
+            if uid in erased:
+                self._check_emptied(row, erased[uid])
+            elif salt is None or content is None or erasure is not None:
+                inspection.note_emptied("record", stored_uid, Erasure.kind, erasure)
+            # A longer salt could take in the content's first bytes, and still give the same hash.
+            elif commitment(salt, content) != committed or len(salt) != SALT_BYTES or not content:
+                message = f"Version {number} of the record is not what was committed."
+                observed = commitment(salt, content)
+                inspection.note("record-altered", stored_uid, message, committed, observed)
+        checked = versions if only is None else [each for each in versions if each.uid == only]
+        inspection.checked["record"] += len(checked)
         for row in unmatched.values():
             if only is None or row.uid == only.hex():
                 _note_unregistered(inspection, row)
         return versions
-
-    def _check_content(self, uid: bytes, row: StoredRecord) -> None:
-        """The row's salt and content give its commitment, unless the chain has its erasure."""
-        salt, content = row.salt, row.content
-        if uid in self.erased:
-            self._check_emptied(row, self.erased[uid])
-        elif salt is None or content is None or row.erasure is not None:
-            self._inspection.note_emptied("record", row.uid, Erasure.kind, row.erasure)
-        else:
-            observed = commitment(salt, content)
-            # A longer salt could take in the content's first bytes, and still give the same hash.
-            if observed != row.commitment or len(salt) != SALT_BYTES or not content:
-                message = f"Version {row.version} of the record is not what was committed."
-                self._inspection.note("record-altered", row.uid, message, row.commitment, observed)
 
     def _check_emptied(self, row: StoredRecord, erasure: Event) -> None:
         """A record that is erased on chain has no salt or content left, and names its erasure."""

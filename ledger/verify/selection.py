@@ -84,8 +84,8 @@ class Selection:
                 self.left_out[reason] += 1
             if not reason or version.uid in self.applications:
                 self.members.add(batch.id, position)
-                self.tree.append(version.leaf_hash)
                 selected.append(version)
+        self.tree.extend([version.leaf_hash for version in selected])
         return selected
 
     def preview(self, versions: Sequence[Version]) -> Iterator[dict[str, str]]:
@@ -123,15 +123,14 @@ class Selection:
         for condition in rule.where:
             if not condition.holds(schema, values):
                 return OUTSIDE
-        if rule.needs_outcome and schema.standing(values) == "not-booked":
+        standing = schema.standing(values) if rule.needs_outcome else None
+        if standing == "not-booked":
             return NOT_BOOKED
         if rule.observed and self._outcomes:
             return self._outcomes.outcome(rule.observed, schema, values).left_out
         if rule.maturity:
             return rule.maturity.reason_to_leave_out(schema, values)
-        if rule.needs_outcome and schema.is_bad(values) is None:
-            return NO_OUTCOME
-        return None
+        return NO_OUTCOME if standing in ("open", "unsaid") else None
 
     def _count_named(self, values: Mapping[str, str]) -> None:
         for condition in self._rule.where:

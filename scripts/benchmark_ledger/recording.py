@@ -12,6 +12,7 @@ import httpx
 from bench import FLAGS, loans, run, say, tape
 from eth_hash.auto import keccak
 
+from scoretrail.ledger.audit.audits import audit
 from scoretrail.ledger.backends import Backends
 from scoretrail.ledger.chain.connection import Fees
 from scoretrail.ledger.chain.signing import signed_transaction
@@ -21,6 +22,7 @@ from scoretrail.ledger.formats.encoding import commitment, leaf
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import snapshots
 from scoretrail.ledger.records.period import Period
+from scoretrail.ledger.verify.audit import AuditOptions
 
 
 def bare(home, size, batches, clock):
@@ -123,11 +125,14 @@ def _read_and_hash(home):
     return time.process_time() - started
 
 
+def _audited(home):
+    started = time.process_time()
+    assert audit(home, AuditOptions()).verdict == "verified"
+    return time.process_time() - started
+
+
 def in_process(path):
     """The CPU seconds of a verified snapshot and of an audit, without starting Python."""
-    from scoretrail.ledger.audit.audits import audit
-    from scoretrail.ledger.verify.audit import AuditOptions
-
     with Home(path) as home:
         home.relay.check()
         started = time.process_time()
@@ -136,22 +141,26 @@ def in_process(path):
         with home.writing() as db:
             snapshots.commit(home, db, taken)
         del taken
-        started = time.process_time()
-        assert audit(home, AuditOptions()).verdict == "verified"
-        return snapshot, time.process_time() - started
+        return snapshot, _audited(home)
 
 
-def auditing(scratch, _):
-    home = scratch / "home"
-    run(home, "import", tape(scratch / "t.csv", loans(120_000)), *FLAGS)
-    plain, (snapshot, audit) = _read_and_hash(home), in_process(home)
-    whole = run(home, "audit")
-    say(
-        f"reading and hashing 120,000 records: {plain:.2f} s; verifying a snapshot: "
-        f"{snapshot:.2f} s"
-    )
-    say(f"audit, with that snapshot's replay: {audit:.2f} s, {plain / audit:.2f} of the rate")
-    say(f"as a whole process: {whole}, {plain / whole.cpu:.2f} of the rate")
+def auditing(scratch, options):
+    path = scratch / "home"
+    run(path, "import", tape(scratch / "t.csv", loans(120_000)), *FLAGS)
+
+    def in_turns(what):
+        with Home(path) as home:
+            turns = [(_read_and_hash(path), _audited(home)) for _ in range(options.turns)]
+        plain, audited = map(statistics.median, zip(*turns, strict=True))
+        say(
+            f"audit of {what}: {audited:.2f} s, against {plain:.2f} s for reading and hashing "
+            f"them: {plain / audited:.2f} of the rate"
+        )
+
+    in_turns("120,000 records")
+    say(f"verifying a snapshot: {in_process(path)[0]:.2f} s")
+    in_turns("the records and that snapshot")
+    say(f"as a whole process: {run(path, 'audit')}")
 
 
 def training(scratch, _):

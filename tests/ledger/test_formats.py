@@ -76,6 +76,17 @@ def test_a_path_proves_its_own_leaf_and_no_other(size, data):
     assert not merkle.includes(root, size, index, leaves[index], [*path, root])
 
 
+@given(st.lists(st.integers(0, 20), max_size=6))
+def test_a_tree_grows_alike_by_many_leaves_and_by_one(steps):
+    at_once, one_by_one = merkle.Tree(), merkle.Tree()
+    for step in steps:
+        leaves = [merkle.leaf_hash(bytes([at_once.size + n])) for n in range(step)]
+        at_once.extend(leaves)
+        for each in leaves:
+            one_by_one.append(each)
+        assert (at_once.size, at_once.peaks) == (one_by_one.size, one_by_one.peaks)
+
+
 def test_the_public_inclusion_vectors_pass():
     lines = real_data("merkle_inclusion_vectors.jsonl").read_text().splitlines()
     assert len(lines) == 98
