@@ -13,7 +13,7 @@ from scoretrail.ledger.decisions.composing import LENDERS_PARTS, Earlier, Typica
 from scoretrail.ledger.decisions.policy_changes import changes
 from scoretrail.ledger.decisions.proposal import Proposal, Signed
 from scoretrail.ledger.errors import BadInput, IntegrityFailure
-from scoretrail.ledger.formats import ids
+from scoretrail.ledger.formats import ids, signatures
 from scoretrail.ledger.formats.approvals import Review, Statement
 from scoretrail.ledger.formats.blocks import Registry
 from scoretrail.ledger.formats.encoding import manifest_id
@@ -134,10 +134,8 @@ class Draft(Frozen):
         if wrong:
             message = f"Nothing was signed: the draft has another {', '.join(wrong)} than yours."
             raise IntegrityFailure.of("draft-altered", model, message)
-        from eth_account import Account  # Slow to import.
-
-        typed = statement.typed_data(self.registry)  # The draft's own may say something else.
-        signature = bytes(Account.sign_typed_data(private_key, full_message=typed).signature)
+        # The draft's own typed data may say something else.
+        signature = signatures.sign(statement.digest(self.registry), private_key)
         return Signed(statement=statement, signature=signature.hex())
 
     def _is_lasting_report(self, report: str) -> bool:

@@ -1,8 +1,10 @@
 """The templates that pages share, and the filters that format their figures."""
 
 from pathlib import Path
+from types import CodeType
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2.bccache import Bucket, BytecodeCache
 
 ABSENT = "\N{EN DASH}"
 
@@ -15,10 +17,23 @@ def _p_value(value: float | None) -> str:
     return "< 0.001" if value is not None and value < 0.001 else figure(value, ".3f")
 
 
+class _Compiled(BytecodeCache):
+    """Each page makes its own environment, and compiling takes longer than most rendering."""
+
+    _known: dict[tuple[str, str], CodeType | None] = {}
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        bucket.code = self._known.get((bucket.key, bucket.checksum))
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        self._known[bucket.key, bucket.checksum] = bucket.code
+
+
 def environment(*folders: Path) -> Environment:
     """With the templates of these folders too."""
     templates = Environment(
         loader=FileSystemLoader([*folders, Path(__file__).parent]),
+        bytecode_cache=_Compiled(),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -26,7 +26,12 @@ from scoretrail.ledger.tapes.rows import Row
 from scoretrail.ledger.tapes.tape import Tape
 from scoretrail.ledger.tapes.writer import write_csv
 from scoretrail.ledger.verify.inspection import Inspection
-from scoretrail.ledger.verify.provenance import Provenance, declared_model, trained_on
+from scoretrail.ledger.verify.provenance import (
+    Provenance,
+    declared_model,
+    require_declared_inputs,
+    trained_on,
+)
 from scoretrail.ledger.verify.snapshots import VerifiedSnapshot
 from scoretrail.pipeline.core.arrays import Ints
 from scoretrail.pipeline.features.column import Readings
@@ -43,6 +48,10 @@ if TYPE_CHECKING:
     from scoretrail.pipeline.evaluation.figures import Evaluation, Metrics
     from scoretrail.pipeline.evaluation.held_out import HeldOutRows, ScoredApplications
     from scoretrail.pipeline.services.loans.held_out import ModelTest
+
+_MOST_KEPT = 4
+_kept: dict[bytes, tuple[ModelSpec, ScoringModel]] = {}
+"""By the file's content, so an edited file is never taken for the one that was read."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +88,7 @@ class Predictor:
     @classmethod
     def of(cls, provenance: Provenance, read: Callable[[str], bytes | None]) -> Self:
         entry, rule = provenance.model, provenance.snapshot.rule
-        spec = declared_model(provenance, checked(entry, "file", read))
+        spec, model = _opened(provenance, checked(entry, "file", read))
         baseline = checked(entry, "baseline", read)
 
         def read_baseline() -> Baseline:
@@ -103,7 +112,7 @@ class Predictor:
             schema=provenance.input_schema,
             related=ModelTables(entry.manifest.aggregates, provenance.tables, provenance.schema),
             spec=spec,
-            model=model_file.model_of(spec),
+            model=model,
             flag_baseline=BaselineSpec.model_validate_json(baseline),
             training_rows=provenance.trained.snapshot.rows,
             horizon=rule.horizon,
@@ -210,6 +219,18 @@ class Predictor:
 
         write_csv(out, ["row", *keys, "pd"], lines())
         return written
+
+
+def _opened(provenance: Provenance, file: bytes) -> tuple[ModelSpec, ScoringModel]:
+    """A few MB take a tenth of a second to read, so the last few files are kept."""
+    if known := _kept.get(file):
+        require_declared_inputs(provenance, known[0])
+        return known
+    if len(_kept) >= _MOST_KEPT:
+        _kept.clear()
+    spec = declared_model(provenance, file)
+    known = _kept[file] = spec, model_file.model_of(spec)
+    return known
 
 
 def seen_in(inspection: Inspection, model_id: str, snapshot: VerifiedSnapshot) -> set[bytes]:
