@@ -19,6 +19,8 @@ import policies
 import recording
 import rows
 import scaling
+import starting
+import sweep
 import tapes
 
 PARTS = {
@@ -29,6 +31,9 @@ PARTS = {
     "audit": recording.auditing,
     "decide": deciding.deciding,
     "policy": policies.deciding,
+    "start": starting.starting,
+    "growth": starting.growing,
+    "sweep": sweep.sweep,
     "erase": erasing.erasing,
     "scale": scaling.scaling,
     "age": ageing.ageing,
@@ -45,7 +50,7 @@ parser.add_argument("--taiwan", type=Path, help="UCI's Taiwan data as CSV; else 
 parser.add_argument("--anvil", default="anvil", help="the program")
 parser.add_argument("--peers", type=Path, help="a Python that has AutoGluon")
 parser.add_argument(
-    "--aged", type=Path, help="a folder that keeps the homes of `age` for next time"
+    "--aged", type=Path, help="a folder that keeps the homes of `age` and `sweep` for next time"
 )
 other = parser.add_mutually_exclusive_group()
 other.add_argument("--released", metavar="PROGRAM", help="another scoretrail, to compare with")
@@ -59,6 +64,8 @@ parser.add_argument(
     metavar="N",
     help="the sizes of the table in `rows`. Below 500,000, start-up drowns the times",
 )
+parser.add_argument("--loans", type=int, default=10_000, help="of the large home in `sweep`")
+parser.add_argument("--only", default="", metavar="PATTERN", help="what `sweep` times")
 options = parser.parse_args()
 cpus = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc/cpuinfo").exists() else []
 name = next((line.partition(": ")[2] for line in cpus if "model name" in line), platform.machine())
