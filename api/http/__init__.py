@@ -13,6 +13,7 @@ __all__ = [
     "predicting",
     "reconciling",
     "reports",
+    "routing",
     "service",
     "trials",
     "witness",
