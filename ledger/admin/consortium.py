@@ -2,13 +2,12 @@
 
 from contextlib import closing
 from functools import partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 from sqlalchemy import insert, update
 
 from scoretrail.ledger.chain import deployment
-from scoretrail.ledger.chain.node import Node
 from scoretrail.ledger.decisions.validators import checked_address
 from scoretrail.ledger.errors import BadInput, Conflict
 from scoretrail.ledger.formats.blocks import Address, Registry
@@ -22,6 +21,9 @@ from scoretrail.ledger.home import KEYS, REGISTRY, Home
 from scoretrail.ledger.store import entries, outbox
 from scoretrail.ledger.store.tables import manifests
 from scoretrail.ledger.verify.history import History
+
+if TYPE_CHECKING:
+    from scoretrail.ledger.chain.node import Node
 
 MAX_BYTES = 64 << 20
 
@@ -123,7 +125,9 @@ def _first_address(home: Home) -> str:
     return address_of(bytes.fromhex(home.keys.signing_keys[0]))
 
 
-def _node(home: Home) -> closing[Node]:
+def _node(home: Home) -> "closing[Node]":
+    from scoretrail.ledger.chain.node import Node  # web3 takes most of a second to import.
+
     if (url := home.backends.node_url) is None:
         raise BadInput("Set SCORETRAIL_NODE_URL first. The embedded chain deploys by itself.")
     return closing(Node(url.get_secret_value(), home.backends.confirmations))

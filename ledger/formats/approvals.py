@@ -86,9 +86,9 @@ class Statement(Frozen):
         }
 
     def digest(self, registry: Registry) -> bytes:
-        """What a signature is checked against.
+        """What is signed.
 
-        eth-account makes the signatures, but importing it would double the time of `verify`.
+        eth-account gives the same, but importing it would double the time of `verify`.
         """
         from eth_abi.abi import encode  # Slow to import, and listing needs none of it.
 

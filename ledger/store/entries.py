@@ -6,7 +6,17 @@ from functools import cache, lru_cache
 from itertools import islice, starmap
 from typing import NamedTuple, TypeVar, cast
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, func, literal, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    Row,
+    Select,
+    bindparam,
+    func,
+    literal,
+    select,
+)
 
 from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats import ids
@@ -44,7 +54,11 @@ def stored(
 ) -> list[StoredManifest]:
     order = manifests.c.number.desc() if reverse else manifests.c.number.asc()
     query = STORED.where(*conditions).order_by(order)
-    with db.execute(query.limit(limit).offset(offset)) as result:  # Some pages read every row.
+    return _rows(db, query.limit(limit).offset(offset))
+
+
+def _rows(db: Connection, query: Executable, **values: object) -> list[StoredManifest]:
+    with db.execute(query, values) as result:  # Some pages read every row.
         return list(starmap(StoredManifest, result.cursor.fetchall()))
 
 
@@ -80,6 +94,8 @@ def find(
     reverse: bool = False,
 ) -> list[Entry[M]]:
     """Entries of a class and its subclasses, oldest first. `among` are portfolios' IDs."""
+    if portfolio_id and (parent_id, among, limit, offset, reverse) == (None, None, None, 0, False):
+        return _parsed(_rows(db, _having(cls, "portfolio_id"), value=portfolio_id), cls)
     conditions = [_is(cls)]
     if portfolio_id is not None:
         conditions.append(manifests.c.portfolio_id == portfolio_id)
@@ -109,10 +125,15 @@ def newest_number(
 
 @cache
 def _newest(cls: type[Manifest] | tuple[type[Manifest], ...]) -> Select[int]:
-    """Each decision runs it. A list of parameters would be spelled out again each time."""
-    kinds = manifests.c.kind.in_([literal(kind) for kind in kinds_of(cls)])
     own = manifests.c.portfolio_id == bindparam("portfolio")
-    return select(func.max(manifests.c.number)).where(kinds, own)
+    return select(func.max(manifests.c.number)).where(_is(cls), own)
+
+
+@cache
+def _having(cls: type[Manifest] | tuple[type[Manifest], ...], column: str) -> Executable:
+    """Most requests run it several times, and building a statement takes longer than that."""
+    own = manifests.c[column] == bindparam("value")
+    return STORED.where(_is(cls), own).order_by(manifests.c.number)
 
 
 def newest(db: Connection, cls: type[M], limit: int, offset: int = 0, **own: str) -> list[Entry[M]]:
@@ -159,8 +180,8 @@ def exists(db: Connection, id: str) -> bool:
 
 def linked(db: Connection, cls: type[M], link: str | int) -> Entry[M]:
     """The entry that another row names by its ID or number, and that must therefore exist."""
-    column = manifests.c.number if isinstance(link, int) else manifests.c.id
-    for entry in _parsed(stored(db, _is(cls), column == link), cls):
+    query = _having(cls, "number" if isinstance(link, int) else "id")
+    for entry in _parsed(_rows(db, query, value=link), cls):
         return entry
     message = f"A stored row refers to this {cls.__name__.lower()}, which the database lacks."
     raise IntegrityFailure.of("manifest-missing", link, message)
@@ -209,5 +230,7 @@ def _parsed(rows: Iterable[StoredManifest], cls: type[M] | tuple[type[M], ...]) 
     return [cast(Entry[M], each) for each in map(_parse, rows) if isinstance(each.manifest, cls)]
 
 
+@cache
 def _is(cls: type[Manifest] | tuple[type[Manifest], ...]) -> ColumnElement[bool]:
-    return manifests.c.kind.in_(kinds_of(cls))
+    """A list of plain values would be spelled out again each time that a statement runs."""
+    return manifests.c.kind.in_([literal(kind) for kind in kinds_of(cls)])

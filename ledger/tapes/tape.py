@@ -141,6 +141,12 @@ def with_headers(headers: Sequence[Cell], lines: Lines, reading: Reading) -> Tap
     return Tape(headers, lambda: ((n, cells, None) for n, cells in lines()), reading, {}, ".")
 
 
+def _name_in(cell: Cell) -> str:
+    if isinstance(cell, str) and cell.isascii() and cell.isidentifier():  # As a request's are.
+        return cell
+    return " ".join(read_text(cell).split())
+
+
 def _name_columns(cells: Sequence[Cell], rename: Mapping[str, str]) -> tuple[str, ...]:
     if not cells:
         raise BadInput("The tape has no columns.")
@@ -148,7 +154,7 @@ def _name_columns(cells: Sequence[Cell], rename: Mapping[str, str]) -> tuple[str
     names: dict[str, str] = {}
     for place, cell in enumerate(cells, 1):
         try:
-            name = " ".join(read_text(cell).split()) or f"unnamed_{place}"
+            name = _name_in(cell) or f"unnamed_{place}"
         except ValueError as error:
             raise BadInput(f"The header of column {place} {error}.") from None
         limits.check(len(name), limits.MAX_NAME, "characters in a column's name")
@@ -178,7 +184,7 @@ def tabulate(records: Records) -> tuple[list[str], Lines]:
     for number, record in checked():
         for name in record:
             if name not in places:
-                places[name] = folded.setdefault(fold_name(name), len(headers))
+                places[name] = folded.setdefault(fold_header(name), len(headers))
                 if places[name] == len(headers):
                     headers.append(name)
                 limits.check(len(places), limits.MAX_COLUMNS, "columns")

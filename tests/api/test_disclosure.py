@@ -24,6 +24,8 @@ from support.related_book import add_rows
 class Caller:
     """Sends every route of the API and the console each of several subjects."""
 
+    paths = None  # Every application has the same, and describing them takes a second.
+
     def __init__(self, home, role, limited_to=()):
         token = users.add(home, f"the {role}", role, limited_to=limited_to).token
         cookie, app = sessions.start(home, token), create_app(home, Settings(home=home.path))
@@ -31,7 +33,7 @@ class Caller:
         self.client = TestClient(
             app, headers={"Authorization": f"Bearer {token}"}, cookies={sessions.COOKIE: cookie}
         )
-        paths = app.openapi()["paths"]
+        Caller.paths = paths = Caller.paths or app.openapi()["paths"]
         self.routes = [(method.upper(), path) for path in paths for method in paths[path]]
         pages = (route for module in site.MODULES for route in module.routes.routes)
         self.routes += [(m, r.path) for r in pages for m in r.methods if "sign-" not in r.path]
