@@ -5,7 +5,7 @@ from importlib.metadata import PackageNotFoundError, version
 
 _LIBRARIES = (
     *("scoretrail", "numpy", "pandas", "scipy", "scikit-learn", "scikit-optimize", "boruta"),
-    *("tpot", "catboost", "lightgbm", "xgboost", "xgboost-cpu", "imbalanced-learn", "optbinning"),
+    *("tpot", "catboost", "lightgbm", "xgboost", "xgboost-cpu", "imbalanced-learn"),
 )
 
 

@@ -1,12 +1,18 @@
-"""Monotone weight-of-evidence bins under a logistic regression."""
+"""Monotone weight-of-evidence bins under a logistic regression.
+
+A weight of evidence already says how much its variable matters, so the coefficients are pulled
+toward one that they share. With few defaults, variables that overlap then divide their weight,
+where a plain regression would give it all to the luckiest.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from scoretrail.pipeline.core.arrays import Floats
+from scoretrail.pipeline.core.arrays import Flags, Floats
 from scoretrail.pipeline.core.bin_statistics import RATE_PRIOR_ROWS
 from scoretrail.pipeline.core.statistics import rarer_count
 from scoretrail.pipeline.features.table import Table
@@ -14,10 +20,12 @@ from scoretrail.pipeline.learners.scorecard_bins import observed_weights, terms_
 from scoretrail.pipeline.scoring.additive import Additive, Term
 
 MAX_VARIABLES = 60
-MIN_INFORMATION = 0.01
+MIN_INFORMATION = 0.002
+PULL = 15.0
+"""The precision of the belief that the coefficients are equal. They may differ by about 0.25."""
 ALIKE = 0.1
 """The correlation from which one feature can turn another's coefficient round."""
-DEFAULTS_EACH, FEWEST = 15, 5
+DEFAULTS_EACH, FEWEST = 8, 5
 """A scorecard has a characteristic for so many of the rarer outcome, but may always have a few."""
 
 
@@ -39,8 +47,7 @@ def fit_scorecard(
     while True:
         chosen = with_gaps_shared(table, [variables[number] for number in kept])
         woe = np.column_stack([_weights_of_evidence(table, terms) for terms in chosen])
-        regression = LogisticRegression(solver="newton-cholesky")
-        weights = regression.fit(woe, table.bad, table.weights).coef_[0]
+        weights, intercept, _ = _regression(table, woe, _are_joint(table, chosen))
         optional = [n for n, each in enumerate(kept) if not _is_forced(table, variables[each])]
         weakest = min(optional, key=lambda n: weights[n], default=None)
         if weakest is None or weights[weakest] > 0 or len(kept) == 1:
@@ -54,7 +61,7 @@ def fit_scorecard(
                 effects, missing = term.effects * weight, term.missing * weight
                 scaled[place] = replace(term, effects=effects, missing=missing, coefficient=weight)
     places = sorted(scaled)
-    additive = Additive(tuple(scaled[place] for place in places), float(regression.intercept_[0]))
+    additive = Additive(tuple(scaled[place] for place in places), intercept)
     return tuple(table.names[place] for place in places), additive
 
 
@@ -62,22 +69,27 @@ def _is_forced(table: Table, terms: Mapping[int, Term]) -> bool:
     return any(table.names[place] in table.forced for place in terms)
 
 
+def _are_joint(table: Table, variables: Sequence[Mapping[int, Term]]) -> Flags:
+    return np.array([table.names[min(terms)] in table.joint_gaps for terms in variables])
+
+
 def _selected(table: Table, variables: Sequence[Mapping[int, Term]], woe: Floats) -> list[int]:
     """The variables that are left when those that earn no place are dropped one by one."""
     information = woe[table.bad == 1].mean(axis=0) - woe[table.bad == 0].mean(axis=0)
     forced = np.array([_is_forced(table, terms) for terms in variables])
-    informative = information >= min(MIN_INFORMATION, information.max())
-    # A joint gap corrects other variables, so it needs no information and takes no one's place.
-    joint = np.array([table.names[min(terms)] in table.joint_gaps for terms in variables])
-    kept: list[int] = np.flatnonzero(forced | informative | joint).tolist()
-    most = max(FEWEST, rarer_count(table.bad) // DEFAULTS_EACH, forced.sum())
     # The weights of evidence were fitted to these rows too, so each bin must earn its place.
     cost = np.array([_cost(table, terms, own) for terms, own in zip(variables, woe.T, strict=True)])
+    chi_square = woe.var(axis=0) * len(table) * table.bad.var()
+    informative = (information >= MIN_INFORMATION) & (chi_square > cost)
+    informative[(chi_square - cost).argmax()] = True
+    # A joint gap corrects other variables, so it needs no information and takes no one's place.
+    joint = _are_joint(table, variables)
+    kept: list[int] = np.flatnonzero(forced | informative | joint).tolist()
+    most = max(FEWEST, rarer_count(table.bad) // DEFAULTS_EACH, forced.sum())
     while True:
-        regression = LogisticRegression(solver="newton-cholesky")
-        weights = regression.fit(woe[:, kept], table.bad, table.weights).coef_[0]
+        weights, _, wald = _regression(table, woe[:, kept], joint[kept])
         # A negative weight would give more points to a bin that defaults more often.
-        merit = np.sign(weights) * _wald(woe[:, kept], regression) - cost[kept]
+        merit = np.sign(weights) * wald - cost[kept]
         crowded = forced[kept] & (weights < 0)
         if crowded.any() and (merit[~forced[kept]] >= 0).all():
             # What most resembles a forced feature makes way for it.
@@ -105,8 +117,22 @@ def _cost(table: Table, terms: Mapping[int, Term], woe: Floats) -> float:
     return float(max(len(np.unique(woe)) + 1, freedom + np.sqrt(2 * freedom)))
 
 
-def _wald(woe: Floats, regression: LogisticRegression) -> Floats:
+class _Regression(NamedTuple):
+    coefficients: Floats
+    intercept: float
+    wald: Floats
     """Each coefficient's chi-square."""
-    pds, design = regression.predict_proba(woe)[:, 1], np.column_stack([woe, np.ones(len(woe))])
+
+
+def _regression(table: Table, woe: Floats, joint: Flags) -> _Regression:
+    """A ridge regression on the shared coefficient, and on each variable's departure from it."""
+    spreads = np.where(joint, 1, PULL**-0.5)
+    to_coefficients = np.column_stack([~joint, np.diag(spreads)])
+    design = woe @ to_coefficients
+    fitted = LogisticRegression(solver="newton-cholesky").fit(design, table.bad, table.weights)
+    pds, design = fitted.predict_proba(design)[:, 1], np.column_stack([design, np.ones(len(woe))])
     hessian = design.T @ (design * (pds * (1 - pds))[:, None]) + np.eye(design.shape[1])
-    return np.asarray(regression.coef_[0] ** 2 / np.linalg.inv(hessian).diagonal()[:-1])
+    covariance = to_coefficients @ np.linalg.inv(hessian)[:-1, :-1] @ to_coefficients.T
+    coefficients = to_coefficients @ fitted.coef_[0]
+    wald = coefficients**2 / covariance.diagonal()
+    return _Regression(coefficients, float(fitted.intercept_[0]), wald)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 from sklearn.tree import DecisionTreeClassifier
 
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER
@@ -13,8 +14,8 @@ from scoretrail.pipeline.core.bin_statistics import (
     excess_rates,
     group_log_odds,
     least_log_odds,
+    observed_rates,
 )
-from scoretrail.pipeline.core.font_cache import quiet_matplotlib
 from scoretrail.pipeline.features.directions import trend_of
 from scoretrail.pipeline.features.encoding import level_risks
 from scoretrail.pipeline.features.joint_gaps import shared_weights
@@ -221,32 +222,35 @@ def _splits(
     max_bins: int,
     min_share: float,
 ) -> Floats:
-    with quiet_matplotlib():
-        from optbinning import OptimalBinning  # Slow to load, and only training needs it.
-
-    distinct = np.unique(values).astype(float)
+    """The edges of the monotone bins that fit the bad rates best, each with `min_share` of rows."""
+    distinct, ranks = np.unique(values, return_inverse=True)
     if len(distinct) < 2 or bad.min() == bad.max():
         return np.empty(0)
-    # Binned by rank, because OptBinning's tree cannot tell very small values apart.
-    ranks = np.searchsorted(distinct, values)
-    # OptBinning merges away a bin that lacks a class, and with it the best of a strong feature.
-    # So a stretch of values without a default, or without a good loan, is lent one.
-    starts = np.unique(np.quantile(ranks, np.arange(0, 1, min_share), method="lower"))
-    stretches = np.searchsorted(starts, ranks, side="right") - 1
-    lacking = np.flatnonzero(np.bincount(2 * stretches + bad, minlength=2 * len(starts)) == 0)
-    lent = np.append(ranks, starts[lacking // 2]), np.append(bad, lacking % 2)
-    binning = OptimalBinning(
-        solver="mip",  # on one thread, so that ties always fall the same way
-        monotonic_trend="ascending" if direction > 0 else "descending",
-        max_n_bins=max_bins,
-        min_prebin_size=min_share,
-    ).fit(*lent, None if weights is None else np.append(weights, np.ones(len(lacking))))
-    below = np.floor(binning.splits).astype(int)
+    below = _fine_splits(ranks, min_share)
+    fine = np.searchsorted(below, ranks)
+    rates, rows = observed_rates(fine, bad, len(below) + 1, weights), np.bincount(fine, weights)
+    # An isotonic fit pools just those neighbours whose bad rates are out of order.
+    below = below[isotonic_regression(rates, weights=rows, increasing=direction > 0).blocks[1:-1] - 1]
+    while len(below) >= max_bins:
+        below = _without_weakest(ranks, bad, below)
     if len(rare := _rare_end(ranks, bad, below, direction, min_share)):
         if len(below) + 1 == max_bins:
             below = _without_weakest(ranks, bad, below)
         below = np.union1d(below, rare)
-    return np.asarray((distinct[below] + distinct[below + 1]) / 2)
+    return np.asarray((distinct[below].astype(float) + distinct[below + 1]) / 2)
+
+
+def _fine_splits(ranks: Ints, min_share: float) -> Ints:
+    """The last rank of each bin but the top one, for the smallest bins that are allowed.
+
+    The outcomes have no say in them. Edges that were picked for their bad rates would fit chance.
+    """
+    rows, least = np.bincount(ranks).cumsum(), min_share * len(ranks)
+    below, place = [], np.searchsorted(rows, least)
+    while place < len(rows) and rows[-1] - rows[place] >= least:
+        below.append(place)
+        place = np.searchsorted(rows, rows[place] + least)
+    return np.array(below, int)
 
 
 def _without_weakest(ranks: Ints, bad: Ints, below: Ints) -> Ints:

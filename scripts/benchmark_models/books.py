@@ -1,8 +1,9 @@
-"""The public data sets of the benchmark, and the folds that every system shares."""
+"""The data sets of the benchmark, and the folds that every system shares."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
+import companies
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import StratifiedKFold
@@ -32,7 +33,7 @@ class Book:
     bad: str  # how the target's value ends for a default
     folds: int
     columns: tuple[str, ...] | None = None
-    protected: tuple[str, ...] = ()
+    withheld: tuple[str, ...] = ()
     """No system gets these columns."""
 
     def read(self, folder: Path) -> tuple[pd.DataFrame, np.ndarray]:
@@ -47,12 +48,17 @@ class Book:
         bad = frame.pop(self.target).astype(str).str.endswith(self.bad).to_numpy(dtype=int)
         frame = frame[list(self.columns)] if self.columns else frame
         frame = frame.drop(
-            columns=["ID", "id", "ID_CLIENT", "issueDate", *self.protected], errors="ignore"
+            columns=["ID", "id", "ID_CLIENT", "issueDate", *self.withheld], errors="ignore"
         )
         return frame.astype(dict.fromkeys(frame.select_dtypes("number"), float)), bad
 
     def split(self, bad: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         return list(StratifiedKFold(self.folds, shuffle=True, random_state=0).split(bad, bad))
+
+
+class Generated(Book):
+    def read(self, folder: Path) -> tuple[pd.DataFrame, np.ndarray]:
+        return companies.generate(seed=0)
 
 
 BOOKS = {
@@ -68,5 +74,8 @@ BOOKS = {
         "lendingclub_2007_2011.csv.gz", "loan_status", "Charged Off", 3, ORIGINATION
     ),
     "pakdd": Book("pakdd2010.txt.gz", "TARGET_LABEL_BAD", "1", 3, None, PAKDD_PROTECTED),
+    # Only good loans have a weight above 1, so it would give the outcome away.
+    "cars": Book("auto_accepts.csv", "bad", "1", 3, None, ("app_id", "weight")),
+    "companies": Generated("", "", "", 3),
 }
 TIANCHI = Book("tianchi_sample.xlsx", "isDefault", "1", 5)

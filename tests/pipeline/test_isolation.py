@@ -31,7 +31,7 @@ from scoretrail.pipeline.estimator import CreditClassifier
 values = np.random.default_rng(0).normal(size=(300, 4))
 for recipe in ("auto", "lr-stack"):
     CreditClassifier(recipe, "quick", settings={"trees": 20}).fit(values[:, 1:], values.sum(1) > 1)
-assert "tpot" in sys.modules and "optbinning" in sys.modules
+assert "tpot" in sys.modules
 assert not attempts, attempts
 """
 
@@ -40,7 +40,7 @@ def test_training_is_silent_offline_and_tidy(tmp_path):
     room = tmp_path / "room"
     room.mkdir()
     places = ("HOME", "TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME")
-    # TPOT and OptBinning import matplotlib, which here has nowhere to keep its list of fonts.
+    # TPOT imports matplotlib, which here has nowhere to keep its list of fonts.
     settings = {"OMP_NUM_THREADS": "2", "MPLCONFIGDIR": f"{os.devnull}/matplotlib"}
     done = subprocess.run(
         [sys.executable, "-c", SCRIPT],
