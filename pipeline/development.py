@@ -34,11 +34,12 @@ from scoretrail.pipeline.automl.rebinning import (
     require_kept,
 )
 from scoretrail.pipeline.automl.reject_inference import with_declined
-from scoretrail.pipeline.automl.search_context import SearchContext
+from scoretrail.pipeline.automl.search_context import RunSize, SearchContext
 from scoretrail.pipeline.automl.training_rows import ColumnKinds, TrainingRows, inputs
 from scoretrail.pipeline.core.arrays import Ints
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.executor import FitExecutor, open_executor
+from scoretrail.pipeline.core.forecast import TEST_WORK
 from scoretrail.pipeline.core.progress import Progress
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.core.splits import find_copies, folds, independent, link
@@ -49,6 +50,7 @@ from scoretrail.pipeline.evaluation.fold_result import FoldResult, evaluate_fold
 from scoretrail.pipeline.evaluation.held_out import HeldOutRows
 from scoretrail.pipeline.evaluation.protocol import EvaluationProtocol, choose_protocol
 from scoretrail.pipeline.evaluation.segments import named_columns
+from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.leaks.screen import screen
 from scoretrail.pipeline.leaks.without_outcomes import serial_numbers
 from scoretrail.pipeline.related.selection import candidates_in, with_selected
@@ -76,7 +78,7 @@ def develop(
     """
     data, groups, protocol = prepared(data, plan)
     with open_executor(progress, cluster) as executor:
-        fitter = _Fitter(data, groups, plan, _kinds(data, plan), executor)
+        fitter = _Fitter(data, groups, plan, _kinds(data, plan), executor, protocol.choices)
         tested, rebinned = fitter.for_test()
         fold_results = tested.test(protocol)
         configuration = fitter.choose(protocol.choose)
@@ -102,7 +104,8 @@ def fit_for_test(
     """The model that `develop` would test in its first round, with hand-set bins as given."""
     data, groups, protocol = prepared(data, plan)
     with open_executor(progress, cluster) as executor:
-        fitter, rows = _Fitter(data, groups, plan, _kinds(data, plan), executor), protocol.rounds[0]
+        fitter = _Fitter(data, groups, plan, _kinds(data, plan), executor, protocol.choices)
+        rows = protocol.rounds[0]
         return fitter.with_aggregates(fitter.fit(fitter.choose(rows.choose), rows.fit).model)
 
 
@@ -177,7 +180,13 @@ class _Fitter:
     """
 
     def __init__(
-        self, data: Dataset, groups: Ints, plan: Plan, kinds: ColumnKinds, executor: FitExecutor
+        self,
+        data: Dataset,
+        groups: Ints,
+        plan: Plan,
+        kinds: ColumnKinds,
+        executor: FitExecutor,
+        choices: int,
     ) -> None:
         self._own, self._groups, self._plan, self._kinds = data, groups, plan, kinds
         self.data, self.aggregates = data, list[Aggregate]()
@@ -186,6 +195,9 @@ class _Fitter:
         self._training: tuple[Ints, TrainingRows] | None = None
         self._configuration: tuple[Ints, LockedConfiguration] | None = None
         self._given = self._settings = Settings.model_validate(plan.settings)
+        aggregates = self._given.max_aggregates if candidates_in(data) else 0
+        self._size = RunSize(choices, len(groups), len(data.features.columns) + aggregates)
+        self._choices_left = choices
         if kinds.bins:
             self._settings = self._cleaned(self._all_rows).with_directions_of_bins(self._given)
 
@@ -199,7 +211,8 @@ class _Fitter:
         if not (names := anew.by_recipe + anew.redrawn):
             return self, []
         kinds = kinds_for_test(self._kinds, anew, self._settings)
-        return _Fitter(self._own, self._groups, plan, kinds, self._executor), sorted(names)
+        choices, self._choices_left = self._size.choices, 1
+        return _Fitter(self._own, self._groups, plan, kinds, self._executor, choices), sorted(names)
 
     def test(self, protocol: EvaluationProtocol) -> list[FoldResult]:
         """Chooses, fits and tests a configuration in each of the protocol's rounds."""
@@ -225,6 +238,8 @@ class _Fitter:
         if self._configuration and np.array_equal(self._configuration[0], rows):
             return self._configuration[1]
         settings, seed, executor = self._settings, self._plan.seed, self._executor
+        self._choices_left = max(0, self._choices_left - 1)
+        executor.progress.begin_choice(self._choices_left)
         self._select_aggregates(rows)
         recipe, training = CATALOGUE[self._plan.recipe], self._cleaned(rows)
         executor.stage("Feature extraction")
@@ -232,15 +247,21 @@ class _Fitter:
         table = training.table(features)
         splits = folds(table.bad, table.groups, settings.inner_folds, seed)
         selector = ModelSelector(features, table, settings, seed, executor)
-        chosen = recipe.design(SearchContext(table, splits, settings, seed, executor, selector))
+        context = SearchContext(
+            training, features, table, splits, settings, seed, executor, selector, self._size
+        )
+        context.expect(context.selection_work + len(splits))  # A recipe that does more says so.
+        chosen = recipe.design(context)
         self._configuration = rows, chosen
         return chosen
 
     def fit(self, configuration: LockedConfiguration, rows: Ints) -> Fit:
         """The model that a round tests."""
         training = self._cleaned(rows)
-        self._executor.stage("Evaluation", configuration.steps + len(configuration.challengers))
-        fit = self._fitted(configuration, training, rows)
+        table = training.table(configuration.features)
+        steps, work = configuration.effort(table)
+        self._executor.stage("Evaluation", steps + len(configuration.challengers), work + TEST_WORK)
+        fit = self._fitted(configuration, training, table, rows)
         if fit.declined:
             self._executor.stage("Challengers", len(configuration.challengers))
         return fit
@@ -256,9 +277,13 @@ class _Fitter:
         """Fits the model to ship. Raises BadInput if it lacks a column that it was to keep."""
         training = self._cleaned(self._all_rows)
         features = training.uncontradicted(configuration.features, self._given)
+        features = training.steadied(features, configuration.free)
         configuration = replace(configuration, features=features)
-        self._executor.stage("Refit on all rows", configuration.steps)
-        shipped = self._fitted(configuration, training, self._all_rows)
+        table = training.table(features)
+        steps, work = configuration.effort(table)
+        self._executor.progress.expect_end(work)
+        self._executor.stage("Refit on all rows", steps, work)
+        shipped = self._fitted(configuration, training, table, self._all_rows)
         require_kept(shipped.model, self._given, training.dropped)
         cautions = (
             *configuration.cautions,
@@ -267,10 +292,10 @@ class _Fitter:
         return replace(configuration, cautions=cautions), shipped
 
     def _fitted(
-        self, configuration: LockedConfiguration, training: TrainingRows, rows: Ints
+        self, configuration: LockedConfiguration, training: TrainingRows, table: Table, rows: Ints
     ) -> Fit:
         settings, seed, executor = self._settings, self._plan.seed, self._executor
-        fit = configuration.fit(training, seed, executor)
+        fit = configuration.fit(training, table, seed, executor)
         if not settings.infer_rejects:
             return fit
         return with_declined(

@@ -1,11 +1,11 @@
 """A locked configuration, and fitting it to rows without making any further choice."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
+from scoretrail.pipeline.automl.candidates import Candidate, out_of_fold
 from scoretrail.pipeline.automl.stacking import Stacking
 from scoretrail.pipeline.automl.training_rows import TrainingRows
 from scoretrail.pipeline.core.arrays import Floats
@@ -17,24 +17,8 @@ from scoretrail.pipeline.features.feature import Feature
 from scoretrail.pipeline.features.joint_gaps import narrowed
 from scoretrail.pipeline.features.monotone import with_worst
 from scoretrail.pipeline.features.table import Table
-from scoretrail.pipeline.learners.learner import Learner
-from scoretrail.pipeline.learners.training import Trained, train
-from scoretrail.pipeline.scoring.model import Member, ScoringModel
+from scoretrail.pipeline.scoring.model import ScoringModel
 from scoretrail.pipeline.scoring.stack import Stack
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    name: str
-    learner: Learner
-    features: tuple[str, ...]
-    margins: Floats | None = None
-    """Out-of-fold log-odds on the rows that the configuration was chosen on."""
-
-    def train(self, table: Table, seed: int) -> Trained:
-        # If these rows rule out every selected feature, the others are all that is left.
-        chosen = table.keep(self.features)
-        return train(self.learner, chosen if chosen.names else table, seed)
 
 
 def side_by_side(table: Table, margins: Mapping[str, Floats | None]) -> Table:
@@ -72,6 +56,10 @@ class Fit:
 @dataclass(frozen=True, eq=False)
 class LockedConfiguration:
     features: tuple[Feature, ...]
+    table: Table
+    """Of the rows that the choices were made on, and that the members' bags were fitted to."""
+    free: tuple[str, ...]
+    """The columns that a monotone run has left free of its own accord."""
     members: tuple[Candidate, ...]
     challengers: tuple[Candidate, ...]
     """Fitted beside the model for the leaderboard, and never shipped."""
@@ -81,26 +69,24 @@ class LockedConfiguration:
     threshold: float
     stack_folds: int
     """If not zero, every fit learns its stack anew from this many folds of its own rows."""
+    bag_folds: int
     guarded: bool
     """Whether an unusual value is scored as the worst."""
     choices: tuple[Choice, ...]
     unselected: Mapping[str, str]
     cautions: tuple[str, ...]
 
-    def fit(
-        self, training: TrainingRows, seed: int, executor: FitExecutor, rows: Table | None = None
-    ) -> Fit:
-        """`rows` take the place of the training rows' table, and are read as those are."""
-        table = training.table(self.features) if rows is None else rows
-
-        def build(candidate: Candidate) -> Member:
-            trained = candidate.train(table, seed)
-            return Member(candidate.name, trained.features, trained.export())
-
-        members = executor.steps(build, self.members)
-        margins, stack = self.margins, self.stack
+    def fit(self, training: TrainingRows, table: Table, seed: int, executor: FitExecutor) -> Fit:
+        """`table` has the training rows, or others that are read as those are."""
+        candidates, margins, stack = self.members, self.margins, self.stack
+        if places := self._to_fold(table):
+            splits = folds(table.bad, table.groups, self.stack_folds or self.bag_folds, seed)
+            folded = out_of_fold([candidates[p] for p in places], table, splits, seed, executor)
+            anew = dict(zip(places, folded, strict=True))
+            candidates = tuple(anew.get(p, each) for p, each in enumerate(candidates))
+        members = executor.steps(lambda candidate: candidate.member(table, seed), candidates)
         if self.stack_folds:
-            margins = _out_of_fold(self.members, table, self.stack_folds, seed, executor)
+            margins = side_by_side(table, {each.name: each.margins for each in candidates})
             stack = executor.run(lambda: self.stacking.fit(margins, seed))
         used = {name for member in members for name in member.features}
         known = with_worst(self.features, table) if self.guarded else self.features
@@ -112,20 +98,19 @@ class LockedConfiguration:
         model = ScoringModel(columns, features, tuple(members), stack, self.threshold)
         return Fit(model, training, table, margins, self.guarded)
 
-    @property
-    def steps(self) -> int:
-        return len(self.members) * (1 + self.stack_folds)
+    def _to_fold(self, table: Table) -> list[int]:
+        """The places of the members that need fits to this table's folds."""
+        keeps_bags = table.has_rows_of(self.table)
+        return [
+            place
+            for place, member in enumerate(self.members)
+            if self.stack_folds or (member.bag and not keeps_bags)
+        ]
 
-
-def _out_of_fold(
-    members: Sequence[Candidate], table: Table, count: int, seed: int, executor: FitExecutor
-) -> Table:
-    tasks = list(product(members, folds(table.bad, table.groups, count, seed)))
-    results = executor.steps(
-        lambda task: task[0].train(table.take(task[1][0]), seed).margin(table.take(task[1][1])),
-        tasks,
-    )
-    margins = {member.name: np.empty(len(table)) for member in members}
-    for (member, (_, test)), margin in zip(tasks, results, strict=True):
-        margins[member.name][test] = margin
-    return side_by_side(table, margins)
+    def effort(self, table: Table) -> tuple[int, float]:
+        """The steps of a fit to this table, and their work."""
+        count = self.stack_folds or self.bag_folds
+        fitted = [self.members[place] for place in self._to_fold(table)] * count
+        steps = len(fitted) + len(self.members)
+        fitted += [member for member in self.members if not member.bag]
+        return steps, sum(member.learner.work for member in fitted)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import expit, logit
 
-from scoretrail.pipeline.automl.configuration import Candidate, LockedConfiguration, side_by_side
+from scoretrail.pipeline.automl.candidates import Candidate
+from scoretrail.pipeline.automl.configuration import LockedConfiguration, side_by_side
 from scoretrail.pipeline.automl.stacking import Stacking, best_threshold
 from scoretrail.pipeline.core.arrays import Floats
 from scoretrail.pipeline.core.executor import FitExecutor
@@ -19,6 +20,8 @@ from scoretrail.pipeline.learners.learner import Learner
 
 SCORECARD = "Scorecard"
 YARDSTICKS = {SCORECARD: Learner("scorecard"), "Logistic regression": Learner("logistic")}
+CLEARLY = 1.645
+"""In standard errors, a gain that chance gives one time in twenty."""
 
 
 @dataclass(eq=False)
@@ -31,12 +34,17 @@ class ModelSelector:
     _choices: list[Choice] = field(default_factory=list)
     _unselected: dict[str, str] = field(default_factory=dict)
     _cautions: list[str] = field(default_factory=list)
+    _free: tuple[str, ...] = ()
 
     def note(self, stage: str, outcome: str) -> None:
         self._choices.append(Choice(stage=stage, outcome=outcome))
 
     def caution(self, sentence: str) -> None:
         self._cautions.append(sentence)
+
+    def set_free(self, columns: Sequence[str], features: tuple[Feature, ...], table: Table) -> None:
+        """From now on the model is made of these features, which leave the columns free."""
+        self._free, self.features, self.table = tuple(columns), features, table
 
     def note_selection(self, selector: str, kept: tuple[str, ...]) -> None:
         names = self.table.names
@@ -46,21 +54,39 @@ class ModelSelector:
         else:
             self._cautions.append(f"{selector} found no feature better than chance, so all stay.")
 
-    def helps(self, stage: str, before: Sequence[Candidate], after: Sequence[Candidate]) -> bool:
-        """Whether a blend's log loss falls out of fold, by a standard error or more."""
+    def helps(
+        self, stage: str, before: Sequence[Candidate], after: Sequence[Candidate], errors: float = 1
+    ) -> bool:
+        """Whether a blend's log loss falls out of fold, by so many standard errors."""
+        kept, figures = self._compared(before, after, errors, "with it", "without")
+        self.note(stage, f"{'Kept' if kept else 'Left out'}: {figures}")
+        return kept
+
+    def trees_lead(self, trees: Candidate, additive: Candidate) -> bool:
+        """Whether trees are clearly better out of fold, and so their settings worth a search."""
+        lead, figures = self._compared([additive], [trees], CLEARLY, "for them", "for it")
+        verdict = "Run, as trees" if lead else "Skipped, as trees do not"
+        self.note("Searches", f"{verdict} clearly beat the regression: {figures}")
+        return lead
+
+    def _compared(
+        self,
+        before: Sequence[Candidate],
+        after: Sequence[Candidate],
+        errors: float,
+        of_after: str,
+        of_before: str,
+    ) -> tuple[bool, str]:
         old, new = self.executor.each(
             lambda each: self._out_of_fold(each, Stacking()), [before, after]
         )
         bad = self.table.bad
         gains = log_losses(bad, old) - log_losses(bad, new)
         error = gains.std() / np.sqrt(len(gains))
-        kept = bool(gains.mean() > error)
-        self.note(
-            stage,
-            f"{'Kept' if kept else 'Left out'}: AUC {auc(bad, new):.4f} with it and "
-            f"{auc(bad, old):.4f} without; change in log loss {-gains.mean():+.5f} ± {error:.5f}.",
+        return bool(gains.mean() > errors * error), (
+            f"AUC {auc(bad, new):.4f} {of_after} and {auc(bad, old):.4f} {of_before}; "
+            f"change in log loss {-gains.mean():+.5f} ± {error:.5f}."
         )
-        return kept
 
     def better(self, stage: str, candidates: Sequence[Candidate]) -> Candidate:
         """The first candidate with the best AUC on the rows that were held out from it."""
@@ -119,6 +145,8 @@ class ModelSelector:
         yardsticks = [Candidate(n, each, own) for n, each in YARDSTICKS.items() if n not in taken]
         return LockedConfiguration(
             features=self.features,
+            table=self.table,
+            free=self._free,
             members=tuple(members),
             challengers=(*challengers, *yardsticks),
             stacking=method,
@@ -128,6 +156,7 @@ class ModelSelector:
                 pds, margins.bad, self.settings.threshold_rule, margins.book_weights
             ),
             stack_folds=stack_folds,
+            bag_folds=self.settings.inner_folds,
             guarded=self.settings.monotone,
             choices=tuple(self._choices),
             unselected=self._unselected,

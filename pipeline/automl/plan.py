@@ -25,6 +25,7 @@ from scoretrail.pipeline.core.settings import (
     COMMON,
     INFERENCE,
     MAX_EDGES,
+    OF_SEARCHES,
     Effort,
     Settings,
     without_open_ends,
@@ -73,8 +74,12 @@ def make_plan(recipe: str, effort: Effort, seed: int, overrides: Mapping[str, ob
             raise BadInput(
                 f"The recipe {recipe} has no setting {name!r}. It has {', '.join(sorted(known))}."
             )
+    usual = {**Settings().model_dump(), **BUDGETS[effort], **own}
+    changed = [name for name, value in overrides.items() if value != usual[name]]
+    if "extras" in own and any(name.startswith(OF_SEARCHES) for name in changed):
+        usual["extras"] = "always"
     try:
-        settings = Settings.model_validate({**BUDGETS[effort], **own, **overrides})
+        settings = Settings.model_validate({**usual, **overrides})
     except ValidationError as error:
         faults = dict.fromkeys(_explained(fault, overrides) for fault in error.errors())
         raise BadInput(" ".join(list(faults)[:5])) from None

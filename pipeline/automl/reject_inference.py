@@ -55,8 +55,8 @@ def with_declined(
         shift=shift,
     )
     recalibrating = replace(configuration, stack_folds=settings.inner_folds)
-    executor.stage("Reject inference", recalibrating.steps)
-    fit = recalibrating.fit(booked.training, seed, executor, everyone)
+    executor.stage("Reject inference", *recalibrating.effort(everyone))
+    fit = recalibrating.fit(booked.training, everyone, seed, executor)
     return replace(fit, table=table, declined=Declined(booked.model, readings, weights, assumed))
 
 

@@ -1,6 +1,6 @@
 """The training rows of one fit. All that a fit learns, it learns through this."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -26,7 +26,7 @@ from scoretrail.pipeline.features.derivation import (
     fault,
     plain_features,
 )
-from scoretrail.pipeline.features.directions import direction_beside, trend_of
+from scoretrail.pipeline.features.directions import Trend, direction_beside, trend_of
 from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.features.gaps import Gaps
 from scoretrail.pipeline.features.special_values import with_usual_values
@@ -191,6 +191,30 @@ class TrainingRows:
             found += self._gaps.joint(found)
         return tuple(found)
 
+    def without_direction(self, settings: Settings) -> list[str]:
+        """The columns of a monotone run that may be left free, since "worse" has no meaning."""
+        if not (settings.monotone and settings.allow_free):
+            return []
+        chosen = self._directions(settings)
+        return [
+            name
+            for name, column in self.columns.items()
+            if column.kind == "number"
+            and not (name in chosen or self._known(name).direction.value)
+            and monotone.is_amount(column.quantities(self.readings))
+            and not self._trend(name).is_steady
+        ]
+
+    def steadied(self, features: Sequence[Feature], free: Collection[str]) -> tuple[Feature, ...]:
+        """With a direction for each column that was left free, but is steady in these rows."""
+        trends = {name: self._trend(name) for name in free if name in self.columns}
+        signs = {name: trend.direction for name, trend in trends.items() if trend.is_steady}
+        return tuple(monotone.held_again(features, signs))
+
+    def _trend(self, name: str) -> Trend:
+        values = self.columns[name].quantities(self.readings)
+        return trend_of(values, self.bad, turns=True, weights=self.weights)
+
     def uncontradicted(
         self, features: Sequence[Feature], settings: Settings
     ) -> tuple[Feature, ...]:
@@ -198,8 +222,7 @@ class TrainingRows:
         chosen, wrong = self._directions(settings), set()
         for name, sign in monotone.column_signs(features).items():
             if name in self.columns and name not in (*chosen, *self._kinds.forced):
-                values = self.columns[name].quantities(self.readings)
-                trend = trend_of(values, self.bad, turns=True, weights=self.weights)
+                trend = self._trend(name)
                 if trend.is_clear and trend.turn is None and trend.direction != sign:
                     wrong.add(name)
         kept = [f for f in features if f.is_joint_gap or wrong.isdisjoint(f.sources)]
@@ -241,7 +264,7 @@ class TrainingRows:
         if not features:
             return np.full(len(self.bad), base)
         table = self.table(features)
-        sample = table.thin(SAMPLE_ROWS, 0)
+        sample = table.thin(min(SAMPLE_ROWS, table.rows_worth_fitting), 0)
         shift = base - float(logit(sample.bad.mean()))
         return train(Learner("splines"), sample, 0).margin(table) + shift
 
@@ -299,11 +322,16 @@ class TrainingRows:
             )
         own = [f for f in features if f.kind in ("value", "category", "days")]
         fills, code_risks = self._gaps.scoring(features)
-        kinds = self._kinds
+        kinds, values = self._kinds, compute(features, self.columns, self.readings)
+        for feature, column in zip(features, values.T, strict=True):
+            if feature.direction and feature.name not in fills and not feature.labels(self.columns):
+                # Settled here, so that the folds' fits agree on it and can share an input.
+                known = column[~np.isnan(column)]
+                fills[feature.name] = float(np.median(known)) if len(known) else 0.0
         return Table(
             names=tuple(feature.name for feature in features),
             sizes=tuple(len(feature.labels(self.columns)) for feature in features),
-            values=compute(features, self.columns, self.readings),
+            values=values,
             bad=self.bad,
             groups=self.groups,
             directions={f.name: f.direction for f in features if f.direction},

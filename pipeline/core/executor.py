@@ -19,6 +19,7 @@ import joblib
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from scoretrail.ledger.errors import Unavailable
+from scoretrail.pipeline.core.forecast import Forecast
 from scoretrail.pipeline.core.progress import Progress
 from scoretrail.pipeline.core.versions import library_versions
 
@@ -35,7 +36,7 @@ class StopEvent(threading.Event):
 
 class FitExecutor:
     def __init__(self, pool: Executor, progress: Progress, remote: Executor | None) -> None:
-        self.progress = progress
+        self.progress = Forecast(progress)
         self.heading = ""
         """Put before a stage's name, to say which fold it belongs to."""
         self.stopped = StopEvent()
@@ -48,10 +49,11 @@ class FitExecutor:
     def title(self) -> str:
         return self.heading + self.name
 
-    def stage(self, name: str, total: int | None = None) -> None:
+    def stage(self, name: str, total: int | None = None, work: float = 0) -> None:
+        """`work` is the whole stage's, as a `Forecast` counts it."""
         self.seconds()
         self.name = name
-        self.progress.stage(self.title, total)
+        self.progress.stage(self.title, total, work)
 
     def seconds(self) -> dict[str, float]:
         """Elapsed time by stage, summed over the folds."""

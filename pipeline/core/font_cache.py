@@ -1,6 +1,6 @@
-"""Keeps matplotlib quiet about its list of fonts while TPOT or OptBinning imports it.
+"""Keeps matplotlib quiet about its list of fonts while TPOT imports it.
 
-Neither can be imported without matplotlib, although training draws nothing. If the user's home
+TPOT cannot be imported without matplotlib, although training draws nothing. If the user's home
 folder cannot hold the list, matplotlib takes a temporary folder, and warns on standard error.
 """
 

@@ -27,6 +27,9 @@ class Progress:
     def trial(self, trial: Trial) -> None:
         """A trial has ended. This also counts as a step."""
 
+    def time_left(self, seconds: float) -> None:
+        """A new estimate of how long the whole run will still take."""
+
     def pulse(self) -> None:
         """Called every second while one long fit runs: check for cancellation here too."""
 

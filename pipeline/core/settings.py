@@ -62,7 +62,7 @@ class Settings(Frozen):
     outer_folds: int = Field(default=5, ge=2, le=20)
     """The number of folds of that cross-validation."""
     inner_folds: int = Field(default=3, ge=2, le=20)
-    """The number of folds for tuning, stacking and calibration."""
+    """The number of folds for tuning, bagging, stacking and calibration."""
     threshold_rule: Literal["f1", "accuracy", "ks"] = "f1"
     """What the report's threshold maximises. Decisions use the signed cut-off instead."""
     segments: list[str] = []
@@ -109,8 +109,11 @@ class Settings(Frozen):
 
     # Settings from here on exist only in the recipes that name them.
     trees: int = Field(default=300, ge=10, le=2000)
-    """The size of the ensembles. In `auto`, forests get half, and boosters at most eight times as
-    many."""
+    """The size of the ensembles. In `auto`, a forest gets a third, and each fit of a booster at
+    most twice as many."""
+    extras: Literal["never", "where-useful", "always"] = "where-useful"
+    """When `auto` adds its searches and its other members to LightGBM and the regression. If you
+    change a search's own setting, such as `selector` or `booster_trials`, it is `always`."""
     sampler: Sampler = "none"
     """How the outcomes are balanced for tree learners."""
     forest_trials: int = Field(default=20, ge=2, le=500)
@@ -132,6 +135,9 @@ class Settings(Frozen):
     monotone: bool = False
     """Whether each ordered column may move the PD one way only. Directions that you set always
     hold."""
+    allow_free: bool = False
+    """Whether a monotone model may leave an amount or a ratio free, if it has no steady direction
+    and that clearly helps out of fold."""
     directions: dict[str, Direction] = {}
     """For a column, how the PD moves as it grows: `rising`, `falling` or `free`."""
     booster_trials: int = Field(default=10, ge=2, le=500)
@@ -162,6 +168,8 @@ class Settings(Frozen):
 _NAMES = list(Settings.model_fields)
 INFERENCE: dict[str, object] = {"infer_rejects": False, "reject_odds": 2.0, "declined": []}
 """The settings of a recipe that offers reject inference."""
+OF_SEARCHES = ("selector", "boruta_", "ga_", "search_", "booster_trials", "forest_trials", "tpot_")
+"""How the names of the searches' own settings begin."""
 COMMON = tuple(_NAMES[: _NAMES.index("trees")])
 
 # What an effort changes in every recipe. Budgets count trials, so that a seed fixes the model.

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from scoretrail.pipeline.automl.candidates import Candidate
 from scoretrail.pipeline.automl.configuration import Fit, LockedConfiguration
 from scoretrail.pipeline.automl.plan import CATALOGUE, Plan
 from scoretrail.pipeline.automl.training_rows import inputs
@@ -14,6 +16,7 @@ from scoretrail.pipeline.core import statistics
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.executor import FitExecutor
+from scoretrail.pipeline.core.forecast import REPORT_WORK
 from scoretrail.pipeline.core.settings import Settings
 from scoretrail.pipeline.core.statistics import among, mean
 from scoretrail.pipeline.evaluation import segments
@@ -33,6 +36,7 @@ from scoretrail.pipeline.evaluation.held_out import HeldOutRows
 from scoretrail.pipeline.evaluation.inference import inference_of
 from scoretrail.pipeline.evaluation.inputs import (
     effect_of,
+    free_cautions,
     information_value,
     input_cautions,
     proxies_of,
@@ -41,7 +45,8 @@ from scoretrail.pipeline.evaluation.points import points_table
 from scoretrail.pipeline.evaluation.protocol import EvaluationProtocol
 from scoretrail.pipeline.evaluation.results import results_of
 from scoretrail.pipeline.features.facts import why_protected
-from scoretrail.pipeline.scoring.model import ScoringModel
+from scoretrail.pipeline.scoring.model import Member, ScoringModel
+from scoretrail.pipeline.scoring.trees import Trees
 
 
 def assemble_evaluation(
@@ -59,8 +64,9 @@ def assemble_evaluation(
     features = [name for name in model.inputs if name in data.features.columns]
     counted_from = {column.origin for column in model.columns.values()}
     plotted = [name for name in features if name not in counted_from]
-    executor.stage("Effects and protected groups", len(plotted))
-    effects = executor.steps(partial(effect_of, model, training, data.weights), plotted)
+    executor.stage("Effects and protected groups", len(plotted), REPORT_WORK)
+    free = configuration.free
+    effects = executor.steps(partial(effect_of, model, training, data.weights, free), plotted)
     proxies = _proxies(data, shipped, plan.seed, executor)
     information = _information(data, shipped, executor)
     named = Settings.model_validate(plan.settings).segments
@@ -80,6 +86,7 @@ def assemble_evaluation(
     notes = [
         *([inference.assumption] if inference else []),
         *data.cautions,
+        *free_cautions([e.column for e in effects if e.column in free and e.shape == "free"]),
         *input_cautions(effects, proxies),
         *protocol.cautions,
         *configuration.cautions,
@@ -194,14 +201,22 @@ def _members(configuration: LockedConfiguration, shipped: Fit) -> list[EnsembleM
         EnsembleMember(
             name=member.name,
             method=candidate.learner.method,
-            params=candidate.learner.params,
-            features=len(member.features),
+            params=_params(candidate, member),
+            features=len(set(member.features)),
             weight=stack.weights[place] if stack.meta is None else None,
         )
         for place, (candidate, member) in enumerate(
             zip(configuration.members, shipped.model.members, strict=True)
         )
     ]
+
+
+def _params(candidate: Candidate, member: Member) -> dict[str, Any]:
+    """A bag's `trees` were only a limit on each of its fits."""
+    params = candidate.learner.params
+    if candidate.bag and isinstance(member.scorer, Trees):
+        return params | {"trees": len(member.scorer.trees), "bagged_fits": len(candidate.bag)}
+    return params
 
 
 def _challengers_of(fold_results: Sequence[FoldResult]) -> dict[str, Floats]:

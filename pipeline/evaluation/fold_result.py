@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from scoretrail.pipeline.automl.candidates import Candidate
 from scoretrail.pipeline.automl.configuration import (
-    Candidate,
     Fit,
     LockedConfiguration,
     side_by_side,

@@ -5,7 +5,7 @@ information value. It also gives how well the features predict each protected co
 stand in for it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -42,8 +42,13 @@ _PROXY_LEARNER = Learner("lightgbm", {"trees": 40, "learning_rate": 0.15, "num_l
 
 
 def effect_of(
-    model: ScoringModel, training: TrainingRows, weights: Floats | None, name: str
+    model: ScoringModel,
+    training: TrainingRows,
+    weights: Floats | None,
+    free: Collection[str],
+    name: str,
 ) -> Effect:
+    """The run chose the `free` columns because they have no steady trend to run against."""
     column, readings, bad = model.columns[name], training.readings, training.bad
     ordered, others = _settings(column, training)
     values = np.array([value for _, value, _ in ordered + others])
@@ -66,7 +71,7 @@ def effect_of(
         for (label, _, among), pd in zip(ordered + others, means, strict=True)
     ]
     against = 0.0
-    if column.kind != "category":
+    if column.kind != "category" and name not in free:
         trend = trend_of(column.quantities(readings), bad, turns=True)
         if trend.is_clear and trend.turn is None:
             steps = trend.direction * np.diff(pds[: len(ordered)], axis=0)
@@ -180,6 +185,15 @@ def _proxy(column: str, group: str, labels: pd.Series, table: Table, seed: int) 
         return None
     score = auc(test.bad, train(_PROXY_LEARNER, fit, seed).margin(test))
     return Proxy(column=column, group=group, auc=score, strongest=table.strongest(1).names[0])
+
+
+def free_cautions(names: Sequence[str]) -> Iterator[str]:
+    if names:
+        yield (
+            "These inputs are free, so a larger value may raise or lower the PD: "
+            f"{', '.join(names)}. Their bad rates show no steady direction, and imposing one was "
+            "clearly worse. To hold one, set its direction. To hold all, set allow_free = false."
+        )
 
 
 def input_cautions(effects: Sequence[Effect], proxies: Sequence[Proxy]) -> Iterator[str]:

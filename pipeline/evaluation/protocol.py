@@ -37,6 +37,11 @@ class EvaluationProtocol:
     sentence: str
     cautions: list[str]
 
+    @property
+    def choices(self) -> int:
+        """How many times a configuration is chosen."""
+        return 1 + sum(each.choose is not self.choose for each in self.rounds)
+
 
 def choose_protocol(
     data: Dataset, groups: Ints, copies: Ints, settings: Settings, seed: int, discovery: bool

@@ -1,6 +1,7 @@
 """Features as a tree learner takes them: one number each."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -31,9 +32,17 @@ class Encoding:
 
     def apply(self, values: Floats) -> Floats:
         matrix = np.clip(np.where(np.isnan(values), self.fill, values), self.low, self.high)
-        for place, lookup in self.lookups.items():
-            matrix[:, place] = lookup[values[:, place].astype(int)]
+        if self.lookups:
+            places, starts, numbers = self._joined
+            matrix[:, places] = numbers[starts + values[:, places].astype(int)]
         return matrix
+
+    @cached_property
+    def _joined(self) -> tuple[Ints, Ints, Floats]:
+        """The lookups' places, where each starts, and all of them end to end."""
+        lookups = list(self.lookups.values())
+        starts = np.cumsum([0, *map(len, lookups[:-1])])
+        return np.array(list(self.lookups)), starts, np.concatenate(lookups)
 
 
 def encode(table: Table, style: Style) -> tuple[Encoding, Floats]:

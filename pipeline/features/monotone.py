@@ -10,6 +10,7 @@ from typing import Literal
 
 import numpy as np
 
+from scoretrail.ledger.formats.model_file import OTHER
 from scoretrail.ledger.formats.reference_scorer import LARGEST
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.bin_statistics import group_log_odds
@@ -22,6 +23,7 @@ from scoretrail.pipeline.features.table import Table
 
 Sign = Literal[-1, 0, 1]
 SIGNS: dict[Direction, Sign] = {"rising": 1, "falling": -1, "free": 0}
+_SHORT_SCALE, _LARGE_COUNT = 20, 1000
 
 
 def directed(
@@ -64,6 +66,32 @@ def _sides(feature: Feature, column: InputColumn, trend: Trend) -> Iterator[Feat
     yield replace(feature, name=f"{name} from {turn}", low=trend.turn, direction=trend.direction)
 
 
+def is_amount(values: Floats) -> bool:
+    """Whether a quantity is neither a flag, nor a short scale, nor anything like a count."""
+    known = values[~np.isnan(values)]
+    if len(np.unique(known)) <= _SHORT_SCALE:
+        return False
+    return bool((known % 1).any() or known.min() < 0 or np.quantile(known, 0.9) >= _LARGE_COUNT)
+
+
+def held_again(features: Sequence[Feature], signs: Mapping[str, Sign]) -> list[Feature]:
+    """With these directions for free columns, and without derived features that disagree."""
+    plain = [
+        replace(f, direction=1 if f.kind == "code" else signs[f.of[0]])
+        if f.is_plain and f.of[0] in signs
+        else f
+        for f in features
+    ]
+    every = column_signs(plain)
+    found = (
+        f
+        if f.is_plain or f.is_joint_gap or signs.keys().isdisjoint(f.sources)
+        else agreeing(f, every)
+        for f in plain
+    )
+    return [feature for feature in found if feature]
+
+
 def column_signs(features: Sequence[Feature]) -> dict[str, Sign]:
     """The columns in which the PD must be monotone."""
     whole = (f for f in features if f.kind in ("value", "days") and f.low is f.high is None)
@@ -96,6 +124,8 @@ def with_worst(features: Sequence[Feature], table: Table) -> tuple[Feature, ...]
                 codes = table.values[:, place].astype(int)
                 risks = group_log_odds(codes, table.bins[name], table.bad, table.weights)
             worst = float(np.argmax(risks))
+            if name not in table.bins and name not in table.code_risks:
+                worst = float(OTHER)  # A level that ties with it here may not in a fold.
         elif feature.direction:
             worst = feature.direction * LARGEST
         found.append(replace(feature, worst=worst))

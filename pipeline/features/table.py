@@ -9,6 +9,11 @@ import numpy as np
 
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.bin_statistics import chi_square, decile_bins
+from scoretrail.pipeline.core.statistics import rarer_count
+
+_AMPLE_CELLS = 600_000
+_EACH_RARE = 10
+"""With ten good loans for each default, a fit has nine tenths of the precision that any give."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +113,31 @@ class Table:
         count = min(len(rare), max(limit // 3, limit * len(rare) // len(self)))
         rows = [rng.permutation(rare)[:count], rng.permutation(common)[: limit - count]]
         return self.take(np.sort(np.concatenate(rows)))
+
+    @property
+    def rows_worth_fitting(self) -> int:
+        """Fewer than all if the table is large and one outcome is rare."""
+        enough = max(_AMPLE_CELLS // len(self.names), (1 + _EACH_RARE) * rarer_count(self.bad))
+        return min(len(self), enough)
+
+    @property
+    def share_worth_fitting(self) -> float:
+        """The same, as a share of the commoner outcome."""
+        rare = rarer_count(self.bad)
+        return round((self.rows_worth_fitting - rare) / (len(self) - rare), 3)
+
+    def thin_commoner(self, share: float, seed: int) -> Self:
+        """All the rows of the rarer outcome, and this share of the others."""
+        rare = rarer_count(self.bad)
+        return self.thin(max(3 * rare, rare + round(share * (len(self) - rare))), seed)
+
+    def has_rows_of(self, other: Self) -> bool:
+        """Whether a fit to one is a fit to the other."""
+        return (
+            (self.names, self.directions) == (other.names, other.directions)
+            and np.array_equal(self.bad, other.bad)
+            and np.array_equal(self.values, other.values, equal_nan=True)
+        )
 
     def strongest(self, count: int) -> Self:
         """The table with the `count` variables that say most about the outcome on their own."""

@@ -28,7 +28,7 @@ LIGHTGBM: dict[str, Any] = {
     "force_col_wise": True,
     "verbose": -1,
 }
-PATIENCE = 40
+PATIENCE = 30
 ROWS_PER_TREE = 15_000
 _CATBOOST = threading.Lock()
 """A CatBoost fit that ends clears a global interrupt handler, and one that is just calling that

@@ -15,6 +15,13 @@ FAMILIES: dict[Family, str] = {
     "lightgbm": "LightGBM",
     "hist_boosting": "HistGradientBoosting",
 }
+_WORK: dict[Method, float] = {
+    "lightgbm": 1,
+    "splines": 0.5,
+    "logistic": 0.2,
+    "logistic_regression": 0.2,
+    "scorecard": 0.5,
+}
 
 
 @dataclass(frozen=True)
@@ -28,5 +35,14 @@ class Learner:
     """Keep only this many features, by their ANOVA F."""
     early_stopping: bool = False
     """Let the folds decide how many of `trees` to boost."""
-    starts_search: bool = False
-    """A search tries these settings first."""
+    bagged: bool = False
+    """The member is the mean of the folds' fits, and is not fitted again to all the rows."""
+    share: float = 1.0
+    """Of the commoner outcome's rows, which each fit draws. Calibration undoes the shift."""
+    starts: tuple[dict[str, Any], ...] = ()
+    """Good settings that a search tries first, each as its changes to `params`."""
+
+    @property
+    def work(self) -> float:
+        """Roughly how many times as long as LightGBM's one of its fits takes."""
+        return _WORK.get(self.method, 2.5)

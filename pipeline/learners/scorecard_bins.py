@@ -230,7 +230,9 @@ def _splits(
     fine = np.searchsorted(below, ranks)
     rates, rows = observed_rates(fine, bad, len(below) + 1, weights), np.bincount(fine, weights)
     # An isotonic fit pools just those neighbours whose bad rates are out of order.
-    below = below[isotonic_regression(rates, weights=rows, increasing=direction > 0).blocks[1:-1] - 1]
+    below = below[
+        isotonic_regression(rates, weights=rows, increasing=direction > 0).blocks[1:-1] - 1
+    ]
     while len(below) >= max_bins:
         below = _without_weakest(ranks, bad, below)
     if len(rare := _rare_end(ranks, bad, below, direction, min_share)):

@@ -46,6 +46,9 @@ class Trained:
 
 
 def train(learner: Learner, table: Table, seed: int, watched: Table | None = None) -> Trained:
+    if learner.share < 1:
+        table = table.thin_commoner(learner.share, seed)
+        watched = watched and watched.thin_commoner(learner.share, seed)
     match learner.method:
         case "scorecard":
             names, additive = fit_scorecard(table, **learner.params)

@@ -40,15 +40,26 @@ JUDGE = Learner("lightgbm", {"trees": 40, "learning_rate": 0.12, "num_leaves": 8
 TOURNAMENT = 3
 
 
+def work_of(settings: Settings, rows: int) -> float:
+    """Of selecting on one table, as a `Forecast` counts it."""
+    work = {
+        "none": 0,
+        "boruta": settings.boruta_iterations / 3,
+        "ft-ga": settings.ga_population * settings.ga_generations / 8,
+    }
+    return work.get(settings.selector, 1) * min(1, settings.search_rows / rows)
+
+
 def select(
-    tables: Sequence[Table], settings: Settings, seed: int, executor: FitExecutor
+    tables: Sequence[Table], settings: Settings, seed: int, executor: FitExecutor, work: float = 0
 ) -> list[tuple[str, ...]]:
     """Run the settings' selector on each table, as one stage."""
     tables = [table.thin(settings.search_rows, seed) for table in tables]
     if settings.selector == "ft-ga":
-        executor.stage("FT-GA", len(tables) * settings.ga_population * settings.ga_generations)
+        steps = len(tables) * settings.ga_population * settings.ga_generations
+        executor.stage("FT-GA", steps, work)
         return [_fittest_features(table, settings, seed, executor) for table in tables]
-    executor.stage(TITLES[settings.selector], len(tables))
+    executor.stage(TITLES[settings.selector], len(tables), work)
     return executor.steps(partial(_select, settings, seed, executor.stopped), tables, portable=True)
 
 

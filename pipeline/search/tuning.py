@@ -1,6 +1,6 @@
 """Searches over one learner's settings: Bayesian optimisation, and TPOT's evolution."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -59,7 +59,7 @@ EARLY_STOPPED: dict[str, dict[str, Range]] = {
         "lambda_l2": Range(0.5, 200.0, log=True),
     },
     "catboost": {
-        "depth": Range(2, 8),
+        "depth": Range(2, 7),
         "l2_leaf_reg": Range(1.0, 100.0, log=True),
         "rsm": Range(0.15, 0.8),
         "random_strength": Range(0.3, 8.0, log=True),
@@ -74,14 +74,14 @@ def space_of(learner: Learner) -> dict[str, Range]:
 
 
 def optimise(
-    trials: Trials, space: Mapping[str, Range], count: int, seed: int, start: Params | None = None
+    trials: Trials, space: Mapping[str, Range], count: int, seed: int, starts: Sequence[Params] = ()
 ) -> None:
-    """Run `count` trials of Gaussian-process optimisation, of which `start` is the first."""
+    """Run `count` trials of Gaussian-process optimisation, of which `starts` are the first."""
     dimensions = [
         (Integer if isinstance(low, int) else Real)(low, high, "log-uniform" if log else "uniform")
         for low, high, log in space.values()
     ]
-    opening = min(10, max(2, count // 2))
+    opening = min(10, count, max(2, count // 2, len(starts)))
     optimizer = Optimizer(
         dimensions,
         "GP",
@@ -94,8 +94,8 @@ def optimise(
         random_state=seed,
     )
     points = optimizer.space.rvs(opening, random_state=seed)
-    if start:
-        points[0] = [start[name] for name in space]
+    for place, start in enumerate(starts[:opening]):
+        points[place] = [start[name] for name in space]
     while True:
         scores = trials.run(
             [{n: np.asarray(v).item() for n, v in zip(space, p, strict=True)} for p in points]
@@ -118,8 +118,11 @@ def evolve(
     population: int,
     generations: int,
     seed: int,
+    starts: Sequence[Params] = (),
 ) -> None:
     """Try up to `population` pipelines in each generation. A trial's `k` is SelectKBest's.
+
+    The first generation holds `starts`, and is filled up at random.
 
     TPOT breeds and selects the pipelines, and our own threads score them. Left to itself it starts
     a Dask cluster on every interface and hides failed pipelines.
@@ -148,8 +151,18 @@ def evolve(
     selection = node({"k": kept})
     pipelines = tpot.search_spaces.pipelines.SequentialPipeline([selection, node(space)])
     rng = np.random.default_rng(seed)
+
+    def individuals() -> Iterator[Any]:
+        for start in starts:
+            individual = pipelines.generate(rng)
+            for step in individual.pipeline:
+                step.hyperparameters = {name: start[name] for name in step.hyperparameters}
+            yield individual
+        while True:
+            yield pipelines.generate(rng)
+
     evolver = Evolver(
-        individual_generator=iter(lambda: pipelines.generate(rng), None),
+        individual_generator=individuals(),
         objective_functions=[],
         objective_function_weights=[1],
         objective_names=["auc"],

@@ -21,9 +21,11 @@ if TYPE_CHECKING:
 
 def design(context: SearchContext) -> LockedConfiguration:
     settings = context.settings
-    context = context.select()
     forest = Learner("random_forest", {"trees": settings.trees}, "imputed", settings.sampler)
-    tuned = context.tune(forest, context.settings.forest_trials)
+    search_work = context.search_work(forest, settings.forest_trials)
+    context.expect(context.selection_work + search_work + context.work_of(forest))
+    context = context.select()
+    tuned = context.tune(forest, settings.forest_trials)
     return context.selector.lock(context.candidates({"Random forest": tuned}))
 
 

@@ -27,6 +27,7 @@ def design(context: SearchContext) -> LockedConfiguration:
         "XGBoost": Learner("xgboost", boosting | {"max_depth": 4}, "imputed", settings.sampler),
         "CatBoost": Learner("catboost", boosting | {"depth": 5}, "imputed", settings.sampler),
     }
+    context.expect(context.selection_work + context.work_of(*learners.values()))
     # The held-out folds are never resampled, so the stacker also restores the true bad rate.
     return context.selector.lock(context.select().candidates(learners), settings.stacker)
 

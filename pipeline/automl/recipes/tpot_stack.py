@@ -37,9 +37,12 @@ def _references(trees: int) -> dict[str, Learner]:
 
 def design(context: SearchContext) -> LockedConfiguration:
     settings, selector = context.settings, context.selector
+    references, winners = _references(settings.trees), {}
+    learners = [references[family] for family in settings.tpot_families]
+    search_work = sum(map(context.search_work, learners)) * SEARCH_FOLDS / len(context.splits)
+    context.expect(context.selection_work + search_work + 2 * context.work_of(*learners))
     context = context.select()
     search, validation = context.divide(VALIDATION_SHARE, SEARCH_FOLDS)
-    references, winners = _references(settings.trees), {}
     for family in dict.fromkeys(settings.tpot_families):
         name = FAMILIES[family]
         reference = replace(references[family], k_best=25)

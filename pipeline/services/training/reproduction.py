@@ -56,6 +56,9 @@ class _Recorder(Progress):
         self.trials.append(trial)
         self._progress.trial(trial)
 
+    def time_left(self, seconds: float) -> None:
+        self._progress.time_left(seconds)
+
     def pulse(self) -> None:
         self._progress.pulse()
 
