@@ -48,19 +48,24 @@ def ordered_bins(values: Floats) -> Ints:
 
     A value that fills a tenth of the rows has a bin of its own.
     """
-    distinct = np.unique(values)
+    in_order = np.sort(values)
+    distinct = in_order[np.append(True, in_order[1:] != in_order[:-1])[: len(values)]]
     if len(distinct) <= FEW_VALUES:
         return np.searchsorted(distinct, values)
-    marks = np.quantile(values, np.linspace(0, 1, 11), method="lower")
+    marks = in_order[np.floor(np.linspace(0, 1, 11) * (len(values) - 1)).astype(int)]
     edges, repeats = np.unique(marks, return_counts=True)
     bins = np.searchsorted(edges[1:-1], values, side="right")
     bins += _among_edges(edges[repeats > 1], values)
-    return np.unique(bins, return_inverse=True)[1]
+    return np.asarray(np.cumsum(np.bincount(bins) > 0)[bins] - 1)
 
 
 def _among_edges(edges: Floats, values: Floats) -> Ints:
     """Bins in which each edge has a bin of its own, between those of the values around it."""
-    return np.searchsorted(edges, values) + np.searchsorted(edges, values, side="right")
+    bins = np.zeros(len(values), np.int8)
+    for edge in edges:  # With so few edges, this is several times as fast as a binary search.
+        bins += values > edge
+        bins += values >= edge
+    return bins.astype(int)
 
 
 def observed_rates(bins: Ints, bad: Ints, count: int, weights: Floats | None) -> Floats:

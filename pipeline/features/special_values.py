@@ -52,17 +52,17 @@ def special_codes(values: Floats) -> tuple[float, ...]:
 
 def _codes_at_top(distinct: Floats, counts: Ints, sign: int) -> int:
     """How many of the largest values are codes. With a `sign` of -1 the values are negated."""
+    running = np.cumsum(counts)
     for size in range(min(_MAX_CODES, len(distinct) - 2), 0, -1):
         rest, codes, repeats = distinct[:-size], distinct[-size:], counts[-size:]
         # Measured from the middle, so that codes at the other end do not widen it.
-        middle = rest[np.searchsorted(np.cumsum(counts[:-size]), counts[:-size].sum() / 2)]
+        middle = rest[np.searchsorted(running, (running[-size - 1] + 1) // 2)]
         span = max(2 * (rest[-1] - middle), rest[-1] - rest[max(0, len(rest) - 10)])
         gap, is_varied = codes[0] - rest[-1], len(rest) >= 8
         # Among prices such as 499 and 1999, one of 9999 is no code.
-        is_spelled = np.mean(abs(rest) % 100 == 99) < 0.5 and all(
-            LIKE_A_CODE.fullmatch(f"{sign * code:.15g}") for code in codes
-        )
-        is_frequent = repeats.min() >= 5 and repeats.sum() < 0.95 * counts.sum()
+        is_spelled = all(LIKE_A_CODE.fullmatch(f"{sign * code:.15g}") for code in codes)
+        is_spelled = is_spelled and bool(np.mean(abs(rest) % 100 == 99) < 0.5)
+        is_frequent = repeats.min() >= 5 and repeats.sum() < 0.95 * running[-1]
         # The more a value is like a code in other ways, the nearer it may stand to the rest.
         is_far = (
             (is_spelled and is_frequent and gap > span / 2)

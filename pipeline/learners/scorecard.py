@@ -86,8 +86,9 @@ def _selected(table: Table, variables: Sequence[Mapping[int, Term]], woe: Floats
     joint = _are_joint(table, variables)
     kept: list[int] = np.flatnonzero(forced | informative | joint).tolist()
     most = max(FEWEST, rarer_count(table.bad) // DEFAULTS_EACH, forced.sum())
+    sample = replace(table, values=woe).thin(table.rows_worth_fitting, 0)
     while True:
-        weights, _, wald = _regression(table, woe[:, kept], joint[kept])
+        weights, _, wald = _regression(sample, sample.values[:, kept], joint[kept])
         # A negative weight would give more points to a bin that defaults more often.
         merit = np.sign(weights) * wald - cost[kept]
         crowded = forced[kept] & (weights < 0)

@@ -23,7 +23,9 @@ MAX_FEATURES, MAX_LEVELS, MAX_CELLS = 120, 100, 100_000_000
 SLOPE, BEND, LEVEL = 0, 1, 2
 START_VARIANCE = np.array([0.05, 0.02, 0.1])
 POOLING = 2.0  # how many coefficients' worth a feature's variance borrows from its kind
-ROUNDS = 12
+ROUNDS = 9
+_FRESH_CURVATURE = (0, 1, 2, 4, 7, ROUNDS + 1)
+"""The rounds that compute it anew. It is the dear part, and soon hardly changes."""
 
 
 @dataclass(frozen=True)
@@ -195,12 +197,9 @@ def _solve(design: Floats, table: Table, kinds: Ints, owners: Ints, limits: Floa
         penalty = np.append(1e-6, 1 / variance)
         margin = design @ beta.astype(np.float32)
         pds = expit(margin)
-        hessian = np.diag(penalty)
-        for start in range(0, len(bad), 4096):
-            rows = slice(start, start + 4096)
-            weighted = design[rows] * np.sqrt(each[rows] * pds[rows] * (1 - pds[rows]))[:, None]
-            hessian += weighted.T @ weighted
-        covariance = np.linalg.inv(hessian)
+        if number in _FRESH_CURVATURE:
+            curvature = _curvature(design, each * pds * (1 - pds))
+        covariance = np.linalg.inv(curvature + np.diag(penalty))
         step = covariance @ ((each * (bad - pds)).astype(np.float32) @ design - penalty * beta)
         if number >= ROUNDS:
             beta = _nearest_within(limits, beta + step, covariance)
@@ -221,6 +220,15 @@ def _solve(design: Floats, table: Table, kinds: Ints, owners: Ints, limits: Floa
             np.bincount(blocks, freedom)[blocks] + POOLING
         )
     return beta
+
+
+def _curvature(design: Floats, weights: Floats) -> Floats:
+    total = np.zeros((design.shape[1],) * 2)
+    for start in range(0, len(design), 4096):
+        rows = slice(start, start + 4096)
+        weighted = design[rows] * np.sqrt(weights[rows])[:, None]
+        total += weighted.T @ weighted
+    return total
 
 
 def _nearest_within(limits: Floats, beta: Floats, covariance: Floats) -> Floats:
