@@ -59,6 +59,7 @@ METHODS = {
     "Leaks that show without outcomes": "pipeline.leaks.without_outcomes",
     "Features": "pipeline.features.derivation",
     "Directions": "pipeline.features.directions",
+    "Free columns": "pipeline.automl.free_columns",
     "Special codes and unusual values": "pipeline.features.special_values",
     "Blanks in a monotone model": "pipeline.features.gaps",
     "Thin files": "pipeline.features.joint_gaps",

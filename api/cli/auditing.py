@@ -117,16 +117,16 @@ def lineage(session: Session, id: Annotated[str, o.argument("ID")]) -> None:
 @command(app, "reproduce", remote=True)
 def reproduce(session: Session, model: o.ModelId) -> None:
     """With --url, it trains on this machine."""
-    from scoretrail.api.cli.watchers import StageWatcher
+    from scoretrail.api.cli.watchers import RunWatcher
     from scoretrail.pipeline.services.training.reproduction import reproduce
 
     with session.output.bar() as bar:
         if session.server:
             from scoretrail.api.remote_audit import reproduce_remote
 
-            result = reproduce_remote(session.server, model, StageWatcher(bar))
+            result = reproduce_remote(session.server, model, RunWatcher(bar))
         else:
-            result = reproduce(session.home, model, StageWatcher(bar))
+            result = reproduce(session.home, model, RunWatcher(bar))
     session.answer(result, _show_reproduction)
 
 

@@ -24,13 +24,19 @@ class Bar:
         self._task = progress.add_task("", total=None, note="")
         self._stage = ""
 
-    def show(self, stage: str, done: int = 0, total: int | None = None, note: str = "") -> None:
+    def show(
+        self, stage: str, done: int = 0, total: int | None = None, note: str = "", left: str = ""
+    ) -> None:
+        """`left` says how long the whole work will still take."""
+        note = ", ".join(filter(None, (note, left)))
         if stage != self._stage:
             self._stage = stage
             self._progress.remove_task(self._task)
             self._task = self._progress.add_task(self._printable(stage), total=total, note=note)
             if not self._progress.console.is_terminal:
-                self._progress.console.print(self._printable(stage))
+                self._progress.console.print(
+                    self._printable(f"{stage} ({left})" if left else stage)
+                )
         self._progress.update(self._task, completed=done, total=total, note=note)
 
 

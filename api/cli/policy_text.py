@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from textwrap import indent
 
 from scoretrail.api.cli.output import Output, short
-from scoretrail.ledger.decisions.drafts import Draft, Input
+from scoretrail.ledger.decisions.drafts import Draft, Input, free_inputs
 from scoretrail.ledger.decisions.notices import describe_notice, example_of
 from scoretrail.ledger.decisions.policy_files import given_by
 from scoretrail.ledger.formats import moments
@@ -36,6 +36,8 @@ def show_inputs(output: Output, inputs: Sequence[Input]) -> None:
         for each in inputs
     ]
     output.table(["Input", "Read as", "Risk", "Codes", "Facts"], rows)
+    if caution := free_inputs(inputs):
+        output.say(caution)
     output.say()
 
 

@@ -53,7 +53,7 @@ def train_on(
 
         def watch(job: Job) -> None:
             best = "" if job.best is None else f"best {job.best:.4f}"
-            bar.show(job.stage or "", job.done or 0, job.total, best)
+            bar.show(job.stage or "", job.done or 0, job.total, best, job.time_left)
 
         if not isinstance(place, Home):
             return place.run(models.show_model, place.train(portfolio, request, watch))

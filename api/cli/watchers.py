@@ -10,7 +10,7 @@ from scoretrail.ledger.records.imports import Watcher
 from scoretrail.ledger.records.row_classifier import RowResult
 from scoretrail.ledger.tapes.headers import REJECTED_BECAUSE
 from scoretrail.ledger.tapes.writer import write_csv
-from scoretrail.pipeline.core.progress import Progress, Trial
+from scoretrail.pipeline.core.progress import Progress, Trial, spell_time_left
 
 
 def rejects_path(tape: Path) -> Path:
@@ -57,16 +57,23 @@ class StageWatcher(Progress):
     """Shows the stages of a training that is no job."""
 
     def __init__(self, bar: Bar) -> None:
-        self._bar = bar
+        self._bar, self._left = bar, ""
         self.stage("Verifying the records")
 
     def stage(self, name: str, total: int | None = None) -> None:
         self._name, self._total, self._done = name, total, 0
-        self._bar.show(name, 0, total)
+        self._bar.show(name, 0, total, left=self._left)
 
     def step(self) -> None:
         self._done += 1
-        self._bar.show(self._name, self._done, self._total)
+        self._bar.show(self._name, self._done, self._total, left=self._left)
 
     def trial(self, trial: Trial) -> None:
         self.step()
+
+
+class RunWatcher(StageWatcher):
+    """For work that is one run, and so ends when that does."""
+
+    def time_left(self, seconds: float) -> None:
+        self._left = spell_time_left(seconds)

@@ -12,6 +12,7 @@ from scoretrail.api.console.routing import Fields, needs, parsed, redirect, rout
 from scoretrail.api.fields import fields_of
 from scoretrail.api.web.routing import Caller, CurrentHome
 from scoretrail.ledger.decisions import reviews
+from scoretrail.ledger.decisions.drafts import free_inputs
 from scoretrail.ledger.decisions.live_models import Live
 from scoretrail.ledger.decisions.proposal import Proposal, Terms
 from scoretrail.ledger.errors import BadInput, Conflict
@@ -47,6 +48,7 @@ def review(request: Request, home: CurrentHome, id: str, fields: Fields) -> Resp
             options = _options(fields, wording, cleared)
             command = _command(request, "approve", model.model_id, *options)
             shown = {"command": command, "policy": draft.statement.policy, "inputs": draft.inputs}
+            shown["free_inputs"] = free_inputs(draft.inputs)
             shown |= {"kept": draft.kept, "changes": draft.changes}
     given = fields if request.method == "POST" else {}
     shown |= {"earlier": earlier, "worded": worded, "given": given}

@@ -64,6 +64,15 @@ def kept_parts(policy: Policy, choices: Choices) -> tuple[str, ...]:
     return tuple(part for part in unsaid if getattr(policy, part))
 
 
+def free_inputs(inputs: Sequence[Input]) -> str:
+    """What an approver accepts with the inputs that have no direction. Empty if all have one."""
+    names = ", ".join(each.column for each in inputs if each.direction == "free")
+    return names and (
+        f"These inputs are free, so a larger value may raise or lower the PD: {names}. An "
+        "applicant with a value in one that training rarely saw is referred instead of approved."
+    )
+
+
 class Draft(Frozen):
     statement: Statement
     registry: Registry

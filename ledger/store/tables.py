@@ -246,6 +246,7 @@ jobs = Table(
     Column("model_id", Text),
     Column("error", Text),
     Column("reproduction", Text),
+    Column("seconds_left", Double),
 )
 
 # The trials of the runs that are still open. They become an artefact when the run ends.

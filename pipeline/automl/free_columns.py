@@ -18,14 +18,15 @@ import numpy as np
 from scipy.special import expit
 
 from scoretrail.pipeline.automl.candidates import Candidate
-from scoretrail.pipeline.automl.model_selector import CLEARLY
 from scoretrail.pipeline.automl.search_context import SearchContext
 from scoretrail.pipeline.core.arrays import Floats
+from scoretrail.pipeline.core.bin_statistics import Z_95
 from scoretrail.pipeline.core.statistics import log_losses
 from scoretrail.pipeline.learners.learner import Learner
 
 STAGE = "Free columns"
-_SHUFFLED_ROWS = 8000
+_SHUFFLED_CELLS, _FEWEST_SHUFFLED = 200_000, 2000
+"""The rows that are scored for all the columns together, and the least for each."""
 
 
 def with_free_columns(
@@ -37,13 +38,13 @@ def with_free_columns(
         return context, held
     freed = context.freeing(loose)
     [free] = freed.candidates({name: learner})
-    if not selector.helps(STAGE, [held], [free], CLEARLY):
+    if not selector.helps(STAGE, [held], [free], Z_95):
         return context, held
     needed = _relied_on(freed, free, loose)
     if 0 < len(needed) < len(loose):
         narrow = context.freeing(needed)
         [fewer] = narrow.candidates({name: learner})
-        if not selector.helps("Freeing the lesser ones too", [fewer], [free], CLEARLY):
+        if not selector.helps("Freeing the lesser ones too", [fewer], [free], Z_95):
             freed, free, loose = narrow, fewer, needed
     selector.set_free(loose, freed.all_features, freed.table)
     return freed, free
@@ -52,7 +53,7 @@ def with_free_columns(
 def _relied_on(context: SearchContext, fitted: Candidate, columns: Sequence[str]) -> list[str]:
     """The columns whose shuffling raises the out-of-fold log loss by a standard error."""
     sources = {feature.name: feature.sources for feature in context.all_features}
-    each = _SHUFFLED_ROWS // len(context.splits)
+    each = max(_FEWEST_SHUFFLED, _SHUFFLED_CELLS // len(columns)) // len(context.splits)
     tables = [context.table.take(test).thin(each, context.seed) for _, test in context.splits]
 
     def losses(column: str | None) -> Floats:

@@ -10,6 +10,7 @@ from scoretrail.pipeline.automl.candidates import Candidate
 from scoretrail.pipeline.automl.configuration import LockedConfiguration, side_by_side
 from scoretrail.pipeline.automl.stacking import Stacking, best_threshold
 from scoretrail.pipeline.core.arrays import Floats
+from scoretrail.pipeline.core.bin_statistics import Z_95
 from scoretrail.pipeline.core.executor import FitExecutor
 from scoretrail.pipeline.core.progress import Choice
 from scoretrail.pipeline.core.settings import Settings, Stacker
@@ -20,8 +21,6 @@ from scoretrail.pipeline.learners.learner import Learner
 
 SCORECARD = "Scorecard"
 YARDSTICKS = {SCORECARD: Learner("scorecard"), "Logistic regression": Learner("logistic")}
-CLEARLY = 1.645
-"""In standard errors, a gain that chance gives one time in twenty."""
 
 
 @dataclass(eq=False)
@@ -64,7 +63,7 @@ class ModelSelector:
 
     def trees_lead(self, trees: Candidate, additive: Candidate) -> bool:
         """Whether trees are clearly better out of fold, and so their settings worth a search."""
-        lead, figures = self._compared([additive], [trees], CLEARLY, "for them", "for it")
+        lead, figures = self._compared([additive], [trees], Z_95, "for them", "for it")
         verdict = "Run, as trees" if lead else "Skipped, as trees do not"
         self.note("Searches", f"{verdict} clearly beat the regression: {figures}")
         return lead

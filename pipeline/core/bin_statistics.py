@@ -21,6 +21,8 @@ RATE_PRIOR_ROWS = 20
 """A smoothed bad rate is pulled toward the book's by this many rows."""
 ODDS_PRIOR_ROWS = 5
 """The same for a bin's odds, so that those of a small or pure bin stay finite."""
+Z_95 = 1.645
+"""In standard errors, a gain that chance gives one time in twenty."""
 Z_99 = 2.326
 """Of a one-sided 99% bound. A book has many bins, and each has its chance of luck."""
 MODERATE_PSI, SHIFTED_PSI, PSI_SIGNIFICANCE = 0.1, 0.25, 0.001

@@ -4,7 +4,7 @@ Work is counted in fits of LightGBM to one fold. A recipe says how much its choi
 and each stage how much of that it is. The choices that follow are taken to be like this one.
 """
 
-import time
+from time import monotonic
 
 from scoretrail.pipeline.core.progress import Progress, Trial
 
@@ -20,7 +20,7 @@ class Forecast(Progress):
     """Passes a run's progress on, together with the time that is left."""
 
     def __init__(self, progress: Progress) -> None:
-        self._progress, self._began = progress, time.monotonic()
+        self._progress, self._began = progress, monotonic()
         self._done = self._choice_from = self._until = 0.0
         self._later_choices, self._is_ending = 0, False
         self._stage_work = self._step_work = 0.0
@@ -28,6 +28,7 @@ class Forecast(Progress):
 
     def begin_choice(self, later_choices: int) -> None:
         self._end_stage()
+        self._until = self._done + (self._done - self._choice_from)
         self._choice_from, self._later_choices = self._done, later_choices
 
     def expect(self, work: float) -> None:
@@ -63,7 +64,7 @@ class Forecast(Progress):
     def _advance(self, work: float) -> None:
         if work := min(work, self._stage_work):
             self._done, self._stage_work = self._done + work, self._stage_work - work
-            self._paced_at = time.monotonic()
+            self._paced_at = monotonic()
             self._pace = (self._paced_at - self._began) / self._done
             self._tell()
 
@@ -77,5 +78,5 @@ class Forecast(Progress):
             left += choices * (until - self._choice_from) + REPORT_WORK
         seconds = self._pace * left
         # A long step counts down too, but never uses up the time of what follows it.
-        passed = min(time.monotonic() - self._paced_at, self._pace * self._step_work)
+        passed = min(monotonic() - self._paced_at, self._pace * self._step_work)
         self._progress.time_left(max(0.0, seconds - passed))

@@ -34,6 +34,17 @@ class Progress:
         """Called every second while one long fit runs: check for cancellation here too."""
 
 
+def spell_time_left(seconds: float | None) -> str:
+    """No more exactly than it is known. Empty if it is not."""
+    if seconds is None:
+        return ""
+    if seconds < 90:
+        return f"about {max(5, 5 * round(seconds / 5))} seconds left"
+    if seconds < 90 * 60:
+        return f"about {round(seconds / 60)} minutes left"
+    return f"about {round(seconds / 3600)} hours left"
+
+
 class Choice(Frozen):
     """What one stage of a run decided, as the report tells it."""
 

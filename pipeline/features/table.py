@@ -11,9 +11,9 @@ from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.bin_statistics import chi_square, decile_bins
 from scoretrail.pipeline.core.statistics import rarer_count
 
-_AMPLE_CELLS = 600_000
-_EACH_RARE = 10
-"""With ten good loans for each default, a fit has nine tenths of the precision that any give."""
+_AMPLE_CELLS = 500_000
+_EACH_RARE = 8
+"""With so many good loans for each default, a fit has 8/9 of the precision that any give."""
 
 
 @dataclass(frozen=True, eq=False)

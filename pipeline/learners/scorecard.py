@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from scoretrail.pipeline.core.arrays import Flags, Floats
-from scoretrail.pipeline.core.bin_statistics import RATE_PRIOR_ROWS
+from scoretrail.pipeline.core.bin_statistics import RATE_PRIOR_ROWS, Z_95
 from scoretrail.pipeline.core.statistics import rarer_count
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.learners.scorecard_bins import observed_weights, terms_of, with_gaps_shared
@@ -79,7 +79,7 @@ def _selected(table: Table, variables: Sequence[Mapping[int, Term]], woe: Floats
     forced = np.array([_is_forced(table, terms) for terms in variables])
     # The weights of evidence were fitted to these rows too, so each bin must earn its place.
     cost = np.array([_cost(table, terms, own) for terms, own in zip(variables, woe.T, strict=True)])
-    chi_square = woe.var(axis=0) * len(table) * table.bad.var()
+    chi_square = len(table) * table.bad.var() * information**2 / np.maximum(woe.var(axis=0), 1e-12)
     informative = (information >= MIN_INFORMATION) & (chi_square > cost)
     informative[(chi_square - cost).argmax()] = True
     # A joint gap corrects other variables, so it needs no information and takes no one's place.
@@ -115,7 +115,7 @@ def _cost(table: Table, terms: Mapping[int, Term], woe: Floats) -> float:
     for place in (place for place in terms if table.sizes[place]):
         rows = np.bincount(table.values[:, place].astype(int))
         freedom = max(0, (rows / (rows + RATE_PRIOR_ROWS)).sum() - 1)
-    return float(max(len(np.unique(woe)) + 1, freedom + np.sqrt(2 * freedom)))
+    return float(max(len(np.unique(woe)) + 1, freedom + Z_95 * np.sqrt(2 * freedom)))
 
 
 class _Regression(NamedTuple):

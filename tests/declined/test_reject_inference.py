@@ -80,7 +80,7 @@ def test_no_test_row_has_a_say_in_what_is_inferred():
 
 
 def test_auto_stays_monotone_and_learns_nothing_from_a_blank_of_the_declined(declining):
-    budgets = {"trees": 20, "search_trees": 10, "booster_trials": 2, "selector": "none"}
+    budgets = {"trees": 20}
     plan = make_plan("auto", "quick", 0, ASSUMED | budgets)
     data = training_data(book.snapshot(declining.home), plan.settings)
     model = develop(data, plan, Progress()).model

@@ -12,6 +12,7 @@ from scoretrail.pipeline.core.dataset import Dataset
 from scoretrail.pipeline.core.progress import Progress
 
 SMALL_BUDGETS = {
+    "extras": "never",
     "trees": 40,
     "search_trees": 10,
     "forest_trials": 3,
@@ -84,7 +85,8 @@ def _train(data, recipe="scorecard", progress=None, seed=0, **overrides):
 @cache
 def _trained(recipe):
     recorder = Recorder()
-    return _train(_loans()[0], recipe, recorder), recorder
+    settings = {"extras": "always"} if recipe == "auto" else {}
+    return _train(_loans()[0], recipe, recorder, **settings), recorder
 
 
 @pytest.fixture(scope="session")

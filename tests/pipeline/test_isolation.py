@@ -29,8 +29,9 @@ import numpy as np
 from scoretrail.pipeline.estimator import CreditClassifier
 
 values = np.random.default_rng(0).normal(size=(300, 4))
-for recipe in ("auto", "lr-stack"):
-    CreditClassifier(recipe, "quick", settings={"trees": 20}).fit(values[:, 1:], values.sum(1) > 1)
+for recipe, settings in (("auto", {"extras": "always"}), ("lr-stack", {})):
+    learner = CreditClassifier(recipe, "quick", settings={"trees": 20, **settings})
+    learner.fit(values[:, 1:], values.sum(1) > 1)
 assert "tpot" in sys.modules
 assert not attempts, attempts
 """

@@ -18,9 +18,9 @@ from scoretrail.pipeline.features.bands import as_bands
 from scoretrail.pipeline.features.special_values import special_codes
 from scoretrail.pipeline.scoring import model_file
 from scoretrail.pipeline.services.loans.table import frame_of
+from support.monotone import ROUNDING, pds_with, sweep
 
 JOBS = ["< 1 year", "1 year", "2 years", "5 years", "10+ years"]
-ROUNDING = 1e-12
 
 
 @pytest.fixture(params=["auto", "scorecard"])
@@ -66,7 +66,8 @@ def coded(train):
 
     def developed(recipe):
         if recipe not in made:
-            made[recipe] = train(coded_book(), recipe, categories=["housing"])
+            settings = {"extras": "always"} if recipe == "auto" else {}
+            made[recipe] = train(coded_book(), recipe, categories=["housing"], **settings)
         return made[recipe]
 
     return developed
@@ -80,39 +81,6 @@ def real_book(name):
     dates = frame[schema.name("date")] if schema.name("date") else None
     bad = np.array([schema.is_bad(row) for row in rows], int)
     return Dataset(frame[list(schema.names("feature"))], bad, dates), frame
-
-
-def pds_with(model, applicants, name, values):
-    """One row for each value, and one column for each applicant."""
-    tried = pd.concat([applicants.assign(**{name: value}) for value in values])
-    return model.predict_pd(tried).reshape(len(values), -1)
-
-
-def sweep(model, frame):
-    """Each ordered column's direction, having asserted that no odd value gains anything."""
-    rng, directions = np.random.default_rng(0), {}
-    applicants = frame.iloc[rng.permutation(len(frame))[:60]]
-    own = model.predict_pd(applicants)
-    for name, column in model.columns.items():
-        if column.kind == "date" and not column.origin:
-            continue
-        odd = {"number": [-1e12, 1e12], "date": [pd.Timestamp("2200-01-01")]}.get(column.kind)
-        odd = odd or ["never seen"]
-        blank = {"number": np.nan, "date": pd.NaT}.get(column.kind)
-        for value in [*odd, *[blank] * ("missing" not in column.usual)]:
-            assert (pds_with(model, applicants, name, [value]) >= own - ROUNDING).all(), name
-        if column.kind == "category":
-            continue
-        known = frame[name].dropna()
-        known = known[~known.isin(column.special)]
-        if column.kind == "date":
-            known = known[known <= applicants[column.origin].min()]
-        values = column.levels or np.unique(known.quantile(np.linspace(0, 1, 40), "lower"))
-        values = [v for v in values if column.kind != "number" or column.low <= v <= column.high]
-        steps = np.diff(pds_with(model, applicants, name, values), axis=0)
-        rises, falls = bool((steps > ROUNDING).any()), bool((steps < -ROUNDING).any())
-        directions[name] = "turning" if rises and falls else "rising" * rises + "falling" * falls
-    return directions
 
 
 def test_no_input_gains_by_a_worse_or_blank_value(coded, recipe):

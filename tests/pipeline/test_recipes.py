@@ -51,7 +51,10 @@ def test_a_seed_gives_the_same_pds_on_any_number_of_threads(
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     data, _ = loans()
     frame = data.features.assign(issued=data.dates)
-    assert np.array_equal(train(data, recipe).model.predict_pd(frame), first.predict_pd(frame))
+    settings = {"extras": "always"} if recipe == "auto" else {}
+    assert np.array_equal(
+        train(data, recipe, **settings).model.predict_pd(frame), first.predict_pd(frame)
+    )
 
 
 def test_the_shipped_model_learns_from_the_tested_rows_too(loans, train):
@@ -65,10 +68,10 @@ def test_autos_searches_set_the_members_that_ship(trained):
     result, recorder = trained("auto")
     assert {trial.stage for trial in recorder.trials} == {
         "Bayesian optimisation: LightGBM",
-        "Bayesian optimisation: forest",
+        "Bayesian optimisation: Forest",
         "TPOT search: CatBoost",
     }
-    searched = {"Bayesian-tuned LightGBM", "TPOT's CatBoost", "Bayesian-tuned forest"}
+    searched = {"LightGBM", "CatBoost", "Forest"}
     assert searched <= {row.name for row in result.evaluation.leaderboard}
     assert {member.name for member in result.model.members} & searched
     assert "Boruta" in {choice.stage for choice in result.evaluation.choices}
@@ -79,7 +82,7 @@ def test_autos_search_finds_the_capacity_that_interactions_need(train, recorder)
     frame = pd.DataFrame(rng.normal(size=(3000, 4)), columns=list("abcd"))
     cells = (frame > 0).sum(axis=1)
     bad = rng.random(3000) < np.array([0.05, 0.6, 0.1, 0.7, 0.1])[cells]
-    settings = {"monotone": False, "booster_trials": 8}
+    settings = {"monotone": False, "booster_trials": 8, "extras": "always"}
     train(Dataset(frame, bad * 1), "auto", recorder, **settings)
     start, *others = (trial for trial in recorder.trials if trial.stage.endswith("LightGBM"))
     best = max(others, key=lambda trial: trial.score)
@@ -88,7 +91,7 @@ def test_autos_search_finds_the_capacity_that_interactions_need(train, recorder)
 
 
 def test_auto_can_select_with_the_genetic_search(loans, train, recorder):
-    train(loans(400)[0], "auto", recorder, selector="ft-ga")
+    train(loans(400)[0], "auto", recorder, selector="ft-ga", extras="always")
     assert "FT-GA" in {trial.stage for trial in recorder.trials}
 
 

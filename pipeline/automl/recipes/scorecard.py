@@ -40,6 +40,10 @@ RECIPE = Recipe(
         "bins": {},
     },
     # Scorecards of fewer rows are noisier, so few folds would flatten the calibrated PDs.
-    budgets={"standard": {"inner_folds": 10}, "paper": {"outer_folds": 10, "inner_folds": 10}},
+    budgets={
+        "quick": {"inner_folds": 5},
+        "standard": {"inner_folds": 10},
+        "paper": {"outer_folds": 10, "inner_folds": 10},
+    },
     published=False,
 )

@@ -16,6 +16,7 @@ from scoretrail.ledger.records.period import Horizon
 from scoretrail.ledger.shown import Shown
 from scoretrail.ledger.verify.findings import Verdict
 from scoretrail.pipeline.automl.plan import DEFAULT_RECIPE, Plan, make_plan, with_weight
+from scoretrail.pipeline.core.progress import spell_time_left
 from scoretrail.pipeline.core.settings import Effort
 
 JobState = Literal["queued", "running", "finished", "failed", "cancelled"]
@@ -78,6 +79,8 @@ class Job(Frozen):
     done: int | None
     total: int | None
     best: float | None
+    seconds_left: float | None = None
+    """A rough estimate for the whole run, once its first fits have shown its pace."""
     run_id: str | None
     model_id: str | None
     error: MessageText | None
@@ -89,6 +92,10 @@ class Job(Frozen):
     def progress(self) -> str:
         """Of a job that is open. One that is queued again still has its former stage."""
         return "Waiting for a worker" if self.state == "queued" else self.stage or "Starting"
+
+    @property
+    def time_left(self) -> str:
+        return spell_time_left(self.seconds_left if self.state == "running" else None)
 
     @property
     def is_open(self) -> bool:

@@ -29,6 +29,7 @@ class JobProgress(Progress):
         self._stage, self._done, self._due = "", 0, 0.0
         self._total: int | None = None
         self._best: float | None = None
+        self._left: float | None = None
         self.unsaved: list[Trial] = []
 
     def stage(self, name: str, total: int | None = None) -> None:
@@ -45,6 +46,9 @@ class JobProgress(Progress):
             self._best = trial.score
         self.step()
 
+    def time_left(self, seconds: float) -> None:
+        self._left = round(seconds, 1)
+
     def pulse(self) -> None:
         if time.monotonic() >= self._due:
             self._save()
@@ -52,7 +56,12 @@ class JobProgress(Progress):
     def _save(self) -> None:
         with self._home.database.writing("no-manifest") as db:
             job = self._lease.write(
-                db, stage=self._stage, done=self._done, total=self._total, best=self._best
+                db,
+                stage=self._stage,
+                done=self._done,
+                total=self._total,
+                best=self._best,
+                seconds_left=self._left,
             )
             if job.run_id:
                 jobs.add_trials(db, job.run_id, self.unsaved)
