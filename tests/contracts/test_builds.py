@@ -18,30 +18,37 @@ from support.checks import audit, verify
 from support.tools import ROOT, solc
 
 
+@pytest.fixture(scope="module")
+def changed(tmp_path_factory):
+    """Compiled contracts in which a function and its event have gained an argument."""
+    sources = shutil.copytree(builds.COMPILED.parent, tmp_path_factory.mktemp("next") / "contracts")
+    path = sources / "DecisionRegistry.sol"
+    text = path.read_text()
+    for old, new in [
+        ("ModelRetired(bytes32 indexed id,", "ModelRetired(bytes32 indexed id, bytes32 nonce,"),
+        ("retireModel(bytes32 id,", "retireModel(bytes32 id, bytes32 nonce,"),
+        ("emit ModelRetired(id,", "emit ModelRetired(id, nonce,"),
+    ]:
+        assert old in text
+        text = text.replace(old, new)
+    path.write_text(text)
+    script = ROOT / "scripts" / "compile_contracts.py"
+    subprocess.run([sys.executable, script, "--solc", solc(), "--sources", sources], check=True)
+    return sources / "compiled"
+
+
 @pytest.fixture
-def next_release(tmp_path, monkeypatch):
-    """Installs contracts in which a function and its event have gained an argument."""
+def next_release(changed, tmp_path, monkeypatch):
+    """Installs the changed contracts, with or without the builds that came before."""
 
     def install(keep):
-        sources = shutil.copytree(builds.COMPILED.parent, tmp_path / "contracts")
+        compiled = shutil.copytree(changed, tmp_path / "compiled")
         if keep:
-            shutil.copytree(sources / "compiled", sources / "compiled" / "before")
+            shutil.copytree(builds.COMPILED, compiled / "before")
         else:
-            for folder in filter(Path.is_dir, (sources / "compiled").iterdir()):
+            for folder in filter(Path.is_dir, compiled.iterdir()):
                 shutil.rmtree(folder)
-        path = sources / "DecisionRegistry.sol"
-        text = path.read_text()
-        for old, new in [
-            ("ModelRetired(bytes32 indexed id,", "ModelRetired(bytes32 indexed id, bytes32 nonce,"),
-            ("retireModel(bytes32 id,", "retireModel(bytes32 id, bytes32 nonce,"),
-            ("emit ModelRetired(id,", "emit ModelRetired(id, nonce,"),
-        ]:
-            assert old in text
-            text = text.replace(old, new)
-        path.write_text(text)
-        script = ROOT / "scripts" / "compile_contracts.py"
-        subprocess.run([sys.executable, script, "--solc", solc(), "--sources", sources], check=True)
-        monkeypatch.setattr(builds, "COMPILED", sources / "compiled")
+        monkeypatch.setattr(builds, "COMPILED", compiled)
         builds.build_with_code.cache_clear()
 
     yield install

@@ -28,11 +28,14 @@ from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.decisions.listing import listing
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import erasure, portfolios
+from scoretrail.pipeline import development
+from scoretrail.pipeline.core.progress import Progress
 from scoretrail.pipeline.services import catalogue
 from scoretrail.pipeline.services.training import runs
 from support import book, service
 from support.checks import audit
 
+CLIENT = httpx.Client(headers={"Connection": "close"})
 NEW = book.loans(4, seed=3, start=9000)
 CHANGED = [{"loan_id": f"L00000{n}", "income": "5"} for n in range(4)]
 
@@ -91,13 +94,30 @@ def die_after(step):
     runs.JobProgress._save = lambda _: None  # Progress is no step that anything depends on.
 
 
+def learn_once():
+    """Learning writes nothing, and each try gives it the same loans. So its result is kept."""
+    develop, trials, results = development.develop, [], []
+
+    class Recording(Progress):
+        trial = staticmethod(trials.append)
+
+    def recalled(data, plan, progress, *others):
+        if not results:
+            results.append(develop(data, plan, Recording(), *others))
+        for trial in trials:
+            progress.trial(trial)
+        return results[0]
+
+    development.develop = recalled
+
+
 @contextmanager
 def copied(template):
     """A copy of the home, with a copy of its database. A node is wound back afterwards."""
 
     def node(method, *params):
         request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-        return httpx.post(node_url, json=request).json()["result"]
+        return CLIENT.post(node_url, json=request).json()["result"]
 
     path = shutil.copytree(template, template.with_name("crashed"))
     url, node_url = (os.environ.get(f"SCORETRAIL_{name}_URL") for name in ("DATABASE", "NODE"))
@@ -145,9 +165,12 @@ def try_once(template, operation, holds, step):
 
 if __name__ == "__main__":
     kills = {}
+    learn_once()
     with copied(Path(sys.argv[1])) as copy, Home(*copy) as warm:
-        for operation, _ in operations(sys.argv[2]).values():
-            operation(warm)  # So that no fork has anything to import.
+        # So that no fork has anything to import. Training is first, to see the loans as they were.
+        each = operations(sys.argv[2])
+        for operation, _ in (each.pop("train"), *each.values()):
+            operation(warm)
         audit(warm)
     gc.freeze()
     for name, (operation, holds) in operations(sys.argv[2]).items():

@@ -52,6 +52,7 @@ class Postgres(AbstractContextManager):
 
     def start(self):
         options = ["-D", self._folder, "-h", "127.0.0.1", "-p", str(self._port), "-k", ""]
+        options += ["-c", "fsync=off"]  # Tests kill the server, but never the machine.
         self._process = subprocess.Popen(
             [self._server, *options], stderr=subprocess.DEVNULL, **self._as
         )
