@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 pragma solidity ^0.8.28;
 
+import {StorageSlot} from "@openzeppelin/contracts/utils/StorageSlot.sol";
+
 import {MerkleProof} from "./MerkleProof.sol";
 import {Principals} from "./Principals.sol";
 
@@ -40,8 +42,6 @@ contract RecordRegistry is Principals {
     uint32 private _portfolioCount;
     mapping(bytes32 portfolioId => Portfolio) private _portfolios;
     mapping(bytes32 batchId => Batch) private _batches;
-    /// @dev Packed by hand: as a stored struct, each registration took three writes to its slot.
-    mapping(bytes32 uid => uint256) private _records;
 
     /// @notice A portfolio was opened (version 1), or its schema was revised.
     event SchemaCommitted(bytes32 indexed id, bytes32 indexed portfolioId, uint32 version);
@@ -149,12 +149,22 @@ contract RecordRegistry is Principals {
     ) external onlyRole(PROVIDER_ROLE) {
         if (uids.length != versions.length) revert LengthMismatch(uids.length, versions.length);
         uint32 number = _addBatch(id, portfolioId, schemaId, root, uids.length);
-        address provider = _msgSender();
-        for (uint256 i; i < uids.length; ++i) {
-            uint32 expected = _move(uids[i], provider, number, State.Amended);
-            if (versions[i] != expected) revert WrongVersion(uids[i], expected, versions[i]);
+        uint256 done = _amend(uids, versions, _pack(Record(State.Amended, 0, number, _msgSender())));
+        if (done < uids.length) {
+            uint32 version = _changeable(uids[done], number, State.Amended).version;
+            revert WrongVersion(uids[done], version + 1, versions[done]);
         }
-        emit BatchAmended(id, portfolioId, schemaId, root, uids, versions);
+        // This is `emit BatchAmended(...)`, without the compiler's loop that checks each version again.
+        uint256[] calldata words;
+        assembly {
+            words.offset := versions.offset
+            words.length := versions.length
+        }
+        bytes memory data = abi.encode(schemaId, root, uids, words);
+        bytes32 topic = BatchAmended.selector;
+        assembly ("memory-safe") {
+            log3(add(data, 32), mload(data), topic, id, portfolioId)
+        }
     }
 
     /// @notice Mark records as erased, for good.
@@ -162,14 +172,16 @@ contract RecordRegistry is Principals {
     function eraseRecords(bytes32 id, bytes32 portfolioId, bytes32[] calldata uids) external onlyRole(PROVIDER_ROLE) {
         if (uids.length == 0) revert EmptyBatch();
         for (uint256 i; i < uids.length; ++i) {
-            _move(uids[i], _msgSender(), _portfolios[portfolioId].number, State.Erased);
+            Record memory record = _changeable(uids[i], _portfolios[portfolioId].number, State.Erased);
+            record.state = State.Erased;
+            _slotOf(uids[i]).value = _pack(record);
         }
         emit RecordsErased(id, portfolioId, uids);
     }
 
     /// @notice A record's state, latest version and provider; all zero for an unknown UID.
     function recordOf(bytes32 uid) external view returns (State state, uint32 version, address provider) {
-        Record memory record = _unpack(_records[uid]);
+        Record memory record = _unpack(_slotOf(uid).value);
         return (record.state, record.version, record.provider);
     }
 
@@ -212,19 +224,19 @@ contract RecordRegistry is Principals {
         return portfolio.number;
     }
 
-    /// @dev For each UID: `if (_records[uid] != 0) revert DuplicateRecord(uid); _records[uid] = packed;`
-    /// The compiler's loop for that runs twice the instructions, and is most of an import's time.
+    /// @dev Stores `packed` for each UID, and reverts if one has a record already. This loop and
+    /// the next are most of an import's time, and the compiler's would run many more instructions.
     function _register(bytes32[] calldata uids, uint256 packed) private {
         bytes4 duplicate = DuplicateRecord.selector;
         assembly ("memory-safe") {
-            mstore(32, _records.slot)
-            let end := add(uids.offset, shl(5, uids.length))
-            for { let next := uids.offset } lt(next, end) { next := add(next, 32) } {
-                mstore(0, calldataload(next))
-                let slot := keccak256(0, 64)
+            let first := mload(64)
+            calldatacopy(first, uids.offset, shl(5, uids.length))
+            let end := add(first, shl(5, uids.length))
+            for { let at := first } lt(at, end) { at := add(at, 32) } {
+                let slot := keccak256(at, 32)
                 if sload(slot) {
                     mstore(0, duplicate)
-                    mstore(4, calldataload(next))
+                    mstore(4, mload(at))
                     revert(0, 36)
                 }
                 sstore(slot, packed)
@@ -232,16 +244,44 @@ contract RecordRegistry is Principals {
         }
     }
 
-    function _move(bytes32 uid, address provider, uint32 portfolioNumber, State to) private returns (uint32 version) {
-        Record memory record = _unpack(_records[uid]);
+    /// @dev Stores `packed` with its version for each UID, and stops at the first that may not have it.
+    /// A legal amendment adds 256 for the version, and 1 or 0 for going from Registered or Amended.
+    /// @param packed An amended record at version 0.
+    /// @return done How many were amended.
+    function _amend(bytes32[] calldata uids, uint32[] calldata versions, uint256 packed)
+        private
+        returns (uint256 done)
+    {
+        assembly ("memory-safe") {
+            let first := mload(64)
+            calldatacopy(first, uids.offset, shl(5, uids.length))
+            let end := add(first, shl(5, uids.length))
+            let toVersion := sub(versions.offset, first)
+            let at := first
+            for {} lt(at, end) { at := add(at, 32) } {
+                let slot := keccak256(at, 32)
+                let version := calldataload(add(at, toVersion))
+                let next := or(packed, shl(8, version))
+                if or(shr(32, version), xor(shr(1, sub(next, sload(slot))), 128)) { break }
+                sstore(slot, next)
+            }
+            done := shr(5, sub(at, first))
+        }
+    }
+
+    /// @dev Reverts unless the caller may amend or erase the record.
+    function _changeable(bytes32 uid, uint32 portfolioNumber, State to) private view returns (Record memory record) {
+        record = _unpack(_slotOf(uid).value);
         State from = record.state;
         if (from == State.Unknown || from == State.Erased) revert IllegalTransition(uid, from, to);
-        if (record.provider != provider) revert NotRecordProvider(uid, record.provider);
+        if (record.provider != _msgSender()) revert NotRecordProvider(uid, record.provider);
         if (record.portfolioNumber != portfolioNumber) revert WrongPortfolio(uid);
-        record.state = to;
-        if (to == State.Amended) ++record.version;
-        _records[uid] = _pack(record);
-        return record.version;
+    }
+
+    /// @dev A record is packed into the slot at the hash of its UID alone. A mapping hashes two words,
+    /// so it cannot reach such a slot. A dynamic array or string could, so this contract has none.
+    function _slotOf(bytes32 uid) private pure returns (StorageSlot.Uint256Slot storage) {
+        return StorageSlot.getUint256Slot(keccak256(abi.encode(uid)));
     }
 
     function _pack(Record memory record) private pure returns (uint256) {

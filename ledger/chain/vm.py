@@ -1,4 +1,4 @@
-"""The embedded chain's virtual machine: Cancun, with faster loops and storage, and a true clock."""
+"""The embedded chain's virtual machine: Cancun, with lighter storage, and a true clock."""
 
 from eth.abc import AccountStorageDatabaseAPI, BlockHeaderAPI
 from eth.consensus.noproof import NoProofConsensus
@@ -8,7 +8,6 @@ from eth.vm.forks.cancun import CancunVM
 from eth.vm.forks.cancun.state import CancunState
 from eth_typing import Address
 
-from scoretrail.ledger.chain.loops import Computation
 from scoretrail.ledger.chain.slots import Slots
 
 
@@ -53,7 +52,6 @@ class _Accounts(AccountDB):
 
 class _State(CancunState):
     account_db_class = _Accounts
-    computation_class = Computation
 
 
 class EmbeddedVM(CancunVM):

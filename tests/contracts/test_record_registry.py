@@ -84,6 +84,28 @@ def test_a_record_stays_in_its_portfolio(admin):
     assert amend(admin, [A], [2, 3]) == "LengthMismatch"
 
 
+def test_a_batch_of_amendments_passes_whole_or_not_at_all(admin):
+    register(admin, [A, B, C])
+    erase(admin, [C])
+    assert amend(admin, [A, B], [2, 3]) == amend(admin, [A, A], [2, 2]) == "WrongVersion"
+    assert amend(admin, [A, B], [2, 1]) == amend(admin, [A, B], [2, 0]) == "WrongVersion"
+    assert amend(admin, [A, C, B], [2, 2, 2]) == "IllegalTransition"
+    assert admin.read(R, "recordOf", A)[:2] == [REGISTERED, 1]
+    assert amend(admin, [A, B, A], [2, 2, 3]) is None
+    assert [admin.read(R, "recordOf", uid)[:2] for uid in (A, B)] == [[AMENDED, 3], [AMENDED, 2]]
+
+
+@pytest.mark.parametrize(("beyond", "passes"), [(0, True), (1 << 32, False), (1 << 255, False)])
+def test_a_version_has_no_bits_beyond_its_own(admin, home, beyond, passes):
+    """They would be stored over the numbers of the portfolio and the provider, or be logged."""
+    register(admin, [A])
+    arguments = fresh(), PORTFOLIO, SCHEMA, ROOT, [A], [2]
+    data = bytes.fromhex(admin.contract(R).encode_abi("amendBatch", arguments)[2:])
+    data = data[:-32] + (2 | beyond).to_bytes(32)
+    refusal = home.chain.revert_data(admin.address[2:], home.registry.recipient(R), data)
+    assert (refusal is None) == passes
+
+
 def test_only_legal_transitions_pass_in_any_order(admin):
     rng, model, answers = random.Random(5), {}, set()
     for _ in range(70):

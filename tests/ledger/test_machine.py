@@ -2,13 +2,11 @@
 
 import random
 from contextlib import closing
-from itertools import chain, product
 
 import pytest
 from eth.vm import opcode_values as op
 from eth.vm.forks.cancun.state import CancunState
 
-from scoretrail.ledger.chain import loops
 from scoretrail.ledger.chain.connection import Fees
 from scoretrail.ledger.chain.embedded import EmbeddedChain
 from scoretrail.ledger.chain.signing import signed_transaction
@@ -18,8 +16,6 @@ from scoretrail.ledger.formats.ethereum import contract_address, succeeded
 from scoretrail.ledger.formats.signatures import address_of
 
 KEY, CHAIN_ID, TIME = bytes(range(32)), 7, 1_700_000_000
-WORDS = [0, 1, 2, 31, 32, 255, 256, 2**255, 2**256 - 1]
-BINARY = [op.ADD, op.SUB, op.MUL, op.LT, op.GT, op.EQ, op.AND, op.OR, op.XOR, op.SHL, op.SHR]
 COUNTER, DEPTH, TURNS = 1000, 8, 6
 
 
@@ -49,11 +45,6 @@ def looped(body, ending=(op.STOP,), shown=LOG):
     return bytes([*code, *shown, *ending])
 
 
-def on_edges(opcode, count):
-    cases = product(map(push, WORDS), repeat=count)
-    return looped(lambda _: [byte for words in cases for byte in chain(*words, [opcode], KEEP)])
-
-
 def calling_itself(call, ending):
     """The inner call has no data. It takes the same slots before the outer call does."""
 
@@ -61,57 +52,24 @@ def calling_itself(call, ending):
         arguments = [op.PUSH0] * (5 if call == op.CALL else 4)
         inner = [*arguments, op.ADDRESS, *push(400_000), call, *KEEP]
         skip = [op.CALLDATASIZE, op.ISZERO, *push(place + 6 + len(inner), 2), op.JUMPI]
-        # The first turn writes nothing, so that a trace is the first to meet a static call's limit.
         write = [*TURN, op.SLOAD, *push(1), op.ADD, *TURN, op.SSTORE]
-        before = [*skip, *inner, op.JUMPDEST, *TURN, *push(TURNS), op.EQ]
-        end = place + len(before) + 4 + len(write)
-        return [*before, *push(end, 2), op.JUMPI, *write, op.JUMPDEST]
+        return [*skip, *inner, op.JUMPDEST, *write]
 
     outer = len(looped(body, (), ())) + 5 + len(ending)
     return looped(body, LOG, [op.CALLDATASIZE, *push(outer, 2), op.JUMPI, *ending, op.JUMPDEST])
 
 
-def into_data(place):
-    """A late turn jumps to a byte that only looks like a destination."""
-    hiding = [op.PUSH2, op.JUMPDEST, op.PUSH0]
-    return [*TURN, *push(2), op.EQ, *push(place + 12, 2), op.JUMPI, *hiding, op.POP]
-
-
-def statement(rng, place):
-    """Instructions that leave the stack as high as it was."""
-    copy, sink = [op.DUP1 + rng.randrange(DEPTH)], [*KEEP, op.SWAP1 + rng.randrange(DEPTH - 1)]
-    word = rng.choice([copy, GIVEN, push(rng.choice(WORDS))])
-    small, slot = [*copy, *push(127), op.AND], [*copy, *push(3), op.AND]
-    skipped = [*word, *sink]
-    choices = [
-        [*word, *copy, rng.choice([*BINARY, op.DIV]), *sink],
-        [*small, rng.choice([op.MLOAD, op.CALLDATALOAD]), *sink],
-        [*word, *small, op.MSTORE],
-        [*small, *small, op.SHA3, *sink],
-        [*TURN, *push(9), op.SHL, op.MLOAD, *sink],
-        [*slot, op.SLOAD, *sink],
-        [*word, *slot, op.SSTORE],
-        [op.GAS, *sink],
-        [*word, *push(place + len(word) + 4 + len(skipped), 2), op.JUMPI, *skipped, op.JUMPDEST],
-        [*push(place + 4 + len(skipped), 2), op.JUMP, *skipped, op.JUMPDEST],
-    ]
-    return rng.choice(choices)
-
-
 def at_random(seed):
-    def body(place):
-        code = []
-        for _ in range(15):
-            code += statement(rng, place + len(code))
-        return code
-
-    rng = random.Random(seed)
-    return looped(body, rng.choice([[op.STOP], [op.CALLER, op.SELFDESTRUCT]]))
+    """Reads and writes of four slots, some of which follow the call's data."""
+    rng, body = random.Random(seed), []
+    for _ in range(8):
+        slot, value = (rng.choice([GIVEN, push(rng.randrange(4))]) for _ in range(2))
+        large = [*push(rng.getrandbits(256)), *slot, op.SSTORE]
+        body += rng.choice([[*slot, op.SLOAD, *KEEP], [*value, *slot, op.SSTORE], large])
+    return looped(lambda _: body, rng.choice([[op.STOP], [op.CALLER, op.SELFDESTRUCT]]))
 
 
 PROGRAMS = {
-    "arithmetic": [on_edges(opcode, 2) for opcode in BINARY]
-    + [on_edges(opcode, 1) for opcode in (op.ISZERO, op.NOT, op.CALLDATALOAD)],
     "storage": [
         looped(lambda _, read=read, again=again: [*read, *GIVEN, *TURN, op.SSTORE, *again])
         for read in ([], [*TURN, op.SLOAD, *KEEP])
@@ -121,13 +79,6 @@ PROGRAMS = {
         calling_itself(op.CALL, [op.STOP]),
         calling_itself(op.CALL, [op.PUSH0, op.PUSH0, op.REVERT]),
         calling_itself(op.STATICCALL, [op.STOP]),
-    ],
-    "limits": [
-        looped(into_data),
-        looped(lambda _: [op.POP] * 2),
-        looped(lambda _: [op.PUSH0] * (1000 // TURNS) + [op.PUSH0] * 30 + [op.POP] * 30),
-        looped(lambda _: [op.PUSH0, *push(2**255), op.SHA3, *KEEP]),
-        looped(lambda _: [*TURN, *push(3), op.EQ, *push(255), op.SHL, op.MLOAD, *KEEP]),
     ],
     "random": [at_random(seed) for seed in range(12)],
 }
@@ -153,15 +104,13 @@ def blocks_of(path, programs):
     rng, nonce = random.Random(0), 0
     with started(path) as replica:
         for code in programs:
-            calls = [(b"", code)]
-            if len(code) < 1000:  # A longer one reads no data.
-                to = bytes.fromhex(contract_address(address_of(KEY), nonce + 1))
-                calls.append((b"", deploying(code)))
-                for gas in (3_000_000, 3_000_000, 3_000_000, rng.randrange(25_000, 60_000)):
-                    data = b"".join(rng.randrange(3).to_bytes(32) for _ in range(TURNS + 1))
-                    calls.append((to, data, gas))
+            calls = [(b"", code), (b"", deploying(code))]
+            to = bytes.fromhex(contract_address(address_of(KEY), nonce + 1))
+            for gas in (3_000_000, 3_000_000, 3_000_000, rng.randrange(25_000, 60_000)):
+                data = b"".join(rng.randrange(3).to_bytes(32) for _ in range(TURNS + 1))
+                calls.append((to, data, gas))
             transactions = [signed(nonce + n, *call) for n, call in enumerate(calls)]
-            for block in filter(None, (transactions[:4], transactions[4:])):
+            for block in (transactions[:4], transactions[4:]):
                 replica.machine.mine(block, TIME)
             nonce += len(calls)
         return [replica.block_hash(number) for number in range(replica.head()[0] + 1)]
@@ -170,10 +119,7 @@ def blocks_of(path, programs):
 @pytest.mark.filterwarnings("ignore:SELFDESTRUCT")
 @pytest.mark.parametrize("kind", PROGRAMS)
 def test_programs_leave_the_same_state_logs_and_gas(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(loops, "OFTEN", 3 if kind == "random" else 1)
-    loops._trace.cache_clear()
     ours = blocks_of(tmp_path / "ours", PROGRAMS[kind])
-    assert loops._trace.cache_info().misses >= len(PROGRAMS[kind])
     monkeypatch.setattr(EmbeddedVM, "_state_class", CancunState)
     assert ours == blocks_of(tmp_path / "theirs", PROGRAMS[kind])
 
