@@ -79,14 +79,17 @@ def _selected(table: Table, variables: Sequence[Mapping[int, Term]], woe: Floats
     forced = np.array([_is_forced(table, terms) for terms in variables])
     # The weights of evidence were fitted to these rows too, so each bin must earn its place.
     cost = np.array([_cost(table, terms, own) for terms, own in zip(variables, woe.T, strict=True)])
-    chi_square = len(table) * table.bad.var() * information**2 / np.maximum(woe.var(axis=0), 1e-12)
-    informative = (information >= MIN_INFORMATION) & (chi_square > cost)
-    informative[(chi_square - cost).argmax()] = True
     # A joint gap corrects other variables, so it needs no information and takes no one's place.
     joint = _are_joint(table, variables)
+    sample = replace(table, values=woe).thin(table.rows_worth_fitting, 0)
+    # The pull would carry any variable, so each first shows its worth, alone or beside the rest.
+    alone = len(table) * table.bad.var() * information**2 / np.maximum(woe.var(axis=0), 1e-12)
+    weights, _, wald = _regression(sample, sample.values, joint, pull=1)
+    surplus = np.maximum(alone, np.sign(weights) * wald) - cost
+    informative = (information >= MIN_INFORMATION) & (surplus > 0)
+    informative[np.where(joint, -np.inf, surplus).argmax()] = True
     kept: list[int] = np.flatnonzero(forced | informative | joint).tolist()
     most = max(FEWEST, rarer_count(table.bad) // DEFAULTS_EACH, forced.sum())
-    sample = replace(table, values=woe).thin(table.rows_worth_fitting, 0)
     while True:
         weights, _, wald = _regression(sample, sample.values[:, kept], joint[kept])
         # A negative weight would give more points to a bin that defaults more often.
@@ -125,9 +128,9 @@ class _Regression(NamedTuple):
     """Each coefficient's chi-square."""
 
 
-def _regression(table: Table, woe: Floats, joint: Flags) -> _Regression:
+def _regression(table: Table, woe: Floats, joint: Flags, pull: float = PULL) -> _Regression:
     """A ridge regression on the shared coefficient, and on each variable's departure from it."""
-    spreads = np.where(joint, 1, PULL**-0.5)
+    spreads = np.where(joint, 1, pull**-0.5)
     to_coefficients = np.column_stack([~joint, np.diag(spreads)])
     design = woe @ to_coefficients
     fitted = LogisticRegression(solver="newton-cholesky").fit(design, table.bad, table.weights)

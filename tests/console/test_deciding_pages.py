@@ -141,6 +141,7 @@ def test_the_queue_holds_each_referral_in_force_also_after_an_upgrade(home):
     for table in ("referrals", "decided_loans", "seal", "log_state"):
         book.sql(home, f"DROP TABLE {table}")
     book.sql(home, "CREATE TABLE log_state (body text NOT NULL, voucher text)")
+    book.sql(home, "ALTER TABLE jobs DROP COLUMN seconds_left")
     book.sql(home, "UPDATE alembic_version SET version_num = '5'")
     with Home(home.path, home.backends) as upgraded:
         assert waiting(upgraded) == expected

@@ -85,10 +85,9 @@ def test_settings_and_bins_are_printed_edited_and_passed_back(trained, cli, tmp_
     assert (same["recipe"], same["effort"]) == ("scorecard", "quick")
     assert cli(home, "models", "settings", same["model_id"])["settings"]["bins"] == printed["bins"]
 
-    line = next(line for line in text.splitlines() if line.startswith("debt_ratio"))
-    (tmp_path / "run.toml").write_text(
-        text.replace(line, "debt_ratio = [0.4, 0.8]\naccounts = [6]")
-    )
+    others = [line for line in text.splitlines() if not line.startswith(("debt_ratio", "accounts"))]
+    others.insert(others.index("[bins]") + 1, "debt_ratio = [0.4, 0.8]\naccounts = [6]")
+    (tmp_path / "run.toml").write_text("\n".join(others))
     edited = cli(home, "train", "loans", "--settings", "run.toml", "--seed", 3)
     file = json.loads((home.path / edited["file"]).read_text())
     [member] = file["members"]

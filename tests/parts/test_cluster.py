@@ -22,14 +22,15 @@ LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127
 
 
 def test_a_cluster_gives_the_same_model_as_local_cores(trained):
+    settings = {"extras": "always", "trees": 40}
     with LocalCluster(
         n_workers=1, threads_per_worker=2, worker_dashboard_address="127.0.0.1:0", **LOOPBACK
     ) as cluster:
         with Home(trained.home.path, Backends(dask_address=cluster.scheduler_address)) as home:
-            remote = book.train(home, recipe="auto")
+            remote = book.train(home, recipe="auto", settings=settings)
         with Client(cluster, set_as_default=False) as client:
             [executed] = client.run(lambda dask_worker: dask_worker.state.executed_count).values()
-    local = book.train(trained.home, recipe="auto")
+    local = book.train(trained.home, recipe="auto", settings=settings)
     trials = catalogue.run(trained.home, catalogue.model(trained.home, remote).run_id).trials
     assert executed > len(trials) > 0
     here, there = (

@@ -1,4 +1,3 @@
-import math
 import random
 
 import numpy as np
@@ -10,6 +9,7 @@ from scoretrail.ledger.decisions import log
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.records import erasure
 from scoretrail.ledger.records.period import Vintages
+from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.services.prediction import Predictor
 from scoretrail.pipeline.services.validation import page
 from scoretrail.pipeline.services.validation.calibration import calibration_of
@@ -95,12 +95,12 @@ def test_a_cut_off_is_blamed_for_nothing_and_overrides_are_judged_by_their_loans
 def test_a_model_that_no_longer_fits_needs_action(trained, shift, slope, topic, words):
     rng = random.Random(0)
 
-    def changed(row):
-        risk = 5 * float(row["debt_ratio"]) - 1.5 * (math.log(float(row["income"])) - 10.5)
-        risk = slope * (risk + 0.8 * (row["housing"] == "rent") - 2.8) - 0.8 + shift
+    def changed(row, pd):
+        risk = slope * (logit(pd) + 0.8) - 0.8 + shift
         return row | {"status": "default" if rng.random() < expit(risk) else "repaid"}
 
-    book.register(trained.home, list(map(changed, LATER)))
+    scored = Predictor.open(trained.home, trained.model_id).score(trained.home, tape_of(LATER))
+    book.register(trained.home, list(map(changed, LATER, (pd for _, pd in scored))))
     pack = packed(trained.home, trained.model_id)
     assert (pack.conclusion.status, statuses(pack)[topic]) == ("act", "act")
     assert words in finding(pack, topic)

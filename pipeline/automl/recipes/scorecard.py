@@ -1,11 +1,12 @@
 """The weight-of-evidence scorecard that validators expect beside every model.
 
 Each feature is cut into the smallest bins that are allowed, and neighbours are pooled until their
-bad rates are monotone. A characteristic needs a chi-square of its own above its number of bins plus
-one. The regression pulls the coefficients toward equal, which matters where defaults are few.
-Characteristics are then dropped one by one, until each has the right sign and a Wald chi-square
-above that same bar. There is at most one for every 8 defaults, though five are always allowed. The
-calibration is folded into the points, so they add up to the score of the PD.
+bad rates are monotone. A characteristic needs a chi-square above its number of bins plus one,
+either alone or beside all the others. The regression pulls the coefficients toward equal, which
+matters where defaults are few. Characteristics are then dropped one by one, until each has the
+right sign and a Wald chi-square above that same bar. There is at most one for every 8 defaults,
+though five are always allowed. The calibration is folded into the points, so they add up to the
+score of the PD.
 """
 
 from __future__ import annotations
