@@ -89,7 +89,7 @@ def create_app(home: Home, settings: Settings, owner: User | None = None) -> Fas
     problems.install(app)
     for routes in _ROUTES:
         app.include_router(routes)
-    site.install(app, home)
+    site.install(app)
     return app
 
 

@@ -12,6 +12,7 @@ from scoretrail.ledger.decisions.listing import open_referrals
 from scoretrail.ledger.decisions.live_models import by_portfolio
 from scoretrail.ledger.queries import lineage, lookup
 from scoretrail.ledger.queries.verified_lineage import states_of
+from scoretrail.ledger.queries.vintages import bad_rates
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.records.related import tables
 from scoretrail.pipeline.services import catalogue, exploring
@@ -42,7 +43,7 @@ def bad_rate(request: Request, call: CurrentCall, id: str) -> Response:
     """For those who could count it themselves, from records that the API gives them."""
     if not call.user.may("read-records"):
         call.require("export")
-    series, related = request.app.state.vintages.of(id), tables.listing(call.home, id)
+    series, related = bad_rates(call.home, id), tables.listing(call.home, id)
     return page(request, "bad_rate", series=series, has_tables=bool(related))
 
 

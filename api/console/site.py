@@ -25,8 +25,6 @@ from scoretrail.api.console import (
     uploads,
 )
 from scoretrail.api.web import problems
-from scoretrail.ledger.home import Home
-from scoretrail.ledger.queries.vintages import Vintages
 
 MODULES = (
     *(sign_in, overview, searching, portfolios, uploads, rows, erasing, runs, models),
@@ -34,8 +32,7 @@ MODULES = (
 )
 
 
-def install(app: FastAPI, home: Home) -> None:
-    app.state.vintages = Vintages(home)
+def install(app: FastAPI) -> None:
     for module in MODULES:
         app.include_router(module.routes)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))

@@ -43,7 +43,9 @@ def _audit(home: Home, options: AuditOptions) -> Audit:
     result = run_audit(partial(load_index, home), options, partial(_execute, home.path / CHAIN))
     is_wide = options.subject is None or result.subject == "portfolio"
     # These checks read whole tables, which an audit of one subject or of what is new must not.
-    return _with_tables(home, result) if is_wide and not options.resume and result.head else result
+    if is_wide and not options.resume and result.head:
+        return _with_tables(home, result, deep=options.deep)
+    return result
 
 
 def audit_source(opening: Opening, options: AuditOptions) -> Audit:
@@ -54,7 +56,7 @@ def audit_source(opening: Opening, options: AuditOptions) -> Audit:
     return result
 
 
-def _with_tables(home: Home, result: Audit) -> Audit:
+def _with_tables(home: Home, result: Audit, *, deep: bool) -> Audit:
     """One view of the store holds each table with all that was written in the same transaction."""
     found: list[Finding] = []
     limits = list(result.limits)
@@ -65,7 +67,7 @@ def _with_tables(home: Home, result: Audit) -> Audit:
                 limits.append(_INDEXES_UNCHECKED)
             else:
                 found += sealed.findings(home, db)
-                found += derived.findings(home, db, result.subject_id)
+                found += derived.findings(home, db, result.subject_id, deep=deep)
             limits += sealed.remarks(db)
     except IntegrityFailure as failure:
         found += failure.findings

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from scoretrail.ledger.decisions.checked_rows import CheckedRows, Families
 from scoretrail.ledger.decisions.log import listed
-from scoretrail.ledger.decisions.periods import first_number
+from scoretrail.ledger.decisions.periods import first_number, last_number
 from scoretrail.ledger.decisions.repeats import Histories
 from scoretrail.ledger.decisions.views import ListedDecision
 from scoretrail.ledger.errors import BadInput, Finding, IntegrityFailure
@@ -72,7 +72,7 @@ def with_damaged(
     portfolio = portfolios.named(home, name)
     first, model_id = first_number(home, portfolio.id, since), None
     with home.database.reading() as db:
-        last = decisions.issued(db).get(portfolio.id, 0)
+        last = last_number(db, portfolio.id, until)
         if wanted == DecisionFilter():  # Numbers have no gaps, so nothing need be passed over.
             last, offset = last - offset, 0
         if wanted.model:
@@ -80,7 +80,7 @@ def with_damaged(
             if model.manifest.portfolio_id != portfolio.id:
                 raise BadInput(f"The model is not one of {portfolio.name!r}.")
             model_id = model.id
-        size = min(_CHUNK, offset + limit) if wanted.until is None else _CHUNK
+        size = min(_CHUNK, offset + limit)
         numbers, ruling = range(first, last + 1), _ruling(db, portfolio, wanted)
         found = _read(home, db, portfolio, numbers, size, wanted.decision, model_id, ruling)
         within = (

@@ -36,7 +36,7 @@ from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
 from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.shown import Shown
-from scoretrail.ledger.store import decisions, entries
+from scoretrail.ledger.store import decisions, entries, setbacks
 from scoretrail.ledger.store.subjects import get_decision
 from scoretrail.ledger.verify.policy_provenance import policy_provenance
 
@@ -77,6 +77,7 @@ def append(
 ) -> list[DecisionView]:
     """Number, seal and store the decisions. A model's need `repeats`, which links them."""
     first, time = decisions.issue(db, portfolio_id, len(pending_decisions)), time or now()
+    setbacks.note(db, portfolio_id, first, time)
     rows, views, spelled_time = [], [], to_jsonable_python(time)
     for number, pending in enumerate(pending_decisions, first):
         sealed, salt = pending.sealed, secrets.token_bytes(SALT_BYTES)

@@ -1,15 +1,18 @@
-"""Where a recent period starts among a portfolio's decisions."""
+"""Where a period starts and ends among a portfolio's decisions."""
 
 import datetime
+from bisect import bisect_left
 from collections.abc import Set
+from contextlib import suppress
 
 from sqlalchemy import Connection
 
+from scoretrail.ledger.errors import IntegrityFailure
 from scoretrail.ledger.formats.approvals import Review
 from scoretrail.ledger.formats.decisions import DecisionBatch
 from scoretrail.ledger.formats.moments import EPOCH, SKEW_SECONDS
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.store import decisions, entries, outbox
+from scoretrail.ledger.store import decisions, entries, outbox, setbacks
 
 
 def first_number(home: Home, portfolio_id: str, since: datetime.datetime) -> int:
@@ -23,6 +26,23 @@ def first_number(home: Home, portfolio_id: str, since: datetime.datetime) -> int
         dated = entries.first_dated(db, since.timestamp() - SKEW_SECONDS)
         number = min([dated or outbox.next_number(db), *outbox.pending(db)])
         return _first_after(db, portfolio_id, number)
+
+
+def last_number(db: Connection, portfolio_id: str, until: datetime.datetime) -> int:
+    """A number above which every decision is dated after `until`."""
+
+    def is_later(number: int) -> bool:
+        """Not one that is damaged or missing, which must not hide those before it."""
+        for row in decisions.numbered(db, portfolio_id, number, 1):
+            with suppress(IntegrityFailure):
+                return row.parse()[0].time > until and bool(decisions.ids_vouched(db, [row.id]))
+        return False
+
+    last = decisions.issued(db).get(portfolio_id, 0)
+    if not is_later(last):
+        return last
+    start = setbacks.last_to(db, portfolio_id, until) or 1
+    return bisect_left(range(last + 1), True, start, key=is_later) - 1
 
 
 def first_of_last(home: Home, portfolio_id: str, model_ids: Set[str], count: int) -> int:

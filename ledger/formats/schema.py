@@ -172,6 +172,13 @@ class Schema(Frozen):
             past_due=[(c, days) for c in self.columns if (days := c.known.default_at.value)],
         )
 
+    @property
+    def outcome_terms(self) -> list[object]:
+        """All that a record's standing depends on, as plain data."""
+        own = self._outcomes
+        columns = (*own.default_dates, *(column for column, _ in own.past_due))
+        return [own.target, own.origination, own.standings, *(c.model_dump_json() for c in columns)]
+
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         copy = super().model_copy(update=update, deep=deep)
         for cached in ("_outcomes", "_by_name"):  # They describe the original.

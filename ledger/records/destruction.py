@@ -12,7 +12,7 @@ from scoretrail.ledger.formats.decisions import DecisionErasure, StoredDecision
 from scoretrail.ledger.formats.manifests import Erasure, Model
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import group_figures, keyless
+from scoretrail.ledger.records import group_figures, keyless, vintage_counts
 from scoretrail.ledger.records.application_index import Values
 from scoretrail.ledger.records.erased_applicants import ErasedApplicants
 from scoretrail.ledger.records.portfolios import Portfolio
@@ -81,7 +81,8 @@ class Destruction:
         fields = {"portfolio_id": self.portfolio.id, "by": self.by, "reason": self.reason}
         for uids in entries.in_pages(records, self.size):
             manifest = Erasure.model_validate(fields | {"size": len(uids)})
-            versions.destroy(db, uids, outbox.enqueue(db, manifest, uids).number)
+            with vintage_counts.erasing(db, self.portfolio, uids):
+                versions.destroy(db, uids, outbox.enqueue(db, manifest, uids).number)
         if records:
             group_figures.withdraw(self.home, db, self.portfolio.id, records)
         batch_decisions(db)

@@ -14,7 +14,7 @@ from scoretrail.ledger.formats.schema import Schema
 from scoretrail.ledger.formats.stored import StoredRecord
 from scoretrail.ledger.frozen import Frozen
 from scoretrail.ledger.home import Home
-from scoretrail.ledger.records import portfolios
+from scoretrail.ledger.records import portfolios, vintage_counts
 from scoretrail.ledger.records.application_index import ApplicationIndex
 from scoretrail.ledger.records.batching import Batcher
 from scoretrail.ledger.records.portfolios import Portfolio
@@ -161,6 +161,7 @@ def import_tape(
     if not options.dry_run:
         home.relay.flush(own | classifier.relied_on, watcher.waiting)
         ApplicationIndex(home, portfolio).update()
+        vintage_counts.update(home, portfolio)
     return tally.summary(tape, dry_run=options.dry_run, schema_changed=portfolio is not current)
 
 
@@ -199,6 +200,7 @@ def import_together(
         batcher.store(db)
     home.relay.flush(own | relied_on)
     ApplicationIndex(home, portfolio).update()
+    vintage_counts.update(home, portfolio)
     return results
 
 

@@ -21,7 +21,7 @@ Mac = Callable[[str], str]
 _UNSEALED = {
     *("manifests", "records", "decisions", "decision_counts"),  # The chain confirms these.
     *("applications", "application_scopes", "leaves", "log_state", "mentions"),  # Derived.
-    *("referrals", "tallies"),  # Derived.
+    *("referrals", "tallies", "decision_setbacks", "vintage_counts"),  # Derived.
     "sessions",  # Each has a voucher, so an edit can only sign someone out.
     "seal",
 }

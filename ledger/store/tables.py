@@ -53,6 +53,15 @@ tallies = Table(
     Column("size", BigInteger, nullable=False),
 )
 
+# Each portfolio's outcomes by vintage, as JSON.
+vintage_counts = Table(
+    "vintage_counts",
+    metadata,
+    Column("portfolio_id", Text, primary_key=True),
+    Column("body", Text, nullable=False),
+    Column("voucher", Text, nullable=False),
+)
+
 # One row for each version of a record. Erasure empties salt and content, and sets `erasure`.
 records = Table(
     "records",
@@ -98,6 +107,15 @@ referrals = Table(
     metadata,
     Column("portfolio_id", Text, primary_key=True),
     Column("number", Integer, primary_key=True),
+)
+
+# The decisions that are dated before the one that precedes them. `time` is in microseconds.
+decision_setbacks = Table(
+    "decision_setbacks",
+    metadata,
+    Column("portfolio_id", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("time", BigInteger, nullable=False),
 )
 
 # The last number given out in each portfolio, so that a deleted decision's is never used again.

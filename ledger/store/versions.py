@@ -108,12 +108,6 @@ def current_of_batch(db: Connection, batch: int, *, amended: bool) -> dict[str, 
     return {uid: content for uid, content in newest.items() if content}
 
 
-def first_batches(db: Connection, amendment: int) -> set[int]:
-    """The numbers of the batches that first registered the records of an amendment."""
-    query = select(records.c.batch).where(_among(amendment), records.c.version == 1)
-    return set(db.scalars(query.distinct()))
-
-
 def uids_starting(db: Connection, typed: str) -> set[str]:
     of_table = exists().where(manifests.c.number == records.c.batch, ~_OF_LOANS)
     return starting(db, records.c.uid, typed, ~of_table)

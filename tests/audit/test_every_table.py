@@ -29,6 +29,7 @@ MAY_PASS = {
     "log_state": "Without its voucher it counts as empty, and the log is built again.",
     "sessions": "An edit signs someone out, which is allowed. It can sign nobody in.",
     "unmoved": "It says whether free space holds copies. Whoever can edit it can keep a copy.",
+    "vintage_counts": "Counts that are gone are made again from the records.",
     "row_keys": "Its column `due` says the same of a key.",
 }
 SAMPLES = {int: "1", float: "1", bool: "true", str: "'1'", bytes: "'1'"}

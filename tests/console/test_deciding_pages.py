@@ -138,7 +138,8 @@ def test_the_queue_holds_each_referral_in_force_also_after_an_upgrade(home):
     book.sql(
         home, "DROP FUNCTION note_decided CASCADE" if is_postgres else "DROP TRIGGER note_decided"
     )
-    for table in ("referrals", "decided_loans", "seal", "log_state"):
+    added = "referrals decided_loans seal log_state decision_setbacks vintage_counts"
+    for table in added.split():
         book.sql(home, f"DROP TABLE {table}")
     book.sql(home, "CREATE TABLE log_state (body text NOT NULL, voucher text)")
     book.sql(home, "ALTER TABLE jobs DROP COLUMN seconds_left")

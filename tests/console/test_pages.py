@@ -9,9 +9,8 @@ from scoretrail.ledger.decisions import log
 from scoretrail.ledger.decisions.anchoring import anchor
 from scoretrail.ledger.errors import Conflict
 from scoretrail.ledger.messages import Message
-from scoretrail.ledger.queries import explorer, lookup, vintages
-from scoretrail.ledger.records import erasure, portfolios
-from scoretrail.ledger.tapes.options import Roles
+from scoretrail.ledger.queries import explorer, lookup
+from scoretrail.ledger.records import portfolios
 from scoretrail.ledger.tapes.tape import tape_of
 from scoretrail.pipeline.services.deciding.decision_service import DecisionService
 from scoretrail.pipeline.services.training import jobs, runs
@@ -107,34 +106,6 @@ def test_a_search_never_jumps_on_a_guess_and_keeps_its_text_out_of_the_address(l
     for words in ("No loan that you may see has this key", "Only the start of its UID"):
         assert words in visitor.get(place).text
     assert number not in visit(live.home, "auditor").get(place).text.partition("<main")[2]
-
-
-@pytest.mark.real_parts
-def test_bad_rates_follow_the_portfolio_and_read_only_what_changed(home, monkeypatch):
-    outcomes = ["default", "repaid", "repaid", "repaid", "default", ""]
-    rows = [
-        {"loan_id": f"L{n}", "issued": f"2024-0{1 + n // 4}-15", "amount": n, "status": outcome}
-        for n, outcome in enumerate(outcomes)
-    ]
-    book.register(home, rows, roles=Roles(**book.ROLES.model_dump() | {"date": "issued"}))
-    known = vintages.Vintages(home)
-
-    def counted():
-        return [(v.label, v.bad, v.good, v.no_outcome) for v in known.of("loans").vintages]
-
-    assert counted() == [("2024-01", 1, 3, 0), ("2024-02", 1, 0, 1)]
-    read, tallies = [], vintages._tallies
-    monkeypatch.setattr(vintages, "_tallies", lambda *args: read.append(args) or tallies(*args))
-    book.register(home, [rows[5] | {"loan_id": "L6"}])
-    assert (counted(), len(read)) == ([("2024-01", 1, 3, 0), ("2024-02", 1, 0, 2)], 1)
-    book.register(home, [rows[5] | {"status": "repaid"}], amend=True)
-    assert (counted(), len(read)) == ([("2024-01", 1, 3, 0), ("2024-02", 1, 1, 1)], 2)
-    erasure.erase(home, "loans", erasure.ErasureRequest(keys=[["L0"], ["L5"], ["L6"]]), "lender")
-    assert counted() == [("2024-01", 0, 3, 0), ("2024-02", 1, 0, 0)]
-    view = portfolios.show(home, "loans")
-    assert (view.records, view.amendments, view.erased) == (4, 1, 3)
-    monkeypatch.setattr(vintages, "MAX_PERIODS", 1)
-    assert vintages.Vintages(home).of("loans").vintages[0].label == "2024 Q1"
 
 
 def test_lists_are_paged_without_a_gap(live, visit):

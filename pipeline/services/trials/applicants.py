@@ -10,7 +10,7 @@ from itertools import chain, islice
 from sqlalchemy import Connection
 
 from scoretrail.ledger.decisions.checked_rows import CheckedRows
-from scoretrail.ledger.decisions.periods import first_number
+from scoretrail.ledger.decisions.periods import first_number, last_number
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.evidence import load_evidence
 from scoretrail.ledger.formats.approvals import Review
@@ -151,7 +151,7 @@ def _newest(
     first, found = first_number(home, portfolio_id, start), dict[str, tuple[Decision, Sealed]]()
     erased, repeats, notes = 0, 0, list[str]()
     with home.database.reading() as db:
-        last = oldest = decisions.issued(db).get(portfolio_id, 0)
+        last = oldest = last_number(db, portfolio_id, end)
         for id, decision, sealed in _backwards(home, db, portfolio_id, range(first, last + 1)):
             if decision.overrides or not start <= decision.time <= end:
                 continue
