@@ -123,7 +123,7 @@ class Schema(Frozen):
         """The columns that have one of these meanings."""
         return tuple(c.name for c in self.columns if c.known.meaning.value in meanings)
 
-    @property
+    @cached_property
     def origination(self) -> str | None:
         """The column that says when a loan was made. Models count other dates back from it."""
         meant = (n for n in self.meaning("origination") if self.column(n).role != "protected")
@@ -181,7 +181,7 @@ class Schema(Frozen):
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         copy = super().model_copy(update=update, deep=deep)
-        for cached in ("_outcomes", "_by_name"):  # They describe the original.
+        for cached in ("_outcomes", "_by_name", "origination"):  # They describe the original.
             copy.__dict__.pop(cached, None)
         return copy
 

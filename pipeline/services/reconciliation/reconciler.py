@@ -141,8 +141,6 @@ def _rank(item: Item) -> tuple[bool, float, int, str]:
 
 def _servicing(book: Book) -> set[str]:
     """The columns that change as a loan runs: by the schema, or as training tells it from tapes."""
-    from scoretrail.pipeline.services.loans.table import changing_columns  # It loads pandas.
-
     amendments = [
         AmendedValues(later.import_number, earlier.version.content, later.version.content)
         for versions in book.records.values()
@@ -150,7 +148,12 @@ def _servicing(book: Book) -> set[str]:
         if earlier.version.content and later.version.content
     ]
     stated = (c for c in book.schema.columns if c.role == "after-outcome" or c.known.timing.value)
-    return {column.name for column in stated} | changing_columns(book.schema, amendments)
+    names = {column.name for column in stated}
+    if amendments:
+        from scoretrail.pipeline.services.loans.table import changing_columns  # It loads pandas.
+
+        names |= changing_columns(book.schema, amendments)
+    return names
 
 
 def _tell_erased(home: Home, marks: ErasedApplicants, checked: _Checked) -> None:
