@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.values import SERIAL, fold_name, is_numeral, spell_moment
@@ -65,6 +66,7 @@ def by_format(text: str, form: str) -> str | None:
         return None
 
 
+@lru_cache(maxsize=64)
 def width_of(form: str) -> int:
     """How many digits a format of nothing but digits has, and otherwise 0."""
     parts = re.findall("..?", form)
@@ -73,10 +75,13 @@ def width_of(form: str) -> int:
 
 def fits(form: str, values: Collection[str]) -> bool:
     """Whether nearly all of a column's different values are believable dates in this format."""
-    days = (by_format(value, form) for value in values)
-    dates = sum(1 for day in days if day and _YEARS[0] < day < _YEARS[1])
-    strays = len(values) - dates
-    return dates > strays and strays <= max(1, _MOST_STRAYS * len(values))
+    strays, most = 0, max(1, _MOST_STRAYS * len(values))
+    for value in values:
+        if not _YEARS[0] < (by_format(value, form) or "") < _YEARS[1]:
+            strays += 1
+            if strays > most:
+                return False
+    return len(values) > 2 * strays
 
 
 def formats_of_numbers(values: Collection[str], order: str | None = None) -> list[str]:

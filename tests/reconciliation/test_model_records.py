@@ -110,7 +110,7 @@ def test_applications_that_were_never_booked_show_how_they_were_used(home):
 
 
 def test_an_edited_record_gives_no_list(trained):
-    edit = "CAST(replace(CAST(content AS TEXT), 'repaid', 'REPAID') AS BLOB)"
+    edit = "CAST(replace(CAST(content AS TEXT), 'L00', 'M00') AS BLOB)"
     book.sql(trained.home, f"UPDATE records SET content = {edit} WHERE position = 3")
     with pytest.raises(IntegrityFailure) as failure:
         model_records(trained.home, trained.model_id)
