@@ -2,8 +2,8 @@
 
     python scripts/benchmark_models DATA RESULTS [SYSTEM ...] [--book NAME ...]
 
-A system is autogluon, autogluon_best, flaml, catboost, optbinning or RECIPE:EFFORT, with :free
-added for `monotone = false`. Each fold's result is a file under RESULTS, and a fold that has
+A system is autogluon, autogluon_best, flaml, catboost, optbinning, logistic or RECIPE:EFFORT, with
+:free added for `monotone = false`. Each fold's result is a file under RESULTS, and a fold that has
 one is not run again.
 """
 

@@ -30,16 +30,17 @@ def _ratios(rng, rows: int, count: int) -> pd.DataFrame:
 
 
 def generate(
-    seed: int, rows: int = 6000, columns: int = 100, bad_rate: float = 0.07
+    seed: int, rows: int = 6000, columns: int = 100, bad_rate: float = 0.07, pairs: float = 1
 ) -> tuple[pd.DataFrame, np.ndarray]:
+    """`pairs` scales the risk that only two ratios together show."""
     rng = np.random.default_rng(seed)
     frame = _ratios(rng, rows, columns)
     chosen = frame.iloc[:, rng.choice(columns, 12, replace=False)]
     scores = norm.ppf(chosen.rank() / (rows + 1))
     margin = np.tanh(scores[:, :6]) @ rng.normal(0, 0.7, 6)
     margin += 0.5 * np.abs(scores[:, 6:8]).sum(axis=1)
-    margin += 1.5 * (scores[:, 8] > 0.5) * (scores[:, 9] < 0)
-    margin += 0.8 * np.tanh(scores[:, 10] * scores[:, 11])
+    margin += pairs * 1.5 * (scores[:, 8] > 0.5) * (scores[:, 9] < 0)
+    margin += pairs * 0.8 * np.tanh(scores[:, 10] * scores[:, 11])
     level = brentq(lambda level: expit(margin + level).mean() - bad_rate, -30, 30)
     bad = (rng.random(rows) < expit(margin + level)).astype(int)
     for name in frame.columns[::10]:

@@ -61,6 +61,20 @@ def optbinning(frame, bad, scratch: Path):
     return lambda rows: card.predict_proba(rows)[:, 1]
 
 
+def logistic(frame, bad, scratch: Path):
+    from sklearn.compose import make_column_transformer
+    from sklearn.impute import SimpleImputer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    levels = OneHotEncoder(handle_unknown="ignore"), _text_columns(frame)
+    columns = make_column_transformer(levels, remainder=numbers)
+    model = make_pipeline(columns, LogisticRegression(max_iter=1000)).fit(frame, bad)
+    return lambda rows: model.predict_proba(rows)[:, 1]
+
+
 def dataset(frame, bad):
     """The peers get the telephone's columns, so ours keeps them too."""
     from scoretrail.ledger.formats.facts import NO_FACTS
@@ -81,7 +95,10 @@ def scoretrail(name, frame, bad, scratch: Path):
     return develop(data, make_plan(recipe, effort, 0, settings), Progress()).model.predict_pd
 
 
-PEERS = {peer.__name__: peer for peer in (autogluon, autogluon_best, flaml, catboost, optbinning)}
+PEERS = {
+    peer.__name__: peer
+    for peer in (autogluon, autogluon_best, flaml, catboost, optbinning, logistic)
+}
 
 
 def find(name: str):
