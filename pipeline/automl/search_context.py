@@ -28,6 +28,7 @@ HASTE = 3
 """How many times faster than its winner a booster learns in a trial."""
 BAG_TRIAL_FOLDS = 3
 """A bagged learner has more folds than it takes to rank its settings."""
+_ROWS_FOR_A_COLUMN = 8000
 _TRIAL_WORK = 0.4
 """As a share of the work of its winner's fit."""
 
@@ -38,6 +39,11 @@ class RunSize(NamedTuple):
     choices: int
     rows: int
     columns: int
+
+    @property
+    def cells(self) -> int:
+        """A measure of the run's time. A column has a cost of its own, beside that of its rows."""
+        return self.choices * self.columns * (self.rows + _ROWS_FOR_A_COLUMN)
 
 
 @dataclass(frozen=True, eq=False)

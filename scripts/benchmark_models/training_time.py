@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import companies
@@ -20,10 +21,11 @@ import companies
 SHAPES = {
     "small": {"rows": 4100, "columns": 63, "bad_rate": 0.04},
     "nested": {"rows": 30_000, "columns": 120, "bad_rate": 0.018, "pairs": 5},
-    "searched": {"rows": 30_000, "columns": 120, "bad_rate": 0.3, "pairs": 5},
-    "narrower": {"rows": 30_000, "columns": 52, "bad_rate": 0.3, "pairs": 5},
+    "wide": {"rows": 30_000, "columns": 120, "bad_rate": 0.3, "pairs": 5},
+    "catboost": {"rows": 30_000, "columns": 52, "bad_rate": 0.3, "pairs": 5},
+    "searched": {"rows": 30_000, "columns": 26, "bad_rate": 0.3, "pairs": 5},
 }
-"""The last three make `auto` do the most that it will: in six choices, or with every search."""
+"""All but the first are the largest books that get one part of `auto`, and need all of it."""
 COMMAND = Path(sys.executable).with_name("scoretrail")
 LEFT = re.compile(r"about (\d+) (seconds|minutes) left")
 
@@ -42,10 +44,13 @@ def measure(name: str, folder: Path) -> None:
     subprocess.run(importing, check=True, capture_output=True)
 
     before, start, told = cpu_seconds(), time.monotonic(), []
+    stages, stage = Counter(), "Starting"
     training = [COMMAND, "train", "book", *home]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     with subprocess.Popen(training, env=alone, text=True, **pipes) as run:
         for line in run.stderr:
+            stages[stage] += time.monotonic() - start - stages.total()
+            stage = re.sub(r"^Fold .*?: | \(.*", "", line.strip())
             if found := LEFT.search(line):
                 left = int(found[1]) * (60 if found[2] == "minutes" else 1)
                 told.append((time.monotonic() - start, left))
@@ -53,6 +58,7 @@ def measure(name: str, folder: Path) -> None:
     if run.returncode:
         raise SystemExit(f"Training failed: {line}")
     print(f"{name}: {bad.sum()} defaults, {cpu_seconds() - before:.0f} CPU s, {took:.0f} s in all")
+    print("  " + ", ".join(f"{name} {seconds:.0f}" for name, seconds in stages.most_common(6)))
     for share in (0.25, 0.5, 0.75) if told else ():
         at, left = min(told, key=lambda each: abs(each[0] - share * took))
         print(f"  at {at:.0f} s it foretold {left} s, and {took - at:.0f} s were left", flush=True)

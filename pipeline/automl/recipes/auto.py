@@ -9,9 +9,9 @@ also the calibration.
 The searches run only if LightGBM clearly beats the regression out of fold. Otherwise the risk is
 close to additive, and the trees' settings hardly matter. Bayesian optimisation then tunes LightGBM
 and a forest, and TPOT tunes CatBoost. Each search starts from good settings, which its winner has
-to beat. Boruta's selection is used if it lowers the out-of-fold log loss by a standard error. A
-nested test repeats every choice six times on few defaults, so there the only search is among three
-settings of LightGBM. `extras = "always"` runs everything on any book.
+to beat. Boruta's selection is used if it lowers the out-of-fold log loss by a standard error. On
+a large book, and in a nested test, which makes every choice six times, the only search is among
+three settings of LightGBM. `extras = "always"` runs everything on any book.
 """
 
 from __future__ import annotations
@@ -32,11 +32,8 @@ if TYPE_CHECKING:
 LIGHTGBM, CATBOOST, FOREST, SPLINES = "LightGBM", "CatBoost", "Forest", "Spline regression"
 MONOTONE_FOREST_ROWS = 5000
 """Constraints cost a forest so much that on more rows than this a blend gives it no weight."""
-CATBOOST_CELLS, CATBOOST_ROWS = 2_000_000, 8000
-"""The most cells that a run gives monotone CatBoost, and the rows that a column counts as more.
-
-It adds under 0.001 to the AUC, and beyond this it would take over a minute.
-"""
+CATBOOST_CELLS, SEARCHED_CELLS = 2_000_000, 1_000_000
+"""The largest runs that can afford monotone CatBoost, and every search, within three minutes."""
 UNCONSTRAINED_SPEED = 4
 """How many times as fast CatBoost is on a wide table when it has no constraints to keep."""
 
@@ -90,9 +87,8 @@ def _others(context: SearchContext, start: dict[str, Learner]) -> dict[str, Lear
     settings, run, found = context.settings, context.run, {}
     if settings.extras == "never":
         return {}
-    cells = run.choices * run.columns * (run.rows + CATBOOST_ROWS)
     limit = CATBOOST_CELLS * (1 if settings.monotone else UNCONSTRAINED_SPEED)
-    if settings.extras == "always" or cells <= limit:
+    if settings.extras == "always" or run.cells <= limit:
         found[CATBOOST] = start["catboost"]
     if not settings.monotone:
         found[FOREST] = start["forest"]
@@ -127,9 +123,8 @@ def _searched(
 
     members, left = [booster], dict(others)
     for family in dict.fromkeys(settings.tpot_families):
-        if family == "catboost" and not left.pop(CATBOOST, None):
-            continue
         name = CATBOOST if family == "catboost" else f"TPOT's {FAMILIES[family]}"
+        left.pop(name, None)
         [first] = context.candidates({name: start[family]})
         members.append(_improved(context, first, context.evolve(FAMILIES[family], first.learner)))
     if left.pop(FOREST, None) or len(context.table) <= MONOTONE_FOREST_ROWS:
@@ -143,7 +138,8 @@ def design(context: SearchContext) -> LockedConfiguration:
 
     settings, selector, start = context.settings, context.selector, _starting_points(context)
     others, always = _others(context, start), settings.extras == "always"
-    searches_all = always or (settings.extras != "never" and context.run.choices == 1)
+    is_small = context.run.choices == 1 and context.run.cells <= SEARCHED_CELLS
+    searches_all = always or (settings.extras != "never" and is_small)
     search_work = _search_work(context, start, others) if searches_all else 0
     members_work = context.work_of(*others.values())
     first_work = context.work_of(start["lightgbm"], start["lightgbm"], start["splines"])
@@ -170,8 +166,7 @@ def _search_work(
     work = context.selection_work + context.work_of(lightgbm, lightgbm)
     work += context.search_work(lightgbm, settings.booster_trials)
     for family in settings.tpot_families:
-        if family != "catboost" or CATBOOST in others:
-            work += context.search_work(start[family]) + context.work_of(start[family])
+        work += context.search_work(start[family]) + context.work_of(start[family])
     if FOREST in others or len(context.table) <= MONOTONE_FOREST_ROWS:
         forest = start["forest"]
         work += context.search_work(forest, settings.forest_trials) + context.work_of(forest)
