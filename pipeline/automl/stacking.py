@@ -13,7 +13,7 @@ from scoretrail.pipeline.core.settings import Stacker
 from scoretrail.pipeline.core.splits import folds
 from scoretrail.pipeline.features.table import Table
 from scoretrail.pipeline.learners.learner import Learner
-from scoretrail.pipeline.learners.training import train
+from scoretrail.pipeline.learners.training import Trained, train
 from scoretrail.pipeline.scoring.stack import Stack
 from scoretrail.pipeline.scoring.trees import Trees
 
@@ -49,21 +49,33 @@ class Stacking:
                 margins.values.astype(float), margins.bad, margins.weights
             )
             return Stack(tuple(fitted.coef_[0].tolist()), float(fitted.intercept_[0]))
+        meta = self._meta(margins, seed).export()
+        assert isinstance(meta, Trees)
+        return replace(self._calibration(margins, seed), meta=meta)
+
+    def _meta(self, margins: Table, seed: int) -> Trained:
         # More risk from a member never lowers the PD, or an applicant's reasons could be noise.
         learner, rising = META[self.stacker], [1] * len(margins.names)
         learner = replace(learner, params=learner.params | {"monotone_constraints": rising})
-        meta = train(learner, margins, seed).export()
-        assert isinstance(meta, Trees)
+        return train(learner, margins, seed)
+
+    def _calibration(self, margins: Table, seed: int) -> Stack:
+        """From the meta-learner's log-odds to a PD."""
         if not self.sigmoid:
-            return Stack((1.0,), 0.0, meta)
+            return Stack((1.0,), 0.0)
         raw = logit(replace(self, sigmoid=False).out_of_fold(margins, seed))
-        return replace(_blend(raw[:, None], margins), meta=meta)
+        return _blend(raw[:, None], margins)
 
     def out_of_fold(self, margins: Table, seed: int) -> Floats:
         """Each row's PD from a stack that was fitted without it, at the rows' own bad rate."""
         pds = np.empty(len(margins))
         for fit, test in folds(margins.bad, margins.groups, 3, seed + 1):
-            pds[test] = self._fit_to_rows(margins.take(fit), seed).pd(margins.values[test])
+            rows, given = margins.take(fit), margins.values[test]
+            if self.stacker in META and len(margins.names) > 1:  # It is not worth exporting.
+                raw = self._meta(rows, seed).predict(given)
+                pds[test] = self._calibration(rows, seed).pd(raw[:, None])
+            else:
+                pds[test] = self._fit_to_rows(rows, seed).pd(given)
         return pds
 
 

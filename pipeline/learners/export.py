@@ -126,26 +126,23 @@ def catboost(estimator: Any) -> tuple[Tree, ...]:
         estimator.save_model(str(path), format="json")
         model = json.loads(path.read_bytes())
     scale, (bias,) = model["scale_and_bias"]
-    trees = (_unfold(tree, scale) for tree in model["oblivious_trees"])
-    return _trees(trees, bias)
+    trees = enumerate(model["oblivious_trees"])
+    return tuple(_unfolded(tree, scale, 0.0 if number else bias) for number, tree in trees)
 
 
-def _unfold(tree: dict[str, Any], scale: float) -> Nodes:
+def _unfolded(tree: dict[str, Any], scale: float, bias: float) -> Tree:
     """An oblivious tree as a full binary one. Its last split is a leaf number's highest bit."""
-    splits = (tree["splits"] or [])[::-1]
-    widths = 2 ** np.arange(len(splits))
-    inner = int(widths.sum())
-    node = np.arange(2 * inner + 1)
-
-    def by_node(key: str, dtype: type) -> Any:
-        by_level: Floats = np.array([split[key] for split in splits], dtype=dtype)
-        return np.pad(np.repeat(by_level, widths), (0, inner + 1))
-
-    return Nodes(
-        np.where(node < inner, 2 * node + 1, -1),
-        2 * node + 2,
-        by_node("float_feature_index", int),
-        by_node("border", np.float32),
-        np.ones_like(node),
-        np.pad(scale * np.array(tree["leaf_values"], dtype=float), (inner, 0)),
+    features, thresholds = list[int](), list[float]()
+    for level, split in enumerate(reversed(tree["splits"] or [])):
+        features += [split["float_feature_index"]] * 2**level
+        thresholds += [float(np.float32(split["border"]))] * 2**level
+    count = len(features)
+    children = [*range(1, count), *range(-1, -count - 2, -1)] if count else []
+    return Tree(
+        feature=features,
+        threshold=thresholds,
+        missing_left=[True] * count,
+        left=children[::2],
+        right=children[1::2],
+        leaves=[scale * value + bias for value in tree["leaf_values"]],
     )
