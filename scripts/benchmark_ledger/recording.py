@@ -150,6 +150,7 @@ def auditing(scratch, options):
 
     def in_turns(what):
         with Home(path) as home:
+            _audited(home)  # The first loads modules.
             turns = [(_read_and_hash(path), _audited(home)) for _ in range(options.turns)]
         plain, audited = map(statistics.median, zip(*turns, strict=True))
         say(
