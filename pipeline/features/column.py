@@ -1,27 +1,35 @@
-"""One of the lender's columns, and how its cells become numbers."""
+"""One of the lender's columns, and how its cells become numbers.
+
+Deciding reads arrays, and must not wait for pandas. So each function that needs it imports it.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property, partial
-from typing import TypeAlias
+from types import NoneType
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from scoretrail.ledger.errors import BadInput
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER, ColumnSpec
 from scoretrail.ledger.formats.reference_scorer import is_older_band
-from scoretrail.pipeline.core.arrays import Flags, Floats
+from scoretrail.pipeline.core.arrays import Flags, Floats, Ints
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # A rarer value says little about risk and may identify a borrower, so it is not remembered.
 MIN_LEVEL_ROWS = 5
 MAX_LEVELS = 1000
 
 Readings = dict[str, Floats]
-Cells: TypeAlias = pd.Series | np.ndarray
-Frame: TypeAlias = pd.DataFrame | Mapping[str, np.ndarray]
+Cells: TypeAlias = "pd.Series | np.ndarray"
+Frame: TypeAlias = "pd.DataFrame | Mapping[str, np.ndarray]"
 _DIGITS = 7  # of single precision, in which a model compares
 
 
@@ -95,7 +103,7 @@ class InputColumn(ColumnSpec):
         Infinity is missing, and a band that is not listed is -1.
         """
         if self.kind in ("category", "band"):
-            places, texts = pd.factorize(texts_of(cells))
+            places, texts = _factorized(cells)
             codes = [*(self.code_of(str(text)) for text in texts), self.code_of(None)]
             return np.asarray(np.take(codes, places), dtype=float)
         try:
@@ -110,6 +118,17 @@ def written(value: float, digits: int = 15) -> str:
     return f"{Decimal(f'{value:.{digits}g}'):z,f}"
 
 
+def _factorized(cells: Cells) -> tuple[Ints, Iterable[object]]:
+    """Each cell's place among the distinct texts, which is -1 for a blank, and those texts."""
+    if isinstance(cells, np.ndarray) and {*map(type, cells)} <= {str, NoneType}:
+        places = {text: place for place, text in enumerate({*cells} - {None})}
+        return np.array([places.get(cell, -1) for cell in cells], int), places
+    import pandas as pd
+
+    found: tuple[Ints, Iterable[object]] = pd.factorize(texts_of(cells))
+    return found
+
+
 def _numbers(cells: Cells) -> Floats:
     if isinstance(cells, np.ndarray):
         return cells.astype(float)
@@ -118,6 +137,8 @@ def _numbers(cells: Cells) -> Floats:
 
 def _days(cells: Cells) -> Floats:
     if not isinstance(cells.dtype, np.dtype) or cells.dtype.kind != "M":
+        import pandas as pd
+
         cells = pd.to_datetime(pd.Series(cells), utc=True, format="ISO8601").dt.tz_localize(None)
     days = np.asarray(cells).astype("datetime64[D]")
     return np.where(np.isnat(days), np.nan, days.astype(float))
@@ -125,6 +146,8 @@ def _days(cells: Cells) -> Floats:
 
 def texts_of(cells: Cells) -> NDArray[np.object_]:
     """A numeric code is spelled as a record spells it."""
+    import pandas as pd
+
     if pd.api.types.is_float_dtype(cells):
         spell = partial(np.format_float_positional, trim="-")
         cells = pd.Series(cells).map(spell, na_action="ignore")
@@ -132,12 +155,16 @@ def texts_of(cells: Cells) -> NDArray[np.object_]:
 
 
 def common_levels(cells: pd.Series) -> tuple[str, ...]:
+    import pandas as pd
+
     counts = pd.Series(texts_of(cells)).dropna().astype(str).value_counts().sort_index()
     return tuple(sorted(map(str, counts[counts >= MIN_LEVEL_ROWS].nlargest(MAX_LEVELS).index)))
 
 
 def column_of(name: str, cells: pd.Series, special: tuple[float, ...] = ()) -> InputColumn:
     """Describe a column from its training cells."""
+    import pandas as pd
+
     if pd.api.types.is_datetime64_any_dtype(cells):
         return InputColumn(name, "date")
     if pd.api.types.is_numeric_dtype(cells):
@@ -150,7 +177,7 @@ def read(columns: Iterable[InputColumn], frame: Frame) -> Readings:
     columns = list(columns)
     if absent := [column.name for column in columns if column.name not in frame]:
         raise BadInput(f"The model needs columns that are absent: {', '.join(absent)}.")
-    if isinstance(frame, pd.DataFrame) and not frame.columns.is_unique:
+    if not isinstance(frame, Mapping) and not frame.columns.is_unique:
         raise BadInput(f"Column {frame.columns[frame.columns.duplicated()][0]!r} occurs twice.")
     return {column.name: column.read(frame[column.name]) for column in columns}
 

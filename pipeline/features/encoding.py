@@ -1,7 +1,5 @@
 """Features as a tree learner takes them: one number each."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -9,6 +7,7 @@ import numpy as np
 from scoretrail.ledger.formats.model_file import FIRST_LEVEL, MISSING, OTHER
 from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.core.bin_statistics import credited_rates, excess_rates, least_rates
+from scoretrail.pipeline.features.feature import Encoding
 from scoretrail.pipeline.features.table import Table
 
 Style = Literal["native", "imputed", "ordinal"]
@@ -21,28 +20,6 @@ In each, a quantity with a direction has its gaps filled as the table says.
 MANY_LEVELS = 16
 TAIL = 0.002
 _TRACE = 1e-9  # of a row, so that levels without any still have a mean
-
-
-@dataclass(frozen=True, eq=False)
-class Encoding:
-    lookups: dict[int, Floats]
-    fill: Floats
-    low: Floats
-    high: Floats
-
-    def apply(self, values: Floats) -> Floats:
-        matrix = np.clip(np.where(np.isnan(values), self.fill, values), self.low, self.high)
-        if self.lookups:
-            places, starts, numbers = self._joined
-            matrix[:, places] = numbers[starts + values[:, places].astype(int)]
-        return matrix
-
-    @cached_property
-    def _joined(self) -> tuple[Ints, Ints, Floats]:
-        """The lookups' places, where each starts, and all of them end to end."""
-        lookups = list(self.lookups.values())
-        starts = np.cumsum([0, *map(len, lookups[:-1])])
-        return np.array(list(self.lookups)), starts, np.concatenate(lookups)
 
 
 def encode(table: Table, style: Style) -> tuple[Encoding, Floats]:

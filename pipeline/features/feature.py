@@ -6,12 +6,13 @@ pairwise reduction, so that the result is the same to the bit in a batch of any 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from scoretrail.ledger.formats.model_file import FeatureKind, FeatureSpec
 from scoretrail.ledger.formats.reference_scorer import LARGEST
-from scoretrail.pipeline.core.arrays import Floats
+from scoretrail.pipeline.core.arrays import Floats, Ints
 from scoretrail.pipeline.features.column import InputColumn, Readings
 
 
@@ -57,6 +58,30 @@ class Feature(FeatureSpec):
         if self.kind == "quotient":  # Unlike a ratio, it is monotone in both parts everywhere.
             return np.maximum(_mean(values), 0) / np.maximum(_mean(against), 1 / LARGEST)
         return values[0] if self.kind == "value" else _summarise(self.kind, values)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """Features as trees take them: one number each. `encoding.encode` fits it."""
+
+    lookups: dict[int, Floats]
+    fill: Floats
+    low: Floats
+    high: Floats
+
+    def apply(self, values: Floats) -> Floats:
+        matrix = np.clip(np.where(np.isnan(values), self.fill, values), self.low, self.high)
+        if self.lookups:
+            places, starts, numbers = self._joined
+            matrix[:, places] = numbers[starts + values[:, places].astype(int)]
+        return matrix
+
+    @cached_property
+    def _joined(self) -> tuple[Ints, Ints, Floats]:
+        """The lookups' places, where each starts, and all of them end to end."""
+        lookups = list(self.lookups.values())
+        starts = np.cumsum([0, *map(len, lookups[:-1])])
+        return np.array(list(self.lookups)), starts, np.concatenate(lookups)
 
 
 def _mean(series: Sequence[Floats] | Floats) -> Floats:

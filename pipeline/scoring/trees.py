@@ -12,7 +12,7 @@ import numpy as np
 
 from scoretrail.ledger.formats.model_file import Tree, TreeInput, TreesSpec
 from scoretrail.pipeline.core.arrays import Floats
-from scoretrail.pipeline.features.encoding import Encoding
+from scoretrail.pipeline.features.feature import Encoding
 from scoretrail.pipeline.scoring.ensemble import Ensemble
 from scoretrail.pipeline.scoring.log_odds import logit
 

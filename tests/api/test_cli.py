@@ -159,6 +159,18 @@ def test_help_and_audit_import_nothing_heavy(trained, command, heavy):
     assert done.stdout.splitlines()[-1] == "0 []"
 
 
+def test_deciding_one_applicant_imports_no_learner_and_no_client_of_a_node(live):
+    [applicant], heavy = book.loans(1, start=90_000), "pandas scipy lightgbm web3 py_ecc fastapi"
+    words = ["decide", "loans", "--home", str(live.home.path)]
+    words += [f"--value={name}={value}" for name, value in applicant.items()]
+    script = (
+        f"import sys; from scoretrail.api.cli.main import run; code = run({words});"
+        f"print(code, [name for name in {heavy.split()} if name in sys.modules])"
+    )
+    done = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
+    assert done.stdout.splitlines()[-1] == "0 []"
+
+
 def test_the_demo_writes_three_tables_and_replaces_only_its_own(home, cli, tmp_path):
     (own := tmp_path / "performance.csv").write_text("loan_id,month,dpd,balance\n7,2024-01,0,9\n")
     assert "not replaced" in cli(home, "demo", "--tables", tmp_path, code=2)["error"]

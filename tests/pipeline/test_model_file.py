@@ -24,7 +24,8 @@ from scoretrail.ledger.formats.reference_scorer import probability_of_default
 from scoretrail.pipeline.features.column import InputColumn, read
 from scoretrail.pipeline.features.feature import Feature, compute
 from scoretrail.pipeline.scoring import model_file
-from scoretrail.pipeline.scoring.symmetric import SymmetricTrees
+from scoretrail.pipeline.scoring.ensemble import Ensemble
+from scoretrail.pipeline.scoring.symmetric import levels_of
 from scoretrail.pipeline.services.loans.table import frame_of
 from support.tools import ROOT
 
@@ -208,7 +209,8 @@ def test_symmetric_trees_give_lightgbms_bits(seed):
     matrix = random.choice([*edges, np.nan, 1e-40, 7], (500, 3)).astype(np.float32)
     booster = lightgbm.Booster(model_str=lightgbm_text.write(trees, 3))
     expected = booster.predict(matrix, raw_score=True)
-    assert SymmetricTrees.of(trees).total(matrix).tolist() == expected.tolist()
+    assert Ensemble(trees).total(matrix).tolist() == expected.tolist()
     deep = next(tree for tree in trees if len(tree.feature) > 1)
     uneven = deep.model_copy(update={"threshold": [*deep.threshold[:-1], 9]})
-    assert SymmetricTrees.of([*trees, uneven]) is None
+    assert levels_of(deep)
+    assert levels_of(uneven) is None

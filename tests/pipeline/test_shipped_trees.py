@@ -17,7 +17,7 @@ from scoretrail.pipeline.learners.ensembles import TrainingData, fit_ensemble
 from scoretrail.pipeline.learners.learner import Learner
 from scoretrail.pipeline.learners.own import own_learner
 from scoretrail.pipeline.learners.training import train
-from scoretrail.pipeline.scoring.symmetric import SymmetricTrees
+from scoretrail.pipeline.scoring.symmetric import levels_of
 
 GREEDY = {
     "catboost": Learner("catboost", {"trees": 12, "depth": 6}),
@@ -75,7 +75,7 @@ def test_no_value_rests_on_one_or_two_rows(name, directions, monkeypatch):
             worse[:, place] += step
             assert (shipped.margin(worse) >= margins - 1e-12).all()
     if name == "catboost":
-        assert SymmetricTrees.of(shipped.trees)
+        assert all(map(levels_of, shipped.trees))
 
 
 @pytest.mark.parametrize("method", ["lightgbm", "xgboost"])
