@@ -22,7 +22,7 @@ from scoretrail.ledger.store.tables import unscrubbed
 from scoretrail.ledger.store.writer_lock import WAIT_SECONDS
 from scoretrail.ledger.store.writes import WritingConnection
 
-REVISION = "11"
+REVISION = "10"
 SEALED = "store.sealed"
 """A file in the home. Without it, deleting the seal would pass for never having had one."""
 _BRIEF_SECONDS = 5

@@ -8,8 +8,8 @@ from alembic import op
 
 from scoretrail.ledger.store import setbacks
 
-revision = "11"
-down_revision = "10"
+revision = "10"
+down_revision = "9"
 
 _GRANTS = """
     SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
