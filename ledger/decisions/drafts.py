@@ -69,7 +69,8 @@ def free_inputs(inputs: Sequence[Input]) -> str:
     names = ", ".join(each.column for each in inputs if each.direction == "free")
     return names and (
         f"These inputs are free, so a larger value may raise or lower the PD: {names}. An "
-        "applicant with a value in one that training rarely saw is referred instead of approved."
+        "applicant who would be approved with a value that training rarely saw is referred. A "
+        "blank that training often saw is scored as those loans defaulted, and can lower the PD."
     )
 
 

@@ -192,7 +192,8 @@ def free_cautions(names: Sequence[str]) -> Iterator[str]:
         yield (
             "These inputs are free, so a larger value may raise or lower the PD: "
             f"{', '.join(names)}. Their bad rates show no steady direction, and imposing one was "
-            "clearly worse. To hold one, set its direction. To hold all, set allow_free = false."
+            "clearly worse. To hold one, give its direction. With allow_free = false in the "
+            "settings, each is held or left out."
         )
 
 

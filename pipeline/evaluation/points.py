@@ -45,7 +45,7 @@ def points_table(
     assert isinstance(scorer, Additive)
     table, columns = fit.table.keep(member.features), fit.training.columns
     by_name = {feature.name: feature for feature in features}
-    errors = _standard_errors(scorer, table, weights)
+    errors = _standard_errors(scorer, table)
     characteristics, summaries = {}, {}
     for own, error in zip(table.variables, errors, strict=True):
         variable = _Variable([(by_name[table.names[place]], scorer.terms[place]) for place in own])
@@ -109,9 +109,9 @@ def _counts(
     }
 
 
-def _standard_errors(scorer: Additive, table: Table, weights: Floats | None) -> Floats:
-    """Wald's, given the bins. With weights they are the sandwich estimate's."""
-    values, bad = table.values, table.bad
+def _standard_errors(scorer: Additive, table: Table) -> Floats:
+    """Wald's, given the bins. If the fit had weights, they are the sandwich estimate's."""
+    values, bad, weights = table.values, table.bad, table.weights
     each = [t.effect(v) / (t.coefficient or 1) for t, v in zip(scorer.terms, values.T, strict=True)]
     woe = [np.sum([each[place] for place in places], axis=0) for places in table.variables]
     design, pds = np.column_stack([*woe, np.ones(len(bad))]), expit(scorer.margin(values))

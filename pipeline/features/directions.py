@@ -23,8 +23,8 @@ from scoretrail.pipeline.core.bin_statistics import ordered_bins
 TURN, TURN_SHARE = 20.0, 0.1
 CLEAR = 8.0
 """What a monotone fit must explain for the data to overrule a proposed direction."""
-STEADY, STEADY_SHARE = 20.0, 0.9
-"""What a monotone fit must explain, and which share of all, for a column never to be left free."""
+CHANCE = 11.0
+"""How far off a monotone fit to deciles can be by chance. A clear trend within that is steady."""
 BESIDE_OTHERS = 2.7
 """What a column with no trend of its own must add to the others, to be given a direction."""
 
@@ -74,7 +74,7 @@ def trend_of(
             middle = np.quantile(values[bins == turn], 0.5, method="lower")
             return Trend(above, turn=float(f"{middle:.3g}"))
     is_clear = total - off > CLEAR
-    is_steady = total - off > max(STEADY, STEADY_SHARE * total)
+    is_steady = is_clear and off <= max(CHANCE, TURN_SHARE * total)
     return Trend(direction if is_clear else expected or direction, is_clear, is_steady=is_steady)
 
 

@@ -50,6 +50,13 @@ def test_the_user_can_hold_one_column_or_all(train):
     assert "Free columns" not in {choice.stage for choice in held.evaluation.choices}
 
 
+def test_a_weak_but_steady_trend_is_held_although_freeing_it_would_help(train):
+    data = crossed_book()
+    tilted = data.features.stock + 0.3 * data.bad
+    result = train(replace(data, features=data.features.assign(stock=tilted)), "auto")
+    assert (shapes(result)["stock"], shapes(result)["orders"]) == ("rising", "free")
+
+
 def test_nothing_is_free_where_risk_is_monotone(train):
     for seed in range(3):
         assert "free" not in shapes(train(crossed_book(seed=seed, crossing=0), "auto")).values()

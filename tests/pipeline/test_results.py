@@ -205,3 +205,13 @@ def test_a_coefficients_error_is_its_spread_over_new_outcomes(loans, trained):
 def test_an_unknown_segment_is_refused_before_training(loans, train):
     with pytest.raises(BadInput, match=r"segments names 'hom'.*home"):
         train(loans()[0], segments=["hom"])
+
+
+def test_weights_that_only_restore_the_bad_rate_leave_a_scorecards_errors_as_they_are(loans, train):
+    data, _ = loans()
+    plain, weighted = (
+        train(each).evaluation.scorecard.summaries
+        for each in (data, replace(data, weights=np.where(data.bad, 1, 4.75)))
+    )
+    for name, summary in plain.items():
+        assert weighted[name].standard_error == pytest.approx(summary.standard_error, rel=0.02)

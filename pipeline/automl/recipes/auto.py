@@ -174,7 +174,7 @@ def _search_work(
 
 
 RECIPE = Recipe(
-    "a calibrated blend of bagged tree ensembles and a spline regression",
+    "a calibrated blend, chosen from bagged tree ensembles and a spline regression",
     design,
     settings={
         **INFERENCE,
