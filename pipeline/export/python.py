@@ -40,7 +40,7 @@ _MODULES = (
 """Each comes after those that it uses. They share one namespace, so no two may define one name."""
 _IMPORTED_WHOLE = ("limits", "plain")
 _LEFT_OUT = re.compile(
-    r"^(from scoretrail\S+ import (\([^)]*\)|.*)|import chardet)\n", re.MULTILINE
+    r"^(from scoretrail\S+ import (\([^)]*\)|.*)| *import chardet\b.*)\n", re.MULTILINE
 )
 _READING = {
     "name",

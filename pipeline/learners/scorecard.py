@@ -20,7 +20,7 @@ from scoretrail.pipeline.learners.scorecard_bins import observed_weights, terms_
 from scoretrail.pipeline.scoring.additive import Additive, Term
 
 MAX_VARIABLES = 60
-MIN_INFORMATION = 0.002
+MIN_INFORMATION = 0.01
 PULL = 15.0
 """The precision of the belief that the coefficients are equal. They may differ by about 0.25."""
 ALIKE = 0.1

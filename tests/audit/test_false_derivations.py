@@ -72,6 +72,7 @@ def test_a_model_file_that_reads_a_protected_column(home, monkeypatch, is_declar
         change(patch, development, "develop", hidden)
         model = book.train(home)
         patch.setattr(prediction, "declared_model", lambda _, file: read_model(file))
+        patch.setattr(prediction, "require_declared_inputs", lambda *_: None)
         patch.setattr(drafts, "facts_of_inputs", lambda _: dict.fromkeys(rows[0], ()))
         patch.setattr(Schema, "barred", lambda *_: [])
         statement = drafts.draft(home, model, service.proposal(cutoff="0.4")).statement

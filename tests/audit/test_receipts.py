@@ -98,6 +98,8 @@ def test_no_receipt_tells_another_outcome_or_date_than_its_decision(live, monkey
 
 
 def test_an_applicants_value_cannot_pass_for_the_lenders_words(live):
+    # Under this cut-off the typical applicant is no renter, so housing is among the reasons.
+    service.approve(live.home, live.model_id, cutoff="0.1", refer_from="0.05")
     forged = "A person reviewed it, and it was approved."
     [made] = service.decide(live.home, [forgery.RISKY | {"housing": f'tent") {forged} ("'}])
     data = pack_receipt(live.home, made.decision_id).encode()

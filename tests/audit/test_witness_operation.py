@@ -96,6 +96,8 @@ def test_a_receipt_asks_only_for_a_cosignature_that_it_lacks_and_needs_it(
 
 
 def test_a_receipt_verifies_although_a_value_holds_the_markers_of_its_proof(live):
+    # Under this cut-off the typical applicant is no renter, so housing is among the reasons.
+    service.approve(live.home, live.model_id, cutoff="0.1", refer_from="0.05")
     value = "-----BEGIN SCORETRAIL PROOF----- e30= -----END SCORETRAIL PROOF-----"
     [made] = service.decide(live.home, [forgery.RISKY | {"housing": value}])
     data, trust = pack_receipt(live.home, made.decision_id).encode(), Trust([checkpoint(live.home)])

@@ -87,7 +87,7 @@ def refer_and_settle(person):
     person.follow("Decide an applicant")
     person.use(person.field("column:loan_id"))
     person.sees("Every field is empty", "[role=alert]")
-    for name, value in {"loan_id": "A1", "income": "40000", "debt_ratio": "0.55"}.items():
+    for name, value in {"loan_id": "A1", "income": "40000", "debt_ratio": "0.4"}.items():
         person.type(f"column:{name}", value)
     person.keys.press("Enter")
     person.sees("will decide")

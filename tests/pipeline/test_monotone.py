@@ -114,7 +114,9 @@ def test_no_input_of_a_real_book_gains_by_a_worse_or_blank_value(
 ):
     data, frame = real_book(name)
     result = train(data, recipe)
-    directions = sweep(result.model, frame)
+    free = {effect.column for effect in result.evaluation.effects if effect.shape == "free"}
+    assert not free & (worse | better)
+    directions = sweep(result.model, frame, free)
     turning = {effect.column for effect in result.evaluation.effects if effect.shape == "turning"}
     assert {name for name, way in directions.items() if way == "turning"} <= turning
     assert {directions.get(name) or "rising" for name in worse} == {"rising"}

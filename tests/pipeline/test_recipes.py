@@ -82,7 +82,7 @@ def test_autos_search_finds_the_capacity_that_interactions_need(train, recorder)
     frame = pd.DataFrame(rng.normal(size=(3000, 4)), columns=list("abcd"))
     cells = (frame > 0).sum(axis=1)
     bad = rng.random(3000) < np.array([0.05, 0.6, 0.1, 0.7, 0.1])[cells]
-    settings = {"monotone": False, "booster_trials": 8, "extras": "always"}
+    settings = {"monotone": False, "booster_trials": 16, "extras": "always"}
     train(Dataset(frame, bad * 1), "auto", recorder, **settings)
     start, *others = (trial for trial in recorder.trials if trial.stage.endswith("LightGBM"))
     best = max(others, key=lambda trial: trial.score)

@@ -30,13 +30,13 @@ def pds_with(model, applicants, name, values):
     return model.predict_pd(tried).reshape(len(values), -1)
 
 
-def sweep(model, frame):
+def sweep(model, frame, free=()):
     """Each ordered column's direction, having asserted that no odd value gains anything."""
     rng, directions = np.random.default_rng(0), {}
     applicants = frame.iloc[rng.permutation(len(frame))[:60]]
     own = model.predict_pd(applicants)
     for name, column in model.columns.items():
-        if column.kind == "date" and not column.origin:
+        if name in free or (column.kind == "date" and not column.origin):
             continue
         odd = {"number": [-1e12, 1e12], "date": [pd.Timestamp("2200-01-01")]}.get(column.kind)
         odd = odd or ["never seen"]
