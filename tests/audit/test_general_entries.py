@@ -1,5 +1,7 @@
 """General entries are audited and bundled like any other, and slow no other subject's check."""
 
+import time
+
 import pytest
 from eth_account import Account
 
@@ -144,7 +146,11 @@ def test_a_member_of_a_consortium_commits_general_entries_by_itself(open_home, a
     anvil("evm_revert", before)  # A reorganisation undoes it, and the relay sends it again.
     anvil("anvil_mine", 1)
     member.relay.flush()
+    [resent] = explorer.listing(member, 1)
     send(first, first.key_of(first.registry.account), imitation_code(member))
+    deadline = time.monotonic() + 10  # anvil answers before it has mined the block.
+    while explorer.listing(member, 1)[0].number == resent.number and time.monotonic() < deadline:
+        time.sleep(0.05)
     assert explorer.listing(member, 1)[0].events == ()
     anvil("anvil_mine", 60)  # So that only a query for its topic finds the entry.
 
